@@ -1,0 +1,27 @@
+---
+namespace: gpufleet
+name: cluster
+version: 0.1.0
+readme: README.md
+authors:
+  - The gpufleet.cluster contributors
+description: Provision GPU nodes in Kubernetes, monitor them, and prove that each GPU's metrics name the right pod.
+license:
+  - GPL-3.0-or-later
+tags: [infrastructure, monitoring, kubernetes, gpu, nvidia, prometheus]
+repository: https://github.com/gpufleet/cluster
+dependencies: {}
+build_ignore:
+  - .*
+  - "*.tar.gz"
+  - Makefile
+  - ansible.cfg
+  - constraints.txt
+  - extensions/molecule
+  - inventories/lab
+  - lab
+  - pyproject.toml
+  - reports
+  - requirements-dev.txt
+  - tests
+  - tools
