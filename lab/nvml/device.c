@@ -1,0 +1,239 @@
+/* Finding GPUs and reading them. */
+#include "lab.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+#define RESERVED_MIB 480
+/* Declares `gpu` and `model`, for a call that only a whole GPU answers. */
+#define WHOLE_GPU(out) \
+    struct gpu *gpu; \
+    TRY(resolve_gpu(device, &gpu)); \
+    REQUIRE(out, INVALID_ARGUMENT); \
+    __attribute__((unused)) const struct model *model = &models[gpu->model]
+
+static struct place place_of(const struct gpu *gpu) { return (struct place){gpu - state->gpus, NONE, NONE}; }
+static unsigned bus_of(int gpu) { return 0x18 + 0x0e * gpu; }
+
+nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned length) {
+    REQUIRE(state, UNINITIALIZED);
+    return copy_text(version, length, state->driver_version);
+}
+
+nvmlReturn_t nvmlSystemGetNVMLVersion(char *version, unsigned length) {
+    return copy_text(version, length, "13." DRIVER_VERSION);
+}
+
+nvmlReturn_t nvmlSystemGetCudaDriverVersion_v2(int *version) {
+    REQUIRE(version, INVALID_ARGUMENT);
+    *version = 13000;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlSystemGetCudaDriverVersion(int *version) { return nvmlSystemGetCudaDriverVersion_v2(version); }
+
+static unsigned visible_before(unsigned end) {
+    unsigned count = 0;
+    for (unsigned gpu = 0; gpu < end; gpu++) count += gpu_visible(gpu);
+    return count;
+}
+
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count) {
+    REQUIRE(state, UNINITIALIZED);
+    REQUIRE(count, INVALID_ARGUMENT);
+    *count = visible_before(state->gpu_count);
+    return NVML_SUCCESS;
+}
+
+static nvmlReturn_t open_place(struct place place, nvmlDevice_t *device) {
+    REQUIRE(device, INVALID_ARGUMENT);
+    *device = handle_of(DEVICE, place);
+    return resolve(DEVICE, *device, &place);
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device) {
+    REQUIRE(state, UNINITIALIZED);
+    for (unsigned gpu = 0; gpu < state->gpu_count; gpu++)
+        if (gpu_visible(gpu) && visible_before(gpu) == index) return open_place(place_of(&state->gpus[gpu]), device);
+    return NVML_ERROR_INVALID_ARGUMENT;
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device) {
+    REQUIRE(state, UNINITIALIZED);
+    REQUIRE(uuid, INVALID_ARGUMENT);
+    for (unsigned gpu = 0; gpu < state->gpu_count; gpu++) {
+        if (!gpu_visible(gpu)) continue;
+        if (strcmp(uuid, state->gpus[gpu].uuid) == 0) return open_place(place_of(&state->gpus[gpu]), device);
+        struct place slices[MAX_SLICES];
+        for (int slice = mig_devices(gpu, slices); slice-- > 0;) {
+            char candidate[NVML_DEVICE_UUID_BUFFER_SIZE];
+            mig_uuid(slices[slice], candidate);
+            if (strcmp(uuid, candidate) == 0) return open_place(slices[slice], device);
+        }
+    }
+    return NVML_ERROR_NOT_FOUND;
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char *address, nvmlDevice_t *device) {
+    unsigned bus;
+    REQUIRE(state, UNINITIALIZED);
+    REQUIRE(address && sscanf(address, "%*x:%x:", &bus) == 1, INVALID_ARGUMENT);
+    for (unsigned gpu = 0; gpu < state->gpu_count; gpu++)
+        if (gpu_visible(gpu) && bus_of(gpu) == bus) return open_place(place_of(&state->gpus[gpu]), device);
+    return NVML_ERROR_NOT_FOUND;
+}
+
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned length) {
+    struct place place;
+    TRY(resolve(DEVICE, device, &place));
+    if (place.gi == NONE) return copy_text(uuid, length, state->gpus[place.gpu].uuid);
+    char text[NVML_DEVICE_UUID_BUFFER_SIZE];
+    mig_uuid(place, text);
+    return copy_text(uuid, length, text);
+}
+
+nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned length) {
+    struct place place;
+    TRY(resolve(DEVICE, device, &place));
+    const struct gpu *gpu = &state->gpus[place.gpu];
+    if (place.gi == NONE) return copy_text(name, length, models[gpu->model].name);
+    char split[16] = "", text[NVML_DEVICE_NAME_V2_BUFFER_SIZE];
+    unsigned slices = gpu->instances[place.gi].compute[place.ci].slices;
+    if (slices != profile_at(place)->slices) snprintf(split, sizeof split, "%uc.", slices);
+    snprintf(text, sizeof text, "%s MIG %s%s", models[gpu->model].name, split, profile_at(place)->name);
+    return copy_text(name, length, text);
+}
+
+nvmlReturn_t nvmlDeviceGetIndex(nvmlDevice_t device, unsigned *index) {
+    WHOLE_GPU(index);
+    *index = visible_before(place_of(gpu).gpu);
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t device, unsigned *minor) {
+    WHOLE_GPU(minor);
+    *minor = place_of(gpu).gpu;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *pci) {
+    WHOLE_GPU(pci);
+    *pci = (nvmlPciInfo_t){
+        .bus = bus_of(place_of(gpu).gpu), .pciDeviceId = model->pci_id << 16 | 0x10DE, .pciSubSystemId = 0x16C110DE};
+    snprintf(pci->busId, sizeof pci->busId, "00000000:%02X:00.0", pci->bus & 0xff);
+    snprintf(pci->busIdLegacy, sizeof pci->busIdLegacy, "0000:%02X:00.0", pci->bus & 0xff);
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetArchitecture(nvmlDevice_t device, nvmlDeviceArchitecture_t *architecture) {
+    WHOLE_GPU(architecture);
+    *architecture = model->architecture;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetBrand(nvmlDevice_t device, nvmlBrandType_t *brand) {
+    WHOLE_GPU(brand);
+    *brand = NVML_BRAND_NVIDIA;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t device, int *major, int *minor) {
+    WHOLE_GPU(major && minor);
+    *major = model->major;
+    *minor = model->minor;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *memory) {
+    struct place place;
+    TRY(resolve(DEVICE, device, &place));
+    REQUIRE(memory, INVALID_ARGUMENT);
+    REQUIRE(memory->version == nvmlMemory_v2, ARGUMENT_VERSION_MISMATCH);
+    const struct gpu *gpu = &state->gpus[place.gpu];
+    bool whole = place.gi == NONE;
+    REQUIRE(!(whole && gpu->mig_current) || may_monitor(), NO_PERMISSION);
+    memory->total = MIB * (whole ? models[gpu->model].memory_mib : profile_at(place)->memory_mib);
+    memory->reserved = whole ? MIB * RESERVED_MIB : 0;
+    memory->used = MIB * usage_of((struct place){place.gpu, place.gi, NONE}).memory_mib;
+    memory->free = memory->total - memory->reserved - memory->used;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory) {
+    nvmlMemory_v2_t full = {.version = nvmlMemory_v2};
+    TRY(nvmlDeviceGetMemoryInfo_v2(device, &full));
+    REQUIRE(memory, INVALID_ARGUMENT);
+    *memory = (nvmlMemory_t){.total = full.total, .free = full.free, .used = full.used + full.reserved};
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *rates) {
+    WHOLE_GPU(rates);
+    REQUIRE(!gpu->mig_current, NOT_SUPPORTED);
+    rates->gpu = usage_of(place_of(gpu)).load;
+    rates->memory = rates->gpu / 2;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensors_t sensor, unsigned *celsius) {
+    WHOLE_GPU(celsius && sensor == NVML_TEMPERATURE_GPU);
+    *celsius = 31 + usage_of(place_of(gpu)).load * 2 / 5;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetTemperatureV(nvmlDevice_t device, nvmlTemperature_t *reading) {
+    REQUIRE(reading, INVALID_ARGUMENT);
+    REQUIRE(reading->version == nvmlTemperature_v1, ARGUMENT_VERSION_MISMATCH);
+    return nvmlDeviceGetTemperature(device, reading->sensorType, (unsigned *)&reading->temperature);
+}
+
+nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t device, unsigned *milliwatts) {
+    WHOLE_GPU(milliwatts);
+    *milliwatts = model->watts * (100 + 8 * usage_of(place_of(gpu)).load);
+    return NVML_SUCCESS;
+}
+
+/* It advances at idle power, whatever the load. */
+nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t device, unsigned long long *millijoules) {
+    WHOLE_GPU(millijoules);
+    *millijoules = (time(NULL) - state->boot_time + 1) * model->watts * 100;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned *megahertz) {
+    WHOLE_GPU(megahertz);
+    *megahertz = type == NVML_CLOCK_MEM ? 1593 : usage_of(place_of(gpu)).load ? 1410 : 210;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigned long long *reasons) {
+    WHOLE_GPU(reasons);
+    *reasons = usage_of(place_of(gpu)).load ? 0 : nvmlClocksEventReasonGpuIdle;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetTotalEccErrors(
+    nvmlDevice_t device, nvmlMemoryErrorType_t type, nvmlEccCounterType_t counter, unsigned long long *count) {
+    WHOLE_GPU(count && counter < NVML_ECC_COUNTER_TYPE_COUNT);
+    *count = type == NVML_MEMORY_ERROR_TYPE_UNCORRECTED ? gpu->faults.uncorrectable_errors : 0;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetRemappedRows(
+    nvmlDevice_t device, unsigned *correctable, unsigned *uncorrectable, unsigned *pending, unsigned *failed) {
+    WHOLE_GPU(correctable && uncorrectable && pending && failed);
+    REQUIRE(model->architecture >= NVML_DEVICE_ARCH_AMPERE, NOT_SUPPORTED);
+    *correctable = *failed = 0;
+    *uncorrectable = gpu->faults.uncorrectable_errors;
+    *pending = *uncorrectable > 0;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link, nvmlEnableState_t *active) {
+    WHOLE_GPU(active);
+    REQUIRE(model->links, NOT_SUPPORTED);
+    REQUIRE(link < model->links, INVALID_ARGUMENT);
+    *active = gpu->mig_current ? NVML_FEATURE_DISABLED : NVML_FEATURE_ENABLED;
+    return NVML_SUCCESS;
+}

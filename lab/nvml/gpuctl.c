@@ -1,0 +1,65 @@
+/* The hardware's side of the stand-in: fit GPUs, power them on, break them. */
+#include "lab.h"
+
+#include <err.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#define USAGE \
+    "usage: gpuctl FILE fit SEED MODEL... | boot | heal |\n" \
+    "  fault GPU lost|hangs|old-driver|xid CODE|ecc COUNT|failing-creation NTH"
+
+static void fit(struct state *node, const char *seed, int count, char **keys) {
+    if (count > MAX_GPUS) errx(2, "at most %d GPUs fit", MAX_GPUS);
+    memset(node, 0, sizeof *node);
+    node->gpu_count = count;
+    for (int index = 0; index < count; index++) {
+        struct gpu *gpu = &node->gpus[index];
+        while (models[gpu->model].key && strcmp(models[gpu->model].key, keys[index]) != 0) gpu->model++;
+        if (!models[gpu->model].key) errx(2, "no GPU model is called %s", keys[index]);
+        format_uuid(gpu->uuid, "GPU", seed, index);
+    }
+}
+
+/* Instances never survive a boot. The mode does on Ampere alone, where a pending one takes effect. */
+static void boot(struct state *node) {
+    strcpy(node->driver_version, DRIVER_VERSION);
+    node->boot_time = time(NULL);
+    for (struct gpu *gpu = node->gpus; gpu < node->gpus + node->gpu_count; gpu++) {
+        if (models[gpu->model].architecture != NVML_DEVICE_ARCH_AMPERE) gpu->mig_pending = 0;
+        gpu->mig_current = gpu->mig_pending;
+        memset(gpu->instances, 0, sizeof gpu->instances);
+    }
+}
+
+static void fault(struct state *node, unsigned index, const char *name, unsigned value) {
+    if (index >= node->gpu_count) errx(2, "there is no GPU %u", index);
+    struct faults *faults = &node->gpus[index].faults;
+    if (strcmp(name, "lost") == 0) faults->lost = true, faults->xid = 79;
+    else if (strcmp(name, "hangs") == 0) faults->hangs = true;
+    else if (strcmp(name, "old-driver") == 0) faults->old_driver = true;
+    else if (strcmp(name, "xid") == 0) faults->xid = value;
+    else if (strcmp(name, "ecc") == 0) faults->uncorrectable_errors = value;
+    else if (strcmp(name, "failing-creation") == 0) faults->failing_creation = value;
+    else errx(2, USAGE);
+}
+
+int main(int argc, char **argv) {
+    if (argc < 3) errx(2, USAGE);
+    int file = open(argv[1], O_RDWR | O_CREAT, 0666);
+    if (file < 0 || ftruncate(file, sizeof(struct state)) != 0) err(1, "%s", argv[1]);
+    struct state *node = mmap(NULL, sizeof *node, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (node == MAP_FAILED) err(1, "%s", argv[1]);
+
+    if (strcmp(argv[2], "fit") == 0 && argc > 4) fit(node, argv[3], argc - 4, argv + 4);
+    else if (strcmp(argv[2], "boot") == 0) boot(node);
+    else if (strcmp(argv[2], "fault") == 0 && argc > 4) fault(node, atoi(argv[3]), argv[4], argc > 5 ? atoi(argv[5]) : 0);
+    else if (strcmp(argv[2], "heal") == 0)
+        for (unsigned gpu = 0; gpu < node->gpu_count; gpu++) node->gpus[gpu].faults = (struct faults){0};
+    else errx(2, USAGE);
+    return 0;
+}

@@ -1,0 +1,119 @@
+/* The state that all NVML clients of one node share, and the helpers round it. */
+#ifndef LAB_H
+#define LAB_H
+
+#define NVML_NO_UNVERSIONED_FUNC_DEFS
+#include <nvml.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#ifndef DRIVER_VERSION
+#define DRIVER_VERSION "580.105.08"
+#endif
+
+#define MAX_GPUS 16
+#define MAX_SLICES 7
+#define MAX_CONTEXTS 256
+#define NONE (-1)
+#define MIB (1024ULL * 1024)
+#define PRIVATE __attribute__((visibility("hidden")))
+
+#define TRY(call) \
+    do { \
+        nvmlReturn_t status_ = (call); \
+        if (status_ != NVML_SUCCESS) return status_; \
+    } while (0)
+#define REQUIRE(condition, error) \
+    do { \
+        if (!(condition)) return NVML_ERROR_##error; \
+    } while (0)
+
+struct profile {
+    const char *name;
+    unsigned index, id, slices, max_count, memory_mib;
+    unsigned size;   /* memory units that it covers */
+    unsigned starts; /* bit N: it may start at unit N */
+};
+
+struct model {
+    const char *key, *name;
+    unsigned pci_id, memory_mib, architecture, major, minor, watts, sms_per_slice, links;
+    unsigned units;               /* memory units; 0 on a GPU without MIG */
+    struct profile profiles[13];  /* ended by an entry with no name */
+};
+
+struct compute_instance {
+    uint32_t serial; /* 0 in a free slot */
+    unsigned slices, start;
+};
+
+struct gpu_instance {
+    uint32_t serial; /* 0 in a free slot */
+    unsigned profile, start;
+    struct compute_instance compute[MAX_SLICES];
+};
+
+struct faults {
+    bool lost, hangs;
+    bool old_driver; /* like R535, it lists no MIG profile while MIG is off */
+    unsigned xid, uncorrectable_errors;
+    unsigned failing_creation; /* counts down; the creation that takes it to 0 fails */
+};
+
+struct gpu {
+    unsigned model, mig_current, mig_pending;
+    char uuid[NVML_DEVICE_UUID_BUFFER_SIZE];
+    struct faults faults;
+    struct gpu_instance instances[MAX_SLICES];
+};
+
+/* A GPU (gi and ci are NONE), a GPU instance (ci is NONE), or a MIG device. */
+struct place {
+    int gpu, gi, ci;
+};
+
+/* A CUDA context. It counts only while its process holds the slot's lock. */
+struct context {
+    struct place place;
+    unsigned memory_mib, load;
+};
+
+struct state {
+    char driver_version[NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE];
+    unsigned gpu_count;
+    uint32_t last_serial;
+    int64_t boot_time;
+    struct gpu gpus[MAX_GPUS];
+    struct context contexts[MAX_CONTEXTS];
+};
+
+/* Bytes of /dev/nvidiactl that serve as locks. */
+enum { LOCK_CHANGE = 0, LOCK_CLIENTS = 1, LOCK_CONTEXTS = 100 };
+enum { CAP_CONFIG = 1, CAP_MONITOR = 2 };
+enum kind { DEVICE, GPU_INSTANCE, COMPUTE_INSTANCE };
+
+extern PRIVATE const struct model models[];
+extern PRIVATE struct state *state;
+
+PRIVATE void format_uuid(char *out, const char *prefix, const char *seed, unsigned number);
+PRIVATE bool take_lock(int byte, short type, bool wait);
+PRIVATE int lock_holder(int byte);
+PRIVATE bool gpu_visible(int gpu);
+PRIVATE bool has_capability(int minor);
+PRIVATE bool may_monitor(void);
+PRIVATE void *handle_of(enum kind kind, struct place place);
+PRIVATE nvmlReturn_t resolve(enum kind kind, const void *handle, struct place *place);
+PRIVATE nvmlReturn_t resolve_gpu(nvmlDevice_t device, struct gpu **gpu);
+PRIVATE nvmlReturn_t copy_text(char *out, unsigned size, const char *text);
+
+PRIVATE const struct profile *profile_at(struct place place);
+PRIVATE unsigned instance_id(struct place place);
+PRIVATE int mig_devices(int gpu, struct place found[MAX_SLICES]);
+PRIVATE void mig_uuid(struct place place, char *out);
+
+struct usage {
+    unsigned contexts, memory_mib, load;
+};
+PRIVATE struct usage usage_of(struct place place);
+
+#endif
