@@ -1,0 +1,121 @@
+"""A node's firmware. It runs as PID 1 of new namespaces, builds the machine, and becomes systemd."""
+
+import ctypes
+import os
+import socket
+import stat
+import sys
+import uuid
+from pathlib import Path
+
+from .layout import GATEWAY, IMAGES, NODE_IMAGE, NVML, PROGRAMS, Node, find_node
+from .system import link, run, write
+
+LIBC = ctypes.CDLL(None, use_errno=True)
+READ_ONLY, REMOUNT, BIND, RECURSIVE, SHARED, DETACH = 0x1, 0x20, 0x1000, 0x4000, 0x100000, 0x2
+SYS_PIVOT_ROOT, PR_CAPBSET_DROP = 155, 24
+HOST_WIDE_CAPABILITIES = {"SYS_MODULE": 16, "SYS_RAWIO": 17, "SYS_TIME": 25}
+DEVICES = {"null": (1, 3), "zero": (1, 5), "full": (1, 7), "random": (1, 8), "urandom": (1, 9), "tty": (5, 0)}
+LAB_NETWORK = "/proc/1/ns/net"
+
+
+def _checked(result: int, what: object) -> None:
+    if result:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(what))
+
+
+def mount(source: str | Path, target: Path, kind: str = "", flags: int = 0, options: str = "") -> None:
+    if not target.exists():
+        target.mkdir(parents=True)
+    _checked(LIBC.mount(os.fsencode(source), bytes(target), kind.encode(), ctypes.c_ulong(flags), options.encode()), target)
+
+
+def bind(source: Path, target: Path, read_only: bool = False) -> None:
+    if source.is_file() and not target.exists():
+        write(target, "")
+    mount(source, target, flags=BIND)
+    if read_only:
+        mount("", target, flags=BIND | REMOUNT | READ_ONLY)
+
+
+def connect_network(node: Node) -> None:
+    cable = f"node{node.number}"
+    in_lab = ("nsenter", f"--net={LAB_NETWORK}", "ip", "link")
+    run(*in_lab, "delete", cable, check=False)
+    run("ip", "link", "add", "eth0", "address", f"02:77:00:00:00:{node.number:02x}", "type", "veth", "peer", "name", cable, "netns", LAB_NETWORK)
+    run(*in_lab, "set", cable, "master", "lab0", "up")
+    for command in ("link set lo up", "link set eth0 up", f"address add {node.address}/24 dev eth0", f"route add default via {GATEWAY}"):
+        run("ip", *command.split())
+    Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
+
+
+def mount_disks(node: Node, root: Path) -> None:
+    (node.folder / "work").mkdir(exist_ok=True)
+    mount("overlay", root, "overlay", options=f"lowerdir={NODE_IMAGE.resolve()},upperdir={node.folder}/upper,workdir={node.folder}/work")
+    # An overlay cannot hold the upper layer of another.
+    for folder in ("var/lib/containerd", "var/lib/kubelet"):
+        (node.folder / folder).mkdir(parents=True, exist_ok=True)
+        bind(node.folder / folder, root / folder)
+    for program in ("kubelet", "kube-proxy"):
+        bind(PROGRAMS / program, root / "usr/local/bin" / program, read_only=True)
+    bind(IMAGES / ("gpu.tar" if node.gpus else "system.tar"), root / "opt/images.tar", read_only=True)
+
+
+def mount_kernel(node: Node, root: Path) -> None:
+    mount("proc", root / "proc", "proc")
+    # The kubelet would otherwise change the host's settings.
+    for name in ("sys/kernel", "sys/vm", "sys/fs", "sysrq-trigger"):
+        if (root / "proc" / name).exists():
+            bind(root / "proc" / name, root / "proc" / name, read_only=True)
+    write(node.folder / "boot_id", f"{uuid.uuid4()}\n")
+    bind(node.folder / "boot_id", root / "proc/sys/kernel/random/boot_id", read_only=True)
+    mount("sysfs", root / "sys", "sysfs", READ_ONLY)
+    mount("cgroup2", root / "sys/fs/cgroup", "cgroup2")
+
+
+def make_devices(node: Node, dev: Path, spare_disk: str) -> None:
+    mount("tmpfs", dev, "tmpfs", options="mode=755")
+    for name, numbers in DEVICES.items():
+        os.mknod(dev / name, stat.S_IFCHR, os.makedev(*numbers))
+        (dev / name).chmod(0o666)
+    mount("devpts", dev / "pts", "devpts", options="newinstance,ptmxmode=0666")
+    for name, target in (("ptmx", "pts/ptmx"), ("kmsg", "null"), ("console", "null")):
+        link(dev / name, target)
+    if spare_disk:
+        os.mknod(dev / "nvme1n1", stat.S_IFBLK | 0o660, os.stat(spare_disk).st_rdev)
+    if node.gpus:
+        run(NVML / "gpuctl", node.gpu_state, "boot")
+        bind(node.gpu_state, dev / "nvidiactl")
+        make_gpu_files(dev, len(node.gpus))
+
+
+def make_gpu_files(dev: Path, count: int) -> None:
+    """The driver's device nodes, as plain files. The capabilities are: 1 to change MIG, 2 to watch it, then one for each instance."""
+    write(dev / "nvidia-caps/nvidia-cap1", "", 0o400)
+    write(dev / "nvidia-caps/nvidia-cap2", "", 0o444)
+    for gpu in range(count):
+        write(dev / f"nvidia{gpu}", "", 0o666)
+        for instance in range(15):
+            write(dev / f"nvidia-caps/nvidia-cap{3 + 135 * gpu + 9 * instance}", "", 0o444)
+
+
+def main() -> None:
+    node = find_node(sys.argv[1])
+    root = node.folder / "root"
+    socket.sethostname(node.name)
+    connect_network(node)
+    mount_disks(node, root)
+    mount_kernel(node, root)
+    make_devices(node, root / "dev", spare_disk=sys.argv[2])
+    os.chdir(root)
+    _checked(LIBC.syscall(SYS_PIVOT_ROOT, b".", b"."), root)
+    _checked(LIBC.umount2(b".", DETACH), "the host's root")
+    os.chdir("/")
+    mount("", Path("/"), flags=RECURSIVE | SHARED)
+    for name, number in HOST_WIDE_CAPABILITIES.items():
+        _checked(LIBC.prctl(PR_CAPBSET_DROP, number, 0, 0, 0), name)
+    os.execve("/sbin/init", ["/sbin/init"], {"container": "lab"})
+
+
+if __name__ == "__main__":
+    main()

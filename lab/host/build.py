@@ -1,0 +1,88 @@
+"""What the lab downloads and compiles. Each part is cached under a hash of its inputs."""
+
+import hashlib
+import importlib.metadata
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from .layout import CACHE, SOURCE
+from .preflight import conda
+from .system import link, run, say
+
+KUBERNETES = os.environ.get("GPUFLEET_LAB_KUBERNETES") or "1.34.3"
+CONDA_PACKAGES = [
+    *(f"kubernetes-{part}={KUBERNETES}" for part in ("server", "node", "client")),
+    "etcd=3.4.16",
+    "coredns=1.8.4",
+    "prometheus=2.34.0",
+]
+NODE_PACKAGES = (
+    "systemd,systemd-sysv,dbus,python3,python3-apt,containerd,runc,containernetworking-plugins,"
+    "iptables,conntrack,iproute2,openssh-server,xfsprogs,sudo,procps"
+)
+CONTAINER_PACKAGES = "python3,python3-grpcio,python3-yaml,busybox-static"
+NO_DOCUMENTATION = [f"--dpkgopt=path-exclude=/usr/share/{folder}/*" for folder in ("doc", "man", "locale")]
+
+
+def cached(name: str, inputs: Iterable[str | Path], make: Callable[[Path], object]) -> Path:
+    digest = hashlib.sha256()
+    for item in inputs:
+        digest.update(item.read_bytes() if isinstance(item, Path) else item.encode())
+    folder = CACHE / name / digest.hexdigest()[:12]
+    finished = folder.with_suffix(".done")
+    if not finished.exists():
+        say(f"building {name}")
+        shutil.rmtree(folder.parent, ignore_errors=True)
+        folder.parent.mkdir(parents=True)
+        make(folder)
+        finished.touch()
+    return folder
+
+
+def programs() -> Path:
+    def make(folder: Path) -> None:
+        run(str(conda()), "create", "-q", "-y", "-p", folder, "-c", "conda-forge", "--override-channels", *CONDA_PACKAGES)
+
+    return cached("programs", CONDA_PACKAGES, make) / "bin"
+
+
+def node_image() -> Path:
+    options = ["--variant=apt", f"--include={NODE_PACKAGES}", *NO_DOCUMENTATION, "bookworm"]
+    return cached("node-image", options, lambda folder: run("mmdebstrap", *options, folder))
+
+
+def container_base() -> Path:
+    """Python and busybox, on which the stand-in images are built."""
+    options = ["--variant=extract", f"--include={CONTAINER_PACKAGES}", "bookworm"]
+
+    def make(folder: Path) -> None:
+        run("mmdebstrap", *options, folder)
+        for unused in ("dev", "usr/share/doc", "usr/share/man", "usr/share/locale", "usr/share/perl", "var/cache", "var/lib/apt"):
+            shutil.rmtree(folder / unused, ignore_errors=True)
+        for applet in ("sh", "sleep", "cat", "ls"):
+            link(folder / "bin" / applet, "busybox")
+        run("chroot", folder, "/usr/bin/python3", "-m", "compileall", "-q", "--invalidation-mode=unchecked-hash", "/usr/lib/python3.11", "/usr/lib/python3")
+
+    return cached("container-base", options, make)
+
+
+def nvml() -> Path:
+    """libnvidia-ml.so.1, and gpuctl, which fits and breaks its GPUs."""
+    package = importlib.metadata.distribution("nvidia-nvml-dev")
+    header = next(Path(str(path.locate())) for path in package.files or [] if path.name == "nvml.h")
+    source = SOURCE / "nvml"
+    compiler: list[str | Path] = ["gcc", "-O2", "-Wall", "-Wextra", "-Wno-deprecated-declarations", "-isystem", header.parent]
+
+    def make(folder: Path) -> None:
+        folder.mkdir()
+        # Go programs resolve every symbol of the header, so each function that is not modelled answers NOT_SUPPORTED.
+        declared = sorted(set(re.findall(r"^nvmlReturn_t\s+DECLDIR\s+(\w+)", header.read_text().replace("DEPRECATED(13.0) ", ""), re.M)))
+        (folder / "rest.c").write_text("".join(f"__attribute__((weak)) int {name}(void) {{ return 3; }}\n" for name in declared))
+        library = [path for path in sorted(source.glob("*.c")) if path.name != "gpuctl.c"]
+        run(*compiler, "-shared", "-fPIC", "-Wl,-soname,libnvidia-ml.so.1", "-o", folder / "libnvidia-ml.so.1", *library, folder / "rest.c")
+        run(*compiler, "-o", folder / "gpuctl", source / "gpuctl.c", source / "models.c")
+
+    return cached("nvml", [header, *sorted(source.glob("*.[ch]"))], make)

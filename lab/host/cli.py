@@ -1,0 +1,61 @@
+"""A real Kubernetes cluster with stand-in GPUs. It needs root; see docs/lab.md."""
+
+import argparse
+import os
+import shlex
+import sys
+from pathlib import Path
+
+from . import cluster, faults
+from .layout import KUBECONFIG, PROGRAMS, SOURCE, LabError, find_node
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="lab/ctl", description=__doc__)
+    commands = parser.add_subparsers(dest="action", required=True)
+
+    def for_node(name: str, purpose: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=purpose)
+        command.add_argument("node")
+        return command
+
+    commands.add_parser("up", help="build and start the lab").add_argument("--shape", type=Path, default=SOURCE / "shapes/default.yml", help="its nodes")
+    commands.add_parser("down", help="stop it and remove its state; the cache stays")
+    commands.add_parser("status", help="list the nodes; exits 1 if the lab is down")
+    commands.add_parser("env", help="print export lines for kubectl")
+    for_node("shell", "run a command, or a shell, as root on a node").add_argument("command", nargs=argparse.REMAINDER)
+    for_node("reboot", "reboot a node and wait for it")
+    fault = for_node("fault", "break a node")
+    fault.add_argument("name", choices=faults.FAULTS)
+    fault.add_argument("--gpu", type=int, default=0, help="the index of the GPU to break")
+    for_node("heal", "undo every fault of a node")
+    return parser.parse_args()
+
+
+def act(arguments: argparse.Namespace) -> None:
+    if arguments.action not in ("up", "down") and not cluster.is_up():
+        raise LabError("The lab is down. Start it with `lab/ctl up`.")
+    match arguments.action:
+        case "up":
+            cluster.up(arguments.shape)
+        case "down":
+            cluster.down()
+        case "status":
+            print(cluster.kubectl("get", "nodes"), end="")
+        case "env":
+            print(f'export KUBECONFIG={shlex.quote(str(KUBECONFIG))}\nexport PATH="$PATH":{shlex.quote(str(PROGRAMS))}')
+        case "shell":
+            os.execvp("nsenter", [*cluster.entering(find_node(arguments.node)), *(arguments.command or ["bash"])])
+        case "reboot":
+            cluster.reboot(find_node(arguments.node))
+        case "fault":
+            faults.FAULTS[arguments.name](find_node(arguments.node), arguments.gpu)
+        case "heal":
+            faults.heal(find_node(arguments.node))
+
+
+if __name__ == "__main__":
+    try:
+        act(parse())
+    except (LabError, PermissionError) as error:
+        sys.exit(f"lab: {error}")

@@ -1,0 +1,76 @@
+"""Keys, certificates and tokens. Each start of the lab makes new ones."""
+
+import base64
+import datetime
+import ipaddress
+import json
+import secrets
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from .layout import API_PORT, API_SERVICE, GATEWAY, KUBECONFIG, RUN, Node
+from .system import run, write
+
+PKI = RUN / "pki"
+SSH_KEY = PKI / "ssh"
+INSIDE_URL = f"https://{GATEWAY}:{API_PORT}"
+
+
+def _new_key(name: str) -> ec.EllipticCurvePrivateKey:
+    key = ec.generate_private_key(ec.SECP256R1())
+    pem = key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption())
+    write(PKI / f"{name}.key", pem, 0o600)
+    return key
+
+
+def _certify(name: str, key: ec.EllipticCurvePrivateKey, signer: ec.EllipticCurvePrivateKey, *extensions: x509.ExtensionType) -> None:
+    now = datetime.datetime.now(datetime.UTC)
+    builder = x509.CertificateBuilder(
+        issuer_name=x509.Name.from_rfc4514_string("CN=ca"),
+        subject_name=x509.Name.from_rfc4514_string(f"CN={name}"),
+        public_key=key.public_key(),
+        serial_number=x509.random_serial_number(),
+        not_valid_before=now - datetime.timedelta(hours=1),
+        not_valid_after=now + datetime.timedelta(days=365),
+    )
+    identifiers = (x509.SubjectKeyIdentifier.from_public_key(key.public_key()), x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()))
+    for extension in (*extensions, *identifiers):
+        builder = builder.add_extension(extension, critical=isinstance(extension, x509.BasicConstraints))
+    write(PKI / f"{name}.crt", builder.sign(signer, hashes.SHA256()).public_bytes(serialization.Encoding.PEM))
+
+
+def _kubeconfig(server: str, token: str) -> str:
+    authority = base64.b64encode((PKI / "ca.crt").read_bytes()).decode()
+    config = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "lab",
+        "clusters": [{"name": "lab", "cluster": {"server": server, "certificate-authority-data": authority}}],
+        "users": [{"name": "lab", "user": {"token": token}}],
+        "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
+    }
+    return json.dumps(config, indent=2)
+
+
+def create(nodes: list[Node], api_port: int, ssh_ports: dict[str, int]) -> None:
+    authority = _new_key("ca")
+    signs_certificates = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
+    _certify("ca", authority, authority, x509.BasicConstraints(ca=True, path_length=None), signs_certificates)
+    addresses = [x509.IPAddress(ipaddress.ip_address(address)) for address in ("127.0.0.1", GATEWAY, API_SERVICE)]
+    _certify("api", _new_key("api"), authority, x509.SubjectAlternativeName([*addresses, x509.DNSName("kubernetes.default.svc")]))
+    _new_key("service-accounts")
+
+    users = {"admin": ("admin", "system:masters"), "control-plane": ("control-plane", "system:masters")}
+    users |= {f"node-{node.name}": (f"system:node:{node.name}", "system:nodes") for node in nodes}
+    tokens = {name: secrets.token_hex(24) for name in users}
+    write(PKI / "tokens.csv", "".join(f"{tokens[name]},{user},{user},{group}\n" for name, (user, group) in users.items()), 0o600)
+    write(KUBECONFIG, _kubeconfig(f"https://127.0.0.1:{api_port}", tokens.pop("admin")), 0o600)
+    for name, token in tokens.items():
+        write(PKI / f"{name}.kubeconfig", _kubeconfig(INSIDE_URL, token), 0o600)
+
+    run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", SSH_KEY)
+    hosts = "".join(f"Host {name}\n  Port {port}\n" for name, port in ssh_ports.items())
+    shared = f'HostName 127.0.0.1\nUser ops\nIdentityFile "{SSH_KEY}"\nUserKnownHostsFile "{PKI}/known_hosts"\nStrictHostKeyChecking accept-new\n'
+    write(RUN / "ssh_config", shared + hosts)

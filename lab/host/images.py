@@ -1,0 +1,107 @@
+"""The container images, as one archive in `docker save` form for each kind of node."""
+
+import hashlib
+import io
+import json
+import shutil
+import tarfile
+from dataclasses import dataclass, field
+from importlib.metadata import distribution
+from pathlib import Path
+
+from .build import cached
+from .layout import SOURCE
+from .system import link, run, write
+
+ALL_GPUS = ["NVIDIA_VISIBLE_DEVICES=all", "NVIDIA_DRIVER_CAPABILITIES=compute,utility"]
+PROGRAM_OF_MODULE = {
+    "device_plugin": ["nvidia-device-plugin"],
+    "exporter": ["dcgm-exporter"],
+    "grafana": ["grafana"],
+    "cuda_load": ["dcgmproftester11", "dcgmproftester12", "dcgmproftester13"],
+}
+
+
+@dataclass(frozen=True)
+class Image:
+    name: str
+    layers: list[str]
+    entrypoint: list[str] = field(default_factory=list)
+    environment: list[str] = field(default_factory=list)
+    user: str = ""
+    workdir: str = "/"
+
+
+EVERYWHERE = [
+    Image("pause", ["busybox"], ["sh", "-c", "trap exit TERM INT; sleep inf & wait"], user="65535"),
+    Image("busybox", ["busybox"]),
+]
+GPU_NODES = [
+    Image("device-plugin", ["python", "stand-ins"], ["nvidia-device-plugin"], ALL_GPUS),
+    Image("dcgm-exporter", ["python", "stand-ins"], ["dcgm-exporter"], ALL_GPUS),
+    Image("dcgm", ["python", "stand-ins"], ["sleep", "inf"], ALL_GPUS),
+]
+MONITORING = [
+    Image("grafana", ["python", "stand-ins"], ["grafana"], user="472"),
+    Image("prometheus", ["python", "prometheus"], ["/bin/prometheus"], user="nobody", workdir="/prometheus"),
+]
+ARCHIVES = {"gpu": EVERYWHERE + GPU_NODES + MONITORING, "system": EVERYWHERE + MONITORING}
+
+
+def _fill_layers(trees: Path, base: Path, programs: Path) -> None:
+    (trees / "busybox/bin").mkdir(parents=True)
+    busybox = shutil.copy(base / "bin/busybox", trees / "busybox/bin")
+    for applet in set(run(busybox, "--list").split()) - {"busybox"}:
+        link(trees / "busybox/bin" / applet, "busybox")
+
+    library = trees / "stand-ins/usr/lib/python3/dist-packages"
+    shutil.copytree(SOURCE / "images", library / "stand_ins", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(str(distribution("nvidia-ml-py").locate_file("pynvml.py")), library)
+    for module, names in PROGRAM_OF_MODULE.items():
+        for name in names:
+            write(trees / "stand-ins/usr/bin" / name, f"#!/usr/bin/python3 -u\nfrom stand_ins.{module} import main\nmain()\n", 0o755)
+
+    write(trees / "prometheus/etc/passwd", "root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n")
+    write(trees / "prometheus/bin/prometheus", (programs / "prometheus").read_bytes(), 0o755)
+    (trees / "prometheus/prometheus").mkdir()
+    link(trees / "python", base)
+
+
+def _write_archive(path: Path, images: list[Image], layers: Path) -> None:
+    def add_json(name: str, content: object) -> None:
+        data = json.dumps(content).encode()
+        entry = tarfile.TarInfo(name)
+        entry.size = len(data)
+        archive.addfile(entry, io.BytesIO(data))
+
+    with tarfile.open(path, "w") as archive:
+        digests = {}
+        for layer in sorted({layer for image in images for layer in image.layers}):
+            archive.add(layers / f"{layer}.tar", f"{layer}.tar")
+            digests[layer] = "sha256:" + hashlib.sha256((layers / f"{layer}.tar").read_bytes()).hexdigest()
+        for image in images:
+            environment = ["PATH=/usr/sbin:/usr/bin:/sbin:/bin", *image.environment]
+            config = {"Entrypoint": image.entrypoint, "Env": environment, "User": image.user, "WorkingDir": image.workdir}
+            rootfs = {"type": "layers", "diff_ids": [digests[layer] for layer in image.layers]}
+            add_json(f"{image.name}.json", {"architecture": "amd64", "os": "linux", "config": config, "rootfs": rootfs})
+        add_json(
+            "manifest.json",
+            [
+                {"Config": f"{image.name}.json", "RepoTags": [f"lab.invalid/{image.name}:1"], "Layers": [f"{layer}.tar" for layer in image.layers]}
+                for image in images
+            ],
+        )
+
+
+def archives(base: Path, programs: Path) -> Path:
+    def make(folder: Path) -> None:
+        work = folder / "work"
+        _fill_layers(work, base, programs)
+        for tree in list(work.iterdir()):
+            run("tar", "--create", "--file", tree.with_suffix(".tar"), "--directory", tree, ".")
+        for kind, images in ARCHIVES.items():
+            _write_archive(folder / f"{kind}.tar", images, work)
+        shutil.rmtree(work)
+
+    sources = [Path(__file__), *sorted((SOURCE / "images").glob("*.py"))]
+    return cached("images", [str(base), str(programs), distribution("nvidia-ml-py").version, *sources], make)

@@ -1,0 +1,70 @@
+"""Where the lab keeps things, its addresses, and its nodes."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import yaml
+
+SOURCE = Path(__file__).resolve().parent.parent
+HOME = Path(os.environ.get("GPUFLEET_LAB_DIR") or "/var/lib/gpufleet-lab").resolve()
+CACHE = HOME / "cache"
+RUN = HOME / "run"
+LOGS = RUN / "logs"
+KUBECONFIG = RUN / "kubeconfig"
+SHAPE = RUN / "shape.yml"
+PROGRAMS = RUN / "programs"
+NODE_IMAGE = RUN / "node-image"
+NVML = RUN / "nvml"
+IMAGES = RUN / "images"
+
+# These addresses exist only inside the lab's own network namespace.
+GATEWAY = "10.77.0.1"
+API_PORT = 6443
+POD_NETWORK = "10.78.0.0/16"
+SERVICE_NETWORK = "10.96.0.0/16"
+API_SERVICE = "10.96.0.1"
+
+
+class LabError(Exception):
+    """A failure that is shown as one message, with no traceback."""
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    number: int
+    gpus: list[str] = field(default_factory=list)
+    labels: dict[str, str] = field(default_factory=dict)
+    spare_disk: int = 0
+
+    @property
+    def address(self) -> str:
+        return f"10.77.0.{10 + self.number}"
+
+    @property
+    def pod_network(self) -> str:
+        return f"10.78.{self.number}.0/24"
+
+    @property
+    def folder(self) -> Path:
+        return RUN / "nodes" / self.name
+
+    @property
+    def gpu_state(self) -> Path:
+        return self.folder / "gpus"
+
+
+def read_shape(path: Path = SHAPE) -> list[Node]:
+    try:
+        entries = yaml.safe_load(path.read_text()).items()
+        return [Node(name, number, **(entry or {})) for number, (name, entry) in enumerate(entries, 1)]
+    except (OSError, yaml.YAMLError, TypeError, AttributeError) as error:
+        raise LabError(f"{path} is not a lab shape like lab/shapes/default.yml: {error}") from error
+
+
+def find_node(name: str) -> Node:
+    nodes = {node.name: node for node in read_shape()}
+    if name not in nodes:
+        raise LabError(f"The lab has no node {name}. It has: {', '.join(nodes)}.")
+    return nodes[name]

@@ -1,0 +1,60 @@
+"""What is on a node's disk before its first boot, on top of the shared image."""
+
+import json
+import shutil
+from pathlib import Path
+
+from .credentials import PKI, SSH_KEY
+from .layout import GATEWAY, NODE_IMAGE, NVML, POD_NETWORK, SOURCE, Node
+from .system import link, run, write
+
+# These would change the host's kernel, or wait for hardware that is not there.
+MASKED_UNITS = """
+    systemd-binfmt.service proc-sys-fs-binfmt_misc.automount proc-sys-fs-binfmt_misc.mount systemd-sysctl.service
+    systemd-modules-load.service systemd-pstore.service getty.target console-getty.service sys-kernel-debug.mount
+    sys-kernel-tracing.mount sys-kernel-config.mount sys-fs-fuse-connections.mount dev-hugepages.mount timers.target
+    e2scrub_reap.service modprobe@.service
+""".split()  # noqa: SIM905
+ENABLED_UNITS = ("kubelet.service", "kube-proxy.service", "load-images.service")
+
+
+def _network(node: Node) -> dict[str, object]:
+    addresses = {"type": "host-local", "subnet": node.pod_network, "dataDir": "/run/cni-addresses"}
+    bridge = {"type": "bridge", "bridge": "cni0", "isDefaultGateway": True, "hairpinMode": True, "ipam": addresses}
+    return {"cniVersion": "1.0.0", "name": "pods", "plugins": [bridge]}
+
+
+def _add_user(root: Path) -> None:
+    """`ops` logs in by SSH, and has sudo."""
+    for name, line in (("passwd", "ops:x:1000:1000::/home/ops:/bin/sh"), ("group", "ops:x:1000:"), ("shadow", "ops:*:20000::::::")):
+        write(root / "etc" / name, f"{(NODE_IMAGE / 'etc' / name).read_text()}{line}\n", 0o600 if name == "shadow" else 0o644)
+    write(root / "home/ops/.ssh/authorized_keys", SSH_KEY.with_suffix(".pub").read_text())
+    write(root / "etc/sudoers.d/ops", "ops ALL=(ALL) NOPASSWD: ALL\n", 0o440)
+    run("chown", "-R", "1000:1000", root / "home/ops")
+
+
+def create(node: Node) -> None:
+    root = node.folder / "upper"
+    shutil.copytree(SOURCE / "node", root, ignore=shutil.ignore_patterns("__pycache__"))
+    for unit in MASKED_UNITS:
+        link(root / "etc/systemd/system" / unit, "/dev/null")
+    for unit in ENABLED_UNITS:
+        link(root / "etc/systemd/system/multi-user.target.wants" / unit, f"../{unit}")
+    labels = ",".join(f"{key}={value}" for key, value in node.labels.items())
+    settings = {"ADDRESS": node.address, "LABELS": labels, "DNS": GATEWAY, "POD_NETWORK": POD_NETWORK, "KUBELET_ROOT": "/var/lib/kubelet"}
+    write(root / "etc/default/kubernetes", "".join(f"{name}={value}\n" for name, value in settings.items()))
+    write(root / "etc/hostname", f"{node.name}\n")
+    write(root / "etc/hosts", f"127.0.0.1 localhost\n{node.address} {node.name}\n")
+    write(root / "etc/resolv.conf", "")
+    write(root / "etc/machine-id", f"{node.number:032x}\n")
+    write(root / "etc/cni/net.d/10-pods.conflist", json.dumps(_network(node)))
+    write(root / "etc/kubernetes/kubelet.kubeconfig", (PKI / f"node-{node.name}.kubeconfig").read_text(), 0o600)
+    write(root / "etc/kubernetes/kube-proxy.kubeconfig", (PKI / "control-plane.kubeconfig").read_text(), 0o600)
+    _add_user(root)
+    if node.gpus:
+        write(root / "usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1", (NVML / "libnvidia-ml.so.1").read_bytes())
+        run(NVML / "gpuctl", node.gpu_state, "fit", str(node.number), *node.gpus)
+        node.gpu_state.chmod(0o666)
+    if node.spare_disk:
+        with (node.folder / "spare-disk").open("wb") as disk:
+            disk.truncate(node.spare_disk << 30)

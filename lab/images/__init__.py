@@ -1,0 +1,1 @@
+"""The programs inside the stand-in images. They share no code with the collection."""

@@ -1,0 +1,14 @@
+---
+# The nodes of the lab. `gpus` names models from lab/nvml/models.c; `spare_disk` is a size in GiB.
+system-1: {}
+h100-1:
+  gpus: [h100, h100, h100, h100, h100, h100, h100, h100]
+  labels: {accelerator: h100}
+  spare_disk: 2
+h100-2:
+  gpus: [h100, h100, h100, h100, h100, h100, h100, h100]
+  labels: {accelerator: h100}
+  spare_disk: 2
+a100-1:
+  gpus: [a100-80, a100-80]
+  labels: {accelerator: a100}
