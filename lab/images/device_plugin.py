@@ -1,0 +1,151 @@
+"""Stands in for NVIDIA's k8s-device-plugin v0.20, with the `envvar` list strategy and `uuid` ids."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import grpc
+import pynvml
+import yaml
+
+from .gpus import Device, end_on_sigterm, read_gpus
+from .wire import call, field, fields
+
+SOCKETS = Path("/var/lib/kubelet/device-plugins")
+HARMLESS_XIDS = {13, 31, 43, 45, 68, 109}
+# The plugin's only memory of a sick GPU: a restart forgets it.
+unhealthy: set[int] = set()
+
+
+def read_config() -> dict[str, Any]:
+    path = os.environ.get("CONFIG_FILE")
+    if not path:
+        return {}
+    config: dict[str, Any] = yaml.safe_load(Path(path).read_text()) or {}
+    if config.get("version", "v1") != "v1":
+        raise ValueError(f"unknown version: {config['version']}")
+    return config
+
+
+def resources_of(gpus: list[Device], strategy: str) -> dict[str, list[Device]]:
+    whole = [gpu for gpu in gpus if not gpu.mig_enabled]
+    slices = [device for gpu in gpus for device in gpu.slices]
+    if strategy not in ("none", "single", "mixed"):
+        raise ValueError(f"unknown MIG strategy: {strategy}")
+    if strategy == "none" or len(whole) == len(gpus):
+        return {"nvidia.com/gpu": gpus}
+    if strategy == "single":
+        if whole:
+            raise ValueError("all devices on the node must be configured with the same migEnabled value")
+        if any(not gpu.slices for gpu in gpus):
+            raise ValueError("invalid MIG configuration: at least one device with migEnabled=true was not configured correctly")
+        if len({device.profile for device in slices}) > 1:
+            raise ValueError("invalid MIG configuration: more than one MIG device type present on node")
+        return {"nvidia.com/gpu": slices}
+    resources = {"nvidia.com/gpu": whole} if whole else {}
+    for device in slices:
+        if "c." in device.profile:
+            raise ValueError(f"MIG profile '{device.profile}' does not match any resource patterns")
+        resources.setdefault(f"nvidia.com/mig-{device.profile.replace('+', '.')}", []).append(device)
+    return resources
+
+
+class Plugin:
+    """One resource, on its own socket."""
+
+    def __init__(self, resource: str, devices: list[Device], sharing: dict[str, Any]) -> None:
+        replicas = next((entry["replicas"] for entry in sharing.get("resources", []) if entry["name"] in (resource, resource.partition("/")[2])), None)
+        suffixes = [f"::{replica}" for replica in range(replicas)] if replicas else [""]
+        self.devices = {device.uuid + suffix: device for device in devices for suffix in suffixes}
+        self.resource = resource + (".shared" if replicas and sharing.get("renameByDefault") else "")
+        self.one_at_most = bool(replicas and sharing.get("failRequestsGreaterThanOne"))
+        self.socket = SOCKETS / f"nvidia-{self.resource.partition('/')[2]}.sock"
+        self.server: Any = None
+
+    def list_and_watch(self, _: bytes, context: Any) -> Iterator[bytes]:
+        sent = None
+        while context.is_active():
+            if sent != unhealthy:
+                sent = set(unhealthy)
+                yield b"".join(field(1, field(1, name) + field(2, "Unhealthy" if gpu.index in sent else "Healthy")) for name, gpu in self.devices.items())
+            time.sleep(0.5)
+
+    def allocate(self, request: bytes, context: Any) -> bytes:
+        response = b""
+        for container in fields(request)[1]:
+            names = [name.decode() for name in fields(container)[1]]
+            if self.one_at_most and len(names) > 1:
+                context.abort(grpc.StatusCode.UNKNOWN, f"request for '{self.resource}: {len(names)}' too large: maximum request size for shared resources is 1")
+            uuids = dict.fromkeys(self.devices[name].uuid for name in names)
+            response += field(1, field(1, field(1, "NVIDIA_VISIBLE_DEVICES") + field(2, ",".join(uuids))))
+        return response
+
+    def serve(self) -> None:
+        if self.server:
+            self.server.stop(0).wait()
+        self.socket.unlink(missing_ok=True)
+        methods = {
+            "GetDevicePluginOptions": grpc.unary_unary_rpc_method_handler(lambda *_: b""),
+            "ListAndWatch": grpc.unary_stream_rpc_method_handler(self.list_and_watch),
+            "Allocate": grpc.unary_unary_rpc_method_handler(self.allocate),
+        }
+        self.server = grpc.server(ThreadPoolExecutor(4), [grpc.method_handlers_generic_handler("v1beta1.DevicePlugin", methods)])
+        self.server.add_insecure_port(f"unix://{self.socket}")
+        self.server.start()
+        try:
+            call(str(SOCKETS / "kubelet.sock"), "/v1beta1.Registration/Register", field(1, "v1beta1") + field(2, self.socket.name) + field(3, self.resource))
+            print(f"Registered device plugin for '{self.resource}' with Kubelet")
+        except grpc.RpcError:
+            print("Could not contact Kubelet. Did you enable the device plugin feature gate?")
+            self.socket.unlink(missing_ok=True)
+
+
+def watch_health(gpus: list[Device]) -> None:
+    events = pynvml.nvmlEventSetCreate()
+    for gpu in gpus:
+        pynvml.nvmlDeviceRegisterEvents(gpu.handle, pynvml.nvmlEventTypeXidCriticalError, events)
+    while True:
+        try:
+            event = pynvml.nvmlEventSetWait_v2(events, 5000)
+            if event.eventData not in HARMLESS_XIDS:
+                unhealthy.add(pynvml.nvmlDeviceGetIndex(event.device))
+        except pynvml.NVMLError as error:
+            if error.value != pynvml.NVML_ERROR_TIMEOUT:
+                unhealthy.update(gpu.index for gpu in gpus)
+                time.sleep(5)
+
+
+def start() -> list[Plugin]:
+    config = read_config()
+    sharing = config.get("sharing", {}).get("timeSlicing")
+    if sharing is not None and not sharing.get("resources"):
+        raise ValueError("no resources specified")
+    if sharing and any(entry["replicas"] < 2 for entry in sharing["resources"]):
+        raise ValueError("number of replicas must be >= 2")
+    if not SOCKETS.is_dir():
+        raise ValueError(f"failed to create FS watcher for {SOCKETS}: no such file or directory")
+    gpus = read_gpus()
+    strategy = os.environ.get("MIG_STRATEGY") or config.get("flags", {}).get("migStrategy", "none")
+    if strategy != "none" and any(gpu.mig_enabled for gpu in gpus) and not Path("/dev/nvidia-caps/nvidia-cap2").exists():
+        raise ValueError("error getting MIG profile: Insufficient Permissions")
+    threading.Thread(target=watch_health, args=(gpus,), daemon=True).start()
+    return [Plugin(resource, devices, sharing or {}) for resource, devices in resources_of(gpus, strategy).items()]
+
+
+def main() -> None:
+    end_on_sigterm()
+    try:
+        plugins = start()
+    except (pynvml.NVMLError, ValueError, OSError, yaml.YAMLError) as error:
+        sys.exit(f"error starting plugins: {error}")
+    while True:
+        # A kubelet that starts removes every plugin's socket.
+        for plugin in plugins:
+            if not plugin.server or not plugin.socket.exists():
+                plugin.serve()
+        time.sleep(1)

@@ -1,0 +1,149 @@
+"""Stands in for dcgm-exporter 4.8.4. Values are as old as the last collection; pod labels are read at each scrape."""
+
+import contextlib
+import json
+import os
+import socket
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pynvml
+
+from . import pod_mapper
+from .dcgm_fields import HEALTH, OWN, PARENT, WHOLE_ONLY, XID, Counter, read_counters
+from .gpus import Device, end_on_sigterm, is_true, read_gpus
+from .pod_mapper import Labels
+
+PER_PROCESS = ("DCGM_FI_DEV_GPU_UTIL", "DCGM_FI_DEV_FB_USED")
+DEFAULT_COUNTERS = "".join(f"DCGM_FI_DEV_{name}, gauge, {name}\n" for name in ("GPU_UTIL", "FB_USED", "FB_FREE", "GPU_TEMP", "POWER_USAGE"))
+CAP_SYS_ADMIN = 21
+
+
+@dataclass(frozen=True)
+class Sample:
+    counter: Counter
+    device: Device
+    labels: Labels
+    value: float
+
+
+def _may_profile() -> bool:
+    effective = Path("/proc/self/status").read_text().partition("CapEff:")[2].split()[0]
+    return bool(int(effective, 16) >> CAP_SYS_ADMIN & 1)
+
+
+def _identity(gpu: Device, device: Device) -> Labels:
+    labels = {
+        "gpu": str(gpu.index),
+        "UUID": gpu.uuid,
+        "pci_bus_id": pynvml.nvmlDeviceGetPciInfo(gpu.handle).busId,
+        "device": f"nvidia{gpu.index}",
+        "modelName": pynvml.nvmlDeviceGetName(gpu.handle),
+    }
+    if device is not gpu:
+        labels |= {"GPU_I_PROFILE": device.profile.rpartition("c.")[2], "GPU_I_ID": str(device.instance)}
+    return labels | {"hostname": os.environ.get("NODE_NAME") or socket.gethostname()}
+
+
+class Exporter:
+    def __init__(self) -> None:
+        path = os.environ.get("DCGM_EXPORTER_COLLECTORS")
+        self.counters = read_counters(Path(path).read_text() if path else DEFAULT_COUNTERS)
+        if any("_PROF_" in counter.name for counter in self.counters) and not _may_profile():
+            raise ValueError("Failed to watch metrics: Error watching fields: Host engine is running as non-root")
+        self.interval = int(os.environ.get("DCGM_EXPORTER_INTERVAL", "30000")) / 1000
+        self.kubernetes, self.virtual = is_true("DCGM_EXPORTER_KUBERNETES"), is_true("KUBERNETES_VIRTUAL_GPUS")
+        # The MIG layout is read once.
+        gpus = read_gpus()
+        self.entities = [(gpu, device, _identity(gpu, device)) for gpu in gpus for device in gpu.slices or [gpu]]
+        self.events = pynvml.nvmlEventSetCreate()
+        for gpu in gpus:
+            pynvml.nvmlDeviceRegisterEvents(gpu.handle, pynvml.nvmlEventTypeXidCriticalError, self.events)
+        self.last_xid: dict[int, int] = {}
+        self.samples: list[Sample] = []
+
+    def _read(self, name: str, gpu: Device, device: Device) -> float | str | None:
+        with contextlib.suppress(pynvml.NVMLError):
+            if name == XID:
+                return self.last_xid.get(gpu.index)
+            if name == HEALTH:
+                return 20 if gpu.index in self.last_xid or PARENT["DCGM_FI_DEV_ECC_DBE_VOL_TOTAL"](gpu.handle) else 0
+            if name in PARENT:
+                return PARENT[name](gpu.handle)
+            if name in OWN and not (device.mig_enabled and "_FB_" in name):
+                return OWN[name](device.handle)
+            if name in WHOLE_ONLY and not gpu.mig_enabled:
+                return WHOLE_ONLY[name](gpu.handle)
+        return None
+
+    def collect(self) -> None:
+        with contextlib.suppress(pynvml.NVMLError):
+            while event := pynvml.nvmlEventSetWait_v2(self.events, 0):
+                self.last_xid[pynvml.nvmlDeviceGetIndex(event.device)] = event.eventData
+        samples = []
+        for gpu, device, identity in self.entities:
+            values = {counter: value for counter in self.counters if (value := self._read(counter.name, gpu, device)) is not None}
+            labels = identity | {counter.name: str(value) for counter, value in values.items() if counter.kind == "label"}
+            for counter, value in values.items():
+                extra = {XID: {"err_code": str(value)}, HEALTH: {"health_watch": "ALL"}}.get(counter.name, {})
+                if counter.kind != "label" and not isinstance(value, str):
+                    samples.append(Sample(counter, device, labels | extra, value))
+        self.samples = samples
+
+    def _attributed(self, sample: Sample, pods: list[Labels], uids: dict[tuple[str, str], str]) -> Iterator[Sample]:
+        if not pods:
+            yield sample
+        elif not self.virtual:
+            yield replace(sample, labels=sample.labels | {name: value for name, value in pods[-1].items() if name != "vgpu"})
+        elif sample.counter.name not in PER_PROCESS:
+            yield from (replace(sample, labels=sample.labels | pod) for pod in pods)
+        else:
+            yield sample
+            for pod in pods:
+                memory, part = pod_mapper.share_of(sample.device, uids.get((pod["namespace"], pod["pod"])))
+                yield replace(sample, labels=sample.labels | pod, value=memory if "_FB_" in sample.counter.name else round(sample.value * part))
+
+    def render(self) -> str:
+        holders = pod_mapper.holders() if self.kubernetes else {}
+        uids = pod_mapper.pod_uids() if self.virtual else {}
+        by_name = os.environ.get("DCGM_EXPORTER_KUBERNETES_GPU_ID_TYPE") == "device-name"
+        families: dict[Counter, list[str]] = {}
+        for collected in self.samples:
+            key = collected.labels["device"] if by_name and not collected.device.profile else collected.device.uuid
+            for sample in self._attributed(collected, holders.get(key, []), uids):
+                labels = ",".join(f"{name}={json.dumps(value)}" for name, value in sample.labels.items())
+                families.setdefault(sample.counter, []).append(f"{sample.counter.name}{{{labels}}} {sample.value}\n")
+        return "".join(f"# HELP {counter.name} {counter.help}\n# TYPE {counter.name} {counter.kind}\n{''.join(rows)}" for counter, rows in families.items())
+
+
+def serve(exporter: Exporter) -> None:
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            self.send_response(200 if self.path in ("/metrics", "/health") else 404)
+            self.send_header("Content-Type", "text/plain; charset=utf-8")
+            self.end_headers()
+            self.wfile.write(exporter.render().encode() if self.path == "/metrics" else b"OK")
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    host, _, port = os.environ.get("DCGM_EXPORTER_LISTEN", ":9400").rpartition(":")
+    threading.Thread(target=ThreadingHTTPServer((host, int(port)), Handler).serve_forever, daemon=True).start()
+
+
+def main() -> None:
+    end_on_sigterm()
+    try:
+        exporter = Exporter()
+    except (pynvml.NVMLError, ValueError, OSError) as error:
+        sys.exit(f'level=ERROR msg="{error}"')
+    exporter.collect()
+    serve(exporter)
+    while True:
+        time.sleep(exporter.interval)
+        exporter.collect()

@@ -1,0 +1,62 @@
+"""How dcgm-exporter 4.8 finds the pods of a device."""
+
+import contextlib
+import json
+import os
+import ssl
+import urllib.request
+from collections import defaultdict
+from pathlib import Path
+
+import grpc
+import pynvml
+
+from .gpus import Device
+from .wire import call, fields
+
+ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+Labels = dict[str, str]
+
+
+def _is_counted(resource: str) -> bool:
+    return resource == "nvidia.com/gpu" or resource.startswith("nvidia.com/mig-") or resource in os.environ.get("NVIDIA_RESOURCE_NAMES", "").split(",")
+
+
+def holders() -> dict[str, list[Labels]]:
+    """The containers by device id, in the kubelet's order. A kubelet that cannot be asked costs the labels, not the scrape."""
+    try:
+        listing = call(os.environ.get("DCGM_POD_RESOURCES_KUBELET_SOCKET", "/var/lib/kubelet/pod-resources/kubelet.sock"), "/v1.PodResourcesLister/List")
+    except grpc.RpcError:
+        print("No Kubelet socket, ignoring")
+        return {}
+    found = defaultdict(list)
+    for pod in map(fields, fields(listing)[1]):
+        for container in map(fields, pod[3]):
+            labels = {"container": container[1][0].decode(), "namespace": pod[2][0].decode(), "pod": pod[1][0].decode()}
+            for devices in map(fields, container[2]):
+                for name in devices[2] if _is_counted(devices[1][0].decode()) else []:
+                    device, _, replica = name.decode().partition("::")
+                    found[device].append(labels | ({"vgpu": replica} if replica else {}))
+    return found
+
+
+def pod_uids() -> dict[tuple[str, str], str]:
+    """Empty without a token that may list pods."""
+    try:
+        url = f"https://{os.environ['KUBERNETES_SERVICE_HOST']}/api/v1/pods?fieldSelector=spec.nodeName={os.environ.get('NODE_NAME', '')}"
+        request = urllib.request.Request(url, headers={"Authorization": f"Bearer {(ACCOUNT / 'token').read_text()}"})
+        with urllib.request.urlopen(request, context=ssl.create_default_context(cafile=ACCOUNT / "ca.crt"), timeout=5) as response:
+            return {(pod["metadata"]["namespace"], pod["metadata"]["name"]): pod["metadata"]["uid"] for pod in json.load(response)["items"]}
+    except OSError:
+        return {}
+
+
+def share_of(device: Device, uid: str | None) -> tuple[int, float]:
+    """A pod's MiB on the device, and its part of the device's processes. Both are 0 without hostPID."""
+    processes = pynvml.nvmlDeviceGetComputeRunningProcesses(device.handle)
+    own = []
+    for process in processes:
+        with contextlib.suppress(OSError):
+            if uid and uid in Path(f"/proc/{process.pid}/cgroup").read_text():
+                own.append(process.usedGpuMemory >> 20)
+    return sum(own), len(own) / max(len(processes), 1)
