@@ -16,6 +16,15 @@ READ_ONLY, REMOUNT, BIND, RECURSIVE, SHARED, DETACH = 0x1, 0x20, 0x1000, 0x4000,
 SYS_PIVOT_ROOT, PR_CAPBSET_DROP = 155, 24
 HOST_WIDE_CAPABILITIES = {"SYS_MODULE": 16, "SYS_RAWIO": 17, "SYS_TIME": 25}
 DEVICES = {"null": (1, 3), "zero": (1, 5), "full": (1, 7), "random": (1, 8), "urandom": (1, 9), "tty": (5, 0)}
+# The kubelet insists on these values. It reads them from plain files, and the host keeps its own.
+KUBELET_SYSCTLS = {
+    "vm/overcommit_memory": 1,
+    "vm/panic_on_oom": 0,
+    "kernel/panic": 10,
+    "kernel/panic_on_oops": 1,
+    "kernel/keys/root_maxkeys": 1000000,
+    "kernel/keys/root_maxbytes": 25000000,
+}
 LAB_NETWORK = "/proc/1/ns/net"
 
 
@@ -63,12 +72,13 @@ def mount_disks(node: Node, root: Path) -> None:
 
 def mount_kernel(node: Node, root: Path) -> None:
     mount("proc", root / "proc", "proc")
-    # The kubelet would otherwise change the host's settings.
+    # These settings are the host's.
     for name in ("sys/kernel", "sys/vm", "sys/fs", "sysrq-trigger"):
         if (root / "proc" / name).exists():
             bind(root / "proc" / name, root / "proc" / name, read_only=True)
-    write(node.folder / "boot_id", f"{uuid.uuid4()}\n")
-    bind(node.folder / "boot_id", root / "proc/sys/kernel/random/boot_id", read_only=True)
+    for name, value in {**KUBELET_SYSCTLS, "kernel/random/boot_id": uuid.uuid4()}.items():
+        write(node.folder / "sysctl" / name, f"{value}\n")
+        bind(node.folder / "sysctl" / name, root / "proc/sys" / name, read_only=True)
     mount("sysfs", root / "sys", "sysfs", READ_ONLY)
     mount("cgroup2", root / "sys/fs/cgroup", "cgroup2")
 

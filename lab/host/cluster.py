@@ -118,6 +118,6 @@ def entering(node: Node) -> list[str]:
 
 
 def reboot(node: Node) -> None:
-    earlier = (node.folder / "boot_id").read_text().strip()
+    earlier = (node.folder / "sysctl/kernel/random/boot_id").read_text().strip()
     run(*entering(node), "systemctl", "reboot", check=False)
     wait_until(lambda: ready_boots().get(node.name, earlier) != earlier, f"{node.name} to come back")

@@ -10,7 +10,7 @@ from .layout import LabError
 
 
 def say(text: str) -> None:
-    print(f"lab: {text}", file=sys.stderr, flush=True)
+    sys.stderr.write(f"lab: {text}\n")
 
 
 def run(*command: str | Path, check: bool = True) -> str:
