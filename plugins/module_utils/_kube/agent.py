@@ -1,0 +1,43 @@
+"""Reaching a node through its agent."""
+
+from __future__ import annotations
+
+import json
+
+from .._common import APP, OURS, SYSTEM_NAMESPACE, FleetError, Json
+from . import pod_exec
+from .client import Client, selecting
+from .objects import is_ready
+from .pod_trouble import one_line
+
+PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+ON_NODE = ["nsenter", "-t", "1", "-m", "-u", "-i", "-n", "-p", "--", "env", "-i", f"PATH={PATH}", "HOME=/root", "USER=root", "LANG=C.UTF-8"]
+# The ConfigMap's path is gone after nsenter, and an open file is not.
+PROGRAM = ["sh", "-c", 'exec "$@" 3< /gpufleet/node.zip', "sh", *ON_NODE, "python3", "-I", "/proc/self/fd/3"]
+
+
+def find(client: Client, node: str = "") -> dict[str, Json]:
+    """The running agents by node."""
+    pods = client.each(f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/pods", selecting({**OURS, APP: "node-agent"}), f"spec.nodeName={node}" if node else "")
+    return {pod["spec"]["nodeName"]: pod for pod in pods if is_ready(pod)}
+
+
+def require(client: Client, node: str) -> Json:
+    if pod := find(client, node).get(node):
+        return pod
+    raise FleetError(f"No node agent runs on {node}. Check that the node is Ready and in a pool, and run the site playbook.")
+
+
+def ask(client: Client, pod: Json, action: str, request: Json | None = None, seconds: float = 45) -> Json:
+    finished = pod_exec.run(client, pod, [*PROGRAM, action], json.dumps(request or {}).encode(), seconds)
+    if finished.status == 127:
+        raise FleetError("the node has no python3. Install Python 3.9 or later on it")
+    try:
+        answer: Json = json.loads(finished.stdout)
+    except ValueError:
+        raise FleetError(f"the node program failed: {one_line(finished.stderr.decode(errors='replace'))}") from None
+    if answer.get("format") != 1:
+        raise FleetError("the agent is of another release. Run the site playbook")
+    if "failure" in answer:
+        raise FleetError(answer["failure"])
+    return answer

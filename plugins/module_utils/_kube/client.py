@@ -1,0 +1,167 @@
+"""The Kubernetes API as plain JSON, with paging and retries."""
+
+from __future__ import annotations
+
+import json
+import random
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from .._common import CONCURRENCY, FleetError, Json
+from . import credentials
+
+TRANSIENT = (429, 500, 502, 503, 504)
+TRIES = 6
+PAGE = 500
+NODES = "/api/v1/nodes"
+PODS = "/api/v1/pods"
+UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+
+
+class ApiError(FleetError):
+    """The status is 0 where no answer came."""
+
+    def __init__(self, status: int, text: str, body: Json | None = None) -> None:
+        super().__init__(text)
+        self.status = status
+        self.body = body or {}
+
+
+def selecting(labels: Mapping[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in labels.items())
+
+
+def pod_path(pod: Json) -> str:
+    return f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}"
+
+
+class Client:
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self.credentials = credentials.load(options)
+        from kubernetes.client.rest import RESTClientObject
+
+        self.host: str = self.credentials.configuration.host
+        self._pool = RESTClientObject(self.credentials.configuration, maxsize=CONCURRENCY).pool_manager
+        self._resources: dict[str, list[Json]] = {}
+
+    def refusal(self, status: int, data: bytes) -> ApiError:
+        try:
+            body = dict(json.loads(data))
+        except (ValueError, TypeError):
+            body = {}
+        text = " ".join(str(body.get("message") or body.get("error") or data.decode(errors="replace")).split())[:600]
+        if status == 401:
+            text = f"{self.host} refused the credentials (401). Renew the token, or log in again."
+        return ApiError(status, text or f"{self.host} answered {status}.", body)
+
+    def send(self, method: str, path: str, body: object = None, kind: str = "application/json", tries: int = TRIES, timeout: float = 60, **query: Any) -> bytes:
+        from urllib3.exceptions import HTTPError, SSLError
+
+        parameters = urlencode({name: value for name, value in query.items() if value not in (None, "")})
+        url = self.host + path + (f"?{parameters}" if parameters else "")
+        data = None if body is None else json.dumps(body).encode()
+        for attempt in range(tries):
+            pause = 0.25 * 2**attempt * random.uniform(1, 1.5)
+            headers = {"Content-Type": kind, "User-Agent": "gpufleet", "Accept-Encoding": "gzip", **self.credentials.headers()}
+            try:
+                response = self._pool.request(method, url, body=data, headers=headers, timeout=timeout, retries=False)
+            except HTTPError as error:
+                if isinstance(error, SSLError) and "CERTIFICATE" in str(error):
+                    raise ApiError(0, f"The certificate of {self.host} is not trusted: {error}. Give the cluster's CA.") from None
+                failure = ApiError(0, f"{self.host} cannot be reached: {str(error).rpartition(': ')[2]}. Check the address and the network.")
+            else:
+                if response.status < 300:
+                    return bytes(response.data)
+                failure = self.refusal(response.status, response.data)
+                if response.status not in TRANSIENT:
+                    break
+                if (asked := response.headers.get("Retry-After", "")).isdigit():
+                    pause = max(pause, min(int(asked), 30))
+            if attempt + 1 < tries:
+                time.sleep(pause)
+        raise failure
+
+    def request(self, method: str, path: str, body: object = None, **options: Any) -> Json:
+        return dict(json.loads(self.send(method, path, body, **options)))
+
+    def _unless_absent(self, method: str, path: str, body: object = None) -> Json | None:
+        try:
+            return self.request(method, path, body)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def get(self, path: str) -> Json | None:
+        return self._unless_absent("GET", path)
+
+    def delete(self, path: str) -> None:
+        self._unless_absent("DELETE", path, {"propagationPolicy": "Background"})
+
+    def each(self, path: str, labels: str = "", fields: str = "") -> Iterator[Json]:
+        token = None
+        while token != "":
+            page = self.request("GET", path, limit=PAGE, labelSelector=labels, fieldSelector=fields, **{"continue": token})
+            for item in page["items"] or []:
+                item["metadata"].pop("managedFields", None)
+                yield item
+            token = page["metadata"].get("continue", "")
+
+    def node(self, name: str) -> Json:
+        node = self.get(f"{NODES}/{quote(name, safe='')}")
+        if node is None or node.get("kind") != "Node":
+            raise ApiError(404, f"The cluster has no node {name}.")
+        return node
+
+    def pods_on(self, node: str) -> list[Json]:
+        return list(self.each(PODS, fields=f"spec.nodeName={node},{UNFINISHED}"))
+
+    def update_node(self, node: Json, patch_for: Callable[[Json], Json | None]) -> Json:
+        """Patch the node as it was read. If another writer came between, read it and decide again."""
+        name = node["metadata"]["name"]
+        for _ in attempts_at_conflict():
+            patch = patch_for(node)
+            if not patch:
+                return node
+            metadata = {**patch.get("metadata", {}), "resourceVersion": node["metadata"]["resourceVersion"]}
+            try:
+                return self.request("PATCH", f"{NODES}/{name}", {**patch, "metadata": metadata}, kind="application/merge-patch+json", fieldManager="gpufleet")
+            except ApiError as error:
+                if error.status != 409:
+                    raise
+                node = self.node(name)
+        raise FleetError(f"Node {name} keeps changing under another writer. Run again.")
+
+    def resources(self, api_version: str) -> list[Json]:
+        if not self._resources.get(api_version):
+            listing = self.get("/api/v1" if api_version == "v1" else f"/apis/{api_version}") or {}
+            self._resources[api_version] = [resource for resource in listing.get("resources", []) if "/" not in resource["name"]]
+        return self._resources[api_version]
+
+    def resource(self, api_version: str, kind: str) -> Json | None:
+        return next((resource for resource in self.resources(api_version) if resource["kind"] == kind), None)
+
+    def path(self, api_version: str, kind: str, namespace: str = "", name: str = "") -> str:
+        resource = self.resource(api_version, kind)
+        if not resource:
+            raise FleetError(f"The cluster does not serve {kind} in {api_version}. Check the spelling, or install its definition first.")
+        parts = ["namespaces", namespace] if namespace and resource["namespaced"] else []
+        tail = "/".join(quote(part, safe=":") for part in (*parts, resource["name"], name) if part)
+        return f"/api/v1/{tail}" if api_version == "v1" else f"/apis/{api_version}/{tail}"
+
+    def path_of(self, item: Json) -> str:
+        return self.path(item["apiVersion"], item["kind"], item["metadata"].get("namespace", ""), item["metadata"]["name"])
+
+    def all_of(self, api_version: str, kind: str, namespace: str = "", labels: str = "") -> list[Json]:
+        """Empty where the cluster does not serve the kind."""
+        if not self.resource(api_version, kind):
+            return []
+        return [{**item, "apiVersion": api_version, "kind": kind} for item in self.each(self.path(api_version, kind, namespace), labels)]
+
+
+def attempts_at_conflict() -> Iterator[None]:
+    for attempt in range(20):
+        time.sleep(random.uniform(0, 0.05 * attempt))
+        yield

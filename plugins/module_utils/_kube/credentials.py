@@ -1,0 +1,111 @@
+"""Which cluster to talk to, and as whom. What is explicit wins, and nothing falls back silently."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from .._common import FleetError, suggestion
+
+ARGUMENTS: dict[str, dict[str, Any]] = {
+    "kubeconfig": {"type": "str"},
+    "context": {"type": "str"},
+    "host": {"type": "str"},
+    "api_key": {"type": "str", "no_log": True},
+    "ca_cert": {"type": "path"},
+    "validate_certs": {"type": "bool"},
+}
+
+
+@dataclass(frozen=True)
+class Credentials:
+    configuration: Any
+    context: str | None = None
+
+    def headers(self) -> dict[str, str]:
+        # This renews the token of an exec plugin when it has expired.
+        with _plugin_failures_raised():
+            bearer = self.configuration.auth_settings().get("BearerToken")
+        return {"Authorization": bearer["value"]} if bearer and bearer["value"] else {}
+
+
+@contextmanager
+def _plugin_failures_raised() -> Iterator[None]:
+    """The client only logs that an exec plugin failed, and goes on as nobody."""
+    failures: list[str] = []
+
+    class Collector(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if record.module == "kube_config":
+                failures.append(record.getMessage())
+
+    collector = Collector(logging.ERROR)
+    logging.getLogger().addHandler(collector)
+    try:
+        yield
+    finally:
+        logging.getLogger().removeHandler(collector)
+    if failures:
+        raise FleetError(f"The kubeconfig's credential plugin failed: {' '.join(failures[0].split())[:300]}. Install it, or log in again.")
+
+
+def _from_token(configuration: Any, options: Mapping[str, Any]) -> Credentials:
+    def setting(option: str, variable: str) -> Any:
+        return os.environ.get(variable) if options.get(option) in (None, "") else options[option]
+
+    host, token = setting("host", "K8S_AUTH_HOST"), setting("api_key", "K8S_AUTH_API_KEY")
+    configuration.host = (host if "://" in host else f"https://{host}").rstrip("/")
+    configuration.cert_file, configuration.key_file = os.environ.get("K8S_AUTH_CERT_FILE"), os.environ.get("K8S_AUTH_KEY_FILE")
+    if not token and not configuration.cert_file:
+        raise FleetError(f"There is no token for {host}. Set api_key or K8S_AUTH_API_KEY.")
+    if token:
+        # The client's releases differ in which of the two they read.
+        configuration.api_key = dict.fromkeys(("authorization", "BearerToken"), f"Bearer {token.strip()}")
+    configuration.ssl_ca_cert = setting("ca_cert", "K8S_AUTH_SSL_CA_CERT") or None
+    configuration.verify_ssl = str(setting("validate_certs", "K8S_AUTH_VERIFY_SSL")).lower() not in ("false", "no", "0", "off")
+    return Credentials(configuration)
+
+
+def _from_kubeconfig(configuration: Any, path: str, context: str | None) -> Credentials:
+    from kubernetes.config import ConfigException, kube_config
+
+    if not any(os.path.isfile(os.path.expanduser(part)) for part in path.split(os.pathsep)):
+        raise FleetError(f"There is no kubeconfig at {path}. Set gpufleet_kubeconfig or KUBECONFIG, or K8S_AUTH_HOST and K8S_AUTH_API_KEY.")
+    try:
+        merged = kube_config.KubeConfigMerger(path).config
+        names = [entry["name"] for entry in merged["contexts"]]
+        context = context or merged.safe_get("current-context")
+        if context not in names:
+            problem = f"has no context {context}" if context else "has no current context, so set gpufleet_context"
+            raise FleetError(f"The kubeconfig {path} {problem}. {suggestion(context or '', names)}")
+        with _plugin_failures_raised():
+            kube_config.load_kube_config(path, context, configuration, persist_config=False)
+    except FleetError:
+        raise
+    except (ConfigException, OSError) as error:
+        raise FleetError(f"The kubeconfig {path} cannot be used: {error}") from None
+    except Exception as error:
+        # A parser's message quotes the file, and so perhaps a token.
+        raise FleetError(f"The kubeconfig {path} is not valid ({type(error).__name__}). Check it with `kubectl config view`.") from None
+    return Credentials(configuration, context)
+
+
+def load(options: Mapping[str, Any]) -> Credentials:
+    try:
+        from kubernetes.client import Configuration
+    except ImportError as error:
+        raise FleetError("The controller's Python lacks the kubernetes package. Run pip install -r on the collection's requirements.txt.") from error
+
+    names_kubeconfig = options.get("kubeconfig") or options.get("context")
+    if options.get("host") and names_kubeconfig:
+        raise FleetError("Both a host and a kubeconfig or context are given. Give one of the two.")
+    if options.get("host") or (os.environ.get("K8S_AUTH_HOST") and not names_kubeconfig):
+        return _from_token(Configuration(), options)
+    if options.get("api_key") or (os.environ.get("K8S_AUTH_API_KEY") and not names_kubeconfig):
+        raise FleetError("A token is given, but no host for it. Set host or K8S_AUTH_HOST.")
+    path = options.get("kubeconfig") or os.environ.get("K8S_AUTH_KUBECONFIG") or os.environ.get("KUBECONFIG") or "~/.kube/config"
+    return _from_kubeconfig(Configuration(), path, options.get("context") or os.environ.get("K8S_AUTH_CONTEXT"))

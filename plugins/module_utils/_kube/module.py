@@ -1,0 +1,25 @@
+"""What every controller module shares."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from .._common import FleetError, Json
+from . import credentials
+
+
+def run(arguments: Json, work: Callable[[Json, bool], Json], **rules: Any) -> None:
+    """`work` gets the parameters and whether this is check mode."""
+    module = AnsibleModule(argument_spec={**credentials.ARGUMENTS, **arguments}, supports_check_mode=True, **rules)
+    try:
+        result = work(module.params, module.check_mode)
+    except FleetError as error:
+        module.fail_json(msg=str(error))
+    for warning in result.pop("warnings", []):
+        module.warn(warning)
+    if not module._diff:
+        result.pop("diff", None)
+    module.exit_json(**{"changed": False, **result})
