@@ -1,0 +1,144 @@
+"""The gpufleet_* variables as typed values. Every default lives here or in the files beside it."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from .._common import FleetError, suggestion
+from .._kube import syntax
+from . import monitoring, pools, values
+from .monitoring import Monitoring
+from .pools import Pool
+from .values import Section
+
+DESCRIPTION = ("name", "pools", "aks", "tenants", "admission", "monitoring", "images")
+EVERY_RUN = ("kubeconfig", "context", "only_pools", "only_nodes", "report_dir", "prometheus_url", "agent", "rollout_timeout")
+VERIFY = ("verify_probe", "verify_fail_on", "verify_settle", "verify_probe_timeout", "verify_nvml_timeout")
+UPGRADE = ("upgrade_max_unavailable", "upgrade_wait_for_jobs", "upgrade_evict", "upgrade_drain_timeout", "upgrade_stop_after", "upgrade_os")
+VARIABLES = (*DESCRIPTION, *EVERY_RUN, *VERIFY, *UPGRADE, "usage_window", "usage_by", "teardown_confirm")
+# What the collection's own playbooks pass on to a later job of a workflow.
+OUTPUTS = ("verify", "upgrade")
+SEVERITIES = ("pass", "warn", "unknown", "fail")
+NO_DESCRIPTION = "gpufleet_pools is not set. Describe the fleet in group_vars/all of your inventory, and check the path after -i."
+
+
+@dataclass(frozen=True)
+class Verification:
+    probe: str
+    fail_on: tuple[str, ...]
+    settle: int
+    probe_timeout: int
+    nvml_timeout: int
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    max_unavailable: str
+    wait_for_jobs: int
+    evict: bool
+    drain_timeout: int
+    stop_after: int | None
+
+
+@dataclass(frozen=True)
+class Fleet:
+    name: str | None
+    pools: list[Pool]
+    monitoring: Monitoring
+    images: dict[str, str]
+    only_pools: list[str]
+    only_nodes: list[str]
+    report_dir: str
+    prometheus_url: str | None
+    agent: bool
+    rollout_timeout: int
+    verification: Verification
+    upgrade: Upgrade
+    teardown_confirm: str
+
+    def require_description(self) -> None:
+        if not self.pools:
+            raise FleetError(NO_DESCRIPTION)
+
+    def check_only_pools(self, known: list[str]) -> None:
+        for name in self.only_pools:
+            if name not in known:
+                raise FleetError(f"gpufleet_only_pools: there is no pool {name}. {suggestion(name, known)}")
+
+
+def _known_variables(settings: Mapping[str, object]) -> Section:
+    """Users may have gpufleet_* variables of their own, so only a near miss of ours is an error."""
+    for key in settings:
+        nearest = difflib.get_close_matches(key, VARIABLES, n=1, cutoff=0.8)
+        if nearest and key not in VARIABLES + OUTPUTS:
+            raise FleetError(f"gpufleet_{key} is not a known variable. Did you mean gpufleet_{nearest[0]}?")
+    return Section({key: value for key, value in settings.items() if key in VARIABLES}, "gpufleet", VARIABLES, separator="_")
+
+
+def _pools(value: object, where: str) -> list[Pool]:
+    parsed = values.list_of(pools.parse)(value, where)
+    names = [pool.name for pool in parsed]
+    if repeated := next((name for name in names if names.count(name) > 1), None):
+        raise FleetError(f"{where} has two pools named {repeated}. Rename one.")
+    return parsed
+
+
+def _fail_on(value: object, where: str) -> tuple[str, ...]:
+    """The mildest status named, and all that are worse."""
+    named = [values.one_of(*SEVERITIES[1:], "never", "none")(name, where) for name in values.names(value, where)]
+    return SEVERITIES[min((SEVERITIES.index(name) for name in named if name in SEVERITIES), default=len(SEVERITIES)) :]
+
+
+def _agent(value: object, where: str) -> bool:
+    return value if isinstance(value, bool) else values.one_of("enabled", "disabled")(value, where) == "enabled"
+
+
+def _upgrade(given: Section) -> Upgrade:
+    if given.get("upgrade_os", values.boolean, False):
+        given.refuse_unbuilt("upgrade_os")
+    return Upgrade(
+        max_unavailable=given.get("upgrade_max_unavailable", values.matching(r"[1-9][0-9]*|([1-9][0-9]?|100)%", "2 or 10%"), "1"),
+        wait_for_jobs=given.get("upgrade_wait_for_jobs", values.seconds, 0),
+        evict=given.get("upgrade_evict", values.boolean, False),
+        drain_timeout=given.get("upgrade_drain_timeout", values.seconds, 600),
+        stop_after=given.optional("upgrade_stop_after", values.seconds),
+    )
+
+
+def parse(settings: Mapping[str, object]) -> Fleet:
+    """The keys of `settings` are the variables' names without `gpufleet_`."""
+    given = _known_variables(settings)
+    given.refuse_unbuilt("aks", "tenants", "admission")
+    described = given.get("pools", _pools, [])
+    watching = monitoring.parse(given.section("monitoring", monitoring.KEYS))
+    return Fleet(
+        name=given.required("name", syntax.short_name) if described else given.optional("name", syntax.short_name),
+        pools=described,
+        monitoring=watching,
+        images=monitoring.parse_images(given.section("images", (*monitoring.IMAGES, "registry"))),
+        only_pools=given.get("only_pools", values.names, []),
+        only_nodes=given.get("only_nodes", values.names, []),
+        report_dir=given.get("report_dir", values.text, "reports"),
+        prometheus_url=given.optional("prometheus_url", _url),
+        agent=given.get("agent", _agent, True),
+        rollout_timeout=given.get("rollout_timeout", values.seconds, 600),
+        verification=Verification(
+            probe=given.get("verify_probe", values.one_of("none", "pool", "node"), "pool"),
+            fail_on=given.get("verify_fail_on", _fail_on, ("unknown", "fail")),
+            # A change shows in Prometheus after one collection and one scrape, once its target is found.
+            settle=given.get("verify_settle", values.seconds, 2 * watching.interval + 25),
+            probe_timeout=given.get("verify_probe_timeout", values.seconds, 300),
+            nvml_timeout=given.get("verify_nvml_timeout", values.seconds, 20),
+        ),
+        upgrade=_upgrade(given),
+        teardown_confirm=str(given.values.get("teardown_confirm", "")),
+    )
+
+
+def _url(value: object, where: str) -> str:
+    # The value stays out of the message: it may hold a password.
+    if not isinstance(value, str) or not value.startswith(("http://", "https://")):
+        raise FleetError(f"{where} must start with http:// or https://.")
+    return value.rstrip("/")

@@ -1,0 +1,77 @@
+"""gpufleet_monitoring and gpufleet_images."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .._common import FleetError, Json
+from .._kube import syntax
+from .._metrics.counters import DEFAULTS, WITNESSES, Counter
+from . import values
+from .values import Section
+
+KEYS = ("stack", "interval", "counters", "extra_counters", "retention", "storage_size", "storage_class", "memory_limit", "node_selector", "tolerate")
+IMAGES = {
+    "agent": "docker.io/library/busybox:1.37.0",
+    "device_plugin": "nvcr.io/nvidia/k8s-device-plugin:v0.20.0",
+    "exporter": "nvcr.io/nvidia/k8s/dcgm-exporter:4.6.1-4.8.4-distroless",
+    "probe": "nvcr.io/nvidia/cloud-native/dcgm:4.6.0-1-ubuntu24.04",
+    "prometheus": "quay.io/prometheus/prometheus:v3.13.2",
+    "grafana": "docker.io/grafana/grafana:13.2.0",
+}
+_quantity = values.matching(r"[1-9][0-9]*[MGT]i?", "50Gi")
+
+
+@dataclass(frozen=True)
+class Monitoring:
+    stack: str
+    interval: int
+    counters: list[Counter]
+    retention: int
+    storage_size: str
+    storage_class: str | None
+    memory_limit: str
+    node_selector: dict[str, str]
+    tolerate: list[Json]
+
+
+def _counter(value: object, where: str) -> Counter:
+    entry = Section({"name": value} if isinstance(value, str) else value, where, ("name", "type", "help"))
+    name = entry.required("name", values.matching(r"DCGM_(FI|EXP)_[A-Z0-9_]+", "DCGM_FI_DEV_SM_CLOCK"))
+    known = next((counter for counter in DEFAULTS if counter.name == name), Counter(name, "gauge", name))
+    return Counter(name, entry.get("type", values.one_of("gauge", "counter", "label"), known.kind), entry.get("help", values.text, known.help))
+
+
+def _counters(entry: Section) -> list[Counter]:
+    chosen = entry.get("counters", values.list_of(_counter), DEFAULTS) + entry.get("extra_counters", values.list_of(_counter), [])
+    if not any(counter.name in WITNESSES and counter.kind != "label" for counter in chosen):
+        raise FleetError(f"{entry.prefix}counters has no field that every GPU reports, so nothing could be verified. Add {WITNESSES[0]}.")
+    return list({counter.name: counter for counter in chosen}.values())
+
+
+def _positive_time(value: object, where: str) -> int:
+    if not values.seconds(value, where):
+        raise FleetError(f"{where} must be 1s or more.")
+    return values.seconds(value, where)
+
+
+def parse(entry: Section) -> Monitoring:
+    return Monitoring(
+        stack=entry.get("stack", values.one_of("auto", "bundled", "existing"), "auto"),
+        interval=entry.get("interval", _positive_time, 10),
+        counters=_counters(entry),
+        retention=entry.get("retention", _positive_time, 35 * 86400),
+        storage_size=entry.get("storage_size", _quantity, "50Gi"),
+        storage_class=entry.optional("storage_class", values.text),
+        memory_limit=entry.get("memory_limit", _quantity, "4Gi"),
+        node_selector=entry.get("node_selector", syntax.labels, {}),
+        tolerate=entry.get("tolerate", syntax.taints, []),
+    )
+
+
+def parse_images(entry: Section) -> dict[str, str]:
+    """`registry` replaces the host of each default image. An image that is named is used as it stands."""
+    reference = values.matching(r"[\w][\w.:/@-]*", "registry.example/team/image:1.0")
+    registry = entry.optional("registry", reference)
+    defaults = {key: f"{registry.rstrip('/')}/{image.partition('/')[2]}" if registry else image for key, image in IMAGES.items()}
+    return {key: entry.get(key, reference, image) for key, image in defaults.items()}

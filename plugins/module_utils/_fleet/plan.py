@@ -1,0 +1,149 @@
+"""Everything that the roles need to know, worked out once and before any write."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+
+from .._common import MONITORING_NAMESPACE, POOL, FleetError, Json, listed, write_record
+from .._kube import marks
+from .._kube.client import Client, selecting
+from .._kube.objects import annotations_of, is_ours, is_ready, labels_of, name_of, taints_of
+from .._metrics.counters import as_csv
+from . import owners, survey
+from .description import Fleet
+from .pools import Pool
+from .survey import Survey
+
+OUR_PROMETHEUS = f"/api/v1/namespaces/{MONITORING_NAMESPACE}/services/prometheus"
+DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
+
+
+def toleration(taint: Json) -> Json:
+    return {"key": taint["key"], "operator": "Exists", "effect": taint["effect"]}
+
+
+def wish_of(pool: Pool, owned: dict[str, str]) -> Json:
+    """What the node program is asked to make of the pool's GPUs."""
+    own_plugin = owned["plugin"] == "gpufleet"
+    return {
+        "mig": pool.mig_rules,
+        "strategy": pool.mig_strategy,
+        "replicas": pool.replicas if own_plugin else None,
+        "owns_mig": owned["mig"] == "gpufleet",
+        "starts_new_nodes": own_plugin,
+    }
+
+
+def _check_partitioning(found: Survey, pool: Pool, owned: dict[str, str]) -> list[str]:
+    asked = {"mig": (pool.mig_rules, owned["mig"]), "time_slicing": (pool.replicas, owned["plugin"])}
+    for key, (value, owner) in asked.items():
+        if value and owner == "gpufleet" and not found.fleet.agent:
+            raise FleetError(f"Pool {pool.name}: {key} needs the node agent, and gpufleet_agent is disabled. Enable it, or remove {key}.")
+    split = next((name for rule in pool.mig_rules or [] for name in rule["layout"] or () if "c." in name), None)
+    if split and pool.mig_strategy == "mixed" and owned["plugin"] == "gpufleet":
+        raise FleetError(f"Pool {pool.name}: NVIDIA's device plugin cannot advertise {split} under the strategy mixed. Use whole instances.")
+    return [f"Pool {pool.name}: another owner has its {key}, so that is only verified." for key, (value, owner) in asked.items() if value and owner == "external"]
+
+
+def _check_nodes(found: Survey, pool: Pool) -> None:
+    if not found.members(pool):
+        raise FleetError(f"Pool {pool.name}: {survey.no_match(pool, found.nodes)}. Correct the selector, or label the nodes.")
+    for node in found.reached(pool):
+        earlier = labels_of(node).get(POOL)
+        if earlier in found.departed_pools():
+            raise FleetError(
+                f"Node {name_of(node)} is still in the pool {earlier}, which has left the description. "
+                f"Run the teardown playbook with gpufleet_only_pools={earlier} first."
+            )
+        marks.patch_for(node, marks.Marks(pool.name, pool.labels, pool.taints, pool.take_over))
+
+
+def _pool_plan(found: Survey, pool: Pool, owned: dict[str, str]) -> Json:
+    nodes = found.members(pool)
+    # Other owners taint GPU nodes too. Our pods must stay on them all, as long as the node is alive.
+    evicting = [taint for node in nodes for taint in taints_of(node) if taint["effect"] == "NoExecute" and not taint["key"].startswith("node.kubernetes.io/")]
+    keys = sorted({taint["key"] for taint in pool.taints + evicting if taint["effect"] == "NoExecute"})
+    return {
+        **{key: value for key, value in asdict(pool).items() if not key.startswith(("mig_", "expected_"))},
+        "owners": owned,
+        "nodes": [name_of(node) for node in found.reached(pool)],
+        "tolerations": [{"operator": "Exists", "effect": "NoSchedule"}, *(toleration({"key": key, "effect": "NoExecute"}) for key in keys)],
+        # Pods on dead nodes count as unavailable, and would use up the allowance.
+        "max_unavailable": "34%" if all(map(is_ready, nodes)) else "100%",
+        "wish": wish_of(pool, owned),
+    }
+
+
+def _other_exporters(found: Survey) -> Json:
+    """Where Prometheus finds the exporters that others run on the fleet's nodes."""
+    nodes = [node for pool in found.fleet.pools for node in found.members(pool)]
+    others = [runner for runner in found.runners if runner.part == "exporter" and not is_ours(runner.item) and any(map(runner.runs_on, nodes))]
+    jobs = {}
+    for runner in others:
+        labels = runner.item["spec"].get("selector", {}).get("matchLabels") or labels_of(runner.template)
+        job = {"namespace": runner.item["metadata"]["namespace"], "selector": selecting(labels), "port": owners.exporter_port(runner.template)}
+        jobs[job["namespace"], job["selector"]] = job
+    on_aks = any(labels_of(node).get(owners.AKS_EXPORTER) == "enabled" for node in nodes)
+    return {"exporter_pods": [jobs[key] for key in sorted(jobs)], "aks_exporter": on_aks}
+
+
+def has_other_prometheus(client: Client) -> bool:
+    return bool(client.all_of("monitoring.coreos.com/v1", "Prometheus"))
+
+
+def stack_of(client: Client, fleet: Fleet) -> str:
+    if fleet.monitoring.stack != "auto":
+        return fleet.monitoring.stack
+    return "existing" if not client.get(OUR_PROMETHEUS) and (fleet.prometheus_url or has_other_prometheus(client)) else "bundled"
+
+
+def _has_storage(client: Client, fleet: Fleet) -> bool:
+    classes = client.all_of("storage.k8s.io/v1", "StorageClass")
+    chosen = fleet.monitoring.storage_class
+    if chosen and chosen not in map(name_of, classes):
+        raise FleetError(f"gpufleet_monitoring.storage_class: the cluster has no StorageClass {chosen}. It has: {listed(map(name_of, classes)) or 'none'}.")
+    claim = client.get(f"/api/v1/namespaces/{MONITORING_NAMESPACE}/persistentvolumeclaims/prometheus")
+    return bool(chosen or claim or any(annotations_of(item).get(DEFAULT_CLASS) == "true" for item in classes))
+
+
+def _monitoring_plan(client: Client, found: Survey, warnings: list[str]) -> Json:
+    settings = found.fleet.monitoring
+    stack = stack_of(client, found.fleet)
+    persistent = stack == "bundled" and _has_storage(client, found.fleet)
+    if stack == "bundled" and not persistent:
+        warnings.append("The cluster has no default StorageClass, so Prometheus loses its data when it restarts. Set gpufleet_monitoring.storage_class.")
+    if stack == "existing":
+        warnings.append("The cluster's own Prometheus is used, and is not configured from here. docs/monitoring.md says what it must scrape.")
+    extras = {"stack": stack, "persistent": persistent, "counters": as_csv(settings.counters), "tolerate": [toleration(taint) for taint in settings.tolerate]}
+    return {**asdict(settings), **extras, **_other_exporters(found)}
+
+
+def make(client: Client, fleet: Fleet) -> Json:
+    found = survey.take(client, fleet)
+    found.check_claims()
+    in_reach = [pool for pool in fleet.pools if pool.name in (fleet.only_pools or [pool.name])]
+    for pool in in_reach:
+        _check_nodes(found, pool)
+    found.check_reach(fleet.pools)
+    warnings = [f"The pool {name} has left the description, and still runs. Remove it with teardown and gpufleet_only_pools={name}." for name in found.departed_pools()]
+    recorded = dict(found.record.get("pools", {}))
+    pools = []
+    for pool in filter(found.reached, in_reach):
+        owned = found.owners(pool)
+        warnings += _check_partitioning(found, pool, owned)
+        recorded[pool.name] = {"selector": pool.selector, "owners": owned}
+        pools.append(_pool_plan(found, pool, owned))
+    return {
+        "name": fleet.name,
+        "context": client.credentials.context,
+        "record": write_record({"name": fleet.name, "pools": recorded}),
+        "pools": pools,
+        "pool_names": [pool["name"] for pool in pools],
+        "only_nodes": fleet.only_nodes,
+        "agent": fleet.agent,
+        "images": fleet.images,
+        "rollout_timeout": fleet.rollout_timeout,
+        "upgrade": asdict(fleet.upgrade),
+        "monitoring": _monitoring_plan(client, found, warnings),
+        "warnings": warnings,
+    }

@@ -1,0 +1,72 @@
+"""The description held against the cluster: which nodes each pool has, and who owns what."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .._common import SYSTEM_NAMESPACE, FleetError, Json, listed, read_record, suggestion
+from .._kube.client import NODES, PODS, UNFINISHED, Client, selecting
+from .._kube.objects import has_labels, name_of
+from . import owners
+from .description import Fleet
+from .owners import Runner
+from .pools import Pool
+
+RECORD_PATH = f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/configmaps/gpufleet"
+RECORD_KEY = "fleet.json"
+
+
+@dataclass(frozen=True)
+class Survey:
+    fleet: Fleet
+    record: Json
+    nodes: list[Json]
+    runners: list[Runner]
+
+    def members(self, pool: Pool) -> list[Json]:
+        return [node for node in self.nodes if has_labels(node, pool.selector)]
+
+    def reached(self, pool: Pool) -> list[Json]:
+        """The pool's nodes that this run may touch."""
+        if self.fleet.only_pools and pool.name not in self.fleet.only_pools:
+            return []
+        return [node for node in self.members(pool) if not self.fleet.only_nodes or name_of(node) in self.fleet.only_nodes]
+
+    def owners(self, pool: Pool) -> dict[str, str]:
+        return owners.resolve(pool, self.members(pool), self.runners, self.record.get("pools", {}).get(pool.name, {}).get("owners", {}))
+
+    def departed_pools(self) -> list[str]:
+        return sorted(set(self.record.get("pools", {})) - {pool.name for pool in self.fleet.pools})
+
+    def check_reach(self, pools: list[Pool]) -> None:
+        self.fleet.check_only_pools([pool.name for pool in pools])
+        reachable = [name_of(node) for pool in pools if pool.name in (self.fleet.only_pools or [pool.name]) for node in self.members(pool)]
+        for name in self.fleet.only_nodes:
+            if name not in reachable:
+                raise FleetError(f"gpufleet_only_nodes: {name} is in no pool of this run. {suggestion(name, reachable)}")
+
+    def check_claims(self) -> None:
+        for node in self.nodes:
+            claims = [pool.name for pool in self.fleet.pools if has_labels(node, pool.selector)]
+            if len(claims) > 1:
+                raise FleetError(f"The pools {' and '.join(claims)} claim the same node, {name_of(node)}. Narrow a selector.")
+
+
+def no_match(pool: Pool, nodes: list[Json]) -> str:
+    seen = sorted({f"{key}={value}" for node in nodes for key, value in node["metadata"].get("labels", {}).items() if key in pool.selector})
+    return f"no node has the labels {selecting(pool.selector)}" + (f" (the cluster has {listed(seen)})" if seen else "")
+
+
+def read_fleet_record(client: Client, fleet: Fleet) -> Json:
+    """Refuses another fleet's cluster."""
+    stored = client.get(RECORD_PATH)
+    record = read_record(stored.get("data", {}).get(RECORD_KEY, ""), f"The ConfigMap {SYSTEM_NAMESPACE}/gpufleet") if stored else {}
+    if fleet.name and record.get("name", fleet.name) != fleet.name:
+        raise FleetError(f"Wrong cluster: {client.host} holds the fleet {record['name']}, and gpufleet_name is {fleet.name}. Check the kubeconfig and context.")
+    return record
+
+
+def take(client: Client, fleet: Fleet) -> Survey:
+    record = read_fleet_record(client, fleet)
+    candidates = (item for source in (client.each("/apis/apps/v1/daemonsets"), client.each(PODS, fields=UNFINISHED)) for item in source)
+    return Survey(fleet, record, list(client.each(NODES)), list(filter(None, map(owners.runner_of, candidates))))

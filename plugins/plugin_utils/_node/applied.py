@@ -1,0 +1,63 @@
+"""The record of what was applied to this node, and the device plugin's configuration that follows from it.
+
+The description can change while a node is busy. The agent and the plugin follow this record, so that a restart brings no change.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from .common import Json, NodeError, write_json
+
+RECORD = Path("/var/lib/gpufleet/applied.json")
+RUN = Path("/run/gpufleet")
+PLUGIN_CONFIG = RUN / "device-plugin.json"
+SETTINGS = ("mig", "strategy", "replicas")
+Layouts = list["dict[str, int] | None"]
+
+
+def read() -> Json | None:
+    try:
+        record: Json = json.loads(RECORD.read_text())
+        version = record["format"]
+    except FileNotFoundError:
+        return None
+    except (ValueError, KeyError, TypeError) as error:
+        raise NodeError(f"{RECORD} is damaged. Remove it, and run the site playbook") from error
+    if version != 1:
+        raise NodeError(f"{RECORD} has format {version}, which this release cannot read. Upgrade gpufleet.cluster")
+    return record
+
+
+def write(record: Json) -> None:
+    write_json(RECORD, {**record, "format": 1})
+
+
+def merged(record: Json, wish: Json) -> Json:
+    """What the wish leaves out stays as it is."""
+    return {**record, **{name: wish[name] for name in SETTINGS if wish.get(name) is not None}}
+
+
+def fitting_strategy(layouts: Layouts) -> str:
+    if all(layout is None for layout in layouts):
+        return "none"
+    return "single" if all(layouts) and len(_profiles(layouts)) == 1 else "mixed"
+
+
+def _profiles(layouts: Iterable[dict[str, int] | None]) -> list[str]:
+    return sorted({name for layout in layouts for name in layout or ()})
+
+
+def plugin_config(record: Json, layouts: Layouts) -> Json:
+    strategy = record["strategy"] or fitting_strategy(layouts)
+    config: Json = {"version": "v1", "flags": {"migStrategy": strategy}}
+    if record["replicas"] > 1:
+        slices = [f"mig-{name.replace('+', '.').replace(',', '.')}" for name in _profiles(layouts) if strategy == "mixed"]
+        config["sharing"] = {"timeSlicing": {"resources": [{"name": f"nvidia.com/{name}", "replicas": record["replicas"]} for name in ("gpu", *slices)]}}
+    return config
+
+
+def read_plugin_config() -> Json | None:
+    return json.loads(PLUGIN_CONFIG.read_text()) if PLUGIN_CONFIG.exists() else None

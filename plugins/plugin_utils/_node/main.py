@@ -1,0 +1,59 @@
+"""The node program: `python3 node.zip ACTION`, with a JSON request on stdin and a JSON answer on stdout."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable
+
+from . import applied, child, kubelet, mig, nvml, partition, processes, runtime
+from .common import Json, NodeError, read_text
+
+
+def _or_error(read: Callable[[], Json]) -> Json:
+    try:
+        return {**read(), "error": None}
+    except NodeError as error:
+        return {"error": str(error)}
+
+
+def evidence(request: Json) -> Json:
+    gpus = nvml.read(request["timeout"])
+    readable = not gpus["error"] and not any(gpu["error"] for gpu in gpus["gpus"])
+    return {
+        "nvml": gpus,
+        "kubelet": {**_or_error(kubelet.read_checkpoint), "root": kubelet.root()},
+        "plugin_config": applied.read_plugin_config(),
+        "restore_error": json.loads(read_text(partition.OUTCOME) or "{}").get("error"),
+        "partition": _or_error(lambda: partition.differences(request["wish"])) if request.get("wish") and readable else None,
+    }
+
+
+def setup(_: Json) -> Json:
+    return {"kubelet_root": kubelet.root(), **runtime.read(), "replicas": (applied.read() or {}).get("replicas", 1)}
+
+
+def plan(request: Json) -> Json:
+    partition.await_restore()
+    return partition.differences(request["wish"])
+
+
+ACTIONS: dict[str, Callable[[Json], Json]] = {
+    "gpus": lambda request: nvml.read(request["timeout"]),
+    "mig": lambda request: child.result(lambda: mig.converge(request["rules"], request["check_mode"]), request["timeout"]),
+    "holders": lambda _: {"holders": processes.gpu_holders()},
+    "evidence": evidence,
+    "setup": setup,
+    "plan": plan,
+    "partition": lambda request: partition.change(request["wish"], request["may_reboot"]),
+    "restore": partition.restore,
+    "forget": lambda request: partition.forget(request["idle"]),
+}
+
+
+def main() -> None:
+    try:
+        answer = ACTIONS[sys.argv[1]](json.load(sys.stdin))
+    except NodeError as error:
+        answer = {"failure": str(error), **error.details}
+    json.dump({**answer, "format": 1}, sys.stdout)

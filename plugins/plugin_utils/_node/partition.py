@@ -1,0 +1,163 @@
+"""How the node's GPUs are divided: the MIG layout, the plugin's strategy and time slicing, kept in step with the record.
+
+A wish has `mig` (rules), `strategy` and `replicas`, each None to leave it as found; `owns_mig`; and `starts_new_nodes`.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import shutil
+import time
+from collections.abc import Iterator
+
+from . import applied, cdi, child, kubelet, mig
+from .common import Json, NodeError, write_json
+from .mig_gpu import processes_on
+
+OUTCOME = applied.RUN / "restore.json"
+RESTORE_SECONDS = 150
+CHANGE_SECONDS = 240
+PLAN_SECONDS = 20
+
+
+@contextlib.contextmanager
+def _alone() -> Iterator[None]:
+    applied.RUN.mkdir(exist_ok=True)
+    with (applied.RUN / "lock").open("w") as lock:
+        fcntl.lockf(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _as_found() -> Json:
+    return {"mig": None, "strategy": None, "replicas": kubelet.read_checkpoint()["replicas"], "replaced": None}
+
+
+def _plan(record: Json, wish: Json, despite_processes: bool = False) -> list[mig.Job]:
+    jobs = mig.plan((record["mig"] if wish["owns_mig"] else None) or [], despite_processes)
+    if record["strategy"] == "single" and wish["owns_mig"] and applied.fitting_strategy([job.layout for job in jobs]) == "mixed":
+        raise NodeError("the strategy single needs the same one profile on every GPU of the node. Use mixed")
+    return jobs
+
+
+def _commit(record: Json, jobs: list[mig.Job]) -> None:
+    if record["replaced"] is None and any(job.changes for job in jobs):
+        record = {**record, "replaced": [{"devices": [job.gpu.index], "filters": [], "layout": job.found} for job in jobs]}
+    applied.write(record)
+    write_json(applied.PLUGIN_CONFIG, applied.plugin_config(record, [job.layout for job in jobs]))
+
+
+def _apply(record: Json, jobs: list[mig.Job], may_reboot: bool) -> None:
+    try:
+        mig.apply(jobs)
+    except NodeError as error:
+        if error.details.get("reboot_required") and may_reboot:
+            _commit(record, jobs)
+        elif error.details.get("reboot_required"):
+            mig.undo([job for job in jobs if job.changes])
+        raise
+    _commit(record, jobs)
+    if any(job.changes for job in jobs):
+        cdi.refresh()
+
+
+def _differences(wish: Json) -> Json:
+    record = applied.read() or _as_found()
+    wanted = applied.merged(record, wish)
+    jobs = _plan(wanted, wish, despite_processes=True)
+    # Another owner's layout is compared, and never changed.
+    compared = jobs if wish["owns_mig"] else mig.plan(wish["mig"] or [], despite_processes=True)
+    config = applied.plugin_config(wanted, [job.layout for job in jobs])
+    return {
+        "gpus": [job.summary() for job in compared if job.changes],
+        "plugin_differs": config != applied.read_plugin_config(),
+        "record_differs": wanted != record,
+        "replicas": {"before": record["replicas"], "after": wanted["replicas"]},
+        "strategy": {"before": (applied.read_plugin_config() or {}).get("flags", {}).get("migStrategy"), "after": config["flags"]["migStrategy"]},
+    }
+
+
+def differences(wish: Json) -> Json:
+    return child.result(lambda: _differences(wish), PLAN_SECONDS)
+
+
+def await_restore() -> None:
+    deadline = time.monotonic() + RESTORE_SECONDS
+    while not OUTCOME.exists() and time.monotonic() < deadline:
+        time.sleep(0.2)
+
+
+def change(wish: Json, may_reboot: bool) -> Json:
+    def work() -> Json:
+        record = applied.merged(applied.read() or _as_found(), wish)
+        jobs = _plan(record, wish)
+        _apply(record, jobs, may_reboot)
+        write_json(OUTCOME, {"format": 1, "error": None})
+        return {"gpus": [job.summary() for job in jobs if job.changes]}
+
+    with _alone():
+        return child.result(work, CHANGE_SECONDS)
+
+
+def _is_unused(jobs: list[mig.Job]) -> bool:
+    return not kubelet.has_live_allocation() and not any(processes_on(job.gpu.handle) for job in jobs)
+
+
+def _restore(wish: Json) -> Json:
+    record = applied.read()
+    found = mig.plan([])
+    wanted = record or (applied.merged(_as_found(), wish) if wish["starts_new_nodes"] and _is_unused(found) else _as_found())
+    try:
+        jobs = _plan(wanted, wish)
+        if any(job.plan and job.plan.destroy for job in jobs):
+            raise NodeError("the GPUs have other MIG instances than they should, and the agent destroys none. Run the site playbook")
+        _apply(wanted, jobs, may_reboot=False)
+    except NodeError as error:
+        _commit(record or _as_found(), mig.plan([]))
+        return {"error": str(error)}
+    return {"error": None}
+
+
+def restore(wish: Json) -> Json:
+    """Once a boot. It always leaves an outcome, since the plugin and the exporter wait for one."""
+    with _alone():
+        if OUTCOME.exists():
+            return {}
+        deadline = time.monotonic() + RESTORE_SECONDS
+        while True:
+            try:
+                outcome = child.result(lambda: _restore(wish), max(deadline - time.monotonic(), PLAN_SECONDS))
+                break
+            except NodeError as error:
+                # The driver may still be loading.
+                outcome = {"error": str(error)}
+                if time.monotonic() > deadline:
+                    with contextlib.suppress(NodeError):
+                        write_json(applied.PLUGIN_CONFIG, applied.plugin_config(applied.read() or _as_found(), []))
+                    break
+                time.sleep(3)
+        write_json(OUTCOME, {"format": 1, **outcome})
+        return outcome
+
+
+def forget(idle: bool) -> Json:
+    """Put back the layout that the first change replaced, if the node is idle, and remove the record."""
+
+    def put_back() -> Json:
+        jobs = mig.plan(record["replaced"])
+        _apply(record, jobs, may_reboot=False)
+        return {}
+
+    with _alone():
+        record = applied.read() or {"replaced": None}
+        left = "a pod holds a GPU" if record["replaced"] and not idle else None
+        if record["replaced"] and idle:
+            try:
+                child.result(put_back, CHANGE_SECONDS)
+            except NodeError as error:
+                left = str(error)
+        shutil.rmtree(applied.RUN)
+        applied.RECORD.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            applied.RECORD.parent.rmdir()
+    return {"layout_left": left}

@@ -1,0 +1,25 @@
+"""The node program as one zip: the `_node` package and the controller's pynvml."""
+
+from __future__ import annotations
+
+import base64
+import importlib.util
+import io
+import zipfile
+from pathlib import Path
+
+from ..module_utils._common import FleetError
+
+
+def build() -> str:
+    """In base64. The same sources give the same bytes."""
+    pynvml = importlib.util.find_spec("pynvml")
+    if not pynvml or not pynvml.origin or pynvml.submodule_search_locations:
+        raise FleetError("The controller's Python lacks nvidia-ml-py. Run pip install -r on the collection's requirements.txt.")
+    files = {f"gpufleet_node/{path.name}": path.read_bytes() for path in sorted(Path(__file__).with_name("_node").glob("*.py"))}
+    files |= {"pynvml.py": Path(pynvml.origin).read_bytes(), "__main__.py": b"from gpufleet_node.main import main\nmain()\n"}
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+    return base64.b64encode(buffer.getvalue()).decode()
