@@ -48,7 +48,7 @@ def _move_kubelet(node: Node, old: str, new: str) -> None:
 FAULTS: dict[str, Callable[[Node, int], object]] = {
     "gpu-lost": _gpu_fault("lost"),
     "nvml-hang": _gpu_fault("hangs"),
-    "driver-mismatch": _gpu_fault("old-driver"),
+    "old-driver": _gpu_fault("old-driver"),
     "xid": _gpu_fault("xid", "79"),
     "ecc": _gpu_fault("ecc", "2"),
     "mig-creation": _gpu_fault("failing-creation", "2"),

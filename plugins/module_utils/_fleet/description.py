@@ -67,6 +67,11 @@ class Fleet:
             if name not in known:
                 raise FleetError(f"gpufleet_only_pools: there is no pool {name}. {suggestion(name, known)}")
 
+    def check_only_nodes(self, known: list[str]) -> None:
+        for name in self.only_nodes:
+            if name not in known:
+                raise FleetError(f"gpufleet_only_nodes: {name} is in no pool of this run. {suggestion(name, known)}")
+
 
 def _known_variables(settings: Mapping[str, object]) -> Section:
     """Users may have gpufleet_* variables of their own, so only a near miss of ours is an error."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .._common import SYSTEM_NAMESPACE, FleetError, Json, listed, read_record, suggestion
+from .._common import SYSTEM_NAMESPACE, FleetError, Json, listed, read_record
 from .._kube.client import NODES, PODS, UNFINISHED, Client, selecting
 from .._kube.objects import has_labels, name_of
 from . import owners
@@ -41,9 +41,7 @@ class Survey:
     def check_reach(self, pools: list[Pool]) -> None:
         self.fleet.check_only_pools([pool.name for pool in pools])
         reachable = [name_of(node) for pool in pools if pool.name in (self.fleet.only_pools or [pool.name]) for node in self.members(pool)]
-        for name in self.fleet.only_nodes:
-            if name not in reachable:
-                raise FleetError(f"gpufleet_only_nodes: {name} is in no pool of this run. {suggestion(name, reachable)}")
+        self.fleet.check_only_nodes(reachable)
 
     def check_claims(self) -> None:
         for node in self.nodes:

@@ -71,7 +71,8 @@ def _differences(wish: Json) -> Json:
     return {
         "gpus": [job.summary() for job in compared if job.changes],
         "plugin_differs": config != applied.read_plugin_config(),
-        "record_differs": wanted != record,
+        "record_differs": wanted != record and wish["owns_mig"] or wanted["replicas"] != record["replicas"],
+        "has_layout": bool(record["mig"]),
         "replicas": {"before": record["replicas"], "after": wanted["replicas"]},
         "strategy": {"before": (applied.read_plugin_config() or {}).get("flags", {}).get("migStrategy"), "after": config["flags"]["migStrategy"]},
     }

@@ -1,0 +1,86 @@
+"""Nodes of one pool can differ in their kubelet root and their NVIDIA runtime. Each set-up gets DaemonSets of its own."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import NamedTuple
+
+from .._common import FleetError, Json, concurrently, digest, listed, write_record
+from .._kube import agent
+from .._kube.client import NODES, Client
+from .._kube.objects import annotations_of, has_labels, is_ready, labels_of, name_of, node_record
+
+# As an annotation it keeps what was read, for the runs in which the node is down. As a label it marks a pool's exceptions.
+SETUP = "gpufleet/setup"
+AKS_NODE = "kubernetes.azure.com/cluster"
+
+
+class Setup(NamedTuple):
+    kubelet_root: str
+    runtime_class: str | None
+
+
+def _read(client: Client, nodes: list[Json], agents: dict[str, Json]) -> dict[str, Json]:
+    def read(node: Json) -> Json:
+        try:
+            if is_ready(node) and name_of(node) in agents:
+                return agent.ask(client, agents[name_of(node)], "setup")
+        except FleetError as error:
+            return {**node_record(node, SETUP), "failure": str(error)}
+        return node_record(node, SETUP)
+
+    return dict(zip(map(name_of, nodes), concurrently(read, nodes), strict=True))
+
+
+def setup_of(pool: Json, node: Json, facts: Json, class_of_handler: dict[str, str]) -> Setup:
+    if "handler" in facts:
+        runtime_class = facts["handler"] and class_of_handler.get(facts["handler"], facts["handler"])
+    else:
+        # AKS makes NVIDIA's runtime the default, and has no handler named nvidia.
+        runtime_class = None if AKS_NODE in labels_of(node) else class_of_handler.get("nvidia")
+    if pool["runtime_class"]:
+        runtime_class = None if pool["runtime_class"] == "default" else pool["runtime_class"]
+    return Setup((pool["kubelet_root"] or facts.get("kubelet_root", "/var/lib/kubelet")).rstrip("/"), runtime_class)
+
+
+def _variant(pool: Json, setup: Setup, usual: bool, shared: bool) -> Json:
+    # A node that joins later has no label of ours, and so gets the usual set-up.
+    expression = {"key": SETUP, "operator": "DoesNotExist"} if usual else {"key": SETUP, "operator": "In", "values": [digest(setup)]}
+    return {"name": pool["name"] + ("" if usual else f"-{digest(setup)[:6]}"), "pool": pool, "expression": expression, "shared": shared, **setup._asdict()}
+
+
+def _patch(node: Json, facts: Json, label: str | None) -> Json | None:
+    record = write_record({key: value for key, value in facts.items() if key != "failure"}) if "kubelet_root" in facts else None
+    if (labels_of(node).get(SETUP), annotations_of(node).get(SETUP)) == (label, record):
+        return None
+    return {"metadata": {"labels": {SETUP: label}, "annotations": {SETUP: record}}}
+
+
+def converge(client: Client, pools: list[Json], use_agents: bool, check_mode: bool) -> Json:
+    nodes = list(client.each(NODES))
+    agents = agent.find(client) if use_agents else {}
+    class_of_handler = {item["handler"]: name_of(item) for item in reversed(client.all_of("node.k8s.io/v1", "RuntimeClass"))}
+    variants, patches, warnings, handlers = [], [], [], set()
+    for pool in pools:
+        members = [node for node in nodes if has_labels(node, pool["selector"])]
+        facts = _read(client, members, agents)
+        setups = {name_of(node): setup_of(pool, node, facts[name_of(node)], class_of_handler) for node in members}
+        read = [name for name in setups if "kubelet_root" in facts[name]]
+        ranked = Counter(setups[name] for name in read or setups)
+        usual = max(sorted(ranked, key=str), key=ranked.__getitem__)
+        # A node keeps sharing until its maintenance, whatever the description says by now.
+        shared = max([pool["replicas"] or 1, *(entry.get("replicas", 1) for entry in facts.values())]) > 1
+        variants += [_variant(pool, setup, setup == usual, shared) for setup in sorted(ranked, key=str)]
+        labels = {name: digest(setups[name]) for name in read if setups[name] != usual}
+        patches += [(node, patch) for node in members if (patch := _patch(node, facts[name_of(node)], labels.get(name_of(node))))]
+        handlers |= {entry["handler"] for entry in facts.values() if entry.get("handler") and not pool["runtime_class"]}
+        if failed := [name for name, entry in facts.items() if "failure" in entry]:
+            warnings.append(f"The set-up of {listed(failed)} could not be read: {facts[failed[0]]['failure']}.")
+        if bare := [name for name in read if not facts[name]["toolkit"] and not pool["runtime_class"]]:
+            warnings.append(f"No NVIDIA container runtime was found on {listed(bare)}. Install the NVIDIA container toolkit, or set the pool's runtime_class.")
+        if check_mode and use_agents and not read:
+            warnings.append(f"Pool {pool['name']}: check mode cannot know the kubelet root and the runtime before the agent runs. It shows the usual ones.")
+    if not check_mode:
+        concurrently(lambda change: client.update_node(change[0], lambda _: change[1]), patches)
+    diff = {"before": {name_of(node): annotations_of(node).get(SETUP) for node, _ in patches}, "after": {name_of(node): p["metadata"]["annotations"][SETUP] for node, p in patches}}
+    return {"changed": bool(patches), "variants": variants, "missing_handlers": sorted(handlers - set(class_of_handler)), "warnings": warnings, "diff": diff}

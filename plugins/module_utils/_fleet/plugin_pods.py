@@ -1,0 +1,84 @@
+"""Replacing outdated device plugin pods. A new plugin forgets which GPUs were unhealthy, so this is not left to the DaemonSet."""
+
+from __future__ import annotations
+
+from .._common import APP, OURS, POOL, SYSTEM_NAMESPACE, FleetError, Json, attempts, concurrently, listed
+from .._kube import agent, rollout
+from .._kube.client import NODES, Client, pod_path, selecting
+from .._kube.objects import allocatable_gpus, annotations_of, is_leaving, is_ours, is_ready, labels_of, name_of
+from .._kube.pod_trouble import trouble_of
+from .._maintenance import record
+
+REASON = "device plugin restart"
+
+
+def _sickness(client: Client, node: Json, pod: Json, agents: dict[str, Json]) -> str | None:
+    if not is_ready(pod):
+        return None
+    healthy, capacity = allocatable_gpus(node), node["status"].get("capacity", {})
+    # A resource of an earlier layout can linger in the capacity, with nothing allocatable.
+    if not healthy or any(str(count) != capacity.get(name) for name, count in healthy.items()):
+        return "the plugin holds a GPU as unhealthy"
+    if name_of(node) not in agents:
+        return None
+    try:
+        nvml = agent.ask(client, agents[name_of(node)], "gpus", {"timeout": 20})
+    except FleetError as error:
+        return f"its GPUs could not be read: {error}"
+    return nvml["error"] or next((f"GPU {gpu['index']}: {gpu['error']}" for gpu in nvml["gpus"] if gpu["error"]), None)
+
+
+def _await_successor(client: Client, name: str, old: Json, seconds: float) -> None:
+    trouble, steady = None, 0
+    for _ in attempts(seconds):
+        pod = next((pod for pod in client.pods_on(name) if is_ours(pod, "device-plugin") and pod["metadata"]["uid"] != old["metadata"]["uid"]), None)
+        trouble = pod and trouble_of(pod, client.all_of("v1", "Event", SYSTEM_NAMESPACE))
+        if trouble:
+            break
+        # The plugin has no probe: one that is about to fail is Ready for a moment.
+        steady = steady + 1 if pod and is_ready(pod) and allocatable_gpus(client.node(name)) else 0
+        if steady == 3:
+            return
+    raise FleetError(f"The new device plugin on {name} does not serve its GPUs: {trouble or f'not after {seconds:.0f} s'}. The other nodes keep the old one.")
+
+
+def _replace(client: Client, node: Json, pod: Json, seconds: float) -> None:
+    """The cordon keeps new pods away while the kubelet has no plugin, since it would reject them."""
+    client.update_node(node, lambda fresh: None if record.of(fresh) else record.cordon(fresh, REASON))
+    try:
+        client.delete(pod_path(pod))
+        _await_successor(client, name_of(node), pod, seconds)
+    finally:
+        _lift(client, client.node(name_of(node)))
+
+
+def _lift(client: Client, node: Json) -> None:
+    client.update_node(node, lambda fresh: record.lift(fresh) if record.of(fresh).get("reason") == REASON else None)
+
+
+def converge(client: Client, pools: list[str], only_nodes: list[str], seconds: float, check_mode: bool) -> Json:
+    nodes = {name_of(node): node for node in client.each(NODES) if labels_of(node).get(POOL) in pools and name_of(node) in (only_nodes or [name_of(node)])}
+    left_cordoned = [node for node in nodes.values() if record.of(node).get("reason") == REASON]
+    daemon_sets = client.all_of("apps/v1", "DaemonSet", SYSTEM_NAMESPACE, selecting({**OURS, APP: "device-plugin"}))
+    pods = (pod for item in daemon_sets for pod, current in rollout.daemon_pods(client, item) if not current and not is_leaving(pod))
+    outdated = [(nodes[pod["spec"]["nodeName"]], pod) for pod in pods if pod["spec"].get("nodeName") in nodes]
+    agents = agent.find(client)
+
+    def obstacle(pair: tuple[Json, Json]) -> str | None:
+        node, pod = pair
+        if not is_ready(node) or record.HOLD in annotations_of(node) or record.of(node).get("reason") not in (None, REASON):
+            return "it is down, on hold or in maintenance"
+        return _sickness(client, node, pod, agents)
+
+    skipped = {name_of(node): reason for (node, _), reason in zip(outdated, concurrently(obstacle, outdated), strict=True) if reason}
+    # Plugins that are broken already go first: the first one is the canary.
+    due = sorted((pair for pair in outdated if name_of(pair[0]) not in skipped), key=lambda pair: (is_ready(pair[1]), name_of(pair[0])))
+    if not check_mode:
+        concurrently(lambda node: _lift(client, node), left_cordoned)
+        size = max(len(nodes) // 10, 1)
+        for batch in [due[:1], *(due[start : start + size] for start in range(1, len(due), size))]:
+            concurrently(lambda pair: _replace(client, client.node(name_of(pair[0])), pair[1], seconds), batch)
+    warnings = [f"The device plugin stays outdated on {listed(f'{name} ({reason})' for name, reason in skipped.items())}."] if skipped else []
+    replaced = [name_of(node) for node, _ in due]
+    diff = {"before": dict.fromkeys(replaced, "outdated"), "after": dict.fromkeys(replaced, "current")}
+    return {"changed": bool(due or left_cordoned), "replaced": replaced, "left": skipped, "warnings": warnings, "diff": diff}

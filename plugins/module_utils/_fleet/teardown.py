@@ -1,0 +1,140 @@
+"""Removing what the collection made, for the whole fleet or for some pools."""
+
+from __future__ import annotations
+
+from .._common import APP, MONITORING_NAMESPACE, PAUSED, POOL, SYSTEM_NAMESPACE, FleetError, Json, attempts, concurrently, listed, write_record
+from .._kube import agent, apply, node_pool
+from .._kube.client import NODES, Client
+from .._kube.documents import title
+from .._kube.marks import Marks
+from .._kube.objects import allocatable_gpus, annotations_of, is_ours, is_ready, labels_of, name_of, requested_gpus
+from .._maintenance import record
+from . import survey
+from .description import Fleet
+from .node_setup import SETUP
+
+KINDS = (*apply.PRUNED_KINDS, "v1/Secret", "v1/PersistentVolumeClaim", "v1/Pod", "scheduling.k8s.io/v1/PriorityClass")
+GPU_CLIENTS = ("device-plugin", "gpu-exporter")
+# Kubernetes makes these in every namespace, or from our Services.
+AUTOMATIC_KINDS = ("Event", "Endpoints", "EndpointSlice", "PodMetrics")
+AUTOMATIC_OBJECTS = (("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"))
+OUR_SCOPES = "gpufleet."
+
+
+def _confirm(fleet: Fleet, what: str) -> None:
+    if fleet.teardown_confirm != fleet.name and fleet.teardown_confirm.lower() not in ("true", "yes"):
+        raise FleetError(f"Teardown removes {what}. To go on, add -e gpufleet_teardown_confirm={fleet.name}. To see the list first, add --check --diff.")
+
+
+def _await(client: Client, nodes: list[Json], apps: tuple[str, ...], seconds: float) -> None:
+    """A dead node's pods never end, and are not waited for."""
+    live = {name_of(node) for node in nodes if is_ready(node)}
+    for _ in attempts(seconds):
+        pods = [pod for pod in client.all_of("v1", "Pod", SYSTEM_NAMESPACE) if is_ours(pod) and labels_of(pod).get(APP) in apps]
+        if not any(pod["spec"].get("nodeName") in live for pod in pods):
+            return
+
+
+def _forget(client: Client, nodes: list[Json]) -> list[str]:
+    agents = agent.find(client)
+
+    def forget(node: Json) -> str | None:
+        name = name_of(node)
+        if name not in agents or not is_ready(node):
+            return f"{name} could not be reached, and keeps its MIG layout and /var/lib/gpufleet." if SETUP in annotations_of(node) else None
+        try:
+            left = agent.ask(client, agents[name], "forget", {"idle": not any(map(requested_gpus, client.pods_on(name)))}, 300)["layout_left"]
+        except FleetError as error:
+            return f"{name} keeps /var/lib/gpufleet: {error}."
+        return f"{name} keeps its MIG layout until it reboots: {left}." if left else None
+
+    return list(filter(None, concurrently(forget, nodes)))
+
+
+def _unmark(client: Client, nodes: list[Json]) -> None:
+    def rest(node: Json) -> Json:
+        # A node that failed its maintenance stays cordoned: the fault has not gone with us.
+        lifted = None if record.of(node).get("touched") else record.lift(node)
+        metadata = {"labels": {SETUP: None, PAUSED: None}, "annotations": {SETUP: None, record.MAINTENANCE: None}}
+        return {"metadata": metadata, "spec": (lifted or {}).get("spec", {})}
+
+    fresh = concurrently(lambda node: client.update_node(node, rest), nodes)
+    node_pool.write(client, [(node, Marks()) for node in fresh], check_mode=False)
+
+
+def _strangers(client: Client, namespace: str, going: set[str]) -> list[str]:
+    versions = ["v1", *(group["preferredVersion"]["groupVersion"] for group in client.request("GET", "/apis")["groups"])]
+
+    def content(version: str) -> list[Json]:
+        try:
+            kinds = [entry["kind"] for entry in client.resources(version) if entry["namespaced"] and {"list", "delete"} <= set(entry["verbs"])]
+        except FleetError:
+            # An aggregated API that is down stores nothing in this cluster.
+            return []
+        return [item for kind in kinds if kind not in AUTOMATIC_KINDS for item in client.all_of(version, kind, namespace)]
+
+    items = (item for found in concurrently(content, versions) for item in found)
+    made_by_hand = (item for item in items if not item["metadata"].get("ownerReferences") and (item["kind"], name_of(item)) not in AUTOMATIC_OBJECTS)
+    return [title(item) for item in made_by_hand if title(item) not in going]
+
+
+def _namespaces(client: Client, going: list[Json], warnings: list[str]) -> list[Json]:
+    removable = []
+    for name in (MONITORING_NAMESPACE, SYSTEM_NAMESPACE):
+        namespace = client.get(f"/api/v1/namespaces/{name}")
+        if namespace and is_ours(namespace):
+            if strangers := _strangers(client, name, set(map(title, going))):
+                warnings.append(f"The namespace {name} stays, since it holds {listed(strangers)}.")
+            else:
+                removable.append(namespace)
+    return removable
+
+
+def _is_the_fleets(item: Json) -> bool:
+    """Users' own playbooks may have applied other things with the manifests module."""
+    return labels_of(item).get("gpufleet/scope", OUR_SCOPES).startswith(OUR_SCOPES)
+
+
+def _remove(client: Client, fleet: Fleet, items: list[Json], nodes: list[Json], warnings: list[str]) -> None:
+    def delete(some: list[Json]) -> None:
+        concurrently(lambda item: client.delete(client.path_of(item)), some)
+
+    served = {pod["spec"].get("nodeName") for pod in client.all_of("v1", "Pod", SYSTEM_NAMESPACE) if is_ours(pod, "device-plugin")}
+    delete([item for item in items if item["kind"] == "DaemonSet" and labels_of(item).get(APP) in GPU_CLIENTS])
+    _await(client, nodes, GPU_CLIENTS, fleet.rollout_timeout)
+    warnings += _forget(client, nodes)
+    # GPUs that are still advertised would look like another owner's plugin to the next run.
+    for _ in attempts(30):
+        if not any(name_of(node) in served and is_ready(node) and allocatable_gpus(node) for node in client.each(NODES) if name_of(node) in map(name_of, nodes)):
+            break
+    _unmark(client, nodes)
+    # The fleet's record goes last: while it is there, the wrong inventory is refused.
+    for last in (False, True):
+        delete([item for item in items if (client.path_of(item) == survey.RECORD_PATH or item["kind"] == "Namespace") == last])
+    _await(client, nodes, ("node-agent",), fleet.rollout_timeout)
+    if all(map(is_ready, nodes)):
+        for _ in attempts(fleet.rollout_timeout):
+            if not any(client.get(client.path_of(item)) for item in items if item["kind"] == "Namespace"):
+                break
+
+
+def run(client: Client, fleet: Fleet, check_mode: bool) -> Json:
+    stored = survey.read_fleet_record(client, fleet)
+    if fleet.only_nodes:
+        raise FleetError("Teardown works on whole pools. Use gpufleet_only_pools, or take the node out of the pool's selector and run site.")
+    fleet.check_only_pools([*stored.get("pools", {}), *(pool.name for pool in fleet.pools)])
+    pools = fleet.only_pools
+    if not check_mode:
+        _confirm(fleet, f"the pools {listed(pools)} from the fleet" if pools else f"the fleet {fleet.name} from {client.host}, with Prometheus's data")
+    warnings: list[str] = []
+    items = [item for item in apply.find_ours(client, KINDS, {}) if _is_the_fleets(item) and (not pools or labels_of(item).get(POOL) in pools)]
+    items += [] if pools else _namespaces(client, items, warnings)
+    nodes = [node for node in client.each(NODES, POOL) if not pools or labels_of(node)[POOL] in pools]
+    forgotten = [name for name in pools if name in stored.get("pools", {})]
+    if not check_mode:
+        _remove(client, fleet, items, nodes, warnings)
+        if forgotten:
+            remaining = {**stored, "pools": {name: pool for name, pool in stored["pools"].items() if name not in pools}}
+            client.request("PATCH", survey.RECORD_PATH, {"data": {survey.RECORD_KEY: write_record(remaining)}}, kind="application/merge-patch+json")
+    removed = [*map(title, items), *(f"the marks of node {name_of(node)}" for node in nodes)]
+    return {"changed": bool(removed or forgotten), "removed": removed, "warnings": warnings, "diff": {"before": "".join(f"{line}\n" for line in removed), "after": ""}}

@@ -1,0 +1,151 @@
+"""The node, its driver, its GPUs and what it advertises. No I/O."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from .._common import Json, listed
+from .._kube.objects import allocatable_gpus, condition, is_cordoned, is_ready, labels_of, node_record, taints_of
+from .._kube.syntax import taint_text
+from .._maintenance.record import MAINTENANCE
+from .model import Check, Evidence, Gap, verdict
+
+RUN_SITE = "Run the site playbook."
+RUN_UPGRADE = "Run the upgrade playbook."
+
+
+def readiness(evidence: Evidence) -> Check:
+    if not is_ready(evidence.node):
+        cause = condition(evidence.node, "Ready").get("message", "it has not reported").rstrip(".")
+        return evidence.check("node.ready", "fail", f"the node is not Ready: {cause}", "Look at the machine and its kubelet.")
+    if record := node_record(evidence.node, MAINTENANCE):
+        state = f"failed: {record['failure']}" if record.get("failure") else f"is in the phase {record['phase']}"
+        return evidence.check("node.ready", "fail" if record.get("failure") else "warn", f"its maintenance {state}", "Run that maintenance again to finish it.")
+    if is_cordoned(evidence.node):
+        return evidence.check("node.ready", "warn", "the node is Ready, and someone has cordoned it", "Uncordon it when its owner is done.")
+    return evidence.check("node.ready", "pass", "the node is Ready")
+
+
+def marks(evidence: Evidence) -> Iterator[Check]:
+    pool = evidence.pool
+    present = set(map(taint_text, taints_of(evidence.node)))
+    if missing := [taint for taint in pool.taints if taint_text(taint) not in present]:
+        deferred = all(taint["effect"] == "NoExecute" for taint in missing)
+        message = f"the node lacks the taint {listed(map(taint_text, missing))}"
+        yield evidence.check("node.taints", "warn" if deferred else "fail", message, RUN_UPGRADE if deferred else RUN_SITE)
+    elif pool.taints:
+        yield evidence.check("node.taints", "pass", f"the node has {listed(map(taint_text, pool.taints))}")
+    if pool.labels:
+        absent = [f"{key}={value}" for key, value in pool.labels.items() if labels_of(evidence.node).get(key) != value]
+        yield evidence.check("node.labels", verdict(not absent), f"the node lacks {listed(absent)}" if absent else "the node has the pool's labels", RUN_SITE)
+
+
+def _same_version(found: str, wanted: str) -> bool:
+    """580 stands for any version of that branch."""
+    parts = [int(part) for part in wanted.split(".")]
+    return [int(part) for part in found.split(".") if part.isdigit()][: len(parts)] == parts
+
+
+def driver(evidence: Evidence) -> Iterator[Check]:
+    if isinstance(evidence.host, Gap):
+        yield evidence.gap("driver.nvml", evidence.host)
+        return
+    nvml, wanted = evidence.host["nvml"], evidence.pool.driver_version
+    if nvml["error"]:
+        cause, _, remedy = nvml["error"].partition(". ")
+        yield evidence.check("driver.nvml", "fail", cause, f"{remedy or 'Look at dmesg'}.")
+        return
+    yield evidence.check("driver.nvml", "pass", f"NVML answers, with driver {nvml['driver_version']}")
+    if wanted:
+        message = f"the driver is {nvml['driver_version']}, and the pool wants {wanted}"
+        yield evidence.check("driver.version", verdict(_same_version(nvml["driver_version"], wanted)), message, "Install that driver, or change driver.version.")
+
+
+def hardware(evidence: Evidence) -> Iterator[Check]:
+    pool, gpus = evidence.pool, evidence.gpus
+    if gpus is None:
+        if pool.expected_gpus and not isinstance(evidence.scrape, Gap):
+            count = len({uuid for uuid, _ in evidence.scrape.devices})
+            message = f"the exporter shows {count} GPUs, and the pool expects {pool.expected_gpus}"
+            yield evidence.check("gpu.count", verdict(count == pool.expected_gpus), message, "Look at dmesg and lspci, or correct expect.gpus.")
+        return
+    for gpu in (gpu for gpu in gpus if gpu["error"]):
+        cause, _, remedy = gpu["error"].partition(". ")
+        yield evidence.check("gpu.responds", "fail", f"GPU {gpu['index']}: {cause}", f"{remedy or 'Look at dmesg'}.", gpu["uuid"])
+    working = [gpu for gpu in gpus if not gpu["error"]]
+    message = f"NVML shows {len(working)} working GPUs" + (f", and the pool expects {pool.expected_gpus}" if pool.expected_gpus else "")
+    enough = working and len(working) == (pool.expected_gpus or len(gpus))
+    yield evidence.check("gpu.count", verdict(enough), message, "Look at dmesg and lspci, or correct expect.gpus.")
+    if pool.expected_model and working:
+        models = sorted({gpu["name"] for gpu in working})
+        right = all(_is_model(name, pool.expected_model) for name in models)
+        yield evidence.check("gpu.model", verdict(right), f"the GPUs are {listed(models)}, and the pool expects {pool.expected_model}", "Correct the selector or expect.model.")
+
+
+def _is_model(name: str, wanted: str) -> bool:
+    """By whole words, so that an A100 is no A10."""
+    return set(wanted.lower().replace("-", " ").split()) <= set(name.lower().replace("-", " ").split())
+
+
+def layout_text(layout: object) -> str:
+    return (" + ".join(f"{count} x {name}" for name, count in layout.items()) or "no instances") if isinstance(layout, dict) else "MIG off"
+
+
+def partition(evidence: Evidence) -> Iterator[Check]:
+    state = None if isinstance(evidence.host, Gap) else evidence.host["partition"]
+    if not state or isinstance(evidence.host, Gap):
+        if evidence.pool.mig_rules:
+            status = evidence.host.status if isinstance(evidence.host, Gap) else "unknown"
+            yield evidence.check("mig.layout", status, "the layout was not read, since NVML was not")
+        return
+    if state["error"]:
+        yield evidence.check("mig.layout", "fail", state["error"], "Correct the pool's mig.")
+        return
+    # A change that waits for an idle node is no fault. A node that has lost what was applied to it is.
+    waits = state["record_differs"]
+    for gpu in state["gpus"]:
+        message = f"GPU {gpu['index']} has {layout_text(gpu['before'])}, and the pool wants {layout_text(gpu['after'])}"
+        cause = f" (at boot: {evidence.host['restore_error']})" if evidence.host["restore_error"] else ""
+        yield evidence.check("mig.layout", "warn" if waits else "fail", message + cause, RUN_UPGRADE)
+    if not state["gpus"] and (evidence.pool.mig_rules or state["has_layout"]):
+        yield evidence.check("mig.layout", "pass", "every GPU has its layout")
+    if evidence.own_plugin and not state["gpus"] and state["plugin_differs"]:
+        now, wanted = (f"strategy {state['strategy'][side]} with {state['replicas'][side]} replicas" for side in ("before", "after"))
+        yield evidence.check("plugin.sharing", "warn" if waits else "fail", f"the plugin has {now}, and the pool wants {wanted}", RUN_UPGRADE)
+
+
+def advertised(gpus: list[Json], config: Json) -> dict[str, int]:
+    """What NVIDIA's plugin makes of these GPUs under this configuration."""
+    strategy = config.get("flags", {}).get("migStrategy", "none")
+    counts: Counter[str] = Counter()
+    for gpu in gpus:
+        if strategy == "none" or gpu["mig_mode"] != "enabled":
+            counts["nvidia.com/gpu"] += 1
+        else:
+            counts.update("nvidia.com/gpu" if strategy == "single" else f"nvidia.com/mig-{device['profile'].replace('+', '.')}" for device in gpu["mig_devices"])
+    replicas = {entry["name"]: entry["replicas"] for entry in config.get("sharing", {}).get("timeSlicing", {}).get("resources", [])}
+    return {name: count * replicas.get(name, 1) for name, count in counts.items()}
+
+
+def _resources_text(resources: dict[str, int]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in sorted(resources.items())) or "no GPU"
+
+
+def allocatable(evidence: Evidence) -> Check:
+    found = allocatable_gpus(evidence.node)
+    remedy = "Read the device plugin's log on this node: it drops a GPU that it finds unhealthy."
+    message = f"the node advertises {_resources_text(found)}"
+    if evidence.gpus is not None and evidence.own_plugin and not isinstance(evidence.host, Gap):
+        wanted = advertised(evidence.gpus, evidence.host["plugin_config"] or {})
+        return evidence.check("plugin.allocatable", verdict(found == wanted), f"{message}, and NVML's devices make {_resources_text(wanted)}", remedy)
+    if evidence.gpus is not None:
+        devices = sum(len(gpu["mig_devices"]) if gpu["mig_mode"] == "enabled" else 1 for gpu in evidence.gpus)
+    elif not isinstance(evidence.scrape, Gap):
+        devices = len(evidence.scrape.devices)
+    else:
+        return evidence.check("plugin.allocatable", "unknown" if found else "fail", f"{message}, and its devices could not be counted", remedy)
+    # Another owner's plugin may share each device any number of times.
+    total = sum(found.values())
+    right = devices and total and (total == devices * evidence.pool.replicas if evidence.pool.replicas else total % devices == 0)
+    return evidence.check("plugin.allocatable", verdict(right), f"{message}, for {devices} devices", remedy)

@@ -1,0 +1,164 @@
+"""Where no pod holds a GPU there is nothing to attribute, so a probe pod stands in for one."""
+
+from __future__ import annotations
+
+import secrets
+import time
+from dataclasses import dataclass
+from datetime import datetime
+
+from .._common import APP, OURS, SYSTEM_NAMESPACE, FleetError, Json, attempts, concurrently
+from .._fleet import owners
+from .._fleet.plan import toleration
+from .._kube.client import ApiError, selecting
+from .._kube.objects import STATE_TAINTS, allocatable_gpus, full_name, is_cordoned, is_ready, name_of, requested_gpus, taints_of
+from .._kube.pod_trouble import IMAGE_REASONS, trouble_of
+from .evidence import Reader
+from .model import Check, Evidence, Findings
+
+LABELS = {**OURS, APP: "probe"}
+CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
+EXPIRY = "gpufleet/expires"
+# The image has one program for each major version of CUDA, and each refuses a driver of another.
+LOAD = 'for cuda in 13 12 11; do "dcgmproftester$cuda" --no-dcgm-validation --target-max-value -t 1004 -d "$0" && exit; done; exit 1'
+
+
+def pod_for(evidence: Evidence, image: str, priority_class: str, seconds: int) -> Json:
+    """It goes through the scheduler like a user's pod: nodeName would race real pods for the GPU."""
+    runtime = next((pod["spec"].get("runtimeClassName") for pod in evidence.pods if owners.part_of(pod) and pod["spec"].get("runtimeClassName")), None)
+    on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [evidence.name]}]}
+    container = {
+        "name": "load",
+        "image": image,
+        "command": ["sh", "-c", LOAD, str(seconds)],
+        "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {min(allocatable_gpus(evidence.node)): 1, "memory": "4Gi"}},
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+    return {
+        "containers": [container],
+        "restartPolicy": "Never",
+        "activeDeadlineSeconds": seconds,
+        "terminationGracePeriodSeconds": 1,
+        "automountServiceAccountToken": False,
+        "priorityClassName": priority_class,
+        "preemptionPolicy": "Never",
+        "runtimeClassName": runtime,
+        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [on_node]}}},
+        "tolerations": [toleration(taint) for taint in taints_of(evidence.node) if not taint["key"].startswith(STATE_TAINTS)],
+    }
+
+
+def _runs_gpu_pod(evidence: Evidence) -> bool:
+    return any(requested_gpus(pod) and pod["status"].get("phase") == "Running" for pod in evidence.pods)
+
+
+@dataclass
+class Probe:
+    name: str
+    deadline: float
+    refusal: str | None = None
+    running: bool = False
+
+
+class Probes:
+    """A context manager: it removes whatever it started."""
+
+    def __init__(self, reader: Reader, mode: str) -> None:
+        self.reader, self.client, self.mode = reader, reader.client, mode
+        self.settings = reader.fleet.verification
+        self.seconds = self.settings.probe_timeout + self.settings.settle + 60
+        self.id = f"gpufleet-probe-{secrets.token_hex(3)}"
+        self.namespace = SYSTEM_NAMESPACE if self.client.get(f"/api/v1/namespaces/{SYSTEM_NAMESPACE}") else "default"
+        self.pods_path = f"/api/v1/namespaces/{self.namespace}/pods"
+        self.by_node: dict[str, Probe] = {}
+        self.served_pools: set[str] = set()
+
+    def __enter__(self) -> Probes:
+        return self
+
+    def _metadata(self, name: str) -> Json:
+        expiry = datetime.fromtimestamp(time.time() + self.seconds).astimezone().isoformat(timespec="seconds")
+        return {"name": name, "labels": LABELS, "annotations": {EXPIRY: expiry}}
+
+    def _create(self, path: str, item: Json) -> None:
+        try:
+            self.client.request("POST", path, item)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+
+    def _start(self, evidence: Evidence) -> None:
+        probe = self.by_node[evidence.name] = Probe(f"{self.id}-{len(self.by_node)}", time.monotonic() + self.settings.probe_timeout)
+        try:
+            # Below -10, the cluster autoscaler adds no node for it.
+            self._create(CLASSES, {"metadata": self._metadata(self.id), "value": -100, "preemptionPolicy": "Never"})
+            spec = pod_for(evidence, self.reader.fleet.images["probe"], self.id, self.seconds)
+            self._create(self.pods_path, {"metadata": self._metadata(probe.name), "spec": spec})
+        except FleetError as error:
+            probe.refusal, probe.deadline = str(error), 0
+
+    def start_where_needed(self, evidence: list[Evidence]) -> None:
+        self.served_pools |= {entry.pool.name for entry in evidence if _runs_gpu_pod(entry) and is_ready(entry.node)}
+        for entry in evidence:
+            needed = not _runs_gpu_pod(entry) if self.mode == "node" else self.mode == "pool" and entry.pool.name not in self.served_pools
+            if needed and entry.name not in self.by_node and is_ready(entry.node) and not is_cordoned(entry.node) and allocatable_gpus(entry.node):
+                self.served_pools.add(entry.pool.name)
+                self._start(entry)
+
+    def _not_running(self, evidence: Evidence, probe: Probe, pod: Json | None) -> Check:
+        if not pod:
+            probe.deadline = 0
+            return evidence.check("attribution.probe", "unknown", "the probe pod was preempted or removed", "Run verify again.")
+        trouble = trouble_of(pod, self.client.all_of("v1", "Event", self.namespace))
+        state = next((status["state"] for status in pod["status"].get("containerStatuses", [])), {})
+        disrupted = any(entry["type"] == "DisruptionTarget" for entry in pod["status"].get("conditions", []))
+        if "terminated" in state and not disrupted:
+            probe.deadline = 0
+            return evidence.check("attribution.probe", "fail", f"CUDA does not run in a pod: {trouble or 'the load ended at once'}", "Check the NVIDIA container toolkit.")
+        if trouble:
+            probe.deadline = min(probe.deadline, time.monotonic() + 20)
+        remedy = "Set gpufleet_images.probe." if state.get("waiting", {}).get("reason") in IMAGE_REASONS else "Run verify again, or raise gpufleet_verify_probe_timeout."
+        return evidence.check("attribution.probe", "unknown", f"the probe pod did not start: {trouble or 'it is still pending'}", remedy)
+
+    def check(self, evidence: Evidence, findings: Findings) -> Check:
+        probe = self.by_node[evidence.name]
+        if probe.refusal:
+            return evidence.check("attribution.probe", "unknown", f"the probe pod was refused: {probe.refusal}", "Allow it, or set gpufleet_verify_probe=none.")
+        pod = self.client.get(f"{self.pods_path}/{probe.name}")
+        if not pod or not is_ready(pod):
+            return self._not_running(evidence, probe, pod)
+        if not probe.running:
+            probe.running, probe.deadline = True, time.monotonic() + max(self.settings.settle, 2 * self.reader.fleet.monitoring.interval + 10)
+        rows = [row for row in findings.devices if full_name(pod) in row.pods and row.attribution in ("exact", "shared", "consistent")]
+        if not rows:
+            return evidence.check("attribution.probe", "unknown", f"the probe {full_name(pod)} runs, and could not be followed to its series")
+        if not self.reader.prometheus:
+            return evidence.check("attribution.probe", "pass", f"the exporter names the probe {full_name(pod)}", device=rows[0].uuid)
+        try:
+            activity = self.reader.prometheus.activity_of(self.namespace, probe.name)
+        except FleetError as error:
+            return evidence.check("attribution.probe", "unknown", f"Prometheus does not answer: {error}")
+        if activity == 0:
+            return evidence.check("attribution.probe", "fail", "the probe loads its GPU, and Prometheus shows it as idle", "Restart the exporter.", rows[0].uuid)
+        shown = "names the probe, and holds no utilisation" if activity is None else "shows the probe's load under its name"
+        return evidence.check("attribution.probe", "pass", f"Prometheus {shown} ({full_name(pod)})", device=rows[0].uuid)
+
+    def _leftovers(self, path: str) -> list[str]:
+        """This run's objects, and those of a run that was killed."""
+        now = datetime.now().astimezone()
+        items = self.client.each(path, selecting(LABELS))
+        return [f"{path}/{name_of(item)}" for item in items if name_of(item).startswith(self.id) or datetime.fromisoformat(item["metadata"]["annotations"][EXPIRY]) < now]
+
+    def __exit__(self, *_: object) -> None:
+        if not self.by_node:
+            return
+        try:
+            concurrently(self.client.delete, self._leftovers(self.pods_path) + self._leftovers(CLASSES))
+            for _attempt in attempts(20, 0.5):
+                if not self._leftovers(self.pods_path):
+                    break
+        except ApiError as error:
+            # An account that may not make a probe has none to remove.
+            if error.status != 403 or not all(probe.refusal for probe in self.by_node.values()):
+                raise
