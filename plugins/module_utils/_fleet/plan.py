@@ -27,7 +27,7 @@ def wish_of(pool: Pool, owned: dict[str, str]) -> Json:
     own_plugin = owned["plugin"] == "gpufleet"
     return {
         "mig": pool.mig_rules,
-        "strategy": pool.mig_strategy,
+        "strategy": pool.mig_strategy if own_plugin else None,
         "replicas": pool.replicas if own_plugin else None,
         "owns_mig": owned["mig"] == "gpufleet",
         "starts_new_nodes": own_plugin,

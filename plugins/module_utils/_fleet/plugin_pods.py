@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from .._common import APP, OURS, POOL, SYSTEM_NAMESPACE, FleetError, Json, attempts, concurrently, listed
+from .._common import APP, OURS, SYSTEM_NAMESPACE, FleetError, Json, attempts, concurrently, listed
 from .._kube import agent, rollout
 from .._kube.client import NODES, Client, pod_path, selecting
-from .._kube.objects import allocatable_gpus, annotations_of, is_leaving, is_ours, is_ready, labels_of, name_of
+from .._kube.objects import allocatable_gpus, annotations_of, is_leaving, is_ours, is_ready, name_of
 from .._kube.pod_trouble import trouble_of
 from .._maintenance import record
 
@@ -56,8 +56,8 @@ def _lift(client: Client, node: Json) -> None:
     client.update_node(node, lambda fresh: record.lift(fresh) if record.of(fresh).get("reason") == REASON else None)
 
 
-def converge(client: Client, pools: list[str], only_nodes: list[str], seconds: float, check_mode: bool) -> Json:
-    nodes = {name_of(node): node for node in client.each(NODES) if labels_of(node).get(POOL) in pools and name_of(node) in (only_nodes or [name_of(node)])}
+def converge(client: Client, names: set[str], seconds: float, check_mode: bool) -> Json:
+    nodes = {name_of(node): node for node in client.each(NODES) if name_of(node) in names}
     left_cordoned = [node for node in nodes.values() if record.of(node).get("reason") == REASON]
     daemon_sets = client.all_of("apps/v1", "DaemonSet", SYSTEM_NAMESPACE, selecting({**OURS, APP: "device-plugin"}))
     pods = (pod for item in daemon_sets for pod, current in rollout.daemon_pods(client, item) if not current and not is_leaving(pod))

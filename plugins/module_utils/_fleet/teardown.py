@@ -13,7 +13,7 @@ from . import survey
 from .description import Fleet
 from .node_setup import SETUP
 
-KINDS = (*apply.PRUNED_KINDS, "v1/Secret", "v1/PersistentVolumeClaim", "v1/Pod", "scheduling.k8s.io/v1/PriorityClass")
+KINDS = (*apply.PRUNED_KINDS, "v1/Secret", "v1/PersistentVolumeClaim", "v1/Pod", "node.k8s.io/v1/RuntimeClass", "scheduling.k8s.io/v1/PriorityClass")
 GPU_CLIENTS = ("device-plugin", "gpu-exporter")
 # Kubernetes makes these in every namespace, or from our Services.
 AUTOMATIC_KINDS = ("Event", "Endpoints", "EndpointSlice", "PodMetrics")

@@ -16,6 +16,14 @@ ON_NODE = ["nsenter", "-t", "1", "-m", "-u", "-i", "-n", "-p", "--", "env", "-i"
 PROGRAM = ["sh", "-c", 'exec "$@" 3< /gpufleet/node.zip', "sh", *ON_NODE, "python3", "-I", "/proc/self/fd/3"]
 
 
+class NodeFailure(FleetError):
+    """The node program ran, and refused or failed."""
+
+    def __init__(self, answer: Json) -> None:
+        super().__init__(answer["failure"])
+        self.details = answer
+
+
 def find(client: Client, node: str = "") -> dict[str, Json]:
     """The running agents by node."""
     pods = client.each(f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/pods", selecting({**OURS, APP: "node-agent"}), f"spec.nodeName={node}" if node else "")
@@ -39,5 +47,5 @@ def ask(client: Client, pod: Json, action: str, request: Json | None = None, sec
     if answer.get("format") != 1:
         raise FleetError("the agent is of another release. Run the site playbook")
     if "failure" in answer:
-        raise FleetError(answer["failure"])
+        raise NodeFailure(answer)
     return answer

@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from .._common import OURS, POOL, SCOPE, FleetError, Json, concurrently
+from . import rollout
 from .client import ApiError, Client, selecting
-from .documents import essence, title
+from .documents import WORKLOADS, essence, title
 from .objects import is_leaving, is_ours, labels_of, name_of
 
 PRUNED_KINDS = (
@@ -93,3 +94,16 @@ def surplus(client: Client, items: list[Json], scope: str, pools: Collection[str
         for item in find_ours(client, (kind for kind in searched if kind.rpartition("/")[2] not in NEVER_PRUNED), {SCOPE: scope})
         if client.path_of(item) not in wanted and not is_leaving(item) and (pools is None or labels_of(item).get(POOL) in (None, *pools))
     ]
+
+
+def write(client: Client, items: list[Json], changes: list[Change], pruned: list[Json], wait_seconds: float | None) -> list[str]:
+    """Returns the roll-outs' warnings."""
+    for change in changes:
+        send(client, change.wanted)
+    # A workload that left may hold what its successor needs. The rest stays until no old pod uses it.
+    for item in (item for item in pruned if item["kind"] in WORKLOADS):
+        client.delete(client.path_of(item))
+    warnings = [] if wait_seconds is None else rollout.wait(client, [item for item in items if item["kind"] in WORKLOADS], wait_seconds)
+    for item in (item for item in pruned if item["kind"] not in WORKLOADS):
+        client.delete(client.path_of(item))
+    return warnings

@@ -14,7 +14,6 @@ from .common import Json, NodeError, write_json
 RECORD = Path("/var/lib/gpufleet/applied.json")
 RUN = Path("/run/gpufleet")
 PLUGIN_CONFIG = RUN / "device-plugin.json"
-SETTINGS = ("mig", "strategy", "replicas")
 Layouts = list["dict[str, int] | None"]
 
 
@@ -36,8 +35,9 @@ def write(record: Json) -> None:
 
 
 def merged(record: Json, wish: Json) -> Json:
-    """What the wish leaves out stays as it is."""
-    return {**record, **{name: wish[name] for name in SETTINGS if wish.get(name) is not None}}
+    """What the wish leaves out stays as it is, and so does another owner's layout."""
+    settings = ("mig", "strategy", "replicas") if wish["owns_mig"] else ("strategy", "replicas")
+    return {**record, **{name: wish[name] for name in settings if wish[name] is not None}}
 
 
 def fitting_strategy(layouts: Layouts) -> str:

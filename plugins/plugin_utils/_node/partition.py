@@ -64,14 +64,17 @@ def _apply(record: Json, jobs: list[mig.Job], may_reboot: bool) -> None:
 def _differences(wish: Json) -> Json:
     record = applied.read() or _as_found()
     wanted = applied.merged(record, wish)
-    jobs = _plan(wanted, wish, despite_processes=True)
+    try:
+        jobs = _plan(wanted, wish, despite_processes=True)
+    except NodeError as error:
+        raise NodeError(str(error), invalid=True) from None
     # Another owner's layout is compared, and never changed.
     compared = jobs if wish["owns_mig"] else mig.plan(wish["mig"] or [], despite_processes=True)
     config = applied.plugin_config(wanted, [job.layout for job in jobs])
     return {
         "gpus": [job.summary() for job in compared if job.changes],
         "plugin_differs": config != applied.read_plugin_config(),
-        "record_differs": wanted != record and wish["owns_mig"] or wanted["replicas"] != record["replicas"],
+        "record_differs": wanted != record,
         "has_layout": bool(record["mig"]),
         "replicas": {"before": record["replicas"], "after": wanted["replicas"]},
         "strategy": {"before": (applied.read_plugin_config() or {}).get("flags", {}).get("migStrategy"), "after": config["flags"]["migStrategy"]},

@@ -1,0 +1,16 @@
+# Copyright (c) the gpufleet.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+from ..module_utils._common import Json
+from ..module_utils._fleet import mig_layout
+from ..plugin_utils._controller import find_file
+from ..plugin_utils._node_action import NodeAction
+
+
+class ActionModule(NodeAction):
+    def arguments(self, task_vars: Json) -> Json:
+        given = dict(self._task.args)
+        config_file = find_file(given.get("config_file"), task_vars)
+        return {**given, "rules": mig_layout.rules(given.get("layout"), str(config_file) if config_file else None, "layout")}

@@ -1,0 +1,18 @@
+# Copyright (c) the gpufleet.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+from ..module_utils._common import Json
+from ..plugin_utils import _run_notes
+from ..plugin_utils._controller import ControllerAction
+
+
+class ActionModule(ControllerAction):
+    takes_settings = True
+
+    def execute(self, arguments: Json, task_vars: Json) -> Json:
+        if self._task.check_mode and _run_notes.recall("changes predicted", None):
+            verdict = "No verdict: check mode predicts changes, and the fleet can be judged only after them."
+            return {"changed": False, "summary": {"status": "skipped"}, "table": "", "verdict": verdict, "acceptable": True}
+        return super().execute(arguments, task_vars)

@@ -1,0 +1,93 @@
+# Copyright (c) the gpufleet.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: node
+version_added: 0.1.0
+author: The gpufleet.cluster contributors (@gpufleet)
+short_description: Run tasks on a Kubernetes node, through the API server
+description:
+  - Runs each command as root in the node's own namespaces, through the node agent. It needs no SSH and no kubectl.
+  - What a task starts stays in the agent's cgroup, and ends with the agent. Start long work with C(systemd-run).
+  - A command is never sent twice. If the stream breaks, the host is unreachable and the command's outcome is unknown.
+  - Without a kubeconfig or a context it takes the credentials as the modules do, from E(K8S_AUTH_HOST) or E(KUBECONFIG).
+extends_documentation_fragment: [ansible.builtin.connection_pipelining]
+options:
+  node:
+    description: The node's name.
+    type: str
+    vars: [name: inventory_hostname, name: ansible_kubernetes_node]
+  kubeconfig:
+    description: The path of a kubeconfig.
+    type: str
+    vars: [name: gpufleet_kubeconfig]
+  context:
+    description: The kubeconfig's context.
+    type: str
+    vars: [name: gpufleet_context]
+  remote_user:
+    description: Commands start as root, so becoming root needs no sudo on the node.
+    type: str
+    default: root
+    choices: [root]
+"""
+
+from pathlib import Path
+from typing import Any
+
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
+from ansible.plugins.connection import ConnectionBase
+
+from ..module_utils._common import FleetError
+from ..module_utils._kube import agent, pod_exec
+from ..module_utils._kube.client import Client
+from ..plugin_utils import _run_notes
+
+
+class Connection(ConnectionBase):
+    transport = "gpufleet.cluster.node"
+    has_pipelining = True
+    has_tty = False
+
+    def _connect(self) -> Connection:
+        if not self._connected:
+            kubeconfig = self.get_option("kubeconfig") or None
+            try:
+                self._client = Client({"kubeconfig": kubeconfig, "context": self.get_option("context") or _run_notes.recall("context", kubeconfig)})
+                self._agent = agent.require(self._client, self.get_option("node"))
+            except FleetError as error:
+                raise AnsibleConnectionFailure(str(error)) from None
+            self._connected = True
+        return self
+
+    def _run(self, command: list[str], stdin: bytes = b"") -> pod_exec.Finished:
+        self._connect()
+        try:
+            return pod_exec.run(self._client, self._agent, [*agent.ON_NODE, *command], stdin)
+        except FleetError as error:
+            raise AnsibleConnectionFailure(f"{self.get_option('node')}: {error}") from None
+
+    def exec_command(self, cmd: str, in_data: bytes | None = None, sudoable: bool = True) -> tuple[int, bytes, bytes]:
+        # Root is never asked for a password, so become needs no dialogue.
+        finished = self._run(["/bin/sh", "-c", cmd], in_data or b"")
+        return finished.status, finished.stdout, finished.stderr
+
+    def _transfer(self, command: list[str], stdin: bytes = b"") -> bytes:
+        finished = self._run(command, stdin)
+        if finished.status:
+            raise AnsibleError(f"{command[-1]} on {self.get_option('node')}: {finished.stderr.decode(errors='replace').strip()}")
+        return finished.stdout
+
+    def put_file(self, in_path: str, out_path: str) -> None:
+        self._transfer(["/bin/sh", "-c", 'cat > "$0"', out_path], Path(in_path).read_bytes())
+
+    def fetch_file(self, in_path: str, out_path: str) -> None:
+        Path(out_path).write_bytes(self._transfer(["cat", "--", in_path]))
+
+    def close(self) -> None:
+        self._connected = False
+
+    def reset(self, *_: Any) -> None:
+        self.close()

@@ -1,0 +1,73 @@
+# Copyright (c) the gpufleet.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  kubeconfig:
+    description:
+      - The path of a kubeconfig on the controller. Credential plugins in it are run.
+      - Defaults to the variable C(gpufleet_kubeconfig). With no such variable and no E(K8S_AUTH_HOST), it is
+        E(K8S_AUTH_KUBECONFIG), E(KUBECONFIG) or C(~/.kube/config).
+    type: str
+  context:
+    description: The kubeconfig's context. Defaults to the variable C(gpufleet_context), E(K8S_AUTH_CONTEXT), or the current one.
+    type: str
+  host:
+    description: The API server's URL, instead of a kubeconfig. Defaults to E(K8S_AUTH_HOST).
+    type: str
+  api_key:
+    description: The bearer token for O(host). Defaults to E(K8S_AUTH_API_KEY).
+    type: str
+  ca_cert:
+    description: The certificate authority of O(host). Defaults to E(K8S_AUTH_SSL_CA_CERT).
+    type: path
+  validate_certs:
+    description: Whether to check the certificate of O(host). Defaults to E(K8S_AUTH_VERIFY_SSL), and else to true.
+    type: bool
+attributes:
+  check_mode:
+    description: Predicts its changes, and writes nothing to the cluster.
+    support: full
+  diff_mode:
+    description: Shows what it changes.
+    support: full
+requirements:
+  - kubernetes >= 31
+notes:
+  - It always runs on the controller, with the controller's Python and without become.
+"""
+
+    SETTINGS = r"""
+options:
+  settings:
+    description: Values that replace the C(gpufleet_*) variables, which are read by default. The keys are their names without C(gpufleet_).
+    type: dict
+    default: {}
+"""
+
+    POOLS = r"""
+options:
+  pools:
+    description: The pools, as M(gpufleet.cluster.fleet_info) returns them.
+    type: list
+    elements: dict
+    required: true
+"""
+
+    NODE = r"""
+options:
+  program:
+    description: Set by the action plugin, which sends the controller's pynvml along. The node needs only Python 3.9.
+    type: str
+attributes:
+  check_mode:
+    description: Predicts its changes, and changes nothing.
+    support: full
+  diff_mode:
+    description: Shows what it changes.
+    support: full
+"""

@@ -1,0 +1,69 @@
+"""Which nodes need their MIG layout or their sharing changed, and changing one."""
+
+from __future__ import annotations
+
+from .._common import FleetError, Json, concurrently, listed
+from .._kube import agent
+from .._kube.client import NODES, Client
+from .._kube.objects import is_ready, name_of
+from .._maintenance import record
+
+# The agent of a new node may still be restoring, and a change may take minutes on eight GPUs.
+PATIENCE = 420
+# The roles give their maintenance this reason.
+REASON = "upgrade"
+
+
+def _sides(state: Json) -> tuple[Json, Json]:
+    before, after = ({**{f"GPU {gpu['index']}": gpu[side] for gpu in state["gpus"]}, **{key: state[key][side] for key in ("strategy", "replicas")}} for side in ("before", "after"))
+    return before, after
+
+
+def survey(client: Client, pools: list[Json], check_mode: bool) -> Json:
+    """Records what needs no disruption, and returns the rest as `pending`."""
+    agents = agent.find(client)
+    nodes = {name_of(node): node for node in client.each(NODES)}
+    wishes = {name: pool["wish"] for pool in pools for name in pool["nodes"] if name in nodes and (pool["wish"]["owns_mig"] or pool["wish"]["starts_new_nodes"])}
+
+    def ask(name: str) -> Json:
+        if name not in agents or not is_ready(nodes[name]):
+            return {"unread": "no agent runs there"}
+        try:
+            return agent.ask(client, agents[name], "plan", {"wish": wishes[name]}, PATIENCE)
+        except agent.NodeFailure as error:
+            if error.details.get("invalid"):
+                raise FleetError(f"The layout is refused on {name}, and nothing was changed. {error}.") from None
+            return {"unread": str(error)}
+        except FleetError as error:
+            return {"unread": str(error)}
+
+    states = dict(zip(wishes, concurrently(ask, wishes), strict=True))
+    read = {name: state for name, state in states.items() if "unread" not in state}
+    disruptive = {
+        name: state for name, state in read.items() if (wishes[name]["owns_mig"] and state["gpus"]) or (wishes[name]["starts_new_nodes"] and state["plugin_differs"])
+    }
+    unfinished = [name for name, node in nodes.items() if record.of(node).get("reason") == REASON and any(name in pool["nodes"] for pool in pools)]
+    unrecorded = [name for name, state in read.items() if state["record_differs"] and name not in disruptive]
+    if not check_mode:
+        concurrently(lambda name: agent.ask(client, agents[name], "partition", {"wish": wishes[name], "may_reboot": False}, PATIENCE), unrecorded)
+    unread = [name for name in states if name not in read and (wishes[name]["mig"] or wishes[name]["replicas"])]
+    warnings = [f"The MIG layout and sharing of {listed(unread)} cannot be planned yet: {states[unread[0]]['unread']}."] if unread else []
+    diff = {side: {name: _sides(state)[position] for name, state in disruptive.items()} for position, side in enumerate(("before", "after"))}
+    return {"changed": bool(unrecorded or (check_mode and disruptive)), "pending": sorted({*disruptive, *unfinished}), "warnings": warnings, "diff": diff}
+
+
+def change(client: Client, pools: list[Json], name: str, may_reboot: bool, check_mode: bool) -> Json:
+    wish = next((pool["wish"] for pool in pools if name in pool["nodes"]), None)
+    if not wish:
+        raise FleetError(f"{name} is in none of the pools.")
+    if check_mode:
+        return {"changed": True, "reboot_required": False}
+    if record.of(client.node(name)).get("phase") != "changing":
+        raise FleetError(f"{name} is in service. Change it inside the maintenance role.")
+    try:
+        agent.ask(client, agent.require(client, name), "partition", {"wish": wish, "may_reboot": may_reboot}, PATIENCE)
+    except agent.NodeFailure as error:
+        if not error.details.get("reboot_required"):
+            raise FleetError(f"{name}: {error}.") from None
+        return {"changed": may_reboot, "reboot_required": True, "msg": str(error)}
+    return {"changed": True, "reboot_required": False}

@@ -1,0 +1,69 @@
+"""Whether a node may be taken out now. No I/O.
+
+The ledger has `slots` (by node: the run that holds it, and until when), `done` (by node: its last finished work) and `halt`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .._common import Json, listed
+from .._kube.objects import is_cordoned, is_ready, name_of
+from . import record
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    started: float
+
+
+class Answer(NamedTuple):
+    """The outcome is `go`, `waiting`, `skipped` or `stopped`."""
+
+    outcome: str
+    why: str = ""
+
+
+def allowance(max_unavailable: str, nodes: int) -> int:
+    return max(nodes * int(max_unavailable[:-1]) // 100, 1) if max_unavailable.endswith("%") else int(max_unavailable)
+
+
+def is_out(node: Json) -> bool:
+    return is_cordoned(node) or not is_ready(node) or bool(record.of(node))
+
+
+def live_slots(ledger: Json, now: float) -> dict[str, str]:
+    return {name: slot["run"] for name, slot in ledger["slots"].items() if slot["expires"] > now}
+
+
+def halted(ledger: Json, run: Run) -> Answer | None:
+    """A failure stops every run that was under way. A run that starts later is the retry."""
+    halt = ledger["halt"]
+    if halt and (halt["run"] == run.id or halt["time"] > run.started):
+        return Answer("stopped", f"the roll-out stopped, since {halt['node']} failed")
+    return None
+
+
+def decide(ledger: Json, nodes: list[Json], name: str, run: Run, work: str, max_unavailable: str, now: float) -> Answer:
+    live = live_slots(ledger, now)
+    done = ledger["done"].get(name)
+    if stop := halted(ledger, run):
+        return stop
+    if live.get(name) == run.id:
+        return Answer("go")
+    if name in live:
+        return Answer("waiting", "another run has this node")
+    if done and done["work"] == work and done["run"] != run.id and done["time"] > run.started:
+        return Answer("skipped", "another run has just done it")
+    proven = any(entry["run"] == run.id for entry in ledger["done"].values())
+    if not proven and run.id in live.values():
+        return Answer("waiting", "the canary is not back yet")
+    allowed = allowance(max_unavailable, len(nodes))
+    out = sorted({name_of(node) for node in nodes if is_out(node)} | set(live))
+    # Work on a node that is out already costs no capacity.
+    if len(live if name in out else out) < allowed:
+        return Answer("go")
+    spent = f"the budget of {allowed} is spent on {listed(out)}"
+    return Answer("waiting" if live else "skipped", spent)

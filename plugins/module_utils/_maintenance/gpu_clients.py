@@ -1,0 +1,29 @@
+"""Our plugin and exporter hold the GPUs open, and a drain leaves them. A node label takes them off the node."""
+
+from __future__ import annotations
+
+from .._common import FleetError, Json, attempts, listed
+from .._fleet import owners
+from .._kube import agent
+from .._kube.client import Client
+from .._kube.objects import full_name, is_ours
+
+
+def await_release(client: Client, node: str, seconds: float) -> list[Json]:
+    """Returns the processes that hold a GPU still: the node's own services, and other owners' pods."""
+    ours: set[str] = set()
+    for _ in attempts(seconds):
+        pods = [pod for pod in client.pods_on(node) if is_ours(pod) and owners.part_of(pod)]
+        ours |= {pod["metadata"]["uid"] for pod in pods}
+        if not pods:
+            helper = agent.find(client, node).get(node)
+            holders: list[Json] = agent.ask(client, helper, "holders")["holders"] if helper else []
+            if not any(holder["pod_uid"] in ours for holder in holders):
+                return holders
+    raise FleetError(f"{listed(map(full_name, pods)) or 'A process of our pods'} still holds the GPUs of {node} after {seconds:.0f} s. Look at its kubelet.")
+
+
+def expected_on(client: Client, node: Json) -> set[str]:
+    """The parts that a DaemonSet should run on the node."""
+    runners = filter(None, map(owners.runner_of, client.all_of("apps/v1", "DaemonSet")))
+    return {runner.part for runner in runners if runner.runs_on(node)}

@@ -1,0 +1,42 @@
+"""The checks that a node must pass before it is given back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from .._common import POOL, FleetError, attempts
+from .._fleet import survey
+from .._fleet.description import Fleet
+from .._fleet.pools import Pool
+from .._kube.client import Client
+from .._kube.objects import is_ready, labels_of
+from .._verify import judge, monitoring_checks, node_checks
+from .._verify.evidence import Reader
+from .._verify.model import Check, Evidence
+from . import gpu_clients
+
+
+def _checks(evidence: Evidence, parts: set[str]) -> Iterator[Check]:
+    if not is_ready(evidence.node):
+        yield node_checks.readiness(evidence)
+        return
+    yield from judge.machine(evidence)
+    # During a first run of site, the plugin and the exporter are not installed yet.
+    if "plugin" in parts:
+        yield node_checks.allocatable(evidence)
+    if "exporter" in parts:
+        yield monitoring_checks.exporter(evidence)
+
+
+def await_health(client: Client, fleet: Fleet, name: str, seconds: float) -> None:
+    stored = survey.read_fleet_record(client, fleet)
+    node = client.node(name)
+    pool_name = labels_of(node).get(POOL, "")
+    pool = next((pool for pool in fleet.pools if pool.name == pool_name), Pool(pool_name, {}))
+    reader = Reader(client, fleet, stored)
+    parts = gpu_clients.expected_on(client, node)
+    for _ in attempts(seconds):
+        problems = [check for evidence in reader.nodes({name: pool}) for check in _checks(evidence, parts) if check.status in ("fail", "unknown")]
+        if not problems:
+            return
+    raise FleetError(f"{name} does not pass {problems[0].id} after {seconds:.0f} s: {problems[0].message}. {problems[0].remedy or ''}".strip())

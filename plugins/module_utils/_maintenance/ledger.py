@@ -1,0 +1,63 @@
+"""The slots of all runs, in one ConfigMap that is changed only by compare-and-swap."""
+
+from __future__ import annotations
+
+import copy
+import time
+from collections.abc import Callable
+
+from .._common import OURS, SYSTEM_NAMESPACE, FleetError, Json, Outcome, read_record, write_record
+from .._kube.client import ApiError, Client, attempts_at_conflict
+from .budget import Run
+
+CONFIG_MAPS = f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/configmaps"
+NAME = "gpufleet-maintenance"
+KEY = "ledger.json"
+LEASE_SECONDS = 30
+
+
+def _read(client: Client) -> tuple[Json | None, Json]:
+    stored = client.get(f"{CONFIG_MAPS}/{NAME}")
+    if not stored:
+        return None, {"slots": {}, "done": {}, "halt": None}
+    return stored, read_record(stored.get("data", {}).get(KEY, ""), f"The ConfigMap {SYSTEM_NAMESPACE}/{NAME}")
+
+
+def read(client: Client) -> Json:
+    return _read(client)[1]
+
+
+def update(client: Client, edit: Callable[[Json], Outcome]) -> Outcome:
+    """`edit` changes the ledger in place. It is called again if another run wrote first."""
+    for _ in attempts_at_conflict():
+        stored, before = _read(client)
+        ledger = copy.deepcopy(before)
+        outcome = edit(ledger)
+        if ledger == before:
+            return outcome
+        item = {**(stored or {"metadata": {"name": NAME, "labels": OURS}}), "data": {KEY: write_record(ledger)}}
+        try:
+            client.request(*(("PUT", f"{CONFIG_MAPS}/{NAME}") if stored else ("POST", CONFIG_MAPS)), item)
+            return outcome
+        except ApiError as error:
+            if error.status == 404:
+                raise FleetError(f"The namespace {SYSTEM_NAMESPACE} is missing. Run the site playbook first.") from None
+            if error.status != 409:
+                raise
+    raise FleetError(f"The ConfigMap {SYSTEM_NAMESPACE}/{NAME} keeps changing under other runs. Run again.")
+
+
+def lease(run: Run) -> Json:
+    return {"run": run.id, "expires": round(time.time()) + LEASE_SECONDS}
+
+
+def renew(client: Client, name: str, run: Run) -> bool:
+    """False once the slot is no longer this run's."""
+
+    def edit(ledger: Json) -> bool:
+        ours = ledger["slots"].get(name, {}).get("run") == run.id
+        if ours:
+            ledger["slots"][name] = lease(run)
+        return bool(ours)
+
+    return update(client, edit)

@@ -1,0 +1,58 @@
+#!/usr/bin/python
+# Copyright (c) the gpufleet.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: device_plugin_pods
+version_added: 0.1.0
+author: The gpufleet.cluster contributors (@gpufleet)
+short_description: Replace outdated device plugin pods
+description:
+  - Replaces one pod, and then a tenth of the nodes at a time, each under a brief cordon. Running jobs are not touched.
+  - A node with a sick GPU keeps its pod, since a new plugin would advertise that GPU again.
+extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.pools]
+options:
+  wait_timeout:
+    description: The most seconds to wait for each new pod.
+    type: int
+    default: 600
+"""
+
+EXAMPLES = r"""
+- name: Bring the plugins up to date
+  gpufleet.cluster.device_plugin_pods:
+    pools: "{{ fleet_plan.pools }}"
+"""
+
+RETURN = r"""
+replaced:
+  description: The nodes whose pod was replaced.
+  returned: success
+  type: list
+  elements: str
+left:
+  description: By node, why its pod stays outdated.
+  returned: success
+  type: dict
+"""
+
+from ..module_utils._common import Json
+from ..module_utils._fleet import plugin_pods
+from ..module_utils._kube import module
+from ..module_utils._kube.client import Client
+
+ARGUMENTS = {"pools": {"type": "list", "elements": "dict", "required": True}, "wait_timeout": {"type": "int", "default": 600}}
+
+
+def work(params: Json, check_mode: bool) -> Json:
+    return plugin_pods.converge(Client(params), {name for pool in params["pools"] for name in pool["nodes"]}, params["wait_timeout"], check_mode)
+
+
+def main() -> None:
+    module.run(ARGUMENTS, work)
+
+
+if __name__ == "__main__":
+    main()

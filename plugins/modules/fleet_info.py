@@ -1,0 +1,59 @@
+#!/usr/bin/python
+# Copyright (c) the gpufleet.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: fleet_info
+version_added: 0.1.0
+author: The gpufleet.cluster contributors (@gpufleet)
+short_description: Check the fleet's description against the cluster
+description:
+  - Validates the C(gpufleet_*) variables, finds each pool's nodes and who runs each of its parts, and returns what the roles need.
+  - It refuses a missing description, C(--limit), and a cluster that records another fleet's name.
+extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings]
+"""
+
+EXAMPLES = r"""
+- name: Check the description
+  gpufleet.cluster.fleet_info:
+  register: fleet
+"""
+
+RETURN = r"""
+pools:
+  description: The pools that this run reaches, with their defaults filled in, their C(nodes) and their C(owners).
+  returned: success
+  type: list
+  elements: dict
+monitoring:
+  description: C(gpufleet_monitoring) with its defaults filled in.
+  returned: success
+  type: dict
+images:
+  description: The image of each part.
+  returned: success
+  type: dict
+"""
+
+from ..module_utils._common import Json
+from ..module_utils._fleet import description, plan
+from ..module_utils._kube import module
+from ..module_utils._kube.client import Client
+
+ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
+
+
+def work(params: Json, _check_mode: bool) -> Json:
+    fleet = description.parse(params["settings"])
+    fleet.require_description()
+    return plan.make(Client(params), fleet)
+
+
+def main() -> None:
+    module.run(ARGUMENTS, work)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+#!/usr/bin/python
+# Copyright (c) the gpufleet.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_info
+version_added: 0.1.0
+author: The gpufleet.cluster contributors (@gpufleet)
+short_description: Read a node's GPUs from NVML
+description:
+  - Reads NVML in a child process with a deadline, so a GPU that hangs cannot hang the task. The node needs no pynvml and no C(nvidia-smi).
+  - A GPU that is lost or does not answer is listed with its C(error). The task fails where NVML itself does not start.
+extends_documentation_fragment: [gpufleet.cluster.cluster.node]
+options:
+  timeout:
+    description: The most seconds that NVML may take.
+    type: int
+    default: 20
+"""
+
+EXAMPLES = r"""
+- name: Read the GPUs
+  gpufleet.cluster.gpu_info:
+  register: node
+"""
+
+RETURN = r"""
+driver_version:
+  description: The driver's version.
+  returned: success
+  type: str
+cuda_version:
+  description: The newest CUDA that the driver supports.
+  returned: success
+  type: str
+gpus:
+  description: The GPUs, by index. A value that could not be read is null.
+  returned: success
+  type: list
+  elements: dict
+  contains:
+    index: {description: NVML's index., type: int}
+    uuid: {description: The UUID., type: str}
+    name: {description: The model., type: str}
+    pci_bus_id: {description: The PCI address., type: str}
+    memory_mib: {description: The total memory., type: int}
+    mig_mode: {description: "V(enabled), V(disabled), or null for a GPU without MIG.", type: str}
+    mig_pending: {description: The mode after the next reset., type: str}
+    mig_devices: {description: "Each has C(uuid), C(profile), C(gpu_instance_id), C(memory_mib) and C(processes).", type: list, elements: dict}
+    processes: {description: "Each has C(pid), C(name), C(memory_mib) and C(pod_uid).", type: list, elements: dict}
+    error: {description: Why the GPU could not be read., type: str}
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils import _node_program
+
+ARGUMENTS = {**_node_program.ARGUMENTS, "timeout": {"type": "int", "default": 20}}
+
+
+def main() -> None:
+    module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
+    answer = _node_program.ask(module, "gpus", {"timeout": module.params["timeout"]})
+    if error := answer.pop("error"):
+        module.fail_json(msg=f"NVML cannot be read: {error}.")
+    for gpu in answer["gpus"]:
+        if gpu["error"]:
+            module.warn(f"GPU {gpu['index']}: {gpu['error']}.")
+    module.exit_json(changed=False, **answer)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,79 @@
+#!/usr/bin/python
+# Copyright (c) the gpufleet.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: maintenance_info
+version_added: 0.1.0
+author: The gpufleet.cluster contributors (@gpufleet)
+short_description: Order nodes for a roll-out, and list what is at stake on each
+description:
+  - Nodes whose maintenance is unfinished come first, then idle nodes, then busy ones by their number of jobs.
+extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings]
+options:
+  nodes:
+    description: The nodes. By default, those of the fleet that C(gpufleet_only_pools) and C(gpufleet_only_nodes) leave.
+    type: list
+    elements: str
+  reason:
+    description: The name of the work, as for M(gpufleet.cluster.node_maintenance).
+    type: str
+    default: maintenance
+  drain:
+    description: Which pods must leave, as for M(gpufleet.cluster.node_maintenance).
+    type: str
+    choices: [all, gpu]
+    default: all
+"""
+
+EXAMPLES = r"""
+- name: See what a firmware update would disturb
+  gpufleet.cluster.maintenance_info:
+    reason: firmware
+"""
+
+RETURN = r"""
+order:
+  description: The nodes' names, in order.
+  returned: success
+  type: list
+  elements: str
+nodes:
+  description: For each node, its recorded C(phase), its C(pods) that must leave, how many of them are C(jobs), and their disruption C(budgets).
+  returned: success
+  type: list
+  elements: dict
+lines:
+  description: The same, as one line for each node.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from ..module_utils._common import Json
+from ..module_utils._fleet import description
+from ..module_utils._kube import module
+from ..module_utils._kube.client import Client
+from ..module_utils._maintenance import order
+
+ARGUMENTS = {
+    "settings": {"type": "dict", "default": {}},
+    "nodes": {"type": "list", "elements": "str"},
+    "reason": {"type": "str", "default": "maintenance"},
+    "drain": {"type": "str", "choices": ["all", "gpu"], "default": "all"},
+}
+
+
+def work(params: Json, _check_mode: bool) -> Json:
+    fleet = description.parse(params["settings"])
+    return order.plan(Client(params), fleet, params["nodes"], params["reason"], params["drain"])
+
+
+def main() -> None:
+    module.run(ARGUMENTS, work)
+
+
+if __name__ == "__main__":
+    main()

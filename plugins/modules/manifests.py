@@ -1,0 +1,112 @@
+#!/usr/bin/python
+# Copyright (c) the gpufleet.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: manifests
+version_added: 0.1.0
+author: The gpufleet.cluster contributors (@gpufleet)
+short_description: Apply Kubernetes objects, prune those that left, and wait for the roll-outs
+description:
+  - Applies many objects with server-side apply. The server judges all of them in a dry run before any is written.
+  - It does not take over an object that someone else made. A Namespace that exists is labelled, and stays its maker's.
+  - A workload rolls when a ConfigMap that it uses changes in the same task.
+  - A stuck roll-out fails with the cause, from the pod's state and events. A DaemonSet that runs on some of its nodes only warns.
+  - A diff never shows a Secret's values.
+extends_documentation_fragment: [gpufleet.cluster.cluster]
+options:
+  definitions:
+    description: The objects, as maps, as YAML text with any number of documents, or as a list of either.
+    type: raw
+    required: true
+  scope:
+    description: A name for this set of objects. Those that start with C(gpufleet.) are the collection's own.
+    type: str
+    required: true
+  prune:
+    description:
+      - Whether to delete the objects of this scope that are not in O(definitions).
+      - A Namespace, a volume, a claim and a Secret are never pruned.
+    type: bool
+    default: true
+  pools:
+    description: Prune an object with the label C(gpufleet/pool) only if it is of one of these pools.
+    type: list
+    elements: str
+  prune_kinds:
+    description:
+      - More kinds to prune, each as C(apiVersion/Kind).
+      - Workloads, ConfigMaps, Services, ServiceAccounts, RBAC objects and the kinds in O(definitions) are always searched.
+    type: list
+    elements: str
+    default: []
+  wait:
+    description: Whether to wait for DaemonSets, Deployments and StatefulSets. Nodes that are not Ready are not waited for.
+    type: bool
+    default: true
+  wait_timeout:
+    description: The most seconds to wait.
+    type: int
+    default: 600
+"""
+
+EXAMPLES = r"""
+- name: Run the model server
+  gpufleet.cluster.manifests:
+    scope: model-server
+    definitions: "{{ lookup('ansible.builtin.template', 'server.yml.j2') }}"
+"""
+
+RETURN = r"""
+applied:
+  description: The objects that were made or changed.
+  returned: success
+  type: list
+  elements: str
+  sample: [DaemonSet gpufleet-system/gpu-exporter-training]
+pruned:
+  description: The objects that were deleted.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from ..module_utils._common import SCOPE, Json
+from ..module_utils._kube import apply, documents, module, syntax
+from ..module_utils._kube.client import Client
+
+ARGUMENTS = {
+    "definitions": {"type": "raw", "required": True},
+    "scope": {"type": "str", "required": True},
+    "prune": {"type": "bool", "default": True},
+    "pools": {"type": "list", "elements": "str"},
+    "prune_kinds": {"type": "list", "elements": "str", "default": []},
+    "wait": {"type": "bool", "default": True},
+    "wait_timeout": {"type": "int", "default": 600},
+}
+
+
+def work(params: Json, check_mode: bool) -> Json:
+    scope = syntax.labels({SCOPE: params["scope"] or None}, "scope")[SCOPE]
+    items = documents.prepare(params["definitions"], scope)
+    client = Client(params)
+    changes = apply.plan(client, items, check_mode)
+    surplus = apply.surplus(client, items, scope, params["pools"], params["prune_kinds"]) if params["prune"] else []
+    warnings = [] if check_mode else apply.write(client, items, changes, surplus, params["wait_timeout"] if params["wait"] else None)
+    return {
+        "changed": bool(changes or surplus),
+        "applied": [documents.title(change.wanted) for change in changes],
+        "pruned": [documents.title(item) for item in surplus],
+        "diff": [documents.diff_of(change.before, change.after) for change in changes] + [documents.diff_of(item, None) for item in surplus],
+        "warnings": warnings,
+    }
+
+
+def main() -> None:
+    module.run(ARGUMENTS, work)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,129 @@
+#!/usr/bin/python
+# Copyright (c) the gpufleet.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: node_maintenance
+version_added: 0.1.0
+author: The gpufleet.cluster contributors (@gpufleet)
+short_description: Take a node out of service, and give it back
+description:
+  - Each O(state) is one step of the procedure that the C(maintenance) role runs. The node's annotation C(gpufleet/maintenance) records the phase.
+  - The variables C(gpufleet_upgrade_*) set the budget, the wait for jobs, and whether jobs are evicted.
+extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings]
+options:
+  name:
+    description: The node. Required, except where O(state=finished).
+    type: str
+  state:
+    description: The step.
+    type: str
+    required: true
+    choices:
+      claimed: Take a slot of the budget. Repeat it while RV(outcome) is V(waiting).
+      drained: Cordon the node, wait for its jobs, and evict what may be evicted. A node that stays busy is given back.
+      paused: Mark the node as changing, and take the collection's plugin and exporter off it.
+      rebooted: Reboot the node through its agent, and wait for a new boot id.
+      verified: Bring the plugin and the exporter back, and wait until the node passes its checks.
+      released: Lift our own cordon, and free the slot. This also clears a failed node that was repaired by hand.
+      failed: Stop the roll-out. An unchanged node is given back, and a changed one stays cordoned.
+      finished: Only mark the nodes in O(lost) as failed.
+  reason:
+    description: The name of the work. An unfinished node is resumed only by a run with the same reason.
+    type: str
+    default: maintenance
+  revision:
+    description: What the work leads to, such as a version. A resumed run repeats a finished change only if this differs.
+    type: str
+    default: ""
+  drain:
+    description:
+      - Whether V(all) pods must leave, DaemonSets aside, or only those that hold a V(gpu).
+      - A pod that holds a GPU or has no controller is evicted only with C(gpufleet_upgrade_evict).
+    type: str
+    choices: [all, gpu]
+    default: all
+  pause_clients:
+    description: Whether O(state=paused) takes the plugin and the exporter off the node.
+    type: bool
+    default: true
+  failure:
+    description: The reason to record, where O(state=failed).
+    type: str
+    default: no reason was given
+  timeout:
+    description: The most seconds that the step waits. Defaults to C(gpufleet_rollout_timeout), and for a claim to a share of the run's age.
+    type: int
+  after:
+    description: A node that must have had its turn to claim first.
+    type: str
+  lost:
+    description: Hosts that left their play. Those of the current play are added. One that still holds a slot of this run has failed.
+    type: list
+    elements: str
+    default: []
+  run:
+    description: Set by the action plugin, to the id and the start of this C(ansible-playbook) process.
+    type: dict
+"""
+
+EXAMPLES = r"""
+- name: Give back a node that failed and was repaired by hand
+  gpufleet.cluster.node_maintenance:
+    name: h100-1
+    state: released
+"""
+
+RETURN = r"""
+outcome:
+  description: V(go) lets the next step follow.
+  returned: success
+  type: str
+  choices: [go, waiting, skipped, stopped, done, failed]
+msg:
+  description: What happened, or why not.
+  returned: always
+  type: str
+evicted:
+  description: The pods that were evicted.
+  returned: when the node is drained
+  type: list
+  elements: str
+change_done:
+  description: Whether an earlier run finished the change, so that only the checks are left.
+  returned: when the node is drained
+  type: bool
+holders:
+  description: The processes that still have a GPU open, each with C(pid), C(name) and C(pod_uid).
+  returned: when the node is paused
+  type: list
+  elements: dict
+"""
+
+from ..module_utils._kube import module
+from ..module_utils._maintenance import steps
+
+ARGUMENTS = {
+    "settings": {"type": "dict", "default": {}},
+    "name": {"type": "str"},
+    "state": {"type": "str", "required": True, "choices": ["claimed", "drained", "paused", "rebooted", "verified", "released", "failed", "finished"]},
+    "reason": {"type": "str", "default": "maintenance"},
+    "revision": {"type": "str", "default": ""},
+    "drain": {"type": "str", "choices": ["all", "gpu"], "default": "all"},
+    "pause_clients": {"type": "bool", "default": True},
+    "failure": {"type": "str", "default": "no reason was given"},
+    "timeout": {"type": "int"},
+    "after": {"type": "str"},
+    "lost": {"type": "list", "elements": "str", "default": []},
+    "run": {"type": "dict"},
+}
+
+
+def main() -> None:
+    module.run(ARGUMENTS, steps.take)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,119 @@
+#!/usr/bin/python
+# Copyright (c) the gpufleet.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: node_pool
+version_added: 0.1.0
+author: The gpufleet.cluster contributors (@gpufleet)
+short_description: Label and taint the nodes of a pool
+description:
+  - Gives every node that matches the selector the label C(gpufleet/pool), and the pool's labels and taints.
+  - It records on the node what it set. It removes only that, and leaves other owners' keys.
+  - A node that no longer matches the selector gets its earlier labels and taints back.
+extends_documentation_fragment: [gpufleet.cluster.cluster]
+options:
+  name:
+    description: The pool's name.
+    type: str
+    required: true
+  selector:
+    description: The labels that the pool's nodes have. Required where O(state=present).
+    type: dict
+  labels:
+    description: Labels to set.
+    type: dict
+    default: {}
+  taints:
+    description: Taints to set, each as C(key=value:Effect) or as a map of C(key), C(value) and C(effect).
+    type: list
+    elements: raw
+    default: []
+  state:
+    description: V(absent) takes the pool's marks off its nodes.
+    type: str
+    choices: [present, absent]
+    default: present
+  take_over:
+    description: Whether to replace another owner's value of one of these keys. The earlier value comes back when the key is removed.
+    type: bool
+    default: false
+  evict:
+    description: Whether to set a C(NoExecute) taint on a node where it evicts pods.
+    type: bool
+    default: false
+  only_nodes:
+    description: Touch only these nodes.
+    type: list
+    elements: str
+    default: []
+"""
+
+EXAMPLES = r"""
+- name: Keep other work off rack 12
+  gpufleet.cluster.node_pool:
+    name: training
+    selector: {rack: r12}
+    labels: {team: research}
+    taints: ["nvidia.com/gpu=present:NoSchedule"]
+"""
+
+RETURN = r"""
+nodes:
+  description: The pool's nodes.
+  returned: success
+  type: list
+  elements: str
+changed_nodes:
+  description: The nodes that were patched.
+  returned: success
+  type: list
+  elements: str
+stranded_pods:
+  description: Running pods that do not tolerate a new taint, and so cannot come back to their node.
+  returned: success
+  type: list
+  elements: str
+deferred_taints:
+  description: By node, the C(NoExecute) taints that were not set because they would evict.
+  returned: success
+  type: dict
+"""
+
+from ..module_utils._common import FleetError, Json
+from ..module_utils._kube import module, node_pool, syntax
+from ..module_utils._kube.client import Client
+from ..module_utils._kube.marks import Marks
+
+ARGUMENTS = {
+    "name": {"type": "str", "required": True},
+    "selector": {"type": "dict"},
+    "labels": {"type": "dict", "default": {}},
+    "taints": {"type": "list", "elements": "raw", "default": []},
+    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    "take_over": {"type": "bool", "default": False},
+    "evict": {"type": "bool", "default": False},
+    "only_nodes": {"type": "list", "elements": "str", "default": []},
+}
+
+
+def work(params: Json, check_mode: bool) -> Json:
+    name = syntax.short_name(params["name"], "name")
+    if params["state"] == "absent":
+        return node_pool.release(Client(params), name, params["only_nodes"], check_mode)
+    if not params["selector"]:
+        raise FleetError("selector is missing or empty, which would take every node. Give a label that the pool's nodes have.")
+    selector = syntax.labels(params["selector"], "selector")
+    marks = Marks(name, syntax.labels(params["labels"], "labels"), syntax.taints(params["taints"], "taints"), params["take_over"])
+    node_pool.check_labels(marks.labels, selector, "labels")
+    return node_pool.converge(Client(params), marks, selector, params["only_nodes"], params["evict"], check_mode)
+
+
+def main() -> None:
+    module.run(ARGUMENTS, work)
+
+
+if __name__ == "__main__":
+    main()

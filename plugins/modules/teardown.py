@@ -1,0 +1,52 @@
+#!/usr/bin/python
+# Copyright (c) the gpufleet.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: teardown
+version_added: 0.1.0
+author: The gpufleet.cluster contributors (@gpufleet)
+short_description: Remove what the collection made
+description:
+  - Removes the fleet, or the pools in C(gpufleet_only_pools), and gives the nodes their earlier labels, taints and MIG layout back.
+  - It needs C(gpufleet_teardown_confirm), except in check mode. It evicts nothing, so a busy node keeps its MIG layout.
+  - A namespace stays if someone else made it, or put something in it.
+extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings]
+"""
+
+EXAMPLES = r"""
+- name: Remove one pool
+  gpufleet.cluster.teardown:
+    settings: {only_pools: notebooks, teardown_confirm: prod}
+"""
+
+RETURN = r"""
+removed:
+  description: What was removed.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from ..module_utils._common import Json
+from ..module_utils._fleet import description, teardown
+from ..module_utils._kube import module
+from ..module_utils._kube.client import Client
+
+ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
+
+
+def work(params: Json, check_mode: bool) -> Json:
+    fleet = description.parse(params["settings"])
+    fleet.require_description()
+    return teardown.run(Client(params), fleet, check_mode)
+
+
+def main() -> None:
+    module.run(ARGUMENTS, work)
+
+
+if __name__ == "__main__":
+    main()

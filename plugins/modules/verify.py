@@ -1,0 +1,66 @@
+#!/usr/bin/python
+# Copyright (c) the gpufleet.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: verify
+version_added: 0.1.0
+author: The gpufleet.cluster contributors (@gpufleet)
+short_description: Judge a GPU fleet, and prove that its metrics name the right pods
+description:
+  - Reads NVML, the kubelet's allocations, each exporter and Prometheus, compares them for every device, and writes C(verify.json).
+  - It works with no description too. Where a pool runs no GPU pod, it starts a probe pod and removes it again.
+  - The task itself fails only where it cannot make a report. The role of the same name fails the play on the verdict.
+  - In check mode it starts no probe, and it gives no verdict once an earlier task has predicted a change.
+extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings]
+"""
+
+EXAMPLES = r"""
+- name: Judge one node without writing to the cluster
+  gpufleet.cluster.verify:
+    settings: {only_nodes: h100-1, verify_probe: none}
+  register: result
+  failed_when: not result.acceptable
+"""
+
+RETURN = r"""
+summary:
+  description: The C(status), the C(counts) of checks by status, the number of C(devices), and the path of the C(report).
+  returned: success
+  type: dict
+acceptable:
+  description: Whether the status is milder than C(gpufleet_verify_fail_on).
+  returned: success
+  type: bool
+table:
+  description: A row for each pool, and the worst findings with their remedies.
+  returned: success
+  type: str
+verdict:
+  description: The status, the counts and the worst finding, in one line.
+  returned: success
+  type: str
+"""
+
+from ..module_utils._common import Json
+from ..module_utils._fleet import description
+from ..module_utils._kube import module
+from ..module_utils._kube.client import Client
+from ..module_utils._verify import run
+
+ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
+
+
+def work(params: Json, check_mode: bool) -> Json:
+    fleet = description.parse(params["settings"])
+    return run.verify(Client(params), fleet, check_mode)
+
+
+def main() -> None:
+    module.run(ARGUMENTS, work)
+
+
+if __name__ == "__main__":
+    main()

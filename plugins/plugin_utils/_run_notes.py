@@ -1,0 +1,32 @@
+"""Notes between the tasks of one ansible-playbook process. They live in its temporary folder, and end with it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from ansible import constants
+
+from ..module_utils._common import digest
+
+
+def _path(topic: str, key: object) -> Path:
+    return Path(constants.DEFAULT_LOCAL_TMP, f"gpufleet-{digest([topic, key])}")  # type: ignore[attr-defined]
+
+
+def recall(topic: str, key: object) -> Any:
+    path = _path(topic, key)
+    return json.loads(path.read_text()) if path.exists() else None
+
+
+def keep(topic: str, key: object, value: object) -> Any:
+    """The first value that any task kept, which is the one that stays."""
+    draft = _path(topic, key).with_suffix(f".{os.getpid()}")
+    draft.write_text(json.dumps(value))
+    with contextlib.suppress(FileExistsError):
+        os.link(draft, _path(topic, key))
+    draft.unlink()
+    return recall(topic, key)
