@@ -34,6 +34,13 @@ class Monitoring:
     node_selector: dict[str, str]
     tolerate: list[Json]
 
+    @property
+    def retention_mib(self) -> int:
+        """Prometheus needs the last fifth of its volume for compaction."""
+        unit = self.storage_size.lstrip("0123456789")
+        size = int(self.storage_size.removesuffix(unit)) * (1024 if unit.endswith("i") else 1000) ** (2 + "MGT".index(unit[0]))
+        return max(int(size * 0.8) >> 20, 1)
+
 
 def _counter(value: object, where: str) -> Counter:
     entry = Section({"name": value} if isinstance(value, str) else value, where, ("name", "type", "help"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import asdict
 
-from .._common import MONITORING_NAMESPACE, POOL, FleetError, Json, listed, write_record
+from .._common import MONITORING_NAMESPACE, POOL, FleetError, Json, digest, listed, write_record
 from .._kube import marks
 from .._kube.client import Client, selecting
 from .._kube.objects import annotations_of, is_ours, is_ready, labels_of, name_of, taints_of
@@ -115,7 +115,7 @@ def _monitoring_plan(client: Client, found: Survey, warnings: list[str]) -> Json
     if stack == "existing":
         warnings.append("The cluster's own Prometheus is used, and is not configured from here. docs/monitoring.md says what it must scrape.")
     extras = {"stack": stack, "persistent": persistent, "counters": as_csv(settings.counters), "tolerate": [toleration(taint) for taint in settings.tolerate]}
-    return {**asdict(settings), **extras, **_other_exporters(found)}
+    return {**asdict(settings), **extras, "retention_mib": settings.retention_mib, **_other_exporters(found)}
 
 
 def make(client: Client, fleet: Fleet) -> Json:
@@ -138,6 +138,7 @@ def make(client: Client, fleet: Fleet) -> Json:
         "context": client.credentials.context,
         "record": write_record({"name": fleet.name, "pools": recorded}),
         "pools": pools,
+        "revision": digest([(pool.mig_rules, pool.mig_strategy, pool.replicas, pool.taints) for pool in fleet.pools]),
         "pool_names": [pool["name"] for pool in pools],
         "only_nodes": fleet.only_nodes,
         "agent": fleet.agent,

@@ -1,0 +1,22 @@
+---
+gpufleet_name: lab
+# Named here, so that this inventory can never reach the cluster in your own KUBECONFIG.
+gpufleet_kubeconfig: "{{ lookup('ansible.builtin.env', 'GPUFLEET_LAB_DIR') or '/var/lib/gpufleet-lab' }}/run/kubeconfig"
+
+gpufleet_pools:
+  - name: training
+    selector: {accelerator: h100}
+    expect: {gpus: 8, model: H100}
+    driver: {version: "580.105.08"}
+  - name: inference
+    selector: {accelerator: a100}
+    expect: {gpus: 2, model: A100}
+    mig: {layout: {1g.10gb: 7}}
+
+gpufleet_images:
+  agent: lab.invalid/busybox:1
+  device_plugin: lab.invalid/device-plugin:1
+  exporter: lab.invalid/dcgm-exporter:1
+  probe: lab.invalid/dcgm:1
+  prometheus: lab.invalid/prometheus:1
+  grafana: lab.invalid/grafana:1

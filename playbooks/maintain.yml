@@ -1,0 +1,25 @@
+---
+- name: Check how the playbook was called
+  ansible.builtin.import_playbook: plays/refuse_limit.yml
+
+- name: Order the nodes
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Refuse to drain for nothing
+      ansible.builtin.fail:
+        msg: Say what to do on each node, with -e maintenance_tasks=/full/path/tasks.yml or -e maintenance_reboot=true.
+      when: maintenance_tasks is undefined and not maintenance_reboot | default(false) | bool
+
+    - name: Look for the tasks
+      ansible.builtin.fail:
+        msg: There is no file {{ maintenance_tasks }}. Give its full path.
+      when: maintenance_tasks is defined and not (maintenance_tasks is abs and maintenance_tasks is file)
+
+    - name: Order the nodes
+      ansible.builtin.import_role:
+        name: gpufleet.cluster.maintenance
+        tasks_from: plan
+
+- name: Maintain each node
+  ansible.builtin.import_playbook: plays/roll_out.yml

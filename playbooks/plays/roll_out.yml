@@ -1,0 +1,18 @@
+---
+- name: Maintain each node
+  hosts: "{{ hostvars.localhost.maintenance_plan.order | default([]) or '!all' }}"
+  gather_facts: false
+  # Under the other strategies, nodes that wait for a slot fill the forks, and the node that holds one starves.
+  strategy: host_pinned
+  roles:
+    - role: gpufleet.cluster.maintenance
+      maintenance_order: "{{ hostvars.localhost.maintenance_plan.order }}"
+
+- name: Sum up
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: List each node's outcome
+      ansible.builtin.import_role:
+        name: gpufleet.cluster.maintenance
+        tasks_from: finish

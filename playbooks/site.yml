@@ -1,0 +1,16 @@
+---
+- name: Check how the playbook was called
+  ansible.builtin.import_playbook: plays/refuse_limit.yml
+
+- name: Converge the fleet, and verify it
+  hosts: localhost
+  gather_facts: false
+  roles:
+    - {role: gpufleet.cluster.node_pools, tags: [node_pools]}
+    - {role: gpufleet.cluster.node_agent, tags: [node_agent]}
+    - {role: gpufleet.cluster.mig, tags: [mig]}
+    - {role: gpufleet.cluster.device_plugin, tags: [device_plugin]}
+    - {role: gpufleet.cluster.exporter, tags: [exporter]}
+    - {role: gpufleet.cluster.prometheus, tags: [prometheus]}
+    - {role: gpufleet.cluster.grafana, tags: [grafana]}
+    - {role: gpufleet.cluster.verify, tags: [verify]}

@@ -1,0 +1,21 @@
+---
+- name: "Set the NoExecute taints of {{ maintenance_node }}"
+  gpufleet.cluster.node_pool:
+    name: "{{ pool.name }}"
+    selector: "{{ pool.selector }}"
+    labels: "{{ pool.labels }}"
+    taints: "{{ pool.taints }}"
+    take_over: "{{ pool.take_over }}"
+    only_nodes: ["{{ maintenance_node }}"]
+    evict: true
+  vars:
+    pool: "{{ hostvars.localhost.fleet_plan.pools | selectattr('nodes', 'contains', maintenance_node) | first }}"
+  when: maintenance_node in hostvars.localhost.upgrade_tainted
+
+- name: "Change the layout and the sharing of {{ maintenance_node }}"
+  gpufleet.cluster.partition:
+    pools: "{{ hostvars.localhost.fleet_plan.pools }}"
+    node: "{{ maintenance_node }}"
+    may_reboot: true
+  register: maintenance_change
+  when: maintenance_node in hostvars.localhost.mig_plan.pending | default([])

@@ -1,0 +1,12 @@
+---
+- name: Run the device plugin on each pool
+  gpufleet.cluster.manifests:
+    scope: gpufleet.device-plugin
+    pools: "{{ fleet_plan.pool_names }}"
+    definitions: "{{ lookup('ansible.builtin.template', 'device-plugin.yml.j2') }}"
+    wait_timeout: "{{ fleet_plan.rollout_timeout }}"
+
+- name: Replace outdated plugin pods
+  gpufleet.cluster.device_plugin_pods:
+    pools: "{{ fleet_plan.pools }}"
+    wait_timeout: "{{ fleet_plan.rollout_timeout }}"

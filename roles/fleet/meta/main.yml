@@ -1,0 +1,7 @@
+---
+galaxy_info:
+  author: The gpufleet.cluster contributors
+  description: Checks the description, and records the fleet in the cluster
+  license: GPL-3.0-or-later
+  min_ansible_version: "2.19"
+dependencies: []

@@ -1,0 +1,10 @@
+---
+maintenance_node: "{{ inventory_hostname }}"
+maintenance_reason: maintenance
+maintenance_revision: ""
+maintenance_drain: all
+maintenance_pause_clients: true
+maintenance_reboot: false
+maintenance_may_reboot: true
+maintenance_settings: {}
+maintenance_order: []

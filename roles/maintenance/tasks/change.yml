@@ -1,0 +1,31 @@
+---
+- name: Make the change
+  when: not maintenance_drained.change_done
+  block:
+    - name: "Pause the GPU clients of {{ maintenance_node }}"
+      gpufleet.cluster.node_maintenance:
+        state: paused
+      register: maintenance_change
+
+    - name: Run the tasks
+      ansible.builtin.include_tasks: "{{ maintenance_tasks }}"
+      when: maintenance_tasks is defined
+
+    - name: Reboot
+      ansible.builtin.include_tasks: reboot.yml
+      when: maintenance_reboot | bool or (maintenance_may_reboot | bool and maintenance_change.reboot_required | default(false))
+
+- name: "Resume and check {{ maintenance_node }}"
+  gpufleet.cluster.node_maintenance:
+    state: verified
+
+- name: "Give back {{ maintenance_node }}"
+  gpufleet.cluster.node_maintenance:
+    state: released
+  register: maintenance_released
+
+- name: Note the outcome
+  ansible.builtin.include_tasks: note.yml
+  vars:
+    maintenance_undone: "{{ not maintenance_may_reboot | bool and maintenance_change.reboot_required | default(false) }}"
+    maintenance_last: "{{ {'outcome': 'skipped', 'msg': maintenance_change.msg} if maintenance_undone else maintenance_released }}"

@@ -1,0 +1,11 @@
+---
+- name: "Take a slot for {{ maintenance_node }}"
+  gpufleet.cluster.node_maintenance:
+    state: claimed
+    after: "{{ maintenance_previous }}"
+  register: maintenance_claimed
+
+# `until` would keep the old list of the play's hosts, and so miss one that has become unreachable.
+- name: Wait on
+  ansible.builtin.include_tasks: claim.yml
+  when: maintenance_claimed.outcome == 'waiting'

@@ -1,0 +1,45 @@
+---
+- name: "Maintain {{ maintenance_node }}"
+  module_defaults:
+    gpufleet.cluster.node_maintenance:
+      name: "{{ maintenance_node }}"
+      reason: "{{ maintenance_reason }}"
+      revision: "{{ maintenance_revision }}"
+      drain: "{{ maintenance_drain }}"
+      pause_clients: "{{ maintenance_pause_clients }}"
+      settings: "{{ maintenance_settings }}"
+  block:
+    - name: Wait for a slot
+      ansible.builtin.import_tasks: claim.yml
+
+    - name: "Cordon and drain {{ maintenance_node }}"
+      gpufleet.cluster.node_maintenance:
+        state: drained
+      register: maintenance_drained
+      when: maintenance_claimed.outcome == 'go'
+
+    - name: Change it
+      ansible.builtin.include_tasks: change.yml
+      when: maintenance_drained.outcome | default('') == 'go'
+
+    - name: Note the outcome
+      ansible.builtin.include_tasks: note.yml
+      vars:
+        maintenance_last: "{{ maintenance_claimed if maintenance_drained is skipped else maintenance_drained }}"
+      when: maintenance_drained.outcome | default('') != 'go'
+
+  rescue:
+    - name: "Stop the roll-out at {{ maintenance_node }}"
+      gpufleet.cluster.node_maintenance:
+        state: failed
+        failure: "{{ maintenance_failure }}"
+      register: maintenance_stopped
+
+    - name: Note the failure
+      ansible.builtin.include_tasks: note.yml
+      vars:
+        maintenance_last: {outcome: failed, msg: "{{ maintenance_failure }}. {{ maintenance_stopped.msg }}"}
+
+    - name: Fail
+      ansible.builtin.fail:
+        msg: "{{ maintenance_outcomes[maintenance_node].line }}"

@@ -1,0 +1,13 @@
+---
+argument_specs:
+  main:
+    short_description: Judges the fleet, writes the report, and fails the play on a bad verdict
+    description: It uses the description of the fleet where there is one. See the role gpufleet.cluster.fleet.
+    options:
+      gpufleet_report_dir: {type: raw, description: The folder for verify.json.}
+      gpufleet_prometheus_url: {type: raw, description: The URL of the cluster's own Prometheus.}
+      gpufleet_verify_probe: {type: raw, description: "Where to start a probe pod: none, pool or node."}
+      gpufleet_verify_fail_on: {type: raw, description: "The mildest status that fails the play: warn, unknown, fail or never."}
+      gpufleet_verify_settle: {type: raw, description: How long metrics may trail the kubelet.}
+      gpufleet_verify_probe_timeout: {type: raw, description: How long a probe pod may take to start.}
+      gpufleet_verify_nvml_timeout: {type: raw, description: How long NVML may take to answer.}

@@ -1,0 +1,19 @@
+---
+- name: Read the GPUs and the metrics back
+  gpufleet.cluster.verify:
+  register: verify_result
+
+- name: Show the verdict
+  ansible.builtin.debug:
+    msg: "{{ verify_result.table.splitlines() + [verify_result.verdict] }}"
+
+- name: Pass the summary on
+  ansible.builtin.set_stats:
+    data:
+      gpufleet_verify: "{{ verify_result.summary }}"
+    aggregate: false
+
+- name: Fail on the verdict
+  ansible.builtin.fail:
+    msg: "{{ verify_result.verdict }}"
+  when: not verify_result.acceptable
