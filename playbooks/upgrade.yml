@@ -7,7 +7,7 @@
   gather_facts: false
   roles:
     - gpufleet.cluster.node_pools
-    - gpufleet.cluster.node_agent
+    - {role: gpufleet.cluster.node_agent, tags: [node_agent]}
   tasks:
     - name: Plan the layout and the sharing
       ansible.builtin.import_role:

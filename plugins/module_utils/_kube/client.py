@@ -43,7 +43,8 @@ class Client:
         from kubernetes.client.rest import RESTClientObject
 
         self.host: str = self.credentials.configuration.host
-        self._pool = RESTClientObject(self.credentials.configuration, maxsize=CONCURRENCY).pool_manager
+        self.credentials.configuration.connection_pool_maxsize = CONCURRENCY
+        self._pool = RESTClientObject(self.credentials.configuration).pool_manager
         self._resources: dict[str, list[Json]] = {}
 
     def refusal(self, status: int, data: bytes) -> ApiError:

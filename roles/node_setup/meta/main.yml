@@ -6,4 +6,4 @@ galaxy_info:
   min_ansible_version: "2.19"
 dependencies:
   - role: gpufleet.cluster.fleet
-  - role: gpufleet.cluster.node_agent
+  - {role: gpufleet.cluster.node_agent, tags: [node_agent]}
