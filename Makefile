@@ -11,3 +11,44 @@ setup: .venv/ready
 	$(BIN)/pip install --quiet --disable-pip-version-check -r requirements-dev.txt -c constraints.txt
 	$(BIN)/python tools/link_collection.py
 	touch $@
+
+.PHONY: demo
+demo: setup
+	lab/ctl up
+	eval "$$(lab/ctl env)" && kubectl apply --filename lab/samples.yml
+	$(BIN)/ansible-playbook -i inventories/lab playbooks/site.yml
+	@echo "The report is $(CURDIR)/reports/verify.json. The lab stays up until: lab/ctl down"
+
+.PHONY: lint
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/yamllint --strict .
+	$(BIN)/ansible-lint --offline
+	$(BIN)/antsibull-docs lint-collection-docs --plugin-docs --skip-rstcheck .venv/collections/ansible_collections/gpufleet/cluster
+
+.PHONY: types
+types: setup
+	$(BIN)/mypy plugins lab/host lab/images tools
+	$(BIN)/mypy lab/node/usr/lib/nvidia-container-runtime/add_gpus.py
+
+.PHONY: unit
+unit: setup
+	$(BIN)/pytest tests/unit
+
+.PHONY: test
+test: lint types unit
+	$(BIN)/pytest tests/scenarios -k default
+
+# Everything that `make test` leaves out.
+.PHONY: test-more
+test-more: setup
+	$(BIN)/pytest tests/scenarios -k 'not default'
+	$(BIN)/pytest tests/cluster
+
+.PHONY: test-all
+test-all: test test-more
+
+.PHONY: bench
+bench: setup
+	$(BIN)/python tests/benchmarks/judge_fleet.py

@@ -24,7 +24,14 @@ def api() -> list[list[str]]:
     write(RUN / "audit-policy.json", json.dumps(AUDIT_POLICY))
     etcd = "http://127.0.0.1:2379"
     return [
-        _command("etcd", data_dir=RUN / "etcd", listen_client_urls=etcd, advertise_client_urls=etcd, unsafe_no_fsync="true", experimental_watch_progress_notify_interval="1s"),
+        _command(
+            "etcd",
+            data_dir=RUN / "etcd",
+            listen_client_urls=etcd,
+            advertise_client_urls=etcd,
+            unsafe_no_fsync="true",
+            experimental_watch_progress_notify_interval="1s",
+        ),
         _command(
             "kube-apiserver",
             etcd_servers=etcd,

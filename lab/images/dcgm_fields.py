@@ -88,7 +88,7 @@ KNOWN = {*OWN, *PARENT, *WHOLE_ONLY, XID, HEALTH}
 
 
 def read_counters(text: str) -> list[Counter]:
-    counters = {}
+    counters: dict[str, Counter] = {}
     lines = [line for line in text.splitlines() if line and not line.startswith("#")]
     for line, row in zip(lines, csv.reader(lines), strict=True):
         if any('"' in cell and not cell.startswith('"') for cell in line.split(",")[:3] if not line.count(',"')):

@@ -20,7 +20,8 @@ static int open_device(const char *pattern, int number) {
     char name[64], path[PATH_MAX];
     snprintf(name, sizeof name, pattern, number);
     snprintf(path, sizeof path, "%s/%s", folder ? folder : "/dev", name);
-    return open(path, O_RDWR | O_CLOEXEC);
+    /* A capability is held by whoever may read its file. */
+    return open(path, (strchr(name, '/') ? O_RDONLY : O_RDWR) | O_CLOEXEC);
 }
 
 bool take_lock(int byte, short type, bool wait) {

@@ -60,7 +60,9 @@ def work(params: Json, check_mode: bool) -> Json:
         return {}
     if not check_mode:
         try:
-            client.request("POST", client.path("v1", "Secret", namespace), {"metadata": {"name": name, "labels": OURS}, "stringData": {field: secrets.token_urlsafe(24)}})
+            client.request(
+                "POST", client.path("v1", "Secret", namespace), {"metadata": {"name": name, "labels": OURS}, "stringData": {field: secrets.token_urlsafe(24)}}
+            )
         except ApiError as error:
             # Another run, or a retry of this request, made it first.
             if error.status != 409:

@@ -76,7 +76,7 @@ class ControllerAction(ActionBase):
             _run_notes.keep("changes predicted", None, True)
         return dict(result)
 
-    def run(self, tmp: None = None, task_vars: Json | None = None) -> Json:
+    def run(self, tmp: str | None = None, task_vars: Json | None = None) -> Json:
         super().run(tmp, task_vars)
         return self.execute(self.arguments(task_vars or {}), task_vars or {})
 

@@ -15,7 +15,7 @@ class NodeAction(ActionBase):
     def arguments(self, task_vars: Json) -> Json:
         return dict(self._task.args)
 
-    def run(self, tmp: None = None, task_vars: Json | None = None) -> Json:
+    def run(self, tmp: str | None = None, task_vars: Json | None = None) -> Json:
         super().run(tmp, task_vars)
         try:
             arguments = {**self.arguments(task_vars or {}), "program": _node_zip.build()}

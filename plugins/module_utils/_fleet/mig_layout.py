@@ -64,7 +64,7 @@ def _filters(value: object, where: str) -> list[str]:
     entries = value if isinstance(value, list) else [value]
     if not all(isinstance(entry, str) for entry in entries):
         raise FleetError(f'{where}: YAML read a PCI id as a number. Put it in quotes, like "0x233010DE".')
-    return entries
+    return list(map(str, entries))
 
 
 def _parted_rule(value: object, where: str) -> Json:
@@ -91,8 +91,8 @@ def _load(text: str | bytes, where: str) -> Any:
     document = candidates[0]
     if not isinstance(document, dict) or "kind" not in document:
         return document
-    data = document.get("data") if isinstance(document.get("data"), dict) else {}
-    inner = data.get("config.yaml") or (next(iter(data.values())) if len(data) == 1 else None)  # type: ignore[union-attr, arg-type]
+    data = document["data"] if isinstance(document.get("data"), dict) else {}
+    inner = data.get("config.yaml") or (next(iter(data.values())) if len(data) == 1 else None)
     if not isinstance(inner, str):
         raise FleetError(f"{where} is a ConfigMap without the key config.yaml.")
     return _load(inner, f"{where} (in its ConfigMap)")

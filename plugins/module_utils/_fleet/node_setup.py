@@ -82,5 +82,8 @@ def converge(client: Client, pools: list[Json], use_agents: bool, check_mode: bo
             warnings.append(f"Pool {pool['name']}: check mode cannot know the kubelet root and the runtime before the agent runs. It shows the usual ones.")
     if not check_mode:
         concurrently(lambda change: client.update_node(change[0], lambda _: change[1]), patches)
-    diff = {"before": {name_of(node): annotations_of(node).get(SETUP) for node, _ in patches}, "after": {name_of(node): p["metadata"]["annotations"][SETUP] for node, p in patches}}
+    diff = {
+        "before": {name_of(node): annotations_of(node).get(SETUP) for node, _ in patches},
+        "after": {name_of(node): p["metadata"]["annotations"][SETUP] for node, p in patches},
+    }
     return {"changed": bool(patches), "variants": variants, "missing_handlers": sorted(handlers - set(class_of_handler)), "warnings": warnings, "diff": diff}

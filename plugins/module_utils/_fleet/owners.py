@@ -77,7 +77,7 @@ def _other_owner(part: str, nodes: list[Json], runners: list[Runner]) -> str | N
 
 def resolve(pool: Pool, nodes: list[Json], runners: list[Runner], recorded: dict[str, str]) -> dict[str, str]:
     """`gpufleet` or `external` for the plugin, the exporter and MIG. `recorded` is the last run's answer."""
-    owners = {}
+    owners: dict[str, str] = {}
     for part in ("plugin", "exporter", "mig"):
         chosen, other = pool.owners[part], _other_owner(part, nodes, runners)
         installed = any(runner.part == part and is_ours(runner.item) and labels_of(runner.item).get(POOL) == pool.name for runner in runners)

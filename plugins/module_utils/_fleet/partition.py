@@ -15,7 +15,10 @@ REASON = "upgrade"
 
 
 def _sides(state: Json) -> tuple[Json, Json]:
-    before, after = ({**{f"GPU {gpu['index']}": gpu[side] for gpu in state["gpus"]}, **{key: state[key][side] for key in ("strategy", "replicas")}} for side in ("before", "after"))
+    before, after = (
+        {**{f"GPU {gpu['index']}": gpu[side] for gpu in state["gpus"]}, **{key: state[key][side] for key in ("strategy", "replicas")}}
+        for side in ("before", "after")
+    )
     return before, after
 
 
@@ -23,7 +26,9 @@ def survey(client: Client, pools: list[Json], check_mode: bool) -> Json:
     """Records what needs no disruption, and returns the rest as `pending`."""
     agents = agent.find(client)
     nodes = {name_of(node): node for node in client.each(NODES)}
-    wishes = {name: pool["wish"] for pool in pools for name in pool["nodes"] if name in nodes and (pool["wish"]["owns_mig"] or pool["wish"]["starts_new_nodes"])}
+    wishes = {
+        name: pool["wish"] for pool in pools for name in pool["nodes"] if name in nodes and (pool["wish"]["owns_mig"] or pool["wish"]["starts_new_nodes"])
+    }
 
     def ask(name: str) -> Json:
         if name not in agents or not is_ready(nodes[name]):
@@ -40,7 +45,9 @@ def survey(client: Client, pools: list[Json], check_mode: bool) -> Json:
     states = dict(zip(wishes, concurrently(ask, wishes), strict=True))
     read = {name: state for name, state in states.items() if "unread" not in state}
     disruptive = {
-        name: state for name, state in read.items() if (wishes[name]["owns_mig"] and state["gpus"]) or (wishes[name]["starts_new_nodes"] and state["plugin_differs"])
+        name: state
+        for name, state in read.items()
+        if (wishes[name]["owns_mig"] and state["gpus"]) or (wishes[name]["starts_new_nodes"] and state["plugin_differs"])
     }
     unfinished = [name for name, node in nodes.items() if record.of(node).get("reason") == REASON and any(name in pool["nodes"] for pool in pools)]
     unrecorded = [name for name, state in read.items() if state["record_differs"] and name not in disruptive]

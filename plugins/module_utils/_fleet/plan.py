@@ -42,7 +42,9 @@ def _check_partitioning(found: Survey, pool: Pool, owned: dict[str, str]) -> lis
     split = next((name for rule in pool.mig_rules or [] for name in rule["layout"] or () if "c." in name), None)
     if split and pool.mig_strategy == "mixed" and owned["plugin"] == "gpufleet":
         raise FleetError(f"Pool {pool.name}: NVIDIA's device plugin cannot advertise {split} under the strategy mixed. Use whole instances.")
-    return [f"Pool {pool.name}: another owner has its {key}, so that is only verified." for key, (value, owner) in asked.items() if value and owner == "external"]
+    return [
+        f"Pool {pool.name}: another owner has its {key}, so that is only verified." for key, (value, owner) in asked.items() if value and owner == "external"
+    ]
 
 
 def _check_nodes(found: Survey, pool: Pool) -> None:
@@ -125,7 +127,9 @@ def make(client: Client, fleet: Fleet) -> Json:
     for pool in in_reach:
         _check_nodes(found, pool)
     found.check_reach(fleet.pools)
-    warnings = [f"The pool {name} has left the description, and still runs. Remove it with teardown and gpufleet_only_pools={name}." for name in found.departed_pools()]
+    warnings = [
+        f"The pool {name} has left the description, and still runs. Remove it with teardown and gpufleet_only_pools={name}." for name in found.departed_pools()
+    ]
     recorded = dict(found.record.get("pools", {}))
     pools = []
     for pool in filter(found.reached, in_reach):

@@ -105,7 +105,9 @@ def _remove(client: Client, fleet: Fleet, items: list[Json], nodes: list[Json], 
     warnings += _forget(client, nodes)
     # GPUs that are still advertised would look like another owner's plugin to the next run.
     for _ in attempts(30):
-        if not any(name_of(node) in served and is_ready(node) and allocatable_gpus(node) for node in client.each(NODES) if name_of(node) in map(name_of, nodes)):
+        if not any(
+            name_of(node) in served and is_ready(node) and allocatable_gpus(node) for node in client.each(NODES) if name_of(node) in map(name_of, nodes)
+        ):
             break
     _unmark(client, nodes)
     # The fleet's record goes last: while it is there, the wrong inventory is refused.
@@ -137,4 +139,9 @@ def run(client: Client, fleet: Fleet, check_mode: bool) -> Json:
             remaining = {**stored, "pools": {name: pool for name, pool in stored["pools"].items() if name not in pools}}
             client.request("PATCH", survey.RECORD_PATH, {"data": {survey.RECORD_KEY: write_record(remaining)}}, kind="application/merge-patch+json")
     removed = [*map(title, items), *(f"the marks of node {name_of(node)}" for node in nodes)]
-    return {"changed": bool(removed or forgotten), "removed": removed, "warnings": warnings, "diff": {"before": "".join(f"{line}\n" for line in removed), "after": ""}}
+    return {
+        "changed": bool(removed or forgotten),
+        "removed": removed,
+        "warnings": warnings,
+        "diff": {"before": "".join(f"{line}\n" for line in removed), "after": ""},
+    }

@@ -28,7 +28,7 @@ class Section:
     def __contains__(self, key: str) -> bool:
         return key in self.values
 
-    def get(self, key: str, parse: Parser[Value], default: Value) -> Value:
+    def get(self, key: str, parse: Parser[Value], default: Any) -> Value:
         return parse(self.values[key], self.prefix + key) if key in self else default
 
     def optional(self, key: str, parse: Parser[Value]) -> Value | None:

@@ -27,7 +27,7 @@ def plan(client: Client, fleet: Fleet, names: list[str] | None, reason: str, sco
         names = [name_of(node) for pool in fleet.pools for node in found.reached(pool)]
     if unknown := next((name for name in names if name not in nodes), None):
         raise FleetError(f"The cluster has no node {unknown}. {suggestion(unknown, nodes)}")
-    pods = defaultdict(list)
+    pods: dict[str, list[Json]] = defaultdict(list)
     for pod in client.each(PODS, fields=UNFINISHED) if names else ():
         pods[pod["spec"].get("nodeName")] += drain.at_stake([pod], scope)
     budgets = drain.read_budgets(client)

@@ -110,7 +110,12 @@ def _prometheus_break(evidence: Evidence, device: Device) -> Break | None:
         return None
     exported = f"the exporter names {_pods_text(named)} on {device.label}"
     if not series:
-        return Break("attribution.prometheus", "missing", f"{exported}, but Prometheus has no series for it", "Look at Prometheus's targets and its metric_relabel_configs.")
+        return Break(
+            "attribution.prometheus",
+            "missing",
+            f"{exported}, but Prometheus has no series for it",
+            "Look at Prometheus's targets and its metric_relabel_configs.",
+        )
     moved = "The workload has moved to exported_pod. " if series.displaced else ""
     remedy = f"{moved}Keep pod, namespace and container off the scrape target, and drop none of the exporter's."
     return Break("attribution.prometheus", _difference(named, series.pods), f"{exported}, but Prometheus names {_pods_text(series.pods)}", remedy)
@@ -173,7 +178,9 @@ def _follow_from_exporter(evidence: Evidence) -> Iterator[tuple[DeviceRow | None
         label = f"GPU {series.index}" + (f" instance {key[1]}" if series.profile else "")
         device = Device(label, key, None if series.profile else key[0], series.profile)
         strangers = series.pods - set(asking)
-        wrong = Break("attribution.exporter", "wrong", f"the exporter names {_pods_text(strangers)} on {label}, which asks for no GPU here", "Restart the exporter.")
+        wrong = Break(
+            "attribution.exporter", "wrong", f"the exporter names {_pods_text(strangers)} on {label}, which asks for no GPU here", "Restart the exporter."
+        )
         broken = wrong if strangers else _prometheus_break(evidence, device)
         yield _row(evidence, device, series.pods, broken.attribution if broken else "consistent" if series.pods else "unknown" if unnamed else "idle"), broken
 
@@ -196,8 +203,7 @@ def _intact_links(evidence: Evidence, results: list[tuple[DeviceRow | None, Brea
 
 
 def follow(evidence: Evidence) -> Findings:
-    from_node = evidence.gpus is not None and not isinstance(evidence.host, Gap)
-    results = list(_follow_from_node(evidence, evidence.host) if from_node else _follow_from_exporter(evidence))  # type: ignore[arg-type]
+    results = list(_follow_from_exporter(evidence) if isinstance(evidence.host, Gap) or evidence.gpus is None else _follow_from_node(evidence, evidence.host))
     checks = {}
     for row, broken in results:
         if broken:

@@ -100,7 +100,9 @@ class Reader:
                 self.prometheus.query("vector(1)")
                 stored = Stored(self.prometheus.devices(witnesses), {} if self.fleet.prometheus_url else self.prometheus.scrape_errors())
             except FleetError as error:
-                remedy = "Check gpufleet_prometheus_url." if self.fleet.prometheus_url else f"Look at its pod in {MONITORING_NAMESPACE}, or run the site playbook."
+                remedy = (
+                    "Check gpufleet_prometheus_url." if self.fleet.prometheus_url else f"Look at its pod in {MONITORING_NAMESPACE}, or run the site playbook."
+                )
                 stored = _gap(error, "Prometheus does not answer", remedy)
         return [replace(entry, stored=stored) for entry in evidence], _fleet_check("monitoring.prometheus", stored, "Prometheus answers")
 

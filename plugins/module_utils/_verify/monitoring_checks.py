@@ -25,7 +25,9 @@ def exporter(evidence: Evidence) -> Check:
     exported = {key for key in exported if key[0] not in sick}
     present = {key for gpu in evidence.gpus if not gpu["error"] for key in keys_of(gpu)}
     gone = f", and {len(exported - present)} that NVML does not have" if exported - present else ""
-    return evidence.check("monitoring.exporter", verdict(exported == present), f"the exporter shows {len(exported & present)} of {len(present)} devices{gone}", remedy)
+    return evidence.check(
+        "monitoring.exporter", verdict(exported == present), f"the exporter shows {len(exported & present)} of {len(present)} devices{gone}", remedy
+    )
 
 
 def target(evidence: Evidence) -> Iterator[Check]:
@@ -43,6 +45,8 @@ def target(evidence: Evidence) -> Iterator[Check]:
         message = f"Prometheus has no series of this node's {len(uuids)} GPUs" + (f": {cause}" if cause else "")
         yield evidence.check("monitoring.target", "fail", message, "Look at Prometheus's targets, and at network policies between it and the exporter.")
     elif len(targets) > 1:
-        yield evidence.check("monitoring.target", "fail", f"Prometheus scrapes this node {len(targets)} times: {listed(targets)}", "Remove all but one, or sums double.")
+        yield evidence.check(
+            "monitoring.target", "fail", f"Prometheus scrapes this node {len(targets)} times: {listed(targets)}", "Remove all but one, or sums double."
+        )
     else:
         yield evidence.check("monitoring.target", "pass", f"Prometheus scrapes it once, as {targets[0]}")

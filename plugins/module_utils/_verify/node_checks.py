@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from .._common import Json, listed
+from .._fleet.owners import part_of
 from .._kube.objects import allocatable_gpus, condition, is_cordoned, is_ready, labels_of, node_record, taints_of
+from .._kube.pod_trouble import trouble_of
 from .._kube.syntax import taint_text
 from .._maintenance.record import MAINTENANCE
 from .model import Check, Evidence, Gap, verdict
@@ -59,7 +61,9 @@ def driver(evidence: Evidence) -> Iterator[Check]:
     yield evidence.check("driver.nvml", "pass", f"NVML answers, with driver {nvml['driver_version']}")
     if wanted:
         message = f"the driver is {nvml['driver_version']}, and the pool wants {wanted}"
-        yield evidence.check("driver.version", verdict(_same_version(nvml["driver_version"], wanted)), message, "Install that driver, or change driver.version.")
+        yield evidence.check(
+            "driver.version", verdict(_same_version(nvml["driver_version"], wanted)), message, "Install that driver, or change driver.version."
+        )
 
 
 def hardware(evidence: Evidence) -> Iterator[Check]:
@@ -80,7 +84,9 @@ def hardware(evidence: Evidence) -> Iterator[Check]:
     if pool.expected_model and working:
         models = sorted({gpu["name"] for gpu in working})
         right = all(_is_model(name, pool.expected_model) for name in models)
-        yield evidence.check("gpu.model", verdict(right), f"the GPUs are {listed(models)}, and the pool expects {pool.expected_model}", "Correct the selector or expect.model.")
+        yield evidence.check(
+            "gpu.model", verdict(right), f"the GPUs are {listed(models)}, and the pool expects {pool.expected_model}", "Correct the selector or expect.model."
+        )
 
 
 def _is_model(name: str, wanted: str) -> bool:
@@ -123,7 +129,9 @@ def advertised(gpus: list[Json], config: Json) -> dict[str, int]:
         if strategy == "none" or gpu["mig_mode"] != "enabled":
             counts["nvidia.com/gpu"] += 1
         else:
-            counts.update("nvidia.com/gpu" if strategy == "single" else f"nvidia.com/mig-{device['profile'].replace('+', '.')}" for device in gpu["mig_devices"])
+            counts.update(
+                "nvidia.com/gpu" if strategy == "single" else f"nvidia.com/mig-{device['profile'].replace('+', '.')}" for device in gpu["mig_devices"]
+            )
     replicas = {entry["name"]: entry["replicas"] for entry in config.get("sharing", {}).get("timeSlicing", {}).get("resources", [])}
     return {name: count * replicas.get(name, 1) for name, count in counts.items()}
 
@@ -136,6 +144,9 @@ def allocatable(evidence: Evidence) -> Check:
     found = allocatable_gpus(evidence.node)
     remedy = "Read the device plugin's log on this node: it drops a GPU that it finds unhealthy."
     message = f"the node advertises {_resources_text(found)}"
+    trouble = next(filter(None, (trouble_of(pod, []) for pod in evidence.pods if part_of(pod) == "plugin")), None)
+    if trouble:
+        return evidence.check("plugin.allocatable", "fail", f"{message}, and its device plugin does not run: {trouble}", "Read the plugin's log.")
     if evidence.gpus is not None and evidence.own_plugin and not isinstance(evidence.host, Gap):
         wanted = advertised(evidence.gpus, evidence.host["plugin_config"] or {})
         return evidence.check("plugin.allocatable", verdict(found == wanted), f"{message}, and NVML's devices make {_resources_text(wanted)}", remedy)

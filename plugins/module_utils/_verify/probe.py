@@ -111,14 +111,20 @@ class Probes:
             probe.deadline = 0
             return evidence.check("attribution.probe", "unknown", "the probe pod was preempted or removed", "Run verify again.")
         trouble = trouble_of(pod, self.client.all_of("v1", "Event", self.namespace))
-        state = next((status["state"] for status in pod["status"].get("containerStatuses", [])), {})
+        state: Json = next((status["state"] for status in pod["status"].get("containerStatuses", [])), {})
         disrupted = any(entry["type"] == "DisruptionTarget" for entry in pod["status"].get("conditions", []))
         if "terminated" in state and not disrupted:
             probe.deadline = 0
-            return evidence.check("attribution.probe", "fail", f"CUDA does not run in a pod: {trouble or 'the load ended at once'}", "Check the NVIDIA container toolkit.")
+            return evidence.check(
+                "attribution.probe", "fail", f"CUDA does not run in a pod: {trouble or 'the load ended at once'}", "Check the NVIDIA container toolkit."
+            )
         if trouble:
             probe.deadline = min(probe.deadline, time.monotonic() + 20)
-        remedy = "Set gpufleet_images.probe." if state.get("waiting", {}).get("reason") in IMAGE_REASONS else "Run verify again, or raise gpufleet_verify_probe_timeout."
+        remedy = (
+            "Set gpufleet_images.probe."
+            if state.get("waiting", {}).get("reason") in IMAGE_REASONS
+            else "Run verify again, or raise gpufleet_verify_probe_timeout."
+        )
         return evidence.check("attribution.probe", "unknown", f"the probe pod did not start: {trouble or 'it is still pending'}", remedy)
 
     def check(self, evidence: Evidence, findings: Findings) -> Check:
@@ -140,7 +146,9 @@ class Probes:
         except FleetError as error:
             return evidence.check("attribution.probe", "unknown", f"Prometheus does not answer: {error}")
         if activity == 0:
-            return evidence.check("attribution.probe", "fail", "the probe loads its GPU, and Prometheus shows it as idle", "Restart the exporter.", rows[0].uuid)
+            return evidence.check(
+                "attribution.probe", "fail", "the probe loads its GPU, and Prometheus shows it as idle", "Restart the exporter.", rows[0].uuid
+            )
         shown = "names the probe, and holds no utilisation" if activity is None else "shows the probe's load under its name"
         return evidence.check("attribution.probe", "pass", f"Prometheus {shown} ({full_name(pod)})", device=rows[0].uuid)
 
@@ -148,7 +156,11 @@ class Probes:
         """This run's objects, and those of a run that was killed."""
         now = datetime.now().astimezone()
         items = self.client.each(path, selecting(LABELS))
-        return [f"{path}/{name_of(item)}" for item in items if name_of(item).startswith(self.id) or datetime.fromisoformat(item["metadata"]["annotations"][EXPIRY]) < now]
+        return [
+            f"{path}/{name_of(item)}"
+            for item in items
+            if name_of(item).startswith(self.id) or datetime.fromisoformat(item["metadata"]["annotations"][EXPIRY]) < now
+        ]
 
     def __exit__(self, *_: object) -> None:
         if not self.by_node:

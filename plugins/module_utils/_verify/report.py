@@ -82,4 +82,9 @@ def table(report: Json) -> str:
 
 def summary(report: Json, path: str) -> Json:
     counts = Counter(check["status"] for check in report["checks"])
-    return {"status": report["status"], "counts": {status: counts[status] for status in (*SEVERITIES, "skipped")}, "devices": len(report["devices"]), "report": path}
+    return {
+        "status": report["status"],
+        "counts": {status: counts[status] for status in (*SEVERITIES, "skipped")},
+        "devices": len(report["devices"]),
+        "report": path,
+    }

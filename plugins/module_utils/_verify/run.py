@@ -28,7 +28,11 @@ def _found_pools(nodes: list[Json]) -> dict[str, Pool]:
     pools = {}
     for node in nodes:
         labels = labels_of(node)
-        if POOL in labels or labels.get("nvidia.com/gpu.present") == "true" or any(name.startswith(GPU_PREFIXES[:2]) for name in node["status"].get("capacity", {})):
+        if (
+            POOL in labels
+            or labels.get("nvidia.com/gpu.present") == "true"
+            or any(name.startswith(GPU_PREFIXES[:2]) for name in node["status"].get("capacity", {}))
+        ):
             pools[name_of(node)] = Pool(next((labels[key] for key in POOL_LABELS if key in labels), "gpu-nodes"), {})
     return pools
 

@@ -21,7 +21,7 @@ class Job:
     modes: tuple[bool, bool] | None
     present: list[Instance]
     layout: dict[str, int] | None
-    plan: Plan | None = Plan()
+    plan: Plan | None
     ruled: bool = False
 
     @property
@@ -52,13 +52,13 @@ class Job:
 def _plan_gpu(gpu: MigGpu, rules: list[Json], despite_processes: bool) -> Job:
     pci = pynvml.nvmlDeviceGetPciInfo(gpu.handle)
     rule = rule_for(rules, gpu.index, pci.pciDeviceId, pci.pciSubSystemId)
-    job = Job(gpu, gpu.modes(), gpu.instances(), None)
+    job = Job(gpu, gpu.modes(), gpu.instances(), None, Plan())
     if rule and not job.modes and rule["layout"] is not None and rule["devices"] != "all":
         raise NodeError("it has no MIG")
     if not rule or not job.modes:
         return replace(job, layout=job.found)
     job = replace(job, layout=rule["layout"], ruled=True)
-    if job.layout is not None and not job.modes[0] and not despite_processes and processes_on(gpu.handle):  # type: ignore[index]
+    if job.layout is not None and not gpu.is_enabled() and not despite_processes and processes_on(gpu.handle):
         raise NodeError("it is in use, so MIG cannot be turned on. End its processes first", busy=True)
     if not gpu.profiles:
         return replace(job, plan=None if job.layout else Plan())

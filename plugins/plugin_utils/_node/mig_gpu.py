@@ -78,7 +78,9 @@ class MigGpu:
         found = {}
         for index in range(pynvml.NVML_GPU_INSTANCE_PROFILE_COUNT):
             info = unless(NO_SUCH_PROFILE, pynvml.nvmlDeviceGetGpuInstanceProfileInfo, self.handle, index)
-            places = info and unless(NO_SUCH_PROFILE, _fill, pynvml.nvmlDeviceGetGpuInstancePossiblePlacements, self.handle, info.id, pynvml.c_nvmlGpuInstancePlacement_t, 32)
+            places = info and unless(
+                NO_SUCH_PROFILE, _fill, pynvml.nvmlDeviceGetGpuInstancePossiblePlacements, self.handle, info.id, pynvml.c_nvmlGpuInstancePlacement_t, 32
+            )
             if places:
                 name = info.name.replace("MIG ", "")
                 found[name] = Profile(name, info.id, info.sliceCount, info.instanceCount, places[0].size, tuple(place.start for place in places))

@@ -14,6 +14,7 @@ from .mig_plan import device_name
 
 # Without root, a GPU in MIG mode refuses these.
 UNAVAILABLE = (pynvml.NVML_ERROR_NOT_SUPPORTED, pynvml.NVML_ERROR_NO_PERMISSION)
+MODES = {None: None, False: "disabled", True: "enabled"}
 UNREAD: Json = {"uuid": None, "name": None, "pci_bus_id": None, "memory_mib": None, "mig_mode": None, "mig_pending": None, "mig_devices": [], "processes": None}
 
 
@@ -42,7 +43,7 @@ def _emit_gpu(index: int, emit: child.Emit) -> None:
         gpu = MigGpu(index)
         identity = {"uuid": pynvml.nvmlDeviceGetUUID(gpu.handle), "name": pynvml.nvmlDeviceGetName(gpu.handle)}
         emit({"index": index, **identity, "pci_bus_id": pynvml.nvmlDeviceGetPciInfo(gpu.handle).busId})
-        modes = [("disabled", "enabled")[mode] for mode in gpu.modes() or ()] or [None, None]
+        modes = [MODES[mode] for mode in gpu.modes() or (None, None)]
         emit({"index": index, "mig_mode": modes[0], "mig_pending": modes[1], "mig_devices": _mig_devices(gpu), **_usage(gpu.handle), "error": None})
     except Exception as error:
         emit({"index": index, "error": child.explain(error)})

@@ -8,8 +8,7 @@ refresh: 30s
 time: {from: now-1h, to: now}
 templating:
   list:
-    - &variable
-      name: node
+    - name: node
       type: query
       datasource: &source {type: prometheus, uid: gpufleet-prometheus}
       query: label_values(DCGM_FI_DEV_GPU_TEMP, node)
@@ -18,9 +17,15 @@ templating:
       includeAll: true
       allValue: .*
       current: {text: All, value: $__all}
-    - <<: *variable
-      name: namespace
+    - name: namespace
+      type: query
+      datasource: *source
       query: label_values(DCGM_FI_DEV_GPU_TEMP, namespace)
+      refresh: 2
+      multi: true
+      includeAll: true
+      allValue: .*
+      current: {text: All, value: $__all}
 panels:
   - id: 1
     title: Devices

@@ -1,0 +1,9 @@
+---
+ancestor: null
+releases:
+  0.1.0:
+    release_date: "2026-12-25"
+    changes:
+      release_summary: >-
+        GPU pools, the device plugin, dcgm-exporter, Prometheus and Grafana; MIG and time slicing;
+        safe maintenance; and proof of pod attribution.

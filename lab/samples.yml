@@ -1,0 +1,41 @@
+---
+# The demo's GPU jobs: two trainers on whole H100s, and three model servers on slices of an A100.
+apiVersion: v1
+kind: Namespace
+metadata: {name: vision}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: trainer, namespace: vision}
+spec:
+  replicas: 2
+  selector: {matchLabels: {app: trainer}}
+  template:
+    metadata: {labels: {app: trainer}}
+    spec:
+      nodeSelector: {gpufleet/pool: training}
+      runtimeClassName: nvidia
+      tolerations: [{key: nvidia.com/gpu, operator: Exists}]
+      containers:
+        - name: trainer
+          image: lab.invalid/dcgm:1
+          command: [dcgmproftester13, --no-dcgm-validation, --target-max-value, -t, "1004", -d, "864000"]
+          resources: {limits: {nvidia.com/gpu: 4}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: server, namespace: vision}
+spec:
+  replicas: 3
+  selector: {matchLabels: {app: server}}
+  template:
+    metadata: {labels: {app: server}}
+    spec:
+      nodeSelector: {gpufleet/pool: inference}
+      runtimeClassName: nvidia
+      tolerations: [{key: nvidia.com/gpu, operator: Exists}]
+      containers:
+        - name: server
+          image: lab.invalid/dcgm:1
+          command: [dcgmproftester13, --no-dcgm-validation, -t, "1004", -d, "864000"]
+          resources: {limits: {nvidia.com/gpu: 1}}

@@ -1,0 +1,91 @@
+import json
+import urllib.parse
+
+import yaml
+
+from lab.host.system import wait_until
+from tests.support import lab
+
+QUICK = {"verify_probe": "none", "verify_settle": 0}
+
+
+def query(promql):
+    path = "/api/v1/namespaces/gpufleet-monitoring/services/prometheus:http/proxy/api/v1/query?"
+    return json.loads(lab.kubectl("get", "--raw", path + urllib.parse.urlencode({"query": promql})))["data"]["result"]
+
+
+def test_probes_are_followed_into_prometheus_and_removed(ansible):
+    ansible.play("verify", verify_probe="node")
+    probes = [check for check in ansible.report()["checks"] if check["id"] == "attribution.probe"]
+    assert [(check["node"], check["status"]) for check in probes] == [(node, "pass") for node in lab.GPU_NODES]
+    assert all("load under its name" in check["message"] for check in probes)
+    assert not lab.get("pods,priorityclasses", "--all-namespaces", "--selector=app.kubernetes.io/name=probe")["items"]
+
+
+def test_a_probe_that_cannot_start_is_unknown_and_removed(ansible):
+    ansible.play("verify", ok=False, only_pools="inference", images=lab.images(probe="lab.invalid/absent:1"), verify_probe_timeout=8)
+    assert [(check["id"], check["status"]) for check in ansible.findings()] == [("attribution.probe", "unknown")]
+    assert not lab.get("pods,priorityclasses", "--all-namespaces", "--selector=app.kubernetes.io/name=probe")["items"]
+
+
+def test_an_exporter_without_the_pod_resources_mount_is_caught(ansible):
+    lab.start_job("trainer", "h100-1")
+    patch = [{"op": "remove", "path": "/spec/template/spec/containers/0/volumeMounts/0"}]
+    lab.kubectl("patch", "--namespace=gpufleet-system", "daemonset/gpu-exporter-training", "--type=json", "--patch", json.dumps(patch))
+    lab.kubectl("rollout", "status", "--namespace=gpufleet-system", "daemonset/gpu-exporter-training")
+    output = ansible.play("verify", ok=False, verify_probe="none", verify_settle=12)
+    (finding,) = ansible.findings()
+    (row,) = [row for row in ansible.report()["devices"] if row["pods"]]
+    assert (finding["id"], finding["status"], finding["node"], finding["device"]) == ("attribution.exporter", "fail", "h100-1", row["uuid"])
+    assert (row["pods"], row["attribution"]) == (["jobs/trainer"], "missing")
+    assert "to jobs/trainer, but the exporter names no pod" in output.text
+
+    ansible.play("site", verify_probe="none")
+    assert [row["attribution"] for row in ansible.report()["devices"] if row["pods"]] == ["exact"]
+
+
+def test_every_dashboard_query_has_data_and_grafana_reaches_prometheus(ansible):
+    lab.start_job("trainer", "h100-1", gpus=2)
+    lab.start_job("server", "a100-1")
+    wait_until(lambda: len(query('DCGM_FI_PROF_GR_ENGINE_ACTIVE{namespace="jobs"} > 0')) == 3, "the jobs' load")
+    panels = yaml.safe_load((lab.CHECKOUT / "roles/grafana/files/gpus-by-pod.yml").read_text())["panels"]
+    results = {panel["title"]: query(panel["targets"][0]["expr"].replace("$node", ".*").replace("$namespace", ".*")) for panel in panels}
+    assert all(results.values())
+    assert results["Devices"][0]["value"][1] == "30"
+    assert {row["metric"]["pod"]: round(float(row["value"][1])) for row in results["Utilisation by pod"]} == {"trainer": 97, "server": 97}
+
+    ask = (
+        "import base64, os, sys, urllib.request as r; login = base64.b64encode(b'admin:' + os.environb[b'GF_SECURITY_ADMIN_PASSWORD']).decode();"
+        "[print(r.urlopen(r.Request('http://127.0.0.1:3000/api/' + path, headers={'Authorization': 'Basic ' + login})).read()) for path in sys.argv[1:]]"
+    )
+    answers = lab.kubectl(
+        "exec", "--namespace=gpufleet-monitoring", "deployment/grafana", "--", "python3", "-c", ask, "search", "datasources/uid/gpufleet-prometheus/health"
+    )
+    assert "GPUs by pod" in answers
+    assert '"status": "OK"' in answers
+
+
+def test_a_pod_that_takes_gpus_without_asking_is_named(ansible):
+    lab.start_job("thief", "h100-2", gpus=0)
+    wait_until(lambda: query('DCGM_FI_DEV_GPU_UTIL{node="h100-2"} > 0'), "the load")
+    ansible.play("verify", ok=False, only_nodes="h100-2", **QUICK)
+    assert {(check["id"], check["message"].split(" on ")[0]) for check in ansible.findings()} == {("attribution.kubelet", "jobs/thief runs")}
+
+
+def test_with_no_description_and_no_agent_it_says_consistent_and_writes_nothing(ansible):
+    lab.start_job("trainer", "h100-1")
+    before = lab.writes()
+    ansible.play("verify", "--check", inventory="localhost,", kubeconfig=str(lab.layout.KUBECONFIG), agent="disabled")
+    assert [(row["pods"], row["attribution"]) for row in ansible.report()["devices"] if row["pods"]] == [(["jobs/trainer"], "consistent")]
+    assert "driver.nvml" in {check["id"] for check in ansible.findings("skipped")}
+    assert lab.writes() == before
+
+
+def test_a_hanging_gpu_costs_only_its_own_evidence(ansible):
+    lab.ctl("fault", "h100-2", "nvml-hang", "--gpu=3")
+    try:
+        ansible.play("verify", ok=False, verify_nvml_timeout=3, **QUICK)
+    finally:
+        lab.ctl("heal", "h100-2")
+    assert {check["node"] for check in ansible.findings()} == {"h100-2"}
+    assert [check["message"] for check in ansible.findings() if check["id"] == "gpu.responds"] == ["GPU 3: NVML did not answer in 3 s"]

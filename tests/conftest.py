@@ -1,0 +1,23 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_outside_credentials(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("K8S_AUTH_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("KUBECONFIG", "/nonexistent")
+
+
+@pytest.fixture
+def captures():
+    """Real scrapes and configurations, which are not part of the project."""
+    if not os.environ.get("GPUFLEET_CAPTURES"):
+        pytest.skip("GPUFLEET_CAPTURES is not set")
+    return Path(os.environ["GPUFLEET_CAPTURES"], "gpu")

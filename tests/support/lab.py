@@ -1,0 +1,167 @@
+"""Driving the lab and the collection as a user does: with lab/ctl, kubectl and ansible-playbook."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import yaml
+
+from lab.host import layout, preflight
+from lab.host.system import wait_until
+
+CHECKOUT = layout.SOURCE.parent
+INVENTORY = CHECKOUT / "inventories/lab"
+BIN = Path(sys.executable).parent
+LOAD = ["dcgmproftester13", "--no-dcgm-validation", "--target-max-value", "-t", "1004", "-d", "3600"]
+GPU_NODES = ["a100-1", "h100-1", "h100-2"]
+
+
+def require_lab():
+    if reason := preflight.obstacle():
+        pytest.skip(reason)
+
+
+def start(*command, env=None, cwd=CHECKOUT, **options):
+    environment = {**os.environ, "PATH": f"{BIN}:{os.environ['PATH']}", "ANSIBLE_NOCOLOR": "1", **(env or {})}
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    return subprocess.Popen(list(map(str, command)), env=environment, cwd=cwd, text=True, **pipes, **options)
+
+
+@dataclass(repr=False)
+class Finished:
+    status: int
+    raw: str
+
+    @property
+    def text(self):
+        """Ansible folds long lines."""
+        return " ".join(self.raw.split())
+
+    def __repr__(self):
+        return f"status {self.status}"
+
+
+def finish(process, ok=True):
+    try:
+        output = process.communicate(timeout=900)[0]
+    finally:
+        process.kill()
+    print(output[-15000:] if process.args[0] != str(layout.PROGRAMS / "kubectl") or process.returncode else "", end="")
+    assert ok is None or (process.returncode == 0) == ok, f"{process.args[:5]} ended with {process.returncode}"
+    return Finished(process.returncode, output)
+
+
+def run(*command, ok=True, **options):
+    return finish(start(*command, **options), ok)
+
+
+def ctl(*arguments, ok=True):
+    return run(CHECKOUT / "lab/ctl", *arguments, ok=ok).raw
+
+
+def kubectl(*arguments, ok=True):
+    return run(layout.PROGRAMS / "kubectl", f"--kubeconfig={layout.KUBECONFIG}", f"--cache-dir={layout.RUN}/kubectl", *arguments, ok=ok).raw
+
+
+def get(*arguments):
+    return json.loads(kubectl("get", *arguments, "--output=json"))
+
+
+def apply(*items):
+    with tempfile.NamedTemporaryFile("w") as file:
+        json.dump({"apiVersion": "v1", "kind": "List", "items": items}, file)
+        file.flush()
+        kubectl("apply", "--filename", file.name)
+
+
+def cordoned():
+    return sorted(node["metadata"]["name"] for node in get("nodes")["items"] if node["spec"].get("unschedulable"))
+
+
+def writes():
+    """What the lab's user has written so far, dry runs aside."""
+    events = map(json.loads, (layout.LOGS / "audit.log").read_text().splitlines())
+    return [f"{event['verb']} {event['requestURI']}" for event in events if "dryRun=All" not in event["requestURI"]]
+
+
+def pools(**changes):
+    """The lab's pools, with some keys of some of them replaced."""
+    described = yaml.safe_load((INVENTORY / "group_vars/all.yml").read_text())["gpufleet_pools"]
+    return [{**pool, **changes.get(pool["name"], {})} for pool in described]
+
+
+def images(**changes):
+    return {**yaml.safe_load((INVENTORY / "group_vars/all.yml").read_text())["gpufleet_images"], **changes}
+
+
+def job_spec(node, gpus=1, resource="nvidia.com/gpu", **more):
+    limits = {resource: gpus} if gpus else {}
+    return {
+        "nodeSelector": {"kubernetes.io/hostname": node},
+        "runtimeClassName": "nvidia",
+        "tolerations": [{"key": "nvidia.com/gpu", "operator": "Exists"}],
+        "terminationGracePeriodSeconds": 1,
+        "containers": [{"name": "job", "image": "lab.invalid/dcgm:1", "command": LOAD, "resources": {"limits": limits}}],
+        **more,
+    }
+
+
+def start_job(name, node, **options):
+    apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "jobs"}, "spec": job_spec(node, **options)})
+    kubectl("wait", "--namespace=jobs", "--for=condition=Ready", f"pod/{name}", "--timeout=90s")
+
+
+def workload(kind, name, pod_spec, namespace="jobs"):
+    template = {"metadata": {"labels": {"app": name}}, "spec": pod_spec}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": kind,
+        "metadata": {"name": name, "namespace": namespace},
+        "spec": {"selector": {"matchLabels": {"app": name}}, "template": template},
+    }
+
+
+def await_allocatable(node, count):
+    wait_until(lambda: get("node", node)["status"]["allocatable"].get("nvidia.com/gpu") == str(count), f"{count} GPUs on {node}")
+
+
+class Ansible:
+    """Each run has the lab's inventory, and a short metrics interval."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def start(self, playbook, *arguments, env=None, inventory=INVENTORY, **variables):
+        settings = {"monitoring": {"interval": 2}, "report_dir": str(self.folder), **variables}
+        extra = {name if name.startswith("maintenance_") else f"gpufleet_{name}": value for name, value in settings.items()}
+        path = playbook if isinstance(playbook, Path) else f"playbooks/{playbook}.yml"
+        return start("ansible-playbook", "-i", inventory, path, "-e", json.dumps(extra), *arguments, env=env, start_new_session=True)
+
+    def play(self, playbook, *arguments, ok=True, **variables):
+        return finish(self.start(playbook, *arguments, **variables), ok)
+
+    def file(self, name, content):
+        (self.folder / name).write_text(yaml.safe_dump(content))
+        return self.folder / name
+
+    def tasks(self, tasks, *arguments, hosts="localhost", **options):
+        return self.play(self.file("play.yml", [{"hosts": hosts, "gather_facts": False, "tasks": tasks}]), *arguments, **options)
+
+    def module(self, name, parameters, *arguments, hosts="localhost", keywords=None, **options):
+        """The module's result, also where it failed."""
+        result = self.folder / "result.json"
+        keep = {"copy": {"content": "{{ result | to_json }}", "dest": str(result)}, "delegate_to": "localhost", "check_mode": False, "diff": False}
+        call = {f"gpufleet.cluster.{name}": parameters, "register": "result", "ignore_errors": True, **(keywords or {})}
+        self.tasks([call, keep], *arguments, hosts=hosts, **options)
+        return json.loads(result.read_text())
+
+    def report(self):
+        return json.loads((self.folder / "verify.json").read_text())
+
+    def findings(self, *statuses):
+        return [check for check in self.report()["checks"] if check["status"] in (statuses or ("warn", "unknown", "fail"))]
