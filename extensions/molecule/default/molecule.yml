@@ -1,0 +1,3 @@
+---
+scenario:
+  test_sequence: [destroy, create, prepare, converge, idempotence, verify, side_effect, destroy]

@@ -1,0 +1,33 @@
+---
+- name: Tear down
+  ansible.builtin.import_playbook: gpufleet.cluster.teardown
+  vars:
+    gpufleet_teardown_confirm: lab
+
+- name: Look for what is left
+  hosts: localhost
+  gather_facts: false
+  vars_files: [../shared/lab.yml]
+  tasks:
+    - name: Read the cluster and the partitioned node
+      ansible.builtin.command: "{{ item }}"
+      loop:
+        - "{{ kubectl }} get nodes,namespaces,clusterroles,clusterrolebindings,priorityclasses --output json"
+        - "{{ kubectl }} get pods --namespace vision --field-selector status.phase=Running --output name"
+        - "{{ checkout }}/lab/ctl shell a100-1 ls /var/lib /run"
+      register: left
+      changed_when: false
+
+    - name: Tear down again
+      gpufleet.cluster.teardown:
+        settings: {teardown_confirm: lab}
+      register: again
+
+    - name: Nothing of ours is left, and the jobs still run
+      ansible.builtin.assert:
+        that:
+          - "'gpufleet' not in left.results[0].stdout"
+          - "'nvidia.com/gpu' not in (left.results[0].stdout | from_json)['items'] | map(attribute='spec', default={}) | string"
+          - left.results[1].stdout_lines | length == 2
+          - "'gpufleet' not in left.results[2].stdout"
+          - again is not changed

@@ -1,0 +1,16 @@
+---
+- name: Read the report
+  hosts: localhost
+  gather_facts: false
+  vars_files: [../shared/lab.yml]
+  tasks:
+    - name: Every device has a row, and each held one names its pod
+      ansible.builtin.assert:
+        that:
+          - report.status == 'pass'
+          - report.devices | length == 8 + 8 + 14
+          - held | map(attribute='attribution') | unique == ['exact']
+          - held | map(attribute='pods') | flatten | select('match', 'vision/trainer-') | length == 8
+          - report.checks | selectattr('id', 'eq', 'attribution.probe') | map(attribute='pool') == ['inference']
+      vars:
+        held: "{{ report.devices | rejectattr('pods', 'eq', []) }}"

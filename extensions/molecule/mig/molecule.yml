@@ -1,0 +1,3 @@
+---
+scenario:
+  test_sequence: [destroy, create, prepare, converge, side_effect, verify, destroy]

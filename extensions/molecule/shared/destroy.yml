@@ -1,0 +1,8 @@
+---
+- name: Stop the lab
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Stop the lab
+      ansible.builtin.command: "{{ playbook_dir }}/../../../lab/ctl down"
+      changed_when: true

@@ -1,0 +1,26 @@
+---
+# A cluster on your own machines. The nodes have the NVIDIA driver and container toolkit already.
+gpufleet_name: prod
+# Without this, the current context of your kubeconfig is used.
+gpufleet_context: prod
+
+gpufleet_pools:
+  - name: training
+    # A label that the nodes have from the start.
+    selector: {rack: r12}
+    # verify fails on a node that differs.
+    expect: {gpus: 8, model: H100}
+    driver: {version: "580.105.08"}
+    labels: {team: research}
+
+  - name: inference
+    selector: {rack: r13}
+    # Seven slices on each GPU, advertised as nvidia.com/gpu.
+    mig: {layout: {1g.10gb: 7}}
+
+  - name: notebooks
+    selector: {gpu: t4}
+    # Four pods for each GPU, with no memory isolation between them.
+    time_slicing: {replicas: 4}
+    # These nodes take other pods too.
+    taints: []
