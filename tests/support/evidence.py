@@ -20,7 +20,11 @@ def pod(name):
 
 def labels_for(named, **more):
     """`named` has a list of pods for each GPU."""
-    return [{"gpu": str(index), "UUID": f"GPU-{index}", **more, **({"namespace": "ml", "pod": name} if name else {})} for index, names in enumerate(named) for name in names or [None]]
+    return [
+        {"gpu": str(index), "UUID": f"GPU-{index}", **more, **({"namespace": "ml", "pod": name} if name else {})}
+        for index, names in enumerate(named)
+        for name in names or [None]
+    ]
 
 
 def page(named):

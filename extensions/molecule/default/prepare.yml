@@ -2,7 +2,7 @@
 - name: Check mode on an empty cluster
   hosts: localhost
   gather_facts: false
-  vars_files: [../shared/lab.yml]
+  vars_files: [../shared/vars/lab.yml]
   tasks:
     - name: Note what has been written so far
       ansible.builtin.set_fact:

@@ -7,7 +7,7 @@
 - name: Look for what is left
   hosts: localhost
   gather_facts: false
-  vars_files: [../shared/lab.yml]
+  vars_files: [../shared/vars/lab.yml]
   tasks:
     - name: Read the cluster and the partitioned node
       ansible.builtin.command: "{{ item }}"

@@ -2,7 +2,7 @@
 - name: Read the report
   hosts: localhost
   gather_facts: false
-  vars_files: [../shared/lab.yml]
+  vars_files: [../shared/vars/lab.yml]
   tasks:
     - name: Every device has a row, and each held one names its pod
       ansible.builtin.assert:

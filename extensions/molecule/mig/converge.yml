@@ -2,9 +2,9 @@
 - name: Change the layouts
   hosts: localhost
   gather_facts: false
-  vars_files: [../shared/lab.yml]
+  vars_files: [../shared/vars/lab.yml]
   vars:
-    described: "{{ ansible_playbook }} -e @{{ playbook_dir }}/description.yml -e gpufleet_report_dir={{ checkout }}/reports"
+    described: "{{ ansible_playbook }} -e @{{ playbook_dir }}/vars/description.yml -e gpufleet_report_dir={{ checkout }}/reports"
     profiles: "{{ report.devices | selectattr('node', 'eq', 'a100-1') | map(attribute='profile') | sort }}"
   tasks:
     - name: Run site

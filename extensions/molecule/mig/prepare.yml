@@ -8,7 +8,7 @@
 - name: Make the A100 node busy
   hosts: localhost
   gather_facts: false
-  vars_files: [../shared/lab.yml]
+  vars_files: [../shared/vars/lab.yml]
   tasks:
     - name: Run a job on one slice
       gpufleet.cluster.manifests:

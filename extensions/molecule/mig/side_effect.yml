@@ -2,7 +2,7 @@
 - name: Reboot an A100 and an H100 node, with no run of the collection after it
   hosts: localhost
   gather_facts: false
-  vars_files: [../shared/lab.yml]
+  vars_files: [../shared/vars/lab.yml]
   tasks:
     - name: Reboot
       ansible.builtin.command: "{{ checkout }}/lab/ctl reboot {{ item }}"

@@ -2,7 +2,7 @@
 - name: Fill every slice, share every notebook GPU, and verify
   hosts: localhost
   gather_facts: false
-  vars_files: [../shared/lab.yml, description.yml]
+  vars_files: [../shared/vars/lab.yml, vars/description.yml]
   tasks:
     - name: Run the jobs
       gpufleet.cluster.manifests:

@@ -87,7 +87,9 @@ def test_the_status_is_the_worst_and_nothing_checked_is_unknown(statuses, worst)
     assert report.worst(statuses) == worst
 
 
-@pytest.mark.parametrize(("name", "instances"), [("a100-mig-3-instances", 3), ("a100-mig-disabled", 0), ("a100-mig-enabled-no-instances", 0), ("l4-idle-driver580", 0)])
+@pytest.mark.parametrize(
+    ("name", "instances"), [("a100-mig-3-instances", 3), ("a100-mig-disabled", 0), ("a100-mig-enabled-no-instances", 0), ("l4-idle-driver580", 0)]
+)
 def test_real_scrapes_give_their_devices(captures, name, instances):
     devices = scrape.parse((captures / f"dcgm-metrics/{name}.prom").read_text()).devices
     assert devices
