@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import sys
-from pathlib import Path
+import tempfile
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
@@ -14,9 +14,10 @@ ARGUMENTS: dict[str, Any] = {"program": {"type": "str", "no_log": True}}
 
 
 def ask(module: AnsibleModule, action: str, request: dict[str, Any]) -> dict[str, Any]:
-    program = Path(module.tmpdir, "node.zip")
-    program.write_bytes(base64.b64decode(module.params["program"]))
-    status, stdout, stderr = module.run_command([sys.executable, "-I", str(program), action], data=json.dumps(request))
+    with tempfile.NamedTemporaryFile(suffix=".zip") as program:
+        program.write(base64.b64decode(module.params["program"]))
+        program.flush()
+        status, stdout, stderr = module.run_command([sys.executable, "-I", program.name, action], data=json.dumps(request))
     if status:
         module.fail_json(msg=f"The node program failed: {stderr.strip().splitlines()[-1:]}")
     answer: dict[str, Any] = json.loads(stdout)

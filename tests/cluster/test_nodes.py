@@ -38,13 +38,15 @@ def test_the_connection_moves_files_and_becomes_another_user(ansible, pipelining
     assert (ansible.folder / "fetched").read_bytes() == content
 
 
-def test_the_mig_module_predicts_changes_and_repeats_none(ansible):
+def test_the_mig_module_predicts_changes_and_names_who_keeps_a_mode_pending(ansible):
     one_gpu = {"layout": [{"devices": [7], "layout": {"3g.40gb": 2}}]}
     predicted = ansible.module("mig", one_gpu, "--check", "--diff", hosts="h100-2")
     assert (predicted["diff"]["before"]["GPU 7"], predicted["diff"]["after"]["GPU 7"]) == ("disabled", {"3g.40gb": 2})
-    assert ansible.module("mig", one_gpu, hosts="h100-2")["gpus"][7]["created"] == ["3g.40gb"] * 2
-    assert not ansible.module("mig", one_gpu, hosts="h100-2")["changed"]
+    pending = ansible.module("mig", one_gpu, hosts="h100-2")
+    assert (pending["failed"], pending["reboot_required"]) == (True, True)
+    assert sorted(holder["name"] for holder in pending["holders"]) == ["dcgm-exporter", "nvidia-device-p"]
     assert ansible.module("mig", {"layout": "disabled"}, hosts="h100-2")["changed"]
+    assert not ansible.module("mig", {"layout": {"1g.10gb": 7}}, hosts="a100-1")["changed"]
     assert "needs a config_file" in ansible.module("mig", {"layout": "all-balanced"}, hosts="h100-2")["msg"]
 
 

@@ -1,4 +1,5 @@
 ---
+# Other roles depend on this one, so it has no argument spec: that check runs under any --tags, and Ansible then counts the role as done.
 galaxy_info:
   author: The gpufleet.cluster contributors
   description: Finds the kubelet root and the NVIDIA runtime of each node

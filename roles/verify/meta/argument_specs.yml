@@ -2,7 +2,7 @@
 argument_specs:
   main:
     short_description: Judges the fleet, writes the report, and fails the play on a bad verdict
-    description: It uses the description of the fleet where there is one. See the role gpufleet.cluster.fleet.
+    description: It uses the description of the fleet where there is one. See the role gpufleet.cluster.node_pools.
     options:
       gpufleet_report_dir: {type: raw, description: The folder for verify.json.}
       gpufleet_prometheus_url: {type: raw, description: The URL of the cluster's own Prometheus.}
