@@ -3,8 +3,10 @@
 
 from __future__ import annotations
 
-from ..module_utils._common import Json
-from ..plugin_utils import _run_notes
+from ansible.errors import AnsibleActionFail
+
+from ..module_utils._common import FleetError, Json
+from ..plugin_utils import _page, _run_notes
 from ..plugin_utils._controller import ControllerAction
 
 
@@ -15,4 +17,11 @@ class ActionModule(ControllerAction):
         if self._task.check_mode and _run_notes.recall("changes predicted", None):
             verdict = "No verdict: check mode predicts changes, and the fleet can be judged only after them."
             return {"changed": False, "summary": {"status": "skipped"}, "table": "", "verdict": verdict, "acceptable": True}
-        return super().execute(arguments, task_vars)
+        result = super().execute(arguments, task_vars)
+        if "summary" in result:
+            # A module cannot carry the page's files, so it is written here.
+            try:
+                result["summary"]["page"] = _page.write_beside(result["summary"]["report"])
+            except FleetError as error:
+                raise AnsibleActionFail(str(error)) from None
+        return result

@@ -58,7 +58,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {listed(choices, 20) or 'nothing'}."
 
 
-def read_record(text: str, where: str) -> Json:
+def read_record(text: str | bytes, where: str) -> Json:
     """What an earlier run stored. A format from a later release is refused, so that nothing in it is lost."""
     try:
         record: Json = json.loads(text)

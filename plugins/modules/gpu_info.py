@@ -50,6 +50,7 @@ gpus:
     mig_pending: {description: The mode after the next reset., type: str}
     mig_devices: {description: "Each has C(uuid), C(profile), C(gpu_instance_id), C(memory_mib) and C(processes).", type: list, elements: dict}
     processes: {description: "Each has C(pid), C(name), C(memory_mib) and C(pod_uid).", type: list, elements: dict}
+    health: {description: "Temperature, power, energy, utilisation, memory errors, row remapping, clock events, NVLinks and the fabric's state.", type: dict}
     error: {description: Why the GPU could not be read., type: str}
 """
 

@@ -10,7 +10,7 @@ version_added: 0.1.0
 author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Judge a GPU fleet, and prove that its metrics name the right pods
 description:
-  - Reads NVML, the kubelet's allocations, each exporter and Prometheus, compares them for every device, and writes C(verify.json).
+  - Reads NVML, the kubelet's allocations, each exporter and Prometheus, compares them for every device, and writes C(verify.json), C(verify.html) and C(verify.junit.xml).
   - It works with no description too. Where a pool runs no GPU pod, it starts a probe pod and removes it again.
   - The task itself fails only where it cannot make a report. The role of the same name fails the play on the verdict.
   - In check mode it starts no probe, and it gives no verdict once an earlier task has predicted a change.
@@ -27,7 +27,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 summary:
-  description: The C(status), the C(counts) of checks by status, the number of C(devices), and the path of the C(report).
+  description: The C(status), the C(counts) of checks by status, the number of C(devices), the first ten C(findings), and the path of the C(report).
   returned: success
   type: dict
 acceptable:
@@ -35,7 +35,7 @@ acceptable:
   returned: success
   type: bool
 table:
-  description: A row for each pool, and the worst findings with their remedies.
+  description: The verdict, the worst findings with their remedies, and a row for each pool, in one screen.
   returned: success
   type: str
 verdict:
@@ -47,7 +47,6 @@ verdict:
 from ..module_utils._common import Json
 from ..module_utils._fleet import description
 from ..module_utils._kube import module
-from ..module_utils._kube.client import Client
 from ..module_utils._verify import run
 
 ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
@@ -55,7 +54,7 @@ ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
 
 def work(params: Json, check_mode: bool) -> Json:
     fleet = description.parse(params["settings"])
-    return run.verify(Client(params), fleet, check_mode)
+    return run.verify(params, fleet, check_mode)
 
 
 def main() -> None:

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 from .._common import FleetError, suggestion
 from .._kube import syntax
-from . import monitoring, pools, values
+from . import house_rules, monitoring, pools, values
 from .monitoring import Monitoring
 from .pools import Pool
 from .values import Section
 
-DESCRIPTION = ("name", "pools", "aks", "tenants", "admission", "monitoring", "images")
+DESCRIPTION = ("name", "pools", "aks", "tenants", "admission", "monitoring", "images", "checks", "waivers")
 EVERY_RUN = ("kubeconfig", "context", "only_pools", "only_nodes", "report_dir", "prometheus_url", "agent", "rollout_timeout")
-VERIFY = ("verify_probe", "verify_fail_on", "verify_settle", "verify_probe_timeout", "verify_nvml_timeout")
+VERIFY = ("verify_probe", "verify_fail_on", "verify_settle", "verify_probe_timeout", "verify_nvml_timeout", "verify_save_evidence", "verify_from_evidence")
 UPGRADE = ("upgrade_max_unavailable", "upgrade_wait_for_jobs", "upgrade_evict", "upgrade_drain_timeout", "upgrade_stop_after", "upgrade_os")
 VARIABLES = (*DESCRIPTION, *EVERY_RUN, *VERIFY, *UPGRADE, "usage_window", "usage_by", "teardown_confirm")
 # What the collection's own playbooks pass on to a later job of a workflow.
@@ -28,9 +28,13 @@ NO_DESCRIPTION = "gpufleet_pools is not set. Describe the fleet in group_vars/al
 class Verification:
     probe: str
     fail_on: tuple[str, ...]
-    settle: int
+    settle: int | None
     probe_timeout: int
     nvml_timeout: int
+    save_evidence: bool
+    from_evidence: str | None
+    own_checks: list[house_rules.OwnCheck]
+    waivers: list[house_rules.Waiver]
 
 
 @dataclass(frozen=True)
@@ -132,10 +136,13 @@ def parse(settings: Mapping[str, object]) -> Fleet:
         verification=Verification(
             probe=given.get("verify_probe", values.one_of("none", "pool", "node"), "pool"),
             fail_on=given.get("verify_fail_on", _fail_on, ("unknown", "fail")),
-            # A change shows in Prometheus after one collection and one scrape, once its target is found.
-            settle=given.get("verify_settle", values.seconds, 2 * watching.interval + 25),
+            settle=given.optional("verify_settle", values.seconds),
             probe_timeout=given.get("verify_probe_timeout", values.seconds, 300),
             nvml_timeout=given.get("verify_nvml_timeout", values.seconds, 20),
+            save_evidence=given.get("verify_save_evidence", values.boolean, False),
+            from_evidence=given.optional("verify_from_evidence", values.text),
+            own_checks=given.get("checks", values.list_of(house_rules.own_check), []),
+            waivers=given.get("waivers", values.list_of(house_rules.waiver), []),
         ),
         upgrade=_upgrade(given),
         teardown_confirm=str(given.values.get("teardown_confirm", "")),

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from .._common import FleetError, Json
 from .._kube import syntax
-from .._metrics.counters import DEFAULTS, WITNESSES, Counter
+from .._metrics.counters import DEFAULTS, Counter
+from .._metrics.names import WITNESSES
 from . import values
 from .values import Section
 

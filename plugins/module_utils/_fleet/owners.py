@@ -27,7 +27,7 @@ class Runner:
         return spec["nodeName"] == name_of(node) if spec.get("nodeName") else selects_node(spec, node) and not repelling_taints(spec, node)
 
 
-def _serving_container(template: Json) -> tuple[str, Json] | None:
+def _part_and_container(template: Json) -> tuple[str, Json] | None:
     names = " ".join(labels_of(template).get(key, "") for key in (APP, "app", "name"))
     mounts_plugins = any(volume.get("hostPath", {}).get("path", "").rstrip("/").endswith("/device-plugins") for volume in template["spec"].get("volumes", []))
     for container in template["spec"]["containers"]:
@@ -44,11 +44,15 @@ def part_of(template: Json) -> str | None:
     """`plugin`, `exporter` or None, for a pod or a pod template."""
     if is_ours(template):
         return OUR_APPS.get(labels_of(template).get(APP, ""))
-    return (_serving_container(template) or (None,))[0]
+    return (_part_and_container(template) or (None,))[0]
+
+
+def serving_container(template: Json) -> Json:
+    return (_part_and_container(template) or ("", template["spec"]["containers"][0]))[1]
 
 
 def exporter_port(template: Json) -> int:
-    container = (_serving_container(template) or ("", template["spec"]["containers"][0]))[1]
+    container = serving_container(template)
     listen = next((entry.get("value", "") for entry in container.get("env", []) if entry["name"] == "DCGM_EXPORTER_LISTEN"), "").rpartition(":")[2]
     return int(listen) if listen.isdigit() else int(next((port["containerPort"] for port in container.get("ports", [])), 9400))
 

@@ -8,24 +8,26 @@ from .._kube.client import NODES, Client, pod_path, selecting
 from .._kube.objects import allocatable_gpus, annotations_of, is_leaving, is_ours, is_ready, name_of
 from .._kube.pod_trouble import trouble_of
 from .._maintenance import record
+from .._verify.node_checks import advertised
 
 REASON = "device plugin restart"
+UNHEALTHY = "the plugin holds a GPU as unhealthy"
 
 
 def _sickness(client: Client, node: Json, pod: Json, agents: dict[str, Json]) -> str | None:
     if not is_ready(pod):
         return None
     healthy, capacity = allocatable_gpus(node), node["status"].get("capacity", {})
-    # A resource of an earlier layout can linger in the capacity, with nothing allocatable.
-    if not healthy or any(str(count) != capacity.get(name) for name, count in healthy.items()):
-        return "the plugin holds a GPU as unhealthy"
     if name_of(node) not in agents:
-        return None
+        # A resource of an earlier layout can linger in the capacity, with nothing allocatable.
+        return UNHEALTHY if not healthy or any(str(count) != capacity.get(name) for name, count in healthy.items()) else None
     try:
-        nvml = agent.ask(client, agents[name_of(node)], "gpus", {"timeout": 20})
+        host = agent.ask(client, agents[name_of(node)], "evidence", {"timeout": 20})
     except FleetError as error:
         return f"its GPUs could not be read: {error}"
-    return nvml["error"] or next((f"GPU {gpu['index']}: {gpu['error']}" for gpu in nvml["gpus"] if gpu["error"]), None)
+    gpus = host["nvml"]["gpus"]
+    fault = host["nvml"]["error"] or next((f"GPU {gpu['index']}: {gpu['error']}" for gpu in gpus if gpu["error"]), None)
+    return fault or (UNHEALTHY if healthy != advertised(gpus, host["plugin_config"] or {}) else None)
 
 
 def _await_successor(client: Client, name: str, old: Json, seconds: float) -> None:

@@ -27,6 +27,7 @@ class Pool:
     take_over: bool = False
     expected_gpus: int | None = None
     expected_model: str | None = None
+    expected_cuda: str | None = None
     driver_version: str | None = None
     owners: dict[str, str] = field(default_factory=lambda: dict.fromkeys(PARTS, "auto"))
     mig_rules: list[Json] | None = None
@@ -53,6 +54,10 @@ def _selector(value: object, where: str) -> dict[str, str]:
     return selector
 
 
+def _cuda(value: object, where: str) -> str:
+    return values.version(str(value) if isinstance(value, int) else value, where)
+
+
 def parse(value: object, where: str) -> Pool:
     entry = Section(value, where, KEYS + NODE_OVERRIDES)
     name = entry.required("name", syntax.short_name)
@@ -61,7 +66,7 @@ def parse(value: object, where: str) -> Pool:
         raise FleetError(f"{where}.vendor: amd is not supported by this version of the collection.")
     selector, labels = entry.required("selector", _selector), entry.get("labels", syntax.labels, {})
     check_labels(labels, selector, f"{where}.labels")
-    expect, owners = entry.section("expect", ("gpus", "model")), entry.section("owners", PARTS)
+    expect, owners = entry.section("expect", ("gpus", "model", "cuda")), entry.section("owners", PARTS)
     rules, strategy = _mig(entry)
     return Pool(
         name=name,
@@ -71,6 +76,7 @@ def parse(value: object, where: str) -> Pool:
         take_over=entry.get("take_over", values.boolean, False),
         expected_gpus=expect.optional("gpus", values.whole_number(1)),
         expected_model=expect.optional("model", values.text),
+        expected_cuda=expect.optional("cuda", _cuda),
         driver_version=entry.section("driver", ("version",)).optional("version", values.version),
         owners={part: owners.get(part, values.one_of("auto", "gpufleet", "external"), "auto") for part in PARTS},
         mig_rules=rules,

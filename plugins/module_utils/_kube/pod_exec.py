@@ -10,13 +10,13 @@ from typing import Any
 from urllib.parse import unquote, urlencode, urlsplit
 
 from .._common import FleetError, Json
-from .client import TRANSIENT, Client, pod_path
+from .client import TRANSIENT, ApiError, Client, pod_path
 
 STDIN, STDOUT, STDERR, STATUS = range(4)
 CHUNK = 32 * 1024
 
 
-class NotStarted(FleetError):
+class NotStarted(ApiError):
     """The command was not run."""
 
 
@@ -61,14 +61,15 @@ def _connect(client: Client, path: str, timeout: float) -> Any:
                 **_options(client.credentials.configuration),
             )
         except websocket.WebSocketBadStatusException as error:
-            failure = str(client.refusal(error.status_code, error.resp_body or b""))
+            refusal = client.refusal(error.status_code, error.resp_body or b"")
+            failure = NotStarted(refusal.status, str(refusal))
             if error.status_code not in TRANSIENT:
                 break
             time.sleep(pause)
         except (websocket.WebSocketException, OSError) as error:
-            failure = str(error)
+            failure = NotStarted(0, str(error))
             break
-    raise NotStarted(failure)
+    raise failure
 
 
 def _exit_status(status: Json) -> int:
@@ -79,14 +80,14 @@ def _exit_status(status: Json) -> int:
     return next(int(cause["message"]) for cause in status["details"]["causes"] if cause["reason"] == "ExitCode")
 
 
-def run(client: Client, pod: Json, command: list[str], stdin: bytes = b"", seconds: float | None = None) -> Finished:
+def run(client: Client, pod: Json, command: list[str], stdin: bytes = b"", seconds: float | None = None, container: str = "") -> Finished:
     import websocket
 
     deadline = time.monotonic() + seconds if seconds else None
     if stdin:
         # This protocol cannot close stdin, so the far side counts the bytes.
         command = ["sh", "-c", 'head -c "$0" | "$@"', str(len(stdin)), *command]
-    query = urlencode({"command": command, "stdin": bool(stdin), "stdout": True, "stderr": True}, doseq=True)
+    query = urlencode({"command": command, "container": container, "stdin": bool(stdin), "stdout": True, "stderr": True}, doseq=True)
     stream = _connect(client, f"{pod_path(pod)}/exec?{query}", min(seconds or 30, 30))
     channels = {channel: bytearray() for channel in (STDOUT, STDERR, STATUS)}
     try:

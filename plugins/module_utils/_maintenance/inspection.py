@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
 from .._common import POOL, FleetError, attempts
 from .._fleet import survey
@@ -10,9 +11,10 @@ from .._fleet.description import Fleet
 from .._fleet.pools import Pool
 from .._kube.client import Client
 from .._kube.objects import is_ready, labels_of
-from .._verify import judge, monitoring_checks, node_checks
+from .._verify import causes, judge, monitoring_checks, node_checks, verdict
+from .._verify.access import Access
 from .._verify.evidence import Reader
-from .._verify.model import Check, Evidence
+from .._verify.model import BAD, Check, Evidence
 from . import gpu_clients
 
 
@@ -33,10 +35,12 @@ def await_health(client: Client, fleet: Fleet, name: str, seconds: float) -> Non
     node = client.node(name)
     pool_name = labels_of(node).get(POOL, "")
     pool = next((pool for pool in fleet.pools if pool.name == pool_name), Pool(pool_name, {}))
-    reader = Reader(client, fleet, stored)
+    reader = Reader(client, fleet, stored, Access())
     parts = gpu_clients.expected_on(client, node)
     for _ in attempts(seconds):
-        problems = [check for evidence in reader.nodes({name: pool}) for check in _checks(evidence, parts) if check.status in ("fail", "unknown")]
+        checks = causes.collapse([check for evidence in reader.nodes({name: pool}) for check in _checks(evidence, parts)])
+        waived = verdict.apply_waivers(checks, fleet.verification.waivers, datetime.now(UTC).date())
+        problems = sorted((check for check in waived if check.status in BAD), key=lambda check: bool(check.behind))
         if not problems:
             return
     raise FleetError(f"{name} does not pass {problems[0].id} after {seconds:.0f} s: {problems[0].message}. {problems[0].remedy or ''}".strip())

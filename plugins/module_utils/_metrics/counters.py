@@ -1,4 +1,4 @@
-"""The one table of dcgm-exporter's fields: what we collect, and what each role's metric is called."""
+"""The fields that our dcgm-exporter collects."""
 
 from __future__ import annotations
 
@@ -45,27 +45,6 @@ DEFAULTS = [
     Counter("DCGM_EXP_GPU_HEALTH_STATUS", "gauge", "DCGM's health watches (0 pass; 10 warn; 20 fail)."),
     Counter("DCGM_FI_DRIVER_VERSION", "label", "The driver's version."),
 ]
-
-# A witness has a series for every whole GPU and every MIG instance, with one copy for each pod that holds it.
-WITNESSES = (
-    "DCGM_FI_DEV_GPU_TEMP",
-    "DCGM_FI_DEV_GPU_TEMP_CELSIUS",
-    "DCGM_FI_DEV_POWER_USAGE",
-    "DCGM_FI_DEV_BOARD_POWER_WATTS",
-    "DCGM_FI_DEV_SM_CLOCK",
-    "DCGM_FI_DEV_SM_CLOCK_HERTZ",
-    "DCGM_FI_PROF_GR_ENGINE_ACTIVE",
-    "DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO",
-    "DCGM_FI_DEV_FB_FREE",
-    "DCGM_FI_DEV_FB_FREE_BYTES",
-    "DCGM_FI_DEV_FB_USED",
-    "DCGM_FI_DEV_FB_USED_BYTES",
-    "DCGM_FI_DEV_GPU_UTIL",
-    "DCGM_FI_DEV_GPU_UTIL_RATIO",
-)
-# Each is above 0 while a device works, in whichever unit.
-ACTIVITY = ("DCGM_FI_PROF_GR_ENGINE_ACTIVE", "DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO", "DCGM_FI_DEV_GPU_UTIL", "DCGM_FI_DEV_GPU_UTIL_RATIO")
-
 
 def as_csv(counters: list[Counter]) -> str:
     """The exporter stops at a comma or a quote in a help text."""

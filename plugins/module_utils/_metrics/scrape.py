@@ -1,16 +1,22 @@
-"""An exporter's page, or Prometheus's answer, reduced to which pods each device is labelled with. No I/O."""
+"""An exporter's page, or Prometheus's answer, reduced to each device's pods and readings. No I/O."""
 
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from .._common import FleetError
-from .counters import WITNESSES
+from .names import AMBIGUOUS_RATIO, BLANKS, NEW_UNITS, PLACE_LABELS, READINGS, WITNESSES
 
 # The GPU's UUID, and the id of the GPU instance under MIG. No label holds a MIG device's own UUID.
 DeviceKey = tuple[str, int | None]
+# A quote inside a value is escaped, so these cannot match there.
+UUID = re.compile(r'[{,] ?(?:UUID|uuid)="([^"]+)"')
+INSTANCE = re.compile(r'[{,] ?GPU_I_ID="([0-9]+)"')
+HAS_POD = re.compile(r'[{,] ?pod(?:_name)?="[^"]')
+DRIVER = re.compile(r'[{,] ?DCGM_FI_(?:SYSTEM_)?DRIVER_VERSION="([0-9.]+)"')
 
 
 @dataclass
@@ -18,42 +24,89 @@ class Series:
     index: str = "?"
     profile: str | None = None
     pods: set[str] = field(default_factory=set)
+    readings: dict[str, float] = field(default_factory=dict)
+    # The metrics whose value no GPU can have. They are not among the readings.
+    impossible: dict[str, str] = field(default_factory=dict)
     targets: set[str] = field(default_factory=set)
+    places: set[str] = field(default_factory=set)
     # A target's own `pod` label has pushed the workload's name aside.
     displaced: bool = False
+
+    @property
+    def load(self) -> float | None:
+        """From 0 to 1. Under MIG only the engine's activity exists."""
+        return self.readings.get("utilisation", self.readings.get("engine_activity"))
 
 
 @dataclass(frozen=True)
 class Scrape:
     witness: str | None
     devices: dict[DeviceKey, Series]
+    driver_version: str | None = None
 
 
 def by_device(label_sets: Iterable[Mapping[str, str]]) -> dict[DeviceKey, Series]:
     devices: dict[DeviceKey, Series] = {}
     for labels in label_sets:
-        if labels.get("UUID"):
+        if uuid := labels.get("UUID") or labels.get("uuid"):
             instance = int(labels["GPU_I_ID"]) if labels.get("GPU_I_ID", "").isdigit() else None
-            series = devices.setdefault((labels["UUID"], instance), Series(labels.get("gpu", "?"), labels.get("GPU_I_PROFILE") or None))
-            if labels.get("pod"):
+            series = devices.setdefault((uuid, instance), Series(labels.get("gpu", "?"), labels.get("GPU_I_PROFILE") or None))
+            if labels.get("pod_name"):
+                series.pods.add(f"{labels.get('pod_namespace', '')}/{labels['pod_name']}")
+            elif labels.get("pod"):
                 series.pods.add(f"{labels.get('namespace', '')}/{labels['pod']}")
             if labels.get("instance"):
                 series.targets.add(f"{labels.get('job', '')} at {labels['instance']}")
+                series.places |= {labels["instance"].rpartition(":")[0].strip("[]"), *(labels[name] for name in PLACE_LABELS if name in labels)}
             series.displaced |= bool(labels.get("exported_pod"))
-    return devices
+    # An exporter can be told to show a partitioned GPU beside its instances.
+    partitioned = {uuid for uuid, instance in devices if instance is not None}
+    return {key: series for key, series in devices.items() if key[1] is not None or key[0] not in partitioned}
+
+
+def _device_values(lines: list[str]) -> dict[DeviceKey, float]:
+    """Where a device has a row of its own beside its pods' rows, that is its value. Rows are never added up."""
+    values: dict[DeviceKey, float] = {}
+    for line in lines:
+        if uuid := UUID.search(line):
+            instance = INSTANCE.search(line)
+            key = (uuid[1], int(instance[1]) if instance else None)
+            if key not in values or not HAS_POD.search(line):
+                values[key] = float(line.rpartition("}")[2].split()[0])
+    return values
+
+
+def _add_readings(devices: dict[DeviceKey, Series], families: dict[str, list[str]]) -> None:
+    in_percent = not any(name in families for name in NEW_UNITS)
+    for role, reading in READINGS.items():
+        for name, factor in reading.names.items():
+            for key, raw in _device_values(families.get(name, [])).items():
+                value = raw * (0.01 if name == AMBIGUOUS_RATIO and in_percent else factor)
+                if key not in devices or any(float(blank) <= raw <= float(blank + 3) for blank in BLANKS):
+                    continue
+                if 0 <= value <= reading.most:
+                    devices[key].readings[role] = value
+                else:
+                    devices[key].impossible[name] = f"{raw:.12g}"
 
 
 def parse(page: str) -> Scrape:
-    """Only one family is parsed: whole pages of a large fleet take minutes."""
+    """Only one family's labels are parsed in full: whole pages of a large fleet take minutes."""
     try:
         from prometheus_client.parser import text_string_to_metric_families
     except ImportError as error:
         raise FleetError("the controller's Python lacks prometheus-client. Run pip install -r on the collection's requirements.txt") from error
 
-    for witness in WITNESSES:
-        if lines := re.findall(rf"^{witness}\{{.*$", page, re.MULTILINE):
-            try:
-                return Scrape(witness, by_device(sample.labels for family in text_string_to_metric_families("\n".join(lines)) for sample in family.samples))
-            except (ValueError, IndexError) as error:
-                raise FleetError(f"its page is not in Prometheus's format ({error})") from None
-    return Scrape(None, {})
+    families = defaultdict(list)
+    for line in page.split("\n"):
+        families[line.partition("{")[0]].append(line.rstrip("\r"))
+    witness = next((name for name in WITNESSES if name in families), None)
+    if not witness:
+        return Scrape(None, {})
+    try:
+        devices = by_device(sample.labels for family in text_string_to_metric_families("\n".join(families[witness])) for sample in family.samples)
+        _add_readings(devices, families)
+    except (ValueError, IndexError) as error:
+        raise FleetError(f"its page is not in Prometheus's format ({error})") from None
+    driver = DRIVER.search(families[witness][0])
+    return Scrape(witness, devices, driver[1] if driver else None)

@@ -2,19 +2,32 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from .._kube.objects import is_ready
-from . import attribution, monitoring_checks, node_checks
-from .model import Check, Evidence, Findings
+from . import attribution, causes, driver_checks, hardware_checks, monitoring_checks, node_checks
+from .model import BAD, Check, Evidence, Findings, Gap
 
 
 def machine(evidence: Evidence) -> list[Check]:
-    return [*node_checks.driver(evidence), *node_checks.hardware(evidence), *node_checks.partition(evidence)]
+    return [*driver_checks.of_node(evidence), *hardware_checks.of_node(evidence), *node_checks.partition(evidence)]
 
 
-def node(evidence: Evidence) -> Findings:
+def _suspicion(check: Check) -> str | None:
+    """A GPU's load can change between the exporter's reading and NVML's."""
+    return f"{check.id} {check.device}" if check.id == "monitoring.values" and check.status in BAD else None
+
+
+def node(evidence: Evidence, observed: tuple[Check, ...] = ()) -> Findings:
+    """`observed` are checks that were made by acting, such as the probe's."""
     checks = [node_checks.readiness(evidence), *node_checks.marks(evidence)]
     if not is_ready(evidence.node):
         return Findings(checks)
-    checks += [*machine(evidence), node_checks.allocatable(evidence), monitoring_checks.exporter(evidence), *monitoring_checks.target(evidence)]
-    chain = attribution.follow(evidence)
-    return Findings(checks + chain.checks, chain.devices)
+    if silent := next((gap for gap in (evidence.host, evidence.scrape) if isinstance(gap, Gap) and gap.timed_out), None):
+        checks.append(evidence.check("node.reachable", "unknown", silent.reason, "Look at the node's kubelet and its network, and run verify again."))
+    chain = attribution.of_node(evidence)
+    checks += [*machine(evidence), node_checks.allocatable(evidence), *monitoring_checks.of_node(evidence), *chain.checks, *observed]
+    suspicions = set(filter(None, map(_suspicion, checks)))
+    passing = set() if evidence.lasting is None else suspicions - set(evidence.lasting)
+    checks = [replace(check, status="skipped", message="the load changed while it was read", remedy=None) if _suspicion(check) in passing else check for check in checks]
+    return Findings(causes.collapse(checks), chain.devices, suspicions | chain.suspicions)

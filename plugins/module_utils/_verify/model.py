@@ -5,9 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from .._common import Json
+from .._fleet import owners
 from .._fleet.pools import Pool
-from .._kube.objects import name_of
+from .._kube.objects import is_leaving, name_of
 from .._metrics.scrape import DeviceKey, Scrape, Series
+
+BAD = ("fail", "unknown")
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,9 @@ class Check:
     pool: str | None = None
     node: str | None = None
     device: str | None = None
+    # The id of the finding that keeps this check from being judged.
+    behind: str | None = None
+    waiver: str | None = None
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,10 @@ class DeviceRow:
     profile: str | None
     pods: list[str]
     attribution: str
+    gpu: str
+    load: float | None
+    # Where the chain breaks: the check's id, and the pods that each link names, None for one that was not read.
+    chain: Json | None
 
 
 @dataclass(frozen=True)
@@ -39,14 +49,16 @@ class Gap:
     status: str
     reason: str
     remedy: str | None = None
+    timed_out: bool = False
 
 
 @dataclass(frozen=True)
 class Stored:
-    """What Prometheus holds for the whole fleet."""
+    """What Prometheus holds of one node."""
 
-    devices: dict[str, dict[DeviceKey, Series]]
-    scrape_errors: dict[str, str] = field(default_factory=dict)
+    devices: dict[DeviceKey, Series]
+    scrape_error: str | None = None
+    frozen: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,7 +71,14 @@ class Evidence:
     host: Json | Gap
     scrape: Scrape | Gap
     stored: Stored | Gap
+    # The `error` of nvidia-smi in the device plugin's pod.
+    container: Json | Gap
     own_plugin: bool = False
+    time: float = 0
+    # What the earlier readings of this run add: for how long the exporter's energy counters have not moved
+    # (None once they have), and the suspicions that every reading shared (None at the first).
+    energy_still_for: float | None = 0
+    lasting: list[str] | None = None
 
     @property
     def name(self) -> str:
@@ -70,8 +89,29 @@ class Evidence:
         """None where NVML was not read."""
         return None if isinstance(self.host, Gap) or self.host["nvml"]["error"] else self.host["nvml"]["gpus"]
 
-    def check(self, check_id: str, status: str, message: str, remedy: str | None = None, device: str | None = None) -> Check:
-        return Check(check_id, status, message, None if status == "pass" else remedy, self.pool.name, self.name, device)
+    @property
+    def exporters(self) -> list[Json]:
+        return [pod for pod in self.pods if owners.part_of(pod) == "exporter" and not is_leaving(pod)]
+
+    @property
+    def exported(self) -> dict[DeviceKey, Series] | None:
+        """The devices as the exporter shows them. Where we may not ask it, as Prometheus has them."""
+        if not isinstance(self.scrape, Gap):
+            return self.scrape.devices
+        return self.stored.devices if self.scrape.status == "skipped" and not isinstance(self.stored, Gap) and self.stored.devices else None
+
+    def exporter_setting(self, name: str) -> str | None:
+        variables = (entry for pod in self.exporters for container in pod["spec"]["containers"] for entry in container.get("env", []))
+        return next((entry.get("value") for entry in variables if entry["name"] == name), None)
+
+    @property
+    def interval(self) -> float:
+        """The seconds between the exporter's collections."""
+        setting = self.exporter_setting("DCGM_EXPORTER_INTERVAL") or ""
+        return int(setting) / 1000 if setting.isdigit() else 30
+
+    def check(self, check_id: str, status: str, message: str, remedy: str | None = None, device: str | None = None, behind: str | None = None) -> Check:
+        return Check(check_id, status, message, None if status == "pass" else remedy, self.pool.name, self.name, device, behind)
 
     def gap(self, check_id: str, gap: Gap) -> Check:
         return self.check(check_id, gap.status, gap.reason, gap.remedy)
@@ -81,7 +121,15 @@ class Evidence:
 class Findings:
     checks: list[Check] = field(default_factory=list)
     devices: list[DeviceRow] = field(default_factory=list)
+    # What may only be late, in words that stay the same from one reading to the next.
+    suspicions: set[str] = field(default_factory=set)
 
 
 def verdict(holds: object) -> str:
     return "pass" if holds else "fail"
+
+
+def cause_and_remedy(error: str) -> tuple[str, str]:
+    """The node program writes its errors as these two sentences."""
+    cause, _, remedy = error.partition(". ")
+    return cause, f"{remedy or 'Look at dmesg'}."

@@ -1,12 +1,17 @@
-"""The exporter shows every device, and Prometheus scrapes it once. No I/O."""
+"""The exporter shows every device with true and fresh values, and Prometheus scrapes it once. No I/O."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from datetime import datetime
 
 from .._common import Json, listed
-from .._metrics.scrape import DeviceKey
+from .._kube.objects import full_name
+from .._metrics.scrape import DeviceKey, Scrape
 from .model import Check, Evidence, Gap, verdict
+
+RESTART = "Restart the exporter on this node."
+DAY = 86400
 
 
 def keys_of(gpu: Json) -> set[DeviceKey]:
@@ -21,32 +26,98 @@ def exporter(evidence: Evidence) -> Check:
     if evidence.gpus is None:
         return evidence.check("monitoring.exporter", verdict(exported), f"the exporter shows {len(exported)} devices", remedy)
     # A GPU that does not answer has a failure of its own.
-    sick = {gpu["uuid"] for gpu in evidence.gpus if gpu["error"]}
-    exported = {key for key in exported if key[0] not in sick}
+    sick = {str(gpu["index"]) for gpu in evidence.gpus if gpu["error"]}
+    exported = {key for key in exported if evidence.scrape.devices[key].index not in sick}
     present = {key for gpu in evidence.gpus if not gpu["error"] for key in keys_of(gpu)}
     gone = f", and {len(exported - present)} that NVML does not have" if exported - present else ""
-    return evidence.check(
-        "monitoring.exporter", verdict(exported == present), f"the exporter shows {len(exported & present)} of {len(present)} devices{gone}", remedy
-    )
+    message = f"the exporter shows {len(exported & present)} of {len(present)} devices{gone}"
+    return evidence.check("monitoring.exporter", verdict(exported == present), message, remedy, min((uuid for uuid, _ in present - exported), default=None))
 
 
-def target(evidence: Evidence) -> Iterator[Check]:
+def _restarts(evidence: Evidence) -> Iterator[Check]:
+    for pod in evidence.exporters:
+        for status in pod["status"].get("containerStatuses", []):
+            ended = status.get("lastState", {}).get("terminated", {})
+            if ended.get("reason") == "OOMKilled" and evidence.time - datetime.fromisoformat(ended["finishedAt"]).timestamp() < DAY:
+                message = f"the exporter {full_name(pod)} was killed for memory at {ended['finishedAt']}, and has restarted {status['restartCount']} times"
+                yield evidence.check("monitoring.restarts", "warn", message, "Raise its memory limit to 1Gi or more. Each restart leaves a gap in the metrics.")
+
+
+def _whole_gpu_readings(evidence: Evidence, scrape: Scrape) -> Iterator[tuple[Json, dict[str, float]]]:
+    """Each working GPU, with the exporter's readings. Under MIG, any instance has the card's."""
+    for gpu in evidence.gpus or []:
+        series = next((series for (uuid, _), series in scrape.devices.items() if uuid == gpu["uuid"]), None)
+        if series and not gpu["error"]:
+            yield gpu, series.readings
+
+
+def _frozen(evidence: Evidence, scrape: Scrape) -> Check:
+    remedy = f"{RESTART} It has probably lost its connection to DCGM."
+    # How many seconds of the GPU's present power the exporter's energy counter lacks.
+    lags = [
+        (gpu["health"]["energy_j"] - readings["energy_j"]) / gpu["health"]["power_w"]
+        for gpu, readings in _whole_gpu_readings(evidence, scrape)
+        if readings.get("energy_j") and gpu["health"]["energy_j"] and gpu["health"]["power_w"]
+    ]
+    if evidence.energy_still_for is None or (lags and min(lags) <= evidence.interval + 5):
+        return evidence.check("monitoring.frozen", "pass", "the exporter's energy counters are current")
+    if not isinstance(evidence.stored, Gap) and evidence.stored.frozen:
+        return evidence.check("monitoring.frozen", "fail", "the exporter answers, and its energy counters have stood still for five minutes", remedy)
+    if not lags:
+        return evidence.check("monitoring.frozen", "skipped", "the energy counters could not be held against NVML's")
+    status = "fail" if evidence.energy_still_for > evidence.interval + 2 else "unknown"
+    return evidence.check("monitoring.frozen", status, f"the exporter answers, and its energy counters stand {min(lags):.0f} s behind NVML's", remedy)
+
+
+def _disagreements(evidence: Evidence, scrape: Scrape) -> Iterator[Check]:
+    """The two are read up to an interval apart, so only a wide difference counts, and only if it lasts."""
+    compared, differing = 0, []
+    for gpu, readings in _whole_gpu_readings(evidence, scrape):
+        tolerances = {"temperature_c": 20.0} | ({} if gpu["mig_devices"] else {"utilisation": 0.6, "memory_used_mib": (gpu["memory_mib"] or 0) / 4})
+        pairs = {role: (readings[role], gpu["health"][role]) for role in tolerances if role in readings and gpu["health"][role] is not None}
+        compared += len(pairs)
+        differing += [(gpu, role, *pair) for role, pair in pairs.items() if abs(pair[0] - pair[1]) > tolerances[role]][:1]
+    for gpu, role, exported, true in differing:
+        message = f"the exporter gives GPU {gpu['index']} a {role} of {exported:g}, and NVML {true:g}"
+        yield evidence.check("monitoring.values", "fail", message, f"{RESTART} If it stays, upgrade it.", gpu["uuid"])
+    if not differing:
+        yield evidence.check("monitoring.values", "pass" if compared else "skipped", f"{compared} readings agree with NVML" if compared else "NVML gave nothing to compare")
+
+
+def _samples(evidence: Evidence, scrape: Scrape) -> Iterator[Check]:
+    odd = [(uuid, series, name) for (uuid, _), series in scrape.devices.items() for name in series.impossible]
+    if odd:
+        uuid, series, name = odd[0]
+        message = f"{name} of GPU {series.index} is {series.impossible[name]}, which is impossible" + (f" ({len(odd)} such samples)" if odd[1:] else "")
+        yield evidence.check("monitoring.samples", "warn", message, "Drop out-of-range samples in queries. Upgrade the exporter if they are frequent.", uuid)
+    # A GPU in MIG mode with no instance has no load to report.
+    usable = {key: series for key, series in scrape.devices.items() if series.profile or "memory_used_mib" in series.readings}
+    if blind := [(key, series) for key, series in usable.items() if series.load is None and not series.impossible]:
+        (uuid, _), series = blind[0]
+        remedy = "Collect DCGM_FI_PROF_GR_ENGINE_ACTIVE, which needs SYS_ADMIN. Under MIG it is the only utilisation."
+        yield evidence.check("monitoring.utilisation", "warn", f"{len(blind)} devices have no utilisation, from GPU {series.index} on", remedy, uuid)
+
+
+def _target(evidence: Evidence) -> Check:
     if isinstance(evidence.stored, Gap):
-        # The fleet's own check says that Prometheus is broken, once.
-        yield evidence.check("monitoring.target", "skipped" if evidence.stored.status == "skipped" else "unknown", "Prometheus was not read")
-        return
-    if isinstance(evidence.scrape, Gap) or not evidence.scrape.witness:
-        return
-    stored = evidence.stored.devices.get(evidence.scrape.witness, {})
-    uuids = {uuid for uuid, _ in evidence.scrape.devices}
-    targets = sorted({name for key in evidence.scrape.devices if key in stored for name in stored[key].targets})
+        # The fleet's own check says what is wrong with Prometheus, once.
+        skipped = evidence.stored.status == "skipped"
+        return evidence.check("monitoring.target", "skipped" if skipped else "unknown", "Prometheus was not read", behind=None if skipped else "monitoring.prometheus")
+    targets = sorted({name for series in evidence.stored.devices.values() for name in series.targets})
     if not targets:
-        cause = evidence.stored.scrape_errors.get(evidence.name)
-        message = f"Prometheus has no series of this node's {len(uuids)} GPUs" + (f": {cause}" if cause else "")
-        yield evidence.check("monitoring.target", "fail", message, "Look at Prometheus's targets, and at network policies between it and the exporter.")
-    elif len(targets) > 1:
-        yield evidence.check(
-            "monitoring.target", "fail", f"Prometheus scrapes this node {len(targets)} times: {listed(targets)}", "Remove all but one, or sums double."
-        )
-    else:
-        yield evidence.check("monitoring.target", "pass", f"Prometheus scrapes it once, as {targets[0]}")
+        message = "Prometheus has no series of this node's GPUs" + (f": {evidence.stored.scrape_error}" if evidence.stored.scrape_error else "")
+        return evidence.check("monitoring.target", "fail", message, "Look at Prometheus's targets, and at network policies between it and the exporter.")
+    if len(targets) > 1:
+        message = f"Prometheus scrapes this node {len(targets)} times: {listed(targets)}"
+        return evidence.check("monitoring.target", "fail", message, "Remove all but one, or sums double.")
+    return evidence.check("monitoring.target", "pass", f"Prometheus scrapes it once, as {targets[0]}")
+
+
+def of_node(evidence: Evidence) -> Iterator[Check]:
+    yield exporter(evidence)
+    yield from _restarts(evidence)
+    if not isinstance(evidence.scrape, Gap):
+        yield _frozen(evidence, evidence.scrape)
+        yield from _disagreements(evidence, evidence.scrape)
+        yield from _samples(evidence, evidence.scrape)
+    yield _target(evidence)

@@ -1,4 +1,4 @@
-"""The node, its driver, its GPUs and what it advertises. No I/O."""
+"""The node, its layout and what it advertises. No I/O."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from .._kube.objects import allocatable_gpus, condition, is_cordoned, is_ready, 
 from .._kube.pod_trouble import trouble_of
 from .._kube.syntax import taint_text
 from .._maintenance.record import MAINTENANCE
+from .chain import claiming_pods
 from .model import Check, Evidence, Gap, verdict
 
 RUN_SITE = "Run the site playbook."
@@ -20,7 +21,9 @@ RUN_UPGRADE = "Run the upgrade playbook."
 def readiness(evidence: Evidence) -> Check:
     if not is_ready(evidence.node):
         cause = condition(evidence.node, "Ready").get("message", "it has not reported").rstrip(".")
-        return evidence.check("node.ready", "fail", f"the node is not Ready: {cause}", "Look at the machine and its kubelet.")
+        # A node that has gone silent may be sound, and only cut off.
+        status = "fail" if condition(evidence.node, "Ready").get("status") == "False" else "unknown"
+        return evidence.check("node.ready", status, f"the node is not Ready: {cause}", "Look at the machine and its kubelet.")
     if record := node_record(evidence.node, MAINTENANCE):
         state = f"failed: {record['failure']}" if record.get("failure") else f"is in the phase {record['phase']}"
         return evidence.check("node.ready", "fail" if record.get("failure") else "warn", f"its maintenance {state}", "Run that maintenance again to finish it.")
@@ -41,57 +44,6 @@ def marks(evidence: Evidence) -> Iterator[Check]:
     if pool.labels:
         absent = [f"{key}={value}" for key, value in pool.labels.items() if labels_of(evidence.node).get(key) != value]
         yield evidence.check("node.labels", verdict(not absent), f"the node lacks {listed(absent)}" if absent else "the node has the pool's labels", RUN_SITE)
-
-
-def _same_version(found: str, wanted: str) -> bool:
-    """580 stands for any version of that branch."""
-    parts = [int(part) for part in wanted.split(".")]
-    return [int(part) for part in found.split(".") if part.isdigit()][: len(parts)] == parts
-
-
-def driver(evidence: Evidence) -> Iterator[Check]:
-    if isinstance(evidence.host, Gap):
-        yield evidence.gap("driver.nvml", evidence.host)
-        return
-    nvml, wanted = evidence.host["nvml"], evidence.pool.driver_version
-    if nvml["error"]:
-        cause, _, remedy = nvml["error"].partition(". ")
-        yield evidence.check("driver.nvml", "fail", cause, f"{remedy or 'Look at dmesg'}.")
-        return
-    yield evidence.check("driver.nvml", "pass", f"NVML answers, with driver {nvml['driver_version']}")
-    if wanted:
-        message = f"the driver is {nvml['driver_version']}, and the pool wants {wanted}"
-        yield evidence.check(
-            "driver.version", verdict(_same_version(nvml["driver_version"], wanted)), message, "Install that driver, or change driver.version."
-        )
-
-
-def hardware(evidence: Evidence) -> Iterator[Check]:
-    pool, gpus = evidence.pool, evidence.gpus
-    if gpus is None:
-        if pool.expected_gpus and not isinstance(evidence.scrape, Gap):
-            count = len({uuid for uuid, _ in evidence.scrape.devices})
-            message = f"the exporter shows {count} GPUs, and the pool expects {pool.expected_gpus}"
-            yield evidence.check("gpu.count", verdict(count == pool.expected_gpus), message, "Look at dmesg and lspci, or correct expect.gpus.")
-        return
-    for gpu in (gpu for gpu in gpus if gpu["error"]):
-        cause, _, remedy = gpu["error"].partition(". ")
-        yield evidence.check("gpu.responds", "fail", f"GPU {gpu['index']}: {cause}", f"{remedy or 'Look at dmesg'}.", gpu["uuid"])
-    working = [gpu for gpu in gpus if not gpu["error"]]
-    message = f"NVML shows {len(working)} working GPUs" + (f", and the pool expects {pool.expected_gpus}" if pool.expected_gpus else "")
-    enough = working and len(working) == (pool.expected_gpus or len(gpus))
-    yield evidence.check("gpu.count", verdict(enough), message, "Look at dmesg and lspci, or correct expect.gpus.")
-    if pool.expected_model and working:
-        models = sorted({gpu["name"] for gpu in working})
-        right = all(_is_model(name, pool.expected_model) for name in models)
-        yield evidence.check(
-            "gpu.model", verdict(right), f"the GPUs are {listed(models)}, and the pool expects {pool.expected_model}", "Correct the selector or expect.model."
-        )
-
-
-def _is_model(name: str, wanted: str) -> bool:
-    """By whole words, so that an A100 is no A10."""
-    return set(wanted.lower().replace("-", " ").split()) <= set(name.lower().replace("-", " ").split())
 
 
 def layout_text(layout: object) -> str:
@@ -140,6 +92,11 @@ def _resources_text(resources: dict[str, int]) -> str:
     return ", ".join(f"{count} {name}" for name, count in sorted(resources.items())) or "no GPU"
 
 
+def _uses_dra(evidence: Evidence) -> bool:
+    images = (container["image"] for pod in evidence.pods for container in pod["spec"]["containers"])
+    return bool(claiming_pods(evidence)) or any("dra-driver" in image for image in images)
+
+
 def allocatable(evidence: Evidence) -> Check:
     found = allocatable_gpus(evidence.node)
     remedy = "Read the device plugin's log on this node: it drops a GPU that it finds unhealthy."
@@ -147,15 +104,17 @@ def allocatable(evidence: Evidence) -> Check:
     trouble = next(filter(None, (trouble_of(pod, []) for pod in evidence.pods if part_of(pod) == "plugin")), None)
     if trouble:
         return evidence.check("plugin.allocatable", "fail", f"{message}, and its device plugin does not run: {trouble}", "Read the plugin's log.")
+    if not found and not evidence.own_plugin and _uses_dra(evidence):
+        return evidence.check("plugin.allocatable", "skipped", "the node gives out its GPUs by DRA, which is not checked")
     if evidence.gpus is not None and evidence.own_plugin and not isinstance(evidence.host, Gap):
         wanted = advertised(evidence.gpus, evidence.host["plugin_config"] or {})
         return evidence.check("plugin.allocatable", verdict(found == wanted), f"{message}, and NVML's devices make {_resources_text(wanted)}", remedy)
     if evidence.gpus is not None:
         devices = sum(len(gpu["mig_devices"]) if gpu["mig_mode"] == "enabled" else 1 for gpu in evidence.gpus)
-    elif not isinstance(evidence.scrape, Gap):
-        devices = len(evidence.scrape.devices)
+    elif evidence.exported:
+        devices = len(evidence.exported)
     else:
-        return evidence.check("plugin.allocatable", "unknown" if found else "fail", f"{message}, and its devices could not be counted", remedy)
+        return evidence.check("plugin.allocatable", "skipped" if found else "fail", f"{message}, and its devices could not be counted", remedy)
     # Another owner's plugin may share each device any number of times.
     total = sum(found.values())
     right = devices and total and (total == devices * evidence.pool.replicas if evidence.pool.replicas else total % devices == 0)

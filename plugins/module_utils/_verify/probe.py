@@ -4,23 +4,31 @@ from __future__ import annotations
 
 import secrets
 import time
+from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
-from .._common import APP, OURS, SYSTEM_NAMESPACE, FleetError, Json, attempts, concurrently
+from .._common import APP, OURS, FleetError, Json, attempts, concurrently
 from .._fleet import owners
 from .._fleet.plan import toleration
 from .._kube.client import ApiError, selecting
-from .._kube.objects import STATE_TAINTS, allocatable_gpus, full_name, is_cordoned, is_ready, name_of, requested_gpus, taints_of
+from .._kube.objects import STATE_TAINTS, allocatable_gpus, condition, full_name, is_cordoned, is_ready, name_of, requested_gpus, taints_of
 from .._kube.pod_trouble import IMAGE_REASONS, trouble_of
-from .evidence import Reader
-from .model import Check, Evidence, Findings
+from .model import Check, Evidence, Findings, Gap
+from .stores import Stores
 
 LABELS = {**OURS, APP: "probe"}
 CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
 EXPIRY = "gpufleet/expires"
 # The image has one program for each major version of CUDA, and each refuses a driver of another.
 LOAD = 'for cuda in 13 12 11; do "dcgmproftester$cuda" --no-dcgm-validation --target-max-value -t 1004 -d "$0" && exit; done; exit 1'
+
+
+def _free_resource(evidence: Evidence) -> str | None:
+    free = Counter(allocatable_gpus(evidence.node))
+    for pod in evidence.pods:
+        free -= Counter(requested_gpus(pod))
+    return min(free, default=None)
 
 
 def pod_for(evidence: Evidence, image: str, priority_class: str, seconds: int) -> Json:
@@ -31,7 +39,7 @@ def pod_for(evidence: Evidence, image: str, priority_class: str, seconds: int) -
         "name": "load",
         "image": image,
         "command": ["sh", "-c", LOAD, str(seconds)],
-        "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {min(allocatable_gpus(evidence.node)): 1, "memory": "4Gi"}},
+        "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {_free_resource(evidence): 1, "memory": "4Gi"}},
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }
@@ -57,19 +65,19 @@ def _runs_gpu_pod(evidence: Evidence) -> bool:
 class Probe:
     name: str
     deadline: float
-    refusal: str | None = None
+    refusal: Gap | None = None
     running: bool = False
+    followed: bool = False
 
 
 class Probes:
     """A context manager: it removes whatever it started."""
 
-    def __init__(self, reader: Reader, mode: str) -> None:
-        self.reader, self.client, self.mode = reader, reader.client, mode
-        self.settings = reader.fleet.verification
-        self.seconds = self.settings.probe_timeout + self.settings.settle + 60
+    def __init__(self, stores: Stores, namespace: str, mode: str) -> None:
+        self.stores, self.client, self.namespace, self.mode = stores, stores.client, namespace, mode
+        self.settings = stores.fleet.verification
+        self.seconds = self.settings.probe_timeout + (self.settings.settle or 0) + 300
         self.id = f"gpufleet-probe-{secrets.token_hex(3)}"
-        self.namespace = SYSTEM_NAMESPACE if self.client.get(f"/api/v1/namespaces/{SYSTEM_NAMESPACE}") else "default"
         self.pods_path = f"/api/v1/namespaces/{self.namespace}/pods"
         self.by_node: dict[str, Probe] = {}
         self.served_pools: set[str] = set()
@@ -93,16 +101,17 @@ class Probes:
         try:
             # Below -10, the cluster autoscaler adds no node for it.
             self._create(CLASSES, {"metadata": self._metadata(self.id), "value": -100, "preemptionPolicy": "Never"})
-            spec = pod_for(evidence, self.reader.fleet.images["probe"], self.id, self.seconds)
+            spec = pod_for(evidence, self.stores.fleet.images["probe"], self.id, self.seconds)
             self._create(self.pods_path, {"metadata": self._metadata(probe.name), "spec": spec})
         except FleetError as error:
-            probe.refusal, probe.deadline = str(error), 0
+            refused = Gap("unknown", f"the probe pod was refused: {error}", "Allow it, or set gpufleet_verify_probe=none.")
+            probe.refusal, probe.deadline = self.stores.access.refusal(error, "create a pod and a PriorityClass", "no probe was run") or refused, 0
 
     def start_where_needed(self, evidence: list[Evidence]) -> None:
         self.served_pools |= {entry.pool.name for entry in evidence if _runs_gpu_pod(entry) and is_ready(entry.node)}
         for entry in evidence:
-            needed = not _runs_gpu_pod(entry) if self.mode == "node" else self.mode == "pool" and entry.pool.name not in self.served_pools
-            if needed and entry.name not in self.by_node and is_ready(entry.node) and not is_cordoned(entry.node) and allocatable_gpus(entry.node):
+            needed = _free_resource(entry) if self.mode == "node" else self.mode == "pool" and entry.pool.name not in self.served_pools
+            if needed and entry.name not in self.by_node and is_ready(entry.node) and not is_cordoned(entry.node) and _free_resource(entry):
                 self.served_pools.add(entry.pool.name)
                 self._start(entry)
 
@@ -118,6 +127,9 @@ class Probes:
             return evidence.check(
                 "attribution.probe", "fail", f"CUDA does not run in a pod: {trouble or 'the load ended at once'}", "Check the NVIDIA container toolkit."
             )
+        if condition(pod, "PodScheduled").get("reason") == "Unschedulable" and not _free_resource(evidence):
+            probe.deadline = 0
+            return evidence.check("attribution.probe", "skipped", "a job took the node's last free device first")
         if trouble:
             probe.deadline = min(probe.deadline, time.monotonic() + 20)
         remedy = (
@@ -127,22 +139,23 @@ class Probes:
         )
         return evidence.check("attribution.probe", "unknown", f"the probe pod did not start: {trouble or 'it is still pending'}", remedy)
 
-    def check(self, evidence: Evidence, findings: Findings) -> Check:
+    def check(self, evidence: Evidence, findings: Findings, patience: float) -> Check:
         probe = self.by_node[evidence.name]
         if probe.refusal:
-            return evidence.check("attribution.probe", "unknown", f"the probe pod was refused: {probe.refusal}", "Allow it, or set gpufleet_verify_probe=none.")
+            return evidence.gap("attribution.probe", probe.refusal)
         pod = self.client.get(f"{self.pods_path}/{probe.name}")
         if not pod or not is_ready(pod):
             return self._not_running(evidence, probe, pod)
         if not probe.running:
-            probe.running, probe.deadline = True, time.monotonic() + max(self.settings.settle, 2 * self.reader.fleet.monitoring.interval + 10)
+            probe.running, probe.deadline = True, time.monotonic() + max(patience, 2 * evidence.interval + 10)
         rows = [row for row in findings.devices if full_name(pod) in row.pods and row.attribution in ("exact", "shared", "consistent")]
         if not rows:
             return evidence.check("attribution.probe", "unknown", f"the probe {full_name(pod)} runs, and could not be followed to its series")
-        if not self.reader.prometheus:
+        probe.followed = True
+        if not self.stores.prometheus or isinstance(evidence.stored, Gap):
             return evidence.check("attribution.probe", "pass", f"the exporter names the probe {full_name(pod)}", device=rows[0].uuid)
         try:
-            activity = self.reader.prometheus.activity_of(self.namespace, probe.name)
+            activity = self.stores.prometheus.activity_of(self.namespace, probe.name)
         except FleetError as error:
             return evidence.check("attribution.probe", "unknown", f"Prometheus does not answer: {error}")
         if activity == 0:

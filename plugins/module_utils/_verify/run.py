@@ -1,47 +1,44 @@
-"""One verification: read, judge, and read again where the metrics may only be late."""
+"""One verification: gather the evidence or load it, judge it, and write the reports."""
 
 from __future__ import annotations
 
 import signal
-import time
 from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
 
-from .._common import POOL, Json
+from .._common import POOL, SYSTEM_NAMESPACE, Json
 from .._fleet import survey
 from .._fleet.description import Fleet
 from .._fleet.pools import Pool
 from .._fleet.survey import Survey
-from .._kube.client import NODES, Client
-from .._kube.objects import GPU_PREFIXES, is_ready, labels_of, name_of
-from . import judge, report
+from .._kube.client import NODES, PODS, ApiError, Client
+from .._kube.objects import GPU_PREFIXES, labels_of, name_of
+from . import junit, report, saved, terminal, verdict
+from .access import Access
 from .evidence import Reader
-from .model import Check, Findings
+from .model import Check
 from .probe import Probes
+from .saved import Case
+from .settling import Settling
+from .stores import Stores
 
-# Metrics and a node's status trail a change. The rest is as true now as later.
-LAGGING = ("attribution.", "monitoring.", "plugin.allocatable")
 POOL_LABELS = (POOL, "kubernetes.azure.com/agentpool", "cloud.google.com/gke-nodepool", "eks.amazonaws.com/nodegroup")
+GPU_LABELS = {"nvidia.com/gpu.present": "true", "kubernetes.azure.com/accelerator": "nvidia"}
+
+
+def _shows_gpus(node: Json) -> bool:
+    labelled = POOL in labels_of(node) or GPU_LABELS.items() & labels_of(node).items()
+    return bool(labelled) or any(name.startswith(GPU_PREFIXES[:2]) for name in node["status"].get("capacity", {}))
 
 
 def _found_pools(nodes: list[Json]) -> dict[str, Pool]:
     """By node, for a run with no description."""
-    pools = {}
-    for node in nodes:
-        labels = labels_of(node)
-        if (
-            POOL in labels
-            or labels.get("nvidia.com/gpu.present") == "true"
-            or any(name.startswith(GPU_PREFIXES[:2]) for name in node["status"].get("capacity", {}))
-        ):
-            pools[name_of(node)] = Pool(next((labels[key] for key in POOL_LABELS if key in labels), "gpu-nodes"), {})
-    return pools
+    return {name_of(node): Pool(next((labels_of(node)[key] for key in POOL_LABELS if key in labels_of(node)), "gpu-nodes"), {}) for node in filter(_shows_gpus, nodes)}
 
 
-def pools_in_reach(found: Survey) -> dict[str, Pool]:
-    fleet = found.fleet
-    found.check_claims()
-    pools = {name_of(node): pool for pool in fleet.pools for node in found.members(pool)} if fleet.pools else _found_pools(found.nodes)
-    fleet.check_only_pools([pool.name for pool in fleet.pools or pools.values()])
+def _in_reach(fleet: Fleet, pools: dict[str, Pool]) -> dict[str, Pool]:
+    fleet.check_only_pools([pool.name for pool in (*fleet.pools, *pools.values())])
     pools = {name: pool for name, pool in pools.items() if pool.name in (fleet.only_pools or [pool.name])}
     fleet.check_only_nodes(list(pools))
     return {name: pool for name, pool in pools.items() if name in (fleet.only_nodes or [name])}
@@ -57,44 +54,61 @@ def _pool_checks(found: Survey, pools: dict[str, Pool]) -> Iterator[Check]:
         yield Check("node.pool", "unknown", "the cluster shows no GPU node, so nothing was verified", "Check the context, or describe the pools.")
 
 
-def _may_be_late(checks: list[Check]) -> bool:
-    return any(check.status in ("fail", "unknown") and check.id.startswith(LAGGING) for check in checks)
+def _may_start(client: Client, access: Access) -> bool:
+    for path in (NODES, PODS):
+        try:
+            client.request("GET", path, limit=1)
+        except ApiError as error:
+            if not access.refusal(error, f"list {path.rpartition('/')[2]}", "nothing was verified"):
+                raise
+    return not access.missing
 
 
-def _settle(reader: Reader, probes: Probes, pools: dict[str, Pool]) -> tuple[list[Check], dict[str, Findings]]:
-    deadline = time.monotonic() + reader.fleet.verification.settle
-    results: dict[str, Findings] = {}
-    while True:
-        evidence, prometheus = reader.with_prometheus(reader.nodes(pools))
-        shared = [prometheus, reader.grafana()]
-        probes.start_where_needed(evidence)
-        pools = {}
-        for entry in evidence:
-            findings = results[entry.name] = judge.node(entry)
-            probe = probes.by_node.get(entry.name)
-            if probe:
-                findings.checks.append(probes.check(entry, findings))
-            if is_ready(entry.node) and _may_be_late(findings.checks) and time.monotonic() < (probe.deadline if probe and probe.deadline else deadline):
-                pools[entry.name] = entry.pool
-        if not pools and not (_may_be_late(shared) and time.monotonic() < deadline):
-            return shared, results
-        time.sleep(2)
+def _record(client: Client, fleet: Fleet, access: Access) -> Json:
+    try:
+        return survey.read_fleet_record(client, fleet)
+    except ApiError as error:
+        if not access.refusal(error, "get the ConfigMap gpufleet-system/gpufleet", "the fleet's name and MIG layouts were not compared"):
+            raise
+        return {}
 
 
-def verify(client: Client, fleet: Fleet, check_mode: bool) -> Json:
-    found = Survey(fleet, survey.read_fleet_record(client, fleet), list(client.each(NODES)), [])
-    pools = pools_in_reach(found)
-    reader = Reader(client, fleet, found.record)
+def gather(client: Client, fleet: Fleet, check_mode: bool) -> Case:
+    access = Access()
+    if not _may_start(client, access):
+        return Case(fleet.name, [], access.checks("unknown"))
+    found = Survey(fleet, _record(client, fleet, access), list(client.each(NODES)), [])
+    found.check_claims()
+    pools = _in_reach(fleet, {name_of(node): pool for pool in fleet.pools for node in found.members(pool)} if fleet.pools else _found_pools(found.nodes))
+    stores = Stores(client, fleet, access)
     # A cancelled job still removes its probes.
     signal.signal(signal.SIGTERM, lambda number, _: signal.default_int_handler(number, None))
-    with Probes(reader, "none" if check_mode else fleet.verification.probe) as probes:
-        shared, results = _settle(reader, probes, pools)
-    checks = [*_pool_checks(found, pools), *(check for findings in results.values() for check in findings.checks), *shared]
-    document = report.build(fleet.name or found.record.get("name"), Findings(checks, [row for findings in results.values() for row in findings.devices]))
-    path = report.save(document, fleet.report_dir)
+    with Probes(stores, SYSTEM_NAMESPACE if found.record else "default", "none" if check_mode else fleet.verification.probe) as probes:
+        nodes, observed = Settling(Reader(client, fleet, found.record, access), stores, probes).run(pools)
+    # With no metrics at all there is nothing to hold the pods against, and that must not look like health.
+    blind = bool(nodes) and bool(access.missing) and all(evidence.exported is None for evidence in nodes)
+    return Case(fleet.name or found.record.get("name"), nodes, [*access.checks("unknown" if blind else "skipped"), *_pool_checks(found, pools), *observed])
+
+
+def _reopen(fleet: Fleet, path: str) -> Case:
+    case = saved.load(path)
+    names = _in_reach(fleet, {evidence.name: evidence.pool for evidence in case.nodes})
+    return replace(case, nodes=[evidence for evidence in case.nodes if evidence.name in names])
+
+
+def verify(params: Json, fleet: Fleet, check_mode: bool) -> Json:
+    settings = fleet.verification
+    case = _reopen(fleet, settings.from_evidence) if settings.from_evidence else gather(Client(params), fleet, check_mode)
+    now = datetime.now(UTC)
+    taken = datetime.fromtimestamp(max(evidence.time for evidence in case.nodes), UTC) if case.nodes else now
+    document = report.build(case.fleet, taken, verdict.of_fleet(case, settings.own_checks, settings.waivers, now.date()))
+    path = report.save(fleet.report_dir, "verify.json", report.dump(document))
+    report.save(fleet.report_dir, "verify.junit.xml", junit.render(document))
+    if settings.save_evidence:
+        report.save(fleet.report_dir, "evidence.json", saved.dump(case))
     return {
         "summary": report.summary(document, path),
-        "table": report.table(document),
-        "verdict": f"{report.verdict(document)} Report: {path}",
-        "acceptable": document["status"] not in fleet.verification.fail_on,
+        "table": terminal.table(document),
+        "verdict": f"{terminal.verdict(document)} Report: {path}",
+        "acceptable": document["status"] not in settings.fail_on,
     }

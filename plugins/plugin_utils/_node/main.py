@@ -6,7 +6,7 @@ import json
 import sys
 from collections.abc import Callable
 
-from . import applied, child, kubelet, mig, nvml, partition, processes, runtime
+from . import applied, child, driver, kubelet, mig, nvml, partition, processes, runtime
 from .common import Json, NodeError, read_text
 
 
@@ -22,6 +22,7 @@ def evidence(request: Json) -> Json:
     readable = not gpus["error"] and not any(gpu["error"] for gpu in gpus["gpus"])
     return {
         "nvml": gpus,
+        "driver": driver.read(),
         "kubelet": {**_or_error(kubelet.read_checkpoint), "root": kubelet.root()},
         "plugin_config": applied.read_plugin_config(),
         "restore_error": json.loads(read_text(partition.OUTCOME) or "{}").get("error"),

@@ -7,7 +7,7 @@ from typing import Any
 
 import pynvml
 
-from . import child, processes
+from . import child, health, processes
 from .common import Json
 from .mig_gpu import MigGpu, processes_on, unless
 from .mig_plan import device_name
@@ -15,7 +15,7 @@ from .mig_plan import device_name
 # Without root, a GPU in MIG mode refuses these.
 UNAVAILABLE = (pynvml.NVML_ERROR_NOT_SUPPORTED, pynvml.NVML_ERROR_NO_PERMISSION)
 MODES = {None: None, False: "disabled", True: "enabled"}
-UNREAD: Json = {"uuid": None, "name": None, "pci_bus_id": None, "memory_mib": None, "mig_mode": None, "mig_pending": None, "mig_devices": [], "processes": None}
+UNREAD: Json = {"uuid": None, "name": None, "pci_bus_id": None, "memory_mib": None, "mig_mode": None, "mig_pending": None, "mig_devices": [], "processes": None, "health": None}
 
 
 def _usage(device: Any) -> Json:
@@ -44,7 +44,8 @@ def _emit_gpu(index: int, emit: child.Emit) -> None:
         identity = {"uuid": pynvml.nvmlDeviceGetUUID(gpu.handle), "name": pynvml.nvmlDeviceGetName(gpu.handle)}
         emit({"index": index, **identity, "pci_bus_id": pynvml.nvmlDeviceGetPciInfo(gpu.handle).busId})
         modes = [MODES[mode] for mode in gpu.modes() or (None, None)]
-        emit({"index": index, "mig_mode": modes[0], "mig_pending": modes[1], "mig_devices": _mig_devices(gpu), **_usage(gpu.handle), "error": None})
+        emit({"index": index, "mig_mode": modes[0], "mig_pending": modes[1], "mig_devices": _mig_devices(gpu), **_usage(gpu.handle)})
+        emit({"index": index, "health": health.read(gpu.handle), "error": None})
     except Exception as error:
         emit({"index": index, "error": child.explain(error)})
 

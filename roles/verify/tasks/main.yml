@@ -5,7 +5,7 @@
 
 - name: Show the verdict
   ansible.builtin.debug:
-    msg: "{{ verify_result.table.splitlines() + [verify_result.verdict] }}"
+    msg: "{{ verify_result.table.splitlines() + ['Report: ' ~ verify_result.summary.page] if verify_result.table else verify_result.verdict }}"
 
 - name: Pass the summary on
   ansible.builtin.set_stats:

@@ -1,0 +1,71 @@
+"""gpufleet_checks and gpufleet_waivers: what users add to a verdict, and what they excuse."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+from .._common import FleetError
+from . import values
+from .values import Section
+
+AREAS = ("node", "driver", "gpu", "plugin", "mig", "cache", "attribution", "monitoring", "placement", "tenant")
+_check_id = values.matching(rf"({'|'.join(AREAS)})\.[a-z0-9_-]+", f"gpu.hot, starting with one of {', '.join(AREAS)}")
+
+
+@dataclass(frozen=True)
+class OwnCheck:
+    id: str
+    that: Any
+    message: str
+    remedy: str | None
+    status: str
+    pools: list[str]
+
+
+@dataclass(frozen=True)
+class Waiver:
+    check: str
+    reason: str
+    until: date
+    pools: list[str]
+    nodes: list[str]
+    devices: list[str]
+
+
+def _expression(value: object, where: str) -> Any:
+    try:
+        import jmespath
+    except ImportError as error:
+        raise FleetError(f"{where} needs the jmespath package. Run pip install -r on the collection's requirements.txt.") from error
+    try:
+        return jmespath.compile(values.text(value, where))
+    except jmespath.exceptions.JMESPathError as error:
+        raise FleetError(f"{where} is not JMESPath: {str(error).splitlines()[0].rstrip(':')}. A number stands in backticks, like `80`.") from None
+
+
+def _date(value: object, where: str) -> date:
+    try:
+        return date.fromisoformat(str(value))
+    except ValueError:
+        raise FleetError(f"{where}: {value!r} is not a date. Write it like 2027-01-31.") from None
+
+
+def own_check(value: object, where: str) -> OwnCheck:
+    entry = Section(value, where, ("id", "that", "message", "remedy", "status", "pools"))
+    that = entry.required("that", _expression)
+    return OwnCheck(
+        id=entry.required("id", _check_id),
+        that=that,
+        message=entry.get("message", values.text, f"this does not hold: {that.expression}"),
+        remedy=entry.optional("remedy", values.text),
+        status=entry.get("status", values.one_of("fail", "warn"), "fail"),
+        pools=entry.get("pools", values.names, []),
+    )
+
+
+def waiver(value: object, where: str) -> Waiver:
+    entry = Section(value, where, ("check", "reason", "until", "pool", "node", "device"))
+    places = (entry.get(key, values.names, []) for key in ("pool", "node", "device"))
+    return Waiver(entry.required("check", _check_id), entry.required("reason", values.text), entry.required("until", _date), *places)

@@ -1,0 +1,48 @@
+"""One cause gives one finding: what lies behind it becomes `unknown`. No I/O."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from .model import BAD, Check
+
+DOWNSTREAM = ("plugin.", "mig.", "monitoring.", "attribution.", "driver.container")
+# Each check, with the starts of the ids that it explains on the same node. A cause stands before its effects.
+EXPLAINS = {
+    "node.reachable": ("driver.", "gpu.", *DOWNSTREAM),
+    "driver.mismatch": ("driver.nvml", "driver.version", "driver.cuda", "driver.fabric", "gpu.", *DOWNSTREAM),
+    "driver.nvml": ("driver.version", "driver.cuda", "mig.", "attribution.kubelet"),
+    "gpu.responds": ("gpu.count", "gpu.nvlink", "plugin.", "mig.", "driver.container", "monitoring.frozen", "monitoring.exporter", "monitoring.target"),
+    "gpu.ecc": ("gpu.remapping", "gpu.xid", "plugin.allocatable"),
+    "gpu.nvlink": ("gpu.xid", "plugin.allocatable"),
+    "gpu.xid": ("plugin.allocatable",),
+    "driver.fabric": ("attribution.probe",),
+    "driver.container": ("plugin.allocatable", "attribution.probe"),
+    "mig.layout": ("plugin.", "monitoring.exporter", "monitoring.utilisation", "attribution."),
+    "monitoring.exporter": ("monitoring.target", "attribution.exporter", "attribution.prometheus", "attribution.probe"),
+    "monitoring.frozen": ("monitoring.values", "attribution.probe"),
+    "monitoring.values": ("attribution.probe",),
+    "monitoring.target": ("attribution.prometheus", "attribution.probe"),
+    "attribution.kubelet": ("attribution.probe",),
+    "attribution.exporter": ("attribution.probe",),
+    "attribution.prometheus": ("attribution.probe",),
+}
+
+
+def _explains(cause: Check, effect: Check) -> bool:
+    # A driver that NVML cannot start takes everything with it. One that was only not read does not.
+    reach = EXPLAINS["driver.mismatch"][1:] if (cause.id, cause.status) == ("driver.nvml", "fail") else EXPLAINS[cause.id]
+    other_gpu = effect.id.startswith("gpu.") and effect.device not in (None, cause.device) and cause.device is not None
+    return effect.status in (*BAD, "warn") and effect.id.startswith(reach) and not other_gpu
+
+
+def collapse(checks: list[Check]) -> list[Check]:
+    """For the checks of one node."""
+    for cause_id in EXPLAINS:
+        for cause in [check for check in checks if check.id == cause_id and check.status in BAD]:
+            root = cause.behind or cause.id
+            checks = [
+                replace(check, status="unknown", remedy=None, behind=root) if check.behind == cause_id or (not check.behind and _explains(cause, check)) else check
+                for check in checks
+            ]
+    return checks

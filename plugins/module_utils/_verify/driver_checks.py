@@ -1,0 +1,112 @@
+"""The driver: its parts agree with each other, with the description, and with the rest of the pool. No I/O."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from .._common import Json
+from .._kube.objects import labels_of
+from .model import Check, Evidence, Gap, cause_and_remedy, verdict
+
+FIRST_DRIVER_OF_CUDA = {11: 450, 12: 525, 13: 580}
+
+
+def version_of(evidence: Evidence) -> str | None:
+    if not isinstance(evidence.host, Gap):
+        return evidence.host["nvml"]["driver_version"] or evidence.host["driver"]["loaded"] or None
+    exported = None if isinstance(evidence.scrape, Gap) else evidence.scrape.driver_version
+    return exported or labels_of(evidence.node).get("nvidia.com/cuda.driver-version.full")
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(part) for part in version.split(".") if part.isdigit()]
+
+
+def _mismatch(evidence: Evidence, facts: Json) -> Iterator[Check]:
+    loaded, library, on_disk = facts["loaded"], facts["library"], facts["on_disk"]
+    if loaded and (library or on_disk):
+        message = f"the loaded module is {loaded}, the library {library or 'unknown'}, and the module on disk {on_disk or 'unknown'}"
+        status = "fail" if library not in (None, loaded) else "warn" if on_disk not in (None, loaded) else "pass"
+        yield evidence.check("driver.mismatch", status, message, "Drain and reboot the node, and hold the driver's packages against unattended upgrades.")
+
+
+def _fabric(evidence: Evidence, facts: Json) -> Iterator[Check]:
+    manager, version = facts["fabric_manager"], version_of(evidence)
+    states = {gpu["index"]: gpu["health"]["fabric"] for gpu in evidence.gpus or [] if gpu["health"] and gpu["health"]["fabric"]}
+    remedy = f"Install nvidia-fabricmanager {version} and start it. Until then CUDA fails with error 802."
+    if manager and manager["version"] not in (None, version):
+        yield evidence.check("driver.fabric", "fail", f"the fabric manager is {manager['version']}, and the driver is {version}", remedy)
+    elif manager and not manager["running"]:
+        yield evidence.check("driver.fabric", "fail", "the node has NVSwitches, and no fabric manager runs", remedy)
+    elif waiting := [index for index, state in states.items() if state != "ready"]:
+        yield evidence.check("driver.fabric", "fail", f"the fabric registration of GPU {waiting[0]} is {states[waiting[0]]}", remedy)
+    elif manager or states:
+        yield evidence.check("driver.fabric", "pass", "the NVLink fabric is up")
+
+
+def _cuda(evidence: Evidence, wanted: str, version: str) -> Check:
+    major = _numbers(wanted)[0]
+    newest = None if isinstance(evidence.host, Gap) else evidence.host["nvml"]["cuda_version"]
+    remedy = "Install a newer driver, or correct expect.cuda."
+    if newest:
+        # Within a major version, a newer CUDA runs on an older driver, without its newer features.
+        status = "fail" if _numbers(newest)[0] < major else "warn" if _numbers(newest) < _numbers(wanted)[:2] else "pass"
+        return evidence.check("driver.cuda", status, f"driver {version} supports CUDA {newest}, and the pool needs {wanted}", remedy)
+    if major not in FIRST_DRIVER_OF_CUDA:
+        return evidence.check("driver.cuda", "skipped", f"only NVML can tell whether driver {version} supports CUDA {wanted}")
+    first = FIRST_DRIVER_OF_CUDA[major]
+    return evidence.check("driver.cuda", verdict(_numbers(version)[0] >= first), f"the driver is {version}, and CUDA {wanted} needs {first} or later", remedy)
+
+
+def _described(evidence: Evidence) -> Iterator[Check]:
+    pool, version = evidence.pool, version_of(evidence)
+    if not version:
+        wanted = {"driver.version": pool.driver_version, "driver.cuda": pool.expected_cuda}
+        status = "skipped" if isinstance(evidence.host, Gap) and evidence.host.status == "skipped" else "unknown"
+        yield from (evidence.check(check_id, status, "the driver's version was not read") for check_id, value in wanted.items() if value)
+        return
+    if pool.driver_version:
+        # 580 stands for any version of that branch.
+        parts = _numbers(pool.driver_version)
+        message = f"the driver is {version}, and the pool wants {pool.driver_version}"
+        yield evidence.check("driver.version", verdict(_numbers(version)[: len(parts)] == parts), message, "Install that driver, or change driver.version.")
+    if pool.expected_cuda:
+        yield _cuda(evidence, pool.expected_cuda, version)
+
+
+def _container(evidence: Evidence) -> Check:
+    if isinstance(evidence.container, Gap):
+        return evidence.gap("driver.container", evidence.container)
+    if error := evidence.container["error"]:
+        remedy = "Running containers have lost their GPUs, as after `systemctl daemon-reload`. Restart the node's GPU pods, and move the toolkit to CDI."
+        return evidence.check("driver.container", "fail", f"the host sees its GPUs, and nvidia-smi in the device plugin's pod says: {error}", remedy)
+    return evidence.check("driver.container", "pass", "nvidia-smi works in the device plugin's pod")
+
+
+def of_node(evidence: Evidence) -> Iterator[Check]:
+    if isinstance(evidence.host, Gap):
+        yield evidence.gap("driver.nvml", evidence.host)
+    else:
+        error = evidence.host["nvml"]["error"]
+        yield from _mismatch(evidence, evidence.host["driver"])
+        yield evidence.check("driver.nvml", "fail", *cause_and_remedy(error)) if error else evidence.check("driver.nvml", "pass", "NVML answers")
+        yield from _fabric(evidence, evidence.host["driver"])
+        yield _container(evidence)
+    yield from _described(evidence)
+
+
+def of_pools(fleet: list[Evidence]) -> Iterator[Check]:
+    """Names the nodes that differ from most of their pool."""
+    pools = defaultdict(list)
+    for evidence in fleet:
+        # A whole version in the description is the measure already.
+        if version_of(evidence) and len(_numbers(evidence.pool.driver_version or "")) < 2:
+            pools[evidence.pool.name].append(evidence)
+    for name, members in pools.items():
+        ((usual, count),) = Counter(sorted(map(str, map(version_of, members)))).most_common(1)
+        for evidence in (evidence for evidence in members if version_of(evidence) != usual):
+            message = f"the driver is {version_of(evidence)}, and {count} of the pool's {len(members)} nodes have {usual}"
+            yield evidence.check("driver.uniform", "warn", message, "Bring the pool to one version.")
+        if count == len(members) > 1:
+            yield Check("driver.uniform", "pass", f"all {count} nodes have driver {usual}", pool=name)

@@ -1,0 +1,77 @@
+"""From all that a run saw to the fleet's findings, with the user's own checks and waivers. No I/O."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import date
+
+from .._fleet.house_rules import OwnCheck, Waiver
+from .._kube.objects import is_ready
+from . import driver_checks, judge, saved
+from .model import BAD, Check, Evidence, Findings
+from .saved import Case
+
+
+def _own_checks(evidence: Evidence, rules: list[OwnCheck]) -> Iterator[Check]:
+    rules = [rule for rule in rules if evidence.pool.name in (rule.pools or [evidence.pool.name]) and is_ready(evidence.node)]
+    document = saved.node_as_json(evidence) if rules else {}
+    for rule in rules:
+        # An expression over a source that is null can come out true, which must not pass.
+        gap = next((gap for name, gap in document["gaps"].items() if name in _fields(rule.that.parsed)), None)
+        try:
+            answer = rule.that.search(document)
+        except (ValueError, TypeError) as error:
+            answer = " ".join(str(error).split())[:200]
+        if gap:
+            yield evidence.check(rule.id, "skipped" if gap["status"] == "skipped" else "unknown", gap["reason"])
+        elif answer is True or answer is False:
+            yield evidence.check(rule.id, "pass" if answer else rule.status, f"this holds: {rule.that.expression}" if answer else rule.message, rule.remedy)
+        else:
+            yield evidence.check(rule.id, "unknown", f"its expression gives {str(answer)[:200]}, not true or false", "Try it on a saved evidence.json.")
+
+
+def _fields(tree: object) -> set[str]:
+    if not isinstance(tree, dict):
+        return set()
+    return {tree["value"]} if tree["type"] == "field" else {name for child in tree["children"] for name in _fields(child)}
+
+
+def _covers(waiver: Waiver, check: Check) -> bool:
+    places = ((waiver.pools, check.pool), (waiver.nodes, check.node), (waiver.devices, check.device))
+    return waiver.check == check.id and all(not wanted or found in wanted for wanted, found in places)
+
+
+def _waived(check: Check, waivers: list[Waiver], today: date) -> Check:
+    waiver = max((waiver for waiver in waivers if _covers(waiver, check)), key=lambda waiver: waiver.until, default=None)
+    if not waiver or check.status not in BAD:
+        return check
+    if waiver.until < today:
+        return replace(check, message=f"{check.message} (its waiver ended on {waiver.until})")
+    return replace(check, status="warn", waiver=f"{waiver.reason} (until {waiver.until})")
+
+
+def apply_waivers(checks: list[Check], waivers: list[Waiver], today: date) -> list[Check]:
+    """What lies behind a finding is waived with it, once no finding of that id is left on the node."""
+    checks = [_waived(check, waivers, today) for check in checks]
+    excused = {(check.id, check.node): check.waiver for check in checks if check.waiver}
+    standing = {(check.id, check.node) for check in checks if check.status in BAD}
+
+    def follow(check: Check) -> Check:
+        cause = next((key for key in ((check.behind, check.node), (check.behind, None)) if key in excused and key not in standing), None)
+        return replace(check, status="warn", waiver=excused[cause]) if cause and check.status in BAD else check  # type: ignore[index]
+
+    return list(map(follow, checks))
+
+
+def of_fleet(case: Case, own_checks: list[OwnCheck], waivers: list[Waiver], today: date) -> Findings:
+    observed = defaultdict(list)
+    for check in case.observed:
+        observed[check.node].append(check)
+    findings = Findings(observed[None])
+    for evidence in case.nodes:
+        node = judge.node(evidence, tuple(observed[evidence.name]))
+        findings.checks += [*node.checks, *_own_checks(evidence, own_checks)]
+        findings.devices += node.devices
+    return Findings(apply_waivers([*findings.checks, *driver_checks.of_pools(case.nodes)], waivers, today), findings.devices)
