@@ -14,12 +14,7 @@
         name: gpufleet.cluster.mig
         tasks_from: plan
 
-    # They must be ready for the new taints and for shared GPUs before a node gets them.
-    - name: Update the device plugin
-      ansible.builtin.import_role:
-        name: gpufleet.cluster.device_plugin
-        allow_duplicates: false
-
+    # It must be able to name sharers before a node has any.
     - name: Update the exporter
       ansible.builtin.import_role:
         name: gpufleet.cluster.exporter

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from .._common import MONITORING_NAMESPACE, POOL, FleetError, Json, digest, listed, write_record
 from .._kube import marks
 from .._kube.client import Client, selecting
-from .._kube.objects import annotations_of, is_ours, is_ready, labels_of, name_of, taints_of
+from .._kube.objects import annotations_of, is_ours, is_ready, labels_of, name_of
 from .._metrics.counters import as_csv
 from . import owners, survey
 from .description import Fleet
@@ -62,14 +62,12 @@ def _check_nodes(found: Survey, pool: Pool) -> None:
 
 def _pool_plan(found: Survey, pool: Pool, owned: dict[str, str]) -> Json:
     nodes = found.members(pool)
-    # Other owners taint GPU nodes too. Our pods must stay on them all, as long as the node is alive.
-    evicting = [taint for node in nodes for taint in taints_of(node) if taint["effect"] == "NoExecute" and not taint["key"].startswith("node.kubernetes.io/")]
-    keys = sorted({taint["key"] for taint in pool.taints + evicting if taint["effect"] == "NoExecute"})
     return {
         **{key: value for key, value in asdict(pool).items() if not key.startswith(("mig_", "expected_"))},
         "owners": owned,
         "nodes": [name_of(node) for node in found.reached(pool)],
-        "tolerations": [{"operator": "Exists", "effect": "NoSchedule"}, *(toleration({"key": key, "effect": "NoExecute"}) for key in keys)],
+        # Other owners taint GPU nodes too, and a node's jobs need its plugin and exporter whatever its taints.
+        "tolerations": [*map(toleration, pool.taints), {"operator": "Exists"}],
         # Pods on dead nodes count as unavailable, and would use up the allowance.
         "max_unavailable": "34%" if all(map(is_ready, nodes)) else "100%",
         "wish": wish_of(pool, owned),
