@@ -25,6 +25,7 @@ KUBELET_SYSCTLS = {
     "kernel/keys/root_maxkeys": 1000000,
     "kernel/keys/root_maxbytes": 25000000,
 }
+DRIVER = "580.105.08"
 LAB_NETWORK = "/proc/1/ns/net"
 
 
@@ -70,6 +71,10 @@ def mount_disks(node: Node, root: Path) -> None:
     bind(IMAGES / ("gpu.tar" if node.gpus else "system.tar"), root / "opt/images.tar", read_only=True)
 
 
+def describe_driver(version: str) -> str:
+    return f"NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  {version}  Release Build\n"
+
+
 def mount_kernel(node: Node, root: Path) -> None:
     mount("proc", root / "proc", "proc")
     # These settings are the host's.
@@ -79,6 +84,9 @@ def mount_kernel(node: Node, root: Path) -> None:
     for name, value in {**KUBELET_SYSCTLS, "kernel/random/boot_id": uuid.uuid4()}.items():
         write(node.folder / "sysctl" / name, f"{value}\n")
         bind(node.folder / "sysctl" / name, root / "proc/sys" / name, read_only=True)
+    mount("tmpfs", root / "proc/driver", "tmpfs")
+    if node.gpus:
+        write(root / "proc/driver/nvidia/version", describe_driver(DRIVER))
     mount("sysfs", root / "sys", "sysfs", READ_ONLY)
     mount("cgroup2", root / "sys/fs/cgroup", "cgroup2")
 
@@ -89,8 +97,10 @@ def make_devices(node: Node, dev: Path, spare_disk: str) -> None:
         os.mknod(dev / name, stat.S_IFCHR, os.makedev(*numbers))
         (dev / name).chmod(0o666)
     mount("devpts", dev / "pts", "devpts", options="newinstance,ptmxmode=0666")
-    for name, target in (("ptmx", "pts/ptmx"), ("kmsg", "null"), ("console", "null")):
+    for name, target in (("ptmx", "pts/ptmx"), ("console", "null")):
         link(dev / name, target)
+    # The node's own kernel log, to which a fault adds its line.
+    write(dev / "kmsg", "")
     if spare_disk:
         os.mknod(dev / "nvme1n1", stat.S_IFBLK | 0o660, os.stat(spare_disk).st_rdev)
     if node.gpus:

@@ -3,15 +3,27 @@
 from collections.abc import Callable
 
 from . import cluster
+from .boot import DRIVER, describe_driver
 from .layout import NVML, SOURCE, LabError, Node
 from .system import run
 
+Fault = Callable[[Node, int], object]
 CONTAINERD_CONFIG = "etc/containerd/config.toml"
 USUAL_ROOT, OTHER_ROOT = "/var/lib/kubelet", "/var/lib/k0s/kubelet"
+EARLIER_DRIVER = "580.95.05"
+SWITCHES = "/proc/driver/nvidia-nvswitch/devices"
+# The stand-in exporter looks for its faults in this folder of its own container.
+EXPORTER_FAULTS = "/dev/shm/faults"
+PLUGIN = "/usr/bin/nvidia-device-plugi[n]"
+EXPORTER = "/usr/bin/dcgm-exporte[r]"
+STRAY = (
+    "import ctypes as c, sys, time; nvml = c.CDLL('libnvidia-ml.so.1'); nvml.nvmlInit_v2(); gpu = c.c_void_p();"
+    "nvml.nvmlDeviceGetHandleByIndex_v2(int(sys.argv[1]), c.byref(gpu)); nvml.labCreateContext(gpu, 512, 30); time.sleep(1e6)"
+)
 
 
-def _on(node: Node, *command: str) -> str:
-    return run(*cluster.entering(node), *command)
+def _on(node: Node, *command: str, check: bool = True) -> str:
+    return run(*cluster.entering(node), *command, check=check)
 
 
 def _replace(node: Node, path: str, content: str) -> bool:
@@ -21,13 +33,35 @@ def _replace(node: Node, path: str, content: str) -> bool:
     return True
 
 
-def _gpu_fault(*fault: str) -> Callable[[Node, int], object]:
+def _gpu_fault(*fault: str, xid: int | None = None) -> Fault:
     def apply(node: Node, gpu: int) -> None:
         if not 0 <= gpu < len(node.gpus):
             raise LabError(f"{node.name} has no GPU {gpu}.")
-        run(NVML / "gpuctl", node.gpu_state, "fault", str(gpu), *fault)
+        address = run(NVML / "gpuctl", node.gpu_state, "fault", str(gpu), *fault).strip()
+        if xid:
+            _on(node, "sh", "-c", 'echo "$0" >> /dev/kmsg', f"4,1,1,-;NVRM: Xid (PCI:{address}): {xid}, pid=1, name=job")
 
     return apply
+
+
+def _process(node: Node, program: str) -> str:
+    pids = _on(node, "pgrep", "--full", program, check=False).split()
+    if not pids:
+        raise LabError(f"{node.name} does not run that pod yet. Run the site playbook first.")
+    return pids[0]
+
+
+def _exporter_fault(name: str) -> Fault:
+    return lambda node, gpu: _on(node, "install", "-D", "/dev/null", f"/proc/{_process(node, EXPORTER)}/root{EXPORTER_FAULTS}/{name}-{gpu}")
+
+
+def _load_driver(node: Node, version: str) -> None:
+    run(NVML / "gpuctl", node.gpu_state, "load", version)
+    _replace(node, "/proc/driver/nvidia/version", describe_driver(version))
+
+
+def _take_gpus_from_plugin(node: Node, _: int) -> None:
+    _on(node, "nsenter", f"--target={_process(node, PLUGIN)}", "--mount", "/bin/busybox", "umount", "-l", "/dev/nvidiactl")
 
 
 def _set_runtime(node: Node, like_aks: bool) -> None:
@@ -45,22 +79,47 @@ def _move_kubelet(node: Node, old: str, new: str) -> None:
         cluster.reboot(node)
 
 
-FAULTS: dict[str, Callable[[Node, int], object]] = {
-    "gpu-lost": _gpu_fault("lost"),
+FAULTS: dict[str, Fault] = {
+    "gpu-lost": _gpu_fault("lost", xid=79),
     "nvml-hang": _gpu_fault("hangs"),
-    "old-driver": _gpu_fault("old-driver"),
-    "xid": _gpu_fault("xid", "79"),
+    "xid": _gpu_fault("xid", "119", xid=119),
+    "xid-application": _gpu_fault("xid", "31", xid=31),
     "ecc": _gpu_fault("ecc", "2"),
+    "row-remapping": _gpu_fault("remap-failure"),
+    "thermal": _gpu_fault("thermal"),
+    "nvlink-down": _gpu_fault("links-down", "2"),
+    "old-driver": _gpu_fault("old-driver"),
     "mig-creation": _gpu_fault("failing-creation", "2"),
+    "driver-mismatch": lambda node, _: _load_driver(node, EARLIER_DRIVER),
+    "fabric-manager": lambda node, _: _on(node, "mkdir", "-p", f"{SWITCHES}/0000:05:00.0"),
+    "container-gpus-lost": _take_gpus_from_plugin,
+    "stray-process": lambda node, gpu: _on(node, "systemd-run", f"--unit=stray-{gpu}", "--collect", "python3", "-c", STRAY, str(gpu)),
+    "exporter-frozen": _exporter_fault("frozen"),
+    "exporter-wrong": _exporter_fault("wrong"),
+    "exporter-impossible": _exporter_fault("impossible"),
     "kubelet-down": lambda node, _: _on(node, "systemctl", "stop", "kubelet"),
     "kubelet-root": lambda node, _: _move_kubelet(node, USUAL_ROOT, OTHER_ROOT),
     "aks-runtime": lambda node, _: _set_runtime(node, like_aks=True),
 }
 
 
+def _heal_gpus(node: Node) -> None:
+    run(NVML / "gpuctl", node.gpu_state, "heal")
+    _load_driver(node, DRIVER)
+    _on(node, "systemctl", "stop", "stray-*")
+    _on(node, "rm", "-rf", SWITCHES)
+    had_xid = _replace(node, "/dev/kmsg", "")
+    # The plugin and the exporter remember an XID until they restart.
+    for program in (PLUGIN, EXPORTER):
+        for pid in _on(node, "pgrep", "--full", program, check=False).split():
+            _on(node, "rm", "-rf", f"/proc/{pid}/root{EXPORTER_FAULTS}")
+            if had_xid or not _on(node, "find", f"/proc/{pid}/root/dev/nvidiactl", "-size", "+0", check=False):
+                _on(node, "kill", pid)
+
+
 def heal(node: Node) -> None:
     if node.gpus:
-        run(NVML / "gpuctl", node.gpu_state, "heal")
+        _heal_gpus(node)
     _set_runtime(node, like_aks=False)
     _move_kubelet(node, OTHER_ROOT, USUAL_ROOT)
     _on(node, "systemctl", "start", "kubelet")

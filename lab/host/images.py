@@ -18,6 +18,7 @@ PROGRAM_OF_MODULE = {
     "device_plugin": ["nvidia-device-plugin"],
     "exporter": ["dcgm-exporter"],
     "grafana": ["grafana"],
+    "nvidia_smi": ["nvidia-smi"],
     "cuda_load": ["dcgmproftester11", "dcgmproftester12", "dcgmproftester13"],
 }
 

@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+from .boot import DRIVER
 from .credentials import PKI, SSH_KEY
 from .layout import GATEWAY, NODE_IMAGE, NVML, POD_NETWORK, SOURCE, Node
 from .system import link, run, write
@@ -52,7 +53,9 @@ def create(node: Node) -> None:
     write(root / "etc/kubernetes/kube-proxy.kubeconfig", (PKI / "control-plane.kubeconfig").read_text(), 0o600)
     _add_user(root)
     if node.gpus:
-        write(root / "usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1", (NVML / "libnvidia-ml.so.1").read_bytes())
+        libraries = root / "usr/lib/x86_64-linux-gnu"
+        write(libraries / f"libnvidia-ml.so.{DRIVER}", (NVML / "libnvidia-ml.so.1").read_bytes())
+        link(libraries / "libnvidia-ml.so.1", f"libnvidia-ml.so.{DRIVER}")
         run(NVML / "gpuctl", node.gpu_state, "fit", str(node.number), *node.gpus)
         node.gpu_state.chmod(0o666)
     if node.spare_disk:

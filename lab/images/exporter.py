@@ -22,6 +22,9 @@ from .pod_mapper import Labels
 PER_PROCESS = ("DCGM_FI_DEV_GPU_UTIL", "DCGM_FI_DEV_FB_USED")
 DEFAULT_COUNTERS = "".join(f"DCGM_FI_DEV_{name}, gauge, {name}\n" for name in ("GPU_UTIL", "FB_USED", "FB_FREE", "GPU_TEMP", "POWER_USAGE"))
 CAP_SYS_ADMIN = 21
+# `lab/ctl fault` makes files here, for what goes wrong inside DCGM.
+FAULTS = Path("/dev/shm/faults")
+FALSE_TEMPERATURES = {"wrong": 5, "impossible": 4294967295}
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,9 @@ class Exporter:
         self.samples: list[Sample] = []
 
     def _read(self, name: str, gpu: Device, device: Device) -> float | str | None:
+        for fault, value in FALSE_TEMPERATURES.items() if name == "DCGM_FI_DEV_GPU_TEMP" else ():
+            if (FAULTS / f"{fault}-{gpu.index}").exists():
+                return value
         with contextlib.suppress(pynvml.NVMLError):
             if name == XID:
                 return self.last_xid.get(gpu.index)
@@ -146,4 +152,5 @@ def main() -> None:
     serve(exporter)
     while True:
         time.sleep(exporter.interval)
-        exporter.collect()
+        if not any(FAULTS.glob("frozen-*")):
+            exporter.collect()

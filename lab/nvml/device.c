@@ -14,8 +14,6 @@
     __attribute__((unused)) const struct model *model = &models[gpu->model]
 
 static struct place place_of(const struct gpu *gpu) { return (struct place){gpu - state->gpus, NONE, NONE}; }
-static unsigned bus_of(int gpu) { return 0x18 + 0x0e * gpu; }
-
 nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned length) {
     REQUIRE(state, UNINITIALIZED);
     return copy_text(version, length, state->driver_version);
@@ -178,7 +176,7 @@ nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_
 
 nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensors_t sensor, unsigned *celsius) {
     WHOLE_GPU(celsius && sensor == NVML_TEMPERATURE_GPU);
-    *celsius = 31 + usage_of(place_of(gpu)).load * 2 / 5;
+    *celsius = gpu->faults.thermal ? 92 : 31 + usage_of(place_of(gpu)).load * 2 / 5;
     return NVML_SUCCESS;
 }
 
@@ -210,6 +208,7 @@ nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t type, u
 nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigned long long *reasons) {
     WHOLE_GPU(reasons);
     *reasons = usage_of(place_of(gpu)).load ? 0 : nvmlClocksEventReasonGpuIdle;
+    if (gpu->faults.thermal) *reasons |= nvmlClocksThrottleReasonHwSlowdown | nvmlClocksThrottleReasonHwThermalSlowdown;
     return NVML_SUCCESS;
 }
 
@@ -224,7 +223,8 @@ nvmlReturn_t nvmlDeviceGetRemappedRows(
     nvmlDevice_t device, unsigned *correctable, unsigned *uncorrectable, unsigned *pending, unsigned *failed) {
     WHOLE_GPU(correctable && uncorrectable && pending && failed);
     REQUIRE(model->architecture >= NVML_DEVICE_ARCH_AMPERE, NOT_SUPPORTED);
-    *correctable = *failed = 0;
+    *correctable = 0;
+    *failed = gpu->faults.remap_failure;
     *uncorrectable = gpu->faults.uncorrectable_errors;
     *pending = *uncorrectable > 0;
     return NVML_SUCCESS;
@@ -234,6 +234,6 @@ nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link, nvmlEn
     WHOLE_GPU(active);
     REQUIRE(model->links, NOT_SUPPORTED);
     REQUIRE(link < model->links, INVALID_ARGUMENT);
-    *active = gpu->mig_current ? NVML_FEATURE_DISABLED : NVML_FEATURE_ENABLED;
+    *active = gpu->mig_current || link < gpu->faults.links_down ? NVML_FEATURE_DISABLED : NVML_FEATURE_ENABLED;
     return NVML_SUCCESS;
 }

@@ -3,6 +3,7 @@
 
 #include <err.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -10,8 +11,8 @@
 #include <unistd.h>
 
 #define USAGE \
-    "usage: gpuctl FILE fit SEED MODEL... | boot | heal |\n" \
-    "  fault GPU lost|hangs|old-driver|xid CODE|ecc COUNT|failing-creation NTH"
+    "usage: gpuctl FILE fit SEED MODEL... | boot | load VERSION | heal |\n" \
+    "  fault GPU lost|hangs|old-driver|remap-failure|thermal|xid CODE|ecc COUNT|links-down COUNT|failing-creation NTH"
 
 static void fit(struct state *node, const char *seed, int count, char **keys) {
     if (count > MAX_GPUS) errx(2, "at most %d GPUs fit", MAX_GPUS);
@@ -45,7 +46,11 @@ static void fault(struct state *node, unsigned index, const char *name, unsigned
     else if (strcmp(name, "xid") == 0) faults->xid = value;
     else if (strcmp(name, "ecc") == 0) faults->uncorrectable_errors = value;
     else if (strcmp(name, "failing-creation") == 0) faults->failing_creation = value;
+    else if (strcmp(name, "remap-failure") == 0) faults->remap_failure = true;
+    else if (strcmp(name, "thermal") == 0) faults->thermal = true;
+    else if (strcmp(name, "links-down") == 0) faults->links_down = value;
     else errx(2, USAGE);
+    printf("0000:%02x:00\n", bus_of(index) & 0xff);
 }
 
 int main(int argc, char **argv) {
@@ -57,6 +62,7 @@ int main(int argc, char **argv) {
 
     if (strcmp(argv[2], "fit") == 0 && argc > 4) fit(node, argv[3], argc - 4, argv + 4);
     else if (strcmp(argv[2], "boot") == 0) boot(node);
+    else if (strcmp(argv[2], "load") == 0 && argc > 3) snprintf(node->driver_version, sizeof node->driver_version, "%s", argv[3]);
     else if (strcmp(argv[2], "fault") == 0 && argc > 4) fault(node, atoi(argv[3]), argv[4], argc > 5 ? atoi(argv[5]) : 0);
     else if (strcmp(argv[2], "heal") == 0)
         for (unsigned gpu = 0; gpu < node->gpu_count; gpu++) node->gpus[gpu].faults = (struct faults){0};

@@ -56,7 +56,8 @@ struct gpu_instance {
 struct faults {
     bool lost, hangs;
     bool old_driver; /* like R535, it lists no MIG profile while MIG is off */
-    unsigned xid, uncorrectable_errors;
+    bool remap_failure, thermal;
+    unsigned xid, uncorrectable_errors, links_down;
     unsigned failing_creation; /* counts down; the creation that takes it to 0 fails */
 };
 
@@ -110,6 +111,8 @@ PRIVATE const struct profile *profile_at(struct place place);
 PRIVATE unsigned instance_id(struct place place);
 PRIVATE int mig_devices(int gpu, struct place found[MAX_SLICES]);
 PRIVATE void mig_uuid(struct place place, char *out);
+
+static inline unsigned bus_of(int gpu) { return 0x18 + 0x0e * gpu; }
 
 struct usage {
     unsigned contexts, memory_mib, load;
