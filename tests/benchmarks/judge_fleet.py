@@ -10,12 +10,12 @@ sys.path.insert(0, str(Path(__file__).parents[2]))
 from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics import counters, scrape
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import judge
 
-from tests.support.evidence import WITNESS, evidence, page
+from tests.support.evidence import evidence, page
 
 NODES = 1000
 held = [[f"pod-{index}"] for index in range(56)]
-whole_page = "".join(page(held).replace(WITNESS, counter.name) for counter in counters.DEFAULTS)
-one_node = evidence(held)
+whole_page = page(held, dict.fromkeys((counter.name for counter in counters.DEFAULTS), 1), sliced=True)
+one_node = evidence(held, sliced=True)
 
 for name, work in (("parse", lambda: scrape.parse(whole_page)), ("judge", lambda: judge.node(one_node))):
     started = time.perf_counter()

@@ -46,6 +46,7 @@ DEFAULTS = [
     Counter("DCGM_FI_DRIVER_VERSION", "label", "The driver's version."),
 ]
 
+
 def as_csv(counters: list[Counter]) -> str:
     """The exporter stops at a comma or a quote in a help text."""
     helps = (" ".join(counter.help.replace(",", ";").replace('"', "'").split()) for counter in counters)

@@ -20,7 +20,9 @@ READINGS = {
     "engine_activity": Reading({"DCGM_FI_PROF_GR_ENGINE_ACTIVE": 1, "DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO": 1, "dcgm_fi_prof_gr_engine_active": 1}, 1.1),
     "memory_used_mib": Reading({"DCGM_FI_DEV_FB_USED": 1, "DCGM_FI_DEV_FB_USED_BYTES": MIB, "dcgm_fb_used": 1}, 2**22),
     "utilisation": Reading({"DCGM_FI_DEV_GPU_UTIL": 0.01, "DCGM_FI_DEV_GPU_UTIL_RATIO": 1, "dcgm_gpu_utilization": 0.01}, 1),
-    "energy_j": Reading({"DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION": 0.001, "DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL": 1, "dcgm_total_energy_consumption": 0.001}, 1e13),
+    "energy_j": Reading(
+        {"DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION": 0.001, "DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL": 1, "dcgm_total_energy_consumption": 0.001}, 1e13
+    ),
     "xid": Reading({"DCGM_FI_DEV_XID_ERRORS": 1, "DCGM_FI_DEV_XID_ERROR": 1, "dcgm_xid_errors": 1}, 1000),
     "uncorrected_errors": Reading({"DCGM_FI_DEV_ECC_DBE_VOL_TOTAL": 1}, 1e9),
     "remap_pending": Reading({"DCGM_FI_DEV_ROW_REMAP_PENDING": 1}, 1),

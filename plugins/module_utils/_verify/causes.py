@@ -42,7 +42,9 @@ def collapse(checks: list[Check]) -> list[Check]:
         for cause in [check for check in checks if check.id == cause_id and check.status in BAD]:
             root = cause.behind or cause.id
             checks = [
-                replace(check, status="unknown", remedy=None, behind=root) if check.behind == cause_id or (not check.behind and _explains(cause, check)) else check
+                replace(check, status="unknown", remedy=None, behind=root)
+                if check.behind == cause_id or (not check.behind and _explains(cause, check))
+                else check
                 for check in checks
             ]
     return checks

@@ -64,7 +64,14 @@ def _devices_of(gpu: Json) -> list[Device]:
     index, uuid = str(gpu["index"]), gpu["uuid"]
     # The second id of each is GKE's form.
     slices = [
-        Device(index, (uuid, part["gpu_instance_id"]), part["uuid"], part["profile"], part["processes"], (part["uuid"], f"nvidia{index}/gi{part['gpu_instance_id']}"))
+        Device(
+            index,
+            (uuid, part["gpu_instance_id"]),
+            part["uuid"],
+            part["profile"],
+            part["processes"],
+            (part["uuid"], f"nvidia{index}/gi{part['gpu_instance_id']}"),
+        )
         for part in gpu["mig_devices"]
     ]
     return slices or [Device(index, (uuid, None), uuid, None, gpu["processes"], (uuid, f"nvidia{index}"))]
@@ -85,7 +92,9 @@ def _process_break(device: Device, holders: set[str], pods: dict[str, str], all_
         if pod not in holders:
             elsewhere = "The pod was given another device. Look at its NVIDIA_VISIBLE_DEVICES and CUDA_VISIBLE_DEVICES, and at MPS."
             unasked = "Make the pod request its GPUs. NVIDIA_VISIBLE_DEVICES=all gets it past the scheduler."
-            return Break(KUBELET, "wrong", f"{pod} runs on {device.label}, which the kubelet gave to {_pods_text(holders)}", elsewhere if pod in all_holders else unasked)
+            return Break(
+                KUBELET, "wrong", f"{pod} runs on {device.label}, which the kubelet gave to {_pods_text(holders)}", elsewhere if pod in all_holders else unasked
+            )
     for process in (process for process in device.processes if process["pod_uid"] not in pods):
         message = f"process {process['pid']} ({process['name']}) runs on {device.label}, and is in no live pod"
         return Break(KUBELET, "unknown", message, "Look at that process on the node: its load counts as a pod's, or as no one's.")

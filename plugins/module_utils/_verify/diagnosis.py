@@ -44,7 +44,12 @@ def of_exporter(evidence: Evidence, holders: set[str], named: set[str], is_slice
         return SHARERS if named < holders else "Restart the exporter on this node."
     others_named = any(series.pods for series in (evidence.exported or {}).values())
     slices = "The exporter cannot match MIG devices to their instances. Upgrade it, and run it privileged."
-    return _unlisted_resource(evidence, holders) or (slices if is_slice and others_named else None) or (None if is_slice else _id_type(evidence)) or _socket(evidence)
+    return (
+        _unlisted_resource(evidence, holders)
+        or (slices if is_slice and others_named else None)
+        or (None if is_slice else _id_type(evidence))
+        or _socket(evidence)
+    )
 
 
 def has_target_labels(evidence: Evidence, series: Series) -> bool:

@@ -53,7 +53,9 @@ class Reader:
         if not pod or not evidence.gpus or any(gpu["error"] for gpu in evidence.gpus):
             return Gap("skipped", "it needs a device plugin's pod, and a host whose GPUs all answer")
         try:
-            finished = pod_exec.run(self.client, pod, ["nvidia-smi", "-L"], seconds=self.fleet.verification.nvml_timeout, container=owners.serving_container(pod)["name"])
+            finished = pod_exec.run(
+                self.client, pod, ["nvidia-smi", "-L"], seconds=self.fleet.verification.nvml_timeout, container=owners.serving_container(pod)["name"]
+            )
         except FleetError as error:
             if "executable file not found" in str(error):
                 return Gap("skipped", "the device plugin's pod has no nvidia-smi")
@@ -74,12 +76,16 @@ class Reader:
             return Gap("fail", f"{len(paths)} exporters run here: {listed(paths)}", "Remove all but one.")
         ((name, path),) = paths.items()
         if exporters and (trouble := trouble_of(exporters[0], [])):
-            return Gap("fail", f"the exporter {name} does not run: {trouble}", "Raise its memory limit to 1Gi or more." if "OOMKilled" in trouble else "Read its log.")
+            return Gap(
+                "fail", f"the exporter {name} does not run: {trouble}", "Raise its memory limit to 1Gi or more." if "OOMKilled" in trouble else "Read its log."
+            )
         try:
             return scrape.parse(self.client.send("GET", f"{path}/proxy/metrics", tries=1, timeout=20).decode(errors="replace"))
         except FleetError as error:
             silent = isinstance(error, ApiError) and _is_silence(error)
-            gap = Gap("unknown" if silent else "fail", f"the exporter {name} does not answer: {error}", "Read its log.", silent and isinstance(evidence.host, Gap))
+            gap = Gap(
+                "unknown" if silent else "fail", f"the exporter {name} does not answer: {error}", "Read its log.", silent and isinstance(evidence.host, Gap)
+            )
             return self.access.refusal(error, f"get {'pods' if exporters else 'nodes'}/proxy", "the exporters were not read") or gap
 
     def _pods(self, names: Collection[str]) -> dict[str, list[Json]]:

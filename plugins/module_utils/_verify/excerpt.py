@@ -43,7 +43,10 @@ def of_pod(pod: Json) -> Json:
     # A container's last words are kept only for the plugin and the exporter.
     states = ("containerStatuses", "initContainerStatuses") if serves else ()
     return {
-        "metadata": {**_only(pod["metadata"], ("name", "namespace", "uid", "deletionTimestamp")), "labels": _only(labels_of(pod), (APP, MANAGED_BY, "app", "name"))},
+        "metadata": {
+            **_only(pod["metadata"], ("name", "namespace", "uid", "deletionTimestamp")),
+            "labels": _only(labels_of(pod), (APP, MANAGED_BY, "app", "name")),
+        },
         "spec": {**spec, **_only(pod["spec"], ("nodeName", "runtimeClassName", "resourceClaims")), "volumes": volumes},
         "status": _only(pod["status"], ("phase", "podIP", "conditions", *states)),
     }

@@ -93,7 +93,9 @@ def _conditions(evidence: Evidence) -> Iterator[Check]:
         faults = [(gpu, fault) for gpu in read if (fault := judge(gpu))]
         yield from (evidence.check(check_id, fault.status, f"GPU {gpu.index} {fault.text}", fault.remedy, gpu.uuid) for gpu, fault in faults)
         if not faults:
-            yield evidence.check(check_id, "pass", f"{len(read)} GPUs show {sound}") if read else evidence.check(check_id, "skipped", "no source here reports it")
+            yield (
+                evidence.check(check_id, "pass", f"{len(read)} GPUs show {sound}") if read else evidence.check(check_id, "skipped", "no source here reports it")
+            )
 
 
 def _nvlinks(evidence: Evidence, gpus: list[Json]) -> Iterator[Check]:
@@ -135,7 +137,9 @@ def of_node(evidence: Evidence) -> Iterator[Check]:
         yield _count(evidence, len({uuid for uuid, _ in evidence.exported}), "the exporter", 0)
     if pool.expected_model and models:
         right = all(_is_model(name, pool.expected_model) for name in models)
-        yield evidence.check("gpu.model", verdict(right), f"the GPUs are {listed(models)}, and the pool expects {pool.expected_model}", "Correct the selector or expect.model.")
+        yield evidence.check(
+            "gpu.model", verdict(right), f"the GPUs are {listed(models)}, and the pool expects {pool.expected_model}", "Correct the selector or expect.model."
+        )
     elif pool.expected_model:
         yield evidence.check("gpu.model", "skipped", "NVML was not read")
     yield from _conditions(evidence)

@@ -29,5 +29,8 @@ def node(evidence: Evidence, observed: tuple[Check, ...] = ()) -> Findings:
     checks += [*machine(evidence), node_checks.allocatable(evidence), *monitoring_checks.of_node(evidence), *chain.checks, *observed]
     suspicions = set(filter(None, map(_suspicion, checks)))
     passing = set() if evidence.lasting is None else suspicions - set(evidence.lasting)
-    checks = [replace(check, status="skipped", message="the load changed while it was read", remedy=None) if _suspicion(check) in passing else check for check in checks]
+    checks = [
+        replace(check, status="skipped", message="the load changed while it was read", remedy=None) if _suspicion(check) in passing else check
+        for check in checks
+    ]
     return Findings(causes.collapse(checks), chain.devices, suspicions | chain.suspicions)

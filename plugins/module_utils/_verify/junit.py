@@ -14,7 +14,10 @@ NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 def _totals(checks: list[Json]) -> dict[str, str]:
     statuses = [check["status"] for check in checks]
-    return {"tests": str(len(checks)), **{name: str(statuses.count(status)) for name, status in (("failures", "fail"), ("errors", "unknown"), ("skipped", "skipped"))}}
+    return {
+        "tests": str(len(checks)),
+        **{name: str(statuses.count(status)) for name, status in (("failures", "fail"), ("errors", "unknown"), ("skipped", "skipped"))},
+    }
 
 
 def render(report: Json) -> str:

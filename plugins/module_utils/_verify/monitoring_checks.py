@@ -81,7 +81,9 @@ def _disagreements(evidence: Evidence, scrape: Scrape) -> Iterator[Check]:
         message = f"the exporter gives GPU {gpu['index']} a {role} of {exported:g}, and NVML {true:g}"
         yield evidence.check("monitoring.values", "fail", message, f"{RESTART} If it stays, upgrade it.", gpu["uuid"])
     if not differing:
-        yield evidence.check("monitoring.values", "pass" if compared else "skipped", f"{compared} readings agree with NVML" if compared else "NVML gave nothing to compare")
+        yield evidence.check(
+            "monitoring.values", "pass" if compared else "skipped", f"{compared} readings agree with NVML" if compared else "NVML gave nothing to compare"
+        )
 
 
 def _samples(evidence: Evidence, scrape: Scrape) -> Iterator[Check]:
@@ -102,7 +104,9 @@ def _target(evidence: Evidence) -> Check:
     if isinstance(evidence.stored, Gap):
         # The fleet's own check says what is wrong with Prometheus, once.
         skipped = evidence.stored.status == "skipped"
-        return evidence.check("monitoring.target", "skipped" if skipped else "unknown", "Prometheus was not read", behind=None if skipped else "monitoring.prometheus")
+        return evidence.check(
+            "monitoring.target", "skipped" if skipped else "unknown", "Prometheus was not read", behind=None if skipped else "monitoring.prometheus"
+        )
     targets = sorted({name for series in evidence.stored.devices.values() for name in series.targets})
     if not targets:
         message = "Prometheus has no series of this node's GPUs" + (f": {evidence.stored.scrape_error}" if evidence.stored.scrape_error else "")

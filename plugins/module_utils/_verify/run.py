@@ -34,7 +34,10 @@ def _shows_gpus(node: Json) -> bool:
 
 def _found_pools(nodes: list[Json]) -> dict[str, Pool]:
     """By node, for a run with no description."""
-    return {name_of(node): Pool(next((labels_of(node)[key] for key in POOL_LABELS if key in labels_of(node)), "gpu-nodes"), {}) for node in filter(_shows_gpus, nodes)}
+    return {
+        name_of(node): Pool(next((labels_of(node)[key] for key in POOL_LABELS if key in labels_of(node)), "gpu-nodes"), {})
+        for node in filter(_shows_gpus, nodes)
+    }
 
 
 def _in_reach(fleet: Fleet, pools: dict[str, Pool]) -> dict[str, Pool]:

@@ -57,7 +57,9 @@ class Stores:
         self.prometheus = next(iter(found), None)
 
     def _gap(self, error: FleetError, name: str, remedy: str) -> Gap:
-        return self.access.refusal(error, "get services/proxy", "Prometheus and Grafana were not read") or Gap("fail", f"{name} does not answer: {error}", remedy)
+        return self.access.refusal(error, "get services/proxy", "Prometheus and Grafana were not read") or Gap(
+            "fail", f"{name} does not answer: {error}", remedy
+        )
 
     def _read(self, source: Prometheus, fleet: list[Evidence]) -> list[Evidence]:
         stored = source.witnesses()

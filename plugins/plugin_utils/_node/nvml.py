@@ -15,7 +15,17 @@ from .mig_plan import device_name
 # Without root, a GPU in MIG mode refuses these.
 UNAVAILABLE = (pynvml.NVML_ERROR_NOT_SUPPORTED, pynvml.NVML_ERROR_NO_PERMISSION)
 MODES = {None: None, False: "disabled", True: "enabled"}
-UNREAD: Json = {"uuid": None, "name": None, "pci_bus_id": None, "memory_mib": None, "mig_mode": None, "mig_pending": None, "mig_devices": [], "processes": None, "health": None}
+UNREAD: Json = {
+    "uuid": None,
+    "name": None,
+    "pci_bus_id": None,
+    "memory_mib": None,
+    "mig_mode": None,
+    "mig_pending": None,
+    "mig_devices": [],
+    "processes": None,
+    "health": None,
+}
 
 
 def _usage(device: Any) -> Json:

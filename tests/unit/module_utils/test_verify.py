@@ -1,96 +1,176 @@
-from dataclasses import replace
-
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet.pools import Pool
 from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics import scrape
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import judge, report
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import judge
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Gap, Stored
 
-from tests.support.evidence import WITNESS, evidence, labels_for, node
+from tests.support.evidence import evidence, exporter_pod, judged, labels_for, node, pod, store, with_host
 
 NO_AGENT = Gap("skipped", "no agent")
+NO_PROXY = Gap("skipped", "may not")
+SILENT = Gap("unknown", "timed out", timed_out=True)
+CLAIM = pod("dra", resource=None, resourceClaims=[{"name": "gpu"}])
+OOM = {"lastState": {"terminated": {"reason": "OOMKilled", "exitCode": 137, "finishedAt": "2027-01-09T20:00:00Z"}}, "state": {"running": {}}}
+LOST = {"error": "the GPU has fallen off the bus. Reboot the node", "health": None, "processes": None}
+DRIFT = {"error": None, "record_differs": False, "has_layout": True, "gpus": [{"index": 0, "before": {"1g.12gb": 2}, "after": {"1g.12gb": 7}}]}
+TWICE = Stored(scrape.by_device(labels for job in ("ours", "theirs") for labels in labels_for([["a"], []], job=job, instance="10.0.0.1:9400")))
 
 
-def problems(given):
-    return [(check.id, check.status) for check in judge.node(given).checks if check.status not in ("pass", "skipped")]
+def findings(given):
+    return [check for check in judge.node(given).checks if check.status not in ("pass", "skipped") and not check.behind]
 
 
 def attributions(given):
     return [row.attribution for row in judge.node(given).devices]
 
 
-@pytest.mark.parametrize(
-    ("given", "rows", "found"),
-    [
-        (evidence(), ["exact", "idle"], []),
-        (evidence([["a", "b"], []]), ["shared", "idle"], []),
-        (evidence(running=[[], []]), ["exact", "idle"], []),
-        (evidence(running=[[], []], exported=[[], []], live=[]), ["idle", "idle"], []),
-        (evidence(running=[["a"], ["a"]]), ["exact", "wrong"], [("attribution.kubelet", "fail")]),
-        (evidence(running=[["a"], [None]]), ["exact", "unknown"], [("attribution.kubelet", "unknown")]),
-        (evidence(live=["a", "b"]), ["exact", "idle"], [("attribution.kubelet", "unknown")]),
-        (evidence(exported=[[], []]), ["missing", "idle"], [("attribution.exporter", "fail")]),
-        (evidence(exported=[[], ["a"]]), ["missing", "wrong"], [("attribution.exporter", "fail")] * 2),
-        (evidence([["a", "b"], []], exported=[["b"], []]), ["missing", "idle"], [("attribution.exporter", "fail")]),
-        (evidence(stored=[["exporter"], ["exporter"]]), ["wrong", "wrong"], [("attribution.prometheus", "fail")] * 2),
-        (evidence(stored=[["a"]]), ["exact", "missing"], [("attribution.prometheus", "fail")]),
-        (evidence(host=NO_AGENT), ["consistent", "idle"], []),
-        (evidence(host=NO_AGENT, exported=[[], []]), ["unknown", "unknown"], [("attribution.exporter", "fail")]),
-        (evidence(host=NO_AGENT, exported=[["a"], ["gone"]]), ["consistent", "wrong"], [("attribution.exporter", "fail")]),
-        (evidence(scrape=Gap("fail", "down")), ["unknown", "unknown"], [("monitoring.exporter", "fail"), ("attribution.exporter", "unknown")]),
-    ],
-)
-def test_the_first_link_that_breaks_is_named(given, rows, found):
-    assert (attributions(given), problems(given)) == (rows, found)
+# The evidence; then the one finding's id, status and device, and words of its message or remedy.
+FAULTS = {
+    "exporter as owner": (
+        evidence(stored=store([["a"], ["exporter"]])),
+        "attribution.prometheus fail GPU-1",
+        "exporter's own pod on GPU 1",
+        "off the scrape target",
+    ),
+    "exported_pod": (evidence(stored=store([["exporter"]] * 2, exported_pod="a")), "attribution.prometheus fail GPU-0", "exported_pod", "Likewise GPU 1"),
+    "labels dropped": (evidence(stored=store([[], []])), "attribution.prometheus fail GPU-0", "Prometheus names no pod", "metric_relabel_configs"),
+    "no mount": (evidence(exported=[[], []]), "attribution.exporter fail GPU-0", "kubelet gave GPU 0 to ml/a, but the exporter names no pod"),
+    "moved root": (
+        evidence(exported=[[], []], exporter=exporter_pod("/var/lib/kubelet")),
+        "attribution.exporter fail GPU-0",
+        "is in /data/kubelet/pod-resources",
+    ),
+    "id type": (
+        evidence(exported=[[], []], exporter=exporter_pod(DCGM_EXPORTER_KUBERNETES_GPU_ID_TYPE="device-name")),
+        "attribution.exporter fail GPU-0",
+        "ID_TYPE=uid",
+    ),
+    "unlisted resource": (
+        evidence(exported=[[], []], live=[pod("a", "nvidia.com/gpu.shared")]),
+        "attribution.exporter fail GPU-0",
+        "Add nvidia.com/gpu.shared",
+    ),
+    "one sharer": (evidence([["a", "b"], []], exported=[["b"], []]), "attribution.exporter fail GPU-0", "KUBERNETES_VIRTUAL_GPUS"),
+    "slice unnamed": (evidence([["a"], ["b"]], exported=[["a"], []], sliced=True), "attribution.exporter fail MIG-1", "instance 8", "MIG devices"),
+    "finished job": (evidence(running=[[], []], live=[]), "attribution.exporter fail GPU-0", "names ml/a", "has finished"),
+    "other gpu": (evidence([["a"], ["b"]], running=[["a", "b"], []]), "attribution.kubelet fail GPU-0", "ml/b runs on GPU 0", "another device"),
+    "no allocation": (evidence(running=[["a"], ["thief"]], live=[pod("a"), pod("thief", None)]), "attribution.kubelet fail GPU-1", "request its GPUs"),
+    "host process": (evidence(running=[["a"], [None]]), "attribution.kubelet unknown GPU-1", "process 7 (python)"),
+    "specs: unnamed": (evidence(host=NO_AGENT, exported=[[], []]), "attribution.exporter fail None", "ml/a holds a GPU"),
+    "specs: finished": (evidence(host=NO_AGENT, exported=[["a"], ["gone"]]), "attribution.exporter fail GPU-1", "has finished"),
+    "specs: one sharer": (evidence([["a", "b"]], exported=[["b"]], host=NO_AGENT), "attribution.exporter fail None", "KUBERNETES_VIRTUAL_GPUS"),
+    "only prometheus": (
+        evidence(host=NO_AGENT, scrape=NO_PROXY, stored=store([["exporter"]] * 2, exported_pod="a")),
+        "attribution.prometheus fail GPU-0",
+        "exported_pod",
+    ),
+    "no utilisation": (evidence(sliced=True, values={"DCGM_FI_DEV_GPU_UTIL": None}), "monitoring.utilisation warn GPU-0", "GR_ENGINE_ACTIVE"),
+    "frozen": (evidence([["a"]], health={"energy_j": 9e4, "temperature_c": 80}, energy_still_for=40), "monitoring.frozen fail None", "850 s behind", "Restart"),
+    "perhaps frozen": (evidence([["a"]], health={"energy_j": 9e4}), "monitoring.frozen unknown None", "behind"),
+    "frozen in prometheus": (evidence(host=NO_AGENT, stored=Stored(store([["a"], []]).devices, frozen=True)), "monitoring.frozen fail None", "five minutes"),
+    "disagrees": (evidence(health={"utilisation": 0.0}), "monitoring.values fail GPU-1", "utilisation of 0.9, and NVML 0"),
+    "impossible": (evidence(values={"DCGM_FI_DEV_GPU_UTIL": 4294967295}), "monitoring.samples warn GPU-0", "4294967295"),
+    "oom": (evidence(exporter=exporter_pod(status=OOM)), "monitoring.restarts warn None", "restarted 3 times", "1Gi"),
+    "no exporter": (evidence(scrape=Gap("fail", "none runs", "Install it."), stored=Stored({})), "monitoring.exporter fail None", "none runs"),
+    "device not exported": (evidence(exported=[["a"]]), "monitoring.exporter fail GPU-1", "1 of 2"),
+    "no target": (evidence(stored=Stored({}, "connection refused")), "monitoring.target fail None", "connection refused"),
+    "two targets": (evidence(stored=TWICE), "monitoring.target fail None", "2 times"),
+    "lost": (evidence([["a"], ["b"]], exported=[["a"]], gpu={**LOST, "uuid": "GPU-1"}, node=node(gpus=0)), "gpu.responds fail GPU-1", "off the bus", "Reboot"),
+    "not enumerated": (evidence(driver={"pci_gpus": 3}), "gpu.count fail None", "of 3"),
+    "fatal xid": (evidence(driver={"xids": {"00000000:01:00.0": [31, 119]}}, node=node(gpus=1)), "gpu.xid fail GPU-1", "XID 119", "reboot"),
+    "xid from the exporter": (evidence([["a"]], host=NO_AGENT, values={"DCGM_FI_DEV_XID_ERRORS": 48}), "gpu.xid fail GPU-0", "XID 48"),
+    "ecc": (
+        evidence(health={"uncorrected_errors": 2, "remap_pending": 1}, driver={"xids": {"00000000:01:00.0": [48]}}),
+        "gpu.ecc fail GPU-1",
+        "2 uncorrectable",
+    ),
+    "remap failed": (evidence(health={"remap_failed": 1}), "gpu.remapping fail GPU-1", "Replace"),
+    "remap pending": (evidence(health={"remap_pending": 1}), "gpu.remapping warn GPU-1", "reset"),
+    "thermal": (evidence(health={"clock_events": 0x48}), "gpu.thermal fail GPU-1", "thermal", "cooling"),
+    "nvlink": (evidence(health={"active_nvlinks": 0}), "gpu.nvlink fail GPU-1", "others have 12"),
+    "mismatch": (
+        with_host(
+            evidence(driver={"loaded": "580.95.05"}, node=node(gpus=0), scrape=Gap("fail", "crashes")), nvml={"error": "they differ", "driver_version": None}
+        ),
+        "driver.mismatch fail None",
+        "loaded module is 580.95.05, the library 580.105.08",
+    ),
+    "no driver": (with_host(evidence(driver={"loaded": None}, node=node(gpus=0)), nvml={"error": "not loaded. Look"}), "driver.nvml fail None", "not loaded"),
+    "newer on disk": (evidence(driver={"on_disk": "595.91.07"}), "driver.mismatch warn None", "595.91.07"),
+    "no fabric manager": (evidence(driver={"fabric_manager": {"running": False, "version": None}}), "driver.fabric fail None", "error 802"),
+    "other fabric manager": (evidence(driver={"fabric_manager": {"running": False, "version": "580.95.05"}}), "driver.fabric fail None", "is 580.95.05"),
+    "fabric waits": (evidence(health={"fabric": "in progress"}), "driver.fabric fail None", "GPU 1 is in progress"),
+    "old for cuda": (evidence(pool=Pool("p", {}, expected_cuda="14.0")), "driver.cuda fail None", "supports CUDA 13.0"),
+    "other driver": (evidence(pool=Pool("p", {}, driver_version="580.10")), "driver.version fail None", "wants 580.10"),
+    "container": (evidence(container={"error": "Unknown Error"}), "driver.container fail None", "daemon-reload"),
+    "mig drift": (with_host(evidence(sliced=True, node=node(gpus=7)), partition=DRIFT), "mig.layout fail None", "wants 7 x 1g.12gb"),
+    "too few": (evidence(pool=Pool("p", {}, expected_gpus=8)), "gpu.count fail None", "expects 8"),
+    "other model": (evidence(pool=Pool("p", {}, expected_model="A10")), "gpu.model fail None", "expects A10"),
+    "no taint": (evidence(pool=Pool("p", {}, taints=[{"key": "gpu", "effect": "NoSchedule"}])), "node.taints fail None", "gpu:NoSchedule"),
+    "no label": (evidence(pool=Pool("p", {}, labels={"team": "x"})), "node.labels fail None", "team=x"),
+    "under-advertised": (evidence(node=node(gpus=1)), "plugin.allocatable fail None", "make 2"),
+    "not ready": (evidence(node=node(ready=False)), "node.ready fail None", "not Ready"),
+    "silent": (evidence(node=node(ready="Unknown")), "node.ready unknown None", "not Ready"),
+    "unreachable": (evidence(host=SILENT, scrape=SILENT, stored=Stored({})), "node.reachable unknown None", "timed out"),
+}
 
 
-def test_a_missing_pod_label_names_the_gpu_the_pod_and_the_kubelets_root():
-    (check,) = [check for check in judge.node(evidence(exported=[[], []])).checks if check.status == "fail"]
-    assert (check.node, check.device, check.message) == ("n1", "GPU-0", "kubelet gave GPU 0 to ml/a, but the exporter names no pod")
-    assert "/data/kubelet/pod-resources" in check.remedy
+@pytest.mark.parametrize("fault", FAULTS)
+def test_one_cause_gives_one_finding(fault):
+    given, identity, *words = FAULTS[fault]
+    assert [f"{check.id} {check.status} {check.device}" for check in findings(given)] == [identity]
+    (finding,) = findings(given)
+    assert (finding.node, bool(finding.remedy)) == ("n1", True)
+    assert [word for word in words if word not in f"{finding.message} {finding.remedy}"] == []
+    assert {(check.status, check.behind) for check in judge.node(given).checks if check.behind} <= {("unknown", finding.id)}
 
 
-@pytest.mark.parametrize("given", [evidence([[], []]), evidence(exported=[[], []]), evidence(host=NO_AGENT, exported=[[], []])])
-def test_a_link_that_was_not_followed_does_not_pass(given):
-    assert "pass" not in [check.status for check in judge.node(given).checks if check.id == "attribution.prometheus"]
+HEALTHY = {
+    "held and idle": (evidence(), ["exact", "idle"]),
+    "shared": (evidence([["a", "b"], []]), ["shared", "idle"]),
+    "still pulling its image": (evidence(running=[[], []]), ["exact", "idle"]),
+    "the checkpoint keeps a finished pod": (evidence(running=[[], []], exported=[[], []], live=[]), ["idle", "idle"]),
+    "slices, whose profile label differs from NVML's": (evidence([["a"], ["b"]], sliced=True), ["exact", "exact"]),
+    "no agent": (evidence(host=NO_AGENT), ["consistent", "idle"]),
+    "only Prometheus": (evidence(host=NO_AGENT, scrape=NO_PROXY), ["consistent", "idle"]),
+    "another's plugin shares": (evidence(node=node(gpus=8), own_plugin=False), ["exact", "idle"]),
+    "an application's XID": (evidence(driver={"xids": {"00000000:01:00.0": [13, 43]}}), ["exact", "idle"]),
+    "a blank value": (evidence(values={"DCGM_FI_DEV_XID_ERRORS": 9223372036854775794}), ["exact", "idle"]),
+    "a card with no bridge": (evidence(health={"active_nvlinks": 0}, gpu={"name": "NVIDIA A100 80GB PCIe"}), ["exact", "idle"]),
+    "as described": (evidence(pool=Pool("p", {}, expected_gpus=2, expected_model="a100", expected_cuda="12.8", driver_version="580")), ["exact", "idle"]),
+}
 
 
-@pytest.mark.parametrize(
-    ("changes", "found"),
-    [
-        ({"pool": Pool("p", {}, expected_gpus=2, expected_model="a100", driver_version="580")}, []),
-        ({"pool": Pool("p", {}, expected_gpus=8)}, ["gpu.count"]),
-        ({"pool": Pool("p", {}, expected_model="A10")}, ["gpu.model"]),
-        ({"pool": Pool("p", {}, driver_version="580.10")}, ["driver.version"]),
-        ({"pool": Pool("p", {}, taints=[{"key": "gpu", "effect": "NoSchedule"}], labels={"team": "x"})}, ["node.taints", "node.labels"]),
-        ({"node": node(gpus=1)}, ["plugin.allocatable"]),
-        ({"node": node(gpus=8), "own_plugin": False}, []),
-        ({"node": node(gpus=0), "own_plugin": False}, ["plugin.allocatable"]),
-        ({"node": node(ready=False)}, ["node.ready"]),
-        ({"exported": [["a"]]}, ["monitoring.exporter", "attribution.exporter"]),
-    ],
-)
-def test_counts_versions_and_marks_are_compared(changes, found):
-    assert problems(evidence(**changes)) == [(name, "fail") for name in found]
+@pytest.mark.parametrize("case", HEALTHY)
+def test_a_healthy_node_has_no_finding(case):
+    given, rows = HEALTHY[case]
+    assert ([check for check in judge.node(given).checks if check.status not in ("pass", "skipped")], attributions(given)) == ([], rows)
 
 
-def test_a_node_that_is_scraped_twice_fails():
-    twice = [labels for job in ("ours", "theirs") for labels in labels_for([["a"], []], job=job, instance="10.0.0.1:9400")]
-    assert problems(replace(evidence(), stored=Stored({WITNESS: scrape.by_device(twice)}))) == [("monitoring.target", "fail")]
+def test_the_other_gpus_are_still_reported_beside_a_lost_one():
+    assert attributions(FAULTS["lost"][0]) == ["exact", "unknown"]
 
 
-@pytest.mark.parametrize(
-    ("statuses", "worst"),
-    [([], "unknown"), (["skipped"], "unknown"), (["pass", "skipped"], "pass"), (["warn", "unknown", "pass"], "unknown"), (["fail", "unknown"], "fail")],
-)
-def test_the_status_is_the_worst_and_nothing_checked_is_unknown(statuses, worst):
-    assert report.worst(statuses) == worst
+@pytest.mark.parametrize("host", [{}, {"host": NO_AGENT}])
+def test_a_dra_claim_is_skipped_and_never_passed(host):
+    given = evidence([[], []], running=[["dra"], []], live=[CLAIM], node=node(gpus=0), own_plugin=False, **host)
+    statuses = {check.id: check.status for check in judge.node(given).checks if check.id.startswith("attribution.")}
+    assert (findings(given), set(statuses.values()), attributions(given)[0]) == ([], {"skipped"}, "unknown")
+    assert "attribution.dra" in statuses
 
 
-@pytest.mark.parametrize(
-    ("name", "instances"), [("a100-mig-3-instances", 3), ("a100-mig-disabled", 0), ("a100-mig-enabled-no-instances", 0), ("l4-idle-driver580", 0)]
-)
-def test_real_scrapes_give_their_devices(captures, name, instances):
-    devices = scrape.parse((captures / f"dcgm-metrics/{name}.prom").read_text()).devices
-    assert devices
-    assert sum(instance is not None for _, instance in devices) == instances
+def test_a_break_that_an_earlier_reading_lacked_is_churn_and_one_that_lasts_is_a_failure():
+    late = {"allocated": [["a"], ["b"]], "stored": store([["a"], []])}
+    suspicions = sorted(judge.node(evidence(**late)).suspicions)
+    assert [check.status for check in findings(evidence(**late, lasting=suspicions))] == ["fail"]
+    assert (findings(evidence(**late, lasting=[])), attributions(evidence(**late, lasting=[]))) == ([], ["exact", "unknown"])
+
+
+def test_churn_does_not_excuse_an_exporter_that_names_no_pod_at_all():
+    assert [check.id for check in findings(evidence(exported=[[], []], lasting=[]))] == ["attribution.exporter"]
+
+
+def test_the_node_whose_driver_differs_from_its_pool_is_named():
+    odd = with_host(evidence(node=node("n3"), driver={"loaded": None}), nvml={"driver_version": "570.211.01"})
+    checks = judged(evidence(), evidence(node=node("n2")), odd)["checks"]
+    assert [(check["id"], check["node"]) for check in checks if check["status"] == "warn"] == [("driver.uniform", "n3")]

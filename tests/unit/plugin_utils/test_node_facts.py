@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils import _node_zip
-from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node import applied, kubelet, processes, runtime
+from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node import applied, driver, kubelet, processes, runtime
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.common import NodeError
 
 UID = "0b1c2d3e-1111-2222-3333-444455556666"
@@ -72,3 +72,12 @@ def test_the_zip_is_reproducible_and_parses_as_python_3_9():
     for name in archive.namelist():
         tree = ast.parse(archive.read(name), feature_version=(3, 9))
         assert not [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and node.level > 1], name
+
+
+def test_xids_are_read_by_pci_address():
+    log = "4,9,1,-;NVRM: Xid (PCI:0000:9b:00): 31, pid=7, name=secret\n[1.2] NVRM: Xid (PCI:0001:0a:00 GPU-I:05): 94, pid=8\nNVRM: GPU at PCI:0000:9b:00"
+    assert driver.xids_in(log) == {"00000000:9B:00.0": [31], "00000001:0A:00.0": [94]}
+
+
+def test_a_real_kernel_log_gives_its_xid(captures):
+    assert driver.xids_in((captures / "kernel/dmesg-xid-119-lines.txt").read_text()) == {"00000000:9B:00.0": [119]}
