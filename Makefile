@@ -17,7 +17,7 @@ demo: setup
 	lab/ctl up
 	eval "$$(lab/ctl env)" && kubectl apply --filename lab/samples.yml
 	$(BIN)/ansible-playbook -i inventories/lab playbooks/site.yml
-	@echo "The report is $(CURDIR)/reports/verify.json. The lab stays up until: lab/ctl down"
+	@echo "The report is $(CURDIR)/reports/verify.html. The lab stays up until: lab/ctl down"
 
 .PHONY: lint
 lint: setup
@@ -40,14 +40,15 @@ unit: setup
 test: lint types unit
 	$(BIN)/pytest tests/scenarios -k default
 
-# Everything that `make test` leaves out.
+# The rest of what CI runs.
 .PHONY: test-more
 test-more: setup
 	$(BIN)/pytest tests/scenarios -k 'not default'
-	$(BIN)/pytest tests/cluster
+	$(BIN)/pytest tests/cluster -m 'not slow'
 
 .PHONY: test-all
 test-all: test test-more
+	$(BIN)/pytest tests/cluster -m slow
 
 .PHONY: bench
 bench: setup

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from lab.host.system import wait_until
 from tests.support import lab
 
@@ -40,6 +42,7 @@ def test_site_partitions_an_idle_node_and_refreshes_cdi(ansible):
     ansible.play("site", verify_probe="none")
 
 
+@pytest.mark.slow
 def test_a_failed_creation_is_undone_and_the_node_stays_cordoned_until_a_retry(ansible):
     lab.ctl("fault", "a100-1", "mig-creation", "--gpu=1")
     try:
@@ -52,6 +55,7 @@ def test_a_failed_creation_is_undone_and_the_node_stays_cordoned_until_a_retry(a
     assert lab.cordoned() == []
 
 
+@pytest.mark.slow
 def test_a_mode_that_a_service_holds_waits_for_upgrade_which_reboots(ansible):
     hold = "import ctypes, time; ctypes.CDLL('libnvidia-ml.so.1').nvmlInit_v2(); time.sleep(3600)"
     lab.ctl("shell", "a100-1", "systemd-run", "--unit=monitor", "python3", "-c", hold)
@@ -66,6 +70,7 @@ def test_a_mode_that_a_service_holds_waits_for_upgrade_which_reboots(ansible):
     ansible.play("site", verify_probe="none")
 
 
+@pytest.mark.slow
 def test_time_slicing_does_not_reach_a_busy_node_through_a_restart(ansible):
     lab.start_job("trainer", "h100-1")
     output = ansible.play("site", pools=lab.pools(training={"time_slicing": {"replicas": 2}}), verify_probe="none")

@@ -30,6 +30,7 @@ def test_a_run_limited_to_one_pool_leaves_the_other_alone(ansible):
     ansible.play("site", "--tags=exporter")
 
 
+@pytest.mark.slow
 def test_nodes_with_another_kubelet_root_or_runtime_get_their_own_daemonsets(ansible):
     lab.ctl("fault", "h100-2", "kubelet-root")
     lab.ctl("fault", "a100-1", "aks-runtime")
@@ -72,6 +73,7 @@ def test_another_owners_exporter_is_used_and_never_doubled(ansible):
     assert not lab.get("roles", "--namespace=jobs")["items"]
 
 
+@pytest.mark.slow
 def test_a_noexecute_taint_waits_for_upgrade_and_a_sick_gpu_keeps_its_plugin(ansible):
     taints = ["nvidia.com/gpu=present:NoSchedule", "reserved=yes:NoExecute"]
     pools = lab.pools(inference={"taints": taints})
@@ -100,6 +102,7 @@ def test_a_noexecute_taint_waits_for_upgrade_and_a_sick_gpu_keeps_its_plugin(ans
     lab.kubectl("uncordon", "a100-1")
 
 
+@pytest.mark.slow
 def test_a_dead_node_does_not_stop_the_rest(ansible):
     lab.ctl("fault", "h100-2", "kubelet-down")
     try:
@@ -132,6 +135,7 @@ def test_prometheus_keeps_35_days_on_a_default_storage_class(ansible, default_st
     wait_until(lambda: "wal" in lab.ctl("shell", "system-1", "ls", "/srv/prometheus"), "Prometheus to write")
 
 
+@pytest.mark.slow
 def test_teardown_of_one_pool_needs_confirmation_and_leaves_the_other(ansible):
     training = of_pool("training")
     assert "gpufleet_teardown_confirm=lab" in ansible.play("teardown", ok=False, only_pools="inference").text

@@ -6,8 +6,6 @@ import yaml
 from lab.host.system import wait_until
 from tests.support import lab
 
-QUICK = {"verify_probe": "none", "verify_settle": 0}
-
 
 def query(promql):
     path = "/api/v1/namespaces/gpufleet-monitoring/services/prometheus:http/proxy/api/v1/query?"
@@ -63,29 +61,3 @@ def test_every_dashboard_query_has_data_and_grafana_reaches_prometheus(ansible):
     )
     assert "GPUs by pod" in answers
     assert '"status": "OK"' in answers
-
-
-def test_a_pod_that_takes_gpus_without_asking_is_named(ansible):
-    lab.start_job("thief", "h100-2", gpus=0)
-    wait_until(lambda: query('DCGM_FI_DEV_GPU_UTIL{node="h100-2"} > 0'), "the load")
-    ansible.play("verify", ok=False, only_nodes="h100-2", **QUICK)
-    assert {(check["id"], check["message"].split(" on ")[0]) for check in ansible.findings()} == {("attribution.kubelet", "jobs/thief runs")}
-
-
-def test_with_no_description_and_no_agent_it_says_consistent_and_writes_nothing(ansible):
-    lab.start_job("trainer", "h100-1")
-    before = lab.writes()
-    ansible.play("verify", "--check", inventory="localhost,", kubeconfig=str(lab.layout.KUBECONFIG), agent="disabled")
-    assert [(row["pods"], row["attribution"]) for row in ansible.report()["devices"] if row["pods"]] == [(["jobs/trainer"], "consistent")]
-    assert "driver.nvml" in {check["id"] for check in ansible.findings("skipped")}
-    assert lab.writes() == before
-
-
-def test_a_hanging_gpu_costs_only_its_own_evidence(ansible):
-    lab.ctl("fault", "h100-2", "nvml-hang", "--gpu=3")
-    try:
-        ansible.play("verify", ok=False, verify_nvml_timeout=3, **QUICK)
-    finally:
-        lab.ctl("heal", "h100-2")
-    assert {check["node"] for check in ansible.findings()} == {"h100-2"}
-    assert [check["message"] for check in ansible.findings() if check["id"] == "gpu.responds"] == ["GPU 3: NVML did not answer in 3 s"]

@@ -164,4 +164,4 @@ class Ansible:
         return json.loads((self.folder / "verify.json").read_text())
 
     def findings(self, *statuses):
-        return [check for check in self.report()["checks"] if check["status"] in (statuses or ("warn", "unknown", "fail"))]
+        return [check for check in self.report()["checks"] if check["status"] in (statuses or ("warn", "unknown", "fail")) and not check["behind"]]

@@ -29,6 +29,8 @@ READINGS = {
     "remap_failed": Reading({"DCGM_FI_DEV_ROW_REMAP_FAILURE": 1, "DCGM_FI_DEV_ROW_REMAP_FAILED": 1}, 1),
     "clock_events": Reading({"DCGM_FI_DEV_CLOCKS_EVENT_REASONS": 1, "DCGM_FI_DEV_CLOCK_THROTTLE_REASONS": 1}, 2**20),
 }
+# The other readings are the whole card's.
+OWN_TO_AN_INSTANCE = ("engine_activity", "memory_used_mib", "utilisation")
 # DCGM 4.6 has this name already, in percent. It is a ratio only beside names that came with 4.7.
 AMBIGUOUS_RATIO = "DCGM_FI_DEV_GPU_UTIL_RATIO"
 NEW_UNITS = ("DCGM_FI_DEV_FB_USED_BYTES", "DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL", "DCGM_FI_DEV_SM_CLOCK_HERTZ")

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from .._common import FleetError
-from .names import AMBIGUOUS_RATIO, BLANKS, NEW_UNITS, PLACE_LABELS, READINGS, WITNESSES
+from .names import AMBIGUOUS_RATIO, BLANKS, NEW_UNITS, OWN_TO_AN_INSTANCE, PLACE_LABELS, READINGS, WITNESSES
 
 # The GPU's UUID, and the id of the GPU instance under MIG. No label holds a MIG device's own UUID.
 DeviceKey = tuple[str, int | None]
@@ -80,10 +80,12 @@ def _add_readings(devices: dict[DeviceKey, Series], families: dict[str, list[str
     in_percent = not any(name in families for name in NEW_UNITS)
     for role, reading in READINGS.items():
         for name, factor in reading.names.items():
-            for key, raw in _device_values(families.get(name, [])).items():
-                value = raw * (0.01 if name == AMBIGUOUS_RATIO and in_percent else factor)
-                if key not in devices or any(float(blank) <= raw <= float(blank + 3) for blank in BLANKS):
+            values = _device_values(families.get(name, []))
+            for key in devices if values else ():
+                raw = values.get(key, values.get((key[0], None)) if role not in OWN_TO_AN_INSTANCE else None)
+                if raw is None or any(float(blank) <= raw <= float(blank + 3) for blank in BLANKS):
                     continue
+                value = raw * (0.01 if name == AMBIGUOUS_RATIO and in_percent else factor)
                 if 0 <= value <= reading.most:
                     devices[key].readings[role] = value
                 else:
@@ -100,7 +102,9 @@ def parse(page: str) -> Scrape:
     families = defaultdict(list)
     for line in page.split("\n"):
         families[line.partition("{")[0]].append(line.rstrip("\r"))
-    witness = next((name for name in WITNESSES if name in families), None)
+    present = [name for name in WITNESSES if name in families]
+    # Exporter 2.x shows instances only in its profiling metrics.
+    witness = next((name for name in present if any(map(INSTANCE.search, families[name]))), next(iter(present), None))
     if not witness:
         return Scrape(None, {})
     try:

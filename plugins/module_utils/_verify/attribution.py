@@ -55,7 +55,7 @@ def _finding(evidence: Evidence, group: list[tuple[Followed, Break]]) -> Check:
         if other.message != broken.message
     ]
     message = broken.message + (f". Likewise {listed(likewise, 7)}" if likewise else "")
-    device = first.device and (first.device.uuid or first.device.key[0])
+    device = (first.device.uuid or first.device.key[0]) if first.device else None
     whole_node = bool(others) and not likewise
     status = "unknown" if broken.behind or all(other.attribution == "unknown" for _, other in group) else "fail"
     return evidence.check(broken.link, status, message, broken.remedy, None if whole_node else device, broken.behind)

@@ -60,7 +60,7 @@ def apply_waivers(checks: list[Check], waivers: list[Waiver], today: date) -> li
 
     def follow(check: Check) -> Check:
         cause = next((key for key in ((check.behind, check.node), (check.behind, None)) if key in excused and key not in standing), None)
-        return replace(check, status="warn", waiver=excused[cause]) if cause and check.status in BAD else check  # type: ignore[index]
+        return replace(check, status="warn", waiver=excused[cause]) if cause and check.status in BAD else check
 
     return list(map(follow, checks))
 

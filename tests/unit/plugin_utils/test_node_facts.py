@@ -50,7 +50,11 @@ def test_the_checkpoint_gives_gpu_allocations_and_the_sharing_in_force():
         {"PodUID": UID, "ResourceName": "rdma/hca", "DeviceIDs": {"-1": ["7"]}},
     ]
     parsed = kubelet.parse_checkpoint(json.dumps({"Data": {"PodDeviceEntries": entries, "RegisteredDevices": {"nvidia.com/gpu": ["GPU-a::3"]}}}))
-    assert parsed == {"allocations": [{"pod_uid": UID, "resource": "nvidia.com/gpu", "ids": ["GPU-a::1", "GPU-b::0"]}], "replicas": 4}
+    assert parsed == {
+        "allocations": [{"pod_uid": UID, "resource": "nvidia.com/gpu", "ids": ["GPU-a::1", "GPU-b::0"]}],
+        "known_gpus": ["GPU-a", "GPU-b"],
+        "replicas": 4,
+    }
 
 
 def test_a_record_of_a_later_format_is_refused(tmp_path, monkeypatch):
