@@ -2,6 +2,9 @@
 # A prerun would install a copy of the collection, which then shadows the checkout.
 prerun: false
 ansible:
+  env:
+    # Scenarios search the output of the playbooks that they start.
+    ANSIBLE_FORCE_COLOR: "0"
   cfg:
     defaults:
       callback_result_format: yaml
