@@ -46,15 +46,20 @@ def _row(evidence: Evidence, device: Device, result: Followed) -> DeviceRow:
     )
 
 
+def _likewise(results: list[Followed], named: frozenset[str]) -> list[str]:
+    """Each pod is named once, with its devices."""
+    labels: dict[frozenset[str], list[str]] = defaultdict(list)
+    for result in results:
+        labels[result.holders] += [result.device.label] if result.device else []
+    pods = {holders: "" if holders in (named, frozenset()) else listed(sorted(holders)) for holders in labels}
+    return [text for holders, own in labels.items() if (text := " of ".join(filter(None, (listed(own, 7), pods[holders]))))]
+
+
 def _finding(evidence: Evidence, group: list[tuple[Followed, Break]]) -> Check:
     """A held device leads, since it names a pod."""
     (first, broken), *others = sorted(group, key=lambda pair: not pair[0].holders)
-    likewise = [
-        result.device.label + (f" of {listed(sorted(result.holders))}" if result.holders else "") if result.device else other.message.partition(" ")[0]
-        for result, other in others
-        if other.message != broken.message
-    ]
-    message = broken.message + (f". Likewise {listed(likewise, 7)}" if likewise else "")
+    likewise = _likewise([result for result, other in others if other.message != broken.message], first.holders)
+    message = broken.message + (f". Likewise {listed(likewise, 8)}" if likewise else "")
     device = (first.device.uuid or first.device.key[0]) if first.device else None
     whole_node = bool(others) and not likewise
     status = "unknown" if broken.behind or all(other.attribution == "unknown" for _, other in group) else "fail"

@@ -150,7 +150,7 @@ class Chain:
         stale = Break(PROMETHEUS, _difference(named, series.pods), message, diagnosis.of_prometheus(self.evidence, series), firm=self.prometheus_names_none)
         return self._target_labels_break(device) or stale
 
-    def _holders(self, allocations: list[Json], devices: list[Device]) -> tuple[dict[str | None, set[str]], list[Break]]:
+    def _holders(self, allocations: list[Json], devices: list[Device]) -> tuple[dict[str | None, set[str]], list[tuple[str, Break]]]:
         """The pods of each device by its UUID, and the allocations that lead nowhere."""
         uuid_of = {name: device.uuid for device in devices for name in device.ids}
         holders: dict[str | None, set[str]] = defaultdict(set)
@@ -161,11 +161,12 @@ class Chain:
                     holders[uuid_of[name]].add(self.pods[allocation["pod_uid"]])
                 else:
                     message = f"kubelet gave {name} to {self.pods[allocation['pod_uid']]}, and NVML has no such device to use"
-                    strays.append(Break(KUBELET, "wrong", message, "The device was lost or repartitioned. Delete the pod."))
+                    strays.append((self.pods[allocation["pod_uid"]], Break(KUBELET, "wrong", message, "The device was lost or repartitioned. Delete the pod.")))
         allocated = {allocation["pod_uid"] for allocation in allocations}
         for pod in self.evidence.pods:
             if requested_gpus(pod) and pod["status"].get("phase") == "Running" and pod["metadata"]["uid"] not in allocated:
-                strays.append(Break(KUBELET, "unknown", f"{full_name(pod)} asks for a GPU, and the kubelet's checkpoint has none for it", "Delete the pod."))
+                message = f"{full_name(pod)} asks for a GPU, and the kubelet's checkpoint has none for it"
+                strays.append((full_name(pod), Break(KUBELET, "unknown", message, "Delete the pod.")))
         return holders, strays
 
     def _is_claimed(self, device: Device) -> bool:
@@ -181,7 +182,9 @@ class Chain:
         together: dict[DeviceKey, set[str]] = defaultdict(set)
         for device in devices:
             together[device.key] |= holders[device.uuid]
-        results = [Followed(None, broken=replace(stray, behind="gpu.responds" if sick else None)) for stray in strays if not kubelet["error"]]
+        results = [
+            Followed(None, frozenset({pod}), broken=replace(stray, behind="gpu.responds" if sick else None)) for pod, stray in strays if not kubelet["error"]
+        ]
         for device in devices:
             own = holders[device.uuid]
             broken: Break | None
@@ -224,7 +227,7 @@ class Chain:
             is_slice = any(series.profile for series in self.exported.values())
             remedy = diagnosis.SHARERS if all_taken else diagnosis.of_exporter(self.evidence, {name}, set(), is_slice)
             message = f"{name} holds a GPU here, but {self.source} names it on none"
-            results.append(Followed(None, broken=Break(self.link, "missing", message, remedy, firm=self.exporter_names_none)))
+            results.append(Followed(None, frozenset({name}), broken=Break(self.link, "missing", message, remedy, firm=self.exporter_names_none)))
         return results
 
 
