@@ -104,7 +104,8 @@ def make_devices(node: Node, dev: Path, spare_disk: str) -> None:
     if spare_disk:
         os.mknod(dev / "nvme1n1", stat.S_IFBLK | 0o660, os.stat(spare_disk).st_rdev)
     if node.gpus:
-        run(NVML / "gpuctl", node.gpu_state, "boot")
+        for address, gpu in map(str.split, run(NVML / "gpuctl", node.gpu_state, "boot").splitlines()):
+            write(dev.parent / f"proc/driver/nvidia/gpus/{address}/information", f"GPU UUID: \t {gpu}\nBus Location: \t {address}\n")
         bind(node.gpu_state, dev / "nvidiactl")
         make_gpu_files(dev, len(node.gpus))
 

@@ -26,7 +26,8 @@ static void fit(struct state *node, const char *seed, int count, char **keys) {
     }
 }
 
-/* Instances never survive a boot. The mode does on Ampere alone, where a pending one takes effect. */
+/* Instances never survive a boot. The mode does on Ampere alone, where a pending one takes effect.
+ * Prints each GPU's address and UUID. */
 static void boot(struct state *node) {
     strcpy(node->driver_version, DRIVER_VERSION);
     node->boot_time = time(NULL);
@@ -34,6 +35,7 @@ static void boot(struct state *node) {
         if (models[gpu->model].architecture != NVML_DEVICE_ARCH_AMPERE) gpu->mig_pending = 0;
         gpu->mig_current = gpu->mig_pending;
         memset(gpu->instances, 0, sizeof gpu->instances);
+        printf("0000:%02x:00.0 %s\n", bus_of(gpu - node->gpus) & 0xff, gpu->uuid);
     }
 }
 

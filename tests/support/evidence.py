@@ -24,7 +24,7 @@ HEALTH = {
     "active_nvlinks": 12,
     "fabric": None,
 }
-DRIVER = {"loaded": "580.105.08", "library": "580.105.08", "on_disk": "580.105.08", "fabric_manager": None, "pci_gpus": 0, "xids": {}}
+DRIVER = {"loaded": "580.105.08", "library": "580.105.08", "on_disk": "580.105.08", "fabric_manager": None, "pci_gpus": 0, "uuids": [], "xids": {}}
 
 
 def node(name="n1", ready=True, cordoned=False, gpus=2, labels=None, annotations=None, taints=(), resource="nvidia.com/gpu"):

@@ -146,8 +146,8 @@ def of_node(evidence: Evidence) -> Iterator[Check]:
 
 
 def _last_known_uuid(evidence: Evidence, index: int) -> str | None:
-    """A lost GPU does not tell its UUID. If the kubelet knows just one more than NVML, it is that one."""
+    """A lost GPU does not tell its UUID. If the kernel module knows just one more than NVML, it is that one."""
     exported = [uuid for (uuid, _), series in (evidence.exported or {}).items() if series.index == str(index)]
-    registered = [] if isinstance(evidence.host, Gap) else evidence.host["kubelet"].get("known_gpus", [])
+    registered = [] if isinstance(evidence.host, Gap) else evidence.host["driver"]["uuids"]
     unanswered = set(registered) - {gpu["uuid"] for gpu in evidence.gpus or []}
     return next(iter(exported or (unanswered if len(unanswered) == 1 else ())), None)

@@ -12,6 +12,7 @@ from .common import Json, read_text
 
 VERSION = re.compile(r"\b\d{3}\.\d+(?:\.\d+)?\b")
 LIBRARIES = ("usr/lib/*-linux-gnu/libnvidia-ml.so.1", "usr/lib64/libnvidia-ml.so.1", "usr/lib/libnvidia-ml.so.1")
+UUID = re.compile(r"GPU-[0-9a-f-]{36}")
 XID = re.compile(r"NVRM: Xid \((?:PCI:)?([0-9a-fA-F]+:[0-9a-fA-F]+:[0-9a-fA-F]+)[^)]*\): (\d+)")
 
 
@@ -78,5 +79,6 @@ def read() -> Json:
         "library": _version_in(library.resolve().name.partition(".so.")[2]) if library else None,
         "fabric_manager": _fabric_manager(),
         "pci_gpus": _gpus_on_the_bus(),
+        "uuids": sorted(uuid for path in Path("/proc/driver/nvidia/gpus").glob("*/information") for uuid in UUID.findall(read_text(path))),
         "xids": None if log is None else xids_in(log),
     }

@@ -28,15 +28,14 @@ def parse_checkpoint(text: str) -> Json:
     ]
     registered = [name for resource, names in (data.get("RegisteredDevices") or {}).items() if resource.startswith(GPU_RESOURCES) for name in names]
     names = registered + [name for allocation in allocations for name in allocation["ids"]]
-    known = sorted({name.partition("::")[0] for name in names if name.startswith("GPU-")})
-    return {"allocations": allocations, "known_gpus": known, "replicas": max((int(name.rpartition("::")[2]) + 1 for name in names if "::" in name), default=1)}
+    return {"allocations": allocations, "replicas": max((int(name.rpartition("::")[2]) + 1 for name in names if "::" in name), default=1)}
 
 
 def read_checkpoint() -> Json:
     try:
         return parse_checkpoint(CHECKPOINT.read_text())
     except FileNotFoundError:
-        return {"allocations": [], "known_gpus": [], "replicas": 1}
+        return {"allocations": [], "replicas": 1}
     except (OSError, ValueError, KeyError, AttributeError, TypeError) as error:
         raise NodeError(f"{CHECKPOINT} cannot be read ({type(error).__name__})") from error
 

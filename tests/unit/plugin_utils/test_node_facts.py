@@ -52,7 +52,6 @@ def test_the_checkpoint_gives_gpu_allocations_and_the_sharing_in_force():
     parsed = kubelet.parse_checkpoint(json.dumps({"Data": {"PodDeviceEntries": entries, "RegisteredDevices": {"nvidia.com/gpu": ["GPU-a::3"]}}}))
     assert parsed == {
         "allocations": [{"pod_uid": UID, "resource": "nvidia.com/gpu", "ids": ["GPU-a::1", "GPU-b::0"]}],
-        "known_gpus": ["GPU-a", "GPU-b"],
         "replicas": 4,
     }
 
