@@ -49,7 +49,9 @@ class ActionModule(ControllerAction):
         # A claim returns now and then, to learn which hosts have left the play. Long runs ask more seldom.
         patience = arguments.get("timeout") or max(10, int(time.time() - arguments["run"]["started"]) // 4)
         turn = [arguments.get("reason"), arguments.get("after")]
-        if arguments.get("after") and not any(_run_notes.recall("turn taken", turn) for _ in attempts(float(patience), 0.2)):
+        if arguments.get("after") not in (None, "", *arguments["lost"]) and not any(
+            _run_notes.recall("turn taken", turn) for _ in attempts(float(patience), 0.2)
+        ):
             return {"changed": False, "outcome": "waiting", "msg": f"it comes after {arguments['after']}"}
         result = super().execute({**arguments, "timeout": patience}, task_vars)
         if result.get("outcome") == "go" and not self._task.check_mode:

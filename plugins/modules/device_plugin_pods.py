@@ -10,10 +10,14 @@ version_added: 0.1.0
 author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Replace outdated device plugin pods
 description:
-  - Replaces one pod, and then a tenth of the nodes at a time, each under a brief cordon. Running jobs are not touched.
+  - Replaces one pod, and then O(max_unavailable) at a time, each under a brief cordon. Running jobs are not touched.
   - A node with a sick GPU keeps its pod, since a new plugin would advertise that GPU again.
 extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.pools]
 options:
+  max_unavailable:
+    description: The most nodes at a time, or a share such as V(10%).
+    type: str
+    default: "1"
   wait_timeout:
     description: The most seconds to wait for each new pod.
     type: int
@@ -39,15 +43,20 @@ left:
 """
 
 from ..module_utils._common import Json
-from ..module_utils._fleet import plugin_pods
+from ..module_utils._fleet import description, plugin_pods
 from ..module_utils._kube import module
 from ..module_utils._kube.client import Client
 
-ARGUMENTS = {"pools": {"type": "list", "elements": "dict", "required": True}, "wait_timeout": {"type": "int", "default": 600}}
+ARGUMENTS = {
+    "pools": {"type": "list", "elements": "dict", "required": True},
+    "max_unavailable": {"type": "str", "default": "1"},
+    "wait_timeout": {"type": "int", "default": 600},
+}
 
 
 def work(params: Json, check_mode: bool) -> Json:
-    return plugin_pods.converge(Client(params), {name for pool in params["pools"] for name in pool["nodes"]}, params["wait_timeout"], check_mode)
+    most = description.max_unavailable(params["max_unavailable"], "max_unavailable")
+    return plugin_pods.converge(Client(params), {name for pool in params["pools"] for name in pool["nodes"]}, most, params["wait_timeout"], check_mode)
 
 
 def main() -> None:

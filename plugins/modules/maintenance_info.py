@@ -14,7 +14,7 @@ description:
 extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings]
 options:
   nodes:
-    description: The nodes. By default, those of the fleet that C(gpufleet_only_pools) and C(gpufleet_only_nodes) leave.
+    description: The nodes. By default, those of the fleet that C(gpufleet_only_pools) and C(gpufleet_only_nodes) leave. Unfinished ones are added.
     type: list
     elements: str
   reason:

@@ -30,7 +30,7 @@ removed:
   elements: str
 """
 
-from ..module_utils._common import Json
+from ..module_utils._common import FleetError, Json
 from ..module_utils._fleet import description, teardown
 from ..module_utils._kube import module
 from ..module_utils._kube.client import Client
@@ -41,6 +41,8 @@ ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
 def work(params: Json, check_mode: bool) -> Json:
     fleet = description.parse(params["settings"])
     fleet.require_description()
+    if params["settings"].get("only_pools", True) in (None, "", []):
+        raise FleetError("gpufleet_only_pools is set, and empty. Name the pools. To remove the whole fleet, leave it out.")
     return teardown.run(Client(params), fleet, check_mode)
 
 

@@ -155,3 +155,28 @@ def test_check_mode_lists_the_stakes_and_a_refused_replacement_prevents_the_evic
         lab.kubectl("label", "namespace", "jobs", "pod-security.kubernetes.io/enforce-")
     assert f"jobs/{pod} was not evicted, since its replacement would be refused" in output.text
     assert (work.reached(), lab.cordoned()) == ([], [])
+
+
+def test_a_hold_during_the_wait_saves_the_job_and_an_uncordon_is_undone(ansible, work):
+    lab.start_job("trainer", "h100-1")
+    run = ansible.start("maintain", only_nodes="h100-1", upgrade_evict=True, upgrade_wait_for_jobs="2m", **work.tasks())
+    wait_until(lab.cordoned, "the cordon")
+    lab.kubectl("uncordon", "h100-1")
+    wait_until(lab.cordoned, "the cordon to come back")
+    assert "A run is maintaining h100-1" in ansible.play("teardown", "--check", ok=False).text
+    lab.kubectl("annotate", "node", "h100-1", "gpufleet/hold=mine")
+    try:
+        assert "h100-1 skipped: it has the annotation gpufleet/hold" in lab.finish(run).text
+    finally:
+        lab.kubectl("annotate", "node", "h100-1", "gpufleet/hold-")
+    assert (lab.cordoned(), lab.get("pod", "trainer", "--namespace=jobs")["status"]["phase"]) == ([], "Running")
+
+
+def test_a_process_counts_as_a_job_also_when_nvml_is_broken(ansible, work):
+    lab.ctl("fault", "h100-2", "stray-process")
+    wait_until(lambda: ansible.module("gpu_info", {}, hosts="h100-2")["gpus"][0]["processes"], "the process")
+    lab.ctl("fault", "h100-2", "driver-mismatch")
+    try:
+        assert "h100-2 skipped: it is busy with the process python3" in ansible.play("maintain", only_nodes="h100-2", **work.tasks()).text
+    finally:
+        lab.ctl("heal", "h100-2")

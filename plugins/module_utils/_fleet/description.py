@@ -22,6 +22,7 @@ VARIABLES = (*DESCRIPTION, *EVERY_RUN, *VERIFY, *UPGRADE, "usage_window", "usage
 OUTPUTS = ("verify", "upgrade")
 SEVERITIES = ("pass", "warn", "unknown", "fail")
 NO_DESCRIPTION = "gpufleet_pools is not set. Describe the fleet in group_vars/all of your inventory, and check the path after -i."
+max_unavailable = values.matching(r"[1-9][0-9]*|([1-9][0-9]?|100)%", "2 or 10%")
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,8 @@ class Fleet:
 def _known_variables(settings: Mapping[str, object]) -> Section:
     """Users may have gpufleet_* variables of their own, so only a near miss of ours is an error."""
     for key in settings:
-        nearest = difflib.get_close_matches(key, VARIABLES, n=1, cutoff=0.8)
+        shortened = [name for name in VARIABLES if name in (f"only_{key}", f"only_{key}s", f"upgrade_{key}")]
+        nearest = shortened or difflib.get_close_matches(key, VARIABLES, n=1, cutoff=0.8)
         if nearest and key not in VARIABLES + OUTPUTS:
             raise FleetError(f"gpufleet_{key} is not a known variable. Did you mean gpufleet_{nearest[0]}?")
     return Section({key: value for key, value in settings.items() if key in VARIABLES}, "gpufleet", VARIABLES, separator="_")
@@ -108,7 +110,7 @@ def _upgrade(given: Section) -> Upgrade:
     if given.get("upgrade_os", values.boolean, False):
         given.refuse_unbuilt("upgrade_os")
     return Upgrade(
-        max_unavailable=given.get("upgrade_max_unavailable", values.matching(r"[1-9][0-9]*|([1-9][0-9]?|100)%", "2 or 10%"), "1"),
+        max_unavailable=given.get("upgrade_max_unavailable", max_unavailable, "1"),
         wait_for_jobs=given.get("upgrade_wait_for_jobs", values.seconds, 0),
         evict=given.get("upgrade_evict", values.boolean, False),
         drain_timeout=given.get("upgrade_drain_timeout", values.seconds, 600),
@@ -122,6 +124,10 @@ def parse(settings: Mapping[str, object]) -> Fleet:
     given.refuse_unbuilt("aks", "tenants", "admission")
     described = given.get("pools", _pools, [])
     watching = monitoring.parse(given.section("monitoring", monitoring.KEYS))
+    own_checks = given.get("checks", values.list_of(house_rules.own_check), [])
+    known = [pool.name for pool in described]
+    if stranger := next((name for check in own_checks for name in check.pools if known and name not in known), None):
+        raise FleetError(f"gpufleet_checks: there is no pool {stranger}. {suggestion(stranger, known)}")
     return Fleet(
         name=given.required("name", syntax.short_name) if described else given.optional("name", syntax.short_name),
         pools=described,
@@ -141,7 +147,7 @@ def parse(settings: Mapping[str, object]) -> Fleet:
             nvml_timeout=given.get("verify_nvml_timeout", values.seconds, 20),
             save_evidence=given.get("verify_save_evidence", values.boolean, False),
             from_evidence=given.optional("verify_from_evidence", values.text),
-            own_checks=given.get("checks", values.list_of(house_rules.own_check), []),
+            own_checks=own_checks,
             waivers=given.get("waivers", values.list_of(house_rules.waiver), []),
         ),
         upgrade=_upgrade(given),

@@ -67,5 +67,7 @@ def own_check(value: object, where: str) -> OwnCheck:
 
 def waiver(value: object, where: str) -> Waiver:
     entry = Section(value, where, ("check", "reason", "until", "pool", "node", "device"))
+    if empty := next((key for key in ("pool", "node", "device") if entry.is_blank(key)), None):
+        raise FleetError(f"{where}.{empty} is empty, which would waive it everywhere. Name one, or leave the key out.")
     places = (entry.get(key, values.names, []) for key in ("pool", "node", "device"))
     return Waiver(entry.required("check", _check_id), entry.required("reason", values.text), entry.required("until", _date), *places)

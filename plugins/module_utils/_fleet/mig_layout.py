@@ -46,7 +46,8 @@ def _devices(value: object, where: str) -> str | list[int]:
 
 
 def _own_layout(value: object, where: str) -> dict[str, int] | None:
-    if value == "disabled":
+    # YAML reads `off` as false.
+    if value == "disabled" or value is False:
         return None
     if isinstance(value, str):
         raise FleetError(f"{where}: {value!r} needs a config_file that has this name. Else write `disabled`, or a map like {{1g.10gb: 7}}.")

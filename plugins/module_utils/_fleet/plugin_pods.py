@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import time
+
 from .._common import APP, OURS, SYSTEM_NAMESPACE, FleetError, Json, attempts, concurrently, listed
 from .._kube import agent, rollout
 from .._kube.client import NODES, Client, pod_path, selecting
 from .._kube.objects import allocatable_gpus, annotations_of, is_leaving, is_ours, is_ready, name_of
 from .._kube.pod_trouble import trouble_of
-from .._maintenance import record
+from .._maintenance import budget, ledger, record
 from .._verify.node_checks import advertised
 
-REASON = "device plugin restart"
+REASON = record.PLUGIN_RESTART
 UNHEALTHY = "the plugin holds a GPU as unhealthy"
 
 
@@ -58,29 +60,36 @@ def _lift(client: Client, node: Json) -> None:
     client.update_node(node, lambda fresh: record.lift(fresh) if record.of(fresh).get("reason") == REASON else None)
 
 
-def converge(client: Client, names: set[str], seconds: float, check_mode: bool) -> Json:
+def converge(client: Client, names: set[str], max_unavailable: str, seconds: float, check_mode: bool) -> Json:
     nodes = {name_of(node): node for node in client.each(NODES) if name_of(node) in names}
     left_cordoned = [node for node in nodes.values() if record.of(node).get("reason") == REASON]
     daemon_sets = client.all_of("apps/v1", "DaemonSet", SYSTEM_NAMESPACE, selecting({**OURS, APP: "device-plugin"}))
     pods = (pod for item in daemon_sets for pod, current in rollout.daemon_pods(client, item) if not current and not is_leaving(pod))
-    outdated = [(nodes[pod["spec"]["nodeName"]], pod) for pod in pods if pod["spec"].get("nodeName") in nodes]
+    # Plugins that are broken already go first.
+    outdated = sorted((pod for pod in pods if pod["spec"].get("nodeName") in nodes), key=lambda pod: (is_ready(pod), pod["spec"]["nodeName"]))
     agents = agent.find(client)
 
-    def obstacle(pair: tuple[Json, Json]) -> str | None:
-        node, pod = pair
-        if not is_ready(node) or record.HOLD in annotations_of(node) or record.of(node).get("reason") not in (None, REASON):
+    def replace(pod: Json) -> str | None:
+        """Why the pod stays, if it does. Earlier nodes may have taken minutes, so the node is read anew."""
+        node = client.node(pod["spec"]["nodeName"])
+        in_hand = record.of(node).get("reason") not in (None, REASON) or name_of(node) in budget.live_slots(ledger.read(client), time.time())
+        if in_hand or not is_ready(node) or record.HOLD in annotations_of(node):
             return "it is down, on hold or in maintenance"
-        return _sickness(client, node, pod, agents)
+        sickness = _sickness(client, node, pod, agents)
+        if not sickness and not check_mode:
+            _replace(client, node, pod, seconds)
+        return sickness
 
-    skipped = {name_of(node): reason for (node, _), reason in zip(outdated, concurrently(obstacle, outdated), strict=True) if reason}
-    # Plugins that are broken already go first: the first one is the canary.
-    due = sorted((pair for pair in outdated if name_of(pair[0]) not in skipped), key=lambda pair: (is_ready(pair[1]), name_of(pair[0])))
     if not check_mode:
         concurrently(lambda node: _lift(client, node), left_cordoned)
-        size = max(len(nodes) // 10, 1)
-        for batch in [due[:1], *(due[start : start + size] for start in range(1, len(due), size))]:
-            concurrently(lambda pair: _replace(client, client.node(name_of(pair[0])), pair[1], seconds), batch)
+    outcomes: dict[str, str | None] = {}
+    while outdated:
+        # Until one has worked, each is a canary.
+        size = budget.allowance(max_unavailable, len(nodes)) if None in outcomes.values() else 1
+        batch, outdated = outdated[:size], outdated[size:]
+        outcomes |= zip((pod["spec"]["nodeName"] for pod in batch), concurrently(replace, batch), strict=True)
+    skipped = {name: reason for name, reason in outcomes.items() if reason}
     warnings = [f"The device plugin stays outdated on {listed(f'{name} ({reason})' for name, reason in skipped.items())}."] if skipped else []
-    replaced = [name_of(node) for node, _ in due]
+    replaced = [name for name in outcomes if name not in skipped]
     diff = {"before": dict.fromkeys(replaced, "outdated"), "after": dict.fromkeys(replaced, "current")}
-    return {"changed": bool(due or left_cordoned), "replaced": replaced, "left": skipped, "warnings": warnings, "diff": diff}
+    return {"changed": bool(replaced or left_cordoned), "replaced": replaced, "left": skipped, "warnings": warnings, "diff": diff}

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import time
+
 from .._common import APP, MONITORING_NAMESPACE, PAUSED, POOL, SYSTEM_NAMESPACE, FleetError, Json, attempts, concurrently, listed, write_record
 from .._kube import agent, apply, node_pool
 from .._kube.client import NODES, Client
 from .._kube.documents import title
 from .._kube.marks import Marks
 from .._kube.objects import allocatable_gpus, annotations_of, is_ours, is_ready, labels_of, name_of, requested_gpus
-from .._maintenance import record
+from .._maintenance import budget, ledger, record
 from . import survey
 from .description import Fleet
 from .node_setup import SETUP
@@ -132,6 +134,10 @@ def run(client: Client, fleet: Fleet, check_mode: bool) -> Json:
     items = [item for item in apply.find_ours(client, KINDS, {}) if _is_the_fleets(item) and (not pools or labels_of(item).get(POOL) in pools)]
     items += [] if pools else _namespaces(client, items, warnings)
     nodes = [node for node in client.each(NODES, POOL) if not pools or labels_of(node)[POOL] in pools]
+    if in_hand := sorted(set(budget.live_slots(ledger.read(client), time.time())) & set(map(name_of, nodes))):
+        raise FleetError(f"A run is maintaining {listed(in_hand)}. Wait for it, or end it.")
+    for node in (node for node in nodes if record.of(node).get("touched")):
+        warnings.append(f"{name_of(node)} stays cordoned, since its maintenance did not finish: {record.of(node).get('failure', 'it was cut off')}.")
     forgotten = [name for name in pools if name in stored.get("pools", {})]
     if not check_mode:
         _remove(client, fleet, items, nodes, warnings)

@@ -20,6 +20,7 @@ class Section:
         if not isinstance(value, Mapping):
             raise FleetError(f"{where} must be a map, with keys such as {', '.join(list(keys)[:3])}.")
         self.values = {key: entry for key, entry in value.items() if entry not in (None, "")}
+        self.blank = [key for key, entry in value.items() if entry in (None, "", [])]
         self.prefix = where + separator
         for key in value:
             if key not in keys:
@@ -27,6 +28,9 @@ class Section:
 
     def __contains__(self, key: str) -> bool:
         return key in self.values
+
+    def is_blank(self, key: str) -> bool:
+        return key in self.blank
 
     def get(self, key: str, parse: Parser[Value], default: Any) -> Value:
         return parse(self.values[key], self.prefix + key) if key in self else default
@@ -65,7 +69,7 @@ def matching(pattern: str, example: str) -> Parser[str]:
 
 def version(value: object, where: str) -> str:
     if isinstance(value, (int, float)):
-        raise FleetError(f'{where}: YAML read {value} as a number, which drops zeros. Put the version in quotes, like "580.105.08".')
+        raise FleetError(f"{where}: YAML read {value} as a number, which drops zeros. Put the version in quotes.")
     return matching(r"[0-9]+(\.[0-9]+){0,2}", '"580.105.08"')(value, where)
 
 

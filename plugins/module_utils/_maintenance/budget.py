@@ -66,4 +66,6 @@ def decide(ledger: Json, nodes: list[Json], name: str, run: Run, work: str, max_
     if len(live if name in out else out) < allowed:
         return Answer("go")
     spent = f"the budget of {allowed} is spent on {listed(out)}"
-    return Answer("waiting" if live else "skipped", spent)
+    # A plugin's restart takes no slot, and is over in seconds.
+    restarting = any(entry.get("reason") == record.PLUGIN_RESTART and now < entry["since"] + 120 for entry in map(record.of, nodes))
+    return Answer("waiting" if live or restarting else "skipped", spent)

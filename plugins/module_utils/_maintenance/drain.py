@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from .._common import FleetError, Json, attempts, listed
+from .._fleet import owners
 from .._kube import agent
 from .._kube.client import ApiError, Client, pod_path
 from .._kube.objects import controller_of, full_name, is_leaving, is_ours, is_ready, matches_selector, name_of, requested_gpus
 
 NODE_BOUND = ("DaemonSet", "Node")
+# As the kernel cuts their names.
+DAEMONS = ("nvidia-persiste", "nv-fabricmanage", "nv-hostengine", "nvidia-imex", "dcgm-exporter", "nvidia-device-p")
 
 
 def at_stake(pods: list[Json], scope: str) -> list[Json]:
@@ -29,19 +34,26 @@ def read_budgets(client: Client) -> list[Json]:
     return client.all_of("policy/v1", "PodDisruptionBudget")
 
 
-def _gpu_processes(client: Client, pods: list[Json]) -> list[Json]:
-    pod = next((pod for pod in pods if is_ours(pod, "node-agent") and is_ready(pod)), None)
-    gpus = agent.ask(client, pod, "gpus", {"timeout": 20})["gpus"] if pod else []
-    processes = {process["pid"]: process for gpu in gpus for device in (gpu, *gpu["mig_devices"]) for process in device["processes"] or []}
-    return list(processes.values())
+def _gpu_processes(client: Client, helper: Json, pods: list[Json]) -> list[Json]:
+    nvml = agent.ask(client, helper, "gpus", {"timeout": 20})
+    lists = [device["processes"] for gpu in nvml["gpus"] for device in (gpu, *gpu["mig_devices"])]
+    processes = [process for found in lists for process in found or []]
+    if nvml["error"] or None in lists:
+        # A job outlives a broken NVML. Whatever has a GPU open then counts, but for what holds one at all times.
+        serving = {pod["metadata"]["uid"] for pod in pods if is_ours(pod) or owners.part_of(pod)}
+        processes += [
+            holder for holder in agent.ask(client, helper, "holders")["holders"] if holder["pod_uid"] not in serving and holder["name"] not in DAEMONS
+        ]
+    return list({process["pid"]: process for process in processes}.values())
 
 
 class Occupants:
     """What is on a node at one moment."""
 
-    def __init__(self, client: Client, node: str, scope: str) -> None:
+    def __init__(self, client: Client, node: str, scope: str, has_agent: bool) -> None:
         pods = client.pods_on(node)
-        processes = _gpu_processes(client, pods)
+        helper = next((pod for pod in pods if is_ours(pod, "node-agent") and is_ready(pod)), None)
+        processes = _gpu_processes(client, helper, pods) if helper else []
         # A pod can reach a GPU without asking for one.
         using = {process["pod_uid"] for process in processes}
         asking = at_stake(pods, scope)
@@ -50,6 +62,7 @@ class Occupants:
         known = {pod["metadata"]["uid"] for pod in pods}
         self.immovable = [f"the process {process['name']} ({process['pid']})" for process in processes if process["pod_uid"] not in known]
         self.immovable += [f"{full_name(pod)}, which is bound to the node" for pod in self.pods if controller_of(pod).get("kind") in NODE_BOUND]
+        self.immovable += ["what its agent, which is down, cannot list"] if has_agent and not helper else []
 
     def blockers(self, evict: bool) -> list[str]:
         """What this run will not remove."""
@@ -83,12 +96,12 @@ def _evict(client: Client, pod: Json) -> str | None:
     return None
 
 
-def evict_all(client: Client, node: str, scope: str, evict_jobs: bool, seconds: float) -> list[str]:
-    """The pods that left."""
+def evict_all(client: Client, node: str, look: Callable[[], Occupants], evict_jobs: bool, seconds: float) -> list[str]:
+    """The pods that left. `look` comes before each round, and may raise to end it."""
     seen: set[str] = set()
     refusals: dict[str, str | None] = {}
     for _ in attempts(seconds, 2):
-        present = Occupants(client, node, scope)
+        present = look()
         if not present.pods and not present.immovable:
             return sorted(seen)
         movable = [pod for pod in present.pods if controller_of(pod).get("kind") not in NODE_BOUND and (evict_jobs or pod not in present.jobs)]

@@ -25,6 +25,8 @@ def plan(client: Client, fleet: Fleet, names: list[str] | None, reason: str, sco
         fleet.require_description()
         found.check_reach(fleet.pools)
         names = [name_of(node) for pool in fleet.pools for node in found.reached(pool)]
+    reached = [node for pool in fleet.pools for node in found.reached(pool)]
+    names = [*names, *(name_of(node) for node in reached if record.of(node).get("reason") == reason)]
     if unknown := next((name for name in names if name not in nodes), None):
         raise FleetError(f"The cluster has no node {unknown}. {suggestion(unknown, nodes)}")
     pods: dict[str, list[Json]] = defaultdict(list)

@@ -11,12 +11,17 @@ from .._fleet import survey
 from .._fleet.description import Fleet
 from .._kube import agent, pod_exec
 from .._kube.client import NODES, Client
-from .._kube.objects import annotations_of, is_ready
+from .._kube.objects import annotations_of, is_cordoned, is_ready
 from . import budget, drain, gpu_clients, inspection, ledger, record
 from .budget import Answer, Run
 
 REBOOT = [*agent.ON_NODE, "systemd-run", "--on-active=1", "--timer-property=AccuracySec=100ms", "--unit=gpufleet-reboot", "systemctl", "reboot"]
 UNREACHABLE = "it became unreachable during its maintenance"
+
+
+class Interrupted(Exception):
+    def __init__(self, answer: Answer) -> None:
+        self.answer = answer
 
 
 def _result(outcome: str, text: str, changed: bool = True, **more: object) -> Json:
@@ -41,11 +46,23 @@ class Maintenance:
     def _node(self) -> Json:
         return self.client.node(self.name)
 
-    def _advance(self, paused: bool | None = None, **changes: object) -> Json:
-        """Only while the slot is still ours: another run may have adopted it."""
+    def _hold_slot(self) -> None:
         if not ledger.renew(self.client, self.name, self.run):
             raise FleetError(f"This run does not hold the slot of {self.name}. Claim it first; if it was claimed, another run has taken it over.")
-        return self.client.update_node(self._node(), lambda node: record.advance(node, paused, **changes))
+
+    def _advance(self, paused: bool | None = None, **changes: object) -> Json:
+        """Only while the slot and the cordon are still ours: another run or a person may have come between."""
+
+        def patch(node: Json) -> Json | None:
+            if not is_cordoned(node) or record.of(node).get("reason") != self.reason:
+                raise FleetError(f"{self.name} is not under this maintenance's cordon, so pods may have landed on it. Run again to drain it.")
+            return record.advance(node, paused, **changes)
+
+        self._hold_slot()
+        return self.client.update_node(self._node(), patch)
+
+    def _occupants(self) -> drain.Occupants:
+        return drain.Occupants(self.client, self.name, self.scope, self.fleet.agent)
 
     def obstacle(self, node: Json) -> str | None:
         """Why the node is not for this run, before it is cordoned."""
@@ -56,7 +73,7 @@ class Maintenance:
             return None if earlier["reason"] == self.reason else f"it is in another maintenance ({earlier['reason']})"
         if settings.stop_after is not None and time.time() > self.run.started + settings.stop_after:
             return "the time to start nodes is over"
-        if is_ready(node) and not settings.wait_for_jobs and (busy := drain.Occupants(self.client, self.name, self.scope).blockers(settings.evict)):
+        if is_ready(node) and not settings.wait_for_jobs and (busy := self._occupants().blockers(settings.evict)):
             return f"it is busy with {listed(busy)}"
         return None
 
@@ -80,41 +97,56 @@ class Maintenance:
                 break
         return _result(answer.outcome, answer.why or "it has a slot", changed=answer.outcome == "go")
 
-    def _give_back(self, done: bool) -> None:
+    def _give_back(self, done: bool, any_reason: bool = False) -> None:
         def free(entries: Json) -> None:
             entries["slots"].pop(self.name, None)
             if done:
                 entries["done"][self.name] = {"run": self.run.id, "work": self.work, "time": time.time()}
 
-        self.client.update_node(self._node(), record.lift)
+        self.client.update_node(self._node(), lambda node: record.lift(node) if any_reason or record.of(node).get("reason") == self.reason else None)
         ledger.update(self.client, free)
 
-    def _step_back(self, answer: Answer) -> Json:
-        if record.of(self._node()).get("touched"):
-            raise FleetError(f"{self.name} is half changed, and its maintenance cannot go on: {answer.why}.")
-        self._give_back(done=False)
-        return _result(*answer)
-
-    def drain(self) -> Json:
-        node = self._advance()
-        if not record.of(node) and (stop := budget.halted(ledger.read(self.client), self.run)):
-            return self._step_back(stop)
+    def _keep_cordoned(self, node: Json) -> Json | None:
+        if record.of(node).get("reason", self.reason) != self.reason:
+            raise Interrupted(Answer("skipped", f"it is in another maintenance ({record.of(node)['reason']})"))
+        if not record.of(node).get("touched"):
+            if record.HOLD in annotations_of(node):
+                raise Interrupted(Answer("skipped", f"it has the annotation {record.HOLD}"))
+            if stop := budget.halted(ledger.read(self.client), self.run):
+                raise Interrupted(stop)
         if not is_ready(node):
             raise FleetError(f"{self.name} is not Ready, so it cannot be maintained. Repair it, or leave it out with gpufleet_only_nodes.")
-        earlier = record.of(self.client.update_node(node, lambda fresh: record.cordon(fresh, self.reason)))
+        return record.cordon(node, self.reason)
+
+    def _look(self) -> drain.Occupants:
+        """A wait can take hours, so the right to go on is checked anew before each look at the node."""
+        self._hold_slot()
+        self.client.update_node(self._node(), self._keep_cordoned)
+        return self._occupants()
+
+    def _empty(self) -> list[str]:
         settings = self.fleet.upgrade
         for _ in attempts(settings.wait_for_jobs, 3):
-            present = drain.Occupants(self.client, self.name, self.scope)
+            present = self._look()
             if not present.blockers(evict=False):
                 break
-            if not earlier["touched"] and (stop := budget.halted(ledger.read(self.client), self.run)):
-                return self._step_back(stop)
         if busy := present.blockers(settings.evict):
-            return self._step_back(Answer("skipped", f"it is busy with {listed(busy)}"))
-        evicted = drain.evict_all(self.client, self.name, self.scope, settings.evict, settings.drain_timeout)
-        change_done = earlier["phase"] == "changed" and earlier.get("revision") == self.revision
-        if not earlier["touched"]:
+            raise Interrupted(Answer("skipped", f"it is busy with {listed(busy)}"))
+        return drain.evict_all(self.client, self.name, self._look, settings.evict, settings.drain_timeout)
+
+    def drain(self) -> Json:
+        try:
+            evicted = self._empty()
+        except Interrupted as interruption:
+            earlier = record.of(self._node())
+            if earlier.get("touched") and earlier["reason"] == self.reason:
+                raise FleetError(f"{self.name} is half changed, and its maintenance cannot go on: {interruption.answer.why}.") from None
+            self._give_back(done=False)
+            return _result(*interruption.answer)
+        earlier = record.of(self._node())
+        if not earlier.get("touched"):
             self._advance(phase="drained")
+        change_done = earlier["phase"] == "changed" and earlier.get("revision") == self.revision
         return _result("go", f"evicted {listed(evicted)}" if evicted else "it is idle", evicted=evicted, change_done=change_done)
 
     def pause(self, clients: bool) -> Json:
@@ -148,7 +180,7 @@ class Maintenance:
             raise FleetError(f"Another run is working on {self.name}. Wait for it, or end it.")
         if not record.of(node) and self.name not in entries["slots"]:
             return _result("done", "it is in service", changed=False)
-        self._give_back(done=entries["slots"].get(self.name, {}).get("run") == self.run.id)
+        self._give_back(done=entries["slots"].get(self.name, {}).get("run") == self.run.id, any_reason=True)
         return _result("done", "it stays cordoned, as it was found" if record.of(node).get("was_cordoned") else "it is back in service")
 
     def fail(self, failure: str) -> Json:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import time
+
 from .._common import PAUSED, Json, write_record
 from .._kube.objects import is_cordoned, labels_of, node_record
 
 MAINTENANCE = "gpufleet/maintenance"
+PLUGIN_RESTART = "device plugin restart"
 HOLD = "gpufleet/hold"
 
 
@@ -17,7 +20,7 @@ def cordon(node: Json, reason: str) -> Json | None:
     """The cordon and the earlier state are one patch, so no run can leave one without the other."""
     if of(node):
         return None if is_cordoned(node) else {"spec": {"unschedulable": True}}
-    record = {"reason": reason, "phase": "cordoned", "was_cordoned": is_cordoned(node), "touched": False}
+    record = {"reason": reason, "phase": "cordoned", "was_cordoned": is_cordoned(node), "touched": False, "since": round(time.time())}
     return {"metadata": {"annotations": {MAINTENANCE: write_record(record)}}, "spec": {"unschedulable": True}}
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from .._common import Json, listed
 from . import chain
 from .chain import EXPORTER, KUBELET, PROMETHEUS, Break, Device, Followed
-from .model import Check, DeviceRow, Evidence, Findings, Gap
+from .model import BAD, Check, DeviceRow, Evidence, Findings, Gap
 
 CLAIMS = {
     KUBELET: "every GPU process is in a pod that the kubelet gave the device to",
@@ -60,10 +60,11 @@ def _finding(evidence: Evidence, group: list[tuple[Followed, Break]]) -> Check:
     (first, broken), *others = sorted(group, key=lambda pair: not pair[0].holders)
     likewise = _likewise([result for result, other in others if other.message != broken.message], first.holders)
     message = broken.message + (f". Likewise {listed(likewise, 8)}" if likewise else "")
-    device = (first.device.uuid or first.device.key[0]) if first.device else None
+    device, *also = ((result.device.uuid or result.device.key[0]) if result.device else None for result in (first, *(result for result, _ in others)))
     whole_node = bool(others) and not likewise
     status = "unknown" if broken.behind or all(other.attribution == "unknown" for _, other in group) else "fail"
-    return evidence.check(broken.link, status, message, broken.remedy, None if whole_node else device, broken.behind)
+    check = evidence.check(broken.link, status, message, broken.remedy, None if whole_node else device, broken.behind)
+    return check if whole_node else replace(check, also=list(filter(None, also)))
 
 
 def _unbroken_links(evidence: Evidence, results: list[Followed], findings: list[Check]) -> Iterator[Check]:
@@ -95,6 +96,7 @@ def of_node(evidence: Evidence) -> Findings:
     # A break that an earlier reading did not have comes from a pod that started or ended in between.
     passing = set() if evidence.lasting is None else suspicions - set(evidence.lasting)
     results = [replace(result, broken=None, attribution="unknown") if result.broken and result.broken.message in passing else result for result in results]
+    thorough = not any(result.broken and result.broken.firm for result in results) and not (isinstance(evidence.host, Gap) and evidence.host.status in BAD)
     groups = defaultdict(list)
     for result in results:
         if result.broken:
@@ -105,4 +107,4 @@ def of_node(evidence: Evidence) -> Findings:
         checks.append(evidence.check("attribution.churn", "skipped", f"pods started or ended on {len(passing)} devices while they were read"))
     if claiming := chain.claiming_pods(evidence):
         checks.append(evidence.check("attribution.dra", "skipped", f"DRA is not checked, so these pods were not followed: {listed(sorted(claiming))}"))
-    return Findings(checks, [_row(evidence, result.device, result) for result in results if result.device], suspicions)
+    return Findings(checks, [_row(evidence, result.device, result) for result in results if result.device], suspicions, thorough)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from .._common import Json, listed
-from .._kube.objects import full_name, requested_gpus
+from .._kube.objects import allocatable_gpus, full_name, requested_gpus
 from .._metrics.scrape import DeviceKey
 from . import diagnosis
 from .model import Evidence, Gap
@@ -207,7 +207,11 @@ class Chain:
             return [Followed(None, broken=self._unread())]
         asking = {full_name(pod): pod for pod in self.evidence.pods if requested_gpus(pod)}
         counts = {name: sum(name in series.pods for series in self.exported.values()) for name in asking}
-        unnamed = sorted(name for name, pod in asking.items() if pod["status"].get("phase") == "Running" and not counts[name])
+        # Where no device is shared, a pod is named once for each that its containers ask for.
+        shared = sum(allocatable_gpus(self.evidence.node).values()) > len(self.exported)
+        due = {name: sum(requested_gpus({"spec": {"containers": pod["spec"]["containers"]}}).values()) for name, pod in asking.items()}
+        running = [name for name, pod in asking.items() if pod["status"].get("phase") == "Running"]
+        unnamed = sorted(name for name in running if counts[name] < (min(due[name], 1) if shared else due[name]))
         results = []
         for key, series in self.exported.items():
             device = Device(series.index, key, None if series.profile else key[0], series.profile)
@@ -226,7 +230,7 @@ class Chain:
         for name in unnamed:
             is_slice = any(series.profile for series in self.exported.values())
             remedy = diagnosis.SHARERS if all_taken else diagnosis.of_exporter(self.evidence, {name}, set(), is_slice)
-            message = f"{name} holds a GPU here, but {self.source} names it on none"
+            message = f"{name} holds {due[name]} of this node's devices, but {self.source} names it on {counts[name]}"
             results.append(Followed(None, frozenset({name}), broken=Break(self.link, "missing", message, remedy, firm=self.exporter_names_none)))
         return results
 

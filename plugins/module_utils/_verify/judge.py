@@ -33,4 +33,4 @@ def node(evidence: Evidence, observed: tuple[Check, ...] = ()) -> Findings:
         replace(check, status="skipped", message="the load changed while it was read", remedy=None) if _suspicion(check) in passing else check
         for check in checks
     ]
-    return Findings(causes.collapse(checks), chain.devices, suspicions | chain.suspicions)
+    return Findings(causes.collapse(checks), chain.devices, suspicions | chain.suspicions, chain.thorough)

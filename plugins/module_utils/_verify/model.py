@@ -25,6 +25,8 @@ class Check:
     # The id of the finding that keeps this check from being judged.
     behind: str | None = None
     waiver: str | None = None
+    # The other devices that this finding speaks for.
+    also: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,8 @@ class Findings:
     devices: list[DeviceRow] = field(default_factory=list)
     # What may only be late, in words that stay the same from one reading to the next.
     suspicions: set[str] = field(default_factory=set)
+    # Whether every device was followed far enough that a suspicion would have shown.
+    thorough: bool = False
 
 
 def verdict(holds: object) -> str:

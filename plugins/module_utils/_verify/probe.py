@@ -12,8 +12,10 @@ from .._common import APP, OURS, FleetError, Json, attempts, concurrently
 from .._fleet import owners
 from .._fleet.plan import toleration
 from .._kube.client import ApiError, selecting
-from .._kube.objects import STATE_TAINTS, allocatable_gpus, condition, full_name, is_cordoned, is_ready, name_of, requested_gpus, taints_of
+from .._kube.objects import STATE_TAINTS, allocatable_gpus, annotations_of, condition, full_name, is_cordoned, is_ready, name_of, requested_gpus, taints_of
 from .._kube.pod_trouble import IMAGE_REASONS, trouble_of
+from .._maintenance.record import HOLD
+from .chain import claiming_pods
 from .model import Check, Evidence, Findings, Gap
 from .stores import Stores
 
@@ -24,8 +26,15 @@ EXPIRY = "gpufleet/expires"
 LOAD = 'for cuda in 13 12 11; do "dcgmproftester$cuda" --no-dcgm-validation --target-max-value -t 1004 -d "$0" && exit; done; exit 1'
 
 
-def _free_resource(evidence: Evidence) -> str | None:
+def free_resource(evidence: Evidence) -> str | None:
+    """The kubelet picks the device, so there is none while it could pick one that something uses."""
     free = Counter(allocatable_gpus(evidence.node))
+    asking = {pod["metadata"]["uid"] for pod in evidence.pods if requested_gpus(pod)}
+    devices = [device for gpu in evidence.gpus or [] for device in gpu["mig_devices"] or [gpu]]
+    shared = free.total() > len(devices or evidence.exported or ())
+    unasked = any(process["pod_uid"] not in asking for device in devices for process in device["processes"] or [])
+    if (shared and asking) or unasked or claiming_pods(evidence) or HOLD in annotations_of(evidence.node):
+        return None
     for pod in evidence.pods:
         free -= Counter(requested_gpus(pod))
     return min(free, default=None)
@@ -39,7 +48,7 @@ def pod_for(evidence: Evidence, image: str, priority_class: str, seconds: int) -
         "name": "load",
         "image": image,
         "command": ["sh", "-c", LOAD, str(seconds)],
-        "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {_free_resource(evidence): 1, "memory": "4Gi"}},
+        "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {free_resource(evidence): 1, "memory": "4Gi"}},
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }
@@ -110,8 +119,8 @@ class Probes:
     def start_where_needed(self, evidence: list[Evidence]) -> None:
         self.served_pools |= {entry.pool.name for entry in evidence if _runs_gpu_pod(entry) and is_ready(entry.node)}
         for entry in evidence:
-            needed = _free_resource(entry) if self.mode == "node" else self.mode == "pool" and entry.pool.name not in self.served_pools
-            if needed and entry.name not in self.by_node and is_ready(entry.node) and not is_cordoned(entry.node) and _free_resource(entry):
+            needed = free_resource(entry) if self.mode == "node" else self.mode == "pool" and entry.pool.name not in self.served_pools
+            if needed and entry.name not in self.by_node and is_ready(entry.node) and not is_cordoned(entry.node) and free_resource(entry):
                 self.served_pools.add(entry.pool.name)
                 self._start(entry)
 
@@ -127,7 +136,7 @@ class Probes:
             return evidence.check(
                 "attribution.probe", "fail", f"CUDA does not run in a pod: {trouble or 'the load ended at once'}", "Check the NVIDIA container toolkit."
             )
-        if condition(pod, "PodScheduled").get("reason") == "Unschedulable" and not _free_resource(evidence):
+        if condition(pod, "PodScheduled").get("reason") == "Unschedulable" and not free_resource(evidence):
             probe.deadline = 0
             return evidence.check("attribution.probe", "skipped", "a job took the node's last free device first")
         if trouble:

@@ -9,7 +9,7 @@ from .._fleet.pools import Pool
 from .._kube.objects import is_ready
 from . import judge
 from .evidence import Reader
-from .model import BAD, Check, Evidence, Gap
+from .model import BAD, Check, Evidence, Findings, Gap
 from .probe import Probes
 from .stores import Stores
 
@@ -44,6 +44,11 @@ class History:
         self.latest = replace(fresh, energy_still_for=still_for, lasting=None if self.lasting is None else sorted(self.lasting))
         self.readings += 1
 
+    def note(self, findings: Findings) -> None:
+        """A reading that could not see a fault does not clear it."""
+        if findings.thorough:
+            self.lasting = findings.suspicions if self.latest.lasting is None else findings.suspicions & set(self.latest.lasting)
+
 
 def _wants_another_reading(history: History, checks: list[Check], deadline: float) -> bool:
     evidence = history.latest
@@ -76,7 +81,7 @@ class Settling:
             history.latest = history.latest if probe.followed else replace(history.latest, lasting=None)
             history.probe = (self.probes.check(history.latest, judge.node(history.latest), self._patience(fresh.interval)),)
         findings = judge.node(history.latest, history.probe)
-        history.lasting = findings.suspicions if history.latest.lasting is None else findings.suspicions & set(history.latest.lasting)
+        history.note(findings)
         if probe and not probe.running and time.monotonic() < probe.deadline:
             return False
         return not _wants_another_reading(history, findings.checks, probe.deadline if probe and probe.running else history.deadline)

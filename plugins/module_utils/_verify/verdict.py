@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date
 
+from .._common import Json
 from .._fleet.house_rules import OwnCheck, Waiver
 from .._kube.objects import is_ready
 from . import driver_checks, judge, saved
 from .model import BAD, Check, Evidence, Findings
 from .saved import Case
+
+FIELDS_OF_EMPTY_LISTS = {"pid", "pod_uid", "profile", "gpu_instance_id", "resource", "ids"}
 
 
 def _own_checks(evidence: Evidence, rules: list[OwnCheck]) -> Iterator[Check]:
@@ -26,6 +29,8 @@ def _own_checks(evidence: Evidence, rules: list[OwnCheck]) -> Iterator[Check]:
             answer = " ".join(str(error).split())[:200]
         if gap:
             yield evidence.check(rule.id, "skipped" if gap["status"] == "skipped" else "unknown", gap["reason"])
+        elif answer is True and (typos := _absent_fields(_fields(rule.that.parsed), document)):
+            yield evidence.check(rule.id, "unknown", f"the evidence has no field {min(typos)}", "Look its name up in a saved evidence.json.")
         elif answer is True or answer is False:
             yield evidence.check(rule.id, "pass" if answer else rule.status, f"this holds: {rule.that.expression}" if answer else rule.message, rule.remedy)
         else:
@@ -38,8 +43,18 @@ def _fields(tree: object) -> set[str]:
     return {tree["value"]} if tree["type"] == "field" else {name for child in tree["children"] for name in _fields(child)}
 
 
+def _keys(value: object) -> set[str]:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return {key for entry in inner for key in _keys(entry)} | (set(value) if isinstance(value, dict) else set())
+
+
+def _absent_fields(named: set[str], document: Json) -> set[str]:
+    """A mistyped field is null, and a filter on null finds nothing wrong. Kubernetes' objects may rightly lack any key."""
+    return set() if named & {"node", "pods"} else named - _keys(document) - FIELDS_OF_EMPTY_LISTS
+
+
 def _covers(waiver: Waiver, check: Check) -> bool:
-    places = ((waiver.pools, check.pool), (waiver.nodes, check.node), (waiver.devices, check.device))
+    places = ((waiver.pools, check.pool), (waiver.nodes, check.node), *((waiver.devices, device) for device in (check.device, *check.also)))
     return waiver.check == check.id and all(not wanted or found in wanted for wanted, found in places)
 
 

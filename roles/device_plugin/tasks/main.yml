@@ -9,4 +9,5 @@
 - name: Replace outdated plugin pods
   gpufleet.cluster.device_plugin_pods:
     pools: "{{ fleet_plan.pools }}"
+    max_unavailable: "{{ fleet_plan.upgrade.max_unavailable }}"
     wait_timeout: "{{ fleet_plan.rollout_timeout }}"

@@ -50,6 +50,8 @@ def test_strings_are_read_as_a_survey_sends_them():
         ({"mig": {"layout": [{"devices": [0], "layout": "disabled"}] * 2}}, {}, "names GPU 0 twice"),
         ({"time_slicing": {"replicas": 0}}, {}, "1 or more"),
         ({}, {"only_node": "a"}, "Did you mean gpufleet_only_nodes?"),
+        ({}, {"nodes": "a"}, "Did you mean gpufleet_only_nodes?"),
+        ({}, {"checks": [{"id": "gpu.x", "that": "a", "pools": ["trainig"]}]}, "Did you mean training?"),
         ({}, {"only_nodes": ","}, "names nothing"),
         ({}, {"name": None}, "gpufleet_name is missing"),
         ({}, {"pools": [POOL, POOL]}, "two pools named training"),

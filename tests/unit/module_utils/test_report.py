@@ -40,6 +40,7 @@ def test_a_waiver_makes_a_warning_until_its_end(changes, status):
     [
         ({"waivers": [{**WAIVER, "reason": ""}]}, "reason is missing"),
         ({"waivers": [{**WAIVER, "until": "01/02/2027"}]}, "is not a date"),
+        ({"waivers": [{**WAIVER, "node": ""}]}, "would waive it everywhere"),
         ({"checks": [{**HOT, "that": "a < 50"}]}, "is not JMESPath"),
         ({"checks": [{**HOT, "id": "hot"}]}, "Write it like gpu.hot"),
     ],
@@ -55,6 +56,7 @@ def test_a_bad_rule_is_refused(settings, message):
         (evidence(), HOT["that"], "pass"),
         (evidence(health={"temperature_c": 55}), HOT["that"], "fail"),
         (evidence(), "host.nvml.typo", "unknown"),
+        (evidence(), "!(host.nvml.gpus[?health.temp > `10`])", "unknown"),
         (evidence(), "max(node.metadata)", "unknown"),
         (evidence(host=Gap("skipped", "no agent")), "!(host.nvml.gpus[?error])", "skipped"),
         (evidence(), "length(exporter.devices[?pods]) == `1`", "pass"),
@@ -108,3 +110,8 @@ def test_the_manual_lists_exactly_the_checks_that_exist():
     source = "".join(path.read_text() for path in (CHECKOUT / "plugins/module_utils/_verify").glob("*.py"))
     rows = re.findall(r"^\| `([a-z]+\.[a-z]+)` \| (.+) \| (.+) \|$", (CHECKOUT / "docs/checks.md").read_text(), re.MULTILINE)
     assert sorted(row[0] for row in rows) == sorted(set(re.findall(r'"((?:node|driver|gpu|plugin|mig|attribution|monitoring)\.[a-z]+)"', source)))
+
+
+@pytest.mark.parametrize(("devices", "status"), [("GPU-0", "fail"), ("GPU-0, GPU-1", "warn")])
+def test_a_waiver_for_one_device_does_not_cover_the_others_in_its_finding(devices, status):
+    assert judged(evidence([["a"], ["b"]], exported=[[], []]), waivers=[{**WAIVER, "device": devices}])["status"] == status

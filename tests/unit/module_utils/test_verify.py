@@ -1,7 +1,7 @@
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet.pools import Pool
 from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics import scrape
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import judge
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import judge, probe, settling
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Gap, Stored
 
 from tests.support.evidence import evidence, exporter_pod, judged, labels_for, node, pod, store, with_host
@@ -56,7 +56,12 @@ FAULTS = {
     "other gpu": (evidence([["a"], ["b"]], running=[["a", "b"], []]), "attribution.kubelet fail GPU-0", "ml/b runs on GPU 0", "another device"),
     "no allocation": (evidence(running=[["a"], ["thief"]], live=[pod("a"), pod("thief", None)]), "attribution.kubelet fail GPU-1", "request its GPUs"),
     "host process": (evidence(running=[["a"], [None]]), "attribution.kubelet unknown GPU-1", "process 7 (python)"),
-    "specs: unnamed": (evidence(host=NO_AGENT, exported=[[], []]), "attribution.exporter fail None", "ml/a holds a GPU"),
+    "specs: unnamed": (evidence(host=NO_AGENT, exported=[[], []]), "attribution.exporter fail None", "ml/a holds 1"),
+    "specs: partly named": (
+        evidence(host=NO_AGENT, live=[pod("a", containers=pod("a")["spec"]["containers"] * 2)]),
+        "attribution.exporter fail None",
+        "names it on 1",
+    ),
     "specs: finished": (evidence(host=NO_AGENT, exported=[["a"], ["gone"]]), "attribution.exporter fail GPU-1", "has finished"),
     "specs: one sharer": (evidence([["a", "b"]], exported=[["b"]], host=NO_AGENT), "attribution.exporter fail None", "KUBERNETES_VIRTUAL_GPUS"),
     "only prometheus": (
@@ -174,3 +179,25 @@ def test_the_node_whose_driver_differs_from_its_pool_is_named():
     odd = with_host(evidence(node=node("n3"), driver={"loaded": None}), nvml={"driver_version": "570.211.01"})
     checks = judged(evidence(), evidence(node=node("n2")), odd)["checks"]
     assert [(check["id"], check["node"]) for check in checks if check["status"] == "warn"] == [("driver.uniform", "n3")]
+
+
+def test_a_reading_that_missed_the_exporter_does_not_clear_a_later_fault():
+    history = settling.History(evidence(scrape=Gap("fail", "starting")), deadline=0)
+    history.note(judge.node(history.latest))
+    history.add(evidence([["a"], ["b"]], exported=[["a"], ["gone"]]))
+    assert [check.id for check in findings(history.latest)] == ["attribution.exporter"]
+
+
+@pytest.mark.parametrize(
+    ("given", "resource"),
+    [
+        (evidence(), "nvidia.com/gpu"),
+        (evidence([[], []], node=node(gpus=8)), "nvidia.com/gpu"),
+        (evidence([["a"], ["b"]]), None),
+        (evidence(node=node(gpus=8)), None),
+        (evidence(running=[["a"], [None]]), None),
+        (evidence(node=node(annotations={"gpufleet/hold": ""})), None),
+    ],
+)
+def test_a_probe_never_lands_on_a_device_that_is_in_use(given, resource):
+    assert probe.free_resource(given) == resource
