@@ -1,6 +1,7 @@
 """A node's firmware. It runs as PID 1 of new namespaces, builds the machine, and becomes systemd."""
 
 import ctypes
+import itertools
 import os
 import socket
 import stat
@@ -108,6 +109,16 @@ def make_devices(node: Node, dev: Path, spare_disk: str) -> None:
             write(dev.parent / f"proc/driver/nvidia/gpus/{address}/information", f"GPU UUID: \t {gpu}\nBus Location: \t {address}\n")
         bind(node.gpu_state, dev / "nvidiactl")
         make_gpu_files(dev, len(node.gpus))
+        write(dev.parent / "proc/driver/nvidia-caps/mig-minors", mig_minors(len(node.gpus)))
+
+
+def mig_minors(count: int) -> str:
+    """Where NVIDIA's own programs look up the number of a capability."""
+    lines = ["config 1", "monitor 2"]
+    for gpu, instance in itertools.product(range(count), range(15)):
+        first = 3 + 135 * gpu + 9 * instance
+        lines += [f"gpu{gpu}/gi{instance}/access {first}", *(f"gpu{gpu}/gi{instance}/ci{part}/access {first + 1 + part}" for part in range(8))]
+    return "".join(f"{line}\n" for line in lines)
 
 
 def make_gpu_files(dev: Path, count: int) -> None:
