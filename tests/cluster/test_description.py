@@ -31,7 +31,7 @@ def test_no_description_says_where_it_goes(ansible):
 
 @pytest.mark.parametrize("limit", ["h100-1", "localhost"])
 def test_limit_is_refused(ansible, limit):
-    assert "gpufleet_only_nodes" in ansible.play("site", "--limit", limit, ok=False).text
+    assert "gpufleet_only_nodes" in ansible.play("site", "-i", "localhost,", "--limit", limit, ok=False).text
 
 
 @pytest.fixture
