@@ -40,7 +40,7 @@
     - name: It names the budget, and gives the unchanged node back
       ansible.builtin.assert:
         that:
-          - "'held by the disruption budget default/server' in blocked.stdout.split() | join(' ')"
+          - "'held by the disruption budget default/server' in (blocked.stdout ~ blocked.stderr).split() | join(' ')"
           - (after_block.stdout | from_json)['items'][0].spec.unschedulable is undefined
           - (after_block.stdout | from_json)['items'][1].status.phase == 'Running'
 
