@@ -94,6 +94,22 @@ def test_a_pod_that_takes_gpus_without_asking_and_a_node_that_is_cut_off(ansible
     assert "jobs/thief runs on GPU 0" in ansible.findings("fail")[0]["message"]
 
 
+@pytest.mark.slow
+def test_the_wrong_id_type_and_a_process_on_another_gpu(ansible):
+    spec = lab.job_spec("h100-2")
+    spec["containers"][0]["env"] = [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}]
+    lab.start_job("wanderer", "h100-2", containers=spec["containers"])
+    lab.start_job("trainer", "h100-1")
+    lab.set_exporter_env("training", "DCGM_EXPORTER_KUBERNETES_GPU_ID_TYPE=device-name")
+    try:
+        ansible.play("verify", ok=False, only_pools="training", **QUICK)
+    finally:
+        lab.set_exporter_env("training", "DCGM_EXPORTER_KUBERNETES_GPU_ID_TYPE-")
+    remedies = {(check["id"], check["node"]): check["remedy"] for check in ansible.findings()}
+    assert "ID_TYPE=uid" in remedies["attribution.exporter", "h100-1"]
+    assert "was given another device" in remedies["attribution.kubelet", "h100-2"]
+
+
 @pytest.fixture
 def auditor():
     lab.kubectl("apply", "--filename", lab.CHECKOUT / "extensions/auditor.yml")

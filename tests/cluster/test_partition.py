@@ -81,5 +81,13 @@ def test_time_slicing_does_not_reach_a_busy_node_through_a_restart(ansible):
     lab.await_allocatable("h100-1", 8)
     lab.await_allocatable("h100-2", 16)
     assert "sharing" not in json.loads(lab.ctl("shell", "h100-1", "cat", "/run/gpufleet/device-plugin.json"))
+
+    lab.start_job("greedy", "h100-2", gpus=15)
+    lab.start_job("modest", "h100-2")
+    lab.set_exporter_env("training", "KUBERNETES_VIRTUAL_GPUS=false")
+    ansible.play("verify", ok=False, only_nodes="h100-2", verify_probe="none", verify_settle=8)
+    assert [(check["id"], "KUBERNETES_VIRTUAL_GPUS" in check["remedy"]) for check in ansible.findings()] == [("attribution.exporter", True)]
+    lab.set_exporter_env("training", "KUBERNETES_VIRTUAL_GPUS-")
+    lab.kubectl("delete", "--namespace=jobs", "pod/greedy", "pod/modest")
     ansible.play("site", pools=lab.pools(training={"time_slicing": {"replicas": 1}}), verify_probe="none")
     lab.await_allocatable("h100-2", 8)

@@ -35,6 +35,12 @@ def test_nodes_with_another_kubelet_root_or_runtime_get_their_own_daemonsets(ans
     lab.ctl("fault", "h100-2", "kubelet-root")
     lab.ctl("fault", "a100-1", "aks-runtime")
     try:
+        lab.await_allocatable("h100-2", 8)
+        lab.start_job("trainer", "h100-2")
+        ansible.play("verify", ok=False, only_nodes="h100-2", verify_probe="none", verify_settle=15)
+        assert [check["id"] for check in ansible.findings()] == ["attribution.exporter"]
+        assert "socket is in /var/lib/k0s/kubelet/pod-resources" in ansible.findings()[0]["remedy"]
+
         ansible.play("site", verify_probe="node")
         exporters = lab.get("pods", "--namespace=gpufleet-system", "--selector=app.kubernetes.io/name=gpu-exporter")["items"]
         assert {pod["spec"]["nodeName"]: (pod["spec"]["volumes"][0]["hostPath"]["path"], pod["spec"].get("runtimeClassName")) for pod in exporters} == {

@@ -126,6 +126,11 @@ def workload(kind, name, pod_spec, namespace="jobs"):
     }
 
 
+def set_exporter_env(pool, setting):
+    kubectl("set", "env", "--namespace=gpufleet-system", f"daemonset/gpu-exporter-{pool}", "--containers=exporter", setting)
+    kubectl("rollout", "status", "--namespace=gpufleet-system", f"daemonset/gpu-exporter-{pool}")
+
+
 def await_allocatable(node, count):
     wait_until(lambda: get("node", node)["status"]["allocatable"].get("nvidia.com/gpu") == str(count), f"{count} GPUs on {node}")
 
