@@ -92,10 +92,10 @@ def of_node(evidence: Evidence) -> Findings:
     if evidence.exported is None and isinstance(evidence.scrape, Gap) and evidence.scrape.status == "skipped":
         # Nothing past the kubelet is in this run's reach.
         results = [replace(result, broken=None, attribution="unknown") if result.broken and result.broken.link == EXPORTER else result for result in results]
-    suspicions = {result.broken.message for result in results if result.broken and not result.broken.firm}
+    suspicions = {result.suspicion for result in results if result.suspicion}
     # A break that an earlier reading did not have comes from a pod that started or ended in between.
     passing = set() if evidence.lasting is None else suspicions - set(evidence.lasting)
-    results = [replace(result, broken=None, attribution="unknown") if result.broken and result.broken.message in passing else result for result in results]
+    results = [replace(result, broken=None, attribution="unknown") if result.suspicion in passing else result for result in results]
     thorough = not any(result.broken and result.broken.firm for result in results) and not (isinstance(evidence.host, Gap) and evidence.host.status in BAD)
     groups = defaultdict(list)
     for result in results:

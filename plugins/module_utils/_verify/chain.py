@@ -50,6 +50,15 @@ class Followed:
     attribution: str = "unknown"
     broken: Break | None = None
 
+    @property
+    def suspicion(self) -> str | None:
+        """The same for as long as the device has the same pods, whichever wrong names a link gives from one scrape to the next."""
+        if not self.broken or self.broken.firm:
+            return None
+        if self.device and self.broken.link != KUBELET:
+            return f"{self.broken.link} {self.device.label} {sorted(self.holders)}"
+        return self.broken.message
+
 
 def claiming_pods(evidence: Evidence) -> set[str]:
     """DRA gives out devices past the kubelet's checkpoint, so these pods cannot be followed."""
@@ -229,9 +238,13 @@ class Chain:
         all_taken = all(series.pods for series in self.exported.values())
         for name in unnamed:
             is_slice = any(series.profile for series in self.exported.values())
-            remedy = diagnosis.SHARERS if all_taken else diagnosis.of_exporter(self.evidence, {name}, set(), is_slice)
+            remedy = (
+                diagnosis.SHARERS if all_taken or (shared and not self.exporter_names_none) else diagnosis.of_exporter(self.evidence, {name}, set(), is_slice)
+            )
             message = f"{name} holds {due[name]} of this node's devices, but {self.source} names it on {counts[name]}"
-            results.append(Followed(None, frozenset({name}), broken=Break(self.link, "missing", message, remedy, firm=self.exporter_names_none)))
+            # An exporter that names one sharer names another at each scrape.
+            firm = self.exporter_names_none or (shared and self.evidence.exporter_setting("KUBERNETES_VIRTUAL_GPUS") != "true")
+            results.append(Followed(None, frozenset({name}), broken=Break(self.link, "missing", message, remedy, firm=firm)))
         return results
 
 

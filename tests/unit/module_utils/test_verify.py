@@ -201,3 +201,10 @@ def test_a_reading_that_missed_the_exporter_does_not_clear_a_later_fault():
 )
 def test_a_probe_never_lands_on_a_device_that_is_in_use(given, resource):
     assert probe.free_resource(given) == resource
+
+
+@pytest.mark.parametrize("host", [{}, {"host": NO_AGENT}])
+def test_an_exporter_that_names_each_sharer_in_turn_is_not_churn(host):
+    shared = {"allocated": [["a", "b"]], "node": node(gpus=2), "own_plugin": False, **host}
+    suspicions = sorted(judge.node(evidence(**shared, exported=[["a"]])).suspicions)
+    assert [check.id for check in findings(evidence(**shared, exported=[["b"]], lasting=suspicions))] == ["attribution.exporter"]
