@@ -9,7 +9,7 @@ import sys
 import uuid
 from pathlib import Path
 
-from .layout import GATEWAY, IMAGES, NODE_IMAGE, NVML, PROGRAMS, Node, find_node
+from .layout import GATEWAY, IMAGES, KERNELS, NODE_IMAGE, NVML, PROGRAMS, Node, find_node
 from .system import link, run, write
 
 LIBC = ctypes.CDLL(None, use_errno=True)
@@ -26,7 +26,6 @@ KUBELET_SYSCTLS = {
     "kernel/keys/root_maxkeys": 1000000,
     "kernel/keys/root_maxbytes": 25000000,
 }
-DRIVER = "580.105.08"
 LAB_NETWORK = "/proc/1/ns/net"
 
 
@@ -72,24 +71,27 @@ def mount_disks(node: Node, root: Path) -> None:
     bind(IMAGES / ("gpu.tar" if node.gpus else "system.tar"), root / "opt/images.tar", read_only=True)
 
 
-def describe_driver(version: str) -> str:
-    return f"NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  {version}  Release Build\n"
-
-
 def mount_kernel(node: Node, root: Path) -> None:
     mount("proc", root / "proc", "proc")
     # These settings are the host's.
     for name in ("sys/kernel", "sys/vm", "sys/fs", "sysrq-trigger"):
         if (root / "proc" / name).exists():
             bind(root / "proc" / name, root / "proc" / name, read_only=True)
-    for name, value in {**KUBELET_SYSCTLS, "kernel/random/boot_id": uuid.uuid4()}.items():
+    # The newest kernel on the disk gives its name here. `uname` still tells the host's.
+    release = max((path.name.removeprefix("vmlinuz-") for path in root.glob("boot/vmlinuz-*")), default=KERNELS[0])
+    for name, value in {**KUBELET_SYSCTLS, "kernel/random/boot_id": uuid.uuid4(), "kernel/osrelease": release}.items():
         write(node.folder / "sysctl" / name, f"{value}\n")
         bind(node.folder / "sysctl" / name, root / "proc/sys" / name, read_only=True)
     mount("tmpfs", root / "proc/driver", "tmpfs")
-    if node.gpus:
-        write(root / "proc/driver/nvidia/version", describe_driver(DRIVER))
     mount("sysfs", root / "sys", "sysfs", READ_ONLY)
     mount("cgroup2", root / "sys/fs/cgroup", "cgroup2")
+    for name in ("module", "bus/pci/devices", "firmware"):
+        mount("tmpfs", root / "sys" / name, "tmpfs")
+
+
+def plug_in(root: Path, address: str, device: str, pci_class: str) -> None:
+    for name, value in (("vendor", "0x10de"), ("device", device), ("class", pci_class)):
+        write(root / "sys/bus/pci/devices" / address / name, f"{value}\n")
 
 
 def make_devices(node: Node, dev: Path, spare_disk: str) -> None:
@@ -105,8 +107,10 @@ def make_devices(node: Node, dev: Path, spare_disk: str) -> None:
     if spare_disk:
         os.mknod(dev / "nvme1n1", stat.S_IFBLK | 0o660, os.stat(spare_disk).st_rdev)
     if node.gpus:
-        for address, gpu in map(str.split, run(NVML / "gpuctl", node.gpu_state, "boot").splitlines()):
-            write(dev.parent / f"proc/driver/nvidia/gpus/{address}/information", f"GPU UUID: \t {gpu}\nBus Location: \t {address}\n")
+        for address, _, device in map(str.split, run(NVML / "gpuctl", node.gpu_state, "boot", "").splitlines()):
+            plug_in(dev.parent, address, device, "0x030200")
+        for switch in range(node.nvswitches):
+            plug_in(dev.parent, f"0000:{5 + switch:02x}:00.0", "0x22a3", "0x068000")
         bind(node.gpu_state, dev / "nvidiactl")
         make_gpu_files(dev, len(node.gpus))
         write(dev.parent / "proc/driver/nvidia-caps/mig-minors", mig_minors(len(node.gpus)))

@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from .layout import CACHE, SOURCE
+from .layout import BROKEN_DRIVER, CACHE, DRIVER, SOURCE
 from .preflight import conda
 from .system import link, run, say
 
@@ -68,12 +68,13 @@ def container_base() -> Path:
     return cached("container-base", options, make)
 
 
-def nvml() -> Path:
+def nvml(version: str = DRIVER) -> Path:
     """libnvidia-ml.so.1, and gpuctl, which fits and breaks its GPUs."""
     package = importlib.metadata.distribution("nvidia-nvml-dev")
     header = next(Path(str(path.locate())) for path in package.files or [] if path.name == "nvml.h")
     source = SOURCE / "nvml"
     compiler: list[str | Path] = ["gcc", "-O2", "-Wall", "-Wextra", "-Wno-deprecated-declarations", "-isystem", header.parent]
+    compiler += [f'-DDRIVER_VERSION="{version}"', f"-DCUDA_WORKS={int(version != BROKEN_DRIVER)}"]
 
     def make(folder: Path) -> None:
         folder.mkdir()
@@ -84,4 +85,4 @@ def nvml() -> Path:
         run(*compiler, "-shared", "-fPIC", "-Wl,-soname,libnvidia-ml.so.1", "-o", folder / "libnvidia-ml.so.1", *library, folder / "rest.c")
         run(*compiler, "-o", folder / "gpuctl", source / "gpuctl.c", source / "models.c")
 
-    return cached("nvml", [header, *sorted(source.glob("*.[ch]"))], make)
+    return cached(f"nvml-{version}", [*map(str, compiler[-2:]), header, *sorted(source.glob("*.[ch]"))], make)

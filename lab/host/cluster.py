@@ -9,7 +9,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from . import build, cgroups, credentials, images, layout, node_disk, preflight
+from . import build, cgroups, credentials, images, layout, node_disk, preflight, repository
 from .layout import KUBECONFIG, LOGS, RUN, SHAPE, LabError, Node, read_shape
 from .system import link, run, say, wait_until, write
 
@@ -39,9 +39,9 @@ def ready_boots() -> dict[str, str]:
 
 def _build_parts() -> dict[Path, Path]:
     with ThreadPoolExecutor() as pool:
-        node_image, programs, base, nvml = (pool.submit(part) for part in (build.node_image, build.programs, build.container_base, build.nvml))
-        archives = images.archives(base.result(), programs.result())
-        return {layout.PROGRAMS: programs.result(), layout.NODE_IMAGE: node_image.result(), layout.NVML: nvml.result(), layout.IMAGES: archives}
+        node_image, programs, base, packages = (pool.submit(part) for part in (build.node_image, build.programs, build.container_base, repository.create))
+        parts = {layout.IMAGES: images.archives(base.result(), programs.result()), layout.REPOSITORY: packages.result()}
+        return {**parts, layout.PROGRAMS: programs.result(), layout.NODE_IMAGE: node_image.result(), layout.NVML: build.nvml()}
 
 
 def _start_supervisor(listeners: list[socket.socket]) -> subprocess.Popen[bytes]:

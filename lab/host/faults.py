@@ -3,8 +3,7 @@
 from collections.abc import Callable
 
 from . import cluster
-from .boot import DRIVER, describe_driver
-from .layout import NVML, SOURCE, LabError, Node
+from .layout import GATEWAY, NVML, REPOSITORY_PORT, LabError, Node
 from .system import run
 
 Fault = Callable[[Node, int], object]
@@ -12,6 +11,8 @@ CONTAINERD_CONFIG = "etc/containerd/config.toml"
 USUAL_ROOT, OTHER_ROOT = "/var/lib/kubelet", "/var/lib/k0s/kubelet"
 EARLIER_DRIVER = "580.95.05"
 SWITCHES = "/proc/driver/nvidia-nvswitch/devices"
+SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
+NO_REPOSITORY = f"OUTPUT -t nat -p tcp -d {GATEWAY} --dport {REPOSITORY_PORT} -j DNAT --to-destination :1".split()
 # The stand-in exporter looks for its faults in this folder of its own container.
 EXPORTER_FAULTS = "/dev/shm/faults"
 PLUGIN = "/usr/bin/nvidia-device-plugi[n]"
@@ -57,7 +58,12 @@ def _exporter_fault(name: str) -> Fault:
 
 def _load_driver(node: Node, version: str) -> None:
     run(NVML / "gpuctl", node.gpu_state, "load", version)
-    _replace(node, "/proc/driver/nvidia/version", describe_driver(version))
+    _on(node, "sed", "-Ei", f"s/[0-9]{{3}}[.][0-9.]+/{version}/", "/proc/driver/nvidia/version", "/sys/module/nvidia/version")
+
+
+def _mark(name: str) -> Fault:
+    """For the stand-in of DKMS, which spares the version that is loaded."""
+    return lambda node, _: _on(node, "sh", "-c", 'mkdir -p /run/faults; echo "version=$(cat /sys/module/nvidia/version)" > /run/faults/$0', name)
 
 
 def _take_gpus_from_plugin(node: Node, _: int) -> None:
@@ -65,9 +71,9 @@ def _take_gpus_from_plugin(node: Node, _: int) -> None:
 
 
 def _set_runtime(node: Node, like_aks: bool) -> None:
-    config = (SOURCE / "node" / CONTAINERD_CONFIG).read_text()
-    if like_aks:
-        config = config.replace("runtimes.nvidia", "runtimes.nvidia-container-runtime").replace('name = "runc"', 'name = "nvidia-container-runtime"')
+    config = _on(node, "cat", f"/{CONTAINERD_CONFIG}")
+    for usual, of_aks in (("runtimes.nvidia", "runtimes.nvidia-container-runtime"), ('name = "runc"', 'name = "nvidia-container-runtime"')):
+        config = config.replace(of_aks, usual).replace(usual, of_aks if like_aks else usual)
     if _replace(node, f"/{CONTAINERD_CONFIG}", config):
         _on(node, "systemctl", "restart", "containerd")
 
@@ -92,6 +98,10 @@ FAULTS: dict[str, Fault] = {
     "mig-creation": _gpu_fault("failing-creation", "2"),
     "driver-mismatch": lambda node, _: _load_driver(node, EARLIER_DRIVER),
     "fabric-manager": lambda node, _: _on(node, "mkdir", "-p", f"{SWITCHES}/0000:05:00.0"),
+    "dkms-fails": _mark("dkms-fails"),
+    "dkms-hangs": _mark("dkms-hangs"),
+    "secure-boot": lambda node, _: _on(node, "sh", "-c", 'mkdir -p "${0%/*}"; printf "\\6\\0\\0\\0\\1" > "$0"', SECURE_BOOT),
+    "repository-down": lambda node, _: _on(node, "iptables", "--append", *NO_REPOSITORY),
     "container-gpus-lost": _take_gpus_from_plugin,
     "stray-process": lambda node, gpu: _on(node, "systemd-run", f"--unit=stray-{gpu}", "--collect", "python3", "-c", STRAY, str(gpu)),
     "exporter-frozen": _exporter_fault("frozen"),
@@ -105,9 +115,11 @@ FAULTS: dict[str, Fault] = {
 
 def _heal_gpus(node: Node) -> None:
     run(NVML / "gpuctl", node.gpu_state, "heal")
-    _load_driver(node, DRIVER)
+    if _on(node, "cat", "/sys/module/nvidia/version", check=False).strip() == EARLIER_DRIVER:
+        _load_driver(node, _on(node, "modinfo", "-F", "version", "nvidia").strip())
     _on(node, "systemctl", "stop", "stray-*")
-    _on(node, "rm", "-rf", SWITCHES)
+    _on(node, "rm", "-rf", "/run/faults", SECURE_BOOT, *([] if node.nvswitches else [SWITCHES]))
+    _on(node, "iptables", "--delete", *NO_REPOSITORY, check=False)
     had_xid = _replace(node, "/dev/kmsg", "")
     # The plugin and the exporter remember an XID until they restart.
     for program in (PLUGIN, EXPORTER):

@@ -17,10 +17,17 @@ PROGRAMS = RUN / "programs"
 NODE_IMAGE = RUN / "node-image"
 NVML = RUN / "nvml"
 IMAGES = RUN / "images"
+REPOSITORY = RUN / "repository"
+
+# The first of each is what a new node has.
+DRIVERS = DRIVER, _, BROKEN_DRIVER = "580.105.08", "580.178.04", "595.91.07"
+KERNELS = "6.1.0-40-amd64", "6.1.0-41-amd64"
 
 # These addresses exist only inside the lab's own network namespace.
 GATEWAY = "10.77.0.1"
 API_PORT = 6443
+REPOSITORY_PORT = 8080
+REPOSITORY_URL = f"http://{GATEWAY}:{REPOSITORY_PORT}"
 POD_NETWORK = "10.78.0.0/16"
 SERVICE_NETWORK = "10.96.0.0/16"
 API_SERVICE = "10.96.0.1"
@@ -37,6 +44,16 @@ class Node:
     gpus: list[str] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)
     spare_disk: int = 0
+    nvswitches: int = 0
+    driver: str = "nvidia"
+
+    def __post_init__(self) -> None:
+        if self.driver not in ("nvidia", "nouveau", "none"):
+            raise TypeError("driver is nvidia, nouveau or none")
+
+    @property
+    def has_driver(self) -> bool:
+        return bool(self.gpus) and self.driver == "nvidia"
 
     @property
     def address(self) -> str:

@@ -4,7 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-from .boot import DRIVER
+from . import repository
 from .credentials import PKI, SSH_KEY
 from .layout import GATEWAY, NODE_IMAGE, NVML, POD_NETWORK, SOURCE, Node
 from .system import link, run, write
@@ -16,7 +16,14 @@ MASKED_UNITS = """
     sys-kernel-tracing.mount sys-kernel-config.mount sys-fs-fuse-connections.mount dev-hugepages.mount timers.target
     e2scrub_reap.service modprobe@.service
 """.split()  # noqa: SIM905
-ENABLED_UNITS = ("kubelet.service", "kube-proxy.service", "load-images.service")
+ENABLED_UNITS = ("kubelet.service", "kube-proxy.service", "load-images.service", "load-modules.service", "first-boot.service")
+NVIDIA_HANDLER = """
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.nvidia]
+  runtime_type = "io.containerd.runc.v2"
+
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.nvidia.options]
+  BinaryName = "/usr/bin/nvidia-container-runtime"
+"""
 
 
 def _network(node: Node) -> dict[str, object]:
@@ -52,10 +59,15 @@ def create(node: Node) -> None:
     write(root / "etc/kubernetes/kubelet.kubeconfig", (PKI / f"node-{node.name}.kubeconfig").read_text(), 0o600)
     write(root / "etc/kubernetes/kube-proxy.kubeconfig", (PKI / "control-plane.kubeconfig").read_text(), 0o600)
     _add_user(root)
+    repository.subscribe(node, root)
+    for program in ("modprobe", "rmmod", "modinfo"):
+        link(root / "usr/sbin" / program, "/usr/lib/stand-ins/kmod.py")
+    if node.has_driver:
+        write(root / "etc/containerd/config.toml", (root / "etc/containerd/config.toml").read_text() + NVIDIA_HANDLER)
+    if node.driver == "nouveau":
+        write(root / "usr/lib/modules/nouveau.ko", "")
     if node.gpus:
-        libraries = root / "usr/lib/x86_64-linux-gnu"
-        write(libraries / f"libnvidia-ml.so.{DRIVER}", (NVML / "libnvidia-ml.so.1").read_bytes())
-        link(libraries / "libnvidia-ml.so.1", f"libnvidia-ml.so.{DRIVER}")
+        shutil.copy(NVML / "gpuctl", root / "usr/lib/stand-ins")
         run(NVML / "gpuctl", node.gpu_state, "fit", str(node.number), *node.gpus)
         node.gpu_state.chmod(0o666)
     if node.spare_disk:

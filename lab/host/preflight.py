@@ -9,6 +9,9 @@ from .layout import LabError
 from .system import run, say
 
 PACKAGE_OF_PROGRAM = {
+    "dpkg-deb": "dpkg",
+    "gpg": "gpg",
+    "gpg-agent": "gpg-agent",
     "gcc": "gcc libc6-dev",
     "ip": "iproute2",
     "losetup": "mount",

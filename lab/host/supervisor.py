@@ -8,7 +8,7 @@ import sys
 import threading
 from pathlib import Path
 
-from . import cgroups, control_plane, relay
+from . import cgroups, control_plane, relay, repository
 from .layout import API_PORT, GATEWAY, LOGS, PROGRAMS, Node, read_shape
 from .system import run, say, wait_until
 
@@ -49,6 +49,7 @@ def main() -> None:
     addresses = [(GATEWAY, API_PORT), *((node.address, 22) for node in nodes)]
     for descriptor, address in zip(sys.argv[1:], addresses, strict=True):
         threading.Thread(target=relay.serve, args=(socket.socket(fileno=int(descriptor)), address), daemon=True).start()
+    threading.Thread(target=repository.serve, daemon=True).start()
     for command in control_plane.api():
         start(Path(command[0]).name, command)
     for node in nodes:

@@ -33,9 +33,9 @@ def link(path: Path, target: str | Path) -> None:
     path.symlink_to(target)
 
 
-def wait_until(condition: Callable[[], object], what: str, seconds: float = 120) -> None:
+def wait_until(condition: Callable[[], object], what: str, seconds: float = 120, pause: float = 0.3) -> None:
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:
             raise LabError(f"Waited {seconds:.0f} s for {what}.")
-        time.sleep(0.3)
+        time.sleep(pause)

@@ -1,4 +1,4 @@
-"""Stands in for NVIDIA's k8s-device-plugin v0.20, with the `envvar` list strategy and `uuid` ids."""
+"""Stands in for NVIDIA's k8s-device-plugin v0.20, with the `envvar` and `volume-mounts` list strategies and `uuid` ids."""
 
 import os
 import sys
@@ -17,6 +17,7 @@ from .gpus import Device, end_on_sigterm, read_gpus
 from .wire import call, field, fields
 
 SOCKETS = Path("/var/lib/kubelet/device-plugins")
+MOUNTED_NAMES = "/var/run/nvidia-container-devices"
 HARMLESS_XIDS = {13, 31, 43, 45, 68, 109}
 # The plugin's only memory of a sick GPU: a restart forgets it.
 unhealthy: set[int] = set()
@@ -58,7 +59,8 @@ def resources_of(gpus: list[Device], strategy: str) -> dict[str, list[Device]]:
 class Plugin:
     """One resource, on its own socket."""
 
-    def __init__(self, resource: str, devices: list[Device], sharing: dict[str, Any]) -> None:
+    def __init__(self, resource: str, devices: list[Device], sharing: dict[str, Any], by_mounts: bool) -> None:
+        self.by_mounts = by_mounts
         replicas = next((entry["replicas"] for entry in sharing.get("resources", []) if entry["name"] in (resource, resource.partition("/")[2])), None)
         suffixes = [f"::{replica}" for replica in range(replicas)] if replicas else [""]
         self.devices = {device.uuid + suffix: device for device in devices for suffix in suffixes}
@@ -82,7 +84,9 @@ class Plugin:
             if self.one_at_most and len(names) > 1:
                 context.abort(grpc.StatusCode.UNKNOWN, f"request for '{self.resource}: {len(names)}' too large: maximum request size for shared resources is 1")
             uuids = dict.fromkeys(self.devices[name].uuid for name in names)
-            response += field(1, field(1, field(1, "NVIDIA_VISIBLE_DEVICES") + field(2, ",".join(uuids))))
+            variable = field(1, field(1, "NVIDIA_VISIBLE_DEVICES") + field(2, MOUNTED_NAMES if self.by_mounts else ",".join(uuids)))
+            mounts = (field(2, field(1, f"{MOUNTED_NAMES}/{uuid}") + field(2, "/dev/null")) for uuid in uuids if self.by_mounts)
+            response += field(1, variable + b"".join(mounts))
         return response
 
     def serve(self) -> None:
@@ -134,7 +138,8 @@ def start() -> list[Plugin]:
     if strategy != "none" and any(gpu.mig_enabled for gpu in gpus) and not Path("/dev/nvidia-caps/nvidia-cap2").exists():
         raise ValueError("error getting MIG profile: Insufficient Permissions")
     threading.Thread(target=watch_health, args=(gpus,), daemon=True).start()
-    return [Plugin(resource, devices, sharing or {}) for resource, devices in resources_of(gpus, strategy).items()]
+    by_mounts = config.get("flags", {}).get("plugin", {}).get("deviceListStrategy") == "volume-mounts"
+    return [Plugin(resource, devices, sharing or {}, by_mounts) for resource, devices in resources_of(gpus, strategy).items()]
 
 
 def main() -> None:

@@ -38,6 +38,7 @@ nvmlReturn_t labCreateContext(nvmlDevice_t device, unsigned memory_mib, unsigned
     struct place place;
     TRY(resolve(DEVICE, device, &place));
     REQUIRE(memory_mib, INVALID_ARGUMENT);
+    REQUIRE(CUDA_WORKS, UNKNOWN);
     REQUIRE(place.gi != NONE || !state->gpus[place.gpu].mig_current, NOT_SUPPORTED);
     for (int slot = 0; slot < MAX_CONTEXTS; slot++) {
         if (own_contexts[slot] || !take_lock(LOCK_CONTEXTS + slot, F_WRLCK, false)) continue;

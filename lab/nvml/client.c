@@ -53,9 +53,10 @@ static nvmlReturn_t attach(void) {
         return NVML_ERROR_UNKNOWN;
     }
     if (strcmp(shared->driver_version, DRIVER_VERSION) != 0) {
+        bool loaded = shared->driver_version[0];
         munmap(shared, sizeof *shared);
         close(control);
-        return NVML_ERROR_LIB_RM_VERSION_MISMATCH;
+        return loaded ? NVML_ERROR_LIB_RM_VERSION_MISMATCH : NVML_ERROR_DRIVER_NOT_LOADED;
     }
     for (unsigned gpu = 0; gpu < shared->gpu_count; gpu++) {
         held[gpu] = open_device("nvidia%d", gpu);

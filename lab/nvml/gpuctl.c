@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #define USAGE \
-    "usage: gpuctl FILE fit SEED MODEL... | boot | load VERSION | heal |\n" \
+    "usage: gpuctl FILE fit SEED MODEL... | boot [VERSION] | load VERSION | heal |\n" \
     "  fault GPU lost|hangs|old-driver|remap-failure|thermal|xid CODE|ecc COUNT|links-down COUNT|failing-creation NTH"
 
 static void fit(struct state *node, const char *seed, int count, char **keys) {
@@ -26,16 +26,16 @@ static void fit(struct state *node, const char *seed, int count, char **keys) {
     }
 }
 
-/* Instances never survive a boot. The mode does on Ampere alone, where a pending one takes effect.
- * Prints each GPU's address and UUID. */
-static void boot(struct state *node) {
-    strcpy(node->driver_version, DRIVER_VERSION);
+/* A boot, or a load of the module. Instances never survive it. The mode does on Ampere alone, where a pending one takes effect.
+ * Prints each GPU's address, UUID and PCI id. */
+static void boot(struct state *node, const char *version) {
+    snprintf(node->driver_version, sizeof node->driver_version, "%s", version);
     node->boot_time = time(NULL);
     for (struct gpu *gpu = node->gpus; gpu < node->gpus + node->gpu_count; gpu++) {
         if (models[gpu->model].architecture != NVML_DEVICE_ARCH_AMPERE) gpu->mig_pending = 0;
         gpu->mig_current = gpu->mig_pending;
         memset(gpu->instances, 0, sizeof gpu->instances);
-        printf("0000:%02x:00.0 %s\n", bus_of(gpu - node->gpus) & 0xff, gpu->uuid);
+        printf("0000:%02x:00.0 %s 0x%04x\n", bus_of(gpu - node->gpus) & 0xff, gpu->uuid, models[gpu->model].pci_id);
     }
 }
 
@@ -63,7 +63,7 @@ int main(int argc, char **argv) {
     if (node == MAP_FAILED) err(1, "%s", argv[1]);
 
     if (strcmp(argv[2], "fit") == 0 && argc > 4) fit(node, argv[3], argc - 4, argv + 4);
-    else if (strcmp(argv[2], "boot") == 0) boot(node);
+    else if (strcmp(argv[2], "boot") == 0) boot(node, argc > 3 ? argv[3] : DRIVER_VERSION);
     else if (strcmp(argv[2], "load") == 0 && argc > 3) snprintf(node->driver_version, sizeof node->driver_version, "%s", argv[3]);
     else if (strcmp(argv[2], "fault") == 0 && argc > 4) fault(node, atoi(argv[3]), argv[4], argc > 5 ? atoi(argv[5]) : 0);
     else if (strcmp(argv[2], "heal") == 0)

@@ -7,10 +7,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#ifndef DRIVER_VERSION
-#define DRIVER_VERSION "580.105.08"
-#endif
-
 #define MAX_GPUS 16
 #define MAX_SLICES 7
 #define MAX_CONTEXTS 256
@@ -80,7 +76,7 @@ struct context {
 };
 
 struct state {
-    char driver_version[NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE];
+    char driver_version[NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE]; /* empty while no module is loaded */
     unsigned gpu_count;
     uint32_t last_serial;
     int64_t boot_time;

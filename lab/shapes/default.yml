@@ -1,5 +1,6 @@
 ---
 # The nodes of the lab. `gpus` names models from lab/nvml/models.c; `spare_disk` is a size in GiB.
+# `nvswitches` is a count, and `driver` is nvidia (the default), nouveau or none.
 system-1: {}
 h100-1:
   gpus: [h100, h100, h100, h100, h100, h100, h100, h100]

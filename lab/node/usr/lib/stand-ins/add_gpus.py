@@ -4,10 +4,13 @@ import ctypes
 import json
 import re
 import sys
+import tomllib
 from pathlib import Path
 from typing import Any
 
 LIBRARY = "/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1"
+SETTINGS = Path("/etc/nvidia-container-runtime/config.toml")
+MOUNTED_NAMES = "/var/run/nvidia-container-devices/"
 CAPABILITY = "/dev/nvidia-caps/nvidia-cap{}"
 
 
@@ -40,9 +43,18 @@ def device_files(names: list[str]) -> list[str]:
     return files
 
 
+def visible_devices(config: dict[str, Any], named: str, is_admin: bool) -> str:
+    settings = tomllib.loads(SETTINGS.read_text()) if SETTINGS.exists() else {}
+    mounts = [mount["destination"] for mount in config["mounts"] if mount["source"] == "/dev/null" and mount["destination"].startswith(MOUNTED_NAMES)]
+    if mounts and settings.get("accept-nvidia-visible-devices-as-volume-mounts"):
+        return ",".join(path.removeprefix(MOUNTED_NAMES) for path in mounts)
+    return named if is_admin or settings.get("accept-nvidia-visible-devices-envvar-when-unprivileged", True) else ""
+
+
 def files_for(config: dict[str, Any]) -> list[str]:
     environment = dict(entry.split("=", 1) for entry in config["process"].get("env", []))
-    visible = environment.get("NVIDIA_VISIBLE_DEVICES", "")
+    is_admin = "CAP_SYS_ADMIN" in config["process"].get("capabilities", {}).get("bounding", [])
+    visible = visible_devices(config, environment.get("NVIDIA_VISIBLE_DEVICES", ""), is_admin)
     if visible in ("", "void"):
         return []
     if not Path(LIBRARY).exists():
@@ -56,7 +68,7 @@ def files_for(config: dict[str, Any]) -> list[str]:
         return [*files, *device_files(["all"]), "/dev/nvidia-caps"]
     for number, variable in ((1, "NVIDIA_MIG_CONFIG_DEVICES"), (2, "NVIDIA_MIG_MONITOR_DEVICES")):
         if environment.get(variable):
-            if "CAP_SYS_ADMIN" not in config["process"].get("capabilities", {}).get("bounding", []):
+            if not is_admin:
                 raise Refusal(f"cannot set {variable} in non privileged container")
             files.append(CAPABILITY.format(number))
     return files
