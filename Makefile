@@ -30,7 +30,7 @@ lint: setup
 .PHONY: types
 types: setup
 	$(BIN)/mypy plugins lab/host lab/images tools
-	$(BIN)/mypy lab/node/usr/lib/nvidia-container-runtime/add_gpus.py
+	$(BIN)/mypy --scripts-are-modules --no-explicit-package-bases --no-namespace-packages lab/node/usr/lib/stand-ins/*.py
 
 .PHONY: unit
 unit: setup
@@ -49,6 +49,7 @@ test-more: setup
 .PHONY: test-all
 test-all: test test-more
 	$(BIN)/pytest tests/cluster -m slow
+	$(BIN)/pytest tests/drivers tests/dnf
 
 .PHONY: bench
 bench: setup

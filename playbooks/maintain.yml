@@ -23,3 +23,12 @@
 
 - name: Maintain each node
   ansible.builtin.import_playbook: plays/roll_out.yml
+
+- name: Sum up
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: List each node's outcome
+      ansible.builtin.import_role:
+        name: gpufleet.cluster.maintenance
+        tasks_from: finish

@@ -8,6 +8,7 @@
   roles:
     - {role: gpufleet.cluster.node_pools, tags: [node_pools]}
     - {role: gpufleet.cluster.node_agent, tags: [node_agent]}
+    - {role: gpufleet.cluster.driver, tags: [driver]}
     - {role: gpufleet.cluster.mig, tags: [mig]}
     - {role: gpufleet.cluster.device_plugin, tags: [device_plugin]}
     - {role: gpufleet.cluster.exporter, tags: [exporter]}

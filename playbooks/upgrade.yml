@@ -14,6 +14,17 @@
         name: gpufleet.cluster.mig
         tasks_from: plan
 
+    - name: Plan the driver and the OS, and download their packages
+      gpufleet.cluster.fleet_driver:
+        pools: "{{ fleet_plan.pools }}"
+        state: prepared
+      register: upgrade_drivers
+
+    - name: Show that plan
+      ansible.builtin.debug:
+        msg: "{{ upgrade_drivers.lines }}"
+      when: upgrade_drivers.lines | length > 0
+
     # It must be able to name sharers before a node has any.
     - name: Update the exporter
       ansible.builtin.import_role:
@@ -29,20 +40,57 @@
         name: gpufleet.cluster.maintenance
         tasks_from: plan
       vars:
-        maintenance_nodes: "{{ mig_plan.pending | default([]) + upgrade_tainted }}"
+        maintenance_nodes: "{{ mig_plan.pending | default([]) + upgrade_tainted + upgrade_drivers.changes | list }}"
         maintenance_reason: upgrade
-        maintenance_drain: "{{ 'all' if upgrade_tainted else 'gpu' }}"
+        maintenance_drain: gpu
+        maintenance_drain_all: "{{ upgrade_tainted + upgrade_drivers.reboots }}"
 
 - name: Maintain each node
   ansible.builtin.import_playbook: plays/roll_out.yml
   vars:
+    driver_plan: "{{ hostvars.localhost.upgrade_drivers }}"
     maintenance_reason: upgrade
     maintenance_revision: "{{ hostvars.localhost.fleet_plan.revision }}"
-    maintenance_drain: "{{ 'all' if inventory_hostname in hostvars.localhost.upgrade_tainted else 'gpu' }}"
+    maintenance_drain: "{{ 'all' if inventory_hostname in hostvars.localhost.upgrade_tainted + driver_plan.reboots else 'gpu' }}"
+    maintenance_probe: "{{ inventory_hostname in driver_plan.changes }}"
+    maintenance_undo_tasks: "{{ playbook_dir ~ '/../tasks/undo_upgrade.yml' if maintenance_probe else '' }}"
     maintenance_tasks: "{{ playbook_dir }}/../tasks/upgrade_node.yml"
 
-- name: Verify the fleet
+- name: Sum up, and verify the fleet
   hosts: localhost
   gather_facts: false
-  roles:
-    - {role: gpufleet.cluster.verify, tags: [verify]}
+  tasks:
+    - name: End with the versions, whatever the outcome
+      block:
+        - name: List each node's outcome
+          ansible.builtin.import_role:
+            name: gpufleet.cluster.maintenance
+            tasks_from: finish
+
+        - name: Note each node's new runtime
+          gpufleet.cluster.node_setup:
+            pools: "{{ fleet_plan.pools }}"
+          when: upgrade_drivers.changes | length > 0
+
+        - name: Verify the fleet
+          ansible.builtin.import_role:
+            name: gpufleet.cluster.verify
+          tags: [verify]
+      always:
+        - name: Read the versions again
+          gpufleet.cluster.fleet_driver:
+            pools: "{{ fleet_plan.pools }}"
+            state: reported
+            before: "{{ upgrade_drivers.versions }}"
+          register: upgrade_versions
+
+        - name: Pass them on
+          ansible.builtin.set_stats:
+            data:
+              gpufleet_versions: {before: "{{ upgrade_drivers.versions }}", after: "{{ upgrade_versions.versions }}"}
+            aggregate: false
+
+        - name: List the versions before and after
+          ansible.builtin.debug:
+            msg: "{{ upgrade_versions.lines }}"
+          when: upgrade_versions.lines | length > 0 and not ansible_check_mode

@@ -7,12 +7,5 @@
   roles:
     - role: gpufleet.cluster.maintenance
       maintenance_order: "{{ hostvars.localhost.maintenance_plan.order }}"
-
-- name: Sum up
-  hosts: localhost
-  gather_facts: false
-  tasks:
-    - name: List each node's outcome
-      ansible.builtin.import_role:
-        name: gpufleet.cluster.maintenance
-        tasks_from: finish
+      # Ansible would end the playbook if all hosts failed, before the summary.
+      maintenance_fail_host: false

@@ -12,6 +12,19 @@
     pool: "{{ hostvars.localhost.fleet_plan.pools | selectattr('nodes', 'contains', maintenance_node) | first }}"
   when: maintenance_node in hostvars.localhost.upgrade_tainted
 
+- name: Change the driver and the OS
+  when: maintenance_node in driver_plan.changes
+  block:
+    - name: Change the packages
+      ansible.builtin.import_tasks: ../../roles/driver/tasks/change.yml
+      vars:
+        driver_may_reboot: true
+
+    - name: Finish that after a reboot
+      when: driver_change.reboot_required
+      ansible.builtin.include_tasks: "{{ item }}"
+      loop: [../../roles/maintenance/tasks/reboot.yml, ../../roles/driver/tasks/change.yml]
+
 - name: "Change the layout and the sharing of {{ maintenance_node }}"
   gpufleet.cluster.partition:
     pools: "{{ hostvars.localhost.fleet_plan.pools }}"

@@ -29,8 +29,8 @@ class FleetError(Exception):
     """A failure that the user can act on. Its text names the thing, the cause and the fix."""
 
 
-def concurrently(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
-    with ThreadPoolExecutor(CONCURRENCY) as pool:
+def concurrently(work: Callable[[Item], Outcome], items: Iterable[Item], at_once: int = CONCURRENCY) -> list[Outcome]:
+    with ThreadPoolExecutor(at_once) as pool:
         return list(pool.map(work, items))
 
 

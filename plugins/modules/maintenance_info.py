@@ -26,6 +26,11 @@ options:
     type: str
     choices: [all, gpu]
     default: all
+  drain_all:
+    description: The nodes that all pods must leave, whatever O(drain) says.
+    type: list
+    elements: str
+    default: []
 """
 
 EXAMPLES = r"""
@@ -63,12 +68,13 @@ ARGUMENTS = {
     "nodes": {"type": "list", "elements": "str"},
     "reason": {"type": "str", "default": "maintenance"},
     "drain": {"type": "str", "choices": ["all", "gpu"], "default": "all"},
+    "drain_all": {"type": "list", "elements": "str", "default": []},
 }
 
 
 def work(params: Json, _check_mode: bool) -> Json:
     fleet = description.parse(params["settings"])
-    return order.plan(Client(params), fleet, params["nodes"], params["reason"], params["drain"])
+    return order.plan(Client(params), fleet, params["nodes"], params["reason"], params["drain"], params["drain_all"])
 
 
 def main() -> None:

@@ -27,6 +27,7 @@ options:
       paused: Mark the node as changing, and take the collection's plugin and exporter off it.
       rebooted: Reboot the node through its agent, and wait for a new boot id.
       verified: Bring the plugin and the exporter back, and wait until the node passes its checks.
+      reverting: After a failure, stop the roll-out and pause the clients again, so that the change can be undone.
       released: Lift our own cordon, and free the slot. This also clears a failed node that was repaired by hand.
       failed: Stop the roll-out. An unchanged node is given back, and a changed one stays cordoned.
       finished: Only mark the nodes in O(lost) as failed.
@@ -49,8 +50,12 @@ options:
     description: Whether O(state=paused) takes the plugin and the exporter off the node.
     type: bool
     default: true
+  probe:
+    description: Whether O(state=verified) also runs CUDA in a pod. Once the node is paused, only a run that probes can resume it.
+    type: bool
+    default: false
   failure:
-    description: The reason to record, where O(state=failed).
+    description: The reason to record, where O(state=reverting) or O(state=failed).
     type: str
     default: no reason was given
   timeout:
@@ -95,6 +100,10 @@ change_done:
   description: Whether an earlier run finished the change, so that only the checks are left.
   returned: when the node is drained
   type: bool
+since:
+  description: When the node was cordoned. A resumed maintenance has the same value.
+  returned: when the node is drained or reverting
+  type: int
 holders:
   description: The processes that still have a GPU open, each with C(pid), C(name) and C(pod_uid).
   returned: when the node is paused
@@ -108,11 +117,16 @@ from ..module_utils._maintenance import steps
 ARGUMENTS = {
     "settings": {"type": "dict", "default": {}},
     "name": {"type": "str"},
-    "state": {"type": "str", "required": True, "choices": ["claimed", "drained", "paused", "rebooted", "verified", "released", "failed", "finished"]},
+    "state": {
+        "type": "str",
+        "required": True,
+        "choices": ["claimed", "drained", "paused", "rebooted", "verified", "reverting", "released", "failed", "finished"],
+    },
     "reason": {"type": "str", "default": "maintenance"},
     "revision": {"type": "str", "default": ""},
     "drain": {"type": "str", "choices": ["all", "gpu"], "default": "all"},
     "pause_clients": {"type": "bool", "default": True},
+    "probe": {"type": "bool", "default": False},
     "failure": {"type": "str", "default": "no reason was given"},
     "timeout": {"type": "int"},
     "after": {"type": "str"},

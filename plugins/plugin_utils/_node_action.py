@@ -15,13 +15,16 @@ class NodeAction(ActionBase):
     def arguments(self, task_vars: Json) -> Json:
         return dict(self._task.args)
 
+    def execute(self, arguments: Json, task_vars: Json | None) -> Json:
+        try:
+            return dict(self._execute_module(module_args=arguments, task_vars=task_vars))
+        finally:
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+
     def run(self, tmp: str | None = None, task_vars: Json | None = None) -> Json:
         super().run(tmp, task_vars)
         try:
             arguments = {**self.arguments(task_vars or {}), "program": _node_zip.build()}
         except FleetError as error:
             raise AnsibleActionFail(str(error)) from None
-        try:
-            return dict(self._execute_module(module_args=arguments, task_vars=task_vars))
-        finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
+        return self.execute(arguments, task_vars)

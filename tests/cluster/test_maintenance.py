@@ -1,8 +1,6 @@
 """Three nodes and two forks, so that some nodes wait for a fork as well as for a slot."""
 
 import json
-import os
-import signal
 import time
 
 import pytest
@@ -106,7 +104,7 @@ def test_a_killed_run_is_resumed_from_the_recorded_phase(ansible, work):
     time.sleep(35)
     ledger = json.loads(lab.get("configmap", "gpufleet-maintenance", "--namespace=gpufleet-system")["data"]["ledger.json"])
     assert ledger["slots"]["h100-2"]["expires"] > time.time()
-    kill_tree(run.pid)
+    lab.kill_tree(run.pid)
     run.wait()
     assert (lab.cordoned(), record("h100-2")["phase"]) == (["h100-2"], "changing")
 
@@ -114,14 +112,6 @@ def test_a_killed_run_is_resumed_from_the_recorded_phase(ansible, work):
     assert "h100-2: resumes from changing" in output.text
     assert work.reached() == ["h100-1", "h100-2", "h100-2", "a100-1", "h100-1"]
     assert lab.cordoned() == []
-
-
-def kill_tree(pid):
-    """Ansible's workers leave the playbook's process group."""
-    os.kill(pid, signal.SIGSTOP)
-    for child in lab.run("ps", "-o", "pid=", "--ppid", pid, ok=None).raw.split():
-        kill_tree(int(child))
-    os.kill(pid, signal.SIGKILL)
 
 
 def test_a_hold_a_job_and_anothers_cordon_are_respected(ansible, work):

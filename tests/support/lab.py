@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -58,6 +59,14 @@ def finish(process, ok=True):
 
 def run(*command, ok=True, **options):
     return finish(start(*command, **options), ok)
+
+
+def kill_tree(pid):
+    """Ansible's workers leave the playbook's process group."""
+    os.kill(pid, signal.SIGSTOP)
+    for child in run("ps", "-o", "pid=", "--ppid", pid, ok=None).raw.split():
+        kill_tree(int(child))
+    os.kill(pid, signal.SIGKILL)
 
 
 def ctl(*arguments, ok=True):

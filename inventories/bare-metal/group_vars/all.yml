@@ -1,5 +1,5 @@
 ---
-# A cluster on your own machines. The nodes have the NVIDIA driver and container toolkit already.
+# A cluster on your own machines. The nodes of a pool without `driver` have the NVIDIA driver and container toolkit already.
 gpufleet_name: prod
 # Without this, the current context of your kubeconfig is used.
 gpufleet_context: prod
@@ -10,6 +10,7 @@ gpufleet_pools:
     selector: {rack: r12}
     # verify fails on a node that differs.
     expect: {gpus: 8, model: H100}
+    # site installs it on new nodes, and upgrade changes it on the others.
     driver: {version: "580.105.08"}
     labels: {team: research}
 

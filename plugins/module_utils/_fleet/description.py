@@ -16,10 +16,10 @@ from .values import Section
 DESCRIPTION = ("name", "pools", "aks", "tenants", "admission", "monitoring", "images", "checks", "waivers")
 EVERY_RUN = ("kubeconfig", "context", "only_pools", "only_nodes", "report_dir", "prometheus_url", "agent", "rollout_timeout")
 VERIFY = ("verify_probe", "verify_fail_on", "verify_settle", "verify_probe_timeout", "verify_nvml_timeout", "verify_save_evidence", "verify_from_evidence")
-UPGRADE = ("upgrade_max_unavailable", "upgrade_wait_for_jobs", "upgrade_evict", "upgrade_drain_timeout", "upgrade_stop_after", "upgrade_os")
+UPGRADE = tuple(f"upgrade_{name}" for name in ("max_unavailable", "wait_for_jobs", "evict", "drain_timeout", "stop_after", "os", "probe", "rollback"))
 VARIABLES = (*DESCRIPTION, *EVERY_RUN, *VERIFY, *UPGRADE, "usage_window", "usage_by", "teardown_confirm")
 # What the collection's own playbooks pass on to a later job of a workflow.
-OUTPUTS = ("verify", "upgrade")
+OUTPUTS = ("verify", "upgrade", "versions")
 SEVERITIES = ("pass", "warn", "unknown", "fail")
 NO_DESCRIPTION = "gpufleet_pools is not set. Describe the fleet in group_vars/all of your inventory, and check the path after -i."
 max_unavailable = values.matching(r"[1-9][0-9]*|([1-9][0-9]?|100)%", "2 or 10%")
@@ -45,6 +45,9 @@ class Upgrade:
     evict: bool
     drain_timeout: int
     stop_after: int | None
+    os: bool
+    probe: bool
+    rollback: bool
 
 
 @dataclass(frozen=True)
@@ -107,14 +110,15 @@ def _agent(value: object, where: str) -> bool:
 
 
 def _upgrade(given: Section) -> Upgrade:
-    if given.get("upgrade_os", values.boolean, False):
-        given.refuse_unbuilt("upgrade_os")
     return Upgrade(
         max_unavailable=given.get("upgrade_max_unavailable", max_unavailable, "1"),
         wait_for_jobs=given.get("upgrade_wait_for_jobs", values.seconds, 0),
         evict=given.get("upgrade_evict", values.boolean, False),
         drain_timeout=given.get("upgrade_drain_timeout", values.seconds, 600),
         stop_after=given.optional("upgrade_stop_after", values.seconds),
+        os=given.get("upgrade_os", values.boolean, False),
+        probe=given.get("upgrade_probe", values.boolean, True),
+        rollback=given.get("upgrade_rollback", values.boolean, True),
     )
 
 

@@ -33,7 +33,10 @@ def _read(client: Client, nodes: list[Json], agents: dict[str, Json]) -> dict[st
 
 
 def setup_of(pool: Json, node: Json, facts: Json, class_of_handler: dict[str, str]) -> Setup:
-    if "handler" in facts:
+    if pool["driver"] and pool["owners"]["driver"] != "external" and (facts.get("named_nvidia") or facts.get("toolkit") is False):
+        # The driver role makes this handler, and it stays whichever runtime is the default.
+        runtime_class: str | None = class_of_handler.get("nvidia", "nvidia")
+    elif "handler" in facts:
         runtime_class = facts["handler"] and class_of_handler.get(facts["handler"], facts["handler"])
     else:
         # AKS makes NVIDIA's runtime the default, and has no handler named nvidia.
@@ -73,11 +76,11 @@ def converge(client: Client, pools: list[Json], use_agents: bool, check_mode: bo
         variants += [_variant(pool, setup, setup == usual, shared) for setup in sorted(ranked, key=str)]
         labels = {name: digest(setups[name]) for name in read if setups[name] != usual}
         patches += [(node, patch) for node in members if (patch := _patch(node, facts[name_of(node)], labels.get(name_of(node))))]
-        handlers |= {entry["handler"] for entry in facts.values() if entry.get("handler") and not pool["runtime_class"]}
+        handlers |= {setups[name].runtime_class for name in read if not pool["runtime_class"]} - {None, *class_of_handler.values()}
         if failed := [name for name, entry in facts.items() if "failure" in entry]:
             warnings.append(f"The set-up of {listed(failed)} could not be read: {facts[failed[0]]['failure']}.")
-        if bare := [name for name in read if not facts[name]["toolkit"] and not pool["runtime_class"]]:
-            warnings.append(f"No NVIDIA container runtime was found on {listed(bare)}. Install the NVIDIA container toolkit, or set the pool's runtime_class.")
+        if bare := [name for name in read if not facts[name]["toolkit"] and not setups[name].runtime_class and not pool["runtime_class"]]:
+            warnings.append(f"No NVIDIA container runtime was found on {listed(bare)}. Give the pool a driver, or set its runtime_class.")
         if check_mode and use_agents and not read:
             warnings.append(f"Pool {pool['name']}: check mode cannot know the kubelet root and the runtime before the agent runs. It shows the usual ones.")
     if not check_mode:

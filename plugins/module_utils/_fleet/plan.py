@@ -47,6 +47,17 @@ def _check_partitioning(found: Survey, pool: Pool, owned: dict[str, str]) -> lis
     ]
 
 
+def _check_driver(fleet: Fleet, pool: Pool, owned: dict[str, str]) -> None:
+    setting = next((key for key in pool.driver if key != "version"), None)
+    if setting and pool.owners["driver"] == "external":
+        raise FleetError(f"Pool {pool.name}: another owner has its driver, so driver.{setting} would do nothing. Remove it, or owners.driver.")
+    asked = (setting and f"driver.{setting}") or (pool.owners["driver"] == "gpufleet" and "owners.driver") or (fleet.upgrade.os and "gpufleet_upgrade_os")
+    if asked and not fleet.agent:
+        raise FleetError(f"Pool {pool.name}: {asked} needs the node agent, and gpufleet_agent is disabled. Enable it, or remove that.")
+    if pool.driver.get("harden") and "external" in (owned["plugin"], owned["exporter"]):
+        raise FleetError(f"Pool {pool.name}: driver.harden would take the GPUs from another owner's plugin or exporter, or from its jobs. Remove it.")
+
+
 def _check_nodes(found: Survey, pool: Pool) -> None:
     if not found.members(pool):
         raise FleetError(f"Pool {pool.name}: {survey.no_match(pool, found.nodes)}. Correct the selector, or label the nodes.")
@@ -64,7 +75,7 @@ def _pool_plan(found: Survey, pool: Pool, owned: dict[str, str]) -> Json:
     nodes = found.members(pool)
     return {
         **{key: value for key, value in asdict(pool).items() if not key.startswith(("mig_", "expected_"))},
-        "owners": owned,
+        "owners": {**owned, "driver": pool.owners["driver"] if found.fleet.agent else "external"},
         "nodes": [name_of(node) for node in found.reached(pool)],
         # Other owners taint GPU nodes too, and a node's jobs need its plugin and exporter whatever its taints.
         "tolerations": [*map(toleration, pool.taints), {"operator": "Exists"}],
@@ -133,6 +144,7 @@ def make(client: Client, fleet: Fleet) -> Json:
     for pool in filter(found.reached, in_reach):
         owned = found.owners(pool)
         warnings += _check_partitioning(found, pool, owned)
+        _check_driver(fleet, pool, owned)
         recorded[pool.name] = {"selector": pool.selector, "owners": owned}
         pools.append(_pool_plan(found, pool, owned))
     return {
@@ -140,7 +152,7 @@ def make(client: Client, fleet: Fleet) -> Json:
         "context": client.credentials.context,
         "record": write_record({"name": fleet.name, "pools": recorded}),
         "pools": pools,
-        "revision": digest([(pool.mig_rules, pool.mig_strategy, pool.replicas, pool.taints) for pool in fleet.pools]),
+        "revision": digest([(pool.mig_rules, pool.mig_strategy, pool.replicas, pool.taints, pool.driver, fleet.upgrade.os) for pool in fleet.pools]),
         "pool_names": [pool["name"] for pool in pools],
         "only_nodes": fleet.only_nodes,
         "agent": fleet.agent,

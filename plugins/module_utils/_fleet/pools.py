@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from .._common import FleetError, Json
 from .._kube import syntax
 from .._kube.node_pool import check_labels
-from . import mig_layout, values
+from . import driver, mig_layout, values
 from .values import Section
 
 KEYS = ("name", "selector", "aks", "vendor", "expect", "taints", "labels", "take_over", "driver", "cache", "owners", "mig", "time_slicing")
@@ -28,13 +28,17 @@ class Pool:
     expected_gpus: int | None = None
     expected_model: str | None = None
     expected_cuda: str | None = None
-    driver_version: str | None = None
+    driver: Json = field(default_factory=dict)
     owners: dict[str, str] = field(default_factory=lambda: dict.fromkeys(PARTS, "auto"))
     mig_rules: list[Json] | None = None
     mig_strategy: str | None = None
     replicas: int | None = None
     runtime_class: str | None = None
     kubelet_root: str | None = None
+
+    @property
+    def driver_version(self) -> str | None:
+        return self.driver.get("version")
 
 
 def _mig(entry: Section) -> tuple[list[Json] | None, str | None]:
@@ -77,7 +81,7 @@ def parse(value: object, where: str) -> Pool:
         expected_gpus=expect.optional("gpus", values.whole_number(1)),
         expected_model=expect.optional("model", values.text),
         expected_cuda=expect.optional("cuda", _cuda),
-        driver_version=entry.section("driver", ("version",)).optional("version", values.version),
+        driver=entry.get("driver", driver.parse, {}),
         owners={part: owners.get(part, values.one_of("auto", "gpufleet", "external"), "auto") for part in PARTS},
         mig_rules=rules,
         mig_strategy=strategy,

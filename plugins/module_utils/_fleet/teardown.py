@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 
 from .._common import APP, MONITORING_NAMESPACE, PAUSED, POOL, SYSTEM_NAMESPACE, FleetError, Json, attempts, concurrently, listed, write_record
+from .._driver import jobs, notes
 from .._kube import agent, apply, node_pool
 from .._kube.client import NODES, Client
 from .._kube.documents import title
@@ -45,10 +46,14 @@ def _forget(client: Client, nodes: list[Json]) -> list[str]:
         if name not in agents or not is_ready(node):
             return f"{name} could not be reached, and keeps its MIG layout and /var/lib/gpufleet." if SETUP in annotations_of(node) else None
         try:
-            left = agent.ask(client, agents[name], "forget", {"idle": not any(map(requested_gpus, client.pods_on(name)))}, 300)["layout_left"]
+            idle = not any(map(requested_gpus, client.pods_on(name)))
+            answer = agent.ask(client, agents[name], "forget", {"idle": idle}, 300)
+            files = jobs.run(client, name, "forget", 120, idle=idle)["files_left"] if answer.get("driver_record") else []
         except FleetError as error:
             return f"{name} keeps /var/lib/gpufleet: {error}."
-        return f"{name} keeps its MIG layout until it reboots: {left}." if left else None
+        layout = [f"{name} keeps its MIG layout until it reboots: {answer['layout_left']}."] if answer["layout_left"] else []
+        why = "someone has edited that since" if idle else "a pod holds a GPU"
+        return " ".join(layout + ([f"{name} keeps our settings in {listed(files)}: {why}."] if files else []))
 
     return list(filter(None, concurrently(forget, nodes)))
 
@@ -57,7 +62,7 @@ def _unmark(client: Client, nodes: list[Json]) -> None:
     def rest(node: Json) -> Json:
         # A node that failed its maintenance stays cordoned: the fault has not gone with us.
         lifted = None if record.of(node).get("touched") else record.lift(node)
-        metadata = {"labels": {SETUP: None, PAUSED: None}, "annotations": {SETUP: None, record.MAINTENANCE: None}}
+        metadata = {"labels": {SETUP: None, PAUSED: None}, "annotations": {SETUP: None, record.MAINTENANCE: None, notes.DRIVER: None}}
         return {"metadata": metadata, "spec": (lifted or {}).get("spec", {})}
 
     fresh = concurrently(lambda node: client.update_node(node, rest), nodes)

@@ -30,7 +30,7 @@ def _checks(evidence: Evidence, parts: set[str]) -> Iterator[Check]:
         yield monitoring_checks.exporter(evidence)
 
 
-def await_health(client: Client, fleet: Fleet, name: str, seconds: float) -> None:
+def await_health(client: Client, fleet: Fleet, name: str, seconds: float) -> Evidence:
     stored = survey.read_fleet_record(client, fleet)
     node = client.node(name)
     pool_name = labels_of(node).get(POOL, "")
@@ -38,9 +38,12 @@ def await_health(client: Client, fleet: Fleet, name: str, seconds: float) -> Non
     reader = Reader(client, fleet, stored, Access())
     parts = gpu_clients.expected_on(client, node)
     for _ in attempts(seconds):
-        checks = causes.collapse([check for evidence in reader.nodes({name: pool}) for check in _checks(evidence, parts)])
+        read = reader.nodes({name: pool})
+        if not read:
+            raise FleetError(f"{name} has left the cluster.")
+        checks = causes.collapse(list(_checks(read[0], parts)))
         waived = verdict.apply_waivers(checks, fleet.verification.waivers, datetime.now(UTC).date())
         problems = sorted((check for check in waived if check.status in BAD), key=lambda check: bool(check.behind))
         if not problems:
-            return
+            return read[0]
     raise FleetError(f"{name} does not pass {problems[0].id} after {seconds:.0f} s: {problems[0].message}. {problems[0].remedy or ''}".strip())

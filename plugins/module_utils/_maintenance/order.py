@@ -18,7 +18,7 @@ def _line(entry: Json) -> str:
     return f"{entry['node']}: {'; '.join(parts)}"
 
 
-def plan(client: Client, fleet: Fleet, names: list[str] | None, reason: str, scope: str) -> Json:
+def plan(client: Client, fleet: Fleet, names: list[str] | None, reason: str, scope: str, drain_all: list[str]) -> Json:
     found = survey.Survey(fleet, survey.read_fleet_record(client, fleet), list(client.each(NODES)), [])
     nodes = {name_of(node): node for node in found.nodes}
     if names is None:
@@ -31,7 +31,8 @@ def plan(client: Client, fleet: Fleet, names: list[str] | None, reason: str, sco
         raise FleetError(f"The cluster has no node {unknown}. {suggestion(unknown, nodes)}")
     pods: dict[str, list[Json]] = defaultdict(list)
     for pod in client.each(PODS, fields=UNFINISHED) if names else ():
-        pods[pod["spec"].get("nodeName")] += drain.at_stake([pod], scope)
+        host = pod["spec"].get("nodeName")
+        pods[host] += drain.at_stake([pod], "all" if host in drain_all else scope)
     budgets = drain.read_budgets(client)
 
     def entry_of(name: str) -> Json:

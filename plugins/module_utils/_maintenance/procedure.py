@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._common import POOL, FleetError, Json, attempts, listed
 from .._fleet import survey
 from .._fleet.description import Fleet
 from .._kube import agent, pod_exec
 from .._kube.client import NODES, Client
-from .._kube.objects import annotations_of, is_cordoned, is_ready
-from . import budget, drain, gpu_clients, inspection, ledger, record
+from .._kube.objects import allocatable_gpus, annotations_of, is_cordoned, is_ready
+from . import budget, cuda_probe, drain, gpu_clients, inspection, ledger, record
 from .budget import Answer, Run
 
 REBOOT = [*agent.ON_NODE, "systemd-run", "--on-active=1", "--timer-property=AccuracySec=100ms", "--unit=gpufleet-reboot", "systemctl", "reboot"]
@@ -38,6 +38,7 @@ class Maintenance:
     revision: str
     scope: str
     timeout: float
+    probe: bool
 
     @property
     def work(self) -> str:
@@ -69,8 +70,10 @@ class Maintenance:
         earlier, settings = record.of(node), self.fleet.upgrade
         if record.HOLD in annotations_of(node):
             return f"it has the annotation {record.HOLD}"
+        if earlier and earlier["reason"] != self.reason:
+            return f"it is in another maintenance ({earlier['reason']})"
         if earlier:
-            return None if earlier["reason"] == self.reason else f"it is in another maintenance ({earlier['reason']})"
+            return "the change of its driver or OS is unfinished" if earlier.get("probe") and not self.probe else None
         if settings.stop_after is not None and time.time() > self.run.started + settings.stop_after:
             return "the time to start nodes is over"
         if is_ready(node) and not settings.wait_for_jobs and (busy := self._occupants().blockers(settings.evict)):
@@ -134,7 +137,15 @@ class Maintenance:
             raise Interrupted(Answer("skipped", f"it is busy with {listed(busy)}"))
         return drain.evict_all(self.client, self.name, self._look, settings.evict, settings.drain_timeout)
 
+    def _answers(self, node: Json) -> bool:
+        with contextlib.suppress(FleetError):
+            return is_ready(node) and bool(agent.ask(self.client, agent.require(self.client, self.name), "holders"))
+        return False
+
     def drain(self) -> Json:
+        if self.fleet.agent and record.of(self._node()).get("phase") in ("changing", "reverting"):
+            # The run that was cut off may have left it in a reboot.
+            any(self._answers(self._node()) for _ in attempts(self.timeout, 2))
         try:
             evicted = self._empty()
         except Interrupted as interruption:
@@ -147,10 +158,10 @@ class Maintenance:
         if not earlier.get("touched"):
             self._advance(phase="drained")
         change_done = earlier["phase"] == "changed" and earlier.get("revision") == self.revision
-        return _result("go", f"evicted {listed(evicted)}" if evicted else "it is idle", evicted=evicted, change_done=change_done)
+        return _result("go", f"evicted {listed(evicted)}" if evicted else "it is idle", evicted=evicted, change_done=change_done, since=earlier["since"])
 
     def pause(self, clients: bool) -> Json:
-        self._advance(paused=clients, phase="changing", touched=True, failure=None)
+        self._advance(paused=clients, phase="changing", touched=True, failure=None, probe=self.probe or None)
         holders = gpu_clients.await_release(self.client, self.name, self.timeout) if clients else []
         return _result("go", "it is ready for the change", holders=holders)
 
@@ -163,16 +174,37 @@ class Maintenance:
                 raise FleetError(f"{self.name} refused to reboot: {finished.stderr.decode(errors='replace').strip()}")
         for _ in attempts(self.timeout, 2):
             node = self._node()
-            if node["status"]["nodeInfo"]["bootID"] != earlier and is_ready(node):
-                with contextlib.suppress(FleetError):
-                    agent.ask(self.client, agent.require(self.client, self.name), "holders")
-                    return _result("go", "it has rebooted")
+            if node["status"]["nodeInfo"]["bootID"] != earlier and self._answers(node):
+                return _result("go", "it has rebooted")
         raise FleetError(f"{self.name} is not back {self.timeout:.0f} s after its reboot. Look at the machine.")
 
     def verify(self) -> Json:
         self._advance(paused=False, phase="changed", revision=self.revision)
-        inspection.await_health(self.client, self.fleet, self.name, self.timeout)
-        return _result("go", "it passes its checks")
+        evidence = inspection.await_health(self.client, self.fleet, self.name, self.timeout)
+        if not (self.probe and self.fleet.upgrade.probe):
+            return _result("go", "it passes its checks")
+        if not allocatable_gpus(evidence.node):
+            return _result("go", "it passes its checks", warnings=[f"No CUDA probe ran on {self.name}, since it has no device plugin yet."])
+        cuda_probe.run(self.client, self.fleet, evidence)
+        return _result("go", "it passes its checks, and runs CUDA")
+
+    def _halt(self, entries: Json) -> bool:
+        """Whether the slot is ours."""
+        entries["halt"] = {"run": self.run.id, "node": self.name, "time": time.time()}
+        return bool(entries["slots"].get(self.name, {}).get("run") == self.run.id)
+
+    def revert(self, failure: str, clients: bool) -> Json:
+        """Stops the roll-out first, since going back can take minutes."""
+        if not ledger.update(self.client, self._halt) or not record.of(self._node()).get("touched"):
+            return _result("skipped", "it was not changed")
+        if not self._answers(self._node()):
+            raise FleetError(f"{self.name} does not answer.")
+        if busy := replace(self, scope="gpu")._occupants().blockers(evict=False):
+            raise FleetError(f"{self.name} is busy with {listed(busy)}.")
+        node = self._advance(paused=clients, phase="reverting", failure=failure[:500])
+        if clients:
+            gpu_clients.await_release(self.client, self.name, self.timeout)
+        return _result("go", "it is ready to go back", since=record.of(node)["since"])
 
     def release(self) -> Json:
         entries, node = ledger.read(self.client), self._node()
@@ -187,11 +219,10 @@ class Maintenance:
         """Stops the roll-out. An unchanged node is given back, and a changed one stays cordoned with the reason."""
 
         def halt(entries: Json) -> bool:
-            entries["halt"] = {"run": self.run.id, "node": self.name, "time": time.time()}
-            ours = entries["slots"].get(self.name, {}).get("run") == self.run.id
+            ours = self._halt(entries)
             if ours:
                 entries["slots"][self.name] = {"run": None, "expires": 0}
-            return bool(ours)
+            return ours
 
         if not ledger.update(self.client, halt):
             return _result("failed", "It was not touched.")

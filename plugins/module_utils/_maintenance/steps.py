@@ -19,7 +19,7 @@ def _predict(work: Maintenance, state: str) -> Json:
         return {"changed": bool(record.of(node)), "outcome": "done", "msg": "it would be in service"}
     if state == "claimed" and (obstacle := work.obstacle(node)):
         return {"outcome": "skipped", "msg": obstacle}
-    return {"changed": True, "outcome": "failed" if state == "failed" else "go", "msg": f"it would be {state}", "change_done": False}
+    return {"changed": True, "outcome": "failed" if state == "failed" else "go", "msg": f"it would be {state}", "change_done": False, "since": 0}
 
 
 def take(params: Json, check_mode: bool) -> Json:
@@ -27,7 +27,9 @@ def take(params: Json, check_mode: bool) -> Json:
     if not params["name"] and state != "finished":
         raise FleetError("name is missing. Give the node's name.")
     timeout = params["timeout"] or fleet.rollout_timeout
-    work = Maintenance(Client(params), fleet, Run(**params["run"]), params["name"], params["reason"], params["revision"], params["drain"], timeout)
+    work = Maintenance(
+        Client(params), fleet, Run(**params["run"]), params["name"], params["reason"], params["revision"], params["drain"], timeout, params["probe"]
+    )
     lost = [] if check_mode else work.lost(params["lost"])
     for name in lost:
         replace(work, name=name).fail(UNREACHABLE)
@@ -41,6 +43,7 @@ def take(params: Json, check_mode: bool) -> Json:
         "paused": lambda: work.pause(params["pause_clients"]),
         "rebooted": work.reboot,
         "verified": work.verify,
+        "reverting": lambda: work.revert(params["failure"], params["pause_clients"]),
         "released": work.release,
         "failed": lambda: work.fail(params["failure"]),
     }

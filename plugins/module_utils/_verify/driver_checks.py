@@ -6,7 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from .._common import Json
+from .._driver import notes
+from .._fleet.driver import numbers, satisfies
 from .._kube.objects import labels_of
+from .._maintenance import record
 from .model import Check, Evidence, Gap, cause_and_remedy, verdict
 
 FIRST_DRIVER_OF_CUDA = {11: 450, 12: 525, 13: 580}
@@ -19,16 +22,12 @@ def version_of(evidence: Evidence) -> str | None:
     return exported or labels_of(evidence.node).get("nvidia.com/cuda.driver-version.full")
 
 
-def _numbers(version: str) -> list[int]:
-    return [int(part) for part in version.split(".") if part.isdigit()]
-
-
 def _mismatch(evidence: Evidence, facts: Json) -> Iterator[Check]:
     loaded, library, on_disk = facts["loaded"], facts["library"], facts["on_disk"]
     if loaded and (library or on_disk):
         message = f"the loaded module is {loaded}, the library {library or 'unknown'}, and the module on disk {on_disk or 'unknown'}"
         status = "fail" if library not in (None, loaded) else "warn" if on_disk not in (None, loaded) else "pass"
-        yield evidence.check("driver.mismatch", status, message, "Drain and reboot the node, and hold the driver's packages against unattended upgrades.")
+        yield evidence.check("driver.mismatch", status, message, "Reboot the node, or give the pool a driver.version and run the upgrade playbook.")
 
 
 def _fabric(evidence: Evidence, facts: Json) -> Iterator[Check]:
@@ -46,17 +45,29 @@ def _fabric(evidence: Evidence, facts: Json) -> Iterator[Check]:
 
 
 def _cuda(evidence: Evidence, wanted: str, version: str) -> Check:
-    major = _numbers(wanted)[0]
+    major = numbers(wanted)[0]
     newest = None if isinstance(evidence.host, Gap) else evidence.host["nvml"]["cuda_version"]
     remedy = "Install a newer driver, or correct expect.cuda."
     if newest:
         # Within a major version, a newer CUDA runs on an older driver, without its newer features.
-        status = "fail" if _numbers(newest)[0] < major else "warn" if _numbers(newest) < _numbers(wanted)[:2] else "pass"
+        status = "fail" if numbers(newest)[0] < major else "warn" if numbers(newest) < numbers(wanted)[:2] else "pass"
         return evidence.check("driver.cuda", status, f"driver {version} supports CUDA {newest}, and the pool needs {wanted}", remedy)
     if major not in FIRST_DRIVER_OF_CUDA:
         return evidence.check("driver.cuda", "skipped", f"only NVML can tell whether driver {version} supports CUDA {wanted}")
     first = FIRST_DRIVER_OF_CUDA[major]
-    return evidence.check("driver.cuda", verdict(_numbers(version)[0] >= first), f"the driver is {version}, and CUDA {wanted} needs {first} or later", remedy)
+    return evidence.check("driver.cuda", verdict(numbers(version)[0] >= first), f"the driver is {version}, and CUDA {wanted} needs {first} or later", remedy)
+
+
+def _version(evidence: Evidence, wanted: str, version: str) -> Check:
+    message, noted = f"the driver is {version}, and the pool wants {wanted}", notes.of(evidence.node)
+    if satisfies(version, wanted):
+        return evidence.check("driver.version", "pass", message)
+    if wanted in noted["failed"]:
+        return evidence.check("driver.version", "fail", f"{message}, which failed here: {noted['failed'][wanted]}", "Choose another version.")
+    # A change that a run has planned, and that waits for an idle node, is no fault. Inside the maintenance it must have happened.
+    if noted["waits"] == wanted and not record.of(evidence.node).get("probe"):
+        return evidence.check("driver.version", "warn", message, "Run the upgrade playbook.")
+    return evidence.check("driver.version", "fail", message, "Run the upgrade playbook, or change driver.version.")
 
 
 def _described(evidence: Evidence) -> Iterator[Check]:
@@ -67,10 +78,7 @@ def _described(evidence: Evidence) -> Iterator[Check]:
         yield from (evidence.check(check_id, status, "the driver's version was not read") for check_id, value in wanted.items() if value)
         return
     if pool.driver_version:
-        # 580 stands for any version of that branch.
-        parts = _numbers(pool.driver_version)
-        message = f"the driver is {version}, and the pool wants {pool.driver_version}"
-        yield evidence.check("driver.version", verdict(_numbers(version)[: len(parts)] == parts), message, "Install that driver, or change driver.version.")
+        yield _version(evidence, pool.driver_version, version)
     if pool.expected_cuda:
         yield _cuda(evidence, pool.expected_cuda, version)
 
@@ -101,7 +109,7 @@ def of_pools(fleet: list[Evidence]) -> Iterator[Check]:
     pools = defaultdict(list)
     for evidence in fleet:
         # A whole version in the description is the measure already.
-        if version_of(evidence) and len(_numbers(evidence.pool.driver_version or "")) < 2:
+        if version_of(evidence) and len(numbers(evidence.pool.driver_version or "")) < 2:
             pools[evidence.pool.name].append(evidence)
     for name, members in pools.items():
         ((usual, count),) = Counter(sorted(map(str, map(version_of, members)))).most_common(1)

@@ -2,28 +2,18 @@
 
 from __future__ import annotations
 
-import secrets
 import time
 from collections import Counter
 from dataclasses import dataclass
-from datetime import datetime
 
-from .._common import APP, OURS, FleetError, Json, attempts, concurrently
-from .._fleet import owners
-from .._fleet.plan import toleration
-from .._kube.client import ApiError, selecting
-from .._kube.objects import STATE_TAINTS, allocatable_gpus, annotations_of, condition, full_name, is_cordoned, is_ready, name_of, requested_gpus, taints_of
+from .._common import FleetError, Json
+from .._kube.objects import allocatable_gpus, annotations_of, condition, full_name, is_cordoned, is_ready, requested_gpus
 from .._kube.pod_trouble import IMAGE_REASONS, trouble_of
 from .._maintenance.record import HOLD
 from .chain import claiming_pods
 from .model import Check, Evidence, Findings, Gap
+from .probe_pods import ProbePods, pod_for
 from .stores import Stores
-
-LABELS = {**OURS, APP: "probe"}
-CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
-EXPIRY = "gpufleet/expires"
-# The image has one program for each major version of CUDA, and each refuses a driver of another.
-LOAD = 'for cuda in 13 12 11; do "dcgmproftester$cuda" --no-dcgm-validation --target-max-value -t 1004 -d "$0" && exit; done; exit 1'
 
 
 def free_resource(evidence: Evidence) -> str | None:
@@ -40,32 +30,6 @@ def free_resource(evidence: Evidence) -> str | None:
     return min(free, default=None)
 
 
-def pod_for(evidence: Evidence, image: str, priority_class: str, seconds: int) -> Json:
-    """It goes through the scheduler like a user's pod: nodeName would race real pods for the GPU."""
-    runtime = next((pod["spec"].get("runtimeClassName") for pod in evidence.pods if owners.part_of(pod) and pod["spec"].get("runtimeClassName")), None)
-    on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [evidence.name]}]}
-    container = {
-        "name": "load",
-        "image": image,
-        "command": ["sh", "-c", LOAD, str(seconds)],
-        "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {free_resource(evidence): 1, "memory": "4Gi"}},
-        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-    }
-    return {
-        "containers": [container],
-        "restartPolicy": "Never",
-        "activeDeadlineSeconds": seconds,
-        "terminationGracePeriodSeconds": 1,
-        "automountServiceAccountToken": False,
-        "priorityClassName": priority_class,
-        "preemptionPolicy": "Never",
-        "runtimeClassName": runtime,
-        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [on_node]}}},
-        "tolerations": [toleration(taint) for taint in taints_of(evidence.node) if not taint["key"].startswith(STATE_TAINTS)],
-    }
-
-
 def _runs_gpu_pod(evidence: Evidence) -> bool:
     return any(requested_gpus(pod) and pod["status"].get("phase") == "Running" for pod in evidence.pods)
 
@@ -79,39 +43,18 @@ class Probe:
     followed: bool = False
 
 
-class Probes:
-    """A context manager: it removes whatever it started."""
-
+class Probes(ProbePods):
     def __init__(self, stores: Stores, namespace: str, mode: str) -> None:
-        self.stores, self.client, self.namespace, self.mode = stores, stores.client, namespace, mode
+        self.stores, self.namespace, self.mode = stores, namespace, mode
         self.settings = stores.fleet.verification
-        self.seconds = self.settings.probe_timeout + (self.settings.settle or 0) + 300
-        self.id = f"gpufleet-probe-{secrets.token_hex(3)}"
-        self.pods_path = f"/api/v1/namespaces/{self.namespace}/pods"
+        super().__init__(stores.client, namespace, self.settings.probe_timeout + (self.settings.settle or 0) + 300)
         self.by_node: dict[str, Probe] = {}
         self.served_pools: set[str] = set()
 
-    def __enter__(self) -> Probes:
-        return self
-
-    def _metadata(self, name: str) -> Json:
-        expiry = datetime.fromtimestamp(time.time() + self.seconds).astimezone().isoformat(timespec="seconds")
-        return {"name": name, "labels": LABELS, "annotations": {EXPIRY: expiry}}
-
-    def _create(self, path: str, item: Json) -> None:
-        try:
-            self.client.request("POST", path, item)
-        except ApiError as error:
-            if error.status != 409:
-                raise
-
     def _start(self, evidence: Evidence) -> None:
-        probe = self.by_node[evidence.name] = Probe(f"{self.id}-{len(self.by_node)}", time.monotonic() + self.settings.probe_timeout)
+        probe = self.by_node[evidence.name] = Probe("", time.monotonic() + self.settings.probe_timeout)
         try:
-            # Below -10, the cluster autoscaler adds no node for it.
-            self._create(CLASSES, {"metadata": self._metadata(self.id), "value": -100, "preemptionPolicy": "Never"})
-            spec = pod_for(evidence, self.stores.fleet.images["probe"], self.id, self.seconds)
-            self._create(self.pods_path, {"metadata": self._metadata(probe.name), "spec": spec})
+            probe.name = self.start(pod_for(evidence, self.stores.fleet.images["probe"], free_resource(evidence), self.seconds))
         except FleetError as error:
             refused = Gap("unknown", f"the probe pod was refused: {error}", "Allow it, or set gpufleet_verify_probe=none.")
             probe.refusal, probe.deadline = self.stores.access.refusal(error, "create a pod and a PriorityClass", "no probe was run") or refused, 0
@@ -152,7 +95,7 @@ class Probes:
         probe = self.by_node[evidence.name]
         if probe.refusal:
             return evidence.gap("attribution.probe", probe.refusal)
-        pod = self.client.get(f"{self.pods_path}/{probe.name}")
+        pod = self.get(probe.name)
         if not pod or not is_ready(pod):
             return self._not_running(evidence, probe, pod)
         if not probe.running:
@@ -173,26 +116,3 @@ class Probes:
             )
         shown = "names the probe, and holds no utilisation" if activity is None else "shows the probe's load under its name"
         return evidence.check("attribution.probe", "pass", f"Prometheus {shown} ({full_name(pod)})", device=rows[0].uuid)
-
-    def _leftovers(self, path: str) -> list[str]:
-        """This run's objects, and those of a run that was killed."""
-        now = datetime.now().astimezone()
-        items = self.client.each(path, selecting(LABELS))
-        return [
-            f"{path}/{name_of(item)}"
-            for item in items
-            if name_of(item).startswith(self.id) or datetime.fromisoformat(item["metadata"]["annotations"][EXPIRY]) < now
-        ]
-
-    def __exit__(self, *_: object) -> None:
-        if not self.by_node:
-            return
-        try:
-            concurrently(self.client.delete, self._leftovers(self.pods_path) + self._leftovers(CLASSES))
-            for _attempt in attempts(20, 0.5):
-                if not self._leftovers(self.pods_path):
-                    break
-        except ApiError as error:
-            # An account that may not make a probe has none to remove.
-            if error.status != 403 or not all(probe.refusal for probe in self.by_node.values()):
-                raise

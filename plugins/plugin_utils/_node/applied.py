@@ -9,7 +9,8 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from .common import Json, NodeError, write_json
+from . import runtime
+from .common import Json, read_record, write_json
 
 RECORD = Path("/var/lib/gpufleet/applied.json")
 RUN = Path("/run/gpufleet")
@@ -18,16 +19,7 @@ Layouts = list["dict[str, int] | None"]
 
 
 def read() -> Json | None:
-    try:
-        record: Json = json.loads(RECORD.read_text())
-        version = record["format"]
-    except FileNotFoundError:
-        return None
-    except (ValueError, KeyError, TypeError) as error:
-        raise NodeError(f"{RECORD} is damaged. Remove it, and run the site playbook") from error
-    if version != 1:
-        raise NodeError(f"{RECORD} has format {version}, which this release cannot read. Upgrade gpufleet.cluster")
-    return record
+    return read_record(RECORD)
 
 
 def write(record: Json) -> None:
@@ -53,6 +45,8 @@ def _profiles(layouts: Iterable[dict[str, int] | None]) -> list[str]:
 def plugin_config(record: Json, layouts: Layouts) -> Json:
     strategy = record["strategy"] or fitting_strategy(layouts)
     config: Json = {"version": "v1", "flags": {"migStrategy": strategy}}
+    if runtime.is_hardened():
+        config["flags"]["plugin"] = {"deviceListStrategy": "volume-mounts"}
     if record["replicas"] > 1:
         slices = [f"mig-{name.replace('+', '.').replace(',', '.')}" for name in _profiles(layouts) if strategy == "mixed"]
         config["sharing"] = {"timeSlicing": {"resources": [{"name": f"nvidia.com/{name}", "replicas": record["replicas"]} for name in ("gpu", *slices)]}}

@@ -26,13 +26,26 @@ def read_text(path: Path) -> str:
         return ""
 
 
-def write_json(path: Path, content: Json) -> None:
+def read_record(path: Path) -> Json | None:
+    try:
+        record: Json = json.loads(path.read_text())
+        version = record["format"]
+    except FileNotFoundError:
+        return None
+    except (ValueError, KeyError, TypeError) as error:
+        raise NodeError(f"{path} is damaged. Remove it, and run the site playbook") from error
+    if version != 1:
+        raise NodeError(f"{path} has format {version}, which this release cannot read. Upgrade gpufleet.cluster")
+    return record
+
+
+def write_json(path: Path, content: Json, mode: int = 0o644) -> None:
     """A reader, or a power cut, sees the old file or the new one."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_suffix(".new")
     with draft.open("w") as stream:
+        draft.chmod(mode)
         json.dump(content, stream, sort_keys=True)
         stream.flush()
         os.fsync(stream.fileno())
-    draft.chmod(0o644)
     draft.replace(path)

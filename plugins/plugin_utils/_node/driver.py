@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-import subprocess
 from pathlib import Path
 
-from . import processes
+from . import commands, processes
 from .common import Json, read_text
 
 VERSION = re.compile(r"\b\d{3}\.\d+(?:\.\d+)?\b")
 LIBRARIES = ("usr/lib/*-linux-gnu/libnvidia-ml.so.1", "usr/lib64/libnvidia-ml.so.1", "usr/lib/libnvidia-ml.so.1")
+LOADED = Path("/proc/driver/nvidia/version")
+GPU_CLASS = "0x030"
 UUID = re.compile(r"GPU-[0-9a-f-]{36}")
 XID = re.compile(r"NVRM: Xid \((?:PCI:)?([0-9a-fA-F]+:[0-9a-fA-F]+:[0-9a-fA-F]+)[^)]*\): (\d+)")
 
@@ -21,11 +22,20 @@ def _version_in(text: str) -> str | None:
     return found[0] if found else None
 
 
-def _version_from(*command: str) -> str | None:
-    try:
-        return _version_in(subprocess.run(command, capture_output=True, text=True, timeout=5, check=False).stdout)
-    except (OSError, subprocess.TimeoutExpired):
-        return None
+def module_field(name: str, kernel: str = "") -> str:
+    """Of the module on disk. Debian's packages call it nvidia-current."""
+    answers = (commands.answer("modinfo", *(["-k", kernel] if kernel else []), "-F", name, module) for module in ("nvidia", "nvidia-current"))
+    return next(filter(None, answers), "").strip()
+
+
+def kind_on_disk() -> str | None:
+    licence = module_field("license")
+    return ("open" if "GPL" in licence else "proprietary") if licence else None
+
+
+def loaded_kind() -> str | None:
+    description = read_text(LOADED)
+    return ("open" if "Open Kernel Module" in description else "proprietary") if description else None
 
 
 def _kernel_log() -> str | None:
@@ -56,29 +66,43 @@ def xids_in(log: str) -> dict[str, list[int]]:
     return {address: sorted(codes) for address, codes in found.items()}
 
 
-def _gpus_on_the_bus() -> int:
-    devices = (path.parent for path in Path("/sys/bus/pci/devices").glob("*/vendor") if read_text(path).strip() == "0x10de")
-    # One that is passed to a virtual machine is not the driver's.
-    return sum(read_text(device / "class").startswith("0x030") and (device / "driver").resolve().name in ("nvidia", "driver") for device in devices)
+def pci_devices(pci_class: str) -> list[Path]:
+    devices = (path.parent for path in sorted(Path("/sys/bus/pci/devices").glob("*/vendor")) if read_text(path).strip() == "0x10de")
+    return [device for device in devices if read_text(device / "class").startswith(pci_class)]
 
 
-def _fabric_manager() -> Json | None:
-    """None on a machine without NVSwitches."""
-    if not any(Path("/proc/driver/nvidia-nvswitch/devices").glob("*")):
-        return None
-    running = any(read_text(path).startswith("nv-fabricmanage") for path in processes.PROC.glob("[0-9]*/comm"))
-    return {"running": running, "version": _version_from("nv-fabricmanager", "--version")}
+def sees_nvswitches() -> bool:
+    return any(Path("/proc/driver/nvidia-nvswitch/devices").glob("*"))
+
+
+def fabric_manager_runs() -> bool:
+    return any(read_text(path).startswith("nv-fabricmanage") for path in processes.PROC.glob("[0-9]*/comm"))
+
+
+def fabric_manager_version() -> str | None:
+    return _version_in(commands.answer("nv-fabricmanager", "--version"))
+
+
+def library() -> Path | None:
+    return next((path for pattern in LIBRARIES for path in Path("/").glob(pattern) if path.exists()), None)
+
+
+def versions() -> Json:
+    path = library()
+    return {
+        "loaded": _version_in(read_text(Path("/sys/module/nvidia/version")) or read_text(LOADED)),
+        "on_disk": _version_in(module_field("version")),
+        "library": _version_in(path.resolve().name.partition(".so.")[2]) if path else None,
+    }
 
 
 def read() -> Json:
-    library = next((path for pattern in LIBRARIES for path in Path("/").glob(pattern)), None)
     log = _kernel_log()
     return {
-        "loaded": _version_in(read_text(Path("/sys/module/nvidia/version")) or read_text(Path("/proc/driver/nvidia/version"))),
-        "on_disk": _version_from("modinfo", "-F", "version", "nvidia"),
-        "library": _version_in(library.resolve().name.partition(".so.")[2]) if library else None,
-        "fabric_manager": _fabric_manager(),
-        "pci_gpus": _gpus_on_the_bus(),
+        **versions(),
+        "fabric_manager": {"running": fabric_manager_runs(), "version": fabric_manager_version()} if sees_nvswitches() else None,
+        # One that is passed to a virtual machine is not the driver's.
+        "pci_gpus": sum((device / "driver").resolve().name in ("nvidia", "driver") for device in pci_devices(GPU_CLASS)),
         "uuids": sorted(uuid for path in Path("/proc/driver/nvidia/gpus").glob("*/information") for uuid in UUID.findall(read_text(path))),
         "xids": None if log is None else xids_in(log),
     }

@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
-from . import applied, child, driver, kubelet, mig, nvml, partition, processes, runtime
+from . import applied, child, driver, job, kubelet, mig, nvml, partition, processes, runtime
 from .common import Json, NodeError, read_text
+from .install import record, steps
 
 
 def _or_error(read: Callable[[], Json]) -> Json:
@@ -48,11 +50,17 @@ ACTIONS: dict[str, Callable[[Json], Json]] = {
     "plan": plan,
     "partition": lambda request: partition.change(request["wish"], request["may_reboot"]),
     "restore": partition.restore,
-    "forget": lambda request: partition.forget(request["idle"]),
+    "forget": lambda request: {**partition.forget(request["idle"]), "driver_record": record.PATH.exists()},
+    "driver survey": steps.survey,
+    "driver prediction": steps.predict,
+    "driver job": job.attend,
 }
 
 
 def main() -> None:
+    if sys.argv[1] == "perform":
+        job.perform(Path(sys.argv[2]), steps.perform)
+        return
     try:
         answer = ACTIONS[sys.argv[1]](json.load(sys.stdin))
     except NodeError as error:

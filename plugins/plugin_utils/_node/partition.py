@@ -11,7 +11,7 @@ import shutil
 import time
 from collections.abc import Iterator
 
-from . import applied, cdi, child, kubelet, mig
+from . import applied, cdi, child, driver, kubelet, mig
 from .common import Json, NodeError, write_json
 from .mig_gpu import processes_on
 
@@ -40,9 +40,13 @@ def _plan(record: Json, wish: Json, despite_processes: bool = False) -> list[mig
     return jobs
 
 
+def _as_rules(jobs: list[mig.Job]) -> list[Json]:
+    return [{"devices": [job.gpu.index], "filters": [], "layout": job.found} for job in jobs]
+
+
 def _commit(record: Json, jobs: list[mig.Job]) -> None:
     if record["replaced"] is None and any(job.changes for job in jobs):
-        record = {**record, "replaced": [{"devices": [job.gpu.index], "filters": [], "layout": job.found} for job in jobs]}
+        record = {**record, "replaced": _as_rules(jobs)}
     applied.write(record)
     write_json(applied.PLUGIN_CONFIG, applied.plugin_config(record, [job.layout for job in jobs]))
 
@@ -87,7 +91,7 @@ def differences(wish: Json) -> Json:
 
 def await_restore() -> None:
     deadline = time.monotonic() + RESTORE_SECONDS
-    while not OUTCOME.exists() and time.monotonic() < deadline:
+    while not OUTCOME.exists() and driver.library() and time.monotonic() < deadline:
         time.sleep(0.2)
 
 
@@ -142,6 +146,22 @@ def restore(wish: Json) -> Json:
                 time.sleep(3)
         write_json(OUTCOME, {"format": 1, **outcome})
         return outcome
+
+
+def found_layout() -> list[Json]:
+    """Empty where NVML does not answer."""
+    with contextlib.suppress(NodeError):
+        return list(child.result(lambda: {"rules": _as_rules(mig.plan([]))}, PLAN_SECONDS)["rules"])
+    return []
+
+
+def restore_again(wish: Json | None, earlier: list[Json]) -> None:
+    """After the driver was loaded anew. `earlier` also brings back a layout that someone made by hand. The node's checks judge the result."""
+    with _alone():
+        if earlier and (not wish or wish["owns_mig"]):
+            child.result(lambda: mig.converge(earlier, check_mode=False), CHANGE_SECONDS)
+        if wish:
+            write_json(OUTCOME, {"format": 1, **child.result(lambda: _restore(wish), CHANGE_SECONDS)})
 
 
 def forget(idle: bool) -> Json:

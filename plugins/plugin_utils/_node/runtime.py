@@ -5,14 +5,13 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from . import processes
+from . import commands, processes
 from .common import Json, read_text
 
-CONTAINERD_CONFIGS = (
-    "/var/lib/rancher/k3s/agent/etc/containerd/config.toml",
-    "/var/lib/rancher/rke2/agent/etc/containerd/config.toml",
-    "/etc/containerd/config.toml",
-)
+USUAL_CONFIG = Path("/etc/containerd/config.toml")
+RANCHER_CONFIGS = ("/var/lib/rancher/k3s/agent/etc/containerd/config.toml", "/var/lib/rancher/rke2/agent/etc/containerd/config.toml")
+TOOLKIT_CONFIG = Path("/etc/nvidia-container-runtime/config.toml")
+HARDENED = {"accept-nvidia-visible-devices-envvar-when-unprivileged": False, "accept-nvidia-visible-devices-as-volume-mounts": True}
 DROP_INS = ("etc/containerd/conf.d/*.toml", "etc/k0s/containerd.d/*.toml", "etc/crio/crio.conf", "etc/crio/crio.conf.d/*")
 
 
@@ -27,13 +26,22 @@ def parse(config: str) -> Json:
             default = setting[1]
         elif section and re.match(r"(BinaryName|runtime_path)\s*=.*nvidia", line):
             nvidia.append(section)
-    if default in nvidia:
-        return {"toolkit": True, "handler": None}
-    return {"toolkit": bool(nvidia), "handler": "nvidia" if "nvidia" in nvidia else next(iter(nvidia), None)}
+    handler = None if default in nvidia else "nvidia" if "nvidia" in nvidia else next(iter(nvidia), None)
+    return {"toolkit": bool(nvidia), "handler": handler, "named_nvidia": "nvidia" in nvidia}
+
+
+def containerd_config() -> Path:
+    named = processes.flag(processes.arguments_of("containerd"), "--config", "-c")
+    return next((Path(path) for path in (named, *RANCHER_CONFIGS) if path and Path(path).exists()), USUAL_CONFIG)
 
 
 def read() -> Json:
-    named = processes.flag(processes.arguments_of("containerd"), "--config", "-c")
-    main = next((Path(path) for path in (named, *CONTAINERD_CONFIGS) if path and Path(path).exists()), None)
-    paths = ([main] if main else []) + [path for pattern in DROP_INS for path in sorted(Path("/").glob(pattern))]
-    return parse("\n".join(map(read_text, paths)))
+    main = containerd_config()
+    # Only containerd knows which drop-ins it imports, and which one wins. k3s and k0s have theirs elsewhere than on the PATH.
+    effective = commands.answer("containerd", "--config", str(main), "config", "dump") if main == USUAL_CONFIG and processes.arguments_of("containerd") else ""
+    return parse(effective or "\n".join(map(read_text, [main, *(path for pattern in DROP_INS for path in sorted(Path("/").glob(pattern)))])))
+
+
+def is_hardened() -> bool:
+    config = read_text(TOOLKIT_CONFIG)
+    return all(re.search(rf"^\s*{name}\s*=\s*{str(value).lower()}", config, re.M) for name, value in HARDENED.items())

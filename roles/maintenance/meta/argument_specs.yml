@@ -12,11 +12,15 @@ argument_specs:
       maintenance_pause_clients: {type: bool, default: true, description: Whether to take the plugin and the exporter off the node.}
       maintenance_reboot: {type: bool, default: false, description: Whether to reboot the node after the tasks.}
       maintenance_may_reboot: {type: bool, default: true, description: Whether to reboot where a task registers maintenance_change with reboot_required.}
+      maintenance_probe: {type: bool, default: false, description: Whether the node must also run CUDA in a pod before it is given back.}
+      maintenance_undo_tasks: {type: str, default: "", description: The path of a file of tasks to run when a changed node fails.}
+      maintenance_fail_host: {type: bool, default: true, description: Whether a failed node fails its host. Otherwise the tasks `finish` report it.}
       maintenance_settings: {type: dict, default: {}, description: "Values that replace gpufleet_* variables, without that prefix."}
       maintenance_order: {type: list, elements: str, default: [], description: The order in which the play's nodes take their slots.}
   plan:
     short_description: Orders the nodes, lists what is at stake, and adds them as hosts
     options:
       maintenance_nodes: {type: list, elements: str, description: The nodes. By default they are all that the run reaches.}
+      maintenance_drain_all: {type: list, elements: str, description: "The nodes that all pods must leave, whatever maintenance_drain says."}
   finish:
     short_description: Lists the outcome of each node, and fails if one failed

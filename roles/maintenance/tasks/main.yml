@@ -7,6 +7,7 @@
       revision: "{{ maintenance_revision }}"
       drain: "{{ maintenance_drain }}"
       pause_clients: "{{ maintenance_pause_clients }}"
+      probe: "{{ maintenance_probe }}"
       settings: "{{ maintenance_settings }}"
   block:
     - name: Wait for a slot
@@ -29,17 +30,27 @@
       when: maintenance_drained.outcome | default('') != 'go'
 
   rescue:
+    # A failure of the way back would replace it.
+    - name: Keep the cause
+      ansible.builtin.set_fact:
+        maintenance_cause: "{{ maintenance_failure }}"
+
+    - name: Undo the change
+      ansible.builtin.include_tasks: undo.yml
+      when: maintenance_undo_tasks | length > 0
+
     - name: "Stop the roll-out at {{ maintenance_node }}"
       gpufleet.cluster.node_maintenance:
         state: failed
-        failure: "{{ maintenance_failure }}"
+        failure: "{{ maintenance_cause }}"
       register: maintenance_stopped
 
     - name: Note the failure
       ansible.builtin.include_tasks: note.yml
       vars:
-        maintenance_last: {outcome: failed, msg: "{{ maintenance_failure }}. {{ maintenance_stopped.msg }}"}
+        maintenance_last: {outcome: failed, msg: "{{ maintenance_cause }}. {{ maintenance_stopped.msg }}"}
 
     - name: Fail
       ansible.builtin.fail:
         msg: "{{ maintenance_outcomes[maintenance_node].line }}"
+      when: maintenance_fail_host | bool

@@ -4,6 +4,7 @@
     nodes: "{{ maintenance_nodes | default(omit) }}"
     reason: "{{ maintenance_reason }}"
     drain: "{{ maintenance_drain }}"
+    drain_all: "{{ maintenance_drain_all | default([]) }}"
   register: maintenance_plan
 
 - name: Show the order, and the pods and budgets at stake

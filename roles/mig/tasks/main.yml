@@ -21,5 +21,5 @@
   ansible.builtin.debug:
     msg: "{{ mig_waiting | map(attribute='line') }}"
   vars:
-    mig_waiting: "{{ maintenance_outcomes | default({}) | dict2items | map(attribute='value') | rejectattr('outcome', 'eq', 'done') }}"
+    mig_waiting: "{{ mig_plan.pending | default([]) | map('extract', maintenance_outcomes | default({})) | rejectattr('outcome', 'eq', 'done') }}"
   when: mig_waiting | length > 0

@@ -106,7 +106,7 @@ FAULTS = {
     "other fabric manager": (evidence(driver={"fabric_manager": {"running": False, "version": "580.95.05"}}), "driver.fabric fail None", "is 580.95.05"),
     "fabric waits": (evidence(health={"fabric": "in progress"}), "driver.fabric fail None", "GPU 1 is in progress"),
     "old for cuda": (evidence(pool=Pool("p", {}, expected_cuda="14.0")), "driver.cuda fail None", "supports CUDA 13.0"),
-    "other driver": (evidence(pool=Pool("p", {}, driver_version="580.10")), "driver.version fail None", "wants 580.10"),
+    "other driver": (evidence(pool=Pool("p", {}, driver={"version": "580.10"})), "driver.version fail None", "wants 580.10"),
     "container": (evidence(container={"error": "Unknown Error"}), "driver.container fail None", "daemon-reload"),
     "mig drift": (with_host(evidence(sliced=True, node=node(gpus=7)), partition=DRIFT), "mig.layout fail None", "wants 7 x 1g.12gb"),
     "too few": (evidence(pool=Pool("p", {}, expected_gpus=8)), "gpu.count fail None", "expects 8"),
@@ -142,7 +142,7 @@ HEALTHY = {
     "an application's XID": (evidence(driver={"xids": {"00000000:01:00.0": [13, 43]}}), ["exact", "idle"]),
     "a blank value": (evidence(values={"DCGM_FI_DEV_XID_ERRORS": 9223372036854775794}), ["exact", "idle"]),
     "a card with no bridge": (evidence(health={"active_nvlinks": 0}, gpu={"name": "NVIDIA A100 80GB PCIe"}), ["exact", "idle"]),
-    "as described": (evidence(pool=Pool("p", {}, expected_gpus=2, expected_model="a100", expected_cuda="12.8", driver_version="580")), ["exact", "idle"]),
+    "as described": (evidence(pool=Pool("p", {}, expected_gpus=2, expected_model="a100", expected_cuda="12.8", driver={"version": "580"})), ["exact", "idle"]),
 }
 
 

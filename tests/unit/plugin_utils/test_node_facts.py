@@ -41,7 +41,7 @@ def test_a_flag_is_read_in_both_forms(arguments):
     ],
 )
 def test_the_nvidia_handler_is_found(config, toolkit, handler):
-    assert runtime.parse(config) == {"toolkit": toolkit, "handler": handler}
+    assert runtime.parse(config) == {"toolkit": toolkit, "handler": handler, "named_nvidia": handler == "nvidia"}
 
 
 def test_the_checkpoint_gives_gpu_allocations_and_the_sharing_in_force():
@@ -74,7 +74,7 @@ def test_the_zip_is_reproducible_and_parses_as_python_3_9():
     assert {entry.date_time for entry in archive.infolist()} == {(1980, 1, 1, 0, 0, 0)}
     for name in archive.namelist():
         tree = ast.parse(archive.read(name), feature_version=(3, 9))
-        assert not [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and node.level > 1], name
+        assert not [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and node.level > name.count("/")], name
 
 
 def test_xids_are_read_by_pci_address():

@@ -1,0 +1,172 @@
+"""The driver across the fleet: what `site` does at once, and what `upgrade` prepares, records and reports."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import date
+
+from .._common import FleetError, Json, concurrently, listed
+from .._fleet import driver
+from .._fleet.description import Fleet
+from .._kube import agent
+from .._kube.client import Client
+from .._kube.objects import annotations_of, requested_gpus
+from .._maintenance import record
+from . import branches, jobs, notes, states, table
+from .states import RELOADS, State
+
+UPGRADE = "upgrade"
+PREDICTION_SECONDS = 600
+
+
+@dataclass
+class Drivers:
+    client: Client
+    fleet: Fleet
+    pools: list[Json]
+    check_mode: bool
+    warnings: list[str] = field(default_factory=list)
+    changed: bool = False
+
+    def _patch(self, node: Json, patch_of: Callable[[Json], Json | None]) -> None:
+        if patch_of(node):
+            self.changed = True
+            if not self.check_mode:
+                self.client.update_node(node, patch_of)
+
+    def _each(self, chosen: list[State], work: Callable[[State], Json], consequence: str) -> dict[str, Json]:
+        def attempt(state: State) -> Json:
+            try:
+                return work(state)
+            except FleetError as error:
+                return {"failure": str(error)}
+
+        results = dict(zip((state.name for state in chosen), concurrently(attempt, chosen, jobs.AT_ONCE), strict=True))
+        states.refuse({name: result["failure"] for name, result in results.items() if "failure" in result}, consequence)
+        return results
+
+    def _job(self, state: State, step: str, **more: object) -> Json:
+        self.changed = True
+        return jobs.run(self.client, state.name, step, self.fleet.rollout_timeout, wish=state.wish(self.fleet.upgrade.rollback), **more)
+
+    def _predict(self, state: State) -> Json:
+        request = {"wish": state.wish(self.fleet.upgrade.rollback)}
+        return agent.ask(self.client, agent.require(self.client, state.name), "driver prediction", request, PREDICTION_SECONDS)
+
+    def _note(self, state: State) -> None:
+        if state.unread:
+            return
+        waits = state.settings["version"] if "driver" in state.needs else None
+        if state.in_maintenance:
+            # A version that is installed and has not passed its checks still waits.
+            self._patch(state.node, lambda node: None if notes.of(node)["waits"] == state.settings.get("version") else notes.patch(node, waits=waits))
+            return
+        loaded = state.found.get("loaded")
+        # A version that runs on a node in service has passed its checks there.
+        failed = {version: reason for version, reason in notes.of(state.node)["failed"].items() if not driver.satisfies(loaded, version)}
+        self._patch(state.node, lambda node: notes.patch(node, waits=waits, failed=failed))
+        self._patch(state.node, lambda node: notes.keep_clients_off(node, state.lacks_driver))
+
+    def _survey(self, upgrade_os: bool) -> list[State]:
+        found = states.read(self.client, self.fleet, self.pools, upgrade_os)
+        states.refuse({state.name: state.refusal for state in found if state.refusal}, "No driver was changed.")
+        self.warnings += filter(None, (branches.warning(pool["name"], pool["driver"]["version"], date.today()) for pool in self.pools if pool["driver"]))
+        if unread := [state for state in found if state.unread]:
+            self.warnings.append(f"The driver of {listed(state.name for state in unread)} cannot be planned yet: {unread[0].unread}.")
+        if managed := [state.name for state in found if upgrade_os and not state.upgrade_os]:
+            self.warnings.append(f"The OS of {listed(managed)} comes with the provider's node image, and is not upgraded from here.")
+        concurrently(self._note, found)
+        unheld = [state for state in found if state.settings and state.found.get("unheld") and not state.in_maintenance]
+        self.changed |= bool(unheld)
+        try:
+            self._each([] if self.check_mode else unheld, lambda state: self._job(state, "hold"), "The driver's packages are not held.")
+        except FleetError as error:
+            self.warnings.append(str(error))
+        return found
+
+    def _result(self, pending: list[State], planned: list[State], **more: object) -> Json:
+        changes = {state.name: {"settings": state.settings, "upgrade_os": state.upgrade_os, "partition": state.pool["wish"]} for state in pending}
+        after = {state.name: list(state.needs.values()) for state in planned if state.needs}
+        diff = {"before": {state.name: state.found["loaded"] for state in planned if state.needs}, "after": after}
+        changed = self.changed or (self.check_mode and bool(planned))
+        return {"changed": changed, "changes": changes, "rollback": self.fleet.upgrade.rollback, "warnings": self.warnings, "diff": diff, **more}
+
+    def _obstacle(self, state: State, failures: dict[str, dict[str, str]]) -> str | None:
+        """Why `site` leaves the node."""
+        if "nouveau" in state.needs:
+            return "it needs a reboot"
+        if record.of(state.node).get("reason") == UPGRADE:
+            return "its upgrade is unfinished"
+        if not state.lacks_driver:
+            return "it takes a reload of the driver" if RELOADS & set(state.needs) else None
+        if failed := failures.get(state.settings["version"]):
+            return f"that version failed on {listed(failed)}"
+        if state.in_maintenance or record.HOLD in annotations_of(state.node):
+            return "it is on hold or in maintenance"
+        return "a pod there asks for a GPU" if any(map(requested_gpus, self.client.pods_on(state.name))) else None
+
+    def _bring_up(self, state: State) -> Json:
+        result = self._job(state, "change", change_id=uuid.uuid4().hex)
+        if result["reboot_required"]:
+            raise FleetError(f"{result['msg']}. Run the upgrade playbook")
+        self._patch(self.client.node(state.name), lambda node: notes.patch(node, waits=None))
+        self._patch(self.client.node(state.name), lambda node: notes.keep_clients_off(node, False))
+        return result
+
+    def converge(self) -> Json:
+        """A node without a driver runs no GPU job, so it needs neither a cordon nor a slot of the budget."""
+        found, failures = self._survey(upgrade_os=False), states.failures(self.client)
+        needy = [state for state in found if state.needs or record.of(state.node).get("reason") == record.DRIVER_SETUP]
+        waiting = {state.name: why for state in needy if (why := self._obstacle(state, failures))}
+        free = [state for state in needy if state.name not in waiting]
+        bare, pending = [state for state in free if state.lacks_driver], [state for state in free if not state.lacks_driver]
+        self._fetch([state for state in free if state.needs and state.found["from_packages"] and not state.in_maintenance])
+        if not self.check_mode:
+            canaries = list({state.pool["name"]: state for state in reversed(bare)}.values())
+            self._each(canaries, self._bring_up, "The first installation failed, so no further node was tried.")
+            self._each([state for state in bare if state not in canaries], self._bring_up, "The driver could not be installed.")
+        lines = [f"{state.name} waits for upgrade, since {waiting[state.name]}: {'; '.join(state.needs.values())}" for state in needy if state.name in waiting]
+        return self._result(pending, free, lines=[*(f"{state.name}: {'; '.join(state.needs.values())}" for state in bare), *lines])
+
+    def _fetch(self, chosen: list[State]) -> dict[str, Json]:
+        work = self._predict if self.check_mode else lambda state: self._job(state, "prepare")
+        return self._each(chosen, work, "The packages cannot be had, so no node was touched.")
+
+    def _guard_against_failed_versions(self, found: list[State]) -> None:
+        """A version that failed is tried first on the node where it did, so that it costs no second node."""
+        moving = [state for state in found if "driver" in state.needs]
+        first = {state.name for state in found if record.of(state.node).get("reason") == UPGRADE}
+        for version, reasons in states.failures(self.client).items():
+            takers = {state.name for state in moving if state.settings["version"] == version}
+            if takers - set(reasons) and not first & set(reasons):
+                name, reason = min(reasons.items())
+                raise FleetError(
+                    f"Driver {version} failed on {name}: {reason}. Choose another version, or try it there again with -e gpufleet_only_nodes={name}."
+                )
+
+    def prepare(self) -> Json:
+        found = self._survey(self.fleet.upgrade.os)
+        self._guard_against_failed_versions(found)
+        # A node that is half changed has its downloads, and may be in another run's hands.
+        unfinished = [state for state in found if record.of(state.node).get("reason") == UPGRADE and record.of(state.node).get("probe")]
+        fresh = [state for state in found if state.found and (state.needs or state.upgrade_os) and state not in unfinished]
+        changed = self.changed
+        plans = self._fetch([state for state in fresh if state.found["from_packages"]])
+        pending = [state for state in fresh if state.needs or plans[state.name]["updates"]] + unfinished
+        self.changed = changed or bool(pending)
+        reboots = {state.name: why for state in pending if (why := table.reason_to_reboot(state, plans.get(state.name, {})))}
+        lines = [table.plan_line(state, plans.get(state.name, {}), reboots.get(state.name)) for state in pending]
+        return self._result(pending, pending, reboots=sorted(reboots), lines=lines, versions=table.versions(found))
+
+    def record_failure(self, name: str, reason: str) -> Json:
+        node = self.client.node(name)
+        if version := notes.of(node)["waits"]:
+            self._patch(node, lambda fresh: notes.patch(fresh, failed={**notes.of(fresh)["failed"], version: reason[:300]}))
+        return {"changed": self.changed}
+
+    def report(self, before: Json) -> Json:
+        found = states.read(self.client, self.fleet, self.pools, self.fleet.upgrade.os)
+        concurrently(self._note, found)
+        return {"changed": self.changed, "lines": table.lines(before, found), "versions": table.versions(found)}

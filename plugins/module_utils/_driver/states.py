@@ -1,0 +1,101 @@
+"""What each node of the run needs of its driver and OS, and who owns them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+
+from .._common import FleetError, Json, concurrently, listed
+from .._fleet import driver
+from .._fleet.description import Fleet
+from .._fleet.node_setup import AKS_NODE
+from .._kube import agent
+from .._kube.client import NODES, PODS, Client
+from .._kube.objects import full_name, is_ready, labels_of, name_of
+from .._maintenance import record
+from . import notes
+
+MANAGED_IMAGES = {AKS_NODE: "AKS", "cloud.google.com/gke-nodepool": "GKE"}
+OPERATOR_PODS = ("app=nvidia-driver-daemonset", "app.kubernetes.io/component=nvidia-driver")
+RELOADS = {"driver", "module", "load", "nouveau"}
+
+
+@dataclass(frozen=True)
+class State:
+    """`settings` are the pool's `driver`, and empty where the driver is not ours to change. `found` is empty where the node was not read."""
+
+    node: Json
+    pool: Json
+    settings: Json
+    upgrade_os: bool
+    found: Json = field(default_factory=dict)
+    unread: str | None = None
+    refusal: str | None = None
+
+    @property
+    def name(self) -> str:
+        return name_of(self.node)
+
+    @property
+    def needs(self) -> dict[str, str]:
+        return dict(self.found.get("needs", {})) if self.settings else {}
+
+    @property
+    def lacks_driver(self) -> bool:
+        return bool(self.needs) and not self.found["loaded"]
+
+    @property
+    def in_maintenance(self) -> bool:
+        return bool(record.of(self.node))
+
+    def wish(self, rollback: bool) -> Json:
+        return driver.wish(self.settings, self.upgrade_os, rollback, self.pool["wish"])
+
+
+def _with_owner(state: State, owner: str | None) -> State:
+    """Another's driver is only verified, as long as it is the described one."""
+    if not owner or not state.settings:
+        return replace(state, refusal=state.found["refusal"])
+    wanted, loaded = state.settings["version"], state.found["loaded"]
+    if state.pool["owners"].get("driver") == "gpufleet" or not driver.satisfies(loaded, wanted) or set(state.settings) != {"version"}:
+        advice = "Change it there, or set owners: {driver: external} to only verify it"
+        return replace(state, refusal=f"its driver ({loaded or 'not loaded'}) belongs to {owner}, so the pool's driver {wanted} cannot be applied. {advice}")
+    return replace(state, settings={})
+
+
+def refuse(reasons: dict[str, str], consequence: str) -> None:
+    """Nodes with the same reason share a sentence."""
+    groups = defaultdict(list)
+    for name, reason in reasons.items():
+        groups[reason].append(name)
+    if groups:
+        raise FleetError(" ".join([consequence, *(f"{listed(names)}: {reason.rstrip('.')}." for reason, names in list(groups.items())[:3])]))
+
+
+def read(client: Client, fleet: Fleet, pools: list[Json], upgrade_os: bool) -> list[State]:
+    nodes, agents = {name_of(node): node for node in client.each(NODES)}, agent.find(client)
+    operated = {pod["spec"].get("nodeName"): f"the GPU Operator ({full_name(pod)})" for labels in OPERATOR_PODS for pod in client.each(PODS, labels)}
+
+    def ask(pool: Json, node: Json) -> State:
+        image = next((f"the node image of {name}" for label, name in MANAGED_IMAGES.items() if label in labels_of(node)), None)
+        state = State(node, pool, {} if pool["owners"].get("driver") == "external" else pool["driver"], upgrade_os and not image)
+        if not (state.settings or state.upgrade_os):
+            return state
+        if state.name not in agents or not is_ready(node):
+            return replace(state, unread="no agent runs there")
+        try:
+            state = replace(state, found=agent.ask(client, agents[state.name], "driver survey", state.wish(fleet.upgrade.rollback)))
+        except FleetError as error:
+            return replace(state, unread=str(error))
+        return _with_owner(state, image or operated.get(state.name) or state.found["owner"])
+
+    return concurrently(lambda entry: ask(*entry), [(pool, nodes[name]) for pool in pools for name in pool["nodes"] if name in nodes])
+
+
+def failures(client: Client) -> dict[str, dict[str, str]]:
+    """By version, then by node: why it failed there. It takes in the nodes outside the run's reach."""
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    for node in client.each(NODES):
+        for version, reason in notes.of(node)["failed"].items():
+            found[version][name_of(node)] = reason
+    return found

@@ -1,0 +1,32 @@
+"""A short CUDA load on a node in maintenance. NVML alone passes on a node where every job would fail."""
+
+from __future__ import annotations
+
+from .._common import SYSTEM_NAMESPACE, FleetError, attempts
+from .._fleet.description import Fleet
+from .._kube.client import Client
+from .._kube.objects import allocatable_gpus
+from .._kube.pod_trouble import trouble_of
+from .._verify.model import Evidence
+from .._verify.probe_pods import ProbePods, pod_for
+
+LOAD_SECONDS = 3
+OUR_CORDON = {"key": "node.kubernetes.io/unschedulable", "operator": "Exists", "effect": "NoSchedule"}
+
+
+def run(client: Client, fleet: Fleet, evidence: Evidence) -> None:
+    patience = fleet.verification.probe_timeout
+    with ProbePods(client, SYSTEM_NAMESPACE, patience + 60) as pods:
+        spec = pod_for(evidence, fleet.images["probe"], min(allocatable_gpus(evidence.node)), LOAD_SECONDS)
+        name = pods.start({**spec, "tolerations": [*spec["tolerations"], OUR_CORDON]})
+        for _ in attempts(patience):
+            pod = pods.get(name)
+            phase = pod and pod["status"].get("phase")
+            if phase == "Succeeded":
+                return
+            if phase in (None, "Failed"):
+                break
+        trouble = trouble_of(pod, client.all_of("v1", "Event", SYSTEM_NAMESPACE)) if pod else "it was removed"
+    if phase == "Failed":
+        raise FleetError(f"CUDA does not run on {evidence.name}: {trouble or 'the probe failed'}.")
+    raise FleetError(f"The CUDA probe did not run on {evidence.name}: {trouble or 'it is still pending'}. Check gpufleet_images.probe.")

@@ -1,0 +1,108 @@
+"""Starting pods with a CUDA load, and always removing them."""
+
+from __future__ import annotations
+
+import secrets
+import time
+from datetime import datetime
+from typing import Self
+
+from .._common import APP, OURS, Json, attempts, concurrently
+from .._fleet import owners
+from .._fleet.plan import toleration
+from .._kube.client import ApiError, Client, selecting
+from .._kube.objects import STATE_TAINTS, name_of, taints_of
+from .model import Evidence
+
+LABELS = {**OURS, APP: "probe"}
+CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
+EXPIRY = "gpufleet/expires"
+# The image has one program for each major version of CUDA, and each refuses a driver of another.
+LOAD = """for cuda in 13 12 11; do
+  said=$("dcgmproftester$cuda" --no-dcgm-validation --target-max-value -t 1004 -d "$0" 2>&1) && exit
+  case $said in *"Wrong version"*) refusal=$said ;; *) failure=${failure:-$said} ;; esac
+done
+echo "${failure:-$refusal}"; exit 1"""
+
+
+def pod_for(evidence: Evidence, image: str, resource: str | None, seconds: int) -> Json:
+    """It goes through the scheduler like a user's pod: nodeName would race real pods for the GPU."""
+    runtime = next((pod["spec"].get("runtimeClassName") for pod in evidence.pods if owners.part_of(pod) and pod["spec"].get("runtimeClassName")), None)
+    on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [evidence.name]}]}
+    container = {
+        "name": "load",
+        "image": image,
+        "command": ["sh", "-c", LOAD, str(seconds)],
+        "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {resource: 1, "memory": "4Gi"}},
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+    return {
+        "containers": [container],
+        "restartPolicy": "Never",
+        "terminationGracePeriodSeconds": 1,
+        "automountServiceAccountToken": False,
+        "preemptionPolicy": "Never",
+        "runtimeClassName": runtime,
+        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [on_node]}}},
+        "tolerations": [toleration(taint) for taint in taints_of(evidence.node) if not taint["key"].startswith(STATE_TAINTS)],
+    }
+
+
+class ProbePods:
+    """A context manager: it removes whatever it started. No pod lives longer than `seconds`."""
+
+    def __init__(self, client: Client, namespace: str, seconds: int) -> None:
+        self.client, self.seconds = client, seconds
+        self.id = f"gpufleet-probe-{secrets.token_hex(3)}"
+        self.pods_path = f"/api/v1/namespaces/{namespace}/pods"
+        self.tried = self.started = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def _metadata(self, name: str) -> Json:
+        expiry = datetime.fromtimestamp(time.time() + self.seconds).astimezone().isoformat(timespec="seconds")
+        return {"name": name, "labels": LABELS, "annotations": {EXPIRY: expiry}}
+
+    def _create(self, path: str, item: Json) -> None:
+        try:
+            self.client.request("POST", path, item)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+
+    def start(self, spec: Json) -> str:
+        name = f"{self.id}-{self.tried}"
+        self.tried += 1
+        # Below -10, the cluster autoscaler adds no node for it.
+        self._create(CLASSES, {"metadata": self._metadata(self.id), "value": -100, "preemptionPolicy": "Never"})
+        self._create(self.pods_path, {"metadata": self._metadata(name), "spec": {**spec, "priorityClassName": self.id, "activeDeadlineSeconds": self.seconds}})
+        self.started += 1
+        return name
+
+    def get(self, name: str) -> Json | None:
+        return self.client.get(f"{self.pods_path}/{name}")
+
+    def _leftovers(self, path: str) -> list[str]:
+        """This run's objects, and those of a run that was killed."""
+        now = datetime.now().astimezone()
+        items = self.client.each(path, selecting(LABELS))
+        return [
+            f"{path}/{name_of(item)}"
+            for item in items
+            if name_of(item).startswith(self.id) or datetime.fromisoformat(item["metadata"]["annotations"][EXPIRY]) < now
+        ]
+
+    def __exit__(self, *_: object) -> None:
+        if not self.tried:
+            return
+        try:
+            concurrently(self.client.delete, self._leftovers(self.pods_path) + self._leftovers(CLASSES))
+            for _attempt in attempts(20, 0.5):
+                if not self._leftovers(self.pods_path):
+                    break
+        except ApiError as error:
+            # An account that may not make a probe has none to remove.
+            if error.status != 403 or self.started:
+                raise

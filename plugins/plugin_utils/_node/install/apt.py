@@ -1,0 +1,130 @@
+"""apt, with an index and a cache of its own: the node's sources stay as they are, and no nightly job changes what was downloaded."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections.abc import Collection
+from pathlib import Path
+
+from .. import commands
+from ..common import NodeError, read_text
+from .repositories import Repository
+from .selection import Transaction
+from .versions import DRIVER_NAMES, is_drivers, upstream
+
+SYSTEM = Path("/etc/apt")
+SETTINGS = """
+#clear APT::Update::Post-Invoke-Success;
+#clear APT::Update::Post-Invoke;
+Dir::State::lists "{0}/lists";
+Dir::Cache "{0}/cache";
+Dir::Etc::SourceParts "{0}/sources.list.d";
+Dir::Etc::PreferencesParts "{0}/preferences.d";
+APT::Install-Recommends "false";
+APT::Get::AutomaticRemove "false";
+APT::Keep-Downloaded-Packages "true";
+DPkg::Lock::Timeout "600";
+DPkg::Options {{ "--force-confdef"; "--force-confold"; }};
+"""
+MODES = {"simulate": "--simulate", "download": "--download-only", "apply": "--no-download"}
+
+
+def parse_simulation(output: str) -> Transaction:
+    return Transaction(dict(re.findall(r"^Inst (\S+) (?:\[\S+\] )?\((\S+)", output, re.M)), re.findall(r"^Remv (\S+)", output, re.M))
+
+
+class Apt:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.options = ["-c", str(folder / "apt.conf")]
+
+    @staticmethod
+    def _states() -> list[tuple[str, str, str, str]]:
+        native = ("all", commands.run("dpkg", "--print-architecture").strip())
+        rows = commands.run("dpkg-query", "--show", "--showformat=${db:Status-Want} ${db:Status-Status} ${Package} ${Architecture} ${Version}\n")
+        found = re.findall(r"^(\S+) (\S+) (\S+) (\S+) (\S+)$", rows, re.M)
+        return [(name if arch in native else f"{name}:{arch}", version, want, status) for want, status, name, arch, version in found]
+
+    def installed(self) -> dict[str, str]:
+        return {name: version for name, version, _, status in self._states() if status not in ("not-installed", "config-files")}
+
+    def held(self) -> set[str]:
+        return {name for name, _, want, _ in self._states() if want == "hold"}
+
+    def hold(self, names: Collection[str]) -> None:
+        commands.run("apt-mark", "hold", *names)
+
+    def release(self, names: Collection[str]) -> None:
+        commands.run("apt-mark", "unhold", *names)
+
+    def _key(self, source: str, number: int) -> Path:
+        fetched = self.folder / f"key-{number}"
+        fetched.unlink(missing_ok=True)
+        if source.startswith("/"):
+            shutil.copyfile(source, fetched)
+        else:
+            status, output = commands.attempt("/usr/lib/apt/apt-helper", "-o", "APT::Sandbox::User=root", "download-file", source, str(fetched))
+            if status:
+                raise NodeError(f"the repository's key cannot be fetched: {commands.gist(output)}. Check driver.repository and driver.repository_key")
+        if source.endswith(".deb"):
+            commands.run("dpkg-deb", "--extract", str(fetched), str(self.folder / "keyring"))
+            shutil.copyfile(self.folder / "keyring/usr/share/keyrings/cuda-archive-keyring.gpg", fetched)
+        # apt tells the two forms apart by the suffix.
+        return fetched.replace(fetched.with_suffix(".asc" if b"BEGIN PGP" in fetched.read_bytes() else ".gpg"))
+
+    def refresh(self, repositories: list[Repository]) -> str:
+        """What went wrong, if anything. One dead repository need not matter."""
+        for name in ("lists/partial", "cache/archives/partial"):
+            (self.folder / name).mkdir(parents=True, exist_ok=True)
+        (self.folder / "apt.conf").write_text(SETTINGS.format(self.folder))
+        for name in ("sources.list.d", "preferences.d"):
+            shutil.rmtree(self.folder / name, ignore_errors=True)
+            (self.folder / name).mkdir()
+            for path in (SYSTEM / name).glob("*"):
+                (self.folder / name / path.name).symlink_to(path)
+        sources = [path for pattern in ("sources.list", "sources.list.d/*.list", "sources.list.d/*.sources") for path in SYSTEM.glob(pattern)]
+        known = {word.rstrip("/") for path in sources for line in read_text(path).splitlines() for word in line.partition("#")[0].split()}
+        # apt refuses one source that is listed with two keys.
+        lines = [f"deb [signed-by={self._key(key, number)}] {url}/ /\n" for number, (url, key) in enumerate(repositories) if url not in known]
+        (self.folder / "sources.list.d/gpufleet.list").write_text("".join(lines))
+        status, output = commands.attempt("apt-get", *self.options, "update")
+        return commands.gist(output) if status or "Failed to fetch" in output else ""
+
+    def offered(self, names: Collection[str]) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name, version in re.findall(r"^\s*(\S+) \|\s+(\S+) \|.*Packages$", commands.run("apt-cache", *self.options, "madison", *names), re.M):
+            found.setdefault(name, []).append(version)
+        return found
+
+    def _get(self, mode: str, pin: str, *arguments: str) -> Transaction:
+        # The first pin that matches wins, also over that of NVIDIA's pinning packages.
+        (self.folder / "preferences.d/00-gpufleet").write_text(pin)
+        return parse_simulation(commands.run("apt-get", *self.options, "--yes", MODES[mode], *arguments))
+
+    def transact(self, mode: str, wanted: Transaction, again: bool = False) -> Transaction:
+        """A simulation returns all that would change. `again` also takes what is installed already."""
+        versions = [upstream(version) for name, version in wanted.install.items() if version and is_drivers(name, version)]
+        # apt would take the newest version of each dependency, and then find that it does not fit.
+        pin = f"Package: /{DRIVER_NAMES}/\nPin: version {versions[0]}-*\nPin-Priority: 1001\n" if versions else ""
+        names = [*(f"{name}={version}" if version else name for name, version in wanted.install.items()), *(f"{name}-" for name in wanted.remove)]
+        return self._get(mode, pin, "--allow-downgrades", "--allow-change-held-packages", *(["--reinstall"] if again else []), "install", *names)
+
+    def upgrade(self, mode: str, spared: Collection[str]) -> Transaction:
+        """It removes nothing."""
+        return self._get(mode, f"Package: {' '.join(spared)}\nPin: version *\nPin-Priority: -1\n", "--with-new-pkgs", "upgrade")
+
+    def finish_interrupted(self) -> None:
+        commands.attempt("dpkg", "--force-confdef", "--force-confold", "--configure", "--pending")
+
+    @staticmethod
+    def kernels_in(transaction: Transaction) -> list[str]:
+        return [found[1] for name in transaction.install if (found := re.fullmatch(r"linux-image-(?:unsigned-)?(\d.*?)(?:-unsigned)?", name))]
+
+    @staticmethod
+    def headers(kernel: str) -> str:
+        return f"linux-headers-{kernel}"
+
+    @staticmethod
+    def for_holding() -> list[str]:
+        return []

@@ -1,0 +1,105 @@
+"""dnf 4, with a cache of its own. It has the same methods as apt.py."""
+
+from __future__ import annotations
+
+import json
+import platform
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+from .. import commands
+from ..common import NodeError, read_text
+from .repositories import Repository
+from .selection import Transaction
+
+LOCKS = Path("/etc/dnf/plugins/versionlock.list")
+LOCK_PLUGIN = Path("/etc/dnf/plugins/versionlock.conf")
+MODES = {"simulate": ["--assumeno"], "download": ["--assumeyes", "--downloadonly"], "apply": ["--assumeyes", "--cacheonly"]}
+ROW = re.compile(r"^ (\S+)\s+(?:x86_64|aarch64|i686|noarch)\s+(\S+)", re.M)
+
+
+def parse_table(output: str) -> Transaction:
+    found = Transaction()
+    for title, rows in re.findall(r"^([A-Z][a-z ]+):\n((?: .*\n)+)", output, re.M):
+        if title.startswith("Removing"):
+            found.remove += [name for name, _ in ROW.findall(rows)]
+        elif title.startswith(("Installing", "Upgrading", "Downgrading", "Reinstalling")):
+            found.install |= dict(ROW.findall(rows))
+    return found
+
+
+class Dnf:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def _command(self, *arguments: str) -> list[str]:
+        command = ["dnf", f"--setopt=cachedir={self.folder}/cache", "--setopt=keepcache=1", "--setopt=*.metadata_expire=-1", "--setopt=install_weak_deps=0"]
+        for number, (url, key) in enumerate(json.loads(read_text(self.folder / "repositories.json") or "[]")):
+            name, source = f"cuda-gpufleet-{number}", f"file://{key}" if key.startswith("/") else key
+            command += [f"--repofrompath={name},{url}", f"--setopt={name}.gpgcheck=1", f"--setopt={name}.gpgkey={source}"]
+        # On RHEL 8 and 9 a module stream would hide every other branch.
+        return [*command, "--setopt=cuda*.module_hotfixes=1", *arguments]
+
+    def installed(self) -> dict[str, str]:
+        return dict(re.findall(r"^(\S+) (\S+)$", commands.run("rpm", "--query", "--all", "--queryformat=%{NAME} %{EVR}\n"), re.M))
+
+    def held(self) -> set[str]:
+        return set(re.findall(r"^([^#!\s]\S*)-\d+:\S+$", read_text(LOCKS), re.M))
+
+    def hold(self, names: Collection[str]) -> None:
+        if not LOCK_PLUGIN.exists():
+            raise NodeError("dnf cannot hold packages without python3-dnf-plugin-versionlock. Install that")
+        commands.run("dnf", "--disablerepo=*", "versionlock", "add", *names)
+
+    def release(self, names: Collection[str]) -> None:
+        commands.run("dnf", "--disablerepo=*", "versionlock", "delete", *names)
+
+    def refresh(self, repositories: list[Repository]) -> str:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        (self.folder / "repositories.json").write_text(json.dumps(repositories))
+        status, output = commands.attempt(*self._command("--assumeyes", "--refresh", "makecache"))
+        return commands.gist(output) if status or "Ignoring repositories" in output else ""
+
+    def offered(self, names: Collection[str]) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        query = self._command("--disableplugin=versionlock", "repoquery", f"--arch={platform.machine()},noarch", "--queryformat=%{name} %{evr}", *names)
+        for name, version in re.findall(r"^(\S+) (\d\S*)$", commands.run(*query), re.M):
+            found.setdefault(name, []).append(version)
+        return found
+
+    def _run(self, mode: str, *arguments: str) -> Transaction:
+        command = self._command(*MODES[mode], *arguments)
+        if mode != "simulate":
+            return parse_table(commands.run(*command))
+        status, output = commands.attempt(*command)
+        if status and "Transaction Summary" not in output:
+            raise NodeError(f"dnf failed: {commands.gist(output)}")
+        return parse_table(output)
+
+    def transact(self, mode: str, wanted: Transaction, again: bool = False) -> Transaction:
+        names = [f"{name}-{version}" if version else name for name, version in wanted.install.items()]
+        done = self._run(mode, "--disableplugin=versionlock", "--allowerasing", "reinstall" if again else "install", *names) if names else Transaction()
+        if mode == "apply" and (left := [name for name in wanted.remove if name in self.installed()]):
+            # Unlike dnf, rpm takes nothing else along.
+            commands.run("rpm", "--erase", *left)
+        return Transaction(done.install, list(dict.fromkeys(done.remove + wanted.remove)))
+
+    def upgrade(self, mode: str, spared: Collection[str]) -> Transaction:
+        return self._run(mode, f"--exclude={','.join(spared)}", "--nobest", "upgrade")
+
+    def finish_interrupted(self) -> None:
+        """rpm keeps no half-configured state."""
+
+    @staticmethod
+    def kernels_in(transaction: Transaction) -> list[str]:
+        suffixes = {"kernel-core": "", "kernel-uek-core": "", "kernel-64k-core": "+64k"}
+        return [f"{version}.{platform.machine()}{suffixes[name]}" for name, version in transaction.install.items() if name in suffixes]
+
+    @staticmethod
+    def headers(kernel: str) -> str:
+        return f"kernel-{'uek-' if 'uek' in kernel else '64k-' if kernel.endswith('+64k') else ''}devel-{kernel.partition('+')[0]}"
+
+    @staticmethod
+    def for_holding() -> list[str]:
+        return [] if LOCK_PLUGIN.exists() else ["python3-dnf-plugin-versionlock"]

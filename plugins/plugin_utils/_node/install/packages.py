@@ -1,0 +1,174 @@
+"""Resolving, downloading, installing and holding the packages that a wish needs."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import tempfile
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import commands, driver
+from ..common import Json, NodeError, read_text, write_json
+from . import machine, record, repositories, selection
+from .apt import Apt
+from .dnf import Dnf
+from .selection import Transaction
+from .versions import held_set
+
+PREPARED = machine.WORKSPACE / "prepared.json"
+# A cluster's version changes in an order of its own.
+KUBERNETES = ("kubelet", "kubeadm", "kubectl", "cri-tools", "kubernetes-cni", "rke2-*", "k3s*")
+
+
+@dataclass
+class Plan:
+    """`wanted` is what is asked for, and `effect` all that follows from it."""
+
+    wanted: Transaction
+    effect: Transaction
+    updates: Transaction
+    kernels: list[str]
+
+    def summary(self) -> Json:
+        return {"install": self.effect.install, "remove": self.effect.remove, "updates": len(self.updates.install), "kernel": self.kernels[-1]}
+
+
+def _spared(facts: Json) -> list[str]:
+    return [*KUBERNETES, *facts["packages"]]
+
+
+def _resolve(manager: Apt | Dnf, facts: Json, wish: Json, needs: Collection[str]) -> Plan:
+    wanted = selection.for_needs(facts, wish, needs, manager.offered)
+    updates = manager.upgrade("simulate", _spared(facts)) if wish["os"] else Transaction()
+    coming = machine.next_kernel(manager.kernels_in(updates))
+    kernels = [coming] if updates or facts["nouveau"] else list(dict.fromkeys([facts["kernel"], coming]))
+    if {"driver", "module"} & set(needs) or (updates and any("dkms" in name for name in facts["packages"])):
+        wanted.install |= {manager.headers(kernel): None for kernel in kernels if not Path("/lib/modules", kernel, "build").exists()}
+    if wanted:
+        wanted.install |= dict.fromkeys(manager.for_holding())
+    effect = manager.transact("simulate", wanted) if wanted else Transaction()
+    # Metapackages such as `cuda` count as others': users want what those have pulled in.
+    if others := [name for name in effect.remove if name not in facts["packages"] and "nvidia" not in name]:
+        raise NodeError(f"the change would remove {', '.join(others[:5])}. Remove or replace that first")
+    return Plan(wanted, effect, updates, kernels)
+
+
+def _refresh_and_resolve(manager: Apt | Dnf, facts: Json, wish: Json, needs: Collection[str]) -> Plan:
+    """NVIDIA's repositories are asked only for what the node's own lack, and never beside a mirror."""
+    sources = [repositories.mirror(facts, wish)] if wish["repository"] else []
+    lack = ""
+    while True:
+        try:
+            trouble = manager.refresh(sources)
+        except NodeError as error:
+            raise NodeError(f"{lack}. NVIDIA's own does not answer: {error}" if lack else str(error)) from None
+        if trouble and wish["os"]:
+            raise NodeError(f"not every repository answers, so its updates are unknown: {trouble}")
+        try:
+            return _resolve(manager, facts, wish, needs)
+        except selection.NotOffered as error:
+            lack = str(error)
+            further = [] if wish["repository"] else repositories.of_nvidia(facts)[len(sources) :]
+            if not further:
+                raise NodeError(f"{error}. {trouble or 'Correct driver.version, or set driver.repository'}") from None
+            sources.append(further[0])
+        except NodeError as error:
+            raise NodeError(f"{error}. {trouble}" if trouble else str(error)) from None
+
+
+def _way_back(manager: Apt | Dnf, facts: Json, plan: Plan) -> Transaction:
+    touched = {name: version for name, version in facts["packages"].items() if name in (*plan.effect.install, *plan.effect.remove)}
+    offered = manager.offered(touched) if touched else {}
+    if gone := [f"{name} {version}" for name, version in touched.items() if version not in offered.get(name, [])]:
+        raise NodeError(f"there would be no way back, since no repository offers {gone[0]}. Add one that does, or set gpufleet_upgrade_rollback=false")
+    return Transaction(dict(touched))
+
+
+def predict(facts: Json, wish: Json, needs: Collection[str]) -> Plan:
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        # apt fetches as a user of its own.
+        Path(folder).chmod(0o755)
+        manager = machine.manager(Path(folder))
+        plan = _refresh_and_resolve(manager, facts, wish, needs)
+        if wish["rollback"]:
+            _way_back(manager, facts, plan)
+        return plan
+
+
+def _is_prepared(wish: Json) -> bool:
+    return bool(json.loads(read_text(PREPARED) or "{}").get("wish") == record.digest(wish))
+
+
+def download(facts: Json, wish: Json, needs: Collection[str], resumed: bool = False) -> Plan:
+    """A resumed change keeps the way back that its first attempt downloaded."""
+    if not resumed and (wish["os"] or not _is_prepared(wish)):
+        shutil.rmtree(machine.WORKSPACE, ignore_errors=True)
+    PREPARED.unlink(missing_ok=True)
+    manager = machine.manager()
+    plan = _refresh_and_resolve(manager, facts, wish, needs)
+    if wish["rollback"] and not resumed and (back := _way_back(manager, facts, plan)):
+        manager.transact("download", back, again=True)
+    if plan.wanted:
+        manager.transact("download", plan.wanted)
+    if plan.updates:
+        manager.upgrade("download", _spared(facts))
+    write_json(PREPARED, {"wish": record.digest(wish)})
+    return plan
+
+
+def hold() -> list[str]:
+    manager = machine.manager()
+    names = sorted(set(held_set(manager.installed())) - manager.held())
+    if names:
+        record.update(held=sorted({*record.read()["held"], *names}))
+        manager.hold(names)
+    return names
+
+
+def release(names: Collection[str]) -> None:
+    manager = machine.manager()
+    if held := sorted(manager.held() & set(names)):
+        manager.release(held)
+
+
+def _apply(transaction: Transaction, present: Collection[str]) -> None:
+    # dnf's locks name a version, so they are made anew.
+    release(present)
+    try:
+        machine.manager().transact("apply", transaction)
+    finally:
+        hold()
+
+
+def _build_modules(kernels: list[str]) -> None:
+    version = driver.versions()["library"]
+    for kernel in kernels:
+        output = commands.attempt("dkms", "autoinstall", "-k", kernel)[1] if driver.module_field("version", kernel) != version else ""
+        if driver.module_field("version", kernel) != version:
+            raise NodeError(f"there is no module {version} for the kernel {kernel}: {commands.gist(output)}")
+
+
+def install(facts: Json, wish: Json, needs: Collection[str], resumed: bool) -> None:
+    manager = machine.manager()
+    manager.finish_interrupted()
+    plan = _resolve(manager, facts, wish, needs) if _is_prepared(wish) else download(facts, wish, needs, resumed)
+    if plan.wanted:
+        _apply(plan.wanted, facts["packages"])
+    if plan.updates:
+        record.update(reboot=record.boot_id())
+        manager.upgrade("apply", [*KUBERNETES, *held_set(manager.installed())])
+    if (wish["version"] or facts["on_disk"]) and (plan.wanted or record.is_due("reboot") or "module" in needs):
+        _build_modules(plan.kernels)
+
+
+def go_back(earlier: dict[str, str]) -> bool:
+    manager = machine.manager()
+    present = held_set(manager.installed())
+    transaction = selection.back_to(earlier, present)
+    if transaction:
+        manager.finish_interrupted()
+        _apply(transaction, present)
+        _build_modules([machine.running_kernel()] if driver.versions()["library"] else [])
+    return bool(transaction)

@@ -1,0 +1,134 @@
+"""Giving containerd the NVIDIA runtime, hardening it, and putting the files back."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection
+from pathlib import Path
+
+from .. import commands, runtime
+from ..common import Json, NodeError
+from . import record
+
+DROP_IN = Path("/etc/containerd/conf.d/99-nvidia.toml")
+# k3s and RKE2 write containerd's configuration at each start, with every runtime that they find on the PATH.
+SERVICES = ("k3s", "k3s-agent", "rke2-server", "rke2-agent", "containerd")
+Files = dict[str, "str | None"]
+
+
+def service() -> str | None:
+    return next(iter(commands.active(*SERVICES)), None)
+
+
+def rancher_drop_in(unit: str) -> Path:
+    return Path("/etc/rancher", unit.partition("-")[0], "config.yaml.d/90-gpufleet.yaml")
+
+
+def _contents(paths: Collection[str | Path]) -> Files:
+    return {str(path): Path(path).read_text() if Path(path).exists() else None for path in paths}
+
+
+def _containerd_files() -> list[Path]:
+    unit = service() or "containerd"
+    return [runtime.containerd_config(), DROP_IN] if unit == "containerd" else [rancher_drop_in(unit)]
+
+
+def snapshot() -> Files:
+    return _contents([*_containerd_files(), runtime.TOOLKIT_CONFIG])
+
+
+def _edited_by_others(paths: Collection[str | Path]) -> list[str]:
+    written = record.read()["written"]
+    return [path for path, content in _contents(paths).items() if written.get(path, record.digest(content)) != record.digest(content)]
+
+
+def read() -> Json:
+    # Before containerd 2.1 the drop-in replaces the whole CRI section, so it is a copy, and hides later edits of the main file.
+    shadows = DROP_IN.exists() and bool(_edited_by_others([runtime.containerd_config()]))
+    return {**runtime.read(), "service": service(), "hardened": runtime.is_hardened(), "outdated": shadows or record.is_due("restart")}
+
+
+def _put(files: Files) -> None:
+    for name, content in files.items():
+        if content is None:
+            Path(name).unlink(missing_ok=True)
+        else:
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).write_text(content)
+
+
+def _remember(paths: Collection[str | Path]) -> None:
+    kept = {path: content for path, content in record.read()["replaced"].items() if path not in _edited_by_others(paths)}
+    record.update(replaced={**_contents(paths), **kept})
+
+
+def _note_written(paths: Collection[str | Path]) -> None:
+    record.update(written={**record.read()["written"], **{path: record.digest(content) for path, content in _contents(paths).items()}})
+
+
+def _configure_containerd(default: bool) -> None:
+    main = runtime.containerd_config()
+    commands.run("nvidia-ctk", "runtime", "configure", "--runtime=containerd", f"--config={main}", *(["--set-as-default"] if default else []))
+    status, effective = commands.attempt("containerd", "--config", str(main), "config", "dump")
+    if status:
+        raise NodeError(f"containerd refuses its new configuration: {commands.gist(effective)}")
+    if runtime.parse(effective) != {"toolkit": True, "handler": None if default else "nvidia", "named_nvidia": True}:
+        raise NodeError(f"containerd's effective configuration is not what was set: {main} or another drop-in overrides {DROP_IN}")
+
+
+def configure(default: bool) -> None:
+    """It takes effect at the next restart."""
+    unit, paths = service() or "containerd", _containerd_files()
+    earlier = _contents(paths)
+    _remember(paths)
+    record.update(restart=record.boot_id())
+    try:
+        if unit == "containerd":
+            _configure_containerd(default)
+        else:
+            _put({str(paths[0]): "default-runtime: nvidia\n" if default else None})
+    except NodeError:
+        # containerd must still start after a reboot.
+        _put(earlier)
+        record.update(restart=None)
+        raise
+    _note_written(paths)
+
+
+def harden(wanted: bool) -> None:
+    _remember([runtime.TOOLKIT_CONFIG])
+    settings = [f"--set={name}={str(value == wanted).lower()}" for name, value in runtime.HARDENED.items()]
+    commands.run("nvidia-ctk", "config", "--in-place", *settings)
+    _note_written([runtime.TOOLKIT_CONFIG])
+
+
+def restart_if_due() -> None:
+    if not record.is_due("restart"):
+        return
+    unit = service() or "containerd"
+    commands.run("systemctl", "restart", unit)
+    # An agent of k3s or RKE2 may write the file a little after it counts as started.
+    for _ in range(0 if unit == "containerd" else 60):
+        if runtime.read()["toolkit"]:
+            break
+        time.sleep(1)
+    record.update(restart=None)
+
+
+def go_back(files: Files) -> bool:
+    present = _contents(files)
+    changed = {path: content for path, content in files.items() if content != present[path]}
+    if set(changed) - {str(runtime.TOOLKIT_CONFIG)}:
+        record.update(restart=record.boot_id())
+    _put(changed)
+    _note_written([path for path in changed if path in record.read()["written"]])
+    return bool(changed)
+
+
+def undo() -> list[str]:
+    """Puts back what we replaced, unless someone has edited it since. Returns the files that stay."""
+    replaced = record.read()["replaced"]
+    edited = _edited_by_others(replaced)
+    go_back({path: content for path, content in replaced.items() if path not in edited})
+    restart_if_due()
+    return edited

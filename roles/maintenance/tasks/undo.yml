@@ -1,0 +1,17 @@
+---
+- name: Go back
+  block:
+    - name: "Stop the roll-out, and pause the GPU clients of {{ maintenance_node }}"
+      gpufleet.cluster.node_maintenance:
+        state: reverting
+        failure: "{{ maintenance_cause }}"
+      register: maintenance_reverting
+
+    - name: Run the tasks that undo the change
+      ansible.builtin.include_tasks: "{{ maintenance_undo_tasks }}"
+      when: maintenance_reverting.outcome == 'go'
+
+  rescue:
+    - name: Add that failure to the cause
+      ansible.builtin.set_fact:
+        maintenance_cause: "{{ maintenance_cause }}. Going back failed too: {{ maintenance_failure }}"

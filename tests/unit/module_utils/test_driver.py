@@ -1,0 +1,47 @@
+from datetime import date
+
+import pytest
+from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._driver import branches, notes
+from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import driver
+
+from tests.support import lab
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ({"harden": True}, "driver.version is missing"),
+        ({"version": "12.8"}, "no version of the driver"),
+        ({"version": "580", "modules": "opne"}, "Did you mean open"),
+        ({"version": "580", "repository": "https://m.example/x ./\ndeb http://evil"}, "is not valid"),
+        ({"version": "580", "repository": "https://ops:secret@m.example"}, "must hold no password"),
+        ({"version": "580", "repository_key": "/etc/key"}, "repository is missing"),
+        ({"version": "580", "toolkit_version": 1.20}, "Put the version in quotes"),
+    ],
+)
+def test_a_bad_driver_is_refused(given, words):
+    with pytest.raises(FleetError, match=words) as refusal:
+        driver.parse(given, "driver")
+    assert "secret" not in str(refusal.value)
+
+
+def test_false_is_kept_and_auto_is_as_found():
+    assert driver.parse({"version": "580", "harden": "no", "modules": "auto"}, "driver") == {"version": "580", "harden": False}
+
+
+@pytest.mark.parametrize(
+    ("version", "today", "warns"),
+    [("595.91.07", "2027-03-31", False), ("595.91.07", "2027-04-01", True), ("560", "2026-12-25", True), ("700.1", "2026-12-25", False)],
+)
+def test_a_branch_past_its_end_of_life_warns(version, today, warns):
+    assert bool(branches.warning("p", version, date.fromisoformat(today))) == warns
+
+
+@pytest.mark.parametrize(("label", "wanted", "patched"), [(None, True, True), ("no-driver", False, True), ("true", False, False), ("true", True, False)])
+def test_the_pause_of_a_maintenance_is_left_alone(label, wanted, patched):
+    assert bool(notes.keep_clients_off({"metadata": {"labels": {"gpufleet/paused": label} if label else {}}}, wanted)) == patched
+
+
+def test_the_manual_names_every_key():
+    assert [key for key in driver.KEYS if f"| `{key}` |" not in (lab.CHECKOUT / "docs/drivers.md").read_text()] == []
