@@ -16,9 +16,9 @@ description:
 extends_documentation_fragment: [ansible.builtin.connection_pipelining]
 options:
   node:
-    description: The node's name.
+    description: The node's name, or its IP address in the cluster.
     type: str
-    vars: [name: inventory_hostname, name: ansible_kubernetes_node]
+    vars: [name: inventory_hostname, name: ansible_host, name: ansible_kubernetes_node]
   kubeconfig:
     description: The path of a kubeconfig.
     type: str

@@ -63,3 +63,13 @@ def test_site_runs_from_an_installed_collection(ansible, tmp_path, source):
     output = lab.run("ansible-playbook", "-i", lab.INVENTORY, "gpufleet.cluster.site", "-e", variables, "-vv", env=env, cwd=tmp_path)
     assert f"{tmp_path}/collections/ansible_collections/gpufleet/cluster/roles/exporter" in output.text
     assert json.loads((tmp_path / "reports/verify.json").read_text())["status"] == "pass"
+
+
+def test_a_delegated_task_runs_on_the_delegate(ansible):
+    by_address = {"vars": {"ansible_host": lab.layout.find_node("h100-2").address}}
+    tasks = [
+        {"command": "hostname", "delegate_to": "a100-1", "register": "delegated"},
+        {"command": "hostname", "register": "addressed", **by_address},
+        {"assert": {"that": "[delegated.stdout, addressed.stdout] == ['a100-1', 'h100-2']"}},
+    ]
+    ansible.tasks(tasks, hosts="h100-1")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 
 from .._common import APP, OURS, SYSTEM_NAMESPACE, FleetError, Json
 from . import pod_exec
@@ -31,7 +32,10 @@ def find(client: Client, node: str = "") -> dict[str, Json]:
 
 
 def require(client: Client, node: str) -> Json:
+    """By the node's name or address."""
     if pod := find(client, node).get(node):
+        return pod
+    if re.fullmatch(r"[\d.]+|.*:.*", node) and (pod := next((pod for pod in find(client).values() if pod["status"].get("hostIP") == node), None)):
         return pod
     raise FleetError(f"No node agent runs on {node}. Check that the node is Ready and in a pool, and run the site playbook.")
 
