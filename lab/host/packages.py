@@ -88,4 +88,5 @@ def distribution() -> Iterator[Package]:
         yield Package(f"linux-image-{kernel}", version, files={f"boot/vmlinuz-{kernel}": b""})
         yield Package(f"linux-headers-{kernel}", version, [], {f"lib/modules/{kernel}/build/Makefile": b""}, {"postinst": HEADERS_ARRIVED.format(kernel)})
         yield Package("linux-image-amd64", version, [f"linux-image-{kernel}"])
+        yield Package("linux-headers-amd64", version, [f"linux-headers-{kernel}"])
         yield Package("kubelet", f"1.34.{2 + number}-1.1")

@@ -28,6 +28,10 @@ CONCURRENCY = 16
 class FleetError(Exception):
     """A failure that the user can act on. Its text names the thing, the cause and the fix."""
 
+    def returned(self) -> Json:
+        """What a failed module returns beside the text."""
+        return {}
+
 
 def concurrently(work: Callable[[Item], Outcome], items: Iterable[Item], at_once: int = CONCURRENCY) -> list[Outcome]:
     with ThreadPoolExecutor(at_once) as pool:

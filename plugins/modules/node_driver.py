@@ -69,8 +69,6 @@ after:
   type: dict
 """
 
-from typing import Any
-
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _node_program
@@ -90,8 +88,9 @@ ARGUMENTS = {
 
 def main() -> None:
     module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
-    request: dict[str, Any] = {**module.params["request"], "step": "change" if module.params["state"] == "present" else "roll back"}
-    answer = _node_program.ask(module, "driver prediction" if module.check_mode else "driver job", request)
+    step = "change" if module.params["state"] == "present" else "roll back"
+    steps = {"step": "predict", "instead_of": step} if module.check_mode else {"step": step}
+    answer = _node_program.ask(module, "driver job", {**module.params["request"], **steps})
     if "failure" in answer:
         module.fail_json(msg=f"{answer['failure'].rstrip('.')}.")
     if "before" in answer:

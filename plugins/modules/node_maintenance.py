@@ -104,6 +104,10 @@ since:
   description: When the node was cordoned. A resumed maintenance has the same value.
   returned: when the node is drained or reverting
   type: int
+keep_change:
+  description: The CUDA probe could not run, so the failure is no reason to undo the change.
+  returned: on such a failure
+  type: bool
 holders:
   description: The processes that still have a GPU open, each with C(pid), C(name) and C(pod_uid).
   returned: when the node is paused

@@ -48,9 +48,11 @@ def publish():
     rpm("/cuda", "libnvidia-nscq", OLD)
     for name in ("nvidia-container-toolkit", "nvidia-container-toolkit-base", "libnvidia-container-tools", "libnvidia-container1"):
         rpm("/cuda", name, "1.20.0-1")
-    for name, version in (("dkms", "3.2"), ("kubelet", "1.34.3"), ("kubelet", "1.34.4"), ("kernel-core", "5.14.0-500.el9"), ("kernel-core", KERNEL)):
+    for name, version in (("kubelet", "1.34.3"), ("kubelet", "1.34.4"), ("kernel-core", "5.14.0-500.el9"), ("kernel-core", KERNEL)):
         rpm("/os", name, version)
+    rpm("/os", "dkms", "3.2", "Requires: (kernel-devel-matched if kernel-core)")
     for kernel in ("5.14.0-500.el9", KERNEL):
+        rpm("/os", "kernel-devel-matched", kernel, f"Requires: kernel-devel = {kernel}, kernel-core = {kernel}")
         rpm("/os", "kernel-devel", kernel, "Provides: installonlypkg(kernel)", files=[f"/usr/lib/modules/{kernel}.x86_64/build"])
     run("gpg", "--batch", "--passphrase=", "--quick-generate-key", "tests", "rsa2048", "sign", "never")
     run("gpg", "--armor", "--output=/cuda/D42D0685.pub", "--export")
@@ -98,7 +100,7 @@ Path("/etc/dnf/vars/releasever").write_text("9\n")
 Path("/etc/dnf/plugins/local.conf").unlink()
 shutil.rmtree("/boot")
 machine.running_kernel = lambda: "5.14.0-500.el9.x86_64"
-packages._build_modules = lambda kernels: None
+packages.build_modules = lambda kernels: None
 publish()
 subprocess.Popen([sys.executable, "-m", "http.server", "--bind=127.0.0.1", "--directory=/"], stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
 run("rpm", "--install", "/os/x86_64/kubelet-1.34.3-1.el9.x86_64.rpm", "/os/x86_64/kernel-core-5.14.0-500.el9.x86_64.rpm")

@@ -34,7 +34,7 @@ def results(tmp_path_factory):
 def test_a_bare_node_gets_the_newest_of_the_branch_with_headers_and_locks(results):
     bare = results["bare"]
     assert (bare["installed"]["kmod-nvidia-open-dkms"], bare["installed"]["nvidia-fabricmanager"]) == (OLD, "580.105.08-1.el9")
-    assert bare["installed"]["kernel-devel"] == "5.14.0-500.el9"
+    assert {bare["installed"][name] for name in ("kernel-devel", "kernel-devel-matched", "kernel-core")} == {"5.14.0-500.el9"}
     assert bare["held"] == sorted(name for name in bare["installed"] if "nvidia" in name)
 
 

@@ -41,6 +41,18 @@ def test_an_edit_of_containerds_own_file_is_not_hidden_by_the_drop_in(fleet):
     assert "nvidia-container-runtime" in on("gpu-2", "containerd", "config", "dump")
 
 
+def test_a_drop_in_that_would_hide_anothers_setting_is_refused(fleet):
+    copy = "sed 's/^sandbox_image.*/&\\nmax_concurrent_downloads = 9/; /= 7/d' 99-nvidia.toml > 99-z.toml; mv 99-z.toml 10-other.toml"
+    on("gpu-3", "sh", "-c", f"cd /etc/containerd/conf.d; {copy}")
+    before = started("gpu-3")
+    output = fleet.play("site", "--tags=driver", driver={"default_runtime": True}, only_nodes="gpu-3", ok=False).text
+    assert "would hide containerd's setting max_concurrent_downloads" in output
+    assert ('default_runtime_name = "runc"' in on("gpu-3", "containerd", "config", "dump"), started("gpu-3")) == (True, before)
+    on("gpu-3", "rm", "/etc/containerd/conf.d/10-other.toml")
+    fleet.play("site", "--tags=driver")
+    assert lab.cordoned() == []
+
+
 def test_site_only_lists_another_version(fleet):
     output = fleet.play("site", version=NEW).text
     assert f"gpu-1 waits for upgrade, since it takes a reload of the driver: driver {OLD} -> {NEW}" in output

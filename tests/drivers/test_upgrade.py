@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from lab.host import layout
@@ -37,6 +39,24 @@ def test_an_installation_outlives_its_connection(fleet, node, cut):
     lab.ctl("heal", node)
     lab.finish(run)
     assert on(node, "cat", "/sys/module/nvidia/version").strip() == NEW
+
+
+def test_a_probe_that_cannot_start_stops_the_rollout_and_keeps_the_driver(fleet):
+    missing = {"images": lab.images(probe="lab.invalid/missing:1"), "verify_probe_timeout": 5}
+    assert "The CUDA probe did not run on gpu-1" in fleet.play("upgrade", version=NEW, ok=False, **missing).text
+    assert (loaded(), lab.cordoned(), annotation("gpu-1", "driver").get("failed")) == ([NEW, OLD, OLD], ["gpu-1"], None)
+
+
+def test_an_unattended_upgrade_that_has_the_lock_is_waited_for(fleet):
+    hold_lock = "import fcntl, time; lock = open('/var/lib/dpkg/lock-frontend', 'w'); fcntl.lockf(lock, fcntl.LOCK_EX); time.sleep(600)"
+    on("gpu-1", "apt-mark", "unhold", "libcuda1")
+    on("gpu-1", "systemd-run", "--collect", "--unit=unattended", "python3", "-c", hold_lock)
+    run = fleet.start("site", "--tags=driver")
+    wait_until(lambda: "perform" in on("gpu-1", "ps", "-ef"), "the job")
+    time.sleep(3)
+    on("gpu-1", "systemctl", "stop", "unattended")
+    assert "not held" not in lab.finish(run).text
+    assert packages("gpu-1")["libcuda1"][1] == "hi"
 
 
 def test_a_module_that_something_holds_takes_a_reboot(fleet):

@@ -10,15 +10,13 @@ from datetime import date
 from .._common import FleetError, Json, concurrently, listed
 from .._fleet import driver
 from .._fleet.description import Fleet
-from .._kube import agent
 from .._kube.client import Client
-from .._kube.objects import annotations_of, requested_gpus
+from .._kube.objects import annotations_of, labels_of, requested_gpus
 from .._maintenance import record
 from . import branches, jobs, notes, states, table
 from .states import RELOADS, State
 
-UPGRADE = "upgrade"
-PREDICTION_SECONDS = 600
+CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 
 
 @dataclass
@@ -48,12 +46,8 @@ class Drivers:
         return results
 
     def _job(self, state: State, step: str, **more: object) -> Json:
-        self.changed = True
+        self.changed |= not self.check_mode
         return jobs.run(self.client, state.name, step, self.fleet.rollout_timeout, wish=state.wish(self.fleet.upgrade.rollback), **more)
-
-    def _predict(self, state: State) -> Json:
-        request = {"wish": state.wish(self.fleet.upgrade.rollback)}
-        return agent.ask(self.client, agent.require(self.client, state.name), "driver prediction", request, PREDICTION_SECONDS)
 
     def _note(self, state: State) -> None:
         if state.unread:
@@ -95,10 +89,8 @@ class Drivers:
 
     def _obstacle(self, state: State, failures: dict[str, dict[str, str]]) -> str | None:
         """Why `site` leaves the node."""
-        if "nouveau" in state.needs:
+        if "nouveau" in state.needs or state.found["reboot_due"]:
             return "it needs a reboot"
-        if record.of(state.node).get("reason") == UPGRADE:
-            return "its upgrade is unfinished"
         if not state.lacks_driver:
             return "it takes a reload of the driver" if RELOADS & set(state.needs) else None
         if failed := failures.get(state.settings["version"]):
@@ -118,26 +110,33 @@ class Drivers:
     def converge(self) -> Json:
         """A node without a driver runs no GPU job, so it needs neither a cordon nor a slot of the budget."""
         found, failures = self._survey(upgrade_os=False), states.failures(self.client)
-        needy = [state for state in found if state.needs or record.of(state.node).get("reason") == record.DRIVER_SETUP]
+        needy = [state for state in found if state.needs or (state.settings and state.found and state.unfinished)]
         waiting = {state.name: why for state in needy if (why := self._obstacle(state, failures))}
         free = [state for state in needy if state.name not in waiting]
         bare, pending = [state for state in free if state.lacks_driver], [state for state in free if not state.lacks_driver]
         self._fetch([state for state in free if state.needs and state.found["from_packages"] and not state.in_maintenance])
         if not self.check_mode:
-            canaries = list({state.pool["name"]: state for state in reversed(bare)}.values())
-            self._each(canaries, self._bring_up, "The first installation failed, so no further node was tried.")
-            self._each([state for state in bare if state not in canaries], self._bring_up, "The driver could not be installed.")
-        lines = [f"{state.name} waits for upgrade, since {waiting[state.name]}: {'; '.join(state.needs.values())}" for state in needy if state.name in waiting]
+            canaries = {state.pool["name"]: state for state in reversed(bare)}.values()
+            # On k3s and RKE2 the restart takes a server's API and etcd with it.
+            alone = [state for state in bare if state in canaries or CONTROL_PLANE in labels_of(state.node)]
+            for state in alone:
+                self._each([state], self._bring_up, "The installation failed, so no further node was tried.")
+            self._each([state for state in bare if state not in alone], self._bring_up, "The driver could not be installed.")
+        lines = [
+            f"{state.name} waits for upgrade, since {waiting[state.name]}: {'; '.join(state.needs.values()) or 'the OS'}"
+            for state in needy
+            if state.name in waiting
+        ]
         return self._result(pending, free, lines=[*(f"{state.name}: {'; '.join(state.needs.values())}" for state in bare), *lines])
 
     def _fetch(self, chosen: list[State]) -> dict[str, Json]:
-        work = self._predict if self.check_mode else lambda state: self._job(state, "prepare")
-        return self._each(chosen, work, "The packages cannot be had, so no node was touched.")
+        step = "predict" if self.check_mode else "prepare"
+        return self._each(chosen, lambda state: self._job(state, step), "The packages cannot be had, so no node was touched.")
 
     def _guard_against_failed_versions(self, found: list[State]) -> None:
         """A version that failed is tried first on the node where it did, so that it costs no second node."""
         moving = [state for state in found if "driver" in state.needs]
-        first = {state.name for state in found if record.of(state.node).get("reason") == UPGRADE}
+        first = {state.name for state in found if state.unfinished and record.HOLD not in annotations_of(state.node)}
         for version, reasons in states.failures(self.client).items():
             takers = {state.name for state in moving if state.settings["version"] == version}
             if takers - set(reasons) and not first & set(reasons):
@@ -150,7 +149,7 @@ class Drivers:
         found = self._survey(self.fleet.upgrade.os)
         self._guard_against_failed_versions(found)
         # A node that is half changed has its downloads, and may be in another run's hands.
-        unfinished = [state for state in found if record.of(state.node).get("reason") == UPGRADE and record.of(state.node).get("probe")]
+        unfinished = [state for state in found if state.unfinished]
         fresh = [state for state in found if state.found and (state.needs or state.upgrade_os) and state not in unfinished]
         changed = self.changed
         plans = self._fetch([state for state in fresh if state.found["from_packages"]])

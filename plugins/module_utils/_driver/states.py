@@ -9,6 +9,7 @@ from .._common import FleetError, Json, concurrently, listed
 from .._fleet import driver
 from .._fleet.description import Fleet
 from .._fleet.node_setup import AKS_NODE
+from .._fleet.partition import REASON
 from .._kube import agent
 from .._kube.client import NODES, PODS, Client
 from .._kube.objects import full_name, is_ready, labels_of, name_of
@@ -47,6 +48,11 @@ class State:
     @property
     def in_maintenance(self) -> bool:
         return bool(record.of(self.node))
+
+    @property
+    def unfinished(self) -> bool:
+        """A change of its driver or OS has begun, and has not passed its checks."""
+        return record.of(self.node).get("reason") == REASON and bool(record.of(self.node).get("probe"))
 
     def wish(self, rollback: bool) -> Json:
         return driver.wish(self.settings, self.upgrade_os, rollback, self.pool["wish"])

@@ -16,6 +16,8 @@ def reason_to_reboot(state: State, plan: Json) -> str | None:
         return "for the OS"
     if "nouveau" in state.needs:
         return "to unload nouveau"
+    if RELOADS & set(state.needs) and state.found["dependents"]:
+        return f"since the module {state.found['dependents'][0]} depends on the driver"
     foreign = "external" in (state.pool["owners"]["plugin"], state.pool["owners"]["exporter"])
     return "since another's plugin or exporter holds the module" if foreign and RELOADS & set(state.needs) and state.found["loaded"] else None
 

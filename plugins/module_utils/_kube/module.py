@@ -17,7 +17,7 @@ def run(arguments: Json, work: Callable[[Json, bool], Json], **rules: Any) -> No
     try:
         result = work(module.params, module.check_mode)
     except FleetError as error:
-        module.fail_json(msg=str(error))
+        module.fail_json(msg=str(error), **error.returned())
     for warning in result.pop("warnings", []):
         module.warn(warning)
     if not module._diff:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._common import SYSTEM_NAMESPACE, FleetError, attempts
+from .._common import SYSTEM_NAMESPACE, FleetError, Json, attempts
 from .._fleet.description import Fleet
 from .._kube.client import Client
 from .._kube.objects import allocatable_gpus
@@ -14,11 +14,21 @@ LOAD_SECONDS = 3
 OUR_CORDON = {"key": "node.kubernetes.io/unschedulable", "operator": "Exists", "effect": "NoSchedule"}
 
 
+class NotRun(FleetError):
+    """This says nothing against the change."""
+
+    def returned(self) -> Json:
+        return {"keep_change": True}
+
+
 def run(client: Client, fleet: Fleet, evidence: Evidence) -> None:
     patience = fleet.verification.probe_timeout
     with ProbePods(client, SYSTEM_NAMESPACE, patience + 60) as pods:
         spec = pod_for(evidence, fleet.images["probe"], min(allocatable_gpus(evidence.node)), LOAD_SECONDS)
-        name = pods.start({**spec, "tolerations": [*spec["tolerations"], OUR_CORDON]})
+        try:
+            name = pods.start({**spec, "tolerations": [*spec["tolerations"], OUR_CORDON]})
+        except FleetError as error:
+            raise NotRun(f"The CUDA probe was refused: {error}. Allow it, or set gpufleet_upgrade_probe=false.") from None
         for _ in attempts(patience):
             pod = pods.get(name)
             phase = pod and pod["status"].get("phase")
@@ -29,4 +39,4 @@ def run(client: Client, fleet: Fleet, evidence: Evidence) -> None:
         trouble = trouble_of(pod, client.all_of("v1", "Event", SYSTEM_NAMESPACE)) if pod else "it was removed"
     if phase == "Failed":
         raise FleetError(f"CUDA does not run on {evidence.name}: {trouble or 'the probe failed'}.")
-    raise FleetError(f"The CUDA probe did not run on {evidence.name}: {trouble or 'it is still pending'}. Check gpufleet_images.probe.")
+    raise NotRun(f"The CUDA probe did not run on {evidence.name}: {trouble or 'it is pending'}. Check gpufleet_images.probe, or raise the probe's timeout.")

@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass, replace
 
 from .._common import POOL, FleetError, Json, attempts, listed
+from .._driver import notes
 from .._fleet import survey
 from .._fleet.description import Fleet
 from .._kube import agent, pod_exec
@@ -83,6 +84,9 @@ class Maintenance:
     def _take_slot(self, entries: Json) -> Answer:
         nodes = list(self.client.each(NODES, POOL))
         answer = budget.decide(entries, nodes, self.name, self.run, self.work, self.fleet.upgrade.max_unavailable, time.time())
+        passed = [name for name, done in entries["done"].items() if done["run"] == self.run.id]
+        if answer.outcome == "go" and self.probe and (why := notes.unproven(nodes, self.name, passed)):
+            return Answer("waiting" if budget.live_slots(entries, time.time()) else "skipped", why)
         if answer.outcome == "go":
             entries["slots"][self.name] = ledger.lease(self.run)
         return answer

@@ -9,7 +9,6 @@ from .._kube.objects import is_cordoned, labels_of, node_record
 
 MAINTENANCE = "gpufleet/maintenance"
 PLUGIN_RESTART = "device plugin restart"
-DRIVER_SETUP = "driver set-up"
 HOLD = "gpufleet/hold"
 
 

@@ -24,7 +24,8 @@ WAIT_SECONDS = 20
 
 def _look(request: Json) -> Json | None:
     """One job runs at a time, so that of a killed run is waited for."""
-    if commands.active(UNIT):
+    # While systemd executes itself anew, as in an OS upgrade, systemctl gives no state at all.
+    if commands.attempt("systemctl", "is-active", UNIT, seconds=15)[1].split()[-1:] not in (["inactive"], ["failed"]):
         return None
     sent, result = FOLDER / f"{request['id']}.request", FOLDER / f"{request['id']}.result"
     if result.exists():

@@ -52,7 +52,6 @@ ACTIONS: dict[str, Callable[[Json], Json]] = {
     "restore": partition.restore,
     "forget": lambda request: {**partition.forget(request["idle"]), "driver_record": record.PATH.exists()},
     "driver survey": steps.survey,
-    "driver prediction": steps.predict,
     "driver job": job.attend,
 }
 

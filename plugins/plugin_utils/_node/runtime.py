@@ -30,6 +30,17 @@ def parse(config: str) -> Json:
     return {"toolkit": bool(nvidia), "handler": handler, "named_nvidia": "nvidia" in nvidia}
 
 
+def other_settings(dump: str) -> set[tuple[str, str, str]]:
+    """Each section, key and value of containerd's effective configuration that is not about the NVIDIA runtime."""
+    section, found = "", set()
+    for line in map(str.strip, dump.splitlines()):
+        key, equals, value = line.partition(" = ")
+        section = line if line.startswith("[") else section
+        if equals and not re.search(r"\.runtimes\.nvidia\b", section) and key not in ("imports", "default_runtime_name"):
+            found.add((section, key, value))
+    return found
+
+
 def containerd_config() -> Path:
     named = processes.flag(processes.arguments_of("containerd"), "--config", "-c")
     return next((Path(path) for path in (named, *RANCHER_CONFIGS) if path and Path(path).exists()), USUAL_CONFIG)

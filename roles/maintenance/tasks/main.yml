@@ -37,7 +37,7 @@
 
     - name: Undo the change
       ansible.builtin.include_tasks: undo.yml
-      when: maintenance_undo_tasks | length > 0
+      when: maintenance_undo_tasks | length > 0 and not ansible_failed_result.keep_change | default(false)
 
     - name: "Stop the roll-out at {{ maintenance_node }}"
       gpufleet.cluster.node_maintenance:

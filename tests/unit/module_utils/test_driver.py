@@ -1,7 +1,7 @@
 from datetime import date
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError, write_record
 from ansible_collections.gpufleet.cluster.plugins.module_utils._driver import branches, notes
 from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import driver
 
@@ -41,6 +41,15 @@ def test_a_branch_past_its_end_of_life_warns(version, today, warns):
 @pytest.mark.parametrize(("label", "wanted", "patched"), [(None, True, True), ("no-driver", False, True), ("true", False, False), ("true", True, False)])
 def test_the_pause_of_a_maintenance_is_left_alone(label, wanted, patched):
     assert bool(notes.keep_clients_off({"metadata": {"labels": {"gpufleet/paused": label} if label else {}}}, wanted)) == patched
+
+
+def test_a_failed_version_waits_for_the_node_where_it_failed():
+    def node(name, **noted):
+        return {"metadata": {"name": name, "annotations": {notes.DRIVER: write_record({"waits": "595.1", **noted})}}}
+
+    nodes = [node("a", failed={"595.1": "no CUDA"}), node("b"), node("c", waits="580.1")]
+    assert [bool(notes.unproven(nodes, name, [])) for name in "abc"] == [False, True, False]
+    assert not notes.unproven(nodes, "b", passed=["a"])
 
 
 def test_the_manual_names_every_key():

@@ -90,6 +90,8 @@ UBUNTU = offering(
         "570.211.01-0ubuntu1": "nvidia-dkms-570-open libnvidia-compute-570 nvidia-utils-570 nvidia-persistenced nvidia-fabricmanager-570 libnvidia-nscq-570",
         "580.95.05-0ubuntu1": "nvidia-dkms-580-open libnvidia-compute-580 nvidia-persistenced",
         f"{OLD}-0ubuntu1": "nvidia-dkms-580-open nvidia-dkms-580 libnvidia-compute-580 nvidia-persistenced",
+        "580.178.04-0ubuntu0.24.04.1": "nvidia-dkms-580-open libnvidia-compute-580 nvidia-compute-utils-580 nvidia-fabricmanager-580 "
+        "nvidia-dkms-580-server-open libnvidia-compute-580-server nvidia-compute-utils-580-server",
         f"{NEW}-1ubuntu1": "nvidia-dkms-open libnvidia-compute nvidia-persistenced nvidia-modprobe nvidia-fabricmanager libnvidia-nscq libnvsdm",
     }
 )
@@ -102,6 +104,12 @@ def chosen(facts, wanted):
 def test_ubuntus_names_carry_the_branch_before_590_and_the_newest_is_found_by_number():
     assert chosen(BARE, wish("580")).install == dict.fromkeys(["nvidia-dkms-580-open", "libnvidia-compute-580", "nvidia-persistenced"], f"{OLD}-0ubuntu1")
     assert {"nvidia-fabricmanager-570", "libnvidia-nscq-570", "nvidia-utils-570"} < set(chosen({**BARE, "nvswitch": True}, wish("570")).install)
+
+
+def test_a_node_with_canonicals_server_packages_keeps_to_them():
+    present = ["nvidia-dkms-580-server-open", "libnvidia-compute-580-server", "nvidia-compute-utils-580-server", "nvidia-fabricmanager-580"]
+    change = chosen({**SOUND, "nvswitch": True, "packages": dict.fromkeys(present, f"{OLD}-0ubuntu0.24.04.1")}, wish("580.178.04"))
+    assert (change.install, change.remove) == (dict.fromkeys(present, "580.178.04-0ubuntu0.24.04.1"), [])
 
 
 def test_nothing_stays_at_the_old_version():

@@ -13,6 +13,7 @@ def test_site_brings_up_the_bare_node_and_leaves_the_reboot_to_upgrade(fleet):
     assert {state for node in NODES[:2] for _, state in packages(node).values()} == {"hi"}
     assert packages("gpu-2")["nvidia-fabricmanager"][0] == f"{OLD}-1"
     assert "nvidia-fabricmanager" not in packages("gpu-1")
+    assert "linux-headers-amd64" in on("gpu-2", "dpkg-query", "--show")
     assert "BinaryName" in on("gpu-2", "cat", "/etc/containerd/conf.d/99-nvidia.toml")
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import shutil
+import time
 from collections.abc import Collection
 from pathlib import Path
 
@@ -34,6 +36,17 @@ def parse_simulation(output: str) -> Transaction:
     return Transaction(dict(re.findall(r"^Inst (\S+) (?:\[\S+\] )?\((\S+)", output, re.M)), re.findall(r"^Remv (\S+)", output, re.M))
 
 
+def _in_turn(*command: str) -> None:
+    """Unlike apt-get, these do not wait for an unattended upgrade that has dpkg's lock."""
+    for _ in range(300):
+        status, output = commands.attempt(*command)
+        if not status or not re.search(r"lock(ed)? (by|was|is)|frontend lock", output):
+            break
+        time.sleep(2)
+    if status:
+        raise NodeError(f"{command[0]} failed: {commands.gist(output)}")
+
+
 class Apt:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -53,10 +66,10 @@ class Apt:
         return {name for name, _, want, _ in self._states() if want == "hold"}
 
     def hold(self, names: Collection[str]) -> None:
-        commands.run("apt-mark", "hold", *names)
+        _in_turn("apt-mark", "hold", *names)
 
     def release(self, names: Collection[str]) -> None:
-        commands.run("apt-mark", "unhold", *names)
+        _in_turn("apt-mark", "unhold", *names)
 
     def _key(self, source: str, number: int) -> Path:
         fetched = self.folder / f"key-{number}"
@@ -115,7 +128,9 @@ class Apt:
         return self._get(mode, f"Package: {' '.join(spared)}\nPin: version *\nPin-Priority: -1\n", "--with-new-pkgs", "upgrade")
 
     def finish_interrupted(self) -> None:
-        commands.attempt("dpkg", "--force-confdef", "--force-confold", "--configure", "--pending")
+        # A package that cannot be configured is about to be replaced.
+        with contextlib.suppress(NodeError):
+            _in_turn("dpkg", "--force-confdef", "--force-confold", "--configure", "--pending")
 
     @staticmethod
     def kernels_in(transaction: Transaction) -> list[str]:
@@ -124,6 +139,13 @@ class Apt:
     @staticmethod
     def headers(kernel: str) -> str:
         return f"linux-headers-{kernel}"
+
+    def for_building(self, _kernel: str) -> dict[str, str | None]:
+        """The headers' metapackages, so that a kernel that arrives unattended gets its module too."""
+        installed = self.installed()
+        wanted = {name.replace("-image-", "-headers-"): version for name, version in installed.items() if re.match(r"linux-image-[a-z]", name)}
+        offered = self.offered(wanted) if wanted else {}
+        return {name: version for name, version in wanted.items() if name not in installed and version in offered.get(name, [])}
 
     @staticmethod
     def for_holding() -> list[str]:

@@ -100,6 +100,12 @@ class Dnf:
     def headers(kernel: str) -> str:
         return f"kernel-{'uek-' if 'uek' in kernel else '64k-' if kernel.endswith('+64k') else ''}devel-{kernel.partition('+')[0]}"
 
+    def for_building(self, kernel: str) -> dict[str, str | None]:
+        """From RHEL 9, dkms needs this package, and its newest version would bring half a new kernel along."""
+        if "dkms" in self.installed() or re.search(r"\.el8|uek", kernel):
+            return {}
+        return {self.headers(kernel).replace("-devel-", "-devel-matched-"): None}
+
     @staticmethod
     def for_holding() -> list[str]:
         return [] if LOCK_PLUGIN.exists() else ["python3-dnf-plugin-versionlock"]

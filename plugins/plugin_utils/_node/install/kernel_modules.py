@@ -26,9 +26,14 @@ def turn_nouveau_off() -> None:
             return
 
 
+def dependents() -> list[str]:
+    """Others' modules that hold the driver, such as nvidia_fs."""
+    return sorted(path.name for path in LOADED.glob("nvidia/holders/*") if path.name not in MODULES)
+
+
 def reload() -> str | None:
     """Why only a reboot can do it, if so."""
-    if strangers := [path.name for path in LOADED.glob("nvidia/holders/*") if path.name not in MODULES]:
+    if strangers := dependents():
         return f"the module {strangers[0]} depends on the driver"
     if running := commands.active(*SERVICES):
         commands.run("systemctl", "stop", *running)

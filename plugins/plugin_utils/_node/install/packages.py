@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import shutil
 import tempfile
@@ -46,16 +47,27 @@ def _resolve(manager: Apt | Dnf, facts: Json, wish: Json, needs: Collection[str]
     kernels = [coming] if updates or facts["nouveau"] else list(dict.fromkeys([facts["kernel"], coming]))
     if {"driver", "module"} & set(needs) or (updates and any("dkms" in name for name in facts["packages"])):
         wanted.install |= {manager.headers(kernel): None for kernel in kernels if not Path("/lib/modules", kernel, "build").exists()}
+        wanted.install |= manager.for_building(coming)
     if wanted:
         wanted.install |= dict.fromkeys(manager.for_holding())
     effect = manager.transact("simulate", wanted) if wanted else Transaction()
-    # Metapackages such as `cuda` count as others': users want what those have pulled in.
-    if others := [name for name in effect.remove if name not in facts["packages"] and "nvidia" not in name]:
+    if strays := [kernel for kernel in manager.kernels_in(effect) if kernel not in kernels]:
+        raise NodeError(f"the change would bring the kernel {strays[0]} along. Install it first, or set gpufleet_upgrade_os")
+    if others := [name for name in effect.remove if name not in facts["packages"]]:
         raise NodeError(f"the change would remove {', '.join(others[:5])}. Remove or replace that first")
     return Plan(wanted, effect, updates, kernels)
 
 
-def _refresh_and_resolve(manager: Apt | Dnf, facts: Json, wish: Json, needs: Collection[str]) -> Plan:
+def _way_back(manager: Apt | Dnf, facts: Json, plan: Plan) -> Transaction:
+    touched = {name: version for name, version in facts["packages"].items() if name in (*plan.effect.install, *plan.effect.remove)}
+    offered = manager.offered(touched) if touched else {}
+    if gone := [f"{name} {version}" for name, version in touched.items() if version not in offered.get(name, [])]:
+        advice = "Add one that does, or set gpufleet_upgrade_rollback=false"
+        raise selection.NotOffered(f"there would be no way back, since no repository offers {gone[0]}", advice=advice)
+    return Transaction(dict(touched))
+
+
+def _refresh_and_resolve(manager: Apt | Dnf, facts: Json, wish: Json, needs: Collection[str], way_back: bool) -> tuple[Plan, Transaction]:
     """NVIDIA's repositories are asked only for what the node's own lack, and never beside a mirror."""
     sources = [repositories.mirror(facts, wish)] if wish["repository"] else []
     lack = ""
@@ -67,34 +79,23 @@ def _refresh_and_resolve(manager: Apt | Dnf, facts: Json, wish: Json, needs: Col
         if trouble and wish["os"]:
             raise NodeError(f"not every repository answers, so its updates are unknown: {trouble}")
         try:
-            return _resolve(manager, facts, wish, needs)
+            plan = _resolve(manager, facts, wish, needs)
+            return plan, _way_back(manager, facts, plan) if way_back else Transaction()
         except selection.NotOffered as error:
-            lack = str(error)
+            lack = f"{error}. {error.details.get('advice', 'Correct driver.version, or set driver.repository')}"
             further = [] if wish["repository"] else repositories.of_nvidia(facts)[len(sources) :]
             if not further:
-                raise NodeError(f"{error}. {trouble or 'Correct driver.version, or set driver.repository'}") from None
+                raise NodeError(f"{error}. {trouble}" if trouble else lack) from None
             sources.append(further[0])
         except NodeError as error:
             raise NodeError(f"{error}. {trouble}" if trouble else str(error)) from None
-
-
-def _way_back(manager: Apt | Dnf, facts: Json, plan: Plan) -> Transaction:
-    touched = {name: version for name, version in facts["packages"].items() if name in (*plan.effect.install, *plan.effect.remove)}
-    offered = manager.offered(touched) if touched else {}
-    if gone := [f"{name} {version}" for name, version in touched.items() if version not in offered.get(name, [])]:
-        raise NodeError(f"there would be no way back, since no repository offers {gone[0]}. Add one that does, or set gpufleet_upgrade_rollback=false")
-    return Transaction(dict(touched))
 
 
 def predict(facts: Json, wish: Json, needs: Collection[str]) -> Plan:
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
         # apt fetches as a user of its own.
         Path(folder).chmod(0o755)
-        manager = machine.manager(Path(folder))
-        plan = _refresh_and_resolve(manager, facts, wish, needs)
-        if wish["rollback"]:
-            _way_back(manager, facts, plan)
-        return plan
+        return _refresh_and_resolve(machine.manager(Path(folder)), facts, wish, needs, wish["rollback"])[0]
 
 
 def _is_prepared(wish: Json) -> bool:
@@ -107,8 +108,8 @@ def download(facts: Json, wish: Json, needs: Collection[str], resumed: bool = Fa
         shutil.rmtree(machine.WORKSPACE, ignore_errors=True)
     PREPARED.unlink(missing_ok=True)
     manager = machine.manager()
-    plan = _refresh_and_resolve(manager, facts, wish, needs)
-    if wish["rollback"] and not resumed and (back := _way_back(manager, facts, plan)):
+    plan, back = _refresh_and_resolve(manager, facts, wish, needs, wish["rollback"] and not resumed)
+    if back:
         manager.transact("download", back, again=True)
     if plan.wanted:
         manager.transact("download", plan.wanted)
@@ -138,11 +139,14 @@ def _apply(transaction: Transaction, present: Collection[str]) -> None:
     release(present)
     try:
         machine.manager().transact("apply", transaction)
-    finally:
-        hold()
+    except NodeError:
+        with contextlib.suppress(NodeError):
+            hold()
+        raise
+    hold()
 
 
-def _build_modules(kernels: list[str]) -> None:
+def build_modules(kernels: list[str]) -> None:
     version = driver.versions()["library"]
     for kernel in kernels:
         output = commands.attempt("dkms", "autoinstall", "-k", kernel)[1] if driver.module_field("version", kernel) != version else ""
@@ -159,8 +163,8 @@ def install(facts: Json, wish: Json, needs: Collection[str], resumed: bool) -> N
     if plan.updates:
         record.update(reboot=record.boot_id())
         manager.upgrade("apply", [*KUBERNETES, *held_set(manager.installed())])
-    if (wish["version"] or facts["on_disk"]) and (plan.wanted or record.is_due("reboot") or "module" in needs):
-        _build_modules(plan.kernels)
+    if (wish["version"] or facts["on_disk"]) and (plan.wanted or "module" in needs):
+        build_modules(plan.kernels)
 
 
 def go_back(earlier: dict[str, str]) -> bool:
@@ -170,5 +174,5 @@ def go_back(earlier: dict[str, str]) -> bool:
     if transaction:
         manager.finish_interrupted()
         _apply(transaction, present)
-        _build_modules([machine.running_kernel()] if driver.versions()["library"] else [])
+        build_modules([machine.running_kernel()] if driver.versions()["library"] else [])
     return bool(transaction)

@@ -68,12 +68,17 @@ def _note_written(paths: Collection[str | Path]) -> None:
 
 def _configure_containerd(default: bool) -> None:
     main = runtime.containerd_config()
+    dump = ("containerd", "--config", str(main), "config", "dump")
+    DROP_IN.unlink(missing_ok=True)
+    others = runtime.other_settings(commands.run(*dump))
     commands.run("nvidia-ctk", "runtime", "configure", "--runtime=containerd", f"--config={main}", *(["--set-as-default"] if default else []))
-    status, effective = commands.attempt("containerd", "--config", str(main), "config", "dump")
+    status, effective = commands.attempt(*dump)
     if status:
         raise NodeError(f"containerd refuses its new configuration: {commands.gist(effective)}")
     if runtime.parse(effective) != {"toolkit": True, "handler": None if default else "nvidia", "named_nvidia": True}:
         raise NodeError(f"containerd's effective configuration is not what was set: {main} or another drop-in overrides {DROP_IN}")
+    if lost := sorted(others - runtime.other_settings(effective)):
+        raise NodeError(f"the drop-in would hide containerd's setting {lost[0][1]}, which another file makes. Move that into {main}")
 
 
 def configure(default: bool) -> None:

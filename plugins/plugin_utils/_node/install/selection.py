@@ -52,14 +52,21 @@ def _required(offered: dict[str, list[str]], names: Collection[str], wanted: str
     raise NotOffered(f"no repository offers {part} {wanted}".strip() + (f". The newest on offer: {', '.join(others[-5:])}" if others else ""))
 
 
+def _is_canonicals(version: str) -> bool:
+    return bool(re.search(r"ubuntu0\.\d\d\.\d\d", version))
+
+
 def _driver(facts: Json, wish: Json, needs: Collection[str], offer: Offer) -> Transaction:
     branch, kind = numbers(wish["version"])[0], module_kind(facts, wish)
+    present = [name for name, version in facts["packages"].items() if is_drivers(name, version)]
+    # Ubuntu's archive has builds under NVIDIA's names, and the two do not mix. A node keeps the maker that it has.
+    canonicals, server = any(_is_canonicals(facts["packages"][name]) for name in present), any("-server" in name for name in present)
 
     def named(names: Collection[str]) -> list[str]:
-        return [name.format(branch) for name in names]
+        return [name.format(f"{branch}-server" if server and names not in (FABRIC_MANAGER, NSCQ) else branch) for name in names]
 
-    present = [name for name, version in facts["packages"].items() if is_drivers(name, version)]
-    offered = offer([*named((*MODULE[kind], *LIBRARIES, *UTILITIES, *PERSISTENCE, *FABRIC_MANAGER, *NSCQ, *NVSDM)), *present])
+    asked = [name for part in (MODULE[kind], LIBRARIES, UTILITIES, PERSISTENCE, FABRIC_MANAGER, NSCQ, NVSDM) for name in named(part)]
+    offered = {name: [version for version in versions if _is_canonicals(version) == canonicals] for name, versions in offer(asked + present).items()}
     chosen: dict[str, str] = {}
     version, whole = facts["library"], "driver" in needs
     if whole:

@@ -32,12 +32,12 @@ def survey(wish: Json) -> Json:
         needs.refuse_obstacles(facts, state["needs"])
     except NodeError as error:
         state["refusal"] = str(error)
-    return {**state, "reboot_due": record.is_due("reboot"), "from_packages": _needs_packages(wish, state["needs"])}
+    return {**state, "reboot_due": record.is_due("reboot"), "dependents": kernel_modules.dependents(), "from_packages": _needs_packages(wish, state["needs"])}
 
 
-def predict(request: Json) -> Json:
+def _predict(request: Json) -> Json:
     wish = request["wish"]
-    if request.get("step") == "roll back":
+    if request.get("instead_of") == "roll back":
         return {"changed": (record.read()["before"] or {}).get("id") == request["change_id"], "reboot_required": False}
     facts, found = _read(wish)
     plan = packages.predict(facts, wish, found).summary() if _needs_packages(wish, found) else {"updates": 0}
@@ -57,15 +57,16 @@ def _refuse_if_busy() -> None:
         raise NodeError(f"{running[0]['name']} ({running[0]['pid']}) runs on a GPU. Change the driver inside the maintenance role")
 
 
-def _activate(wish: Json, services: list[str]) -> str | None:
+def _activate(wish: Json, services: list[str], layout: list[Json]) -> str | None:
     """Brings what is on disk into use. Returns why it takes a reboot, if it does."""
     found = driver.versions()
     if wish["version"] and found["on_disk"] and (kernel_modules.LOADED / "nouveau").exists():
         return "nouveau holds the GPUs"
-    if wish["version"] and (found["loaded"], driver.loaded_kind()) != (found["on_disk"], driver.kind_on_disk()) and (reason := kernel_modules.reload()):
+    outdated = wish["version"] and (found["loaded"], driver.loaded_kind()) != (found["on_disk"], driver.kind_on_disk())
+    if outdated and (reason := kernel_modules.reload()):
         return reason
     if wish["version"] and driver.versions()["loaded"]:
-        partition.restore_again(wish["partition"], record.read()["before"]["layout"])
+        partition.restore_again(wish["partition"], layout if outdated else [])
         cdi.refresh()
         kernel_modules.start_services(services)
     runtime_setup.restart_if_due()
@@ -73,6 +74,9 @@ def _activate(wish: Json, services: list[str]) -> str | None:
 
 
 def _outcome(earlier: Json, changed: bool, reboot: str | None) -> Json:
+    if reboot and driver.library() and (earlier["on_disk"] or driver.versions()["on_disk"]):
+        # No node is sent into a kernel that has no module.
+        packages.build_modules([machine.next_kernel([])])
     now = {"driver": driver.versions()["loaded"], "kernel": machine.running_kernel()}
     message = f"it needs a reboot, since {reboot}" if reboot else f"it runs driver {now['driver'] or 'none'} on the kernel {now['kernel']}"
     return {
@@ -91,9 +95,10 @@ def _change(request: Json) -> Json:
     if not (found or wish["os"] or resumed):
         return _outcome(facts, bool(wish["version"] and not needs.other_owner(facts) and packages.hold()), None)
     _refuse_if_busy()
+    layout = partition.found_layout()
     if not resumed:
         running = commands.active(*kernel_modules.SERVICES)
-        before = {"packages": facts["packages"], "files": runtime_setup.snapshot(), "services": running, "layout": partition.found_layout()}
+        before = {"packages": facts["packages"], "files": runtime_setup.snapshot(), "services": running, "layout": layout}
         record.update(before={"id": request["change_id"], **before})
     if _needs_packages(wish, found) or (resumed and facts["unheld"] and wish["version"]):
         packages.install(facts, wish, found, resumed)
@@ -108,7 +113,7 @@ def _change(request: Json) -> Json:
     if "runtime" in found:
         is_default = facts["runtime"]["toolkit"] and not facts["runtime"]["handler"]
         runtime_setup.configure(is_default if wish["default_runtime"] is None else wish["default_runtime"])
-    reboot = "the OS was upgraded" if record.is_due("reboot") else _activate(wish, services)
+    reboot = "the OS was upgraded" if record.is_due("reboot") else _activate(wish, services, layout or record.read()["before"]["layout"])
     if not reboot and (left := needs.of(machine.facts(), wish)):
         raise NodeError(f"this is still left after the change: {'; '.join(left.values())}")
     return _outcome(facts, bool(found or reboot), reboot)
@@ -119,9 +124,10 @@ def _roll_back(request: Json) -> Json:
     if before.get("id") != request["change_id"]:
         return _outcome(facts, False, None)
     _refuse_if_busy()
+    layout = partition.found_layout() or before["layout"]
     changes = [runtime_setup.go_back(before["files"]), packages.go_back(before["packages"])]
     # A reboot that is due for the OS waits: the driver may not have built for the new kernel.
-    reboot = _activate(request["wish"], before["services"])
+    reboot = _activate(request["wish"], before["services"], layout)
     return _outcome(facts, any(changes), reboot)
 
 
@@ -140,6 +146,7 @@ def _forget(request: Json) -> Json:
 
 JOBS: dict[str, Callable[[Json], Json]] = {
     "hold": lambda _: {"held": packages.hold()},
+    "predict": _predict,
     "prepare": _prepare,
     "change": _change,
     "roll back": _roll_back,
