@@ -45,6 +45,7 @@ test: lint types unit
 test-more: setup
 	$(BIN)/pytest tests/scenarios -k 'not default'
 	$(BIN)/pytest tests/cluster -m 'not slow'
+	$(BIN)/pytest tests/qemu
 
 .PHONY: test-all
 test-all: test test-more

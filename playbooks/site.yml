@@ -10,6 +10,7 @@
     - {role: gpufleet.cluster.node_agent, tags: [node_agent]}
     - {role: gpufleet.cluster.driver, tags: [driver]}
     - {role: gpufleet.cluster.mig, tags: [mig]}
+    - {role: gpufleet.cluster.nvme_cache, tags: [nvme_cache]}
     - {role: gpufleet.cluster.device_plugin, tags: [device_plugin]}
     - {role: gpufleet.cluster.exporter, tags: [exporter]}
     - {role: gpufleet.cluster.prometheus, tags: [prometheus]}

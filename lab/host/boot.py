@@ -104,7 +104,8 @@ def make_devices(node: Node, dev: Path, spare_disk: str) -> None:
         link(dev / name, target)
     # The node's own kernel log, to which a fault adds its line.
     write(dev / "kmsg", "")
-    if spare_disk:
+    if spare_disk and not node.disk_unplugged.exists():
+        link(dev / "disk/by-id/nvme-spare", "../../nvme1n1")
         os.mknod(dev / "nvme1n1", stat.S_IFBLK | 0o660, os.stat(spare_disk).st_rdev)
     if node.gpus:
         for address, _, device in map(str.split, run(NVML / "gpuctl", node.gpu_state, "boot", "").splitlines()):

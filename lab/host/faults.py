@@ -85,6 +85,24 @@ def _move_kubelet(node: Node, old: str, new: str) -> None:
         cluster.reboot(node)
 
 
+def _lose_disk(node: Node, _: int) -> None:
+    node.disk_unplugged.touch()
+    cluster.reboot(node)
+
+
+def _blank_disk(node: Node, _: int) -> None:
+    """As a deallocation does."""
+    _lose_disk(node, 0)
+    run("blkdiscard", "--force", run("losetup", "--associated", node.folder / "spare-disk", "--noheadings", "--output=NAME").strip())
+    _plug_disk_in(node)
+
+
+def _plug_disk_in(node: Node) -> None:
+    if node.disk_unplugged.exists():
+        node.disk_unplugged.unlink()
+        cluster.reboot(node)
+
+
 FAULTS: dict[str, Fault] = {
     "gpu-lost": _gpu_fault("lost", xid=79),
     "nvml-hang": _gpu_fault("hangs"),
@@ -107,6 +125,8 @@ FAULTS: dict[str, Fault] = {
     "exporter-frozen": _exporter_fault("frozen"),
     "exporter-wrong": _exporter_fault("wrong"),
     "exporter-impossible": _exporter_fault("impossible"),
+    "disk-lost": _lose_disk,
+    "disk-blank": _blank_disk,
     "kubelet-down": lambda node, _: _on(node, "systemctl", "stop", "kubelet"),
     "kubelet-root": lambda node, _: _move_kubelet(node, USUAL_ROOT, OTHER_ROOT),
     "aks-runtime": lambda node, _: _set_runtime(node, like_aks=True),
@@ -134,4 +154,5 @@ def heal(node: Node) -> None:
         _heal_gpus(node)
     _set_runtime(node, like_aks=False)
     _move_kubelet(node, OTHER_ROOT, USUAL_ROOT)
+    _plug_disk_in(node)
     _on(node, "systemctl", "start", "kubelet")

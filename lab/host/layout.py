@@ -68,6 +68,10 @@ class Node:
         return RUN / "nodes" / self.name
 
     @property
+    def disk_unplugged(self) -> Path:
+        return self.folder / "disk-unplugged"
+
+    @property
     def gpu_state(self) -> Path:
         return self.folder / "gpus"
 

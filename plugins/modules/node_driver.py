@@ -90,7 +90,7 @@ def main() -> None:
     module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
     step = "change" if module.params["state"] == "present" else "roll back"
     steps = {"step": "predict", "instead_of": step} if module.check_mode else {"step": step}
-    answer = _node_program.ask(module, "driver job", {**module.params["request"], **steps})
+    answer = _node_program.ask(module, "job", {**module.params["request"], **steps})
     if "failure" in answer:
         module.fail_json(msg=f"{answer['failure'].rstrip('.')}.")
     if "before" in answer:

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
-from ansible.errors import AnsibleActionFail
+import time
+
+from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._common import FleetError, Json
+from ..module_utils._common import FleetError, Json, attempts
+from ..module_utils._kube import node_job
 from . import _node_zip
+
+# Long enough for a restart of containerd or sshd.
+SILENCE_SECONDS = 180
 
 
 class NodeAction(ActionBase):
@@ -28,3 +34,26 @@ class NodeAction(ActionBase):
         except FleetError as error:
             raise AnsibleActionFail(str(error)) from None
         return self.execute(arguments, task_vars)
+
+
+class JobAction(NodeAction):
+    """For a module whose work runs as a unit on the node, and answers `running` until it has ended."""
+
+    def execute(self, arguments: Json, task_vars: Json | None) -> Json:
+        """The job's id makes it safe to ask again. A lost node is a failure, since Ansible runs no `rescue` for an unreachable one."""
+        heard, seconds = time.monotonic(), arguments.get("timeout", node_job.SECONDS)
+        for _ in attempts(seconds, 1):
+            try:
+                result = super().execute(arguments, task_vars)
+                # A module that lost its stream, or its interpreter during an upgrade, gives no result.
+                if "module_stdout" in result and not result["module_stdout"] and not result.get("module_stderr", "").strip():
+                    raise AnsibleConnectionFailure(result["msg"])
+            except AnsibleConnectionFailure as error:
+                if time.monotonic() > heard + SILENCE_SECONDS:
+                    return {"failed": True, "msg": f"The node has not answered for {SILENCE_SECONDS} s: {error}"}
+                self._connection.close()
+                continue
+            if not result.get("running"):
+                return result
+            heard = time.monotonic()
+        return {"failed": True, "msg": f"The work has not ended after {seconds} s. Read journalctl -u 'gpufleet-*' on the node."}

@@ -12,9 +12,10 @@
     - name: Read the cluster and the partitioned node
       ansible.builtin.command: "{{ item }}"
       loop:
-        - "{{ kubectl }} get nodes,namespaces,clusterroles,clusterrolebindings,priorityclasses --output json"
+        - "{{ kubectl }} get nodes,namespaces,persistentvolumes,clusterroles,clusterrolebindings,priorityclasses --output json"
         - "{{ kubectl }} get pods --namespace vision --field-selector status.phase=Running --output name"
         - "{{ checkout }}/lab/ctl shell a100-1 ls /var/lib /run"
+        - "{{ checkout }}/lab/ctl shell h100-1 sh -c 'ls /mnt /var/lib; wipefs /dev/nvme1n1'"
       register: left
       changed_when: false
 
@@ -30,4 +31,5 @@
           - "'nvidia.com/gpu' not in (left.results[0].stdout | from_json)['items'] | map(attribute='spec', default={}) | string"
           - left.results[1].stdout_lines | length == 2
           - "'gpufleet' not in left.results[2].stdout"
+          - "'gpufleet' not in left.results[3].stdout and 'gpu-cache' not in left.results[3].stdout"
           - again is not changed

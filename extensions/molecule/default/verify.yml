@@ -8,6 +8,7 @@
       ansible.builtin.assert:
         that:
           - report.status == 'pass'
+          - report.checks | selectattr('id', 'eq', 'cache.writable') | map(attribute='node') | sort == ['h100-1', 'h100-2']
           - report.devices | length == 8 + 8 + 14
           - held | map(attribute='attribution') | unique == ['exact']
           - held | map(attribute='pods') | flatten | select('match', 'vision/trainer-') | length == 8

@@ -12,6 +12,8 @@ gpufleet_pools:
     expect: {gpus: 8, model: H100}
     # site installs it on new nodes, and upgrade changes it on the others.
     driver: {version: "580.105.08"}
+    # Its blank disks of this model become one scratch file system.
+    cache: {path: /mnt/gpu-cache, models: [SAMSUNG MZQL27T6HBLA-00A07], disks: 4, namespaces: [vision]}
     labels: {team: research}
 
   - name: inference

@@ -8,6 +8,8 @@ gpufleet_pools:
     selector: {accelerator: h100}
     expect: {gpus: 8, model: H100}
     driver: {version: "580.105.08"}
+    # The lab's disks have no model. On Azure, AWS and GCP the path is enough.
+    cache: {path: /mnt/gpu-cache, devices: [/dev/disk/by-id/nvme-spare], namespaces: [vision]}
   - name: inference
     selector: {accelerator: a100}
     expect: {gpus: 2, model: A100}

@@ -7,13 +7,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import date
 
-from .._common import FleetError, Json, concurrently, listed
+from .._common import FleetError, Json, by_reason, concurrently, listed
 from .._fleet import driver
 from .._fleet.description import Fleet
+from .._kube import node_job
 from .._kube.client import Client
 from .._kube.objects import annotations_of, labels_of, requested_gpus
 from .._maintenance import record
-from . import branches, jobs, notes, states, table
+from . import branches, notes, states, table
 from .states import RELOADS, State
 
 CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
@@ -35,19 +36,12 @@ class Drivers:
                 self.client.update_node(node, patch_of)
 
     def _each(self, chosen: list[State], work: Callable[[State], Json], consequence: str) -> dict[str, Json]:
-        def attempt(state: State) -> Json:
-            try:
-                return work(state)
-            except FleetError as error:
-                return {"failure": str(error)}
-
-        results = dict(zip((state.name for state in chosen), concurrently(attempt, chosen, jobs.AT_ONCE), strict=True))
-        states.refuse({name: result["failure"] for name, result in results.items() if "failure" in result}, consequence)
-        return results
+        by_name = {state.name: state for state in chosen}
+        return node_job.on_each(by_name, lambda name: work(by_name[name]), consequence)
 
     def _job(self, state: State, step: str, **more: object) -> Json:
         self.changed |= not self.check_mode
-        return jobs.run(self.client, state.name, step, self.fleet.rollout_timeout, wish=state.wish(self.fleet.upgrade.rollback), **more)
+        return node_job.run(self.client, state.name, "driver", self.fleet.rollout_timeout, step=step, wish=state.wish(self.fleet.upgrade.rollback), **more)
 
     def _note(self, state: State) -> None:
         if state.unread:
@@ -65,7 +59,8 @@ class Drivers:
 
     def _survey(self, upgrade_os: bool) -> list[State]:
         found = states.read(self.client, self.fleet, self.pools, upgrade_os)
-        states.refuse({state.name: state.refusal for state in found if state.refusal}, "No driver was changed.")
+        if refusals := {state.name: state.refusal for state in found if state.refusal}:
+            raise FleetError(f"No driver was changed. {by_reason(refusals)}")
         self.warnings += filter(None, (branches.warning(pool["name"], pool["driver"]["version"], date.today()) for pool in self.pools if pool["driver"]))
         if unread := [state for state in found if state.unread]:
             self.warnings.append(f"The driver of {listed(state.name for state in unread)} cannot be planned yet: {unread[0].unread}.")

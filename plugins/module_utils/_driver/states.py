@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
-from .._common import FleetError, Json, concurrently, listed
+from .._common import FleetError, Json, concurrently
 from .._fleet import driver
 from .._fleet.description import Fleet
 from .._fleet.node_setup import AKS_NODE
@@ -67,15 +67,6 @@ def _with_owner(state: State, owner: str | None) -> State:
         advice = "Change it there, or set owners: {driver: external} to only verify it"
         return replace(state, refusal=f"its driver ({loaded or 'not loaded'}) belongs to {owner}, so the pool's driver {wanted} cannot be applied. {advice}")
     return replace(state, settings={})
-
-
-def refuse(reasons: dict[str, str], consequence: str) -> None:
-    """Nodes with the same reason share a sentence."""
-    groups = defaultdict(list)
-    for name, reason in reasons.items():
-        groups[reason].append(name)
-    if groups:
-        raise FleetError(" ".join([consequence, *(f"{listed(names)}: {reason.rstrip('.')}." for reason, names in list(groups.items())[:3])]))
 
 
 def read(client: Client, fleet: Fleet, pools: list[Json], upgrade_os: bool) -> list[State]:

@@ -15,7 +15,7 @@ from .values import Section
 
 DESCRIPTION = ("name", "pools", "aks", "tenants", "admission", "monitoring", "images", "checks", "waivers")
 EVERY_RUN = ("kubeconfig", "context", "only_pools", "only_nodes", "report_dir", "prometheus_url", "agent", "rollout_timeout")
-VERIFY = ("verify_probe", "verify_fail_on", "verify_settle", "verify_probe_timeout", "verify_nvml_timeout", "verify_save_evidence", "verify_from_evidence")
+VERIFY = tuple(f"verify_{name}" for name in ("probe", "fail_on", "settle", "probe_timeout", "nvml_timeout", "save_evidence", "from_evidence", "throughput"))
 UPGRADE = tuple(f"upgrade_{name}" for name in ("max_unavailable", "wait_for_jobs", "evict", "drain_timeout", "stop_after", "os", "probe", "rollback"))
 VARIABLES = (*DESCRIPTION, *EVERY_RUN, *VERIFY, *UPGRADE, "usage_window", "usage_by", "teardown_confirm")
 # What the collection's own playbooks pass on to a later job of a workflow.
@@ -34,6 +34,7 @@ class Verification:
     nvml_timeout: int
     save_evidence: bool
     from_evidence: str | None
+    throughput: bool
     own_checks: list[house_rules.OwnCheck]
     waivers: list[house_rules.Waiver]
 
@@ -151,6 +152,7 @@ def parse(settings: Mapping[str, object]) -> Fleet:
             nvml_timeout=given.get("verify_nvml_timeout", values.seconds, 20),
             save_evidence=given.get("verify_save_evidence", values.boolean, False),
             from_evidence=given.optional("verify_from_evidence", values.text),
+            throughput=given.get("verify_throughput", values.boolean, False),
             own_checks=own_checks,
             waivers=given.get("waivers", values.list_of(house_rules.waiver), []),
         ),

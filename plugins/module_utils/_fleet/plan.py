@@ -39,6 +39,8 @@ def _check_partitioning(found: Survey, pool: Pool, owned: dict[str, str]) -> lis
     for key, (value, owner) in asked.items():
         if value and owner == "gpufleet" and not found.fleet.agent:
             raise FleetError(f"Pool {pool.name}: {key} needs the node agent, and gpufleet_agent is disabled. Enable it, or remove {key}.")
+    if pool.cache and not found.fleet.agent:
+        raise FleetError(f"Pool {pool.name}: cache needs the node agent, and gpufleet_agent is disabled. Enable it, or remove cache.")
     split = next((name for rule in pool.mig_rules or [] for name in rule["layout"] or () if "c." in name), None)
     if split and pool.mig_strategy == "mixed" and owned["plugin"] == "gpufleet":
         raise FleetError(f"Pool {pool.name}: NVIDIA's device plugin cannot advertise {split} under the strategy mixed. Use whole instances.")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from .._common import FleetError, Json
 from .._kube import syntax
 from .._kube.node_pool import check_labels
-from . import driver, mig_layout, values
+from . import cache, driver, mig_layout, values
 from .values import Section
 
 KEYS = ("name", "selector", "aks", "vendor", "expect", "taints", "labels", "take_over", "driver", "cache", "owners", "mig", "time_slicing")
@@ -29,6 +29,7 @@ class Pool:
     expected_model: str | None = None
     expected_cuda: str | None = None
     driver: Json = field(default_factory=dict)
+    cache: Json | None = None
     owners: dict[str, str] = field(default_factory=lambda: dict.fromkeys(PARTS, "auto"))
     mig_rules: list[Json] | None = None
     mig_strategy: str | None = None
@@ -65,7 +66,7 @@ def _cuda(value: object, where: str) -> str:
 def parse(value: object, where: str) -> Pool:
     entry = Section(value, where, KEYS + NODE_OVERRIDES)
     name = entry.required("name", syntax.short_name)
-    entry.refuse_unbuilt("aks", "cache")
+    entry.refuse_unbuilt("aks")
     if entry.get("vendor", values.one_of("nvidia", "amd"), "nvidia") == "amd":
         raise FleetError(f"{where}.vendor: amd is not supported by this version of the collection.")
     selector, labels = entry.required("selector", _selector), entry.get("labels", syntax.labels, {})
@@ -82,6 +83,7 @@ def parse(value: object, where: str) -> Pool:
         expected_model=expect.optional("model", values.text),
         expected_cuda=expect.optional("cuda", _cuda),
         driver=entry.get("driver", driver.parse, {}),
+        cache=entry.optional("cache", cache.parse),
         owners={part: owners.get(part, values.one_of("auto", "gpufleet", "external"), "auto") for part in PARTS},
         mig_rules=rules,
         mig_strategy=strategy,

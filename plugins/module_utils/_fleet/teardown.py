@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 
 from .._common import APP, MONITORING_NAMESPACE, PAUSED, POOL, SYSTEM_NAMESPACE, FleetError, Json, attempts, concurrently, listed, write_record
-from .._driver import jobs, notes
-from .._kube import agent, apply, node_pool
+from .._driver import notes
+from .._kube import agent, apply, node_job, node_pool
 from .._kube.client import NODES, Client
 from .._kube.documents import title
 from .._kube.marks import Marks
@@ -16,11 +16,20 @@ from . import survey
 from .description import Fleet
 from .node_setup import SETUP
 
-KINDS = (*apply.PRUNED_KINDS, "v1/Secret", "v1/PersistentVolumeClaim", "v1/Pod", "node.k8s.io/v1/RuntimeClass", "scheduling.k8s.io/v1/PriorityClass")
+KINDS = (
+    *apply.PRUNED_KINDS,
+    "v1/Secret",
+    "v1/PersistentVolumeClaim",
+    "v1/PersistentVolume",
+    "v1/Pod",
+    "node.k8s.io/v1/RuntimeClass",
+    "scheduling.k8s.io/v1/PriorityClass",
+)
 GPU_CLIENTS = ("device-plugin", "gpu-exporter")
 # Kubernetes makes these in every namespace, or from our Services.
 AUTOMATIC_KINDS = ("Event", "Endpoints", "EndpointSlice", "PodMetrics")
 AUTOMATIC_OBJECTS = (("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"))
+PATIENCE = 120
 OUR_SCOPES = "gpufleet."
 
 
@@ -38,6 +47,14 @@ def _await(client: Client, nodes: list[Json], apps: tuple[str, ...], seconds: fl
             return
 
 
+def _remove_cache(client: Client, name: str) -> list[str]:
+    try:
+        node_job.run(client, name, "cache", PATIENCE)
+    except agent.NodeFailure as error:
+        return [f"{name} keeps its cache, mounted until it reboots: {error}."]
+    return []
+
+
 def _forget(client: Client, nodes: list[Json]) -> list[str]:
     agents = agent.find(client)
 
@@ -47,13 +64,14 @@ def _forget(client: Client, nodes: list[Json]) -> list[str]:
             return f"{name} could not be reached, and keeps its MIG layout and /var/lib/gpufleet." if SETUP in annotations_of(node) else None
         try:
             idle = not any(map(requested_gpus, client.pods_on(name)))
+            cache = _remove_cache(client, name)
+            files = node_job.run(client, name, "driver", PATIENCE, step="forget", idle=idle)["files_left"]
             answer = agent.ask(client, agents[name], "forget", {"idle": idle}, 300)
-            files = jobs.run(client, name, "forget", 120, idle=idle)["files_left"] if answer.get("driver_record") else []
         except FleetError as error:
             return f"{name} keeps /var/lib/gpufleet: {error}."
         layout = [f"{name} keeps its MIG layout until it reboots: {answer['layout_left']}."] if answer["layout_left"] else []
         why = "someone has edited that since" if idle else "a pod holds a GPU"
-        return " ".join(layout + ([f"{name} keeps our settings in {listed(files)}: {why}."] if files else []))
+        return " ".join(cache + layout + ([f"{name} keeps our settings in {listed(files)}: {why}."] if files else []))
 
     return list(filter(None, concurrently(forget, nodes)))
 
@@ -134,7 +152,12 @@ def run(client: Client, fleet: Fleet, check_mode: bool) -> Json:
     fleet.check_only_pools([*stored.get("pools", {}), *(pool.name for pool in fleet.pools)])
     pools = fleet.only_pools
     if not check_mode:
-        _confirm(fleet, f"the pools {listed(pools)} from the fleet" if pools else f"the fleet {fleet.name} from {client.host}, with Prometheus's data")
+        _confirm(
+            fleet,
+            f"the pools {listed(pools)} from the fleet, with their caches"
+            if pools
+            else f"the fleet {fleet.name} from {client.host}, with Prometheus's data and the caches",
+        )
     warnings: list[str] = []
     items = [item for item in apply.find_ours(client, KINDS, {}) if _is_the_fleets(item) and (not pools or labels_of(item).get(POOL) in pools)]
     items += [] if pools else _namespaces(client, items, warnings)

@@ -9,7 +9,8 @@ from .model import BAD, Check
 DOWNSTREAM = ("plugin.", "mig.", "monitoring.", "attribution.", "driver.container")
 # Each check, with the starts of the ids that it explains on the same node. A cause stands before its effects.
 EXPLAINS = {
-    "node.reachable": ("driver.", "gpu.", *DOWNSTREAM),
+    "node.reachable": ("driver.", "gpu.", "cache.", *DOWNSTREAM),
+    "cache.space": ("cache.writable",),
     "driver.mismatch": ("driver.nvml", "driver.version", "driver.cuda", "driver.fabric", "gpu.", *DOWNSTREAM),
     "driver.nvml": ("driver.version", "driver.cuda", "mig.", "attribution.kubelet"),
     "gpu.responds": ("gpu.count", "gpu.nvlink", "plugin.", "mig.", "driver.container", "monitoring.frozen", "monitoring.exporter", "monitoring.target"),

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from .._common import CONCURRENCY, FleetError, Json, concurrently, listed
-from .._fleet import owners, plan
+from .._fleet import cache, owners, plan
 from .._fleet.description import Fleet
 from .._fleet.pools import Pool
 from .._kube import agent, pod_exec
@@ -41,8 +41,10 @@ class Reader:
             return Gap("unknown", "no node agent runs here, so NVML was not read", "Run the site playbook.")
         owned = self.recorded_owners.get(evidence.pool.name)
         timeout = self.fleet.verification.nvml_timeout
+        request = {"timeout": timeout, "wish": plan.wish_of(evidence.pool, owned) if owned else None}
+        request |= {"cache": cache.wanted(evidence.pool.cache), "measure_cache": self.fleet.verification.throughput}
         try:
-            return agent.ask(self.client, pod, "evidence", {"timeout": timeout, "wish": plan.wish_of(evidence.pool, owned) if owned else None}, timeout + 30)
+            return agent.ask(self.client, pod, "evidence", request, timeout + 30)
         except FleetError as error:
             silent = isinstance(error, (pod_exec.NotStarted, pod_exec.OutcomeUnknown))
             gap = Gap("unknown", f"the node agent gave no answer: {error}", "Run the site playbook.", silent and (_is_silence(error) or "dial" in str(error)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .._kube.objects import is_ready
-from . import attribution, causes, driver_checks, hardware_checks, monitoring_checks, node_checks
+from . import attribution, cache_checks, causes, driver_checks, hardware_checks, monitoring_checks, node_checks
 from .model import BAD, Check, Evidence, Findings, Gap
 
 
@@ -26,7 +26,14 @@ def node(evidence: Evidence, observed: tuple[Check, ...] = ()) -> Findings:
     if silent := next((gap for gap in (evidence.host, evidence.scrape) if isinstance(gap, Gap) and gap.timed_out), None):
         checks.append(evidence.check("node.reachable", "unknown", silent.reason, "Look at the node's kubelet and its network, and run verify again."))
     chain = attribution.of_node(evidence)
-    checks += [*machine(evidence), node_checks.allocatable(evidence), *monitoring_checks.of_node(evidence), *chain.checks, *observed]
+    checks += [
+        *machine(evidence),
+        node_checks.allocatable(evidence),
+        *cache_checks.of_node(evidence),
+        *monitoring_checks.of_node(evidence),
+        *chain.checks,
+        *observed,
+    ]
     suspicions = set(filter(None, map(_suspicion, checks)))
     passing = set() if evidence.lasting is None else suspicions - set(evidence.lasting)
     checks = [

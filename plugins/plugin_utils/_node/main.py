@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import json
+import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
 from . import applied, child, driver, job, kubelet, mig, nvml, partition, processes, runtime
+from .cache import evidence as cache_evidence
+from .cache import steps as cache_steps
 from .common import Json, NodeError, read_text
-from .install import record, steps
+from .install import steps as driver_steps
 
 
 def _or_error(read: Callable[[], Json]) -> Json:
@@ -26,6 +29,7 @@ def evidence(request: Json) -> Json:
         "nvml": gpus,
         "driver": driver.read(),
         "kubelet": {**_or_error(kubelet.read_checkpoint), "root": kubelet.root()},
+        "cache": cache_evidence.read(request.get("cache"), request.get("measure_cache", False)),
         "plugin_config": applied.read_plugin_config(),
         "restore_error": json.loads(read_text(partition.OUTCOME) or "{}").get("error"),
         "partition": _or_error(lambda: partition.differences(request["wish"])) if request.get("wish") and readable else None,
@@ -41,6 +45,15 @@ def plan(request: Json) -> Json:
     return partition.differences(request["wish"])
 
 
+def forget(request: Json) -> Json:
+    shutil.rmtree(job.FOLDER, ignore_errors=True)
+    return partition.forget(request["idle"])
+
+
+def perform(request: Json) -> Json:
+    return driver_steps.perform(request) if request["work"] == "driver" else cache_steps.perform(request)
+
+
 ACTIONS: dict[str, Callable[[Json], Json]] = {
     "gpus": lambda request: nvml.read(request["timeout"]),
     "mig": lambda request: child.result(lambda: mig.converge(request["rules"], request["check_mode"]), request["timeout"]),
@@ -50,15 +63,17 @@ ACTIONS: dict[str, Callable[[Json], Json]] = {
     "plan": plan,
     "partition": lambda request: partition.change(request["wish"], request["may_reboot"]),
     "restore": partition.restore,
-    "forget": lambda request: {**partition.forget(request["idle"]), "driver_record": record.PATH.exists()},
-    "driver survey": steps.survey,
-    "driver job": job.attend,
+    "forget": forget,
+    "driver survey": driver_steps.survey,
+    "cache plan": cache_steps.predict,
+    "cache restore": cache_steps.restore,
+    "job": lambda request: job.attend(request, perform),
 }
 
 
 def main() -> None:
     if sys.argv[1] == "perform":
-        job.perform(Path(sys.argv[2]), steps.perform)
+        job.perform(Path(sys.argv[2]), perform)
         return
     try:
         answer = ACTIONS[sys.argv[1]](json.load(sys.stdin))

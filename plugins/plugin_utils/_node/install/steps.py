@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import shutil
 from collections.abc import Callable
 
@@ -139,8 +138,6 @@ def _forget(request: Json) -> Json:
         packages.release(stored["held"])
     shutil.rmtree(machine.WORKSPACE, ignore_errors=True)
     record.PATH.unlink(missing_ok=True)
-    with contextlib.suppress(OSError):
-        record.PATH.parent.rmdir()
     return {"files_left": left}
 
 

@@ -1,0 +1,16 @@
+# Copyright (c) the gpufleet.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+import uuid
+
+from ..module_utils._common import Json
+from ..module_utils._fleet import cache
+from ..plugin_utils._node_action import JobAction
+
+
+class ActionModule(JobAction):
+    def arguments(self, task_vars: Json) -> Json:
+        given = dict(self._task.args)
+        return {**given, "request": {"id": uuid.uuid4().hex, "work": "cache", "wish": cache.parse(given, "nvme_cache")}}

@@ -1,0 +1,80 @@
+"""Clearing the way for the claims, which the nvme_cache role applies. A claim and its volume only point at a folder, and hold no data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from .._common import POOL, SCOPE, FleetError, Json, attempts, listed
+from .._kube import apply
+from .._kube.client import UNFINISHED, Client
+from .._kube.objects import full_name, labels_of, name_of
+
+CACHE_SCOPE = "gpufleet.nvme-cache"
+
+
+def wanted(pools: list[Json]) -> list[Json]:
+    return [
+        {
+            "pool": pool["name"],
+            "namespace": namespace,
+            "name": f"gpu-cache-{pool['name']}",
+            "volume": f"gpufleet-cache.{pool['name']}.{namespace}",
+            "path": f"{pool['cache']['path']}/namespaces/{namespace}",
+            "expressions": [{"key": key, "operator": "In", "values": [value]} for key, value in sorted(pool["selector"].items())],
+        }
+        for pool in pools
+        if pool["cache"] and pool["cache"]["state"] == "present"
+        for namespace in pool["cache"]["namespaces"]
+    ]
+
+
+@dataclass
+class Plan:
+    remove: list[Json] = field(default_factory=list)
+    new_namespaces: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def _fits(volume: Json, claim: Json) -> bool:
+    """A volume's path and nodes cannot be changed, and one whose claim was deleted never binds again."""
+    terms = volume["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"]
+    released = volume.get("status", {}).get("phase") in ("Released", "Failed")
+    return (volume["spec"]["hostPath"]["path"], terms, released) == (claim["path"], [{"matchExpressions": claim["expressions"]}], False)
+
+
+def _users(client: Client, reference: Json) -> list[str]:
+    pods = client.each(f"/api/v1/namespaces/{reference['namespace']}/pods", fields=UNFINISHED)
+    return [
+        full_name(pod)
+        for pod in pods
+        if any(volume.get("persistentVolumeClaim", {}).get("claimName") == reference["name"] for volume in pod["spec"].get("volumes", []))
+    ]
+
+
+def plan(client: Client, pools: list[Json], whole_pools: bool) -> Plan:
+    claims, result = {claim["volume"]: claim for claim in wanted(pools)}, Plan()
+    caches = {pool["name"]: pool["cache"] for pool in pools}
+    ours = apply.find_ours(client, ("v1/PersistentVolumeClaim", "v1/PersistentVolume"), {SCOPE: CACHE_SCOPE})
+    for volume in (item for item in ours if item["kind"] == "PersistentVolume" and caches.get(labels_of(item)[POOL])):
+        claim, reference = claims.get(name_of(volume)), volume["spec"]["claimRef"]
+        title = f"{reference['namespace']}/{reference['name']}"
+        if not claim and caches[labels_of(volume)[POOL]]["state"] == "present":
+            result.warnings.append(f"The claim {title} has left the description, and stays. Delete it and the volume {name_of(volume)} when you are done.")
+        elif not _fits(volume, claim) if claim else whole_pools:
+            bound = [item for item in ours if item["spec"].get("volumeName") == name_of(volume)]
+            if bound and (users := _users(client, reference)):
+                raise FleetError(f"The claim {title} must {'be made anew' if claim else 'go'}, and {listed(users)} uses it. End that first.")
+            result.remove += [*bound, volume]
+    result.new_namespaces = [name for name in sorted({claim["namespace"] for claim in claims.values()}) if not client.get(f"/api/v1/namespaces/{name}")]
+    return result
+
+
+def carry_out(client: Client, planned: Plan, seconds: float) -> None:
+    for name in planned.new_namespaces:
+        # With no label of ours: it is the user's from here on.
+        client.request("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
+    paths = list(map(client.path_of, planned.remove))
+    for path in paths:
+        client.delete(path)
+    if not any(not any(map(client.get, paths)) for _ in attempts(seconds)):
+        raise FleetError(f"{listed(map(name_of, planned.remove))} is not gone after {seconds:.0f} s. Delete the finished pods that name the claim.")

@@ -1,0 +1,48 @@
+"""Running the node program's long work through the agent."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Collection
+
+from .._common import FleetError, Json, attempts, by_reason, concurrently
+from . import agent
+from .client import Client
+
+SECONDS = 3600
+# The nodes do the work, so many can be waited for at once.
+AT_ONCE = 64
+
+
+def run(client: Client, node: str, work: str, patience: float, **request: object) -> Json:
+    """`patience` is for a node that does not answer, as while containerd restarts. The job's id makes it safe to ask again."""
+    request |= {"id": uuid.uuid4().hex, "work": work}
+    for _ in attempts(SECONDS, 0):
+        for _try in attempts(patience, 2):
+            try:
+                answer = agent.ask(client, agent.require(client, node), "job", request)
+                break
+            except agent.NodeFailure:
+                raise
+            except FleetError as error:
+                silence = error
+        else:
+            raise silence
+        if not answer.get("running"):
+            return answer
+    raise FleetError(f"its work has not ended after {SECONDS} s. Read journalctl -u gpufleet-{work} there")
+
+
+def on_each(names: Collection[str], work: Callable[[str], Json], consequence: str) -> dict[str, Json]:
+    """Every node gets to its end before the failures are raised, together."""
+
+    def attempt(name: str) -> Json:
+        try:
+            return work(name)
+        except FleetError as error:
+            return {"failure": str(error)}
+
+    results = dict(zip(names, concurrently(attempt, names, AT_ONCE), strict=True))
+    if failures := {name: result["failure"] for name, result in results.items() if "failure" in result}:
+        raise FleetError(f"{consequence} {by_reason(failures)}")
+    return results

@@ -1,0 +1,134 @@
+"""Which disks the cache takes, and what it does with them. No I/O.
+
+A wish has `path`, `devices`, `models`, `disks`, `filesystem`, `erase`, `namespaces` and `state`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from ..common import Json, NodeError
+
+LOCAL_MODELS = r"microsoft nvme direct disk( v\d+)?|amazon ec2 nvme instance storage|nvme card\d*"
+PERSISTENT_MODELS = r"msft nvme accelerator.*|virtual disk|amazon elastic block store|nvme card-pd|persistentdisk"
+# The marks of our layout, with its version. A file system gets its label only once it is complete.
+ARRAY_HOST, ARRAY_NAME = "gpufleet", "cache-v1"
+LABEL, UNFINISHED_LABEL = "gpufleet-v1", "gpufleet-new"
+FILE_SYSTEMS = ("xfs", "ext4")
+
+
+@dataclass(frozen=True)
+class Disk:
+    """`busy` is the kernel's word that something has it for itself. `named` means that the user gave its very path."""
+
+    device: str
+    number: str
+    model: str = ""
+    serial: str = ""
+    partitions: tuple[str, ...] = ()
+    holders: tuple[str, ...] = ()
+    mounts: tuple[str, ...] = ()
+    signatures: tuple[Json, ...] = ()
+    array_size: int = 0
+    busy: bool = False
+    unusable: str | None = None
+    named: bool = False
+
+    @property
+    def title(self) -> str:
+        return f"{self.serial} ({self.device})" if self.serial else self.device
+
+    def _only_signature(self, kinds: tuple[str, ...], label: str) -> bool:
+        return not self.partitions and [(entry["type"] in kinds, entry["label"]) for entry in self.signatures] == [(True, label)]
+
+    @property
+    def is_member(self) -> bool:
+        return self._only_signature(("linux_raid_member",), f"{ARRAY_HOST}:{ARRAY_NAME}")
+
+    @property
+    def has_cache(self) -> bool:
+        return self._only_signature(FILE_SYSTEMS, LABEL)
+
+    @property
+    def is_ours(self) -> bool:
+        return self.is_member or self.has_cache or self._only_signature(FILE_SYSTEMS, UNFINISHED_LABEL)
+
+
+@dataclass
+class Plan:
+    """Either `keep` has the disks of a whole cache, or `build` has those of a new one."""
+
+    keep: list[Disk] = field(default_factory=list)
+    build: list[Disk] = field(default_factory=list)
+    unused: list[Disk] = field(default_factory=list)
+    refused: dict[str, str] = field(default_factory=dict)
+
+
+def plain(model: str) -> str:
+    """Tools pad a model's name, and some put underscores for its spaces."""
+    return " ".join(model.replace("_", " ").lower().split())
+
+
+def has_model(model: str, models: list[str]) -> bool:
+    return plain(model) in map(plain, models) if models else bool(re.fullmatch(LOCAL_MODELS, plain(model)))
+
+
+def content_of(disk: Disk) -> str | None:
+    if disk.partitions:
+        return f"it has the partitions {', '.join(disk.partitions)}"
+    found = [entry["type"] + (f" '{entry['label']}'" if entry["label"] else "") for entry in disk.signatures]
+    return f"it has a signature of {', '.join(dict.fromkeys(found))}" if found else None
+
+
+def _bar(disk: Disk) -> str | None:
+    """What no serial number overrides."""
+    if re.fullmatch(PERSISTENT_MODELS, plain(disk.model)):
+        return f"{disk.model} is a persistent disk"
+    if disk.unusable or disk.is_ours:
+        return disk.unusable
+    if disk.mounts:
+        return f"it is mounted at {disk.mounts[0]}"
+    return f"it is held by {disk.holders[0]}" if disk.holders else "it is in use" if disk.busy else None
+
+
+def refusal(disk: Disk, erase: list[str], others: list[Disk]) -> str | None:
+    content = None if disk.is_ours else content_of(disk)
+    if _bar(disk) or not content:
+        return _bar(disk)
+    if not disk.serial or any(other.serial == disk.serial and other.number != disk.number for other in others):
+        return f"{content}, and no serial number of its own by which to erase it"
+    return None if disk.serial in erase else f"{content}; to erase it, list its serial number in erase"
+
+
+def _caches(disks: list[Disk]) -> tuple[list[list[Disk]], int]:
+    """The whole ones, and the size of the largest array that lacks a member."""
+    arrays = defaultdict(list)
+    for disk in (disk for disk in disks if disk.is_member):
+        arrays[disk.signatures[0]["uuid"]].append(disk)
+    whole = [members for members in arrays.values() if len(members) == members[0].array_size]
+    broken = [members[0].array_size for members in arrays.values() if members not in whole]
+    return whole + [[disk] for disk in disks if disk.has_cache], max(broken, default=0)
+
+
+def decide(disks: list[Disk], wish: Json) -> Plan:
+    reasons = {disk.title: refusal(disk, wish["erase"], disks) for disk in disks}
+    refused = {title: reason for title, reason in reasons.items() if reason}
+    usable = [disk for disk in disks if disk.title not in refused]
+    details = "".join(f". {title} is refused: {reason}" for title, reason in refused.items())
+    whole, members = _caches(usable)
+    if any(disk.named and disk.title in refused for disk in disks):
+        raise NodeError(f"a disk that is named cannot be used{details}", refused=refused)
+    if len(whole) > 1:
+        raise NodeError(f"the disks hold {len(whole)} caches. Remove them with state: absent, or name the disks of one", refused=refused)
+    if whole:
+        return Plan(keep=whole[0], unused=[disk for disk in usable if disk not in whole[0]], refused=refused)
+    if len(usable) < members:
+        raise NodeError(f"the cache had {members} disks, and {len(usable)} are left{details}. To build a smaller one, use state: absent first", refused=refused)
+    if wish["disks"] and len(usable) < wish["disks"]:
+        raise NodeError(f"the node has {len(usable)} usable disks, and {wish['disks']} are expected{details}", refused=refused)
+    if not usable:
+        advice = details or ". Only the local disks of Azure, AWS and GCP are taken by default: check models and devices"
+        raise NodeError(f"the node has no disk for the cache{advice}", refused=refused)
+    return Plan(build=usable, refused=refused)

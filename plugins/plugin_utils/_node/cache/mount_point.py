@@ -1,0 +1,86 @@
+"""The cache's path: mounted, with a folder for each namespace, and locked while it is not.
+
+It is in no fstab and no unit, so a missing disk cannot stop the boot, and systemd is never reloaded.
+"""
+
+from __future__ import annotations
+
+import array
+import contextlib
+import fcntl
+import os
+import struct
+from pathlib import Path
+
+from .. import commands
+from ..common import Json, NodeError
+from . import disks
+
+GET_FLAGS, SET_FLAGS, IMMUTABLE = 0x80086601, 0x40086602, 0x10
+FOLDERS = "namespaces"
+# rwx for the owner, the group and others: the pods of a namespace may run as different users.
+SHARED = struct.pack("<I", 2) + b"".join(struct.pack("<HHI", tag, 7, 0xFFFFFFFF) for tag in (0x01, 0x04, 0x20))
+
+
+def mounted_at(path: str) -> Json | None:
+    return next((mount for mount in reversed(disks.mounts()) if mount["path"] == os.path.realpath(path)), None)
+
+
+def check_free(path: str) -> None:
+    if mount := mounted_at(path):
+        raise NodeError(f"another file system ({mount['type']}) is mounted at {path}. Choose another path")
+    if os.path.lexists(path) and (not os.path.isdir(path) or os.listdir(path)):
+        raise NodeError(f"{path} is no empty folder, and the cache would hide what is in it. Move that away, or choose another path")
+
+
+def _set_immutable(path: str, wanted: bool) -> bool:
+    descriptor, flags = os.open(path, os.O_RDONLY | os.O_DIRECTORY), array.array("i", [0, 0])
+    try:
+        fcntl.ioctl(descriptor, GET_FLAGS, flags)
+        changed = bool(flags[0] & IMMUTABLE) != wanted
+        if changed:
+            flags[0] ^= IMMUTABLE
+            fcntl.ioctl(descriptor, SET_FLAGS, flags)
+    finally:
+        os.close(descriptor)
+    return changed
+
+
+def lock(path: str) -> None:
+    """Not even root can then write to the disk below it, also after a reboot."""
+    Path(path).mkdir(parents=True, exist_ok=True)
+    try:
+        _set_immutable(path, True)
+    except OSError as error:
+        raise NodeError(f"{path} cannot be made immutable ({error.strerror}), so nothing would guard the disk below it. Choose another path") from None
+
+
+def remove(path: str) -> None:
+    if not mounted_at(path):
+        with contextlib.suppress(OSError):
+            # A folder that was not locked is not ours.
+            if not os.listdir(path) and _set_immutable(path, False):
+                os.rmdir(path)
+
+
+def mount(device: str, path: str) -> None:
+    try:
+        commands.run("mount", "--options=noatime,nosuid,nodev", device, path)
+    except NodeError as error:
+        raise NodeError(f"{error}. Look at dmesg. state: absent erases the cache, so that it can be built anew") from None
+
+
+def missing_folders(path: str, namespaces: list[str]) -> list[str]:
+    return [name for name in namespaces if not Path(path, FOLDERS, name).is_dir()]
+
+
+def make_folders(path: str, namespaces: list[str]) -> None:
+    # Only root, and so the kubelet, gets through to the folders.
+    Path(path, FOLDERS).mkdir(0o700, exist_ok=True)
+    for name in missing_folders(path, namespaces):
+        # A pod starts as soon as the folder has its name.
+        draft = Path(path, FOLDERS, f".{name}")
+        draft.mkdir(exist_ok=True)
+        draft.chmod(0o777)
+        os.setxattr(draft, "system.posix_acl_default", SHARED)
+        draft.rename(draft.with_name(name))

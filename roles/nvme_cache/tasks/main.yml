@@ -1,0 +1,17 @@
+---
+- name: Give each node its cache
+  gpufleet.cluster.fleet_cache:
+    pools: "{{ fleet_plan.pools }}"
+  register: nvme_cache_made
+
+- name: List the disks
+  ansible.builtin.debug:
+    msg: "{{ nvme_cache_made.lines }}"
+  when: nvme_cache_made.lines | length > 0
+
+# Only now, so that no agent formats a disk before the plan was judged.
+- name: Make the claims, and tell the agents of new nodes
+  gpufleet.cluster.manifests:
+    scope: gpufleet.nvme-cache
+    pools: "{{ fleet_plan.pool_names }}"
+    definitions: "{{ lookup('ansible.builtin.template', 'cache.yml.j2') }}"
