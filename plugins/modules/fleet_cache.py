@@ -34,7 +34,7 @@ claims:
   type: list
   elements: dict
 wishes:
-  description: By pool, the cache that the agent gives a new node.
+  description: By pool, the cache that the agent gives a new node. Empty in a run that reaches only some nodes.
   returned: success
   type: dict
 """
@@ -52,8 +52,9 @@ ARGUMENTS = {"settings": {"type": "dict", "default": {}}, "pools": {"type": "lis
 def work(params: Json, check_mode: bool) -> Json:
     client, fleet, pools = Client(params), description.parse(params["settings"]), params["pools"]
     clearing = claims.plan(client, pools, whole_pools=not fleet.only_nodes)
-    plans, warnings = nodes.plan(client, pools)
-    lines = nodes.lines(plans if check_mode else nodes.change(client, plans, fleet.rollout_timeout))
+    plans = nodes.plan(client, pools)
+    outcomes = plans if check_mode else nodes.change(client, plans, fleet.rollout_timeout)
+    lines = nodes.lines(outcomes)
     lines += [*(f"make the namespace {name}" for name in clearing.new_namespaces), *(f"remove {item['kind']} {name_of(item)}" for item in clearing.remove)]
     if not check_mode:
         claims.carry_out(client, clearing, fleet.rollout_timeout)
@@ -63,8 +64,8 @@ def work(params: Json, check_mode: bool) -> Json:
         "changed": bool(lines),
         "lines": lines,
         "claims": staying,
-        "wishes": {pool["name"]: wish for pool in pools if (wish := cache.wanted(pool["cache"]))},
-        "warnings": warnings + clearing.warnings,
+        "wishes": {pool["name"]: wish for pool in pools if not fleet.only_nodes and (wish := cache.wanted(pool["cache"]))},
+        "warnings": nodes.warnings(outcomes) + clearing.warnings,
         "diff": {"before": "", "after": "".join(f"{line}\n" for line in lines)},
     }
 

@@ -125,13 +125,11 @@ def test_absent_waits_for_the_last_user_and_erases_only_ours(guest):
     assert "uses the cache" in change(guest, state="absent")["failure"]
     guest.ssh(f"mountpoint {PATH} && umount /tmp/pod")
     assert change(guest, state="absent")["erased"] == OURS
-    assert guest.ssh("ls /mnt /mnt/state; ls -d /sys/block/md*/slaves/*", check=False).split() == [
-        "/mnt:",
+    assert guest.ssh("ls /mnt; ls -d /sys/block/md*/slaves/*", check=False).split() == [
         "key.pub",
         "lost+found",
         "node.zip",
         "state",
-        "/mnt/state:",
     ]
 
 

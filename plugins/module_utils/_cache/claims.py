@@ -61,6 +61,8 @@ def plan(client: Client, pools: list[Json], whole_pools: bool) -> Plan:
         if not claim and caches[labels_of(volume)[POOL]]["state"] == "present":
             result.warnings.append(f"The claim {title} has left the description, and stays. Delete it and the volume {name_of(volume)} when you are done.")
         elif not _fits(volume, claim) if claim else whole_pools:
+            if not whole_pools:
+                raise FleetError(f"The claim {title} must be made anew for the whole pool. Run without gpufleet_only_nodes.")
             bound = [item for item in ours if item["spec"].get("volumeName") == name_of(volume)]
             if bound and (users := _users(client, reference)):
                 raise FleetError(f"The claim {title} must {'be made anew' if claim else 'go'}, and {listed(users)} uses it. End that first.")

@@ -12,7 +12,7 @@ from .._kube.objects import is_ready, name_of
 PLAN_SECONDS = 60
 
 
-def _plan(client: Client, pod: Json, wish: Json) -> Json:
+def _ask(client: Client, pod: Json, wish: Json) -> Json:
     try:
         return agent.ask(client, pod, "cache plan", wish, PLAN_SECONDS)
     except agent.NodeFailure as error:
@@ -28,36 +28,58 @@ def _line(name: str, wish: Json, result: Json) -> str:
     return f"{name}: {'; '.join(steps) or 'forget the cache'}"
 
 
-def plan(client: Client, pools: list[Json]) -> tuple[dict[str, Json], list[str]]:
-    """By node, with its wish; and the warnings. A pool on which no node can have its cache is a wrong description."""
+def _refuse_shared_serials(plans: dict[str, Json]) -> None:
+    """GCP gives every VM's local disks the same serial numbers."""
+    holders = defaultdict(list)
+    for name, entry in plans.items():
+        for serial in entry.get("erased", []) if entry["wish"]["state"] == "present" else ():
+            holders[serial].append(name)
+    for serial, names in holders.items():
+        if len(names) > 1:
+            raise FleetError(f"{listed(names)} all have a disk {serial}, so none was erased. Take one node at a time, with gpufleet_only_nodes.")
+
+
+def plan(client: Client, pools: list[Json]) -> dict[str, Json]:
+    """By node, with its `wish`. A pool on which no node can have its cache is a wrong description."""
     agents, ready = agent.find(client), {name_of(node) for node in client.each(NODES) if is_ready(node)}
     wishes = {name: pool["cache"] for pool in pools if pool["cache"] for name in pool["nodes"]}
 
     def ask(name: str) -> Json:
-        return {**(_plan(client, agents[name], wishes[name]) if name in agents and name in ready else {"unread": "no agent runs there"}), "wish": wishes[name]}
+        return {**(_ask(client, agents[name], wishes[name]) if name in agents and name in ready else {"unread": "no agent runs there"}), "wish": wishes[name]}
 
     plans = dict(zip(wishes, concurrently(ask, wishes), strict=True))
     for pool in pools:
         read = {name: plans[name] for name in pool["nodes"] if name in plans and "unread" not in plans[name]}
         if read and all("failure" in entry for entry in read.values()):
             raise FleetError(f"Pool {pool['name']}: no disk was changed. {by_reason({name: entry['failure'] for name, entry in read.items()})}")
-    unread = {name: entry["unread"] for name, entry in plans.items() if "unread" in entry}
-    failed = {name: entry["failure"] for name, entry in plans.items() if "failure" in entry}
+    _refuse_shared_serials(plans)
+    return plans
+
+
+def change(client: Client, plans: dict[str, Json], patience: float) -> dict[str, Json]:
+    """The plans, with what came of them. One bad node does not stop the fleet: verify reports it. A removal must not pass unfinished."""
+
+    def run(name: str) -> Json:
+        return node_job.run(client, name, "cache", patience, wish=plans[name]["wish"], step="guard" if "failure" in plans[name] else "change")
+
+    due = [name for name, entry in plans.items() if entry.get("changed") or ("failure" in entry and entry["wish"]["state"] == "present")]
+    results, failures = node_job.on_each(due, run)
+    if staying := {name: reason for name, reason in failures.items() if plans[name]["wish"]["state"] == "absent"}:
+        raise FleetError(f"The cache could not be removed. {by_reason(staying)}")
+    return {name: {**entry, **results.get(name, {}), **({"failure": failures[name]} if name in failures else {})} for name, entry in plans.items()}
+
+
+def lines(plans: dict[str, Json]) -> list[str]:
+    return [_line(name, entry["wish"], entry) for name, entry in plans.items() if entry.get("changed") and "failure" not in entry]
+
+
+def warnings(plans: dict[str, Json]) -> list[str]:
     notes = defaultdict(list)
     for name, entry in plans.items():
         for warning in entry.get("warnings", []):
             notes[warning].append(name)
-    warnings = [f"{listed(names)}: {warning}" for warning, names in list(notes.items())[:10]]
-    warnings += [f"{text} {by_reason(reasons)}" for text, reasons in (("The cache cannot be planned yet.", unread), ("No cache is made.", failed)) if reasons]
-    return {name: entry for name, entry in plans.items() if entry.get("changed")}, warnings
-
-
-def change(client: Client, plans: dict[str, Json], patience: float) -> dict[str, Json]:
-    def run(name: str) -> Json:
-        return {**plans[name], **node_job.run(client, name, "cache", patience, wish=plans[name]["wish"])}
-
-    return node_job.on_each(plans, run, "The cache could not be changed.")
-
-
-def lines(results: dict[str, Json]) -> list[str]:
-    return [_line(name, result["wish"], result) for name, result in results.items()]
+    found = [f"{listed(names)}: {warning}" for warning, names in list(notes.items())[:10]]
+    for key, text in (("unread", "The cache cannot be planned yet."), ("failure", "The cache is not as described.")):
+        if reasons := {name: entry[key] for name, entry in plans.items() if key in entry}:
+            found.append(f"{text} {by_reason(reasons)}")
+    return found

@@ -37,7 +37,10 @@ class Drivers:
 
     def _each(self, chosen: list[State], work: Callable[[State], Json], consequence: str) -> dict[str, Json]:
         by_name = {state.name: state for state in chosen}
-        return node_job.on_each(by_name, lambda name: work(by_name[name]), consequence)
+        results, failures = node_job.on_each(by_name, lambda name: work(by_name[name]))
+        if failures:
+            raise FleetError(f"{consequence} {by_reason(failures)}")
+        return results
 
     def _job(self, state: State, step: str, **more: object) -> Json:
         self.changed |= not self.check_mode

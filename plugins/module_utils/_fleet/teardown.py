@@ -49,7 +49,7 @@ def _await(client: Client, nodes: list[Json], apps: tuple[str, ...], seconds: fl
 
 def _remove_cache(client: Client, name: str) -> list[str]:
     try:
-        node_job.run(client, name, "cache", PATIENCE)
+        node_job.run(client, name, "cache", PATIENCE, step="forget")
     except agent.NodeFailure as error:
         return [f"{name} keeps its cache, mounted until it reboots: {error}."]
     return []

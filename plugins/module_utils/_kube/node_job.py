@@ -5,7 +5,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Callable, Collection
 
-from .._common import FleetError, Json, attempts, by_reason, concurrently
+from .._common import FleetError, Json, attempts, concurrently
 from . import agent
 from .client import Client
 
@@ -33,8 +33,8 @@ def run(client: Client, node: str, work: str, patience: float, **request: object
     raise FleetError(f"its work has not ended after {SECONDS} s. Read journalctl -u gpufleet-{work} there")
 
 
-def on_each(names: Collection[str], work: Callable[[str], Json], consequence: str) -> dict[str, Json]:
-    """Every node gets to its end before the failures are raised, together."""
+def on_each(names: Collection[str], work: Callable[[str], Json]) -> tuple[dict[str, Json], dict[str, str]]:
+    """The results, and the failures. Every node gets to its end."""
 
     def attempt(name: str) -> Json:
         try:
@@ -42,7 +42,6 @@ def on_each(names: Collection[str], work: Callable[[str], Json], consequence: st
         except FleetError as error:
             return {"failure": str(error)}
 
-    results = dict(zip(names, concurrently(attempt, names, AT_ONCE), strict=True))
-    if failures := {name: result["failure"] for name, result in results.items() if "failure" in result}:
-        raise FleetError(f"{consequence} {by_reason(failures)}")
-    return results
+    answers = dict(zip(names, concurrently(attempt, names, AT_ONCE), strict=True))
+    failures = {name: answer["failure"] for name, answer in answers.items() if "failure" in answer}
+    return {name: answer for name, answer in answers.items() if name not in failures}, failures

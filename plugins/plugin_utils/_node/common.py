@@ -49,3 +49,7 @@ def write_json(path: Path, content: Json, mode: int = 0o644) -> None:
         stream.flush()
         os.fsync(stream.fileno())
     draft.replace(path)
+
+
+def boot_id() -> str:
+    return read_text(Path("/proc/sys/kernel/random/boot_id")).strip()

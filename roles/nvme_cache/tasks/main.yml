@@ -14,4 +14,5 @@
   gpufleet.cluster.manifests:
     scope: gpufleet.nvme-cache
     pools: "{{ fleet_plan.pool_names }}"
+    prune: "{{ fleet_plan.only_nodes | length == 0 }}"
     definitions: "{{ lookup('ansible.builtin.template', 'cache.yml.j2') }}"

@@ -73,6 +73,8 @@ def test_a_disk_is_formatted_only_if_it_is_free_and_either_blank_or_listed(kinds
         ([member("a"), disk("b")], ("", "ab", "")),
         ([member("a", uuid="one"), member("b", uuid="two")], ("", "ab", "")),
         ([disk("a", signatures=signature("xfs", "gpufleet-new"))], ("", "a", "")),
+        ([disk("a", signatures=signature("jmicron_raid_member") + signature("xfs", "gpufleet-v1"))], ("a", "", "")),
+        ([disk("a"), disk("b", wwid="w"), replace(disk("c", wwid="w"), serial="b")], ("", "a", "")),
     ],
 )
 def test_a_whole_cache_is_kept_and_a_broken_one_is_built_anew(disks, outcome):
@@ -92,6 +94,13 @@ def test_a_whole_cache_is_kept_and_a_broken_one_is_built_anew(disks, outcome):
 def test_doubt_changes_nothing(disks, settings, words):
     with pytest.raises(NodeError, match=words):
         decide(*disks, **settings)
+
+
+def test_a_late_member_is_waited_for_although_a_spare_could_replace_it():
+    wish = cache.parse({"path": "/mnt/c"}, "cache")
+    with pytest.raises(NodeError, match="b is not back yet"):
+        choice.decide([member("a"), disk("c")], wish, awaited="abc")
+    assert choice.decide([disk("x"), disk("y")], wish, awaited="abc").build
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from ..common import Json, NodeError
@@ -27,6 +28,7 @@ class Disk:
     number: str
     model: str = ""
     serial: str = ""
+    wwid: str = ""
     partitions: tuple[str, ...] = ()
     holders: tuple[str, ...] = ()
     mounts: tuple[str, ...] = ()
@@ -37,11 +39,22 @@ class Disk:
     named: bool = False
 
     @property
+    def name(self) -> str:
+        return self.serial or self.device
+
+    @property
     def title(self) -> str:
         return f"{self.serial} ({self.device})" if self.serial else self.device
 
     def _only_signature(self, kinds: tuple[str, ...], label: str) -> bool:
-        return not self.partitions and [(entry["type"] in kinds, entry["label"]) for entry in self.signatures] == [(True, label)]
+        # A firmware RAID's mark is a few bytes at the disk's end, which cached data can have by chance.
+        firm = [entry for entry in self.signatures if not re.fullmatch(r"(?!linux)\w+_raid_member", entry["type"])]
+        return not self.partitions and [(entry["type"] in kinds, entry["label"]) for entry in firm] == [(True, label)]
+
+    @property
+    def mark(self) -> Json:
+        """Our signature on it."""
+        return next(entry for entry in self.signatures if entry["type"] in (*FILE_SYSTEMS, "linux_raid_member"))
 
     @property
     def is_member(self) -> bool:
@@ -94,6 +107,9 @@ def _bar(disk: Disk) -> str | None:
 
 
 def refusal(disk: Disk, erase: list[str], others: list[Disk]) -> str | None:
+    twins = [other for other in others if other.number != disk.number and (other.wwid, other.serial, other.model) == (disk.wwid, disk.serial, disk.model)]
+    if disk.wwid and twins:
+        return f"it is a second path to {twins[0].device}"
     content = None if disk.is_ours else content_of(disk)
     if _bar(disk) or not content:
         return _bar(disk)
@@ -106,13 +122,14 @@ def _caches(disks: list[Disk]) -> tuple[list[list[Disk]], int]:
     """The whole ones, and the size of the largest array that lacks a member."""
     arrays = defaultdict(list)
     for disk in (disk for disk in disks if disk.is_member):
-        arrays[disk.signatures[0]["uuid"]].append(disk)
+        arrays[disk.mark["uuid"]].append(disk)
     whole = [members for members in arrays.values() if len(members) == members[0].array_size]
     broken = [members[0].array_size for members in arrays.values() if members not in whole]
     return whole + [[disk] for disk in disks if disk.has_cache], max(broken, default=0)
 
 
-def decide(disks: list[Disk], wish: Json) -> Plan:
+def decide(disks: list[Disk], wish: Json, awaited: Collection[str] = ()) -> Plan:
+    """`awaited` are the disks that the node had, while they may only be late."""
     reasons = {disk.title: refusal(disk, wish["erase"], disks) for disk in disks}
     refused = {title: reason for title, reason in reasons.items() if reason}
     usable = [disk for disk in disks if disk.title not in refused]
@@ -124,6 +141,10 @@ def decide(disks: list[Disk], wish: Json) -> Plan:
         raise NodeError(f"the disks hold {len(whole)} caches. Remove them with state: absent, or name the disks of one", refused=refused)
     if whole:
         return Plan(keep=whole[0], unused=[disk for disk in usable if disk not in whole[0]], refused=refused)
+    present = {disk.name for disk in usable}
+    # After a deallocation every disk is another one.
+    if (late := sorted(set(awaited) - present)) and present & set(awaited):
+        raise NodeError(f"the disk {late[0]} is not back yet{details}", refused=refused)
     if len(usable) < members:
         raise NodeError(f"the cache had {members} disks, and {len(usable)} are left{details}. To build a smaller one, use state: absent first", refused=refused)
     if wish["disks"] and len(usable) < wish["disks"]:

@@ -73,6 +73,7 @@ def describe(device: str) -> Disk:
         number=number,
         model=_attribute(folder, "device/model"),
         serial=_serial(folder),
+        wwid=_attribute(folder, "wwid", "device/wwid"),
         partitions=tuple(partition.name for partition in partitions),
         holders=tuple(holder.name for part in (folder, *partitions) for holder in sorted(part.glob("holders/*"))),
         mounts=tuple(mount["path"] for mount in mounts() if mount["number"] in numbers),
@@ -88,8 +89,10 @@ def describe(device: str) -> Disk:
         raise NodeError("reading disks needs root. Set become: true") from None
     except (OSError, NodeError, ValueError) as error:
         return replace(disk, unusable=f"it cannot be read ({error})")
-    size = re.search(r"^MD_DEVICES=(\d+)", commands.run("mdadm", "--examine", "--export", device), re.M) if disk.is_member else None
-    return replace(disk, array_size=int(size[1])) if size else disk
+    if not disk.is_member:
+        return disk
+    size = re.search(r"^MD_DEVICES=([1-9]\d*)", commands.answer("mdadm", "--examine", "--export", device), re.M)
+    return replace(disk, array_size=int(size[1])) if size else replace(disk, unusable="mdadm is missing, or cannot read its mark")
 
 
 def _model_of(device: str) -> str:

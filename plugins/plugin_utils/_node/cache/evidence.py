@@ -81,7 +81,7 @@ def read(described: Json | None, measure: bool) -> Json | None:
         return None
     try:
         state = {**steps.predict(wish), "error": None}
-    except NodeError as error:
+    except (NodeError, OSError) as error:
         state = {"error": str(error)}
     path = wish["path"]
     state = {**state, "path": path, "mounted": bool(mount_point.mounted_at(path))}

@@ -33,12 +33,12 @@ def check_free(path: str) -> None:
         raise NodeError(f"{path} is no empty folder, and the cache would hide what is in it. Move that away, or choose another path")
 
 
-def _set_immutable(path: str, wanted: bool) -> bool:
+def _set_immutable(path: str, wanted: bool, dry_run: bool = False) -> bool:
     descriptor, flags = os.open(path, os.O_RDONLY | os.O_DIRECTORY), array.array("i", [0, 0])
     try:
         fcntl.ioctl(descriptor, GET_FLAGS, flags)
         changed = bool(flags[0] & IMMUTABLE) != wanted
-        if changed:
+        if changed and not dry_run:
             flags[0] ^= IMMUTABLE
             fcntl.ioctl(descriptor, SET_FLAGS, flags)
     finally:
@@ -55,23 +55,28 @@ def lock(path: str) -> None:
         raise NodeError(f"{path} cannot be made immutable ({error.strerror}), so nothing would guard the disk below it. Choose another path") from None
 
 
+def is_locked(path: str) -> bool:
+    with contextlib.suppress(OSError):
+        return not mounted_at(path) and not os.listdir(path) and _set_immutable(path, False, dry_run=True)
+    return False
+
+
 def remove(path: str) -> None:
-    if not mounted_at(path):
-        with contextlib.suppress(OSError):
-            # A folder that was not locked is not ours.
-            if not os.listdir(path) and _set_immutable(path, False):
-                os.rmdir(path)
+    """A folder that is not locked is not ours."""
+    if is_locked(path):
+        _set_immutable(path, False)
+        os.rmdir(path)
 
 
-def mount(device: str, path: str) -> None:
+def mount(device: str, kind: str, path: str) -> None:
     try:
-        commands.run("mount", "--options=noatime,nosuid,nodev", device, path)
+        commands.run("mount", f"--types={kind}", "--options=noatime,nosuid,nodev", device, path)
     except NodeError as error:
         raise NodeError(f"{error}. Look at dmesg. state: absent erases the cache, so that it can be built anew") from None
 
 
 def missing_folders(path: str, namespaces: list[str]) -> list[str]:
-    return [name for name in namespaces if not Path(path, FOLDERS, name).is_dir()]
+    return [name for name in namespaces if not os.path.isdir(Path(path, FOLDERS, name))]
 
 
 def make_folders(path: str, namespaces: list[str]) -> None:

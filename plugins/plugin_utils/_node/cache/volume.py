@@ -46,9 +46,16 @@ def running(members: list[Disk]) -> Disk | None:
     array = disks.describe(f"/dev/{names[0]}")
     # Further in, a new array can show what its disks held long ago.
     array = replace(array, signatures=tuple(entry for entry in array.signatures if int(entry["offset"], 16) < DATA_OFFSET_MIB * MIB))
-    if foreign := array.unusable or (f"it is held by {array.holders[0]}" if array.holders else None if array.is_ours else content_of(array)):
+    if foreign := f"it is held by {array.holders[0]}" if array.holders else None if array.is_ours else content_of(array):
         raise NodeError(f"the cache's array {array.device} is put to another use: {foreign}. Clear it by hand")
     return array
+
+
+def readable(device: Disk) -> Disk:
+    """One that cannot be read shows no file system, and must not pass for blank."""
+    if device.unusable:
+        raise NodeError(f"the cache's {device.device} is broken: {device.unusable}. Look at dmesg")
+    return device
 
 
 def _stop(members: list[Disk]) -> None:
@@ -64,7 +71,7 @@ def start(members: list[Disk]) -> Disk:
         commands.run("mdadm", "--assemble", ARRAY, "--config=none", *(disk.device for disk in members))
         _settle()
     if array := running(members):
-        return array
+        return readable(array)
     raise NodeError("the cache's array does not start. Look at /proc/mdstat")
 
 

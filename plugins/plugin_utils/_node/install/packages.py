@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .. import commands, driver
-from ..common import Json, NodeError, read_text, write_json
+from ..common import Json, NodeError, boot_id, read_text, write_json
 from . import machine, record, repositories, selection
 from .apt import Apt
 from .dnf import Dnf
@@ -161,7 +161,7 @@ def install(facts: Json, wish: Json, needs: Collection[str], resumed: bool) -> N
     if plan.wanted:
         _apply(plan.wanted, facts["packages"])
     if plan.updates:
-        record.update(reboot=record.boot_id())
+        record.update(reboot=boot_id())
         manager.upgrade("apply", [*KUBERNETES, *held_set(manager.installed())])
     if (wish["version"] or facts["on_disk"]) and (plan.wanted or "module" in needs):
         build_modules(plan.kernels)

@@ -11,7 +11,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ..common import Json, read_record, read_text, write_json
+from ..common import Json, boot_id, read_record, write_json
 
 PATH = Path("/var/lib/gpufleet/driver.json")
 EMPTY: Json = {"held": [], "replaced": {}, "written": {}, "before": None, "restart": None, "reboot": None}
@@ -28,10 +28,6 @@ def update(**changes: Any) -> None:
 
 def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def boot_id() -> str:
-    return read_text(Path("/proc/sys/kernel/random/boot_id")).strip()
 
 
 def is_due(action: str) -> bool:

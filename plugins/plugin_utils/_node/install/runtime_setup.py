@@ -7,7 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from .. import commands, runtime
-from ..common import Json, NodeError
+from ..common import Json, NodeError, boot_id
 from . import record
 
 DROP_IN = Path("/etc/containerd/conf.d/99-nvidia.toml")
@@ -86,7 +86,7 @@ def configure(default: bool) -> None:
     unit, paths = service() or "containerd", _containerd_files()
     earlier = _contents(paths)
     _remember(paths)
-    record.update(restart=record.boot_id())
+    record.update(restart=boot_id())
     try:
         if unit == "containerd":
             _configure_containerd(default)
@@ -124,7 +124,7 @@ def go_back(files: Files) -> bool:
     present = _contents(files)
     changed = {path: content for path, content in files.items() if content != present[path]}
     if set(changed) - {str(runtime.TOOLKIT_CONFIG)}:
-        record.update(restart=record.boot_id())
+        record.update(restart=boot_id())
     _put(changed)
     _note_written([path for path in changed if path in record.read()["written"]])
     return bool(changed)
