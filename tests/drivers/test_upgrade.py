@@ -115,6 +115,6 @@ def test_a_node_that_does_not_return_stops_the_rollout_and_holds_its_place_in_th
 def test_an_os_upgrade_boots_the_new_kernel_with_its_module_and_spares_the_kubelet(fleet):
     variables = {"upgrade_os": True, "only_nodes": "gpu-3"}
     assert f"kernel {layout.KERNELS[1]}; reboot for the OS" in fleet.play("upgrade", "--check", **variables).text
-    assert f"gpu-3 {OLD} {OLD} {' '.join(layout.KERNELS)} in service" in fleet.play("upgrade", **variables).text
+    assert f"gpu-3 {OLD} {' -> '.join(layout.KERNELS)} in service" in fleet.play("upgrade", **variables).text
     assert on("gpu-3", "dpkg-query", "--show", "kubelet").split() == ["kubelet", "1.34.3-1.1"]
     assert "No node needs maintenance" in fleet.play("upgrade", NO_VERDICT, **variables).text

@@ -8,7 +8,7 @@ from .._common import Json, listed
 from .._maintenance import record
 from .states import RELOADS, State
 
-HEAD = ("NODES", "DRIVER BEFORE", "DRIVER AFTER", "KERNEL BEFORE", "KERNEL AFTER", "STATE")
+HEAD = ("NODES", "DRIVER", "KERNEL", "STATE")
 
 
 def reason_to_reboot(state: State, plan: Json) -> str | None:
@@ -50,7 +50,7 @@ def lines(before: Json, found: list[State]) -> list[str]:
     groups = defaultdict(list)
     for state in (state for state in found if state.found or state.unread):
         sides = [side.get(state.name) for side in (before, after)]
-        cells = [(side[part] or "none") if side else "unknown" for part in ("driver", "kernel") for side in sides]
+        cells = [" -> ".join(dict.fromkeys((side[part] or "none") if side else "unknown" for side in sides)) for part in ("driver", "kernel")]
         groups[(*cells, _condition(state))].append(state.name)
     rows = [HEAD, *((listed(names, 3), *cells) for cells, names in groups.items())]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from .._common import FleetError, Json, attempts, listed
 from .._fleet import owners
@@ -34,26 +34,29 @@ def read_budgets(client: Client) -> list[Json]:
     return client.all_of("policy/v1", "PodDisruptionBudget")
 
 
-def _gpu_processes(client: Client, helper: Json, pods: list[Json]) -> list[Json]:
+def identity(holder: Json) -> str:
+    return str(holder["pod_uid"] or holder["name"])
+
+
+def _gpu_processes(client: Client, helper: Json, pods: list[Json], bystanders: Collection[str]) -> list[Json]:
     nvml = agent.ask(client, helper, "gpus", {"timeout": 20})
     lists = [device["processes"] for gpu in nvml["gpus"] for device in (gpu, *gpu["mig_devices"])]
     processes = [process for found in lists for process in found or []]
     if nvml["error"] or None in lists:
         # A job outlives a broken NVML. Whatever has a GPU open then counts, but for what holds one at all times.
         serving = {pod["metadata"]["uid"] for pod in pods if is_ours(pod) or owners.part_of(pod)}
-        processes += [
-            holder for holder in agent.ask(client, helper, "holders")["holders"] if holder["pod_uid"] not in serving and holder["name"] not in DAEMONS
-        ]
+        holders = agent.ask(client, helper, "holders")["holders"]
+        processes += [holder for holder in holders if identity(holder) not in (*serving, *bystanders) and holder["name"] not in DAEMONS]
     return list({process["pid"]: process for process in processes}.values())
 
 
 class Occupants:
-    """What is on a node at one moment."""
+    """What is on a node at one moment. `bystanders` had a GPU open when it was known to run no job, as a monitoring agent does."""
 
-    def __init__(self, client: Client, node: str, scope: str, has_agent: bool) -> None:
+    def __init__(self, client: Client, node: str, scope: str, has_agent: bool, bystanders: Collection[str]) -> None:
         pods = client.pods_on(node)
         helper = next((pod for pod in pods if is_ours(pod, "node-agent") and is_ready(pod)), None)
-        processes = _gpu_processes(client, helper, pods) if helper else []
+        processes = _gpu_processes(client, helper, pods, bystanders) if helper else []
         # A pod can reach a GPU without asking for one.
         using = {process["pod_uid"] for process in processes}
         asking = at_stake(pods, scope)

@@ -64,7 +64,7 @@ class Maintenance:
         return self.client.update_node(self._node(), patch)
 
     def _occupants(self) -> drain.Occupants:
-        return drain.Occupants(self.client, self.name, self.scope, self.fleet.agent)
+        return drain.Occupants(self.client, self.name, self.scope, self.fleet.agent, record.of(self._node()).get("bystanders", []))
 
     def obstacle(self, node: Json) -> str | None:
         """Why the node is not for this run, before it is cordoned."""
@@ -167,6 +167,8 @@ class Maintenance:
     def pause(self, clients: bool) -> Json:
         self._advance(paused=clients, phase="changing", touched=True, failure=None, probe=self.probe or None)
         holders = gpu_clients.await_release(self.client, self.name, self.timeout) if clients else []
+        if holders:
+            self._advance(bystanders=sorted(set(map(drain.identity, holders))))
         return _result("go", "it is ready for the change", holders=holders)
 
     def reboot(self) -> Json:

@@ -29,7 +29,7 @@ def test_the_broken_version_stops_at_the_canary_and_is_rolled_back_with_no_repos
     assert [(packages(node), started(node)) for node in NODES] == before
     assert "gpu-1 failed: CUDA does not run on gpu-1" in output
     assert f"It was rolled back, and it runs driver {OLD}" in output
-    assert f"gpu-1 {OLD} {OLD} 6.1.0-40-amd64 6.1.0-40-amd64 cordoned, failed" in output
+    assert f"gpu-1 {OLD} 6.1.0-40-amd64 cordoned, failed" in output
     assert list(annotation("gpu-1", "driver")["failed"]) == [BROKEN]
     assert f"Driver {BROKEN} failed on gpu-1" in fleet.play("upgrade", version=BROKEN, only_nodes="gpu-2", ok=False).text
 
@@ -44,7 +44,7 @@ def test_a_rolling_upgrade_keeps_the_budget_and_anothers_cordon(fleet):
     assert [started(node) for node in NODES] == before
     assert {version for node in NODES for name, (version, _) in packages(node).items() if "container" not in name} == {f"{NEW}-1"}
     assert {state for node in NODES for _, state in packages(node).values()} == {"hi"}
-    assert f"gpu-1, gpu-2, gpu-3 {OLD} {NEW}" in output
+    assert f"gpu-1, gpu-2, gpu-3 {OLD} -> {NEW}" in output
     assert [(check["id"], check["node"]) for check in fleet.findings()] == [("node.ready", "gpu-3")]
     assert sum(device["profile"] == "3g.40gb" for device in fleet.report()["devices"]) == 6
 
