@@ -45,12 +45,11 @@ test: lint types unit
 test-more: setup
 	$(BIN)/pytest tests/scenarios -k 'not default'
 	$(BIN)/pytest tests/cluster -m 'not slow'
-	$(BIN)/pytest tests/qemu
 
 .PHONY: test-all
 test-all: test test-more
 	$(BIN)/pytest tests/cluster -m slow
-	$(BIN)/pytest tests/drivers tests/dnf
+	$(BIN)/pytest tests/drivers tests/dnf tests/qemu
 
 .PHONY: bench
 bench: setup
