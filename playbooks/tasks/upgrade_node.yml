@@ -12,8 +12,9 @@
     pool: "{{ hostvars.localhost.fleet_plan.pools | selectattr('nodes', 'contains', maintenance_node) | first }}"
   when: maintenance_node in hostvars.localhost.upgrade_tainted
 
+# In check mode the plan has said it all.
 - name: Change the driver and the OS
-  when: maintenance_node in driver_plan.changes
+  when: maintenance_node in driver_plan.changes and not ansible_check_mode
   block:
     - name: Change the packages
       ansible.builtin.import_tasks: ../../roles/driver/tasks/change.yml
