@@ -20,7 +20,8 @@ CONDA_PACKAGES = [
     "prometheus=2.34.0",
 ]
 NODE_PACKAGES = (
-    "systemd,systemd-sysv,dbus,python3,python3-apt,containerd,runc,containernetworking-plugins,iptables,conntrack,iproute2,openssh-server,xfsprogs,sudo,procps"
+    "systemd,systemd-sysv,dbus,python3,python3-apt,containerd,runc,containernetworking-plugins,iptables,conntrack,iproute2,"
+    "openssh-server,xfsprogs,e2fsprogs,sudo,procps"
 )
 CONTAINER_PACKAGES = "python3,python3-grpcio,python3-yaml,busybox-static"
 NO_DOCUMENTATION = [f"--dpkgopt=path-exclude=/usr/share/{folder}/*" for folder in ("doc", "man", "locale")]

@@ -111,8 +111,8 @@ def test_absent_and_a_new_path_wait_for_the_pods_and_a_foreign_disk_needs_its_se
     assert (lab.get("persistentvolumes")["items"], on("h100-1", f"ls /mnt; wipefs {SPARE}")) == ([], "")
     assert "changed=0" in site(ansible, path="/mnt/other", state="absent").text
     for node in ("h100-1", "h100-2"):
-        on(node, f"mkfs.ext4 -q -L results {SPARE}")
-    assert "is refused: it has a signature of ext4 'results'" in site(ansible, ok=False).text
+        on(node, f"mkfs.xfs -q -L results {SPARE}")
+    assert "is refused: it has a signature of xfs 'results'" in site(ansible, ok=False).text
     serials = [str(lab.layout.find_node(node).folder / "spare-disk") for node in ("h100-1", "h100-2")]
     assert f"h100-1: erase {serials[0]}; format {serials[0]}" in site(ansible, "--check", erase=serials).text
     assert "results" in on("h100-1", f"wipefs {SPARE}")

@@ -96,6 +96,7 @@ def test_an_unreachable_node_stops_the_rollout(ansible, work):
     assert "h100-1 failed: it is unreachable" in output.text
 
 
+@pytest.mark.slow
 def test_a_killed_run_is_resumed_from_the_recorded_phase(ansible, work):
     hanging = {"command": "sleep 600", "delegate_to": "localhost", "when": "inventory_hostname == 'h100-2'"}
     run = ansible.start("maintain", FORKS, only_pools="training", **work.tasks(hanging))
