@@ -130,6 +130,11 @@ def test_only_the_drivers_packages_are_held():
     assert versions.held_set({**installed, **others}) == installed
 
 
+def test_a_desktop_tool_belongs_to_the_driver_only_at_its_version():
+    assert versions.held_set({"libxnvctrl0": "525.85.05-3~deb12u1"}) == {}
+    assert list(versions.held_set({"libcuda1": f"{OLD}-1", "nvidia-settings": "510.47.03-0ubuntu4", "libxnvctrl0": f"{OLD}-1"})) == ["libcuda1", "libxnvctrl0"]
+
+
 @pytest.mark.parametrize(
     ("system", "like", "version", "architecture", "key"),
     [

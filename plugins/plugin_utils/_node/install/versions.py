@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 
 DRIVER_NAMES = "nvidia|cuda|^libnv|xnvctrl"
+# Distributions ship these at a version of their own, also on machines that have no driver.
+DESKTOP_TOOLS = ("libxnvctrl", "nvidia-settings", "nvidia-xconfig")
 TOOLKIT = ("nvidia-container-toolkit", "nvidia-container-toolkit-base", "libnvidia-container-tools", "libnvidia-container1")
 
 
@@ -28,4 +30,6 @@ def is_drivers(name: str, version: str) -> bool:
 
 
 def held_set(installed: dict[str, str]) -> dict[str, str]:
-    return {name: version for name, version in installed.items() if name in TOOLKIT or is_drivers(name, version)}
+    found = {name: version for name, version in installed.items() if name in TOOLKIT or is_drivers(name, version)}
+    core = {upstream(version) for name, version in found.items() if not name.startswith(DESKTOP_TOOLS)}
+    return {name: version for name, version in found.items() if upstream(version) in core}
