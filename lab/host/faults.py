@@ -119,7 +119,7 @@ FAULTS: dict[str, Fault] = {
     "dkms-fails": _mark("dkms-fails"),
     "dkms-hangs": _mark("dkms-hangs"),
     "secure-boot": lambda node, _: _on(node, "sh", "-c", 'mkdir -p "${0%/*}"; printf "\\6\\0\\0\\0\\1" > "$0"', SECURE_BOOT),
-    "repository-down": lambda node, _: _on(node, "iptables", "--append", *NO_REPOSITORY),
+    "repository-down": lambda node, _: _on(node, "sh", "-c", 'iptables --check "$@" || iptables --append "$@"', "sh", *NO_REPOSITORY),
     "container-gpus-lost": _take_gpus_from_plugin,
     "stray-process": lambda node, gpu: _on(node, "systemd-run", f"--unit=stray-{gpu}", "--collect", "python3", "-c", STRAY, str(gpu)),
     "exporter-frozen": _exporter_fault("frozen"),
