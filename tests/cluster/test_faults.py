@@ -82,6 +82,7 @@ def test_faults_that_take_nvml_away(ansible, stage):
     assert [row["attribution"] for row in ansible.report()["devices"] if row["node"] == "h100-1"] == ["idle"] * 3 + ["unknown"] + ["idle"] * 4
 
 
+@pytest.mark.slow
 def test_a_pod_that_takes_gpus_without_asking_and_a_node_that_is_cut_off(ansible, stage):
     uuid = stage()
     lab.start_job("thief", "h100-2", gpus=0)
@@ -166,6 +167,7 @@ def their_prometheus(jobs):
     wait_until(lambda: f'"{len(jobs)}"' in lab.kubectl("get", "--raw", path, ok=None), "their Prometheus to scrape")
 
 
+@pytest.mark.slow
 def test_anothers_prometheus_is_found_and_its_faults_are_named(ansible, auditor):
     lab.start_job("trainer", "h100-1")
     their_prometheus([("h100-1", True), ("h100-2", False), ("h100-2", False)])

@@ -56,6 +56,7 @@ def most_cordoned_during(*processes):
     return most
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_stay_within_the_budget(ansible, work):
     runs = [ansible.start("maintain", FORKS, maintenance_reason=reason, **work.tasks(name=f"{reason}.yml")) for reason in ("firmware", "bios")]
     assert most_cordoned_during(*runs) == 1
@@ -63,6 +64,7 @@ def test_two_runs_at_once_stay_within_the_budget(ansible, work):
     assert lab.cordoned() == []
 
 
+@pytest.mark.slow
 def test_the_canary_goes_alone_and_a_long_job_holds_only_one_slot(ansible, work):
     lab.start_job("long", "a100-1")
     run = ansible.start("maintain", FORKS, upgrade_max_unavailable="2", upgrade_wait_for_jobs="10m", **work.tasks())
@@ -87,6 +89,7 @@ def test_a_failed_node_stops_the_rollout_and_stays_cordoned(ansible, work):
     assert (lab.cordoned(), work.reached()) == ([], ["a100-1", "h100-1"])
 
 
+@pytest.mark.slow
 def test_an_unreachable_node_stops_the_rollout(ansible, work):
     cut_off = {"ping": {}, "vars": {"ansible_kubernetes_node": "gone"}, "when": "inventory_hostname == 'h100-1'"}
     output = ansible.play("maintain", FORKS, ok=False, **work.tasks(cut_off))
@@ -128,6 +131,7 @@ def test_a_hold_a_job_and_anothers_cordon_are_respected(ansible, work):
     assert "a100-1 skipped: it has the annotation gpufleet/hold" in output.text
 
 
+@pytest.mark.slow
 def test_check_mode_lists_the_stakes_and_a_refused_replacement_prevents_the_eviction(ansible, work):
     lab.apply(lab.workload("Deployment", "trainer", lab.job_spec("h100-1")))
     budget = {"maxUnavailable": 1, "selector": {"matchLabels": {"app": "trainer"}}}
@@ -148,6 +152,7 @@ def test_check_mode_lists_the_stakes_and_a_refused_replacement_prevents_the_evic
     assert (work.reached(), lab.cordoned()) == ([], [])
 
 
+@pytest.mark.slow
 def test_a_hold_during_the_wait_saves_the_job_and_an_uncordon_is_undone(ansible, work):
     lab.start_job("trainer", "h100-1")
     run = ansible.start("maintain", only_nodes="h100-1", upgrade_evict=True, upgrade_wait_for_jobs="2m", **work.tasks())
@@ -163,6 +168,7 @@ def test_a_hold_during_the_wait_saves_the_job_and_an_uncordon_is_undone(ansible,
     assert (lab.cordoned(), lab.get("pod", "trainer", "--namespace=jobs")["status"]["phase"]) == ([], "Running")
 
 
+@pytest.mark.slow
 def test_a_process_counts_as_a_job_also_when_nvml_is_broken(ansible, work):
     lab.ctl("fault", "h100-2", "stray-process")
     wait_until(lambda: ansible.module("gpu_info", {}, hosts="h100-2")["gpus"][0]["processes"], "the process")

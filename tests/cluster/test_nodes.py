@@ -51,6 +51,7 @@ def test_the_mig_module_predicts_changes_and_names_who_keeps_a_mode_pending(ansi
 
 
 @pytest.mark.parametrize("source", ["tarball", "git"])
+@pytest.mark.slow
 def test_site_runs_from_an_installed_collection(ansible, tmp_path, source):
     env = {"ANSIBLE_COLLECTIONS_PATH": str(tmp_path / "collections"), "ANSIBLE_COLLECTIONS_SCAN_SYS_PATH": "false"}
     if source == "tarball":

@@ -20,6 +20,7 @@ def test_an_impossible_layout_is_refused_before_any_node_is_cordoned(ansible):
     assert not [write for write in lab.writes()[len(written) :] if "/nodes/" in write]
 
 
+@pytest.mark.slow
 def test_site_partitions_an_idle_node_and_refreshes_cdi(ansible):
     toolkit = '#!/bin/sh\necho refreshed > "${3#--output=}"\n'
     lab.ctl(

@@ -18,6 +18,7 @@ def plugin_pods():
     return {pod["spec"]["nodeName"]: pod["metadata"]["uid"] for pod in pods}
 
 
+@pytest.mark.slow
 def test_a_run_limited_to_one_pool_leaves_the_other_alone(ansible):
     training, inference = of_pool("training"), of_pool("inference")
     monitoring = {"interval": 2, "extra_counters": [{"name": "DCGM_FI_DEV_MEM_CLOCK", "help": 'a "clock", in MHz'}]}
@@ -56,6 +57,7 @@ def test_nodes_with_another_kubelet_root_or_runtime_get_their_own_daemonsets(ans
     assert len(of_pool("training", "daemonsets")) == 3
 
 
+@pytest.mark.slow
 def test_another_owners_exporter_is_used_and_never_doubled(ansible):
     ansible.play("site", "--tags=exporter", pools=lab.pools(inference={"owners": {"exporter": "external"}}))
     container = {
