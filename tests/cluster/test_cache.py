@@ -54,6 +54,9 @@ def claim_for_jobs(ansible):
     site(ansible)
     yield
     lab.ctl("heal", "h100-1")
+    lab.kubectl("delete", "--namespace=jobs", "pods,persistentvolumeclaims", "--all")
+    lab.kubectl("delete", "--ignore-not-found", "persistentvolume/gpufleet-cache.training.jobs")
+    ansible.play("site", "--tags=nvme_cache")
 
 
 def test_pods_share_a_folder_over_a_reboot_and_wait_while_the_cache_is_missing(ansible):
