@@ -44,7 +44,7 @@ def test_the_mig_module_predicts_changes_and_names_who_keeps_a_mode_pending(ansi
     assert (predicted["diff"]["before"]["GPU 7"], predicted["diff"]["after"]["GPU 7"]) == ("disabled", {"3g.40gb": 2})
     pending = ansible.module("mig", one_gpu, hosts="h100-2")
     assert (pending["failed"], pending["reboot_required"]) == (True, True)
-    assert sorted(holder["name"] for holder in pending["holders"]) == ["dcgm-exporter", "nvidia-device-p"]
+    assert sorted(holder["name"] for holder in pending["holders"]) == ["dcgm-exporter", "nvidia-device-p", "nvidia-persiste"]
     assert ansible.module("mig", {"layout": "disabled"}, hosts="h100-2")["changed"]
     assert not ansible.module("mig", {"layout": {"1g.10gb": 7}}, hosts="a100-1")["changed"]
     assert "needs a config_file" in ansible.module("mig", {"layout": "all-balanced"}, hosts="h100-2")["msg"]
