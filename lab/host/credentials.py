@@ -5,6 +5,8 @@ import datetime
 import ipaddress
 import json
 import secrets
+import ssl
+from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -18,14 +20,14 @@ SSH_KEY = PKI / "ssh"
 INSIDE_URL = f"https://{GATEWAY}:{API_PORT}"
 
 
-def _new_key(name: str) -> ec.EllipticCurvePrivateKey:
+def _new_key(folder: Path, name: str) -> ec.EllipticCurvePrivateKey:
     key = ec.generate_private_key(ec.SECP256R1())
     pem = key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption())
-    write(PKI / f"{name}.key", pem, 0o600)
+    write(folder / f"{name}.key", pem, 0o600)
     return key
 
 
-def _certify(name: str, key: ec.EllipticCurvePrivateKey, signer: ec.EllipticCurvePrivateKey, *extensions: x509.ExtensionType) -> None:
+def _certify(folder: Path, name: str, key: ec.EllipticCurvePrivateKey, signer: ec.EllipticCurvePrivateKey, *extensions: x509.ExtensionType) -> None:
     now = datetime.datetime.now(datetime.UTC)
     builder = x509.CertificateBuilder(
         issuer_name=x509.Name.from_rfc4514_string("CN=ca"),
@@ -38,7 +40,23 @@ def _certify(name: str, key: ec.EllipticCurvePrivateKey, signer: ec.EllipticCurv
     identifiers = (x509.SubjectKeyIdentifier.from_public_key(key.public_key()), x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()))
     for extension in (*extensions, *identifiers):
         builder = builder.add_extension(extension, critical=isinstance(extension, x509.BasicConstraints))
-    write(PKI / f"{name}.crt", builder.sign(signer, hashes.SHA256()).public_bytes(serialization.Encoding.PEM))
+    write(folder / f"{name}.crt", builder.sign(signer, hashes.SHA256()).public_bytes(serialization.Encoding.PEM))
+
+
+def _new_authority(folder: Path) -> ec.EllipticCurvePrivateKey:
+    authority = _new_key(folder, "ca")
+    signs_certificates = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
+    _certify(folder, "ca", authority, authority, x509.BasicConstraints(ca=True, path_length=None), signs_certificates)
+    return authority
+
+
+def loopback_tls(folder: Path) -> ssl.SSLContext:
+    """For a server on 127.0.0.1, under an authority of its own: ca.crt in the folder."""
+    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    _certify(folder, "server", _new_key(folder, "server"), _new_authority(folder), address)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(folder / "server.crt", folder / "server.key")
+    return context
 
 
 def _kubeconfig(server: str, token: str) -> str:
@@ -55,12 +73,10 @@ def _kubeconfig(server: str, token: str) -> str:
 
 
 def create(nodes: list[Node], api_port: int, ssh_ports: dict[str, int]) -> None:
-    authority = _new_key("ca")
-    signs_certificates = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
-    _certify("ca", authority, authority, x509.BasicConstraints(ca=True, path_length=None), signs_certificates)
+    authority = _new_authority(PKI)
     addresses = [x509.IPAddress(ipaddress.ip_address(address)) for address in ("127.0.0.1", GATEWAY, API_SERVICE)]
-    _certify("api", _new_key("api"), authority, x509.SubjectAlternativeName([*addresses, x509.DNSName("kubernetes.default.svc")]))
-    _new_key("service-accounts")
+    _certify(PKI, "api", _new_key(PKI, "api"), authority, x509.SubjectAlternativeName([*addresses, x509.DNSName("kubernetes.default.svc")]))
+    _new_key(PKI, "service-accounts")
 
     users = {"admin": ("admin", "system:masters"), "control-plane": ("control-plane", "system:masters")}
     users |= {f"node-{node.name}": (f"system:node:{node.name}", "system:nodes") for node in nodes}

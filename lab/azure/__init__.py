@@ -1,0 +1,1 @@
+"""A stand-in for Azure: Resource Manager with one AKS cluster, and Entra's token endpoint."""

@@ -1,0 +1,157 @@
+"""What the subscription holds: one cluster, its pools and their machines."""
+
+import math
+import secrets
+import threading
+import uuid
+from dataclasses import dataclass, field
+
+from .operations import Operation, Operations
+from .sizes import LOCATION, SIZES, Size
+from .web import Json, Request, aks_error, require
+
+RESOURCE_GROUP, CLUSTER = "Lab-Group", "lab"
+NODE_RESOURCE_GROUP = f"MC_{RESOURCE_GROUP}_{CLUSTER}_{LOCATION}"
+KUBERNETES = "1.34.3"
+
+
+def new_etag() -> str:
+    return str(uuid.uuid4())
+
+
+@dataclass(frozen=True)
+class Image:
+    """The first has the lab's first driver, and every later one its second."""
+
+    number: int
+    broken: bool = False
+
+    @property
+    def version(self) -> str:
+        return f"AKSUbuntu-2204gen2containerd-202611.{1 + self.number:02}.0"
+
+
+@dataclass
+class Machine:
+    name: str
+    index: int
+    image: Image
+    needs_reimage: bool = False
+
+
+@dataclass
+class Pool:
+    name: str
+    properties: Json
+    image: Image
+    earlier_images: list[Image] = field(default_factory=list)
+    machines: list[Machine] = field(default_factory=list)
+    machines_made: int = 0
+    digits: int = field(default_factory=lambda: 10_000_000 + secrets.randbelow(90_000_000))
+    state: str = "Succeeded"
+    error: Json | None = None
+    etag: str = field(default_factory=new_etag)
+    operation: Operation | None = None
+
+    @property
+    def scale_set(self) -> str:
+        return f"aks-{self.name}-{self.digits}-vmss"
+
+    @property
+    def size(self) -> Size:
+        return SIZES[self.properties["vmSize"].lower()]
+
+    @property
+    def is_spot(self) -> bool:
+        return self.properties.get("scaleSetPriority") == "Spot"
+
+    @property
+    def count(self) -> int:
+        return 0 if self.properties["powerState"]["code"] == "Stopped" else int(self.properties["count"])
+
+    @property
+    def surge(self) -> int:
+        setting = "0" if self.is_spot else self.properties["upgradeSettings"].get("maxSurge") or "10%"
+        return min(self.count, math.ceil(self.count * int(setting[:-1]) / 100) if setting.endswith("%") else int(setting))
+
+    @property
+    def outdated(self) -> list[Machine]:
+        return [machine for machine in self.machines if machine.image != self.image or machine.needs_reimage]
+
+    def new_machine(self) -> Machine:
+        index = self.machines_made
+        self.machines_made += 1
+        suffix = "".join("0123456789abcdefghijklmnopqrstuvwxyz"[index // 36**place % 36] for place in reversed(range(6)))
+        self.machines.append(Machine(self.scale_set + suffix, index, self.image))
+        return self.machines[-1]
+
+
+class Datacenter:
+    """Where machines run. This one has none; the lab's makes nodes."""
+
+    def start(self, pool: Pool, machines: list[Machine]) -> None:
+        """Returns when they are Ready."""
+
+    def drain(self, pool: Pool, machine: Machine, operation: Operation) -> None:
+        """Raises Failure at the pool's drain timeout."""
+
+    def destroy(self, machine: Machine) -> None:
+        """Its disks and its Node object go too."""
+
+    def relabel(self, pool: Pool) -> None:
+        """Brings the pool's labels and taints to its running nodes."""
+
+    def set_container_storage(self, installed: bool) -> None:
+        """Makes or removes what the extension has in the cluster."""
+
+    def kubeconfig(self) -> str:
+        return "apiVersion: v1\nkind: Config\nclusters: []\ncontexts: []\nusers: []\n"
+
+
+@dataclass
+class Cloud:
+    endpoint: str
+    subscription: str
+    datacenter: Datacenter
+    lock: threading.RLock = field(default_factory=threading.RLock)
+    cluster: Json = field(default_factory=dict)
+    etag: str = field(default_factory=new_etag)
+    operation: Operation | None = None
+    pools: dict[str, Pool] = field(default_factory=dict)
+    images: list[Image] = field(default_factory=lambda: [Image(0)])
+    windows: dict[str, Json] = field(default_factory=dict)
+    extensions: dict[str, Json] = field(default_factory=dict)
+    limits: dict[str, int] = field(default_factory=lambda: {**{size.family: 1000 for size in SIZES.values()}, "cores": 4000, "lowPriorityCores": 1000})
+    next_failure: str = ""
+    throttled: int = 0
+
+    def __post_init__(self) -> None:
+        self.operations = Operations(self.endpoint, self.subscription, self.lock)
+
+    @property
+    def cluster_id(self) -> str:
+        return f"/subscriptions/{self.subscription}/resourcegroups/{RESOURCE_GROUP}/providers/Microsoft.ContainerService/managedClusters/{CLUSTER}"
+
+    def require_running(self) -> None:
+        message = "Operations are not allowed when the managed cluster is not in the Running power state. Start the cluster first."
+        require(self.cluster["properties"]["powerState"]["code"] == "Running", message, "OperationNotAllowed")
+
+    def require_idle(self, *pools: Pool) -> None:
+        self.require_running()
+        for place, operation in (("managed cluster", self.operation), *((f"agent pool {pool.name}", pool.operation) for pool in pools)):
+            if operation and not operation.ended.is_set():
+                raise aks_error(
+                    409,
+                    "OperationNotAllowed",
+                    f"Operation is not allowed because there's an in progress {operation.kind} operation (operation ID: {operation.name}) on the {place} "
+                    f"started on UTC {operation.start_time[:19]}Z. Please wait for it to finish before starting a new operation. "
+                    "You can also use 'az aks nodepool operation-abort ...' to abort the ongoing operation.",
+                )
+
+
+def check_etag(request: Request, etag: str | None) -> None:
+    """`etag` is None for a resource that does not exist."""
+    match, none_match = request.headers.get("if-match"), request.headers.get("if-none-match")
+    require(not (match and none_match), "If-Match and If-None-Match cannot be used together.", "BadRequest")
+    if (match and (not etag or match.strip('"') not in (etag, "*"))) or (none_match == "*" and etag):
+        raise aks_error(412, "PreconditionFailed", "The eTag in the request does not match the resource's.")
