@@ -9,7 +9,7 @@ import sys
 import uuid
 from pathlib import Path
 
-from .layout import GATEWAY, IMAGES, KERNELS, NODE_IMAGE, NVML, PROGRAMS, Node, find_node
+from .layout import CONTAINER_BASE, GATEWAY, IMAGES, KERNELS, NODE_IMAGE, NVML, PROGRAMS, Node, find_node
 from .system import link, run, write
 
 LIBC = ctypes.CDLL(None, use_errno=True)
@@ -69,6 +69,8 @@ def mount_disks(node: Node, root: Path) -> None:
     for program in ("kubelet", "kube-proxy"):
         bind(PROGRAMS / program, root / "usr/local/bin" / program, read_only=True)
     bind(IMAGES / ("gpu.tar" if node.gpus else "system.tar"), root / "opt/images.tar", read_only=True)
+    if (root / "opt/container-base").exists():
+        bind(CONTAINER_BASE, root / "opt/container-base", read_only=True)
 
 
 def mount_kernel(node: Node, root: Path) -> None:
@@ -94,6 +96,27 @@ def plug_in(root: Path, address: str, device: str, pci_class: str) -> None:
         write(root / "sys/bus/pci/devices" / address / name, f"{value}\n")
 
 
+def show_as_azure_disk(root: Path, loop: str) -> None:
+    """A loop device has no model. In sysfs it gets another folder, which has one, and links to its real attributes."""
+    real, serial, shown = (
+        Path("/sys/block", Path(loop).name).resolve(),
+        uuid.uuid5(uuid.NAMESPACE_DNS, socket.gethostname()).hex[:20],
+        Path("/sys/block/nvme1n1"),
+    )
+    numbers = {path.name: path.readlink() for path in (root / "sys/dev/block").iterdir()}
+    for name in ("block", "dev/block"):
+        mount("tmpfs", root / "sys" / name, "tmpfs")
+    for number, target in {**numbers, (real / "dev").read_text().strip(): shown}.items():
+        link(root / "sys/dev/block" / number, target)
+    folder = root / shown.relative_to("/")
+    for attribute in real.iterdir():
+        if attribute.name != "loop":
+            link(folder / attribute.name, attribute)
+    write(folder / "device/model", f"{'Microsoft NVMe Direct Disk':40}\n")
+    write(folder / "device/serial", f"{serial}\n")
+    link(root / "dev/disk/azure/local/by-serial" / serial, "../../../../nvme1n1")
+
+
 def make_devices(node: Node, dev: Path, spare_disk: str) -> None:
     mount("tmpfs", dev, "tmpfs", options="mode=755")
     for name, numbers in DEVICES.items():
@@ -107,6 +130,8 @@ def make_devices(node: Node, dev: Path, spare_disk: str) -> None:
     if spare_disk and not node.disk_unplugged.exists():
         link(dev / "disk/by-id/nvme-spare", "../../nvme1n1")
         os.mknod(dev / "nvme1n1", stat.S_IFBLK | 0o660, os.stat(spare_disk).st_rdev)
+        if node.provider_id:
+            show_as_azure_disk(dev.parent, spare_disk)
     if node.gpus:
         for address, _, device in map(str.split, run(NVML / "gpuctl", node.gpu_state, "boot", "").splitlines()):
             plug_in(dev.parent, address, device, "0x030200")

@@ -1,12 +1,15 @@
 """A real Kubernetes cluster with stand-in GPUs. It needs root; see docs/lab.md."""
 
 import argparse
+import json
 import os
 import shlex
 import sys
 from pathlib import Path
 
+from ..azure.controls import USAGE
 from . import cluster, faults
+from .aks import service
 from .layout import KUBECONFIG, PROGRAMS, SOURCE, LabError, find_node
 
 
@@ -29,6 +32,8 @@ def parse() -> argparse.Namespace:
     fault.add_argument("name", choices=faults.FAULTS)
     fault.add_argument("--gpu", type=int, default=0, help="the index of the GPU to break")
     for_node("heal", "undo every fault of a node")
+    azure = commands.add_parser("azure", help="make something happen in Azure, or print its requests")
+    azure.add_argument("words", nargs="+", metavar="WORD", help=f"{USAGE}, or requests")
     return parser.parse_args()
 
 
@@ -52,6 +57,9 @@ def act(arguments: argparse.Namespace) -> None:
             faults.FAULTS[arguments.name](find_node(arguments.node), arguments.gpu)
         case "heal":
             faults.heal(find_node(arguments.node))
+        case "azure":
+            for entry in service.control(arguments.words):
+                print(json.dumps(entry))
 
 
 if __name__ == "__main__":

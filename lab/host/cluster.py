@@ -8,9 +8,10 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from . import build, cgroups, credentials, images, layout, node_disk, preflight, repository
-from .layout import KUBECONFIG, LOGS, RUN, SHAPE, LabError, Node, read_shape
+from .layout import AZURE, KUBECONFIG, LOGS, RUN, SHAPE, LabError, Node, is_aks, read_shape
 from .system import link, run, say, wait_until, write
 
 # The NVIDIA container toolkit's installation makes this class on a real cluster.
@@ -26,21 +27,21 @@ def is_up() -> bool:
     return STARTED.exists() and bool(cgroups.processes(cgroups.of_lab()))
 
 
+def takes_pods(node: dict[str, Any]) -> bool:
+    ready = any((condition["type"], condition["status"]) == ("Ready", "True") for condition in node["status"].get("conditions", []))
+    return ready and not any(taint["key"] == "node.kubernetes.io/not-ready" for taint in node["spec"].get("taints", []))
+
+
 def ready_boots() -> dict[str, str]:
     """The boot id of each node that takes pods."""
     nodes = json.loads(kubectl("get", "nodes", "--output=json", check=False) or "{}").get("items", [])
-    return {
-        node["metadata"]["name"]: node["status"]["nodeInfo"]["bootID"]
-        for node in nodes
-        if any((condition["type"], condition["status"]) == ("Ready", "True") for condition in node["status"].get("conditions", []))
-        and not any(taint["key"] == "node.kubernetes.io/not-ready" for taint in node["spec"].get("taints", []))
-    }
+    return {node["metadata"]["name"]: node["status"]["nodeInfo"]["bootID"] for node in nodes if takes_pods(node)}
 
 
 def _build_parts() -> dict[Path, Path]:
     with ThreadPoolExecutor() as pool:
         node_image, programs, base, packages = (pool.submit(part) for part in (build.node_image, build.programs, build.container_base, repository.create))
-        parts = {layout.IMAGES: images.archives(base.result(), programs.result()), layout.REPOSITORY: packages.result()}
+        parts = {layout.IMAGES: images.archives(base.result(), programs.result()), layout.REPOSITORY: packages.result(), layout.CONTAINER_BASE: base.result()}
         return {**parts, layout.PROGRAMS: programs.result(), layout.NODE_IMAGE: node_image.result(), layout.NVML: build.nvml()}
 
 
@@ -58,9 +59,9 @@ def _start_supervisor(listeners: list[socket.socket]) -> subprocess.Popen[bytes]
 
 
 def _start(nodes: list[Node]) -> None:
-    listeners = [socket.create_server(("127.0.0.1", 0), backlog=256) for _ in range(len(nodes) + 1)]
+    listeners = [socket.create_server(("127.0.0.1", 0), backlog=256) for _ in range(3 if is_aks() else len(nodes) + 1)]
     api_port, *ssh_ports = (listener.getsockname()[1] for listener in listeners)
-    credentials.create(nodes, api_port, {node.name: port for node, port in zip(nodes, ssh_ports, strict=True)})
+    credentials.create(nodes, api_port, {node.name: port for node, port in zip(nodes, ssh_ports, strict=False)})
     for node in nodes:
         node_disk.create(node)
     supervisor = _start_supervisor(listeners)
@@ -68,11 +69,12 @@ def _start(nodes: list[Node]) -> None:
     def ready() -> bool:
         if supervisor.poll() is not None or " is off " in (LOGS / "supervisor.log").read_text():
             raise LabError(f"The lab stopped while it was starting. Its logs are in {LOGS}.")
-        return len(ready_boots()) == len(nodes) and bool(kubectl("get", "serviceaccount", "default", check=False))
+        return (AZURE.exists() if is_aks() else len(ready_boots()) == len(nodes)) and bool(kubectl("get", "serviceaccount", "default", check=False))
 
     wait_until(ready, f"the nodes to be Ready. The logs are in {LOGS}", 240)
-    write(RUN / "runtime-class.json", json.dumps(RUNTIME_CLASS))
-    kubectl("apply", "--filename", RUN / "runtime-class.json")
+    if not is_aks():
+        write(RUN / "runtime-class.json", json.dumps(RUNTIME_CLASS))
+        kubectl("apply", "--filename", RUN / "runtime-class.json")
 
 
 def up(shape: Path) -> None:
@@ -90,7 +92,7 @@ def up(shape: Path) -> None:
     write(SHAPE, shape.read_text())
     for name, part in parts.items():
         link(name, part)
-    say(f"starting {', '.join(node.name for node in nodes)}")
+    say(f"starting {', '.join(node.name for node in nodes) or 'an AKS cluster'}")
     try:
         _start(nodes)
     except BaseException:

@@ -3,7 +3,7 @@
 import json
 
 from .credentials import PKI
-from .layout import API_PORT, GATEWAY, LOGS, PROGRAMS, RUN, SERVICE_NETWORK
+from .layout import API_PORT, GATEWAY, LOGS, PROGRAMS, RUN, SERVICE_NETWORK, is_aks
 from .system import write
 
 KUBECONFIG = PKI / "control-plane.kubeconfig"
@@ -41,7 +41,7 @@ def api() -> list[list[str]]:
             tls_private_key_file=PKI / "api.key",
             token_auth_file=PKI / "tokens.csv",
             authorization_mode="Node,RBAC",
-            enable_admission_plugins="NodeRestriction",
+            enable_admission_plugins="NodeRestriction,ExtendedResourceToleration" if is_aks() else "NodeRestriction",
             allow_privileged="true",
             service_cluster_ip_range=SERVICE_NETWORK,
             service_account_issuer="https://kubernetes.default.svc",

@@ -72,6 +72,13 @@ def _kubeconfig(server: str, token: str) -> str:
     return json.dumps(config, indent=2)
 
 
+def admit(node: Node) -> None:
+    """The API server reads its tokens once, so a node that joins later acts under its name by impersonation."""
+    config = json.loads((PKI / "control-plane.kubeconfig").read_text())
+    config["users"][0]["user"] |= {"as": f"system:node:{node.name}", "as-groups": ["system:nodes"]}
+    write(PKI / f"node-{node.name}.kubeconfig", json.dumps(config), 0o600)
+
+
 def create(nodes: list[Node], api_port: int, ssh_ports: dict[str, int]) -> None:
     authority = _new_authority(PKI)
     addresses = [x509.IPAddress(ipaddress.ip_address(address)) for address in ("127.0.0.1", GATEWAY, API_SERVICE)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from . import cluster
+from . import cluster, node_disk
 from .layout import GATEWAY, NVML, REPOSITORY_PORT, LabError, Node
 from .system import run
 
@@ -71,9 +71,7 @@ def _take_gpus_from_plugin(node: Node, _: int) -> None:
 
 
 def _set_runtime(node: Node, like_aks: bool) -> None:
-    config = _on(node, "cat", f"/{CONTAINERD_CONFIG}")
-    for usual, of_aks in (("runtimes.nvidia", "runtimes.nvidia-container-runtime"), ('name = "runc"', 'name = "nvidia-container-runtime"')):
-        config = config.replace(of_aks, usual).replace(usual, of_aks if like_aks else usual)
+    config = node_disk.with_runtime(_on(node, "cat", f"/{CONTAINERD_CONFIG}"), like_aks)
     if _replace(node, f"/{CONTAINERD_CONFIG}", config):
         _on(node, "systemctl", "restart", "containerd")
 
@@ -152,7 +150,7 @@ def _heal_gpus(node: Node) -> None:
 def heal(node: Node) -> None:
     if node.gpus:
         _heal_gpus(node)
-    _set_runtime(node, like_aks=False)
+    _set_runtime(node, like_aks=bool(node.provider_id) and node.has_driver)
     _move_kubelet(node, OTHER_ROOT, USUAL_ROOT)
     _plug_disk_in(node)
     _on(node, "systemctl", "start", "kubelet")

@@ -1,7 +1,9 @@
 """Where the lab keeps things, its addresses, and its nodes."""
 
+import contextlib
+import json
 import os
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import yaml
@@ -12,9 +14,11 @@ CACHE = HOME / "cache"
 RUN = HOME / "run"
 LOGS = RUN / "logs"
 KUBECONFIG = RUN / "kubeconfig"
+AZURE = RUN / "azure.json"
 SHAPE = RUN / "shape.yml"
 PROGRAMS = RUN / "programs"
 NODE_IMAGE = RUN / "node-image"
+CONTAINER_BASE = RUN / "container-base"
 NVML = RUN / "nvml"
 IMAGES = RUN / "images"
 REPOSITORY = RUN / "repository"
@@ -46,6 +50,9 @@ class Node:
     spare_disk: int = 0
     nvswitches: int = 0
     driver: str = "nvidia"
+    driver_version: str = DRIVER
+    # Only the nodes of AKS pools have one.
+    provider_id: str = ""
 
     def __post_init__(self) -> None:
         if self.driver not in ("nvidia", "nouveau", "none"):
@@ -75,10 +82,18 @@ class Node:
     def gpu_state(self) -> Path:
         return self.folder / "gpus"
 
+    def save(self) -> None:
+        """For a node that is not in the shape."""
+        (self.folder / "node.json").write_text(json.dumps(asdict(self)))
+
+
+def is_aks(path: Path = SHAPE) -> bool:
+    return bool(yaml.safe_load(path.read_text()) == {"aks": True})
+
 
 def read_shape(path: Path = SHAPE) -> list[Node]:
     try:
-        entries = yaml.safe_load(path.read_text()).items()
+        entries = [] if is_aks(path) else yaml.safe_load(path.read_text()).items()
         return [Node(name, number, **(entry or {})) for number, (name, entry) in enumerate(entries, 1)]
     except (OSError, yaml.YAMLError, TypeError, AttributeError) as error:
         raise LabError(f"{path} is not a lab shape like lab/shapes/default.yml: {error}") from error
@@ -86,6 +101,8 @@ def read_shape(path: Path = SHAPE) -> list[Node]:
 
 def find_node(name: str) -> Node:
     nodes = {node.name: node for node in read_shape()}
+    with contextlib.suppress(FileNotFoundError):
+        nodes |= {name: Node(**json.loads((RUN / "nodes" / name / "node.json").read_text()))}
     if name not in nodes:
-        raise LabError(f"The lab has no node {name}. It has: {', '.join(nodes)}.")
+        raise LabError(f"The lab has no node {name}. It has: {', '.join(sorted(folder.name for folder in RUN.glob('nodes/*')))}.")
     return nodes[name]

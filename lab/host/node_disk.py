@@ -26,6 +26,13 @@ NVIDIA_HANDLER = """
 """
 
 
+def with_runtime(config: str, like_aks: bool) -> str:
+    """On AKS, NVIDIA's runtime is containerd's default, and no handler is named nvidia."""
+    for usual, of_aks in (("runtimes.nvidia", "runtimes.nvidia-container-runtime"), ('name = "runc"', 'name = "nvidia-container-runtime"')):
+        config = config.replace(of_aks, usual).replace(usual, of_aks if like_aks else usual)
+    return config
+
+
 def _network(node: Node) -> dict[str, object]:
     addresses = {"type": "host-local", "subnet": node.pod_network, "dataDir": "/run/cni-addresses"}
     bridge = {"type": "bridge", "bridge": "cni0", "isDefaultGateway": True, "hairpinMode": True, "ipam": addresses}

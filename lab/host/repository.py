@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from . import build, packages
-from .layout import DRIVER, DRIVERS, GATEWAY, KERNELS, REPOSITORY, REPOSITORY_PORT, REPOSITORY_URL, SOURCE, Node
+from .layout import DRIVERS, GATEWAY, KERNELS, REPOSITORY, REPOSITORY_PORT, REPOSITORY_URL, SOURCE, Node
 from .packages import Package
 from .system import link, run, write
 
@@ -18,7 +18,7 @@ KEY = "archive-keyring.gpg"
 WITH_KERNEL = [f"linux-image-{KERNELS[0]}_*", "linux-image-amd64_6.1.151-*", "kubelet_1.34.3-*"]
 DRIVER_PARTS = "nvidia-kernel-open-dkms nvidia-kernel-support nvidia-modprobe firmware-nvidia-gsp nvidia-driver-cuda nvidia-persistenced"
 WITH_DRIVER = [
-    *(f"{name}_{DRIVER}-*" for name in (*DRIVER_PARTS.split(), "libcuda1", "libnvidia-ml1", "libnvidia-cfg1")),
+    *(f"{name}_{{driver}}-*" for name in (*DRIVER_PARTS.split(), "libcuda1", "libnvidia-ml1", "libnvidia-cfg1")),
     *(f"*container*_{packages.TOOLKITS[0]}-*", f"linux-headers-{KERNELS[0]}_*", "dkms_*", "cuda-keyring_*"),
 ]
 
@@ -72,9 +72,9 @@ def subscribe(node: Node, root: Path) -> None:
     write(root / "etc/apt/trusted.gpg.d/lab.gpg", (REPOSITORY / KEY).read_bytes())
     write(root / "etc/apt/sources.list", f"deb {REPOSITORY_URL}/debian/ /\n")
     patterns = WITH_KERNEL + (WITH_DRIVER if node.has_driver else [])
-    patterns += [f"nvidia-fabricmanager_{DRIVER}-*"] if node.has_driver and node.nvswitches else []
+    patterns += ["nvidia-fabricmanager_{driver}-*"] if node.has_driver and node.nvswitches else []
     (root / "opt/first-boot").mkdir(parents=True)
-    for path in (path for pattern in patterns for path in REPOSITORY.glob(f"*/{pattern}")):
+    for path in (path for pattern in patterns for path in REPOSITORY.glob(f"*/{pattern}".format(driver=node.driver_version))):
         shutil.copy(path, root / "opt/first-boot")
 
 

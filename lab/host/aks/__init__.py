@@ -1,0 +1,1 @@
+"""AKS inside the lab: the pools of the stand-in for Azure have real nodes."""

@@ -1,0 +1,126 @@
+"""A pool's machine as a node of the lab: its hardware, its labels, and what AKS puts on its disk."""
+
+import json
+import shutil
+from importlib.metadata import distribution
+from pathlib import Path
+
+from ...azure.pool_rules import at
+from ...azure.sizes import LOCATION
+from ...azure.state import NODE_RESOURCE_GROUP, Machine, Pool
+from ...azure.web import Json
+from .. import credentials, node_disk
+from ..layout import DRIVERS, SOURCE, Node
+from ..system import link, write
+
+PREFIX = "kubernetes.azure.com/"
+# The rows of dcgm-exporter's default-counters.csv.
+COUNTERS = {
+    "gauge": "DEV_SM_CLOCK DEV_MEM_CLOCK DEV_MEMORY_TEMP DEV_GPU_TEMP DEV_POWER_USAGE DEV_GPU_UTIL DEV_MEM_COPY_UTIL DEV_ENC_UTIL DEV_DEC_UTIL "
+    "DEV_XID_ERRORS DEV_FB_FREE DEV_FB_USED DEV_FB_RESERVED DEV_VGPU_LICENSE_STATUS DEV_ROW_REMAP_FAILURE PROF_GR_ENGINE_ACTIVE "
+    "PROF_PIPE_TENSOR_ACTIVE PROF_DRAM_ACTIVE PROF_PCIE_TX_BYTES PROF_PCIE_RX_BYTES",
+    "counter": "DEV_TOTAL_ENERGY_CONSUMPTION DEV_PCIE_REPLAY_COUNTER DEV_NVLINK_BANDWIDTH_TOTAL DEV_UNCORRECTABLE_REMAPPED_ROWS DEV_CORRECTABLE_REMAPPED_ROWS",
+    "label": "DRIVER_VERSION",
+}
+# A node has no gRPC, and borrows that of the container images.
+BORROWED = (
+    "PYTHONUNBUFFERED=1 PYTHONPATH=/opt/container-base/usr/lib/python3/dist-packages "
+    "LD_LIBRARY_PATH=/usr/lib/x86_64-linux-gnu:/opt/container-base/usr/lib/x86_64-linux-gnu"
+)
+AFTER_DRIVER = "[Unit]\nAfter=first-boot.service load-modules.service"
+
+
+def _is_managed(pool: Pool) -> bool:
+    return bool(at(pool.properties, "gpuProfile.nvidia.managementMode") == "Managed")
+
+
+def labels_of(pool: Pool, machine: Machine) -> dict[str, str]:
+    zones, sku = pool.properties.get("availabilityZones"), pool.properties["osSKU"]
+    own = {
+        "agentpool": pool.name,
+        "cluster": NODE_RESOURCE_GROUP,
+        "mode": pool.properties["mode"].lower(),
+        "role": "agent",
+        "nodepool-type": "VirtualMachineScaleSets",
+        "node-image-version": machine.image.version,
+        "os-sku": sku,
+        "os-sku-requested": sku,
+        "os-sku-effective": {"Ubuntu": "Ubuntu2204", "AzureLinux": "AzureLinux3"}.get(sku, sku),
+        "priority": "spot" if pool.is_spot else "regular",
+        "accelerator": "nvidia" if pool.size.gpus else "",
+        "dcgm-exporter": "enabled" if _is_managed(pool) else "",
+    }
+    return {
+        **pool.properties.get("nodeLabels", {}),
+        **{PREFIX + name: value for name, value in own.items() if value},
+        **{name: own[name] for name in ("agentpool", "accelerator") if own[name]},
+        "node.kubernetes.io/instance-type": pool.properties["vmSize"],
+        "topology.kubernetes.io/region": LOCATION,
+        "topology.kubernetes.io/zone": f"{LOCATION}-{zones[machine.index % len(zones)]}" if zones else "0",
+    }
+
+
+def taints_of(pool: Pool) -> list[Json]:
+    parts = ((*pair.partition("="), effect) for pair, _, effect in (taint.rpartition(":") for taint in pool.properties.get("nodeTaints", [])))
+    return [{"key": key, **({"value": value} if value else {}), "effect": effect} for key, _, value, effect in parts]
+
+
+def describe(pool: Pool, machine: Machine, number: int, subscription: str) -> Node:
+    group = f"/subscriptions/{subscription}/resourceGroups/{NODE_RESOURCE_GROUP.lower()}"
+    return Node(
+        machine.name,
+        number,
+        gpus=[pool.size.model] * pool.size.gpus,
+        labels=labels_of(pool, machine),
+        spare_disk=2 if pool.size.nvme_disks else 0,
+        driver="nvidia" if _is_managed(pool) or at(pool.properties, "gpuProfile.driver") != "None" else "none",
+        driver_version=DRIVERS[min(machine.image.number, 1)],
+        provider_id=f"azure://{group}/providers/Microsoft.Compute/virtualMachineScaleSets/{pool.scale_set}/virtualMachines/{machine.index}",
+    )
+
+
+def _enable(root: Path, name: str, unit: str) -> None:
+    write(root / f"etc/systemd/system/{name}.service", unit)
+    link(root / f"etc/systemd/system/multi-user.target.wants/{name}.service", f"../{name}.service")
+
+
+def _add_managed_services(root: Path, strategy: str) -> None:
+    shutil.copytree(SOURCE / "images", root / "usr/lib/python3/dist-packages/stand_ins", ignore=shutil.ignore_patterns("__pycache__"))
+    rows = (f"DCGM_FI_{name}, {kind}, {name}\n" for kind, names in COUNTERS.items() for name in names.split())
+    write(root / "etc/dcgm-exporter/default-counters.csv", "".join(rows))
+    (root / "opt/container-base").mkdir()
+    exporter = "DCGM_EXPORTER_COLLECTORS=/etc/dcgm-exporter/default-counters.csv DCGM_EXPORTER_LISTEN=:19400 DCGM_EXPORTER_KUBERNETES=true"
+    for name, program, module, settings in (
+        ("nvidia-device-plugin", "nvidia-device-plugin", "device_plugin", f"MIG_STRATEGY={strategy}"),
+        ("nvidia-dcgm-exporter", "dcgm-exporter", "exporter", exporter),
+    ):
+        write(root / "usr/bin" / program, f"#!/usr/bin/python3\nfrom stand_ins.{module} import main\nmain()\n", 0o755)
+        service = f"Environment={BORROWED} {settings}\nExecStartPre=mkdir -p /var/lib/kubelet/device-plugins\nExecStart=/usr/bin/{program}\n"
+        _enable(root, name, f"{AFTER_DRIVER} mig-partition.service kubelet.service\n\n[Service]\n{service}Restart=always\nRestartSec=5\n")
+    detector = "ExecStart=/usr/bin/python3 /usr/lib/stand-ins/problem_detector.py\nRestart=always\nRestartSec=1\n"
+    _enable(root, "node-problem-detector", f"[Unit]\nAfter=nvidia-device-plugin.service nvidia-dcgm-exporter.service\n\n[Service]\n{detector}")
+
+
+def _add_gpu_software(root: Path, pool: Pool, machine: Machine) -> None:
+    write(root / "etc/containerd/config.toml", node_disk.with_runtime((root / "etc/containerd/config.toml").read_text(), like_aks=True))
+    write(root / "usr/lib/python3/dist-packages/pynvml.py", Path(str(distribution("nvidia-ml-py").locate_file("pynvml.py"))).read_bytes())
+    if machine.image.broken:
+        # DKMS builds this source last, so the module is older than the library.
+        write(root / "usr/src/nvidia-stale/dkms.conf", f"version={DRIVERS[0]}\nlicense=Dual MIT/GPL\n")
+    if profile := pool.properties.get("gpuInstanceProfile"):
+        service = f"Type=oneshot\nRemainAfterExit=yes\nExecStart=/usr/bin/python3 /usr/lib/stand-ins/mig_partition.py {profile}\n"
+        _enable(root, "mig-partition", f"{AFTER_DRIVER}\nBefore=kubelet.service\n\n[Service]\n{service}")
+    if _is_managed(pool):
+        mixed = at(pool.properties, "gpuProfile.nvidia.migStrategy") == "Mixed"
+        _add_managed_services(root, "none" if not profile else "mixed" if mixed else "single")
+
+
+def make_disk(node: Node, pool: Pool, machine: Machine) -> None:
+    credentials.admit(node)
+    node_disk.create(node)
+    root = node.folder / "upper"
+    with (root / "etc/kubernetes/kubelet.yml").open("a") as config:
+        config.write(f"providerID: {node.provider_id}\nregisterWithTaints: {json.dumps(taints_of(pool))}\n")
+    if node.has_driver:
+        _add_gpu_software(root, pool, machine)
+    node.save()
