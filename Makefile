@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 .PHONY: setup
 setup: .venv/ready
 
-.venv/ready: requirements.txt requirements-dev.txt constraints.txt tools/link_collection.py
+.venv/ready: requirements.txt requirements-azure.txt requirements-dev.txt constraints.txt tools/link_collection.py
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Python 3.11 or later is needed: make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check -r requirements-dev.txt -c constraints.txt
@@ -29,12 +29,12 @@ lint: setup
 
 .PHONY: types
 types: setup
-	$(BIN)/mypy plugins lab/host lab/images tools
+	$(BIN)/mypy plugins lab/host lab/azure lab/images tools
 	$(BIN)/mypy --scripts-are-modules --no-explicit-package-bases --no-namespace-packages lab/node/usr/lib/stand-ins/*.py
 
 .PHONY: unit
 unit: setup
-	$(BIN)/pytest tests/unit
+	$(BIN)/pytest tests/unit tests/lab tests/azure
 
 .PHONY: test
 test: lint types unit

@@ -8,7 +8,7 @@ authors:
 description: Provision GPU nodes in Kubernetes, monitor them, and prove that each GPU's metrics name the right pod.
 license:
   - GPL-3.0-or-later
-tags: [infrastructure, monitoring, kubernetes, gpu, nvidia, prometheus]
+tags: [infrastructure, monitoring, kubernetes, gpu, nvidia, azure, prometheus]
 repository: https://github.com/gpufleet/cluster
 dependencies: {}
 build_ignore:
@@ -19,6 +19,7 @@ build_ignore:
   - constraints.txt
   - extensions/molecule
   - inventories/lab
+  - inventories/lab-aks
   - lab
   - pyproject.toml
   - reports

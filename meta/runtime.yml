@@ -1,8 +1,14 @@
 ---
 requires_ansible: ">=2.19.0"
 action_groups:
+  azure:
+    - aks_container_storage
+    - aks_node_pool
+    - aks_upgrade_channel
   cluster:
+    - aks_container_storage
     - device_plugin_pods
+    - fleet_aks
     - fleet_cache
     - fleet_driver
     - fleet_info

@@ -6,9 +6,15 @@
   hosts: localhost
   gather_facts: false
   roles:
-    - gpufleet.cluster.node_pools
+    - {role: gpufleet.cluster.node_pools, node_pools_leave_failed: true}
     - {role: gpufleet.cluster.node_agent, tags: [node_agent]}
   tasks:
+    - name: Plan the AKS pools, and check their quota
+      gpufleet.cluster.fleet_aks:
+        step: plan
+      register: upgrade_aks
+      when: fleet_plan.aks
+
     - name: Plan the layout and the sharing
       ansible.builtin.import_role:
         name: gpufleet.cluster.mig
@@ -20,10 +26,10 @@
         state: prepared
       register: upgrade_drivers
 
-    - name: Show that plan
+    - name: Show the plan
       ansible.builtin.debug:
-        msg: "{{ upgrade_drivers.lines }}"
-      when: upgrade_drivers.lines | length > 0
+        msg: "{{ upgrade_drivers.lines + upgrade_aks.lines | default([]) }}"
+      when: (upgrade_drivers.lines + upgrade_aks.lines | default([])) | length > 0
 
     # It must be able to name sharers before a node has any.
     - name: Update the exporter
@@ -67,10 +73,16 @@
             name: gpufleet.cluster.maintenance
             tasks_from: finish
 
+        - name: Upgrade the AKS pools, one at a time
+          ansible.builtin.include_tasks: tasks/upgrade_aks_pool.yml
+          loop: "{{ upgrade_aks.pools | default([]) }}"
+          loop_control:
+            loop_var: upgrade_pool
+
         - name: Note each node's new runtime
           gpufleet.cluster.node_setup:
             pools: "{{ fleet_plan.pools }}"
-          when: upgrade_drivers.changes | length > 0
+          when: upgrade_drivers.changes | length > 0 or upgrade_aks_pools is defined
 
         - name: Verify the fleet
           ansible.builtin.import_role:

@@ -10,7 +10,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def no_outside_credentials(monkeypatch):
-    for name in [name for name in os.environ if name.startswith("K8S_AUTH_")]:
+    for name in [name for name in os.environ if name.startswith(("K8S_AUTH_", "AZURE_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("KUBECONFIG", "/nonexistent")
 

@@ -27,6 +27,10 @@ options:
     description: The kubeconfig's context.
     type: str
     vars: [name: gpufleet_context]
+  aks:
+    description: The fleet's AKS cluster, whose kubeconfig is used where it has C(fetch_kubeconfig).
+    type: dict
+    vars: [name: gpufleet_aks]
   remote_user:
     description: Commands start as root, so becoming root needs no sudo on the node.
     type: str
@@ -43,7 +47,7 @@ from ansible.plugins.connection import ConnectionBase
 from ..module_utils._common import FleetError
 from ..module_utils._kube import agent, pod_exec
 from ..module_utils._kube.client import Client
-from ..plugin_utils import _run_notes
+from ..plugin_utils import _aks_kubeconfig, _run_notes
 
 
 class Connection(ConnectionBase):
@@ -53,8 +57,8 @@ class Connection(ConnectionBase):
 
     def _connect(self) -> Connection:
         if not self._connected:
-            kubeconfig = self.get_option("kubeconfig") or None
             try:
+                kubeconfig = self.get_option("kubeconfig") or _aks_kubeconfig.path(self.get_option("aks"))
                 self._client = Client({"kubeconfig": kubeconfig, "context": self.get_option("context") or _run_notes.recall("context", kubeconfig)})
                 self._agent = agent.require(self._client, self.get_option("node"))
             except FleetError as error:

@@ -41,6 +41,58 @@ notes:
   - It always runs on the controller, with the controller's Python and without become.
 """
 
+    AZURE = r"""
+options:
+  resource_group:
+    description: The cluster's resource group. This and the other options of the sign-in default to the keys of the variable C(gpufleet_aks).
+    type: str
+  cluster:
+    description: The AKS cluster's name.
+    type: str
+  subscription_id:
+    description: Defaults to E(AZURE_SUBSCRIPTION_ID).
+    type: str
+  auth:
+    description: The one way to sign in. It may be left out where the environment has a service principal or E(AZURE_FEDERATED_TOKEN_FILE).
+    type: str
+    choices: [service_principal, workload_identity, managed_identity, cli]
+  tenant_id:
+    description: Defaults to E(AZURE_TENANT_ID) or E(AZURE_TENANT).
+    type: str
+  client_id:
+    description: Defaults to E(AZURE_CLIENT_ID).
+    type: str
+  client_secret:
+    description: Defaults to E(AZURE_CLIENT_SECRET) or E(AZURE_SECRET). With none, E(AZURE_CLIENT_CERTIFICATE_PATH) is used.
+    type: str
+  cloud:
+    description: V(AzureCloud), V(AzureChinaCloud) or V(AzureUSGovernment). Defaults to E(AZURE_CLOUD_ENVIRONMENT), and else to the first.
+    type: str
+  endpoint:
+    description: The address of Resource Manager in any other cloud. It needs O(authority).
+    type: str
+  authority:
+    description: The address at which to sign in. Defaults to E(AZURE_AUTHORITY_HOST), and else to the cloud's.
+    type: str
+  ca_bundle:
+    description: The certificate authorities to trust for those two addresses.
+    type: path
+  timeout:
+    description: The longest wait for an operation, in seconds or like V(90m). Defaults to an hour.
+    type: raw
+attributes:
+  check_mode:
+    description: Predicts its changes, and writes nothing.
+    support: full
+  diff_mode:
+    description: Shows what it changes.
+    support: full
+requirements:
+  - azure-identity >= 1.20
+notes:
+  - It runs on the controller, and has been tested against a stand-in and recordings, not against Azure.
+"""
+
     SETTINGS = r"""
 options:
   settings:

@@ -11,7 +11,7 @@ author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Check the fleet's description against the cluster
 description:
   - Validates the C(gpufleet_*) variables, finds each pool's nodes and who runs each of its parts, and returns what the roles need.
-  - It refuses a missing description, C(--limit), and a cluster that records another fleet's name.
+  - It refuses a missing description, C(--limit), and a cluster that records another fleet's name or is not the one in C(gpufleet_aks).
 extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings]
 """
 
@@ -37,6 +37,7 @@ images:
   type: dict
 """
 
+from ..module_utils._aks import cluster
 from ..module_utils._common import Json
 from ..module_utils._fleet import description, plan
 from ..module_utils._kube import module
@@ -48,7 +49,12 @@ ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
 def work(params: Json, _check_mode: bool) -> Json:
     fleet = description.parse(params["settings"])
     fleet.require_description()
-    return plan.make(Client(params), fleet)
+    client = Client(params)
+    if fleet.aks:
+        in_azure = cluster.read(client, fleet)
+        in_azure.check()
+        fleet = in_azure.fleet
+    return plan.make(client, fleet)
 
 
 def main() -> None:

@@ -12,6 +12,7 @@ short_description: Remove what the collection made
 description:
   - Removes the fleet, or the pools in C(gpufleet_only_pools), and gives the nodes their earlier labels, taints and MIG layout back.
   - It needs C(gpufleet_teardown_confirm), except in check mode. It evicts nothing, so a busy node keeps its MIG layout.
+  - An AKS pool is deleted only if C(gpufleet_teardown_confirm) names it. Otherwise it loses our labels, taints and tags.
   - A namespace stays if someone else made it, or put something in it.
 extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings]
 """

@@ -11,8 +11,9 @@ from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
 from ansible.plugins.loader import connection_loader
 
-from ..module_utils._common import Json
-from . import _run_notes
+from ..module_utils._azure import sign_in
+from ..module_utils._common import FleetError, Json
+from . import _aks_kubeconfig, _run_notes
 
 PREFIX = "gpufleet_"
 LIMIT_REFUSAL = "--limit would skip the tasks that run on the controller. Use -e gpufleet_only_nodes=NODE,NODE or -e gpufleet_only_pools=POOL."
@@ -30,6 +31,7 @@ def find_file(path: object, task_vars: Json) -> object:
 class ControllerAction(ActionBase):
     _supports_check_mode = True
     takes_settings = False
+    uses_kubernetes = True
 
     def variable(self, name: str, task_vars: Json) -> Any:
         return self._templar.template(task_vars[name]) if name in task_vars else None
@@ -46,9 +48,13 @@ class ControllerAction(ActionBase):
 
     def _cluster(self, task_vars: Json) -> Json:
         given = self._task.args
-        if given.get("host"):
+        if given.get("host") or not self.uses_kubernetes:
             return {}
         kubeconfig = given.get("kubeconfig") or self.variable("gpufleet_kubeconfig", task_vars)
+        try:
+            kubeconfig = kubeconfig or _aks_kubeconfig.path(self.variable("gpufleet_aks", task_vars))
+        except FleetError as error:
+            raise AnsibleActionFail(str(error)) from None
         cluster = {"kubeconfig": kubeconfig or None, "context": given.get("context") or self.variable("gpufleet_context", task_vars)}
         # `kubectl config use-context` in another terminal must not move a run to another cluster.
         return {**cluster, "context": cluster["context"] or _run_notes.recall("context", cluster["kubeconfig"])}
@@ -79,6 +85,14 @@ class ControllerAction(ActionBase):
     def run(self, tmp: str | None = None, task_vars: Json | None = None) -> Json:
         super().run(tmp, task_vars)
         return self.execute(self.arguments(task_vars or {}), task_vars or {})
+
+
+class AzureAction(ControllerAction):
+    def arguments(self, task_vars: Json) -> Json:
+        """gpufleet_aks gives what the task leaves out."""
+        described = self.variable("gpufleet_aks", task_vars)
+        usual = {key: value for key, value in described.items() if key in sign_in.ARGUMENTS} if isinstance(described, Mapping) else {}
+        return {**usual, **super().arguments(task_vars)}
 
 
 def _with_config_file(pool: object, task_vars: Json) -> object:

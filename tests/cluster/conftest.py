@@ -1,7 +1,5 @@
 """These tests share one lab, converged once. Each puts back what it changes."""
 
-import os
-
 import pytest
 
 from tests.support import lab
@@ -9,18 +7,10 @@ from tests.support import lab
 
 @pytest.fixture(scope="session", autouse=True)
 def fleet(tmp_path_factory):
-    lab.require_lab()
-    keep = os.environ.get("GPUFLEET_KEEP_LAB")
-    if not keep:
-        lab.ctl("down")
-    try:
-        lab.ctl("up")
+    with lab.running("default"):
         lab.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "jobs"}})
         lab.Ansible(tmp_path_factory.mktemp("fleet")).play("site", verify_probe="none", env={"KUBECONFIG": "/nonexistent"})
         yield
-    finally:
-        if not keep:
-            lab.ctl("down")
 
 
 @pytest.fixture

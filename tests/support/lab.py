@@ -1,5 +1,6 @@
 """Driving the lab and the collection as a user does: with lab/ctl, kubectl and ansible-playbook."""
 
+import contextlib
 import json
 import os
 import signal
@@ -47,18 +48,18 @@ class Finished:
         return f"status {self.status}"
 
 
-def finish(process, ok=True):
+def finish(process, ok=True, quiet=False):
     try:
         output = process.communicate(timeout=900)[0]
     finally:
         process.kill()
-    print(output[-15000:] if process.args[0] != str(layout.PROGRAMS / "kubectl") or process.returncode else "", end="")
+    print(output[-15000:] if not quiet or process.returncode else "", end="")
     assert ok is None or (process.returncode == 0) == ok, f"{process.args[:5]} ended with {process.returncode}"
     return Finished(process.returncode, output)
 
 
-def run(*command, ok=True, **options):
-    return finish(start(*command, **options), ok)
+def run(*command, ok=True, quiet=False, **options):
+    return finish(start(*command, **options), ok, quiet)
 
 
 def kill_tree(pid):
@@ -73,8 +74,22 @@ def ctl(*arguments, ok=True):
     return run(CHECKOUT / "lab/ctl", *arguments, ok=ok).raw
 
 
+@contextlib.contextmanager
+def running(shape):
+    require_lab()
+    keep = os.environ.get("GPUFLEET_KEEP_LAB")
+    if not keep:
+        ctl("down")
+    try:
+        ctl("up", "--shape", layout.SOURCE / f"shapes/{shape}.yml")
+        yield
+    finally:
+        if not keep:
+            ctl("down")
+
+
 def kubectl(*arguments, ok=True):
-    return run(layout.PROGRAMS / "kubectl", f"--kubeconfig={layout.KUBECONFIG}", f"--cache-dir={layout.RUN}/kubectl", *arguments, ok=ok).raw
+    return run(layout.PROGRAMS / "kubectl", f"--kubeconfig={layout.KUBECONFIG}", f"--cache-dir={layout.RUN}/kubectl", *arguments, ok=ok, quiet=True).raw
 
 
 def get(*arguments):

@@ -89,7 +89,7 @@ def _add_managed_services(root: Path, strategy: str) -> None:
     rows = (f"DCGM_FI_{name}, {kind}, {name}\n" for kind, names in COUNTERS.items() for name in names.split())
     write(root / "etc/dcgm-exporter/default-counters.csv", "".join(rows))
     (root / "opt/container-base").mkdir()
-    exporter = "DCGM_EXPORTER_COLLECTORS=/etc/dcgm-exporter/default-counters.csv DCGM_EXPORTER_LISTEN=:19400 DCGM_EXPORTER_KUBERNETES=true"
+    exporter = "DCGM_EXPORTER_COLLECTORS=/etc/dcgm-exporter/default-counters.csv DCGM_EXPORTER_LISTEN=:19400"
     for name, program, module, settings in (
         ("nvidia-device-plugin", "nvidia-device-plugin", "device_plugin", f"MIG_STRATEGY={strategy}"),
         ("nvidia-dcgm-exporter", "dcgm-exporter", "exporter", exporter),

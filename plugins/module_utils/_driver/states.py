@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
+from .._azure.identity import NODE_GROUP
 from .._common import FleetError, Json, concurrently
 from .._fleet import driver
 from .._fleet.description import Fleet
-from .._fleet.node_setup import AKS_NODE
 from .._fleet.partition import REASON
 from .._kube import agent
 from .._kube.client import NODES, PODS, Client
@@ -16,7 +16,7 @@ from .._kube.objects import full_name, is_ready, labels_of, name_of
 from .._maintenance import record
 from . import notes
 
-MANAGED_IMAGES = {AKS_NODE: "AKS", "cloud.google.com/gke-nodepool": "GKE"}
+MANAGED_IMAGES = {NODE_GROUP: "AKS", "cloud.google.com/gke-nodepool": "GKE"}
 OPERATOR_PODS = ("app=nvidia-driver-daemonset", "app.kubernetes.io/component=nvidia-driver")
 RELOADS = {"driver", "module", "load", "nouveau"}
 

@@ -29,10 +29,18 @@ def _serial(value: object, where: str) -> str:
     return value.strip()
 
 
+def uses_container_storage(value: object, where: str) -> bool:
+    given = Section(value, where, KEYS)
+    chosen = given.get("backend", values.one_of("local", "container_storage"), "local") == "container_storage"
+    if chosen and (key := next((key for key in given.values if key not in ("backend", "path")), None)):
+        raise FleetError(f"{given.prefix}{key} is for the backend local. With container_storage, pods ask for volumes themselves. Remove it.")
+    return chosen
+
+
 def parse(value: object, where: str) -> Json:
     given = Section(value, where, KEYS)
-    if given.get("backend", values.one_of("local", "container_storage"), "local") != "local":
-        raise FleetError(f"{given.prefix}backend: container_storage is not supported by this version of the collection.")
+    if uses_container_storage(value, where):
+        raise FleetError(f"{given.prefix}backend: container_storage is set up by the module aks_container_storage.")
     return {
         "path": given.required("path", _path),
         "devices": given.get("devices", _some(values.matching(r"/dev/[^\x00-\x1f]+", "/dev/disk/by-id/nvme-SAMSUNG_*")), []),

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from .._common import FleetError, suggestion
+from .._common import FleetError, Json, suggestion
 from .._kube import syntax
-from . import house_rules, monitoring, pools, values
+from . import aks, house_rules, monitoring, pools, values
 from .monitoring import Monitoring
 from .pools import Pool
 from .values import Section
@@ -19,7 +19,7 @@ VERIFY = tuple(f"verify_{name}" for name in ("probe", "fail_on", "settle", "prob
 UPGRADE = tuple(f"upgrade_{name}" for name in ("max_unavailable", "wait_for_jobs", "evict", "drain_timeout", "stop_after", "os", "probe", "rollback"))
 VARIABLES = (*DESCRIPTION, *EVERY_RUN, *VERIFY, *UPGRADE, "usage_window", "usage_by", "teardown_confirm")
 # What the collection's own playbooks pass on to a later job of a workflow.
-OUTPUTS = ("verify", "upgrade", "versions")
+OUTPUTS = ("verify", "upgrade", "versions", "node_images")
 SEVERITIES = ("pass", "warn", "unknown", "fail")
 NO_DESCRIPTION = "gpufleet_pools is not set. Describe the fleet in group_vars/all of your inventory, and check the path after -i."
 max_unavailable = values.matching(r"[1-9][0-9]*|([1-9][0-9]?|100)%", "2 or 10%")
@@ -65,7 +65,9 @@ class Fleet:
     rollout_timeout: int
     verification: Verification
     upgrade: Upgrade
-    teardown_confirm: str
+    teardown_confirm: list[str]
+    # It may hold a secret.
+    aks: Json | None = field(repr=False)
 
     def require_description(self) -> None:
         if not self.pools:
@@ -97,6 +99,9 @@ def _pools(value: object, where: str) -> list[Pool]:
     names = [pool.name for pool in parsed]
     if repeated := next((name for name in names if names.count(name) > 1), None):
         raise FleetError(f"{where} has two pools named {repeated}. Rename one.")
+    in_azure = [pool.aks["name"] for pool in parsed if pool.aks]
+    if repeated := next((name for name in in_azure if in_azure.count(name) > 1), None):
+        raise FleetError(f"{where} has two entries for the AKS pool {repeated}. Remove one.")
     return parsed
 
 
@@ -104,6 +109,12 @@ def _fail_on(value: object, where: str) -> tuple[str, ...]:
     """The mildest status named, and all that are worse."""
     named = [values.one_of(*SEVERITIES[1:], "never", "none")(name, where) for name in values.names(value, where)]
     return SEVERITIES[min((SEVERITIES.index(name) for name in named if name in SEVERITIES), default=len(SEVERITIES)) :]
+
+
+def _confirmation(value: object, _where: str) -> list[str]:
+    """A name that is given twice stays twice: a pool may be called like its fleet."""
+    words = value if isinstance(value, list) else [value]
+    return [name for word in words for name in str(word).replace(",", " ").split()]
 
 
 def _agent(value: object, where: str) -> bool:
@@ -126,13 +137,16 @@ def _upgrade(given: Section) -> Upgrade:
 def parse(settings: Mapping[str, object]) -> Fleet:
     """The keys of `settings` are the variables' names without `gpufleet_`."""
     given = _known_variables(settings)
-    given.refuse_unbuilt("aks", "tenants", "admission")
+    given.refuse_unbuilt("tenants", "admission")
     described = given.get("pools", _pools, [])
     watching = monitoring.parse(given.section("monitoring", monitoring.KEYS))
     own_checks = given.get("checks", values.list_of(house_rules.own_check), [])
     known = [pool.name for pool in described]
     if stranger := next((name for check in own_checks for name in check.pools if known and name not in known), None):
         raise FleetError(f"gpufleet_checks: there is no pool {stranger}. {suggestion(stranger, known)}")
+    cluster = given.required("aks", aks.parse_cluster) if given.values.get("aks") or any(pool.aks for pool in described) else None
+    if cluster and cluster["fetch_kubeconfig"] and ("kubeconfig" in given or "context" in given):
+        raise FleetError("gpufleet_aks.fetch_kubeconfig and gpufleet_kubeconfig or gpufleet_context both name the cluster. Remove one.")
     return Fleet(
         name=given.required("name", syntax.short_name) if described else given.optional("name", syntax.short_name),
         pools=described,
@@ -157,7 +171,8 @@ def parse(settings: Mapping[str, object]) -> Fleet:
             waivers=given.get("waivers", values.list_of(house_rules.waiver), []),
         ),
         upgrade=_upgrade(given),
-        teardown_confirm=str(given.values.get("teardown_confirm", "")),
+        teardown_confirm=given.get("teardown_confirm", _confirmation, []),
+        aks=cluster,
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
+from .._azure.identity import NODE_GROUP
 from .._common import FleetError, Json, concurrently, digest, listed, write_record
 from .._kube import agent
 from .._kube.client import NODES, Client
@@ -12,7 +13,7 @@ from .._kube.objects import annotations_of, has_labels, is_ready, labels_of, nam
 
 # As an annotation it keeps what was read, for the runs in which the node is down. As a label it marks a pool's exceptions.
 SETUP = "gpufleet/setup"
-AKS_NODE = "kubernetes.azure.com/cluster"
+NEW_AKS_NODE = {"metadata": {"labels": {NODE_GROUP: ""}}}
 
 
 class Setup(NamedTuple):
@@ -40,7 +41,7 @@ def setup_of(pool: Json, node: Json, facts: Json, class_of_handler: dict[str, st
         runtime_class = facts["handler"] and class_of_handler.get(facts["handler"], facts["handler"])
     else:
         # AKS makes NVIDIA's runtime the default, and has no handler named nvidia.
-        runtime_class = None if AKS_NODE in labels_of(node) else class_of_handler.get("nvidia")
+        runtime_class = None if NODE_GROUP in labels_of(node) else class_of_handler.get("nvidia")
     if pool["runtime_class"]:
         runtime_class = None if pool["runtime_class"] == "default" else pool["runtime_class"]
     return Setup((pool["kubelet_root"] or facts.get("kubelet_root", "/var/lib/kubelet")).rstrip("/"), runtime_class)
@@ -69,7 +70,7 @@ def converge(client: Client, pools: list[Json], use_agents: bool, check_mode: bo
         facts = _read(client, members, agents)
         setups = {name_of(node): setup_of(pool, node, facts[name_of(node)], class_of_handler) for node in members}
         read = [name for name in setups if "kubelet_root" in facts[name]]
-        ranked = Counter(setups[name] for name in read or setups)
+        ranked = Counter([setups[name] for name in read or setups] or [setup_of(pool, NEW_AKS_NODE, {}, class_of_handler)])
         usual = max(sorted(ranked, key=str), key=ranked.__getitem__)
         # A node keeps sharing until its maintenance, whatever the description says by now.
         shared = max([pool["replicas"] or 1, *(entry.get("replicas", 1) for entry in facts.values())]) > 1
@@ -81,7 +82,7 @@ def converge(client: Client, pools: list[Json], use_agents: bool, check_mode: bo
             warnings.append(f"The set-up of {listed(failed)} could not be read: {facts[failed[0]]['failure']}.")
         if bare := [name for name in read if not facts[name]["toolkit"] and not setups[name].runtime_class and not pool["runtime_class"]]:
             warnings.append(f"No NVIDIA container runtime was found on {listed(bare)}. Give the pool a driver, or set its runtime_class.")
-        if check_mode and use_agents and not read:
+        if check_mode and use_agents and members and not read:
             warnings.append(f"Pool {pool['name']}: check mode cannot know the kubelet root and the runtime before the agent runs. It shows the usual ones.")
     if not check_mode:
         concurrently(lambda change: client.update_node(change[0], lambda _: change[1]), patches)

@@ -9,7 +9,7 @@ from .._kube import marks
 from .._kube.client import Client, selecting
 from .._kube.objects import annotations_of, is_ours, is_ready, labels_of, name_of
 from .._metrics.counters import as_csv
-from . import owners, survey
+from . import aks, owners, survey
 from .description import Fleet
 from .pools import Pool
 from .survey import Survey
@@ -44,6 +44,8 @@ def _check_partitioning(found: Survey, pool: Pool, owned: dict[str, str]) -> lis
     split = next((name for rule in pool.mig_rules or [] for name in rule["layout"] or () if "c." in name), None)
     if split and pool.mig_strategy == "mixed" and owned["plugin"] == "gpufleet":
         raise FleetError(f"Pool {pool.name}: NVIDIA's device plugin cannot advertise {split} under the strategy mixed. Use whole instances.")
+    if pool.aks and aks.sets_mig(pool.aks):
+        del asked["mig"]
     return [
         f"Pool {pool.name}: another owner has its {key}, so that is only verified." for key, (value, owner) in asked.items() if value and owner == "external"
     ]
@@ -61,7 +63,7 @@ def _check_driver(fleet: Fleet, pool: Pool, owned: dict[str, str]) -> None:
 
 
 def _check_nodes(found: Survey, pool: Pool) -> None:
-    if not found.members(pool):
+    if not found.members(pool) and not pool.aks:
         raise FleetError(f"Pool {pool.name}: {survey.no_match(pool, found.nodes)}. Correct the selector, or label the nodes.")
     for node in found.reached(pool):
         earlier = labels_of(node).get(POOL)
@@ -70,7 +72,8 @@ def _check_nodes(found: Survey, pool: Pool) -> None:
                 f"Node {name_of(node)} is still in the pool {earlier}, which has left the description. "
                 f"Run the teardown playbook with gpufleet_only_pools={earlier} first."
             )
-        marks.patch_for(node, marks.Marks(pool.name, pool.labels, pool.taints, pool.take_over))
+        if not pool.aks:
+            marks.patch_for(node, marks.Marks(pool.name, pool.labels, pool.taints, pool.take_over))
 
 
 def _pool_plan(found: Survey, pool: Pool, owned: dict[str, str]) -> Json:
@@ -79,6 +82,8 @@ def _pool_plan(found: Survey, pool: Pool, owned: dict[str, str]) -> Json:
         **{key: value for key, value in asdict(pool).items() if not key.startswith(("mig_", "expected_"))},
         "owners": {**owned, "driver": pool.owners["driver"] if found.fleet.agent else "external"},
         "nodes": [name_of(node) for node in found.reached(pool)],
+        # Azure sets the labels and taints of its pools. The nodes of one that someone else owns get only the pool's name.
+        "marks": None if pool.is_made_in_azure or not nodes else {"labels": {}, "taints": []} if pool.aks else {"labels": pool.labels, "taints": pool.taints},
         # Other owners taint GPU nodes too, and a node's jobs need its plugin and exporter whatever its taints.
         "tolerations": [*map(toleration, pool.taints), {"operator": "Exists"}],
         # Pods on dead nodes count as unavailable, and would use up the allowance.
@@ -96,7 +101,7 @@ def _other_exporters(found: Survey) -> Json:
         labels = runner.item["spec"].get("selector", {}).get("matchLabels") or labels_of(runner.template)
         job = {"namespace": runner.item["metadata"]["namespace"], "selector": selecting(labels), "port": owners.exporter_port(runner.template)}
         jobs[job["namespace"], job["selector"]] = job
-    on_aks = any(labels_of(node).get(owners.AKS_EXPORTER) == "enabled" for node in nodes)
+    on_aks = any(labels_of(node).get(owners.AKS_EXPORTER) == "enabled" for node in nodes) or any(aks.is_managed(pool.aks) for pool in found.fleet.pools)
     return {"exporter_pods": [jobs[key] for key in sorted(jobs)], "aks_exporter": on_aks}
 
 
@@ -143,11 +148,11 @@ def make(client: Client, fleet: Fleet) -> Json:
     ]
     recorded = dict(found.record.get("pools", {}))
     pools = []
-    for pool in filter(found.reached, in_reach):
+    for pool in filter(found.is_reached, in_reach):
         owned = found.owners(pool)
         warnings += _check_partitioning(found, pool, owned)
         _check_driver(fleet, pool, owned)
-        recorded[pool.name] = {"selector": pool.selector, "owners": owned}
+        recorded[pool.name] = {"selector": pool.selector, "owners": owned, **({"aks": True} if pool.is_made_in_azure else {})}
         pools.append(_pool_plan(found, pool, owned))
     return {
         "name": fleet.name,
@@ -158,6 +163,7 @@ def make(client: Client, fleet: Fleet) -> Json:
         "pool_names": [pool["name"] for pool in pools],
         "only_nodes": fleet.only_nodes,
         "agent": fleet.agent,
+        "aks": bool(fleet.aks),
         "images": fleet.images,
         "rollout_timeout": fleet.rollout_timeout,
         "upgrade": asdict(fleet.upgrade),

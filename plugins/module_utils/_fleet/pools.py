@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from .._azure import pool_wish, sizes
 from .._common import FleetError, Json
 from .._kube import syntax
 from .._kube.node_pool import check_labels
-from . import cache, driver, mig_layout, values
+from . import aks, cache, driver, mig_layout, values
 from .values import Section
 
 KEYS = ("name", "selector", "aks", "vendor", "expect", "taints", "labels", "take_over", "driver", "cache", "owners", "mig", "time_slicing")
@@ -36,6 +37,12 @@ class Pool:
     replicas: int | None = None
     runtime_class: str | None = None
     kubelet_root: str | None = None
+    aks: Json | None = None
+    container_storage: bool = False
+
+    @property
+    def is_made_in_azure(self) -> bool:
+        return bool(self.aks and self.aks["manage"])
 
     @property
     def driver_version(self) -> str | None:
@@ -63,31 +70,84 @@ def _cuda(value: object, where: str) -> str:
     return values.version(str(value) if isinstance(value, int) else value, where)
 
 
+def _aks_owners(pool: Pool, parts: tuple[str, ...]) -> dict[str, str]:
+    if part := next((part for part in parts if pool.owners[part] == "gpufleet"), None):
+        raise FleetError(f"Pool {pool.name}: AKS runs its {part}, and two must not. Remove owners.{part}.")
+    return {**pool.owners, **dict.fromkeys(parts, "external")}
+
+
+def on_aks(pool: Pool, found: Json) -> Pool:
+    """With what follows from the VM size and the management mode. `found` has these as Azure says, for a description that leaves them out."""
+    assert pool.aks
+    settings = {**pool.aks, "found": found}
+    vm_size = settings["fields"].get("vmSize") or found.get("vmSize")
+    settings = aks.with_mig(
+        {**settings, "fields": {**settings["fields"], **({"vmSize": vm_size} if vm_size else {})}}, pool.mig_rules, f"Pool {pool.name}: mig"
+    )
+    size, managed = sizes.of(vm_size), aks.is_managed(settings)
+    if pool.mig_rules and settings["manage"] and not aks.sets_mig(settings) and pool.owners["mig"] != "external":
+        raise FleetError(
+            f"Pool {pool.name}: AKS cuts GPUs only with its own driver. Remove gpu_driver, or set owners: {{mig: external}} to only verify the layout."
+        )
+    if pool.mig_strategy == "mixed" and settings["fields"].get("minCount") == 0:
+        raise FleetError(
+            f"Pool {pool.name}: the autoscaler does not know the resources of the strategy mixed, so no pod would wake it. Use single, or min_count: 1."
+        )
+    if managed and settings["manage"] and (key := "time_slicing" if pool.replicas else "the strategy mixed" if pool.mig_strategy == "mixed" else None):
+        raise FleetError(f"Pool {pool.name}: AKS's own device plugin cannot be given {key}. Remove that, or use an unmanaged pool.")
+    by_size = pool.cache and not (pool.cache["devices"] or pool.cache["models"])
+    if size and size.disks == 0 and (by_size or pool.container_storage):
+        raise FleetError(f"Pool {pool.name}: {vm_size} has no local NVMe disk. Remove cache, or choose another size.")
+    return replace(
+        pool,
+        aks=settings,
+        owners=_aks_owners(pool, ("mig", "plugin", "exporter") if managed else ("mig",)),
+        expected_gpus=pool.expected_gpus or (size.gpus if size else None),
+        expected_model=pool.expected_model or (size.model if size else None),
+        cache={**pool.cache, "disks": pool.cache["disks"] or size.disks} if pool.cache and by_size and size else pool.cache,
+    )
+
+
+def _aks(entry: Section, name: str, where: str) -> Json | None:
+    if ("aks" in entry) == ("selector" in entry):
+        raise FleetError(f"{where} needs either a selector, for nodes that exist, or aks, for a pool of AKS.")
+    return aks.parse_pool(entry.section("aks", aks.POOL_KEYS), name) if "aks" in entry else None
+
+
 def parse(value: object, where: str) -> Pool:
     entry = Section(value, where, KEYS + NODE_OVERRIDES)
     name = entry.required("name", syntax.short_name)
-    entry.refuse_unbuilt("aks")
     if entry.get("vendor", values.one_of("nvidia", "amd"), "nvidia") == "amd":
         raise FleetError(f"{where}.vendor: amd is not supported by this version of the collection.")
-    selector, labels = entry.required("selector", _selector), entry.get("labels", syntax.labels, {})
+    in_azure = _aks(entry, name, where)
+    selector = aks.selector(in_azure, name) if in_azure else entry.required("selector", _selector)
+    labels = entry.get("labels", syntax.labels, {})
     check_labels(labels, selector, f"{where}.labels")
     expect, owners = entry.section("expect", ("gpus", "model", "cuda")), entry.section("owners", PARTS)
     rules, strategy = _mig(entry)
-    return Pool(
+    if in_azure and in_azure["manage"]:
+        pool_wish.own_labels(labels, f"{where}.labels")
+    container_storage = entry.get("cache", cache.uses_container_storage, False)
+    if container_storage and not in_azure:
+        raise FleetError(f"{where}.cache.backend: container_storage is for a pool with aks. Use local.")
+    pool = Pool(
         name=name,
         selector=selector,
-        taints=entry.get("taints", syntax.taints, [VENDOR_TAINT]),
+        taints=entry.get("taints", syntax.taints, [] if in_azure and not in_azure["manage"] else [VENDOR_TAINT]),
         labels=labels,
         take_over=entry.get("take_over", values.boolean, False),
         expected_gpus=expect.optional("gpus", values.whole_number(1)),
         expected_model=expect.optional("model", values.text),
         expected_cuda=expect.optional("cuda", _cuda),
         driver=entry.get("driver", driver.parse, {}),
-        cache=entry.optional("cache", cache.parse),
+        cache=None if container_storage else entry.optional("cache", cache.parse),
         owners={part: owners.get(part, values.one_of("auto", "gpufleet", "external"), "auto") for part in PARTS},
         mig_rules=rules,
         mig_strategy=strategy,
         replicas=entry.section("time_slicing", ("replicas",)).required("replicas", values.whole_number(1)) if "time_slicing" in entry else None,
         runtime_class=entry.optional("runtime_class", values.matching(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?", "nvidia, or default for none")),
         kubelet_root=entry.optional("kubelet_root", values.matching(r"(/[\w.-]+)+/?", "/var/lib/kubelet")),
+        aks=in_azure,
+        container_storage=container_storage,
     )
+    return on_aks(pool, {}) if in_azure else pool

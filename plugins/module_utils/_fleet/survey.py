@@ -32,6 +32,11 @@ class Survey:
             return []
         return [node for node in self.members(pool) if not self.fleet.only_nodes or name_of(node) in self.fleet.only_nodes]
 
+    def is_reached(self, pool: Pool) -> bool:
+        """A pool of AKS may have no node."""
+        whole = not self.fleet.only_nodes and pool.name in (self.fleet.only_pools or [pool.name])
+        return bool(self.reached(pool) or (pool.aks and whole))
+
     def owners(self, pool: Pool) -> dict[str, str]:
         return owners.resolve(pool, self.members(pool), self.runners, self.record.get("pools", {}).get(pool.name, {}).get("owners", {}))
 

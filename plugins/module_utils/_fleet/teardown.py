@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import time
 
+from .._aks import cluster as aks_cluster
+from .._aks import teardown as aks_teardown
+from .._azure.identity import AGENT_POOL, PREVIOUS_IMAGE
 from .._common import APP, MONITORING_NAMESPACE, PAUSED, POOL, SYSTEM_NAMESPACE, FleetError, Json, attempts, concurrently, listed, write_record
 from .._driver import notes
 from .._kube import agent, apply, node_job, node_pool
@@ -33,9 +36,20 @@ PATIENCE = 120
 OUR_SCOPES = "gpufleet."
 
 
+def _named_pools(fleet: Fleet) -> list[str]:
+    """The first mention of the fleet's name stands for the fleet, also where a pool has that name."""
+    names = list(fleet.teardown_confirm)
+    if fleet.name in names:
+        names.remove(fleet.name)
+    return names
+
+
 def _confirm(fleet: Fleet, what: str) -> None:
-    if fleet.teardown_confirm != fleet.name and fleet.teardown_confirm.lower() not in ("true", "yes"):
-        raise FleetError(f"Teardown removes {what}. To go on, add -e gpufleet_teardown_confirm={fleet.name}. To see the list first, add --check --diff.")
+    given = fleet.teardown_confirm
+    if fleet.name in given or {"true", "yes"} & set(map(str.lower, given)) or (fleet.only_pools and set(fleet.only_pools) <= set(given)):
+        return
+    words = ",".join([str(fleet.name), *given])
+    raise FleetError(f"Teardown removes {what}. To go on, add -e gpufleet_teardown_confirm={words}. To see the list first, add --check --diff.")
 
 
 def _await(client: Client, nodes: list[Json], apps: tuple[str, ...], seconds: float) -> None:
@@ -80,7 +94,7 @@ def _unmark(client: Client, nodes: list[Json]) -> None:
     def rest(node: Json) -> Json:
         # A node that failed its maintenance stays cordoned: the fault has not gone with us.
         lifted = None if record.of(node).get("touched") else record.lift(node)
-        metadata = {"labels": {SETUP: None, PAUSED: None}, "annotations": {SETUP: None, record.MAINTENANCE: None, notes.DRIVER: None}}
+        metadata = {"labels": {SETUP: None, PAUSED: None}, "annotations": dict.fromkeys((SETUP, record.MAINTENANCE, notes.DRIVER, PREVIOUS_IMAGE))}
         return {"metadata": metadata, "spec": (lifted or {}).get("spec", {})}
 
     fresh = concurrently(lambda node: client.update_node(node, rest), nodes)
@@ -120,10 +134,12 @@ def _is_the_fleets(item: Json) -> bool:
     return labels_of(item).get("gpufleet/scope", OUR_SCOPES).startswith(OUR_SCOPES)
 
 
-def _remove(client: Client, fleet: Fleet, items: list[Json], nodes: list[Json], warnings: list[str]) -> None:
+def _remove(client: Client, fleet: Fleet, items: list[Json], nodes: list[Json], in_azure: aks_teardown.Plan | None, warnings: list[str]) -> None:
     def delete(some: list[Json]) -> None:
         concurrently(lambda item: client.delete(client.path_of(item)), some)
 
+    if in_azure:
+        in_azure.delete()
     served = {pod["spec"].get("nodeName") for pod in client.all_of("v1", "Pod", SYSTEM_NAMESPACE) if is_ours(pod, "device-plugin")}
     delete([item for item in items if item["kind"] == "DaemonSet" and labels_of(item).get(APP) in GPU_CLIENTS])
     _await(client, nodes, GPU_CLIENTS, fleet.rollout_timeout)
@@ -135,6 +151,8 @@ def _remove(client: Client, fleet: Fleet, items: list[Json], nodes: list[Json], 
         ):
             break
     _unmark(client, nodes)
+    if in_azure:
+        in_azure.release()
     # The fleet's record goes last: while it is there, the wrong inventory is refused.
     for last in (False, True):
         delete([item for item in items if (client.path_of(item) == survey.RECORD_PATH or item["kind"] == "Namespace") == last])
@@ -158,21 +176,25 @@ def run(client: Client, fleet: Fleet, check_mode: bool) -> Json:
             if pools
             else f"the fleet {fleet.name} from {client.host}, with Prometheus's data and the caches",
         )
-    warnings: list[str] = []
+    in_azure = aks_teardown.plan(aks_cluster.read(client, fleet), _named_pools(fleet)) if fleet.aks else None
+    if not in_azure and (orphans := [name for name, pool in stored.get("pools", {}).items() if pool.get("aks") and name in (pools or [name])]):
+        raise FleetError(f"The pool {listed(orphans)} is defined in Azure, and gpufleet_aks is missing. Set it.")
+    of_azure, warnings = (in_azure.lines(), in_azure.warnings()) if in_azure else ([], [])
     items = [item for item in apply.find_ours(client, KINDS, {}) if _is_the_fleets(item) and (not pools or labels_of(item).get(POOL) in pools)]
     items += [] if pools else _namespaces(client, items, warnings)
     nodes = [node for node in client.each(NODES, POOL) if not pools or labels_of(node)[POOL] in pools]
     if in_hand := sorted(set(budget.live_slots(ledger.read(client), time.time())) & set(map(name_of, nodes))):
         raise FleetError(f"A run is maintaining {listed(in_hand)}. Wait for it, or end it.")
+    nodes = [node for node in nodes if not in_azure or labels_of(node).get(AGENT_POOL) not in in_azure.deleted]
     for node in (node for node in nodes if record.of(node).get("touched")):
         warnings.append(f"{name_of(node)} stays cordoned, since its maintenance did not finish: {record.of(node).get('failure', 'it was cut off')}.")
     forgotten = [name for name in pools if name in stored.get("pools", {})]
     if not check_mode:
-        _remove(client, fleet, items, nodes, warnings)
+        _remove(client, fleet, items, nodes, in_azure, warnings)
         if forgotten:
             remaining = {**stored, "pools": {name: pool for name, pool in stored["pools"].items() if name not in pools}}
             client.request("PATCH", survey.RECORD_PATH, {"data": {survey.RECORD_KEY: write_record(remaining)}}, kind="application/merge-patch+json")
-    removed = [*map(title, items), *(f"the marks of node {name_of(node)}" for node in nodes)]
+    removed = [*of_azure, *map(title, items), *(f"the marks of node {name_of(node)}" for node in nodes)]
     return {
         "changed": bool(removed or forgotten),
         "removed": removed,

@@ -11,9 +11,14 @@ from .._common import FleetError, Json
 from . import credentials
 
 
-def run(arguments: Json, work: Callable[[Json, bool], Json], **rules: Any) -> None:
+class Module(AnsibleModule):
+    def _log_invocation(self) -> None:
+        """Not to the system's log: settings and manifests can hold secrets."""
+
+
+def run(arguments: Json, work: Callable[[Json, bool], Json], uses_kubernetes: bool = True, **rules: Any) -> None:
     """`work` gets the parameters and whether this is check mode."""
-    module = AnsibleModule(argument_spec={**credentials.ARGUMENTS, **arguments}, supports_check_mode=True, **rules)
+    module = Module(argument_spec={**(credentials.ARGUMENTS if uses_kubernetes else {}), **arguments}, supports_check_mode=True, **rules)
     try:
         result = work(module.params, module.check_mode)
     except FleetError as error:

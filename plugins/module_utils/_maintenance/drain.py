@@ -73,7 +73,7 @@ class Occupants:
         return movable_jobs + self.immovable
 
 
-def _check_replacement(client: Client, pod: Json) -> None:
+def check_replacement(client: Client, pod: Json) -> None:
     """An admission policy that is newer than the pod may refuse its successor."""
     metadata = {key: pod["metadata"][key] for key in ("labels", "annotations") if key in pod["metadata"]}
     spec = {key: value for key, value in pod["spec"].items() if key not in ("nodeName", "ephemeralContainers", "priority", "preemptionPolicy", "overhead")}
@@ -110,7 +110,7 @@ def evict_all(client: Client, node: str, look: Callable[[], Occupants], evict_jo
         movable = [pod for pod in present.pods if controller_of(pod).get("kind") not in NODE_BOUND and (evict_jobs or pod not in present.jobs)]
         for pod in movable:
             if controller_of(pod) and not is_leaving(pod) and full_name(pod) not in seen:
-                _check_replacement(client, pod)
+                check_replacement(client, pod)
         seen |= set(map(full_name, movable))
         refusals = {full_name(pod): _evict(client, pod) for pod in movable if not is_leaving(pod)}
     budgets = read_budgets(client)

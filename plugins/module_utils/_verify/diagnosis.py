@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from .._kube.objects import full_name, requested_gpus
+from .._fleet.owners import AKS_EXPORTER
+from .._kube.objects import full_name, labels_of, requested_gpus
 from .._metrics.scrape import Series
 from .model import Evidence, Gap
 
 TARGET_LABELS = "Keep pod, namespace and container off the scrape target. With a ServiceMonitor, drop them in `relabelings`."
+OF_AKS = "AKS starts its exporter without --kubernetes, so it names no pod. Use an unmanaged pool, or waive this check and attribution.probe for the pool."
 SHARERS = "Set KUBERNETES_VIRTUAL_GPUS=true on the exporter: without it, a shared GPU gets the name of one pod."
 
 
@@ -43,6 +45,8 @@ def of_exporter(evidence: Evidence, holders: set[str], named: set[str], is_slice
     if named:
         return SHARERS if named < holders else "Restart the exporter on this node."
     others_named = any(series.pods for series in (evidence.exported or {}).values())
+    if labels_of(evidence.node).get(AKS_EXPORTER) == "enabled" and not others_named:
+        return OF_AKS
     slices = "The exporter cannot match MIG devices to their instances. Upgrade it, and run it privileged."
     return (
         _unlisted_resource(evidence, holders)

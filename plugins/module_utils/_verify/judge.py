@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .._kube.objects import is_ready
-from . import attribution, cache_checks, causes, driver_checks, hardware_checks, monitoring_checks, node_checks
+from . import aks_checks, attribution, cache_checks, causes, driver_checks, hardware_checks, monitoring_checks, node_checks
 from .model import BAD, Check, Evidence, Findings, Gap
 
 
@@ -29,6 +29,7 @@ def node(evidence: Evidence, observed: tuple[Check, ...] = ()) -> Findings:
     checks += [
         *machine(evidence),
         node_checks.allocatable(evidence),
+        *aks_checks.services(evidence),
         *cache_checks.of_node(evidence),
         *monitoring_checks.of_node(evidence),
         *chain.checks,

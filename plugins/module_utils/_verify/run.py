@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from .._azure.identity import AGENT_POOL
 from .._common import POOL, SYSTEM_NAMESPACE, Json
 from .._fleet import survey
 from .._fleet.description import Fleet
@@ -14,7 +15,7 @@ from .._fleet.pools import Pool
 from .._fleet.survey import Survey
 from .._kube.client import NODES, PODS, ApiError, Client
 from .._kube.objects import GPU_PREFIXES, labels_of, name_of
-from . import junit, report, saved, terminal, verdict
+from . import aks_checks, junit, report, saved, terminal, verdict
 from .access import Access
 from .evidence import Reader
 from .model import Check
@@ -23,7 +24,7 @@ from .saved import Case
 from .settling import Settling
 from .stores import Stores
 
-POOL_LABELS = (POOL, "kubernetes.azure.com/agentpool", "cloud.google.com/gke-nodepool", "eks.amazonaws.com/nodegroup")
+POOL_LABELS = (POOL, AGENT_POOL, "cloud.google.com/gke-nodepool", "eks.amazonaws.com/nodegroup")
 GPU_LABELS = {"nvidia.com/gpu.present": "true", "kubernetes.azure.com/accelerator": "nvidia"}
 
 
@@ -47,9 +48,11 @@ def _in_reach(fleet: Fleet, pools: dict[str, Pool]) -> dict[str, Pool]:
     return {name: pool for name, pool in pools.items() if name in (fleet.only_nodes or [name])}
 
 
-def _pool_checks(found: Survey, pools: dict[str, Pool]) -> Iterator[Check]:
+def _pool_checks(found: Survey, azure: aks_checks.Azure, pools: dict[str, Pool]) -> Iterator[Check]:
     for pool in found.fleet.pools:
-        if not found.members(pool) and pool.name in (found.fleet.only_pools or [pool.name]):
+        if pool.aks:
+            yield from aks_checks.of_pool(azure, pool, found.nodes) if found.is_reached(pool) else ()
+        elif not found.members(pool) and pool.name in (found.fleet.only_pools or [pool.name]):
             yield Check("node.pool", "fail", survey.no_match(pool, found.nodes), "Correct the selector, or label the nodes.", pool.name)
     for name in found.departed_pools() if found.fleet.pools and not found.fleet.only_pools else ():
         yield Check("node.pool", "warn", "the pool has left the description, and was not verified", f"Run teardown with gpufleet_only_pools={name}.", name)
@@ -80,6 +83,8 @@ def gather(client: Client, fleet: Fleet, check_mode: bool) -> Case:
     access = Access()
     if not _may_start(client, access):
         return Case(fleet.name, [], access.checks("unknown"))
+    azure = aks_checks.read(client, fleet)
+    fleet = azure.fleet
     found = Survey(fleet, _record(client, fleet, access), list(client.each(NODES)), [])
     found.check_claims()
     pools = _in_reach(fleet, {name_of(node): pool for pool in fleet.pools for node in found.members(pool)} if fleet.pools else _found_pools(found.nodes))
@@ -90,7 +95,9 @@ def gather(client: Client, fleet: Fleet, check_mode: bool) -> Case:
         nodes, observed = Settling(Reader(client, fleet, found.record, access), stores, probes).run(pools)
     # With no metrics at all there is nothing to hold the pods against, and that must not look like health.
     blind = bool(nodes) and bool(access.missing) and all(evidence.exported is None for evidence in nodes)
-    return Case(fleet.name or found.record.get("name"), nodes, [*access.checks("unknown" if blind else "skipped"), *_pool_checks(found, pools), *observed])
+    observed += [*(check for evidence in nodes for check in aks_checks.image(azure, evidence)), *aks_checks.storage(client, access, nodes)]
+    checks = [*access.checks("unknown" if blind else "skipped"), *_pool_checks(found, azure, pools), *observed]
+    return Case(fleet.name or found.record.get("name"), nodes, checks)
 
 
 def _reopen(fleet: Fleet, path: str) -> Case:

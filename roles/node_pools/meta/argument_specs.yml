@@ -2,11 +2,12 @@
 # The types are raw, so that the collection's own parser reports a mistake, with its place and the fix.
 argument_specs:
   main:
-    short_description: Labels and taints the nodes of each pool
+    short_description: Makes the AKS pools, and labels and taints the nodes of each pool
     description: The collection's docs/variables.md has every key and default.
     options:
       gpufleet_name: {type: raw, description: The fleet's name. A cluster that records another is refused.}
-      gpufleet_pools: {type: raw, description: "A list of pools, each with a name and a selector."}
+      gpufleet_pools: {type: raw, description: "A list of pools, each with a name, and a selector or aks."}
+      gpufleet_aks: {type: raw, description: "The AKS cluster, the sign-in and the upgrade channel."}
       gpufleet_monitoring: {type: raw, description: A map of settings for the exporter and Prometheus.}
       gpufleet_images: {type: raw, description: "A map of images by part, and a registry for a mirror."}
       gpufleet_kubeconfig: {type: raw, description: The path of a kubeconfig.}

@@ -1,13 +1,17 @@
 ---
+- name: Make and change the AKS pools
+  ansible.builtin.include_tasks: aks.yml
+  when: fleet_plan.aks
+
 - name: Label and taint each pool
   gpufleet.cluster.node_pool:
     name: "{{ item.name }}"
     selector: "{{ item.selector }}"
-    labels: "{{ item.labels }}"
-    taints: "{{ item.taints }}"
+    labels: "{{ item.marks.labels }}"
+    taints: "{{ item.marks.taints }}"
     take_over: "{{ item.take_over }}"
     only_nodes: "{{ fleet_plan.only_nodes }}"
-  loop: "{{ fleet_plan.pools }}"
+  loop: "{{ fleet_plan.pools | rejectattr('marks', 'none') }}"
   loop_control:
     label: "{{ item.name }}"
   register: node_pools_marked

@@ -1,4 +1,9 @@
 ---
+- name: Install Azure Container Storage where a pool asks for it
+  gpufleet.cluster.fleet_aks:
+    step: storage
+  when: fleet_plan.aks
+
 - name: Give each node its cache
   gpufleet.cluster.fleet_cache:
     pools: "{{ fleet_plan.pools }}"

@@ -1,0 +1,11 @@
+---
+scenario:
+  test_sequence: [destroy, create, converge, idempotence, verify, destroy]
+ansible:
+  executor:
+    args:
+      ansible_playbook:
+        - --inventory=${MOLECULE_PROJECT_DIRECTORY}/inventories/lab-aks
+        - --extra-vars=gpufleet_report_dir=${MOLECULE_PROJECT_DIRECTORY}/reports
+  playbooks:
+    create: create.yml

@@ -1,0 +1,104 @@
+"""The fleet's cluster as Azure has it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from .._azure import container_storage, identity, pool_plan, pool_wish, pools
+from .._azure.client import Arm
+from .._azure.identity import AGENT_POOL
+from .._azure.pool_wish import MODE, Wish
+from .._common import POOL, FleetError, Json, listed
+from .._fleet import cache
+from .._fleet import pools as described_pools
+from .._fleet.description import Fleet
+from .._fleet.pools import Pool
+from .._kube.client import NODES, Client
+from .._kube.objects import is_ours, labels_of, name_of
+
+CANARY_TAG = "gpufleet-canary-of"
+
+
+def azure_name(pool: Pool) -> str:
+    assert pool.aks
+    return str(pool.aks["name"])
+
+
+def wish_of(pool: Pool) -> Wish:
+    assert pool.aks
+    labels = {**pool_wish.own_labels(pool.labels, pool.name), POOL: pool.name}
+    return Wish(azure_name(pool), pool.aks["fields"], pool.aks["tags"], labels, pool_wish.own_taints(pool.taints), pool.take_over)
+
+
+def nodes_of(client: Client, name: str) -> list[Json]:
+    return list(client.each(NODES, f"{AGENT_POOL}={name}"))
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """`fleet` has what Azure says of its pools filled in. `pools` are Azure's, by their names there."""
+
+    arm: Arm
+    client: Client
+    fleet: Fleet
+    location: str
+    pools: dict[str, Json]
+
+    def in_reach(self) -> list[Pool]:
+        """Azure changes a pool as a whole, so a run for some nodes reaches none."""
+        named = self.fleet.only_pools
+        return [pool for pool in self.fleet.pools if pool.aks and pool.name in (named or [pool.name]) and not self.fleet.only_nodes]
+
+    def canaries_of(self, name: str) -> list[str]:
+        return [other for other, pool in self.pools.items() if (pool["properties"].get("tags") or {}).get(CANARY_TAG) == name]
+
+    def _check_pool(self, pool: Pool) -> None:
+        current = self.pools.get(azure_name(pool))
+        if not pool.is_made_in_azure:
+            if not current:
+                raise FleetError(f"Pool {pool.name}: {self.arm.cluster.title} has no pool {azure_name(pool)}. It has: {listed(self.pools, 20)}.")
+            return
+        if current and current["properties"].get("mode") == "System":
+            raise FleetError(f"Pool {pool.name} is a system pool of AKS, which must not be tainted or deleted from here. Set aks: {{manage: false}}.")
+        earlier = (current["properties"].get("nodeLabels") or {}).get(POOL, pool.name) if current else pool.name
+        if earlier != pool.name:
+            raise FleetError(
+                f"The AKS pool {azure_name(pool)} is still in the pool {earlier}. Run the teardown playbook with gpufleet_only_pools={earlier} first."
+            )
+        for name, other in self.pools.items():
+            if (other["properties"].get("nodeLabels") or {}).get(POOL) == pool.name and name not in (azure_name(pool), *self.canaries_of(azure_name(pool))):
+                raise FleetError(f"Pool {pool.name} is the AKS pool {name}, which cannot be renamed. Describe {azure_name(pool)} as a second pool.")
+        pool_plan.make(current, wish_of(pool), pool_plan.DISRUPTIONS)
+
+    def _check_disks(self) -> None:
+        """Our own class follows the description. Another's must keep Azure Container Storage off the disks of a local cache."""
+        others = [item for item in container_storage.classes(self.client) if not is_ours(item)]
+        for pool in (pool for pool in self.fleet.pools if others and cache.wanted(pool.cache)):
+            future = [{**pool.labels, **pool.selector, AGENT_POOL: azure_name(pool)}] if pool.aks else []
+            present = [labels_of(node) for node in self.client.each(NODES) if pool.selector.items() <= labels_of(node).items()]
+            for item in others:
+                if any(container_storage.reaches(item, labels) for labels in present or future):
+                    raise FleetError(
+                        f"Pool {pool.name}: the StorageClass {name_of(item)} lets Azure Container Storage take the disks of its local cache. "
+                        f"Limit that class with the annotation {container_storage.AFFINITY}, or use the backend container_storage."
+                    )
+
+    def check(self) -> None:
+        """Whatever would be refused later, before anything is written."""
+        for pool in self.in_reach():
+            self._check_pool(pool)
+        self._check_disks()
+
+
+def read(client: Client, fleet: Fleet) -> Cluster:
+    assert fleet.aks
+    arm = Arm(fleet.aks)
+    cluster = arm.running_cluster()
+    identity.require_same(cluster, arm.sign_in.subscription_id, list(client.each(NODES)), client.host)
+    found = pools.by_name(arm)
+
+    def fill(pool: Pool) -> Pool:
+        current = found.get(azure_name(pool)) if pool.aks else None
+        return described_pools.on_aks(pool, {path: pool_plan.value_at(current["properties"], path) for path in ("vmSize", MODE)}) if current else pool
+
+    return Cluster(arm, client, replace(fleet, pools=list(map(fill, fleet.pools))), cluster["location"], found)

@@ -1,0 +1,103 @@
+"""What `site` does in Azure: everything that evicts nothing."""
+
+from __future__ import annotations
+
+from .._azure import channel, container_storage, pool_plan, pools
+from .._azure.identity import AGENT_POOL, IMAGE
+from .._azure.pool_plan import Plan
+from .._common import FleetError, Json, attempts, concurrently, listed
+from .._fleet.pools import Pool
+from .._kube.objects import annotations_of, full_name, is_cordoned, is_ours, is_ready, labels_of, name_of, taints_of, tolerates
+from .._kube.syntax import taint_text
+from .._maintenance import drain, record
+from .cluster import Cluster, azure_name, nodes_of, wish_of
+
+
+def await_nodes(cluster: Cluster, name: str, current: Json, labels: dict[str, str]) -> list[str]:
+    """An operation can end before the nodes show it. Returns a warning if they never do."""
+    wanted, ready = current["properties"].get("count") or 0, []
+    for _ in attempts(min(cluster.fleet.rollout_timeout, 300)):
+        ready = [node for node in nodes_of(cluster.client, name) if is_ready(node) and labels.items() <= labels_of(node).items()]
+        if len(ready) >= wanted:
+            return []
+    return [f"Pool {name}: Azure counts {wanted} nodes, and {len(ready)} are Ready."]
+
+
+def _allowed(current: Json | None, nodes: list[Json], pods: list[Json]) -> set[str]:
+    if pods or any(is_cordoned(node) or record.HOLD in annotations_of(node) for node in nodes):
+        return set()
+    half_upgraded = current and any(pools.is_behind(labels_of(node).get(IMAGE, ""), pools.image_of(current)) for node in nodes)
+    return {pool_plan.EVICT} if half_upgraded else {pool_plan.EVICT, pool_plan.RETRY}
+
+
+def _stranded(pool: Pool, nodes: list[Json], pods: list[Json]) -> list[str]:
+    present = {taint_text(taint) for node in nodes for taint in taints_of(node)}
+    barring = [taint for taint in pool.taints if taint_text(taint) not in present and taint["effect"] != "PreferNoSchedule"]
+    names = [full_name(pod) for pod in pods if not all(tolerates(pod["spec"], taint) for taint in barring)]
+    return [f"Pool {pool.name}: these pods do not tolerate the new taints, and cannot come back after a restart: {listed(names, 10)}."] if names else []
+
+
+def _pool(cluster: Cluster, pool: Pool, leave_failed: bool, check_mode: bool) -> tuple[Plan, list[str]]:
+    name, wish = azure_name(pool), wish_of(pool)
+    current = cluster.pools.get(name) if check_mode else cluster.arm.settled(pools.resource(cluster.arm, name), _patience(cluster, name))
+    nodes = nodes_of(cluster.client, name)
+    has_work = pool_plan.make(current, wish, pool_plan.DISRUPTIONS).body
+    pods = [pod for found in concurrently(cluster.client.pods_on, map(name_of, nodes if has_work else [])) for pod in found if not is_ours(pod)]
+    allowed = _allowed(current, nodes, drain.at_stake(pods, "all"))
+    plan, warnings = pools.predict(current, wish, allowed)
+    if plan.body and not check_mode:
+        current, plan = pools.converge(cluster.arm, wish, allowed)
+        warnings += await_nodes(cluster, name, pools.require_sound(current, name), wish.labels or {})
+    elif not plan.body and not leave_failed:
+        pools.require_sound(current, name)
+    if plan.deferred and not leave_failed:
+        warnings.append(f"Pool {pool.name} waits for the upgrade playbook, since this would evict pods or reimage nodes: {'; '.join(plan.deferred)}.")
+    if canaries := cluster.canaries_of(name):
+        warnings.append(f"The canary pool {listed(canaries)} is left from an upgrade. Run the upgrade playbook to remove it.")
+    return plan, warnings + (_stranded(pool, nodes, pods) if plan.body else [])
+
+
+def _patience(cluster: Cluster, name: str) -> float | None:
+    return pools.patience(cluster.arm, cluster.pools[name]) if name in cluster.pools else None
+
+
+def node_pools(cluster: Cluster, leave_failed: bool, check_mode: bool) -> Json:
+    """`leave_failed` is for `upgrade`, which takes up a failed pool after its own checks."""
+    assert cluster.fleet.aks
+    cluster.check()
+    ours = [pool for pool in cluster.in_reach() if pool.is_made_in_azure]
+    whole = not (cluster.fleet.only_pools or cluster.fleet.only_nodes)
+    wanted = cluster.fleet.aks["upgrade_channel"] if whole else None
+    if wanted:
+        channel.cluster_write(cluster.arm.running_cluster(), wanted)
+
+    def attempt(pool: Pool) -> tuple[Plan, list[str]] | FleetError:
+        try:
+            return _pool(cluster, pool, leave_failed, check_mode)
+        except FleetError as error:
+            return error
+
+    outcomes = dict(zip((pool.name for pool in ours), concurrently(attempt, ours, at_once=4), strict=True))
+    if failures := [str(outcome) for outcome in outcomes.values() if isinstance(outcome, FleetError)]:
+        raise FleetError(" ".join(failures))
+    done = {name: outcome for name, outcome in outcomes.items() if not isinstance(outcome, FleetError)}
+    changed = {name: plan for name, (plan, _) in done.items() if plan.body}
+    of_channel: Json = channel.converge(cluster.arm, wanted, check_mode) if wanted else {"changed": False, "warnings": []}
+    diffs = [{"before_header": f"pool {name}", "after_header": f"pool {name}", "before": plan.before, "after": plan.after} for name, plan in changed.items()]
+    return {
+        "changed": bool(changed or of_channel["changed"]),
+        "diff": diffs + ([of_channel["diff"]] if of_channel["changed"] else []),
+        "warnings": [*(warning for _, warnings in done.values() for warning in warnings), *of_channel["warnings"]],
+    }
+
+
+def storage(cluster: Cluster, check_mode: bool) -> Json:
+    """The class is shared, so it comes from the whole description."""
+    users = [azure_name(pool) for pool in cluster.fleet.pools if pool.container_storage]
+    if users:
+        present = [name for name in users if name in cluster.pools or check_mode]
+        return container_storage.install(cluster.arm, cluster.client, present, container_storage.CLASS, check_mode) if present else {}
+    for pool in (pool for pool in cluster.in_reach() if pool.cache):
+        if any(is_ours(item) and container_storage.reaches(item, {AGENT_POOL: azure_name(pool)}) for item in container_storage.classes(cluster.client)):
+            raise FleetError(f"Pool {pool.name}: Azure Container Storage still has its disks. Remove it with aks_container_storage and state: absent.")
+    return {}

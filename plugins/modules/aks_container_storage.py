@@ -1,0 +1,80 @@
+#!/usr/bin/python
+# Copyright (c) the gpufleet.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: aks_container_storage
+version_added: 0.1.0
+author: The gpufleet.cluster contributors (@gpufleet)
+short_description: Install Azure Container Storage for the local NVMe disks of some pools
+description:
+  - It installs version 2 of the extension where there is none, and makes a StorageClass that keeps the driver to O(pools).
+  - It refuses a pool that has the collection's local cache.
+extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.azure]
+options:
+  pools:
+    description: The pools' names in AKS. Required where O(state=present).
+    type: list
+    elements: str
+  storage_class:
+    description: The name of the StorageClass.
+    type: str
+    default: gpu-cache
+  state:
+    description: V(absent) removes our classes, and the extension if this module installed it. It refuses while the extension has volumes.
+    type: str
+    choices: [present, absent]
+    default: present
+"""
+
+EXAMPLES = r"""
+- name: Offer the training pool's disks as volumes
+  gpufleet.cluster.aks_container_storage:
+    resource_group: ml
+    cluster: prod
+    auth: cli
+    pools: [training]
+"""
+
+RETURN = r"""
+removed:
+  description: What was removed.
+  returned: when O(state=absent)
+  type: list
+  elements: str
+"""
+
+from ..module_utils._azure import container_storage, identity, pool_wish, sign_in
+from ..module_utils._azure.client import Arm
+from ..module_utils._common import FleetError, Json
+from ..module_utils._kube import module, syntax
+from ..module_utils._kube.client import NODES, Client
+
+ARGUMENTS = {
+    **sign_in.ARGUMENTS,
+    "pools": {"type": "list", "elements": "str"},
+    "storage_class": {"type": "str", "default": container_storage.CLASS},
+    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+}
+
+
+def work(params: Json, check_mode: bool) -> Json:
+    names = [pool_wish.name(name, "pools") for name in params["pools"] or []]
+    if params["state"] == "present" and not names:
+        raise FleetError("pools is missing or empty. Name the pools whose disks Azure Container Storage may take.")
+    arm, client = Arm(sign_in.of_module(params)), Client(params)
+    identity.require_same(arm.running_cluster(), arm.sign_in.subscription_id, list(client.each(NODES)), client.host)
+    if params["state"] == "present":
+        return container_storage.install(arm, client, names, syntax.short_name(params["storage_class"], "storage_class"), check_mode)
+    removed = container_storage.remove(arm, client, check_mode)
+    return {"changed": bool(removed), "removed": removed, "diff": {"before": "".join(f"{line}\n" for line in removed), "after": ""}}
+
+
+def main() -> None:
+    module.run(ARGUMENTS, work)
+
+
+if __name__ == "__main__":
+    main()

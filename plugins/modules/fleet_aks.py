@@ -1,0 +1,98 @@
+#!/usr/bin/python
+# Copyright (c) the gpufleet.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: fleet_aks
+version_added: 0.1.0
+author: The gpufleet.cluster contributors (@gpufleet)
+short_description: Keep a fleet's AKS pools as they are described
+description:
+  - The roles and playbooks use it. It does for the whole description what the C(aks_*) modules do for one resource, and it looks at the pods first.
+extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings]
+options:
+  step:
+    description:
+      - V(pools) makes and changes the pools and the upgrade channel, as far as that evicts nothing.
+      - V(storage) installs Azure Container Storage for the pools that ask for it.
+      - V(plan) lists the pools that need a disruptive change, and checks the quota. V(upgrade) makes that change to O(pool).
+    type: str
+    choices: [pools, storage, plan, upgrade]
+    required: true
+  leave_failed:
+    description: Whether V(pools) leaves a failed pool that it may not touch to a later V(upgrade), instead of failing.
+    type: bool
+    default: false
+  pool:
+    description: The pool to upgrade.
+    type: str
+  started:
+    description: RV(started) of the plan, from which C(gpufleet_upgrade_stop_after) counts.
+    type: float
+"""
+
+EXAMPLES = r"""
+- name: See which pools have an old image
+  gpufleet.cluster.fleet_aks:
+    step: plan
+"""
+
+RETURN = r"""
+pools:
+  description: The pools that need an upgrade.
+  returned: when O(step=plan)
+  type: list
+  elements: str
+lines:
+  description: What each of them needs.
+  returned: when O(step=plan)
+  type: list
+  elements: str
+started:
+  description: The time of the plan.
+  returned: when O(step=plan)
+  type: float
+upgrade:
+  description: The C(pool), its C(outcome) (V(done), V(skipped) or V(failed)), a C(line) about it, and each node's image and driver C(before) and C(after).
+  returned: when O(step=upgrade)
+  type: dict
+"""
+
+from ..module_utils._aks import cluster, converge, upgrade
+from ..module_utils._common import FleetError, Json
+from ..module_utils._fleet import description, survey
+from ..module_utils._kube import module
+from ..module_utils._kube.client import Client
+
+ARGUMENTS = {
+    "settings": {"type": "dict", "default": {}},
+    "step": {"type": "str", "choices": ["pools", "storage", "plan", "upgrade"], "required": True},
+    "leave_failed": {"type": "bool", "default": False},
+    "pool": {"type": "str"},
+    "started": {"type": "float"},
+}
+
+
+def work(params: Json, check_mode: bool) -> Json:
+    fleet, client = description.parse(params["settings"]), Client(params)
+    if not fleet.aks:
+        raise FleetError("gpufleet_aks is missing.")
+    survey.read_fleet_record(client, fleet)
+    found = cluster.read(client, fleet)
+    if params["step"] == "pools":
+        return converge.node_pools(found, params["leave_failed"], check_mode)
+    if params["step"] == "storage":
+        return converge.storage(found, check_mode)
+    if params["step"] == "plan":
+        return upgrade.plan(found)
+    return upgrade.carry_out(found, params["pool"], params["started"], check_mode)
+
+
+def main() -> None:
+    module.run(ARGUMENTS, work, required_if=[("step", "upgrade", ("pool", "started"))])
+
+
+if __name__ == "__main__":
+    main()
