@@ -49,6 +49,7 @@ test-more: setup
 .PHONY: test-all
 test-all: test test-more
 	$(BIN)/pytest tests/cluster -m slow
+	$(BIN)/pytest tests/aks
 	$(BIN)/pytest tests/drivers tests/dnf tests/qemu
 
 .PHONY: bench

@@ -5,5 +5,5 @@ releases:
     release_date: "2026-12-25"
     changes:
       release_summary: >-
-        GPU pools, the device plugin, dcgm-exporter, Prometheus and Grafana; MIG and time slicing;
+        GPU pools on AKS and elsewhere, the device plugin, dcgm-exporter, Prometheus and Grafana; MIG and time slicing;
         driver and OS upgrades; NVMe caches; safe maintenance; and verification of hardware, drivers, metrics and pod attribution.

@@ -11,7 +11,7 @@ author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Create, change or delete a GPU node pool of AKS
 description:
   - What is left out stays as it is found. A change to a field that Azure cannot change fails, also in check mode.
-  - It waits for the operation, and first for one that is running already. A pool that is C(Failed) is sent again, and the task fails if it stays so.
+  - It waits for the operation, and first for one that is running already. A C(Failed) pool fails the task, unless O(may_disrupt) allows a retry.
   - Other owners' labels, taints and tags are kept, and so are Spot's own. The tag C(gpufleet-keys) records which are ours.
   - It does not look at the pods. The playbooks do, before they let Azure drain a node.
 extends_documentation_fragment: [gpufleet.cluster.cluster.azure]
@@ -104,13 +104,16 @@ options:
     description: Any other property, under the name that Azure's API gives it. A map is merged with what is there.
     type: dict
   node_image:
-    description: V(latest) reimages the nodes where Azure has a newer image.
+    description: V(latest) reimages the nodes where Azure has a newer image. It needs O(may_disrupt).
     type: str
     choices: [latest]
   may_disrupt:
-    description: With V(false), a change that would remove, drain or reimage nodes is left out, and listed in RV(deferred).
+    description: Whether to make a change that removes, drains or reimages nodes. Without it, that is left out with a warning, and listed in RV(deferred).
     type: bool
-    default: true
+    default: false
+  confirm:
+    description: The pool's name again. O(state=absent) needs it.
+    type: str
 """
 
 EXAMPLES = r"""
@@ -155,7 +158,8 @@ ARGUMENTS = {
     "spot": {"type": "bool"},
     "take_over": {"type": "bool", "default": False},
     "node_image": {"type": "str", "choices": ["latest"]},
-    "may_disrupt": {"type": "bool", "default": True},
+    "may_disrupt": {"type": "bool", "default": False},
+    "confirm": {"type": "str"},
 }
 
 
@@ -163,7 +167,7 @@ def work(params: Json, check_mode: bool) -> Json:
     wish, arm = pool_task.wish_of(params), Arm(sign_in.of_module(params))
     arm.running_cluster()
     if params["state"] == "absent":
-        return pool_task.absent(arm, wish.name, check_mode)
+        return pool_task.absent(arm, wish.name, params["confirm"], check_mode)
     return pool_task.present(arm, wish, bool(params["node_image"]), params["may_disrupt"], check_mode)
 
 

@@ -2,6 +2,7 @@ import json
 
 from lab.azure.server import running
 from lab.host import layout
+from lab.host.system import wait_until
 from tests.support import aks, lab
 
 QUICK = ("--skip-tags=prometheus,grafana,verify",)
@@ -98,12 +99,29 @@ def test_a_failed_upgrade_is_never_ok_and_pools_go_one_at_a_time(fleet):
     assert len(aks.nodes()) == 1
 
 
+def test_a_killed_upgrade_keeps_new_jobs_off_and_is_finished_by_the_next(fleet):
+    pools = serving(aks={"canary": False})
+    lab.ctl("azure", "publish-image")
+    before, old = len(aks.writes()), aks.images("inference")
+    run = fleet.start("upgrade", *QUICK, pools=pools)
+    wait_until(lambda: len(aks.nodes()) == 2, "the surge node", 120)
+    lab.kill_tree(run.pid)
+    run.communicate()
+    assert ["gpufleet/upgrading" in str(node["spec"]["taints"]) for node in aks.nodes().values()] == [True, True]
+    wait_until(lambda: len(aks.nodes()) == 1, "the end of the operation", 120)
+    fleet.play("upgrade", pools=pools, verify_probe="none")
+    assert [write.split()[0] for write in aks.writes()[before:]] == ["PUT", "POST", "PUT"]
+    assert (aks.images("inference") & old, lab.cordoned(), fleet.report()["status"]) == (set(), [], "pass")
+
+
 def test_container_storage_keeps_off_the_disks_of_a_local_cache(fleet):
     scratch = {"name": "scratch", "aks": {"vm_size": "Standard_NC24ads_A100_v4"}, "cache": {"backend": "container_storage"}}
     pools = [*serving(), scratch]
     fleet.play("site", *QUICK, pools=pools)
     assert "changed=0" in fleet.play("site", *QUICK, pools=pools).text
-    limits = {item["metadata"]["name"]: item["metadata"]["annotations"]["storageoperator.acstor.io/nodeAffinity"] for item in lab.get("storageclasses")["items"]}
+    limits = {
+        item["metadata"]["name"]: item["metadata"]["annotations"]["storageoperator.acstor.io/nodeAffinity"] for item in lab.get("storageclasses")["items"]
+    }
     assert {name: '["scratch"]' in limit for name, limit in limits.items()} == {"gpu-cache": True, "local-csi": True}
     (node,) = aks.nodes("scratch")
     assert lab.ctl("shell", node, "wipefs", "/dev/nvme1n1") == ""
@@ -117,8 +135,9 @@ def test_container_storage_keeps_off_the_disks_of_a_local_cache(fleet):
     lab.kubectl("patch", "csinode", node, "--type=merge", "--patch", json.dumps({"spec": {"drivers": [{"name": "localdisk.csi.acstor.io", "nodeID": node}]}}))
     assert verdict() == "pass"
     assert "has a local cache on the same disks" in fleet.module("aks_container_storage", {"pools": ["inference"]})["msg"]
-    lab.kubectl("annotate", "storageclass/local-csi", "storageoperator.acstor.io/nodeAffinity-")
-    assert "the StorageClass local-csi lets Azure Container Storage take the disks" in fleet.play("site", pools=pools, ok=False).text
+    lab.apply({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "theirs"}, "provisioner": "localdisk.csi.acstor.io"})
+    assert "the StorageClass theirs lets Azure Container Storage take the disks" in fleet.play("site", pools=pools, ok=False).text
+    lab.kubectl("delete", "storageclass/theirs")
     fleet.play("teardown", pools=pools, teardown_confirm="lab,scratch,inference")
     assert (aks.nodes(), lab.get("storageclasses")["items"]) == ({}, [])
 
@@ -131,6 +150,8 @@ def test_anothers_managed_pool_is_verified_and_never_written_to(fleet):
     assert {check["status"] for name in ("plugin.managed", "monitoring.target", "gpu.model") for check in fleet.check(name)} == {"pass"}
     aks.start_job("server", {**aks.job_spec(*aks.nodes()), "tolerations": [{"key": "sku", "operator": "Exists"}]})
     fleet.play("verify", pools=pools, verify_settle=35, ok=False)
-    assert [(check["id"], check["remedy"][:44]) for check in fleet.findings("fail")] == [("attribution.exporter", "AKS starts its exporter without --kubernetes")]
+    assert [(check["id"], check["remedy"][:44]) for check in fleet.findings("fail")] == [
+        ("attribution.exporter", "AKS starts its exporter without --kubernetes")
+    ]
     fleet.play("teardown", pools=pools, teardown_confirm="lab,from-terraform")
     assert (aks.writes(), len(aks.nodes())) == (before, 1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._azure import pool_plan, pools
+from .._azure import images, pool_plan, pools
 from .._azure.client import Write
 from .._common import FleetError, Json, attempts, digest, listed
 from .._fleet import aks
@@ -54,8 +54,8 @@ def prove(cluster: Cluster, pool: Pool, current: Json, latest: str) -> list[str]
         raise FleetError(f"Pool {pool.name}: its canary would be called {name}, and that pool is someone else's. Remove it, or set canary: false.")
     try:
         made = pools.require_sound(cluster.arm.converge(pools.resource(cluster.arm, name), lambda found: None if found else Write("PUT", body(current))), name)
-        if pools.is_behind(pools.image_of(made), latest):
-            raise FleetError(f"It got the image {pools.image_of(made)}. Run again.")
+        if images.is_behind(images.of_pool(made), latest):
+            raise FleetError(f"It got the image {images.of_pool(made)}. Run again.")
         if late := await_nodes(cluster, name, made, pool.selector):
             raise FleetError(late[0])
         for node in nodes_of(cluster.client, name):

@@ -14,7 +14,7 @@ from .._fleet import pools as described_pools
 from .._fleet.description import Fleet
 from .._fleet.pools import Pool
 from .._kube.client import NODES, Client
-from .._kube.objects import is_ours, labels_of, name_of
+from .._kube.objects import labels_of, name_of
 
 CANARY_TAG = "gpufleet-canary-of"
 
@@ -72,7 +72,8 @@ class Cluster:
 
     def _check_disks(self) -> None:
         """Our own class follows the description. Another's must keep Azure Container Storage off the disks of a local cache."""
-        others = [item for item in container_storage.classes(self.client) if not is_ours(item)]
+        classes = container_storage.classes(self.client)
+        others = [item for item in classes if not container_storage.is_set_from_here(item, classes)]
         for pool in (pool for pool in self.fleet.pools if others and cache.wanted(pool.cache)):
             future = [{**pool.labels, **pool.selector, AGENT_POOL: azure_name(pool)}] if pool.aks else []
             present = [labels_of(node) for node in self.client.each(NODES) if pool.selector.items() <= labels_of(node).items()]

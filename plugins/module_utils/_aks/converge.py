@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._azure import channel, container_storage, pool_plan, pools
+from .._azure import channel, container_storage, images, pool_plan, pools
 from .._azure.identity import AGENT_POOL, IMAGE
 from .._azure.pool_plan import Plan
 from .._common import FleetError, Json, attempts, concurrently, listed
@@ -10,6 +10,7 @@ from .._fleet.pools import Pool
 from .._kube.objects import annotations_of, full_name, is_cordoned, is_ours, is_ready, labels_of, name_of, taints_of, tolerates
 from .._kube.syntax import taint_text
 from .._maintenance import drain, record
+from . import gate
 from .cluster import Cluster, azure_name, nodes_of, wish_of
 
 
@@ -23,30 +24,36 @@ def await_nodes(cluster: Cluster, name: str, current: Json, labels: dict[str, st
     return [f"Pool {name}: Azure counts {wanted} nodes, and {len(ready)} are Ready."]
 
 
-def _allowed(current: Json | None, nodes: list[Json], pods: list[Json]) -> set[str]:
-    if pods or any(is_cordoned(node) or record.HOLD in annotations_of(node) for node in nodes):
+def _pods(cluster: Cluster, nodes: list[Json]) -> list[Json]:
+    return [pod for found in concurrently(cluster.client.pods_on, map(name_of, nodes)) for pod in found if not is_ours(pod)]
+
+
+def _allowed(cluster: Cluster, name: str, current: Json | None) -> set[str]:
+    nodes = nodes_of(cluster.client, name)
+    if any(is_cordoned(node) or record.HOLD in annotations_of(node) for node in nodes) or drain.at_stake(_pods(cluster, nodes), "all"):
         return set()
-    half_upgraded = current and any(pools.is_behind(labels_of(node).get(IMAGE, ""), pools.image_of(current)) for node in nodes)
+    half_upgraded = current and any(images.is_behind(labels_of(node).get(IMAGE, ""), images.of_pool(current)) for node in nodes)
     return {pool_plan.EVICT} if half_upgraded else {pool_plan.EVICT, pool_plan.RETRY}
 
 
-def _stranded(pool: Pool, nodes: list[Json], pods: list[Json]) -> list[str]:
+def _stranded(cluster: Cluster, pool: Pool) -> list[str]:
+    nodes = nodes_of(cluster.client, azure_name(pool))
     present = {taint_text(taint) for node in nodes for taint in taints_of(node)}
     barring = [taint for taint in pool.taints if taint_text(taint) not in present and taint["effect"] != "PreferNoSchedule"]
-    names = [full_name(pod) for pod in pods if not all(tolerates(pod["spec"], taint) for taint in barring)]
+    names = [full_name(pod) for pod in _pods(cluster, nodes if barring else []) if not all(tolerates(pod["spec"], taint) for taint in barring)]
     return [f"Pool {pool.name}: these pods do not tolerate the new taints, and cannot come back after a restart: {listed(names, 10)}."] if names else []
 
 
 def _pool(cluster: Cluster, pool: Pool, leave_failed: bool, check_mode: bool) -> tuple[Plan, list[str]]:
     name, wish = azure_name(pool), wish_of(pool)
+    if gate.is_taken(cluster.client, pool.name):
+        return Plan(None, {}, {}, []), [f"Pool {pool.name} is left as it is, since another run is upgrading it."]
     current = cluster.pools.get(name) if check_mode else cluster.arm.settled(pools.resource(cluster.arm, name), _patience(cluster, name))
-    nodes = nodes_of(cluster.client, name)
     has_work = pool_plan.make(current, wish, pool_plan.DISRUPTIONS).body
-    pods = [pod for found in concurrently(cluster.client.pods_on, map(name_of, nodes if has_work else [])) for pod in found if not is_ours(pod)]
-    allowed = _allowed(current, nodes, drain.at_stake(pods, "all"))
-    plan, warnings = pools.predict(current, wish, allowed)
+    plan, warnings = pools.predict(current, wish, _allowed(cluster, name, current) if has_work else ())
+    warnings += _stranded(cluster, pool) if plan.body else []
     if plan.body and not check_mode:
-        current, plan = pools.converge(cluster.arm, wish, allowed)
+        current, plan = pools.converge(cluster.arm, wish, lambda found: _allowed(cluster, name, found))
         warnings += await_nodes(cluster, name, pools.require_sound(current, name), wish.labels or {})
     elif not plan.body and not leave_failed:
         pools.require_sound(current, name)
@@ -54,7 +61,7 @@ def _pool(cluster: Cluster, pool: Pool, leave_failed: bool, check_mode: bool) ->
         warnings.append(f"Pool {pool.name} waits for the upgrade playbook, since this would evict pods or reimage nodes: {'; '.join(plan.deferred)}.")
     if canaries := cluster.canaries_of(name):
         warnings.append(f"The canary pool {listed(canaries)} is left from an upgrade. Run the upgrade playbook to remove it.")
-    return plan, warnings + (_stranded(pool, nodes, pods) if plan.body else [])
+    return plan, warnings
 
 
 def _patience(cluster: Cluster, name: str) -> float | None:
@@ -66,10 +73,10 @@ def node_pools(cluster: Cluster, leave_failed: bool, check_mode: bool) -> Json:
     assert cluster.fleet.aks
     cluster.check()
     ours = [pool for pool in cluster.in_reach() if pool.is_made_in_azure]
-    whole = not (cluster.fleet.only_pools or cluster.fleet.only_nodes)
+    whole = not (leave_failed or cluster.fleet.only_pools or cluster.fleet.only_nodes)
     wanted = cluster.fleet.aks["upgrade_channel"] if whole else None
     if wanted:
-        channel.cluster_write(cluster.arm.running_cluster(), wanted)
+        channel.cluster_write(cluster.arm.running_cluster(), wanted, despite_failures=True)
 
     def attempt(pool: Pool) -> tuple[Plan, list[str]] | FleetError:
         try:

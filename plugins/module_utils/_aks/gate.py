@@ -2,25 +2,65 @@
 
 from __future__ import annotations
 
+import contextlib
+import threading
 import time
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Iterator
 
 from .._common import FleetError, Json, attempts, concurrently, listed
 from .._fleet.description import Upgrade
 from .._kube import agent
 from .._kube.client import ApiError, Client
-from .._kube.objects import annotations_of, controller_of, full_name, is_cordoned, name_of
+from .._kube.objects import annotations_of, controller_of, full_name, has_labels, is_cordoned, name_of
 from .._maintenance import budget, drain, ledger, record
 
 REASON = "node image"
+# In the pool's definition, so that surge nodes have it too: Azure drains those at the end.
+CLOSED = {"key": "gpufleet/upgrading", "value": "true", "effect": "NoSchedule"}
+QUARANTINED = {"kubernetes.azure.com/upgrade-status": "Quarantined"}
+
+
+def _slot(pool: str) -> str:
+    return f"the pool {pool}"
+
+
+def is_taken(client: Client, pool: str) -> bool:
+    return _slot(pool) in budget.live_slots(ledger.read(client), time.time())
+
+
+@contextlib.contextmanager
+def alone(client: Client, pool: str) -> Iterator[bool]:
+    """Holds a slot of the ledger for the pool. Gives False if another run has it for longer than a killed one could."""
+    run, slot, ended = budget.Run(uuid.uuid4().hex, time.time()), _slot(pool), threading.Event()
+
+    def take(entries: Json) -> bool:
+        if budget.live_slots(entries, time.time()).get(slot, run.id) == run.id:
+            entries["slots"][slot] = ledger.lease(run)
+        return bool(entries["slots"][slot]["run"] == run.id)
+
+    def beat() -> None:
+        while not ended.wait(ledger.LEASE_SECONDS / 6):
+            with contextlib.suppress(FleetError):
+                ledger.renew(client, slot, run)
+
+    if not any(ledger.update(client, take) for _ in attempts(ledger.LEASE_SECONDS + 5, 2)):
+        yield False
+        return
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield True
+    finally:
+        ended.set()
+        ledger.update(client, lambda entries: entries["slots"].pop(slot) if entries["slots"].get(slot, {}).get("run") == run.id else None)
 
 
 def is_our_cordon(node: Json) -> bool:
     return record.of(node).get("reason") == REASON
 
 
-def reserved(client: Client, nodes: list[Json], after_failure: bool) -> str | None:
-    """A reimage would lift another's cordon. After a failed operation, a cordon may be Azure's own."""
+def reserved(client: Client, nodes: list[Json]) -> str | None:
+    """A reimage would lift another's cordon."""
     slots = budget.live_slots(ledger.read(client), time.time())
     for node in nodes:
         name, noted = name_of(node), record.of(node)
@@ -28,8 +68,8 @@ def reserved(client: Client, nodes: list[Json], after_failure: bool) -> str | No
             return f"{name} is on hold"
         if name in slots or (noted and not is_our_cordon(node)):
             return f"{name} is in maintenance"
-        if not after_failure and noted.get("was_cordoned", is_cordoned(node)):
-            return f"someone has cordoned {name}"
+        if noted.get("was_cordoned", is_cordoned(node)) and not has_labels(node, QUARANTINED):
+            return f"someone has cordoned {name}, and a reimage would lift that"
     return None
 
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from .._azure import container_storage, pools
 from .._azure.pool_wish import Wish
-from .._common import POOL, Json, concurrently
+from .._common import POOL, FleetError, Json, concurrently
 from .._kube.objects import is_ours
+from . import gate
 from .cluster import CANARY_TAG, Cluster
 
 
@@ -36,7 +37,7 @@ class Plan:
 
     def release(self) -> None:
         for name in self.released:
-            pools.require_sound(pools.converge(self.cluster.arm, Wish(name, tags={}, labels={}, taints=[]), ())[0], name)
+            pools.require_sound(pools.converge(self.cluster.arm, Wish(name, tags={}, labels={}, taints=[]), lambda _: ())[0], name)
         if self.has_storage:
             container_storage.remove(self.cluster.arm, self.cluster.client, check_mode=False)
 
@@ -53,6 +54,8 @@ def plan(cluster: Cluster, named: list[str]) -> Plan:
         ours = marked or described.get(name)
         if not ours or name in borrowed or ours not in (fleet.only_pools or [ours]) or properties.get("mode") == "System":
             continue
+        if gate.is_taken(cluster.client, ours):
+            raise FleetError(f"A run is upgrading the pool {ours}. Wait for it, or end it.")
         if ours in named or CANARY_TAG in (properties.get("tags") or {}):
             deleted.append(name)
         elif marked:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from .._azure import pool_plan, pools, quota
-from .._azure.client import ENDED, state_of
+from .._azure import images, pool_plan, pools, quota
 from .._azure.errors import AzureError
 from .._azure.identity import IMAGE, PREVIOUS_IMAGE
+from .._azure.pool_wish import Wish
 from .._common import FleetError, Json, concurrently, listed, write_record
 from .._fleet.pools import Pool
 from .._kube import agent
 from .._kube.objects import is_ready, labels_of, name_of
+from .._kube.syntax import taint_text
 from . import canary, gate
 from .cluster import Cluster, azure_name, nodes_of, wish_of
 from .converge import await_nodes
@@ -31,7 +32,7 @@ class Work:
 
     @property
     def steps(self) -> list[str]:
-        image = [f"image {pools.image_of(self.current)} -> {self.image}"] if self.image else []
+        image = [f"image {images.of_pool(self.current)} -> {self.image}"] if self.image else []
         return [*self.changes, *image] or (["clear up after an earlier run"] if self.leftovers else [])
 
     @property
@@ -46,9 +47,10 @@ def _work(cluster: Cluster, pool: Pool) -> Work | None:
     if not current or not pool.is_made_in_azure:
         return None
     latest = pools.latest_image(cluster.arm, name) if pool.aks["latest"] else ""
-    leftovers = bool(cluster.canaries_of(name)) or any(map(gate.is_our_cordon, nodes_of(cluster.client, name)))
+    closed = taint_text(gate.CLOSED) in (current["properties"].get("nodeTaints") or [])
+    leftovers = closed or bool(cluster.canaries_of(name)) or any(map(gate.is_our_cordon, nodes_of(cluster.client, name)))
     work = Work(
-        pool, current, latest if pools.is_behind(pools.image_of(current), latest) else None, pool_plan.make(current, wish_of(pool), ()).deferred, leftovers
+        pool, current, latest if images.is_behind(images.of_pool(current), latest) else None, pool_plan.make(current, wish_of(pool), ()).deferred, leftovers
     )
     return work if work.steps else None
 
@@ -70,24 +72,27 @@ def versions(cluster: Cluster, pool: Pool) -> Json:
 
 def _require_quota(cluster: Cluster, due: list[Work]) -> list[str]:
     """Returns a warning where it cannot be read."""
-    # Only a new image, or the rest of a failed one, is sure to surge. A canary left over has its quota.
-    surging = [work for work in due if (work.image or pool_plan.has_failed(work.current)) and not work.leftovers]
+    # A lower count and a new taint replace no node.
+    surging = [work for work in due if work.image or pool_plan.make(work.current, wish_of(work.pool), (pool_plan.EVICT,)).deferred]
+    if not surging:
+        return []
     try:
-        room = quota.Quota(cluster.arm, cluster.location) if surging else None
+        room = quota.Quota(cluster.arm, cluster.location)
     except AzureError as error:
         if error.status != 403:
             raise
         return [f"The quota for surge nodes was not checked. {error}"]
-    for work in surging if room else ():
-        assert room
-        room.require(work.current, quota.surge_nodes(work.current), "the surge", "set max_surge: 0 and max_unavailable: 1")
-        room.require(work.current, int(work.wants_canary), "the canary", "set canary: false")
+    for work in surging:
+        pool = {**work.current, **(pool_plan.make(work.current, wish_of(work.pool), pool_plan.DISRUPTIONS).body or {})}
+        freed = len(cluster.canaries_of(azure_name(work.pool)))
+        room.require(pool, quota.surge_nodes(pool) - freed, "the surge", "set max_unavailable: 1 instead of max_surge")
+        room.require(pool, work.wants_canary - freed, "the canary", "set canary: false")
     return []
 
 
 def _obstacle(cluster: Cluster, work: Work, look_for_jobs: bool) -> str | None:
     nodes = nodes_of(cluster.client, azure_name(work.pool))
-    if reason := gate.reserved(cluster.client, nodes, pool_plan.has_failed(work.current)):
+    if reason := gate.reserved(cluster.client, nodes):
         return reason
     stakes = gate.Stakes(cluster.client, nodes, cluster.fleet.upgrade.evict)
     if stakes.blockers:
@@ -110,32 +115,48 @@ def plan(cluster: Cluster) -> Json:
     return {"pools": [work.pool.name for work in due], "lines": lines, "started": time.time(), "warnings": warnings}
 
 
-def _change(cluster: Cluster, work: Work) -> list[str]:
-    arm, name, wish = cluster.arm, azure_name(work.pool), wish_of(work.pool)
-    current = pools.require_sound(pools.converge(arm, wish, pool_plan.DISRUPTIONS, pools.patience(arm, work.current))[0], name)
-    if work.image:
-        current = pools.upgrade_image(arm, current, work.image)
-    return await_nodes(cluster, name, current, wish.labels or {})
+def _change(cluster: Cluster, work: Work, wish: Wish) -> None:
+    arm, name = cluster.arm, azure_name(work.pool)
+    current = pools.require_sound(pools.converge(arm, wish, lambda _: pool_plan.DISRUPTIONS, pools.patience(arm, work.current))[0], name)
+    # Another OS has another image.
+    if work.image and images.is_behind(images.of_pool(current), latest := pools.latest_image(arm, name)):
+        pools.upgrade_image(arm, current, latest)
 
 
-def _behind_the_gate(cluster: Cluster, work: Work, warnings: list[str]) -> str | None:
-    """Why the pool was skipped, if it was."""
+def _close(cluster: Cluster, work: Work) -> str | None:
+    """Why the pool is skipped, if it is. Else it is left cordoned, unless its pods may be evicted: those need its other nodes."""
     client, settings, name = cluster.client, cluster.fleet.upgrade, azure_name(work.pool)
+    stays_closed = False
     try:
         stakes = gate.close(client, lambda: nodes_of(client, name), settings)
-        if reason := gate.reserved(client, nodes_of(client, name), pool_plan.has_failed(work.current)) or (stakes.blockers and _busy(stakes)):
+        if reason := gate.reserved(client, nodes_of(client, name)) or (stakes.blockers and _busy(stakes)):
             return reason
         stakes.require_evictable(work.pool.name)
-        if settings.evict:
-            # The evicted pods need the pool's other nodes.
-            gate.lift(client, nodes_of(client, name))
-        warnings += _change(cluster, work)
+        stays_closed = not settings.evict
         return None
     finally:
-        # While Azure still works through the pool, the cordons keep new jobs off the nodes that it will drain.
-        found = cluster.arm.get(pools.resource(cluster.arm, name))
-        if not found or state_of(found) in ENDED:
+        if not stays_closed:
             gate.lift(client, nodes_of(client, name))
+
+
+def _replace_nodes(cluster: Cluster, work: Work) -> str | None:
+    """Returns what is wrong with the new nodes, if anything."""
+    client, name, wish = cluster.client, azure_name(work.pool), wish_of(work.pool)
+    try:
+        _change(cluster, work, wish if cluster.fleet.upgrade.evict else replace(wish, taints=[*(wish.taints or []), gate.CLOSED]))
+    except FleetError as error:
+        advice = "" if cluster.fleet.upgrade.evict else " The pool may take no new pod until the upgrade playbook has run again."
+        raise FleetError(f"{error}{advice}") from None
+    gate.lift(client, nodes_of(client, name))
+    current = pools.require_sound(pools.converge(cluster.arm, wish, lambda _: ())[0], name)
+    try:
+        if late := await_nodes(cluster, name, current, work.pool.selector):
+            return late[0]
+        ready = [name_of(node) for node in nodes_of(client, name) if is_ready(node)]
+        concurrently(lambda node: canary.await_service(cluster, work.pool, node, probe=False), ready)
+    except FleetError as error:
+        return str(error)
+    return None
 
 
 def _sides(found: Json, part: str) -> str:
@@ -148,41 +169,42 @@ def _note_previous(cluster: Cluster, pool: Pool, before: Json) -> None:
     gate.each_node(cluster.client, nodes_of(cluster.client, azure_name(pool)), lambda _: {"metadata": {"annotations": {PREVIOUS_IMAGE: noted}}})
 
 
-def carry_out(cluster: Cluster, name: str, started: float, check_mode: bool) -> Json:
-    work = next((_work(cluster, pool) for pool in cluster.in_reach() if pool.name == name), None)
-    settings, warnings = cluster.fleet.upgrade, list[str]()
+def _outcome(pool: str, outcome: str, text: str, **more: object) -> Json:
+    return {"changed": outcome != "skipped", "upgrade": {"pool": pool, "outcome": outcome, "line": f"{pool} {outcome}: {text}", **more}}
 
-    def ended(outcome: str, text: str, **more: object) -> Json:
-        record = {"pool": name, "outcome": outcome, "line": f"{name} {outcome}: {text}", **more}
-        return {"changed": outcome == "done", "upgrade": record, "warnings": warnings}
 
-    if not work:
-        return ended("skipped", "it needs nothing")
-    if settings.stop_after is not None and time.time() > started + settings.stop_after:
-        return ended("skipped", "gpufleet_upgrade_stop_after has passed")
-    for leftover in () if check_mode else cluster.canaries_of(azure_name(work.pool)):
-        warnings += canary.remove(cluster, leftover)
-    disrupts = bool(work.image or work.changes)
-    reason = _obstacle(cluster, work, look_for_jobs=not settings.wait_for_jobs) if disrupts else None
-    if not check_mode and (reason or not disrupts):
+def _upgrade(cluster: Cluster, work: Work, warnings: list[str], check_mode: bool) -> Json:
+    name, disrupts = work.pool.name, bool(work.image or work.changes)
+    if not check_mode:
         gate.lift(cluster.client, nodes_of(cluster.client, azure_name(work.pool)))
-    if reason:
-        return ended("skipped", reason)
+        for leftover in cluster.canaries_of(azure_name(work.pool)):
+            warnings += canary.remove(cluster, leftover)
+        if work.leftovers:
+            pools.converge(cluster.arm, wish_of(work.pool), lambda _: (), pools.patience(cluster.arm, work.current))
+    if disrupts and (reason := _obstacle(cluster, work, look_for_jobs=not cluster.fleet.upgrade.wait_for_jobs)):
+        return _outcome(name, "skipped", reason)
     if check_mode or not disrupts:
-        return ended("done", "; ".join(work.steps))
+        return _outcome(name, "done", "; ".join(work.steps))
     before = versions(cluster, work.pool)
     if work.image and work.wants_canary:
         warnings += canary.prove(cluster, work.pool, work.current, work.image)
-    if reason := _behind_the_gate(cluster, work, warnings):
-        return ended("skipped", reason)
-    if work.image:
-        _note_previous(cluster, work.pool, before)
-    failure = None
-    try:
-        ready = [name_of(node) for node in nodes_of(cluster.client, azure_name(work.pool)) if is_ready(node)]
-        concurrently(lambda node: canary.await_service(cluster, work.pool, node, probe=False), ready)
-    except FleetError as error:
-        failure = str(error)
+    if reason := _close(cluster, work):
+        return _outcome(name, "skipped", reason)
+    failure = _replace_nodes(cluster, work)
     after = versions(cluster, work.pool)
+    if _sides(before, "image") != _sides(after, "image"):
+        _note_previous(cluster, work.pool, before)
     moves = [f"{part} {_sides(before, part)} -> {_sides(after, part)}" for part in ("image", "driver")]
-    return ended("failed" if failure else "done", "; ".join([*work.changes, *moves, *filter(None, [failure])]), before=before, after=after) | {"changed": True}
+    return _outcome(name, "failed" if failure else "done", "; ".join([*work.changes, *moves, *filter(None, [failure])]), before=before, after=after)
+
+
+def carry_out(cluster: Cluster, name: str, started: float, check_mode: bool) -> Json:
+    stop_after, warnings = cluster.fleet.upgrade.stop_after, list[str]()
+    if stop_after is not None and time.time() > started + stop_after:
+        return _outcome(name, "skipped", "gpufleet_upgrade_stop_after has passed")
+    with contextlib.nullcontext(True) if check_mode else gate.alone(cluster.client, name) as ours:
+        if not ours:
+            return _outcome(name, "skipped", "another run is upgrading it")
+        cluster = replace(cluster, pools=pools.by_name(cluster.arm))
+        work = next((_work(cluster, pool) for pool in cluster.in_reach() if pool.name == name), None)
+        return {**_upgrade(cluster, work, warnings, check_mode), "warnings": warnings} if work else _outcome(name, "skipped", "it needs nothing")

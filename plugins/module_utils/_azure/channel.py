@@ -83,7 +83,7 @@ def _channel_of(cluster: Json) -> str:
     return str((cluster["properties"].get("autoUpgradeProfile") or {}).get("nodeOSUpgradeChannel") or "None")
 
 
-def cluster_write(cluster: Json, wish: Json) -> Write | None:
+def cluster_write(cluster: Json, wish: Json, despite_failures: bool = False) -> Write | None:
     before, after, properties = _channel_of(cluster), wish["node_os"], cluster["properties"]
     if after in (None, before):
         return None
@@ -97,7 +97,7 @@ def cluster_write(cluster: Json, wish: Json) -> Write | None:
     if not wish["reimage"] and (after == "Unmanaged" or (before, after) == ("Unmanaged", "None")):
         raise FleetError(f"{change}: that reimages every node of the cluster, and evicts its jobs. To do it anyway, set reimage: true.")
     failed = [pool["name"] for pool in profiles if pool_plan.has_failed({"properties": pool})]
-    if not wish["reimage"] and (failed or pool_plan.has_failed(cluster)):
+    if not (wish["reimage"] or despite_failures) and (failed or pool_plan.has_failed(cluster)):
         culprit = f"the pool {listed(failed)}" if failed else f"the cluster, which is {state_of(cluster)}"
         raise FleetError(f"{change}: that would take up a failed operation on {culprit}, and may drain nodes. Repair that first, or set reimage: true.")
     changes = {"autoUpgradeProfile": {**profile, "nodeOSUpgradeChannel": after}, "agentPoolProfiles": list(map(pool_plan.without_stale, profiles))}

@@ -37,6 +37,19 @@ def classes(client: Client) -> list[Json]:
     return [item for item in client.all_of("storage.k8s.io/v1", "StorageClass") if item["provisioner"] == DRIVER]
 
 
+def is_set_from_here(item: Json, every_class: list[Json]) -> bool:
+    """The extension brings the class local-csi, which would reach every node."""
+    return is_ours(item) or (name_of(item) == "local-csi" and any(is_ours(other) and INSTALLED in annotations_of(other) for other in every_class))
+
+
+def _limit_its_own_class(client: Client, names: list[str], check_mode: bool) -> bool:
+    found = classes(client)
+    loose = [item for item in found if is_set_from_here(item, found) and not is_ours(item) and annotations_of(item).get(AFFINITY) != _affinity(names)]
+    for item in () if check_mode else loose:
+        client.request("PATCH", client.path_of(item), {"metadata": {"annotations": {AFFINITY: _affinity(names)}}}, kind="application/merge-patch+json")
+    return bool(loose)
+
+
 def reaches(storage_class: Json, labels: dict[str, str]) -> bool:
     """Whether it lets the driver run on a node with these labels. What cannot be read counts as no limit."""
     import yaml
@@ -108,13 +121,9 @@ def install(arm: Arm, client: Client, names: list[str], class_name: str, check_m
         done = arm.converge(resource, _write)
         if not done or pool_plan.has_failed(done):
             raise FleetError("Azure Container Storage did not start. Look at the cluster's extensions in Azure, and run again.")
-        for item in classes(client) if installed else ():
-            # The extension brings this class, which would reach every node.
-            if name_of(item) == "local-csi" and AFFINITY not in annotations_of(item):
-                patch = {"metadata": {"annotations": {AFFINITY: _affinity(names)}}}
-                client.request("PATCH", client.path_of(item), patch, kind="application/merge-patch+json")
+    limited = _limit_its_own_class(client, names, check_mode)
     of_extension = [{"before": "", "after": "Azure Container Storage, with its local NVMe driver\n"}] if write else []
-    return {"changed": bool(changes or write), "diff": [*(documents.diff_of(change.before, change.after) for change in changes), *of_extension]}
+    return {"changed": bool(changes or write or limited), "diff": [*(documents.diff_of(change.before, change.after) for change in changes), *of_extension]}
 
 
 def remove(arm: Arm, client: Client, check_mode: bool) -> list[str]:

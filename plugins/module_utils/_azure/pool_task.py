@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from .._common import Json
+from .._common import FleetError, Json
 from .._fleet.values import Section
 from .._kube import syntax
-from . import pool_plan, pool_wish, pools, sizes
+from . import images, pool_plan, pool_wish, pools, sizes
 from .client import Arm
 from .pool_wish import MIG, Wish
 
@@ -25,7 +25,9 @@ def wish_of(params: Json) -> Wish:
     )
 
 
-def absent(arm: Arm, name: str, check_mode: bool) -> Json:
+def absent(arm: Arm, name: str, confirm: str | None, check_mode: bool) -> Json:
+    if confirm != name and not check_mode:
+        raise FleetError(f"This deletes the pool {name}, with whatever runs on it. To go on, add confirm: {name}.")
     current = arm.get(pools.resource(arm, name))
     if current and not check_mode:
         pools.delete(arm, name)
@@ -39,13 +41,13 @@ def present(arm: Arm, wish: Wish, follows_latest: bool, may_disrupt: bool, check
         pool = arm.get(pools.resource(arm, wish.name))
         plan, warnings = pools.predict(pool, wish, allowed)
     else:
-        pool, plan = pools.converge(arm, wish, allowed)
+        pool, plan = pools.converge(arm, wish, lambda _: allowed)
     if not (check_mode and plan.body):
         pools.require_sound(pool, wish.name)
     before, after, deferred = dict(plan.before), dict(plan.after), list(plan.deferred)
-    if pool and follows_latest and pools.is_behind(pools.image_of(pool), latest := pools.latest_image(arm, wish.name)):
+    if pool and follows_latest and images.is_behind(images.of_pool(pool), latest := pools.latest_image(arm, wish.name)):
         if may_disrupt:
-            before["nodeImageVersion"], after["nodeImageVersion"] = pools.image_of(pool), latest
+            before["nodeImageVersion"], after["nodeImageVersion"] = images.of_pool(pool), latest
             pool = pool if check_mode else pools.upgrade_image(arm, pool, latest)
         else:
             deferred.append(f"move to the image {latest}")

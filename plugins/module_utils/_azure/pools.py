@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from .._common import FleetError, Json
-from . import pool_plan
+from . import images, pool_plan
 from .client import ENDED, Arm, Resource, Write, state_of
 from .pool_plan import Plan
 from .pool_wish import Wish
@@ -25,7 +25,9 @@ def require_sound(pool: Json | None, name: str) -> Json:
     if not pool:
         raise FleetError(f"Pool {name} has been deleted meanwhile. Run again.")
     if pool_plan.has_failed(pool):
-        raise FleetError(f"Pool {name}: {pool_plan.failure_of(pool)}. Remove the cause, and run again. Where pods run on it, use the upgrade playbook.")
+        raise FleetError(
+            f"Pool {name}: {pool_plan.failure_of(pool)}. Remove the cause. A retry may drain nodes, so it takes the upgrade playbook, or may_disrupt."
+        )
     return pool
 
 
@@ -37,12 +39,12 @@ def predict(current: Json | None, wish: Wish, allowed: Collection[str]) -> tuple
     ] if current and busy else []
 
 
-def converge(arm: Arm, wish: Wish, allowed: Collection[str], seconds: float | None = None) -> tuple[Json | None, Plan]:
-    """The pool afterwards, and the first plan that had something to send."""
+def converge(arm: Arm, wish: Wish, allowed: Callable[[Json | None], Collection[str]], seconds: float | None = None) -> tuple[Json | None, Plan]:
+    """The pool afterwards, and the first plan that had something to send. `allowed` is asked before each try, since a job may have started."""
     plans: list[Plan] = []
 
     def decide(current: Json | None) -> Write | None:
-        plans.append(pool_plan.make(current, wish, allowed))
+        plans.append(pool_plan.make(current, wish, allowed(current)))
         return Write("PUT", plans[-1].body) if plans[-1].body else None
 
     pool = arm.converge(resource(arm, wish.name), decide, seconds)
@@ -55,17 +57,8 @@ def delete(arm: Arm, name: str) -> None:
         raise FleetError(f"Pool {name} was not deleted: {pool_plan.failure_of(left)}. Run again.")
 
 
-def image_of(pool: Json) -> str:
-    return str(pool["properties"].get("nodeImageVersion", ""))
-
-
 def latest_image(arm: Arm, name: str) -> str:
     return str(arm.ask(resource(arm, name), "/upgradeProfiles/default")["properties"].get("latestNodeImageVersion", ""))
-
-
-def is_behind(image: str, latest: str) -> bool:
-    """A security patch adds its date to an image's name."""
-    return bool(latest) and not f"{image}-".lower().startswith(f"{latest}-".lower())
 
 
 def patience(arm: Arm, pool: Json) -> float:
@@ -77,6 +70,11 @@ def patience(arm: Arm, pool: Json) -> float:
 
 def upgrade_image(arm: Arm, pool: Json, latest: str) -> Json:
     def decide(current: Json | None) -> Write | None:
-        return Write("POST", action="/upgradeNodeImageVersion") if current and is_behind(image_of(current), latest) else None
+        return Write("POST", action="/upgradeNodeImageVersion") if current and images.is_behind(images.of_pool(current), latest) else None
 
-    return require_sound(arm.converge(resource(arm, pool["name"]), decide, patience(arm, pool)), pool["name"])
+    done = require_sound(arm.converge(resource(arm, pool["name"]), decide, patience(arm, pool)), pool["name"])
+    if images.is_behind(images.of_pool(done), latest):
+        raise FleetError(
+            f"Pool {pool['name']}: the upgrade has ended, and the image is {images.of_pool(done)}, not {latest}. Look at its activity log in Azure."
+        )
+    return done

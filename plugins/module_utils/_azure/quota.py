@@ -38,6 +38,6 @@ class Quota:
             return
         needed = nodes * next((int(entry["value"]) for entry in size["capabilities"] if entry["name"] == "vCPUs"), 0)
         for name in ("lowPriorityCores",) if is_spot(pool) else (size["family"], "cores"):
-            if needed and needed > (free := self.free.get(name.lower(), needed)):
+            if needed > 0 and needed > (free := self.free.get(name.lower(), needed)):
                 shortage = f"{purpose} takes {needed} vCPUs, and the quota {name} in {self.location} has {free} left"
                 raise FleetError(f"Pool {pool['name']}: {shortage}. Ask Azure for more, or {fix}.")

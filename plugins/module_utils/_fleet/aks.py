@@ -32,6 +32,8 @@ def parse_pool(given: Section, pool: str) -> Json:
     if not manage and (key := next((key for key in given.values if key not in ("name", "manage", "vm_size")), None)):
         raise FleetError(f"{given.prefix}{key} would do nothing, since a pool with manage: false is never written to. Remove it.")
     wish = pool_wish.parse(given, name)
+    if str(wish.fields.get("mode")).lower() == "system":
+        raise FleetError(f"{given.prefix}properties.mode: a system pool cannot be a fleet's own. Remove it.")
     latest, canary = given.optional("node_image", values.one_of("latest")) is not None, given.get("canary", values.boolean, False)
     if canary and not latest:
         raise FleetError(f"{given.prefix}canary proves a new image, and node_image is missing. Add node_image: latest.")

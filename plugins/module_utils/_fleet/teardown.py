@@ -48,8 +48,9 @@ def _confirm(fleet: Fleet, what: str) -> None:
     given = fleet.teardown_confirm
     if fleet.name in given or {"true", "yes"} & set(map(str.lower, given)) or (fleet.only_pools and set(fleet.only_pools) <= set(given)):
         return
-    words = ",".join([str(fleet.name), *given])
-    raise FleetError(f"Teardown removes {what}. To go on, add -e gpufleet_teardown_confirm={words}. To see the list first, add --check --diff.")
+    if not fleet.only_pools and (named := [pool.name for pool in fleet.pools if pool.name in given]):
+        raise FleetError(f"Teardown removes {what}. For only the pool {listed(named)}, add -e gpufleet_only_pools={','.join(named)}. Else name the fleet too.")
+    raise FleetError(f"Teardown removes {what}. To go on, add -e gpufleet_teardown_confirm={fleet.name}. To see the list first, add --check --diff.")
 
 
 def _await(client: Client, nodes: list[Json], apps: tuple[str, ...], seconds: float) -> None:
@@ -150,9 +151,9 @@ def _remove(client: Client, fleet: Fleet, items: list[Json], nodes: list[Json], 
             name_of(node) in served and is_ready(node) and allocatable_gpus(node) for node in client.each(NODES) if name_of(node) in map(name_of, nodes)
         ):
             break
-    _unmark(client, nodes)
     if in_azure:
         in_azure.release()
+    _unmark(client, nodes)
     # The fleet's record goes last: while it is there, the wrong inventory is refused.
     for last in (False, True):
         delete([item for item in items if (client.path_of(item) == survey.RECORD_PATH or item["kind"] == "Namespace") == last])

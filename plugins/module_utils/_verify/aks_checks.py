@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 
 from .._aks import cluster as aks_cluster
-from .._azure import container_storage, pool_plan, pools
+from .._aks import gate
+from .._azure import container_storage, images, pool_plan, pools
 from .._azure.client import ENDED, state_of
 from .._azure.identity import AGENT_POOL, IMAGE, PREVIOUS_IMAGE, WrongCluster
 from .._azure.sign_in import NotSetUp
@@ -17,6 +16,7 @@ from .._fleet.description import Fleet
 from .._fleet.pools import Pool
 from .._kube.client import ApiError, Client
 from .._kube.objects import condition, is_ready, labels_of, name_of, node_record
+from .._kube.syntax import taint_text
 from . import driver_checks
 from .access import Access
 from .model import Check, Evidence, Gap, verdict
@@ -66,6 +66,8 @@ def _state(azure: Azure, pool: Pool, ready: int) -> tuple[str, str, str | None]:
     count = properties.get("count") or 0
     if state_of(current) not in ENDED or properties.get("powerState", {}).get("code") == "Stopped":
         return "warn", f"it is {'stopped' if state_of(current) in ENDED else state_of(current)} in Azure", "Run verify again when it is in service."
+    if taint_text(gate.CLOSED) in (properties.get("nodeTaints") or []):
+        return "warn", "an upgrade has closed it to new pods", "If no upgrade is running, run the site playbook."
     # The autoscaler counts a node minutes before it joins.
     status = "pass" if ready >= count else "warn" if properties.get("enableAutoScaling") else "fail"
     return status, f"Azure counts {count} nodes, and {ready} are Ready", "Look at the pool's machines in Azure."
@@ -81,22 +83,13 @@ def of_pool(azure: Azure, pool: Pool, nodes: list[Json]) -> Iterator[Check]:
         yield Check("gpu.count", "skipped", "the pool has no node, so no GPU was read", pool=pool.name)
 
 
-def built_on(image: str) -> datetime | None:
-    """From 202506.16.0 or 2022.11.02. A security patch's date comes last."""
-    try:
-        year, month, day = map(int, re.findall(r"-(20\d\d)\.?(\d\d)\.(\d\d)", image)[-1])
-        return datetime(year, month, day, tzinfo=UTC)
-    except (IndexError, ValueError):
-        return None
-
-
 def image(azure: Azure, evidence: Evidence) -> Iterator[Check]:
     running = labels_of(evidence.node).get(IMAGE)
     if not running:
         return
-    latest, built = azure.latest.get(labels_of(evidence.node).get(AGENT_POOL, "")), built_on(running)
+    latest, built = azure.latest.get(labels_of(evidence.node).get(AGENT_POOL, "")), images.built_on(running)
     days = int(evidence.time - built.timestamp()) // 86400 if built else 0
-    behind, follows = bool(latest and pools.is_behind(running, latest)), bool(evidence.pool.aks and evidence.pool.aks["latest"])
+    behind, follows = bool(latest and images.is_behind(running, latest)), bool(evidence.pool.aks and evidence.pool.aks["latest"])
     old = (behind and follows) or (days > OLD_DAYS and (behind or not latest))
     message = f"the node runs {running} with driver {driver_checks.version_of(evidence) or 'unknown'}"
     message += (f", which is {days} days old" if days > OLD_DAYS else "") + (f", and the latest image is {latest}" if behind else "")

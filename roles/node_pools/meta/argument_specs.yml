@@ -8,6 +8,7 @@ argument_specs:
       gpufleet_name: {type: raw, description: The fleet's name. A cluster that records another is refused.}
       gpufleet_pools: {type: raw, description: "A list of pools, each with a name, and a selector or aks."}
       gpufleet_aks: {type: raw, description: "The AKS cluster, the sign-in and the upgrade channel."}
+      node_pools_leave_failed: {type: bool, description: Whether a failed AKS pool is left to a later upgrade. The upgrade playbook sets it.}
       gpufleet_monitoring: {type: raw, description: A map of settings for the exporter and Prometheus.}
       gpufleet_images: {type: raw, description: "A map of images by part, and a registry for a mirror."}
       gpufleet_kubeconfig: {type: raw, description: The path of a kubeconfig.}

@@ -44,7 +44,7 @@ def test_strings_are_read_as_a_survey_sends_them():
         ({"labels": {"rack": "r13"}}, {}, "out of the pool's own selector"),
         ({"selector": {}}, {}, "would take every node"),
         ({"name": "Training"}, {}, "is not a valid name"),
-        ({"cache": {"path": "/mnt", "backend": "container_storage"}}, {}, "not supported by this version"),
+        ({"cache": {"path": "/mnt", "backend": "container_storage"}}, {}, "is for a pool with aks"),
         ({"mig": {"layout": {"1g.10gb": 2, "2g.20gb": 1}, "strategy": "single"}}, {}, "unlike slices"),
         ({"mig": {"layout": {"1g.10GB": 7}}}, {}, "is not a MIG profile"),
         ({"mig": {"layout": [{"devices": [0], "layout": "disabled"}] * 2}}, {}, "names GPU 0 twice"),

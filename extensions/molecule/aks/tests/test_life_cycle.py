@@ -39,8 +39,13 @@ def test_upgrade_proves_the_image_on_a_canary_and_then_moves_the_pool(fleet):
     before, (old,) = aks.writes(), aks.images("inference")
     output = fleet.play("upgrade").text
     (new,) = aks.images("inference")
-    made, deleted, upgraded = aks.writes()[len(before) :]
-    assert (made.startswith("PUT /agentPools/canary"), deleted, upgraded) == (True, made.replace("PUT", "DELETE"), "POST /agentPools/inference/upgradeNodeImageVersion")
+    made, deleted, *rest = aks.writes()[len(before) :]
+    assert (made.startswith("PUT /agentPools/canary"), deleted) == (
+        True,
+        made.replace("PUT", "DELETE"),
+    )
+    assert rest == ["PUT /agentPools/inference", "POST /agentPools/inference/upgradeNodeImageVersion", "PUT /agentPools/inference"]
+    assert [taint["key"] for node in aks.nodes().values() for taint in node["spec"]["taints"]] == ["nvidia.com/gpu"]
     assert f"inference done: image {old} -> {new}; driver {OLD} -> {NEW}" in output
     assert (fleet.report()["status"], lab.cordoned(), len(aks.nodes())) == ("pass", [], 1)
     assert fleet.check("node.image")[0]["message"] == f"the node runs {new} with driver {NEW}; before the last upgrade, the pool ran {old} with driver {OLD}"
