@@ -1,5 +1,6 @@
 """What the lab downloads and compiles. Each part is cached under a hash of its inputs."""
 
+import fcntl
 import hashlib
 import importlib.metadata
 import os
@@ -8,14 +9,16 @@ import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from .layout import BROKEN_DRIVER, CACHE, DRIVER, SOURCE
+from .layout import BROKEN_DRIVER, CACHE, DRIVER, SOURCE, LabError
 from .preflight import conda
 from .system import link, run, say
 
-KUBERNETES = os.environ.get("GPUFLEET_LAB_KUBERNETES") or "1.34.3"
+RELEASES = {"1.30": "1.30.3", "1.34": "1.34.3"}
+KUBERNETES = os.environ.get("GPUFLEET_LAB_KUBERNETES") or RELEASES["1.34"]
+ETCD = "etcd=3.4.16"
 CONDA_PACKAGES = [
     *(f"kubernetes-{part}={KUBERNETES}" for part in ("server", "node", "client")),
-    "etcd=3.4.16",
+    ETCD,
     "coredns=1.8.4",
     "prometheus=2.34.0",
 ]
@@ -33,20 +36,37 @@ def cached(name: str, inputs: Iterable[str | Path], make: Callable[[Path], objec
         digest.update(item.read_bytes() if isinstance(item, Path) else item.encode())
     folder = CACHE / name / digest.hexdigest()[:12]
     finished = folder.with_suffix(".done")
-    if not finished.exists():
-        say(f"building {name}")
-        shutil.rmtree(folder.parent, ignore_errors=True)
-        folder.parent.mkdir(parents=True)
-        make(folder)
-        finished.touch()
+    if finished.exists():
+        return folder
+    CACHE.mkdir(parents=True, exist_ok=True)
+    # Parallel tests may ask for the same part.
+    with (CACHE / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not finished.exists():
+            say(f"building {name}")
+            shutil.rmtree(folder.parent, ignore_errors=True)
+            folder.parent.mkdir()
+            make(folder)
+            finished.touch()
     return folder
 
 
-def programs() -> Path:
+def _from_conda(name: str, arguments: list[str]) -> Path:
     def make(folder: Path) -> None:
-        run(str(conda()), "create", "-q", "-y", "-p", folder, "-c", "conda-forge", "--override-channels", *CONDA_PACKAGES)
+        if not (installer := conda()):
+            raise LabError("The lab takes Kubernetes from conda-forge. Put micromamba, mamba or conda on the PATH.")
+        run(installer, "create", "-q", "-y", "-p", folder, "-c", "conda-forge", "--override-channels", *arguments)
 
-    return cached("programs", CONDA_PACKAGES, make) / "bin"
+    return cached(name, arguments, make) / "bin"
+
+
+def programs() -> Path:
+    return _from_conda("programs", CONDA_PACKAGES)
+
+
+def api_programs(version: str) -> Path:
+    """etcd and kube-apiserver, without the packages of a node."""
+    return _from_conda(f"api-server-{version}", ["--no-deps", f"kubernetes-server={RELEASES[version]}", ETCD])
 
 
 def node_image() -> Path:

@@ -1,6 +1,7 @@
 """The command lines of etcd, the Kubernetes control plane and CoreDNS."""
 
 import json
+from pathlib import Path
 
 from .credentials import PKI
 from .layout import API_PORT, GATEWAY, LOGS, PROGRAMS, RUN, SERVICE_NETWORK, is_aks
@@ -16,15 +17,15 @@ AUDIT_POLICY = {
 }
 
 
-def _command(program: str, **flags: object) -> list[str]:
-    return [str(PROGRAMS / program), *(f"--{flag.replace('_', '-')}={value}" for flag, value in flags.items())]
+def command(program: str, folder: Path = PROGRAMS, /, **flags: object) -> list[str]:
+    return [str(folder / program), *(f"--{flag.replace('_', '-')}={value}" for flag, value in flags.items())]
 
 
 def api() -> list[list[str]]:
     write(RUN / "audit-policy.json", json.dumps(AUDIT_POLICY))
     etcd = "http://127.0.0.1:2379"
     return [
-        _command(
+        command(
             "etcd",
             data_dir=RUN / "etcd",
             listen_client_urls=etcd,
@@ -32,7 +33,7 @@ def api() -> list[list[str]]:
             unsafe_no_fsync="true",
             experimental_watch_progress_notify_interval="1s",
         ),
-        _command(
+        command(
             "kube-apiserver",
             etcd_servers=etcd,
             advertise_address=GATEWAY,
@@ -58,8 +59,8 @@ def clients() -> list[list[str]]:
     write(RUN / "Corefile", f'.:53 {{\n  bind {GATEWAY}\n  kubernetes cluster.local {{\n    kubeconfig "{KUBECONFIG}" lab\n  }}\n}}\n')
     shared = {"kubeconfig": KUBECONFIG, "leader_elect": "false", "secure_port": 0}
     return [
-        _command("kube-scheduler", **shared),
-        _command(
+        command("kube-scheduler", **shared),
+        command(
             "kube-controller-manager",
             **shared,
             root_ca_file=PKI / "ca.crt",
@@ -69,5 +70,5 @@ def clients() -> list[list[str]]:
             kube_api_burst=400,
             flex_volume_plugin_dir=RUN / "flex-volumes",
         ),
-        _command("coredns", conf=RUN / "Corefile"),
+        command("coredns", conf=RUN / "Corefile"),
     ]

@@ -59,8 +59,8 @@ def loopback_tls(folder: Path) -> ssl.SSLContext:
     return context
 
 
-def _kubeconfig(server: str, token: str) -> str:
-    authority = base64.b64encode((PKI / "ca.crt").read_bytes()).decode()
+def kubeconfig(server: str, token: str, folder: Path = PKI) -> str:
+    authority = base64.b64encode((folder / "ca.crt").read_bytes()).decode()
     config = {
         "apiVersion": "v1",
         "kind": "Config",
@@ -89,9 +89,9 @@ def create(nodes: list[Node], api_port: int, ssh_ports: dict[str, int]) -> None:
     users |= {f"node-{node.name}": (f"system:node:{node.name}", "system:nodes") for node in nodes}
     tokens = {name: secrets.token_hex(24) for name in users}
     write(PKI / "tokens.csv", "".join(f"{tokens[name]},{user},{user},{group}\n" for name, (user, group) in users.items()), 0o600)
-    write(KUBECONFIG, _kubeconfig(f"https://127.0.0.1:{api_port}", tokens.pop("admin")), 0o600)
+    write(KUBECONFIG, kubeconfig(f"https://127.0.0.1:{api_port}", tokens.pop("admin")), 0o600)
     for name, token in tokens.items():
-        write(PKI / f"{name}.kubeconfig", _kubeconfig(INSIDE_URL, token), 0o600)
+        write(PKI / f"{name}.kubeconfig", kubeconfig(INSIDE_URL, token), 0o600)
 
     run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", SSH_KEY)
     hosts = "".join(f"Host {name}\n  Port {port}\n" for name, port in ssh_ports.items())
