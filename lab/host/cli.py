@@ -11,6 +11,7 @@ from ..azure.controls import USAGE
 from . import cluster, faults
 from .aks import service
 from .layout import KUBECONFIG, PROGRAMS, SOURCE, LabError, find_node
+from .network_policy import enforcer
 
 
 def parse() -> argparse.Namespace:
@@ -32,6 +33,7 @@ def parse() -> argparse.Namespace:
     fault.add_argument("name", choices=faults.FAULTS)
     fault.add_argument("--gpu", type=int, default=0, help="the index of the GPU to break")
     for_node("heal", "undo every fault of a node")
+    commands.add_parser("network-policy", help="enforce NetworkPolicy, or stop").add_argument("state", choices=("on", "off"))
     azure = commands.add_parser("azure", help="make something happen in Azure, or print its requests")
     azure.add_argument("words", nargs="+", metavar="WORD", help=f"{USAGE}, or requests")
     return parser.parse_args()
@@ -57,6 +59,8 @@ def act(arguments: argparse.Namespace) -> None:
             faults.FAULTS[arguments.name](find_node(arguments.node), arguments.gpu)
         case "heal":
             faults.heal(find_node(arguments.node))
+        case "network-policy":
+            enforcer.switch(on=arguments.state == "on")
         case "azure":
             for entry in service.control(arguments.words):
                 print(json.dumps(entry))

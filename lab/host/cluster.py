@@ -111,12 +111,16 @@ def down() -> None:
         raise LabError(f"{RUN} exists and is not the lab's. Set GPUFLEET_LAB_DIR to another folder.")
 
 
-def entering(node: Node) -> list[str]:
-    """The start of a command line whose rest runs on the node, as root."""
+def init_process(node: Node) -> int:
     for pid in cgroups.processes(cgroups.of_node(node) / "init.scope"):
         if Path(f"/proc/{pid}/comm").read_text() == "systemd\n":
-            return ["nsenter", f"--target={pid}", "--all", "env", "-i", "HOME=/root", "TERM=xterm", "PATH=/usr/local/bin:/usr/sbin:/usr/bin"]
+            return pid
     raise LabError(f"{node.name} is not running.")
+
+
+def entering(node: Node) -> list[str]:
+    """The start of a command line whose rest runs on the node, as root."""
+    return ["nsenter", f"--target={init_process(node)}", "--all", "env", "-i", "HOME=/root", "TERM=xterm", "PATH=/usr/local/bin:/usr/sbin:/usr/bin"]
 
 
 def reboot(node: Node) -> None:

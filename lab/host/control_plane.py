@@ -57,12 +57,15 @@ def api() -> list[list[str]]:
 
 def clients() -> list[list[str]]:
     write(RUN / "Corefile", f'.:53 {{\n  bind {GATEWAY}\n  kubernetes cluster.local {{\n    kubeconfig "{KUBECONFIG}" lab\n  }}\n}}\n')
-    shared = {"kubeconfig": KUBECONFIG, "leader_elect": "false", "secure_port": 0}
+    shared = {"leader_elect": "false", "secure_port": 0}
     return [
-        command("kube-scheduler", **shared),
+        command("kube-scheduler", **shared, kubeconfig=KUBECONFIG),
         command(
             "kube-controller-manager",
             **shared,
+            # As kubeadm has it: admission sees each controller under its own service account.
+            kubeconfig=PKI / "controller-manager.kubeconfig",
+            use_service_account_credentials="true",
             root_ca_file=PKI / "ca.crt",
             service_account_private_key_file=PKI / "service-accounts.key",
             node_monitor_grace_period="25s",

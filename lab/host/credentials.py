@@ -86,6 +86,7 @@ def create(nodes: list[Node], api_port: int, ssh_ports: dict[str, int]) -> None:
     _new_key(PKI, "service-accounts")
 
     users = {"admin": ("admin", "system:masters"), "control-plane": ("control-plane", "system:masters")}
+    users["controller-manager"] = ("system:kube-controller-manager", "system:authenticated")
     users |= {f"node-{node.name}": (f"system:node:{node.name}", "system:nodes") for node in nodes}
     tokens = {name: secrets.token_hex(24) for name in users}
     write(PKI / "tokens.csv", "".join(f"{tokens[name]},{user},{user},{group}\n" for name, (user, group) in users.items()), 0o600)

@@ -1,0 +1,1 @@
+"""A stand-in for a network plugin that enforces NetworkPolicy."""
