@@ -43,6 +43,7 @@ test: lint types unit
 # The rest of what CI runs.
 .PHONY: test-more
 test-more: setup
+	$(BIN)/pytest tests/admission
 	$(BIN)/pytest tests/scenarios -k 'not default'
 	$(BIN)/pytest tests/cluster -m 'not slow'
 

@@ -2,11 +2,15 @@
 # The demo's GPU jobs: two trainers on whole H100s, and three model servers on slices of an A100.
 apiVersion: v1
 kind: Namespace
-metadata: {name: vision}
+metadata: {name: gpu-training}
+---
+apiVersion: v1
+kind: Namespace
+metadata: {name: gpu-inference}
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: trainer, namespace: vision}
+metadata: {name: trainer, namespace: gpu-training}
 spec:
   replicas: 2
   selector: {matchLabels: {app: trainer}}
@@ -24,7 +28,7 @@ spec:
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: server, namespace: vision}
+metadata: {name: server, namespace: gpu-inference}
 spec:
   replicas: 3
   selector: {matchLabels: {app: server}}

@@ -19,5 +19,7 @@ action_groups:
     - node_pool
     - node_setup
     - partition
+    - placement
     - teardown
+    - tenants
     - verify

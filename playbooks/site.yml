@@ -15,4 +15,6 @@
     - {role: gpufleet.cluster.exporter, tags: [exporter]}
     - {role: gpufleet.cluster.prometheus, tags: [prometheus]}
     - {role: gpufleet.cluster.grafana, tags: [grafana]}
+    - {role: gpufleet.cluster.placement, tags: [placement]}
+    - {role: gpufleet.cluster.tenants, tags: [tenants]}
     - {role: gpufleet.cluster.verify, tags: [verify]}

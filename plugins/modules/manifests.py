@@ -92,16 +92,8 @@ def work(params: Json, check_mode: bool) -> Json:
     scope = syntax.labels({SCOPE: params["scope"] or None}, "scope")[SCOPE]
     items = documents.prepare(params["definitions"], scope)
     client = Client(params)
-    changes = apply.plan(client, items, check_mode)
-    surplus = apply.surplus(client, items, scope, params["pools"], params["prune_kinds"]) if params["prune"] else []
-    warnings = [] if check_mode else apply.write(client, items, changes, surplus, params["wait_timeout"] if params["wait"] else None)
-    return {
-        "changed": bool(changes or surplus),
-        "applied": [documents.title(change.wanted) for change in changes],
-        "pruned": [documents.title(item) for item in surplus],
-        "diff": [documents.diff_of(change.before, change.after) for change in changes] + [documents.diff_of(item, None) for item in surplus],
-        "warnings": warnings,
-    }
+    surplus = apply.surplus(client, items, scope, params["pools"], [*apply.PRUNED_KINDS, *params["prune_kinds"]]) if params["prune"] else []
+    return apply.converge(client, items, surplus, params["wait_timeout"] if params["wait"] else None, check_mode)
 
 
 def main() -> None:

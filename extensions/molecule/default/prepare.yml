@@ -28,5 +28,5 @@
       ansible.builtin.command: "{{ kubectl }} {{ item }}"
       loop:
         - apply --filename {{ checkout }}/lab/samples.yml
-        - delete --namespace vision deployment/server
+        - delete --namespace gpu-inference deployment/server
       changed_when: true

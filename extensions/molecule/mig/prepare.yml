@@ -4,6 +4,7 @@
   vars:
     gpufleet_monitoring: {interval: 3}
     gpufleet_verify_probe: none
+    gpufleet_tenants: []
 
 - name: Make the A100 node busy
   hosts: localhost

@@ -27,3 +27,13 @@ gpufleet_pools:
     time_slicing: {replicas: 4}
     # These nodes take other pods too.
     taints: []
+
+# Start with warn, read the list of workloads that site prints, and then switch to deny.
+gpufleet_admission: {mode: warn}
+
+gpufleet_tenants:
+  - name: vision
+    workload: training
+    quota: {nvidia.com/gpu: 16}
+    # A tenant reaches only DNS and its own pods, unless you add more.
+    egress: [{ports: [{port: 443}]}]

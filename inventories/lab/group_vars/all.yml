@@ -9,11 +9,16 @@ gpufleet_pools:
     expect: {gpus: 8, model: H100}
     driver: {version: "580.105.08"}
     # The lab's disks have no model. On Azure, AWS and GCP the path is enough.
-    cache: {path: /mnt/gpu-cache, devices: [/dev/disk/by-id/nvme-spare], namespaces: [vision]}
+    cache: {path: /mnt/gpu-cache, devices: [/dev/disk/by-id/nvme-spare]}
   - name: inference
     selector: {accelerator: a100}
     expect: {gpus: 2, model: A100}
     mig: {layout: {1g.10gb: 7}}
+
+gpufleet_admission: {mode: deny}
+gpufleet_tenants:
+  - {name: gpu-training, workload: training, pools: [training], quota: {nvidia.com/gpu: 16}}
+  - {name: gpu-inference, workload: inference, pools: [inference], quota: {nvidia.com/gpu: 8}}
 
 gpufleet_images:
   agent: lab.invalid/busybox:1

@@ -9,7 +9,7 @@ from .._azure.client import Arm
 from .._azure.identity import AGENT_POOL
 from .._azure.pool_wish import MODE, Wish
 from .._common import POOL, FleetError, Json, listed
-from .._fleet import cache
+from .._fleet import cache, survey
 from .._fleet import pools as described_pools
 from .._fleet.description import Fleet
 from .._fleet.pools import Pool
@@ -100,6 +100,17 @@ def read(client: Client, fleet: Fleet) -> Cluster:
 
     def fill(pool: Pool) -> Pool:
         current = found.get(azure_name(pool)) if pool.aks else None
-        return described_pools.on_aks(pool, {path: pool_plan.value_at(current["properties"], path) for path in ("vmSize", MODE)}) if current else pool
+        return (
+            described_pools.on_aks(pool, {path: pool_plan.value_at(current["properties"], path) for path in ("vmSize", MODE, "nodeTaints")})
+            if current
+            else pool
+        )
 
     return Cluster(arm, client, replace(fleet, pools=list(map(fill, fleet.pools))), cluster["location"], found)
+
+
+def described(client: Client, fleet: Fleet) -> Fleet:
+    """With what Azure says of its pools, where it has any. Another fleet's cluster is refused."""
+    fleet.require_description()
+    survey.read_fleet_record(client, fleet)
+    return read(client, fleet).fleet if fleet.aks else fleet

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .._common import FleetError, Json, suggestion
 from .._kube import syntax
-from . import aks, house_rules, monitoring, pools, values
+from . import aks, house_rules, monitoring, pools, tenancy, values
 from .monitoring import Monitoring
 from .pools import Pool
 from .values import Section
@@ -17,7 +17,7 @@ DESCRIPTION = ("name", "pools", "aks", "tenants", "admission", "monitoring", "im
 EVERY_RUN = ("kubeconfig", "context", "only_pools", "only_nodes", "report_dir", "prometheus_url", "agent", "rollout_timeout")
 VERIFY = tuple(f"verify_{name}" for name in ("probe", "fail_on", "settle", "probe_timeout", "nvml_timeout", "save_evidence", "from_evidence", "throughput"))
 UPGRADE = tuple(f"upgrade_{name}" for name in ("max_unavailable", "wait_for_jobs", "evict", "drain_timeout", "stop_after", "os", "probe", "rollback"))
-VARIABLES = (*DESCRIPTION, *EVERY_RUN, *VERIFY, *UPGRADE, "usage_window", "usage_by", "teardown_confirm")
+VARIABLES = (*DESCRIPTION, *EVERY_RUN, *VERIFY, *UPGRADE, "usage_window", "usage_by", "teardown_confirm", "admission_confirm")
 # What the collection's own playbooks pass on to a later job of a workflow.
 OUTPUTS = ("verify", "upgrade", "versions", "node_images")
 SEVERITIES = ("pass", "warn", "unknown", "fail")
@@ -66,6 +66,9 @@ class Fleet:
     verification: Verification
     upgrade: Upgrade
     teardown_confirm: list[str]
+    admission: tenancy.Admission
+    # None where they are left as found.
+    tenants: list[tenancy.Tenant] | None
     # It may hold a secret.
     aks: Json | None = field(repr=False)
 
@@ -105,6 +108,12 @@ def _pools(value: object, where: str) -> list[Pool]:
     return parsed
 
 
+def _with_claims(pool: Pool, tenants: list[tenancy.Tenant]) -> Pool:
+    """Each tenant that may use the pool gets a claim on its cache."""
+    users = [tenant.name for tenant in tenants if pool.name in (tenant.pools or [pool.name])]
+    return replace(pool, cache={**pool.cache, "namespaces": sorted({*pool.cache["namespaces"], *users})}) if pool.cache else pool
+
+
 def _fail_on(value: object, where: str) -> tuple[str, ...]:
     """The mildest status named, and all that are worse."""
     named = [values.one_of(*SEVERITIES[1:], "never", "none")(name, where) for name in values.names(value, where)]
@@ -137,19 +146,19 @@ def _upgrade(given: Section) -> Upgrade:
 def parse(settings: Mapping[str, object]) -> Fleet:
     """The keys of `settings` are the variables' names without `gpufleet_`."""
     given = _known_variables(settings)
-    given.refuse_unbuilt("tenants", "admission")
     described = given.get("pools", _pools, [])
     watching = monitoring.parse(given.section("monitoring", monitoring.KEYS))
     own_checks = given.get("checks", values.list_of(house_rules.own_check), [])
     known = [pool.name for pool in described]
     if stranger := next((name for check in own_checks for name in check.pools if known and name not in known), None):
         raise FleetError(f"gpufleet_checks: there is no pool {stranger}. {suggestion(stranger, known)}")
+    tenants = given.optional("tenants", lambda value, where: tenancy.tenants(value, where, known))
     cluster = given.required("aks", aks.parse_cluster) if given.values.get("aks") or any(pool.aks for pool in described) else None
     if cluster and cluster["fetch_kubeconfig"] and ("kubeconfig" in given or "context" in given):
         raise FleetError("gpufleet_aks.fetch_kubeconfig and gpufleet_kubeconfig or gpufleet_context both name the cluster. Remove one.")
     return Fleet(
         name=given.required("name", syntax.short_name) if described else given.optional("name", syntax.short_name),
-        pools=described,
+        pools=[_with_claims(pool, tenants or []) for pool in described],
         monitoring=watching,
         images=monitoring.parse_images(given.section("images", (*monitoring.IMAGES, "registry"))),
         only_pools=given.get("only_pools", values.names, []),
@@ -172,6 +181,8 @@ def parse(settings: Mapping[str, object]) -> Fleet:
         ),
         upgrade=_upgrade(given),
         teardown_confirm=given.get("teardown_confirm", _confirmation, []),
+        admission=tenancy.admission(given),
+        tenants=tenants,
         aks=cluster,
     )
 

@@ -15,11 +15,13 @@ from .._kube.documents import title
 from .._kube.marks import Marks
 from .._kube.objects import allocatable_gpus, annotations_of, is_ours, is_ready, labels_of, name_of, requested_gpus
 from .._maintenance import budget, ledger, record
+from .._tenants import cluster as tenants
 from . import survey
 from .description import Fleet
 from .node_setup import SETUP
 
 KINDS = (
+    *tenants.KINDS,
     *apply.PRUNED_KINDS,
     "v1/Secret",
     "v1/PersistentVolumeClaim",
@@ -190,12 +192,19 @@ def run(client: Client, fleet: Fleet, check_mode: bool) -> Json:
     for node in (node for node in nodes if record.of(node).get("touched")):
         warnings.append(f"{name_of(node)} stays cordoned, since its maintenance did not finish: {record.of(node).get('failure', 'it was cut off')}.")
     forgotten = [name for name in pools if name in stored.get("pools", {})]
+    namespaces = [] if pools else list(map(name_of, tenants.marked(client)))
     if not check_mode:
+        tenants.unmark(client, namespaces)
         _remove(client, fleet, items, nodes, in_azure, warnings)
         if forgotten:
             remaining = {**stored, "pools": {name: pool for name, pool in stored["pools"].items() if name not in pools}}
             client.request("PATCH", survey.RECORD_PATH, {"data": {survey.RECORD_KEY: write_record(remaining)}}, kind="application/merge-patch+json")
-    removed = [*of_azure, *map(title, items), *(f"the marks of node {name_of(node)}" for node in nodes)]
+    removed = [
+        *of_azure,
+        *map(title, items),
+        *(f"the mark of namespace {name}" for name in namespaces),
+        *(f"the marks of node {name_of(node)}" for node in nodes),
+    ]
     return {
         "changed": bool(removed or forgotten),
         "removed": removed,

@@ -46,11 +46,6 @@ class Section:
     def section(self, key: str, keys: Collection[str]) -> Section:
         return Section(self.values.get(key, {}), self.prefix + key, keys)
 
-    def refuse_unbuilt(self, *keys: str) -> None:
-        for key in keys:
-            if self.values.get(key):
-                raise FleetError(f"{self.prefix}{key} is not supported by this version of the collection. Remove it.")
-
 
 def text(value: object, where: str) -> str:
     if isinstance(value, bool) or not isinstance(value, (str, int)):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from .._common import OURS, POOL, SCOPE, FleetError, Json, concurrently
 from . import rollout
 from .client import ApiError, Client, selecting
-from .documents import WORKLOADS, essence, title
+from .documents import WORKLOADS, diff_of, essence, title
 from .objects import is_leaving, is_ours, labels_of, name_of
 
 PRUNED_KINDS = (
@@ -87,7 +87,7 @@ def find_ours(client: Client, kinds: Iterable[str], labels: dict[str, str]) -> l
 
 
 def surplus(client: Client, items: list[Json], scope: str, pools: Collection[str] | None, kinds: Iterable[str]) -> list[Json]:
-    searched = dict.fromkeys([*PRUNED_KINDS, *kinds, *(f"{item['apiVersion']}/{item['kind']}" for item in items)])
+    searched = dict.fromkeys([*kinds, *(f"{item['apiVersion']}/{item['kind']}" for item in items)])
     wanted = {client.path_of(item) for item in items}
     return [
         item
@@ -107,3 +107,15 @@ def write(client: Client, items: list[Json], changes: list[Change], pruned: list
     for item in (item for item in pruned if item["kind"] not in WORKLOADS):
         client.delete(client.path_of(item))
     return warnings
+
+
+def converge(client: Client, items: list[Json], pruned: list[Json], wait_seconds: float | None, check_mode: bool) -> Json:
+    """The result of a task that applies these objects."""
+    changes = plan(client, items, check_mode)
+    return {
+        "changed": bool(changes or pruned),
+        "applied": [title(change.wanted) for change in changes],
+        "pruned": list(map(title, pruned)),
+        "diff": [diff_of(change.before, change.after) for change in changes] + [diff_of(item, None) for item in pruned],
+        "warnings": [] if check_mode else write(client, items, changes, pruned, wait_seconds),
+    }

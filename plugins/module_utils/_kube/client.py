@@ -57,7 +57,7 @@ class Client:
             text = f"{self.host} refused the credentials (401). Renew the token, or log in again."
         return ApiError(status, text or f"{self.host} answered {status}.", body)
 
-    def send(self, method: str, path: str, body: object = None, kind: str = "application/json", tries: int = TRIES, timeout: float = 60, **query: Any) -> bytes:
+    def _respond(self, method: str, path: str, body: object, kind: str = "application/json", tries: int = TRIES, timeout: float = 60, **query: Any) -> Any:
         from urllib3.exceptions import HTTPError, SSLError
 
         parameters = urlencode({name: value for name, value in query.items() if value not in (None, "")})
@@ -74,7 +74,7 @@ class Client:
                 failure = ApiError(0, f"{self.host} cannot be reached: {str(error).rpartition(': ')[2]}. Check the address and the network.")
             else:
                 if response.status < 300:
-                    return bytes(response.data)
+                    return response
                 failure = self.refusal(response.status, response.data)
                 if response.status not in TRANSIENT:
                     break
@@ -83,6 +83,14 @@ class Client:
             if attempt + 1 < tries:
                 time.sleep(pause)
         raise failure
+
+    def send(self, method: str, path: str, body: object = None, **options: Any) -> bytes:
+        return bytes(self._respond(method, path, body, **options).data)
+
+    def try_to_create(self, item: Json) -> tuple[Json, list[str]]:
+        """A dry run: the object as admission leaves it, and admission's warnings."""
+        response = self._respond("POST", self.path(item["apiVersion"], item["kind"], item["metadata"]["namespace"]), item, dryRun="All")
+        return dict(json.loads(response.data)), response.headers.getlist("Warning")
 
     def request(self, method: str, path: str, body: object = None, **options: Any) -> Json:
         return dict(json.loads(self.send(method, path, body, **options)))
@@ -105,7 +113,7 @@ class Client:
         token = None
         while token != "":
             page = self.request("GET", path, limit=PAGE, labelSelector=labels, fieldSelector=fields, **{"continue": token})
-            for item in page["items"] or []:
+            for item in page.get("items") or []:
                 item["metadata"].pop("managedFields", None)
                 yield item
             token = page["metadata"].get("continue", "")

@@ -67,7 +67,8 @@ def controller_of(item: Json) -> Json:
 
 
 def _gpu_counts(resources: Mapping[str, str]) -> dict[str, int]:
-    counts = {name: int(count.replace("k", "000")) for name, count in resources.items() if name.startswith(GPU_PREFIXES) and count.rstrip("k").isdigit()}
+    texts = {name: str(count) for name, count in resources.items() if name.startswith(GPU_PREFIXES)}
+    counts = {name: int(text.replace("k", "000")) for name, text in texts.items() if text.rstrip("k").isdigit()}
     return {name: count for name, count in counts.items() if count}
 
 

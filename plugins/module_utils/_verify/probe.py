@@ -45,7 +45,7 @@ class Probe:
 
 class Probes(ProbePods):
     def __init__(self, stores: Stores, namespace: str, mode: str) -> None:
-        self.stores, self.namespace, self.mode = stores, namespace, mode
+        self.stores, self.mode = stores, mode
         self.settings = stores.fleet.verification
         super().__init__(stores.client, namespace, self.settings.probe_timeout + (self.settings.settle or 0) + 300)
         self.by_node: dict[str, Probe] = {}

@@ -53,7 +53,7 @@ class ProbePods:
     """A context manager: it removes whatever it started. No pod lives longer than `seconds`."""
 
     def __init__(self, client: Client, namespace: str, seconds: int) -> None:
-        self.client, self.seconds = client, seconds
+        self.client, self.namespace, self.seconds = client, namespace, seconds
         self.id = f"gpufleet-probe-{secrets.token_hex(3)}"
         self.pods_path = f"/api/v1/namespaces/{namespace}/pods"
         self.tried = self.started = 0

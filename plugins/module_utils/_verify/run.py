@@ -15,7 +15,7 @@ from .._fleet.pools import Pool
 from .._fleet.survey import Survey
 from .._kube.client import NODES, PODS, ApiError, Client
 from .._kube.objects import GPU_PREFIXES, labels_of, name_of
-from . import aks_checks, junit, report, saved, terminal, verdict
+from . import aks_checks, junit, report, saved, tenant_checks, terminal, verdict
 from .access import Access
 from .evidence import Reader
 from .model import Check
@@ -91,11 +91,13 @@ def gather(client: Client, fleet: Fleet, check_mode: bool) -> Case:
     stores = Stores(client, fleet, access)
     # A cancelled job still removes its probes.
     signal.signal(signal.SIGTERM, lambda number, _: signal.default_int_handler(number, None))
-    with Probes(stores, SYSTEM_NAMESPACE if found.record else "default", "none" if check_mode else fleet.verification.probe) as probes:
+    probing = "none" if check_mode else fleet.verification.probe
+    with Probes(stores, SYSTEM_NAMESPACE if found.record else "default", probing) as probes:
         nodes, observed = Settling(Reader(client, fleet, found.record, access), stores, probes).run(pools)
     # With no metrics at all there is nothing to hold the pods against, and that must not look like health.
     blind = bool(nodes) and bool(access.missing) and all(evidence.exported is None for evidence in nodes)
     observed += [*(check for evidence in nodes for check in aks_checks.image(azure, evidence)), *aks_checks.storage(client, access, nodes)]
+    observed += tenant_checks.of_cluster(client, fleet, found.nodes, access, may_probe=probing != "none")
     checks = [*access.checks("unknown" if blind else "skipped"), *_pool_checks(found, azure, pools), *observed]
     return Case(fleet.name or found.record.get("name"), nodes, checks)
 

@@ -22,6 +22,12 @@ def test_the_smallest_description_gets_the_documented_defaults():
     assert parse({"taints": []}).pools[0].taints == []
 
 
+def test_each_tenant_of_a_pool_gets_a_claim_on_its_cache():
+    described = [{**POOL, "cache": {"path": "/mnt/cache", "namespaces": ["own"]}}, {"name": "other", "selector": {"rack": "r13"}}]
+    fleet = parse(pools=described, tenants=[{"name": "anywhere"}, {"name": "elsewhere", "pools": "other"}])
+    assert fleet.pools[0].cache["namespaces"] == ["anywhere", "own"]
+
+
 def test_strings_are_read_as_a_survey_sends_them():
     pool = {"expect": {"gpus": "8"}, "selector": {"gpu": True, "rack": 12}, "taints": ["a:NoExecute", {"key": "b", "value": 1, "effect": "NoSchedule"}]}
     fleet = parse(pool, upgrade_evict="False", upgrade_wait_for_jobs="1h30m", only_nodes="a, b\nc", only_pools="", verify_fail_on="warn")
@@ -49,6 +55,13 @@ def test_strings_are_read_as_a_survey_sends_them():
         ({"mig": {"layout": {"1g.10GB": 7}}}, {}, "is not a MIG profile"),
         ({"mig": {"layout": [{"devices": [0], "layout": "disabled"}] * 2}}, {}, "names GPU 0 twice"),
         ({"time_slicing": {"replicas": 0}}, {}, "1 or more"),
+        ({}, {"tenants": [{"name": "a", "quota": {"nvidia.com/gpus": 1.5}}]}, "must be a whole number"),
+        ({}, {"tenants": [{"name": "a", "quota": {"nvida.com/gpu": 1}}]}, "would limit no GPU. Did you mean nvidia.com/gpu?"),
+        ({}, {"tenants": [{"name": "a", "pools": ["trainig"]}]}, "Did you mean training?"),
+        ({}, {"tenants": [{"name": "a", "pools": []}]}, "pools is empty"),
+        ({}, {"tenants": [{"name": "kube-system"}]}, "is a system namespace"),
+        ({}, {"tenants": [{"name": "a", "labels": {"workload": "x"}}]}, "Use the key workload"),
+        ({}, {"admission": {"mode": "enforce"}}, "is not a choice"),
         ({}, {"only_node": "a"}, "Did you mean gpufleet_only_nodes?"),
         ({}, {"nodes": "a"}, "Did you mean gpufleet_only_nodes?"),
         ({}, {"checks": [{"id": "gpu.x", "that": "a", "pools": ["trainig"]}]}, "Did you mean training?"),

@@ -109,7 +109,9 @@ def test_junit_has_a_case_for_each_check_and_keeps_text_as_text():
 def test_the_manual_lists_exactly_the_checks_that_exist():
     source = "".join(path.read_text() for path in (CHECKOUT / "plugins/module_utils/_verify").glob("*.py"))
     rows = re.findall(r"^\| `([a-z]+\.[a-z_]+)` \| (.+) \| (.+) \|$", (CHECKOUT / "docs/checks.md").read_text(), re.MULTILINE)
-    assert sorted(row[0] for row in rows) == sorted(set(re.findall(r'"((?:node|driver|gpu|plugin|mig|cache|attribution|monitoring)\.[a-z_]+)"', source)))
+    assert sorted(row[0] for row in rows) == sorted(
+        set(re.findall(r'"((?:node|driver|gpu|plugin|mig|cache|attribution|monitoring|placement|tenant)\.[a-z_]+)"', source))
+    )
 
 
 @pytest.mark.parametrize(("devices", "status"), [("GPU-0", "fail"), ("GPU-0, GPU-1", "warn")])

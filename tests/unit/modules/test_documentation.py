@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import yaml
 from ansible_collections.gpufleet.cluster.plugins.doc_fragments.cluster import ModuleDocFragment
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import aks, description, monitoring, pools
+from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import aks, description, monitoring, pools, tenancy
 from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import credentials
 
 CHECKOUT = Path(__file__).parents[3]
@@ -35,3 +35,4 @@ def test_the_manual_names_every_variable_and_key():
     names = [*(f"gpufleet_{name}" for name in description.VARIABLES), *pools.KEYS, *pools.NODE_OVERRIDES, *monitoring.KEYS, *monitoring.IMAGES]
     assert [name for name in names if f"`{name}`" not in manual] == []
     assert [name for name in (*aks.KEYS, *aks.POOL_KEYS) if f"`{name}`" not in (CHECKOUT / "docs/aks.md").read_text()] == []
+    assert [name for name in (*tenancy.KEYS, *tenancy.ADMISSION_KEYS) if f"`{name}`" not in (CHECKOUT / "docs/tenants.md").read_text()] == []

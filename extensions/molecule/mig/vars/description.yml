@@ -1,6 +1,7 @@
 ---
 gpufleet_monitoring: {interval: 3}
 gpufleet_verify_probe: none
+gpufleet_tenants: []
 gpufleet_pools:
   - name: inference
     selector: {accelerator: a100}

@@ -1,0 +1,92 @@
+"""The rules for this cluster, what they would refuse of its work, and putting them in force."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from .._common import SYSTEM_NAMESPACE, FleetError, Json, listed
+from .._fleet.description import Fleet
+from .._kube import apply, documents
+from .._kube.client import NODES, PODS, UNFINISHED, ApiError, Client
+from .._kube.objects import GPU_PREFIXES, condition, controller_of, full_name, has_labels, is_leaving, name_of
+from . import policy, rules, samples
+from .rules import Rules
+
+SCOPE = "gpufleet.placement"
+WORKLOADS = (("batch/v1", "CronJob"), ("apps/v1", "Deployment"), ("apps/v1", "StatefulSet"), ("batch/v1", "Job"))
+NO_SUCH_RESOURCE = "gpufleet.example/probe"
+
+
+def gpu_resources(nodes: list[Json]) -> set[str]:
+    """Also those at 0, as they are while a plugin restarts."""
+    return {name for node in nodes for name in node.get("status", {}).get("capacity", {}) if name.startswith(GPU_PREFIXES)}
+
+
+def _tolerates_resources(client: Client, image: str) -> bool:
+    """Whether the API server runs ExtendedResourceToleration."""
+    namespace = SYSTEM_NAMESPACE if client.get(f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/serviceaccounts/default") else "default"
+    try:
+        admitted, _ = client.try_to_create(samples.pod(namespace, samples.spec(image, {NO_SUCH_RESOURCE: 1})))
+    except ApiError as error:
+        if error.status not in (400, 403, 422) or " cannot " in str(error):
+            raise
+        # Another policy refused the pod. This guess refuses nothing that would work.
+        return True
+    return any(entry.get("key") == NO_SUCH_RESOURCE for entry in admitted["spec"].get("tolerations", []))
+
+
+def read_rules(client: Client, fleet: Fleet) -> Rules:
+    nodes = list(client.each(NODES))
+    targets = [rules.target_of(pool, gpu_resources([node for node in nodes if has_labels(node, pool.selector)])) for pool in fleet.pools]
+    runtimes = {
+        name_of(item): [{key: entry.get(key, "") for key in ("key", "operator", "value", "effect")} for entry in item["scheduling"]["tolerations"]]
+        for item in client.all_of("node.k8s.io/v1", "RuntimeClass")
+        if item.get("scheduling", {}).get("tolerations")
+    }
+    return Rules(targets, _tolerates_resources(client, fleet.images["agent"]), runtimes)
+
+
+def _running(client: Client) -> Iterator[Json]:
+    for version, kind in WORKLOADS:
+        yield from (item for item in client.all_of(version, kind) if "True" not in (condition(item, end).get("status") for end in ("Complete", "Failed")))
+    yield from ({**pod, "kind": "Pod"} for pod in client.each(PODS, fields=UNFINISHED) if controller_of(pod).get("kind") not in ("DaemonSet", "Node"))
+
+
+def violators(client: Client, found: Rules, exempt: list[str]) -> list[str]:
+    """A workload speaks for what it has made."""
+    lines, parents = [], list[str]()
+    for item in _running(client):
+        made_by_listed = controller_of(item) and full_name(item).startswith(tuple(parents))
+        if item["metadata"]["namespace"] not in exempt and not is_leaving(item) and not made_by_listed and (fault := next(rules.faults(found, item), None)):
+            lines.append(f"{documents.title(item)} {fault}")
+            parents += [f"{full_name(item)}-"] if item["kind"] != "Pod" else []
+    return lines
+
+
+def mode_in_force(client: Client) -> str:
+    binding = client.get(f"/apis/{policy.VERSION}/validatingadmissionpolicybindings/{policy.NAME}")
+    return "disabled" if not binding else "deny" if "Deny" in binding["spec"]["validationActions"] else "warn"
+
+
+class Violated(FleetError):
+    def __init__(self, lines: list[str]) -> None:
+        super().__init__(
+            f"Placement was not switched to deny, since these could not start another pod: {listed(lines, 20)}. "
+            "Correct them, exempt their namespaces, or add -e gpufleet_admission_confirm=true."
+        )
+        self.lines = lines
+
+    def returned(self) -> Json:
+        return {"violators": self.lines}
+
+
+def converge(client: Client, fleet: Fleet, check_mode: bool) -> Json:
+    settings = fleet.admission
+    found = None if settings.mode == "disabled" else read_rules(client, fleet)
+    lines = violators(client, found, settings.exempt) if found else []
+    if lines and settings.mode == "deny" and not settings.confirmed and mode_in_force(client) != "deny":
+        raise Violated(lines)
+    items = documents.prepare(policy.placement(found, settings.mode, settings.exempt) if found else [], SCOPE)
+    result = apply.converge(client, items, apply.surplus(client, items, SCOPE, None, policy.KINDS), None, check_mode)
+    consequence = "can start no other pod" if settings.mode == "deny" else "would be refused under deny"
+    return {**result, "violators": lines, "warnings": [f"These break the placement rules, and {consequence}: {listed(lines, 10)}."] if lines else []}

@@ -1,0 +1,85 @@
+"""The tenants in a cluster. Their namespaces never carry our managed-by label, so nothing of ours deletes one."""
+
+from __future__ import annotations
+
+from .._common import MONITORING_NAMESPACE, Json, listed
+from .._fleet.description import Fleet
+from .._fleet.tenancy import Tenant
+from .._kube import apply, documents
+from .._kube.client import NODES, UNFINISHED, Client
+from .._kube.objects import has_labels, labels_of, name_of
+from .._placement import cluster as placement
+from .._placement import policy, rules
+from . import objects
+from .objects import TENANT, Surroundings
+
+SCOPE = "gpufleet.tenants"
+KINDS = (*objects.KINDS, *policy.KINDS)
+NAMESPACES = "/api/v1/namespaces"
+DNS_NAMESPACES = ("kube-system", "openshift-dns")
+DEVICE_CLASSES = ("gpu.nvidia.com", "mig.nvidia.com", "gpu.amd.com")
+
+
+def gpu_resources(nodes: list[Json], fleet: Fleet) -> list[str]:
+    """Those of any node, and those that a pool will have."""
+    described = (rules.target_of(pool, set()).resources for pool in fleet.pools)
+    return sorted({rules.WHOLE_GPU, *placement.gpu_resources(nodes), *(name for names in described for name in names)})
+
+
+def surroundings(client: Client, fleet: Fleet) -> Surroundings:
+    classes = [name_of(item) for version in ("v1", "v1beta1") for item in client.all_of(f"resource.k8s.io/{version}", "DeviceClass")]
+    claimed = [f"{name}.deviceclass.resource.k8s.io/devices" for name in DEVICE_CLASSES if name in classes]
+    services = (service for namespace in DNS_NAMESPACES for service in client.all_of("v1", "Service", namespace))
+    tenants = [tenant.name for tenant in fleet.tenants or []]
+    # A tenant could start a Prometheus of its own to get in.
+    scrapers = {item["metadata"]["namespace"] for item in client.all_of("monitoring.coreos.com/v1", "Prometheus")} - set(tenants)
+    return Surroundings(
+        gpu_keys=[*(f"requests.{name}" for name in gpu_resources(list(client.each(NODES)), fleet)), *claimed],
+        dns=[service for service in services if any((port["port"], port["protocol"]) == (53, "UDP") for port in service["spec"].get("ports", []))],
+        scrapers=sorted({MONITORING_NAMESPACE, *scrapers}),
+    )
+
+
+def marked(client: Client) -> list[Json]:
+    return list(client.each(NAMESPACES, TENANT))
+
+
+def unmark(client: Client, names: list[str]) -> None:
+    """The other labels stay: without them logs would go astray, and the Pod Security level would drop."""
+    for name in names:
+        client.request("PATCH", f"{NAMESPACES}/{name}", {"metadata": {"labels": {TENANT: None}}}, kind="application/merge-patch+json")
+
+
+def _pool_policies(client: Client, fleet: Fleet, tenants: list[Tenant]) -> list[Json]:
+    confined = [tenant for tenant in tenants if tenant.pools]
+    found = placement.read_rules(client, fleet) if confined else None
+    selectors = {pool.name: pool.selector for pool in fleet.pools}
+    return [item for tenant in confined if found for item in policy.only_pools(found, tenant.name, {name: selectors[name] for name in tenant.pools})]
+
+
+def _warnings(client: Client, tenant: Tenant, live: Json | None) -> list[str]:
+    notes = []
+    defaults = {*tenant.default_limits, *tenant.default_requests}
+    if bare := sorted({key.rpartition(".")[2] for key in tenant.quota} & {"cpu", "memory"} - defaults):
+        notes.append(f"Tenant {tenant.name}: its quota counts {listed(bare)}, so a pod that does not state that is refused. Give it default_limits.")
+    newly_closed = live and not has_labels(live, {TENANT: tenant.name}) and tenant.network != "open"
+    if newly_closed and next(client.each(f"{NAMESPACES}/{tenant.name}/pods", fields=f"{UNFINISHED},status.phase!=Pending"), None):
+        notes.append(f"Tenant {tenant.name}: its running pods lose the network outside the namespace, but for what ingress and egress allow.")
+    return notes
+
+
+def converge(client: Client, fleet: Fleet, check_mode: bool) -> Json:
+    described = [tenant.name for tenant in fleet.tenants or []]
+    departed = [name for name in map(name_of, marked(client)) if name not in described]
+    if fleet.tenants is None:
+        note = f"gpufleet_tenants is not set, so {listed(departed)} stay as they are. To remove their quotas and policies, set it to []."
+        return {"applied": [], "pruned": [], "warnings": [note] if departed else []}
+    live = {name: client.get(f"{NAMESPACES}/{name}") for name in described}
+    around = surroundings(client, fleet)
+    warnings = [note for tenant in fleet.tenants for note in _warnings(client, tenant, live[tenant.name])]
+    content = [*(item for tenant in fleet.tenants for item in objects.content(tenant, around)), *_pool_policies(client, fleet, fleet.tenants)]
+    items = [*(objects.namespace(tenant, labels_of(live[tenant.name] or {})) for tenant in fleet.tenants), *documents.prepare(content, SCOPE)]
+    result = apply.converge(client, items, apply.surplus(client, items, SCOPE, None, KINDS), None, check_mode)
+    unmark(client, [] if check_mode else departed)
+    warnings += [f"The namespace {name} stays, with no quota and no policy of ours, since it is no tenant any more." for name in departed]
+    return {**result, "changed": result["changed"] or bool(departed), "warnings": warnings}

@@ -1,0 +1,63 @@
+#!/usr/bin/python
+# Copyright (c) the gpufleet.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: placement
+version_added: 0.1.0
+author: The gpufleet.cluster contributors (@gpufleet)
+short_description: Keep GPU nodes for GPU work, and GPU work on GPU nodes
+description:
+  - It makes ValidatingAdmissionPolicies from the fleet's pools and C(gpufleet_admission).
+  - Before it switches to C(deny) it lists the workloads that would be refused, and fails unless C(gpufleet_admission_confirm) is set.
+extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings]
+"""
+
+EXAMPLES = r"""
+- name: See what deny would refuse
+  gpufleet.cluster.placement:
+    settings: {admission: {mode: warn}}
+  check_mode: true
+"""
+
+RETURN = r"""
+violators:
+  description: Each workload or pod that breaks a rule, with the reason.
+  returned: always
+  type: list
+  elements: str
+applied:
+  description: The objects that were made or changed.
+  returned: success
+  type: list
+  elements: str
+pruned:
+  description: The objects that were removed.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from ..module_utils._aks.cluster import described
+from ..module_utils._common import Json
+from ..module_utils._fleet import description
+from ..module_utils._kube import module
+from ..module_utils._kube.client import Client
+from ..module_utils._placement import cluster
+
+ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
+
+
+def work(params: Json, check_mode: bool) -> Json:
+    fleet, client = description.parse(params["settings"]), Client(params)
+    return cluster.converge(client, described(client, fleet), check_mode)
+
+
+def main() -> None:
+    module.run(ARGUMENTS, work)
+
+
+if __name__ == "__main__":
+    main()

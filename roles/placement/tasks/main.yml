@@ -1,0 +1,3 @@
+---
+- name: Put the placement rules in force
+  gpufleet.cluster.placement:

@@ -1,0 +1,3 @@
+---
+- name: Give each tenant its namespace, quota and policies
+  gpufleet.cluster.tenants:
