@@ -12,6 +12,7 @@ action_groups:
     - fleet_cache
     - fleet_driver
     - fleet_info
+    - fleet_monitoring
     - generated_secret
     - maintenance_info
     - manifests
@@ -22,4 +23,5 @@ action_groups:
     - placement
     - teardown
     - tenants
+    - usage_info
     - verify

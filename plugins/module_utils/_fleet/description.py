@@ -8,18 +8,18 @@ from dataclasses import dataclass, field, replace
 
 from .._common import FleetError, Json, suggestion
 from .._kube import syntax
-from . import aks, house_rules, monitoring, pools, tenancy, values
+from . import aks, house_rules, metric_source, monitoring, pools, tenancy, values
 from .monitoring import Monitoring
 from .pools import Pool
 from .values import Section
 
 DESCRIPTION = ("name", "pools", "aks", "tenants", "admission", "monitoring", "images", "checks", "waivers")
-EVERY_RUN = ("kubeconfig", "context", "only_pools", "only_nodes", "report_dir", "prometheus_url", "agent", "rollout_timeout")
+EVERY_RUN = ("kubeconfig", "context", "only_pools", "only_nodes", "report_dir", "agent", "rollout_timeout")
 VERIFY = tuple(f"verify_{name}" for name in ("probe", "fail_on", "settle", "probe_timeout", "nvml_timeout", "save_evidence", "from_evidence", "throughput"))
 UPGRADE = tuple(f"upgrade_{name}" for name in ("max_unavailable", "wait_for_jobs", "evict", "drain_timeout", "stop_after", "os", "probe", "rollback"))
-VARIABLES = (*DESCRIPTION, *EVERY_RUN, *VERIFY, *UPGRADE, "usage_window", "usage_by", "teardown_confirm", "admission_confirm")
+VARIABLES = (*DESCRIPTION, *EVERY_RUN, *VERIFY, *UPGRADE, *metric_source.VARIABLES, "teardown_confirm", "admission_confirm")
 # What the collection's own playbooks pass on to a later job of a workflow.
-OUTPUTS = ("verify", "upgrade", "versions", "node_images")
+OUTPUTS = ("verify", "upgrade", "versions", "node_images", "usage")
 SEVERITIES = ("pass", "warn", "unknown", "fail")
 NO_DESCRIPTION = "gpufleet_pools is not set. Describe the fleet in group_vars/all of your inventory, and check the path after -i."
 max_unavailable = values.matching(r"[1-9][0-9]*|([1-9][0-9]?|100)%", "2 or 10%")
@@ -60,7 +60,8 @@ class Fleet:
     only_pools: list[str]
     only_nodes: list[str]
     report_dir: str
-    prometheus_url: str | None
+    source: metric_source.Source
+    usage: metric_source.Usage
     agent: bool
     rollout_timeout: int
     verification: Verification
@@ -71,6 +72,11 @@ class Fleet:
     tenants: list[tenancy.Tenant] | None
     # It may hold a secret.
     aks: Json | None = field(repr=False)
+
+    @property
+    def workloads(self) -> dict[str, str]:
+        """By namespace, for the pods that have no such label themselves."""
+        return {tenant.name: tenant.labels["workload"] for tenant in self.tenants or [] if "workload" in tenant.labels}
 
     def require_description(self) -> None:
         if not self.pools:
@@ -164,7 +170,8 @@ def parse(settings: Mapping[str, object]) -> Fleet:
         only_pools=given.get("only_pools", values.names, []),
         only_nodes=given.get("only_nodes", values.names, []),
         report_dir=given.get("report_dir", values.text, "reports"),
-        prometheus_url=given.optional("prometheus_url", _url),
+        source=metric_source.source(given),
+        usage=metric_source.usage(given),
         agent=given.get("agent", _agent, True),
         rollout_timeout=given.get("rollout_timeout", values.seconds, 600),
         verification=Verification(
@@ -185,10 +192,3 @@ def parse(settings: Mapping[str, object]) -> Fleet:
         tenants=tenants,
         aks=cluster,
     )
-
-
-def _url(value: object, where: str) -> str:
-    # The value stays out of the message: it may hold a password.
-    if not isinstance(value, str) or not value.startswith(("http://", "https://")):
-        raise FleetError(f"{where} must start with http:// or https://.")
-    return value.rstrip("/")

@@ -112,7 +112,7 @@ def has_other_prometheus(client: Client) -> bool:
 def stack_of(client: Client, fleet: Fleet) -> str:
     if fleet.monitoring.stack != "auto":
         return fleet.monitoring.stack
-    return "existing" if not client.get(OUR_PROMETHEUS) and (fleet.prometheus_url or has_other_prometheus(client)) else "bundled"
+    return "existing" if not client.get(OUR_PROMETHEUS) and (fleet.source.url or fleet.source.service or has_other_prometheus(client)) else "bundled"
 
 
 def _has_storage(client: Client, fleet: Fleet) -> bool:

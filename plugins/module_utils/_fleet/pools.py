@@ -11,7 +11,7 @@ from .._kube.node_pool import check_labels
 from . import aks, cache, driver, mig_layout, values
 from .values import Section
 
-KEYS = ("name", "selector", "aks", "vendor", "expect", "taints", "labels", "take_over", "driver", "cache", "owners", "mig", "time_slicing")
+KEYS = ("name", "selector", "aks", "vendor", "expect", "taints", "labels", "take_over", "driver", "cache", "owners", "mig", "time_slicing", "price")
 NODE_OVERRIDES = ("runtime_class", "kubelet_root")
 PARTS = ("driver", "plugin", "mig", "exporter")
 VENDOR_TAINT = {"key": "nvidia.com/gpu", "value": "present", "effect": "NoSchedule"}
@@ -39,6 +39,7 @@ class Pool:
     kubelet_root: str | None = None
     aks: Json | None = None
     container_storage: bool = False
+    price: float | None = None
 
     @property
     def is_made_in_azure(self) -> bool:
@@ -68,6 +69,10 @@ def _selector(value: object, where: str) -> dict[str, str]:
 
 def _cuda(value: object, where: str) -> str:
     return values.version(str(value) if isinstance(value, int) else value, where)
+
+
+def _price(value: object, where: str) -> float:
+    return float(values.matching(r"[0-9]+(\.[0-9]+)?", "2.5, for one GPU-hour and with no currency")(str(value), where))
 
 
 def _aks_owners(pool: Pool, parts: tuple[str, ...]) -> dict[str, str]:
@@ -148,6 +153,7 @@ def parse(value: object, where: str) -> Pool:
         runtime_class=entry.optional("runtime_class", values.matching(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?", "nvidia, or default for none")),
         kubelet_root=entry.optional("kubelet_root", values.matching(r"(/[\w.-]+)+/?", "/var/lib/kubelet")),
         aks=in_azure,
+        price=entry.optional("price", _price),
         container_storage=container_storage,
     )
     return on_aks(pool, {}) if in_azure else pool

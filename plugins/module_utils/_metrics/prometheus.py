@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from collections.abc import Iterable
 from http.client import HTTPException
 from typing import Any
+from urllib.error import HTTPError
 from urllib.parse import urlencode
 
+from ansible.module_utils.urls import ConnectionError as UrlError
 from ansible.module_utils.urls import open_url
 
 from .._common import APP, MONITORING_NAMESPACE, FleetError, Json
+from .._fleet.metric_source import Source
 from .._kube.client import Client
 from .._kube.objects import full_name, labels_of, name_of
 from .names import ACTIVITY, PLACE_LABELS, READINGS, WITNESSES
 from .scrape import DeviceKey, Series, by_device
 
 KEPT_LABELS = ", ".join(("job, instance, gpu, UUID, uuid, GPU_I_ID, GPU_I_PROFILE, namespace, pod, pod_namespace, pod_name, exported_pod", *PLACE_LABELS))
+RULES_LOADED = "gpufleet:rules:info"
+# Proxies refuse long addresses.
+LONGEST_GET = 4000
+# Prometheus gives up after two minutes, and says why.
+TIMEOUT = 130
 NOT_SERVERS = ("operator", "exporter", "adapter", "alertmanager", "pushgateway", "state-metrics")
 
 
@@ -24,44 +33,69 @@ def service_proxy(name: str) -> str:
     return f"/api/v1/namespaces/{MONITORING_NAMESPACE}/services/{name}:http/proxy"
 
 
-def _any_of(names: Iterable[str], *matchers: str) -> str:
-    return "{" + ", ".join((f'__name__=~"{"|".join(names)}"', *matchers)) + "}"
-
-
 class Prometheus:
-    """`address` is a URL, or a path of the API server."""
+    """`address` is a path of the API server, or with no client a URL."""
 
-    def __init__(self, client: Client, address: str, title: str) -> None:
-        self.client, self.address, self.title = client, address, title
+    def __init__(self, client: Client | None, address: str, title: str, source: Source) -> None:
+        self.client, self.address, self.title, self.source = client, address, title, source
+        self.matchers = source.matchers
+
+    def _over_http(self, url: str, query: Json) -> Json:
+        form = urlencode(query)
+        request = {"url": f"{url}?{form}"} if len(form) < LONGEST_GET else {"url": url, "data": form}
+        # A redirect would take the token along.
+        redirects = "none" if self.source.headers else "urllib2"
+        options = {"headers": self.source.headers, "ca_path": self.source.ca_cert, "follow_redirects": redirects, "use_netrc": not self.source.headers}
+        try:
+            return dict(json.load(open_url(**request, **options, timeout=TIMEOUT, force_basic_auth=True)))
+        except HTTPError as error:
+            said = ""
+            with contextlib.suppress(ValueError, KeyError, TypeError, OSError):
+                said = f": {json.load(error)['error']}"
+            advice = ". Check gpufleet_prometheus_token" if error.code in (401, 403) else ""
+            raise FleetError(f"it answered {error.code}{' '.join(said.split())[:400]}{advice}") from None
 
     def _get(self, route: str, **query: Any) -> Json:
+        address, given = f"{self.address}/api/v1/{route}", {name: value for name, value in query.items() if value is not None}
         try:
-            if self.address.startswith("/"):
-                return dict(self.client.request("GET", f"{self.address}/api/v1/{route}", tries=2, **query)["data"])
-            return dict(json.load(open_url(f"{self.address}/api/v1/{route}?{urlencode(query)}", timeout=60, force_basic_auth=True))["data"])
-        except OSError as error:
-            raise FleetError(str(error)) from None
+            return dict((self.client.request("GET", address, tries=2, timeout=TIMEOUT, **given) if self.client else self._over_http(address, given))["data"])
+        except (OSError, UrlError) as error:
+            raise FleetError(str(error) + (". Set gpufleet_prometheus_ca_cert" if "CERTIFICATE" in str(error) else "")) from None
         except (ValueError, KeyError, TypeError, HTTPException):
             raise FleetError("the answer is not Prometheus's") from None
 
-    def query(self, promql: str) -> list[Json]:
-        return list(self._get("query", query=promql)["result"])
+    def query(self, promql: str, time: float | None = None) -> list[Json]:
+        return list(self._get("query", query=promql, time=time)["result"])
+
+    def query_range(self, promql: str, start: float, end: float, step: float) -> list[Json]:
+        return list(self._get("query_range", query=promql, start=start, end=end, step=step)["result"])
+
+    def _any_of(self, names: Iterable[str], *matchers: str) -> str:
+        return "{" + ", ".join(filter(None, (f'__name__=~"{"|".join(names)}"', self.matchers, *matchers))) + "}"
+
+    def has_our_rules(self) -> bool:
+        return bool(self.query(self._any_of([RULES_LOADED])))
+
+    def rule_errors(self) -> list[str]:
+        groups = (group for group in self._get("rules")["groups"] if group["name"].startswith("gpufleet"))
+        return [f"{rule['name']}: {rule['lastError']}" for group in groups for rule in group["rules"] if rule.get("lastError")]
 
     def witnesses(self) -> list[str]:
-        stored = {row["metric"]["__name__"] for row in self.query(f"count by (__name__) ({_any_of(WITNESSES)})")}
+        stored = {row["metric"]["__name__"] for row in self.query(f"count by (__name__) ({self._any_of(WITNESSES)})")}
         return [name for name in WITNESSES if name in stored]
 
     def devices(self, witness: str) -> dict[DeviceKey, Series]:
-        return by_device(row["metric"] for row in self.query(f"count by ({KEPT_LABELS}) ({witness})"))
+        return by_device(row["metric"] for row in self.query(f"count by ({KEPT_LABELS}) ({self._any_of([witness])})"))
 
     def frozen_gpus(self) -> set[str]:
         """A GPU uses energy even at rest, so a counter that has stood still for five minutes is not the GPU's."""
-        queries = (f"max by (UUID) (changes({name}[5m])) == 0 and on (UUID) {name} offset 5m > 0" for name in READINGS["energy_j"].names)
+        counters = (self._any_of([name]) for name in READINGS["energy_j"].names)
+        queries = (f"max by (UUID) (changes({name}[5m])) == 0 and on (UUID) {name} offset 5m > 0" for name in counters)
         return {row["metric"].get("UUID") for row in self.query(" or ".join(f"({query})" for query in queries))}
 
     def activity_of(self, namespace: str, pod: str) -> float | None:
         """None where no utilisation is collected."""
-        rows = self.query(f"max({_any_of(ACTIVITY, f'namespace={json.dumps(namespace)}', f'pod={json.dumps(pod)}')})")
+        rows = self.query(f"max({self._any_of(ACTIVITY, f'namespace={json.dumps(namespace)}', f'pod={json.dumps(pod)}')})")
         return float(rows[0]["value"][1]) if rows else None
 
     def scrape_errors(self) -> dict[str, str]:
@@ -70,7 +104,7 @@ class Prometheus:
         return {target["labels"]["instance"].rpartition(":")[0].strip("[]"): target["lastError"] for target in targets if target.get("lastError")}
 
 
-def candidates(client: Client) -> list[Prometheus]:
+def candidates(client: Client, source: Source) -> list[Prometheus]:
     """The Services that look like a Prometheus server."""
     found = []
     for service in client.all_of("v1", "Service"):
@@ -81,5 +115,5 @@ def candidates(client: Client) -> list[Prometheus]:
         # The stack's chart puts "prometheus" into the name of every Service, and only the server has this port.
         if named and port and not name.endswith(NOT_SERVERS):
             path = f"/api/v1/namespaces/{service['metadata']['namespace']}/services/{name}:{port.get('name') or port['port']}/proxy"
-            found.append(Prometheus(client, path, full_name(service)))
+            found.append(Prometheus(client, path, full_name(service), source))
     return found

@@ -91,7 +91,7 @@ class Settling:
         deadline = time.monotonic() + self._patience(self.reader.fleet.monitoring.interval)
         while True:
             fleet, prometheus = self.stores.add_series(self.reader.nodes(pools))
-            shared = [prometheus, self.stores.grafana()]
+            shared = [prometheus, self.stores.rules(prometheus.status == "pass"), self.stores.grafana()]
             self.probes.start_where_needed(fleet)
             waiting = any(check.status in BAD for check in shared) and time.monotonic() < deadline
             pools = {fresh.name: fresh.pool for fresh in fleet if not self._is_settled(fresh) or (waiting and prometheus.status in BAD)}

@@ -6,11 +6,10 @@ import contextlib
 from collections import defaultdict
 from dataclasses import replace
 
-from .._common import MONITORING_NAMESPACE, FleetError
-from .._fleet import plan
+from .._common import MONITORING_NAMESPACE, OURS, FleetError
 from .._fleet.description import Fleet
-from .._kube.client import ApiError, Client
-from .._metrics import prometheus
+from .._kube.client import ApiError, Client, selecting
+from .._metrics import source
 from .._metrics.prometheus import Prometheus, service_proxy
 from .._metrics.scrape import DeviceKey, Series
 from .access import Access
@@ -29,50 +28,31 @@ def _places(evidence: Evidence) -> set[str]:
 class Stores:
     def __init__(self, client: Client, fleet: Fleet, access: Access) -> None:
         self.client, self.fleet, self.access = client, fleet, access
-        self.bundled = False
-        # Credentials that may not look for ours can still find it as they would find anyone's.
-        with contextlib.suppress(ApiError):
-            self.bundled = plan.stack_of(client, fleet) == "bundled" and bool(fleet.pools or client.get(plan.OUR_PROMETHEUS))
+        self.bundled = source.is_bundled(client, fleet)
         self.prometheus: Prometheus | None = None
         self.gap = NONE_FOUND
-        if fleet.prometheus_url:
-            self.prometheus = Prometheus(client, fleet.prometheus_url, "gpufleet_prometheus_url")
-        elif self.bundled:
-            self.prometheus = Prometheus(client, service_proxy("prometheus"), f"{MONITORING_NAMESPACE}/prometheus")
-        else:
-            self._discover()
-
-    def _discover(self) -> None:
-        """A cluster may have several. The one that has GPU series is the one to judge."""
         try:
-            found = prometheus.candidates(self.client)
+            self.prometheus = source.locate(client, fleet, self.bundled)
         except ApiError as error:
             self.gap = self.access.refusal(error, "list services", "no Prometheus was looked for") or Gap("unknown", str(error))
-            return
-        for candidate in found:
-            with contextlib.suppress(FleetError):
-                if candidate.witnesses():
-                    found = [candidate]
-                    break
-        self.prometheus = next(iter(found), None)
 
     def _gap(self, error: FleetError, name: str, remedy: str) -> Gap:
         return self.access.refusal(error, "get services/proxy", "Prometheus and Grafana were not read") or Gap(
             "fail", f"{name} does not answer: {error}", remedy
         )
 
-    def _read(self, source: Prometheus, fleet: list[Evidence]) -> list[Evidence]:
-        stored = source.witnesses()
+    def _read(self, store: Prometheus, fleet: list[Evidence]) -> list[Evidence]:
+        stored = store.witnesses()
         # Prometheus may keep other metrics than the exporter's first.
         chosen = {entry.name: entry.scrape.witness for entry in fleet if not isinstance(entry.scrape, Gap) and entry.scrape.witness in stored}
         by_uuid: dict[str, dict[DeviceKey, Series]] = defaultdict(dict)
         by_place: dict[str, dict[DeviceKey, Series]] = defaultdict(dict)
         for witness in reversed([name for name in stored if name in chosen.values() or "temp" in name.lower() or name == stored[0]]):
-            for key, series in source.devices(witness).items():
+            for key, series in store.devices(witness).items():
                 by_uuid[key[0]][key] = series
                 for place in series.places:
                     by_place[place][key] = series
-        frozen = source.frozen_gpus()
+        frozen = store.frozen_gpus()
 
         def own(entry: Evidence) -> dict[DeviceKey, Series]:
             if isinstance(entry.scrape, Gap) or not entry.scrape.devices:
@@ -84,7 +64,7 @@ class Stores:
         if not all(devices.values()):
             # Not every store that answers PromQL has targets.
             with contextlib.suppress(FleetError):
-                errors = source.scrape_errors()
+                errors = store.scrape_errors()
 
         def stored_of(entry: Evidence) -> Stored:
             series = devices[entry.name]
@@ -99,9 +79,40 @@ class Stores:
             try:
                 return self._read(self.prometheus, fleet), Check("monitoring.prometheus", "pass", f"Prometheus answers, at {self.prometheus.title}")
             except FleetError as error:
-                ours = self.bundled and not self.fleet.prometheus_url
+                ours = self.bundled and not (self.fleet.source.url or self.fleet.source.service)
                 gap = self._gap(error, f"Prometheus at {self.prometheus.title}", OURS_REMEDY if ours else "Repair it, or set gpufleet_prometheus_url.")
         return [replace(entry, stored=gap) for entry in fleet], Check("monitoring.prometheus", gap.status, gap.reason, gap.remedy)
+
+    def _delivered(self) -> str | None:
+        """What to do if the rules that we gave to a Prometheus are not in force. None where we gave none."""
+        with contextlib.suppress(ApiError):
+            if self.client.all_of("monitoring.coreos.com/v1", "PrometheusRule", labels=selecting(OURS)):
+                return "Compare the PrometheusRule gpufleet with the ruleSelector and ruleNamespaceSelector of your Prometheus, or run the site playbook."
+            if self.bundled and "rules.yml" in (self.client.get(f"/api/v1/namespaces/{MONITORING_NAMESPACE}/configmaps/prometheus") or {}).get("data", {}):
+                return OURS_REMEDY
+        return None
+
+    def rules(self, answers: bool) -> Check:
+        if not self.prometheus or not answers:
+            return Check("monitoring.rules", "skipped", "Prometheus was not read")
+        try:
+            loaded = self.prometheus.has_our_rules()
+        except FleetError as error:
+            return Check("monitoring.rules", "unknown", f"Prometheus does not answer: {error}", "Run verify again.")
+        errors = []
+        # Not every store that answers PromQL lists rules.
+        with contextlib.suppress(FleetError):
+            errors = self.prometheus.rule_errors()
+        if errors:
+            return Check(
+                "monitoring.rules", "fail", f"{len(errors)} of the rules fail, such as {errors[0][:300]}", "Look at the labels of the series that it names."
+            )
+        if loaded:
+            return Check("monitoring.rules", "pass", "Prometheus evaluates the recording rules and the alerts")
+        remedy = self._delivered()
+        status = "fail" if remedy else "warn" if self.fleet.pools else "skipped"
+        advice = remedy or "Run the site playbook, and give your Prometheus the rules.yml that it writes."
+        return Check("monitoring.rules", status, "Prometheus has none of the collection's rules, so no alert would fire", advice)
 
     def grafana(self) -> Check:
         if not self.bundled:
