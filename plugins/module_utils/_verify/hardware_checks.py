@@ -8,19 +8,10 @@ from typing import NamedTuple
 
 from .._common import Json, listed
 from .._kube.objects import labels_of
+from .._metrics.faults import APPLICATION_XIDS, FATAL_XIDS, SLOWDOWNS
 from .model import Check, Evidence, Gap, cause_and_remedy, verdict
 
 RESET = "Drain the node and reboot it. Replace the GPU if this comes back."
-# NVIDIA's XID catalogue, by its first action.
-APPLICATION_XIDS = {8, 11, 13, 25, 31, 32, 43, 45, 68, 69}
-FATAL_XIDS = {
-    **dict.fromkeys((48, 64, 95, 140), "a memory fault"),
-    **dict.fromkeys((74, *range(144, 151)), "an NVLink fault"),
-    **dict.fromkeys((46, 62, 110, 119, 120, 136, 143, 155, 156, 158), "a firmware fault"),
-    54: "no auxiliary power",
-    79: "fallen off the bus",
-}
-SLOWDOWNS = {0x40: "hardware thermal slowdown", 0x80: "the power brake", 0x8: "hardware slowdown", 0x20: "software thermal slowdown"}
 
 
 @dataclass(frozen=True)

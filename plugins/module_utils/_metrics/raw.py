@@ -1,0 +1,147 @@
+"""PromQL that reduces any exporter's series to one value for each card, device or holder.
+
+Every join is against an aggregate over its own labels, so a second scrape or a second generation cannot make it fail.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from .names import AMBIGUOUS_RATIO, BLANKS, FIELDS, NEW_UNITS, PLACE_LABELS, WITNESSES
+from .promql import Labels, best, by, copied, having, one_of, quoted, replaced, times
+
+CARD = ("uuid",)
+DEVICE = (*CARD, "slice", "profile")
+POD = ("namespace", "pod")
+HOLDER = (*DEVICE, *POD)
+ABOUT_A_CARD = ("node", "pool", "gpu", "model")
+
+UUID = ("uuid", "UUID")
+SLICE = (("slice", "GPU_I_ID"), ("profile", "GPU_I_PROFILE"))
+POD_SPELLINGS = (("namespace", "pod_namespace"), ("pod", "pod_name"), ("namespace", "exported_namespace"), ("pod", "exported_pod"))
+# A series that agrees with its target's `up` on these names no pod but the target's own.
+AS_THE_TARGET = "on (instance,namespace,pod,exported_pod,pod_name)"
+BLANK_CODES = sorted({float(blank + offset) for blank in BLANKS for offset in range(4)})
+
+UP = "up"
+NODE_JOB = 'job="gpufleet-node"'
+EXPORTER_JOBS = 'job=~"gpu-exporter.*"'
+
+
+def _not_blank(below: float = float("inf")) -> str:
+    return "".join(f" != {code:.0f}" for code in BLANK_CODES if code <= below)
+
+
+@dataclass(frozen=True)
+class Raw:
+    """`matchers` go into every selector."""
+
+    matchers: str = ""
+
+    def select(self, names: str | Iterable[str], *matchers: str) -> str:
+        name, *others = [names] if isinstance(names, str) else names
+        if others:
+            name, matchers = "", (f"__name__=~{quoted('|'.join((name, *others)))}", *matchers)
+        inside = ",".join(filter(None, (*matchers, self.matchers)))
+        return f"{name}{{{inside}}}" if inside else name
+
+    def _true_ratio(self) -> str:
+        return f"{self.select(AMBIGUOUS_RATIO)} and on (instance,UUID) {self.select(NEW_UNITS)}"
+
+    def samples(self, key: str) -> str:
+        """A field's possible samples in its base unit, with the exporter's labels."""
+        field, by_factor = FIELDS[key], defaultdict(list)
+        for name, factor in field.names.items():
+            by_factor[0.01 if name == AMBIGUOUS_RATIO else factor].append(self.select(name))
+        terms = [self._true_ratio()] if AMBIGUOUS_RATIO in field.names else []
+        for factor, selectors in by_factor.items():
+            scale = "" if factor == 1 else f" * {factor}" if factor > 1 else f" / {1 / factor:.0f}"
+            terms.append(f"(({' or '.join(selectors)}){_not_blank(field.most / factor)}){scale}")
+        return f"({' or '.join(terms)}) >= 0 <= {field.most}"
+
+    def of_card(self, key: str) -> str:
+        return by("max", CARD, copied(self.samples(key), UUID))
+
+    def of_device(self, key: str) -> str:
+        return _per_device(self.samples(key))
+
+    def of_device_itself(self, key: str) -> str:
+        """For the fields where a pod's row may hold its processes' part. The device then has a row of its own."""
+        return f"{_per_device(f'{self.samples(key)} and {AS_THE_TARGET} {self.select(UP)}')} or {self.of_device(key)}"
+
+    def of_holder(self, key: str) -> str:
+        return self._held("max", HOLDER, self.samples(key))
+
+    def _held(self, operator: str, labels: Labels, rows: str) -> str:
+        renames = (UUID, *SLICE, *POD_SPELLINGS) if "uuid" in labels else POD_SPELLINGS
+        return having("pod", by(operator, labels, copied(f"{rows} unless {AS_THE_TARGET} {self.select(UP)}", *renames)))
+
+    def holders(self) -> str:
+        return self._held("group", HOLDER, self.select(WITNESSES))
+
+    def devices(self) -> str:
+        return by("group", DEVICE, copied(self.select(WITNESSES), UUID, *SLICE))
+
+    def partitioned_cards(self) -> str:
+        return by("group", CARD, copied(self.select(WITNESSES, 'GPU_I_ID!=""'), UUID))
+
+    def cards(self) -> str:
+        """One series for each card. Where it is scraped twice, the scrape that knows its pool or its node describes it."""
+
+        def rows(*matchers: str) -> str:
+            return by("group", ("UUID", "uuid", "gpu", "modelName", "pool", *PLACE_LABELS), self.select(WITNESSES, *matchers))
+
+        def described(ranked: str) -> str:
+            first_place = replaced(f'label_join({ranked},"node",";",{",".join(map(quoted, PLACE_LABELS))})', "node", "$1", "node", ";*([^;]*).*")
+            return by("max", (*CARD, *ABOUT_A_CARD), copied(first_place, UUID, ("model", "modelName")))
+
+        no_pool = 'pool=""'
+        pools = best(("node",), by("group", ("node", "pool"), self.select(UP, NODE_JOB, 'pool!=""')))
+        with_pool, with_node, others = rows('pool!=""'), rows(no_pool, 'node!=""'), rows(no_pool, 'node=""')
+        in_fleet = times(by("group", (*CARD, "node", "gpu", "model"), described(rows(no_pool))), ("node",), pools, ("pool",))
+        return having("uuid", best(CARD, f"{described(f'4 * {with_pool} or 2 * {with_node} or {others}')} or 3 * {in_fleet}"))
+
+    def workloads(self, of_namespace: dict[str, str]) -> str:
+        """One series for each pod that holds a GPU, with its workload where that is known."""
+        labels = (*POD, "workload")
+        own = self._held("group", labels, self.select(WITNESSES, 'workload!=""'))
+        labelled = by("group", labels, copied(self.select("kube_pod_labels", 'label_workload!=""'), ("workload", "label_workload")))
+        tenants = self._held("group", POD, self.select(WITNESSES))
+        for workload in sorted(set(of_namespace.values())):
+            namespaces = sorted(namespace for namespace in of_namespace if of_namespace[namespace] == workload)
+            tenants = replaced(tenants, "workload", workload.replace("$", "$$"), "namespace", one_of(namespaces))
+        return best(POD, f"3 * ({own}) or 2 * {labelled} or {tenants}")
+
+    def impossible(self, keys: Iterable[str]) -> str:
+        """How many of a card's metrics have a value that no GPU can have. A blank code only says that there is no value."""
+        by_limit = defaultdict(list)
+        for field in (FIELDS[key] for key in keys):
+            for name, factor in field.names.items():
+                by_limit[field.most / (0.01 if name == AMBIGUOUS_RATIO else factor)].append(name)
+        terms = [f"{self.select(names)} > {limit}" for limit, names in by_limit.items()]
+        terms += [f"{self.select([name for names in by_limit.values() for name in names])} < 0", f"({self._true_ratio()}) > 1"]
+        wrong = " or on (__name__,UUID,uuid) ".join(terms)
+        # The processes of a pod can add up to more than 100%, beside a sound row for the device.
+        utilisation = self.select(FIELDS["utilisation"].names)
+        explained = f"{utilisation} and on (instance,UUID) ({self.samples('utilisation')})"
+        rows = copied(f"({wrong}){_not_blank()} unless on (__name__,instance,UUID,uuid) ({explained})", UUID, ("metric", "__name__"))
+        return by("count", CARD, by("group", (*CARD, "metric"), rows))
+
+    def nodes(self) -> str:
+        """The nodes that exist, whether or not they answer."""
+        return by("group", ("node",), f"{self.select(UP, NODE_JOB)} or {self.select('kube_node_info')} or {self.select(UP, EXPORTER_JOBS)}")
+
+
+def _per_device(rows: str) -> str:
+    return by("max", DEVICE, copied(rows, UUID, *SLICE))
+
+
+def sized(expression: str) -> str:
+    """Each value times its device's part of a card, which the labels profile and model tell."""
+    size = f'label_join({expression},"size",";","profile","model")'
+    for value, pattern in (("$1/4", "([0-9])g.*;.*(A30|RTX PRO 6000).*"), ("$1/7", "([0-9])g.*"), ("", ";.*")):
+        size = replaced(size, "size", value, "size", pattern)
+    sizes = [replaced(f"vector({part})", "size", part, "size", "") for part in ("1/7", "2/7", "3/7", "4/7", "7/7", "1/4", "2/4", "4/4")]
+    return f"max without (size) ({times(size, ('size',), ' or '.join([*sizes, 'vector(1)']))})"
