@@ -17,7 +17,7 @@ import pynvml
 from . import pod_mapper
 from .dcgm_fields import HEALTH, OWN, PARENT, WHOLE_ONLY, XID, Counter, read_counters
 from .gpus import Device, end_on_sigterm, is_true, read_gpus
-from .pod_mapper import Labels
+from .pod_mapper import Labels, Metadata
 
 PER_PROCESS = ("DCGM_FI_DEV_GPU_UTIL", "DCGM_FI_DEV_FB_USED")
 DEFAULT_COUNTERS = "".join(f"DCGM_FI_DEV_{name}, gauge, {name}\n" for name in ("GPU_UTIL", "FB_USED", "FB_FREE", "GPU_TEMP", "POWER_USAGE"))
@@ -61,6 +61,7 @@ class Exporter:
             raise ValueError("Failed to watch metrics: Error watching fields: Host engine is running as non-root")
         self.interval = int(os.environ.get("DCGM_EXPORTER_INTERVAL", "30000")) / 1000
         self.kubernetes, self.virtual = is_true("DCGM_EXPORTER_KUBERNETES"), is_true("KUBERNETES_VIRTUAL_GPUS")
+        self.with_pod_labels = is_true("DCGM_EXPORTER_KUBERNETES_ENABLE_POD_LABELS")
         # The MIG layout is read once.
         gpus = read_gpus()
         self.entities = [(gpu, device, _identity(gpu, device)) for gpu in gpus for device in gpu.slices or [gpu]]
@@ -101,7 +102,9 @@ class Exporter:
                     samples.append(Sample(counter, device, labels | extra, value))
         self.samples = samples
 
-    def _attributed(self, sample: Sample, pods: list[Labels], uids: dict[tuple[str, str], str]) -> Iterator[Sample]:
+    def _attributed(self, sample: Sample, pods: list[Labels], metadata: dict[tuple[str, str], Metadata]) -> Iterator[Sample]:
+        if self.with_pod_labels:
+            pods = [pod | pod_mapper.pod_labels(metadata.get((pod["namespace"], pod["pod"]), {}), sample.labels | pod) for pod in pods]
         if not pods:
             yield sample
         elif not self.virtual:
@@ -111,17 +114,17 @@ class Exporter:
         else:
             yield sample
             for pod in pods:
-                memory, part = pod_mapper.share_of(sample.device, uids.get((pod["namespace"], pod["pod"])))
+                memory, part = pod_mapper.share_of(sample.device, metadata.get((pod["namespace"], pod["pod"]), {}).get("uid"))
                 yield replace(sample, labels=sample.labels | pod, value=memory if "_FB_" in sample.counter.name else round(sample.value * part))
 
     def render(self) -> str:
         holders = pod_mapper.holders() if self.kubernetes else {}
-        uids = pod_mapper.pod_uids() if self.virtual else {}
+        metadata = pod_mapper.pod_metadata() if holders and (self.virtual or self.with_pod_labels) else {}
         by_name = os.environ.get("DCGM_EXPORTER_KUBERNETES_GPU_ID_TYPE") == "device-name"
         families: dict[Counter, list[str]] = {}
         for collected in self.samples:
             key = collected.labels["device"] if by_name and not collected.device.profile else collected.device.uuid
-            for sample in self._attributed(collected, holders.get(key, []), uids):
+            for sample in self._attributed(collected, holders.get(key, []), metadata):
                 labels = ",".join(f"{name}={json.dumps(value)}" for name, value in sample.labels.items())
                 families.setdefault(sample.counter, []).append(f"{sample.counter.name}{{{labels}}} {sample.value}\n")
         return "".join(f"# HELP {counter.name} {counter.help}\n# TYPE {counter.name} {counter.kind}\n{''.join(rows)}" for counter, rows in families.items())

@@ -3,10 +3,13 @@
 import contextlib
 import json
 import os
+import re
 import ssl
 import urllib.request
 from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import grpc
 import pynvml
@@ -16,6 +19,7 @@ from .wire import call, fields
 
 ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 Labels = dict[str, str]
+Metadata = dict[str, Any]
 
 
 def _is_counted(resource: str) -> bool:
@@ -40,15 +44,26 @@ def holders() -> dict[str, list[Labels]]:
     return found
 
 
-def pod_uids() -> dict[tuple[str, str], str]:
-    """Empty without a token that may list pods."""
+def pod_metadata() -> dict[tuple[str, str], Metadata]:
+    """By namespace and name. Empty without a token that may list pods."""
     try:
-        url = f"https://{os.environ['KUBERNETES_SERVICE_HOST']}/api/v1/pods?fieldSelector=spec.nodeName={os.environ.get('NODE_NAME', '')}"
+        selector = f"?fieldSelector=spec.nodeName={node}" if (node := os.environ.get("NODE_NAME")) else ""
+        url = f"https://{os.environ['KUBERNETES_SERVICE_HOST']}/api/v1/pods{selector}"
         request = urllib.request.Request(url, headers={"Authorization": f"Bearer {(ACCOUNT / 'token').read_text()}"})
         with urllib.request.urlopen(request, context=ssl.create_default_context(cafile=ACCOUNT / "ca.crt"), timeout=5) as response:
-            return {(pod["metadata"]["namespace"], pod["metadata"]["name"]): pod["metadata"]["uid"] for pod in json.load(response)["items"]}
+            return {(pod["metadata"]["namespace"], pod["metadata"]["name"]): pod["metadata"] for pod in json.load(response)["items"]}
     except OSError:
         return {}
+
+
+def pod_labels(metadata: Metadata, taken: Collection[str]) -> Labels:
+    """The allowlist's patterns match anywhere in a key. With none, every label passes; with a bad one, none does."""
+    try:
+        patterns = [re.compile(pattern.strip()) for pattern in os.environ.get("DCGM_EXPORTER_KUBERNETES_POD_LABEL_ALLOWLIST_REGEX", "").split(",")]
+    except re.error:
+        return {}
+    allowed = {re.sub(r"[^a-zA-Z0-9_]", "_", key): value for key, value in metadata.get("labels", {}).items() if any(one.search(key) for one in patterns)}
+    return {f"pod_label_{name}" if name in taken else name: value for name, value in allowed.items()}
 
 
 def share_of(device: Device, uid: str | None) -> tuple[int, float]:

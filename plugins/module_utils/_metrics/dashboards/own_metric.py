@@ -25,7 +25,7 @@ def _rate(name_matchers: str) -> str:
 def _of_holders(histogram: str) -> str:
     counter = _rate(f'__name__="$metric", __name__=~"{COUNTER_NAMES}"')
     gauge = f'avg by (namespace, pod) ({{__name__="$metric", __name__!~"{COUNTER_NAMES}", quantile="", {SCRAPED}}})'
-    return f"group by ({POD}) ({holder('allocated_gpus', OF_PODS)}) * on (namespace, pod) group_left ({counter} or {histogram} or {gauge})"
+    return f"group by ({POD}) ({holder('allocated_gpus', OF_PODS)}) * on (namespace, pod) group_left () ({counter} or {histogram} or {gauge})"
 
 
 def _observations(part: str) -> str:
