@@ -107,7 +107,14 @@ EXPECTED = {
         "Temperature": on_nodes(69, 31, 69, 31, "core") | on_nodes(73, 35, 73, 35, "memory"),
         "SM clock": on_nodes(1410e6, 210e6, 1410e6, 210e6),
         "ECC errors a minute": on_nodes(0, 0, 0, 0, "corrected") | on_nodes(0, 0, 0, 0, "uncorrected"),
-        "Health": {"Reporting": [1] * 18, "Corrected ECC": [0] * 18, "Uncorrected ECC": [0] * 18, "Remap pending": [0] * 16, "Remap failed": [0] * 16},
+        "Health": {
+            "Reporting": [1] * 18,
+            "Last XID": [0] * 18,
+            "Corrected ECC": [0] * 18,
+            "Uncorrected ECC": [0] * 18,
+            "Remap pending": [0] * 16,
+            "Remap failed": [0] * 16,
+        },
         "MIG slices": {"Size in GPUs": [SLICE] * 14, "Utilisation": [LOAD] + [0] * 13, "Memory used": [GIB] + [0] * 13, "Memory": [9.5 * GIB] * 14},
     },
     "gpus-by-pod.json": {

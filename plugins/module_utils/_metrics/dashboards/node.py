@@ -34,7 +34,7 @@ def _health() -> Json:
         "Samples dropped": "impossible_samples",
     }
     columns = [Column("Reporting", highest(card("info"), labels)), *(Column(title, highest(card(name), labels)) for title, name in names.items())]
-    return table("Health", labels, columns, "An empty cell is one that the exporter does not report. A healthy GPU has no XID and no dropped samples.")
+    return table("Health", labels, columns, "An empty cell is one that the exporter does not report. A healthy GPU has XID 0 and no dropped samples.")
 
 
 def _slices() -> Json:
