@@ -76,7 +76,9 @@ class Raw:
 
     def _held(self, operator: str, labels: Labels, rows: str) -> str:
         renames = (UUID, *SLICE, *POD_SPELLINGS) if "uuid" in labels else POD_SPELLINGS
-        return having("pod", by(operator, labels, copied(f"{rows} unless {AS_THE_TARGET} {self.select(UP)}", *renames)))
+        # Rows may differ in nothing but the target's pod, and would collide once the holder's name is written over it.
+        distinct = f'label_join({rows} unless {AS_THE_TARGET} {self.select(UP)},"was",";","namespace","pod")'
+        return having("pod", by(operator, labels, copied(distinct, *renames)))
 
     def holders(self) -> str:
         return self._held("group", HOLDER, self.select(WITNESSES))
@@ -94,7 +96,7 @@ class Raw:
             return by("group", ("UUID", "uuid", "gpu", "modelName", "pool", *PLACE_LABELS), self.select(WITNESSES, *matchers))
 
         def described(ranked: str) -> str:
-            first_place = replaced(f'label_join({ranked},"node",";",{",".join(map(quoted, PLACE_LABELS))})', "node", "$1", "node", ";*([^;]*).*")
+            first_place = replaced(f'label_join({ranked},"places",";",{",".join(map(quoted, PLACE_LABELS))})', "node", "$1", "places", ";*([^;]*).*")
             return by("max", (*CARD, *ABOUT_A_CARD), copied(first_place, UUID, ("model", "modelName")))
 
         no_pool = 'pool=""'
