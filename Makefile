@@ -40,16 +40,18 @@ unit: setup
 test: lint types unit
 	$(BIN)/pytest tests/scenarios -k default
 
-# The rest of what CI runs.
+# The rest of what CI runs. The variable also reaches the steps that a scenario runs with pytest.
 .PHONY: test-more
 test-more: setup
-	$(BIN)/pytest tests/admission
-	$(BIN)/pytest tests/scenarios -k 'not default'
+	$(BIN)/pytest tests/admission tests/monitoring tests/rules tests/usage
+	PYTEST_ADDOPTS="-m 'not slow'" $(BIN)/pytest tests/scenarios -k 'not default'
 	$(BIN)/pytest tests/cluster -m 'not slow'
 
 .PHONY: test-all
-test-all: test test-more
-	$(BIN)/pytest tests/cluster -m slow
+test-all: test
+	$(BIN)/pytest tests/admission tests/monitoring tests/rules tests/usage
+	$(BIN)/pytest tests/scenarios -k 'not default'
+	$(BIN)/pytest tests/cluster
 	$(BIN)/pytest tests/aks
 	$(BIN)/pytest tests/drivers tests/dnf tests/qemu
 

@@ -6,4 +6,4 @@ releases:
     changes:
       release_summary: >-
         GPU pools on AKS and elsewhere, the device plugin, dcgm-exporter, Prometheus and Grafana; MIG and time slicing;
-        driver and OS upgrades; NVMe caches; placement and tenants; safe maintenance; and verification of hardware, drivers, metrics and pod attribution.
+        driver and OS upgrades; NVMe caches; placement and tenants; dashboards, alerts and GPU-hours; safe maintenance; and verification of hardware, drivers, metrics and pod attribution.

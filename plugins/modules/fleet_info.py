@@ -42,6 +42,7 @@ from ..module_utils._common import Json
 from ..module_utils._fleet import description, plan
 from ..module_utils._kube import module
 from ..module_utils._kube.client import Client
+from ..module_utils._metrics import own_dashboards
 
 ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
 
@@ -49,6 +50,7 @@ ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
 def work(params: Json, _check_mode: bool) -> Json:
     fleet = description.parse(params["settings"])
     fleet.require_description()
+    own_dashboards.read(fleet.monitoring.dashboards, set())
     client = Client(params)
     if fleet.aks:
         in_azure = cluster.read(client, fleet)

@@ -44,6 +44,8 @@ class ControllerAction(ActionBase):
         settings["report_dir"] = os.path.abspath(os.path.expanduser(str(settings.get("report_dir") or "reports")))
         if isinstance(settings.get("pools"), list):
             settings["pools"] = [_with_config_file(pool, task_vars) for pool in settings["pools"]]
+        if isinstance(watching := settings.get("monitoring"), Mapping) and (paths := watching.get("dashboards")):
+            settings["monitoring"] = {**watching, "dashboards": [find_file(path, task_vars) for path in (paths if isinstance(paths, list) else [paths])]}
         return settings
 
     def _cluster(self, task_vars: Json) -> Json:

@@ -4,7 +4,7 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._kube.client impo
 from ansible_collections.gpufleet.cluster.plugins.module_utils._placement import cluster as placement
 from ansible_collections.gpufleet.cluster.plugins.module_utils._placement import rules
 
-from tests.support.admission import AMD, GPU, MIG, SETTINGS, SHARED, container, item, spec
+from tests.support.admission import AMD, GPU, MIG, SETTINGS, SHARED, affinity, container, item, spec
 
 ALLOW, BLANKET = "allow", "tolerates every taint"
 UNTOLERATED, SQUATS, VISIBLE = "does not tolerate the taints", "asks for no GPU", "sets NVIDIA_VISIBLE_DEVICES"
@@ -27,6 +27,8 @@ TABLE = {
     "one of a pool's two taints": (item("Pod", spec(ONE, GPU, **RESERVED)), "effect: NoSchedule}, {key: team, operator: Exists, effect: NoExecute}]"),
     "both of a pool's taints": (item("Pod", spec(ONE, GPU, "team", **RESERVED)), ALLOW),
     "a GPU on nodes outside the fleet": (item("Pod", spec(ONE, nodeSelector={"rack": "z"})), ALLOW),
+    "a pool chosen by affinity": (item("Pod", spec(ONE, GPU, **affinity("reserved"))), "the pool reserved"),
+    "a pool's toleration on other nodes": (item("Pod", spec(None, "team", nodeSelector={"rack": "z"})), ALLOW),
     "a slice and its pool's taint": (item("Pod", spec({MIG: 1}, "sku")), ALLOW),
     "a slice and another pool's taint": (item("Pod", spec({MIG: 1}, GPU)), "the pool slices, so it would never run"),
     "a shared GPU of an untainted pool": (item("Pod", spec({SHARED: 1})), ALLOW),

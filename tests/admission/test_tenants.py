@@ -1,14 +1,9 @@
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
 
-from tests.support.admission import GPU, MIG, SETTINGS, SHARED, item, spec
+from tests.support.admission import GPU, MIG, SETTINGS, SHARED, affinity, item, spec
 
 OWN = {"nodeSelector": {"gpufleet/pool": "slices"}}
-
-
-def affinity(*pools):
-    terms = [{"matchExpressions": [{"key": "gpufleet/pool", "operator": "In", "values": [pool]}]} for pool in pools]
-    return {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}}
 
 
 @pytest.mark.parametrize(
@@ -21,6 +16,8 @@ def affinity(*pools):
         ("Job", spec({GPU: 1}, GPU, **affinity("slices", "training")), True),
         ("Deployment", spec({GPU: 1}, GPU, nodeSelector={"gpufleet/pool": "training"}), True),
         ("Pod", spec({SHARED: 1}), True),
+        ("Pod", spec(nodeSelector={"gpufleet/pool": "notebooks"}), True),
+        ("DaemonSet", spec(None, {"operator": "Exists"}), True),
         ("Pod", spec({GPU: 1}, GPU, nodeName="t4"), True),
         ("Pod", spec(None, {"operator": "Exists"}), True),
     ],
@@ -61,3 +58,20 @@ def test_a_tenant_comes_and_goes_and_its_namespace_stays(cluster):
     metadata = cluster.client.get("/api/v1/namespaces/team")["metadata"]
     assert metadata["labels"] == {"kubernetes.io/metadata.name": "team", level: "restricted", "theirs": "1", "workload": "training"}
     assert (metadata["annotations"], "deletionTimestamp" in metadata, content("ResourceQuota")) == (team["annotations"], False, {})
+
+
+def test_nothing_is_written_for_a_bad_new_tenant_or_one_that_the_default_level_would_strand(cluster):
+    def apply(tenant):
+        return cluster.module("tenants", tenants=[*SETTINGS["tenants"], tenant])
+
+    with pytest.raises(FleetError, match="ResourceQuota new/gpufleet was refused"):
+        apply({"name": "new", "quota": {"gpu": 4}})
+    assert cluster.client.get("/api/v1/namespaces/new") is None
+    cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "legacy"}})
+    cluster.create(item("Pod", spec({GPU: 1}, GPU, hostPID=True), "legacy"))
+    with pytest.raises(FleetError, match=r"could not start again: case: host namespaces\. Give the tenant a pod_security"):
+        apply({"name": "legacy"})
+    (warning,) = cluster.module("tenants", True, tenants=[*SETTINGS["tenants"], {"name": "legacy", "pod_security": "privileged", "pools": "slices"}])[
+        "warnings"
+    ]
+    assert "case selects none of its pools" in warning

@@ -1,4 +1,3 @@
-import json
 
 import pytest
 
@@ -37,8 +36,12 @@ def test_a_hole_in_each_guard_is_found(ansible, tenants):
     lab.ctl("network-policy", "on")
     opening = {"podSelector": {}, "ingress": [{}]}
     lab.apply({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "open", "namespace": "team-a"}, "spec": opening})
-    lab.kubectl(
-        "patch", "quota/gpufleet", "--namespace=team-a", "--patch", json.dumps({"spec": {"hard": {"requests.nvidia.com/gpu": None, "nvidia.com/gpu": 1}}})
+    # With a scope, it has the right numbers and counts no ordinary pod.
+    quota = lab.get("quota/gpufleet", "--namespace=team-a")
+    lab.kubectl("delete", "quota/gpufleet", "--namespace=team-a")
+    scope = {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", "values": ["none"]}]}
+    lab.apply(
+        {**quota, "metadata": {key: quota["metadata"][key] for key in ("name", "namespace", "labels")}, "spec": {**quota["spec"], "scopeSelector": scope}}
     )
     lab.kubectl("delete", "validatingadmissionpolicybinding/gpufleet-placement")
     lab.kubectl("delete", "--namespace=team-b", "networkpolicy/gpufleet-deny")

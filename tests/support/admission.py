@@ -30,6 +30,11 @@ def spec(limits=None, *tolerated, env=None, **more):
     return {"containers": [container(limits, env)], "tolerations": tolerations, **more}
 
 
+def affinity(*pools):
+    terms = [{"matchExpressions": [{"key": "gpufleet/pool", "operator": "In", "values": [pool]}]} for pool in pools]
+    return {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}}
+
+
 def item(kind, pod_spec, namespace="jobs", name="case", metadata=None, **more):
     template = {"metadata": {"labels": {"app": name}}, "spec": pod_spec}
     job = {"template": {**template, "spec": {**pod_spec, "restartPolicy": "Never"}}, **more}

@@ -166,7 +166,13 @@ class Ansible:
         self.folder = folder
 
     def start(self, playbook, *arguments, env=None, inventory=INVENTORY, **variables):
-        settings = {"monitoring": {"interval": 2}, "admission": {"mode": "disabled"}, "tenants": [], "report_dir": str(self.folder), **variables}
+        settings = {
+            "monitoring": {"interval": 2, "scrape_namespaces": "jobs"},
+            "admission": {"mode": "disabled"},
+            "tenants": [],
+            "report_dir": str(self.folder),
+            **variables,
+        }
         extra = {name if name.startswith("maintenance_") else f"gpufleet_{name}": value for name, value in settings.items()}
         path = playbook if isinstance(playbook, Path) else f"playbooks/{playbook}.yml"
         return start("ansible-playbook", "-i", inventory, path, "-e", json.dumps(extra), *arguments, env=env, start_new_session=True)

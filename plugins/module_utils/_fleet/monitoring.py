@@ -2,16 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 from .._common import FleetError, Json
 from .._kube import syntax
 from .._metrics.counters import DEFAULTS, Counter
 from .._metrics.names import WITNESSES
-from . import values
+from . import cache, metric_source, values
 from .values import Section
 
-KEYS = ("stack", "interval", "counters", "extra_counters", "retention", "storage_size", "storage_class", "memory_limit", "node_selector", "tolerate")
+KEYS: tuple[str, ...] = (
+    "stack",
+    "interval",
+    "counters",
+    "extra_counters",
+    "retention",
+    "storage_size",
+    "storage_class",
+    "memory_limit",
+    "node_selector",
+    "tolerate",
+)
+KEYS += ("alertmanagers", "remote_write", "external_labels", "secrets", "scrape_namespaces", "dashboards", "prometheus")
 IMAGES = {
     "agent": "docker.io/library/busybox:1.37.0",
     "device_plugin": "nvcr.io/nvidia/k8s-device-plugin:v0.20.0",
@@ -21,6 +35,9 @@ IMAGES = {
     "grafana": "docker.io/grafana/grafana:13.2.0",
 }
 _quantity = values.matching(r"[1-9][0-9]*[MGT]i?", "50Gi")
+_secret_name = values.matching(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?", "mimir-login")
+# In Prometheus's own configuration.
+INLINE_SECRETS = ("password", "bearer_token", "credentials", "client_secret", "secret_key", "key", "authorization")
 
 
 @dataclass(frozen=True)
@@ -34,6 +51,13 @@ class Monitoring:
     memory_limit: str
     node_selector: dict[str, str]
     tolerate: list[Json]
+    alertmanagers: list[Json]
+    remote_write: list[Json]
+    external_labels: dict[str, str]
+    secrets: list[str]
+    scrape_namespaces: list[str]
+    dashboards: list[str]
+    prometheus: str | None
 
     @property
     def retention_mib(self) -> int:
@@ -63,6 +87,46 @@ def _positive_time(value: object, where: str) -> int:
     return values.seconds(value, where)
 
 
+def _one_or_more(parse_one: values.Parser[values.Value]) -> values.Parser[list[values.Value]]:
+    return lambda value, where: values.list_of(parse_one)(value if isinstance(value, list) else [value], where)
+
+
+def _without_secrets(value: object, where: str) -> Json:
+    """It goes into a ConfigMap, and into diffs."""
+    if not isinstance(value, Mapping):
+        raise FleetError(f"{where} must be a URL, or a map as in Prometheus's configuration.")
+    for key, inner in value.items():
+        if isinstance(inner, Mapping):
+            _without_secrets(inner, f"{where}.{key}")
+        elif str(key).lower() in INLINE_SECRETS:
+            raise FleetError(f"{where}.{key} would be stored in the clear. Name a Secret in secrets, and use the key that reads it from a file.")
+    return dict(value)
+
+
+def _address(value: object, where: str) -> str:
+    if "@" in str(value):
+        raise FleetError(f"{where} must hold no password. Name a Secret in secrets, and use basic_auth with a password_file.")
+    return values.matching(r"https?://[\w.:\[\]-]+(/\S*)?", "https://host:port/path")(value, where)
+
+
+def _remote_write(value: object, where: str) -> Json:
+    entry = _without_secrets({"url": value} if isinstance(value, str) else value, where)
+    return {**entry, "url": _address(entry.get("url", ""), f"{where}.url")}
+
+
+def _alertmanager(value: object, where: str) -> Json:
+    if not isinstance(value, str):
+        return _without_secrets(value, where)
+    url = urlsplit(_address(value, where))
+    return {"scheme": url.scheme, "path_prefix": url.path or "/", "static_configs": [{"targets": [url.netloc]}]}
+
+
+def _external_labels(value: object, where: str) -> dict[str, str]:
+    if not isinstance(value, Mapping):
+        raise FleetError(f"{where} must be a map, such as {{region: west}}.")
+    return {metric_source.label_name(key, where): values.text(text, f"{where}.{key}") for key, text in value.items()}
+
+
 def parse(entry: Section) -> Monitoring:
     return Monitoring(
         stack=entry.get("stack", values.one_of("auto", "bundled", "existing"), "auto"),
@@ -74,6 +138,13 @@ def parse(entry: Section) -> Monitoring:
         memory_limit=entry.get("memory_limit", _quantity, "4Gi"),
         node_selector=entry.get("node_selector", syntax.labels, {}),
         tolerate=entry.get("tolerate", syntax.taints, []),
+        alertmanagers=entry.get("alertmanagers", _one_or_more(_alertmanager), []),
+        remote_write=entry.get("remote_write", _one_or_more(_remote_write), []),
+        external_labels=entry.get("external_labels", _external_labels, {}),
+        secrets=[_secret_name(name, f"{entry.prefix}secrets") for name in entry.get("secrets", values.names, [])],
+        scrape_namespaces=[cache.namespace(name, f"{entry.prefix}scrape_namespaces") for name in entry.get("scrape_namespaces", values.names, [])],
+        dashboards=entry.get("dashboards", _one_or_more(values.text), []),
+        prometheus=entry.optional("prometheus", values.matching(r"[a-z0-9-]+/[a-z0-9.-]+", "NAMESPACE/NAME")),
     )
 
 

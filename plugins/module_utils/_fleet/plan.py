@@ -124,15 +124,30 @@ def _has_storage(client: Client, fleet: Fleet) -> bool:
     return bool(chosen or claim or any(annotations_of(item).get(DEFAULT_CLASS) == "true" for item in classes))
 
 
+def _check_secrets(client: Client, names: list[str]) -> None:
+    if absent := [name for name in names if not client.get(f"/api/v1/namespaces/{MONITORING_NAMESPACE}/secrets/{name}")]:
+        raise FleetError(
+            f"gpufleet_monitoring.secrets: the namespace {MONITORING_NAMESPACE} has no Secret {listed(absent)}. Make it, and the namespace if need be."
+        )
+
+
 def _monitoring_plan(client: Client, found: Survey, warnings: list[str]) -> Json:
     settings = found.fleet.monitoring
     stack = stack_of(client, found.fleet)
     persistent = stack == "bundled" and _has_storage(client, found.fleet)
     if stack == "bundled" and not persistent:
         warnings.append("The cluster has no default StorageClass, so Prometheus loses its data when it restarts. Set gpufleet_monitoring.storage_class.")
-    if stack == "existing":
-        warnings.append("The cluster's own Prometheus is used, and is not configured from here. docs/monitoring.md says what it must scrape.")
+    unused = [key for key in ("alertmanagers", "remote_write", "external_labels", "secrets", "scrape_namespaces") if getattr(settings, key)]
+    if stack == "existing" and unused:
+        warnings.append(f"gpufleet_monitoring: {listed(unused)} is for the bundled Prometheus, and the cluster's own is used. Set that there.")
+    if stack == "bundled":
+        _check_secrets(client, settings.secrets)
+    present = [name for name in settings.scrape_namespaces if client.get(f"/api/v1/namespaces/{name}")]
+    tenants = [tenant.name for tenant in found.fleet.tenants or []]
+    if absent := [name for name in settings.scrape_namespaces if name not in (*present, *tenants)]:
+        warnings.append(f"gpufleet_monitoring.scrape_namespaces: {listed(absent)} does not exist, and is not scraped. Make it, and run again.")
     extras = {"stack": stack, "persistent": persistent, "counters": as_csv(settings.counters), "tolerate": [toleration(taint) for taint in settings.tolerate]}
+    extras |= {"scrape_namespaces": [name for name in present if name not in tenants], "tenants": tenants}
     return {**asdict(settings), **extras, "retention_mib": settings.retention_mib, **_other_exporters(found)}
 
 

@@ -15,6 +15,7 @@ from .._kube.documents import title
 from .._kube.marks import Marks
 from .._kube.objects import allocatable_gpus, annotations_of, is_ours, is_ready, labels_of, name_of, requested_gpus
 from .._maintenance import budget, ledger, record
+from .._metrics import operator
 from .._tenants import cluster as tenants
 from . import survey
 from .description import Fleet
@@ -22,6 +23,7 @@ from .node_setup import SETUP
 
 KINDS = (
     *tenants.KINDS,
+    *operator.KINDS,
     *apply.PRUNED_KINDS,
     "v1/Secret",
     "v1/PersistentVolumeClaim",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -77,7 +78,7 @@ def _quota(value: object, where: str) -> tuple[dict[str, int], dict[str, str]]:
             if gpus.setdefault(resource, count) != count:
                 raise FleetError(f"{where} gives {resource} two amounts. Remove one.")
         elif "/" in resource and not resource.startswith("count/") and ".k8s.io/" not in resource:
-            if "gpu" in resource.lower() or "nvidia" in resource.lower():
+            if re.match(r"gpu|mig", resource.lower().partition("/")[2]):
                 raise FleetError(f"{where}.{key} would limit no GPU. {suggestion(resource, ('nvidia.com/gpu', 'nvidia.com/mig-1g.10gb', 'amd.com/gpu'))}")
             rest[f"requests.{resource}"] = amount
         else:

@@ -83,11 +83,11 @@ def find_ours(client: Client, kinds: Iterable[str], labels: dict[str, str]) -> l
         return client.all_of(api_version, name, labels=selecting(OURS | labels))
 
     # What a controller made from one of our objects may carry its labels.
-    return [item for found in concurrently(find, kinds) for item in found if not item["metadata"].get("ownerReferences")]
+    return [item for found in concurrently(find, dict.fromkeys(kinds)) for item in found if not item["metadata"].get("ownerReferences")]
 
 
 def surplus(client: Client, items: list[Json], scope: str, pools: Collection[str] | None, kinds: Iterable[str]) -> list[Json]:
-    searched = dict.fromkeys([*kinds, *(f"{item['apiVersion']}/{item['kind']}" for item in items)])
+    searched = [*kinds, *(f"{item['apiVersion']}/{item['kind']}" for item in items)]
     wanted = {client.path_of(item) for item in items}
     return [
         item

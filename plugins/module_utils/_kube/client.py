@@ -92,6 +92,10 @@ class Client:
         response = self._respond("POST", self.path(item["apiVersion"], item["kind"], item["metadata"]["namespace"]), item, dryRun="All")
         return dict(json.loads(response.data)), response.headers.getlist("Warning")
 
+    def warnings_of_patch(self, path: str, patch: Json) -> list[str]:
+        """From a dry run."""
+        return list(self._respond("PATCH", path, patch, kind="application/merge-patch+json", dryRun="All").headers.getlist("Warning"))
+
     def request(self, method: str, path: str, body: object = None, **options: Any) -> Json:
         return dict(json.loads(self.send(method, path, body, **options)))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 
-from .._common import Json
+from .._common import POOL, Json
 from .._kube.objects import GPU_PREFIXES
 from .rules import Rules
 
@@ -47,7 +47,7 @@ def selects(key: str, value: str, if_silent: bool) -> str:
 
 
 def _added_by_admission(rules: Rules) -> list[str]:
-    keys = sorted({taint["key"] for demand in rules.demands for target in demand.targets for taint in target.taints if "/" in taint["key"]})
+    keys = sorted({taint["key"] for target in rules.every_target for taint in target.taints if "/" in taint["key"]})
     of_resources = literal([{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in keys])
     of_runtimes = literal(rules.runtime_tolerations)
     return [
@@ -71,6 +71,9 @@ def variables(rules: Rules) -> list[Json]:
         "new_containers": f"variables.exists ? dyn({added('ephemeralContainers')}) : variables.containers",
         "limits": "dyn(variables.containers.map(c, c.?resources.?limits.orValue({})))",
         "selector": "dyn(variables.spec.?nodeSelector.orValue({}))",
+        "terms": "dyn(variables.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([]))",
+        # For each required term, the pools that each of its expressions allows.
+        "pools": f"dyn(variables.terms.map(t, t.?matchExpressions.orValue([]).filter(e, e.key == {literal(POOL)} && e.operator == 'In').map(e, e.values)))",
         "tolerations": f"!variables.exists ? dyn({tolerations}) : has({NEW}.nodeName) ? dyn([]) : dyn({added('tolerations')})",
         "asks": asks_for(starts_with(GPU_PREFIXES)),
         "queued": "variables.parent.?suspend.orValue(false) || size(variables.spec.?schedulingGates.orValue([])) > 0",

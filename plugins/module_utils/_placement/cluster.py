@@ -63,6 +63,12 @@ def violators(client: Client, found: Rules, exempt: list[str]) -> list[str]:
     return lines
 
 
+def exempt_namespaces(client: Client, fleet: Fleet) -> list[str]:
+    """With the GPU Operator's, whose validators take every GPU by variable. Only a cluster administrator can write where it says that is."""
+    operators = (item.get("status", {}).get("namespace") for item in client.all_of("nvidia.com/v1", "ClusterPolicy"))
+    return sorted({*fleet.admission.exempt, *filter(None, operators)})
+
+
 def mode_in_force(client: Client) -> str:
     binding = client.get(f"/apis/{policy.VERSION}/validatingadmissionpolicybindings/{policy.NAME}")
     return "disabled" if not binding else "deny" if "Deny" in binding["spec"]["validationActions"] else "warn"
@@ -81,12 +87,12 @@ class Violated(FleetError):
 
 
 def converge(client: Client, fleet: Fleet, check_mode: bool) -> Json:
-    settings = fleet.admission
+    settings, exempt = fleet.admission, exempt_namespaces(client, fleet)
     found = None if settings.mode == "disabled" else read_rules(client, fleet)
-    lines = violators(client, found, settings.exempt) if found else []
+    lines = violators(client, found, exempt) if found else []
     if lines and settings.mode == "deny" and not settings.confirmed and mode_in_force(client) != "deny":
         raise Violated(lines)
-    items = documents.prepare(policy.placement(found, settings.mode, settings.exempt) if found else [], SCOPE)
+    items = documents.prepare(policy.placement(found, settings.mode, exempt) if found else [], SCOPE)
     result = apply.converge(client, items, apply.surplus(client, items, SCOPE, None, policy.KINDS), None, check_mode)
     consequence = "can start no other pod" if settings.mode == "deny" else "would be refused under deny"
     return {**result, "violators": lines, "warnings": [f"These break the placement rules, and {consequence}: {listed(lines, 10)}."] if lines else []}

@@ -23,8 +23,8 @@ NOT_OF_A_NODE = {
 }
 
 
-def _pair(name: str, rules: Rules, validations: list[Json], action: str, namespaces: Json, conditions: list[Json]) -> list[Json]:
-    watched = [{"apiGroups": [group], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": names} for group, names in WATCHED.items()]
+def _pair(name: str, rules: Rules, validations: list[Json], action: str, namespaces: Json, conditions: list[Json], kinds: Json = WATCHED) -> list[Json]:
+    watched = [{"apiGroups": [group], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": names} for group, names in kinds.items()]
     # The server sets this label, and no one can change it.
     selector = {"matchExpressions": [{"key": "kubernetes.io/metadata.name", **namespaces}]}
     spec = {
@@ -42,7 +42,12 @@ def _pair(name: str, rules: Rules, validations: list[Json], action: str, namespa
 
 
 def _aims_at(target: Target) -> str:
-    return all_of(cel.selects(key, value, if_silent=True) for key, value in sorted(target.labels.items()))
+    by_affinity = f"(size(variables.pools) == 0 || variables.pools.exists(term, term.all(pools, {literal(target.name)} in pools)))"
+    return all_of([*(cel.selects(key, value, if_silent=True) for key, value in sorted(target.labels.items())), by_affinity])
+
+
+def _lands_on(target: Target, by_name: bool) -> str:
+    return f"({any_of(cel.tolerates(taint, by_name) for taint in gpu_taints([target]))} && {_aims_at(target)})"
 
 
 def _lines_to_add(target: Target) -> str:
@@ -71,7 +76,7 @@ def _validations(rules: Rules) -> Iterator[Json]:
     }
     yield from (_needs_toleration(rules, demand) for demand in rules.demands)
     yield {
-        "expression": f"variables.asks || {cel.HAS_CLAIMS} || !{any_of(cel.tolerates(taint, by_name=True) for taint in rules.gpu_taints)}",
+        "expression": f"variables.asks || {cel.HAS_CLAIMS} || !{any_of(_lands_on(target, by_name=True) for target in rules.every_target)}",
         "message": f"The pod tolerates a GPU taint, and asks for no GPU. Remove that toleration and any GPU limit of 0, or give the container: {limit}",
     }
 
@@ -97,14 +102,17 @@ def name_for(tenant: str) -> str:
 def only_pools(rules: Rules, tenant: str, selectors: dict[str, dict[str, str]]) -> list[Json]:
     """Whatever asks for a GPU, or could land on another pool, must select one of these. The kubelet holds even a pod with nodeName to that."""
     names = sorted(selectors)
-    reaches = any_of(map(cel.tolerates, gpu_taints([target for target in rules.targets if target.name not in names])))
+    others = [target for target in rules.targets if target.name not in names]
+    reaches = any_of([*(_lands_on(target, by_name=False) for target in others), f"(!variables.exists && {literal(POOL)} in variables.selector)"])
     chosen = [*({POOL: name} for name in names), *selectors.values()]
     selects = any_of(all_of(cel.selects(key, value, if_silent=False) for key, value in sorted(labels.items())) for labels in chosen)
-    terms = "variables.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])"
-    within = f"e.key == {literal(POOL)} && e.operator == 'In' && e.values.all(v, v in {literal(names)})"
-    by_affinity = f"(size({terms}) > 0 && {terms}.all(term, term.?matchExpressions.orValue([]).exists(e, {within})))"
+    by_affinity = f"(size(variables.pools) > 0 && variables.pools.all(term, term.exists(pools, pools.all(pool, pool in {literal(names)}))))"
+    # A queue may add the selector to a suspended Job, whose pods are judged anyway.
+    suspended = "variables.parent.?suspend.orValue(false)"
     validation = {
-        "expression": f"!((!variables.exists && (variables.asks || {cel.HAS_CLAIMS})) || {reaches}) || {selects} || {by_affinity}",
+        "expression": f"!((!variables.exists && (variables.asks || {cel.HAS_CLAIMS})) || {reaches}) || {selects} || {by_affinity} || {suspended}",
         "message": f"The tenant {tenant} may use only the pools {listed(names, 20)}. Add this to the pod's spec: nodeSelector: {{{POOL}: {names[0]}}}",
     }
-    return _pair(name_for(tenant), rules, [validation], "Deny", {"operator": "In", "values": [tenant]}, [])
+    return _pair(
+        name_for(tenant), rules, [validation], "Deny", {"operator": "In", "values": [tenant]}, [], {**WATCHED, "apps": [*WATCHED["apps"], "daemonsets"]}
+    )

@@ -14,7 +14,6 @@ from .._kube.objects import GPU_PREFIXES, requested_gpus, tolerates
 WHOLE_GPU = "nvidia.com/gpu"
 VISIBLE = "NVIDIA_VISIBLE_DEVICES"
 NO_DEVICE = ("", "void", "none")
-AMD_TAINT = {**VENDOR_TAINT, "key": "amd.com/gpu"}
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,9 @@ class Target:
     labels: dict[str, str]
     resources: list[str]
     taints: list[Json]
+
+
+AMD_NODES = Target("", {}, [], [{**VENDOR_TAINT, "key": "amd.com/gpu"}])
 
 
 @dataclass(frozen=True)
@@ -54,11 +56,11 @@ class Rules:
         for name in self.resources:
             groups.setdefault(tuple(target.name for target in self.targets if name in target.resources), []).append(name)
         known = [Demand(names, (), [target for target in self.targets if target.name in pools]) for pools, names in groups.items()]
-        return [*known, Demand([], GPU_PREFIXES[:2], self.targets), Demand([], GPU_PREFIXES[2:], [Target("", {}, [], [AMD_TAINT])])]
+        return [*known, Demand([], GPU_PREFIXES[:2], self.targets), Demand([], GPU_PREFIXES[2:], [AMD_NODES])]
 
     @property
-    def gpu_taints(self) -> list[Json]:
-        return gpu_taints([target for demand in self.demands for target in demand.targets])
+    def every_target(self) -> list[Target]:
+        return [*self.targets, AMD_NODES]
 
 
 def gpu_taints(targets: list[Target]) -> list[Json]:
@@ -97,8 +99,22 @@ def _tolerations(rules: Rules, spec: Json, containers: list[Json]) -> list[Json]
     return [*spec.get("tolerations", []), *rules.runtime_tolerations.get(spec.get("runtimeClassName", ""), []), *added]
 
 
+def _pools_by_affinity(spec: Json) -> list[list[list[str]]]:
+    """For each required term, the pools that each of its expressions allows."""
+    terms = spec.get("affinity", {}).get("nodeAffinity", {}).get("requiredDuringSchedulingIgnoredDuringExecution", {}).get("nodeSelectorTerms", [])
+    return [[entry["values"] for entry in term.get("matchExpressions", []) if (entry["key"], entry["operator"]) == (POOL, "In")] for term in terms]
+
+
 def _aims_at(spec: Json, target: Target) -> bool:
-    return all(spec.get("nodeSelector", {}).get(key, value) == value for key, value in target.labels.items())
+    by_affinity = any(all(target.name in pools for pools in term) for term in _pools_by_affinity(spec) or [[]])
+    return by_affinity and all(spec.get("nodeSelector", {}).get(key, value) == value for key, value in target.labels.items())
+
+
+def is_kept_to(spec: Json, selectors: dict[str, dict[str, str]]) -> bool:
+    """Whether it selects one of these pools."""
+    terms, chosen = _pools_by_affinity(spec), spec.get("nodeSelector", {})
+    by_affinity = bool(terms) and all(any(set(pools) <= set(selectors) for pools in term) for term in terms)
+    return by_affinity or chosen.get(POOL) in selectors or any(selector.items() <= chosen.items() for selector in selectors.values())
 
 
 def _is_queued(item: Json) -> bool:
@@ -122,5 +138,6 @@ def faults(rules: Rules, item: Json) -> Iterator[str]:
         if wanted and aimed and not any(all(tolerates({"tolerations": tolerations}, taint) for taint in target.taints) for target in aimed):
             yield "asks for a GPU and lacks the toleration"
     by_name = {"tolerations": [entry for entry in tolerations if entry.get("key")]}
-    if not asked and not spec.get("resourceClaims") and any(tolerates(by_name, taint) for taint in rules.gpu_taints):
+    in_reach = gpu_taints([target for target in rules.every_target if _aims_at(spec, target)])
+    if not asked and not spec.get("resourceClaims") and any(tolerates(by_name, taint) for taint in in_reach):
         yield "tolerates the GPU taint and asks for no GPU"

@@ -10,7 +10,7 @@ EVERY_TAINT = [{"operator": "Exists"}]
 
 
 def spec(image: str, gpus: dict[str, int] | None = None, container: Json | None = None, **more: Any) -> Json:
-    amounts = {"cpu": "10m", "memory": "32Mi", "ephemeral-storage": "1Mi"}
+    amounts = {"cpu": "10m", "memory": "32Mi"}
     own = {
         "name": "probe",
         "image": image,

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from .._common import MONITORING_NAMESPACE, Json, listed
+from collections.abc import Iterator
+
+from .._common import MONITORING_NAMESPACE, FleetError, Json, concurrently, listed
+from .._fleet import plan
 from .._fleet.description import Fleet
 from .._fleet.tenancy import Tenant
 from .._kube import apply, documents
-from .._kube.client import NODES, UNFINISHED, Client
-from .._kube.objects import has_labels, labels_of, name_of
+from .._kube.client import NODES, ApiError, Client
+from .._kube.objects import labels_of, name_of
 from .._placement import cluster as placement
 from .._placement import policy, rules
-from . import objects
+from . import adoption, objects
 from .objects import TENANT, Surroundings
 
 SCOPE = "gpufleet.tenants"
@@ -57,15 +60,20 @@ def _pool_policies(client: Client, fleet: Fleet, tenants: list[Tenant]) -> list[
     return [item for tenant in confined if found for item in policy.only_pools(found, tenant.name, {name: selectors[name] for name in tenant.pools})]
 
 
-def _warnings(client: Client, tenant: Tenant, live: Json | None) -> list[str]:
-    notes = []
+def _warnings(client: Client, fleet: Fleet, tenant: Tenant, live: Json | None) -> Iterator[str]:
     defaults = {*tenant.default_limits, *tenant.default_requests}
     if bare := sorted({key.rpartition(".")[2] for key in tenant.quota} & {"cpu", "memory"} - defaults):
-        notes.append(f"Tenant {tenant.name}: its quota counts {listed(bare)}, so a pod that does not state that is refused. Give it default_limits.")
-    newly_closed = live and not has_labels(live, {TENANT: tenant.name}) and tenant.network != "open"
-    if newly_closed and next(client.each(f"{NAMESPACES}/{tenant.name}/pods", fields=f"{UNFINISHED},status.phase!=Pending"), None):
-        notes.append(f"Tenant {tenant.name}: its running pods lose the network outside the namespace, but for what ingress and egress allow.")
-    return notes
+        yield f"Tenant {tenant.name}: its quota counts {listed(bare)}, so a pod that does not state that is refused. Give it default_limits."
+    if live:
+        yield from adoption.warnings(client, fleet, tenant, live)
+
+
+def _try_elsewhere(client: Client, item: Json) -> None:
+    """The server cannot judge an object before its namespace exists, and by then a refusal would leave that open."""
+    try:
+        apply.send(client, {**item, "metadata": {**item["metadata"], "namespace": "default"}}, dry_run=True)
+    except ApiError as error:
+        raise FleetError(f"{documents.title(item)} was refused: {error}") from None
 
 
 def converge(client: Client, fleet: Fleet, check_mode: bool) -> Json:
@@ -76,9 +84,12 @@ def converge(client: Client, fleet: Fleet, check_mode: bool) -> Json:
         return {"applied": [], "pruned": [], "warnings": [note] if departed else []}
     live = {name: client.get(f"{NAMESPACES}/{name}") for name in described}
     around = surroundings(client, fleet)
-    warnings = [note for tenant in fleet.tenants for note in _warnings(client, tenant, live[tenant.name])]
+    warnings = [note for tenant in fleet.tenants for note in _warnings(client, fleet, tenant, live[tenant.name])]
     content = [*(item for tenant in fleet.tenants for item in objects.content(tenant, around)), *_pool_policies(client, fleet, fleet.tenants)]
+    if plan.stack_of(client, fleet) == "bundled":
+        content += [item for tenant in fleet.tenants for item in objects.discovery(tenant)]
     items = [*(objects.namespace(tenant, labels_of(live[tenant.name] or {})) for tenant in fleet.tenants), *documents.prepare(content, SCOPE)]
+    concurrently(lambda item: _try_elsewhere(client, item), [item for item in content if live.get(item["metadata"].get("namespace"), True) is None])
     result = apply.converge(client, items, apply.surplus(client, items, SCOPE, None, KINDS), None, check_mode)
     unmark(client, [] if check_mode else departed)
     warnings += [f"The namespace {name} stays, with no quota and no policy of ours, since it is no tenant any more." for name in departed]

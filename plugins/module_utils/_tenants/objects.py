@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .._common import Json
+from .._common import MONITORING_NAMESPACE, Json
 from .._fleet.tenancy import POD_SECURITY, Tenant
 
 TENANT = "gpufleet/tenant"
 QUOTA = "gpufleet"
-KINDS = ("v1/ResourceQuota", "v1/LimitRange", "networking.k8s.io/v1/NetworkPolicy")
+RBAC = "rbac.authorization.k8s.io"
+KINDS = ("v1/ResourceQuota", "v1/LimitRange", "networking.k8s.io/v1/NetworkPolicy", f"{RBAC}/v1/RoleBinding", f"{RBAC}/v1/Role")
 # Where a DNS cache on each node listens.
 LINK_LOCAL = "169.254.0.0/16"
 
@@ -33,7 +34,7 @@ def namespace(tenant: Tenant, present_labels: dict[str, str]) -> Json:
 
 def hard_limits(tenant: Tenant, gpu_keys: list[str]) -> dict[str, str]:
     """A GPU resource that is not named gets 0, so that a slice is no way round."""
-    closed = dict.fromkeys(gpu_keys, "0") if tenant.gpus else {}
+    closed = dict.fromkeys(gpu_keys, "0") if tenant.gpus or set(gpu_keys) & set(tenant.quota) else {}
     return {**closed, **tenant.quota, **{f"requests.{name}": str(count) for name, count in tenant.gpus.items()}}
 
 
@@ -74,3 +75,13 @@ def content(tenant: Tenant, around: Surroundings) -> Iterator[Json]:
         yield item("v1", "ResourceQuota", QUOTA, {"hard": hard})
     for name, rules in network_policies(tenant, around).items():
         yield item("networking.k8s.io/v1", "NetworkPolicy", name, {"podSelector": {}, "policyTypes": ["Ingress", "Egress"], **rules})
+
+
+def discovery(tenant: Tenant) -> list[Json]:
+    """Lets the bundled Prometheus find the pods that ask to be scraped."""
+    shared = {"apiVersion": f"{RBAC}/v1", "metadata": {"name": "gpufleet-scraping", "namespace": tenant.name}}
+    account = {"kind": "ServiceAccount", "name": "prometheus", "namespace": MONITORING_NAMESPACE}
+    return [
+        {**shared, "kind": "Role", "rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"]}]},
+        {**shared, "kind": "RoleBinding", "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": "gpufleet-scraping"}, "subjects": [account]},
+    ]

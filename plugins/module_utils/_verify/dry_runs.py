@@ -65,7 +65,7 @@ def of_placement(client: Client, fleet: Fleet) -> Check:
     if not namespace:
         return Check("placement.policy", "skipped", "default is exempt, and there is no tenant in which to try it")
     found, pinned = placement.read_rules(client, fleet), _pinned(fleet, namespace)
-    gpu, taint = {found.resources[0]: 1}, found.gpu_taints[0]
+    gpu, taint = {found.resources[0]: 1}, rules.gpu_taints(found.every_target)[0]
     bad = {
         "a Deployment that asks for a GPU with no toleration": samples.deployment(namespace, samples.spec(image, gpu, **pinned)),
         "a pod that tolerates the GPU taint and asks for no GPU": samples.pod(namespace, samples.spec(image, tolerations=[taint], **pinned)),

@@ -66,11 +66,17 @@ class ProbePods:
         return {"name": name, "labels": LABELS, "annotations": {EXPIRY: expiry}}
 
     def _create(self, path: str, item: Json) -> None:
-        try:
-            self.client.request("POST", path, item)
-        except ApiError as error:
-            if error.status != 409:
-                raise
+        for _ in attempts(10, 0.3):
+            try:
+                self.client.request("POST", path, item)
+                return
+            except ApiError as error:
+                if error.status == 409:
+                    return
+                # Admission reads a cache, which gets a new class a moment later.
+                if "no PriorityClass" not in str(refusal := error):
+                    raise
+        raise refusal
 
     def start(self, spec: Json) -> str:
         name = f"{self.id}-{self.tried}"

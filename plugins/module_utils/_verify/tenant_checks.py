@@ -17,7 +17,7 @@ from .dry_runs import RUN_SITE
 from .model import Check
 
 
-def _namespace(client: Client, tenant: Tenant) -> Check:
+def _namespace(client: Client, tenant: Tenant, around: objects.Surroundings) -> Check:
     live = client.get(f"{tenants.NAMESPACES}/{tenant.name}")
     if not live:
         return Check("tenant.namespace", "fail", f"{tenant.name}: the namespace does not exist", RUN_SITE)
@@ -29,10 +29,19 @@ def _namespace(client: Client, tenant: Tenant) -> Check:
         if live["metadata"].get(part, {}).get(key) != value
     ]
     policies = set(map(name_of, client.all_of("networking.k8s.io/v1", "NetworkPolicy", tenant.name)))
-    lacking += [f"the NetworkPolicy {name}" for name in objects.network_policies(tenant, objects.Surroundings([], [], [])) if name not in policies]
+    lacking += [f"the NetworkPolicy {name}" for name in objects.network_policies(tenant, around) if name not in policies]
+    # A dry run cannot tell a raised quota from one that is partly used.
+    quota = (client.get(f"{tenants.NAMESPACES}/{tenant.name}/resourcequotas/{objects.QUOTA}") or {}).get("spec", {}).get("hard", {})
+    hard = {key: count for key, count in objects.hard_limits(tenant, around.gpu_keys).items() if key in around.gpu_keys}
+    lacking += [f"the quota {key}={count}" for key, count in hard.items() if quota.get(key, "").replace("k", "000") != count]
     if lacking:
         return Check("tenant.namespace", "fail", f"{tenant.name}: the namespace lacks {listed(lacking)}", RUN_SITE)
     return Check("tenant.namespace", "pass", f"{tenant.name}: the namespace is as described")
+
+
+def _namespaces(client: Client, fleet: Fleet) -> list[Check]:
+    around = tenants.surroundings(client, fleet) if fleet.tenants else None
+    return [_namespace(client, tenant, around) for tenant in fleet.tenants or [] if around]
 
 
 def _if_allowed(access: Access, check_id: str, permission: str, checks: Callable[[], Iterable[Check]]) -> list[Check]:
@@ -48,9 +57,7 @@ def of_cluster(client: Client, fleet: Fleet, nodes: list[Json], access: Access, 
         return
     yield from _if_allowed(access, "placement.policy", "create pods and Deployments in a dry run", lambda: [dry_runs.of_placement(client, fleet)])
     described, resources = fleet.tenants or [], tenants.gpu_resources(nodes, fleet)
-    namespaces = _if_allowed(
-        access, "tenant.namespace", "get namespaces and list networkpolicies", lambda: [_namespace(client, tenant) for tenant in described]
-    )
+    namespaces = _if_allowed(access, "tenant.namespace", "read namespaces, quotas and network policies", lambda: _namespaces(client, fleet))
     yield from namespaces
     sound = [tenant for tenant, check in zip(described, namespaces, strict=False) if check.status == "pass"]
     trials = (check for tenant in sound for check in dry_runs.of_tenant(client, fleet, tenant, resources))

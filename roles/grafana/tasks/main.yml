@@ -5,8 +5,16 @@
     namespace: gpufleet-monitoring
   when: fleet_plan.monitoring.stack == 'bundled'
 
-- name: Run Grafana
+- name: Make the dashboards
+  gpufleet.cluster.fleet_monitoring:
+    part: grafana
+    monitoring: "{{ fleet_plan.monitoring }}"
+  register: grafana_made
+
+- name: Run Grafana, or give the cluster's own the dashboards
   gpufleet.cluster.manifests:
     scope: gpufleet.grafana
-    definitions: "{{ query('ansible.builtin.template', 'grafana.yml.j2') if fleet_plan.monitoring.stack == 'bundled' else [] }}"
+    definitions:
+      - "{{ grafana_made.definitions }}"
+      - "{{ query('ansible.builtin.template', 'grafana.yml.j2') if fleet_plan.monitoring.stack == 'bundled' else [] }}"
     wait_timeout: "{{ fleet_plan.rollout_timeout }}"

@@ -1,6 +1,15 @@
 ---
-- name: Run Prometheus
+- name: Make the scrape jobs and the rules
+  gpufleet.cluster.fleet_monitoring:
+    part: prometheus
+    monitoring: "{{ fleet_plan.monitoring }}"
+  register: prometheus_made
+
+- name: Run Prometheus, or give the cluster's own what it needs
   gpufleet.cluster.manifests:
     scope: gpufleet.prometheus
-    definitions: "{{ query('ansible.builtin.template', 'access.yml.j2', 'prometheus.yml.j2') if fleet_plan.monitoring.stack == 'bundled' else [] }}"
+    definitions:
+      - "{{ prometheus_made.definitions }}"
+      - "{{ query('ansible.builtin.template', 'access.yml.j2', 'prometheus.yml.j2') if fleet_plan.monitoring.stack == 'bundled' else [] }}"
+    prune_kinds: [monitoring.coreos.com/v1/PodMonitor, monitoring.coreos.com/v1/PrometheusRule]
     wait_timeout: "{{ fleet_plan.rollout_timeout }}"

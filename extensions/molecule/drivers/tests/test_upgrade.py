@@ -1,11 +1,14 @@
 import json
 import threading
 
+import pytest
+
 from lab.host.system import wait_until
 from tests.support import lab
 from tests.support.drivers import BROKEN, NEW, NO_VERDICT, NODES, OLD, Watcher, annotation, loaded, on, packages, started
 
 
+@pytest.mark.slow
 def test_check_mode_gives_the_plan_and_writes_nothing(fleet):
     lab.start_job("trainer", "gpu-1")
     before = lab.writes(), on("gpu-1", "find", "/var/cache", "/var/lib/apt", "/var/tmp", "-type", "f")
@@ -70,6 +73,7 @@ def kill_in(phase, node, start, ready=lambda: True):
     end_leases()
 
 
+@pytest.mark.slow
 def test_a_run_killed_in_each_phase_is_finished_by_running_it_again(fleet):
     def start():
         return fleet.start("upgrade", NO_VERDICT, version=OLD, only_nodes="gpu-3", upgrade_wait_for_jobs="5m")
@@ -92,6 +96,7 @@ def test_a_run_killed_in_each_phase_is_finished_by_running_it_again(fleet):
     assert (lab.cordoned(), loaded()) == ([], [NEW, NEW, OLD])
 
 
+@pytest.mark.slow
 def test_a_run_killed_while_it_goes_back_keeps_the_way_back(fleet):
     def start():
         return fleet.start("upgrade", version=BROKEN, only_nodes="gpu-1")

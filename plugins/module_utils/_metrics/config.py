@@ -1,0 +1,120 @@
+"""Prometheus's configuration. No I/O."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from .._common import APP, SYSTEM_NAMESPACE, Json
+from .._fleet.description import Fleet
+from .._fleet.owners import AKS_EXPORTER, AKS_EXPORTER_PORT
+
+POD, NODE = "__meta_kubernetes_pod_", "__meta_kubernetes_node_"
+EXPORTER_PORT = 9400
+# A tenant must not be able to forge the series that alerts and GPU-hours come from.
+RESERVED_METRICS = "(?i:dcgm_).*|gpufleet:.*|kube_.*|ALERTS.*|up"
+MOST_SAMPLES = 10000
+
+
+def _copy(source: str, target: str, **more: str) -> Json:
+    return {"source_labels": [source], "target_label": target, **more}
+
+
+def _keep(source: str, regex: str) -> Json:
+    return {"source_labels": [source], "regex": regex, "action": "keep"}
+
+
+def _exporter_job(name: str, namespace: str, selector: str, port: int) -> Json:
+    """No target has pod, namespace or container. Those labels are the workload's, as the exporter wrote them."""
+    return {
+        "job_name": name,
+        "kubernetes_sd_configs": [{"role": "pod", "namespaces": {"names": [namespace]}, "selectors": [{"role": "pod", "label": selector}]}],
+        "relabel_configs": [
+            _keep(f"{POD}phase", "Running"),
+            # Each container and port of a pod becomes this one address, and so one target.
+            _copy(f"{POD}ip", "__address__", regex="([^:]+)", replacement=f"$1:{port}"),
+            _copy(f"{POD}ip", "__address__", regex="(.*:.*)", replacement=f"[$1]:{port}"),
+            _copy(f"{POD}node_name", "node"),
+            _copy(f"{POD}label_gpufleet_pool", "pool"),
+        ],
+    }
+
+
+def _pools_of_nodes(fleet: Fleet) -> Iterator[Json]:
+    """By each pool's own selector, since a new node has no label of ours yet."""
+    for pool in fleet.pools:
+        keys = {re.sub(r"\W", "_", key): value for key, value in sorted(pool.selector.items())}
+        sources = [f"{NODE}{kind}_{key}" for key in keys for kind in ("labelpresent", "label")]
+        yield {
+            "source_labels": sources,
+            "regex": ";".join(f"true;{value.replace('.', '[.]')}" for value in keys.values()),
+            "target_label": "pool",
+            "replacement": pool.name,
+        }
+
+
+def exporter_jobs(fleet: Fleet, planned: Json) -> Iterator[Json]:
+    yield _exporter_job("gpu-exporter", SYSTEM_NAMESPACE, f"{APP}=gpu-exporter", EXPORTER_PORT)
+    for number, job in enumerate(planned["exporter_pods"], 1):
+        yield _exporter_job(f"gpu-exporter-{job['namespace']}-{number}", job["namespace"], job["selector"], job["port"])
+    if planned["aks_exporter"]:
+        address = _copy(f"{NODE}address_InternalIP", "__address__", replacement=f"$1:{AKS_EXPORTER_PORT}")
+        yield {
+            "job_name": "gpu-exporter-aks",
+            "kubernetes_sd_configs": [{"role": "node", "selectors": [{"role": "node", "label": f"{AKS_EXPORTER}=enabled"}]}],
+            "relabel_configs": [address, _copy(f"{NODE}name", "node"), *_pools_of_nodes(fleet)],
+        }
+
+
+def node_job(fleet: Fleet) -> Json:
+    """An `up` for each node of the fleet, so that a missing exporter is not taken for a missing node. It asks Prometheus itself for an empty page."""
+    return {
+        "job_name": "gpufleet-node",
+        "metrics_path": "/federate",
+        "kubernetes_sd_configs": [{"role": "node"}],
+        "relabel_configs": [
+            *_pools_of_nodes(fleet),
+            _keep("pool", ".+"),
+            _copy(f"{NODE}name", "node"),
+            {"target_label": "__address__", "replacement": "127.0.0.1:9090"},
+        ],
+    }
+
+
+def _workload_job(fleet: Fleet, namespaces: list[str]) -> Json:
+    port = [f"{POD}ip", f"{POD}annotation_prometheus_io_port"]
+    return {
+        "job_name": "gpufleet-workloads",
+        "sample_limit": MOST_SAMPLES,
+        "kubernetes_sd_configs": [{"role": "pod", "namespaces": {"names": namespaces}}],
+        "relabel_configs": [
+            _keep(f"{POD}annotation_prometheus_io_scrape", "true"),
+            _keep(f"{POD}phase", "Running"),
+            _keep(port[1], "[0-9]+"),
+            {"source_labels": port, "regex": "([^:]+);(.*)", "replacement": "$1:$2", "target_label": "__address__"},
+            {"source_labels": port, "regex": "(.*:.*);(.*)", "replacement": "[$1]:$2", "target_label": "__address__"},
+            _copy(f"{POD}annotation_prometheus_io_path", "__metrics_path__", regex="(/.*)"),
+            _copy("__meta_kubernetes_namespace", "namespace"),
+            _copy(f"{POD}name", "pod"),
+            _copy(f"{POD}node_name", "node"),
+            *(_copy("namespace", "workload", regex=namespace, replacement=workload) for namespace, workload in fleet.workloads.items()),
+            _copy(f"{POD}label_workload", "workload", regex="(.+)"),
+        ],
+        "metric_relabel_configs": [{"source_labels": ["__name__"], "regex": RESERVED_METRICS, "action": "drop"}],
+    }
+
+
+def bundled(fleet: Fleet, planned: Json) -> Json:
+    """`planned` is the plan's `monitoring`."""
+    settings, namespaces = fleet.monitoring, sorted({*planned["scrape_namespaces"], *planned["tenants"]})
+    return {
+        "global": {
+            "scrape_interval": f"{settings.interval}s",
+            "scrape_timeout": f"{min(settings.interval, 10)}s",
+            "external_labels": {"cluster": fleet.name, **settings.external_labels},
+        },
+        "rule_files": ["rules.yml"],
+        "scrape_configs": [*exporter_jobs(fleet, planned), node_job(fleet), *([_workload_job(fleet, namespaces)] if namespaces else [])],
+        "alerting": {"alertmanagers": settings.alertmanagers},
+        "remote_write": settings.remote_write,
+    }

@@ -1,0 +1,66 @@
+#!/usr/bin/python
+# Copyright (c) the gpufleet.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: fleet_monitoring
+version_added: 0.1.0
+author: The gpufleet.cluster contributors (@gpufleet)
+short_description: Make a fleet's scrape jobs, rules and dashboards for its monitoring stack
+description:
+  - For the bundled stack or a Prometheus Operator's, it returns objects, which the roles apply.
+  - For any other stack it writes files into the folder C(monitoring) under C(gpufleet_report_dir).
+extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings]
+options:
+  part:
+    description: V(prometheus) for the scrape jobs and the rules, or V(grafana) for the dashboards.
+    type: str
+    choices: [prometheus, grafana]
+    required: true
+  monitoring:
+    description: C(monitoring), as M(gpufleet.cluster.fleet_info) returns it.
+    type: dict
+    required: true
+"""
+
+EXAMPLES = r"""
+- name: Make the rules
+  gpufleet.cluster.fleet_monitoring:
+    part: prometheus
+    monitoring: "{{ fleet_plan.monitoring }}"
+"""
+
+RETURN = r"""
+definitions:
+  description: The objects to apply.
+  returned: success
+  type: list
+  elements: dict
+"""
+
+from ..module_utils._common import Json
+from ..module_utils._fleet import description
+from ..module_utils._kube import module
+from ..module_utils._kube.client import Client
+from ..module_utils._metrics import delivery
+
+ARGUMENTS = {
+    "settings": {"type": "dict", "default": {}},
+    "part": {"type": "str", "choices": ["prometheus", "grafana"], "required": True},
+    "monitoring": {"type": "dict", "required": True},
+}
+
+
+def work(params: Json, check_mode: bool) -> Json:
+    deliver = delivery.for_prometheus if params["part"] == "prometheus" else delivery.for_grafana
+    return deliver(Client(params), description.parse(params["settings"]), params["monitoring"], check_mode)
+
+
+def main() -> None:
+    module.run(ARGUMENTS, work)
+
+
+if __name__ == "__main__":
+    main()
