@@ -1,0 +1,24 @@
+# Copyright (c) the gpufleet.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+from ansible.errors import AnsibleActionFail
+
+from ..module_utils._common import FleetError, Json
+from ..plugin_utils import _usage_page
+from ..plugin_utils._controller import ControllerAction
+
+
+class ActionModule(ControllerAction):
+    takes_settings = True
+
+    def execute(self, arguments: Json, task_vars: Json) -> Json:
+        result = super().execute(arguments, task_vars)
+        if "summary" in result:
+            # A module cannot carry the page's files, so it is written here.
+            try:
+                result["summary"]["page"] = _usage_page.write_beside(result["summary"]["report"])
+            except FleetError as error:
+                raise AnsibleActionFail(str(error)) from None
+        return result
