@@ -47,7 +47,14 @@ def test_prometheus_loads_the_rules_finds_the_alertmanager_and_writes_remotely(t
 
 @pytest.mark.parametrize(
     "entry",
-    ["https://me:marker@mimir.example", {"url": "https://mimir.example", "basic_auth": {"password": "marker"}}, {"headers": {"Authorization": "marker"}}],
+    [
+        "https://me:marker@mimir.example",
+        {"url": "https://mimir.example", "basic_auth": {"password": "marker"}},
+        {"headers": {"Authorization": "marker"}},
+        {"headers": {"X-API-Key": "marker"}},
+        {"proxy_url": "http://me:marker@proxy"},
+        {"a": [{"client_secret": "marker"}]},
+    ],
 )
 def test_a_secret_is_kept_out_of_the_config_map_and_the_message(entry):
     with pytest.raises(FleetError, match="Name a Secret") as raised:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 from .._common import FleetError, Json
 from .._kube import syntax
@@ -37,7 +37,7 @@ IMAGES = {
 _quantity = values.matching(r"[1-9][0-9]*[MGT]i?", "50Gi")
 _secret_name = values.matching(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?", "mimir-login")
 # In Prometheus's own configuration.
-INLINE_SECRETS = ("password", "bearer_token", "credentials", "client_secret", "secret_key", "key", "authorization")
+INLINE_SECRETS = r"(.*[-_])?(password|token|credentials|secrets?|key|authorization)"
 
 
 @dataclass(frozen=True)
@@ -91,34 +91,38 @@ def _one_or_more(parse_one: values.Parser[values.Value]) -> values.Parser[list[v
     return lambda value, where: values.list_of(parse_one)(value if isinstance(value, list) else [value], where)
 
 
-def _without_secrets(value: object, where: str) -> Json:
+def _refuse_secrets(value: object, where: str) -> None:
     """It goes into a ConfigMap, and into diffs."""
-    if not isinstance(value, Mapping):
+    inner = value.items() if isinstance(value, Mapping) else enumerate(value) if isinstance(value, list) else ()
+    for key, entry in inner:
+        named = re.fullmatch(INLINE_SECRETS, str(key).lower()) and not isinstance(entry, Mapping)
+        if named or re.match(r"\w+://[^/]*@", str(entry)):
+            raise FleetError(f"{where}.{key} would store a secret in the clear. Name a Secret in secrets, and use a key that reads it from a file.")
+        _refuse_secrets(entry, f"{where}.{key}")
+
+
+def _entry(value: object, where: str) -> Json:
+    entry = {"url": value} if isinstance(value, str) else value
+    if not isinstance(entry, Mapping):
         raise FleetError(f"{where} must be a URL, or a map as in Prometheus's configuration.")
-    for key, inner in value.items():
-        if isinstance(inner, Mapping):
-            _without_secrets(inner, f"{where}.{key}")
-        elif str(key).lower() in INLINE_SECRETS:
-            raise FleetError(f"{where}.{key} would be stored in the clear. Name a Secret in secrets, and use the key that reads it from a file.")
-    return dict(value)
+    _refuse_secrets(entry, where)
+    return dict(entry)
 
 
-def _address(value: object, where: str) -> str:
-    if "@" in str(value):
-        raise FleetError(f"{where} must hold no password. Name a Secret in secrets, and use basic_auth with a password_file.")
-    return values.matching(r"https?://[\w.:\[\]-]+(/\S*)?", "https://host:port/path")(value, where)
+_address = values.matching(r"https?://([\w.-]+|\[[0-9a-f:]+:[0-9a-f]*\])(:[0-9]+)?(/\S*)?", "https://host:port/path")
 
 
 def _remote_write(value: object, where: str) -> Json:
-    entry = _without_secrets({"url": value} if isinstance(value, str) else value, where)
+    entry = _entry(value, where)
     return {**entry, "url": _address(entry.get("url", ""), f"{where}.url")}
 
 
 def _alertmanager(value: object, where: str) -> Json:
-    if not isinstance(value, str):
-        return _without_secrets(value, where)
-    url = urlsplit(_address(value, where))
-    return {"scheme": url.scheme, "path_prefix": url.path or "/", "static_configs": [{"targets": [url.netloc]}]}
+    entry = _entry(value, where)
+    if "url" not in entry and any(str(key).endswith("_configs") for key in entry):
+        return entry
+    scheme, host, path = re.split(r"://|(?=/)", f"{_address(entry.pop('url', ''), f'{where}.url')}/", maxsplit=2)
+    return {**entry, "scheme": scheme, "path_prefix": path.rstrip("/") or "/", "static_configs": [{"targets": [host]}]}
 
 
 def _external_labels(value: object, where: str) -> dict[str, str]:

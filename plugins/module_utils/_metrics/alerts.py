@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from .._common import Json
-from .faults import FATAL_XIDS, SLOWDOWNS, SOFTWARE_SLOWDOWN
+from .faults import FATAL_XIDS, RECOVERY_XID, SLOWDOWNS, SOFTWARE_SLOWDOWN
 from .raw import EXPORTER_JOBS, NODE_JOB
 
 RUNBOOK = "https://github.com/gpufleet/cluster/blob/main/docs/alerts.md"
@@ -30,7 +30,7 @@ def _slowed_by(bits: Iterable[int]) -> str:
 XID = "gpufleet:gpu:xid"
 # The gauge keeps the last code, so a code that has stood for an hour is no news. A gap in the series does not make it new.
 OLD_XID = f"{XID} == on (uuid) group_left () max by (uuid) (last_over_time({XID}[6h] offset 1h)) unless changes({XID}[1h]) > 0"
-NEW_FATAL_XID = f"({' or '.join(f'{XID} == {code}' for code in sorted(FATAL_XIDS))}) unless on (uuid) ({OLD_XID})"
+NEW_FATAL_XID = f"({' or '.join(f'{XID} == {code}' for code in sorted([*FATAL_XIDS, RECOVERY_XID]))}) unless on (uuid) ({OLD_XID})"
 
 PHYSICAL = "max by (node,pool) (gpufleet:node:physical_gpus)"
 VISIBLE = "sum by (node) (gpufleet:node:visible_gpus)"

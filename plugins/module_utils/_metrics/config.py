@@ -13,7 +13,8 @@ POD, NODE = "__meta_kubernetes_pod_", "__meta_kubernetes_node_"
 EXPORTER_PORT = 9400
 # A tenant must not be able to forge the series that alerts and GPU-hours come from.
 RESERVED_METRICS = "(?i:dcgm_).*|gpufleet:.*|kube_.*|ALERTS.*|up"
-MOST_SAMPLES = 10000
+# For each pod.
+LIMITS = {"sample_limit": 2000, "body_size_limit": "10MB", "label_limit": 40, "label_value_length_limit": 500}
 
 
 def _copy(source: str, target: str, **more: str) -> Json:
@@ -85,7 +86,7 @@ def _workload_job(fleet: Fleet, namespaces: list[str]) -> Json:
     port = [f"{POD}ip", f"{POD}annotation_prometheus_io_port"]
     return {
         "job_name": "gpufleet-workloads",
-        "sample_limit": MOST_SAMPLES,
+        **LIMITS,
         "kubernetes_sd_configs": [{"role": "pod", "namespaces": {"names": namespaces}}],
         "relabel_configs": [
             _keep(f"{POD}annotation_prometheus_io_scrape", "true"),

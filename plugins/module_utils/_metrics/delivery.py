@@ -51,7 +51,7 @@ def for_prometheus(client: Client, fleet: Fleet, planned: Json, check_mode: bool
         for kind, spec in (("PodMonitor", operator.pod_monitor(fleet.monitoring.interval)), ("PrometheusRule", {"groups": groups})):
             try:
                 definitions.append(operator.selected(client, prometheus, kind, spec))
-            except FleetError as error:
+            except operator.NotSelected as error:
                 warnings.append(str(error))
         return {"definitions": definitions, "warnings": warnings}
     jobs = [*config.exporter_jobs(fleet, planned), config.node_job(fleet)]

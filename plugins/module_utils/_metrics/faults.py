@@ -11,6 +11,8 @@ FATAL_XIDS = {
     54: "no auxiliary power",
     79: "fallen off the bus",
 }
+# It follows a fault that needs a reset or a reboot, and takes that code's place in the exporter's gauge.
+RECOVERY_XID = 154
 SLOWDOWNS = {0x40: "hardware thermal slowdown", 0x80: "the power brake", 0x8: "hardware slowdown", 0x20: "software thermal slowdown"}
 # The driver's own slowdown, which comes before the hardware's.
 SOFTWARE_SLOWDOWN = 0x20

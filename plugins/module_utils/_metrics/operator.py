@@ -11,6 +11,10 @@ KINDS = [f"{VERSION}/PodMonitor", f"{VERSION}/PrometheusRule"]
 SELECTORS = {"PodMonitor": "podMonitor", "PrometheusRule": "rule"}
 
 
+class NotSelected(FleetError):
+    """Whatever its labels and its namespace."""
+
+
 def choose(client: Client, named: str | None) -> tuple[Json | None, list[str]]:
     """The Prometheus to serve, if the operator runs one, and a warning if that was a guess."""
     found = {full_name(item): item for item in client.all_of(VERSION, "Prometheus")}
@@ -42,7 +46,7 @@ def selected(client: Client, prometheus: Json, kind: str, spec: Json) -> Json:
     selector = prometheus["spec"].get(f"{part}Selector")
     namespace = _namespace_for(client, prometheus, prometheus["spec"].get(f"{part}NamespaceSelector"))
     if selector is None or not namespace:
-        raise FleetError(f"The Prometheus {full_name(prometheus)} selects no {kind}. Give it a {part}Selector, and a {part}NamespaceSelector that matches.")
+        raise NotSelected(f"The Prometheus {full_name(prometheus)} selects no {kind}. Give it a {part}Selector, and a {part}NamespaceSelector that matches.")
     return {"apiVersion": VERSION, "kind": kind, "metadata": {"name": "gpufleet", "namespace": namespace, "labels": _labels_for(selector)}, "spec": spec}
 
 

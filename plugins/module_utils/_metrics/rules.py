@@ -28,6 +28,8 @@ LAST_SEEN = "gpufleet:slot:last_seen_timestamp_seconds"
 FORGET_AFTER = 7 * 86400
 # A recorded series has to be written well within Prometheus's five minutes of looking back.
 LONGEST_INTERVAL = 60
+# Some alerts read hours of every card, and none fires within a minute.
+ALERT_INTERVAL = 30
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,12 @@ class Definitions:
 
     def _card_field(self, key: str) -> str:
         return self._on_card(self.raw.of_card(key))
+
+    def _xid(self) -> str:
+        """The 0 lets the alert tell a fault that came back from one that was never cleared."""
+        # A card that has fallen off the bus may report nothing but its code.
+        lost = times(self.raw.of_card("xid"), CARD, best(CARD, "last_over_time(gpufleet:gpu:info[10m])"), ABOUT_A_CARD)
+        return " or on (uuid) ".join([self._card_field("xid"), *([lost] if self.recorded else []), f"0 * ({self.series('gpufleet:gpu:info')})"])
 
     def _device_ratio(self, key: str) -> str:
         return self._on_device(f"clamp_max({self.raw.of_device(key)}, 1)")
@@ -92,8 +100,7 @@ class Definitions:
             **{f"gpufleet:gpu:{name}": partial(self._card_field, key) for name, key in CARD_FIELDS.items()},
             # A card without this sensor reports 0.
             "gpufleet:gpu:memory_temperature_celsius": lambda: self._on_card(f"{raw.of_card('memory_temperature')} > 0"),
-            # The 0 lets the alert tell a fault that came back from one that was never cleared.
-            "gpufleet:gpu:xid": lambda: f"{self._card_field('xid')} or on (uuid) 0 * ({self.series('gpufleet:gpu:info')})",
+            "gpufleet:gpu:xid": self._xid,
             "gpufleet:gpu:impossible_samples": lambda: self._on_card(raw.impossible([*CARD_FIELDS.values(), *DEVICE_RATIOS, *OTHER_FIELDS])),
             "gpufleet:device:size_gpus": self._size,
             "gpufleet:device:utilisation_ratio": lambda: self._on_device(self._utilisation()),
@@ -133,4 +140,7 @@ def groups(workloads: dict[str, str], interval: int) -> list[Json]:
     records: list[Json] = [{"record": name, "expr": expression} for name, expression in expressions.items()]
     records.append({"record": "gpufleet:rules:info", "expr": "vector(1)", "labels": {"format": "1"}})
     every = f"{min(interval, LONGEST_INTERVAL)}s"
-    return [{"name": "gpufleet-series", "interval": every, "rules": records}, {"name": "gpufleet-alerts", "interval": every, "rules": alerts.rules(interval)}]
+    return [
+        {"name": "gpufleet-series", "interval": every, "rules": records},
+        {"name": "gpufleet-alerts", "interval": f"{ALERT_INTERVAL}s", "rules": alerts.rules(interval)},
+    ]

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from collections import defaultdict
 from dataclasses import replace
+from datetime import datetime
 
-from .._common import MONITORING_NAMESPACE, OURS, FleetError
+from .._common import MONITORING_NAMESPACE, OURS, FleetError, Json, attempts
 from .._fleet.description import Fleet
 from .._kube.client import ApiError, Client, selecting
 from .._metrics import source
@@ -16,6 +18,7 @@ from .access import Access
 from .model import Check, Evidence, Gap, Stored
 
 OURS_REMEDY = f"Look at its pod in {MONITORING_NAMESPACE}, or run the site playbook."
+LOADING = 240
 NONE_FOUND = Gap("skipped", "no Prometheus was found", "Set gpufleet_prometheus_url.")
 
 
@@ -83,10 +86,20 @@ class Stores:
                 gap = self._gap(error, f"Prometheus at {self.prometheus.title}", OURS_REMEDY if ours else "Repair it, or set gpufleet_prometheus_url.")
         return [replace(entry, stored=gap) for entry in fleet], Check("monitoring.prometheus", gap.status, gap.reason, gap.remedy)
 
+    def _rule_objects(self) -> list[Json]:
+        with contextlib.suppress(ApiError):
+            return self.client.all_of("monitoring.coreos.com/v1", "PrometheusRule", labels=selecting(OURS))
+        return []
+
+    def _time_to_load(self) -> float:
+        """New rules pass through the operator, the kubelet and a reload."""
+        made = [datetime.fromisoformat(item["metadata"]["creationTimestamp"]).timestamp() for item in self._rule_objects()]
+        return min(max(made) + LOADING - time.time(), LOADING) if made and self.fleet.verification.settle is None else 0
+
     def _delivered(self) -> str | None:
         """What to do if the rules that we gave to a Prometheus are not in force. None where we gave none."""
         with contextlib.suppress(ApiError):
-            if self.client.all_of("monitoring.coreos.com/v1", "PrometheusRule", labels=selecting(OURS)):
+            if self._rule_objects():
                 return "Compare the PrometheusRule gpufleet with the ruleSelector and ruleNamespaceSelector of your Prometheus, or run the site playbook."
             if self.bundled and "rules.yml" in (self.client.get(f"/api/v1/namespaces/{MONITORING_NAMESPACE}/configmaps/prometheus") or {}).get("data", {}):
                 return OURS_REMEDY
@@ -96,7 +109,7 @@ class Stores:
         if not self.prometheus or not answers:
             return Check("monitoring.rules", "skipped", "Prometheus was not read")
         try:
-            loaded = self.prometheus.has_our_rules()
+            loaded = any(self.prometheus.has_our_rules() for _ in attempts(self._time_to_load(), 5))
         except FleetError as error:
             return Check("monitoring.rules", "unknown", f"Prometheus does not answer: {error}", "Run verify again.")
         errors = []
