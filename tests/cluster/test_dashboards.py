@@ -33,6 +33,7 @@ while read up _ < /proc/uptime; do
   sleep 0.1
 done
 """
+QUERY = "/api/v1/namespaces/gpufleet-monitoring/services/prometheus:http/proxy/api/v1/query?query="
 EMPTY_WHEN_HEALTHY = {"Firing alerts", "Throttling"}
 
 
@@ -284,6 +285,17 @@ def test_the_variables_narrow_the_panels(viewer):
 
 def test_a_fleet_that_does_not_report_shows_nothing_and_not_zero(viewer):
     assert [panel["title"] for file in DASHBOARDS for panel in DASHBOARDS[file]["panels"] if viewer.panel(file, panel["title"], cluster="other")] == []
+
+
+def test_usage_adds_up_the_same_pods_from_the_recorded_series(viewer, tmp_path):
+    wait_until(
+        lambda: '"value"' in lab.kubectl("get", "--raw", f"{QUERY}{urllib.parse.quote(f'sum(gpufleet:pod:busy_gpus offset 15s) > {BUSY - 0.01}')}"), "a tick"
+    )
+    lab.Ansible(tmp_path).play("usage", usage_window=13, usage_by="pod")
+    rows = {row["pod"]: row for row in json.loads((tmp_path / "usage.json").read_text())["rows"]}
+    hours = {name: [row[f"{state}_gpu_hours"] for state in ("allocated", "busy", "unallocated")] for name, row in rows.items()}
+    gpus = {"trainer": [2, 2 * LOAD, 0], "server": [SLICE, SLICE * LOAD, 0], "sleeper": [1, 0, 0], "(unallocated)": [0, 0, 18 - HELD]}
+    assert hours == {name: pytest.approx([count * 13 / 3600 for count in counts], abs=0.0001) for name, counts in gpus.items()}
 
 
 def test_grafana_has_the_dashboards_and_reaches_prometheus():

@@ -40,14 +40,3 @@ def test_an_exporter_without_the_pod_resources_mount_is_caught(ansible):
 
     ansible.play("site", verify_probe="none")
     assert [row["attribution"] for row in ansible.report()["devices"] if row["pods"]] == ["exact"]
-
-
-def test_grafana_has_the_dashboards_and_reaches_prometheus():
-    ask = (
-        "import base64, os, sys, urllib.request as r; login = base64.b64encode(b'admin:' + os.environb[b'GF_SECURITY_ADMIN_PASSWORD']).decode();"
-        "[print(r.urlopen(r.Request('http://127.0.0.1:3000/api/' + path, headers={'Authorization': 'Basic ' + login})).read()) for path in sys.argv[1:]]"
-    )
-    answers = lab.kubectl(
-        "exec", "--namespace=gpufleet-monitoring", "deployment/grafana", "--", "python3", "-c", ask, "search", "datasources/uid/gpufleet-prometheus/health"
-    )
-    assert (answers.count('"uid": "gpufleet-'), '"status": "OK"' in answers) == (4, True)

@@ -8,10 +8,13 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._common import Fl
 from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description
 from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import apply, documents
 from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics import delivery, operator
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.access import Access
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.stores import Stores
 
 from lab.host import api_server
 from lab.host.system import wait_until
 from tests.support import admission, lab
+from tests.usage.conftest import serving
 
 PLANNED = {"stack": "existing", "exporter_pods": [], "aks_exporter": False}
 RELEASE = {"matchLabels": {"release": "stack"}}
@@ -67,6 +70,26 @@ def test_the_objects_fit_the_operators_real_schemas(cluster, prometheus, capture
         ["PodMonitor gpufleet-system/gpufleet", "PrometheusRule gpufleet-system/gpufleet"],
         [],
     ]
+
+
+def test_verify_fails_on_a_prometheus_that_ignores_the_rule_and_warns_where_it_got_none(cluster, tmp_path):
+    with serving(tmp_path) as url:
+        stores = Stores(admission.Client(cluster.access), fleet(prometheus_url=url, verify_settle=0), Access())
+        for item in stores.client.all_of(operator.VERSION, "PrometheusRule"):
+            stores.client.delete(stores.client.path_of(item))
+        assert stores.rules(answers=True).status == "warn"
+        if not stores.client.resource(operator.VERSION, "PrometheusRule"):
+            cluster.create(loose_definition("PrometheusRule", "prometheusrules"))
+        wait_until(lambda: admission.Client(cluster.access).resource(operator.VERSION, "PrometheusRule"), "the definition")
+        stores.client = admission.Client(cluster.access)
+        metadata = {"name": "gpufleet", "namespace": "monitoring", "labels": {"app.kubernetes.io/managed-by": "gpufleet"}}
+        stores.client.request(
+            "POST",
+            stores.client.path(operator.VERSION, "PrometheusRule", "monitoring"),
+            {"apiVersion": operator.VERSION, "kind": "PrometheusRule", "metadata": metadata, "spec": {}},
+        )
+        check = stores.rules(answers=True)
+    assert (check.status, "ruleSelector" in check.remedy) == ("fail", True)
 
 
 def test_they_carry_the_labels_and_lie_in_the_namespace_that_prometheus_selects(cluster, prometheus):

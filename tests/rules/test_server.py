@@ -38,7 +38,7 @@ def test_prometheus_2_34_runs_the_rules_and_agrees_with_inline_subqueries(tmp_pa
         name, _, labels = row["series"].removesuffix("}").partition("{")
         pairs = (pair.split("=") for pair in labels.split(","))
         constants.append({"record": name, "expr": row["values"].split()[0], "labels": {key: json.loads(value) for key, value in pairs}})
-    groups = rules.groups(TENANTS, 1)
+    groups = [{**group, "interval": "1s"} for group in rules.groups(TENANTS, 1)]
     groups[0]["rules"][:0] = constants
     (tmp_path / "rules.yml").write_text(json.dumps({"groups": groups}))
     (tmp_path / "prometheus.yml").write_text("rule_files: [rules.yml]")

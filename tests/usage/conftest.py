@@ -28,12 +28,6 @@ def serving(folder, *flags):
             process.kill()
 
 
-@pytest.fixture(autouse=True)
-def no_certificates(monkeypatch):
-    """Ansible reads them anew for each request, even over plain HTTP."""
-    monkeypatch.setenv("SSL_CERT_FILE", "/dev/null")
-
-
 @pytest.fixture(scope="session")
 def blocks(tmp_path_factory):
     folder = tmp_path_factory.mktemp("history")

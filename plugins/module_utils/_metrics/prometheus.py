@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
+import ssl
 from collections.abc import Iterable
 from http.client import HTTPException
-from typing import Any
+from typing import Any, cast
 from urllib.error import HTTPError
 from urllib.parse import urlencode
 
 from ansible.module_utils.urls import ConnectionError as UrlError
-from ansible.module_utils.urls import open_url
+from ansible.module_utils.urls import Request, make_context
 
 from .._common import APP, MONITORING_NAMESPACE, FleetError, Json
 from .._fleet.metric_source import Source
@@ -40,14 +42,19 @@ class Prometheus:
         self.client, self.address, self.title, self.source = client, address, title, source
         self.matchers = source.matchers
 
+    @functools.cached_property
+    def _tls(self) -> ssl.SSLContext:
+        """Reading the authorities takes longer than a query."""
+        return cast(ssl.SSLContext, make_context(cafile=self.source.ca_cert))
+
     def _over_http(self, url: str, query: Json) -> Json:
         form = urlencode(query)
-        request = {"url": f"{url}?{form}"} if len(form) < LONGEST_GET else {"url": url, "data": form}
+        request = {"method": "GET", "url": f"{url}?{form}"} if len(form) < LONGEST_GET else {"method": "POST", "url": url, "data": form}
         # A redirect would take the token along.
         redirects = "none" if self.source.headers else "urllib2"
-        options = {"headers": self.source.headers, "ca_path": self.source.ca_cert, "follow_redirects": redirects, "use_netrc": not self.source.headers}
+        options = {"headers": self.source.headers, "follow_redirects": redirects, "use_netrc": not self.source.headers}
         try:
-            return dict(json.load(open_url(**request, **options, timeout=TIMEOUT, force_basic_auth=True)))
+            return dict(json.load(Request().open(**request, **options, context=self._tls, timeout=TIMEOUT, force_basic_auth=True)))
         except HTTPError as error:
             said = ""
             with contextlib.suppress(ValueError, KeyError, TypeError, OSError):

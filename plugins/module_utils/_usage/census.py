@@ -8,7 +8,6 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from .._common import concurrently
-from .._metrics import rules
 from .._metrics.names import PLACE_LABELS, WITNESSES
 from .._metrics.prometheus import Prometheus
 from .._metrics.promql import one_of, quoted
@@ -16,6 +15,7 @@ from .._metrics.raw import NODE_JOB, Raw
 from . import presence
 from .grid import Grid, at_each_tick, over_time
 from .presence import EXPORTER_LIST, FLEET_LIST, KUBERNETES_LIST, LISTS, RECORDED_CARD, Node
+from .series import of_piece
 
 # An outage may reach over the window's edge, so a week on either side is read too, coarsely.
 MARGIN, MARGIN_STEP = 7 * 86400, 1800
@@ -54,7 +54,7 @@ class _Reader:
 
     def read_cards(self, piece: int) -> None:
         grid, start = self.grids[piece], self.starts[piece]
-        for labels, values in at_each_tick(self.server, rules.inline("gpufleet:node:visible_gpus", self.server.matchers, {}), grid):
+        for labels, values in at_each_tick(self.server, of_piece(self.server, {}, grid)("node:visible_gpus"), grid):
             node = self.node(labels.get("node", ""))
             if labels.get("pool"):
                 node.pools[piece] = labels["pool"]

@@ -6,9 +6,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .._metrics import rules
 from .._metrics.prometheus import Prometheus
 from .grid import Grid, over_time
+from .series import of_piece
 
 # Added to each device's value, so that one sum also counts the devices. It is above any true sum of a piece.
 EACH = 2**18
@@ -51,8 +51,7 @@ class Piece(NamedTuple):
 
 
 def read(server: Prometheus, workloads: dict[str, str], grid: Grid) -> Piece:
-    def series(name: str) -> str:
-        return f"({rules.inline(f'gpufleet:{name}', server.matchers, workloads)})"
+    series = of_piece(server, workloads, grid)
 
     def by_holder(function: str, promql: str) -> list[tuple[Holder, float]]:
         rows = over_time(server, function, f"sum by ({', '.join(Holder._fields)}) ({promql})", grid)

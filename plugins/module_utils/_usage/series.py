@@ -1,0 +1,20 @@
+"""The series of one piece: the recorded ones where the rules ran throughout, since they are far cheaper, and else the same from raw samples."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from .._metrics import rules
+from .._metrics.prometheus import RULES_LOADED, Prometheus
+from .._metrics.promql import by
+from .._metrics.raw import ABOUT_A_CARD, HOLDER, Raw
+from .grid import Grid, over_time
+
+
+def of_piece(server: Prometheus, workloads: dict[str, str], grid: Grid) -> Callable[[str], str]:
+    """From a name, such as `gpu:power_watts`, to PromQL."""
+    select = Raw(server.matchers).select
+    if sum(ticks for _, ticks in over_time(server, "count", f"group({select(RULES_LOADED)})", grid)) < grid.size:
+        return lambda name: rules.inline(f"gpufleet:{name}", server.matchers, workloads)
+    # A store may hold the same series from two replicas.
+    return lambda name: f"({by('max', (*HOLDER, *ABOUT_A_CARD, 'workload'), select(f'gpufleet:{name}'))})"
