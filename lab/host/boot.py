@@ -68,7 +68,7 @@ def mount_disks(node: Node, root: Path) -> None:
         bind(node.folder / folder, root / folder)
     for program in ("kubelet", "kube-proxy"):
         bind(PROGRAMS / program, root / "usr/local/bin" / program, read_only=True)
-    bind(IMAGES / ("gpu.tar" if node.gpus else "system.tar"), root / "opt/images.tar", read_only=True)
+    bind(IMAGES / ("gpu.tar" if node.gpus or node.amd_gpus else "system.tar"), root / "opt/images.tar", read_only=True)
     if (root / "opt/container-base").exists():
         bind(CONTAINER_BASE, root / "opt/container-base", read_only=True)
 
@@ -91,8 +91,8 @@ def mount_kernel(node: Node, root: Path) -> None:
         mount("tmpfs", root / "sys" / name, "tmpfs")
 
 
-def plug_in(root: Path, address: str, device: str, pci_class: str) -> None:
-    for name, value in (("vendor", "0x10de"), ("device", device), ("class", pci_class)):
+def plug_in(root: Path, address: str, device: str, pci_class: str, vendor: str = "0x10de") -> None:
+    for name, value in (("vendor", vendor), ("device", device), ("class", pci_class)):
         write(root / "sys/bus/pci/devices" / address / name, f"{value}\n")
 
 
@@ -132,6 +132,8 @@ def make_devices(node: Node, dev: Path, spare_disk: str) -> None:
         os.mknod(dev / "nvme1n1", stat.S_IFBLK | 0o660, os.stat(spare_disk).st_rdev)
         if node.provider_id:
             show_as_azure_disk(dev.parent, spare_disk)
+    for gpu in range(node.amd_gpus):
+        plug_in(dev.parent, f"0000:{0x1B + 0x20 * gpu:02x}:00.0", "0x74a1", "0x120000", vendor="0x1002")
     if node.gpus:
         for address, _, device in map(str.split, run(NVML / "gpuctl", node.gpu_state, "boot", "").splitlines()):
             plug_in(dev.parent, address, device, "0x030200")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from . import cluster, node_disk
+from . import cluster, node_disk, rocm
 from .layout import GATEWAY, NVML, REPOSITORY_PORT, LabError, Node
 from .system import run
 
@@ -17,6 +17,7 @@ NO_REPOSITORY = f"OUTPUT -t nat -p tcp -d {GATEWAY} --dport {REPOSITORY_PORT} -j
 EXPORTER_FAULTS = "/dev/shm/faults"
 PLUGIN = "/usr/bin/nvidia-device-plugi[n]"
 EXPORTER = "/usr/bin/dcgm-exporte[r]"
+AMDGPU = ("python3", "/usr/lib/stand-ins/amdgpu.py")
 STRAY = (
     "import ctypes as c, sys, time; nvml = c.CDLL('libnvidia-ml.so.1'); nvml.nvmlInit_v2(); gpu = c.c_void_p();"
     "nvml.nvmlDeviceGetHandleByIndex_v2(int(sys.argv[1]), c.byref(gpu)); nvml.labCreateContext(gpu, 512, 30); time.sleep(1e6)"
@@ -101,12 +102,29 @@ def _plug_disk_in(node: Node) -> None:
         cluster.reboot(node)
 
 
+def _on_amd(node: Node, *command: str) -> str:
+    if not node.amd_gpus:
+        raise LabError(f"{node.name} has no AMD GPU.")
+    return _on(node, *command)
+
+
+def _set_rocm(node: Node, version: str) -> None:
+    _on_amd(node, "sed", "-i", f"c{version}", f"/{rocm.VERSION_FILE}")
+
+
+def _set_amd_errors(node: Node, gpu: int, count: int) -> None:
+    if not 0 <= gpu < node.amd_gpus:
+        raise LabError(f"{node.name} has no GPU {gpu}.")
+    address = _on(node, "ls", "/sys/bus/pci/devices").split()[gpu]
+    _replace(node, f"/sys/bus/pci/devices/{address}/ras/umc_err_count", f"ue: {count}\nce: 0\n")
+
+
 FAULTS: dict[str, Fault] = {
     "gpu-lost": _gpu_fault("lost", xid=79),
     "nvml-hang": _gpu_fault("hangs"),
     "xid": _gpu_fault("xid", "119", xid=119),
     "xid-application": _gpu_fault("xid", "31", xid=31),
-    "ecc": _gpu_fault("ecc", "2"),
+    "ecc": lambda node, gpu: _set_amd_errors(node, gpu, 2) if node.amd_gpus else _gpu_fault("ecc", "2")(node, gpu),
     "row-remapping": _gpu_fault("remap-failure"),
     "thermal": _gpu_fault("thermal"),
     "nvlink-down": _gpu_fault("links-down", "2"),
@@ -123,6 +141,8 @@ FAULTS: dict[str, Fault] = {
     "exporter-frozen": _exporter_fault("frozen"),
     "exporter-wrong": _exporter_fault("wrong"),
     "exporter-impossible": _exporter_fault("impossible"),
+    "rocm6": lambda node, _: _set_rocm(node, rocm.OLD_VERSION),
+    "amd-driver-missing": lambda node, _: _on_amd(node, *AMDGPU, "unload"),
     "disk-lost": _lose_disk,
     "disk-blank": _blank_disk,
     "kubelet-down": lambda node, _: _on(node, "systemctl", "stop", "kubelet"),
@@ -150,6 +170,11 @@ def _heal_gpus(node: Node) -> None:
 def heal(node: Node) -> None:
     if node.gpus:
         _heal_gpus(node)
+    if node.amd_gpus:
+        _on(node, *AMDGPU, "load")
+        _set_rocm(node, rocm.VERSION)
+        for gpu in range(node.amd_gpus):
+            _set_amd_errors(node, gpu, 0)
     _set_runtime(node, like_aks=bool(node.provider_id) and node.has_driver)
     _move_kubelet(node, OTHER_ROOT, USUAL_ROOT)
     _plug_disk_in(node)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from importlib.metadata import distribution
 from pathlib import Path
 
+from . import rocm
 from .build import cached
 from .layout import SOURCE
 from .system import link, run, write
@@ -17,6 +18,9 @@ ALL_GPUS = ["NVIDIA_VISIBLE_DEVICES=all", "NVIDIA_DRIVER_CAPABILITIES=compute,ut
 PROGRAM_OF_MODULE = {
     "device_plugin": ["nvidia-device-plugin"],
     "exporter": ["dcgm-exporter"],
+    "amd_device_plugin": ["k8s-device-plugin"],
+    "amd_exporter": ["amd-metrics-exporter"],
+    "rocm_load": ["rocm-load"],
     "grafana": ["grafana"],
     "nvidia_smi": ["nvidia-smi"],
     "cuda_load": ["dcgmproftester11", "dcgmproftester12", "dcgmproftester13"],
@@ -31,6 +35,7 @@ class Image:
     environment: list[str] = field(default_factory=list)
     user: str = ""
     workdir: str = "/"
+    command: list[str] = field(default_factory=list)
 
 
 EVERYWHERE = [
@@ -41,6 +46,10 @@ GPU_NODES = [
     Image("device-plugin", ["python", "stand-ins"], ["nvidia-device-plugin"], ALL_GPUS),
     Image("dcgm-exporter", ["python", "stand-ins"], ["dcgm-exporter"], ALL_GPUS),
     Image("dcgm", ["python", "stand-ins"], ["sleep", "inf"], ALL_GPUS),
+    # Like the original, it has no entrypoint: arguments alone replace the program.
+    Image("rocm-device-plugin", ["python", "stand-ins"], workdir="/usr/bin", command=["./k8s-device-plugin", "-logtostderr=true", "-v=5"]),
+    Image("amd-exporter", ["python", "stand-ins"], ["amd-metrics-exporter"]),
+    Image("rocm", ["python", "stand-ins"], command=["sh"]),
 ]
 MONITORING = [
     Image("grafana", ["python", "stand-ins"], ["grafana"], user="472"),
@@ -61,6 +70,8 @@ def _fill_layers(trees: Path, base: Path, programs: Path) -> None:
     for module, names in PROGRAM_OF_MODULE.items():
         for name in names:
             write(trees / "stand-ins/usr/bin" / name, f"#!/usr/bin/python3 -u\nfrom stand_ins.{module} import main\nmain()\n", 0o755)
+    rocm.install(trees / "stand-ins")
+    link(trees / "stand-ins/usr/bin/amd-smi", "/opt/rocm/bin/amd-smi")
 
     write(trees / "prometheus/etc/passwd", "root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n")
     write(trees / "prometheus/bin/prometheus", (programs / "prometheus").read_bytes(), 0o755)
@@ -82,7 +93,7 @@ def _write_archive(path: Path, images: list[Image], layers: Path) -> None:
             digests[layer] = "sha256:" + hashlib.sha256((layers / f"{layer}.tar").read_bytes()).hexdigest()
         for image in images:
             environment = ["PATH=/usr/sbin:/usr/bin:/sbin:/bin", *image.environment]
-            config = {"Entrypoint": image.entrypoint, "Env": environment, "User": image.user, "WorkingDir": image.workdir}
+            config = {"Entrypoint": image.entrypoint, "Cmd": image.command, "Env": environment, "User": image.user, "WorkingDir": image.workdir}
             rootfs = {"type": "layers", "diff_ids": [digests[layer] for layer in image.layers]}
             add_json(f"{image.name}.json", {"architecture": "amd64", "os": "linux", "config": config, "rootfs": rootfs})
         add_json(
@@ -104,5 +115,5 @@ def archives(base: Path, programs: Path) -> Path:
             _write_archive(folder / f"{kind}.tar", images, work)
         shutil.rmtree(work)
 
-    sources = [Path(__file__), *sorted((SOURCE / "images").glob("*.py"))]
+    sources = [Path(__file__), Path(rocm.__file__), *sorted((SOURCE / "images").glob("*.py"))]
     return cached("images", [str(base), str(programs), distribution("nvidia-ml-py").version, *sources], make)

@@ -47,6 +47,7 @@ class Node:
     number: int
     gpus: list[str] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)
+    amd_gpus: int = 0
     spare_disk: int = 0
     nvswitches: int = 0
     driver: str = "nvidia"
@@ -57,6 +58,8 @@ class Node:
     def __post_init__(self) -> None:
         if self.driver not in ("nvidia", "nouveau", "none"):
             raise TypeError("driver is nvidia, nouveau or none")
+        if self.gpus and self.amd_gpus:
+            raise TypeError("a node has gpus or amd_gpus, not both")
 
     @property
     def has_driver(self) -> bool:

@@ -4,7 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-from . import repository
+from . import repository, rocm
 from .credentials import PKI, SSH_KEY
 from .layout import GATEWAY, NODE_IMAGE, NVML, POD_NETWORK, SOURCE, Node
 from .system import link, run, write
@@ -23,6 +23,10 @@ NVIDIA_HANDLER = """
 
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.nvidia.options]
   BinaryName = "/usr/bin/nvidia-container-runtime"
+"""
+AMD_RUNC = """
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
+  BinaryName = "/usr/lib/stand-ins/amd_runc.py"
 """
 
 
@@ -71,6 +75,9 @@ def create(node: Node) -> None:
         link(root / "usr/sbin" / program, "/usr/lib/stand-ins/kmod.py")
     if node.has_driver:
         write(root / "etc/containerd/config.toml", (root / "etc/containerd/config.toml").read_text() + NVIDIA_HANDLER)
+    if node.amd_gpus:
+        write(root / "etc/containerd/config.toml", (root / "etc/containerd/config.toml").read_text() + AMD_RUNC)
+        rocm.install(root)
     if node.driver == "nouveau":
         write(root / "usr/lib/modules/nouveau.ko", "")
     if node.gpus:

@@ -5,7 +5,6 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +13,9 @@ import pynvml
 import yaml
 
 from .gpus import Device, end_on_sigterm, read_gpus
-from .wire import call, field, fields
+from .kubelet_plugin import SOCKETS, KubeletPlugin, keep_registered
+from .wire import field, fields
 
-SOCKETS = Path("/var/lib/kubelet/device-plugins")
 MOUNTED_NAMES = "/var/run/nvidia-container-devices"
 HARMLESS_XIDS = {13, 31, 43, 45, 68, 109}
 # The plugin's only memory of a sick GPU: a restart forgets it.
@@ -56,18 +55,15 @@ def resources_of(gpus: list[Device], strategy: str) -> dict[str, list[Device]]:
     return resources
 
 
-class Plugin:
-    """One resource, on its own socket."""
-
+class Plugin(KubeletPlugin):
     def __init__(self, resource: str, devices: list[Device], sharing: dict[str, Any], by_mounts: bool) -> None:
         self.by_mounts = by_mounts
         replicas = next((entry["replicas"] for entry in sharing.get("resources", []) if entry["name"] in (resource, resource.partition("/")[2])), None)
         suffixes = [f"::{replica}" for replica in range(replicas)] if replicas else [""]
         self.devices = {device.uuid + suffix: device for device in devices for suffix in suffixes}
-        self.resource = resource + (".shared" if replicas and sharing.get("renameByDefault") else "")
+        resource += ".shared" if replicas and sharing.get("renameByDefault") else ""
         self.one_at_most = bool(replicas and sharing.get("failRequestsGreaterThanOne"))
-        self.socket = SOCKETS / f"nvidia-{self.resource.partition('/')[2]}.sock"
-        self.server: Any = None
+        super().__init__(resource, f"nvidia-{resource.partition('/')[2]}.sock")
 
     def list_and_watch(self, _: bytes, context: Any) -> Iterator[bytes]:
         sent = None
@@ -88,25 +84,6 @@ class Plugin:
             mounts = (field(2, field(1, f"{MOUNTED_NAMES}/{uuid}") + field(2, "/dev/null")) for uuid in uuids if self.by_mounts)
             response += field(1, variable + b"".join(mounts))
         return response
-
-    def serve(self) -> None:
-        if self.server:
-            self.server.stop(0).wait()
-        self.socket.unlink(missing_ok=True)
-        methods = {
-            "GetDevicePluginOptions": grpc.unary_unary_rpc_method_handler(lambda *_: b""),
-            "ListAndWatch": grpc.unary_stream_rpc_method_handler(self.list_and_watch),
-            "Allocate": grpc.unary_unary_rpc_method_handler(self.allocate),
-        }
-        self.server = grpc.server(ThreadPoolExecutor(4), [grpc.method_handlers_generic_handler("v1beta1.DevicePlugin", methods)])
-        self.server.add_insecure_port(f"unix://{self.socket}")
-        self.server.start()
-        try:
-            call(str(SOCKETS / "kubelet.sock"), "/v1beta1.Registration/Register", field(1, "v1beta1") + field(2, self.socket.name) + field(3, self.resource))
-            print(f"Registered device plugin for '{self.resource}' with Kubelet")
-        except grpc.RpcError:
-            print("Could not contact Kubelet. Did you enable the device plugin feature gate?")
-            self.socket.unlink(missing_ok=True)
 
 
 def watch_health(gpus: list[Device]) -> None:
@@ -148,9 +125,4 @@ def main() -> None:
         plugins = start()
     except (pynvml.NVMLError, ValueError, OSError, yaml.YAMLError) as error:
         sys.exit(f"error starting plugins: {error}")
-    while True:
-        # A kubelet that starts removes every plugin's socket.
-        for plugin in plugins:
-            if not plugin.server or not plugin.socket.exists():
-                plugin.serve()
-        time.sleep(1)
+    keep_registered(plugins)

@@ -16,12 +16,11 @@ import pynvml
 
 from . import pod_mapper
 from .dcgm_fields import HEALTH, OWN, PARENT, WHOLE_ONLY, XID, Counter, read_counters
-from .gpus import Device, end_on_sigterm, is_true, read_gpus
+from .gpus import Device, end_on_sigterm, is_admin, is_true, read_gpus
 from .pod_mapper import Labels, Metadata
 
 PER_PROCESS = ("DCGM_FI_DEV_GPU_UTIL", "DCGM_FI_DEV_FB_USED")
 DEFAULT_COUNTERS = "".join(f"DCGM_FI_DEV_{name}, gauge, {name}\n" for name in ("GPU_UTIL", "FB_USED", "FB_FREE", "GPU_TEMP", "POWER_USAGE"))
-CAP_SYS_ADMIN = 21
 # `lab/ctl fault` makes files here, for what goes wrong inside DCGM.
 FAULTS = Path("/dev/shm/faults")
 FALSE_TEMPERATURES = {"wrong": 5, "impossible": 4294967295}
@@ -33,11 +32,6 @@ class Sample:
     device: Device
     labels: Labels
     value: float
-
-
-def _may_profile() -> bool:
-    effective = Path("/proc/self/status").read_text().partition("CapEff:")[2].split()[0]
-    return bool(int(effective, 16) >> CAP_SYS_ADMIN & 1)
 
 
 def _identity(gpu: Device, device: Device) -> Labels:
@@ -57,7 +51,7 @@ class Exporter:
     def __init__(self) -> None:
         path = os.environ.get("DCGM_EXPORTER_COLLECTORS")
         self.counters = read_counters(Path(path).read_text() if path else DEFAULT_COUNTERS)
-        if any("_PROF_" in counter.name for counter in self.counters) and not _may_profile():
+        if any("_PROF_" in counter.name for counter in self.counters) and not is_admin():
             raise ValueError("Failed to watch metrics: Error watching fields: Host engine is running as non-root")
         self.interval = int(os.environ.get("DCGM_EXPORTER_INTERVAL", "30000")) / 1000
         self.kubernetes, self.virtual = is_true("DCGM_EXPORTER_KUBERNETES"), is_true("KUBERNETES_VIRTUAL_GPUS")

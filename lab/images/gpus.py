@@ -4,9 +4,12 @@ import os
 import signal
 import sys
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import pynvml
+
+CAP_SYS_ADMIN = 21
 
 
 @dataclass
@@ -58,6 +61,11 @@ def is_true(variable: str) -> bool:
     if value not in ("1", "t", "T", "TRUE", "true", "True", "0", "f", "F", "FALSE", "false", "False"):
         sys.exit(f'could not parse "{value}" as bool value from environment variable "{variable}"')
     return value[0] in "1tT"
+
+
+def is_admin() -> bool:
+    effective = Path("/proc/self/status").read_text().partition("CapEff:")[2].split()[0]
+    return bool(int(effective, 16) >> CAP_SYS_ADMIN & 1)
 
 
 def end_on_sigterm() -> None:

@@ -7,7 +7,7 @@ import re
 import ssl
 import urllib.request
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +27,13 @@ def _is_counted(resource: str) -> bool:
 
 
 def holders() -> dict[str, list[Labels]]:
+    return holders_of(os.environ.get("DCGM_POD_RESOURCES_KUBELET_SOCKET", "/var/lib/kubelet/pod-resources/kubelet.sock"), _is_counted)
+
+
+def holders_of(socket: str, is_counted: Callable[[str], bool]) -> dict[str, list[Labels]]:
     """The containers by device id, in the kubelet's order. A kubelet that cannot be asked costs the labels, not the scrape."""
     try:
-        listing = call(os.environ.get("DCGM_POD_RESOURCES_KUBELET_SOCKET", "/var/lib/kubelet/pod-resources/kubelet.sock"), "/v1.PodResourcesLister/List")
+        listing = call(socket, "/v1.PodResourcesLister/List")
     except grpc.RpcError:
         print("No Kubelet socket, ignoring")
         return {}
@@ -38,7 +42,7 @@ def holders() -> dict[str, list[Labels]]:
         for container in map(fields, pod[3]):
             labels = {"container": container[1][0].decode(), "namespace": pod[2][0].decode(), "pod": pod[1][0].decode()}
             for devices in map(fields, container[2]):
-                for name in devices[2] if _is_counted(devices[1][0].decode()) else []:
+                for name in devices[2] if is_counted(devices[1][0].decode()) else []:
                     device, _, replica = name.decode().partition("::")
                     found[device].append(labels | ({"vgpu": replica} if replica else {}))
     return found

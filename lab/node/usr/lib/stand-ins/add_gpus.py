@@ -74,10 +74,14 @@ def files_for(config: dict[str, Any]) -> list[str]:
     return files
 
 
-def edit(config: dict[str, Any], container: str) -> None:
+def enter_pod_cgroup(config: dict[str, Any], container: str) -> None:
     # The lab's containerd leaves cgroups out, and a process is traced to its pod by this path.
     if pod := re.search(r"/pods/([0-9a-f-]{36})/", json.dumps(config["mounts"])):
         config["linux"]["cgroupsPath"] = f"/kubepods/burstable/pod{pod[1]}/{container}"
+
+
+def edit(config: dict[str, Any], container: str) -> None:
+    enter_pod_cgroup(config, container)
     for path in dict.fromkeys(files_for(config)):
         config["mounts"].append({"destination": path, "source": path, "type": "bind", "options": ["bind", "ro" if path == LIBRARY else "rw"]})
 

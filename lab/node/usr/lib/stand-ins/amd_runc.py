@@ -1,0 +1,39 @@
+#!/usr/bin/python3 -ES
+"""runc on an AMD node. It gives a container with a GPU what a real kernel and containerd would: one driver, its sysfs entries and a pod's cgroup."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from add_gpus import enter_pod_cgroup
+
+
+def edit(config: dict[str, Any], container: str) -> None:
+    shared = [device["path"] for device in config["linux"].get("devices", []) if device["path"].startswith(("/dev/kfd", "/dev/dri/"))]
+    if not shared:
+        return
+    enter_pod_cgroup(config, container)
+    # Locks belong to an inode, and runc would make new ones.
+    config["linux"]["devices"] = [device for device in config["linux"]["devices"] if device["path"] not in shared]
+    # A privileged container gets every device unasked. It must mount /sys itself, as AMD's manifests do.
+    if config["linux"].get("maskedPaths"):
+        shared += ["/sys/module", "/sys/bus/pci/devices"]
+    mounted = tuple(mount["destination"] for mount in config["mounts"] if mount.get("type") == "bind")
+    for path in shared:
+        if not any(Path(path).is_relative_to(folder) for folder in mounted):
+            config["mounts"].append({"destination": path, "source": path, "type": "bind", "options": ["bind", "ro" if path.startswith("/sys") else "rw"]})
+
+
+def main(arguments: list[str]) -> None:
+    if "create" in arguments:
+        path = Path(arguments[arguments.index("--bundle") + 1], "config.json")
+        config = json.loads(path.read_text())
+        edit(config, container=arguments[-1])
+        path.write_text(json.dumps(config))
+    os.execvp("runc", ["runc", *arguments])
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
