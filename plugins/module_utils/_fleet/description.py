@@ -8,12 +8,13 @@ from dataclasses import dataclass, field, replace
 
 from .._common import FleetError, Json, suggestion
 from .._kube import syntax
+from .._operator import charts
 from . import aks, house_rules, metric_source, monitoring, pools, tenancy, values
 from .monitoring import Monitoring
 from .pools import Pool
 from .values import Section
 
-DESCRIPTION = ("name", "pools", "aks", "tenants", "admission", "monitoring", "images", "checks", "waivers")
+DESCRIPTION = ("name", "pools", "aks", "operator", "tenants", "admission", "monitoring", "images", "checks", "waivers")
 EVERY_RUN = ("kubeconfig", "context", "only_pools", "only_nodes", "report_dir", "agent", "rollout_timeout")
 VERIFY = tuple(f"verify_{name}" for name in ("probe", "fail_on", "settle", "probe_timeout", "nvml_timeout", "save_evidence", "from_evidence", "throughput"))
 UPGRADE = tuple(f"upgrade_{name}" for name in ("max_unavailable", "wait_for_jobs", "evict", "drain_timeout", "stop_after", "os", "probe", "rollback"))
@@ -68,6 +69,7 @@ class Fleet:
     upgrade: Upgrade
     teardown_confirm: list[str]
     admission: tenancy.Admission
+    operator: dict[str, charts.Chart]
     # None where they are left as found.
     tenants: list[tenancy.Tenant] | None
     # It may hold a secret.
@@ -159,6 +161,7 @@ def parse(settings: Mapping[str, object]) -> Fleet:
     if stranger := next((name for check in own_checks for name in check.pools if known and name not in known), None):
         raise FleetError(f"gpufleet_checks: there is no pool {stranger}. {suggestion(stranger, known)}")
     tenants = given.optional("tenants", lambda value, where: tenancy.tenants(value, where, known))
+    helmed = given.get("operator", charts.parse, {})
     cluster = given.required("aks", aks.parse_cluster) if given.values.get("aks") or any(pool.aks for pool in described) else None
     if cluster and cluster["fetch_kubeconfig"] and ("kubeconfig" in given or "context" in given):
         raise FleetError("gpufleet_aks.fetch_kubeconfig and gpufleet_kubeconfig or gpufleet_context both name the cluster. Remove one.")
@@ -188,7 +191,8 @@ def parse(settings: Mapping[str, object]) -> Fleet:
         ),
         upgrade=_upgrade(given),
         teardown_confirm=given.get("teardown_confirm", _confirmation, []),
-        admission=tenancy.admission(given),
+        admission=tenancy.admission(given, [chart.namespace for chart in helmed.values()]),
+        operator=helmed,
         tenants=tenants,
         aks=cluster,
     )

@@ -7,6 +7,7 @@ from .._kube import agent
 from .._kube.client import NODES, Client
 from .._kube.objects import is_ready, name_of
 from .._maintenance import record
+from .._operator import node_labels
 
 # The agent of a new node may still be restoring, and a change may take minutes on eight GPUs.
 PATIENCE = 420
@@ -49,6 +50,7 @@ def survey(client: Client, pools: list[Json], check_mode: bool) -> Json:
         for name, state in read.items()
         if (wishes[name]["owns_mig"] and state["gpus"]) or (wishes[name]["starts_new_nodes"] and state["plugin_differs"])
     }
+    operated, renoted = node_labels.survey(client, pools, nodes, check_mode)
     unfinished = [name for name, node in nodes.items() if record.of(node).get("reason") == REASON and any(name in pool["nodes"] for pool in pools)]
     unrecorded = [name for name, state in read.items() if state["record_differs"] and name not in disruptive]
     if not check_mode:
@@ -56,17 +58,24 @@ def survey(client: Client, pools: list[Json], check_mode: bool) -> Json:
     unread = [name for name in states if name not in read and (wishes[name]["mig"] or wishes[name]["replicas"])]
     warnings = [f"The MIG layout and sharing of {listed(unread)} cannot be planned yet: {states[unread[0]]['unread']}."] if unread else []
     diff = {side: {name: _sides(state)[position] for name, state in disruptive.items()} for position, side in enumerate(("before", "after"))}
-    return {"changed": bool(unrecorded or (check_mode and disruptive)), "pending": sorted({*disruptive, *unfinished}), "warnings": warnings, "diff": diff}
+    diff["after"] |= {name: {"through the GPU Operator": parts} for name, parts in operated.items()}
+    changed = bool(unrecorded or renoted or (check_mode and (disruptive or operated)))
+    return {"changed": changed, "pending": sorted({*disruptive, *operated, *unfinished}), "warnings": warnings, "diff": diff}
 
 
 def change(client: Client, pools: list[Json], name: str, may_reboot: bool, check_mode: bool) -> Json:
-    wish = next((pool["wish"] for pool in pools if name in pool["nodes"]), None)
-    if not wish:
+    pool = next((pool for pool in pools if name in pool["nodes"]), None)
+    if not pool:
         raise FleetError(f"{name} is in none of the pools.")
     if check_mode:
         return {"changed": True, "reboot_required": False}
     if record.of(client.node(name)).get("phase") != "changing":
         raise FleetError(f"{name} is in service. Change it inside the maintenance role.")
+    wish = pool["wish"]
+    if pool.get("operator"):
+        node_labels.change(client, pool, name, PATIENCE)
+        if not (wish["owns_mig"] or wish["starts_new_nodes"]):
+            return {"changed": True, "reboot_required": False}
     try:
         agent.ask(client, agent.require(client, name), "partition", {"wish": wish, "may_reboot": may_reboot}, PATIENCE)
     except agent.NodeFailure as error:

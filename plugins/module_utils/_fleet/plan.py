@@ -9,6 +9,7 @@ from .._kube import marks
 from .._kube.client import Client, selecting
 from .._kube.objects import annotations_of, is_ours, is_ready, labels_of, name_of
 from .._metrics.counters import as_csv
+from .._operator import ownership
 from . import aks, owners, survey
 from .description import Fleet
 from .pools import Pool
@@ -46,6 +47,11 @@ def _check_partitioning(found: Survey, pool: Pool, owned: dict[str, str]) -> lis
         raise FleetError(f"Pool {pool.name}: NVIDIA's device plugin cannot advertise {split} under the strategy mixed. Use whole instances.")
     if pool.aks and aks.sets_mig(pool.aks):
         del asked["mig"]
+    driven = ownership.requests(found.operator, pool, found.operated(pool)) or {}
+    for key in (key for key, part in (("mig", "mig"), ("time_slicing", "sharing")) if driven.get(part)):
+        if not found.fleet.agent:
+            raise FleetError(f"Pool {pool.name}: {key} needs the node agent, to tell an idle node. Enable gpufleet_agent, or remove {key}.")
+        del asked[key]
     return [
         f"Pool {pool.name}: another owner has its {key}, so that is only verified." for key, (value, owner) in asked.items() if value and owner == "external"
     ]
@@ -80,7 +86,8 @@ def _pool_plan(found: Survey, pool: Pool, owned: dict[str, str]) -> Json:
     nodes = found.members(pool)
     return {
         **{key: value for key, value in asdict(pool).items() if not key.startswith(("mig_", "expected_"))},
-        "owners": {**owned, "driver": pool.owners["driver"] if found.fleet.agent else "external"},
+        "owners": {**owned, "driver": pool.owners["driver"] if found.fleet.agent and "driver" not in found.operated(pool) else "external"},
+        "operator": ownership.requests(found.operator, pool, found.operated(pool)),
         "nodes": [name_of(node) for node in found.reached(pool)],
         # Azure sets the labels and taints of its pools. The nodes of one that someone else owns get only the pool's name.
         "marks": None if pool.is_made_in_azure or not nodes else {"labels": {}, "taints": []} if pool.aks else {"labels": pool.labels, "taints": pool.taints},
@@ -179,6 +186,7 @@ def make(client: Client, fleet: Fleet) -> Json:
         "only_nodes": fleet.only_nodes,
         "agent": fleet.agent,
         "aks": bool(fleet.aks),
+        "operator": bool(found.operator or fleet.operator),
         "images": fleet.images,
         "rollout_timeout": fleet.rollout_timeout,
         "upgrade": asdict(fleet.upgrade),

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from .._common import SYSTEM_NAMESPACE, FleetError, Json, listed, read_record
+from .._common import POOL, SYSTEM_NAMESPACE, FleetError, Json, listed, read_record
 from .._kube.client import NODES, PODS, UNFINISHED, Client, selecting
-from .._kube.objects import has_labels, name_of
+from .._kube.objects import has_labels, is_ours, labels_of, name_of
+from .._operator import found, ownership
 from . import owners
 from .description import Fleet
 from .owners import Runner
@@ -22,6 +23,7 @@ class Survey:
     record: Json
     nodes: list[Json]
     runners: list[Runner]
+    operator: found.Operator | None = None
 
     def members(self, pool: Pool) -> list[Json]:
         return [node for node in self.nodes if has_labels(node, pool.selector)]
@@ -37,7 +39,13 @@ class Survey:
         whole = not self.fleet.only_nodes and pool.name in (self.fleet.only_pools or [pool.name])
         return bool(self.reached(pool) or (pool.aks and whole))
 
+    def operated(self, pool: Pool) -> set[str]:
+        """The pool's parts that the GPU Operator runs."""
+        installed = [runner.part for runner in self.runners if is_ours(runner.item) and labels_of(runner.item).get(POOL) == pool.name]
+        return ownership.parts_of(self.operator, pool, self.members(pool), installed)
+
     def owners(self, pool: Pool) -> dict[str, str]:
+        pool = replace(pool, owners={**pool.owners, **dict.fromkeys(self.operated(pool), "external")})
         return owners.resolve(pool, self.members(pool), self.runners, self.record.get("pools", {}).get(pool.name, {}).get("owners", {}))
 
     def departed_pools(self) -> list[str]:
@@ -72,4 +80,5 @@ def read_fleet_record(client: Client, fleet: Fleet) -> Json:
 def take(client: Client, fleet: Fleet) -> Survey:
     record = read_fleet_record(client, fleet)
     candidates = (item for source in (client.each("/apis/apps/v1/daemonsets"), client.each(PODS, fields=UNFINISHED)) for item in source)
-    return Survey(fleet, record, list(client.each(NODES)), list(filter(None, map(owners.runner_of, candidates))))
+    runners = list(filter(None, map(owners.runner_of, candidates)))
+    return Survey(fleet, record, list(client.each(NODES)), runners, found.detect(client, fleet.operator.get("nvidia")))

@@ -16,6 +16,7 @@ from .._kube.marks import Marks
 from .._kube.objects import allocatable_gpus, annotations_of, is_ours, is_ready, labels_of, name_of, requested_gpus
 from .._maintenance import budget, ledger, record
 from .._metrics import operator
+from .._operator import teardown as operator_teardown
 from .._tenants import cluster as tenants
 from . import survey
 from .description import Fleet
@@ -194,6 +195,8 @@ def run(client: Client, fleet: Fleet, check_mode: bool) -> Json:
     for node in (node for node in nodes if record.of(node).get("touched")):
         warnings.append(f"{name_of(node)} stays cordoned, since its maintenance did not finish: {record.of(node).get('failure', 'it was cut off')}.")
     forgotten = [name for name in pools if name in stored.get("pools", {})]
+    of_operator, kept = operator_teardown.run(client, pools, fleet.rollout_timeout, check_mode)
+    warnings += kept
     namespaces = [] if pools else list(map(name_of, tenants.marked(client)))
     if not check_mode:
         tenants.unmark(client, namespaces)
@@ -203,6 +206,7 @@ def run(client: Client, fleet: Fleet, check_mode: bool) -> Json:
             client.request("PATCH", survey.RECORD_PATH, {"data": {survey.RECORD_KEY: write_record(remaining)}}, kind="application/merge-patch+json")
     removed = [
         *of_azure,
+        *of_operator,
         *map(title, items),
         *(f"the mark of namespace {name}" for name in namespaces),
         *(f"the marks of node {name_of(node)}" for node in nodes),

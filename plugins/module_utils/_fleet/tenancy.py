@@ -46,11 +46,11 @@ class Tenant:
     egress: list[Json]
 
 
-def admission(given: Section) -> Admission:
+def admission(given: Section, of_operators: list[str]) -> Admission:
     entry = given.section("admission", ADMISSION_KEYS)
     added = [cache.namespace(name, f"{entry.prefix}exempt_namespaces") for name in entry.get("exempt_namespaces", values.names, [])]
     mode = entry.get("mode", values.one_of("warn", "deny", "disabled"), "warn")
-    return Admission(mode, sorted({*SYSTEM_NAMESPACES, *added}), given.get("admission_confirm", values.boolean, False), "admission" in given)
+    return Admission(mode, sorted({*SYSTEM_NAMESPACES, *of_operators, *added}), given.get("admission_confirm", values.boolean, False), "admission" in given)
 
 
 def _map(value: object, where: str) -> dict[str, object]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .._kube.objects import is_ready
-from . import aks_checks, attribution, cache_checks, causes, driver_checks, hardware_checks, monitoring_checks, node_checks
+from . import aks_checks, attribution, cache_checks, causes, driver_checks, hardware_checks, monitoring_checks, node_checks, operator_checks
 from .model import BAD, Check, Evidence, Findings, Gap
 
 
@@ -20,6 +20,7 @@ def _suspicion(check: Check) -> str | None:
 
 def node(evidence: Evidence, observed: tuple[Check, ...] = ()) -> Findings:
     """`observed` are checks that were made by acting, such as the probe's."""
+    evidence = operator_checks.with_waits(evidence)
     checks = [node_checks.readiness(evidence), *node_checks.marks(evidence)]
     if not is_ready(evidence.node):
         return Findings(checks)
@@ -30,6 +31,7 @@ def node(evidence: Evidence, observed: tuple[Check, ...] = ()) -> Findings:
         *machine(evidence),
         node_checks.allocatable(evidence),
         *aks_checks.services(evidence),
+        *operator_checks.of_node(evidence),
         *cache_checks.of_node(evidence),
         *monitoring_checks.of_node(evidence),
         *chain.checks,
