@@ -22,7 +22,8 @@ from .._kube.objects import full_name, labels_of, name_of
 from .names import ACTIVITY, PLACE_LABELS, READINGS, WITNESSES
 from .scrape import DeviceKey, Series, by_device
 
-KEPT_LABELS = ", ".join(("job, instance, gpu, UUID, uuid, GPU_I_ID, GPU_I_PROFILE, namespace, pod, pod_namespace, pod_name, exported_pod", *PLACE_LABELS))
+POD_LABELS = "namespace, pod, pod_namespace, pod_name, exported_namespace, exported_pod"
+KEPT_LABELS = ", ".join(("job, instance, gpu, UUID, uuid, GPU_I_ID, GPU_I_PROFILE", POD_LABELS, *PLACE_LABELS))
 RULES_LOADED = "gpufleet:rules:info"
 # Proxies refuse long addresses.
 LONGEST_GET = 4000
@@ -102,7 +103,8 @@ class Prometheus:
 
     def activity_of(self, namespace: str, pod: str) -> float | None:
         """None where no utilisation is collected."""
-        rows = self.query(f"max({self._any_of(ACTIVITY, f'namespace={json.dumps(namespace)}', f'pod={json.dumps(pod)}')})")
+        spellings = (self._any_of(ACTIVITY, f"{prefix}namespace={json.dumps(namespace)}", f"{prefix}pod={json.dumps(pod)}") for prefix in ("", "exported_"))
+        rows = self.query(" or ".join(f"max({selector})" for selector in spellings))
         return float(rows[0]["value"][1]) if rows else None
 
     def scrape_errors(self) -> dict[str, str]:

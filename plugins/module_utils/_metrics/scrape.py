@@ -29,7 +29,7 @@ class Series:
     impossible: dict[str, str] = field(default_factory=dict)
     targets: set[str] = field(default_factory=set)
     places: set[str] = field(default_factory=set)
-    # A target's own `pod` label has pushed the workload's name aside.
+    # A target's own `pod` label has pushed the workload's name to `exported_pod`.
     displaced: bool = False
 
     @property
@@ -45,16 +45,18 @@ class Scrape:
     driver_version: str | None = None
 
 
+def _first(labels: Mapping[str, str], *names: str) -> str:
+    return next(filter(None, map(labels.get, names)), "")
+
+
 def by_device(label_sets: Iterable[Mapping[str, str]]) -> dict[DeviceKey, Series]:
     devices: dict[DeviceKey, Series] = {}
     for labels in label_sets:
         if uuid := labels.get("UUID") or labels.get("uuid"):
             instance = int(labels["GPU_I_ID"]) if labels.get("GPU_I_ID", "").isdigit() else None
             series = devices.setdefault((uuid, instance), Series(labels.get("gpu", "?"), labels.get("GPU_I_PROFILE") or None))
-            if labels.get("pod_name"):
-                series.pods.add(f"{labels.get('pod_namespace', '')}/{labels['pod_name']}")
-            elif labels.get("pod"):
-                series.pods.add(f"{labels.get('namespace', '')}/{labels['pod']}")
+            if pod := _first(labels, "exported_pod", "pod_name", "pod"):
+                series.pods.add(f"{_first(labels, 'exported_namespace', 'pod_namespace', 'namespace')}/{pod}")
             if labels.get("instance"):
                 series.targets.add(f"{labels.get('job', '')} at {labels['instance']}")
                 series.places |= {labels["instance"].rpartition(":")[0].strip("[]"), *(labels[name] for name in PLACE_LABELS if name in labels)}

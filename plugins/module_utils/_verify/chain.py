@@ -116,7 +116,7 @@ class Chain:
         self.pods = pods_by_uid(evidence)
         self.claiming = claiming_pods(evidence)
         self.exported = evidence.exported
-        self.stored = None if isinstance(evidence.stored, Gap) else evidence.stored.devices
+        self.stored = evidence.in_prometheus
         # Where the exporter may not be asked, Prometheus is held against the link before it.
         self.link, self.source = (PROMETHEUS, "Prometheus") if isinstance(evidence.scrape, Gap) else (EXPORTER, "the exporter")
         self.exporter_names_none = not any(series.pods for series in (self.exported or {}).values())
@@ -124,13 +124,6 @@ class Chain:
 
     def _unread(self) -> Break:
         return Break(EXPORTER, "unknown", "the exporter was not read", firm=True, behind="monitoring.exporter")
-
-    def _target_labels_break(self, device: Device) -> Break | None:
-        series = (self.stored or {}).get(device.key)
-        if not series or not diagnosis.has_target_labels(self.evidence, series):
-            return None
-        moved = ", and has moved the workload to exported_pod" if series.displaced else ""
-        return Break(PROMETHEUS, "wrong", f"Prometheus names the exporter's own pod on {device.label}{moved}", diagnosis.TARGET_LABELS, firm=True)
 
     def _exporter_break(self, device: Device, holders: set[str]) -> Break | None:
         if self.exported is None:
@@ -156,8 +149,7 @@ class Chain:
         if series.pods == named:
             return None
         message = f"{exported}, but Prometheus names {_pods_text(series.pods)}"
-        stale = Break(PROMETHEUS, _difference(named, series.pods), message, diagnosis.of_prometheus(self.evidence, series), firm=self.prometheus_names_none)
-        return self._target_labels_break(device) or stale
+        return Break(PROMETHEUS, _difference(named, series.pods), message, diagnosis.RELABELLED, firm=self.prometheus_names_none)
 
     def _holders(self, allocations: list[Json], devices: list[Device]) -> tuple[dict[str | None, set[str]], list[tuple[str, Break]]]:
         """The pods of each device by its UUID, and the allocations that lead nowhere."""
@@ -205,7 +197,7 @@ class Chain:
             elif kubelet["error"]:
                 broken = Break(KUBELET, "unknown", kubelet["error"], "Restart the kubelet on a drained node.", firm=True)
             else:
-                broken = _process_break(device, own, self.pods, all_holders) or (self._target_labels_break(device) if self.link == PROMETHEUS else None)
+                broken = _process_break(device, own, self.pods, all_holders)
                 broken = broken or self._exporter_break(device, together[device.key]) or self._prometheus_break(device)
             results.append(Followed(device, frozenset(own), "idle" if not own else "exact" if len(together[device.key]) == 1 else "shared", broken))
         return results
@@ -227,14 +219,12 @@ class Chain:
             if self._is_claimed(device):
                 results.append(Followed(device))
                 continue
-            broken = self._target_labels_break(device) if self.link == PROMETHEUS else None
-            if not broken and (strangers := series.pods - set(asking)):
+            broken = None
+            if strangers := series.pods - set(asking):
                 message = f"{self.source} names {_pods_text(strangers)} on {device.label}, and no such pod asks for a GPU here"
                 broken = Break(self.link, "wrong", message, diagnosis.of_exporter(self.evidence, set(), strangers, bool(series.profile)))
             attribution = "consistent" if series.pods else "unknown" if unnamed or self.claiming else "idle"
             results.append(Followed(device, frozenset(series.pods), attribution, broken or self._prometheus_break(device)))
-        if self.link == PROMETHEUS and any(result.broken and result.broken.firm for result in results):
-            return results
         all_taken = all(series.pods for series in self.exported.values())
         for name in unnamed:
             is_slice = any(series.profile for series in self.exported.values())

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from .._fleet.owners import AKS_EXPORTER
 from .._kube.objects import full_name, labels_of, requested_gpus
-from .._metrics.scrape import Series
 from .model import Evidence, Gap
 
-TARGET_LABELS = "Keep pod, namespace and container off the scrape target. With a ServiceMonitor, drop them in `relabelings`."
+RELABELLED = "Look for metric_relabel_configs that drop or rewrite pod and namespace, or exported_pod and exported_namespace."
 OF_AKS = "AKS starts its exporter without --kubernetes, so it names no pod. Use an unmanaged pool, or waive this check and attribution.probe for the pool."
 SHARERS = "Set KUBERNETES_VIRTUAL_GPUS=true on the exporter: without it, a shared GPU gets the name of one pod."
 
@@ -54,12 +53,3 @@ def of_exporter(evidence: Evidence, holders: set[str], named: set[str], is_slice
         or (None if is_slice else _id_type(evidence))
         or _socket(evidence)
     )
-
-
-def has_target_labels(evidence: Evidence, series: Series) -> bool:
-    """Prometheus has put the exporter's own pod on the series."""
-    return series.displaced or bool(series.pods & set(map(full_name, evidence.exporters)))
-
-
-def of_prometheus(evidence: Evidence, series: Series) -> str:
-    return TARGET_LABELS if has_target_labels(evidence, series) else "Look for metric_relabel_configs that drop or rewrite pod and namespace."

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .._common import Json
 from .._fleet import owners
 from .._fleet.pools import Pool
-from .._kube.objects import is_leaving, name_of
+from .._kube.objects import full_name, is_leaving, name_of, requested_gpus
 from .._metrics.scrape import DeviceKey, Scrape, Series
 
 BAD = ("fail", "unknown")
@@ -96,11 +96,19 @@ class Evidence:
         return [pod for pod in self.pods if owners.part_of(pod) == "exporter" and not is_leaving(pod)]
 
     @property
+    def in_prometheus(self) -> dict[DeviceKey, Series] | None:
+        """The devices as the rules read them. Under a ServiceMonitor an idle one has the name of the exporter's pod, which holds nothing."""
+        if isinstance(self.stored, Gap):
+            return None
+        targets = {full_name(pod) for pod in self.pods if owners.part_of(pod) == "exporter" and not requested_gpus(pod)}
+        return {key: replace(series, pods=series.pods - targets) for key, series in self.stored.devices.items()}
+
+    @property
     def exported(self) -> dict[DeviceKey, Series] | None:
         """The devices as the exporter shows them. Where we may not ask it, as Prometheus has them."""
         if not isinstance(self.scrape, Gap):
             return self.scrape.devices
-        return self.stored.devices if self.scrape.status == "skipped" and not isinstance(self.stored, Gap) and self.stored.devices else None
+        return (self.in_prometheus or None) if self.scrape.status == "skipped" else None
 
     def exporter_setting(self, name: str) -> str | None:
         variables = (entry for pod in self.exporters for container in pod["spec"]["containers"] for entry in container.get("env", []))

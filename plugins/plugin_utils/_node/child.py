@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import json
 import os
 import select
@@ -12,6 +13,7 @@ from collections.abc import Callable
 
 import pynvml
 
+from . import driver
 from .common import Json, NodeError
 
 Emit = Callable[[Json], None]
@@ -44,6 +46,9 @@ def _serve(work: Callable[[Emit], None], pipe: int) -> None:
         os.dup2(null, descriptor)
     with os.fdopen(pipe, "w") as stream:
         try:
+            if library := driver.container_library():
+                # pynvml asks for it by name, and the loader answers with one that is loaded already.
+                ctypes.CDLL(str(library))
             pynvml.nvmlInit()
             work(emit)
         except Exception as error:

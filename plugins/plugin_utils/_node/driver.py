@@ -11,6 +11,8 @@ from .common import Json, read_text
 
 VERSION = re.compile(r"\b\d{3}\.\d+(?:\.\d+)?\b")
 LIBRARIES = ("usr/lib/*-linux-gnu/libnvidia-ml.so.1", "usr/lib64/libnvidia-ml.so.1", "usr/lib/libnvidia-ml.so.1")
+# The GPU Operator's driver container shows its files here, and installs none on the host.
+CONTAINER_ROOT = Path("/run/nvidia/driver")
 LOADED = Path("/proc/driver/nvidia/version")
 GPU_CLASS = "0x030"
 UUID = re.compile(r"GPU-[0-9a-f-]{36}")
@@ -83,15 +85,24 @@ def fabric_manager_version() -> str | None:
     return _version_in(commands.answer("nv-fabricmanager", "--version"))
 
 
+def _library_under(root: Path) -> Path | None:
+    return next((path for pattern in LIBRARIES for path in root.glob(pattern) if path.exists()), None)
+
+
+def container_library() -> Path | None:
+    return _library_under(CONTAINER_ROOT)
+
+
 def library() -> Path | None:
-    return next((path for pattern in LIBRARIES for path in Path("/").glob(pattern) if path.exists()), None)
+    """A driver container loaded the module, so its library comes before one that was left on the host."""
+    return container_library() or _library_under(Path("/"))
 
 
 def versions() -> Json:
     path = library()
     return {
         "loaded": _version_in(read_text(Path("/sys/module/nvidia/version")) or read_text(LOADED)),
-        "on_disk": _version_in(module_field("version")),
+        "on_disk": None if container_library() else _version_in(module_field("version")),
         "library": _version_in(path.resolve().name.partition(".so.")[2]) if path else None,
     }
 

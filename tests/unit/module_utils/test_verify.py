@@ -16,6 +16,13 @@ DRIFT = {"error": None, "record_differs": False, "has_layout": True, "gpus": [{"
 TWICE = Stored(scrape.by_device(labels for job in ("ours", "theirs") for labels in labels_for([["a"], []], job=job, instance="10.0.0.1:9400")))
 
 
+def monitored(*holders, namespace="ml"):
+    """As the GPU Operator's ServiceMonitor stores them."""
+    rows = labels_for([["exporter"]] * len(holders), job="gpu", instance="10.0.0.1:9400")
+    moved = ({"exported_namespace": namespace, "exported_pod": name} if name else {} for name in holders)
+    return Stored(scrape.by_device(row | more for row, more in zip(rows, moved, strict=True)))
+
+
 def findings(given):
     return [check for check in judge.node(given).checks if check.status not in ("pass", "skipped") and not check.behind]
 
@@ -26,13 +33,9 @@ def attributions(given):
 
 # The evidence; then the one finding's id, status and device, and words of its message or remedy.
 FAULTS = {
-    "exporter as owner": (
-        evidence(stored=store([["a"], ["exporter"]])),
-        "attribution.prometheus fail GPU-1",
-        "exporter's own pod on GPU 1",
-        "off the scrape target",
-    ),
-    "exported_pod": (evidence(stored=store([["exporter"]] * 2, exported_pod="a")), "attribution.prometheus fail GPU-0", "exported_pod", "Likewise GPU 1"),
+    "only the target's pod": (evidence(stored=monitored(None, None)), "attribution.prometheus fail GPU-0", "Prometheus names no pod", "exported_pod"),
+    "wrong exported_pod": (evidence(stored=monitored("b", None)), "attribution.prometheus fail GPU-0", "Prometheus names ml/b"),
+    "wrong exported_namespace": (evidence(stored=monitored("a", None, namespace="web")), "attribution.prometheus fail GPU-0", "Prometheus names web/a"),
     "labels dropped": (evidence(stored=store([[], []])), "attribution.prometheus fail GPU-0", "Prometheus names no pod", "metric_relabel_configs"),
     "no mount": (evidence(exported=[[], []]), "attribution.exporter fail GPU-0", "kubelet gave GPU 0 to ml/a, but the exporter names no pod"),
     "moved root": (
@@ -65,9 +68,9 @@ FAULTS = {
     "specs: finished": (evidence(host=NO_AGENT, exported=[["a"], ["gone"]]), "attribution.exporter fail GPU-1", "has finished"),
     "specs: one sharer": (evidence([["a", "b"]], exported=[["b"]], host=NO_AGENT), "attribution.exporter fail None", "KUBERNETES_VIRTUAL_GPUS"),
     "only prometheus": (
-        evidence(host=NO_AGENT, scrape=NO_PROXY, stored=store([["exporter"]] * 2, exported_pod="a")),
-        "attribution.prometheus fail GPU-0",
-        "exported_pod",
+        evidence(host=NO_AGENT, scrape=NO_PROXY, stored=monitored(None, None)),
+        "attribution.prometheus fail None",
+        "Prometheus names it on 0",
     ),
     "no utilisation": (evidence(sliced=True, values={"DCGM_FI_DEV_GPU_UTIL": None}), "monitoring.utilisation warn GPU-0", "GR_ENGINE_ACTIVE"),
     "frozen": (evidence([["a"]], health={"energy_j": 9e4, "temperature_c": 80}, energy_still_for=40), "monitoring.frozen fail None", "850 s behind", "Restart"),
@@ -208,3 +211,9 @@ def test_an_exporter_that_names_each_sharer_in_turn_is_not_churn(host):
     shared = {"allocated": [["a", "b"]], "node": node(gpus=2), "own_plugin": False, **host}
     suspicions = sorted(judge.node(evidence(**shared, exported=[["a"]])).suspicions)
     assert [check.id for check in findings(evidence(**shared, exported=[["b"]], lasting=suspicions))] == ["attribution.exporter"]
+
+
+@pytest.mark.parametrize(("reach", "held"), [({}, "exact"), ({"host": NO_AGENT, "scrape": NO_PROXY}, "consistent")])
+def test_a_service_monitors_labels_pass(reach, held):
+    given = evidence(stored=monitored("a", None), **reach)
+    assert (findings(given), attributions(given)) == ([], [held, "idle"])
