@@ -64,6 +64,10 @@ def programs() -> Path:
     return _from_conda("programs", CONDA_PACKAGES)
 
 
+def helm() -> Path:
+    return _from_conda("helm", ["--no-deps", "kubernetes-helm=3.19.0"]) / "helm"
+
+
 def api_programs(version: str) -> Path:
     """etcd and kube-apiserver, without the packages of a node."""
     return _from_conda(f"api-server-{version}", ["--no-deps", f"kubernetes-server={RELEASES[version]}", ETCD])

@@ -92,6 +92,8 @@ def up(shape: Path) -> None:
     write(SHAPE, shape.read_text())
     for name, part in parts.items():
         link(name, part)
+    if layout.has_operator():
+        link(layout.PROGRAMS / "helm", build.helm())
     say(f"starting {', '.join(node.name for node in nodes) or 'an AKS cluster'}")
     try:
         _start(nodes)

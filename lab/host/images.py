@@ -11,7 +11,7 @@ from pathlib import Path
 
 from . import rocm
 from .build import cached
-from .layout import SOURCE
+from .layout import DRIVERS, SOURCE
 from .system import link, run, write
 
 ALL_GPUS = ["NVIDIA_VISIBLE_DEVICES=all", "NVIDIA_DRIVER_CAPABILITIES=compute,utility"]
@@ -21,9 +21,18 @@ PROGRAM_OF_MODULE = {
     "amd_device_plugin": ["k8s-device-plugin"],
     "amd_exporter": ["amd-metrics-exporter"],
     "rocm_load": ["rocm-load"],
+    "config_manager": ["config-manager"],
     "grafana": ["grafana"],
     "nvidia_smi": ["nvidia-smi"],
     "cuda_load": ["dcgmproftester11", "dcgmproftester12", "dcgmproftester13"],
+}
+IDLE = ["sh", "-c", "trap exit TERM INT; sleep inf & wait"]
+# What the GPU Operator's exporter collects unless it is given a file.
+OPERATOR_COUNTERS = {
+    "gauge": "DEV_SM_CLOCK DEV_MEM_CLOCK DEV_MEMORY_TEMP DEV_GPU_TEMP DEV_POWER_USAGE DEV_GPU_UTIL DEV_MEM_COPY_UTIL DEV_XID_ERRORS DEV_FB_FREE DEV_FB_USED "
+    "DEV_FB_RESERVED DEV_ROW_REMAP_FAILURE PROF_GR_ENGINE_ACTIVE PROF_PIPE_TENSOR_ACTIVE PROF_DRAM_ACTIVE PROF_PCIE_TX_BYTES PROF_PCIE_RX_BYTES",
+    "counter": "DEV_TOTAL_ENERGY_CONSUMPTION DEV_PCIE_REPLAY_COUNTER DEV_UNCORRECTABLE_REMAPPED_ROWS DEV_CORRECTABLE_REMAPPED_ROWS",
+    "label": "DRIVER_VERSION",
 }
 
 
@@ -36,16 +45,18 @@ class Image:
     user: str = ""
     workdir: str = "/"
     command: list[str] = field(default_factory=list)
+    tags: tuple[str, ...] = ("1",)
 
 
 EVERYWHERE = [
-    Image("pause", ["busybox"], ["sh", "-c", "trap exit TERM INT; sleep inf & wait"], user="65535"),
+    Image("pause", ["busybox"], IDLE, user="65535"),
     Image("busybox", ["busybox"]),
 ]
 GPU_NODES = [
     Image("device-plugin", ["python", "stand-ins"], ["nvidia-device-plugin"], ALL_GPUS),
     Image("dcgm-exporter", ["python", "stand-ins"], ["dcgm-exporter"], ALL_GPUS),
     Image("dcgm", ["python", "stand-ins"], ["sleep", "inf"], ALL_GPUS),
+    Image("driver", ["busybox"], IDLE, tags=tuple(f"{version}-debian12" for version in DRIVERS)),
     # Like the original, it has no entrypoint: arguments alone replace the program.
     Image("rocm-device-plugin", ["python", "stand-ins"], workdir="/usr/bin", command=["./k8s-device-plugin", "-logtostderr=true", "-v=5"]),
     Image("amd-exporter", ["python", "stand-ins"], ["amd-metrics-exporter"]),
@@ -70,6 +81,8 @@ def _fill_layers(trees: Path, base: Path, programs: Path) -> None:
     for module, names in PROGRAM_OF_MODULE.items():
         for name in names:
             write(trees / "stand-ins/usr/bin" / name, f"#!/usr/bin/python3 -u\nfrom stand_ins.{module} import main\nmain()\n", 0o755)
+    counters = "".join(f"DCGM_FI_{name}, {kind}, {name}\n" for kind, names in OPERATOR_COUNTERS.items() for name in names.split())
+    write(trees / "stand-ins/etc/dcgm-exporter/dcp-metrics-included.csv", counters)
     rocm.install(trees / "stand-ins")
     link(trees / "stand-ins/usr/bin/amd-smi", "/opt/rocm/bin/amd-smi")
 
@@ -99,7 +112,11 @@ def _write_archive(path: Path, images: list[Image], layers: Path) -> None:
         add_json(
             "manifest.json",
             [
-                {"Config": f"{image.name}.json", "RepoTags": [f"lab.invalid/{image.name}:1"], "Layers": [f"{layer}.tar" for layer in image.layers]}
+                {
+                    "Config": f"{image.name}.json",
+                    "RepoTags": [f"lab.invalid/{image.name}:{tag}" for tag in image.tags],
+                    "Layers": [f"{layer}.tar" for layer in image.layers],
+                }
                 for image in images
             ],
         )
@@ -116,4 +133,4 @@ def archives(base: Path, programs: Path) -> Path:
         shutil.rmtree(work)
 
     sources = [Path(__file__), Path(rocm.__file__), *sorted((SOURCE / "images").glob("*.py"))]
-    return cached("images", [str(base), str(programs), distribution("nvidia-ml-py").version, *sources], make)
+    return cached("images", [*DRIVERS, str(base), str(programs), distribution("nvidia-ml-py").version, *sources], make)

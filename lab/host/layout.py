@@ -94,9 +94,13 @@ def is_aks(path: Path = SHAPE) -> bool:
     return bool(yaml.safe_load(path.read_text()) == {"aks": True})
 
 
+def has_operator() -> bool:
+    return bool(yaml.safe_load(SHAPE.read_text()).get("gpu_operator"))
+
+
 def read_shape(path: Path = SHAPE) -> list[Node]:
     try:
-        entries = [] if is_aks(path) else yaml.safe_load(path.read_text()).items()
+        entries = [] if is_aks(path) else [item for item in yaml.safe_load(path.read_text()).items() if item[0] != "gpu_operator"]
         return [Node(name, number, **(entry or {})) for number, (name, entry) in enumerate(entries, 1)]
     except (OSError, yaml.YAMLError, TypeError, AttributeError) as error:
         raise LabError(f"{path} is not a lab shape like lab/shapes/default.yml: {error}") from error

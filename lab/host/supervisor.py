@@ -7,7 +7,8 @@ from pathlib import Path
 
 from . import control_plane, power, relay, repository
 from .aks import service
-from .layout import API_PORT, GATEWAY, PROGRAMS, is_aks, read_shape
+from .gpu_operator import controller
+from .layout import API_PORT, GATEWAY, PROGRAMS, has_operator, is_aks, read_shape
 from .system import run, wait_until
 
 
@@ -34,6 +35,8 @@ def main() -> None:
     wait_until(lambda: run(*readiness, check=False) == "ok", "the API server")
     for command in control_plane.clients():
         power.start(Path(command[0]).name, command)
+    if has_operator():
+        threading.Thread(target=controller.serve, args=(nodes,), daemon=True).start()
     threading.Event().wait()
 
 

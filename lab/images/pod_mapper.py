@@ -48,14 +48,18 @@ def holders_of(socket: str, is_counted: Callable[[str], bool]) -> dict[str, list
     return found
 
 
+def ask_api(path: str) -> Any:
+    url = f"https://{os.environ['KUBERNETES_SERVICE_HOST']}/api/v1/{path}"
+    request = urllib.request.Request(url, headers={"Authorization": f"Bearer {(ACCOUNT / 'token').read_text()}"})
+    with urllib.request.urlopen(request, context=ssl.create_default_context(cafile=ACCOUNT / "ca.crt"), timeout=5) as response:
+        return json.load(response)
+
+
 def pod_metadata() -> dict[tuple[str, str], Metadata]:
     """By namespace and name. Empty without a token that may list pods."""
     try:
         selector = f"?fieldSelector=spec.nodeName={node}" if (node := os.environ.get("NODE_NAME")) else ""
-        url = f"https://{os.environ['KUBERNETES_SERVICE_HOST']}/api/v1/pods{selector}"
-        request = urllib.request.Request(url, headers={"Authorization": f"Bearer {(ACCOUNT / 'token').read_text()}"})
-        with urllib.request.urlopen(request, context=ssl.create_default_context(cafile=ACCOUNT / "ca.crt"), timeout=5) as response:
-            return {(pod["metadata"]["namespace"], pod["metadata"]["name"]): pod["metadata"] for pod in json.load(response)["items"]}
+        return {(pod["metadata"]["namespace"], pod["metadata"]["name"]): pod["metadata"] for pod in ask_api(f"pods{selector}")["items"]}
     except OSError:
         return {}
 

@@ -8,7 +8,9 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-LIBRARY = "/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1"
+IN_CONTAINER = "/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1"
+# The GPU Operator's driver has a root of its own.
+LIBRARY = f"/run/nvidia/driver{IN_CONTAINER}" if Path(f"/run/nvidia/driver{IN_CONTAINER}").exists() else IN_CONTAINER
 SETTINGS = Path("/etc/nvidia-container-runtime/config.toml")
 MOUNTED_NAMES = "/var/run/nvidia-container-devices/"
 CAPABILITY = "/dev/nvidia-caps/nvidia-cap{}"
@@ -83,7 +85,8 @@ def enter_pod_cgroup(config: dict[str, Any], container: str) -> None:
 def edit(config: dict[str, Any], container: str) -> None:
     enter_pod_cgroup(config, container)
     for path in dict.fromkeys(files_for(config)):
-        config["mounts"].append({"destination": path, "source": path, "type": "bind", "options": ["bind", "ro" if path == LIBRARY else "rw"]})
+        destination, access = (IN_CONTAINER, "ro") if path == LIBRARY else (path, "rw")
+        config["mounts"].append({"destination": destination, "source": path, "type": "bind", "options": ["bind", access]})
 
 
 def main(arguments: list[str]) -> None:
