@@ -6,4 +6,5 @@ releases:
     changes:
       release_summary: >-
         GPU pools on AKS and elsewhere, the device plugin, dcgm-exporter, Prometheus and Grafana; MIG and time slicing;
-        driver and OS upgrades; NVMe caches; placement and tenants; dashboards, alerts and GPU-hours; safe maintenance; and verification of hardware, drivers, metrics and pod attribution.
+        driver and OS upgrades; NVMe caches; AMD pools; the GPU Operator;
+        placement and tenants; dashboards, alerts and GPU-hours; safe maintenance; and verification of hardware, drivers, metrics and pod attribution.

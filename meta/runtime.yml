@@ -13,6 +13,7 @@ action_groups:
     - fleet_driver
     - fleet_info
     - fleet_monitoring
+    - fleet_operator
     - generated_secret
     - maintenance_info
     - manifests

@@ -7,6 +7,7 @@
   gather_facts: false
   roles:
     - {role: gpufleet.cluster.node_pools, tags: [node_pools]}
+    - {role: gpufleet.cluster.gpu_operator, tags: [gpu_operator]}
     - {role: gpufleet.cluster.node_agent, tags: [node_agent]}
     - {role: gpufleet.cluster.driver, tags: [driver]}
     - {role: gpufleet.cluster.mig, tags: [mig]}

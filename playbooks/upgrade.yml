@@ -7,6 +7,7 @@
   gather_facts: false
   roles:
     - {role: gpufleet.cluster.node_pools, node_pools_leave_failed: true}
+    - {role: gpufleet.cluster.gpu_operator, gpu_operator_may_disrupt: true}
     - {role: gpufleet.cluster.node_agent, tags: [node_agent]}
   tasks:
     - name: Plan the AKS pools, and check their quota
@@ -37,16 +38,17 @@
         name: gpufleet.cluster.exporter
         allow_duplicates: false
 
-    - name: Note the nodes that wait for a NoExecute taint
+    - name: Note the nodes that wait for a NoExecute taint, and for the GPU Operator's driver
       ansible.builtin.set_fact:
         upgrade_tainted: "{{ node_pools_marked.results | map(attribute='deferred_taints') | combine | list }}"
+        upgrade_operated: "{{ gpu_operator_plan.nodes | default([]) }}"
 
     - name: Order the nodes
       ansible.builtin.import_role:
         name: gpufleet.cluster.maintenance
         tasks_from: plan
       vars:
-        maintenance_nodes: "{{ mig_plan.pending | default([]) + upgrade_tainted + upgrade_drivers.changes | list }}"
+        maintenance_nodes: "{{ mig_plan.pending | default([]) + upgrade_tainted + upgrade_operated + upgrade_drivers.changes | list }}"
         maintenance_reason: upgrade
         maintenance_drain: gpu
         maintenance_drain_all: "{{ upgrade_tainted + upgrade_drivers.reboots }}"
@@ -58,8 +60,8 @@
     maintenance_reason: upgrade
     maintenance_revision: "{{ hostvars.localhost.fleet_plan.revision }}"
     maintenance_drain: "{{ 'all' if inventory_hostname in hostvars.localhost.upgrade_tainted + driver_plan.reboots else 'gpu' }}"
-    maintenance_probe: "{{ inventory_hostname in driver_plan.changes }}"
-    maintenance_undo_tasks: "{{ playbook_dir ~ '/../tasks/undo_upgrade.yml' if maintenance_probe else '' }}"
+    maintenance_probe: "{{ inventory_hostname in driver_plan.changes or inventory_hostname in hostvars.localhost.upgrade_operated }}"
+    maintenance_undo_tasks: "{{ playbook_dir ~ '/../tasks/undo_upgrade.yml' if inventory_hostname in driver_plan.changes else '' }}"
     maintenance_tasks: "{{ playbook_dir }}/../tasks/upgrade_node.yml"
 
 - name: Sum up, and verify the fleet

@@ -26,6 +26,19 @@
       ansible.builtin.include_tasks: "{{ item }}"
       loop: [../../roles/maintenance/tasks/reboot.yml, ../../roles/driver/tasks/change.yml]
 
+- name: Let the GPU Operator change the driver
+  when: maintenance_node in hostvars.localhost.upgrade_operated
+  block:
+    - name: "Follow its upgrade controller on {{ maintenance_node }}"
+      gpufleet.cluster.fleet_operator:
+        pools: []
+        node: "{{ maintenance_node }}"
+      register: upgrade_followed
+
+    - name: Show its states
+      ansible.builtin.debug:
+        msg: "{{ upgrade_followed.msg }}"
+
 - name: "Change the layout and the sharing of {{ maintenance_node }}"
   gpufleet.cluster.partition:
     pools: "{{ hostvars.localhost.fleet_plan.pools }}"

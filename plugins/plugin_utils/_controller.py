@@ -46,6 +46,8 @@ class ControllerAction(ActionBase):
             settings["pools"] = [_with_config_file(pool, task_vars) for pool in settings["pools"]]
         if isinstance(watching := settings.get("monitoring"), Mapping) and (paths := watching.get("dashboards")):
             settings["monitoring"] = {**watching, "dashboards": [find_file(path, task_vars) for path in (paths if isinstance(paths, list) else [paths])]}
+        if isinstance(settings.get("operator"), Mapping):
+            settings["operator"] = {vendor: _with_chart_path(entry, task_vars) for vendor, entry in settings["operator"].items()}
         return settings
 
     def _cluster(self, task_vars: Json) -> Json:
@@ -95,6 +97,10 @@ class AzureAction(ControllerAction):
         described = self.variable("gpufleet_aks", task_vars)
         usual = {key: value for key, value in described.items() if key in sign_in.ARGUMENTS} if isinstance(described, Mapping) else {}
         return {**usual, **super().arguments(task_vars)}
+
+
+def _with_chart_path(entry: object, task_vars: Json) -> object:
+    return {**entry, "chart": find_file(entry["chart"], task_vars)} if isinstance(entry, Mapping) and str(entry.get("chart")).startswith((".", "~")) else entry
 
 
 def _with_config_file(pool: object, task_vars: Json) -> object:

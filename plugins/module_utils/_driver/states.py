@@ -86,7 +86,8 @@ def read(client: Client, fleet: Fleet, pools: list[Json], upgrade_os: bool) -> l
             return replace(state, unread=str(error))
         return _with_owner(state, image or operated.get(state.name) or state.found["owner"])
 
-    return concurrently(lambda entry: ask(*entry), [(pool, nodes[name]) for pool in pools for name in pool["nodes"] if name in nodes])
+    own = [pool for pool in pools if upgrade_os or "driver" not in (pool.get("operator") or {}).get("driven", ())]
+    return concurrently(lambda entry: ask(*entry), [(pool, nodes[name]) for pool in own for name in pool["nodes"] if name in nodes])
 
 
 def failures(client: Client) -> dict[str, dict[str, str]]:

@@ -25,6 +25,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 class Credentials:
     configuration: Any
     context: str | None = None
+    kubeconfig: str | None = None
 
     def headers(self) -> dict[str, str]:
         # This renews the token of an exec plugin when it has expired.
@@ -91,7 +92,7 @@ def _from_kubeconfig(configuration: Any, path: str, context: str | None) -> Cred
     except Exception as error:
         # A parser's message quotes the file, and so perhaps a token.
         raise FleetError(f"The kubeconfig {path} is not valid ({type(error).__name__}). Check it with `kubectl config view`.") from None
-    return Credentials(configuration, context)
+    return Credentials(configuration, context, path)
 
 
 def load(options: Mapping[str, Any]) -> Credentials:

@@ -7,7 +7,9 @@ from collections.abc import Mapping
 
 from .._common import APP, MANAGED_BY, Json, read_record
 
-GPU_PREFIXES = ("nvidia.com/gpu", "nvidia.com/mig-", "amd.com/gpu")
+# AMD's plugin can name a GPU by its partition mode, such as amd.com/cpx_nps4.
+AMD_PREFIXES = ("amd.com/gpu", *(f"amd.com/{mode}px_" for mode in "sdtqc"))
+GPU_PREFIXES = ("nvidia.com/gpu", "nvidia.com/mig-", *AMD_PREFIXES)
 # The node controller sets these as a node's state changes; they are no one's policy.
 STATE_TAINTS = "node.kubernetes.io/"
 

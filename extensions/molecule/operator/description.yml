@@ -1,0 +1,17 @@
+---
+gpufleet_operator:
+  nvidia:
+    # From the inventory's folder.
+    chart: ../../lab/charts/gpu-operator
+gpufleet_pools:
+  - name: inference
+    selector: {accelerator: a100}
+    mig: {layout: {1g.10gb: 7}}
+    driver: {version: "580.105.08"}
+  - name: notebooks
+    selector: {accelerator: h100}
+    taints: ["team=research:NoSchedule"]
+    time_slicing: {replicas: 2}
+gpufleet_tenants: []
+gpufleet_prometheus_service: theirs/prometheus:9090
+gpufleet_verify_probe: none

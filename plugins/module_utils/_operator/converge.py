@@ -1,0 +1,191 @@
+"""Installing the operators, and giving NVIDIA's its configuration: what `site` may do of that, and what only `upgrade` may."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from .._common import SCOPE, FleetError, Json, attempts, concurrently, listed, write_record
+from .._driver import notes
+from .._fleet import survey
+from .._fleet.description import Fleet
+from .._fleet.partition import REASON
+from .._kube import apply, documents, rollout
+from .._kube.client import NODES, PODS, UNFINISHED, Client
+from .._kube.objects import annotations_of, labels_of, name_of, requested_gpus
+from .._maintenance import record
+from . import driver, found
+from .charts import Chart
+from .found import SKIP, UPGRADE_STATE, Operator
+from .helm import Helm
+from .settings import TOLERATIONS, VERSION, Settings
+from .teardown import OWN_SCOPE, REPLACED, nested, replaced_in
+
+# Its DaemonSets, and the settings that must show in each before it counts as up to date.
+OPERANDS = {
+    "nvidia-device-plugin-daemonset": "devicePlugin.config.name",
+    "nvidia-dcgm-exporter": "dcgmExporter.config.name",
+    "nvidia-mig-manager": "migManager.config.name",
+}
+RECONCILE_SECONDS = 60
+
+
+@dataclass
+class Operators:
+    """With `may_disrupt`, nodes are held back from a change of the driver, and `pending` lists them for maintenance."""
+
+    client: Client
+    fleet: Fleet
+    may_disrupt: bool
+    check_mode: bool
+    lines: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    diff: list[Json] = field(default_factory=list)
+    changed: bool = False
+    restarts_driver: bool = False
+
+    def _detect(self) -> Operator | None:
+        return found.detect(self.client)
+
+    def _hold(self, operator: Operator | None) -> None:
+        if operator and driver.pods(self.client, operator):
+            self.restarts_driver = True
+            if not self.check_mode:
+                driver.hold_all(self.client, operator)
+
+    def _refuse_a_second(self, chart: Chart) -> None:
+        present = self._detect()
+        if present and [annotations_of(present.item).get(f"meta.helm.sh/release-{part}") for part in ("name", "namespace")] != [chart.release, chart.namespace]:
+            raise FleetError(f"gpufleet_operator would install a second operator beside {present.title}. Name its release and namespace, or remove it.")
+
+    def _charts(self) -> None:
+        helm = Helm(self.client) if self.fleet.operator else None
+        for vendor, chart in self.fleet.operator.items():
+            step = helm and helm.plan(chart)
+            if not helm or not step:
+                continue
+            if vendor == "nvidia" and not step.before:
+                self._refuse_a_second(chart)
+            if step.before and not self.may_disrupt:
+                self.warnings.append(f"{step.line}. That waits for the upgrade playbook, since a chart can bring another driver.")
+                continue
+            if step.before and vendor == "amd" and not self.fleet.upgrade.evict and self._has_jobs("amd.com/"):
+                self.warnings.append(f"{step.line}. That waits, since AMD's operator may evict the jobs that run. Set gpufleet_upgrade_evict.")
+                continue
+            if vendor == "nvidia":
+                self._hold(self._detect())
+            self.lines.append(step.line)
+            self.diff.append({"before": "", "after": f"{step.line}\n"})
+            if not self.check_mode:
+                helm.carry_out(step, self.fleet.rollout_timeout)
+
+    def _has_jobs(self, prefix: str) -> bool:
+        return any(name.startswith(prefix) for pod in self.client.each(PODS, fields=UNFINISHED) if pod["spec"].get("nodeName") for name in requested_gpus(pod))
+
+    def _started(self) -> Operator | None:
+        """It says where it lives once it runs."""
+        for _ in attempts(0 if self.check_mode or "nvidia" not in self.fleet.operator else self.fleet.rollout_timeout):
+            if (operator := self._detect()) and operator.namespace:
+                return operator
+        if self.check_mode and "nvidia" in self.fleet.operator:
+            self.warnings.append("Check mode cannot show the configuration of a GPU Operator that does not run yet.")
+        elif operator or "nvidia" in self.fleet.operator:
+            raise FleetError("The GPU Operator has not taken up its configuration, which names no namespace yet. Look at the operator's pod.")
+        return None
+
+    def _without_disruption(self, operator: Operator, values: Json) -> Json:
+        """Both of these restart the driver on every node. A cluster with no GPU job loses nothing by that, but a version is always rolled out."""
+        if not driver.pods(self.client, operator):
+            return values
+        left = [path for path in values if path == VERSION or (path == TOLERATIONS and self._has_jobs("nvidia.com/"))]
+        if self.may_disrupt and (left or TOLERATIONS in values):
+            self._hold(operator)
+            return values
+        if left:
+            self.warnings.append(f"The GPU Operator's {listed(left)} waits for the upgrade playbook, since that restarts its driver.")
+        return {path: value for path, value in values.items() if path not in left}
+
+    def _patch(self, operator: Operator, values: Json, dry_run: bool) -> Operator:
+        # The driver stays at a teardown, so its version is not recorded.
+        replaced = {**{path: operator.setting(path) for path in values if path != VERSION}, **replaced_in(operator)}
+        metadata = {"annotations": {REPLACED: write_record({"values": replaced})}} if replaced else {}
+        options = {"kind": "application/merge-patch+json", "dryRun": "All" if dry_run else None, "fieldManager": "gpufleet"}
+        return Operator(self.client.request("PATCH", self.client.path_of(operator.item), {"metadata": metadata, "spec": nested(values)}, **options))
+
+    def _await_operands(self, operator: Operator, values: Json) -> None:
+        def is_current(item: Json) -> bool:
+            template = item["spec"]["template"]
+            tolerated = all(entry in template["spec"].get("tolerations", []) for entry in values.get(TOLERATIONS, []))
+            if name_of(item).startswith(driver.DAEMON_SET):
+                return tolerated and driver.has_version(template, values.get(VERSION))
+            return tolerated and (values.get(OPERANDS[name_of(item)]) or "") in str(template)
+
+        items: list[Json] = []
+        for _ in attempts(RECONCILE_SECONDS):
+            listing = self.client.all_of("apps/v1", "DaemonSet", operator.namespace or "")
+            items = [item for item in listing if name_of(item) in OPERANDS or name_of(item).startswith(driver.DAEMON_SET)]
+            if items and all(map(is_current, items)) and any(item.get("status", {}).get("desiredNumberScheduled") for item in items):
+                break
+        else:
+            if stale := [name_of(item) for item in items if not is_current(item)]:
+                raise FleetError(f"The GPU Operator has not updated {listed(stale)} after {RECONCILE_SECONDS} s. Read its log.")
+        self.warnings += rollout.wait(self.client, items, self.fleet.rollout_timeout)
+
+    def _configure(self, operator: Operator) -> str | None:
+        """Returns the described driver version, where the operator does not have it yet."""
+        wanted = Settings(self.client, operator, survey.take(self.client, self.fleet)).work_out()
+        self.warnings += wanted.warnings
+        items = documents.prepare(wanted.config_maps, OWN_SCOPE)
+        changes = apply.plan(self.client, items, self.check_mode)
+        # An older operator's schema drops a field that it does not know.
+        tried = self._patch(operator, wanted.values, dry_run=True) if wanted.values else operator
+        values = self._without_disruption(operator, {path: value for path, value in wanted.values.items() if tried.setting(path) != operator.setting(path)})
+        in_use = str([values.get(path, operator.setting(path)) for path in OPERANDS.values()])
+        surplus = [item for item in apply.find_ours(self.client, ["v1/ConfigMap"], {SCOPE: OWN_SCOPE}) if name_of(item) not in in_use]
+        self.changed |= bool(changes or values or surplus)
+        self.diff += [documents.diff_of(change.before, change.after) for change in changes]
+        if values:
+            header = dict.fromkeys(("before_header", "after_header"), operator.title)
+            self.diff.append({**header, "before": {path: operator.setting(path) for path in values}, "after": values})
+        if not self.check_mode:
+            apply.write(self.client, items, changes, [], None)
+            if values:
+                self._patch(operator, values, dry_run=False)
+            if values or self.lines:
+                self._await_operands(operator, values)
+            concurrently(lambda item: self.client.delete(self.client.path_of(item)), surplus)
+        version = wanted.values.get(VERSION)
+        return version if self.check_mode or VERSION not in values else None
+
+    def _pending(self, operator: Operator, pools: list[Json], next_version: str | None) -> list[str]:
+        """The nodes in reach that the upgrade controller still has to do."""
+        served, nodes = driver.pods(self.client, operator), {name_of(node): node for node in self.client.each(NODES)}
+        versions = {name: pool["operator"]["driver"] for pool in pools if pool.get("operator") for name in pool["nodes"] if name in served}
+        pending, outside = list[str](), list[str]()
+        for name, node in ((name, nodes[name]) for name in served if name in nodes):
+            pod, current = served[name]
+            unfinished = record.of(node).get("reason") == REASON and bool(record.of(node).get("probe"))
+            due = (driver.is_held(node) and (self.restarts_driver or not current)) or (self.check_mode and self.restarts_driver) or unfinished
+            waits = versions.get(name) if (due or next_version) and not driver.has_version(pod, versions.get(name)) else None
+            frees, renotes = driver.is_held(node) and not due, name in versions and not unfinished and bool(notes.patch(node, waits=waits))
+            self.changed |= frees or renotes
+            if frees and not self.check_mode:
+                driver.release(self.client, node)
+            if renotes and not self.check_mode:
+                driver.note_waits(self.client, node, waits)
+            if due:
+                (pending if name in versions and (driver.is_held(node) or SKIP not in labels_of(node)) else outside).append(name)
+        if outside:
+            self.warnings.append(
+                f"{listed(outside)} keeps its driver, since this run does not reach it. Removing its label {SKIP} lets the operator evict its jobs."
+            )
+        self.lines += [
+            f"{name}: the GPU Operator's driver, now {labels_of(nodes[name]).get(UPGRADE_STATE, 'in no state')}" for name in pending if self.may_disrupt
+        ]
+        return pending
+
+    def converge(self, pools: list[Json]) -> Json:
+        self._charts()
+        self.changed |= bool(self.lines)
+        operator = self._started()
+        pending = self._pending(operator, pools, self._configure(operator)) if operator else []
+        return {"changed": self.changed, "lines": self.lines, "nodes": pending, "warnings": self.warnings, "diff": self.diff}

@@ -1,0 +1,91 @@
+"""The operator's upgrade controller evicts jobs by itself. So every node is held back from it, and let go inside maintenance."""
+
+from __future__ import annotations
+
+import time
+
+from .._common import FleetError, Json, attempts, concurrently
+from .._driver import notes
+from .._kube import rollout
+from .._kube.client import NODES, Client
+from .._kube.objects import is_leaving, is_ready, labels_of, name_of, node_record
+from .._kube.pod_trouble import trouble_of
+from .._maintenance import record
+from . import node_labels
+from .found import RECORD, SKIP, UPGRADE_STATE, Operator
+
+DAEMON_SET = "nvidia-driver-daemonset"
+DONE, FAILED = "upgrade-done", "upgrade-failed"
+
+
+def pods(client: Client, operator: Operator) -> dict[str, tuple[Json, bool]]:
+    """By node: its driver's pod, and whether that is of the newest template."""
+    daemon_sets = (item for item in client.all_of("apps/v1", "DaemonSet", operator.namespace or "default") if name_of(item).startswith(DAEMON_SET))
+    return {
+        pod["spec"].get("nodeName", ""): (pod, current) for item in daemon_sets for pod, current in rollout.daemon_pods(client, item) if not is_leaving(pod)
+    }
+
+
+def has_version(pod_or_template: Json, version: str | None) -> bool:
+    return not version or any(f":{version}-" in f"{container['image']}-" for container in pod_or_template["spec"]["containers"])
+
+
+def is_held(node: Json) -> bool:
+    return bool(node_record(node, RECORD).get("held"))
+
+
+def _set_hold(client: Client, node: Json, held: bool, **more: str) -> None:
+    labels = {SKIP: "true" if held else None, **more}
+    client.update_node(node, lambda fresh: {"metadata": {"labels": labels, "annotations": node_labels.noted(fresh, held=held)}})
+
+
+def hold_all(client: Client, operator: Operator) -> None:
+    """Also the nodes outside the fleet, since the version is one for the cluster. Another's skip label stays theirs."""
+    if not operator.setting("driver.upgradePolicy.autoUpgrade"):
+        raise FleetError(f"The upgrade controller of {operator.title} is off, so its driver cannot be changed safely. Set driver.upgradePolicy.autoUpgrade.")
+    served = pods(client, operator)
+    concurrently(lambda node: _set_hold(client, node, True), [node for node in client.each(NODES) if name_of(node) in served and SKIP not in labels_of(node)])
+
+
+def release(client: Client, node: Json) -> None:
+    _set_hold(client, node, False)
+
+
+def note_waits(client: Client, node: Json, version: str | None) -> None:
+    client.update_node(node, lambda fresh: notes.patch(fresh, waits=version))
+
+
+def _follow(client: Client, operator: Operator, name: str, seconds: float) -> list[str]:
+    """Each state has `seconds`. Returns the states that were seen."""
+    seen: list[str] = []
+    since = time.monotonic()
+    for _ in attempts(20 * seconds):
+        state = labels_of(client.node(name)).get(UPGRADE_STATE, "no state")
+        pod, current = pods(client, operator).get(name, (None, False))
+        if seen[-1:] != [state]:
+            seen, since = [*seen, state], time.monotonic()
+        # A node that is held keeps the `upgrade-done` of its last upgrade.
+        if state == DONE and pod and current and is_ready(pod) and has_version(pod, operator.setting("driver.version")):
+            return seen
+        if state == FAILED or time.monotonic() > since + seconds:
+            break
+    trouble = pod and trouble_of(pod, client.all_of("v1", "Event", pod["metadata"]["namespace"]))
+    outcome = "failed" if seen[-1] == FAILED else f"has stalled in {seen[-1]} for {seconds:.0f} s"
+    raise FleetError(
+        f"The GPU Operator's upgrade of {name} {outcome}{f': {trouble}' if trouble else ''}. It went through {', '.join(seen)}. "
+        "Look at the node's driver pod. To go back, describe the earlier version and run upgrade"
+    )
+
+
+def upgrade(client: Client, operator: Operator, name: str, seconds: float) -> Json:
+    node = client.node(name)
+    if record.of(node).get("phase") != "changing":
+        raise FleetError(f"{name} is in service. Change it inside the maintenance role.")
+    if SKIP in labels_of(node) and not is_held(node):
+        raise FleetError(f"Someone has set {SKIP} on {name}. Remove it, or leave the node out.")
+    # NVIDIA's way to try a node again. It also gets a node out of a state in which it stalled with another version.
+    again = labels_of(node).get(UPGRADE_STATE) not in (None, DONE) and not pods(client, operator).get(name, (None, False))[1]
+    _set_hold(client, node, False, **({UPGRADE_STATE: "upgrade-required"} if again or labels_of(node).get(UPGRADE_STATE) == FAILED else {}))
+    seen = _follow(client, operator, name, seconds)
+    note_waits(client, client.node(name), None)
+    return {"changed": True, "msg": f"{name} went through {', '.join(seen)}"}

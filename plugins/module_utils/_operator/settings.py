@@ -1,0 +1,146 @@
+"""What the description asks of the operator's configuration."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+
+from .._common import FleetError, Json, digest, listed
+from .._fleet import plan
+from .._fleet.pools import Pool
+from .._fleet.survey import Survey
+from .._kube.client import Client
+from .._kube.objects import labels_of, name_of, tolerates
+from .._metrics.counters import DEFAULTS, as_csv
+from . import ownership
+from .found import MIG_CONFIG, Operator
+from .node_labels import POINTERS
+from .ownership import OUR_NAMES
+from .teardown import replaced_in
+
+TOLERATIONS, VERSION = "daemonsets.tolerations", "driver.version"
+VIRTUAL_GPUS = {"name": "KUBERNETES_VIRTUAL_GPUS", "value": "true"}
+
+
+@dataclass
+class Settings:
+    """`values` are by their path in its spec. A ConfigMap is named by its content, so that the operator restarts the pods that read it."""
+
+    client: Client
+    operator: Operator
+    found: Survey
+    values: Json = field(default_factory=dict)
+    config_maps: list[Json] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def _asked(self) -> list[tuple[Pool, Json]]:
+        asked = ((pool, ownership.requests(self.operator, pool, self.found.operated(pool))) for pool in self.found.fleet.pools)
+        return [(pool, requests) for pool, requests in asked if requests]
+
+    def _data(self, name: str | None) -> Json:
+        return dict((self.client.get(f"/api/v1/namespaces/{self.operator.namespace}/configmaps/{name}") or {}).get("data") or {}) if name else {}
+
+    def _theirs(self, path: str) -> str | None:
+        name = self.operator.setting(path)
+        return replaced_in(self.operator).get(path) if str(name).startswith(OUR_NAMES) else name or None
+
+    def _point(self, path: str, purpose: str, data: dict[str, str]) -> None:
+        self.values[path] = name = f"{OUR_NAMES}{purpose}-{digest(data)}"
+        self.config_maps.append({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": self.operator.namespace}, "data": data})
+
+    def _tolerations(self, pools: list[Pool]) -> None:
+        present = self.operator.setting(TOLERATIONS) or []
+        lacking = {
+            digest(entry): entry
+            for pool in pools
+            for taint in pool.taints
+            if not tolerates({"tolerations": present}, taint)
+            for entry in [plan.toleration(taint)]
+        }
+        if lacking:
+            self.values[TOLERATIONS] = [*present, *lacking.values()]
+
+    def _exporter(self, shared: bool) -> None:
+        counters, path = self.found.fleet.monitoring.counters, "dcgmExporter.config.name"
+        # A list of the user's own in the operator stays, unless the description has one.
+        if counters != DEFAULTS or not self._theirs(path):
+            self._point(path, "counters", {"dcgm-metrics.csv": as_csv(counters)})
+        elif self.operator.setting(path) != self._theirs(path):
+            self.values[path] = self._theirs(path)
+        if not self.operator.setting("dcgmExporter.enablePodLabels") and not self.operator.setting("dcgmExporter.podLabelAllowlistRegex"):
+            self.values |= {"dcgmExporter.enablePodLabels": True, "dcgmExporter.podLabelAllowlistRegex": ["^workload$"]}
+        variables = self.operator.setting("dcgmExporter.env") or []
+        if shared and VIRTUAL_GPUS["name"] not in (entry["name"] for entry in variables):
+            self.values["dcgmExporter.env"] = [*variables, VIRTUAL_GPUS]
+
+    def _sharing(self, wanted: list[Json]) -> None:
+        path = POINTERS["sharing"]
+        earlier = {key: text for key, text in self._data(self.operator.setting(path)).items() if key.startswith(OUR_NAMES)}
+        theirs = self._data(self._theirs(path))
+        if not self.operator.setting("devicePlugin.config.default") and len(theirs) < 2:
+            # The plugin gives a node without the label a ConfigMap's only entry. That must never be one of ours.
+            self.values["devicePlugin.config.default"] = next(iter(theirs), "unshared")
+            theirs = theirs or {"unshared": '{"version": "v1"}'}
+        elif self.operator.setting("devicePlugin.config.default") == "unshared":
+            theirs = {"unshared": '{"version": "v1"}', **theirs}
+        self._point(path, "sharing", {**theirs, **earlier, **{entry["name"]: json.dumps(entry["content"], sort_keys=True) for entry in wanted}})
+
+    def _layouts_in(self, name: str | None) -> Json:
+        import yaml
+
+        try:
+            return dict((yaml.safe_load(self._data(name).get("config.yaml", "")) or {}).get("mig-configs") or {})
+        except (yaml.YAMLError, AttributeError, TypeError, ValueError):
+            raise FleetError(f"The ConfigMap {self.operator.namespace}/{name} holds no mig-parted configuration. Repair it.") from None
+
+    def _layouts(self, wanted: list[Json]) -> None:
+        """Every name that a node uses must stay known."""
+        import yaml
+
+        path = POINTERS["mig"]
+        layouts = {"all-disabled": [{"devices": "all", "mig-enabled": False}], **self._layouts_in(self.operator.setting(path))}
+        layouts |= self._layouts_in(self._theirs(path) or "default-mig-parted-config")
+        for node in self.found.nodes:
+            used = labels_of(node).get(MIG_CONFIG)
+            if used and used not in layouts and (generated := self._layouts_in(f"{name_of(node)}-mig-config").get(used)):
+                layouts[used] = generated
+        layouts |= {entry["name"]: entry["content"] for entry in wanted}
+        self._point(path, "mig", {"config.yaml": yaml.safe_dump({"version": "v1", "mig-configs": json.loads(json.dumps(layouts))})})
+
+    def _strategy(self, pools: list[Pool]) -> None:
+        """It is one for the whole cluster, and a change renames the resources of every node that has slices."""
+        present, wanted = self.operator.setting("mig.strategy") or "single", {pool.mig_strategy for pool in pools} - {"none"}
+        needed = "mixed" if "mixed" in wanted or present == "mixed" else "single"
+        if wanted and needed != present:
+            if cut := [name_of(node) for node in self.found.nodes if labels_of(node).get(MIG_CONFIG, "all-disabled") != "all-disabled"]:
+                raise FleetError(
+                    f"The pools need the MIG strategy {needed}, and {self.operator.title} has {present}. A change renames the resources of {listed(cut)}. "
+                    "Make it there when their jobs allow."
+                )
+            self.values["mig.strategy"] = needed
+        if needed == "mixed" and (names := [pool.name for pool in pools if pool.mig_strategy == "single"]):
+            self.warnings.append(f"The GPU Operator has one MIG strategy, mixed, so the slices of {listed(names)} are advertised as nvidia.com/mig-PROFILE.")
+
+    def _version(self, asked: list[tuple[Pool, Json]]) -> None:
+        versions = {requests["driver"]: pool.name for pool, requests in asked if requests["driver"]}
+        if len(versions) > 1:
+            raise FleetError(
+                f"The pools {' and '.join(versions.values())} want different drivers, and {self.operator.title} has one version. Give both the same."
+            )
+        if versions:
+            self.values[VERSION] = min(versions)
+
+    def work_out(self) -> Settings:
+        """From the whole description, whatever the run's reach."""
+        asked = self._asked()
+        self._tolerations([pool for pool, requests in asked if requests["driven"]])
+        if any("exporter" in requests["driven"] for _, requests in asked):
+            self._exporter(any((pool.replicas or 1) > 1 for pool, _ in asked))
+        if sharing := [requests["sharing"] for _, requests in asked if requests["sharing"]]:
+            self._sharing(sharing)
+        if layouts := [requests["mig"] for _, requests in asked if requests["mig"]]:
+            self._layouts(layouts)
+            self._strategy([pool for pool, requests in asked if requests["mig"]])
+        self._version(asked)
+        self.values = {path: value for path, value in self.values.items() if value != self.operator.setting(path)}
+        return self

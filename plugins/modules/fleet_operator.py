@@ -1,0 +1,78 @@
+#!/usr/bin/python
+# Copyright (c) the gpufleet.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: fleet_operator
+version_added: 0.1.0
+author: The gpufleet.cluster contributors (@gpufleet)
+short_description: Drive NVIDIA's GPU Operator from a fleet's description, and install the vendors' operators
+description:
+  - It installs what C(gpufleet_operator) names, with the C(helm) program.
+  - It gives the GPU Operator the pools' tolerations, layouts and time slicing, the counters, and the driver's version. The roles and playbooks use it.
+extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings, gpufleet.cluster.cluster.pools]
+options:
+  may_disrupt:
+    description: Whether to upgrade a chart, and to make a change that restarts the driver. Every node is held back from it, and listed in RV(nodes).
+    type: bool
+    default: false
+  node:
+    description: Instead, let the upgrade controller do this node, which must be in maintenance, and follow it.
+    type: str
+"""
+
+EXAMPLES = r"""
+- name: See what the operator would be given
+  gpufleet.cluster.fleet_operator:
+    pools: "{{ fleet_plan.pools }}"
+  check_mode: true
+  diff: true
+"""
+
+RETURN = r"""
+nodes:
+  description: The nodes whose driver waits for maintenance.
+  returned: without O(node)
+  type: list
+  elements: str
+lines:
+  description: What Helm did, and what each of those nodes needs.
+  returned: without O(node)
+  type: list
+  elements: str
+"""
+
+from ..module_utils._aks.cluster import described
+from ..module_utils._common import FleetError, Json
+from ..module_utils._fleet import description
+from ..module_utils._kube import module
+from ..module_utils._kube.client import Client
+from ..module_utils._operator import driver, found
+from ..module_utils._operator.converge import Operators
+
+ARGUMENTS = {
+    "settings": {"type": "dict", "default": {}},
+    "pools": {"type": "list", "elements": "dict", "required": True},
+    "may_disrupt": {"type": "bool", "default": False},
+    "node": {"type": "str"},
+}
+
+
+def work(params: Json, check_mode: bool) -> Json:
+    fleet, client = description.parse(params["settings"]), Client(params)
+    if not params["node"]:
+        return Operators(client, described(client, fleet), params["may_disrupt"], check_mode).converge(params["pools"])
+    operator = found.detect(client)
+    if not operator:
+        raise FleetError("The cluster has no GPU Operator.")
+    return {"changed": True, "msg": ""} if check_mode else driver.upgrade(client, operator, params["node"], fleet.rollout_timeout)
+
+
+def main() -> None:
+    module.run(ARGUMENTS, work)
+
+
+if __name__ == "__main__":
+    main()

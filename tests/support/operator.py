@@ -1,0 +1,65 @@
+"""The fleet of the scenario `operator`, and a Prometheus that scrapes as the operator's ServiceMonitor has it do."""
+
+import json
+import os
+import urllib.parse
+
+import yaml
+
+from lab.host import layout
+from tests.support import lab
+
+DESCRIPTION = yaml.safe_load((lab.CHECKOUT / "extensions/molecule/operator/description.yml").read_text())
+
+
+class Fleet(lab.Ansible):
+    def start(self, playbook, *arguments, **variables):
+        described = {name.removeprefix("gpufleet_"): value for name, value in DESCRIPTION.items()} | {"monitoring": {}, "admission": {"mode": "deny"}}
+        return super().start(playbook, *arguments, env={"PATH": f"{lab.BIN}:{layout.PROGRAMS}:{os.environ['PATH']}"}, **(described | variables))
+
+
+def pools(**changes):
+    return [{**pool, **changes.get(pool["name"], {})} for pool in DESCRIPTION["gpufleet_pools"]]
+
+
+def policy():
+    return lab.get("clusterpolicy/cluster-policy")["spec"]
+
+
+def label(node, name):
+    return lab.get("node", node)["metadata"]["labels"].get(f"nvidia.com/{name}")
+
+
+def query(promql):
+    path = f"/api/v1/namespaces/theirs/services/prometheus:9090/proxy/api/v1/query?query={urllib.parse.quote(promql)}"
+    return [row["metric"] for row in json.loads(lab.kubectl("get", "--raw", path))["data"]["result"]]
+
+
+def run_their_prometheus(rules="groups: []"):
+    names = {"namespace": "namespace", "pod": "pod_name", "container": "pod_container_name"}
+    relabelings = [{"source_labels": [f"__meta_kubernetes_{source}"], "target_label": target} for target, source in names.items()]
+    job = {
+        "job_name": "nvidia-dcgm-exporter",
+        "kubernetes_sd_configs": [{"role": "pod", "selectors": [{"role": "pod", "label": "app=nvidia-dcgm-exporter"}]}],
+        "relabel_configs": [{"source_labels": ["__meta_kubernetes_pod_container_port_number"], "regex": "9400", "action": "keep"}, *relabelings],
+    }
+    config = {"global": {"scrape_interval": "2s"}, "rule_files": ["rules.yml"], "scrape_configs": [job]}
+    container = {
+        "name": "prometheus",
+        "image": lab.images()["prometheus"],
+        "args": ["--config.file=/config/prometheus.yml", "--storage.tsdb.path=/dev/shm"],
+        "env": [{"name": "RULES", "value": str(len(rules))}],
+        "volumeMounts": [{"name": "config", "mountPath": "/config"}],
+        "readinessProbe": {"httpGet": {"path": "/-/ready", "port": 9090}, "periodSeconds": 1},
+    }
+    metadata = {"name": "prometheus", "namespace": "theirs"}
+    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "view"}
+    binding = {"metadata": {"name": "theirs"}, "roleRef": role, "subjects": [{"kind": "ServiceAccount", "name": "default", "namespace": "theirs"}]}
+    lab.apply(
+        *({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}} for name in ("theirs", "jobs")),
+        {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", **binding},
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"prometheus.yml": json.dumps(config), "rules.yml": rules}},
+        lab.workload("Deployment", "prometheus", {"containers": [container], "volumes": [{"name": "config", "configMap": {"name": "prometheus"}}]}, "theirs"),
+        {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"selector": {"app": "prometheus"}, "ports": [{"port": 9090}]}},
+    )
+    lab.kubectl("rollout", "status", "--namespace=theirs", "deployment/prometheus", "--timeout=90s")

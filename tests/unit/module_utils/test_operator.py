@@ -1,0 +1,67 @@
+import pytest
+from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description
+from ansible_collections.gpufleet.cluster.plugins.module_utils._operator import ownership
+from ansible_collections.gpufleet.cluster.plugins.module_utils._operator.found import Operator
+
+ALL = {"driver", "toolkit", "plugin", "mig", "exporter"}
+HALVES = {"3g.40gb": 2}
+
+
+def operator(kind="ClusterPolicy", **spec):
+    return Operator({"kind": kind, "metadata": {"name": "main"}, "spec": spec})
+
+
+def node(name="n1", **deploy):
+    return {"metadata": {"name": name, "labels": {f"nvidia.com/gpu.deploy.{key.replace('_', '-')}": value for key, value in deploy.items()}}}
+
+
+def pool(**keys):
+    return description.parse({"name": "prod", "pools": [{"name": "gpu", "selector": {"a": "b"}, **keys}]}).pools[0]
+
+
+@pytest.mark.parametrize(
+    ("found", "labels", "parts"),
+    [
+        (operator(), {}, ALL),
+        (operator(), {"operands": "false"}, set()),
+        (operator(), {"driver": "pre-installed", "device_plugin": "paused-for-mig-change"}, ALL - {"driver"}),
+        (operator(dcgmExporter={"enabled": False}), {"dcgm_exporter": "true"}, ALL - {"exporter"}),
+        (operator("GPUCluster"), {}, ALL - {"driver", "toolkit"}),
+    ],
+)
+def test_a_nodes_parts_follow_the_policy_and_its_labels(found, labels, parts):
+    assert found.parts_on(node(**labels)) == parts
+
+
+@pytest.mark.parametrize(
+    ("keys", "nodes", "installed", "message"),
+    [
+        ({"owners": {"driver": "gpufleet"}}, [node()], [], "both gpufleet and the GPU Operator (ClusterPolicy main) would run the driver"),
+        ({}, [node()], ["exporter"], "set owners: {exporter: external}"),
+        ({}, [node(), node("n2", operands="false")], [], "runs the plugin on n1, and gpufleet would on n2"),
+        ({"driver": {"version": "580.105.08", "modules": "open"}}, [node()], [], "driver.modules is for gpufleet's own driver"),
+        ({"driver": {"version": "580.105.08"}}, [node(driver="pre-installed")], [], "runs the container toolkit and not the driver"),
+    ],
+)
+def test_a_conflict_names_both_owners(keys, nodes, installed, message):
+    with pytest.raises(FleetError) as raised:
+        ownership.parts_of(operator(), pool(**keys), nodes, installed)
+    assert message in str(raised.value)
+
+
+def test_only_what_is_left_to_auto_is_driven_and_dra_drives_only_the_exporter():
+    described = pool(mig={"layout": HALVES}, time_slicing={"replicas": 2}, driver={"version": "580.105.08"}, owners={"plugin": "external"})
+    asked = ownership.requests(operator(), described, ALL)
+    assert (asked["driven"], asked["sharing"], asked["driver"]) == (["driver", "exporter", "mig"], None, "580.105.08")
+    assert ownership.requests(operator("GPUCluster"), described, ALL) == {"driven": ["exporter"], "driver": None, "mig": None, "sharing": None}
+
+
+def test_mig_parted_gets_each_gpu_once():
+    layout = [{"devices": [1], "layout": HALVES}, {"devices": "all", "layout": "disabled"}]
+    assert ownership.requests(operator(), pool(mig={"layout": layout}, expect={"gpus": 3}), ALL)["mig"]["content"] == [
+        {"devices": [0, 2], "mig-enabled": False},
+        {"devices": [1], "mig-enabled": True, "mig-devices": HALVES},
+    ]
+    with pytest.raises(FleetError, match="a layout for every GPU"):
+        ownership.requests(operator(), pool(mig={"layout": layout}), ALL)
