@@ -42,12 +42,13 @@ class Operators:
     diff: list[Json] = field(default_factory=list)
     changed: bool = False
     restarts_driver: bool = False
+    is_new: bool = False
 
     def _detect(self) -> Operator | None:
         return found.detect(self.client)
 
     def _hold(self, operator: Operator | None) -> None:
-        if operator and driver.pods(self.client, operator):
+        if operator and driver.has_controller(operator) and driver.pods(self.client, operator):
             self.restarts_driver = True
             if not self.check_mode:
                 driver.hold_all(self.client, operator)
@@ -65,10 +66,11 @@ class Operators:
                 continue
             if vendor == "nvidia" and not step.before:
                 self._refuse_a_second(chart)
+                self.is_new = not self._detect()
             if step.before and not self.may_disrupt:
                 self.warnings.append(f"{step.line}. That waits for the upgrade playbook, since a chart can bring another driver.")
                 continue
-            if step.before and vendor == "amd" and not self.fleet.upgrade.evict and self._has_jobs("amd.com/"):
+            if step.before and vendor == "amd" and not self.fleet.upgrade.evict and self._has_amd_jobs():
                 self.warnings.append(f"{step.line}. That waits, since AMD's operator may evict the jobs that run. Set gpufleet_upgrade_evict.")
                 continue
             if vendor == "nvidia":
@@ -78,8 +80,10 @@ class Operators:
             if not self.check_mode:
                 helm.carry_out(step, self.fleet.rollout_timeout)
 
-    def _has_jobs(self, prefix: str) -> bool:
-        return any(name.startswith(prefix) for pod in self.client.each(PODS, fields=UNFINISHED) if pod["spec"].get("nodeName") for name in requested_gpus(pod))
+    def _has_amd_jobs(self) -> bool:
+        return any(
+            name.startswith("amd.com/") for pod in self.client.each(PODS, fields=UNFINISHED) if pod["spec"].get("nodeName") for name in requested_gpus(pod)
+        )
 
     def _started(self) -> Operator | None:
         """It says where it lives once it runs."""
@@ -93,16 +97,18 @@ class Operators:
         return None
 
     def _without_disruption(self, operator: Operator, values: Json) -> Json:
-        """Both of these restart the driver on every node. A cluster with no GPU job loses nothing by that, but a version is always rolled out."""
-        if not driver.pods(self.client, operator):
+        """Tolerations and a version both restart the driver on every node. An operator that was just installed has no job to lose."""
+        if self.is_new or not driver.pods(self.client, operator):
             return values
-        left = [path for path in values if path == VERSION or (path == TOLERATIONS and self._has_jobs("nvidia.com/"))]
-        if self.may_disrupt and (left or TOLERATIONS in values):
+        if VERSION in values and not driver.has_controller(operator):
+            raise FleetError(f"The upgrade controller of {operator.title} is off, so it takes no new driver. Set its driver.upgradePolicy.autoUpgrade.")
+        if VERSION in values and not self.may_disrupt:
+            # Even a node that is held back would get it at its next reboot.
+            self.warnings.append(f"The GPU Operator's {VERSION} waits for the upgrade playbook.")
+            values = {path: value for path, value in values.items() if path != VERSION}
+        if values.keys() & {VERSION, TOLERATIONS}:
             self._hold(operator)
-            return values
-        if left:
-            self.warnings.append(f"The GPU Operator's {listed(left)} waits for the upgrade playbook, since that restarts its driver.")
-        return {path: value for path, value in values.items() if path not in left}
+        return values
 
     def _patch(self, operator: Operator, values: Json, dry_run: bool) -> Operator:
         # The driver stays at a teardown, so its version is not recorded.
@@ -152,6 +158,8 @@ class Operators:
                 self._patch(operator, values, dry_run=False)
             if values or self.lines:
                 self._await_operands(operator, values)
+            if self.is_new and (fresh := self._detect()) and driver.has_controller(fresh):
+                driver.await_all(self.client, fresh, self.fleet.rollout_timeout)
             concurrently(lambda item: self.client.delete(self.client.path_of(item)), surplus)
         version = wanted.values.get(VERSION)
         return version if self.check_mode or VERSION not in values else None
@@ -174,6 +182,8 @@ class Operators:
                 driver.note_waits(self.client, node, waits)
             if due:
                 (pending if name in versions and (driver.is_held(node) or SKIP not in labels_of(node)) else outside).append(name)
+        if pending and not self.may_disrupt:
+            self.warnings.append(f"The GPU Operator is held back from restarting the driver of {listed(pending)}. Run the upgrade playbook.")
         if outside:
             self.warnings.append(
                 f"{listed(outside)} keeps its driver, since this run does not reach it. Removing its label {SKIP} lets the operator evict its jobs."

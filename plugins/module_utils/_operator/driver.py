@@ -30,6 +30,15 @@ def has_version(pod_or_template: Json, version: str | None) -> bool:
     return not version or any(f":{version}-" in f"{container['image']}-" for container in pod_or_template["spec"]["containers"])
 
 
+def has_controller(operator: Operator) -> bool:
+    return bool(operator.setting("driver.upgradePolicy.autoUpgrade"))
+
+
+def await_all(client: Client, operator: Operator, seconds: float) -> None:
+    for name in pods(client, operator):
+        _follow(client, operator, name, seconds)
+
+
 def is_held(node: Json) -> bool:
     return bool(node_record(node, RECORD).get("held"))
 
@@ -41,8 +50,6 @@ def _set_hold(client: Client, node: Json, held: bool, **more: str) -> None:
 
 def hold_all(client: Client, operator: Operator) -> None:
     """Also the nodes outside the fleet, since the version is one for the cluster. Another's skip label stays theirs."""
-    if not operator.setting("driver.upgradePolicy.autoUpgrade"):
-        raise FleetError(f"The upgrade controller of {operator.title} is off, so its driver cannot be changed safely. Set driver.upgradePolicy.autoUpgrade.")
     served = pods(client, operator)
     concurrently(lambda node: _set_hold(client, node, True), [node for node in client.each(NODES) if name_of(node) in served and SKIP not in labels_of(node)])
 
