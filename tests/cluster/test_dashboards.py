@@ -33,7 +33,6 @@ while read up _ < /proc/uptime; do
   sleep 0.1
 done
 """
-QUERY = "/api/v1/namespaces/gpufleet-monitoring/services/prometheus:http/proxy/api/v1/query?query="
 EMPTY_WHEN_HEALTHY = {"Firing alerts", "Throttling"}
 
 
@@ -288,9 +287,7 @@ def test_a_fleet_that_does_not_report_shows_nothing_and_not_zero(viewer):
 
 
 def test_usage_adds_up_the_same_pods_from_the_recorded_series(viewer, tmp_path):
-    wait_until(
-        lambda: '"value"' in lab.kubectl("get", "--raw", f"{QUERY}{urllib.parse.quote(f'sum(gpufleet:pod:busy_gpus offset 15s) > {BUSY - 0.01}')}"), "a tick"
-    )
+    wait_until(lambda: viewer.ask(f"sum(gpufleet:pod:busy_gpus offset 15s) > {BUSY - 0.01}"), "a whole step of load")
     lab.Ansible(tmp_path).play("usage", usage_window=13, usage_by="pod")
     rows = {row["pod"]: row for row in json.loads((tmp_path / "usage.json").read_text())["rows"]}
     hours = {name: [row[f"{state}_gpu_hours"] for state in ("allocated", "busy", "unallocated")] for name, row in rows.items()}
