@@ -40,16 +40,24 @@ unit: setup
 test: lint types unit
 	$(BIN)/pytest tests/scenarios -k default
 
-# The rest of what CI runs. The variable also reaches the steps that a scenario runs with pytest.
-.PHONY: test-more
-test-more: setup
+# Against real API servers and a real Prometheus, with no nodes.
+.PHONY: test-servers
+test-servers: setup
 	$(BIN)/pytest tests/admission tests/monitoring tests/rules tests/usage
-	PYTEST_ADDOPTS="-m 'not slow'" $(BIN)/pytest tests/scenarios -k 'not default'
+
+# The variable also reaches the steps that a scenario runs with pytest.
+.PHONY: test-lab
+test-lab: setup
+	PYTEST_ADDOPTS="-m 'not slow'" $(BIN)/pytest tests/scenarios -k 'not default' --durations=0
 	$(BIN)/pytest tests/cluster -m 'not slow'
 
+# The rest of what CI runs.
+.PHONY: test-more
+test-more: setup
+	$(MAKE) --jobs=2 --keep-going --output-sync=line test-servers test-lab
+
 .PHONY: test-all
-test-all: test
-	$(BIN)/pytest tests/admission tests/monitoring tests/rules tests/usage
+test-all: test test-servers
 	$(BIN)/pytest tests/scenarios -k 'not default'
 	$(BIN)/pytest tests/cluster
 	$(BIN)/pytest tests/aks

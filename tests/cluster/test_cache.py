@@ -59,6 +59,7 @@ def claim_for_jobs(ansible):
     ansible.play("site", "--tags=nvme_cache")
 
 
+@pytest.mark.slow
 def test_pods_share_a_folder_over_a_reboot_and_wait_while_the_cache_is_missing(ansible):
     lab.kubectl("label", "--overwrite", "namespace", "vision", "pod-security.kubernetes.io/enforce=restricted")
     in_pod("mkdir /cache/model && echo weights > /cache/model/file", "vision")

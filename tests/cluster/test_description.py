@@ -39,6 +39,7 @@ def kubeconfig():
     return yaml.safe_load(layout.KUBECONFIG.read_text())
 
 
+@pytest.mark.slow
 def test_awx_credentials_work_and_stay_out_of_the_log(ansible, kubeconfig):
     token = kubeconfig["users"][0]["user"]["token"]
     env = {"K8S_AUTH_HOST": kubeconfig["clusters"][0]["cluster"]["server"], "K8S_AUTH_API_KEY": token, "K8S_AUTH_SSL_CA_CERT": str(layout.RUN / "pki/ca.crt")}

@@ -38,6 +38,7 @@ def found(ansible):
     return {(check["id"], check["status"], check["node"], check["device"]) for check in ansible.findings()}
 
 
+@pytest.mark.slow
 def test_faults_of_gpus_and_of_their_values(ansible, stage):
     names = ["xid", "xid-application", "ecc", "row-remapping", "thermal", "nvlink-down", "stray-process"]
     uuid = stage(
@@ -71,6 +72,7 @@ def test_faults_of_gpus_and_of_their_values(ansible, stage):
     assert "<failure" in (ansible.folder / "verify.junit.xml").read_text()
 
 
+@pytest.mark.slow
 def test_faults_that_take_nvml_away(ansible, stage):
     uuid = stage(("h100-1", "gpu-lost", 3), ("h100-2", "nvml-hang", 5), ("a100-1", "driver-mismatch", 0))
     ansible.play("verify", ok=False, verify_nvml_timeout=3, **QUICK)

@@ -75,6 +75,7 @@ def test_the_canary_goes_alone_and_a_long_job_holds_only_one_slot(ansible, work)
     assert work.reached() == ["h100-1", "h100-2", "a100-1"]
 
 
+@pytest.mark.slow
 def test_a_failed_node_stops_the_rollout_and_stays_cordoned(ansible, work):
     failing = {"fail": {"msg": "the flash failed"}, "when": "inventory_hostname == 'h100-1'"}
     output = ansible.play("maintain", FORKS, ok=False, **work.tasks(failing))

@@ -58,6 +58,7 @@ def test_manifests_writes_nothing_if_one_object_is_bad(ansible):
     assert lab.writes() == before
 
 
+@pytest.mark.slow
 def test_a_workload_rolls_with_its_config_map(ansible):
     def pod_after(value):
         workload = sleeper(container={"envFrom": [{"configMapRef": {"name": "a"}}]})
@@ -68,6 +69,7 @@ def test_a_workload_rolls_with_its_config_map(ansible):
     assert "key=2" in pod_after("2")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("workload", "cause"),
     [

@@ -38,6 +38,7 @@ def test_the_connection_moves_files_and_becomes_another_user(ansible, pipelining
     assert (ansible.folder / "fetched").read_bytes() == content
 
 
+@pytest.mark.slow
 def test_the_mig_module_predicts_changes_and_names_who_keeps_a_mode_pending(ansible):
     one_gpu = {"layout": [{"devices": [7], "layout": {"3g.40gb": 2}}]}
     predicted = ansible.module("mig", one_gpu, "--check", "--diff", hosts="h100-2")

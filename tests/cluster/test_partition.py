@@ -12,6 +12,7 @@ def slices(ansible, node="a100-1"):
     return {device["uuid"]: device["profile"] for gpu in ansible.module("gpu_info", {}, hosts=node)["gpus"] for device in gpu["mig_devices"]}
 
 
+@pytest.mark.slow
 def test_an_impossible_layout_is_refused_before_any_node_is_cordoned(ansible):
     before, written = slices(ansible), lab.writes()
     output = ansible.play("site", "--tags=mig", ok=False, pools=lab.pools(inference={"mig": {"layout": {"3g.40gb": 2, "1g.10gb": 1}}}))

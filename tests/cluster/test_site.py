@@ -136,6 +136,7 @@ def default_storage():
     lab.kubectl("delete", "storageclass", "local")
 
 
+@pytest.mark.slow
 def test_prometheus_keeps_35_days_on_a_default_storage_class(ansible, default_storage):
     ansible.play("site", "--tags=prometheus")
     flags = lab.kubectl("get", "--raw", "/api/v1/namespaces/gpufleet-monitoring/services/prometheus:http/proxy/api/v1/status/flags")

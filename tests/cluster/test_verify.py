@@ -11,6 +11,7 @@ def query(promql):
     return json.loads(lab.kubectl("get", "--raw", path + urllib.parse.urlencode({"query": promql})))["data"]["result"]
 
 
+@pytest.mark.slow
 def test_probes_are_followed_into_prometheus_and_removed(ansible):
     ansible.play("verify", verify_probe="node")
     probes = [check for check in ansible.report()["checks"] if check["id"] == "attribution.probe"]
@@ -26,6 +27,7 @@ def test_a_probe_that_cannot_start_is_unknown_and_removed(ansible):
     assert not lab.get("pods,priorityclasses", "--all-namespaces", "--selector=app.kubernetes.io/name=probe")["items"]
 
 
+@pytest.mark.slow
 def test_an_exporter_without_the_pod_resources_mount_is_caught(ansible):
     lab.start_job("trainer", "h100-1")
     patch = [{"op": "remove", "path": "/spec/template/spec/containers/0/volumeMounts/0"}]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 from dataclasses import dataclass, field
 
 from .._common import FleetError, Json, attempts, listed
@@ -14,6 +15,8 @@ from .syntax import taint_text
 
 # The kubelet's first retry comes after 10 s. A trouble that outlasts it is no passing one.
 PATIENCE = 15
+# A container with no probe is Ready from its start until the kubelet notices that it has crashed.
+STEADY_LOOKS = 2
 REVISION = "controller-revision-hash"
 
 
@@ -115,11 +118,16 @@ def _progress(client: Client, item: Json) -> Progress:
     return (_daemon_set_progress if item["kind"] == "DaemonSet" else _replicas_progress)(client, workload, events)
 
 
+def _has_probes(workload: Json) -> bool:
+    return all("readinessProbe" in container for container in workload["spec"]["template"]["spec"]["containers"])
+
+
 def wait(client: Client, workloads: list[Json], seconds: float) -> list[str]:
     """Returns warnings: a DaemonSet that fails on some nodes and runs on the rest does not stop the fleet."""
     waiting = {title(item): item for item in workloads}
     stuck_since: dict[str, float] = {}
     latest: dict[str, Progress] = {}
+    steady: Counter[str] = Counter()
     warnings = []
 
     def give_up(name: str, verdict: str) -> None:
@@ -133,13 +141,17 @@ def wait(client: Client, workloads: list[Json], seconds: float) -> list[str]:
         for name, item in list(waiting.items()):
             progress = latest[name] = _progress(client, item)
             if not (progress.starting or progress.outdated or progress.troubles):
-                del waiting[name]
-            elif progress.starting or not progress.troubles:
+                steady[name] += 1
+                if steady[name] > 0:
+                    del waiting[name]
+                continue
+            steady[name] = 0 if _has_probes(item) else -STEADY_LOOKS
+            if progress.starting or not progress.troubles:
                 stuck_since.pop(name, None)
             elif time.monotonic() - stuck_since.setdefault(name, time.monotonic()) > PATIENCE:
                 give_up(name, "is stuck")
         if not waiting:
             break
-    for name in list(waiting):
+    for name in [name for name in waiting if latest[name].starting or latest[name].outdated or latest[name].troubles]:
         give_up(name, f"is not ready after {seconds:.0f} s")
     return warnings
