@@ -8,14 +8,15 @@ DOCUMENTATION = r"""
 module: gpu_info
 version_added: 0.1.0
 author: The gpufleet.cluster contributors (@gpufleet)
-short_description: Read a node's GPUs from NVML
+short_description: Read a node's GPUs from NVML or amd-smi
 description:
   - Reads NVML in a child process with a deadline, so a GPU that hangs cannot hang the task. The node needs no pynvml and no C(nvidia-smi).
-  - A GPU that is lost or does not answer is listed with its C(error). The task fails where NVML itself does not start.
+  - On a node with AMD's GPUs it runs C(amd-smi) of ROCm 6 or 7, from the PATH or C(/opt/rocm/bin), and returns the same fields.
+  - A GPU that is lost or does not answer is listed with its C(error). The task fails where NVML or amd-smi itself does not start.
 extends_documentation_fragment: [gpufleet.cluster.cluster.node]
 options:
   timeout:
-    description: The most seconds that NVML may take.
+    description: The most seconds that NVML or amd-smi may take.
     type: int
     default: 20
 """
@@ -27,12 +28,16 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+vendor:
+  description: V(nvidia) or V(amd).
+  returned: success
+  type: str
 driver_version:
   description: The driver's version.
   returned: success
   type: str
 cuda_version:
-  description: The newest CUDA that the driver supports.
+  description: The newest CUDA that the driver supports. Null for AMD.
   returned: success
   type: str
 gpus:
@@ -41,14 +46,17 @@ gpus:
   type: list
   elements: dict
   contains:
-    index: {description: NVML's index., type: int}
+    index: {description: The index in NVML or amd-smi., type: int}
     uuid: {description: The UUID., type: str}
     name: {description: The model., type: str}
     pci_bus_id: {description: The PCI address., type: str}
     memory_mib: {description: The total memory., type: int}
     mig_mode: {description: "V(enabled), V(disabled), or null for a GPU without MIG.", type: str}
     mig_pending: {description: The mode after the next reset., type: str}
-    mig_devices: {description: "Each has C(uuid), C(profile), C(gpu_instance_id), C(memory_mib) and C(processes).", type: list, elements: dict}
+    mig_devices:
+      description: The MIG devices, or an AMD GPU's partitions. Each has C(uuid), C(profile), C(gpu_instance_id), C(memory_mib) and C(processes).
+      type: list
+      elements: dict
     processes: {description: "Each has C(pid), C(name), C(memory_mib) and C(pod_uid).", type: list, elements: dict}
     health: {description: "Temperature, power, energy, utilisation, memory errors, row remapping, clock events, NVLinks and the fabric's state.", type: dict}
     error: {description: Why the GPU could not be read., type: str}
@@ -65,7 +73,8 @@ def main() -> None:
     module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
     answer = _node_program.ask(module, "gpus", {"timeout": module.params["timeout"]})
     if error := answer.pop("error"):
-        module.fail_json(msg=f"NVML cannot be read: {error}.")
+        module.fail_json(msg=f"{'amd-smi' if answer['vendor'] == 'amd' else 'NVML'} cannot be read: {error}.")
+    answer.pop("aliases", None)
     for gpu in answer["gpus"]:
         if gpu["error"]:
             module.warn(f"GPU {gpu['index']}: {gpu['error']}.")

@@ -65,6 +65,7 @@ INLINED = {
     "gpu:remap_failed": each(CARDS, 0),
     "gpu:clock_events": each(CARDS, 4),
     "gpu:xid": each(CARDS, 13, 0, 0, 0),
+    "gpu:healthy": [],
     "gpu:impossible_samples": [],
     "device:size_gpus": each(DEVICES, 1, 3 / 7, 1 / 7, 2 / 7, 1, 1),
     "device:utilisation_ratio": each(DEVICES, 0.8, 0.7, 0.35, 0, 0.6, 0),

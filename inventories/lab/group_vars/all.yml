@@ -20,10 +20,14 @@ gpufleet_tenants:
   - {name: gpu-training, workload: training, pools: [training], quota: {nvidia.com/gpu: 16}}
   - {name: gpu-inference, workload: inference, pools: [inference], quota: {nvidia.com/gpu: 8}}
 
+gpufleet_verify_amd_load: [rocm-load]
 gpufleet_images:
   agent: lab.invalid/busybox:1
   device_plugin: lab.invalid/device-plugin:1
   exporter: lab.invalid/dcgm-exporter:1
   probe: lab.invalid/dcgm:1
+  amd_device_plugin: lab.invalid/rocm-device-plugin:1
+  amd_exporter: lab.invalid/amd-exporter:1
+  amd_probe: lab.invalid/rocm:1
   prometheus: lab.invalid/prometheus:1
   grafana: lab.invalid/grafana:1

@@ -9,6 +9,7 @@ from .._fleet import aks
 from .._fleet.pools import Pool
 from .._kube.objects import allocatable_gpus, full_name, is_ours, name_of
 from .._maintenance import cuda_probe, drain, inspection
+from .._verify.probe_pods import can_probe
 from .cluster import CANARY_TAG, Cluster, azure_name, nodes_of
 from .converge import await_nodes
 
@@ -34,7 +35,7 @@ def await_service(cluster: Cluster, pool: Pool, node: str, probe: bool) -> None:
     if aks.is_managed(pool.aks) and not any(allocatable_gpus(client.node(node)) for _ in attempts(fleet.rollout_timeout)):
         raise FleetError(f"AKS's device plugin advertises no GPU on {node}.")
     evidence = inspection.await_health(client, fleet, node, fleet.rollout_timeout)
-    if probe and allocatable_gpus(evidence.node):
+    if probe and can_probe(evidence, fleet) and allocatable_gpus(evidence.node):
         cuda_probe.run(client, fleet, evidence)
 
 

@@ -17,6 +17,7 @@ class Size(NamedTuple):
     gpus: int
     disks: int | None
     mig_memory: int | None = None
+    vendor: str = "nvidia"
 
     @property
     def mig_names(self) -> dict[str, str]:
@@ -43,6 +44,7 @@ SIZES = {
     "nd96isr_h200_v5": Size("H200", 8, 8, 141),
     "nd128isr_ndr_gb200_v6": Size("GB200", 4, None),
     "nd128isr_gb300_v6": Size("GB300", 4, None),
+    **dict.fromkeys(("nd96isr_mi300x_v5", "nd96is_mi300x_v5"), Size("MI300X", 8, 8, vendor="amd")),
 }
 
 

@@ -17,6 +17,7 @@ from .values import Section
 DESCRIPTION = ("name", "pools", "aks", "operator", "tenants", "admission", "monitoring", "images", "checks", "waivers")
 EVERY_RUN = ("kubeconfig", "context", "only_pools", "only_nodes", "report_dir", "agent", "rollout_timeout")
 VERIFY = tuple(f"verify_{name}" for name in ("probe", "fail_on", "settle", "probe_timeout", "nvml_timeout", "save_evidence", "from_evidence", "throughput"))
+VERIFY += ("verify_amd_load",)
 UPGRADE = tuple(f"upgrade_{name}" for name in ("max_unavailable", "wait_for_jobs", "evict", "drain_timeout", "stop_after", "os", "probe", "rollback"))
 VARIABLES = (*DESCRIPTION, *EVERY_RUN, *VERIFY, *UPGRADE, *metric_source.VARIABLES, "teardown_confirm", "admission_confirm")
 # What the collection's own playbooks pass on to a later job of a workflow.
@@ -36,6 +37,7 @@ class Verification:
     save_evidence: bool
     from_evidence: str | None
     throughput: bool
+    amd_load: list[str]
     own_checks: list[house_rules.OwnCheck]
     waivers: list[house_rules.Waiver]
 
@@ -134,6 +136,10 @@ def _confirmation(value: object, _where: str) -> list[str]:
     return [name for word in words for name in str(word).replace(",", " ").split()]
 
 
+def _command(value: object, where: str) -> list[str]:
+    return value.split() if isinstance(value, str) else values.list_of(values.text)(value, where)
+
+
 def _agent(value: object, where: str) -> bool:
     return value if isinstance(value, bool) else values.one_of("enabled", "disabled")(value, where) == "enabled"
 
@@ -169,7 +175,7 @@ def parse(settings: Mapping[str, object]) -> Fleet:
         name=given.required("name", syntax.short_name) if described else given.optional("name", syntax.short_name),
         pools=[_with_claims(pool, tenants or []) for pool in described],
         monitoring=watching,
-        images=monitoring.parse_images(given.section("images", (*monitoring.IMAGES, "registry"))),
+        images=monitoring.parse_images(given.section("images", (*monitoring.IMAGES, monitoring.AMD_PROBE, "registry"))),
         only_pools=given.get("only_pools", values.names, []),
         only_nodes=given.get("only_nodes", values.names, []),
         report_dir=given.get("report_dir", values.text, "reports"),
@@ -186,6 +192,7 @@ def parse(settings: Mapping[str, object]) -> Fleet:
             save_evidence=given.get("verify_save_evidence", values.boolean, False),
             from_evidence=given.optional("verify_from_evidence", values.text),
             throughput=given.get("verify_throughput", values.boolean, False),
+            amd_load=given.get("verify_amd_load", _command, []),
             own_checks=own_checks,
             waivers=given.get("waivers", values.list_of(house_rules.waiver), []),
         ),

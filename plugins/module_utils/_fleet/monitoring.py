@@ -31,9 +31,13 @@ IMAGES = {
     "device_plugin": "nvcr.io/nvidia/k8s-device-plugin:v0.20.0",
     "exporter": "nvcr.io/nvidia/k8s/dcgm-exporter:4.6.1-4.8.4-distroless",
     "probe": "nvcr.io/nvidia/cloud-native/dcgm:4.6.0-1-ubuntu24.04",
+    "amd_device_plugin": "docker.io/rocm/k8s-device-plugin:1.31.0.9",
+    "amd_exporter": "docker.io/rocm/device-metrics-exporter:v1.5.1",
     "prometheus": "quay.io/prometheus/prometheus:v3.13.2",
     "grafana": "docker.io/grafana/grafana:13.2.0",
 }
+# AMD publishes no small image with a load, so this one has no default.
+AMD_PROBE = "amd_probe"
 _quantity = values.matching(r"[1-9][0-9]*[MGT]i?", "50Gi")
 _secret_name = values.matching(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?", "mimir-login")
 # In Prometheus's own configuration.
@@ -157,4 +161,5 @@ def parse_images(entry: Section) -> dict[str, str]:
     reference = values.matching(r"[\w][\w.:/@-]*", "registry.example/team/image:1.0")
     registry = entry.optional("registry", reference)
     defaults = {key: f"{registry.rstrip('/')}/{image.partition('/')[2]}" if registry else image for key, image in IMAGES.items()}
-    return {key: entry.get(key, reference, image) for key, image in defaults.items()}
+    images = {key: entry.get(key, reference, image) for key, image in defaults.items()}
+    return images | ({AMD_PROBE: entry.required(AMD_PROBE, reference)} if AMD_PROBE in entry else {})

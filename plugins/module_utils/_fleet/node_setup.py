@@ -13,6 +13,8 @@ from .._kube.objects import annotations_of, has_labels, is_ready, labels_of, nam
 
 # As an annotation it keeps what was read, for the runs in which the node is down. As a label it marks a pool's exceptions.
 SETUP = "gpufleet/setup"
+# No DaemonSet selects this value. AMD's plugin and exporter would only crash there.
+NO_DRIVER = "no-driver"
 NEW_AKS_NODE = {"metadata": {"labels": {NODE_GROUP: ""}}}
 
 
@@ -21,11 +23,11 @@ class Setup(NamedTuple):
     runtime_class: str | None
 
 
-def _read(client: Client, nodes: list[Json], agents: dict[str, Json]) -> dict[str, Json]:
+def _read(client: Client, nodes: list[Json], agents: dict[str, Json], vendor: str) -> dict[str, Json]:
     def read(node: Json) -> Json:
         try:
             if is_ready(node) and name_of(node) in agents:
-                return agent.ask(client, agents[name_of(node)], "setup")
+                return agent.ask(client, agents[name_of(node)], "setup", {"vendor": vendor})
         except FleetError as error:
             return {**node_record(node, SETUP), "failure": str(error)}
         return node_record(node, SETUP)
@@ -34,9 +36,11 @@ def _read(client: Client, nodes: list[Json], agents: dict[str, Json]) -> dict[st
 
 
 def setup_of(pool: Json, node: Json, facts: Json, class_of_handler: dict[str, str]) -> Setup:
-    if pool["driver"] and pool["owners"]["driver"] != "external" and (facts.get("named_nvidia") or facts.get("toolkit") is False):
+    if pool.get("vendor") == "amd":
+        runtime_class: str | None = None
+    elif pool["driver"] and pool["owners"]["driver"] != "external" and (facts.get("named_nvidia") or facts.get("toolkit") is False):
         # The driver role makes this handler, and it stays whichever runtime is the default.
-        runtime_class: str | None = class_of_handler.get("nvidia", "nvidia")
+        runtime_class = class_of_handler.get("nvidia", "nvidia")
     elif "handler" in facts:
         runtime_class = facts["handler"] and class_of_handler.get(facts["handler"], facts["handler"])
     else:
@@ -67,7 +71,7 @@ def converge(client: Client, pools: list[Json], use_agents: bool, check_mode: bo
     variants, patches, warnings, handlers = [], [], [], set()
     for pool in pools:
         members = [node for node in nodes if has_labels(node, pool["selector"])]
-        facts = _read(client, members, agents)
+        facts = _read(client, members, agents, pool.get("vendor", "nvidia"))
         setups = {name_of(node): setup_of(pool, node, facts[name_of(node)], class_of_handler) for node in members}
         read = [name for name in setups if "kubelet_root" in facts[name]]
         ranked = Counter([setups[name] for name in read or setups] or [setup_of(pool, NEW_AKS_NODE, {}, class_of_handler)])
@@ -76,11 +80,14 @@ def converge(client: Client, pools: list[Json], use_agents: bool, check_mode: bo
         shared = max([pool["replicas"] or 1, *(entry.get("replicas", 1) for entry in facts.values())]) > 1
         variants += [_variant(pool, setup, setup == usual, shared) for setup in sorted(ranked, key=str)]
         labels = {name: digest(setups[name]) for name in read if setups[name] != usual}
+        if driverless := [name for name in read if facts[name].get("amdgpu") is False]:
+            labels |= dict.fromkeys(driverless, NO_DRIVER)
+            warnings.append(f"The AMD driver is missing on {listed(driverless)}: amdgpu is not loaded. Install it, and run the site playbook again.")
         patches += [(node, patch) for node in members if (patch := _patch(node, facts[name_of(node)], labels.get(name_of(node))))]
         handlers |= {setups[name].runtime_class for name in read if not pool["runtime_class"]} - {None, *class_of_handler.values()}
         if failed := [name for name, entry in facts.items() if "failure" in entry]:
             warnings.append(f"The set-up of {listed(failed)} could not be read: {facts[failed[0]]['failure']}.")
-        if bare := [name for name in read if not facts[name]["toolkit"] and not setups[name].runtime_class and not pool["runtime_class"]]:
+        if bare := [name for name in read if facts[name].get("toolkit") is False and not setups[name].runtime_class and not pool["runtime_class"]]:
             warnings.append(f"No NVIDIA container runtime was found on {listed(bare)}. Give the pool a driver, or set its runtime_class.")
         if check_mode and use_agents and members and not read:
             warnings.append(f"Pool {pool['name']}: check mode cannot know the kubelet root and the runtime before the agent runs. It shows the usual ones.")

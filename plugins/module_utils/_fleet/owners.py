@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 from .._common import APP, POOL, FleetError, Json
@@ -11,6 +12,10 @@ from .pools import Pool
 OUR_APPS = {"device-plugin": "plugin", "gpu-exporter": "exporter"}
 AKS_EXPORTER = "kubernetes.azure.com/dcgm-exporter"
 AKS_EXPORTER_PORT = 19400
+AMD_EXPORTER_PORT = 5000
+# In the name of an image, a container or an app.
+AMD_EXPORTER = re.compile(r"device-metrics-exporter|\b(amd|amdgpu|rocm)[-/](gpu-)?(metrics-)?exporter")
+AMD_PLUGIN = re.compile(r"\b(amd|amdgpu|rocm)[-/](k8s-|gpu-)?(device-plugin|dp\b)")
 OPERATOR_MIG = "nvidia.com/mig.config"
 
 
@@ -31,10 +36,13 @@ def _part_and_container(template: Json) -> tuple[str, Json] | None:
     names = " ".join(labels_of(template).get(key, "") for key in (APP, "app", "name"))
     mounts_plugins = any(volume.get("hostPath", {}).get("path", "").rstrip("/").endswith("/device-plugins") for volume in template["spec"].get("volumes", []))
     for container in template["spec"]["containers"]:
-        if "dcgm-exporter" in f"{container['image']} {container['name']}":
+        own_names = f"{container['image']} {container['name']}"
+        if "dcgm-exporter" in own_names or AMD_EXPORTER.search(own_names):
             return "exporter", container
         # GPU feature discovery runs from the plugin's image, and has no such mount.
-        identity = f"{container['image']} {container['name']} {names}"
+        identity = f"{own_names} {names}"
+        if mounts_plugins and AMD_PLUGIN.search(identity):
+            return "plugin", container
         if mounts_plugins and any(word in identity for word in ("nvidia-device-plugin", "nvidia/k8s-device-plugin", "nvidia-gpu-device-plugin")):
             return "plugin", container
     return ("exporter", template["spec"]["containers"][0]) if "dcgm-exporter" in names else None
@@ -51,10 +59,22 @@ def serving_container(template: Json) -> Json:
     return (_part_and_container(template) or ("", template["spec"]["containers"][0]))[1]
 
 
+def _is_amds(template: Json) -> bool:
+    container = serving_container(template)
+    identity = " ".join((container["image"], container["name"], *(labels_of(template).get(key, "") for key in (APP, "app", "name"))))
+    return bool(AMD_EXPORTER.search(identity) or AMD_PLUGIN.search(identity))
+
+
+def serves(template: Json, part: str, vendor: str) -> bool:
+    """Another's DaemonSet may run on every node, and does nothing on the other vendor's."""
+    return part_of(template) == part and (is_ours(template) or _is_amds(template) == (vendor == "amd"))
+
+
 def exporter_port(template: Json) -> int:
     container = serving_container(template)
-    listen = next((entry.get("value", "") for entry in container.get("env", []) if entry["name"] == "DCGM_EXPORTER_LISTEN"), "").rpartition(":")[2]
-    return int(listen) if listen.isdigit() else int(next((port["containerPort"] for port in container.get("ports", [])), 9400))
+    settings = (entry.get("value", "") for entry in container.get("env", []) if entry["name"] in ("DCGM_EXPORTER_LISTEN", "METRICS_EXPORTER_PORT"))
+    listen, usual = next(settings, "").rpartition(":")[2], AMD_EXPORTER_PORT if _is_amds(template) else 9400
+    return int(listen) if listen.isdigit() else int(next((port["containerPort"] for port in container.get("ports", [])), usual))
 
 
 def runner_of(item: Json) -> Runner | None:
@@ -79,11 +99,12 @@ def _other_owner(part: str, nodes: list[Json], runners: list[Runner]) -> str | N
     return None
 
 
-def resolve(pool: Pool, nodes: list[Json], runners: list[Runner], recorded: dict[str, str]) -> dict[str, str]:
-    """`gpufleet` or `external` for the plugin, the exporter and MIG. `recorded` is the last run's answer."""
+def resolve(pool: Pool, nodes: list[Json], runners: list[Runner], recorded: dict[str, str], awaited: str | None = None) -> dict[str, str]:
+    """`gpufleet` or `external` for the plugin, the exporter and MIG. `recorded` is the last run's answer, and `awaited` an owner that Helm is to install."""
     owners: dict[str, str] = {}
+    runners = [runner for runner in runners if serves(runner.template, runner.part, pool.vendor)]
     for part in ("plugin", "exporter", "mig"):
-        chosen, other = pool.owners[part], _other_owner(part, nodes, runners)
+        chosen, other = pool.owners[part], _other_owner(part, nodes, runners) or awaited
         installed = any(runner.part == part and is_ours(runner.item) and labels_of(runner.item).get(POOL) == pool.name for runner in runners)
         if other and (chosen == "gpufleet" or (chosen == "auto" and installed)):
             raise FleetError(f"Pool {pool.name}: {other} runs the {part} too, and two must not. Remove it, or set owners: {{{part}: external}}.")

@@ -25,6 +25,8 @@ def toleration(taint: Json) -> Json:
 
 def wish_of(pool: Pool, owned: dict[str, str]) -> Json:
     """What the node program is asked to make of the pool's GPUs."""
+    if pool.vendor == "amd":
+        return {"vendor": "amd", "mig": None, "strategy": None, "replicas": None, "owns_mig": False, "starts_new_nodes": False}
     own_plugin = owned["plugin"] == "gpufleet"
     return {
         "mig": pool.mig_rules,
@@ -88,6 +90,8 @@ def _pool_plan(found: Survey, pool: Pool, owned: dict[str, str]) -> Json:
         **{key: value for key, value in asdict(pool).items() if not key.startswith(("mig_", "expected_"))},
         "owners": {**owned, "driver": pool.owners["driver"] if found.fleet.agent and "driver" not in found.operated(pool) else "external"},
         "operator": ownership.requests(found.operator, pool, found.operated(pool)),
+        # AMD's driver is only verified.
+        "driver": {} if pool.vendor == "amd" else pool.driver,
         "nodes": [name_of(node) for node in found.reached(pool)],
         # Azure sets the labels and taints of its pools. The nodes of one that someone else owns get only the pool's name.
         "marks": None if pool.is_made_in_azure or not nodes else {"labels": {}, "taints": []} if pool.aks else {"labels": pool.labels, "taints": pool.taints},

@@ -20,15 +20,20 @@ def _sickness(client: Client, node: Json, pod: Json, agents: dict[str, Json]) ->
     if not is_ready(pod):
         return None
     healthy, capacity = allocatable_gpus(node), node["status"].get("capacity", {})
+    # A resource of an earlier layout can linger in the capacity, with nothing allocatable.
+    by_capacity = UNHEALTHY if not healthy or any(str(count) != capacity.get(name) for name, count in healthy.items()) else None
     if name_of(node) not in agents:
-        # A resource of an earlier layout can linger in the capacity, with nothing allocatable.
-        return UNHEALTHY if not healthy or any(str(count) != capacity.get(name) for name, count in healthy.items()) else None
+        return by_capacity
     try:
         host = agent.ask(client, agents[name_of(node)], "evidence", {"timeout": 20})
     except FleetError as error:
         return f"its GPUs could not be read: {error}"
+    if host["nvml"].get("no_tool"):
+        return by_capacity
     gpus = host["nvml"]["gpus"]
     fault = host["nvml"]["error"] or next((f"GPU {gpu['index']}: {gpu['error']}" for gpu in gpus if gpu["error"]), None)
+    if host["nvml"].get("vendor") == "amd":
+        return fault or by_capacity
     return fault or (UNHEALTHY if healthy != advertised(gpus, host["plugin_config"] or {}) else None)
 
 

@@ -8,7 +8,7 @@ from .._azure import pool_wish, sizes
 from .._common import FleetError, Json
 from .._kube import syntax
 from .._kube.node_pool import check_labels
-from . import aks, cache, driver, mig_layout, values
+from . import aks, amd, cache, driver, mig_layout, values
 from .values import Section
 
 KEYS = ("name", "selector", "aks", "vendor", "expect", "taints", "labels", "take_over", "driver", "cache", "owners", "mig", "time_slicing", "price")
@@ -40,6 +40,7 @@ class Pool:
     aks: Json | None = None
     container_storage: bool = False
     price: float | None = None
+    vendor: str = "nvidia"
 
     @property
     def is_made_in_azure(self) -> bool:
@@ -90,6 +91,8 @@ def on_aks(pool: Pool, found: Json) -> Pool:
         {**settings, "fields": {**settings["fields"], **({"vmSize": vm_size} if vm_size else {})}}, pool.mig_rules, f"Pool {pool.name}: mig"
     )
     size, managed = sizes.of(vm_size), aks.is_managed(settings)
+    if size and size.vendor != pool.vendor:
+        raise FleetError(f"Pool {pool.name}: {vm_size} has {size.model}, and the pool's vendor is {pool.vendor}. Set vendor: {size.vendor}.")
     if pool.mig_rules and settings["manage"] and not aks.sets_mig(settings) and pool.owners["mig"] != "external":
         raise FleetError(
             f"Pool {pool.name}: AKS cuts GPUs only with its own driver. Remove gpu_driver, or set owners: {{mig: external}} to only verify the layout."
@@ -122,13 +125,15 @@ def _aks(entry: Section, name: str, where: str) -> Json | None:
 def parse(value: object, where: str) -> Pool:
     entry = Section(value, where, KEYS + NODE_OVERRIDES)
     name = entry.required("name", syntax.short_name)
-    if entry.get("vendor", values.one_of("nvidia", "amd"), "nvidia") == "amd":
-        raise FleetError(f"{where}.vendor: amd is not supported by this version of the collection.")
+    vendor = entry.get("vendor", values.one_of("nvidia", "amd"), "nvidia")
     in_azure = _aks(entry, name, where)
     selector = aks.selector(in_azure, name) if in_azure else entry.required("selector", _selector)
     labels = entry.get("labels", syntax.labels, {})
     check_labels(labels, selector, f"{where}.labels")
     expect, owners = entry.section("expect", ("gpus", "model", "cuda")), entry.section("owners", PARTS)
+    if is_amd := vendor == "amd":
+        amd.check(entry, expect, owners)
+        in_azure = in_azure and amd.on_aks(in_azure, f"{where}.aks")
     rules, strategy = _mig(entry)
     if in_azure and in_azure["manage"]:
         pool_wish.own_labels(labels, f"{where}.labels")
@@ -138,13 +143,13 @@ def parse(value: object, where: str) -> Pool:
     pool = Pool(
         name=name,
         selector=selector,
-        taints=entry.get("taints", syntax.taints, [] if in_azure and not in_azure["manage"] else [VENDOR_TAINT]),
+        taints=entry.get("taints", syntax.taints, [] if in_azure and not in_azure["manage"] else [amd.TAINT if is_amd else VENDOR_TAINT]),
         labels=labels,
         take_over=entry.get("take_over", values.boolean, False),
         expected_gpus=expect.optional("gpus", values.whole_number(1)),
         expected_model=expect.optional("model", values.text),
         expected_cuda=expect.optional("cuda", _cuda),
-        driver=entry.get("driver", driver.parse, {}),
+        driver=entry.get("driver", amd.parse_driver if is_amd else driver.parse, {}),
         cache=None if container_storage else entry.optional("cache", cache.parse),
         owners={part: owners.get(part, values.one_of("auto", "gpufleet", "external"), "auto") for part in PARTS},
         mig_rules=rules,
@@ -155,5 +160,6 @@ def parse(value: object, where: str) -> Pool:
         aks=in_azure,
         price=entry.optional("price", _price),
         container_storage=container_storage,
+        vendor=vendor,
     )
     return on_aks(pool, {}) if in_azure else pool

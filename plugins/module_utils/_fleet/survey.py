@@ -46,7 +46,8 @@ class Survey:
 
     def owners(self, pool: Pool) -> dict[str, str]:
         pool = replace(pool, owners={**pool.owners, **dict.fromkeys(self.operated(pool), "external")})
-        return owners.resolve(pool, self.members(pool), self.runners, self.record.get("pools", {}).get(pool.name, {}).get("owners", {}))
+        awaited = "AMD's GPU Operator" if pool.vendor == "amd" and "amd" in self.fleet.operator else None
+        return owners.resolve(pool, self.members(pool), self.runners, self.record.get("pools", {}).get(pool.name, {}).get("owners", {}), awaited)
 
     def departed_pools(self) -> list[str]:
         return sorted(set(self.record.get("pools", {})) - {pool.name for pool in self.fleet.pools})

@@ -1,4 +1,4 @@
-"""A short CUDA load on a node in maintenance. NVML alone passes on a node where every job would fail."""
+"""A short CUDA or ROCm load on a node in maintenance. NVML alone passes on a node where every job would fail."""
 
 from __future__ import annotations
 
@@ -22,13 +22,14 @@ class NotRun(FleetError):
 
 
 def run(client: Client, fleet: Fleet, evidence: Evidence) -> None:
+    stack, image = ("ROCm", "amd_probe") if evidence.is_amd else ("CUDA", "probe")
     patience = fleet.verification.probe_timeout
     with ProbePods(client, SYSTEM_NAMESPACE, patience + 60) as pods:
-        spec = pod_for(evidence, fleet.images["probe"], min(allocatable_gpus(evidence.node)), LOAD_SECONDS)
+        spec = pod_for(evidence, fleet, min(allocatable_gpus(evidence.node)), LOAD_SECONDS)
         try:
             name = pods.start({**spec, "tolerations": [*spec["tolerations"], OUR_CORDON]})
         except FleetError as error:
-            raise NotRun(f"The CUDA probe was refused: {error}. Allow it, or set gpufleet_upgrade_probe=false.") from None
+            raise NotRun(f"The {stack} probe was refused: {error}. Allow it, or set gpufleet_upgrade_probe=false.") from None
         for _ in attempts(patience):
             pod = pods.get(name)
             phase = pod and pod["status"].get("phase")
@@ -38,5 +39,7 @@ def run(client: Client, fleet: Fleet, evidence: Evidence) -> None:
                 break
         trouble = trouble_of(pod, client.all_of("v1", "Event", SYSTEM_NAMESPACE)) if pod else "it was removed"
     if phase == "Failed":
-        raise FleetError(f"CUDA does not run on {evidence.name}: {trouble or 'the probe failed'}.")
-    raise NotRun(f"The CUDA probe did not run on {evidence.name}: {trouble or 'it is pending'}. Check gpufleet_images.probe, or raise the probe's timeout.")
+        raise FleetError(f"{stack} does not run on {evidence.name}: {trouble or 'the probe failed'}.")
+    raise NotRun(
+        f"The {stack} probe did not run on {evidence.name}: {trouble or 'it is pending'}. Check gpufleet_images.{image}, or raise the probe's timeout."
+    )

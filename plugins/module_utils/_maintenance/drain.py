@@ -12,7 +12,7 @@ from .._kube.objects import controller_of, full_name, is_leaving, is_ours, is_re
 
 NODE_BOUND = ("DaemonSet", "Node")
 # As the kernel cuts their names.
-DAEMONS = ("nvidia-persiste", "nv-fabricmanage", "nv-hostengine", "nvidia-imex", "dcgm-exporter", "nvidia-device-p")
+DAEMONS = ("nvidia-persiste", "nv-fabricmanage", "nv-hostengine", "nvidia-imex", "dcgm-exporter", "nvidia-device-p", "gpuagent")
 
 
 def at_stake(pods: list[Json], scope: str) -> list[Json]:

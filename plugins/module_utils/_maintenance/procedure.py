@@ -13,6 +13,7 @@ from .._fleet.description import Fleet
 from .._kube import agent, pod_exec
 from .._kube.client import NODES, Client
 from .._kube.objects import allocatable_gpus, annotations_of, is_cordoned, is_ready
+from .._verify.probe_pods import NO_AMD_PROBE, can_probe
 from . import budget, cuda_probe, drain, gpu_clients, inspection, ledger, record
 from .budget import Answer, Run
 
@@ -189,10 +190,12 @@ class Maintenance:
         evidence = inspection.await_health(self.client, self.fleet, self.name, self.timeout)
         if not (self.probe and self.fleet.upgrade.probe):
             return _result("go", "it passes its checks")
+        if not can_probe(evidence, self.fleet):
+            return _result("go", "it passes its checks", warnings=[f"No probe ran on {self.name}, since {NO_AMD_PROBE}."])
         if not allocatable_gpus(evidence.node):
             return _result("go", "it passes its checks", warnings=[f"No CUDA probe ran on {self.name}, since it has no device plugin yet."])
         cuda_probe.run(self.client, self.fleet, evidence)
-        return _result("go", "it passes its checks, and runs CUDA")
+        return _result("go", f"it passes its checks, and runs {'ROCm' if evidence.is_amd else 'CUDA'}")
 
     def _halt(self, entries: Json) -> bool:
         """Whether the slot is ours."""

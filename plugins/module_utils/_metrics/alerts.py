@@ -58,6 +58,14 @@ ALERTS = [
         GPU + " has had {{ $value }} since the driver loaded. Drain the node and reboot it.",
     ),
     Alert(
+        "GpuUnhealthy",
+        "critical",
+        5,
+        "gpufleet:gpu:healthy == 0 unless on (uuid) gpufleet:gpu:ecc_uncorrected_total > 0",
+        "AMD's exporter holds a GPU as unhealthy.",
+        GPU + " is marked as unhealthy. Look at dmesg, then drain the node and reboot it.",
+    ),
+    Alert(
         "GpuRowRemappingFailed",
         "critical",
         1,

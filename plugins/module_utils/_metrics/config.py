@@ -7,12 +7,13 @@ from collections.abc import Iterator
 
 from .._common import APP, SYSTEM_NAMESPACE, Json
 from .._fleet.description import Fleet
-from .._fleet.owners import AKS_EXPORTER, AKS_EXPORTER_PORT
+from .._fleet.owners import AKS_EXPORTER, AKS_EXPORTER_PORT, AMD_EXPORTER_PORT
+from . import amd
 
 POD, NODE = "__meta_kubernetes_pod_", "__meta_kubernetes_node_"
 EXPORTER_PORT = 9400
 # A tenant must not be able to forge the series that alerts and GPU-hours come from.
-RESERVED_METRICS = "(?i:dcgm_).*|gpufleet:.*|kube_.*|ALERTS.*|up"
+RESERVED_METRICS = "|".join(("(?i:dcgm_).*|gpufleet:.*|kube_.*|ALERTS.*|up", *amd.EVERY_NAME))
 # For each pod.
 LIMITS = {"sample_limit": 2000, "body_size_limit": "10MB", "label_limit": 40, "label_value_length_limit": 500}
 
@@ -55,7 +56,17 @@ def _pools_of_nodes(fleet: Fleet) -> Iterator[Json]:
 
 
 def exporter_jobs(fleet: Fleet, planned: Json) -> Iterator[Json]:
-    yield _exporter_job("gpu-exporter", SYSTEM_NAMESPACE, f"{APP}=gpu-exporter", EXPORTER_PORT)
+    ours = _exporter_job("gpu-exporter", SYSTEM_NAMESPACE, f"{APP}=gpu-exporter", EXPORTER_PORT)
+    if of_amd := "|".join(pool.name for pool in fleet.pools if pool.vendor == "amd"):
+        ours["relabel_configs"].append(
+            {
+                "source_labels": ["pool", "__address__"],
+                "regex": f"(?:{of_amd});(.*):[0-9]+",
+                "replacement": f"$1:{AMD_EXPORTER_PORT}",
+                "target_label": "__address__",
+            }
+        )
+    yield ours
     for number, job in enumerate(planned["exporter_pods"], 1):
         yield _exporter_job(f"gpu-exporter-{job['namespace']}-{number}", job["namespace"], job["selector"], job["port"])
     if planned["aks_exporter"]:

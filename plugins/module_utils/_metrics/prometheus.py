@@ -19,11 +19,13 @@ from .._common import APP, MONITORING_NAMESPACE, FleetError, Json
 from .._fleet.metric_source import Source
 from .._kube.client import Client
 from .._kube.objects import full_name, labels_of, name_of
+from . import amd
 from .names import ACTIVITY, PLACE_LABELS, READINGS, WITNESSES
+from .raw import Raw
 from .scrape import DeviceKey, Series, by_device
 
 POD_LABELS = "namespace, pod, pod_namespace, pod_name, exported_namespace, exported_pod"
-KEPT_LABELS = ", ".join(("job, instance, gpu, UUID, uuid, GPU_I_ID, GPU_I_PROFILE", POD_LABELS, *PLACE_LABELS))
+KEPT_LABELS = ", ".join(("job, instance, gpu, UUID, uuid, GPU_I_ID, GPU_I_PROFILE", POD_LABELS, *PLACE_LABELS, *amd.IDENTITY))
 RULES_LOADED = "gpufleet:rules:info"
 # Proxies refuse long addresses.
 LONGEST_GET = 4000
@@ -89,8 +91,11 @@ class Prometheus:
         return [f"{rule['name']}: {rule['lastError']}" for group in groups for rule in group["rules"] if rule.get("lastError")]
 
     def witnesses(self) -> list[str]:
-        stored = {row["metric"]["__name__"] for row in self.query(f"count by (__name__) ({self._any_of(WITNESSES)})")}
-        return [name for name in WITNESSES if name in stored]
+        rows = self.query(
+            f"count by (__name__) ({self._any_of(WITNESSES)}) or on (__name__) count by (__name__) ({self._any_of(amd.WITNESSES, amd.IS_DEVICE)})"
+        )
+        stored = {row["metric"]["__name__"] for row in rows}
+        return [name for name in (*WITNESSES, *amd.WITNESSES) if name in stored]
 
     def devices(self, witness: str) -> dict[DeviceKey, Series]:
         return by_device(row["metric"] for row in self.query(f"count by ({KEPT_LABELS}) ({self._any_of([witness])})"))
@@ -98,13 +103,18 @@ class Prometheus:
     def frozen_gpus(self) -> set[str]:
         """A GPU uses energy even at rest, so a counter that has stood still for five minutes is not the GPU's."""
         counters = (self._any_of([name]) for name in READINGS["energy_j"].names)
-        queries = (f"max by (UUID) (changes({name}[5m])) == 0 and on (UUID) {name} offset 5m > 0" for name in counters)
+        queries = [f"max by (UUID) (changes({name}[5m])) == 0 and on (UUID) {name} offset 5m > 0" for name in counters]
+        of_amd = (self._any_of([name], amd.IS_DEVICE, amd.IS_CARD) for name in amd.spellings(amd.NAMES["energy"][0]))
+        queries += [f"max by (UUID) ({amd.Amd.relabelled(f'changes({name}[5m]) and {name} offset 5m > 0')}) == 0" for name in of_amd]
         return {row["metric"].get("UUID") for row in self.query(" or ".join(f"({query})" for query in queries))}
 
     def activity_of(self, namespace: str, pod: str) -> float | None:
         """None where no utilisation is collected."""
-        spellings = (self._any_of(ACTIVITY, f"{prefix}namespace={json.dumps(namespace)}", f"{prefix}pod={json.dumps(pod)}") for prefix in ("", "exported_"))
-        rows = self.query(" or ".join(f"max({selector})" for selector in spellings))
+        terms = []
+        for prefix in ("", "exported_"):
+            raw = Raw(",".join(filter(None, (self.matchers, f"{prefix}namespace={json.dumps(namespace)}", f"{prefix}pod={json.dumps(pod)}"))))
+            terms += [raw.select(ACTIVITY), raw.amd.of_devices("utilisation")]
+        rows = self.query(" or ".join(f"max({term})" for term in terms))
         return float(rows[0]["value"][1]) if rows else None
 
     def scrape_errors(self) -> dict[str, str]:

@@ -9,6 +9,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from .amd import NAMES as AMD_NAMES
+from .amd import SIZES as AMD_SIZES
+from .amd import Amd
 from .names import AMBIGUOUS_RATIO, BLANKS, FIELDS, NEW_UNITS, PLACE_LABELS, WITNESSES
 from .promql import Labels, best, by, copied, having, one_of, quoted, replaced, times
 
@@ -36,9 +39,14 @@ def _not_blank(below: float = float("inf")) -> str:
 
 @dataclass(frozen=True)
 class Raw:
-    """`matchers` go into every selector."""
+    """`matchers` go into every selector. A query is cheaper without `with_amd`, where it is known that there are no such series."""
 
     matchers: str = ""
+    with_amd: bool = True
+
+    @property
+    def amd(self) -> Amd:
+        return Amd(self.select)
 
     def select(self, names: str | Iterable[str], *matchers: str) -> str:
         name, *others = [names] if isinstance(names, str) else names
@@ -50,8 +58,17 @@ class Raw:
     def _true_ratio(self) -> str:
         return f"{self.select(AMBIGUOUS_RATIO)} and on (instance,UUID) {self.select(NEW_UNITS)}"
 
-    def samples(self, key: str) -> str:
+    def witnesses(self, *matchers: str) -> str:
+        nvidia = self.select(WITNESSES, *matchers)
+        return f"({nvidia} or {self.amd.witnesses(*matchers)})" if self.with_amd else nvidia
+
+    def samples(self, key: str, of_cards: bool = False) -> str:
         """A field's possible samples in its base unit, with the exporter's labels."""
+        if not self.with_amd or key not in AMD_NAMES:
+            return self._dcgm_samples(key)
+        return f"({self._dcgm_samples(key)} or {self.amd.of_cards(key) if of_cards else self.amd.of_devices(key)})"
+
+    def _dcgm_samples(self, key: str) -> str:
         field, by_factor = FIELDS[key], defaultdict(list)
         for name, factor in field.names.items():
             by_factor[0.01 if name == AMBIGUOUS_RATIO else factor].append(self.select(name))
@@ -62,14 +79,14 @@ class Raw:
         return f"({' or '.join(terms)}) >= 0 <= {field.most}"
 
     def of_card(self, key: str) -> str:
-        return by("max", CARD, copied(self.samples(key), UUID))
+        return by("max", CARD, copied(self.samples(key, of_cards=True), UUID))
 
     def of_device(self, key: str) -> str:
         return _per_device(self.samples(key))
 
     def of_device_itself(self, key: str) -> str:
         """For the fields where a pod's row may hold its processes' part. The device then has a row of its own."""
-        return f"{_per_device(f'{self.samples(key)} and {AS_THE_TARGET} {self.select(UP)}')} or {self.of_device(key)}"
+        return f"{_per_device(f'{self._dcgm_samples(key)} and {AS_THE_TARGET} {self.select(UP)}')} or {self.of_device(key)}"
 
     def of_holder(self, key: str) -> str:
         return self._held("max", HOLDER, self.samples(key))
@@ -81,19 +98,21 @@ class Raw:
         return having("pod", by(operator, labels, copied(distinct, *renames)))
 
     def holders(self) -> str:
-        return self._held("group", HOLDER, self.select(WITNESSES))
+        return self._held("group", HOLDER, self.witnesses())
 
     def devices(self) -> str:
-        return by("group", DEVICE, copied(self.select(WITNESSES), UUID, *SLICE))
+        return by("group", DEVICE, copied(self.witnesses(), UUID, *SLICE))
 
     def partitioned_cards(self) -> str:
+        """Only dcgm-exporter can show such a card beside its instances."""
         return by("group", CARD, copied(self.select(WITNESSES, 'GPU_I_ID!=""'), UUID))
 
     def cards(self) -> str:
         """One series for each card. Where it is scraped twice, the scrape that knows its pool or its node describes it."""
 
         def rows(*matchers: str) -> str:
-            return by("group", ("UUID", "uuid", "gpu", "modelName", "pool", *PLACE_LABELS), self.select(WITNESSES, *matchers))
+            of_amd = f" or {self.amd.cards(*matchers)}" if self.with_amd else ""
+            return by("group", ("UUID", "uuid", "gpu", "modelName", "pool", *PLACE_LABELS), self.select(WITNESSES, *matchers) + of_amd)
 
         def described(ranked: str) -> str:
             first_place = replaced(f'label_join({ranked},"places",";",{",".join(map(quoted, PLACE_LABELS))})', "node", "$1", "places", ";*([^;]*).*")
@@ -108,9 +127,9 @@ class Raw:
     def workloads(self, of_namespace: dict[str, str]) -> str:
         """One series for each pod that holds a GPU, with its workload where that is known."""
         labels = (*POD, "workload")
-        own = self._held("group", labels, self.select(WITNESSES, 'workload!=""'))
+        own = self._held("group", labels, self.witnesses('workload!=""'))
         labelled = by("group", labels, copied(self.select("kube_pod_labels", 'label_workload!=""'), ("workload", "label_workload")))
-        tenants = self._held("group", POD, self.select(WITNESSES))
+        tenants = self._held("group", POD, self.witnesses())
         for workload in sorted(set(of_namespace.values())):
             namespaces = sorted(namespace for namespace in of_namespace if of_namespace[namespace] == workload)
             tenants = replaced(tenants, "workload", workload.replace("$", "$$"), "namespace", one_of(namespaces))
@@ -127,8 +146,9 @@ class Raw:
         wrong = " or on (__name__,UUID,uuid) ".join(terms)
         # The processes of a pod can add up to more than 100%, beside a sound row for the device.
         utilisation = self.select(FIELDS["utilisation"].names)
-        explained = f"{utilisation} and on (instance,UUID) ({self.samples('utilisation')})"
-        rows = copied(f"({wrong}){_not_blank()} unless on (__name__,instance,UUID,uuid) ({explained})", UUID, ("metric", "__name__"))
+        explained = f"{utilisation} and on (instance,UUID) ({self._dcgm_samples('utilisation')})"
+        of_amd = f" or on (__name__,UUID) {self.amd.impossible()}" if self.with_amd else ""
+        rows = copied(f"({wrong}){_not_blank()} unless on (__name__,instance,UUID,uuid) ({explained}){of_amd}", UUID, ("metric", "__name__"))
         return by("count", CARD, by("group", (*CARD, "metric"), rows))
 
     def nodes(self) -> str:
@@ -140,10 +160,12 @@ def _per_device(rows: str) -> str:
     return by("max", DEVICE, copied(rows, UUID, *SLICE))
 
 
-def sized(expression: str) -> str:
+def sized(expression: str, with_amd: bool) -> str:
     """Each value times its device's part of a card, which the labels profile and model tell."""
     size = f'label_join({expression},"size",";","profile","model")'
-    for value, pattern in (("$1/4", "([0-9])g.*;.*(A30|RTX PRO 6000).*"), ("$1/7", "([0-9])g.*"), ("", ";.*")):
+    of_amd = AMD_SIZES if with_amd else ()
+    for value, pattern in (("$1/4", "([0-9])g.*;.*(A30|RTX PRO 6000).*"), ("$1/7", "([0-9])g.*"), *of_amd, ("", ";.*")):
         size = replaced(size, "size", value, "size", pattern)
-    sizes = [replaced(f"vector({part})", "size", part, "size", "") for part in ("1/7", "2/7", "3/7", "4/7", "7/7", "1/4", "2/4", "4/4")]
+    parts = dict.fromkeys(("1/7", "2/7", "3/7", "4/7", "7/7", "1/4", "2/4", "4/4", *dict(of_amd)))
+    sizes = [replaced(f"vector({part})", "size", part, "size", "") for part in parts]
     return f"max without (size) ({times(size, ('size',), ' or '.join([*sizes, 'vector(1)']))})"

@@ -8,8 +8,8 @@ from functools import partial
 
 from .._common import Json
 from . import alerts
-from .promql import best, by, times
-from .raw import ABOUT_A_CARD, CARD, DEVICE, HOLDER, POD, Raw, sized
+from .promql import best, by, copied, times
+from .raw import ABOUT_A_CARD, CARD, DEVICE, HOLDER, POD, UUID, Raw, sized
 
 # The recorded name, and its field.
 CARD_FIELDS = {
@@ -70,8 +70,17 @@ class Definitions:
     def _device_ratio(self, key: str) -> str:
         return self._on_device(f"clamp_max({self.raw.of_device(key)}, 1)")
 
+    def _sized(self, expression: str) -> str:
+        return sized(expression, self.raw.with_amd)
+
+    def _card_utilisation(self) -> str:
+        """AMD's exporter has the card's own, also where its partitions have none."""
+        of_devices = by("sum", (*CARD, *ABOUT_A_CARD), self._sized(self.series("gpufleet:device:utilisation_ratio")))
+        of_amd = self._on_card(by("max", CARD, copied(self.raw.amd.of_cards("utilisation"), UUID)))
+        return f"{of_amd} or on (uuid) {of_devices}" if self.raw.with_amd else of_devices
+
     def _size(self) -> str:
-        return sized(self._on_card(f"{self.raw.devices()} unless on (uuid,slice) {self.raw.partitioned_cards()}"))
+        return self._sized(self._on_card(f"{self.raw.devices()} unless on (uuid,slice) {self.raw.partitioned_cards()}"))
 
     def _utilisation(self) -> str:
         return f"{self.raw.of_device_itself('utilisation')} or clamp_max({self.raw.of_device('engine_activity')}, 1)"
@@ -83,7 +92,7 @@ class Definitions:
     def _allocated(self) -> str:
         holders = self.raw.holders()
         shares = times(holders, DEVICE, f"1 / {by('count', DEVICE, holders)}")
-        return sized(self._on_card(times(shares, POD, self.raw.workloads(self.workloads), ("workload",))))
+        return self._sized(self._on_card(times(shares, POD, self.raw.workloads(self.workloads), ("workload",))))
 
     def _busy(self) -> str:
         utilisation = by("max", DEVICE, "gpufleet:device:utilisation_ratio") if self.recorded else self._utilisation()
@@ -101,13 +110,14 @@ class Definitions:
             # A card without this sensor reports 0.
             "gpufleet:gpu:memory_temperature_celsius": lambda: self._on_card(f"{raw.of_card('memory_temperature')} > 0"),
             "gpufleet:gpu:xid": self._xid,
+            "gpufleet:gpu:healthy": lambda: self._on_card(by("min", CARD, copied(raw.amd.health(), UUID))),
             "gpufleet:gpu:impossible_samples": lambda: self._on_card(raw.impossible([*CARD_FIELDS.values(), *DEVICE_RATIOS, *OTHER_FIELDS])),
             "gpufleet:device:size_gpus": self._size,
             "gpufleet:device:utilisation_ratio": lambda: self._on_device(self._utilisation()),
             "gpufleet:device:memory_used_bytes": lambda: self._on_device(raw.of_device_itself("memory_used")),
             "gpufleet:device:memory_total_bytes": lambda: self._on_device(self._memory_total()),
             **{f"gpufleet:device:{key}_ratio": partial(self._device_ratio, key) for key in DEVICE_RATIOS},
-            "gpufleet:gpu:utilisation_ratio": lambda: by("sum", (*CARD, *ABOUT_A_CARD), sized(self.series("gpufleet:device:utilisation_ratio"))),
+            "gpufleet:gpu:utilisation_ratio": self._card_utilisation,
             "gpufleet:pod:allocated_gpus": self._allocated,
             "gpufleet:pod:busy_gpus": self._busy,
             "gpufleet:pod:utilisation_ratio": lambda: self._own_or_devices("utilisation", self._utilisation()),
@@ -128,9 +138,9 @@ def _physical(raw: Raw) -> dict[str, str]:
     }
 
 
-def inline(name: str, matchers: str, workloads: dict[str, str]) -> str:
+def inline(name: str, matchers: str, workloads: dict[str, str], with_amd: bool = True) -> str:
     """A recorded series from raw ones alone, in brackets. `workloads` maps a namespace to its tenant's workload."""
-    return f"({Definitions(Raw(matchers), workloads, recorded=False).series(name)})"
+    return f"({Definitions(Raw(matchers, with_amd), workloads, recorded=False).series(name)})"
 
 
 def groups(workloads: dict[str, str], interval: int) -> list[Json]:

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from .._common import FleetError
-from .names import AMBIGUOUS_RATIO, BLANKS, NEW_UNITS, OWN_TO_AN_INSTANCE, PLACE_LABELS, READINGS, WITNESSES
+from . import amd
+from .names import AMBIGUOUS_RATIO, BLANKS, FIELDS, MIB, NEW_UNITS, OWN_TO_AN_INSTANCE, PLACE_LABELS, READINGS, WITNESSES
 
 # The GPU's UUID, and the id of the GPU instance under MIG. No label holds a MIG device's own UUID.
 DeviceKey = tuple[str, int | None]
@@ -16,7 +17,17 @@ DeviceKey = tuple[str, int | None]
 UUID = re.compile(r'[{,] ?(?:UUID|uuid)="([^"]+)"')
 INSTANCE = re.compile(r'[{,] ?GPU_I_ID="([0-9]+)"')
 HAS_POD = re.compile(r'[{,] ?pod(?:_name)?="[^"]')
-DRIVER = re.compile(r'[{,] ?DCGM_FI_(?:SYSTEM_)?DRIVER_VERSION="([0-9.]+)"')
+DRIVER = re.compile(r'[{,] ?(?:DCGM_FI_(?:SYSTEM_)?DRIVER_VERSION|driver_version)="([0-9.]+)"')
+AMD_INDEX = re.compile(r'[{,] ?gpu_id="([^"]+)"')
+# For each reading that AMD's exporter has: its field, and its unit in the field's.
+AMD_READINGS = {
+    "temperature_c": ("temperature", 1),
+    "power_w": ("power", 1),
+    "memory_used_mib": ("memory_used", MIB),
+    "utilisation": ("utilisation", 1),
+    "energy_j": ("energy", 1),
+    "uncorrected_errors": ("uncorrected_errors", 1),
+}
 
 
 @dataclass
@@ -31,6 +42,8 @@ class Series:
     places: set[str] = field(default_factory=set)
     # A target's own `pod` label has pushed the workload's name to `exported_pod`.
     displaced: bool = False
+    # What AMD's exporter calls the card, which need not be amd-smi's UUID.
+    amd_card: str | None = None
 
     @property
     def load(self) -> float | None:
@@ -51,7 +64,9 @@ def _first(labels: Mapping[str, str], *names: str) -> str:
 
 def by_device(label_sets: Iterable[Mapping[str, str]]) -> dict[DeviceKey, Series]:
     devices: dict[DeviceKey, Series] = {}
-    for labels in label_sets:
+    for given in label_sets:
+        is_amd = bool(given.get("gpu_id")) and not _first(given, "UUID", "uuid")
+        labels = {**given, **amd.identity(given)} if is_amd else given
         if uuid := labels.get("UUID") or labels.get("uuid"):
             instance = int(labels["GPU_I_ID"]) if labels.get("GPU_I_ID", "").isdigit() else None
             series = devices.setdefault((uuid, instance), Series(labels.get("gpu", "?"), labels.get("GPU_I_PROFILE") or None))
@@ -60,6 +75,7 @@ def by_device(label_sets: Iterable[Mapping[str, str]]) -> dict[DeviceKey, Series
             if labels.get("instance"):
                 series.targets.add(f"{labels.get('job', '')} at {labels['instance']}")
                 series.places |= {labels["instance"].rpartition(":")[0].strip("[]"), *(labels[name] for name in PLACE_LABELS if name in labels)}
+            series.amd_card = uuid if is_amd else None
             series.displaced |= bool(labels.get("exported_pod"))
     # An exporter can be told to show a partitioned GPU beside its instances.
     partitioned = {uuid for uuid, instance in devices if instance is not None}
@@ -94,6 +110,36 @@ def _add_readings(devices: dict[DeviceKey, Series], families: dict[str, list[str
                     devices[key].impossible[name] = f"{raw:.12g}"
 
 
+def _amd_values(families: dict[str, list[str]], name: str) -> dict[str, float]:
+    """By gpu_id. Where a device has a row for each of its dies, their mean."""
+    rows = defaultdict(list)
+    for line in (line for spelling in amd.spellings([name]) for line in families.get(spelling, [])):
+        if index := AMD_INDEX.search(line):
+            rows[index[1]].append(float(line.rpartition("}")[2].split()[0]))
+    return {index: sum(values) / len(values) for index, values in rows.items()}
+
+
+def _add_amd_readings(devices: dict[DeviceKey, Series], families: dict[str, list[str]]) -> None:
+    values = {name: _amd_values(families, name) for name in amd.EVERY_NAME}
+    for (card, _), series in devices.items():
+        for role, (key, unit) in AMD_READINGS.items():
+            (names, factor), index = amd.NAMES[key], series.index
+            if series.profile and key == "utilisation":
+                names = (amd.DIE_ACTIVITY,)
+            elif key not in amd.OWN_TO_A_PARTITION:
+                index = devices.get((card, 0), series).index
+            for name in reversed(names):
+                raw = values[name].get(index)
+                if raw is None or (not raw and key in amd.NEVER_ZERO):
+                    continue
+                if 0 <= raw * factor <= FIELDS[key].most:
+                    series.readings[role] = raw * factor / unit
+                elif raw not in map(float, amd.BLANKS):
+                    series.impossible[name] = f"{raw:.12g}"
+        if series.index in values[amd.HEALTH]:
+            series.readings["healthy"] = values[amd.HEALTH][series.index]
+
+
 def parse(page: str) -> Scrape:
     """Only one family's labels are parsed in full: whole pages of a large fleet take minutes."""
     try:
@@ -104,14 +150,14 @@ def parse(page: str) -> Scrape:
     families = defaultdict(list)
     for line in page.split("\n"):
         families[line.partition("{")[0]].append(line.rstrip("\r"))
-    present = [name for name in WITNESSES if name in families]
+    present = [name for name in (*WITNESSES, *amd.WITNESSES) if name in families]
     # Exporter 2.x shows instances only in its profiling metrics.
     witness = next((name for name in present if any(map(INSTANCE.search, families[name]))), next(iter(present), None))
     if not witness:
         return Scrape(None, {})
     try:
         devices = by_device(sample.labels for family in text_string_to_metric_families("\n".join(families[witness])) for sample in family.samples)
-        _add_readings(devices, families)
+        (_add_amd_readings if witness in amd.WITNESSES else _add_readings)(devices, families)
     except (ValueError, IndexError) as error:
         raise FleetError(f"its page is not in Prometheus's format ({error})") from None
     driver = DRIVER.search(families[witness][0])

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 
 from .._azure.pool_wish import SPOT_KEY
 from .._common import POOL, Json
-from .._fleet.pools import VENDOR_TAINT, Pool
+from .._fleet import amd
+from .._fleet.pools import Pool
 from .._kube import syntax
-from .._kube.objects import GPU_PREFIXES, requested_gpus, tolerates
+from .._kube.objects import AMD_PREFIXES, GPU_PREFIXES, requested_gpus, tolerates
 
 WHOLE_GPU = "nvidia.com/gpu"
 VISIBLE = "NVIDIA_VISIBLE_DEVICES"
@@ -24,9 +25,11 @@ class Target:
     labels: dict[str, str]
     resources: list[str]
     taints: list[Json]
+    vendor: str = "nvidia"
 
 
-AMD_NODES = Target("", {}, [], [{**VENDOR_TAINT, "key": "amd.com/gpu"}])
+# For a fleet that describes none.
+AMD_NODES = Target("", {}, [], [amd.TAINT], "amd")
 
 
 @dataclass(frozen=True)
@@ -56,11 +59,13 @@ class Rules:
         for name in self.resources:
             groups.setdefault(tuple(target.name for target in self.targets if name in target.resources), []).append(name)
         known = [Demand(names, (), [target for target in self.targets if target.name in pools]) for pools, names in groups.items()]
-        return [*known, Demand([], GPU_PREFIXES[:2], self.targets), Demand([], GPU_PREFIXES[2:], [AMD_NODES])]
+        by_vendor = {"nvidia": GPU_PREFIXES[:2], "amd": AMD_PREFIXES}
+        others = [Demand([], prefixes, [target for target in self.every_target if target.vendor == vendor]) for vendor, prefixes in by_vendor.items()]
+        return [*known, *(demand for demand in others if demand.targets)]
 
     @property
     def every_target(self) -> list[Target]:
-        return [*self.targets, AMD_NODES]
+        return self.targets if any(target.vendor == "amd" for target in self.targets) else [*self.targets, AMD_NODES]
 
 
 def gpu_taints(targets: list[Target]) -> list[Json]:
@@ -69,6 +74,8 @@ def gpu_taints(targets: list[Target]) -> list[Json]:
 
 
 def _described_resources(pool: Pool) -> set[str]:
+    if pool.vendor == "amd":
+        return {amd.RESOURCE}
     if pool.mig_strategy != "mixed" or not pool.mig_rules:
         return {WHOLE_GPU}
     slices = {f"nvidia.com/mig-{name.replace('+', '.').replace(',', '.')}" for rule in pool.mig_rules for name in rule["layout"] or ()}
@@ -85,7 +92,7 @@ def target_of(pool: Pool, advertised: set[str]) -> Target:
     barring = [taints[slot] for slot in sorted(taints) if taints[slot]["effect"] != "PreferNoSchedule"]
     # Another owner's plugin may have renamed them, so what the nodes say comes first where the description is silent.
     resources = advertised if advertised and not pool.mig_rules else advertised | _described_resources(pool)
-    return Target(pool.name, {**pool.selector, **pool.labels, POOL: pool.name}, sorted(resources), barring)
+    return Target(pool.name, {**pool.selector, **pool.labels, POOL: pool.name}, sorted(resources), barring, pool.vendor)
 
 
 def pod_spec_of(item: Json) -> Json:

@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from .._common import concurrently
-from .._metrics.names import PLACE_LABELS, WITNESSES
+from .._metrics.names import PLACE_LABELS
 from .._metrics.prometheus import Prometheus
 from .._metrics.promql import one_of, quoted
 from .._metrics.raw import NODE_JOB, Raw
@@ -61,7 +61,7 @@ class _Reader:
             for tick, value in values:
                 node.visible[start + tick] = max(value, node.visible[start + tick])
                 self.gpu_data[start + tick] = self.running[start + tick] = 1
-        witnesses = self.select(WITNESSES)
+        witnesses = Raw(self.server.matchers).witnesses()
         for labels, _ in over_time(self.server, "max", f"group by (job, instance, {', '.join(PLACE_LABELS)}) ({witnesses})", grid.coarse()):
             self.targets[labels.get("job", ""), labels.get("instance", "")].add(next((labels[name] for name in PLACE_LABELS if name in labels), ""))
 
@@ -102,7 +102,7 @@ class _Reader:
 
 def most_devices(server: Prometheus, start: int, end: int) -> int:
     """From a few moments. It only sets the step."""
-    count = f"count(group by (UUID, uuid, GPU_I_ID) ({Raw(server.matchers).select(WITNESSES)}))"
+    count = f"count(group by (UUID, uuid, GPU_I_ID) ({Raw(server.matchers).witnesses()}))"
     moments = (Grid(end - (end - start) * part // 4, 1, 1) for part in range(4))
     return max((value for moment in moments for _, values in at_each_tick(server, count, moment) for _, value in values), default=0)
 

@@ -38,6 +38,9 @@ def _slice(profile: str, parts: int) -> Part:
 
 
 def suggest(model: str, profile: str, use: Use, card_bytes: float, tick_hours: float) -> Json | None:
+    # AMD's GPUs have neither MIG nor time slicing, and the exporter may give a part number as the model.
+    if re.search(r"\b(AMD|Instinct|Radeon|MI[0-9]{2,3}\w*|[0-9]{3}-[A-Z][0-9]{5})\b", model):
+        return None
     parts, profiles = next(((parts, names) for pattern, parts, names in MIG_MODELS if re.search(pattern, model)), (1, ""))
     size = _slice(profile, parts).gpus
     # A pod that shares already holds less than the device's size.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from .._metrics import rules
+from .._metrics import amd, rules
 from .._metrics.prometheus import RULES_LOADED, Prometheus
 from .._metrics.promql import by
 from .._metrics.raw import ABOUT_A_CARD, HOLDER, Raw
@@ -15,6 +15,7 @@ def of_piece(server: Prometheus, workloads: dict[str, str], grid: Grid) -> Calla
     """From a name, such as `gpu:power_watts`, to PromQL."""
     select = Raw(server.matchers).select
     if sum(ticks for _, ticks in over_time(server, "count", f"group({select(RULES_LOADED)})", grid)) < grid.size:
-        return lambda name: rules.inline(f"gpufleet:{name}", server.matchers, workloads)
+        with_amd = bool(over_time(server, "count", f"group({select(amd.WITNESSES, amd.IS_DEVICE)})", grid))
+        return lambda name: rules.inline(f"gpufleet:{name}", server.matchers, workloads, with_amd)
     # A store may hold the same series from two replicas.
     return lambda name: f"({by('max', (*HOLDER, *ABOUT_A_CARD, 'workload'), select(f'gpufleet:{name}'))})"

@@ -77,8 +77,10 @@ def _unbroken_links(evidence: Evidence, results: list[Followed], findings: list[
             cause = cause or own.behind or link
         elif isinstance(source, Gap) and source.status == "skipped":
             yield evidence.check(link, "skipped", source.reason)
+        elif link == KUBELET and evidence.lacks_tool:
+            yield evidence.check(link, "skipped", "the node has no amd-smi to list the GPUs' processes")
         elif link == KUBELET and evidence.gpus is None:
-            yield evidence.check(link, "unknown", "NVML was not read", behind="driver.nvml")
+            yield evidence.check(link, "unknown", f"{evidence.tool} was not read", behind=evidence.tool_check)
         elif cause:
             yield evidence.check(link, "unknown", "the chain breaks before this link", behind=cause)
         elif held:

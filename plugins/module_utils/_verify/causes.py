@@ -13,9 +13,11 @@ EXPLAINS = {
     "cache.space": ("cache.writable",),
     "driver.mismatch": ("driver.nvml", "driver.version", "driver.cuda", "driver.fabric", "gpu.", *DOWNSTREAM),
     "driver.nvml": ("driver.version", "driver.cuda", "mig.", "attribution.kubelet"),
+    "driver.amdgpu": ("driver.version", "attribution.kubelet"),
     "gpu.responds": ("gpu.count", "gpu.nvlink", "plugin.", "mig.", "driver.container", "monitoring.frozen", "monitoring.exporter", "monitoring.target"),
-    "gpu.ecc": ("gpu.remapping", "gpu.xid", "plugin.allocatable"),
+    "gpu.ecc": ("gpu.health", "gpu.remapping", "gpu.xid", "plugin.allocatable"),
     "gpu.nvlink": ("gpu.xid", "plugin.allocatable"),
+    "gpu.health": ("plugin.allocatable",),
     "gpu.xid": ("plugin.allocatable",),
     "driver.fabric": ("attribution.probe",),
     "driver.container": ("plugin.allocatable", "attribution.probe"),
@@ -31,8 +33,8 @@ EXPLAINS = {
 
 
 def _explains(cause: Check, effect: Check) -> bool:
-    # A driver that NVML cannot start takes everything with it. One that was only not read does not.
-    reach = EXPLAINS["driver.mismatch"][1:] if (cause.id, cause.status) == ("driver.nvml", "fail") else EXPLAINS[cause.id]
+    # A driver that NVML or amd-smi cannot start takes everything with it. One that was only not read does not.
+    reach = EXPLAINS["driver.mismatch"][1:] if cause.id in ("driver.nvml", "driver.amdgpu") and cause.status == "fail" else EXPLAINS[cause.id]
     other_gpu = effect.id.startswith("gpu.") and effect.device not in (None, cause.device) and cause.device is not None
     return effect.status in (*BAD, "warn") and effect.id.startswith(reach) and not other_gpu
 

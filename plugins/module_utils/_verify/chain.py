@@ -69,7 +69,7 @@ def pods_by_uid(evidence: Evidence) -> dict[str, str]:
     return {pod["metadata"]["uid"]: full_name(pod) for pod in evidence.pods}
 
 
-def _devices_of(gpu: Json) -> list[Device]:
+def _devices_of(gpu: Json, aliases: dict[str, Json]) -> list[Device]:
     index, uuid = str(gpu["index"]), gpu["uuid"]
     # The second id of each is GKE's form.
     slices = [
@@ -83,7 +83,8 @@ def _devices_of(gpu: Json) -> list[Device]:
         )
         for part in gpu["mig_devices"]
     ]
-    return slices or [Device(index, (uuid, None), uuid, None, gpu["processes"], (uuid, f"nvidia{index}"))]
+    devices = slices or [Device(index, (uuid, None), uuid, None, gpu["processes"], (uuid, f"nvidia{index}"))]
+    return [replace(device, ids=(aliases[device.uuid]["id"],)) if device.uuid in aliases else device for device in devices]
 
 
 def _pods_text(pods: set[str]) -> str:
@@ -94,13 +95,12 @@ def _difference(wanted: set[str], found: set[str]) -> str:
     return "wrong" if found - wanted else "missing"
 
 
-def _process_break(device: Device, holders: set[str], pods: dict[str, str], all_holders: set[str]) -> Break | None:
+def _process_break(evidence: Evidence, device: Device, holders: set[str], pods: dict[str, str], all_holders: set[str]) -> Break | None:
     if device.processes is None:
-        return Break(KUBELET, "unknown", f"NVML does not list the processes of {device.label}", "Check that the agent runs as root.", firm=True)
+        return Break(KUBELET, "unknown", f"{evidence.tool} does not list the processes of {device.label}", "Check that the agent runs as root.", firm=True)
     for pod in (pods[process["pod_uid"]] for process in device.processes if process["pod_uid"] in pods):
         if pod not in holders:
-            elsewhere = "The pod was given another device. Look at its NVIDIA_VISIBLE_DEVICES and CUDA_VISIBLE_DEVICES, and at MPS."
-            unasked = "Make the pod request its GPUs. NVIDIA_VISIBLE_DEVICES=all gets it past the scheduler."
+            elsewhere, unasked = diagnosis.TRESPASS[evidence.vendor]
             return Break(
                 KUBELET, "wrong", f"{pod} runs on {device.label}, which the kubelet gave to {_pods_text(holders)}", elsewhere if pod in all_holders else unasked
             )
@@ -161,7 +161,7 @@ class Chain:
                 if name in uuid_of:
                     holders[uuid_of[name]].add(self.pods[allocation["pod_uid"]])
                 else:
-                    message = f"kubelet gave {name} to {self.pods[allocation['pod_uid']]}, and NVML has no such device to use"
+                    message = f"kubelet gave {name} to {self.pods[allocation['pod_uid']]}, and {self.evidence.tool} has no such device to use"
                     strays.append((self.pods[allocation["pod_uid"]], Break(KUBELET, "wrong", message, "The device was lost or repartitioned. Delete the pod.")))
         allocated = {allocation["pod_uid"] for allocation in allocations}
         for pod in self.evidence.pods:
@@ -175,7 +175,7 @@ class Chain:
         return bool(self.claiming & {*(series.pods if series else ()), *(self.pods.get(process["pod_uid"]) for process in device.processes or [])})
 
     def from_node(self, gpus: list[Json], kubelet: Json) -> list[Followed]:
-        devices = [device for gpu in gpus for device in _devices_of(gpu)]
+        devices = [device for gpu in gpus for device in _devices_of(gpu, self.evidence.aliases)]
         sick = {str(gpu["index"]) for gpu in gpus if gpu["error"]}
         holders, strays = self._holders(kubelet.get("allocations", []), devices)
         all_holders = {pod for pods in holders.values() for pod in pods}
@@ -197,7 +197,7 @@ class Chain:
             elif kubelet["error"]:
                 broken = Break(KUBELET, "unknown", kubelet["error"], "Restart the kubelet on a drained node.", firm=True)
             else:
-                broken = _process_break(device, own, self.pods, all_holders)
+                broken = _process_break(self.evidence, device, own, self.pods, all_holders)
                 broken = broken or self._exporter_break(device, together[device.key]) or self._prometheus_break(device)
             results.append(Followed(device, frozenset(own), "idle" if not own else "exact" if len(together[device.key]) == 1 else "shared", broken))
         return results
@@ -229,7 +229,9 @@ class Chain:
         for name in unnamed:
             is_slice = any(series.profile for series in self.exported.values())
             remedy = (
-                diagnosis.SHARERS if all_taken or (shared and not self.exporter_names_none) else diagnosis.of_exporter(self.evidence, {name}, set(), is_slice)
+                diagnosis.SHARERS
+                if not self.evidence.is_amd and (all_taken or (shared and not self.exporter_names_none))
+                else diagnosis.of_exporter(self.evidence, {name}, set(), is_slice)
             )
             message = f"{name} holds {due[name]} of this node's devices, but {self.source} names it on {counts[name]}"
             # An exporter that names one sharer names another at each scrape.

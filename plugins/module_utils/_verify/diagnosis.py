@@ -9,6 +9,17 @@ from .model import Evidence, Gap
 RELABELLED = "Look for metric_relabel_configs that drop or rewrite pod and namespace, or exported_pod and exported_namespace."
 OF_AKS = "AKS starts its exporter without --kubernetes, so it names no pod. Use an unmanaged pool, or waive this check and attribution.probe for the pool."
 SHARERS = "Set KUBERNETES_VIRTUAL_GPUS=true on the exporter: without it, a shared GPU gets the name of one pod."
+# For a pod on a device that it was not given: one that holds another, and one that asked for none.
+TRESPASS = {
+    "nvidia": (
+        "The pod was given another device. Look at its NVIDIA_VISIBLE_DEVICES and CUDA_VISIBLE_DEVICES, and at MPS.",
+        "Make the pod request its GPUs. NVIDIA_VISIBLE_DEVICES=all gets it past the scheduler.",
+    ),
+    "amd": (
+        "The pod was given another device. It sees them all if it is privileged, or mounts /dev/dri.",
+        "Make the pod request its GPUs. Being privileged, or mounting /dev/kfd, gets it past the scheduler.",
+    ),
+}
 
 
 def _unlisted_resource(evidence: Evidence, holders: set[str]) -> str | None:
@@ -33,12 +44,15 @@ def _socket(evidence: Evidence) -> str:
     mounted = next((path for path in paths if path.endswith("/pod-resources")), None)
     if mounted and not isinstance(evidence.host, Gap) and mounted != f"{root}/pod-resources":
         return f"The exporter mounts {mounted}, and the kubelet's socket is in {root}/pod-resources. Mount that. For ours, run the site playbook."
-    return f"The exporter needs {root}/pod-resources mounted, and DCGM_EXPORTER_KUBERNETES=true. For ours, run the site playbook."
+    setting = "" if evidence.is_amd else ", and DCGM_EXPORTER_KUBERNETES=true"
+    return f"The exporter needs {root}/pod-resources mounted{setting}. For ours, run the site playbook."
 
 
 def of_exporter(evidence: Evidence, holders: set[str], named: set[str], is_slice: bool) -> str:
     if named - {full_name(pod) for pod in evidence.pods}:
         return "That pod has finished, and the kubelet still lists it to the exporter. Delete the pod."
+    if evidence.is_amd:
+        return "Restart the exporter on this node." if named else _socket(evidence)
     if named & set(map(full_name, evidence.exporters)):
         return "The exporter asks for a GPU itself. Remove that request: it needs only NVIDIA_VISIBLE_DEVICES=all."
     if named:

@@ -62,6 +62,8 @@ def _version(evidence: Evidence, wanted: str, version: str) -> Check:
     message, noted = f"the driver is {version}, and the pool wants {wanted}", notes.of(evidence.node)
     if satisfies(version, wanted):
         return evidence.check("driver.version", "pass", message)
+    if evidence.is_amd:
+        return evidence.check("driver.version", "fail", message, "Change the driver in the node image or in AMD's operator, or change driver.version.")
     if wanted in noted["failed"]:
         return evidence.check("driver.version", "fail", f"{message}, which failed here: {noted['failed'][wanted]}", "Choose another version.")
     # A change that a run has planned, and that waits for an idle node, is no fault. Inside the maintenance it must have happened.
@@ -92,9 +94,17 @@ def _container(evidence: Evidence) -> Check:
     return evidence.check("driver.container", "pass", "nvidia-smi works in the device plugin's pod")
 
 
+def _amdgpu(evidence: Evidence, error: str | None) -> Check:
+    if not error:
+        return evidence.check("driver.amdgpu", "pass", "the AMD driver answers through amd-smi")
+    return evidence.check("driver.amdgpu", "warn" if evidence.lacks_tool else "fail", *cause_and_remedy(error))
+
+
 def of_node(evidence: Evidence) -> Iterator[Check]:
     if isinstance(evidence.host, Gap):
-        yield evidence.gap("driver.nvml", evidence.host)
+        yield evidence.gap(evidence.tool_check, evidence.host)
+    elif evidence.is_amd:
+        yield _amdgpu(evidence, evidence.host["nvml"]["error"])
     else:
         error = evidence.host["nvml"]["error"]
         yield from _mismatch(evidence, evidence.host["driver"])

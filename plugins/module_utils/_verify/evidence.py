@@ -16,7 +16,7 @@ from .._kube.client import NODES, PODS, UNFINISHED, ApiError, Client, pod_path
 from .._kube.objects import full_name, is_ours, is_ready, labels_of, name_of
 from .._kube.pod_trouble import one_line, trouble_of
 from .._metrics import scrape
-from . import excerpt
+from . import amd_devices, excerpt
 from .access import Access
 from .model import Evidence, Gap
 
@@ -36,12 +36,14 @@ class Reader:
     def _host(self, evidence: Evidence) -> Json | Gap:
         pod = next((pod for pod in evidence.pods if is_ours(pod, "node-agent")), None)
         if not self.fleet.agent or not (pod or (self.fleet.pools and self.recorded_owners)):
-            return Gap("skipped", "NVML was not read, since the node agent is " + ("not installed" if self.fleet.agent else "disabled"))
+            return Gap("skipped", f"{evidence.tool} was not read, since the node agent is " + ("not installed" if self.fleet.agent else "disabled"))
         if not pod or not is_ready(pod):
-            return Gap("unknown", "no node agent runs here, so NVML was not read", "Run the site playbook.")
+            return Gap("unknown", f"no node agent runs here, so {evidence.tool} was not read", "Run the site playbook.")
         owned = self.recorded_owners.get(evidence.pool.name)
         timeout = self.fleet.verification.nvml_timeout
-        request = {"timeout": timeout, "wish": plan.wish_of(evidence.pool, owned) if owned else None}
+        request: Json = {"timeout": timeout, "wish": plan.wish_of(evidence.pool, owned) if owned else None}
+        # Without a description, the node tells.
+        request["vendor"] = evidence.pool.vendor if self.fleet.pools or evidence.is_amd else None
         request |= {"cache": cache.wanted(evidence.pool.cache), "measure_cache": self.fleet.verification.throughput}
         try:
             return agent.ask(self.client, pod, "evidence", request, timeout + 30)
@@ -51,7 +53,9 @@ class Reader:
             return self.access.refusal(error, "use pods/exec", "NVML and the kubelet's allocations were not read") or gap
 
     def _container(self, evidence: Evidence) -> Json | Gap:
-        pod = next((pod for pod in evidence.pods if owners.part_of(pod) == "plugin" and is_ready(pod)), None)
+        if evidence.is_amd:
+            return NOT_ASKED
+        pod = next(filter(is_ready, evidence.serving("plugin")), None)
         if not pod or not evidence.gpus or any(gpu["error"] for gpu in evidence.gpus):
             return Gap("skipped", "it needs a device plugin's pod, and a host whose GPUs all answer")
         try:
@@ -73,7 +77,8 @@ class Reader:
         if labels_of(evidence.node).get(owners.AKS_EXPORTER) == "enabled":
             paths["of AKS"] = f"{NODES}/{evidence.name}:{owners.AKS_EXPORTER_PORT}"
         if not paths:
-            return Gap("fail", "no dcgm-exporter runs here", "Run the site playbook, or let the other owner's exporter tolerate the node's taints.")
+            missing = "AMD metrics exporter" if evidence.is_amd else "dcgm-exporter"
+            return Gap("fail", f"no {missing} runs here", "Run the site playbook, or let the other owner's exporter tolerate the node's taints.")
         if len(paths) > 1:
             return Gap("fail", f"{len(paths)} exporters run here: {listed(paths)}", "Remove all but one.")
         ((name, path),) = paths.items()
@@ -82,7 +87,8 @@ class Reader:
                 "fail", f"the exporter {name} does not run: {trouble}", "Raise its memory limit to 1Gi or more." if "OOMKilled" in trouble else "Read its log."
             )
         try:
-            return scrape.parse(self.client.send("GET", f"{path}/proxy/metrics", tries=1, timeout=20).decode(errors="replace"))
+            page = scrape.parse(self.client.send("GET", f"{path}/proxy/metrics", tries=1, timeout=20).decode(errors="replace"))
+            return replace(page, devices=amd_devices.aligned(evidence, page.devices))
         except FleetError as error:
             silent = isinstance(error, ApiError) and _is_silence(error)
             gap = Gap(

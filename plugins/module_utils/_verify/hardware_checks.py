@@ -79,7 +79,7 @@ CONDITIONS: list[tuple[str, str | None, Callable[[Gpu], Fault | None], str]] = [
 
 def _conditions(evidence: Evidence) -> Iterator[Check]:
     gpus = _gpus(evidence)
-    for check_id, reading, judge, sound in CONDITIONS:
+    for check_id, reading, judge, sound in (condition for condition in CONDITIONS if not evidence.is_amd or condition[0] == "gpu.ecc"):
         read = [gpu for gpu in gpus if (gpu.readings.get(reading) if reading else gpu.xids) is not None]
         faults = [(gpu, fault) for gpu in read if (fault := judge(gpu))]
         yield from (evidence.check(check_id, fault.status, f"GPU {gpu.index} {fault.text}", fault.remedy, gpu.uuid) for gpu, fault in faults)
@@ -87,6 +87,14 @@ def _conditions(evidence: Evidence) -> Iterator[Check]:
             yield (
                 evidence.check(check_id, "pass", f"{len(read)} GPUs show {sound}") if read else evidence.check(check_id, "skipped", "no source here reports it")
             )
+
+
+def _amd_health(evidence: Evidence) -> Iterator[Check]:
+    judged = [(uuid, series) for (uuid, _), series in (evidence.exported or {}).items() if "healthy" in series.readings]
+    sick = {uuid: series.index for uuid, series in reversed(judged) if not series.readings["healthy"]}
+    yield from (evidence.check("gpu.health", "fail", f"AMD's exporter holds GPU {index} as unhealthy", RESET, uuid) for uuid, index in sick.items())
+    if judged and not sick:
+        yield evidence.check("gpu.health", "pass", f"AMD's exporter holds {len(judged)} devices as healthy")
 
 
 def _nvlinks(evidence: Evidence, gpus: list[Json]) -> Iterator[Check]:
@@ -122,7 +130,7 @@ def of_node(evidence: Evidence) -> Iterator[Check]:
             yield evidence.check("gpu.responds", "fail", f"GPU {gpu['index']}: {cause}", remedy, gpu["uuid"] or _last_known_uuid(evidence, gpu["index"]))
         working = [gpu for gpu in gpus if not gpu["error"]]
         models = sorted({gpu["name"] for gpu in working})
-        yield _count(evidence, len(working), "NVML", max(len(gpus), evidence.host["driver"]["pci_gpus"]))
+        yield _count(evidence, len(working), evidence.tool, max(len(gpus), evidence.host["driver"]["pci_gpus"]))
         yield from _nvlinks(evidence, working)
     elif pool.expected_gpus and evidence.exported:
         yield _count(evidence, len({uuid for uuid, _ in evidence.exported}), "the exporter", 0)
@@ -132,8 +140,9 @@ def of_node(evidence: Evidence) -> Iterator[Check]:
             "gpu.model", verdict(right), f"the GPUs are {listed(models)}, and the pool expects {pool.expected_model}", "Correct the selector or expect.model."
         )
     elif pool.expected_model:
-        yield evidence.check("gpu.model", "skipped", "NVML was not read")
+        yield evidence.check("gpu.model", "skipped", f"{evidence.tool} was not read")
     yield from _conditions(evidence)
+    yield from _amd_health(evidence)
 
 
 def _last_known_uuid(evidence: Evidence, index: int) -> str | None:

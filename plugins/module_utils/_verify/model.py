@@ -92,8 +92,42 @@ class Evidence:
         return None if isinstance(self.host, Gap) or self.host["nvml"]["error"] else self.host["nvml"]["gpus"]
 
     @property
+    def _reading(self) -> Json:
+        return {} if isinstance(self.host, Gap) else self.host["nvml"]
+
+    @property
+    def vendor(self) -> str:
+        return str(self._reading.get("vendor", self.pool.vendor))
+
+    @property
+    def is_amd(self) -> bool:
+        return self.vendor == "amd"
+
+    @property
+    def tool(self) -> str:
+        """What reads the GPUs on the node."""
+        return "amd-smi" if self.is_amd else "NVML"
+
+    @property
+    def tool_check(self) -> str:
+        return "driver.amdgpu" if self.is_amd else "driver.nvml"
+
+    @property
+    def lacks_tool(self) -> bool:
+        """AMD's driver works without amd-smi, which its operator does not put on the host."""
+        return bool(self._reading.get("no_tool"))
+
+    @property
+    def aliases(self) -> dict[str, Json]:
+        """By an AMD device's UUID: its `index` in the exporter, and its `id` in the kubelet."""
+        return dict(self._reading.get("aliases", {}))
+
+    def serving(self, part: str) -> list[Json]:
+        return [pod for pod in self.pods if owners.serves(pod, part, self.vendor)]
+
+    @property
     def exporters(self) -> list[Json]:
-        return [pod for pod in self.pods if owners.part_of(pod) == "exporter" and not is_leaving(pod)]
+        return [pod for pod in self.serving("exporter") if not is_leaving(pod)]
 
     @property
     def in_prometheus(self) -> dict[DeviceKey, Series] | None:
@@ -118,7 +152,8 @@ class Evidence:
     def interval(self) -> float:
         """The seconds between the exporter's collections."""
         setting = self.exporter_setting("DCGM_EXPORTER_INTERVAL") or ""
-        return int(setting) / 1000 if setting.isdigit() else 30
+        # AMD's reads the GPUs when it is asked, through a cache of this age.
+        return 15 if self.is_amd else int(setting) / 1000 if setting.isdigit() else 30
 
     def check(self, check_id: str, status: str, message: str, remedy: str | None = None, device: str | None = None, behind: str | None = None) -> Check:
         return Check(check_id, status, message, None if status == "pass" else remedy, self.pool.name, self.name, device, behind)

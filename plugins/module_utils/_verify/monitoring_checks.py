@@ -29,7 +29,7 @@ def exporter(evidence: Evidence) -> Check:
     sick = {str(gpu["index"]) for gpu in evidence.gpus if gpu["error"]}
     exported = {key for key in exported if evidence.scrape.devices[key].index not in sick}
     present = {key for gpu in evidence.gpus if not gpu["error"] for key in keys_of(gpu)}
-    gone = f", and {len(exported - present)} that NVML does not have" if exported - present else ""
+    gone = f", and {len(exported - present)} that {evidence.tool} does not have" if exported - present else ""
     message = f"the exporter shows {len(exported & present)} of {len(present)} devices{gone}"
     return evidence.check("monitoring.exporter", verdict(exported == present), message, remedy, min((uuid for uuid, _ in present - exported), default=None))
 
@@ -52,7 +52,7 @@ def _whole_gpu_readings(evidence: Evidence, scrape: Scrape) -> Iterator[tuple[Js
 
 
 def _frozen(evidence: Evidence, scrape: Scrape) -> Check:
-    remedy = f"{RESTART} It has probably lost its connection to DCGM."
+    remedy = f"{RESTART} It has probably lost its connection to {'its GPU agent' if evidence.is_amd else 'DCGM'}."
     # How many seconds of the GPU's present power the exporter's energy counter lacks.
     lags = [
         (gpu["health"]["energy_j"] - readings["energy_j"]) / gpu["health"]["power_w"]
@@ -64,9 +64,11 @@ def _frozen(evidence: Evidence, scrape: Scrape) -> Check:
     if not isinstance(evidence.stored, Gap) and evidence.stored.frozen:
         return evidence.check("monitoring.frozen", "fail", "the exporter answers, and its energy counters have stood still for five minutes", remedy)
     if not lags:
-        return evidence.check("monitoring.frozen", "skipped", "the energy counters could not be held against NVML's")
+        return evidence.check("monitoring.frozen", "skipped", f"the energy counters could not be held against {evidence.tool}'s")
     status = "fail" if evidence.energy_still_for > evidence.interval + 2 else "unknown"
-    return evidence.check("monitoring.frozen", status, f"the exporter answers, and its energy counters stand {min(lags):.0f} s behind NVML's", remedy)
+    return evidence.check(
+        "monitoring.frozen", status, f"the exporter answers, and its energy counters stand {min(lags):.0f} s behind {evidence.tool}'s", remedy
+    )
 
 
 def _disagreements(evidence: Evidence, scrape: Scrape) -> Iterator[Check]:
@@ -78,11 +80,13 @@ def _disagreements(evidence: Evidence, scrape: Scrape) -> Iterator[Check]:
         compared += len(pairs)
         differing += [(gpu, role, *pair) for role, pair in pairs.items() if abs(pair[0] - pair[1]) > tolerances[role]][:1]
     for gpu, role, exported, true in differing:
-        message = f"the exporter gives GPU {gpu['index']} a {role} of {exported:g}, and NVML {true:g}"
+        message = f"the exporter gives GPU {gpu['index']} a {role} of {exported:g}, and {evidence.tool} {true:g}"
         yield evidence.check("monitoring.values", "fail", message, f"{RESTART} If it stays, upgrade it.", gpu["uuid"])
     if not differing:
         yield evidence.check(
-            "monitoring.values", "pass" if compared else "skipped", f"{compared} readings agree with NVML" if compared else "NVML gave nothing to compare"
+            "monitoring.values",
+            "pass" if compared else "skipped",
+            f"{compared} readings agree with {evidence.tool}" if compared else f"{evidence.tool} gave nothing to compare",
         )
 
 
@@ -97,6 +101,7 @@ def _samples(evidence: Evidence, scrape: Scrape) -> Iterator[Check]:
     if blind := [(key, series) for key, series in usable.items() if series.load is None and not series.impossible]:
         (uuid, _), series = blind[0]
         remedy = "Collect DCGM_FI_PROF_GR_ENGINE_ACTIVE, which needs SYS_ADMIN. Under MIG it is the only utilisation."
+        remedy = "Collect GPU_GFX_ACTIVITY, and for partitions GPU_GFX_BUSY_INSTANTANEOUS." if evidence.is_amd else remedy
         yield evidence.check("monitoring.utilisation", "warn", f"{len(blind)} devices have no utilisation, from GPU {series.index} on", remedy, uuid)
 
 

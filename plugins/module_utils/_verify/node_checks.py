@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator
 
 from .._common import Json, listed
-from .._fleet.owners import part_of
 from .._kube.objects import allocatable_gpus, condition, is_cordoned, is_ready, labels_of, node_record, taints_of
 from .._kube.pod_trouble import trouble_of
 from .._kube.syntax import taint_text
@@ -101,11 +100,14 @@ def allocatable(evidence: Evidence) -> Check:
     found = allocatable_gpus(evidence.node)
     remedy = "Read the device plugin's log on this node: it drops a GPU that it finds unhealthy."
     message = f"the node advertises {_resources_text(found)}"
-    trouble = next(filter(None, (trouble_of(pod, []) for pod in evidence.pods if part_of(pod) == "plugin")), None)
+    trouble = next(filter(None, (trouble_of(pod, []) for pod in evidence.serving("plugin"))), None)
     if trouble:
         return evidence.check("plugin.allocatable", "fail", f"{message}, and its device plugin does not run: {trouble}", "Read the plugin's log.")
     if not found and not evidence.own_plugin and _uses_dra(evidence):
         return evidence.check("plugin.allocatable", "skipped", "the node gives out its GPUs by DRA, which is not checked")
+    if evidence.gpus is not None and evidence.is_amd:
+        devices = sum(len(gpu["mig_devices"]) or 1 for gpu in evidence.gpus)
+        return evidence.check("plugin.allocatable", verdict(sum(found.values()) == devices), f"{message}, for {devices} devices", remedy)
     if evidence.gpus is not None and evidence.own_plugin and not isinstance(evidence.host, Gap):
         wanted = advertised(evidence.gpus, evidence.host["plugin_config"] or {})
         return evidence.check("plugin.allocatable", verdict(found == wanted), f"{message}, and NVML's devices make {_resources_text(wanted)}", remedy)

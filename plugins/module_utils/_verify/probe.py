@@ -12,7 +12,7 @@ from .._kube.pod_trouble import IMAGE_REASONS, trouble_of
 from .._maintenance.record import HOLD
 from .chain import claiming_pods
 from .model import Check, Evidence, Findings, Gap
-from .probe_pods import ProbePods, pod_for
+from .probe_pods import NO_AMD_PROBE, ProbePods, can_probe, pod_for
 from .stores import Stores
 
 
@@ -53,8 +53,11 @@ class Probes(ProbePods):
 
     def _start(self, evidence: Evidence) -> None:
         probe = self.by_node[evidence.name] = Probe("", time.monotonic() + self.settings.probe_timeout)
+        if not can_probe(evidence, self.stores.fleet):
+            probe.refusal, probe.deadline = Gap("skipped", NO_AMD_PROBE), 0
+            return
         try:
-            probe.name = self.start(pod_for(evidence, self.stores.fleet.images["probe"], free_resource(evidence), self.seconds))
+            probe.name = self.start(pod_for(evidence, self.stores.fleet, free_resource(evidence), self.seconds))
         except FleetError as error:
             refused = Gap("unknown", f"the probe pod was refused: {error}", "Allow it, or set gpufleet_verify_probe=none.")
             probe.refusal, probe.deadline = self.stores.access.refusal(error, "create a pod and a PriorityClass", "no probe was run") or refused, 0
@@ -76,16 +79,15 @@ class Probes(ProbePods):
         disrupted = any(entry["type"] == "DisruptionTarget" for entry in pod["status"].get("conditions", []))
         if "terminated" in state and not disrupted:
             probe.deadline = 0
-            return evidence.check(
-                "attribution.probe", "fail", f"CUDA does not run in a pod: {trouble or 'the load ended at once'}", "Check the NVIDIA container toolkit."
-            )
+            stack, advice = ("ROCm", "Check gpufleet_verify_amd_load.") if evidence.is_amd else ("CUDA", "Check the NVIDIA container toolkit.")
+            return evidence.check("attribution.probe", "fail", f"{stack} does not run in a pod: {trouble or 'the load ended at once'}", advice)
         if condition(pod, "PodScheduled").get("reason") == "Unschedulable" and not free_resource(evidence):
             probe.deadline = 0
             return evidence.check("attribution.probe", "skipped", "a job took the node's last free device first")
         if trouble:
             probe.deadline = min(probe.deadline, time.monotonic() + 20)
         remedy = (
-            "Set gpufleet_images.probe."
+            f"Set gpufleet_images.{'amd_probe' if evidence.is_amd else 'probe'}."
             if state.get("waiting", {}).get("reason") in IMAGE_REASONS
             else "Run verify again, or raise gpufleet_verify_probe_timeout."
         )

@@ -9,6 +9,8 @@ from typing import Self
 
 from .._common import APP, OURS, Json, attempts, concurrently
 from .._fleet import owners
+from .._fleet.description import Fleet
+from .._fleet.monitoring import AMD_PROBE
 from .._fleet.plan import toleration
 from .._kube.client import ApiError, Client, selecting
 from .._kube.objects import STATE_TAINTS, name_of, taints_of
@@ -23,16 +25,26 @@ LOAD = """for cuda in 13 12 11; do
   case $said in *"Wrong version"*) refusal=$said ;; *) failure=${failure:-$said} ;; esac
 done
 echo "${failure:-$refusal}"; exit 1"""
+NO_AMD_PROBE = f"no image with a load for AMD's GPUs is named in gpufleet_images.{AMD_PROBE}"
 
 
-def pod_for(evidence: Evidence, image: str, resource: str | None, seconds: int) -> Json:
+def can_probe(evidence: Evidence, fleet: Fleet) -> bool:
+    return not evidence.is_amd or AMD_PROBE in fleet.images
+
+
+def _load(evidence: Evidence, fleet: Fleet, seconds: int) -> Json:
+    if evidence.is_amd:
+        return {"image": fleet.images[AMD_PROBE], "command": fleet.verification.amd_load or None, "args": [str(seconds)]}
+    return {"image": fleet.images["probe"], "command": ["sh", "-c", LOAD, str(seconds)]}
+
+
+def pod_for(evidence: Evidence, fleet: Fleet, resource: str | None, seconds: int) -> Json:
     """It goes through the scheduler like a user's pod: nodeName would race real pods for the GPU."""
     runtime = next((pod["spec"].get("runtimeClassName") for pod in evidence.pods if owners.part_of(pod) and pod["spec"].get("runtimeClassName")), None)
     on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [evidence.name]}]}
     container = {
         "name": "load",
-        "image": image,
-        "command": ["sh", "-c", LOAD, str(seconds)],
+        **_load(evidence, fleet, seconds),
         "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {resource: 1, "memory": "4Gi"}},
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
         "terminationMessagePolicy": "FallbackToLogsOnError",

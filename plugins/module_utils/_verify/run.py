@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from .._azure.identity import AGENT_POOL
 from .._common import POOL, SYSTEM_NAMESPACE, Json
-from .._fleet import survey
+from .._fleet import amd, survey
 from .._fleet.description import Fleet
 from .._fleet.pools import Pool
 from .._fleet.survey import Survey
@@ -30,15 +30,18 @@ GPU_LABELS = {"nvidia.com/gpu.present": "true", "kubernetes.azure.com/accelerato
 
 def _shows_gpus(node: Json) -> bool:
     labelled = POOL in labels_of(node) or GPU_LABELS.items() & labels_of(node).items()
-    return bool(labelled) or any(name.startswith(GPU_PREFIXES[:2]) for name in node["status"].get("capacity", {}))
+    return bool(labelled) or amd.shows_on(node) or any(name.startswith(GPU_PREFIXES) for name in node["status"].get("capacity", {}))
+
+
+def _found_pool(node: Json) -> Pool:
+    vendor = "amd" if amd.shows_on(node) else "nvidia"
+    unnamed = "amd-nodes" if vendor == "amd" else "gpu-nodes"
+    return Pool(next((labels_of(node)[key] for key in POOL_LABELS if key in labels_of(node)), unnamed), {}, vendor=vendor)
 
 
 def _found_pools(nodes: list[Json]) -> dict[str, Pool]:
     """By node, for a run with no description."""
-    return {
-        name_of(node): Pool(next((labels_of(node)[key] for key in POOL_LABELS if key in labels_of(node)), "gpu-nodes"), {})
-        for node in filter(_shows_gpus, nodes)
-    }
+    return {name_of(node): _found_pool(node) for node in filter(_shows_gpus, nodes)}
 
 
 def _in_reach(fleet: Fleet, pools: dict[str, Pool]) -> dict[str, Pool]:

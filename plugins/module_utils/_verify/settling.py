@@ -78,7 +78,7 @@ class Settling:
         probe = self.probes.by_node.get(fresh.name)
         if probe:
             # The probe's own start is no churn to excuse.
-            history.latest = history.latest if probe.followed else replace(history.latest, lasting=None)
+            history.latest = history.latest if probe.followed or probe.refusal else replace(history.latest, lasting=None)
             history.probe = (self.probes.check(history.latest, judge.node(history.latest), self._patience(fresh.interval)),)
         findings = judge.node(history.latest, history.probe)
         history.note(findings)

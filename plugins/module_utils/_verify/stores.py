@@ -11,9 +11,10 @@ from datetime import datetime
 from .._common import MONITORING_NAMESPACE, OURS, FleetError, Json, attempts
 from .._fleet.description import Fleet
 from .._kube.client import ApiError, Client, selecting
-from .._metrics import source
+from .._metrics import amd, source
 from .._metrics.prometheus import Prometheus, service_proxy
 from .._metrics.scrape import DeviceKey, Series
+from . import amd_devices
 from .access import Access
 from .model import Check, Evidence, Gap, Stored
 
@@ -50,7 +51,9 @@ class Stores:
         chosen = {entry.name: entry.scrape.witness for entry in fleet if not isinstance(entry.scrape, Gap) and entry.scrape.witness in stored}
         by_uuid: dict[str, dict[DeviceKey, Series]] = defaultdict(dict)
         by_place: dict[str, dict[DeviceKey, Series]] = defaultdict(dict)
-        for witness in reversed([name for name in stored if name in chosen.values() or "temp" in name.lower() or name == stored[0]]):
+        # Each exporter has one prefix or none, and a fleet may have both.
+        always = (*stored[:1], *amd.WITNESSES[:2], *[name for name in stored if name in amd.WITNESSES][:1])
+        for witness in reversed([name for name in stored if name in chosen.values() or "temp" in name.lower() or name in always]):
             for key, series in store.devices(witness).items():
                 by_uuid[key[0]][key] = series
                 for place in series.places:
@@ -60,7 +63,7 @@ class Stores:
         def own(entry: Evidence) -> dict[DeviceKey, Series]:
             if isinstance(entry.scrape, Gap) or not entry.scrape.devices:
                 return {key: series for place in sorted(_places(entry)) for key, series in by_place[place].items()}
-            return {key: series for uuid, _ in entry.scrape.devices for key, series in by_uuid[uuid].items()}
+            return {key: series for (uuid, _), shown in entry.scrape.devices.items() for key, series in by_uuid[shown.amd_card or uuid].items()}
 
         devices = {entry.name: own(entry) for entry in fleet}
         errors: dict[str, str] = {}
@@ -72,7 +75,7 @@ class Stores:
         def stored_of(entry: Evidence) -> Stored:
             series = devices[entry.name]
             error = next((errors[place] for place in sorted(_places(entry)) if place in errors), None)
-            return Stored(series, None if series else error, bool(series) and all(uuid in frozen for uuid, _ in series))
+            return Stored(amd_devices.aligned(entry, series), None if series else error, bool(series) and all(uuid in frozen for uuid, _ in series))
 
         return [replace(entry, stored=stored_of(entry)) for entry in fleet]
 

@@ -11,7 +11,7 @@ from .common import Json, NodeError
 DEFAULT_ROOT = "/var/lib/kubelet"
 # This path is fixed in the kubelet, whatever its root.
 CHECKPOINT = Path(DEFAULT_ROOT, "device-plugins/kubelet_internal_checkpoint")
-GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-")
+GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-", "amd.com/gpu", *(f"amd.com/{mode}px_" for mode in "sdtqc"))
 
 
 def root() -> str:

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import applied, child, driver, job, kubelet, mig, nvml, partition, processes, runtime
+from . import amd, applied, child, driver, job, kubelet, mig, nvml, partition, processes, runtime
 from .cache import evidence as cache_evidence
 from .cache import steps as cache_steps
 from .common import Json, NodeError, read_text
@@ -22,12 +22,23 @@ def _or_error(read: Callable[[], Json]) -> Json:
         return {"error": str(error)}
 
 
+def _vendor() -> str:
+    """A node with NVIDIA's GPUs may have AMD's graphics on its board."""
+    return "amd" if not (driver.library() or driver.pci_devices(driver.GPU_CLASS)) and (amd.program() or amd.is_loaded() or amd.pci_gpus()) else "nvidia"
+
+
+def read_gpus(request: Json) -> Json:
+    vendor = request.get("vendor") or _vendor()
+    return {**(amd.read if vendor == "amd" else nvml.read)(request["timeout"]), "vendor": vendor}
+
+
 def evidence(request: Json) -> Json:
-    gpus = nvml.read(request["timeout"])
-    readable = not gpus["error"] and not any(gpu["error"] for gpu in gpus["gpus"])
+    gpus = read_gpus(request)
+    is_amd = gpus["vendor"] == "amd"
+    readable = not is_amd and not gpus["error"] and not any(gpu["error"] for gpu in gpus["gpus"])
     return {
         "nvml": gpus,
-        "driver": driver.read(),
+        "driver": amd.driver() if is_amd else driver.read(),
         "kubelet": {**_or_error(kubelet.read_checkpoint), "root": kubelet.root()},
         "cache": cache_evidence.read(request.get("cache"), request.get("measure_cache", False)),
         "plugin_config": applied.read_plugin_config(),
@@ -36,7 +47,9 @@ def evidence(request: Json) -> Json:
     }
 
 
-def setup(_: Json) -> Json:
+def setup(request: Json) -> Json:
+    if request.get("vendor") == "amd":
+        return {"kubelet_root": kubelet.root(), "amdgpu": amd.is_loaded()}
     return {"kubelet_root": kubelet.root(), **runtime.read(), "replicas": (applied.read() or {}).get("replicas", 1)}
 
 
@@ -55,7 +68,7 @@ def perform(request: Json) -> Json:
 
 
 ACTIONS: dict[str, Callable[[Json], Json]] = {
-    "gpus": lambda request: nvml.read(request["timeout"]),
+    "gpus": read_gpus,
     "mig": lambda request: child.result(lambda: mig.converge(request["rules"], request["check_mode"]), request["timeout"]),
     "holders": lambda _: {"holders": processes.gpu_holders()},
     "evidence": evidence,

@@ -1,6 +1,7 @@
 """How the node's GPUs are divided: the MIG layout, the plugin's strategy and time slicing, kept in step with the record.
 
 A wish has `mig` (rules), `strategy` and `replicas`, each None to leave it as found; `owns_mig`; and `starts_new_nodes`.
+That of an AMD pool has `vendor` too, and asks for nothing.
 """
 
 from __future__ import annotations
@@ -157,6 +158,8 @@ def found_layout() -> list[Json]:
 
 def restore_again(wish: Json | None, earlier: list[Json]) -> None:
     """After the driver was loaded anew. `earlier` also brings back a layout that someone made by hand. The node's checks judge the result."""
+    if wish and wish.get("vendor") == "amd":
+        return
     with _alone():
         if earlier and (not wish or wish["owns_mig"]):
             child.result(lambda: mig.converge(earlier, check_mode=False), CHANGE_SECONDS)

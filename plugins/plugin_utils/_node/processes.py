@@ -47,6 +47,6 @@ def gpu_holders() -> list[Json]:
         with contextlib.suppress(OSError):
             for descriptor in (folder / "fd").iterdir():
                 with contextlib.suppress(OSError):
-                    if os.readlink(descriptor).startswith("/dev/nvidia"):
+                    if os.readlink(descriptor).startswith(("/dev/nvidia", "/dev/kfd")):
                         pids.add(int(folder.name))
     return [describe(pid) for pid in sorted(pids - {os.getpid()})]

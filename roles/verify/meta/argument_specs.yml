@@ -11,6 +11,7 @@ argument_specs:
       gpufleet_verify_from_evidence: {type: raw, description: "The path of saved evidence, to judge instead of a cluster."}
       gpufleet_prometheus_url: {type: raw, description: The URL of the cluster's own Prometheus.}
       gpufleet_verify_probe: {type: raw, description: "Where to start a probe pod: none, pool or node."}
+      gpufleet_verify_amd_load: {type: raw, description: "The command in the image amd_probe, to which the seconds are added."}
       gpufleet_verify_fail_on: {type: raw, description: "The mildest status that fails the play: warn, unknown, fail or never."}
       gpufleet_verify_settle: {type: raw, description: How long metrics may trail the kubelet.}
       gpufleet_verify_probe_timeout: {type: raw, description: How long a probe pod may take to start.}

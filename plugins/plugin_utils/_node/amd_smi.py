@@ -1,0 +1,139 @@
+"""What `amd-smi --json` prints, in the shapes of ROCm 6 and 7, as the fields that NVML's reader gives. No I/O."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+from . import health
+from .common import Json, NodeError
+
+NUMBER = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(\w*)")
+BYTES = {"B": 1, "KB": 2**10, "MB": 2**20, "GB": 2**30}
+MODES = {2: "dpx", 3: "tpx", 4: "qpx"}
+
+
+class Device(NamedTuple):
+    """One GPU or partition, with what each subcommand says of it."""
+
+    listed: Json
+    static: Json
+    metric: Json
+    processes: list[Json] | None
+
+    @property
+    def partition(self) -> int:
+        return int(number(self.listed.get("partition_id")) or number(at(self.static, "partition", "partition_id")) or 0)
+
+    @property
+    def address(self) -> str:
+        return str(at(self.listed, "bdf") or at(self.static, "bus", "bdf") or "").lower()
+
+
+def rows(output: str) -> dict[int, Json]:
+    """By amd-smi's index. Warnings may stand before and after the JSON."""
+    for start in re.finditer(r"^[\[{]", output, re.M):
+        try:
+            document = json.JSONDecoder().raw_decode(output, start.start())[0]
+            return {int(row["gpu"]): row for row in (document["gpu_data"] if isinstance(document, dict) else document)}
+        except (ValueError, KeyError, TypeError):
+            continue
+    raise NodeError("it printed no list of GPUs")
+
+
+def at(value: Any, *path: str) -> Any:
+    """N/A can stand for a value or for a whole section."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return None if value in ("N/A", "") else value
+
+
+def _measure(value: Any) -> re.Match[str] | None:
+    return NUMBER.match(f"{value.get('value')} {value.get('unit', '')}" if isinstance(value, dict) else str(value))
+
+
+def number(value: Any) -> float | None:
+    found = _measure(value)
+    return float(found[1]) if found else None
+
+
+def mib(value: Any, usual_unit: str = "MB") -> int | None:
+    found = _measure(value)
+    return int(float(found[1]) * BYTES.get(found[2].upper(), BYTES[usual_unit])) >> 20 if found else None
+
+
+def processes(listing: dict[int, Json]) -> dict[int, list[Json]]:
+    """The `pid` and `memory_mib` of each, by GPU. A GPU whose list could not be read is left out."""
+    found = {}
+    for index, row in listing.items():
+        if isinstance(row.get("process_list"), list):
+            entries = [entry["process_info"] for entry in row["process_list"] if number(at(entry, "process_info", "pid"))]
+            found[index] = [
+                {"pid": int(entry["pid"]), "memory_mib": mib(at(entry, "memory_usage", "vram_mem") or at(entry, "mem_usage"), "B")} for entry in entries
+            ]
+    # Some releases list a process under every GPU. It runs where it has memory.
+    placed = {process["pid"] for own in found.values() for process in own if process["memory_mib"]}
+    return {index: [process for process in own if process["memory_mib"] or process["pid"] not in placed] for index, own in found.items()}
+
+
+def _memory(device: Device) -> int | None:
+    return mib(at(device.metric, "mem_usage", "total_vram") or at(device.static, "vram", "size"))
+
+
+def _health(metric: Json) -> Json:
+    activity = number(at(metric, "usage", "gfx_activity"))
+    return {
+        **dict.fromkeys(health.READINGS),
+        # MI300 has no sensor at the edge.
+        "temperature_c": number(at(metric, "temperature", "edge")) or number(at(metric, "temperature", "hotspot")),
+        "power_w": number(at(metric, "power", "socket_power")),
+        "energy_j": number(at(metric, "energy", "total_energy_consumption")),
+        "utilisation": None if activity is None else activity / 100,
+        "memory_used_mib": mib(at(metric, "mem_usage", "used_vram")),
+        "uncorrected_errors": number(at(metric, "ecc", "total_uncorrectable_count")),
+    }
+
+
+def cards(devices: list[Device]) -> list[list[Device]]:
+    """The partitions of a card differ only in the function of their PCI address. Partition 0 comes first."""
+    split = {device.address.rpartition(".")[0] for device in devices if device.partition}
+    groups = defaultdict(list)
+    for device in devices:
+        slot = device.address.rpartition(".")[0]
+        groups[slot if slot in split else device.listed["gpu"]].append(device)
+    return [sorted(group, key=lambda device: device.partition) for group in groups.values()]
+
+
+def gpu(card: list[Device]) -> Json:
+    """Only partition 0 has the card's values."""
+    first = card[0]
+    uuid = at(first.listed, "uuid") or first.address
+    mode = str(at(first.static, "partition", "compute_partition") or at(first.static, "partition", "accelerator_partition") or MODES.get(len(card), "cpx"))
+    # Partitions may all have the card's UUID.
+    parts = [
+        {
+            "uuid": f"{uuid}/{part.partition}",
+            "profile": mode.lower(),
+            "gpu_instance_id": part.partition,
+            "memory_mib": _memory(part),
+            "processes": part.processes,
+        }
+        for part in card
+    ]
+    readings = _health(first.metric)
+    answers = any(value is not None for value in readings.values())
+    return {
+        "index": int(first.listed["gpu"]),
+        "uuid": uuid,
+        "name": at(first.static, "asic", "market_name") or at(first.static, "board", "product_name") or "AMD GPU",
+        "pci_bus_id": first.address,
+        "memory_mib": _memory(first),
+        "mig_mode": None,
+        "mig_pending": None,
+        "mig_devices": parts if card[1:] else [],
+        "processes": [] if card[1:] else first.processes,
+        "health": readings if answers else None,
+        "error": None if answers else "amd-smi has no reading of the GPU. Look at dmesg, and reboot the node",
+    }
