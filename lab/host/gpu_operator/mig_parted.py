@@ -77,7 +77,8 @@ def _apply(gpu: Any, entry: Entry) -> None:
     if pynvml.nvmlDeviceSetMigMode(gpu, int(entry["mig-enabled"])):
         sys.exit("the mode change is pending: the GPU is in use by another client")
     profiles = _profiles(gpu)
-    names = sorted(Counter(entry.get("mig-devices")).elements(), key=lambda name: -profiles[name].sliceCount)
+    counts: Counter[str] = Counter(entry.get("mig-devices"))
+    names = sorted(counts.elements(), key=lambda name: -profiles[name].sliceCount)
     # The driver places each instance, so the order matters. An impossible layout leaves the GPU empty.
     for order in dict.fromkeys(itertools.permutations(names)) if len(names) <= 7 else ():
         try:
