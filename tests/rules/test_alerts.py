@@ -33,6 +33,14 @@ FAULTS = [
     ("lost", "GpuMissing", "critical", 15),
     ("silent", "GpuExporterGone", "warning", 30),
 ]
+# test_amd.py tries these.
+AMD_FAULTS = [
+    ({"gpu_health": 0}, "GpuUnhealthy", "critical"),
+    ({"gpu_health": 0, "gpu_ecc_uncorrect_total": 2}, "GpuUncorrectableMemoryErrors", "critical"),
+    ({"gpu_junction_temperature": 99}, "GpuHot", "warning"),
+    ({"gpu_package_power": 90000}, "GpuImpossibleSamples", "warning"),
+    ({"gpu_gfx_activity": 90}, "GpuBusyButUnattributed", "warning"),
+]
 STEP, START, END = 5, 15, 80
 
 
@@ -120,7 +128,7 @@ def test_a_slow_scrape_cannot_fire_an_alert_with_one_sample():
 
 
 def test_every_alert_is_tested_and_has_its_runbook_entry():
-    assert set(ALERTS) == {name for _, name, *_ in FAULTS}
+    assert set(ALERTS) == {name for _, name, *_ in FAULTS + AMD_FAULTS}
     entries = re.findall(r"^### (\w+)\n\n\*\*(\w+)\*\*, after (\d+) min", (Path(__file__).parents[2] / "docs/alerts.md").read_text(), re.M)
     assert entries == [(name, rule["labels"]["severity"], str(int(rule["for"].removesuffix("s")) // 60)) for name, rule in ALERTS.items()]
     for name, rule in ALERTS.items():

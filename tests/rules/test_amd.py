@@ -3,7 +3,7 @@
 import pytest
 
 from tests.rules.exporter import GIB, Exporter, on_card, series
-from tests.rules.test_alerts import firing
+from tests.rules.test_alerts import AMD_FAULTS, firing
 from tests.rules.test_series import both, each
 
 TARGET = {"job": "gpu-exporter", "instance": "m1:5000", "node": "m1", "pool": "b"}
@@ -81,16 +81,7 @@ def test_every_series_of_a_mixed_fleet(tool, prefix, target):
     tool.run(mixed_fleet(prefix=prefix, target=target), {"ml": "training"})
 
 
-@pytest.mark.parametrize(
-    ("fault", "alert", "severity"),
-    [
-        ({"gpu_health": 0}, "GpuUnhealthy", "critical"),
-        ({"gpu_health": 0, "gpu_ecc_uncorrect_total": 2}, "GpuUncorrectableMemoryErrors", "critical"),
-        ({"gpu_junction_temperature": 99}, "GpuHot", "warning"),
-        ({"gpu_package_power": 90000}, "GpuImpossibleSamples", "warning"),
-        ({"gpu_gfx_activity": 90}, "GpuBusyButUnattributed", "warning"),
-    ],
-)
+@pytest.mark.parametrize(("fault", "alert", "severity"), AMD_FAULTS)
 def test_a_fault_fires_one_alert_and_clears(tool, fault, alert, severity):
     sound = {**BOARD, "gpu_gfx_activity": 0, "gpu_umc_activity": 65535}
     firing(tool, 0)
