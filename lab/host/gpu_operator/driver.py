@@ -1,5 +1,6 @@
 """What the driver's container does to its node. The pod itself is idle."""
 
+import shutil
 from pathlib import Path
 
 from .. import cluster
@@ -25,6 +26,7 @@ def install(view: View, node: Node, version: str) -> None:
     with labels.paused(view, node.name, "driver-upgrade", "device-plugin", "dcgm-exporter", "mig-manager"):
         # Nodes start with a driver, for a policy that brings none. One that the operator serves would never have had it.
         run(*cluster.entering(node), "dpkg", "--purge", *DRIVER_PARTS.split(), "libcuda1", "libnvidia-ml1", "libnvidia-cfg1")
+        shutil.rmtree(root_of(node) / ROOT, ignore_errors=True)
         (root_of(node) / ROOT).mkdir(parents=True, exist_ok=True)
         run("dpkg-deb", "--extract", REPOSITORY / f"cuda/libnvidia-ml1_{version}-1_amd64.deb", root_of(node) / ROOT)
         run(*cluster.entering(node), "python3", "/usr/lib/stand-ins/driver_container.py", version)
