@@ -124,3 +124,16 @@ def test_evidence_from_before_amd_still_loads(tmp_path):
         del device["amd_card"]
     (tmp_path / "evidence.json").write_text(json.dumps(document))
     assert judge.node(saved.load(str(tmp_path / "evidence.json")).nodes[0]) == judge.node(evidence())
+
+
+def test_a_partition_has_its_own_load_and_the_power_of_partition_0():
+    def line(name, partition, value, more=""):
+        return f'{name}{{gpu_id="{partition}",gpu_partition_id="{partition}",gpu_compute_partition_type="DPX",serial_number="69220"{more}}} {value}\n'
+
+    values = {"gpu_used_vram": (10, 20), "gpu_package_power": (500, 0), "gpu_gfx_activity": (30, 0)}
+    page = "".join(line(name, partition, pair[partition]) for name, pair in values.items() for partition in (0, 1))
+    page += line("gpu_gfx_busy_instantaneous", 1, 40, ',xcc_index="0"') + line("gpu_gfx_busy_instantaneous", 1, 60, ',xcc_index="1"')
+    assert {key: series.readings for key, series in scrape.parse(page).devices.items()} == {
+        ("69220", 0): {"memory_used_mib": 10, "power_w": 500},
+        ("69220", 1): {"memory_used_mib": 20, "power_w": 500, "utilisation": 0.5},
+    }
