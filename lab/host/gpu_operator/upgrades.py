@@ -7,6 +7,7 @@ from .view import HASH, Json, View
 
 STATE = "nvidia.com/gpu-driver-upgrade-state"
 SKIP = "nvidia.com/gpu-driver-upgrade.skip"
+WAS_CORDONED = "nvidia.com/gpu-driver-upgrade.node-initial-state.unschedulable"
 AT_REST = (None, "upgrade-done", "upgrade-required")
 
 
@@ -21,9 +22,6 @@ def _delete(pod: Json) -> None:
 
 
 class Upgrades:
-    def __init__(self) -> None:
-        self.cordoned: set[str] = set()
-
     def reconcile(self, view: View, loaded: set[str]) -> None:
         """`loaded` has the nodes whose driver pod has done its work."""
         states = {node: view.labels(node).get(STATE) for node in view.nodes}
@@ -43,13 +41,14 @@ class Upgrades:
         works = driver.version_of(pod) != BROKEN_DRIVER
         match state:
             case None | "upgrade-done":
+                # Only now does the real one look for an earlier cordon.
+                if not current and view.nodes[node]["spec"].get("unschedulable"):
+                    call("PATCH", f"{NODES}/{node}", {"metadata": {"annotations": {WAS_CORDONED: "true"}}})
                 return "upgrade-done" if current else "upgrade-required"
             case "upgrade-required" if free and view.labels(node).get(SKIP) != "true":
                 return "cordon-required"
             case "cordon-required":
-                if not view.nodes[node]["spec"].get("unschedulable"):
-                    call("PATCH", f"{NODES}/{node}", {"spec": {"unschedulable": True}})
-                    self.cordoned.add(node)
+                call("PATCH", f"{NODES}/{node}", {"spec": {"unschedulable": True}})
                 return "wait-for-jobs-required"
             case "wait-for-jobs-required":
                 return "pod-deletion-required"
@@ -69,8 +68,7 @@ class Upgrades:
             case "upgrade-failed" if current and loaded and works:
                 return "uncordon-required"
             case "uncordon-required":
-                if node in self.cordoned:
-                    call("PATCH", f"{NODES}/{node}", {"spec": {"unschedulable": None}})
-                    self.cordoned.remove(node)
+                keeps = WAS_CORDONED in view.nodes[node]["metadata"].get("annotations", {})
+                call("PATCH", f"{NODES}/{node}", {"metadata": {"annotations": {WAS_CORDONED: None}}} if keeps else {"spec": {"unschedulable": None}})
                 return "upgrade-done"
         return None

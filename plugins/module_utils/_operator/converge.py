@@ -13,10 +13,11 @@ from .._kube import apply, documents, rollout
 from .._kube.client import NODES, PODS, UNFINISHED, Client
 from .._kube.objects import annotations_of, labels_of, name_of, requested_gpus
 from .._maintenance import record
-from . import driver, found
+from . import driver, found, slices
 from .charts import Chart
 from .found import SKIP, UPGRADE_STATE, Operator
 from .helm import Helm
+from .node_labels import POINTERS
 from .settings import TOLERATIONS, VERSION, Settings
 from .teardown import OWN_SCOPE, REPLACED, nested, replaced_in
 
@@ -43,12 +44,16 @@ class Operators:
     changed: bool = False
     restarts_driver: bool = False
     is_new: bool = False
+    chart_waits: bool = False
 
     def _detect(self) -> Operator | None:
         return found.detect(self.client)
 
     def _hold(self, operator: Operator | None) -> None:
-        if operator and driver.has_controller(operator) and driver.pods(self.client, operator):
+        """Also with the controller off, since a chart can turn it on."""
+        if operator and operator.has_driver_objects:
+            raise FleetError(f"{operator.title} has NVIDIADriver objects, whose nodes cannot be held back from a new driver. Make this change yourself.")
+        if operator and driver.pods(self.client, operator):
             self.restarts_driver = True
             if not self.check_mode:
                 driver.hold_all(self.client, operator)
@@ -67,7 +72,10 @@ class Operators:
             if vendor == "nvidia" and not step.before:
                 self._refuse_a_second(chart)
                 self.is_new = not self._detect()
+                if planned := found.detect(self.client, chart):
+                    slices.refuse_to_lose(self.client, planned)
             if step.before and not self.may_disrupt:
+                self.chart_waits |= vendor == "nvidia"
                 self.warnings.append(f"{step.line}. That waits for the upgrade playbook, since a chart can bring another driver.")
                 continue
             if step.before and vendor == "amd" and not self.fleet.upgrade.evict and self._has_amd_jobs():
@@ -145,6 +153,8 @@ class Operators:
         # An older operator's schema drops a field that it does not know.
         tried = self._patch(operator, wanted.values, dry_run=True) if wanted.values else operator
         values = self._without_disruption(operator, {path: value for path, value in wanted.values.items() if tried.setting(path) != operator.setting(path)})
+        if POINTERS["mig"] in values:
+            slices.refuse_to_lose(self.client, operator)
         in_use = str([values.get(path, operator.setting(path)) for path in OPERANDS.values()])
         surplus = [item for item in apply.find_ours(self.client, ["v1/ConfigMap"], {SCOPE: OWN_SCOPE}) if name_of(item) not in in_use]
         self.changed |= bool(changes or values or surplus)
@@ -172,9 +182,13 @@ class Operators:
         for name, node in ((name, nodes[name]) for name in served if name in nodes):
             pod, current = served[name]
             unfinished = record.of(node).get("reason") == REASON and bool(record.of(node).get("probe"))
-            due = (driver.is_held(node) and (self.restarts_driver or not current)) or (self.check_mode and self.restarts_driver) or unfinished
+            # An operator that is down leaves its old template standing.
+            outdated = not current or not driver.has_version(pod, operator.setting(VERSION))
+            expected = (driver.is_held(node) and (self.restarts_driver or outdated)) or (self.check_mode and self.restarts_driver)
+            due = (expected and driver.has_controller(operator)) or unfinished
             waits = versions.get(name) if (due or next_version) and not driver.has_version(pod, versions.get(name)) else None
-            frees, renotes = driver.is_held(node) and not due, name in versions and not unfinished and bool(notes.patch(node, waits=waits))
+            frees = driver.is_held(node) and not due and not self.chart_waits
+            renotes = name in versions and not unfinished and bool(notes.patch(node, waits=waits))
             self.changed |= frees or renotes
             if frees and not self.check_mode:
                 driver.release(self.client, node)
@@ -197,5 +211,6 @@ class Operators:
         self._charts()
         self.changed |= bool(self.lines)
         operator = self._started()
-        pending = self._pending(operator, pools, self._configure(operator)) if operator else []
+        next_version = self._configure(operator) if operator else None
+        pending = self._pending(self._detect() or operator, pools, next_version) if operator else []
         return {"changed": self.changed, "lines": self.lines, "nodes": pending, "warnings": self.warnings, "diff": self.diff}

@@ -15,7 +15,9 @@ from . import node_labels
 from .found import RECORD, SKIP, UPGRADE_STATE, Operator
 
 DAEMON_SET = "nvidia-driver-daemonset"
-DONE, FAILED = "upgrade-done", "upgrade-failed"
+DONE, REQUIRED, FAILED = "upgrade-done", "upgrade-required", "upgrade-failed"
+# The controller lifts any cordon that it did not see when the node began to wait.
+KEEP_CORDON = "nvidia.com/gpu-driver-upgrade.node-initial-state.unschedulable"
 
 
 def pods(client: Client, operator: Operator) -> dict[str, tuple[Json, bool]]:
@@ -27,7 +29,8 @@ def pods(client: Client, operator: Operator) -> dict[str, tuple[Json, bool]]:
 
 
 def has_version(pod_or_template: Json, version: str | None) -> bool:
-    return not version or any(f":{version}-" in f"{container['image']}-" for container in pod_or_template["spec"]["containers"])
+    images = [container["image"] for container in pod_or_template["spec"]["containers"]]
+    return not version or any(f":{version}-" in f"{image}-" or image.endswith(f"@{version}") for image in images)
 
 
 def has_controller(operator: Operator) -> bool:
@@ -43,9 +46,9 @@ def is_held(node: Json) -> bool:
     return bool(node_record(node, RECORD).get("held"))
 
 
-def _set_hold(client: Client, node: Json, held: bool, **more: str) -> None:
-    labels = {SKIP: "true" if held else None, **more}
-    client.update_node(node, lambda fresh: {"metadata": {"labels": labels, "annotations": node_labels.noted(fresh, held=held)}})
+def _set_hold(client: Client, node: Json, held: bool, state: str | None = None, annotations: Json | None = None) -> None:
+    labels = {SKIP: "true" if held else None, **({UPGRADE_STATE: state} if state else {})}
+    client.update_node(node, lambda fresh: {"metadata": {"labels": labels, "annotations": {**node_labels.noted(fresh, held=held), **(annotations or {})}}})
 
 
 def hold_all(client: Client, operator: Operator) -> None:
@@ -55,7 +58,8 @@ def hold_all(client: Client, operator: Operator) -> None:
 
 
 def release(client: Client, node: Json) -> None:
-    _set_hold(client, node, False)
+    """Of a node whose driver is current. The controller never ends a wait by itself, and would evict the jobs for nothing."""
+    _set_hold(client, node, False, DONE if labels_of(node).get(UPGRADE_STATE) == REQUIRED else None)
 
 
 def note_waits(client: Client, node: Json, version: str | None) -> None:
@@ -71,7 +75,7 @@ def _follow(client: Client, operator: Operator, name: str, seconds: float) -> li
         pod, current = pods(client, operator).get(name, (None, False))
         if seen[-1:] != [state]:
             seen, since = [*seen, state], time.monotonic()
-        # A node that is held keeps the `upgrade-done` of its last upgrade.
+        # The `upgrade-done` of the last upgrade stands until the controller has seen the new template.
         if state == DONE and pod and current and is_ready(pod) and has_version(pod, operator.setting("driver.version")):
             return seen
         if state == FAILED or time.monotonic() > since + seconds:
@@ -92,7 +96,8 @@ def upgrade(client: Client, operator: Operator, name: str, seconds: float) -> Js
         raise FleetError(f"Someone has set {SKIP} on {name}. Remove it, or leave the node out.")
     # NVIDIA's way to try a node again. It also gets a node out of a state in which it stalled with another version.
     again = labels_of(node).get(UPGRADE_STATE) not in (None, DONE) and not pods(client, operator).get(name, (None, False))[1]
-    _set_hold(client, node, False, **({UPGRADE_STATE: "upgrade-required"} if again or labels_of(node).get(UPGRADE_STATE) == FAILED else {}))
+    _set_hold(client, node, False, REQUIRED if again or labels_of(node).get(UPGRADE_STATE) == FAILED else None, {KEEP_CORDON: "true"})
     seen = _follow(client, operator, name, seconds)
+    client.update_node(client.node(name), lambda _: {"metadata": {"annotations": {KEEP_CORDON: None}}})
     note_waits(client, client.node(name), None)
     return {"changed": True, "msg": f"{name} went through {', '.join(seen)}"}

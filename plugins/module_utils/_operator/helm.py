@@ -85,7 +85,8 @@ class Helm:
         if not self.client.get(f"/api/v1/namespaces/{chart.namespace}"):
             labels = {"pod-security.kubernetes.io/enforce": "privileged"}
             self.client.request("POST", "/api/v1/namespaces", {"metadata": {"name": chart.namespace, "labels": labels}})
-        options = ["--install", "--reset-values", "--values=-", "--wait", f"--timeout={seconds:.0f}s"]
+        options = ["--install", "--reset-values", "--values=-", f"--timeout={seconds:.0f}s"]
         # Helm 4 applies on the server, and would stop at the fields that we have set since.
-        options += ["--server-side=false"] if not self._run(chart, "version", "--short").startswith("v3") else []
+        # It would also wait for the ClusterPolicy, which is not ready while a node is held back.
+        options += ["--wait"] if self._run(chart, "version", "--short").startswith("v3") else ["--server-side=false", "--wait=legacy"]
         self._run(chart, "upgrade", chart.release, *self._source(chart), *options, stdin=json.dumps(chart.values))

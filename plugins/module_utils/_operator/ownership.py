@@ -26,7 +26,7 @@ def _parts(operator: Operator, pool: Pool, nodes: list[Json]) -> set[str]:
 
 def parts_of(operator: Operator | None, pool: Pool, nodes: list[Json], installed: Collection[str]) -> set[str]:
     """`installed` are the parts that we run on the pool now."""
-    if not operator or getattr(pool, "vendor", "nvidia") != "nvidia":
+    if not operator or pool.vendor != "nvidia":
         return set()
     parts = _parts(operator, pool, nodes)
     for part in sorted(parts & set(pool.owners)):

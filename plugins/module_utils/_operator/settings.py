@@ -49,7 +49,8 @@ class Settings:
         self.config_maps.append({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": self.operator.namespace}, "data": data})
 
     def _tolerations(self, pools: list[Pool]) -> None:
-        present = self.operator.setting(TOLERATIONS) or []
+        # A list replaces the toleration that its pods have built in.
+        present = self.operator.setting(TOLERATIONS) or [{"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}]
         lacking = {
             digest(entry): entry
             for pool in pools
@@ -99,10 +100,11 @@ class Settings:
 
         path = POINTERS["mig"]
         layouts = {"all-disabled": [{"devices": "all", "mig-enabled": False}], **self._layouts_in(self.operator.setting(path))}
-        layouts |= self._layouts_in(self._theirs(path) or "default-mig-parted-config")
+        layouts = {**self._layouts_in("default-mig-parted-config"), **layouts, **self._layouts_in(self._theirs(path))}
         for node in self.found.nodes:
             used = labels_of(node).get(MIG_CONFIG)
-            if used and used not in layouts and (generated := self._layouts_in(f"{name_of(node)}-mig-config").get(used)):
+            # With no ConfigMap named, a node's manager reads the one that it generated.
+            if used and (used not in layouts or not self.operator.setting(path)) and (generated := self._layouts_in(f"{name_of(node)}-mig-config").get(used)):
                 layouts[used] = generated
         layouts |= {entry["name"]: entry["content"] for entry in wanted}
         self._point(path, "mig", {"config.yaml": yaml.safe_dump({"version": "v1", "mig-configs": json.loads(json.dumps(layouts))})})

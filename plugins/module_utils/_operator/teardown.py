@@ -13,6 +13,7 @@ from .found import MIG_CONFIG, RECORD, Operator
 OWN_SCOPE = "gpufleet-operator"
 # On the operator's object: by path, the value before ours.
 REPLACED = "gpufleet/replaced"
+STAYS = "{} keeps its layout and sharing, and the GPU Operator our configuration, since the node is busy or down."
 
 
 def replaced_in(operator: Operator) -> Json:
@@ -31,18 +32,35 @@ def nested(values: Json) -> Json:
     return spec
 
 
+def _must_stay(client: Client, node: Json) -> bool:
+    return bool(node_record(node, RECORD).get("replaced")) and (not is_ready(node) or any(map(requested_gpus, client.pods_on(name_of(node)))))
+
+
+def _cordon(client: Client, name: str, on: bool) -> None:
+    """Noted with it, so that the next run lifts the cordon of one that was killed."""
+    client.update_node(
+        client.node(name), lambda node: {"spec": {"unschedulable": on or None}, "metadata": {"annotations": node_labels.noted(node, cordoned=on)}}
+    )
+
+
 def _restore_node(client: Client, node: Json, seconds: float) -> str | None:
     """Why it keeps something of ours, if it does."""
     name, record = name_of(node), node_record(node, RECORD)
     labels = {key: value or ("all-disabled" if key == MIG_CONFIG else None) for key, value in record.get("replaced", {}).items()}
-    if labels and (not is_ready(node) or any(map(requested_gpus, client.pods_on(name)))):
-        return f"{name} keeps its layout and sharing, and the GPU Operator our configuration, since the node is busy or down."
-    node_labels.relabel(client, name, labels, replaced=None, waits=None)
+    cordons = record.get("cordoned") or (labels and not node["spec"].get("unschedulable"))
+    if cordons:
+        _cordon(client, name, True)
     try:
+        if _must_stay(client, node):
+            return STAYS.format(name)
+        node_labels.relabel(client, name, labels, replaced=None, waits=None)
         if MIG_CONFIG in labels:
             node_labels.await_mig(client, name, seconds)
     except FleetError as error:
         return str(error)
+    finally:
+        if cordons:
+            _cordon(client, name, False)
     return f"{name} keeps the label {found.SKIP}: without it, the GPU Operator would evict its jobs for a new driver." if record.get("held") else None
 
 
@@ -60,9 +78,15 @@ def run(client: Client, pools: list[str], seconds: float, check_mode: bool) -> t
     operator = found.detect(client)
     config_maps = [] if pools else apply.find_ours(client, ["v1/ConfigMap"], {SCOPE: OWN_SCOPE})
     nodes = [node for node in client.each(NODES) if RECORD in annotations_of(node) and (not pools or labels_of(node).get(POOL) in pools)] if operator else []
-    warnings = [] if check_mode else list(filter(None, concurrently(lambda node: _restore_node(client, node, seconds), nodes)))
-    lines = [f"the GPU Operator's labels of node {name_of(node)}" for node in nodes if set(node_record(node, RECORD)) - {"format", "held"}]
-    if not check_mode and any(node_record(client.node(name_of(node)), RECORD).get("replaced") for node in nodes):
+    if check_mode:
+        staying = [name_of(node) for node in nodes if _must_stay(client, node)]
+        warnings = list(map(STAYS.format, staying))
+    else:
+        warnings = list(filter(None, concurrently(lambda node: _restore_node(client, node, seconds), nodes)))
+        staying = [name_of(node) for node in nodes if node_record(client.node(name_of(node)), RECORD).get("replaced")]
+    restored = [name_of(node) for node in nodes if name_of(node) not in staying and set(node_record(node, RECORD)) - {"format", "held"}]
+    lines = [f"the GPU Operator's labels of node {name}" for name in restored]
+    if staying:
         return lines, warnings
     if operator and not pools and replaced_in(operator):
         lines.append(f"our settings of {operator.title}")

@@ -1,7 +1,7 @@
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description
-from ansible_collections.gpufleet.cluster.plugins.module_utils._operator import ownership
+from ansible_collections.gpufleet.cluster.plugins.module_utils._operator import driver, ownership, slices
 from ansible_collections.gpufleet.cluster.plugins.module_utils._operator.found import Operator
 
 ALL = {"driver", "toolkit", "plugin", "mig", "exporter"}
@@ -65,3 +65,25 @@ def test_mig_parted_gets_each_gpu_once():
     ]
     with pytest.raises(FleetError, match="a layout for every GPU"):
         ownership.requests(operator(), pool(mig={"layout": layout}), ALL)
+
+
+@pytest.mark.parametrize(
+    ("version", "image", "same"),
+    [("580.1", "r/driver:580.1-ubuntu22.04", True), ("580.1", "r/driver:580.105-ubuntu22.04", False), ("sha256:ab", "r/driver@sha256:ab", True)],
+)
+def test_a_drivers_image_is_known_by_tag_or_digest(version, image, same):
+    assert driver.has_version({"spec": {"containers": [{"image": image}]}}, version) is same
+
+
+@pytest.mark.parametrize(
+    ("manager", "labels", "cleared"),
+    [
+        ({}, {}, True),
+        ({"config": {"default": ""}}, {}, False),
+        ({"config": {"default": ""}}, {"nvidia.com/mig.config": "all-disabled"}, True),
+        ({}, {"nvidia.com/mig.config": "all-1g.10gb"}, False),
+        ({"enabled": False}, {}, False),
+    ],
+)
+def test_the_mig_manager_clears_a_node_whose_label_names_no_layout(manager, labels, cleared):
+    assert slices.would_be_cleared(operator(migManager=manager), {"metadata": {"labels": labels}}) is cleared
