@@ -1,6 +1,5 @@
 import csv
 import io
-import shutil
 
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._usage import fit, formats, grid, presence
@@ -10,7 +9,7 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._usage.ledger imp
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils import _usage_page
 from hypothesis import given
 from hypothesis import strategies as st
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.usage.history import H100, HOSTILE
 
@@ -78,35 +77,9 @@ def test_the_table_fits_a_screen_keeps_the_rows_of_no_pod_and_cannot_steer_the_t
     ]
 
 
-@pytest.fixture(scope="module")
-def browser():
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if not program:
-        pytest.skip("Chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        # The browser may look up no host.
-        browser = playwright.chromium.launch(executable_path=program, args=["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"])
-        yield browser
-        browser.close()
-
-
 @pytest.fixture
-def show(browser, tmp_path):
-    page = browser.new_page()
-    trouble = []
-    page.on("pageerror", trouble.append)
-    page.on("dialog", trouble.append)
-    page.on("console", lambda message: trouble.append(message.text))
-    page.on("request", lambda request: request.is_navigation_request() or trouble.append(request.url))
-
-    def show(document):
-        (tmp_path / "usage.html").write_text(_usage_page.render(document), encoding="utf-8")
-        page.goto((tmp_path / "usage.html").as_uri())
-        return page
-
-    yield show
-    page.close()
-    assert trouble == []
+def show(open_html):
+    return lambda document: open_html(_usage_page.render(document))
 
 
 def test_the_page_draws_the_hours_to_scale_and_hostile_names_stay_text(show):

@@ -12,7 +12,9 @@
     - name: Read the cluster and the partitioned node
       ansible.builtin.command: "{{ item }}"
       loop:
-        - "{{ kubectl }} get nodes,namespaces,persistentvolumes,clusterroles,clusterrolebindings,priorityclasses,validatingadmissionpolicies,quota,netpol -A --output json"
+        - >-
+          {{ kubectl }} get --all-namespaces --output json
+          nodes,namespaces,persistentvolumes,clusterroles,clusterrolebindings,priorityclasses,validatingadmissionpolicies,quota,netpol
         - "{{ kubectl }} get pods --namespace gpu-training --field-selector status.phase=Running --output name"
         - "{{ checkout }}/lab/ctl shell a100-1 ls /var/lib /run"
         - "{{ checkout }}/lab/ctl shell h100-1 sh -c 'ls /mnt /var/lib; wipefs /dev/nvme1n1'"

@@ -1,44 +1,16 @@
-import shutil
-
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Check
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils import _page
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.support.evidence import evidence, judged, node
 
 HOSTILE = "</script><img src=x onerror=alert(1)><!--$data \u2028"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if not program:
-        pytest.skip("Chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        # The browser may look up no host.
-        browser = playwright.chromium.launch(executable_path=program, args=["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"])
-        yield browser
-        browser.close()
-
-
 @pytest.fixture
-def show(browser, tmp_path):
-    page = browser.new_page()
-    trouble = []
-    page.on("pageerror", trouble.append)
-    page.on("dialog", trouble.append)
-    page.on("console", lambda message: trouble.append(message.text))
-    page.on("request", lambda request: request.is_navigation_request() or trouble.append(request.url))
-
-    def show(document):
-        (tmp_path / "verify.html").write_text(_page.render(document), encoding="utf-8")
-        page.goto((tmp_path / "verify.html").as_uri())
-        return page
-
-    yield show
-    page.close()
-    assert trouble == []
+def show(open_html):
+    return lambda document: open_html(_page.render(document))
 
 
 def test_the_page_shows_the_verdict_the_broken_link_and_each_device(show):
