@@ -9,7 +9,7 @@ import yaml
 from lab.host import layout
 from tests.support import lab
 
-DESCRIPTION = yaml.safe_load((lab.CHECKOUT / "extensions/molecule/operator/description.yml").read_text())
+DESCRIPTION = yaml.safe_load((lab.CHECKOUT / "extensions/molecule/operator/vars/description.yml").read_text())
 
 
 class Fleet(lab.Ansible):

@@ -9,7 +9,7 @@ ansible:
     args:
       ansible_playbook:
         - --inventory=${MOLECULE_PROJECT_DIRECTORY}/inventories/lab
-        - --extra-vars=@${MOLECULE_SCENARIO_DIRECTORY}/description.yml
+        - --extra-vars=@${MOLECULE_SCENARIO_DIRECTORY}/vars/description.yml
         - --extra-vars=gpufleet_report_dir=${MOLECULE_PROJECT_DIRECTORY}/reports
   playbooks:
     create: create.yml

@@ -79,7 +79,7 @@ def test_helm_upgrades_the_chart_only_in_upgrade(fleet, tmp_path):
         helm = (layout.PROGRAMS / "helm", f"--kubeconfig={layout.KUBECONFIG}", "get", "metadata", "gpu-operator", "--namespace=gpu-operator", "--output=json")
         return json.loads(lab.run(*helm).raw)["version"]
 
-    assert "upgrade from 1.0.0 to 1.1.0, with other values of driver. That waits" in fleet.play("site", "--tags=gpu_operator", **settings).text
+    assert "upgrade from 1.0.0 to 1.1.0, with other values of driver. That waits" in fleet.play("site", NO_VERDICT, **settings).text
     fleet.play("upgrade", "--check", **settings)
     assert installed() == "1.0.0"
     fleet.play("upgrade", **settings)
