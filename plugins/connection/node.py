@@ -31,6 +31,10 @@ options:
     description: The fleet's AKS cluster, whose kubeconfig is used where it has C(fetch_kubeconfig).
     type: dict
     vars: [name: gpufleet_aks]
+  retry_for:
+    description: How long an API server that is away or overloaded is waited for, as in the modules.
+    type: raw
+    vars: [name: gpufleet_retry_for]
   remote_user:
     description: Commands start as root, so becoming root needs no sudo on the node.
     type: str
@@ -44,6 +48,7 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.connection import ConnectionBase
 
+from ..module_utils import _replies
 from ..module_utils._common import FleetError
 from ..module_utils._kube import agent, pod_exec
 from ..module_utils._kube.client import Client
@@ -59,7 +64,8 @@ class Connection(ConnectionBase):
         if not self._connected:
             try:
                 kubeconfig = self.get_option("kubeconfig") or _aks_kubeconfig.path(self.get_option("aks"))
-                self._client = Client({"kubeconfig": kubeconfig, "context": self.get_option("context") or _run_notes.recall("context", kubeconfig)})
+                context = self.get_option("context") or _run_notes.recall("context", kubeconfig)
+                self._client = Client({"kubeconfig": kubeconfig, "context": context, "retry_for": _run_notes.retry_for(self.get_option("retry_for"))})
                 self._agent = agent.require(self._client, self.get_option("node"))
             except FleetError as error:
                 raise AnsibleConnectionFailure(str(error)) from None
@@ -69,7 +75,7 @@ class Connection(ConnectionBase):
     def _run(self, command: list[str], stdin: bytes = b"") -> pod_exec.Finished:
         self._connect()
         try:
-            return pod_exec.run(self._client, self._agent, [*agent.ON_NODE, *command], stdin)
+            return pod_exec.run(self._client, self._agent, [*agent.ON_NODE, *command], stdin, most=_replies.FILE)
         except FleetError as error:
             raise AnsibleConnectionFailure(f"{self.get_option('node')}: {error}") from None
 

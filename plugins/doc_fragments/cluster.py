@@ -28,6 +28,11 @@ options:
   validate_certs:
     description: Whether to check the certificate of O(host). Defaults to E(K8S_AUTH_VERIFY_SSL), and else to true.
     type: bool
+  retry_for:
+    description:
+      - The seconds for which a request is sent again while the API server is away or overloaded.
+      - Defaults to the variable C(gpufleet_retry_for). Else it is 120 once the server has answered in this run, and 8 before.
+    type: int
 attributes:
   check_mode:
     description: Predicts its changes, and writes nothing to the cluster.

@@ -52,16 +52,19 @@ class ControllerAction(ActionBase):
 
     def _cluster(self, task_vars: Json) -> Json:
         given = self._task.args
-        if given.get("host") or not self.uses_kubernetes:
+        if not self.uses_kubernetes:
             return {}
-        kubeconfig = given.get("kubeconfig") or self.variable("gpufleet_kubeconfig", task_vars)
         try:
+            patience = {"retry_for": _run_notes.retry_for(given.get("retry_for", self.variable("gpufleet_retry_for", task_vars)))}
+            if given.get("host"):
+                return patience
+            kubeconfig = given.get("kubeconfig") or self.variable("gpufleet_kubeconfig", task_vars)
             kubeconfig = kubeconfig or _aks_kubeconfig.path(self.variable("gpufleet_aks", task_vars))
         except FleetError as error:
             raise AnsibleActionFail(str(error)) from None
         cluster = {"kubeconfig": kubeconfig or None, "context": given.get("context") or self.variable("gpufleet_context", task_vars)}
         # `kubectl config use-context` in another terminal must not move a run to another cluster.
-        return {**cluster, "context": cluster["context"] or _run_notes.recall("context", cluster["kubeconfig"])}
+        return {**cluster, **patience, "context": cluster["context"] or _run_notes.recall("context", cluster["kubeconfig"])}
 
     def arguments(self, task_vars: Json) -> Json:
         return {**self._task.args, **self._cluster(task_vars), **({"settings": self._settings(task_vars)} if self.takes_settings else {})}
@@ -82,6 +85,8 @@ class ControllerAction(ActionBase):
         result.pop("invocation", None)
         if result.get("context") and not arguments.get("context"):
             _run_notes.keep("context", arguments.get("kubeconfig"), result["context"])
+        if self.uses_kubernetes and not result.get("failed"):
+            _run_notes.keep("answered", None, True)
         if self._task.check_mode and result.get("changed"):
             _run_notes.keep("changes predicted", None, True)
         return dict(result)

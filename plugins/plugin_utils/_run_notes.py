@@ -11,6 +11,8 @@ from typing import Any
 from ansible import constants
 
 from ..module_utils._common import digest
+from ..module_utils._fleet import values
+from ..module_utils._kube.retries import OUTAGE
 
 
 def _path(topic: str, key: object) -> Path:
@@ -30,3 +32,10 @@ def keep(topic: str, key: object, value: object) -> Any:
         os.link(draft, _path(topic, key))
     draft.unlink()
     return recall(topic, key)
+
+
+def retry_for(chosen: object) -> int | None:
+    """Each task has a client of its own, which cannot know that the API server has answered an earlier one."""
+    if chosen not in (None, ""):
+        return values.seconds(chosen, "gpufleet_retry_for")
+    return OUTAGE if recall("answered", None) else None

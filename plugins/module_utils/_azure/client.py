@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 from urllib.parse import quote, urlencode, urlsplit
 
+from .. import _replies
 from .._common import FleetError, Json
 from . import sign_in
 from .errors import AzureError, explain, one_line
@@ -91,7 +92,9 @@ class Arm:
         if urlsplit(url).netloc.lower().removesuffix(":443") != urlsplit(self.sign_in.endpoint).netloc.lower().removesuffix(":443"):
             raise FleetError(f"{title}: Azure's reply points to {urlsplit(url).hostname}, which is not the endpoint. It was not followed.")
         try:
-            response = self._pipeline.send_request(HttpRequest(method, url, json=body, headers={"Accept": "application/json", **(headers or {})}))
+            request = HttpRequest(method, url, json=body, headers={"Accept": "application/json", **(headers or {})})
+            response = self._pipeline.send_request(request, stream=True)
+            content = _replies.join(response.iter_bytes(), _replies.AZURE, f"{title}: Azure's reply")
         except (ClientAuthenticationError, OSError, ValueError) as error:
             reason = one_line(str(error).replace(self.sign_in.client_secret or "\0", "(hidden)").partition("Trace ID")[0])
             raise FleetError(f"The Azure sign-in {self.sign_in.auth} failed: {reason}.") from None
@@ -100,7 +103,7 @@ class Arm:
                 raise FleetError(f"The certificate of {self.sign_in.endpoint} is not trusted. Set ca_bundle.") from None
             raise AzureError(f"{self.sign_in.endpoint} cannot be reached: {one_line(error)}. Check the network.", 0) from None
         try:
-            reply = dict(json.loads(response.content or "{}"))
+            reply = dict(json.loads(content or "{}"))
         except (ValueError, TypeError):
             raise AzureError(f"{title}: Azure answered {response.status_code}, and not with JSON. Check the endpoint.", response.status_code) from None
         if response.status_code >= 300:

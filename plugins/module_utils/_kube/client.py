@@ -6,27 +6,26 @@ import json
 import random
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
+from .. import _replies
 from .._common import CONCURRENCY, FleetError, Json
 from . import credentials
+from .retries import TRIES, Overloaded, Retries, Unreachable
+from .retries import ApiError as ApiError
 
-TRANSIENT = (429, 500, 502, 503, 504)
-TRIES = 6
+JSON = "application/json"
+CONNECT_SECONDS = 10
 PAGE = 500
 NODES = "/api/v1/nodes"
 PODS = "/api/v1/pods"
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
-class ApiError(FleetError):
-    """The status is 0 where no answer came."""
-
-    def __init__(self, status: int, text: str, body: Json | None = None) -> None:
-        super().__init__(text)
-        self.status = status
-        self.body = body or {}
+class Reply(NamedTuple):
+    data: bytes
+    warnings: list[str]
 
 
 def selecting(labels: Mapping[str, str]) -> str:
@@ -46,58 +45,69 @@ class Client:
         self.credentials.configuration.connection_pool_maxsize = CONCURRENCY
         self._pool = RESTClientObject(self.credentials.configuration).pool_manager
         self._resources: dict[str, list[Json]] = {}
+        self.retries = Retries(options.get("retry_for"))
 
-    def refusal(self, status: int, data: bytes) -> ApiError:
+    def refusal(self, status: int, data: bytes, retry_after: str = "", proxied: bool = False) -> ApiError:
         try:
             body = dict(json.loads(data))
         except (ValueError, TypeError):
             body = {}
-        text = " ".join(str(body.get("message") or body.get("error") or data.decode(errors="replace")).split())[:600]
+        text = " ".join(str(body.get("message") or body.get("error") or data[:2000].decode(errors="replace")).split())[:600]
         if status == 401:
             text = f"{self.host} refused the credentials (401). Renew the token, or log in again."
-        return ApiError(status, text or f"{self.host} answered {status}.", body)
+        pause = int(retry_after) if retry_after.isdigit() else 0
+        # A disruption budget answers 429 too, and gives a cause.
+        if status == 429 and not proxied and not body.get("details", {}).get("causes"):
+            return Overloaded(status, f"{self.host} throttles this run (429). Run again later, or give its account a higher priority level.", body, pause)
+        return ApiError(status, text or f"{self.host} answered {status}.", body, pause)
 
-    def _respond(self, method: str, path: str, body: object, kind: str = "application/json", tries: int = TRIES, timeout: float = 60, **query: Any) -> Any:
-        from urllib3.exceptions import HTTPError, SSLError
+    def _attempt(self, method: str, path: str, data: bytes | None, kind: str, timeout: float, most: int) -> Reply:
+        from urllib3 import Timeout
+        from urllib3.exceptions import HTTPError, ReadTimeoutError, SSLError
 
+        headers = {"Content-Type": kind, "User-Agent": "gpufleet", "Accept-Encoding": "gzip", **self.credentials.headers()}
+        times = Timeout(connect=CONNECT_SECONDS, read=timeout)
+        response = None
+        try:
+            with self._pool.request(method, self.host + path, body=data, headers=headers, timeout=times, retries=False, preload_content=False) as response:
+                content = _replies.read(response, most, f"The reply to {method} {path.partition('?')[0]}")
+        except ReadTimeoutError:
+            raise ApiError(0, f"{self.host} timed out after {timeout:.0f} s. Check the network, and run again.") from None
+        except HTTPError as error:
+            if isinstance(error, SSLError) and "CERTIFICATE" in str(error):
+                raise FleetError(f"The certificate of {self.host} is not trusted: {error}. Give the cluster's CA.") from None
+            if response is not None:
+                raise ApiError(0, f"The reply of {self.host} broke off. Check the network, and run again.") from None
+            raise Unreachable(self.host, error.args[-1]) from None
+        if response.status >= 300:
+            raise self.refusal(response.status, content, response.headers.get("Retry-After", ""), "/proxy/" in path)
+        return Reply(content, response.headers.getlist("Warning"))
+
+    def _respond(
+        self, method: str, path: str, body: object, kind: str = JSON, tries: int = TRIES, timeout: float = 60, most: int = _replies.API, **query: Any
+    ) -> Reply:
         parameters = urlencode({name: value for name, value in query.items() if value not in (None, "")})
-        url = self.host + path + (f"?{parameters}" if parameters else "")
         data = None if body is None else json.dumps(body).encode()
-        for attempt in range(tries):
-            pause = 0.25 * 2**attempt * random.uniform(1, 1.5)
-            headers = {"Content-Type": kind, "User-Agent": "gpufleet", "Accept-Encoding": "gzip", **self.credentials.headers()}
-            try:
-                response = self._pool.request(method, url, body=data, headers=headers, timeout=timeout, retries=False)
-            except HTTPError as error:
-                if isinstance(error, SSLError) and "CERTIFICATE" in str(error):
-                    raise ApiError(0, f"The certificate of {self.host} is not trusted: {error}. Give the cluster's CA.") from None
-                failure = ApiError(0, f"{self.host} cannot be reached: {str(error).rpartition(': ')[2]}. Check the address and the network.")
-            else:
-                if response.status < 300:
-                    return response
-                failure = self.refusal(response.status, response.data)
-                if response.status not in TRANSIENT:
-                    break
-                if (asked := response.headers.get("Retry-After", "")).isdigit():
-                    pause = max(pause, min(int(asked), 30))
-            if attempt + 1 < tries:
-                time.sleep(pause)
-        raise failure
+        return self.retries.run(lambda: self._attempt(method, path + (f"?{parameters}" if parameters else ""), data, kind, timeout, most), tries)
 
     def send(self, method: str, path: str, body: object = None, **options: Any) -> bytes:
-        return bytes(self._respond(method, path, body, **options).data)
+        return self._respond(method, path, body, **options).data
 
     def try_to_create(self, item: Json) -> tuple[Json, list[str]]:
         """A dry run: the object as admission leaves it, and admission's warnings."""
-        response = self._respond("POST", self.path(item["apiVersion"], item["kind"], item["metadata"]["namespace"]), item, dryRun="All")
-        return dict(json.loads(response.data)), response.headers.getlist("Warning")
+        reply = self._respond("POST", self.path(item["apiVersion"], item["kind"], item["metadata"]["namespace"]), item, dryRun="All")
+        return dict(json.loads(reply.data)), reply.warnings
 
     def warnings_of_patch(self, path: str, patch: Json) -> list[str]:
         """From a dry run."""
-        return list(self._respond("PATCH", path, patch, kind="application/merge-patch+json", dryRun="All").headers.getlist("Warning"))
+        return self._respond("PATCH", path, patch, kind="application/merge-patch+json", dryRun="All").warnings
 
     def request(self, method: str, path: str, body: object = None, **options: Any) -> Json:
-        return dict(json.loads(self.send(method, path, body, **options)))
+        data = self.send(method, path, body, **options)
+        try:
+            return dict(json.loads(data))
+        except (ValueError, TypeError):
+            raise FleetError(f"{self.host} answered {method} {path} with something else than JSON. Check the address, and any proxy.") from None
 
     def _unless_absent(self, method: str, path: str, body: object = None) -> Json | None:
         try:

@@ -18,6 +18,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "api_key": {"type": "str", "no_log": True},
     "ca_cert": {"type": "path"},
     "validate_certs": {"type": "bool"},
+    "retry_for": {"type": "int"},
 }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import ssl
 import time
@@ -9,8 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote, urlencode, urlsplit
 
+from .. import _replies
 from .._common import FleetError, Json
-from .client import TRANSIENT, ApiError, Client, pod_path
+from .client import Client, pod_path
+from .retries import ApiError, Unreachable
 
 STDIN, STDOUT, STDERR, STATUS = range(4)
 CHUNK = 32 * 1024
@@ -24,6 +27,10 @@ class OutcomeUnknown(FleetError):
     """The command may have run. It must not be sent again."""
 
 
+class StreamBroke(OutcomeUnknown):
+    """The connection ended before the command's time did."""
+
+
 @dataclass(frozen=True)
 class Finished:
     status: int
@@ -31,7 +38,9 @@ class Finished:
     stderr: bytes
 
 
-def _options(configuration: Any) -> Json:
+@functools.cache
+def _options(client: Client) -> Json:
+    configuration = client.credentials.configuration
     context = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
     # Python 3.13's strict mode refuses the certificates of many clusters.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
@@ -51,25 +60,29 @@ def _options(configuration: Any) -> Json:
 def _connect(client: Client, path: str, timeout: float) -> Any:
     import websocket
 
-    for pause in (0.5, 2, 0):
+    def attempt() -> Any:
         try:
             return websocket.create_connection(
                 client.host.replace("http", "ws", 1) + path,
                 header=client.credentials.headers(),
                 subprotocols=["v4.channel.k8s.io"],
                 timeout=timeout,
-                **_options(client.credentials.configuration),
+                **_options(client),
             )
         except websocket.WebSocketBadStatusException as error:
-            refusal = client.refusal(error.status_code, error.resp_body or b"")
-            failure = NotStarted(refusal.status, str(refusal))
-            if error.status_code not in TRANSIENT:
-                break
-            time.sleep(pause)
-        except (websocket.WebSocketException, OSError) as error:
-            failure = NotStarted(0, str(error))
-            break
-    raise failure
+            raise client.refusal(error.status_code, error.resp_body or b"") from None
+        except (ConnectionRefusedError, ssl.SSLEOFError) as error:
+            # These come before the request is sent.
+            raise Unreachable(client.host, error) from None
+        except (ConnectionError, websocket.WebSocketConnectionClosedException) as error:
+            raise StreamBroke(f"the stream broke as it opened ({error}), so the command's outcome is unknown") from None
+
+    try:
+        return client.retries.run(attempt, tries=3)
+    except ApiError as error:
+        raise NotStarted(error.status, str(error)) from None
+    except (websocket.WebSocketException, OSError) as error:
+        raise NotStarted(0, str(error)) from None
 
 
 def _exit_status(status: Json) -> int:
@@ -80,7 +93,9 @@ def _exit_status(status: Json) -> int:
     return next(int(cause["message"]) for cause in status["details"]["causes"] if cause["reason"] == "ExitCode")
 
 
-def run(client: Client, pod: Json, command: list[str], stdin: bytes = b"", seconds: float | None = None, container: str = "") -> Finished:
+def run(
+    client: Client, pod: Json, command: list[str], stdin: bytes = b"", seconds: float | None = None, container: str = "", most: int = _replies.COMMAND
+) -> Finished:
     import websocket
 
     deadline = time.monotonic() + seconds if seconds else None
@@ -102,12 +117,25 @@ def run(client: Client, pod: Json, command: list[str], stdin: bytes = b"", secon
                 stream.ping()
                 continue
             if not frame:
-                break
+                raise StreamBroke("the stream ended without a status, so the command's outcome is unknown")
             channels[frame[0]] += frame[1:]
+            if len(channels[frame[0]]) > most:
+                raise _replies.too_large("The command's output", most)
     except (websocket.WebSocketException, OSError) as error:
-        raise OutcomeUnknown(f"the stream broke before the command ended ({error}), so its outcome is unknown") from None
+        raise StreamBroke(f"the stream broke before the command ended ({error}), so its outcome is unknown") from None
     finally:
         stream.shutdown()
     if not channels[STATUS]:
-        raise OutcomeUnknown("the stream ended or timed out without a status, so the command's outcome is unknown")
+        raise OutcomeUnknown("the stream timed out without a status, so the command's outcome is unknown")
     return Finished(_exit_status(json.loads(channels[STATUS])), bytes(channels[STDOUT]), bytes(channels[STDERR]))
+
+
+def read(client: Client, pod: Json, command: list[str], stdin: bytes = b"", seconds: float | None = None, container: str = "") -> Finished:
+    """For a command that changes nothing, and so may be sent again."""
+    for _ in range(2):
+        try:
+            return run(client, pod, command, stdin, seconds, container)
+        except StreamBroke:
+            # This waits for an API server that restarts.
+            client.send("GET", "/version")
+    return run(client, pod, command, stdin, seconds, container)

@@ -15,6 +15,7 @@ from urllib.parse import urlencode
 from ansible.module_utils.urls import ConnectionError as UrlError
 from ansible.module_utils.urls import Request, make_context
 
+from .. import _replies
 from .._common import APP, MONITORING_NAMESPACE, FleetError, Json
 from .._fleet.metric_source import Source
 from .._kube.client import Client
@@ -57,11 +58,12 @@ class Prometheus:
         redirects = "none" if self.source.headers else "urllib2"
         options = {"headers": self.source.headers, "follow_redirects": redirects, "use_netrc": not self.source.headers}
         try:
-            return dict(json.load(Request().open(**request, **options, context=self._tls, timeout=TIMEOUT, force_basic_auth=True)))
+            with Request().open(**request, **options, context=self._tls, timeout=TIMEOUT, force_basic_auth=True) as response:
+                return dict(json.loads(_replies.read(response, _replies.API, "its answer")))
         except HTTPError as error:
             said = ""
             with contextlib.suppress(ValueError, KeyError, TypeError, OSError):
-                said = f": {json.load(error)['error']}"
+                said = f": {json.loads(error.read(_replies.MIB))['error']}"
             advice = ". Check gpufleet_prometheus_token" if error.code in (401, 403) else ""
             raise FleetError(f"it answered {error.code}{' '.join(said.split())[:400]}{advice}") from None
 

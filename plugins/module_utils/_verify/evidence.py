@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 
+from .. import _replies
 from .._common import CONCURRENCY, FleetError, Json, concurrently, listed
 from .._fleet import cache, owners, plan
 from .._fleet.description import Fleet
@@ -59,7 +60,7 @@ class Reader:
         if not pod or not evidence.gpus or any(gpu["error"] for gpu in evidence.gpus):
             return Gap("skipped", "it needs a device plugin's pod, and a host whose GPUs all answer")
         try:
-            finished = pod_exec.run(
+            finished = pod_exec.read(
                 self.client, pod, ["nvidia-smi", "-L"], seconds=self.fleet.verification.nvml_timeout, container=owners.serving_container(pod)["name"]
             )
         except FleetError as error:
@@ -87,7 +88,7 @@ class Reader:
                 "fail", f"the exporter {name} does not run: {trouble}", "Raise its memory limit to 1Gi or more." if "OOMKilled" in trouble else "Read its log."
             )
         try:
-            page = scrape.parse(self.client.send("GET", f"{path}/proxy/metrics", tries=1, timeout=20).decode(errors="replace"))
+            page = scrape.parse(self.client.send("GET", f"{path}/proxy/metrics", tries=1, timeout=20, most=_replies.EXPORTER).decode(errors="replace"))
             return replace(page, devices=amd_devices.aligned(evidence, page.devices))
         except FleetError as error:
             silent = isinstance(error, ApiError) and _is_silence(error)

@@ -1,12 +1,14 @@
-"""What a healthy API server does not do on demand: overload, and pages of any size."""
+"""What a healthy API server does not do on demand: overload, and pages and replies of any size."""
 
+import gzip
 import json
 import threading
+import types
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import client as client_module
+from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import retries
 from ansible_collections.gpufleet.cluster.plugins.module_utils._kube.client import Client
 
 
@@ -15,11 +17,14 @@ def server():
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             server.requests.append((self.path, self.headers["Authorization"]))
-            status, body = server.answers.pop(0)
+            status, body, *headers = server.answers.pop(0)
+            if not status:
+                return
             self.send_response(status)
-            self.send_header("Retry-After", "7")
+            for header in [("Retry-After", "7"), *headers]:
+                self.send_header(*header)
             self.end_headers()
-            self.wfile.write(json.dumps(body).encode())
+            self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
 
     server = HTTPServer(("127.0.0.1", 0), Handler)
     server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}"
@@ -33,9 +38,71 @@ def page(name, token):
     return 200, {"items": [{"metadata": {"name": name}}], "metadata": {"continue": token}}
 
 
-def test_overload_is_retried_after_the_time_asked_and_pages_are_followed(server, monkeypatch):
-    pauses = []
-    monkeypatch.setattr(client_module.time, "sleep", pauses.append)
+@pytest.fixture
+def pauses(monkeypatch):
+    """The clock moves only by these."""
+    taken = []
+    monkeypatch.setattr(retries, "time", types.SimpleNamespace(sleep=taken.append, monotonic=lambda: sum(taken)))
+    return taken
+
+
+def connect(server, **options):
+    return Client({"host": server.url, "api_key": "t", **options})
+
+
+HANG_UP = (None, None)
+
+
+def test_a_server_that_has_answered_is_waited_for_and_may_refuse_as_it_starts(server, pauses):
+    server.answers = [(200, {}), *[HANG_UP] * 20, (403, {}), (200, {"back": True})]
+    client = connect(server)
+    assert [client.get("/nodes"), client.get("/nodes")] == [{}, {"back": True}]
+    assert sum(pauses) > 60
+
+
+@pytest.mark.parametrize(("answer", "message"), [(HANG_UP, "cannot be reached"), ((429, b"Too many requests"), "throttles this run")])
+def test_an_outage_is_waited_for_once_and_not_by_each_request(server, pauses, answer, message):
+    server.answers = [answer] * 1000
+    client = connect(server, retry_for=30)
+    for _ in range(100):
+        with pytest.raises(FleetError, match=message):
+            client.get("/nodes")
+    assert 30 <= sum(pauses) < 40
+
+
+def test_a_server_that_never_answered_is_given_up_soon(server, pauses):
+    server.answers = [HANG_UP] * 100
+    with pytest.raises(FleetError, match="cannot be reached"):
+        connect(server).get("/nodes")
+    assert sum(pauses) < 15
+
+
+@pytest.mark.parametrize(("path", "body"), [("/eviction", {"details": {"causes": [{"reason": "DisruptionBudget"}]}}), ("/pods/a/proxy/metrics", {})])
+def test_a_429_from_a_budget_or_a_pod_is_no_outage(server, pauses, path, body):
+    server.answers = [(429, {"message": "not now", **body})]
+    with pytest.raises(FleetError, match="not now"):
+        connect(server).send("GET", path, tries=1)
+    assert pauses == []
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [(200, b"", ("Content-Length", str(2**40))), (200, gzip.compress(bytes(2**23)), ("Content-Encoding", "gzip")), (503, bytes(2**20 + 1))],
+    ids=["announced", "compressed", "an error"],
+)
+def test_a_reply_past_its_limit_is_refused_at_once(server, answer):
+    server.answers = [answer]
+    with pytest.raises(FleetError, match="The reply to GET /nodes is larger than 1 MiB"):
+        connect(server).send("GET", "/nodes", most=2**20)
+
+
+def test_a_login_page_in_the_servers_place_is_named(server):
+    server.answers = [(200, b"<html>")]
+    with pytest.raises(FleetError, match="with something else than JSON"):
+        connect(server).get("/nodes")
+
+
+def test_overload_is_retried_after_the_time_asked_and_pages_are_followed(server, pauses):
     server.answers = [(429, {}), page("a", "next"), (503, {}), page("b", "")]
     assert [item["metadata"]["name"] for item in Client({"host": server.url, "api_key": "t"}).each("/nodes")] == ["a", "b"]
     assert pauses == [7, 7]
