@@ -65,4 +65,4 @@ test-all: test test-servers
 
 .PHONY: bench
 bench: setup
-	$(BIN)/python tests/benchmarks/judge_fleet.py
+	$(BIN)/python -m tests.benchmarks $(ONLY)

@@ -1,0 +1,48 @@
+"""The benchmarks: all, or those named. It exits with 1 if a target is missed. docs/benchmarks.md has the method."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from lab.host import build, preflight
+from tests.benchmarks import connection, fleet, marking
+from tests.benchmarks.simulated import cluster
+
+BENCHMARKS = {"marking": marking, "fleet": fleet, "connection": connection}
+SIMULATED = {
+    "marking": "the nodes are Node objects with no kubelet",
+    "fleet": "kubelets, agents and exporters answer after 50 ms, and do no work; the API server, its controllers and Prometheus are real",
+}
+INSIDE = "--inside"
+
+
+def measure(name):
+    with tempfile.TemporaryDirectory() as folder:
+        return all(BENCHMARKS[name].measure(Path(folder)))
+
+
+def start(name):
+    print(f"\n{name}. Simulated: {SIMULATED.get(name, 'nothing that is timed')}.", flush=True)
+    if name not in SIMULATED:
+        return measure(name)
+    # Nothing in there can reach another network, or outlive this process.
+    isolated = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    return subprocess.run([*isolated, sys.executable, "-m", __package__, INSIDE, name], check=False).returncode == 0
+
+
+def main(names):
+    if names[0] == INSIDE:
+        cluster.make_network()
+        return measure(names[1])
+    if problem := preflight.obstacle() or (set(names) - set(BENCHMARKS) and f"Choose from: {', '.join(BENCHMARKS)}."):
+        sys.exit(problem)
+    preflight.prepare()
+    build.programs()
+    build.api_programs("1.34")
+    marking.other_collections()
+    outcomes = list(map(start, names))
+    return all(outcomes)
+
+
+sys.exit(not main(sys.argv[1:] or list(BENCHMARKS)))
