@@ -29,6 +29,7 @@ def parse() -> argparse.Namespace:
     commands.add_parser("env", help="print export lines for kubectl")
     for_node("shell", "run a command, or a shell, as root on a node").add_argument("command", nargs=argparse.REMAINDER)
     for_node("reboot", "reboot a node and wait for it")
+    commands.add_parser("restart-api", help="kill the API server and wait for it; it is away for ten seconds")
     fault = for_node("fault", "break a node")
     fault.add_argument("name", choices=faults.FAULTS)
     fault.add_argument("--gpu", type=int, default=0, help="the index of the GPU to break")
@@ -55,6 +56,8 @@ def act(arguments: argparse.Namespace) -> None:
             os.execvp("nsenter", [*cluster.entering(find_node(arguments.node)), *(arguments.command or ["bash"])])
         case "reboot":
             cluster.reboot(find_node(arguments.node))
+        case "restart-api":
+            cluster.restart_api()
         case "fault":
             faults.FAULTS[arguments.name](find_node(arguments.node), arguments.gpu)
         case "heal":

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -129,3 +130,11 @@ def reboot(node: Node) -> None:
     earlier = (node.folder / "sysctl/kernel/random/boot_id").read_text().strip()
     run(*entering(node), "systemctl", "reboot", check=False)
     wait_until(lambda: ready_boots().get(node.name, earlier) != earlier, f"{node.name} to come back")
+
+
+def restart_api() -> None:
+    """The supervisor starts it again."""
+    for pid in cgroups.processes(cgroups.of_lab() / "control-plane"):
+        if Path(f"/proc/{pid}/comm").read_text() == "kube-apiserver\n":
+            os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: kubectl("get", "--raw=/readyz", check=False) == "ok", "the API server to come back")

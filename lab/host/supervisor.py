@@ -3,6 +3,7 @@
 import socket
 import sys
 import threading
+import time
 from pathlib import Path
 
 from . import control_plane, power, relay, repository
@@ -11,11 +12,20 @@ from .gpu_operator import controller
 from .layout import API_PORT, GATEWAY, PROGRAMS, has_operator, is_aks, read_shape
 from .system import run, wait_until
 
+RESTART_SECONDS = 10
+
 
 def make_network() -> None:
     for command in ("link set lo up", "link add lab0 address 02:77:00:00:00:00 type bridge", f"address add {GATEWAY}/24 dev lab0", "link set lab0 up"):
         run("ip", *command.split())
     Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
+
+
+def keep_running(command: list[str]) -> None:
+    """As the kubelet keeps a static pod."""
+    while True:
+        power.start(Path(command[0]).name, command).wait()
+        time.sleep(RESTART_SECONDS)
 
 
 def main() -> None:
@@ -26,7 +36,7 @@ def main() -> None:
         threading.Thread(target=relay.serve, args=(listeners.pop(0), address), daemon=True).start()
     threading.Thread(target=repository.serve, daemon=True).start()
     for command in control_plane.api():
-        power.start(Path(command[0]).name, command)
+        threading.Thread(target=keep_running, args=(command,), daemon=True).start()
     for node in nodes:
         power.switch_on(node)
     if is_aks():

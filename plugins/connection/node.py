@@ -42,6 +42,7 @@ options:
     choices: [root]
 """
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -49,10 +50,9 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.connection import ConnectionBase
 
 from ..module_utils import _replies
-from ..module_utils._common import FleetError
+from ..module_utils._common import FleetError, Json
 from ..module_utils._kube import agent, pod_exec
-from ..module_utils._kube.client import Client
-from ..plugin_utils import _aks_kubeconfig, _run_notes
+from ..plugin_utils import _aks_kubeconfig, _routes, _run_notes
 
 
 class Connection(ConnectionBase):
@@ -60,22 +60,31 @@ class Connection(ConnectionBase):
     has_pipelining = True
     has_tty = False
 
+    def _cluster(self) -> Json:
+        kubeconfig = self.get_option("kubeconfig") or _aks_kubeconfig.path(self.get_option("aks"))
+        context = self.get_option("context") or _run_notes.recall("context", kubeconfig)
+        return {"kubeconfig": kubeconfig, "context": context, "retry_for": _run_notes.retry_for(self.get_option("retry_for"))}
+
     def _connect(self) -> Connection:
         if not self._connected:
             try:
-                kubeconfig = self.get_option("kubeconfig") or _aks_kubeconfig.path(self.get_option("aks"))
-                context = self.get_option("context") or _run_notes.recall("context", kubeconfig)
-                self._client = Client({"kubeconfig": kubeconfig, "context": context, "retry_for": _run_notes.retry_for(self.get_option("retry_for"))})
-                self._agent = agent.require(self._client, self.get_option("node"))
+                self._route = _routes.recall(self._cluster(), self.get_option("node")) or _routes.find(self._cluster(), self.get_option("node"))
             except FleetError as error:
                 raise AnsibleConnectionFailure(str(error)) from None
             self._connected = True
         return self
 
     def _run(self, command: list[str], stdin: bytes = b"") -> pod_exec.Finished:
+        def send() -> pod_exec.Finished:
+            return pod_exec.run(self._route.client, self._route.pod, [*agent.ON_NODE, *command], stdin, most=_replies.FILE)
+
         self._connect()
         try:
-            return pod_exec.run(self._client, self._agent, [*agent.ON_NODE, *command], stdin, most=_replies.FILE)
+            if self._route.is_recalled:
+                with contextlib.suppress(pod_exec.NotStarted):
+                    return send()
+                self._route = _routes.find(self._cluster(), self.get_option("node"))
+            return send()
         except FleetError as error:
             raise AnsibleConnectionFailure(f"{self.get_option('node')}: {error}") from None
 

@@ -5,21 +5,21 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Mapping
 
-from ansible import constants
-
-from ..module_utils._azure import kubeconfig
-from ..module_utils._azure.client import Arm
-from ..module_utils._fleet import aks
 from . import _run_notes
 
 
 def path(described: object) -> str | None:
     if not isinstance(described, Mapping) or not described.get("fetch_kubeconfig"):
         return None
+    # Every task over the node connection passes here, and most need none of these.
+    from ..module_utils._azure import kubeconfig
+    from ..module_utils._azure.client import Arm
+    from ..module_utils._fleet import aks
+
     target = aks.parse_cluster(described, "gpufleet_aks")
     key = [target[name] for name in ("subscription_id", "resource_group", "cluster", "fetch_kubeconfig")]
     if not _run_notes.recall("kubeconfig", key):
-        with tempfile.NamedTemporaryFile("w", dir=constants.DEFAULT_LOCAL_TMP, prefix="kubeconfig-", delete=False) as file:  # type: ignore[attr-defined]
+        with tempfile.NamedTemporaryFile("w", dir=_run_notes.folder(), prefix="kubeconfig-", delete=False) as file:
             file.write(kubeconfig.fetch(Arm(target), target["fetch_kubeconfig"]))
         _run_notes.keep("kubeconfig", key, file.name)
     return str(_run_notes.recall("kubeconfig", key))

@@ -15,13 +15,24 @@ from ..module_utils._fleet import values
 from ..module_utils._kube.retries import OUTAGE
 
 
+def folder() -> Path:
+    """Only the user can enter it."""
+    return Path(constants.DEFAULT_LOCAL_TMP)  # type: ignore[attr-defined]
+
+
 def _path(topic: str, key: object) -> Path:
-    return Path(constants.DEFAULT_LOCAL_TMP, f"gpufleet-{digest([topic, key])}")  # type: ignore[attr-defined]
+    return folder() / f"gpufleet-{digest([topic, key])}"
 
 
 def recall(topic: str, key: object) -> Any:
-    path = _path(topic, key)
-    return json.loads(path.read_text()) if path.exists() else None
+    try:
+        return json.loads(_path(topic, key).read_text())
+    except FileNotFoundError:
+        return None
+
+
+def forget(topic: str, key: object) -> None:
+    _path(topic, key).unlink(missing_ok=True)
 
 
 def keep(topic: str, key: object, value: object) -> Any:

@@ -26,9 +26,7 @@ def start(name):
     print(f"\n{name}. Simulated: {SIMULATED.get(name, 'nothing that is timed')}.", flush=True)
     if name not in SIMULATED:
         return measure(name)
-    # Nothing in there can reach another network, or outlive this process.
-    isolated = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
-    return subprocess.run([*isolated, sys.executable, "-m", __package__, INSIDE, name], check=False).returncode == 0
+    return subprocess.run(["unshare", "--net", sys.executable, "-m", __package__, INSIDE, name], check=False).returncode == 0
 
 
 def main(names):

@@ -75,3 +75,20 @@ def test_a_delegated_task_runs_on_the_delegate(ansible):
         {"assert": {"that": "[delegated.stdout, addressed.stdout] == ['a100-1', 'h100-2']"}},
     ]
     ansible.tasks(tasks, hosts="h100-1")
+
+
+def test_the_connection_follows_a_new_agent_and_a_kubeconfig_that_is_written_anew(ansible):
+    kubeconfig = ansible.folder / "kubeconfig"
+    kubeconfig.write_text(layout.KUBECONFIG.read_text())
+    pods = [str(layout.PROGRAMS / "kubectl"), f"--kubeconfig={kubeconfig}", "--namespace=gpufleet-system"]
+    agent = ["pods", "--selector=app.kubernetes.io/name=node-agent", "--field-selector=spec.nodeName=h100-2"]
+    tasks = [
+        {"raw": "true"},
+        {"command": {"argv": [*pods, "delete", *agent]}, "delegate_to": "localhost"},
+        {"command": {"argv": [*pods, "rollout", "status", "daemonset/node-agent-training"]}, "delegate_to": "localhost"},
+        {"raw": "true"},
+        {"copy": {"content": "not a kubeconfig", "dest": str(kubeconfig)}, "delegate_to": "localhost"},
+        {"raw": "true", "ignore_unreachable": True, "register": "moved"},
+        {"assert": {"that": "'kubeconfig' in moved.msg"}},
+    ]
+    ansible.tasks(tasks, hosts="h100-2", kubeconfig=str(kubeconfig))

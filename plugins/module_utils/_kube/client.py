@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import random
 import time
@@ -37,15 +38,18 @@ def pod_path(pod: Json) -> str:
 
 
 class Client:
-    def __init__(self, options: Mapping[str, Any]) -> None:
-        self.credentials = credentials.load(options)
-        from kubernetes.client.rest import RESTClientObject
-
+    def __init__(self, options: Mapping[str, Any], known: credentials.Credentials | None = None) -> None:
+        self.credentials = known or credentials.load(options)
         self.host: str = self.credentials.configuration.host
-        self.credentials.configuration.connection_pool_maxsize = CONCURRENCY
-        self._pool = RESTClientObject(self.credentials.configuration).pool_manager
         self._resources: dict[str, list[Json]] = {}
         self.retries = Retries(options.get("retry_for"))
+
+    @functools.cached_property
+    def _pool(self) -> Any:
+        from kubernetes.client.rest import RESTClientObject
+
+        self.credentials.configuration.connection_pool_maxsize = CONCURRENCY
+        return RESTClientObject(self.credentials.configuration).pool_manager
 
     def refusal(self, status: int, data: bytes, retry_after: str = "", proxied: bool = False) -> ApiError:
         try:

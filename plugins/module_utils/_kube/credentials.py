@@ -72,7 +72,7 @@ def _from_token(configuration: Any, options: Mapping[str, Any]) -> Credentials:
     return Credentials(configuration)
 
 
-def _from_kubeconfig(configuration: Any, path: str, context: str | None) -> Credentials:
+def _from_kubeconfig(configuration: Any, path: str, context: str | None, scratch: str | None) -> Credentials:
     from kubernetes.config import ConfigException, kube_config
 
     if not any(os.path.isfile(os.path.expanduser(part)) for part in path.split(os.pathsep)):
@@ -85,7 +85,7 @@ def _from_kubeconfig(configuration: Any, path: str, context: str | None) -> Cred
             problem = f"has no context {context}" if context else "has no current context, so set gpufleet_context"
             raise FleetError(f"The kubeconfig {path} {problem}. {suggestion(context or '', names)}")
         with _plugin_failures_raised():
-            kube_config.load_kube_config(path, context, configuration, persist_config=False)
+            kube_config.load_kube_config(path, context, configuration, persist_config=False, temp_file_path=scratch)
     except FleetError:
         raise
     except (ConfigException, OSError) as error:
@@ -97,6 +97,7 @@ def _from_kubeconfig(configuration: Any, path: str, context: str | None) -> Cred
 
 
 def load(options: Mapping[str, Any]) -> Credentials:
+    """`scratch` is the folder for the keys that a kubeconfig holds inline."""
     try:
         from kubernetes.client import Configuration
     except ImportError as error:
@@ -110,4 +111,4 @@ def load(options: Mapping[str, Any]) -> Credentials:
     if options.get("api_key") or (os.environ.get("K8S_AUTH_API_KEY") and not names_kubeconfig):
         raise FleetError("A token is given, but no host for it. Set host or K8S_AUTH_HOST.")
     path = options.get("kubeconfig") or os.environ.get("K8S_AUTH_KUBECONFIG") or os.environ.get("KUBECONFIG") or "~/.kube/config"
-    return _from_kubeconfig(Configuration(), path, options.get("context") or os.environ.get("K8S_AUTH_CONTEXT"))
+    return _from_kubeconfig(Configuration(), path, options.get("context") or os.environ.get("K8S_AUTH_CONTEXT"), options.get("scratch"))

@@ -1,0 +1,60 @@
+"""The way to a node's agent, noted for the run's later tasks. Each is a new process, and loading a kubeconfig takes longer than most tasks."""
+
+from __future__ import annotations
+
+import os
+from types import SimpleNamespace
+from typing import NamedTuple
+
+from ..module_utils._common import Json
+from ..module_utils._kube import agent
+from ..module_utils._kube.client import Client
+from ..module_utils._kube.credentials import Credentials
+from . import _run_notes
+
+FILES = ("ssl_ca_cert", "cert_file", "key_file")
+SETTINGS = ("host", "verify_ssl", "tls_server_name", "proxy", "no_proxy")
+
+
+class Route(NamedTuple):
+    client: Client
+    pod: Json
+    # Its token may have expired, and its pod may be gone.
+    is_recalled: bool
+
+
+def _key(options: Json, node: str) -> object:
+    return options["kubeconfig"], options["context"], node
+
+
+def _stamps(paths: list[str]) -> list[int | None]:
+    return [os.stat(path).st_mtime_ns if os.path.exists(path) else None for path in paths]
+
+
+def _keep_file(path: str) -> str:
+    """The Kubernetes client removes its own copies when the task ends."""
+    if os.path.dirname(path) == str(_run_notes.folder()) and not os.path.exists(f"{path}.kept"):
+        os.link(path, f"{path}.kept")
+    return f"{path}.kept" if os.path.exists(f"{path}.kept") else os.path.abspath(path)
+
+
+def find(options: Json, node: str) -> Route:
+    _run_notes.forget("route", _key(options, node))
+    client = Client({**options, "scratch": str(_run_notes.folder())})
+    pod = {"metadata": {key: value for key, value in agent.require(client, node)["metadata"].items() if key in ("namespace", "name")}}
+    configuration = client.credentials.configuration
+    settings = {name: getattr(configuration, name) for name in SETTINGS}
+    settings |= {name: (path := getattr(configuration, name)) and _keep_file(path) for name in FILES}
+    sources = list(map(os.path.expanduser, (client.credentials.kubeconfig or "").split(os.pathsep)))
+    token = client.credentials.headers().get("Authorization")
+    _run_notes.keep("route", _key(options, node), {"settings": settings, "token": token, "pod": pod, "sources": sources, "stamps": _stamps(sources)})
+    return Route(client, pod, is_recalled=False)
+
+
+def recall(options: Json, node: str) -> Route | None:
+    """It serves for exec alone. A kubeconfig that was written since may name another cluster."""
+    note = _run_notes.recall("route", _key(options, node))
+    if not note or note["stamps"] != _stamps(note["sources"]):
+        return None
+    configuration = SimpleNamespace(**note["settings"], auth_settings=lambda: {"BearerToken": {"value": note["token"]}})
+    return Route(Client({"retry_for": 0}, Credentials(configuration)), note["pod"], is_recalled=True)
