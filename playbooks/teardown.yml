@@ -8,3 +8,10 @@
   tasks:
     - name: Remove the fleet, or the named pools
       gpufleet.cluster.teardown:
+      register: teardown_result
+
+    - name: List what goes, and what is kept
+      ansible.builtin.debug:
+        msg:
+          removed: "{{ teardown_result.removed }}"
+          kept: "{{ teardown_result.kept }}"

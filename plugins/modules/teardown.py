@@ -11,8 +11,9 @@ author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Remove what the collection made
 description:
   - Removes the fleet, or the pools in C(gpufleet_only_pools), and gives the nodes their earlier labels, taints and MIG layout back.
-  - It needs C(gpufleet_teardown_confirm), except in check mode. It evicts nothing, so a busy node keeps its MIG layout.
-  - An AKS pool is deleted only if C(gpufleet_teardown_confirm) names it. Otherwise it loses our labels, taints and tags.
+  - Deleting an AKS pool, clearing MIG and erasing a cache need the pool's name in C(gpufleet_teardown_confirm), and dropping Prometheus's volume
+    needs C(prometheus) there. What is not named is kept, and a later run can remove it.
+  - It evicts nothing, so a node with a GPU job keeps its MIG layout, its runtime's settings and its AKS pool.
   - A namespace stays if someone else made it, or put something in it.
 extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings]
 """
@@ -20,21 +21,27 @@ extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.clus
 EXAMPLES = r"""
 - name: Remove one pool
   gpufleet.cluster.teardown:
-    settings: {only_pools: notebooks, teardown_confirm: prod}
+    settings: {only_pools: notebooks, teardown_confirm: notebooks}
 """
 
 RETURN = r"""
 removed:
-  description: What was removed.
+  description: What was removed or put back.
+  returned: success
+  type: list
+  elements: str
+kept:
+  description: What was kept, why, and which name would remove it.
   returned: success
   type: list
   elements: str
 """
 
 from ..module_utils._common import FleetError, Json
-from ..module_utils._fleet import description, teardown
+from ..module_utils._fleet import description
 from ..module_utils._kube import module
 from ..module_utils._kube.client import Client
+from ..module_utils._teardown import run
 
 ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
 
@@ -44,7 +51,7 @@ def work(params: Json, check_mode: bool) -> Json:
     fleet.require_description()
     if params["settings"].get("only_pools", True) in (None, "", []):
         raise FleetError("gpufleet_only_pools is set, and empty. Name the pools. To remove the whole fleet, leave it out.")
-    return teardown.run(Client(params), fleet, check_mode)
+    return run.run(Client(params), fleet, check_mode)
 
 
 def main() -> None:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from .._azure import container_storage, pools
 from .._azure.pool_wish import Wish
-from .._common import POOL, FleetError, Json, concurrently
-from .._kube.objects import is_ours
+from .._common import POOL, FleetError, Json, concurrently, listed
+from .._kube.objects import full_name, is_ours, name_of, requested_gpus
+from .._teardown.consent import Kept
 from . import gate
-from .cluster import CANARY_TAG, Cluster
+from .cluster import Cluster, nodes_of
 
 
 @dataclass(frozen=True)
@@ -19,18 +21,17 @@ class Plan:
     cluster: Cluster
     deleted: list[str]
     released: list[str]
+    kept: list[Kept]
 
     @property
     def has_storage(self) -> bool:
         return not self.cluster.fleet.only_pools and any(map(is_ours, container_storage.classes(self.cluster.client)))
 
-    def lines(self) -> list[str]:
-        storage = container_storage.remove(self.cluster.arm, self.cluster.client, check_mode=True) if self.has_storage else []
-        return [*(f"the AKS pool {name}, with its nodes" for name in self.deleted), *(f"the marks of the AKS pool {name}" for name in self.released), *storage]
+    def storage_lines(self) -> list[str]:
+        return container_storage.remove(self.cluster.arm, self.cluster.client, check_mode=True) if self.has_storage else []
 
-    def warnings(self) -> list[str]:
-        names = [self.cluster.pools[name]["properties"]["nodeLabels"][POOL] for name in self.released]
-        return [f"The AKS pool {name} stays, and so does its cost. Only a teardown with its name in gpufleet_teardown_confirm deletes it." for name in names]
+    def lines(self) -> list[str]:
+        return [*(f"the AKS pool {name}, with its nodes" for name in self.deleted), *(f"the marks of the AKS pool {name}" for name in self.released)]
 
     def delete(self) -> None:
         concurrently(lambda name: pools.delete(self.cluster.arm, name), self.deleted, at_once=4)
@@ -42,23 +43,39 @@ class Plan:
             container_storage.remove(self.cluster.arm, self.cluster.client, check_mode=False)
 
 
-def plan(cluster: Cluster, named: list[str]) -> Plan:
-    """A pool that is described with manage: false is never written to. One that has left the description is known by its label."""
-    fleet = cluster.fleet
-    borrowed = [pool.aks["name"] for pool in fleet.pools if pool.aks and not pool.aks["manage"]]
-    described = {pool.aks["name"]: pool.name for pool in fleet.pools if pool.aks}
-    deleted, released = [], []
-    for name, pool in cluster.pools.items():
-        properties: Json = pool["properties"]
-        marked = (properties.get("nodeLabels") or {}).get(POOL)
-        ours = marked or described.get(name)
-        if not ours or name in borrowed or ours not in (fleet.only_pools or [ours]) or properties.get("mode") == "System":
+def _mark(pool: Json) -> str | None:
+    labels: dict[str, str] = pool["properties"].get("nodeLabels") or {}
+    return labels.get(POOL)
+
+
+def ours(cluster: Cluster) -> dict[str, str]:
+    """Our names by Azure's. A pool with manage: false is never written to. One that has left the description is known by its label."""
+    described = {pool.aks["name"]: pool.name for pool in cluster.fleet.pools if pool.aks}
+    borrowed = [pool.aks["name"] for pool in cluster.fleet.pools if pool.aks and not pool.aks["manage"]]
+    candidates = {name: pool for name, pool in cluster.pools.items() if name not in borrowed and pool["properties"].get("mode") != "System"}
+    return {name: own for name, pool in candidates.items() if (own := _mark(pool) or described.get(name))}
+
+
+def _jobs(cluster: Cluster, name: str) -> list[str]:
+    found = concurrently(cluster.client.pods_on, map(name_of, nodes_of(cluster.client, name)))
+    return [full_name(pod) for pods in found for pod in pods if requested_gpus(pod) and not is_ours(pod)]
+
+
+def plan(cluster: Cluster, named: Collection[str]) -> Plan:
+    described = [pool.aks["name"] for pool in cluster.fleet.pools if pool.aks]
+    result = Plan(cluster, [], [], [])
+    for name, own in ours(cluster).items():
+        if own not in (cluster.fleet.only_pools or [own]):
             continue
-        if gate.is_taken(cluster.client, ours):
-            raise FleetError(f"A run is upgrading the pool {ours}. Wait for it, or end it.")
-        if ours in named or CANARY_TAG in (properties.get("tags") or {}):
-            deleted.append(name)
-        elif marked:
-            pools.require_sound(pool, name)
-            released.append(name)
-    return Plan(cluster, deleted, released)
+        if gate.is_taken(cluster.client, own):
+            raise FleetError(f"A run is upgrading the pool {own}. Wait for it, or end it.")
+        jobs = _jobs(cluster, name)
+        if own in named and not jobs:
+            result.deleted.append(name)
+            continue
+        result.kept.append(Kept(f"the AKS pool {name} and its cost", own, name=own, obstacle=f"{listed(jobs)} holds a GPU there" if jobs else None))
+        # Only by its label can a later run find a pool that is not described. A job may depend on the labels.
+        if _mark(cluster.pools[name]) and name in described and not jobs:
+            pools.require_sound(cluster.pools[name], name)
+            result.released.append(name)
+    return result

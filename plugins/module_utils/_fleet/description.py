@@ -131,7 +131,7 @@ def _fail_on(value: object, where: str) -> tuple[str, ...]:
 
 
 def _confirmation(value: object, _where: str) -> list[str]:
-    """A name that is given twice stays twice: a pool may be called like its fleet."""
+    """A survey gives one string, and a list may hold such strings."""
     words = value if isinstance(value, list) else [value]
     return [name for word in words for name in str(word).replace(",", " ").split()]
 

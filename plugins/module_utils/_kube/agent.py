@@ -15,7 +15,7 @@ PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 ON_NODE = ["nsenter", "-t", "1", "-m", "-u", "-i", "-n", "-p", "--", "env", "-i", f"PATH={PATH}", "HOME=/root", "USER=root", "LANG=C.UTF-8"]
 # The ConfigMap's path is gone after nsenter, and an open file is not.
 PROGRAM = ["sh", "-c", 'exec "$@" 3< /gpufleet/node.zip', "sh", *ON_NODE, "python3", "-I", "/proc/self/fd/3"]
-READINGS = ("setup", "plan", "driver survey", "cache plan", "evidence", "holders")
+READINGS = ("setup", "plan", "driver survey", "cache plan", "evidence", "holders", "belongings")
 
 
 class NodeFailure(FleetError):

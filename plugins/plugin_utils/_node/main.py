@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import json
-import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import amd, applied, child, driver, job, kubelet, mig, nvml, partition, processes, runtime
+from . import amd, applied, child, driver, job, kubelet, leaving, mig, nvml, partition, processes, runtime
 from .cache import evidence as cache_evidence
 from .cache import steps as cache_steps
 from .common import Json, NodeError, read_text
@@ -58,11 +57,6 @@ def plan(request: Json) -> Json:
     return partition.differences(request["wish"])
 
 
-def forget(request: Json) -> Json:
-    shutil.rmtree(job.FOLDER, ignore_errors=True)
-    return partition.forget(request["idle"])
-
-
 def perform(request: Json) -> Json:
     return driver_steps.perform(request) if request["work"] == "driver" else cache_steps.perform(request)
 
@@ -76,7 +70,9 @@ ACTIONS: dict[str, Callable[[Json], Json]] = {
     "plan": plan,
     "partition": lambda request: partition.change(request["wish"], request["may_reboot"]),
     "restore": partition.restore,
-    "forget": forget,
+    "belongings": leaving.belongings,
+    "put back": lambda _: partition.put_back(),
+    "forget": leaving.forget,
     "driver survey": driver_steps.survey,
     "cache plan": cache_steps.predict,
     "cache restore": cache_steps.restore,

@@ -167,24 +167,39 @@ def restore_again(wish: Json | None, earlier: list[Json]) -> None:
             write_json(OUTCOME, {"format": 1, **child.result(lambda: _restore(wish), CHANGE_SECONDS)})
 
 
-def forget(idle: bool) -> Json:
-    """Put back the layout that the first change replaced, if the node is idle, and remove the record."""
+def own_layout() -> Json:
+    """Whether the layout differs from the one that our first change replaced, and what stands in the way back."""
 
-    def put_back() -> Json:
-        jobs = mig.plan(record["replaced"])
-        _apply(record, jobs, may_reboot=False)
+    def compare() -> Json:
+        jobs = mig.plan(replaced, despite_processes=True)
+        changing = [job for job in jobs if job.changes]
+        devices = [job for job in changing if processes_on(job.gpu.handle) or any(instance.in_use for instance in job.present)]
+        return {"layout": bool(changing), "layout_obstacle": f"a process uses GPU {devices[0].gpu.index}" if devices else None}
+
+    if not (replaced := (applied.read() or {}).get("replaced")):
+        return {"layout": False, "layout_obstacle": None}
+    try:
+        return child.result(compare, PLAN_SECONDS)
+    except NodeError as error:
+        return {"layout": True, "layout_obstacle": str(error)}
+
+
+def put_back() -> Json:
+    """The record stays, with no layout, so that an agent that starts does not take the node for a new one."""
+
+    def work() -> Json:
+        record = applied.read()
+        if record and record["replaced"]:
+            plain = {**record, "mig": None, "strategy": None}
+            _apply(plain, mig.plan(record["replaced"]), may_reboot=False)
+            applied.write({**plain, "replaced": None})
         return {}
 
     with _alone():
-        record = applied.read() or {"replaced": None}
-        left = "a pod holds a GPU" if record["replaced"] and not idle else None
-        if record["replaced"] and idle:
-            try:
-                child.result(put_back, CHANGE_SECONDS)
-            except NodeError as error:
-                left = str(error)
+        return child.result(work, CHANGE_SECONDS)
+
+
+def forget() -> None:
+    with _alone():
         shutil.rmtree(applied.RUN)
         applied.RECORD.unlink(missing_ok=True)
-        with contextlib.suppress(OSError):
-            applied.RECORD.parent.rmdir()
-    return {"layout_left": left}

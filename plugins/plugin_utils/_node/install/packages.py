@@ -128,6 +128,11 @@ def hold() -> list[str]:
     return names
 
 
+def our_holds() -> list[str]:
+    ours = record.read()["held"]
+    return sorted(machine.manager().held() & set(ours)) if ours else []
+
+
 def release(names: Collection[str]) -> None:
     manager = machine.manager()
     if held := sorted(manager.held() & set(names)):

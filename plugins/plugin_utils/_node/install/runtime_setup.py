@@ -130,10 +130,17 @@ def go_back(files: Files) -> bool:
     return bool(changed)
 
 
-def undo() -> list[str]:
-    """Puts back what we replaced, unless someone has edited it since. Returns the files that stay."""
+def to_undo() -> tuple[list[str], list[str]]:
+    """The files that we changed: those that can be put back, and those that someone has edited since."""
     replaced = record.read()["replaced"]
     edited = _edited_by_others(replaced)
-    go_back({path: content for path, content in replaced.items() if path not in edited})
+    changed = [path for path, content in _contents(replaced).items() if content != replaced[path]]
+    # Where a run was cut off before the restart, containerd still has our settings.
+    pending = replaced if record.is_due("restart") else changed
+    return sorted(set(pending) - set(edited)), sorted(set(changed) & set(edited))
+
+
+def undo() -> None:
+    replaced = record.read()["replaced"]
+    go_back({path: replaced[path] for path in to_undo()[0]})
     restart_if_due()
-    return edited

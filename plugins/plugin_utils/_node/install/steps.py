@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Callable
 
 from .. import cdi, commands, driver, nvml, partition
@@ -131,14 +130,13 @@ def _roll_back(request: Json) -> Json:
 
 
 def _forget(request: Json) -> Json:
-    """The packages stay installed."""
-    stored = record.read()
-    left = runtime_setup.undo() if request["idle"] else sorted(stored["replaced"])
-    if stored["held"]:
-        packages.release(stored["held"])
-    shutil.rmtree(machine.WORKSPACE, ignore_errors=True)
-    record.PATH.unlink(missing_ok=True)
-    return {"files_left": left}
+    """The packages stay installed. A busy node keeps the runtime's files, and their record for a later run."""
+    if held := record.read()["held"]:
+        packages.release(held)
+        record.update(held=[])
+    if request["idle"]:
+        runtime_setup.undo()
+    return {}
 
 
 JOBS: dict[str, Callable[[Json], Json]] = {

@@ -1,0 +1,46 @@
+"""Which objects in the cluster go, and which stay. No I/O."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from .._cache.claims import CACHE_SCOPE
+from .._common import APP, MONITORING_NAMESPACE, POOL, SCOPE, SYSTEM_NAMESPACE, Json
+from .._kube.documents import title
+from .._kube.objects import is_leaving, is_ours, labels_of, name_of
+from .consent import VOLUME
+
+OUR_SCOPES = "gpufleet."
+RECORD = f"ConfigMap {SYSTEM_NAMESPACE}/gpufleet"
+CLAIM = f"PersistentVolumeClaim {MONITORING_NAMESPACE}/{VOLUME}"
+# Kubernetes makes these in every namespace.
+AUTOMATIC = (("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"))
+
+
+def is_the_fleets(item: Json) -> bool:
+    """Users' own playbooks may have applied other things with the manifests module."""
+    return is_ours(item) and labels_of(item).get(SCOPE, OUR_SCOPES).startswith(OUR_SCOPES)
+
+
+def stays(item: Json, with_agent: Collection[str], with_cache: Collection[str], volume: bool, anything: bool) -> bool:
+    """`with_agent` and `with_cache` are pools. `volume` and `anything` say whether that is kept."""
+    labels = labels_of(item)
+    if labels.get(APP) == "node-agent":
+        return labels.get(POOL) in with_agent
+    if labels.get(SCOPE) == CACHE_SCOPE and item["kind"] != "ConfigMap":
+        return labels.get(POOL) in with_cache
+    # While the record is there, the wrong inventory is refused.
+    return {CLAIM: volume, RECORD: anything}.get(title(item), False)
+
+
+def strangers(content: list[Json], ours: Collection[str]) -> list[str]:
+    """What deleting a namespace would take from others. `ours` are titles. What has an owner in the namespace is judged by that owner."""
+    present = {item["metadata"]["uid"] for item in content}
+
+    def is_strange(item: Json) -> bool:
+        owners = {owner["uid"] for owner in item["metadata"].get("ownerReferences", [])}
+        # These carry the labels of our Services and workloads, and outlive them for a moment.
+        derived = is_ours(item) and (owners or item["kind"] == "Endpoints")
+        return not (owners & present or derived or is_leaving(item) or title(item) in ours or (item["kind"], name_of(item)) in AUTOMATIC)
+
+    return [title(item) for item in content if is_strange(item)]
