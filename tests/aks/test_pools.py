@@ -138,7 +138,7 @@ def test_container_storage_keeps_off_the_disks_of_a_local_cache(fleet):
     lab.apply({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "theirs"}, "provisioner": "localdisk.csi.acstor.io"})
     assert "the StorageClass theirs lets Azure Container Storage take the disks" in fleet.play("site", pools=pools, ok=False).text
     lab.kubectl("delete", "storageclass/theirs")
-    fleet.play("teardown", pools=pools, teardown_confirm="lab,scratch,inference")
+    fleet.play("teardown", pools=pools, teardown_confirm="scratch,inference")
     assert (aks.nodes(), lab.get("storageclasses")["items"]) == ({}, [])
 
 
@@ -153,5 +153,5 @@ def test_anothers_managed_pool_is_verified_and_never_written_to(fleet):
     assert [(check["id"], check["remedy"][:44]) for check in fleet.findings("fail")] == [
         ("attribution.exporter", "AKS starts its exporter without --kubernetes")
     ]
-    fleet.play("teardown", pools=pools, teardown_confirm="lab,from-terraform")
+    fleet.play("teardown", pools=pools, teardown_confirm="from-terraform")
     assert (aks.writes(), len(aks.nodes())) == (before, 1)

@@ -13,7 +13,9 @@ SELECTOR = "--selector=accelerator=a100"
 
 
 def other_collections():
-    return build.cached("ansible-package", [ANSIBLE], lambda folder: run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile", "-t", folder, ANSIBLE))
+    return build.cached(
+        "ansible-package", [ANSIBLE], lambda folder: run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile", "-t", folder, ANSIBLE)
+    )
 
 
 def measure(folder):

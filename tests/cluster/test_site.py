@@ -145,11 +145,10 @@ def test_prometheus_keeps_35_days_on_a_default_storage_class(ansible, default_st
 
 
 @pytest.mark.slow
-def test_teardown_of_one_pool_needs_confirmation_and_leaves_the_other(ansible):
+def test_teardown_of_one_pool_leaves_the_other(ansible):
     training = of_pool("training")
-    assert "gpufleet_teardown_confirm=lab" in ansible.play("teardown", ok=False, only_pools="inference").text
-    assert "is set, and empty" in ansible.play("teardown", ok=False, only_pools="", teardown_confirm="lab").text
-    ansible.play("teardown", only_pools="inference", teardown_confirm="lab", pools=lab.pools()[:1])
+    assert "is set, and empty" in ansible.play("teardown", ok=False, only_pools="").text
+    ansible.play("teardown", only_pools="inference", teardown_confirm="inference", pools=lab.pools()[:1])
     assert (of_pool("inference"), of_pool("training")) == ({}, training)
     assert "gpufleet/" not in json.dumps(lab.get("node", "a100-1")["metadata"])
     ansible.play("site", verify_probe="none")

@@ -64,7 +64,7 @@ def test_teardown_puts_the_runtime_back_and_releases_the_holds(fleet):
     before = on("gpu-1", "cat", CONFIG)
     fleet.play("site", "--tags=driver", driver={"default_runtime": True, "harden": True}, only_nodes="gpu-1")
     assert on("gpu-1", "cat", CONFIG) != before
-    fleet.play("teardown", teardown_confirm="lab")
+    fleet.play("teardown", teardown_confirm="training")
     assert (on("gpu-1", "cat", CONFIG), on("gpu-1", "apt-mark", "showhold")) == (before, "")
     assert 'default_runtime_name = "runc"' in on("gpu-1", "containerd", "config", "dump")
     assert "accept" not in on("gpu-1", "cat", "/etc/nvidia-container-runtime/config.toml")

@@ -2,7 +2,7 @@
 - name: Tear down
   ansible.builtin.import_playbook: gpufleet.cluster.teardown
   vars:
-    gpufleet_teardown_confirm: lab
+    gpufleet_teardown_confirm: training,inference
 
 - name: Look for what is left
   hosts: localhost
@@ -23,7 +23,7 @@
 
     - name: Tear down again
       gpufleet.cluster.teardown:
-        settings: {teardown_confirm: lab}
+        settings: {teardown_confirm: [training, inference]}
       register: again
 
     - name: Nothing of ours is left, and the jobs still run

@@ -146,8 +146,8 @@ def _remove_objects(reach: Reach, remaining: list[Json], on_nodes: list[Kept], k
     going: list[Json] = []
     for item in reach.items:
         (staying if objects.stays(item, with_agent, with_cache, volume, bool(volume or kept)) else going).append(item)
-    if staying:
-        outcome.warnings.append(f"These stay until the rest is removed: {listed((title(item) for item in staying if title(item) != objects.CLAIM), 20)}.")
+    if serving := [title(item) for item in staying if title(item) != objects.CLAIM]:
+        outcome.warnings.append(f"These stay until the rest is removed: {listed(serving, 20)}.")
     if objects.RECORD not in map(title, going):
         outcome.removed += _trim_record(reach, kept, check_mode)
     marked = list(map(name_of, tenants.marked(client))) if whole else []

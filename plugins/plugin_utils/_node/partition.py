@@ -169,6 +169,7 @@ def restore_again(wish: Json | None, earlier: list[Json]) -> None:
 
 def own_layout() -> Json:
     """Whether the layout differs from the one that our first change replaced, and what stands in the way back."""
+    replaced = (applied.read() or {}).get("replaced") or []
 
     def compare() -> Json:
         jobs = mig.plan(replaced, despite_processes=True)
@@ -176,7 +177,7 @@ def own_layout() -> Json:
         devices = [job for job in changing if processes_on(job.gpu.handle) or any(instance.in_use for instance in job.present)]
         return {"layout": bool(changing), "layout_obstacle": f"a process uses GPU {devices[0].gpu.index}" if devices else None}
 
-    if not (replaced := (applied.read() or {}).get("replaced")):
+    if not replaced:
         return {"layout": False, "layout_obstacle": None}
     try:
         return child.result(compare, PLAN_SECONDS)

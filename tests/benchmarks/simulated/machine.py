@@ -43,10 +43,14 @@ def node(number):
         "status": {
             "addresses": [{"type": "InternalIP", "address": address(number)}],
             "daemonEndpoints": {"kubeletEndpoint": {"Port": KUBELET_PORT}},
-            "conditions": [{"type": kind, "status": status, "reason": f"Kubelet{kind}", "message": "kubelet is posting"} for kind, status in conditions.items()],
+            "conditions": [
+                {"type": kind, "status": status, "reason": f"Kubelet{kind}", "message": "kubelet is posting"} for kind, status in conditions.items()
+            ],
             "capacity": resources,
             "allocatable": resources,
-            "images": [{"names": [f"example.invalid/image-{index}@sha256:{index:064}", f"example.invalid/image-{index}:1"], "sizeBytes": 1} for index in range(20)],
+            "images": [
+                {"names": [f"example.invalid/image-{index}@sha256:{index:064}", f"example.invalid/image-{index}:1"], "sizeBytes": 1} for index in range(20)
+            ],
         },
     }
 

@@ -53,6 +53,6 @@ def test_upgrade_proves_the_image_on_a_canary_and_then_moves_the_pool(fleet):
 
 def test_teardown_deletes_only_the_pool_that_is_named(fleet):
     before = aks.writes()
-    assert "The AKS pool batch stays" in fleet.play("teardown", teardown_confirm="lab,inference").text
+    assert "Kept the AKS pool batch" in fleet.play("teardown", teardown_confirm="inference").text
     assert (aks.writes()[len(before) :], aks.nodes()) == (["DELETE /agentPools/inference", "PUT /agentPools/batch"], {})
     assert "gpufleet" not in lab.kubectl("get", "namespaces,persistentvolumes,clusterroles", "--output=name")

@@ -119,6 +119,6 @@ def test_a_missing_driver_is_the_one_finding(ansible):
 @pytest.mark.slow
 def test_teardown_leaves_nothing(ansible):
     lab.kubectl("delete", "--namespace=jobs", "pods", "--all")
-    ansible.play("teardown", teardown_confirm="lab")
+    ansible.play("teardown")
     node = lab.get("node", "mi300-1")
     assert (node["spec"].get("taints"), [key for key in node["metadata"]["labels"] if key.startswith("gpufleet/")]) == (None, [])

@@ -89,6 +89,9 @@ def test_helm_upgrades_the_chart_only_in_upgrade(fleet, tmp_path):
 
 @pytest.mark.slow
 def test_teardown_gives_the_operator_its_configuration_back(fleet):
-    fleet.play("teardown", teardown_confirm="lab")
+    layout = label("a100-1", "mig.config")
+    assert "on a100-1. To remove it, run teardown again with inference in" in fleet.play("teardown").text
+    assert label("a100-1", "mig.config") == layout != "all-disabled"
+    fleet.play("teardown", teardown_confirm="inference")
     assert [label("a100-1", "mig.config"), label("a100-1", "mig.config.state"), label("h100-1", "device-plugin.config")] == ["all-disabled", "success", None]
     assert "gpufleet" not in lab.kubectl("get", "clusterpolicies,nodes", "--output=json") + lab.kubectl("get", "configmaps", "--namespace=gpu-operator")
