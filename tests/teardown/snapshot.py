@@ -22,7 +22,7 @@ READINGS = {
     "holds": "apt-mark showhold",
     "packages": "dpkg-query --show | md5sum",
     "runtime": "containerd config dump | md5sum",
-    "settings": "find /etc/containerd /etc/nvidia-container-runtime /etc/apt /etc/systemd /etc/modprobe.d /etc/fstab -type f 2> /dev/null | sort | xargs md5sum",
+    "settings": "find /etc/containerd /etc/nvidia-container-runtime /etc/apt /etc/systemd /etc/modprobe.d /etc/fstab -type f 2>/dev/null | sort | xargs md5sum",
     "files": "find /var/lib/gpufleet /var/cache/gpufleet /run/gpufleet /run/gpufleet-job -maxdepth 1 2> /dev/null | sort",
 }
 

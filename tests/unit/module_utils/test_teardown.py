@@ -1,0 +1,134 @@
+import json
+
+import pytest
+from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError, write_record
+from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description
+from ansible_collections.gpufleet.cluster.plugins.module_utils._kube.objects import selects_node
+from ansible_collections.gpufleet.cluster.plugins.module_utils._teardown import agents, consent, node_plan, objects
+from ansible_collections.gpufleet.cluster.plugins.module_utils._teardown.consent import Kept
+
+from tests.support.evidence import node, pod
+
+HAS = {"cache": "/mnt/cache", "holds": ["libcuda1"], "settings": ["/etc/containerd/config.toml"], "layout": True, "layout_obstacle": None}
+OURS = {"app.kubernetes.io/managed-by": "gpufleet"}
+
+
+def allowed(value, pools=("training", "inference"), fleet="prod"):
+    found = consent.read(description.parse({"teardown_confirm": value}).teardown_confirm, fleet, pools)
+    return sorted(found.pools), found.volume
+
+
+def item(kind, name, namespace="gpufleet-system", labels=None, **metadata):
+    return {"kind": kind, "metadata": {"name": name, "namespace": namespace, "uid": name, "labels": labels or {}, **metadata}}
+
+
+@pytest.mark.parametrize("value", [["training", "prometheus"], "training,prometheus", " training, prometheus,\n", ["training,gpufleet-monitoring/prometheus"]])
+def test_names_come_as_a_list_or_as_a_surveys_string(value):
+    assert allowed(value) == (["training"], True)
+
+
+@pytest.mark.parametrize("value", [None, "", [], "prod"])
+def test_no_name_and_the_fleets_name_allow_nothing(value):
+    assert allowed(value) == ([], False)
+
+
+@pytest.mark.parametrize(
+    ("value", "hint"), [("training,inferense", "Did you mean inference"), (True, "Choose from: inference, prometheus, training"), ("*", "Choose")]
+)
+def test_an_unknown_name_is_refused(value, hint):
+    with pytest.raises(FleetError, match=f"there is no pool or volume .* {hint}"):
+        allowed(value)
+
+
+def test_a_pool_called_prometheus_does_not_take_the_volume_with_it():
+    assert allowed("prometheus", ["prometheus"]) == (["prometheus"], False)
+    assert allowed(consent.read([], "prod", ["prometheus"]).volume_name, ["prometheus"]) == ([], True)
+
+
+def test_nodes_share_a_sentence_that_says_what_would_remove_the_thing():
+    kept = [*(Kept("the layout", "a", name, "a") for name in ("n3", "n2", "n1")), Kept("the settings", "a", "n4", obstacle="it is busy.")]
+    assert consent.sentences(kept, 2) == [
+        "Kept the layout on n1, n2 and 1 more. To remove it, run teardown again with a in gpufleet_teardown_confirm.",
+        "Kept the settings on n4, since it is busy. To remove it, run teardown again after that.",
+    ]
+    assert "n1, n2, n3." in consent.sentences(kept)[0]
+
+
+@pytest.mark.parametrize(
+    ("named", "pods", "changes", "going"),
+    [
+        (True, [pod("web", None)], {}, ["cache", "holds", "settings", "layout"]),
+        (False, [], {}, ["holds", "settings"]),
+        (True, [pod("job")], {}, ["cache", "holds"]),
+        (True, [], {"layout_obstacle": "a process uses GPU 0"}, ["cache", "holds", "settings"]),
+        (True, [pod("copy", None, volumes=[{"persistentVolumeClaim": {"claimName": "gpu-cache-a"}}])], {}, ["holds", "settings", "layout"]),
+        (True, [pod("copy", None, volumes=[{"hostPath": {"path": "/mnt/cache/models"}}])], {}, ["holds", "settings", "layout"]),
+        (True, [pod("other", None, volumes=[{"hostPath": {"path": "/mnt/cache2"}}, {"emptyDir": {}}])], {}, ["cache", "holds", "settings", "layout"]),
+    ],
+)
+def test_a_node_loses_only_what_is_allowed_and_unused(named, pods, changes, going):
+    plan = node_plan.decide("n1", "a", {**HAS, **changes}, pods, named)
+    assert (list(plan.going), len(plan.kept)) == (going, 4 - len(going))
+
+
+def test_a_node_with_nothing_of_ours_keeps_nothing():
+    assert node_plan.decide("n1", "a", dict.fromkeys(HAS), [pod("job")], False) == node_plan.Plan()
+
+
+def test_marks_stay_where_their_removal_would_end_a_job():
+    def marked(**taints):
+        record = write_record({"pool": "a", "labels": {"gpufleet/pool": None}, "taints": taints})
+        return node(labels={"gpufleet/pool": "a"}, annotations={"gpufleet/marks": record}, taints=[{"key": "t", "value": "ours", "effect": "NoExecute"}])
+
+    spec = {"nodeSelector": {"gpufleet/pool": "a"}, "tolerations": [{"key": "t", "value": "ours"}]}
+    daemon = pod("daemon", **spec)
+    daemon["metadata"]["ownerReferences"] = [{"kind": "DaemonSet", "controller": True}]
+    pods = [daemon, pod("job", **spec), pod("tolerant", tolerations=[{"operator": "Exists"}]), pod("web", None)]
+    assert node_plan.ended_by_unmarking(marked(**{"t:NoExecute": None}), pods) == ["ml/daemon"]
+    assert node_plan.ended_by_unmarking(marked(**{"t:NoExecute": "theirs"}), pods) == ["ml/daemon", "ml/job"]
+
+
+def test_a_confined_agent_runs_on_its_nodes_whatever_their_labels_and_starts_no_new_one():
+    agent = item("DaemonSet", "node-agent-a", labels={**OURS, "app.kubernetes.io/name": "node-agent", "gpufleet/pool": "a"})
+    container = {"env": [{"name": "WISH", "value": '{"starts_new_nodes": true}'}]}
+    agent["spec"] = {"template": {"spec": {"nodeSelector": {"gpufleet/pool": "a"}, "containers": [container]}}}
+    confined = agents.confine(agent, ["n2", "n1"])
+    spec = confined["spec"]["template"]["spec"]
+    assert [selects_node(spec, node(name)) for name in ("n1", "n2", "n3")] == [True, True, False]
+    assert (agents.pools_by_node([confined]), agents.pools_by_node([agent])) == ({"n1": "a", "n2": "a"}, {})
+    assert json.loads(spec["containers"][0]["env"][0]["value"]) == {"starts_new_nodes": False}
+
+
+def test_only_what_serves_a_kept_thing_stays():
+    cache = {"gpufleet/scope": "gpufleet.nvme-cache", "gpufleet/pool": "a"}
+    items = [
+        *(item("DaemonSet", f"agent-{pool}", labels={"app.kubernetes.io/name": "node-agent", "gpufleet/pool": pool}) for pool in "ab"),
+        item("PersistentVolumeClaim", "claim", labels=cache),
+        item("ConfigMap", "for-new-nodes", labels=cache),
+        item("PersistentVolumeClaim", "prometheus", "gpufleet-monitoring"),
+        item("Service", "service", "gpufleet-monitoring"),
+        item("ConfigMap", "gpufleet"),
+    ]
+
+    def staying(*kept):
+        return [entry["metadata"]["name"] for entry in items if objects.stays(entry, *kept)]
+
+    assert staying(["a"], ["a"], False, True) == ["agent-a", "claim", "gpufleet"]
+    assert staying(["a"], [], True, True) == ["agent-a", "prometheus", "gpufleet"]
+    assert staying([], [], False, False) == []
+
+
+def test_a_namespace_holds_anothers_object_even_where_its_owner_is_elsewhere():
+    content = [
+        item("ServiceAccount", "default"),
+        item("Deployment", "grafana", labels=OURS),
+        item("Pod", "ending", labels=OURS, ownerReferences=[{"uid": "gone"}]),
+        item("Endpoints", "prometheus", labels=OURS),
+        item("Deployment", "theirs"),
+        item("ReplicaSet", "theirs-1", ownerReferences=[{"uid": "theirs"}]),
+        item("Secret", "synced", ownerReferences=[{"uid": "cluster-wide"}]),
+        item("Endpoints", "by-hand"),
+        item("ConfigMap", "from-their-playbook", labels={**OURS, "gpufleet/scope": "mine"}),
+    ]
+    found = objects.strangers(content, ["Deployment gpufleet-system/grafana"])
+    assert [title.partition("/")[2] for title in found] == ["theirs", "synced", "by-hand", "from-their-playbook"]
