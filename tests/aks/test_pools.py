@@ -155,3 +155,21 @@ def test_anothers_managed_pool_is_verified_and_never_written_to(fleet):
     ]
     fleet.play("teardown", pools=pools, teardown_confirm="from-terraform")
     assert (aks.writes(), len(aks.nodes())) == (before, 1)
+
+
+def test_teardown_keeps_a_pool_with_a_job_or_with_no_name_and_deletes_it_later(fleet):
+    pools = serving(aks={"canary": False})
+    fleet.play("site", *QUICK, pools=pools)
+    (node,), before = aks.nodes("inference"), aks.writes()
+    aks.start_job("server", aks.job_spec(node))
+    assert "since vision/server holds a GPU there" in fleet.play("teardown", pools=pools, teardown_confirm="inference").text
+    assert (aks.writes(), lab.get("pod", "server", "--namespace=vision")["status"]["phase"]) == (before, "Running")
+    lab.kubectl("delete", "--namespace=vision", "pod/server")
+    fleet.play("site", *QUICK, pools=pools)
+    assert f"Kept the cache at /mnt/gpu-cache on {node}" in fleet.play("teardown", pools=pools).text
+    assert "gpufleet/pool" not in aks.nodes("inference")[node]["metadata"]["labels"]
+    again = fleet.play("teardown", pools=pools).text
+    assert ("changed=0" in again, "Kept the AKS pool inference" in again, "Kept the cache at" in again) == (True, True, True)
+    fleet.play("teardown", pools=pools, teardown_confirm="inference")
+    assert aks.writes()[len(before) :] == ["PUT /agentPools/inference", "DELETE /agentPools/inference"]
+    assert "gpufleet" not in lab.kubectl("get", "namespaces,persistentvolumes", "--output=name")

@@ -118,6 +118,18 @@ def test_an_idle_node_keeps_its_layout_over_a_reboot_until_it_is_named(fleet, un
     assert snapshot.take()["a100-1 mig"] == in_use["a100-1 mig"]
 
 
+def test_a_node_that_is_down_keeps_its_agent_for_a_later_run(fleet):
+    lab.ctl("fault", "a100-1", "kubelet-down")
+    try:
+        lab.kubectl("wait", "--for=condition=Ready=Unknown", "node/a100-1", "--timeout=120s")
+        kept = fleet.tear_down(teardown_confirm=EVERYTHING)["kept"]
+    finally:
+        lab.ctl("heal", "a100-1")
+        lab.kubectl("wait", "--for=condition=Ready", "node/a100-1", "--timeout=90s")
+    lab.kubectl("wait", "--namespace=gpufleet-system", "--for=condition=Ready", "pods", "--all", "--timeout=90s")
+    assert (missing(["on a100-1, since the node or its agent is down"], kept), agents()) == ([], ["a100-1"])
+
+
 def test_with_every_name_only_the_tenants_namespaces_are_left(fleet, untouched):
     assert fleet.tear_down(teardown_confirm=EVERYTHING)["kept"] == []
     left = snapshot.differences(untouched, snapshot.take())
