@@ -5,8 +5,8 @@ from __future__ import annotations
 
 from ..module_utils._common import Json
 from ..module_utils._fleet import mig_layout
-from ..plugin_utils._controller import find_file
 from ..plugin_utils._node_action import NodeAction
+from ..plugin_utils._paths import find_file
 
 
 class ActionModule(NodeAction):

@@ -45,6 +45,7 @@ from ansible.plugins.inventory import BaseInventoryPlugin, Constructable
 from ansible.utils.vars import load_extra_vars
 
 from ..module_utils._common import POOL, FleetError, Json
+from ..module_utils._fleet.values import Section
 from ..module_utils._kube.client import NODES, Client
 from ..module_utils._kube.objects import labels_of, name_of
 
@@ -54,7 +55,7 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
     inventory: Any
 
     def verify_file(self, path: str) -> bool:
-        return bool(super().verify_file(path)) and path.endswith(("nodes.yml", "nodes.yaml", "gpufleet.yml", "gpufleet.yaml"))
+        return bool(super().verify_file(path)) and path.lower().endswith(("nodes.yml", "nodes.yaml", "gpufleet.yml", "gpufleet.yaml"))
 
     def _add(self, node: Json, cluster: Json) -> None:
         name = name_of(node)
@@ -72,13 +73,18 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
         self._add_host_to_composed_groups(self.get_option("groups"), variables, name, strict)
         self._add_host_to_keyed_groups(self.get_option("keyed_groups"), variables, name, strict)
 
+    def _cluster(self, loader: Any, path: str) -> Json:
+        # Ansible skips a key that it does not know, and a skipped `context` means another cluster.
+        self.set_options(direct=Section(self._read_config_data(path), path, self.option_definitions, separator=": ").values)
+        extra = load_extra_vars(loader)
+        given = {key: str(extra.get(f"gpufleet_{key}") or "").strip() and extra[f"gpufleet_{key}"] for key in ("kubeconfig", "context")}
+        return {key: str(self.templar.template(value or self.get_option(key)) or "").strip() for key, value in given.items()}
+
     def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
         super().parse(inventory, loader, path, cache)
-        self._read_config_data(path)
-        extra = load_extra_vars(loader)
-        cluster = {key: self.templar.template(extra.get(f"gpufleet_{key}") or self.get_option(key)) for key in ("kubeconfig", "context")}
         self.inventory.add_group("gpufleet_nodes")
         try:
+            cluster = self._cluster(loader, path)
             for node in Client(cluster).each(NODES, POOL):
                 self._add(node, cluster)
         except FleetError as error:

@@ -9,14 +9,16 @@ from ansible import constants
 
 from ..module_utils._azure import kubeconfig
 from ..module_utils._azure.client import Arm
-from ..module_utils._fleet import aks
+from ..module_utils._fleet import aks, values
 from . import _run_notes
 
 
 def path(described: object) -> str | None:
-    if not isinstance(described, Mapping) or not described.get("fetch_kubeconfig"):
+    if not isinstance(described, Mapping) or not any(values.word(key) == "fetch_kubeconfig" and entry for key, entry in described.items()):
         return None
     target = aks.parse_cluster(described, "gpufleet_aks")
+    if not target["fetch_kubeconfig"]:
+        return None
     key = [target[name] for name in ("subscription_id", "resource_group", "cluster", "fetch_kubeconfig")]
     if not _run_notes.recall("kubeconfig", key):
         with tempfile.NamedTemporaryFile("w", dir=constants.DEFAULT_LOCAL_TMP, prefix="kubeconfig-", delete=False) as file:  # type: ignore[attr-defined]

@@ -13,19 +13,11 @@ from ansible.plugins.loader import connection_loader
 
 from ..module_utils._azure import sign_in
 from ..module_utils._common import FleetError, Json
-from . import _aks_kubeconfig, _run_notes
+from ..module_utils._fleet import description, values
+from . import _aks_kubeconfig, _paths, _run_notes
 
 PREFIX = "gpufleet_"
 LIMIT_REFUSAL = "--limit would skip the tasks that run on the controller. Use -e gpufleet_only_nodes=NODE,NODE or -e gpufleet_only_pools=POOL."
-
-
-def find_file(path: object, task_vars: Json) -> object:
-    """In the current folder, beside the inventory, or beside the playbook."""
-    if not isinstance(path, str) or not path:
-        return path
-    inventories = [source if os.path.isdir(source) else os.path.dirname(source) for source in task_vars.get("ansible_inventory_sources", [])]
-    candidates = [os.path.abspath(os.path.join(folder, os.path.expanduser(path))) for folder in (".", *inventories, task_vars["playbook_dir"])]
-    return next(filter(os.path.exists, candidates), candidates[0])
 
 
 class ControllerAction(ActionBase):
@@ -34,21 +26,18 @@ class ControllerAction(ActionBase):
     uses_kubernetes = True
 
     def variable(self, name: str, task_vars: Json) -> Any:
-        return self._templar.template(task_vars[name]) if name in task_vars else None
+        value = self._templar.template(task_vars[name]) if name in task_vars else None
+        return value.strip() if isinstance(value, str) else value
 
     def _settings(self, task_vars: Json) -> Json:
         if task_vars.get("ansible_limit"):
             raise AnsibleActionFail(LIMIT_REFUSAL)
+        for name in task_vars:
+            if name != name.lower() and name.lower().startswith(PREFIX) and name.lower().removeprefix(PREFIX) in description.VARIABLES:
+                raise AnsibleActionFail(f"{name} would be ignored: the names of variables are case-sensitive. Write {name.lower()}.")
         own = (name for name in task_vars if name.startswith(PREFIX))
         settings = {name.removeprefix(PREFIX): self.variable(name, task_vars) for name in own} | dict(self._task.args.get("settings") or {})
-        settings["report_dir"] = os.path.abspath(os.path.expanduser(str(settings.get("report_dir") or "reports")))
-        if isinstance(settings.get("pools"), list):
-            settings["pools"] = [_with_config_file(pool, task_vars) for pool in settings["pools"]]
-        if isinstance(watching := settings.get("monitoring"), Mapping) and (paths := watching.get("dashboards")):
-            settings["monitoring"] = {**watching, "dashboards": [find_file(path, task_vars) for path in (paths if isinstance(paths, list) else [paths])]}
-        if isinstance(settings.get("operator"), Mapping):
-            settings["operator"] = {vendor: _with_chart_path(entry, task_vars) for vendor, entry in settings["operator"].items()}
-        return settings
+        return _paths.resolved(settings, task_vars)
 
     def _cluster(self, task_vars: Json) -> Json:
         given = self._task.args
@@ -100,15 +89,5 @@ class AzureAction(ControllerAction):
     def arguments(self, task_vars: Json) -> Json:
         """gpufleet_aks gives what the task leaves out."""
         described = self.variable("gpufleet_aks", task_vars)
-        usual = {key: value for key, value in described.items() if key in sign_in.ARGUMENTS} if isinstance(described, Mapping) else {}
+        usual = {values.word(key): value for key, value in described.items() if values.word(key) in sign_in.ARGUMENTS} if isinstance(described, Mapping) else {}
         return {**usual, **super().arguments(task_vars)}
-
-
-def _with_chart_path(entry: object, task_vars: Json) -> object:
-    return {**entry, "chart": find_file(entry["chart"], task_vars)} if isinstance(entry, Mapping) and str(entry.get("chart")).startswith((".", "~")) else entry
-
-
-def _with_config_file(pool: object, task_vars: Json) -> object:
-    if isinstance(pool, Mapping) and isinstance(pool.get("mig"), Mapping) and "config_file" in pool["mig"]:
-        return {**pool, "mig": {**pool["mig"], "config_file": find_file(pool["mig"]["config_file"], task_vars)}}
-    return pool

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from datetime import date
 
 from .._common import FleetError, Json, listed
 from .._fleet import values
@@ -27,16 +26,9 @@ def _clock(pattern: str, example: str) -> values.Parser[str]:
     return parse
 
 
-def _date(value: object, where: str) -> str:
-    try:
-        return date.fromisoformat(str(value)).isoformat()
-    except ValueError:
-        raise FleetError(f"{where}: {value!r} is not a date. Write it like 2027-01-31.") from None
-
-
 def _span(value: object, where: str) -> Json:
     given = Section(value, where, ("start", "end"))
-    span = {key: given.required(key, _date) for key in ("start", "end")}
+    span = {key: given.required(key, values.day).isoformat() for key in ("start", "end")}
     if span["end"] < span["start"]:
         raise FleetError(f"{where} ends before it starts.")
     return span
@@ -58,7 +50,7 @@ def _schedule(given: Section) -> Json:
 
 def _window(value: object, where: str) -> Json:
     """Empty for none."""
-    if value == "absent":
+    if values.word(value) == "absent":
         return {}
     given = Section(value, where, WINDOW_KEYS)
     return {

@@ -50,7 +50,7 @@ def _price(value: object, where: str) -> float:
     return float(str(value))
 
 
-_share = values.matching(r"[0-9]{1,4}|(100|[0-9]{1,2})%", "1 or 33%")
+_share = values.share(r"[0-9]{1,4}|(100|[0-9]{1,2})%", "1 or 33%")
 FIELDS: dict[str, tuple[str, Parser[object]]] = {
     "vm_size": ("vmSize", values.matching(r"\w+", "Standard_NC24ads_A100_v4")),
     "zones": ("availabilityZones", lambda value, where: sorted(values.matching("[1-9]", "[1, 2]")(zone, where) for zone in values.names(value, where))),

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from .. import _user_files
 from .._common import FleetError, Json
 from .._fleet import values
 from .._fleet.values import Section
@@ -104,6 +105,8 @@ def resolve(target: Json, environment: Mapping[str, str]) -> SignIn:
     }
     if missing := [VARIABLES[key][0] for key in ("subscription_id", *needed.get(auth, ())) if not found[key]]:
         raise NotSetUp(f"The Azure sign-in {auth} lacks {', '.join(missing)}. Set that in the environment.")
+    for key in ("ca_bundle", "certificate", "token_file"):
+        _user_files.check_size(found[key], f"The Azure sign-in's {key}", _user_files.CREDENTIALS)
     endpoint, authority = _addresses(found)
     rest = {key: found[key] for key in ("ca_bundle", "tenant_id", "client_id", "certificate", "token_file", "client_secret")}
     return SignIn(auth, values.matching(r"[\w-]+", "a GUID")(found["subscription_id"], "subscription_id"), endpoint, authority, **rest)

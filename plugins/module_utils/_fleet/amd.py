@@ -23,7 +23,7 @@ def check(entry: Section, expect: Section, owners: Section) -> None:
         raise FleetError(f"{entry.prefix}{key}: {NVIDIA_ONLY[key]}.")
     if "cuda" in expect:
         raise FleetError(f"{expect.prefix}cuda: AMD's GPUs run no CUDA. Remove it.")
-    if owners.values.get("driver") == "gpufleet":
+    if values.word(owners.values.get("driver")) == "gpufleet":
         raise FleetError(f"{owners.prefix}driver: {NOT_INSTALLED}. Remove it.")
 
 

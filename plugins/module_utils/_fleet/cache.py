@@ -48,7 +48,7 @@ def parse(value: object, where: str) -> Json:
         "disks": given.optional("disks", values.whole_number(1)),
         "filesystem": given.get("filesystem", values.one_of("xfs", "ext4"), "xfs"),
         "erase": given.get("erase", _some(_serial), []),
-        "namespaces": sorted(namespace(name, f"{given.prefix}namespaces") for name in given.get("namespaces", values.names, [])),
+        "namespaces": sorted(namespace(name, f"{given.prefix}namespaces") for name in given.get("namespaces", values.object_names, [])),
         "state": given.get("state", values.one_of("present", "absent"), "present"),
     }
 

@@ -24,7 +24,7 @@ VARIABLES = (*DESCRIPTION, *EVERY_RUN, *VERIFY, *UPGRADE, *metric_source.VARIABL
 OUTPUTS = ("verify", "upgrade", "versions", "node_images", "usage")
 SEVERITIES = ("pass", "warn", "unknown", "fail")
 NO_DESCRIPTION = "gpufleet_pools is not set. Describe the fleet in group_vars/all of your inventory, and check the path after -i."
-max_unavailable = values.matching(r"[1-9][0-9]*|([1-9][0-9]?|100)%", "2 or 10%")
+max_unavailable = values.share(r"[1-9][0-9]*|([1-9][0-9]?|100)%", "2 or 10%")
 
 
 @dataclass(frozen=True)
@@ -100,8 +100,9 @@ class Fleet:
 def _known_variables(settings: Mapping[str, object]) -> Section:
     """Users may have gpufleet_* variables of their own, so only a near miss of ours is an error."""
     for key in settings:
-        shortened = [name for name in VARIABLES if name in (f"only_{key}", f"only_{key}s", f"upgrade_{key}")]
-        nearest = shortened or difflib.get_close_matches(key, VARIABLES, n=1, cutoff=0.8)
+        typed = values.word(key)
+        shortened = [name for name in VARIABLES if name in (f"only_{typed}", f"only_{typed}s", f"upgrade_{typed}")]
+        nearest = shortened or difflib.get_close_matches(typed, VARIABLES, n=1, cutoff=0.8)
         if nearest and key not in VARIABLES + OUTPUTS:
             raise FleetError(f"gpufleet_{key} is not a known variable. Did you mean gpufleet_{nearest[0]}?")
     return Section({key: value for key, value in settings.items() if key in VARIABLES}, "gpufleet", VARIABLES, separator="_")
@@ -141,7 +142,7 @@ def _command(value: object, where: str) -> list[str]:
 
 
 def _agent(value: object, where: str) -> bool:
-    return value if isinstance(value, bool) else values.one_of("enabled", "disabled")(value, where) == "enabled"
+    return values.one_of("enabled", "disabled", "true", "false")(value, where) in ("enabled", "true")
 
 
 def _upgrade(given: Section) -> Upgrade:
@@ -176,8 +177,8 @@ def parse(settings: Mapping[str, object]) -> Fleet:
         pools=[_with_claims(pool, tenants or []) for pool in described],
         monitoring=watching,
         images=monitoring.parse_images(given.section("images", (*monitoring.IMAGES, monitoring.AMD_PROBE, "registry"))),
-        only_pools=given.get("only_pools", values.names, []),
-        only_nodes=given.get("only_nodes", values.names, []),
+        only_pools=given.get("only_pools", values.object_names, []),
+        only_nodes=given.get("only_nodes", values.object_names, []),
         report_dir=given.get("report_dir", values.text, "reports"),
         source=metric_source.source(given),
         usage=metric_source.usage(given),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -11,7 +12,7 @@ from . import values
 from .values import Section
 
 AREAS = ("node", "driver", "gpu", "plugin", "mig", "cache", "attribution", "monitoring", "placement", "tenant")
-_check_id = values.matching(rf"({'|'.join(AREAS)})\.[a-z0-9_-]+", f"gpu.hot, starting with one of {', '.join(AREAS)}")
+_check_id = values.lowered(values.matching(rf"({'|'.join(AREAS)})\.[a-z0-9_-]+", f"gpu.hot, starting with one of {', '.join(AREAS)}"))
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,9 @@ def _expression(value: object, where: str) -> Any:
         raise FleetError(f"{where} is not JMESPath: {str(error).splitlines()[0].rstrip(':')}. A number stands in backticks, like `80`.") from None
 
 
-def _date(value: object, where: str) -> date:
-    try:
-        return date.fromisoformat(str(value))
-    except ValueError:
-        raise FleetError(f"{where}: {value!r} is not a date. Write it like 2027-01-31.") from None
+def _devices(value: object, where: str) -> list[str]:
+    """NVML writes GPU- or MIG- before a UUID in lower case."""
+    return [name[:4].upper() + name[4:].lower() if re.fullmatch(r"(?i)(gpu|mig)-[0-9a-f-]+", name) else name for name in values.names(value, where)]
 
 
 def own_check(value: object, where: str) -> OwnCheck:
@@ -61,7 +60,7 @@ def own_check(value: object, where: str) -> OwnCheck:
         message=entry.get("message", values.text, f"this does not hold: {that.expression}"),
         remedy=entry.optional("remedy", values.text),
         status=entry.get("status", values.one_of("fail", "warn"), "fail"),
-        pools=entry.get("pools", values.names, []),
+        pools=entry.get("pools", values.object_names, []),
     )
 
 
@@ -69,5 +68,5 @@ def waiver(value: object, where: str) -> Waiver:
     entry = Section(value, where, ("check", "reason", "until", "pool", "node", "device"))
     if empty := next((key for key in ("pool", "node", "device") if entry.is_blank(key)), None):
         raise FleetError(f"{where}.{empty} is empty, which would waive it everywhere. Name one, or leave the key out.")
-    places = (entry.get(key, values.names, []) for key in ("pool", "node", "device"))
-    return Waiver(entry.required("check", _check_id), entry.required("reason", values.text), entry.required("until", _date), *places)
+    places = entry.get("pool", values.object_names, []), entry.get("node", values.object_names, []), entry.get("device", _devices, [])
+    return Waiver(entry.required("check", _check_id), entry.required("reason", values.text), entry.required("until", values.day), *places)

@@ -36,7 +36,7 @@ class Usage:
 
 def _url(value: object, where: str) -> str:
     # The value stays out of the message: it may hold a password.
-    if not isinstance(value, str) or not value.strip().startswith(("http://", "https://")):
+    if not isinstance(value, str) or not values.word(value).startswith(("http://", "https://")):
         raise FleetError(f"{where} must start with http:// or https://.")
     return value.strip().rstrip("/")
 
@@ -90,7 +90,7 @@ def _window(value: object, where: str) -> int:
 
 def _moment(value: object, where: str) -> float:
     try:
-        moment = datetime.fromisoformat(str(value).strip())
+        moment = datetime.fromisoformat(str(value).strip().upper())
     except ValueError:
         raise FleetError(f"{where}: {value!r} is not a time. Write it like 2027-01-01, or 2027-01-01T12:00:00Z.") from None
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

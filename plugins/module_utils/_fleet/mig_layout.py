@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
+from .. import _user_files
 from .._common import FleetError, Json, suggestion
 from . import values
 from .values import Section
@@ -18,7 +18,7 @@ PROFILE = re.compile(r"(?:([0-9]+)c\.)?(([0-9]+)g\.[0-9]+gb)(?:([+-])([a-z][a-z0
 
 
 def _profile(name: object, where: str) -> str:
-    found = PROFILE.fullmatch(str(name))
+    found = PROFILE.fullmatch(values.word(name))
     if not found or not 0 < int(found[1] or found[3]) <= int(found[3]):
         raise FleetError(f"{where}: {name!r} is not a MIG profile. Write it like 1g.10gb or 1g.10gb+me.")
     # 3c.3g.40gb is the long name of 3g.40gb.
@@ -38,7 +38,7 @@ def _counts(value: object, where: str) -> dict[str, int]:
 
 
 def _devices(value: object, where: str) -> str | list[int]:
-    if value == "all":
+    if values.word(value) == "all":
         return "all"
     if not value or not isinstance(value, list):
         raise FleetError(f"{where} must be `all` or a list of GPU indexes, such as [0, 1].")
@@ -47,7 +47,7 @@ def _devices(value: object, where: str) -> str | list[int]:
 
 def _own_layout(value: object, where: str) -> dict[str, int] | None:
     # YAML reads `off` as false.
-    if value == "disabled" or value is False:
+    if values.word(value) in ("disabled", "off", "false"):
         return None
     if isinstance(value, str):
         raise FleetError(f"{where}: {value!r} needs a config_file that has this name. Else write `disabled`, or a map like {{1g.10gb: 7}}.")
@@ -65,7 +65,9 @@ def _filters(value: object, where: str) -> list[str]:
     entries = value if isinstance(value, list) else [value]
     if not all(isinstance(entry, str) for entry in entries):
         raise FleetError(f'{where}: YAML read a PCI id as a number. Put it in quotes, like "0x233010DE".')
-    return list(map(str, entries))
+    # On the node, an id that cannot be read would only match no GPU.
+    pci_id = values.matching(r"(?i)(0x[0-9a-f]+|[1-9][0-9]*)(:(0x[0-9a-f]+|[1-9][0-9]*))?", '"0x233010DE"')
+    return [pci_id(entry, where).lower() for entry in entries]
 
 
 def _parted_rule(value: object, where: str) -> Json:
@@ -84,7 +86,7 @@ def _load(text: str | bytes, where: str) -> Any:
 
     try:
         documents = [document for document in yaml.safe_load_all(text) if document is not None]
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise FleetError(f"{where} is not valid YAML: {' '.join(str(error).split())[:200]}") from None
     candidates = [item for item in documents if not isinstance(item, dict) or item.get("kind") in (None, "ConfigMap")]
     if len(candidates) != 1:
@@ -100,10 +102,7 @@ def _load(text: str | bytes, where: str) -> Any:
 
 
 def _from_file(path: str, name: object, where: str) -> list[Json]:
-    try:
-        content = Path(path).read_bytes()
-    except OSError as error:
-        raise FleetError(f"The MIG config_file {path} cannot be read: {error.strerror}.") from None
+    content = _user_files.read(path, "The MIG config_file", _user_files.MIG_CONFIG)
     config = Section(_load(content, path), path, ("version", "mig-configs"), separator=": ")
     config.required("version", values.one_of("v1"))
     named = config.values.get("mig-configs")
@@ -114,9 +113,12 @@ def _from_file(path: str, name: object, where: str) -> list[Json]:
         raise FleetError(f"{path}: mig-configs.{empty} has no entry.")
     if name is None and len(layouts) == 1:
         return next(iter(layouts.values()))
-    if not isinstance(name, (str, int)) or str(name) not in layouts:
+    alike = [key for key in layouts if key == str(name).strip()] or [key for key in layouts if values.word(key) == values.word(name)]
+    if len(alike) > 1:
+        raise FleetError(f"{where}: {name!r} may be {' or '.join(alike)} of {path}. Write it in the same letter case.")
+    if not isinstance(name, (str, int)) or not alike:
         raise FleetError(f"{where} must name a layout of {path}, and is {name!r}. {suggestion(str(name), layouts)}")
-    return layouts[str(name)]
+    return layouts[alike[0]]
 
 
 def rules(layout: object, config_file: str | None, where: str) -> list[Json]:

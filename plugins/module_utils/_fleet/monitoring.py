@@ -8,15 +8,15 @@ from dataclasses import dataclass
 
 from .._common import FleetError, Json
 from .._kube import syntax
-from .._metrics.counters import DEFAULTS, Counter
-from .._metrics.names import WITNESSES
-from . import cache, metric_source, values
+from .._metrics.counters import Counter
+from . import cache, counter_list, metric_source, values
 from .values import Section
 
 KEYS: tuple[str, ...] = (
     "stack",
     "interval",
     "counters",
+    "counters_file",
     "extra_counters",
     "retention",
     "storage_size",
@@ -38,7 +38,7 @@ IMAGES = {
 }
 # AMD publishes no small image with a load, so this one has no default.
 AMD_PROBE = "amd_probe"
-_quantity = values.matching(r"[1-9][0-9]*[MGT]i?", "50Gi")
+_quantity = values.quantity(r"[1-9][0-9]*[MGT]i?", "50Gi")
 _secret_name = values.matching(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?", "mimir-login")
 # In Prometheus's own configuration.
 INLINE_SECRETS = r"(.*[-_])?(password|token|credentials|secrets?|key|authorization)"
@@ -71,20 +71,6 @@ class Monitoring:
         return max(int(size * 0.8) >> 20, 1)
 
 
-def _counter(value: object, where: str) -> Counter:
-    entry = Section({"name": value} if isinstance(value, str) else value, where, ("name", "type", "help"))
-    name = entry.required("name", values.matching(r"DCGM_(FI|EXP)_[A-Z0-9_]+", "DCGM_FI_DEV_SM_CLOCK"))
-    known = next((counter for counter in DEFAULTS if counter.name == name), Counter(name, "gauge", name))
-    return Counter(name, entry.get("type", values.one_of("gauge", "counter", "label"), known.kind), entry.get("help", values.text, known.help))
-
-
-def _counters(entry: Section) -> list[Counter]:
-    chosen = entry.get("counters", values.list_of(_counter), DEFAULTS) + entry.get("extra_counters", values.list_of(_counter), [])
-    if not any(counter.name in WITNESSES and counter.kind != "label" for counter in chosen):
-        raise FleetError(f"{entry.prefix}counters has no field that every GPU reports, so nothing could be verified. Add {WITNESSES[0]}.")
-    return list({counter.name: counter for counter in chosen}.values())
-
-
 def _positive_time(value: object, where: str) -> int:
     if not values.seconds(value, where):
         raise FleetError(f"{where} must be 1s or more.")
@@ -99,8 +85,8 @@ def _refuse_secrets(value: object, where: str) -> None:
     """It goes into a ConfigMap, and into diffs."""
     inner = value.items() if isinstance(value, Mapping) else enumerate(value) if isinstance(value, list) else ()
     for key, entry in inner:
-        named = re.fullmatch(INLINE_SECRETS, str(key).lower()) and not isinstance(entry, Mapping)
-        if named or re.match(r"\w+://[^/]*@", str(entry)):
+        named = re.fullmatch(INLINE_SECRETS, values.word(key)) and not isinstance(entry, Mapping)
+        if named or re.match(r"\s*\w+://[^/]*@", str(entry)):
             raise FleetError(f"{where}.{key} would store a secret in the clear. Name a Secret in secrets, and use a key that reads it from a file.")
         _refuse_secrets(entry, f"{where}.{key}")
 
@@ -139,7 +125,7 @@ def parse(entry: Section) -> Monitoring:
     return Monitoring(
         stack=entry.get("stack", values.one_of("auto", "bundled", "existing"), "auto"),
         interval=entry.get("interval", _positive_time, 10),
-        counters=_counters(entry),
+        counters=counter_list.parse(entry),
         retention=entry.get("retention", _positive_time, 35 * 86400),
         storage_size=entry.get("storage_size", _quantity, "50Gi"),
         storage_class=entry.optional("storage_class", values.text),
@@ -149,10 +135,10 @@ def parse(entry: Section) -> Monitoring:
         alertmanagers=entry.get("alertmanagers", _one_or_more(_alertmanager), []),
         remote_write=entry.get("remote_write", _one_or_more(_remote_write), []),
         external_labels=entry.get("external_labels", _external_labels, {}),
-        secrets=[_secret_name(name, f"{entry.prefix}secrets") for name in entry.get("secrets", values.names, [])],
-        scrape_namespaces=[cache.namespace(name, f"{entry.prefix}scrape_namespaces") for name in entry.get("scrape_namespaces", values.names, [])],
+        secrets=[_secret_name(name, f"{entry.prefix}secrets") for name in entry.get("secrets", values.object_names, [])],
+        scrape_namespaces=[cache.namespace(name, f"{entry.prefix}scrape_namespaces") for name in entry.get("scrape_namespaces", values.object_names, [])],
         dashboards=entry.get("dashboards", _one_or_more(values.text), []),
-        prometheus=entry.optional("prometheus", values.matching(r"[a-z0-9-]+/[a-z0-9.-]+", "NAMESPACE/NAME")),
+        prometheus=entry.optional("prometheus", values.lowered(values.matching(r"[a-z0-9-]+/[a-z0-9.-]+", "NAMESPACE/NAME"))),
     )
 
 

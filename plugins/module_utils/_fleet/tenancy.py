@@ -16,7 +16,7 @@ ADMISSION_KEYS = ("mode", "exempt_namespaces")
 KEYS = ("name", "workload", "labels", "annotations", "pod_security", "quota", "default_limits", "default_requests", "pools", "network", "ingress", "egress")
 SYSTEM_NAMESPACES = ("kube-system", "kube-public", "kube-node-lease", SYSTEM_NAMESPACE, MONITORING_NAMESPACE)
 POD_SECURITY = "pod-security.kubernetes.io/enforce"
-_quantity = values.matching(r"[0-9]+(\.[0-9]+)?([mkMGTPE]|[KMGTPE]i)?", "16, 500m or 64Gi")
+_quantity = values.quantity(r"[0-9]+(\.[0-9]+)?([mkMGTPE]|[KMGTPE]i)?", "16, 500m or 64Gi")
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Tenant:
 
 def admission(given: Section, of_operators: list[str]) -> Admission:
     entry = given.section("admission", ADMISSION_KEYS)
-    added = [cache.namespace(name, f"{entry.prefix}exempt_namespaces") for name in entry.get("exempt_namespaces", values.names, [])]
+    added = [cache.namespace(name, f"{entry.prefix}exempt_namespaces") for name in entry.get("exempt_namespaces", values.object_names, [])]
     mode = entry.get("mode", values.one_of("warn", "deny", "disabled"), "warn")
     return Admission(mode, sorted({*SYSTEM_NAMESPACES, *of_operators, *added}), given.get("admission_confirm", values.boolean, False), "admission" in given)
 
@@ -71,7 +71,9 @@ def _quota(value: object, where: str) -> tuple[dict[str, int], dict[str, str]]:
     """Kubernetes accepts any key for a GPU, and counts only the one under `requests.`."""
     gpus: dict[str, int] = {}
     rest = {}
-    for key, amount in _amounts(value, where).items():
+    for typed, amount in _amounts(value, where).items():
+        # Only the name after another vendor's domain, or a page size, may have capitals.
+        key = typed.lower() if re.fullmatch(r"(?i)[a-z.-]+", typed) or re.sub(r"^(requests|limits)\.", "", typed.lower()).startswith(GPU_PREFIXES) else typed
         resource = key.removeprefix("requests.").removeprefix("limits.")
         if resource.startswith(GPU_PREFIXES):
             count = values.whole_number(0)(amount, f"{where}.{key}")
@@ -121,7 +123,7 @@ def _tenant(value: object, where: str) -> Tenant:
         quota=quota,
         default_limits=entry.get("default_limits", _defaults, {}),
         default_requests=entry.get("default_requests", _defaults, {}),
-        pools=entry.get("pools", values.names, []),
+        pools=entry.get("pools", values.object_names, []),
         network=network,
         ingress=entry.get("ingress", values.list_of(_map), []),
         egress=entry.get("egress", values.list_of(_map), []),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Mapping
+from datetime import date
 from typing import Any, TypeVar
 
 from .._common import FleetError, suggestion
@@ -13,18 +14,30 @@ Parser = Callable[[Any, str], Value]
 UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
+def word(value: object) -> str:
+    """A keyword, in whichever letter case and with whatever space around it."""
+    return str(value).strip().lower()
+
+
+def _is_blank(value: object) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
 class Section:
     """A map whose keys are all known. `where` is its path in the user's variables."""
 
     def __init__(self, value: object, where: str, keys: Collection[str], separator: str = ".") -> None:
         if not isinstance(value, Mapping):
             raise FleetError(f"{where} must be a map, with keys such as {', '.join(list(keys)[:3])}.")
-        self.values = {key: entry for key, entry in value.items() if entry not in (None, "")}
-        self.blank = [key for key, entry in value.items() if entry in (None, "", [])]
         self.prefix = where + separator
+        spellings: dict[str, object] = {}
         for key in value:
-            if key not in keys:
-                raise FleetError(f"{self.prefix}{key} is not a known key. {suggestion(str(key), keys)}")
+            if word(key) not in keys:
+                raise FleetError(f"{self.prefix}{key} is not a known key. {suggestion(word(key), keys)}")
+            if spellings.setdefault(word(key), key) != key:
+                raise FleetError(f"{self.prefix}{word(key)} is given twice, as {spellings[word(key)]!r} and {key!r}. Remove one.")
+        self.values = {word(key): entry for key, entry in value.items() if not _is_blank(entry)}
+        self.blank = [word(key) for key, entry in value.items() if _is_blank(entry) or entry == []]
 
     def __contains__(self, key: str) -> bool:
         return key in self.values
@@ -56,10 +69,42 @@ def text(value: object, where: str) -> str:
 def matching(pattern: str, example: str) -> Parser[str]:
     def parse(value: object, where: str) -> str:
         if not re.fullmatch(pattern, text(value, where)):
-            raise FleetError(f"{where}: {value!r} is not valid. Write it like {example}.")
+            fix = "Write it in lower case" if re.fullmatch(pattern, word(value)) else f"Write it like {example}"
+            raise FleetError(f"{where}: {value!r} is not valid. {fix}.")
         return text(value, where)
 
     return parse
+
+
+def lowered(parse: Parser[Value]) -> Parser[Value]:
+    """For what has only one spelling, in lower case."""
+    return lambda value, where: parse(word(value) if isinstance(value, str) else value, where)
+
+
+def share(pattern: str, example: str) -> Parser[str]:
+    """A count, or a percentage."""
+    return lambda value, where: matching(pattern, example)(re.sub(r"\s+%", "%", text(value, where)), where)
+
+
+def quantity(pattern: str, example: str) -> Parser[str]:
+    """In Kubernetes' spelling. Only m and M differ by their case: a thousandth, and a million."""
+
+    def parse(value: object, where: str) -> str:
+        found = re.fullmatch(r"([0-9.]+)\s*(?:([kmgtpe]i?)(b?))?", str(value).strip(), re.IGNORECASE)
+        if not found:
+            return matching(pattern, example)(str(value), where)
+        unit = (found[2] or "").capitalize()
+        unit = "k" if unit == "K" else "m" if found[2] == "m" and not found[3] else unit
+        return matching(pattern, example)(found[1] + unit, where)
+
+    return parse
+
+
+def day(value: object, where: str) -> date:
+    try:
+        return date.fromisoformat(str(value).strip())
+    except ValueError:
+        raise FleetError(f"{where}: {value!r} is not a date. Write it like 2027-01-31.") from None
 
 
 def version(value: object, where: str) -> str:
@@ -78,25 +123,24 @@ def whole_number(least: int) -> Parser[int]:
 
 
 def boolean(value: object, where: str) -> bool:
-    word = str(value).strip().lower()
-    if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+    if word(value) not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
         raise FleetError(f"{where} must be true or false, and is {value!r}.")
-    return word in ("true", "yes", "on", "1")
+    return word(value) in ("true", "yes", "on", "1")
 
 
 def seconds(value: object, where: str) -> int:
-    word = str(value).strip()
-    if not re.fullmatch(r"[0-9]+|([0-9]+[smhdw])+", word):
+    if re.fullmatch(r"[0-9]+\s*M", str(value).strip()):
+        raise FleetError(f"{where}: the M of {value!r} may be minutes or months. Write m for minutes, or give days, like 90d.")
+    if not re.fullmatch(r"[0-9]{1,12}|([0-9]{1,12}\s*[smhdw]\s*)+", word(value)):
         raise FleetError(f"{where}: {value!r} is not a time. Give seconds, or write it like 90s, 15m or 12h.")
-    return sum(int(count) * UNITS[unit] for count, unit in re.findall(r"([0-9]+)([a-z]?)", word))
+    return sum(int(count) * UNITS[unit] for count, unit in re.findall(r"([0-9]+)\s*([a-z]?)", word(value)))
 
 
 def one_of(*choices: str) -> Parser[str]:
     def parse(value: object, where: str) -> str:
-        word = str(value).strip().lower()
-        if word not in choices:
-            raise FleetError(f"{where}: {value!r} is not a choice. {suggestion(word, choices)}")
-        return word
+        if word(value) not in choices:
+            raise FleetError(f"{where}: {value!r} is not a choice. {suggestion(word(value), choices)}")
+        return word(value)
 
     return parse
 
@@ -108,6 +152,11 @@ def names(value: object, where: str) -> list[str]:
     if entries and not found:
         raise FleetError(f"{where}: {value!r} names nothing. Give names, or leave it out.")
     return list(dict.fromkeys(found))
+
+
+def object_names(value: object, where: str) -> list[str]:
+    """Of pools, nodes, namespaces or Secrets, which have no capitals in Kubernetes."""
+    return list(dict.fromkeys(name.lower() for name in names(value, where)))
 
 
 def list_of(parse: Parser[Value]) -> Parser[list[Value]]:

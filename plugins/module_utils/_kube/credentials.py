@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from .. import _user_files
 from .._common import FleetError, suggestion
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
@@ -68,6 +69,8 @@ def _from_token(configuration: Any, options: Mapping[str, Any]) -> Credentials:
         # The client's releases differ in which of the two they read.
         configuration.api_key = dict.fromkeys(("authorization", "BearerToken"), f"Bearer {token.strip()}")
     configuration.ssl_ca_cert = setting("ca_cert", "K8S_AUTH_SSL_CA_CERT") or None
+    for path in (configuration.ssl_ca_cert, configuration.cert_file, configuration.key_file):
+        _user_files.check_size(path, "The certificate file", _user_files.CREDENTIALS)
     configuration.verify_ssl = str(setting("validate_certs", "K8S_AUTH_VERIFY_SSL")).lower() not in ("false", "no", "0", "off")
     return Credentials(configuration)
 
@@ -77,6 +80,8 @@ def _from_kubeconfig(configuration: Any, path: str, context: str | None) -> Cred
 
     if not any(os.path.isfile(os.path.expanduser(part)) for part in path.split(os.pathsep)):
         raise FleetError(f"There is no kubeconfig at {path}. Set gpufleet_kubeconfig or KUBECONFIG, or K8S_AUTH_HOST and K8S_AUTH_API_KEY.")
+    for part in path.split(os.pathsep):
+        _user_files.check_size(os.path.expanduser(part), "The kubeconfig", _user_files.CREDENTIALS)
     try:
         merged = kube_config.KubeConfigMerger(path).config
         names = [entry["name"] for entry in merged["contexts"]]
@@ -102,6 +107,7 @@ def load(options: Mapping[str, Any]) -> Credentials:
     except ImportError as error:
         raise FleetError("The controller's Python lacks the kubernetes package. Run pip install -r on the collection's requirements.txt.") from error
 
+    options = {key: value.strip() if isinstance(value, str) else value for key, value in options.items()}
     names_kubeconfig = options.get("kubeconfig") or options.get("context")
     if options.get("host") and names_kubeconfig:
         raise FleetError("Both a host and a kubeconfig or context are given. Give one of the two.")

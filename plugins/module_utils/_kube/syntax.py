@@ -14,12 +14,13 @@ WORD_RULE = "up to 63 letters, digits, '-', '_' or '.', with a letter or digit a
 
 
 def short_name(value: object, where: str) -> str:
-    if not isinstance(value, str) or len(value) > 40 or not re.fullmatch(DNS_LABEL, value):
+    if not isinstance(value, str) or len(value.strip()) > 40 or not re.fullmatch(DNS_LABEL, value.strip()):
         raise FleetError(f"{where}: {value!r} is not a valid name. Use up to 40 lower-case letters, digits and inner dashes.")
-    return value
+    return value.strip()
 
 
 def _key(key: object, where: str) -> str:
+    key = key.strip() if isinstance(key, str) else key
     if not isinstance(key, str) or not re.fullmatch(rf"({DNS_LABEL}(\.{DNS_LABEL})*/)?{WORD}", key) or len(key.partition("/")[0]) > 253:
         raise FleetError(f"{where}: {key!r} is not a valid key. After an optional domain and '/', use {WORD_RULE}.")
     return key
@@ -28,7 +29,7 @@ def _key(key: object, where: str) -> str:
 def _value(value: object, where: str) -> str:
     if isinstance(value, float):
         raise FleetError(f"{where}: YAML read {value} as a number, which drops trailing zeros. Put it in quotes.")
-    text = str(value).lower() if isinstance(value, bool) else str(value)
+    text = str(value).lower() if isinstance(value, bool) else str(value).strip()
     if not isinstance(value, (str, int)) or not re.fullmatch(f"({WORD})?", text):
         raise FleetError(f"{where}: {value!r} is not a valid value. Use {WORD_RULE}.")
     return text
@@ -37,7 +38,10 @@ def _value(value: object, where: str) -> str:
 def labels(value: object, where: str) -> dict[str, str]:
     if not isinstance(value, Mapping):
         raise FleetError(f"{where} must be a map of labels, such as {{rack: r12}}.")
-    return {_key(key, where): _value(text, f"{where}.{key}") for key, text in value.items()}
+    parsed = {_key(key, where): _value(text, f"{where}.{key}") for key, text in value.items()}
+    if len(parsed) < len(value):
+        raise FleetError(f"{where} has a key twice, with other spaces around it. Remove one.")
+    return parsed
 
 
 def taint(value: object, where: str) -> Json:
@@ -45,12 +49,14 @@ def taint(value: object, where: str) -> Json:
         pair, _, effect = value.strip().rpartition(":")
         key, _, text = pair.partition("=")
         value = {"key": key, "value": text, "effect": effect}
-    if not isinstance(value, Mapping) or not {"key", "effect"} <= set(value) <= {"key", "value", "effect"}:
+    parts = {str(key).strip().lower(): part for key, part in value.items()} if isinstance(value, Mapping) else {}
+    if not isinstance(value, Mapping) or len(parts) < len(value) or not {"key", "effect"} <= set(parts) <= {"key", "value", "effect"}:
         raise FleetError(f"{where}: {value!r} is not a taint. Write key=value:NoSchedule, or a map of key, value and effect.")
-    if value["effect"] not in EFFECTS:
-        raise FleetError(f"{where}: {value['effect']!r} is not a taint effect. {suggestion(str(value['effect']), EFFECTS)}")
-    text = "" if value.get("value") is None else _value(value["value"], where)
-    return {"key": _key(value["key"], where), "effect": value["effect"], **({"value": text} if text else {})}
+    spelled = next((name for name in EFFECTS if name.lower() == str(parts["effect"]).strip().lower()), None)
+    if not spelled:
+        raise FleetError(f"{where}: {parts['effect']!r} is not a taint effect. {suggestion(str(parts['effect']), EFFECTS)}")
+    text = "" if parts.get("value") is None else _value(parts["value"], where)
+    return {"key": _key(parts["key"], where), "effect": spelled, **({"value": text} if text else {})}
 
 
 def taints(value: object, where: str) -> list[Json]:

@@ -6,6 +6,7 @@ import json
 import re
 from pathlib import Path
 
+from .. import _user_files
 from .._common import FleetError, Json, digest
 
 # A ConfigMap holds 1 MiB.
@@ -14,10 +15,8 @@ MOST_BYTES = 1_000_000
 
 def _read(path: Path) -> Json:
     try:
-        document = json.loads(path.read_bytes())
-    except OSError as error:
-        raise FleetError(f"The dashboard {path} cannot be read: {error.strerror}.") from None
-    except ValueError as error:
+        document = json.loads(_user_files.read(path, "The dashboard", _user_files.DASHBOARD))
+    except (ValueError, RecursionError) as error:
         raise FleetError(f"The dashboard {path} is not JSON: {error}.") from None
     # Grafana's API wraps it.
     dashboard = document.get("dashboard", document) if isinstance(document, dict) else None

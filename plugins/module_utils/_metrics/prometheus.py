@@ -15,7 +15,7 @@ from urllib.parse import urlencode
 from ansible.module_utils.urls import ConnectionError as UrlError
 from ansible.module_utils.urls import Request, make_context
 
-from .. import _replies
+from .. import _replies, _user_files
 from .._common import APP, MONITORING_NAMESPACE, FleetError, Json
 from .._fleet.metric_source import Source
 from .._kube.client import Client
@@ -49,6 +49,7 @@ class Prometheus:
     @functools.cached_property
     def _tls(self) -> ssl.SSLContext:
         """Reading the authorities takes longer than a query."""
+        _user_files.check_size(self.source.ca_cert, "The certificate file", _user_files.CREDENTIALS)
         return cast(ssl.SSLContext, make_context(cafile=self.source.ca_cert))
 
     def _over_http(self, url: str, query: Json) -> Json:

@@ -33,7 +33,7 @@ def _values(value: object, where: str) -> Json:
 
 def _chart(vendor: str, value: object, where: str) -> Chart:
     given = Section(value, where, KEYS)
-    if any(re.match(r"\w+://[^/]*@", str(given.values.get(key))) for key in ("chart", "repository")):
+    if any(re.match(r"\s*\w+://[^/]*@", str(given.values.get(key))) for key in ("chart", "repository")):
         raise FleetError(f"{where} must hold no password, since logs would show it. Log helm in beforehand.")
     chart = given.required("chart", values.matching(r"[^-\s].*", "gpu-operator, an oci:// address, or a path"))
     version = values.matching(r"v?[0-9]+\.[0-9]+\.[0-9]+[\w.+-]*", '"v26.7.0"')

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass, fields
-from pathlib import Path
 from typing import Any
 
+from .. import _user_files
 from .._common import FleetError, Json, read_record
 from .._fleet.pools import Pool
 from .._metrics.scrape import DeviceKey, Scrape, Series
@@ -64,11 +64,7 @@ def dump(case: Case) -> str:
 
 
 def load(path: str) -> Case:
-    try:
-        text = Path(path).read_bytes()
-    except OSError as error:
-        raise FleetError(f"The evidence {path} cannot be read: {error.strerror}.") from None
-    stored = read_record(text, f"The evidence {path}")
+    stored = read_record(_user_files.read(path, "The evidence", _user_files.EVIDENCE), f"The evidence {path}")
     try:
         return Case(stored["fleet"], list(map(_node_from_json, stored["nodes"])), [Check(**check) for check in stored["observed"]])
     except (KeyError, TypeError, AttributeError):
