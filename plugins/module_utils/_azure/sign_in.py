@@ -66,7 +66,7 @@ def parse(given: Section) -> Json:
     """What the user wrote, checked. The environment is read only when Azure is asked."""
     identifier = values.matching(r"[\w.-]+", "00000000-0000-0000-0000-000000000000")
     return {
-        "resource_group": given.required("resource_group", values.matching(r"[\w.()-]*[\w()-]", "ml")),
+        "resource_group": given.required("resource_group", values.matching(r"[\w.()-]*[\w()-]", "my-group")),
         "cluster": given.required("cluster", values.matching(r"[A-Za-z0-9][\w-]*", "prod")),
         **{key: given.optional(key, identifier) for key in ("subscription_id", "tenant_id", "client_id")},
         **{key: given.optional(key, _https) for key in ("endpoint", "authority")},

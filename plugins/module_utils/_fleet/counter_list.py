@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import json
 import re
 
 from .. import _user_files
@@ -37,18 +38,16 @@ def _cells(line: str) -> list[str]:
     cells = next(csv.reader([line.strip()], delimiter=separator, skipinitialspace=True), [])
     if separator == "\t":
         cells = list(filter(None, cells))
-    return [cell.strip() for cell in (*cells[:2], f"{separator} ".join(filter(str.strip, cells[2:])))]
+    return [" ".join(cell.split()) for cell in (*cells[:2], f"{separator} ".join(filter(str.strip, cells[2:])))]
 
 
 def _lines(path: str) -> list[str]:
+    content = _user_files.read(path, "The counters file", _user_files.COUNTERS)
     try:
-        text = _user_files.read(path, "The counters file", _user_files.COUNTERS).decode("utf-8-sig")
+        # It knows the byte order marks.
+        return content.decode(json.detect_encoding(content)).splitlines()
     except UnicodeDecodeError:
-        text = None
-    # UTF-16 with no mark is valid UTF-8.
-    if text is None or "\0" in text:
-        raise FleetError(f"The counters file {path} is not UTF-8 text. Save it as CSV in UTF-8.")
-    return text.splitlines()
+        raise FleetError(f"The counters file {path} is not UTF-8 text. Save it as CSV in UTF-8.") from None
 
 
 def from_file(value: object, where: str) -> list[Counter]:
@@ -62,7 +61,10 @@ def from_file(value: object, where: str) -> list[Counter]:
         is_header = not found and len(cells) > 1 and cells[1].lower().endswith("type")
         if not any(cells) or cells[0].startswith("#") or is_header:
             continue
-        counter = _counter(dict(zip(COLUMNS, cells, strict=False)), f"{path}, line {number}", ", ")
+        try:
+            counter = _counter(dict(zip(COLUMNS, cells, strict=False)), f"{path}, line {number}", ", ")
+        except FleetError as error:
+            raise FleetError(f"{error} Each line has a field, a type and a help text, in that order, or starts with #.") from None
         if found.setdefault(counter.name, counter).kind != counter.kind:
             raise FleetError(f"{path}, line {number}: {counter.name} is a {counter.kind} here, and a {found[counter.name].kind} above. Remove one.")
     if not found:

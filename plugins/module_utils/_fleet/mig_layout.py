@@ -67,7 +67,7 @@ def _filters(value: object, where: str) -> list[str]:
         raise FleetError(f'{where}: YAML read a PCI id as a number. Put it in quotes, like "0x233010DE".')
     # On the node, an id that cannot be read would only match no GPU.
     pci_id = values.matching(r"(?i)(0x[0-9a-f]+|[1-9][0-9]*)(:(0x[0-9a-f]+|[1-9][0-9]*))?", '"0x233010DE"')
-    return [pci_id(entry, where).lower() for entry in entries]
+    return [pci_id(entry, where).upper().replace("X", "x") for entry in entries]
 
 
 def _parted_rule(value: object, where: str) -> Json:

@@ -20,11 +20,12 @@ def _read(path: Path) -> Json:
         raise FleetError(f"The dashboard {path} is not JSON: {error}.") from None
     # Grafana's API wraps it.
     dashboard = document.get("dashboard", document) if isinstance(document, dict) else None
-    if not isinstance(dashboard, dict) or not dashboard.get("title") or not re.fullmatch(r"[A-Za-z0-9_-]{0,40}", str(dashboard.get("uid") or "")):
+    uid = str(dashboard.get("uid") or "").strip() if isinstance(dashboard, dict) else ""
+    if not isinstance(dashboard, dict) or not dashboard.get("title") or not re.fullmatch(r"[A-Za-z0-9_-]{0,40}", uid):
         raise FleetError(f"{path} is not a dashboard with a title, and a uid of up to 40 plain characters. Export it from Grafana in the classic model.")
     if len(json.dumps(dashboard)) > MOST_BYTES:
         raise FleetError(f"The dashboard {path} is over 1 MB, which no ConfigMap holds. Split it.")
-    return {**dashboard, "id": None, "uid": dashboard.get("uid") or f"own-{digest(dashboard['title'])}"}
+    return {**dashboard, "id": None, "uid": uid or f"own-{digest(dashboard['title'])}"}
 
 
 def with_source(dashboard: Json, uid: str) -> Json:
