@@ -27,6 +27,10 @@ lint: setup
 	$(BIN)/ansible-lint --offline
 	$(BIN)/antsibull-docs lint-collection-docs --plugin-docs --skip-rstcheck .venv/collections/ansible_collections/gpufleet/cluster
 
+.PHONY: docs
+docs: setup
+	$(BIN)/python tools/variables_doc.py
+
 .PHONY: types
 types: setup
 	$(BIN)/mypy plugins lab/host lab/azure lab/images tools

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..module_utils._common import Json
-from ..module_utils._fleet import values
+from ..module_utils._fleet import values, variables
 
 ANY_KEY = "*"
 
@@ -38,4 +38,4 @@ def resolved(settings: Json, task_vars: Json) -> Json:
     settings = _changed(
         settings, ("operator", ANY_KEY, "chart"), lambda chart: find_file(chart, task_vars) if values.word(chart).startswith((".", "~")) else chart
     )
-    return {**settings, "report_dir": os.path.abspath(os.path.expanduser(str(settings.get("report_dir") or "reports")))}
+    return {**settings, "report_dir": os.path.abspath(os.path.expanduser(str(settings.get("report_dir") or variables.ALL["report_dir"].default)))}

@@ -1,4 +1,4 @@
-"""The gpufleet_* variables as typed values. Every default lives here or in the files beside it."""
+"""The gpufleet_* variables as typed values. variables.py has their names and defaults."""
 
 from __future__ import annotations
 
@@ -9,17 +9,12 @@ from dataclasses import dataclass, field, replace
 from .._common import FleetError, Json, suggestion
 from .._kube import syntax
 from .._operator import charts
-from . import aks, house_rules, metric_source, monitoring, pools, tenancy, values
+from . import aks, house_rules, metric_source, monitoring, pools, tenancy, values, variables
 from .monitoring import Monitoring
 from .pools import Pool
-from .values import Section
+from .values import Settings
 
-DESCRIPTION = ("name", "pools", "aks", "operator", "tenants", "admission", "monitoring", "images", "checks", "waivers")
-EVERY_RUN = ("kubeconfig", "context", "only_pools", "only_nodes", "report_dir", "agent", "rollout_timeout")
-VERIFY = tuple(f"verify_{name}" for name in ("probe", "fail_on", "settle", "probe_timeout", "nvml_timeout", "save_evidence", "from_evidence", "throughput"))
-VERIFY += ("verify_amd_load",)
-UPGRADE = tuple(f"upgrade_{name}" for name in ("max_unavailable", "wait_for_jobs", "evict", "drain_timeout", "stop_after", "os", "probe", "rollback"))
-VARIABLES = (*DESCRIPTION, *EVERY_RUN, *VERIFY, *UPGRADE, *metric_source.VARIABLES, "teardown_confirm", "admission_confirm")
+VARIABLES = tuple(variables.ALL)
 # What the collection's own playbooks pass on to a later job of a workflow.
 OUTPUTS = ("verify", "upgrade", "versions", "node_images", "usage")
 SEVERITIES = ("pass", "warn", "unknown", "fail")
@@ -97,7 +92,7 @@ class Fleet:
                 raise FleetError(f"gpufleet_only_nodes: {name} is in no pool of this run. {suggestion(name, known)}")
 
 
-def _known_variables(settings: Mapping[str, object]) -> Section:
+def _known_variables(settings: Mapping[str, object]) -> Settings:
     """Users may have gpufleet_* variables of their own, so only a near miss of ours is an error."""
     for key in settings:
         typed = values.word(key)
@@ -105,7 +100,7 @@ def _known_variables(settings: Mapping[str, object]) -> Section:
         nearest = shortened or difflib.get_close_matches(typed, VARIABLES, n=1, cutoff=0.8)
         if nearest and key not in VARIABLES + OUTPUTS:
             raise FleetError(f"gpufleet_{key} is not a known variable. Did you mean gpufleet_{nearest[0]}?")
-    return Section({key: value for key, value in settings.items() if key in VARIABLES}, "gpufleet", VARIABLES, separator="_")
+    return Settings({key: value for key, value in settings.items() if key in VARIABLES}, "gpufleet", variables.ALL, separator="_")
 
 
 def _pools(value: object, where: str) -> list[Pool]:
@@ -145,16 +140,16 @@ def _agent(value: object, where: str) -> bool:
     return values.one_of("enabled", "disabled", "true", "false")(value, where) in ("enabled", "true")
 
 
-def _upgrade(given: Section) -> Upgrade:
+def _upgrade(given: Settings) -> Upgrade:
     return Upgrade(
-        max_unavailable=given.get("upgrade_max_unavailable", max_unavailable, "1"),
-        wait_for_jobs=given.get("upgrade_wait_for_jobs", values.seconds, 0),
-        evict=given.get("upgrade_evict", values.boolean, False),
-        drain_timeout=given.get("upgrade_drain_timeout", values.seconds, 600),
+        max_unavailable=given.setting("upgrade_max_unavailable", max_unavailable),
+        wait_for_jobs=given.setting("upgrade_wait_for_jobs", values.seconds),
+        evict=given.setting("upgrade_evict", values.boolean),
+        drain_timeout=given.setting("upgrade_drain_timeout", values.seconds),
         stop_after=given.optional("upgrade_stop_after", values.seconds),
-        os=given.get("upgrade_os", values.boolean, False),
-        probe=given.get("upgrade_probe", values.boolean, True),
-        rollback=given.get("upgrade_rollback", values.boolean, True),
+        os=given.setting("upgrade_os", values.boolean),
+        probe=given.setting("upgrade_probe", values.boolean),
+        rollback=given.setting("upgrade_rollback", values.boolean),
     )
 
 
@@ -162,7 +157,7 @@ def parse(settings: Mapping[str, object]) -> Fleet:
     """The keys of `settings` are the variables' names without `gpufleet_`."""
     given = _known_variables(settings)
     described = given.get("pools", _pools, [])
-    watching = monitoring.parse(given.section("monitoring", monitoring.KEYS))
+    watching = monitoring.parse(given.settings("monitoring", variables.MONITORING))
     own_checks = given.get("checks", values.list_of(house_rules.own_check), [])
     known = [pool.name for pool in described]
     if stranger := next((name for check in own_checks for name in check.pools if known and name not in known), None):
@@ -176,23 +171,23 @@ def parse(settings: Mapping[str, object]) -> Fleet:
         name=given.required("name", syntax.short_name) if described else given.optional("name", syntax.short_name),
         pools=[_with_claims(pool, tenants or []) for pool in described],
         monitoring=watching,
-        images=monitoring.parse_images(given.section("images", (*monitoring.IMAGES, monitoring.AMD_PROBE, "registry"))),
+        images=monitoring.parse_images(given.settings("images", variables.IMAGES)),
         only_pools=given.get("only_pools", values.object_names, []),
         only_nodes=given.get("only_nodes", values.object_names, []),
-        report_dir=given.get("report_dir", values.text, "reports"),
+        report_dir=given.setting("report_dir", values.text),
         source=metric_source.source(given),
         usage=metric_source.usage(given),
-        agent=given.get("agent", _agent, True),
-        rollout_timeout=given.get("rollout_timeout", values.seconds, 600),
+        agent=given.setting("agent", _agent),
+        rollout_timeout=given.setting("rollout_timeout", values.seconds),
         verification=Verification(
-            probe=given.get("verify_probe", values.one_of("none", "pool", "node"), "pool"),
-            fail_on=given.get("verify_fail_on", _fail_on, ("unknown", "fail")),
+            probe=given.setting("verify_probe", values.one_of("none", "pool", "node")),
+            fail_on=given.setting("verify_fail_on", _fail_on),
             settle=given.optional("verify_settle", values.seconds),
-            probe_timeout=given.get("verify_probe_timeout", values.seconds, 300),
-            nvml_timeout=given.get("verify_nvml_timeout", values.seconds, 20),
-            save_evidence=given.get("verify_save_evidence", values.boolean, False),
+            probe_timeout=given.setting("verify_probe_timeout", values.seconds),
+            nvml_timeout=given.setting("verify_nvml_timeout", values.seconds),
+            save_evidence=given.setting("verify_save_evidence", values.boolean),
             from_evidence=given.optional("verify_from_evidence", values.text),
-            throughput=given.get("verify_throughput", values.boolean, False),
+            throughput=given.setting("verify_throughput", values.boolean),
             amd_load=given.get("verify_amd_load", _command, []),
             own_checks=own_checks,
             waivers=given.get("waivers", values.list_of(house_rules.waiver), []),

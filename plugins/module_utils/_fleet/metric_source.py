@@ -10,9 +10,8 @@ from datetime import UTC, datetime
 
 from .._common import FleetError
 from . import values
-from .values import Section
+from .values import Section, Settings
 
-VARIABLES = (*(f"prometheus_{name}" for name in ("url", "service", "token", "ca_cert", "headers", "selector")), "usage_window", "usage_end", "usage_by")
 label_name = values.matching(r"[A-Za-z_][A-Za-z0-9_]*", "cluster")
 
 
@@ -96,6 +95,6 @@ def _moment(value: object, where: str) -> float:
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
-def usage(given: Section) -> Usage:
-    by = given.get("usage_by", values.one_of("namespace", "workload", "pod", "pool", "node"), "namespace")
-    return Usage(given.get("usage_window", _window, 7 * 86400), given.optional("usage_end", _moment), by)
+def usage(given: Settings) -> Usage:
+    by = given.setting("usage_by", values.one_of("namespace", "workload", "pod", "pool", "node"))
+    return Usage(given.setting("usage_window", _window), given.optional("usage_end", _moment), by)

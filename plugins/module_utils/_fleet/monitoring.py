@@ -10,33 +10,8 @@ from .._common import FleetError, Json
 from .._kube import syntax
 from .._metrics.counters import Counter
 from . import cache, counter_list, metric_source, values
-from .values import Section
+from .values import Settings
 
-KEYS: tuple[str, ...] = (
-    "stack",
-    "interval",
-    "counters",
-    "counters_file",
-    "extra_counters",
-    "retention",
-    "storage_size",
-    "storage_class",
-    "memory_limit",
-    "node_selector",
-    "tolerate",
-)
-KEYS += ("alertmanagers", "remote_write", "external_labels", "secrets", "scrape_namespaces", "dashboards", "prometheus")
-IMAGES = {
-    "agent": "docker.io/library/busybox:1.37.0",
-    "device_plugin": "nvcr.io/nvidia/k8s-device-plugin:v0.20.0",
-    "exporter": "nvcr.io/nvidia/k8s/dcgm-exporter:4.6.1-4.8.4-distroless",
-    "probe": "nvcr.io/nvidia/cloud-native/dcgm:4.6.0-1-ubuntu24.04",
-    "amd_device_plugin": "docker.io/rocm/k8s-device-plugin:1.31.0.9",
-    "amd_exporter": "docker.io/rocm/device-metrics-exporter:v1.5.1",
-    "prometheus": "quay.io/prometheus/prometheus:v3.13.2",
-    "grafana": "docker.io/grafana/grafana:13.2.0",
-}
-# AMD publishes no small image with a load, so this one has no default.
 AMD_PROBE = "amd_probe"
 _quantity = values.quantity(r"[1-9][0-9]*[MGT]i?", "50Gi")
 _secret_name = values.matching(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?", "mimir-login")
@@ -121,15 +96,15 @@ def _external_labels(value: object, where: str) -> dict[str, str]:
     return {metric_source.label_name(key, where): values.text(text, f"{where}.{key}") for key, text in value.items()}
 
 
-def parse(entry: Section) -> Monitoring:
+def parse(entry: Settings) -> Monitoring:
     return Monitoring(
-        stack=entry.get("stack", values.one_of("auto", "bundled", "existing"), "auto"),
-        interval=entry.get("interval", _positive_time, 10),
+        stack=entry.setting("stack", values.one_of("auto", "bundled", "existing")),
+        interval=entry.setting("interval", _positive_time),
         counters=counter_list.parse(entry),
-        retention=entry.get("retention", _positive_time, 35 * 86400),
-        storage_size=entry.get("storage_size", _quantity, "50Gi"),
+        retention=entry.setting("retention", _positive_time),
+        storage_size=entry.setting("storage_size", _quantity),
         storage_class=entry.optional("storage_class", values.text),
-        memory_limit=entry.get("memory_limit", _quantity, "4Gi"),
+        memory_limit=entry.setting("memory_limit", _quantity),
         node_selector=entry.get("node_selector", syntax.labels, {}),
         tolerate=entry.get("tolerate", syntax.taints, []),
         alertmanagers=entry.get("alertmanagers", _one_or_more(_alertmanager), []),
@@ -142,10 +117,11 @@ def parse(entry: Section) -> Monitoring:
     )
 
 
-def parse_images(entry: Section) -> dict[str, str]:
+def parse_images(entry: Settings) -> dict[str, str]:
     """`registry` replaces the host of each default image. An image that is named is used as it stands."""
     reference = values.matching(r"[\w][\w.:/@-]*", "registry.example/team/image:1.0")
     registry = entry.optional("registry", reference)
-    defaults = {key: f"{registry.rstrip('/')}/{image.partition('/')[2]}" if registry else image for key, image in IMAGES.items()}
+    usual = {name: key.default for name, key in entry.keys.items() if key.default}
+    defaults = {key: f"{registry.rstrip('/')}/{image.partition('/')[2]}" if registry else image for key, image in usual.items()}
     images = {key: entry.get(key, reference, image) for key, image in defaults.items()}
     return images | ({AMD_PROBE: entry.required(AMD_PROBE, reference)} if AMD_PROBE in entry else {})

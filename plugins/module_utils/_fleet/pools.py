@@ -8,11 +8,9 @@ from .._azure import pool_wish, sizes
 from .._common import FleetError, Json
 from .._kube import syntax
 from .._kube.node_pool import check_labels
-from . import aks, amd, cache, driver, mig_layout, values
-from .values import Section
+from . import aks, amd, cache, driver, mig_layout, values, variables
+from .values import Section, Settings
 
-KEYS = ("name", "selector", "aks", "vendor", "expect", "taints", "labels", "take_over", "driver", "cache", "owners", "mig", "time_slicing", "price")
-NODE_OVERRIDES = ("runtime_class", "kubelet_root")
 PARTS = ("driver", "plugin", "mig", "exporter")
 VENDOR_TAINT = {"key": "nvidia.com/gpu", "value": "present", "effect": "NoSchedule"}
 
@@ -123,9 +121,9 @@ def _aks(entry: Section, name: str, where: str) -> Json | None:
 
 
 def parse(value: object, where: str) -> Pool:
-    entry = Section(value, where, KEYS + NODE_OVERRIDES)
+    entry = Settings(value, where, variables.POOL)
     name = entry.required("name", syntax.short_name)
-    vendor = entry.get("vendor", values.one_of("nvidia", "amd"), "nvidia")
+    vendor = entry.setting("vendor", values.one_of("nvidia", "amd"))
     in_azure = _aks(entry, name, where)
     selector = aks.selector(in_azure, name) if in_azure else entry.required("selector", _selector)
     labels = entry.get("labels", syntax.labels, {})
@@ -145,7 +143,7 @@ def parse(value: object, where: str) -> Pool:
         selector=selector,
         taints=entry.get("taints", syntax.taints, [] if in_azure and not in_azure["manage"] else [amd.TAINT if is_amd else VENDOR_TAINT]),
         labels=labels,
-        take_over=entry.get("take_over", values.boolean, False),
+        take_over=entry.setting("take_over", values.boolean),
         expected_gpus=expect.optional("gpus", values.whole_number(1)),
         expected_model=expect.optional("model", values.text),
         expected_cuda=expect.optional("cuda", _cuda),

@@ -10,7 +10,7 @@ from .._common import MONITORING_NAMESPACE, SYSTEM_NAMESPACE, FleetError, Json, 
 from .._kube import syntax
 from .._kube.objects import GPU_PREFIXES
 from . import cache, values
-from .values import Section
+from .values import Section, Settings
 
 ADMISSION_KEYS = ("mode", "exempt_namespaces")
 KEYS = ("name", "workload", "labels", "annotations", "pod_security", "quota", "default_limits", "default_requests", "pools", "network", "ingress", "egress")
@@ -46,11 +46,11 @@ class Tenant:
     egress: list[Json]
 
 
-def admission(given: Section, of_operators: list[str]) -> Admission:
+def admission(given: Settings, of_operators: list[str]) -> Admission:
     entry = given.section("admission", ADMISSION_KEYS)
     added = [cache.namespace(name, f"{entry.prefix}exempt_namespaces") for name in entry.get("exempt_namespaces", values.object_names, [])]
     mode = entry.get("mode", values.one_of("warn", "deny", "disabled"), "warn")
-    return Admission(mode, sorted({*SYSTEM_NAMESPACES, *of_operators, *added}), given.get("admission_confirm", values.boolean, False), "admission" in given)
+    return Admission(mode, sorted({*SYSTEM_NAMESPACES, *of_operators, *added}), given.setting("admission_confirm", values.boolean), "admission" in given)
 
 
 def _map(value: object, where: str) -> dict[str, object]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Mapping
 from datetime import date
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from .._common import FleetError, suggestion
 
@@ -58,6 +58,28 @@ class Section:
 
     def section(self, key: str, keys: Collection[str]) -> Section:
         return Section(self.values.get(key, {}), self.prefix + key, keys)
+
+
+class Key(NamedTuple):
+    """`default` is written as a user would. Where there is none, `unset` says what holds instead."""
+
+    meaning: str
+    default: str | None = None
+    unset: str = "none"
+
+
+class Settings(Section):
+    """A section whose keys have their defaults in variables.py."""
+
+    def __init__(self, value: object, where: str, keys: Mapping[str, Key], separator: str = ".") -> None:
+        super().__init__(value, where, keys, separator)
+        self.keys = keys
+
+    def setting(self, key: str, parse: Parser[Value]) -> Value:
+        return parse(self.values.get(key, self.keys[key].default), self.prefix + key)
+
+    def settings(self, key: str, keys: Mapping[str, Key]) -> Settings:
+        return Settings(self.values.get(key, {}), self.prefix + key, keys)
 
 
 def text(value: object, where: str) -> str:

@@ -1,6 +1,6 @@
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description, mig_layout, pools
+from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description, mig_layout, variables
 from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics.counters import as_csv
 from hypothesis import given
 from hypothesis import strategies as st
@@ -83,7 +83,7 @@ KEYS = st.sampled_from(["layout", "devices", "replicas", "key", "effect", "gpus"
 ANYTHING = st.recursive(SCALARS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3), max_leaves=6)
 
 
-@given(st.sampled_from(pools.KEYS), st.sampled_from(description.VARIABLES), ANYTHING)
+@given(st.sampled_from(list(variables.POOL)), st.sampled_from(description.VARIABLES), ANYTHING)
 def test_any_value_is_read_or_refused_without_a_traceback(key, variable, value):
     for arguments in ({"pool": {key: value}}, {variable: value}):
         try:

@@ -4,8 +4,10 @@ from pathlib import Path
 import pytest
 import yaml
 from ansible_collections.gpufleet.cluster.plugins.doc_fragments.cluster import ModuleDocFragment
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import aks, description, monitoring, pools, tenancy
+from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import aks, tenancy, variables
 from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import credentials
+
+from tools import variables_doc
 
 CHECKOUT = Path(__file__).parents[3]
 MODULES = sorted(path.stem for path in (CHECKOUT / "plugins/modules").glob("*.py"))
@@ -30,9 +32,20 @@ def test_a_modules_documentation_matches_its_arguments(name):
     assert (name in grouped) == ("kubeconfig" in arguments)
 
 
-def test_the_manual_names_every_variable_and_key():
-    manual = (CHECKOUT / "docs/variables.md").read_text()
-    names = [*(f"gpufleet_{name}" for name in description.VARIABLES), *pools.KEYS, *pools.NODE_OVERRIDES, *monitoring.KEYS, *monitoring.IMAGES]
-    assert [name for name in names if f"`{name}`" not in manual] == []
+def test_the_reference_of_the_variables_is_fresh_and_whole():
+    page = variables_doc.PAGE.read_text()
+    assert page == variables_doc.refreshed(page), "Run `make docs`"
+    names = [*(f"gpufleet_{name}" for name in variables.ALL), *variables.POOL, *variables.MONITORING, *variables.IMAGES]
+    assert [name for name in names if f"| `{name}` |" not in page] == []
+
+
+def test_the_roles_name_only_known_variables():
+    specs = [yaml.safe_load(path.read_text())["argument_specs"] for path in CHECKOUT.glob("roles/*/meta/argument_specs.yml")]
+    names = {name for spec in specs for entry in spec.values() for name in entry.get("options", {}) if name.startswith("gpufleet_")}
+    assert "gpufleet_pools" in names
+    assert names <= {f"gpufleet_{name}" for name in variables.ALL}
+
+
+def test_the_guides_name_every_key():
     assert [name for name in (*aks.KEYS, *aks.POOL_KEYS) if f"`{name}`" not in (CHECKOUT / "docs/aks.md").read_text()] == []
     assert [name for name in (*tenancy.KEYS, *tenancy.ADMISSION_KEYS) if f"`{name}`" not in (CHECKOUT / "docs/tenants.md").read_text()] == []

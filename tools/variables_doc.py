@@ -1,0 +1,23 @@
+"""Write the tables of docs/variables.md from the variables' definition. A comment such as <!-- POOL --> stands above each."""
+
+import re
+from importlib import import_module
+from pathlib import Path
+
+PAGE = Path(__file__).resolve().parent.parent / "docs/variables.md"
+KEYS_OF_A_MAP = ("POOL", "MONITORING", "IMAGES")
+
+
+def table(name: str) -> str:
+    keys = getattr(import_module("ansible_collections.gpufleet.cluster.plugins.module_utils._fleet.variables"), name)
+    heading, prefix = ("Key", "") if name in KEYS_OF_A_MAP else ("Variable", "gpufleet_")
+    rows = (f"| `{prefix}{key}` | {f'`{entry.default}`' if entry.default else entry.unset} | {entry.meaning} |\n" for key, entry in keys.items())
+    return f"| {heading} | Default | Meaning |\n|---|---|---|\n{''.join(rows)}"
+
+
+def refreshed(page: str) -> str:
+    return re.sub(r"^(<!-- ([A-Z_]+) -->\n)\n?(?:\|.*\n)*", lambda found: f"{found[1]}\n{table(found[2])}", page, flags=re.MULTILINE)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(refreshed(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
