@@ -5,11 +5,12 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Mapping
 
+from ..module_utils._fleet import values
 from . import _run_notes
 
 
 def path(described: object) -> str | None:
-    if not isinstance(described, Mapping) or not described.get("fetch_kubeconfig"):
+    if not isinstance(described, Mapping) or not any(values.word(key) == "fetch_kubeconfig" and entry for key, entry in described.items()):
         return None
     # Every task over the node connection passes here, and most need none of these.
     from ..module_utils._azure import kubeconfig
@@ -17,6 +18,8 @@ def path(described: object) -> str | None:
     from ..module_utils._fleet import aks
 
     target = aks.parse_cluster(described, "gpufleet_aks")
+    if not target["fetch_kubeconfig"]:
+        return None
     key = [target[name] for name in ("subscription_id", "resource_group", "cluster", "fetch_kubeconfig")]
     if not _run_notes.recall("kubeconfig", key):
         with tempfile.NamedTemporaryFile("w", dir=_run_notes.folder(), prefix="kubeconfig-", delete=False) as file:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from .. import _user_files
 from .._common import FleetError, Json
 from .._fleet import values
 from .._fleet.values import Section
@@ -65,7 +66,7 @@ def parse(given: Section) -> Json:
     """What the user wrote, checked. The environment is read only when Azure is asked."""
     identifier = values.matching(r"[\w.-]+", "00000000-0000-0000-0000-000000000000")
     return {
-        "resource_group": given.required("resource_group", values.matching(r"[\w.()-]*[\w()-]", "ml")),
+        "resource_group": given.required("resource_group", values.matching(r"[\w.()-]*[\w()-]", "my-group")),
         "cluster": given.required("cluster", values.matching(r"[A-Za-z0-9][\w-]*", "prod")),
         **{key: given.optional(key, identifier) for key in ("subscription_id", "tenant_id", "client_id")},
         **{key: given.optional(key, _https) for key in ("endpoint", "authority")},
@@ -104,6 +105,8 @@ def resolve(target: Json, environment: Mapping[str, str]) -> SignIn:
     }
     if missing := [VARIABLES[key][0] for key in ("subscription_id", *needed.get(auth, ())) if not found[key]]:
         raise NotSetUp(f"The Azure sign-in {auth} lacks {', '.join(missing)}. Set that in the environment.")
+    for key in ("ca_bundle", "certificate", "token_file"):
+        _user_files.check_size(found[key], f"The Azure sign-in's {key}", _user_files.CREDENTIALS)
     endpoint, authority = _addresses(found)
     rest = {key: found[key] for key in ("ca_bundle", "tenant_id", "client_id", "certificate", "token_file", "client_secret")}
     return SignIn(auth, values.matching(r"[\w-]+", "a GUID")(found["subscription_id"], "subscription_id"), endpoint, authority, **rest)

@@ -10,9 +10,8 @@ from datetime import UTC, datetime
 
 from .._common import FleetError
 from . import values
-from .values import Section
+from .values import Section, Settings
 
-VARIABLES = (*(f"prometheus_{name}" for name in ("url", "service", "token", "ca_cert", "headers", "selector")), "usage_window", "usage_end", "usage_by")
 label_name = values.matching(r"[A-Za-z_][A-Za-z0-9_]*", "cluster")
 
 
@@ -36,7 +35,7 @@ class Usage:
 
 def _url(value: object, where: str) -> str:
     # The value stays out of the message: it may hold a password.
-    if not isinstance(value, str) or not value.strip().startswith(("http://", "https://")):
+    if not isinstance(value, str) or not values.word(value).startswith(("http://", "https://")):
         raise FleetError(f"{where} must start with http:// or https://.")
     return value.strip().rstrip("/")
 
@@ -90,12 +89,12 @@ def _window(value: object, where: str) -> int:
 
 def _moment(value: object, where: str) -> float:
     try:
-        moment = datetime.fromisoformat(str(value).strip())
+        moment = datetime.fromisoformat(str(value).strip().upper())
     except ValueError:
         raise FleetError(f"{where}: {value!r} is not a time. Write it like 2027-01-01, or 2027-01-01T12:00:00Z.") from None
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
-def usage(given: Section) -> Usage:
-    by = given.get("usage_by", values.one_of("namespace", "workload", "pod", "pool", "node"), "namespace")
-    return Usage(given.get("usage_window", _window, 7 * 86400), given.optional("usage_end", _moment), by)
+def usage(given: Settings) -> Usage:
+    by = given.setting("usage_by", values.one_of("namespace", "workload", "pod", "pool", "node"))
+    return Usage(given.setting("usage_window", _window), given.optional("usage_end", _moment), by)

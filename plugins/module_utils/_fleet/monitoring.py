@@ -8,37 +8,12 @@ from dataclasses import dataclass
 
 from .._common import FleetError, Json
 from .._kube import syntax
-from .._metrics.counters import DEFAULTS, Counter
-from .._metrics.names import WITNESSES
-from . import cache, metric_source, values
-from .values import Section
+from .._metrics.counters import Counter
+from . import cache, counter_list, metric_source, values
+from .values import Settings
 
-KEYS: tuple[str, ...] = (
-    "stack",
-    "interval",
-    "counters",
-    "extra_counters",
-    "retention",
-    "storage_size",
-    "storage_class",
-    "memory_limit",
-    "node_selector",
-    "tolerate",
-)
-KEYS += ("alertmanagers", "remote_write", "external_labels", "secrets", "scrape_namespaces", "dashboards", "prometheus")
-IMAGES = {
-    "agent": "docker.io/library/busybox:1.37.0",
-    "device_plugin": "nvcr.io/nvidia/k8s-device-plugin:v0.20.0",
-    "exporter": "nvcr.io/nvidia/k8s/dcgm-exporter:4.6.1-4.8.4-distroless",
-    "probe": "nvcr.io/nvidia/cloud-native/dcgm:4.6.0-1-ubuntu24.04",
-    "amd_device_plugin": "docker.io/rocm/k8s-device-plugin:1.31.0.9",
-    "amd_exporter": "docker.io/rocm/device-metrics-exporter:v1.5.1",
-    "prometheus": "quay.io/prometheus/prometheus:v3.13.2",
-    "grafana": "docker.io/grafana/grafana:13.2.0",
-}
-# AMD publishes no small image with a load, so this one has no default.
 AMD_PROBE = "amd_probe"
-_quantity = values.matching(r"[1-9][0-9]*[MGT]i?", "50Gi")
+_quantity = values.quantity(r"[1-9][0-9]*[MGT]i?", "50Gi")
 _secret_name = values.matching(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?", "mimir-login")
 # In Prometheus's own configuration.
 INLINE_SECRETS = r"(.*[-_])?(password|token|credentials|secrets?|key|authorization)"
@@ -71,20 +46,6 @@ class Monitoring:
         return max(int(size * 0.8) >> 20, 1)
 
 
-def _counter(value: object, where: str) -> Counter:
-    entry = Section({"name": value} if isinstance(value, str) else value, where, ("name", "type", "help"))
-    name = entry.required("name", values.matching(r"DCGM_(FI|EXP)_[A-Z0-9_]+", "DCGM_FI_DEV_SM_CLOCK"))
-    known = next((counter for counter in DEFAULTS if counter.name == name), Counter(name, "gauge", name))
-    return Counter(name, entry.get("type", values.one_of("gauge", "counter", "label"), known.kind), entry.get("help", values.text, known.help))
-
-
-def _counters(entry: Section) -> list[Counter]:
-    chosen = entry.get("counters", values.list_of(_counter), DEFAULTS) + entry.get("extra_counters", values.list_of(_counter), [])
-    if not any(counter.name in WITNESSES and counter.kind != "label" for counter in chosen):
-        raise FleetError(f"{entry.prefix}counters has no field that every GPU reports, so nothing could be verified. Add {WITNESSES[0]}.")
-    return list({counter.name: counter for counter in chosen}.values())
-
-
 def _positive_time(value: object, where: str) -> int:
     if not values.seconds(value, where):
         raise FleetError(f"{where} must be 1s or more.")
@@ -99,8 +60,8 @@ def _refuse_secrets(value: object, where: str) -> None:
     """It goes into a ConfigMap, and into diffs."""
     inner = value.items() if isinstance(value, Mapping) else enumerate(value) if isinstance(value, list) else ()
     for key, entry in inner:
-        named = re.fullmatch(INLINE_SECRETS, str(key).lower()) and not isinstance(entry, Mapping)
-        if named or re.match(r"\w+://[^/]*@", str(entry)):
+        named = re.fullmatch(INLINE_SECRETS, values.word(key)) and not isinstance(entry, Mapping)
+        if named or re.match(r"\s*\w+://[^/]*@", str(entry)):
             raise FleetError(f"{where}.{key} would store a secret in the clear. Name a Secret in secrets, and use a key that reads it from a file.")
         _refuse_secrets(entry, f"{where}.{key}")
 
@@ -135,31 +96,32 @@ def _external_labels(value: object, where: str) -> dict[str, str]:
     return {metric_source.label_name(key, where): values.text(text, f"{where}.{key}") for key, text in value.items()}
 
 
-def parse(entry: Section) -> Monitoring:
+def parse(entry: Settings) -> Monitoring:
     return Monitoring(
-        stack=entry.get("stack", values.one_of("auto", "bundled", "existing"), "auto"),
-        interval=entry.get("interval", _positive_time, 10),
-        counters=_counters(entry),
-        retention=entry.get("retention", _positive_time, 35 * 86400),
-        storage_size=entry.get("storage_size", _quantity, "50Gi"),
+        stack=entry.setting("stack", values.one_of("auto", "bundled", "existing")),
+        interval=entry.setting("interval", _positive_time),
+        counters=counter_list.parse(entry),
+        retention=entry.setting("retention", _positive_time),
+        storage_size=entry.setting("storage_size", _quantity),
         storage_class=entry.optional("storage_class", values.text),
-        memory_limit=entry.get("memory_limit", _quantity, "4Gi"),
+        memory_limit=entry.setting("memory_limit", _quantity),
         node_selector=entry.get("node_selector", syntax.labels, {}),
         tolerate=entry.get("tolerate", syntax.taints, []),
         alertmanagers=entry.get("alertmanagers", _one_or_more(_alertmanager), []),
         remote_write=entry.get("remote_write", _one_or_more(_remote_write), []),
         external_labels=entry.get("external_labels", _external_labels, {}),
-        secrets=[_secret_name(name, f"{entry.prefix}secrets") for name in entry.get("secrets", values.names, [])],
-        scrape_namespaces=[cache.namespace(name, f"{entry.prefix}scrape_namespaces") for name in entry.get("scrape_namespaces", values.names, [])],
+        secrets=[_secret_name(name, f"{entry.prefix}secrets") for name in entry.get("secrets", values.object_names, [])],
+        scrape_namespaces=[cache.namespace(name, f"{entry.prefix}scrape_namespaces") for name in entry.get("scrape_namespaces", values.object_names, [])],
         dashboards=entry.get("dashboards", _one_or_more(values.text), []),
-        prometheus=entry.optional("prometheus", values.matching(r"[a-z0-9-]+/[a-z0-9.-]+", "NAMESPACE/NAME")),
+        prometheus=entry.optional("prometheus", values.lowered(values.matching(r"[a-z0-9-]+/[a-z0-9.-]+", "NAMESPACE/NAME"))),
     )
 
 
-def parse_images(entry: Section) -> dict[str, str]:
+def parse_images(entry: Settings) -> dict[str, str]:
     """`registry` replaces the host of each default image. An image that is named is used as it stands."""
     reference = values.matching(r"[\w][\w.:/@-]*", "registry.example/team/image:1.0")
     registry = entry.optional("registry", reference)
-    defaults = {key: f"{registry.rstrip('/')}/{image.partition('/')[2]}" if registry else image for key, image in IMAGES.items()}
+    usual = {name: key.default for name, key in entry.keys.items() if key.default}
+    defaults = {key: f"{registry.rstrip('/')}/{image.partition('/')[2]}" if registry else image for key, image in usual.items()}
     images = {key: entry.get(key, reference, image) for key, image in defaults.items()}
     return images | ({AMD_PROBE: entry.required(AMD_PROBE, reference)} if AMD_PROBE in entry else {})

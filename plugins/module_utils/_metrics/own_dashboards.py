@@ -6,6 +6,7 @@ import json
 import re
 from pathlib import Path
 
+from .. import _user_files
 from .._common import FleetError, Json, digest
 
 # A ConfigMap holds 1 MiB.
@@ -14,18 +15,17 @@ MOST_BYTES = 1_000_000
 
 def _read(path: Path) -> Json:
     try:
-        document = json.loads(path.read_bytes())
-    except OSError as error:
-        raise FleetError(f"The dashboard {path} cannot be read: {error.strerror}.") from None
-    except ValueError as error:
+        document = json.loads(_user_files.read(path, "The dashboard", _user_files.DASHBOARD))
+    except (ValueError, RecursionError) as error:
         raise FleetError(f"The dashboard {path} is not JSON: {error}.") from None
     # Grafana's API wraps it.
     dashboard = document.get("dashboard", document) if isinstance(document, dict) else None
-    if not isinstance(dashboard, dict) or not dashboard.get("title") or not re.fullmatch(r"[A-Za-z0-9_-]{0,40}", str(dashboard.get("uid") or "")):
+    uid = str(dashboard.get("uid") or "").strip() if isinstance(dashboard, dict) else ""
+    if not isinstance(dashboard, dict) or not dashboard.get("title") or not re.fullmatch(r"[A-Za-z0-9_-]{0,40}", uid):
         raise FleetError(f"{path} is not a dashboard with a title, and a uid of up to 40 plain characters. Export it from Grafana in the classic model.")
     if len(json.dumps(dashboard)) > MOST_BYTES:
         raise FleetError(f"The dashboard {path} is over 1 MB, which no ConfigMap holds. Split it.")
-    return {**dashboard, "id": None, "uid": dashboard.get("uid") or f"own-{digest(dashboard['title'])}"}
+    return {**dashboard, "id": None, "uid": uid or f"own-{digest(dashboard['title'])}"}
 
 
 def with_source(dashboard: Json, uid: str) -> Json:

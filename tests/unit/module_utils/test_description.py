@@ -1,6 +1,6 @@
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description, mig_layout, pools
+from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description, mig_layout, variables
 from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics.counters import as_csv
 from hypothesis import given
 from hypothesis import strategies as st
@@ -46,13 +46,13 @@ def test_strings_are_read_as_a_survey_sends_them():
         ({"taints": ["gpu=yes"]}, {}, "is not a taint"),
         ({"taints": ["a=1:NoSchedule", "a=2:NoSchedule"]}, {}, "twice"),
         ({"labels": {"team": "deep learning"}}, {}, "is not a valid value"),
-        ({"labels": {"team": "x\n"}}, {}, "is not a valid value"),
+        ({"labels": {"team": "x\ny"}}, {}, "is not a valid value"),
         ({"labels": {"rack": "r13"}}, {}, "out of the pool's own selector"),
         ({"selector": {}}, {}, "would take every node"),
         ({"name": "Training"}, {}, "is not a valid name"),
         ({"cache": {"path": "/mnt", "backend": "container_storage"}}, {}, "is for a pool with aks"),
         ({"mig": {"layout": {"1g.10gb": 2, "2g.20gb": 1}, "strategy": "single"}}, {}, "unlike slices"),
-        ({"mig": {"layout": {"1g.10GB": 7}}}, {}, "is not a MIG profile"),
+        ({"mig": {"layout": {"1g.10": 7}}}, {}, "is not a MIG profile"),
         ({"mig": {"layout": [{"devices": [0], "layout": "disabled"}] * 2}}, {}, "names GPU 0 twice"),
         ({"time_slicing": {"replicas": 0}}, {}, "1 or more"),
         ({}, {"tenants": [{"name": "a", "quota": {"nvidia.com/gpus": 1.5}}]}, "must be a whole number"),
@@ -83,7 +83,7 @@ KEYS = st.sampled_from(["layout", "devices", "replicas", "key", "effect", "gpus"
 ANYTHING = st.recursive(SCALARS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3), max_leaves=6)
 
 
-@given(st.sampled_from(pools.KEYS), st.sampled_from(description.VARIABLES), ANYTHING)
+@given(st.sampled_from(list(variables.POOL)), st.sampled_from(description.VARIABLES), ANYTHING)
 def test_any_value_is_read_or_refused_without_a_traceback(key, variable, value):
     for arguments in ({"pool": {key: value}}, {variable: value}):
         try:
