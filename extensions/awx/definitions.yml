@@ -1,0 +1,190 @@
+---
+# What configure.yml makes in AWX. The keys are those of the awx.awx modules.
+awx_project: gpufleet project
+awx_inventory: gpufleet
+awx_inventory_source: {name: gpufleet inventory, source_path: inventory}
+awx_environment: gpufleet
+
+awx_credential_types:
+  - name: gpufleet kubeconfig
+    description: A kubeconfig that names no other file
+    inputs:
+      fields:
+        - {id: kubeconfig, label: Kubeconfig, type: string, secret: true, multiline: true}
+        - {id: context, label: Context, type: string, help_text: Without it the current context is used.}
+      required: [kubeconfig]
+    # An inventory update gets no extra variables, so these go into the environment.
+    injectors:
+      file:
+        template: !unsafe "{{ kubeconfig }}"
+      env:
+        K8S_AUTH_KUBECONFIG: !unsafe "{{ tower.filename }}"
+        K8S_AUTH_CONTEXT: !unsafe "{{ context }}"
+
+  - name: gpufleet Prometheus
+    description: A store of metrics that the job reaches by its URL
+    inputs:
+      fields:
+        - {id: url, label: URL, type: string}
+        - {id: token, label: Bearer token, type: string, secret: true}
+        - {id: headers, label: Headers, type: string, secret: true, help_text: "Like X-Scope-OrgID=ml, with commas between the pairs."}
+        - {id: ca_cert, label: Certificate authority, type: string, multiline: true}
+      required: [url]
+    injectors:
+      file:
+        template: !unsafe "{{ ca_cert }}"
+      extra_vars:
+        gpufleet_prometheus_url: !unsafe "{{ url }}"
+        gpufleet_prometheus_token: !unsafe "{{ token }}"
+        gpufleet_prometheus_headers: !unsafe "{{ headers }}"
+        gpufleet_prometheus_ca_cert: !unsafe "{{ tower.filename if ca_cert else '' }}"
+
+# No question has a default, since AWX would put it above the inventory's value.
+awx_questions:
+  - &pools
+    variable: gpufleet_only_pools
+    question_name: Only these pools
+    question_description: Names, with commas between them.
+    type: text
+    required: false
+  - &nodes
+    variable: gpufleet_only_nodes
+    question_name: Only these nodes
+    question_description: Names, with commas between them.
+    type: text
+    required: false
+  - &probe
+    variable: gpufleet_verify_probe
+    question_name: Probe pods
+    question_description: One for each idle pool, one for each node with a free device, or none.
+    type: multiplechoice
+    choices: [pool, node, none]
+    required: false
+  - &fail_on
+    variable: gpufleet_verify_fail_on
+    question_name: The mildest status that fails the job
+    type: multiplechoice
+    choices: [warn, unknown, fail, never]
+    required: false
+  - &max_unavailable
+    variable: gpufleet_upgrade_max_unavailable
+    question_name: The most nodes out of service
+    type: multiplechoice
+    # Each node in the window takes one of the template's forks.
+    choices: ["1", "2", "3", "5", "10", "20"]
+    required: false
+  - &wait_for_jobs
+    variable: gpufleet_upgrade_wait_for_jobs
+    question_name: How long a node waits for its jobs
+    question_description: Like 90s or 12h.
+    type: text
+    required: false
+  - &evict
+    variable: gpufleet_upgrade_evict
+    question_name: Evict the jobs that remain
+    question_description: If not, a busy node is skipped.
+    type: multiplechoice
+    choices: ["false", "true"]
+    required: false
+  - &stop_after
+    variable: gpufleet_upgrade_stop_after
+    question_name: Start no further node after
+    question_description: Like 4h, from the start of the roll-out.
+    type: text
+    required: false
+  - &os
+    variable: gpufleet_upgrade_os
+    question_name: Also upgrade the OS and the kernel
+    type: multiplechoice
+    choices: ["false", "true"]
+    required: false
+
+awx_job_templates:
+  - name: gpufleet site
+    description: Converge everything that needs no eviction or reboot, then verify
+    playbook: playbooks/site.yml
+    survey: &site_survey
+      - *pools
+      - *nodes
+      - *probe
+      - variable: gpufleet_admission_confirm
+        question_name: Switch placement to deny although running workloads break a rule
+        type: multiplechoice
+        choices: ["false", "true"]
+        required: false
+
+  - name: gpufleet verify
+    description: Judge the fleet
+    playbook: playbooks/verify.yml
+    survey: [*pools, *nodes, *probe, *fail_on]
+
+  - name: gpufleet upgrade
+    description: Roll out drivers, node images, and changes to busy nodes
+    playbook: playbooks/upgrade.yml
+    forks: 20
+    survey: &upgrade_survey [*pools, *nodes, *max_unavailable, *wait_for_jobs, *evict, *stop_after, *os]
+
+  - name: gpufleet reboot
+    description: Drain, reboot and check the named nodes
+    playbook: playbooks/maintain.yml
+    forks: 20
+    extra_vars: {maintenance_reboot: true, maintenance_reason: reboot}
+    survey:
+      - {<<: *nodes, question_name: The nodes, required: true, min: 1}
+      - *max_unavailable
+      - *wait_for_jobs
+      - *evict
+
+  - name: gpufleet usage
+    description: Report GPU-hours
+    playbook: playbooks/usage.yml
+    survey:
+      - *pools
+      - {variable: gpufleet_usage_window, question_name: Window, question_description: Like 24h or 30d., type: text, required: false}
+      - {variable: gpufleet_usage_end, question_name: End of the window, question_description: Like 2027-01-01., type: text, required: false}
+      - {variable: gpufleet_usage_by, question_name: Rows, type: multiplechoice, choices: [namespace, workload, pod, pool, node], required: false}
+
+  - name: gpufleet teardown
+    description: Remove what the collection made. Choose an administrator's credential
+    playbook: playbooks/teardown.yml
+    ask_credential_on_launch: true
+    survey:
+      - *pools
+      - variable: gpufleet_teardown_confirm
+        question_name: The fleet's name, and the AKS pools to delete
+        type: text
+        required: true
+        min: 1
+
+# Git is read once, at the start, so that a push during the wait for approval is not applied unseen.
+awx_workflows:
+  - name: gpufleet site with approval
+    description: Check, approve, apply and verify
+    survey: *site_survey
+    nodes:
+      - {identifier: pull, unified_job_template: gpufleet project, success_nodes: [read]}
+      - {identifier: read, unified_job_template: gpufleet inventory, success_nodes: [check]}
+      - {identifier: check, unified_job_template: gpufleet site, job_type: check, success_nodes: [approve]}
+      - identifier: approve
+        approval_node: {name: Apply the changes, description: The job before this one shows the diff., timeout: 86400}
+        success_nodes: [apply]
+      - {identifier: apply, unified_job_template: gpufleet site, success_nodes: [verify]}
+      - {identifier: verify, unified_job_template: gpufleet verify}
+
+  - name: gpufleet upgrade with approval
+    description: Check, approve, roll out and verify
+    survey: *upgrade_survey
+    nodes:
+      - {identifier: pull, unified_job_template: gpufleet project, success_nodes: [read]}
+      - {identifier: read, unified_job_template: gpufleet inventory, success_nodes: [check]}
+      - {identifier: check, unified_job_template: gpufleet upgrade, job_type: check, success_nodes: [approve]}
+      - identifier: approve
+        approval_node: {name: Start the roll-out, description: The job before this one shows the order and the pods at stake., timeout: 86400}
+        success_nodes: [apply]
+      - {identifier: apply, unified_job_template: gpufleet upgrade, success_nodes: [verify]}
+      - {identifier: verify, unified_job_template: gpufleet verify}
+
+awx_schedules:
+  - name: gpufleet nightly verification
+    unified_job_template: gpufleet verify
+    rrule: DTSTART:20260101T030000Z RRULE:FREQ=DAILY;INTERVAL=1

@@ -1,0 +1,5 @@
+---
+all:
+  hosts:
+    localhost:
+      ansible_connection: local

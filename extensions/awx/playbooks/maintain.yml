@@ -1,0 +1,3 @@
+---
+- name: Maintain each node
+  ansible.builtin.import_playbook: gpufleet.cluster.maintain

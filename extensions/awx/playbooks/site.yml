@@ -1,0 +1,3 @@
+---
+- name: Converge the fleet, and verify it
+  ansible.builtin.import_playbook: gpufleet.cluster.site

@@ -1,0 +1,3 @@
+---
+- name: Remove what the collection made
+  ansible.builtin.import_playbook: gpufleet.cluster.teardown

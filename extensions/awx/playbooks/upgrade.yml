@@ -1,0 +1,3 @@
+---
+- name: Roll out what disrupts
+  ansible.builtin.import_playbook: gpufleet.cluster.upgrade

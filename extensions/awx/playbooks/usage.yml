@@ -1,0 +1,3 @@
+---
+- name: Report GPU-hours
+  ansible.builtin.import_playbook: gpufleet.cluster.usage

@@ -1,0 +1,3 @@
+---
+- name: Verify the fleet
+  ansible.builtin.import_playbook: gpufleet.cluster.verify
