@@ -1,0 +1,129 @@
+"""Every job template and workflow through ansible-runner, with -vvv and --diff. The tests share one fleet, and the last removes it."""
+
+import json
+
+import pytest
+
+from lab.host import layout
+from tests.support import awx, lab
+
+pytestmark = pytest.mark.usefixtures("first_site")
+ACCOUNT = "system:serviceaccount:gpufleet-system:gpufleet-maintainer"
+
+
+def unproved(job):
+    return {check["id"] for check in job.checks() if "may not" in check["message"] or check["status"] not in ("pass", "skipped")}
+
+
+def test_the_site_workflow_writes_only_after_approval(first_site, secrets):
+    check, apply, verify = (first_site[name] for name in ("check", "apply", "verify"))
+    assert (check.artifacts, first_site["approve"]) == ({"gpufleet_verify": {"status": "skipped"}}, [])
+    assert "+kind: DaemonSet" in check.text
+    assert "grafana-admin, with a new password" in apply.text
+    summary = verify.artifacts["gpufleet_verify"]
+    assert (summary["status"], summary["devices"], summary["findings"], verify.changed, unproved(verify)) == ("pass", 32, [], 0, set())
+    assert [job.shows(*secrets) for job in (check, apply, verify)] == [[], [], []]
+
+
+def test_the_inventory_source_has_the_description_and_the_nodes(server, kubeconfig, description, secrets):
+    said = server.update_inventory(kubeconfig)
+    assert sorted(server.inventory["gpufleet_nodes"]["hosts"]) == lab.GPU_NODES
+    assert set(server.inventory["all"]["vars"]) == set(description)
+    assert [secret for secret in secrets if secret in said] == []
+    # The credential's file has another name in each job.
+    assert "gpufleet_kubeconfig" not in json.dumps(server.inventory)
+
+
+def test_the_nightly_verification_names_the_one_right_that_it_lacks(server, kubeconfig, secrets):
+    (schedule,) = server.made("schedule").values()
+    job = server.launch(schedule["unified_job_template"], [kubeconfig])
+    assert (unproved(job), job.shows(*secrets)) == ({"node.access", "tenant.network"}, [])
+
+
+def test_with_exec_in_the_tenants_site_changes_nothing_and_proves_all(server, kubeconfig, secrets):
+    for tenant in ("gpu-training", "gpu-inference"):
+        role = "gpufleet-maintainer-exec"
+        lab.kubectl("create", "rolebinding", role, f"--namespace={tenant}", f"--clusterrole={role}", "--serviceaccount=gpufleet-system:gpufleet-maintainer")
+    job = server.launch("gpufleet site", [kubeconfig], {"gpufleet_verify_probe": "pool", "gpufleet_admission_confirm": "false"})
+    assert (job.changed, job.artifacts["gpufleet_verify"]["status"], unproved(job), job.shows(*secrets)) == (0, "pass", set(), [])
+    assert [check["status"] for check in job.checks() if check["id"] == "tenant.network"] == ["pass", "pass"]
+
+
+def test_a_failed_verification_still_passes_on_its_findings(server, bearer, secrets):
+    lab.ctl("fault", "h100-2", "row-remapping")
+    try:
+        job = server.launch("gpufleet verify", [bearer], {"gpufleet_only_nodes": "h100-1, h100-2", "gpufleet_verify_probe": "none"}, ok=False)
+    finally:
+        lab.ctl("heal", "h100-2")
+    summary = job.artifacts["gpufleet_verify"]
+    assert (summary["status"], summary["devices"], {finding["node"] for finding in summary["findings"]}, job.shows(*secrets)) == ("fail", 16, {"h100-2"}, [])
+
+
+def test_the_upgrade_workflow_evicts_only_when_the_survey_says_so(server, description, bearer, secrets):
+    spec = lab.job_spec("a100-1", nodeSelector={"gpufleet/pool": "inference"})
+    lab.apply(lab.workload("Deployment", "server", spec, "gpu-inference"))
+    lab.kubectl("rollout", "status", "--namespace=gpu-inference", "deployment/server", "--timeout=90s")
+    server.describe({**description, "gpufleet_pools": lab.pools(inference={"mig": {"layout": {"3g.40gb": 2}}})})
+    server.update_inventory(bearer)
+    answers = {"gpufleet_only_pools": "inference", "gpufleet_upgrade_max_unavailable": "2", "gpufleet_upgrade_stop_after": "4h", "gpufleet_upgrade_os": "false"}
+
+    spared = server.launch("gpufleet upgrade", [bearer], {**answers, "gpufleet_upgrade_evict": "false", "gpufleet_upgrade_wait_for_jobs": "0"})
+    assert spared.artifacts["gpufleet_upgrade"]["a100-1"]["outcome"] == "skipped"
+
+    jobs = {}
+    for name, job in server.workflow("gpufleet upgrade with approval", [bearer], {**answers, "gpufleet_upgrade_evict": "true"}):
+        jobs[name] = lab.get("node", "a100-1")["status"]["allocatable"]["nvidia.com/gpu"] if name == "approve" else job
+    assert ("gpu-inference/server-" in jobs["check"].text, jobs["approve"]) == (True, "14")
+    applied = jobs["apply"].artifacts
+    assert (set(applied), applied["gpufleet_upgrade"]["a100-1"]["outcome"]) == ({"gpufleet_upgrade", "gpufleet_verify", "gpufleet_versions"}, "done")
+    assert (jobs["verify"].artifacts["gpufleet_verify"]["status"], jobs["verify"].artifacts["gpufleet_verify"]["devices"]) == ("pass", 6)
+    assert [job.shows(*secrets) for job in (spared, jobs["check"], jobs["apply"], jobs["verify"])] == [[], [], [], []]
+    lab.kubectl("delete", "--namespace=gpu-inference", "deployment/server", "--cascade=foreground")
+
+
+def test_usage_passes_on_its_totals(server, bearer, secrets):
+    job = server.launch("gpufleet usage", [bearer], {"gpufleet_usage_window": "30m", "gpufleet_usage_by": "pool", "gpufleet_usage_end": ""})
+    summary = job.artifacts["gpufleet_usage"]
+    assert (summary["by"], job.changed, job.shows(*secrets)) == ("pool", 0, [])
+    assert 0 < summary["physical_gpu_hours"] <= 18 / 2
+
+
+def test_only_the_named_node_is_rebooted(server, kubeconfig, secrets):
+    def boots():
+        return {node["metadata"]["name"]: node["status"]["nodeInfo"]["bootID"] for node in lab.get("nodes")["items"]}
+
+    before = boots()
+    job = server.launch("gpufleet reboot", [kubeconfig], {"gpufleet_only_nodes": "h100-2", "gpufleet_upgrade_max_unavailable": "1"})
+    assert {name: entry["outcome"] for name, entry in job.artifacts["gpufleet_upgrade"].items()} == {"h100-2": "done"}
+    assert ([name for name, boot in boots().items() if boot != before[name]], lab.cordoned(), job.shows(*secrets)) == (["h100-2"], [], [])
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        "list secrets --all-namespaces",
+        "get secrets --namespace=gpu-training",
+        "create pods --subresource=exec --namespace=kube-system",
+        "patch daemonsets --namespace=kube-system",
+        "get nodes --subresource=proxy",
+        "delete nodes",
+        "delete namespaces",
+        "escalate clusterroles",
+        "bind clusterroles",
+        "impersonate users",
+    ],
+)
+def test_what_the_role_leaves_out(request_):
+    assert lab.kubectl("auth", "can-i", f"--as={ACCOUNT}", *request_.split(), ok=False).split()[-1] == "no"
+
+
+def test_teardown_needs_an_administrator(server, bearer, secrets):
+    def ours():
+        return len(lab.get("daemonsets", "--namespace=gpufleet-system")["items"]), len(lab.get("nodes", "--selector=gpufleet/pool")["items"])
+
+    before, answers = ours(), {"gpufleet_teardown_confirm": "lab"}
+    refused = server.launch("gpufleet teardown", [bearer], answers, ok=False)
+    assert ("is forbidden" in refused.text, ours(), refused.shows(*secrets)) == (True, before, [])
+    admin = layout.KUBECONFIG.read_text()
+    job = server.launch("gpufleet teardown", [(awx.KUBECONFIG, {"kubeconfig": admin})], answers)
+    assert (ours(), job.shows(*secrets, json.loads(admin)["users"][0]["user"]["token"])) == ((0, 0), [])
