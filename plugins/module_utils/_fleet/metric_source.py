@@ -57,9 +57,15 @@ def _pairs(value: object, where: str) -> dict[object, object]:
     return {pair[1]: pair[2] or pair[3] or "" for pair in pairs if pair}
 
 
+def _header_name(value: object, where: str) -> str:
+    # Without a space after the colon, YAML makes the header's value a part of its name.
+    if not re.fullmatch(r"[A-Za-z0-9-]+", str(value).strip()):
+        raise FleetError(f"{where} has a key that is not a header's name. Write it like {{X-Scope-OrgID: ml}}.")
+    return str(value).strip()
+
+
 def _headers(value: object, where: str) -> dict[str, str]:
-    name = values.matching(r"[A-Za-z0-9-]+", "X-Scope-OrgID")
-    return {name(key, where): _header_value(text, f"{where}.{key}") for key, text in _pairs(value, where).items()}
+    return {_header_name(key, where): _header_value(text, f"{where}.{key}") for key, text in _pairs(value, where).items()}
 
 
 def _matchers(value: object, where: str) -> str:

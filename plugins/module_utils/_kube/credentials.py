@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -32,7 +33,11 @@ class Credentials:
         # This renews the token of an exec plugin when it has expired.
         with _plugin_failures_raised():
             bearer = self.configuration.auth_settings().get("BearerToken")
-        return {"Authorization": bearer["value"]} if bearer and bearer["value"] else {}
+        value = ((bearer and bearer["value"]) or "").strip()
+        # The HTTP library would quote it in its refusal.
+        if not re.fullmatch(r"[ -~]*", value):
+            raise FleetError(f"The token for {self.configuration.host} is not one line of plain text. Copy it again.")
+        return {"Authorization": value} if value else {}
 
 
 @contextmanager
@@ -55,11 +60,17 @@ def _plugin_failures_raised() -> Iterator[None]:
         raise FleetError(f"The kubeconfig's credential plugin failed: {' '.join(failures[0].split())[:300]}. Install it, or log in again.")
 
 
+def _refuse_login(host: str) -> None:
+    if re.match(r"(\w+://)?[^/]*@", host):
+        raise FleetError("The API server's address must hold no password, since logs would show it. Give a token or a certificate.")
+
+
 def _from_token(configuration: Any, options: Mapping[str, Any]) -> Credentials:
     def setting(option: str, variable: str) -> Any:
         return os.environ.get(variable) if options.get(option) in (None, "") else options[option]
 
     host, token = setting("host", "K8S_AUTH_HOST"), setting("api_key", "K8S_AUTH_API_KEY")
+    _refuse_login(host)
     configuration.host = (host if "://" in host else f"https://{host}").rstrip("/")
     configuration.cert_file, configuration.key_file = os.environ.get("K8S_AUTH_CERT_FILE"), os.environ.get("K8S_AUTH_KEY_FILE")
     if not token and not configuration.cert_file:
@@ -76,6 +87,9 @@ def _from_kubeconfig(configuration: Any, path: str, context: str | None) -> Cred
     from kubernetes.config import ConfigException, kube_config
 
     if not any(os.path.isfile(os.path.expanduser(part)) for part in path.split(os.pathsep)):
+        # Whether as YAML, as JSON or in base64, the content has credentials.
+        if re.search(r"[\n{]|^[A-Za-z0-9+/=]{200,}$", path):
+            raise FleetError("The kubeconfig must be a file's path, and looks like its content. Put that into a file.")
         raise FleetError(f"There is no kubeconfig at {path}. Set gpufleet_kubeconfig or KUBECONFIG, or K8S_AUTH_HOST and K8S_AUTH_API_KEY.")
     try:
         merged = kube_config.KubeConfigMerger(path).config
@@ -93,6 +107,7 @@ def _from_kubeconfig(configuration: Any, path: str, context: str | None) -> Cred
     except Exception as error:
         # A parser's message quotes the file, and so perhaps a token.
         raise FleetError(f"The kubeconfig {path} is not valid ({type(error).__name__}). Check it with `kubectl config view`.") from None
+    _refuse_login(configuration.host)
     return Credentials(configuration, context, path)
 
 

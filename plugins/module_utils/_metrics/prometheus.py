@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import functools
 import json
+import re
 import ssl
 from collections.abc import Iterable
 from http.client import HTTPException
 from typing import Any, cast
 from urllib.error import HTTPError
-from urllib.parse import urlencode
+from urllib.parse import unquote, urlencode, urlsplit
 
 from ansible.module_utils.urls import ConnectionError as UrlError
 from ansible.module_utils.urls import Request, make_context
@@ -65,7 +67,17 @@ class Prometheus:
             with contextlib.suppress(ValueError, KeyError, TypeError, OSError):
                 said = f": {json.loads(error.read(_replies.MIB))['error']}"
             advice = ". Check gpufleet_prometheus_token" if error.code in (401, 403) else ""
-            raise FleetError(f"it answered {error.code}{' '.join(said.split())[:400]}{advice}") from None
+            raise FleetError(f"it answered {error.code}{' '.join(self._without_secrets(said).split())[:400]}{advice}") from None
+
+    def _without_secrets(self, text: str) -> str:
+        """A gateway may quote the credentials that it refuses."""
+        url = urlsplit(self.address)
+        user, password = unquote(url.username or ""), unquote(url.password or "")
+        basic = base64.b64encode(f"{user}:{password}".encode()).decode() if user else ""
+        secrets = {password, basic, *(value.rpartition(" ")[2] for value in self.source.headers.values())}
+        for secret in sorted(filter(None, secrets), key=len, reverse=True):
+            text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", "(hidden)", text)
+        return text
 
     def _get(self, route: str, **query: Any) -> Json:
         address, given = f"{self.address}/api/v1/{route}", {name: value for name, value in query.items() if value is not None}

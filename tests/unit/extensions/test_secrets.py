@@ -1,11 +1,14 @@
 """Credentials that are wrong, damaged or in the wrong place stay out of a job's -vvv output and events. tests/awx has those that work."""
 
+import base64
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import yaml
+from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.modules import usage_info
 
 from lab.azure.server import running
 from lab.host import credentials
@@ -59,10 +62,26 @@ def test_a_refused_azure_credential(server, tmp_path):
     assert ("sign-in service_principal failed" in job.text, job.shows(MARKER)) == (True, [])
 
 
-def test_mistakes_with_credentials(server, gateway, tmp_path):
-    def config(token=MARKER, url=gateway.url):
-        return yaml.safe_dump(json.loads(credentials.kubeconfig(url, token, tmp_path)))
+def kubeconfig(folder, url, token=MARKER):
+    return yaml.safe_dump(json.loads(credentials.kubeconfig(url, token, folder)))
 
+
+def test_a_refused_kubeconfig(server, gateway, tmp_path):
+    credential = (awx.KUBECONFIG, {"kubeconfig": kubeconfig(tmp_path, gateway.url)})
+    said = server.update_inventory(credential)
+    job = server.launch("gpufleet site", [credential], ok=False)
+    assert gateway.heard[-1][0] == f"Bearer {MARKER}"
+    assert ["refused the credentials" in " ".join(text.split()) for text in (said, job.text)] == [True, True]
+    assert (MARKER in said, job.shows(MARKER)) == (False, [])
+
+
+def test_a_kubeconfig_given_as_a_map(server, gateway, tmp_path):
+    server.inventory = LOCALHOST
+    job = server.launch("gpufleet verify", [], passed_on={"gpufleet_kubeconfig": yaml.safe_load(kubeconfig(tmp_path, gateway.url))}, ok=False)
+    assert ("must be a file's path" in job.text, job.shows(MARKER)) == (True, [])
+
+
+def test_the_message_for_a_mistake_quotes_no_credential(server, gateway, tmp_path, monkeypatch):
     def file(content):
         return server.inject(awx.KUBECONFIG, {"kubeconfig": content})[0], {}
 
@@ -70,39 +89,30 @@ def test_mistakes_with_credentials(server, gateway, tmp_path):
         return server.inject(awx.BEARER, {"host": host, "bearer_token": token, "ssl_ca_cert": gateway.ca})[0], {}
 
     def prometheus(**settings):
-        return {}, {f"gpufleet_prometheus_{key}": value for key, value in {"url": gateway.url, "ca_cert": str(tmp_path / "ca.crt"), **settings}.items()}
+        return {}, {f"prometheus_{key}": value for key, value in {"url": gateway.url, "ca_cert": str(tmp_path / "ca.crt"), **settings}.items()}
 
-    with_login = gateway.url.replace("//", f"//sre:{MARKER}@")
+    with_login, sound = gateway.url.replace("//", f"//sre:{MARKER}%21@"), kubeconfig(tmp_path, gateway.url)
     cases = [
         (bearer(), "refused the credentials"),
         (bearer(f"{MARKER}\nfolded"), "is not one line"),
         (bearer(host=with_login), "must hold no password"),
-        (file(config()), "refused the credentials"),
-        (file(config(f"{MARKER}\n")), "refused the credentials"),
-        (file(config(f"{MARKER}\nfolded")), "is not one line"),
-        (file(config(url=with_login)), "must hold no password"),
-        (file(config().replace(MARKER, f"{MARKER}: [")), "is not valid"),
+        (file(kubeconfig(tmp_path, gateway.url, f"{MARKER}\n")), "refused the credentials"),
+        (file(kubeconfig(tmp_path, gateway.url, f"{MARKER}\nfolded")), "is not one line"),
+        (file(kubeconfig(tmp_path, with_login)), "must hold no password"),
+        (file(sound.replace(MARKER, f"{MARKER}: [")), "is not valid"),
         (file(MARKER), "is not valid"),
-        (({}, {"gpufleet_kubeconfig": config()}), "must be a file's path"),
-        (({}, {"gpufleet_kubeconfig": yaml.safe_load(config())}), "must be a file's path"),
-        (({"KUBECONFIG": config()}, {}), "must be a file's path"),
-        (prometheus(url=with_login), "answered 401"),
+        (({"KUBECONFIG": sound}, {}), "must be a file's path"),
+        (({"KUBECONFIG": base64.b64encode(sound.encode()).decode()}, {}), "must be a file's path"),
+        (prometheus(url=with_login), "answered 401: (hidden) and"),
         (prometheus(token=f"{MARKER}\nfolded"), "must be one line"),
         (prometheus(headers=f"X-Api-Key: {MARKER}"), "must be a map"),
         (prometheus(headers={f"X-Api-Key:{MARKER}": None}), "is not a header's name"),
     ]
-    # The cases are in a file of their own, since Ansible quotes the lines of a task that fails.
-    task = {"gpufleet.cluster.usage_info": None, "ignore_errors": True}
-    variables = {f"case_{index}": {"environment": environment, **own} for index, ((environment, own), _) in enumerate(cases)}
-    tasks = [
-        {**task, "register": f"result_{index}", "environment": f"{{{{ case_{index}.environment }}}}"}
-        | {"vars": {name: f"{{{{ case_{index}.{name} }}}}" for name in own}}
-        for index, ((_, own), _) in enumerate(cases)
-    ]
-    tasks.append({"set_stats": {"data": {f"said_{index}": f"{{{{ result_{index}.msg }}}}" for index in range(len(cases))}}})
-    (server.project / "cases.yml").write_text(yaml.safe_dump([{"hosts": "localhost", "gather_facts": False, "tasks": tasks}]))
-    server.inventory = LOCALHOST
-    job = server.run("cases.yml", [], variables, ["--diff"], ok=True)
-    said = {index: job.artifacts[f"said_{index}"] for index in range(len(cases))}
-    assert {index: text for index, text in said.items() if MARKER in text or cases[index][1] not in text} == {}
-    assert job.shows(MARKER) == []
+    wrong = []
+    for (environment, settings), expected in cases:
+        with monkeypatch.context() as patched, pytest.raises(FleetError) as raised:
+            for name, value in environment.items():
+                patched.setenv(name, value)
+            usage_info.work({"settings": settings}, False)
+        wrong += [str(raised.value)] if MARKER in str(raised.value) or expected not in str(raised.value) else []
+    assert wrong == []
