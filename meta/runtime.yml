@@ -19,6 +19,7 @@ action_groups:
     - manifests
     - node_maintenance
     - node_pool
+    - node_readings
     - node_setup
     - partition
     - placement

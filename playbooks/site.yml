@@ -9,6 +9,7 @@
     - {role: gpufleet.cluster.node_pools, tags: [node_pools]}
     - {role: gpufleet.cluster.gpu_operator, tags: [gpu_operator]}
     - {role: gpufleet.cluster.node_agent, tags: [node_agent]}
+    - {role: gpufleet.cluster.node_readings, tags: [node_readings]}
     - {role: gpufleet.cluster.driver, tags: [driver]}
     - {role: gpufleet.cluster.mig, tags: [mig]}
     - {role: gpufleet.cluster.nvme_cache, tags: [nvme_cache]}

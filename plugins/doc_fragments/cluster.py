@@ -115,6 +115,13 @@ options:
     required: true
 """
 
+    READINGS = r"""
+options:
+  readings:
+    description: Set by the action plugin. It is the file in which M(gpufleet.cluster.node_readings) keeps the nodes' answers.
+    type: path
+"""
+
     NODE = r"""
 options:
   program:

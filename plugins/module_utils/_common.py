@@ -23,6 +23,8 @@ SCOPE = "gpufleet/scope"
 PAUSED = "gpufleet/paused"
 OURS = {MANAGED_BY: "gpufleet"}
 CONCURRENCY = 16
+# Reading a node is mostly waiting for it.
+READERS = 64
 
 
 class FleetError(Exception):

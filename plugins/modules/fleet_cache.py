@@ -12,7 +12,7 @@ short_description: Give a fleet's nodes their caches
 description:
   - It does on every node at once, through the agents, what M(gpufleet.cluster.nvme_cache) does on one. It plans all before it changes one.
   - It makes the namespaces that are missing, and removes the claims that must be made anew. The C(nvme_cache) role then applies RV(claims).
-extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings, gpufleet.cluster.cluster.pools]
+extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings, gpufleet.cluster.cluster.pools, gpufleet.cluster.cluster.readings]
 """
 
 EXAMPLES = r"""
@@ -42,17 +42,17 @@ wishes:
 from ..module_utils._cache import claims, nodes
 from ..module_utils._common import Json
 from ..module_utils._fleet import cache, description
-from ..module_utils._kube import module
+from ..module_utils._kube import module, readings
 from ..module_utils._kube.client import Client
 from ..module_utils._kube.objects import name_of
 
-ARGUMENTS = {"settings": {"type": "dict", "default": {}}, "pools": {"type": "list", "elements": "dict", "required": True}}
+ARGUMENTS = {**readings.ARGUMENTS, "settings": {"type": "dict", "default": {}}, "pools": {"type": "list", "elements": "dict", "required": True}}
 
 
 def work(params: Json, check_mode: bool) -> Json:
     client, fleet, pools = Client(params), description.parse(params["settings"]), params["pools"]
     clearing = claims.plan(client, pools, whole_pools=not fleet.only_nodes)
-    plans = nodes.plan(client, pools)
+    plans = nodes.plan(readings.Readings(client, params["readings"]), pools)
     outcomes = plans if check_mode else nodes.change(client, plans, fleet.rollout_timeout)
     lines = nodes.lines(outcomes)
     lines += [*(f"make the namespace {name}" for name in clearing.new_namespaces), *(f"remove {item['kind']} {name_of(item)}" for item in clearing.remove)]

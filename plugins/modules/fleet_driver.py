@@ -12,7 +12,7 @@ short_description: Plan, prepare and report the drivers of a fleet's nodes
 description:
   - It reads every node at once through the agents, refuses what cannot work, and holds the driver's packages.
   - It takes no node out of service. M(gpufleet.cluster.node_driver) makes the changes in RV(changes), inside the C(maintenance) role.
-extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings, gpufleet.cluster.cluster.pools]
+extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings, gpufleet.cluster.cluster.pools, gpufleet.cluster.cluster.readings]
 options:
   state:
     description: The step.
@@ -71,10 +71,11 @@ lines:
 from ..module_utils._common import Json
 from ..module_utils._driver.fleet import Drivers
 from ..module_utils._fleet import description
-from ..module_utils._kube import module
+from ..module_utils._kube import module, readings
 from ..module_utils._kube.client import Client
 
 ARGUMENTS = {
+    **readings.ARGUMENTS,
     "settings": {"type": "dict", "default": {}},
     "pools": {"type": "list", "elements": "dict", "required": True},
     "state": {"type": "str", "required": True, "choices": ["converged", "prepared", "failed", "reported"]},
@@ -85,7 +86,7 @@ ARGUMENTS = {
 
 
 def work(params: Json, check_mode: bool) -> Json:
-    drivers = Drivers(Client(params), description.parse(params["settings"]), params["pools"], check_mode)
+    drivers = Drivers(Client(params), description.parse(params["settings"]), params["pools"], check_mode, params["readings"])
     if params["state"] == "failed":
         return drivers.record_failure(params["node"], params["failure"])
     if params["state"] == "reported":

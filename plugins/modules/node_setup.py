@@ -12,7 +12,7 @@ short_description: Find each node's kubelet root and NVIDIA runtime
 description:
   - Asks every agent at once, and keeps the answer in the node's annotation C(gpufleet/setup).
   - Nodes that differ from the rest of their pool get a label of that name, and so DaemonSets of their own.
-extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.pools]
+extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.pools, gpufleet.cluster.cluster.readings]
 options:
   agent:
     description: Whether to ask the agents. Without them, the usual root and the RuntimeClass for the handler C(nvidia) are assumed.
@@ -39,15 +39,20 @@ missing_handlers:
   elements: str
 """
 
+from ..module_utils._common import Json
 from ..module_utils._fleet import node_setup
-from ..module_utils._kube import module
+from ..module_utils._kube import module, readings
 from ..module_utils._kube.client import Client
 
-ARGUMENTS = {"pools": {"type": "list", "elements": "dict", "required": True}, "agent": {"type": "bool", "default": True}}
+ARGUMENTS = {**readings.ARGUMENTS, "pools": {"type": "list", "elements": "dict", "required": True}, "agent": {"type": "bool", "default": True}}
+
+
+def work(params: Json, check_mode: bool) -> Json:
+    return node_setup.converge(readings.Readings(Client(params), params["readings"]), params["pools"], params["agent"], check_mode)
 
 
 def main() -> None:
-    module.run(ARGUMENTS, lambda params, check_mode: node_setup.converge(Client(params), params["pools"], params["agent"], check_mode))
+    module.run(ARGUMENTS, work)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ short_description: Plan or change the MIG layout and the sharing of a fleet's no
 description:
   - Without O(node), it plans every node at once through the agents. It refuses an impossible layout, and returns the nodes that need maintenance.
   - With O(node), it changes that node, which must be in maintenance, and records on it what was applied.
-extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.pools]
+extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.pools, gpufleet.cluster.cluster.readings]
 options:
   node:
     description: The node to change.
@@ -43,10 +43,11 @@ reboot_required:
 
 from ..module_utils._common import Json
 from ..module_utils._fleet import partition
-from ..module_utils._kube import module
+from ..module_utils._kube import module, readings
 from ..module_utils._kube.client import Client
 
 ARGUMENTS = {
+    **readings.ARGUMENTS,
     "pools": {"type": "list", "elements": "dict", "required": True},
     "node": {"type": "str"},
     "may_reboot": {"type": "bool", "default": False},
@@ -56,7 +57,7 @@ ARGUMENTS = {
 def work(params: Json, check_mode: bool) -> Json:
     if params["node"]:
         return partition.change(Client(params), params["pools"], params["node"], params["may_reboot"], check_mode)
-    return partition.survey(Client(params), params["pools"], check_mode)
+    return partition.survey(readings.Readings(Client(params), params["readings"]), params["pools"], check_mode)
 
 
 def main() -> None:

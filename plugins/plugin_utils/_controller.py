@@ -23,6 +23,7 @@ LIMIT_REFUSAL = "--limit would skip the tasks that run on the controller. Use -e
 class ControllerAction(ActionBase):
     _supports_check_mode = True
     takes_settings = False
+    takes_readings = False
     uses_kubernetes = True
 
     def variable(self, name: str, task_vars: Json) -> Any:
@@ -55,8 +56,16 @@ class ControllerAction(ActionBase):
         # `kubectl config use-context` in another terminal must not move a run to another cluster.
         return {**cluster, **patience, "context": cluster["context"] or _run_notes.recall("context", cluster["kubeconfig"])}
 
+    def _readings(self, cluster: object) -> str | None:
+        """What was read of the nodes holds within one play, and only while that has changed nothing."""
+        play = self._task.get_play()._uuid
+        return None if _run_notes.recall("stirred", play) else str(_run_notes.path("readings", [play, cluster, self._task.args.get("host")]))
+
     def arguments(self, task_vars: Json) -> Json:
-        return {**self._task.args, **self._cluster(task_vars), **({"settings": self._settings(task_vars)} if self.takes_settings else {})}
+        cluster = self._cluster(task_vars)
+        settings = {"settings": self._settings(task_vars)} if self.takes_settings else {}
+        readings = {"readings": self._readings([cluster.get("kubeconfig"), cluster.get("context")])} if self.takes_readings else {}
+        return {**self._task.args, **cluster, **settings, **readings}
 
     def execute(self, arguments: Json, task_vars: Json) -> Json:
         local = connection_loader.get("ansible.builtin.local", self._play_context)
@@ -76,6 +85,8 @@ class ControllerAction(ActionBase):
             _run_notes.keep("context", arguments.get("kubeconfig"), result["context"])
         if self.uses_kubernetes and not result.get("failed"):
             _run_notes.keep("answered", None, True)
+        if result.get("failed") or (result.get("changed") and not self._task.check_mode):
+            _run_notes.keep("stirred", self._task.get_play()._uuid, True)
         if self._task.check_mode and result.get("changed"):
             _run_notes.keep("changes predicted", None, True)
         return dict(result)

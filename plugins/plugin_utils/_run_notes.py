@@ -20,27 +20,27 @@ def folder() -> Path:
     return Path(constants.DEFAULT_LOCAL_TMP)  # type: ignore[attr-defined]
 
 
-def _path(topic: str, key: object) -> Path:
+def path(topic: str, key: object) -> Path:
     return folder() / f"gpufleet-{digest([topic, key])}"
 
 
 def recall(topic: str, key: object) -> Any:
     try:
-        return json.loads(_path(topic, key).read_text())
+        return json.loads(path(topic, key).read_text())
     except FileNotFoundError:
         return None
 
 
 def forget(topic: str, key: object) -> None:
-    _path(topic, key).unlink(missing_ok=True)
+    path(topic, key).unlink(missing_ok=True)
 
 
 def keep(topic: str, key: object, value: object) -> Any:
     """The first value that any task kept, which is the one that stays."""
-    draft = _path(topic, key).with_suffix(f".{os.getpid()}")
+    draft = path(topic, key).with_suffix(f".{os.getpid()}")
     draft.write_text(json.dumps(value))
     with contextlib.suppress(FileExistsError):
-        os.link(draft, _path(topic, key))
+        os.link(draft, path(topic, key))
     draft.unlink()
     return recall(topic, key)
 

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from .._common import FleetError, Json, by_reason, concurrently, listed
+from .._common import READERS, FleetError, Json, by_reason, concurrently, listed
 from .._kube import agent, node_job
 from .._kube.client import NODES, Client
 from .._kube.objects import is_ready, name_of
+from .._kube.readings import Readings
 
 PLAN_SECONDS = 60
 
 
-def _ask(client: Client, pod: Json, wish: Json) -> Json:
+def _ask(readings: Readings, name: str, wish: Json) -> Json:
     try:
-        return agent.ask(client, pod, "cache plan", wish, PLAN_SECONDS)
+        return readings.ask(name, "cache plan", wish, PLAN_SECONDS)
     except agent.NodeFailure as error:
         return {"failure": str(error)}
     except FleetError as error:
@@ -39,15 +40,16 @@ def _refuse_shared_serials(plans: dict[str, Json]) -> None:
             raise FleetError(f"{listed(names)} all have a disk {serial}, so none was erased. Take one node at a time, with gpufleet_only_nodes.")
 
 
-def plan(client: Client, pools: list[Json]) -> dict[str, Json]:
+def plan(readings: Readings, pools: list[Json]) -> dict[str, Json]:
     """By node, with its `wish`. A pool on which no node can have its cache is a wrong description."""
-    agents, ready = agent.find(client), {name_of(node) for node in client.each(NODES) if is_ready(node)}
     wishes = {name: pool["cache"] for pool in pools if pool["cache"] for name in pool["nodes"]}
+    ready = {name_of(node) for node in readings.client.each(NODES) if is_ready(node)} if wishes else set()
 
     def ask(name: str) -> Json:
-        return {**(_ask(client, agents[name], wishes[name]) if name in agents and name in ready else {"unread": "no agent runs there"}), "wish": wishes[name]}
+        found = _ask(readings, name, wishes[name]) if name in ready and readings.reaches(name) else {"unread": "no agent runs there"}
+        return {**found, "wish": wishes[name]}
 
-    plans = dict(zip(wishes, concurrently(ask, wishes), strict=True))
+    plans = dict(zip(wishes, concurrently(ask, wishes, READERS), strict=True))
     for pool in pools:
         read = {name: plans[name] for name in pool["nodes"] if name in plans and "unread" not in plans[name]}
         if read and all("failure" in entry for entry in read.values()):

@@ -13,6 +13,7 @@ from .._fleet.description import Fleet
 from .._kube import node_job
 from .._kube.client import Client
 from .._kube.objects import annotations_of, labels_of, requested_gpus
+from .._kube.readings import Readings
 from .._maintenance import record
 from . import branches, notes, states, table
 from .states import RELOADS, State
@@ -26,6 +27,7 @@ class Drivers:
     fleet: Fleet
     pools: list[Json]
     check_mode: bool
+    readings: str | None = None
     warnings: list[str] = field(default_factory=list)
     changed: bool = False
 
@@ -61,7 +63,7 @@ class Drivers:
         self._patch(state.node, lambda node: notes.keep_clients_off(node, state.lacks_driver))
 
     def _survey(self, upgrade_os: bool) -> list[State]:
-        found = states.read(self.client, self.fleet, self.pools, upgrade_os)
+        found = states.read(Readings(self.client, self.readings), self.fleet, self.pools, upgrade_os)
         if refusals := {state.name: state.refusal for state in found if state.refusal}:
             raise FleetError(f"No driver was changed. {by_reason(refusals)}")
         self.warnings += filter(None, (branches.warning(pool["name"], pool["driver"]["version"], date.today()) for pool in self.pools if pool["driver"]))
@@ -107,8 +109,9 @@ class Drivers:
 
     def converge(self) -> Json:
         """A node without a driver runs no GPU job, so it needs neither a cordon nor a slot of the budget."""
-        found, failures = self._survey(upgrade_os=False), states.failures(self.client)
+        found = self._survey(upgrade_os=False)
         needy = [state for state in found if state.needs or (state.settings and state.found and state.unfinished)]
+        failures = states.failures(self.client) if needy else {}
         waiting = {state.name: why for state in needy if (why := self._obstacle(state, failures))}
         free = [state for state in needy if state.name not in waiting]
         bare, pending = [state for state in free if state.lacks_driver], [state for state in free if not state.lacks_driver]
@@ -164,6 +167,6 @@ class Drivers:
         return {"changed": self.changed}
 
     def report(self, before: Json) -> Json:
-        found = states.read(self.client, self.fleet, self.pools, self.fleet.upgrade.os)
+        found = states.read(Readings(self.client, self.readings), self.fleet, self.pools, self.fleet.upgrade.os)
         concurrently(self._note, found)
         return {"changed": self.changed, "lines": table.lines(before, found), "versions": table.versions(found)}

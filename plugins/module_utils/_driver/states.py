@@ -6,13 +6,13 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 from .._azure.identity import NODE_GROUP
-from .._common import FleetError, Json, concurrently
+from .._common import READERS, FleetError, Json, concurrently
 from .._fleet import driver
 from .._fleet.description import Fleet
 from .._fleet.partition import REASON
-from .._kube import agent
-from .._kube.client import NODES, PODS, Client
+from .._kube.client import METADATA, NODES, PODS, Client
 from .._kube.objects import full_name, is_ready, labels_of, name_of
+from .._kube.readings import Readings
 from .._maintenance import record
 from . import notes
 
@@ -69,31 +69,40 @@ def _with_owner(state: State, owner: str | None) -> State:
     return replace(state, settings={})
 
 
-def read(client: Client, fleet: Fleet, pools: list[Json], upgrade_os: bool) -> list[State]:
-    nodes, agents = {name_of(node): node for node in client.each(NODES)}, agent.find(client)
-    operated = {pod["spec"].get("nodeName"): f"the GPU Operator ({full_name(pod)})" for labels in OPERATOR_PODS for pod in client.each(PODS, labels)}
+def settings_of(pool: Json) -> Json:
+    return {} if pool["owners"].get("driver") == "external" else dict(pool["driver"])
+
+
+def _operated(client: Client) -> dict[str, str]:
+    # The server's cache spares etcd a reading of every pod.
+    pages = (client.request("GET", PODS, labelSelector=labels, resourceVersion="0") for labels in OPERATOR_PODS)
+    return {pod["spec"].get("nodeName"): f"the GPU Operator ({full_name(pod)})" for page in pages for pod in page["items"] or []}
+
+
+def read(readings: Readings, fleet: Fleet, pools: list[Json], upgrade_os: bool) -> list[State]:
+    nodes, operated = {name_of(node): node for node in readings.client.each(NODES)}, _operated(readings.client)
 
     def ask(pool: Json, node: Json) -> State:
         image = next((f"the node image of {name}" for label, name in MANAGED_IMAGES.items() if label in labels_of(node)), None)
-        state = State(node, pool, {} if pool["owners"].get("driver") == "external" else pool["driver"], upgrade_os and not image)
+        state = State(node, pool, settings_of(pool), upgrade_os and not image)
         if not (state.settings or state.upgrade_os):
             return state
-        if state.name not in agents or not is_ready(node):
+        if not (is_ready(node) and readings.reaches(state.name)):
             return replace(state, unread="no agent runs there")
         try:
-            state = replace(state, found=agent.ask(client, agents[state.name], "driver survey", state.wish(fleet.upgrade.rollback)))
+            state = replace(state, found=readings.ask(state.name, "driver survey", state.wish(fleet.upgrade.rollback)))
         except FleetError as error:
             return replace(state, unread=str(error))
         return _with_owner(state, image or operated.get(state.name) or state.found["owner"])
 
     own = [pool for pool in pools if upgrade_os or "driver" not in (pool.get("operator") or {}).get("driven", ())]
-    return concurrently(lambda entry: ask(*entry), [(pool, nodes[name]) for pool in own for name in pool["nodes"] if name in nodes])
+    return concurrently(lambda entry: ask(*entry), [(pool, nodes[name]) for pool in own for name in pool["nodes"] if name in nodes], READERS)
 
 
 def failures(client: Client) -> dict[str, dict[str, str]]:
     """By version, then by node: why it failed there. It takes in the nodes outside the run's reach."""
     found: dict[str, dict[str, str]] = defaultdict(dict)
-    for node in client.each(NODES):
+    for node in client.each(NODES, accept=METADATA):
         for version, reason in notes.of(node)["failed"].items():
             found[version][name_of(node)] = reason
     return found

@@ -6,10 +6,10 @@ from collections import Counter
 from typing import NamedTuple
 
 from .._azure.identity import NODE_GROUP
-from .._common import FleetError, Json, concurrently, digest, listed, write_record
-from .._kube import agent
-from .._kube.client import NODES, Client
+from .._common import READERS, FleetError, Json, concurrently, digest, listed, write_record
+from .._kube.client import NODES
 from .._kube.objects import annotations_of, has_labels, is_ready, labels_of, name_of, node_record
+from .._kube.readings import Readings
 
 # As an annotation it keeps what was read, for the runs in which the node is down. As a label it marks a pool's exceptions.
 SETUP = "gpufleet/setup"
@@ -23,16 +23,20 @@ class Setup(NamedTuple):
     runtime_class: str | None
 
 
-def _read(client: Client, nodes: list[Json], agents: dict[str, Json], vendor: str) -> dict[str, Json]:
+def request(pool: Json) -> Json:
+    return {"vendor": pool.get("vendor", "nvidia")}
+
+
+def _read(readings: Readings | None, pool: Json, nodes: list[Json]) -> dict[str, Json]:
     def read(node: Json) -> Json:
+        if not (readings and is_ready(node) and readings.reaches(name_of(node))):
+            return node_record(node, SETUP)
         try:
-            if is_ready(node) and name_of(node) in agents:
-                return agent.ask(client, agents[name_of(node)], "setup", {"vendor": vendor})
+            return readings.ask(name_of(node), "setup", request(pool))
         except FleetError as error:
             return {**node_record(node, SETUP), "failure": str(error)}
-        return node_record(node, SETUP)
 
-    return dict(zip(map(name_of, nodes), concurrently(read, nodes), strict=True))
+    return dict(zip(map(name_of, nodes), concurrently(read, nodes, READERS), strict=True))
 
 
 def setup_of(pool: Json, node: Json, facts: Json, class_of_handler: dict[str, str]) -> Setup:
@@ -64,14 +68,14 @@ def _patch(node: Json, facts: Json, label: str | None) -> Json | None:
     return {"metadata": {"labels": {SETUP: label}, "annotations": {SETUP: record}}}
 
 
-def converge(client: Client, pools: list[Json], use_agents: bool, check_mode: bool) -> Json:
+def converge(readings: Readings, pools: list[Json], use_agents: bool, check_mode: bool) -> Json:
+    client = readings.client
     nodes = list(client.each(NODES))
-    agents = agent.find(client) if use_agents else {}
     class_of_handler = {item["handler"]: name_of(item) for item in reversed(client.all_of("node.k8s.io/v1", "RuntimeClass"))}
     variants, patches, warnings, handlers = [], [], [], set()
     for pool in pools:
         members = [node for node in nodes if has_labels(node, pool["selector"])]
-        facts = _read(client, members, agents, pool.get("vendor", "nvidia"))
+        facts = _read(readings if use_agents else None, pool, members)
         setups = {name_of(node): setup_of(pool, node, facts[name_of(node)], class_of_handler) for node in members}
         read = [name for name in setups if "kubelet_root" in facts[name]]
         ranked = Counter([setups[name] for name in read or setups] or [setup_of(pool, NEW_AKS_NODE, {}, class_of_handler)])

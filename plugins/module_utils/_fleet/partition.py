@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from .._common import FleetError, Json, concurrently, listed
+from .._common import READERS, FleetError, Json, concurrently, listed
 from .._kube import agent
 from .._kube.client import NODES, Client
 from .._kube.objects import is_ready, name_of
+from .._kube.readings import Readings
 from .._maintenance import record
 from .._operator import node_labels
 
@@ -23,19 +24,21 @@ def _sides(state: Json) -> tuple[Json, Json]:
     return before, after
 
 
-def survey(client: Client, pools: list[Json], check_mode: bool) -> Json:
+def is_planned(pool: Json) -> bool:
+    return bool(pool["wish"]["owns_mig"] or pool["wish"]["starts_new_nodes"])
+
+
+def survey(readings: Readings, pools: list[Json], check_mode: bool) -> Json:
     """Records what needs no disruption, and returns the rest as `pending`."""
-    agents = agent.find(client)
+    client = readings.client
     nodes = {name_of(node): node for node in client.each(NODES)}
-    wishes = {
-        name: pool["wish"] for pool in pools for name in pool["nodes"] if name in nodes and (pool["wish"]["owns_mig"] or pool["wish"]["starts_new_nodes"])
-    }
+    wishes = {name: pool["wish"] for pool in filter(is_planned, pools) for name in pool["nodes"] if name in nodes}
 
     def ask(name: str) -> Json:
-        if name not in agents or not is_ready(nodes[name]):
+        if not (is_ready(nodes[name]) and readings.reaches(name)):
             return {"unread": "no agent runs there"}
         try:
-            return agent.ask(client, agents[name], "plan", {"wish": wishes[name]}, PATIENCE)
+            return readings.ask(name, "plan", {"wish": wishes[name]}, PATIENCE)
         except agent.NodeFailure as error:
             if error.details.get("invalid"):
                 raise FleetError(f"The layout is refused on {name}, and nothing was changed. {error}.") from None
@@ -43,7 +46,7 @@ def survey(client: Client, pools: list[Json], check_mode: bool) -> Json:
         except FleetError as error:
             return {"unread": str(error)}
 
-    states = dict(zip(wishes, concurrently(ask, wishes), strict=True))
+    states = dict(zip(wishes, concurrently(ask, wishes, READERS), strict=True))
     read = {name: state for name, state in states.items() if "unread" not in state}
     disruptive = {
         name: state
@@ -54,7 +57,7 @@ def survey(client: Client, pools: list[Json], check_mode: bool) -> Json:
     unfinished = [name for name, node in nodes.items() if record.of(node).get("reason") == REASON and any(name in pool["nodes"] for pool in pools)]
     unrecorded = [name for name, state in read.items() if state["record_differs"] and name not in disruptive]
     if not check_mode:
-        concurrently(lambda name: agent.ask(client, agents[name], "partition", {"wish": wishes[name], "may_reboot": False}, PATIENCE), unrecorded)
+        concurrently(lambda name: readings.ask(name, "partition", {"wish": wishes[name], "may_reboot": False}, PATIENCE), unrecorded)
     unread = [name for name in states if name not in read and (wishes[name]["mig"] or wishes[name]["replicas"])]
     warnings = [f"The MIG layout and sharing of {listed(unread)} cannot be planned yet: {states[unread[0]]['unread']}."] if unread else []
     diff = {side: {name: _sides(state)[position] for name, state in disruptive.items()} for position, side in enumerate(("before", "after"))}

@@ -6,7 +6,7 @@ import time
 
 from .._common import APP, OURS, SYSTEM_NAMESPACE, FleetError, Json, attempts, concurrently, listed
 from .._kube import agent, rollout
-from .._kube.client import NODES, Client, pod_path, selecting
+from .._kube.client import METADATA, NODES, Client, pod_path, selecting
 from .._kube.objects import allocatable_gpus, annotations_of, is_leaving, is_ours, is_ready, name_of
 from .._kube.pod_trouble import trouble_of
 from .._maintenance import budget, ledger, record
@@ -66,13 +66,14 @@ def _lift(client: Client, node: Json) -> None:
 
 
 def converge(client: Client, names: set[str], max_unavailable: str, seconds: float, check_mode: bool) -> Json:
-    nodes = {name_of(node): node for node in client.each(NODES) if name_of(node) in names}
-    left_cordoned = [node for node in nodes.values() if record.of(node).get("reason") == REASON]
+    nodes = {name_of(node): node for node in client.each(NODES, accept=METADATA) if name_of(node) in names}
+    left_cordoned = [name for name, node in nodes.items() if record.of(node).get("reason") == REASON]
     daemon_sets = client.all_of("apps/v1", "DaemonSet", SYSTEM_NAMESPACE, selecting({**OURS, APP: "device-plugin"}))
-    pods = (pod for item in daemon_sets for pod, current in rollout.daemon_pods(client, item) if not current and not is_leaving(pod))
+    behind = [item for item in daemon_sets if not rollout.is_updated(item)]
+    pods = (pod for item in behind for pod, current in rollout.daemon_pods(client, item) if not current and not is_leaving(pod))
     # Plugins that are broken already go first.
     outdated = sorted((pod for pod in pods if pod["spec"].get("nodeName") in nodes), key=lambda pod: (is_ready(pod), pod["spec"]["nodeName"]))
-    agents = agent.find(client)
+    agents = agent.find(client) if outdated else {}
 
     def replace(pod: Json) -> str | None:
         """Why the pod stays, if it does. Earlier nodes may have taken minutes, so the node is read anew."""
@@ -86,7 +87,7 @@ def converge(client: Client, names: set[str], max_unavailable: str, seconds: flo
         return sickness
 
     if not check_mode:
-        concurrently(lambda node: _lift(client, node), left_cordoned)
+        concurrently(lambda name: _lift(client, client.node(name)), left_cordoned)
     outcomes: dict[str, str | None] = {}
     while outdated:
         # Until one has worked, each is a canary.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from .._common import POOL, SYSTEM_NAMESPACE, FleetError, Json, listed, read_record
-from .._kube.client import NODES, PODS, UNFINISHED, Client, selecting
+from .._kube.client import NODES, OTHERS_UNFINISHED, PODS, Client, selecting
 from .._kube.objects import has_labels, is_ours, labels_of, name_of
 from .._operator import found, ownership
 from . import owners
@@ -80,6 +80,6 @@ def read_fleet_record(client: Client, fleet: Fleet) -> Json:
 
 def take(client: Client, fleet: Fleet) -> Survey:
     record = read_fleet_record(client, fleet)
-    candidates = (item for source in (client.each("/apis/apps/v1/daemonsets"), client.each(PODS, fields=UNFINISHED)) for item in source)
+    candidates = (item for source in (client.each("/apis/apps/v1/daemonsets"), client.each(PODS, fields=OTHERS_UNFINISHED)) for item in source)
     runners = list(filter(None, map(owners.runner_of, candidates)))
     return Survey(fleet, record, list(client.each(NODES)), runners, found.detect(client, fleet.operator.get("nvidia")))

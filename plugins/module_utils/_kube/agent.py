@@ -15,7 +15,8 @@ PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 ON_NODE = ["nsenter", "-t", "1", "-m", "-u", "-i", "-n", "-p", "--", "env", "-i", f"PATH={PATH}", "HOME=/root", "USER=root", "LANG=C.UTF-8"]
 # The ConfigMap's path is gone after nsenter, and an open file is not.
 PROGRAM = ["sh", "-c", 'exec "$@" 3< /gpufleet/node.zip', "sh", *ON_NODE, "python3", "-I", "/proc/self/fd/3"]
-READINGS = ("setup", "plan", "driver survey", "cache plan", "evidence", "holders", "belongings")
+SECONDS = 45
+READINGS = ("readings", "setup", "plan", "driver survey", "cache plan", "evidence", "holders", "belongings")
 
 
 class NodeFailure(FleetError):
@@ -41,7 +42,7 @@ def require(client: Client, node: str) -> Json:
     raise FleetError(f"No node agent runs on {node}. Check that the node is Ready and in a pool, and run the site playbook.")
 
 
-def ask(client: Client, pod: Json, action: str, request: Json | None = None, seconds: float = 45) -> Json:
+def ask(client: Client, pod: Json, action: str, request: Json | None = None, seconds: float = SECONDS) -> Json:
     run = pod_exec.read if action in READINGS else pod_exec.run
     finished = run(client, pod, [*PROGRAM, action], json.dumps(request or {}).encode(), seconds)
     if finished.status == 127:

@@ -11,17 +11,19 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 from .. import _replies
-from .._common import CONCURRENCY, FleetError, Json
+from .._common import READERS, SYSTEM_NAMESPACE, FleetError, Json
 from . import credentials
 from .retries import TRIES, Overloaded, Retries, Unreachable
 from .retries import ApiError as ApiError
 
 JSON = "application/json"
+METADATA = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 CONNECT_SECONDS = 10
 PAGE = 500
 NODES = "/api/v1/nodes"
 PODS = "/api/v1/pods"
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+OTHERS_UNFINISHED = f"{UNFINISHED},metadata.namespace!={SYSTEM_NAMESPACE}"
 
 
 class Reply(NamedTuple):
@@ -48,7 +50,7 @@ class Client:
     def _pool(self) -> Any:
         from kubernetes.client.rest import RESTClientObject
 
-        self.credentials.configuration.connection_pool_maxsize = CONCURRENCY
+        self.credentials.configuration.connection_pool_maxsize = READERS
         return RESTClientObject(self.credentials.configuration).pool_manager
 
     def refusal(self, status: int, data: bytes, retry_after: str = "", proxied: bool = False) -> ApiError:
@@ -65,11 +67,11 @@ class Client:
             return Overloaded(status, f"{self.host} throttles this run (429). Run again later, or give its account a higher priority level.", body, pause)
         return ApiError(status, text or f"{self.host} answered {status}.", body, pause)
 
-    def _attempt(self, method: str, path: str, data: bytes | None, kind: str, timeout: float, most: int) -> Reply:
+    def _attempt(self, method: str, path: str, data: bytes | None, media: Json, timeout: float, most: int) -> Reply:
         from urllib3 import Timeout
         from urllib3.exceptions import HTTPError, ReadTimeoutError, SSLError
 
-        headers = {"Content-Type": kind, "User-Agent": "gpufleet", "Accept-Encoding": "gzip", **self.credentials.headers()}
+        headers = {**media, "User-Agent": "gpufleet", "Accept-Encoding": "gzip", **self.credentials.headers()}
         times = Timeout(connect=CONNECT_SECONDS, read=timeout)
         response = None
         try:
@@ -88,11 +90,21 @@ class Client:
         return Reply(content, response.headers.getlist("Warning"))
 
     def _respond(
-        self, method: str, path: str, body: object, kind: str = JSON, tries: int = TRIES, timeout: float = 60, most: int = _replies.API, **query: Any
+        self,
+        method: str,
+        path: str,
+        body: object,
+        kind: str = JSON,
+        accept: str = "*/*",
+        tries: int = TRIES,
+        timeout: float = 60,
+        most: int = _replies.API,
+        **query: Any,
     ) -> Reply:
         parameters = urlencode({name: value for name, value in query.items() if value not in (None, "")})
         data = None if body is None else json.dumps(body).encode()
-        return self.retries.run(lambda: self._attempt(method, path + (f"?{parameters}" if parameters else ""), data, kind, timeout, most), tries)
+        media = {"Content-Type": kind, "Accept": accept}
+        return self.retries.run(lambda: self._attempt(method, path + (f"?{parameters}" if parameters else ""), data, media, timeout, most), tries)
 
     def send(self, method: str, path: str, body: object = None, **options: Any) -> bytes:
         return self._respond(method, path, body, **options).data
@@ -127,10 +139,10 @@ class Client:
     def delete(self, path: str) -> None:
         self._unless_absent("DELETE", path, {"propagationPolicy": "Background"})
 
-    def each(self, path: str, labels: str = "", fields: str = "") -> Iterator[Json]:
+    def each(self, path: str, labels: str = "", fields: str = "", accept: str = JSON) -> Iterator[Json]:
         token = None
         while token != "":
-            page = self.request("GET", path, limit=PAGE, labelSelector=labels, fieldSelector=fields, **{"continue": token})
+            page = self.request("GET", path, accept=accept, limit=PAGE, labelSelector=labels, fieldSelector=fields, **{"continue": token})
             for item in page.get("items") or []:
                 item["metadata"].pop("managedFields", None)
                 yield item

@@ -5,9 +5,10 @@ from __future__ import annotations
 import logging
 import os
 import re
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from .. import _user_files
@@ -24,13 +25,24 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 }
 
 
-@dataclass(frozen=True)
+# Well inside the five minutes by which the client renews a token early.
+FRESH_SECONDS = 5
+
+
+@dataclass
 class Credentials:
     configuration: Any
     context: str | None = None
     kubeconfig: str | None = None
+    _latest: tuple[float, dict[str, str]] | None = field(default=None, repr=False, compare=False)
 
     def headers(self) -> dict[str, str]:
+        """Asking the client costs as much as a request."""
+        if not self._latest or time.monotonic() - self._latest[0] > FRESH_SECONDS:
+            self._latest = (time.monotonic(), self._authorization())
+        return self._latest[1]
+
+    def _authorization(self) -> dict[str, str]:
         # This renews the token of an exec plugin when it has expired.
         with _plugin_failures_raised():
             bearer = self.configuration.auth_settings().get("BearerToken")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,8 @@ class Module(AnsibleModule):
 def run(arguments: Json, work: Callable[[Json, bool], Json], uses_kubernetes: bool = True, **rules: Any) -> None:
     """`work` gets the parameters and whether this is check mode."""
     module = Module(argument_spec={**(credentials.ARGUMENTS if uses_kubernetes else {}), **arguments}, supports_check_mode=True, **rules)
+    # A large cluster's lists are millions of small objects with no cycles, which the collector would walk again and again.
+    gc.set_threshold(100_000)
     try:
         result = work(module.params, module.check_mode)
     except FleetError as error:

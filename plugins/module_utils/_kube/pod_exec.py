@@ -38,10 +38,22 @@ class Finished:
     stderr: bytes
 
 
+class _BufferedSocket(ssl.SSLSocket):
+    """websocket-client reads a reply's headers a byte at a time, and the threads would take turns after each."""
+
+    _ahead = memoryview(b"")
+
+    def recv(self, buflen: int = 1024, flags: int = 0) -> bytes:
+        ahead = self._ahead or memoryview(super().recv(CHUNK, flags))
+        self._ahead = ahead[buflen:]
+        return bytes(ahead[:buflen])
+
+
 @functools.cache
 def _options(client: Client) -> Json:
     configuration = client.credentials.configuration
     context = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
+    context.sslsocket_class = _BufferedSocket
     # Python 3.13's strict mode refuses the certificates of many clusters.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if not configuration.verify_ssl:

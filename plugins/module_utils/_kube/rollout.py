@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from .._common import FleetError, Json, attempts, listed
-from .client import NODES, Client, selecting
+from .client import METADATA, NODES, Client, selecting
 from .documents import title
 from .objects import annotations_of, condition, controller_of, is_leaving, is_ready, labels_of, name_of, repelling_taints, selects_node
 from .pod_trouble import one_line, trouble_of
@@ -64,6 +64,27 @@ def _note(progress: Progress, place: str, trouble: str | None) -> None:
         progress.starting.append(place)
 
 
+def _place(daemon_pod: Json) -> str | None:
+    """One that is not scheduled yet names its node in its affinity."""
+    required = daemon_pod["spec"].get("affinity", {}).get("nodeAffinity", {}).get("requiredDuringSchedulingIgnoredDuringExecution", {})
+    named = (entry["values"][0] for term in required.get("nodeSelectorTerms", []) for entry in term.get("matchFields", []))
+    return daemon_pod["spec"].get("nodeName") or next(named, None)
+
+
+def is_updated(daemon_set: Json) -> bool:
+    """By its controller's counts, every pod is of the newest template, and ready."""
+    status = daemon_set.get("status", {})
+    counts = {status.get(key, 0) for key in ("desiredNumberScheduled", "currentNumberScheduled", "updatedNumberScheduled", "numberReady")}
+    return status.get("observedGeneration") == daemon_set["metadata"]["generation"] and len(counts) == 1 and not status.get("numberMisscheduled")
+
+
+def _is_done(client: Client, daemon_set: Json) -> bool:
+    """This spares a list of the pods. The nodes are counted, since the controller may not have seen a new label yet."""
+    spec = daemon_set["spec"]["template"]["spec"]
+    nodes = client.each(NODES, selecting(spec.get("nodeSelector", {})), accept=METADATA)
+    return is_updated(daemon_set) and sum(selects_node(spec, node) for node in nodes) == daemon_set["status"].get("numberReady", 0)
+
+
 def _daemon_set_progress(client: Client, workload: Json, events: list[Json]) -> Progress:
     spec = workload["spec"]["template"]["spec"]
     selected = [node for node in client.each(NODES, selecting(spec.get("nodeSelector", {}))) if is_ready(node) and selects_node(spec, node)]
@@ -73,9 +94,7 @@ def _daemon_set_progress(client: Client, workload: Json, events: list[Json]) -> 
         raise FleetError(f"{title(workload)} runs on no node: it does not tolerate {taint} on {name_of(selected[0])}. Add the toleration.")
     pods = {}
     for pod, current in daemon_pods(client, workload):
-        # A pod that is not scheduled yet names its node in its affinity.
-        place = pod["spec"].get("nodeName") or next((name_of(node) for node in nodes if selects_node(pod["spec"], node)), None)
-        pods[place] = (pod, current)
+        pods[_place(pod)] = (pod, current)
     progress = Progress()
     for name in map(name_of, nodes):
         pod, current = pods.get(name, ({}, False))
@@ -114,6 +133,8 @@ def _progress(client: Client, item: Json) -> Progress:
     workload = client.request("GET", client.path_of(item))
     if workload.get("status", {}).get("observedGeneration", 0) < workload["metadata"]["generation"]:
         return Progress(starting=["its controller"])
+    if item["kind"] == "DaemonSet" and _is_done(client, workload):
+        return Progress(ready=workload["status"].get("numberReady", 0))
     events = client.all_of("v1", "Event", item["metadata"]["namespace"])
     return (_daemon_set_progress if item["kind"] == "DaemonSet" else _replicas_progress)(client, workload, events)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from .._common import SYSTEM_NAMESPACE, FleetError, Json, listed
 from .._fleet.description import Fleet
 from .._kube import apply, documents
-from .._kube.client import NODES, PODS, UNFINISHED, ApiError, Client
+from .._kube.client import NODES, OTHERS_UNFINISHED, PODS, ApiError, Client
 from .._kube.objects import GPU_PREFIXES, condition, controller_of, full_name, has_labels, is_leaving, name_of
 from . import policy, rules, samples
 from .rules import Rules
@@ -49,7 +49,7 @@ def read_rules(client: Client, fleet: Fleet) -> Rules:
 def _running(client: Client) -> Iterator[Json]:
     for version, kind in WORKLOADS:
         yield from (item for item in client.all_of(version, kind) if "True" not in (condition(item, end).get("status") for end in ("Complete", "Failed")))
-    yield from ({**pod, "kind": "Pod"} for pod in client.each(PODS, fields=UNFINISHED) if controller_of(pod).get("kind") not in ("DaemonSet", "Node"))
+    yield from ({**pod, "kind": "Pod"} for pod in client.each(PODS, fields=OTHERS_UNFINISHED) if controller_of(pod).get("kind") not in ("DaemonSet", "Node"))
 
 
 def violators(client: Client, found: Rules, exempt: list[str]) -> list[str]:

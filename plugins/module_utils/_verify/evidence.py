@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from .. import _replies
-from .._common import CONCURRENCY, FleetError, Json, concurrently, listed
+from .._common import CONCURRENCY, READERS, FleetError, Json, concurrently, listed
 from .._fleet import cache, owners, plan
 from .._fleet.description import Fleet
 from .._fleet.pools import Pool
@@ -122,4 +122,4 @@ class Reader:
         pods = self._pods(pools)
         only = f"metadata.name={next(iter(pools))}" if len(pools) == 1 else ""
         nodes = [node for node in self.client.each(NODES, fields=only) if name_of(node) in pools]
-        return concurrently(lambda node: self._read(pools[name_of(node)], node, pods[name_of(node)]), nodes)
+        return concurrently(lambda node: self._read(pools[name_of(node)], node, pods[name_of(node)]), nodes, READERS)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import sys
 from collections.abc import Callable
@@ -57,6 +58,14 @@ def plan(request: Json) -> Json:
     return partition.differences(request["wish"])
 
 
+def readings(request: Json) -> Json:
+    answers = {}
+    for action, question in request["questions"]:
+        with contextlib.suppress(NodeError):
+            answers[action] = {**ACTIONS[action](question), "format": 1}
+    return {"answers": answers}
+
+
 def perform(request: Json) -> Json:
     return driver_steps.perform(request) if request["work"] == "driver" else cache_steps.perform(request)
 
@@ -66,6 +75,7 @@ ACTIONS: dict[str, Callable[[Json], Json]] = {
     "mig": lambda request: child.result(lambda: mig.converge(request["rules"], request["check_mode"]), request["timeout"]),
     "holders": lambda _: {"holders": processes.gpu_holders()},
     "evidence": evidence,
+    "readings": readings,
     "setup": setup,
     "plan": plan,
     "partition": lambda request: partition.change(request["wish"], request["may_reboot"]),

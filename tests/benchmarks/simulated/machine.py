@@ -109,4 +109,6 @@ CONVERGED = {
 
 def answer(number, action, request, uids):
     """The node program's, on a node that needs nothing. `uids` is by a pod's name."""
+    if action == "readings":
+        return {"format": 1, "answers": {name: answer(number, name, question, uids) for name, question in request["questions"]}}
     return {"format": 1, **(_evidence(number, uids) if action == "evidence" else CONVERGED[action])}

@@ -1,0 +1,18 @@
+"""What the steps of `site` will ask each node, in their order."""
+
+from __future__ import annotations
+
+from .._common import Json
+from .._driver import states
+from . import driver, node_setup, partition
+
+
+def of_pool(pool: Json, rollback: bool) -> dict[str, Json]:
+    settings = states.settings_of(pool)
+    requests = {
+        "driver survey": settings and driver.wish(settings, False, rollback, pool["wish"]),
+        "plan": partition.is_planned(pool) and {"wish": pool["wish"]},
+        "cache plan": pool["cache"],
+        "setup": node_setup.request(pool),
+    }
+    return {action: request for action, request in requests.items() if request}

@@ -1,0 +1,54 @@
+#!/usr/bin/python
+# Copyright (c) the gpufleet.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: node_readings
+version_added: 0.1.0
+author: The gpufleet.cluster contributors (@gpufleet)
+short_description: Read each node once for the roles that follow
+description:
+  - It asks each agent at once what the roles C(driver), C(mig), C(nvme_cache) and C(node_setup) would ask in turn.
+  - They use the answers until the play ends, or until a task of this collection changes something or fails. After such a task it reads nothing.
+  - It only saves time. Leave it out of a play in which tasks of your own change the nodes between those roles.
+extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings, gpufleet.cluster.cluster.pools, gpufleet.cluster.cluster.readings]
+"""
+
+EXAMPLES = r"""
+- name: Read each node once
+  gpufleet.cluster.node_readings:
+    pools: "{{ fleet_plan.pools }}"
+"""
+
+RETURN = r"""
+nodes:
+  description: The nodes that answered.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from ..module_utils._common import Json
+from ..module_utils._fleet import description, questions
+from ..module_utils._kube import module, readings
+from ..module_utils._kube.client import Client
+
+ARGUMENTS = {**readings.ARGUMENTS, "settings": {"type": "dict", "default": {}}, "pools": {"type": "list", "elements": "dict", "required": True}}
+
+
+def work(params: Json, _check_mode: bool) -> Json:
+    fleet = description.parse(params["settings"])
+    if not (params["readings"] and fleet.agent):
+        return {"nodes": []}
+    asked = {name: questions.of_pool(pool, fleet.upgrade.rollback) for pool in params["pools"] for name in pool["nodes"]}
+    return {"nodes": readings.take(Client(params), asked, params["readings"])}
+
+
+def main() -> None:
+    module.run(ARGUMENTS, work)
+
+
+if __name__ == "__main__":
+    main()
