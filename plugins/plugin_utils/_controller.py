@@ -14,7 +14,7 @@ from ansible.plugins.loader import connection_loader
 from ..module_utils._azure import sign_in
 from ..module_utils._common import FleetError, Json
 from ..module_utils._fleet import description, values
-from . import _aks_kubeconfig, _paths, _run_notes
+from . import _aks_kubeconfig, _ini_files, _paths, _run_notes
 
 PREFIX = "gpufleet_"
 LIMIT_REFUSAL = "--limit would skip the tasks that run on the controller. Use -e gpufleet_only_nodes=NODE,NODE or -e gpufleet_only_pools=POOL."
@@ -32,6 +32,10 @@ class ControllerAction(ActionBase):
     def _settings(self, task_vars: Json) -> Json:
         if task_vars.get("ansible_limit"):
             raise AnsibleActionFail(LIMIT_REFUSAL)
+        try:
+            _ini_files.check(task_vars.get("ansible_inventory_sources", []))
+        except FleetError as error:
+            raise AnsibleActionFail(str(error)) from None
         for name in task_vars:
             if name != name.lower() and name.lower().startswith(PREFIX) and name.lower().removeprefix(PREFIX) in description.VARIABLES:
                 raise AnsibleActionFail(f"{name} would be ignored: the names of variables are case-sensitive. Write {name.lower()}.")

@@ -59,7 +59,8 @@ def from_file(value: object, where: str) -> list[Counter]:
         except csv.Error as error:
             raise FleetError(f"{path}, line {number} is not CSV: {error}.") from None
         is_header = not found and len(cells) > 1 and cells[1].lower().endswith("type")
-        if not any(cells) or cells[0].startswith("#") or is_header:
+        # Excel's own first line names the separator.
+        if not any(cells) or cells[0].startswith(("#", "sep=")) or is_header:
             continue
         try:
             counter = _counter(dict(zip(COLUMNS, cells, strict=False)), f"{path}, line {number}", ", ")

@@ -29,8 +29,11 @@ def _counts(value: object, where: str) -> dict[str, int]:
     if not isinstance(value, Mapping):
         raise FleetError(f"{where} must be a map of profiles to counts, such as {{1g.10gb: 7}}.")
     counts: dict[str, int] = {}
+    spellings: dict[str, object] = {}
     for name, count in value.items():
         profile = _profile(name, where)
+        if spellings.setdefault(values.word(name), name) != name:
+            raise FleetError(f"{where}: {values.word(name)} is given twice, as {spellings[values.word(name)]!r} and {name!r}. Remove one.")
         counts[profile] = counts.get(profile, 0) + values.whole_number(0)(count, f"{where}.{name}")
     if counts and not any(counts.values()):
         raise FleetError(f"{where}: every count is 0. Give one above 0, or turn MIG off.")
@@ -84,8 +87,19 @@ def _parted_rule(value: object, where: str) -> Json:
 def _load(text: str | bytes, where: str) -> Any:
     import yaml
 
+    class Loader(yaml.SafeLoader):
+        """PyYAML would keep the last of two equal keys, such as a layout that was copied and not renamed."""
+
+        def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+            node = super().compose_mapping_node(anchor)
+            first: dict[str, yaml.Node] = {}
+            for key in (key for key, _value in node.value if isinstance(key, yaml.ScalarNode) and key.value != "<<"):
+                if first.setdefault(key.value.strip(), key) is not key:
+                    raise FleetError(f"{where}, line {key.start_mark.line + 1}: {key.value} is given twice. Remove or rename one.")
+            return node
+
     try:
-        documents = [document for document in yaml.safe_load_all(text) if document is not None]
+        documents = [document for document in yaml.load_all(text, Loader) if document is not None]
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise FleetError(f"{where} is not valid YAML: {' '.join(str(error).split())[:200]}") from None
     candidates = [item for item in documents if not isinstance(item, dict) or item.get("kind") in (None, "ConfigMap")]

@@ -88,7 +88,7 @@ EVERY_RUN = {
     ),
     "report_dir": Key("Where the reports go", "reports"),
     "admission_confirm": Key("Switch placement to `deny` although running workloads break a rule", "false"),
-    "teardown_confirm": Key("The fleet's name or true, and the names of the AKS pools to delete"),
+    "teardown_confirm": Key("The pools whose AKS pool, MIG layout and cache may go, and `prometheus` for its volume. See [Teardown](teardown.md)"),
 }
 
 PROMETHEUS = {

@@ -119,6 +119,26 @@ def test_layouts_that_differ_only_by_case_need_the_exact_name(tmp_path):
         mig_layout.rules("Mine", str(tmp_path / "mig.yml"), "layout")
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (PARTED + "  mine: [{devices: all, mig-enabled: false}]\n", "line 8: mine is given twice"),
+        (PARTED.replace("1g.10gb: 7", "1g.10gb: 2, 1g.10gb: 3"), "line 7: 1g.10gb is given twice"),
+        (PARTED.replace("1g.10gb: 7", "1g.10gb: 2, 1G.10GB: 3"), "1g.10gb is given twice, as '1g.10gb' and '1G.10GB'"),
+    ],
+    ids=["layout", "profile", "profile in another case"],
+)
+def test_a_key_that_is_twice_in_a_mig_parted_file_is_refused(tmp_path, text, message):
+    (tmp_path / "mig.yml").write_text(text)
+    with pytest.raises(FleetError, match=message):
+        mig_layout.rules("mine", str(tmp_path / "mig.yml"), "layout")
+
+
+def test_an_entry_may_override_the_one_that_it_merges(tmp_path):
+    (tmp_path / "mig.yml").write_text("version: v1\nmig-configs:\n  mine: [&first {devices: [0], mig-enabled: false}, {<<: *first, devices: [1]}]\n")
+    assert [rule["devices"] for rule in mig_layout.rules("mine", str(tmp_path / "mig.yml"), "layout")] == [[0], [1]]
+
+
 def test_a_device_filter_that_could_match_nothing_is_refused(tmp_path):
     (tmp_path / "mig.yml").write_text(PARTED.replace("0x", ""))
     with pytest.raises(FleetError, match='Write it like "0x233010DE"'):
@@ -131,7 +151,7 @@ def test_a_device_filter_that_could_match_nothing_is_refused(tmp_path):
     [
         COUNTERS,
         COUNTERS.replace("DCGM_FI_DEV_GPU_TEMP", "  dcgm_fi_dev_gpu_temp").replace("counter", "COUNTER").replace("#", " #"),
-        COUNTERS.replace(",", ";"),
+        "sep=;\n" + COUNTERS.replace(",", ";"),
         COUNTERS.replace(",", "\t"),
         COUNTERS.replace(",", "\t,\t"),
         'Field,Metric type,Help\n"# a, b",,\n,,\n"DCGM_FI_DEV_GPU_TEMP","gauge","Heat (°C).",\nDCGM_FI_DEV_XID_ERRORS,counter,Last\xa0XID,\n',

@@ -9,8 +9,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
+from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description
-from ansible_collections.gpufleet.cluster.plugins.plugin_utils import _paths
+from ansible_collections.gpufleet.cluster.plugins.plugin_utils import _ini_files, _paths
 
 
 def save(path, text):
@@ -76,6 +77,25 @@ def test_a_mistake_stops_a_run_before_it_needs_a_cluster(tmp_path, extra, messag
     status, _, said = ansible(tmp_path, "ansible", "-i", "inventory/hosts.yml", "localhost", "-m", "gpufleet.cluster.fleet_info", "-e", extra)
     assert status != 0
     assert message in said
+
+
+def test_a_run_does_not_go_on_without_the_variables_of_an_ini_file_that_ansible_skipped(tmp_path):
+    save(tmp_path / "inventory/hosts.yml", "all: {hosts: {localhost: }}\n")
+    save(tmp_path / "inventory/prod", "[all:vars]\ngpufleet_context=prod\n")
+    status, _, said = ansible(tmp_path, "ansible", "-i", "inventory", "localhost", "-m", "gpufleet.cluster.fleet_info")
+    assert status != 0
+    assert "inventory/prod starts with a byte order mark" in said
+
+
+@pytest.mark.parametrize("harmless", ["", "localhost\n", "[local]\nlocalhost ansible_connection=local\n", "# GPUs\nh100-1\n", "all:\n  hosts: {h100-1: }\n"])
+@pytest.mark.parametrize("misread", ["h100-1 ansible_host=10.0.0.1\n", "[gpus]\nh100-1\n", "localhost gpufleet_context=prod\n"])
+def test_a_byte_order_mark_is_refused_only_where_ansible_loses_something(tmp_path, harmless, misread):
+    save(tmp_path / "a", harmless)
+    save(tmp_path / "a.csv", "DCGM_FI_DEV_GPU_TEMP, gauge, Heat\n")
+    (tmp_path / "b").write_text(misread)
+    save(tmp_path / "c.ini", misread)
+    with pytest.raises(FleetError, match=r"/c\.ini starts with a byte order mark"):
+        _ini_files.check(["h100-1," * 100, str(tmp_path)])
 
 
 def test_files_are_found_beside_the_inventory_under_any_spelling_of_their_key(tmp_path):
