@@ -42,6 +42,18 @@ options:
     choices: [root]
 """
 
+EXAMPLES = r"""
+- name: Read the GPUs of a node that has no SSH
+  hosts: h100-1
+  connection: gpufleet.cluster.node
+  gather_facts: false
+  vars:
+    gpufleet_context: prod
+  tasks:
+    - name: Read the GPUs
+      gpufleet.cluster.gpu_info:
+"""
+
 import contextlib
 from pathlib import Path
 from typing import Any

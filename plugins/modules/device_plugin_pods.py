@@ -25,6 +25,10 @@ options:
 """
 
 EXAMPLES = r"""
+- name: Read the description and the cluster
+  gpufleet.cluster.fleet_info:
+  register: fleet_plan
+
 - name: Bring the plugins up to date
   gpufleet.cluster.device_plugin_pods:
     pools: "{{ fleet_plan.pools }}"

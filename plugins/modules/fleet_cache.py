@@ -16,6 +16,10 @@ extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.clus
 """
 
 EXAMPLES = r"""
+- name: Read the description and the cluster
+  gpufleet.cluster.fleet_info:
+  register: fleet_plan
+
 - name: See which disks would be formatted
   gpufleet.cluster.fleet_cache:
     pools: "{{ fleet_plan.pools }}"

@@ -37,6 +37,10 @@ options:
 """
 
 EXAMPLES = r"""
+- name: Read the description and the cluster
+  gpufleet.cluster.fleet_info:
+  register: fleet_plan
+
 - name: Download the new driver on every node, ahead of the maintenance window
   gpufleet.cluster.fleet_driver:
     pools: "{{ fleet_plan.pools }}"

@@ -26,6 +26,10 @@ options:
 """
 
 EXAMPLES = r"""
+- name: Read the description and the cluster
+  gpufleet.cluster.fleet_info:
+  register: fleet_plan
+
 - name: Make the rules
   gpufleet.cluster.fleet_monitoring:
     part: prometheus

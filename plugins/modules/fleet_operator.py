@@ -24,6 +24,10 @@ options:
 """
 
 EXAMPLES = r"""
+- name: Read the description and the cluster
+  gpufleet.cluster.fleet_info:
+  register: fleet_plan
+
 - name: See what the operator would be given
   gpufleet.cluster.fleet_operator:
     pools: "{{ fleet_plan.pools }}"

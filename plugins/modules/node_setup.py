@@ -21,6 +21,10 @@ options:
 """
 
 EXAMPLES = r"""
+- name: Read the description and the cluster
+  gpufleet.cluster.fleet_info:
+  register: fleet_plan
+
 - name: Read the nodes' set-up
   gpufleet.cluster.node_setup:
     pools: "{{ fleet_plan.pools }}"

@@ -24,6 +24,10 @@ options:
 """
 
 EXAMPLES = r"""
+- name: Read the description and the cluster
+  gpufleet.cluster.fleet_info:
+  register: fleet_plan
+
 - name: Plan every node
   gpufleet.cluster.partition:
     pools: "{{ fleet_plan.pools }}"
