@@ -33,6 +33,13 @@ class FleetError(Exception):
         return {}
 
 
+def not_none(value: Item | None) -> Item:
+    """For what the caller has made sure of. Ansible allows no assert in a plugin."""
+    if value is None:
+        raise TypeError("A value that must be set is None.")
+    return value
+
+
 def concurrently(work: Callable[[Item], Outcome], items: Iterable[Item], at_once: int = CONCURRENCY) -> list[Outcome]:
     with ThreadPoolExecutor(at_once) as pool:
         return list(pool.map(work, items))

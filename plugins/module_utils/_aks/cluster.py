@@ -8,7 +8,7 @@ from .._azure import container_storage, identity, pool_plan, pool_wish, pools
 from .._azure.client import Arm
 from .._azure.identity import AGENT_POOL
 from .._azure.pool_wish import MODE, Wish
-from .._common import POOL, FleetError, Json, listed
+from .._common import POOL, FleetError, Json, listed, not_none
 from .._fleet import cache, survey
 from .._fleet import pools as described_pools
 from .._fleet.description import Fleet
@@ -20,14 +20,13 @@ CANARY_TAG = "gpufleet-canary-of"
 
 
 def azure_name(pool: Pool) -> str:
-    assert pool.aks
-    return str(pool.aks["name"])
+    return str(not_none(pool.aks)["name"])
 
 
 def wish_of(pool: Pool) -> Wish:
-    assert pool.aks
+    settings = not_none(pool.aks)
     labels = {**pool_wish.own_labels(pool.labels, pool.name), POOL: pool.name}
-    return Wish(azure_name(pool), pool.aks["fields"], pool.aks["tags"], labels, pool_wish.own_taints(pool.taints), pool.take_over)
+    return Wish(azure_name(pool), settings["fields"], settings["tags"], labels, pool_wish.own_taints(pool.taints), pool.take_over)
 
 
 def nodes_of(client: Client, name: str) -> list[Json]:
@@ -92,8 +91,7 @@ class Cluster:
 
 
 def read(client: Client, fleet: Fleet) -> Cluster:
-    assert fleet.aks
-    arm = Arm(fleet.aks)
+    arm = Arm(not_none(fleet.aks))
     cluster = arm.running_cluster()
     identity.require_same(cluster, arm.sign_in.subscription_id, list(client.each(NODES)), client.host)
     found = pools.by_name(arm)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from .._azure import channel, container_storage, images, pool_plan, pools
 from .._azure.identity import AGENT_POOL, IMAGE
 from .._azure.pool_plan import Plan
-from .._common import FleetError, Json, attempts, concurrently, listed
+from .._common import FleetError, Json, attempts, concurrently, listed, not_none
 from .._fleet.pools import Pool
 from .._kube.objects import annotations_of, full_name, is_cordoned, is_ours, is_ready, labels_of, name_of, taints_of, tolerates
 from .._kube.syntax import taint_text
@@ -70,11 +70,10 @@ def _patience(cluster: Cluster, name: str) -> float | None:
 
 def node_pools(cluster: Cluster, leave_failed: bool, check_mode: bool) -> Json:
     """`leave_failed` is for `upgrade`, which takes up a failed pool after its own checks."""
-    assert cluster.fleet.aks
     cluster.check()
     ours = [pool for pool in cluster.in_reach() if pool.is_made_in_azure]
     whole = not (leave_failed or cluster.fleet.only_pools or cluster.fleet.only_nodes)
-    wanted = cluster.fleet.aks["upgrade_channel"] if whole else None
+    wanted = not_none(cluster.fleet.aks)["upgrade_channel"] if whole else None
     if wanted:
         channel.cluster_write(cluster.arm.running_cluster(), wanted, despite_failures=True)
 

@@ -10,7 +10,7 @@ from .._azure import images, pool_plan, pools, quota
 from .._azure.errors import AzureError
 from .._azure.identity import IMAGE, PREVIOUS_IMAGE
 from .._azure.pool_wish import Wish
-from .._common import FleetError, Json, concurrently, listed, write_record
+from .._common import FleetError, Json, concurrently, listed, not_none, write_record
 from .._fleet.pools import Pool
 from .._kube import agent
 from .._kube.objects import is_ready, labels_of, name_of
@@ -41,12 +41,11 @@ class Work:
 
 
 def _work(cluster: Cluster, pool: Pool) -> Work | None:
-    assert pool.aks
     name = azure_name(pool)
     current = cluster.pools.get(name)
     if not current or not pool.is_made_in_azure:
         return None
-    latest = pools.latest_image(cluster.arm, name) if pool.aks["latest"] else ""
+    latest = pools.latest_image(cluster.arm, name) if not_none(pool.aks)["latest"] else ""
     closed = taint_text(gate.CLOSED) in (current["properties"].get("nodeTaints") or [])
     leftovers = closed or bool(cluster.canaries_of(name)) or any(map(gate.is_our_cordon, nodes_of(cluster.client, name)))
     work = Work(

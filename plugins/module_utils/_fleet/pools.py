@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from .._azure import pool_wish, sizes
-from .._common import FleetError, Json
+from .._common import FleetError, Json, not_none
 from .._kube import syntax
 from .._kube.node_pool import check_labels
 from . import aks, amd, cache, driver, mig_layout, values, variables
@@ -82,8 +82,7 @@ def _aks_owners(pool: Pool, parts: tuple[str, ...]) -> dict[str, str]:
 
 def on_aks(pool: Pool, found: Json) -> Pool:
     """With what follows from the VM size and the management mode. `found` has these as Azure says, for a description that leaves them out."""
-    assert pool.aks
-    settings = {**pool.aks, "found": found}
+    settings = {**not_none(pool.aks), "found": found}
     vm_size = settings["fields"].get("vmSize") or found.get("vmSize")
     settings = aks.with_mig(
         {**settings, "fields": {**settings["fields"], **({"vmSize": vm_size} if vm_size else {})}}, pool.mig_rules, f"Pool {pool.name}: mig"

@@ -11,7 +11,7 @@ from .._azure import container_storage, images, pool_plan, pools
 from .._azure.client import ENDED, state_of
 from .._azure.identity import AGENT_POOL, IMAGE, PREVIOUS_IMAGE, WrongCluster
 from .._azure.sign_in import NotSetUp
-from .._common import FleetError, Json, listed
+from .._common import FleetError, Json, listed, not_none
 from .._fleet.description import Fleet
 from .._fleet.pools import Pool
 from .._kube.client import ApiError, Client
@@ -52,14 +52,14 @@ def read(client: Client, fleet: Fleet) -> Azure:
 
 
 def _state(azure: Azure, pool: Pool, ready: int) -> tuple[str, str, str | None]:
-    assert pool.aks
-    current, fields = azure.pools.get(pool.aks["name"]), pool.aks["fields"]
+    name = aks_cluster.azure_name(pool)
+    current, fields = azure.pools.get(name), not_none(pool.aks)["fields"]
     if azure.gap:
         if not ready and fields.get("minCount", fields.get("count")):
             return "fail", "the pool has no Ready node, and should have", "Run the site playbook."
         return azure.gap.status, azure.gap.reason, azure.gap.remedy
     if not current:
-        return "fail", f"Azure has no pool {pool.aks['name']}", "Run the site playbook."
+        return "fail", f"Azure has no pool {name}", "Run the site playbook."
     if pool_plan.has_failed(current):
         return "fail", pool_plan.failure_of(current), "Remove the cause, and run the upgrade playbook."
     properties = current["properties"]
