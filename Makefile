@@ -31,6 +31,19 @@ lint: setup
 docs: setup
 	$(BIN)/python tools/variables_doc.py
 
+# The importer needs an older ansible-lint than ours, and so an environment of its own. It reports most findings as warnings, and exits with 0.
+.PHONY: package
+package: IMPORTER := $(CURDIR)/.venv/importer
+package: setup
+	test -x $(IMPORTER)/bin/pip || $(PYTHON) -m venv $(IMPORTER)
+	grep -v '^ansible-lint=' constraints.txt > $(IMPORTER)/constraints.txt
+	$(IMPORTER)/bin/pip install --quiet --disable-pip-version-check galaxy-importer -c $(IMPORTER)/constraints.txt
+	rm -f gpufleet-cluster-*.tar.gz
+	$(BIN)/ansible-galaxy collection build
+	cd $(IMPORTER) && PATH="$(IMPORTER)/bin:$$PATH" python -m galaxy_importer.main $(CURDIR)/gpufleet-cluster-*.tar.gz 2>&1 | tee import.log
+	grep -q 'completed successfully' $(IMPORTER)/import.log
+	! grep -E '^(WARNING|ERROR)' $(IMPORTER)/import.log
+
 .PHONY: types
 types: setup
 	$(BIN)/mypy plugins lab/host lab/azure lab/images tools

@@ -17,9 +17,12 @@ build_ignore:
   - Makefile
   - ansible.cfg
   - constraints.txt
+  - extensions/awx/context
   - extensions/molecule
   - inventories/lab
   - inventories/lab-aks
+  # Where the README has a user describe a fleet.
+  - inventory
   - lab
   - pyproject.toml
   - reports
