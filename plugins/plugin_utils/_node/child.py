@@ -11,18 +11,17 @@ import threading
 import time
 from collections.abc import Callable
 
-import pynvml
-
 from . import driver
+from .binding import Code, pynvml
 from .common import Json, NodeError
 
 Emit = Callable[[Json], None]
 HINTS = {
-    pynvml.NVML_ERROR_LIBRARY_NOT_FOUND: "libnvidia-ml.so.1 is not on this node. Install the NVIDIA driver",
-    pynvml.NVML_ERROR_DRIVER_NOT_LOADED: "the NVIDIA kernel module is not loaded. Look at dmesg",
-    pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: "the NVIDIA library and the loaded kernel module differ in version. Reboot the node",
-    pynvml.NVML_ERROR_GPU_IS_LOST: "the GPU has fallen off the bus. Reboot the node, and replace the GPU if it stays lost",
-    pynvml.NVML_ERROR_NO_PERMISSION: "NVML needs root for this. Set become: true",
+    Code.LIBRARY_NOT_FOUND: "libnvidia-ml.so.1 is not on this node. Install the NVIDIA driver",
+    Code.DRIVER_NOT_LOADED: "the NVIDIA kernel module is not loaded. Look at dmesg",
+    Code.LIB_RM_VERSION_MISMATCH: "the NVIDIA library and the loaded kernel module differ in version. Reboot the node",
+    Code.GPU_IS_LOST: "the GPU has fallen off the bus. Reboot the node, and replace the GPU if it stays lost",
+    Code.NO_PERMISSION: "NVML needs root for this. Set become: true",
 }
 
 

@@ -6,13 +6,12 @@ import ctypes
 from collections.abc import Callable
 from typing import Any
 
-import pynvml
-
+from .binding import Code, Fabric, pynvml
 from .common import Json
 from .mig_gpu import unless
 
-LACKING = (pynvml.NVML_ERROR_NOT_SUPPORTED, pynvml.NVML_ERROR_NO_PERMISSION, pynvml.NVML_ERROR_FUNCTION_NOT_FOUND, pynvml.NVML_ERROR_INVALID_ARGUMENT)
-FABRIC_STATES = {pynvml.NVML_GPU_FABRIC_STATE_NOT_STARTED: "not started", pynvml.NVML_GPU_FABRIC_STATE_IN_PROGRESS: "in progress"}
+LACKING = (Code.NOT_SUPPORTED, Code.NO_PERMISSION, Code.FUNCTION_NOT_FOUND, Code.INVALID_ARGUMENT)
+FABRIC_STATES = {Fabric.NOT_STARTED: "not started", Fabric.IN_PROGRESS: "in progress"}
 
 
 def _fabric(gpu: Any) -> str | None:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-import pynvml
-
 from . import processes
+from .binding import pynvml
 from .child import explain
 from .common import Json, NodeError
 from .mig_gpu import MigGpu, processes_on

@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
-import pynvml
-
+from .binding import Code, pynvml
 from .common import NodeError
 from .mig_plan import Instance, Profile
 
-NO_SUCH_PROFILE = (pynvml.NVML_ERROR_NOT_SUPPORTED, pynvml.NVML_ERROR_INVALID_ARGUMENT)
+NO_SUCH_PROFILE = (Code.NOT_SUPPORTED, Code.INVALID_ARGUMENT)
 
 
 def unless(codes: tuple[int, ...], call: Callable[..., Any], *arguments: Any) -> Any:

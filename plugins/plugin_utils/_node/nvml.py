@@ -5,15 +5,14 @@ from __future__ import annotations
 import threading
 from typing import Any
 
-import pynvml
-
 from . import child, health, processes
+from .binding import Code, pynvml
 from .common import Json
 from .mig_gpu import MigGpu, processes_on, unless
 from .mig_plan import device_name
 
 # Without root, a GPU in MIG mode refuses these.
-UNAVAILABLE = (pynvml.NVML_ERROR_NOT_SUPPORTED, pynvml.NVML_ERROR_NO_PERMISSION)
+UNAVAILABLE = (Code.NOT_SUPPORTED, Code.NO_PERMISSION)
 MODES = {None: None, False: "disabled", True: "enabled"}
 UNREAD: Json = {
     "uuid": None,
