@@ -1,21 +1,24 @@
 ---
 # A read-only account for the verify playbook. It cannot exec, reach a kubelet, or read a Secret. See docs/verify.md.
 apiVersion: v1
-kind: ServiceAccount
-metadata: {name: gpufleet-auditor, namespace: default}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: gpufleet-auditor}
-rules:
-  - {apiGroups: [""], resources: [nodes, pods, services], verbs: [get, list]}
-  # GET requests to the exporters and to Prometheus. RBAC cannot narrow this by label, so it reaches other pods' ports too.
-  - {apiGroups: [""], resources: [pods/proxy, services/proxy], verbs: [get]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [gpufleet], verbs: [get]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: gpufleet-auditor}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet-auditor}
-subjects:
-  - {kind: ServiceAccount, name: gpufleet-auditor, namespace: default}
+kind: List
+items:
+  - apiVersion: v1
+    kind: ServiceAccount
+    metadata: {name: gpufleet-auditor, namespace: default}
+
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRole
+    metadata: {name: gpufleet-auditor}
+    rules:
+      - {apiGroups: [""], resources: [nodes, pods, services], verbs: [get, list]}
+      # GET requests to the exporters and to Prometheus. RBAC cannot narrow this by label, so it reaches other pods' ports too.
+      - {apiGroups: [""], resources: [pods/proxy, services/proxy], verbs: [get]}
+      - {apiGroups: [""], resources: [configmaps], resourceNames: [gpufleet], verbs: [get]}
+
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRoleBinding
+    metadata: {name: gpufleet-auditor}
+    roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet-auditor}
+    subjects:
+      - {kind: ServiceAccount, name: gpufleet-auditor, namespace: default}

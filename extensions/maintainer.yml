@@ -1,107 +1,110 @@
 ---
 # An account for site, verify, upgrade, maintain and usage. It is root on the nodes all the same: see docs/security.md.
 apiVersion: v1
-kind: Namespace
-metadata: {name: gpufleet-system}
----
-apiVersion: v1
-kind: Namespace
-metadata: {name: gpufleet-monitoring}
----
-# Whoever may make a pod in an account's namespace can act as that account.
-apiVersion: v1
-kind: ServiceAccount
-metadata: {name: gpufleet-maintainer, namespace: gpufleet-system}
-automountServiceAccountToken: false
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: gpufleet-maintainer}
-rules:
-  # Marks and cordons. Nothing is watched, but the exporter and Prometheus can be granted only what this account has.
-  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
-  # Probes, and dry runs of placement and of an evicted pod's replacement. RBAC cannot tell a dry run from a real one.
-  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, delete]}
-  - {apiGroups: [apps], resources: [deployments], verbs: [create]}
-  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, create, delete]}
-  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
-  # The exporters' pages, Prometheus and Grafana.
-  - {apiGroups: [""], resources: [pods/proxy, services/proxy], verbs: [get]}
-  # Who runs each part, what placement would refuse, why a pod is stuck, and what is left to prune.
-  - {apiGroups: [""], resources: [configmaps, events, serviceaccounts, services], verbs: [list]}
-  - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list]}
-  - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list]}
-  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
-  - {apiGroups: [storage.k8s.io], resources: [csinodes, storageclasses], verbs: [list]}
-  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list]}
-  - {apiGroups: [monitoring.coreos.com], resources: [podmonitors, prometheuses, prometheusrules], verbs: [list]}
-  - {apiGroups: [nvidia.com], resources: [clusterpolicies, gpuclusters, nvidiadrivers], verbs: [list]}
-  # Tenants, the cache's claims, and placement.
-  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, create, patch]}
-  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list, create, patch]}
-  - apiGroups: [""]
-    resources: [limitranges, persistentvolumeclaims, persistentvolumes, resourcequotas]
-    verbs: &manage [get, list, create, patch, delete]
-  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: *manage}
-  - {apiGroups: [admissionregistration.k8s.io], resources: [validatingadmissionpolicies, validatingadmissionpolicybindings], verbs: *manage}
-  # The roles of the exporter and Prometheus. There is no `escalate` and no `bind`.
-  - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterrolebindings, clusterroles, rolebindings, roles], verbs: *manage}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: gpufleet-maintainer}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet-maintainer}
-subjects:
-  - {kind: ServiceAccount, name: gpufleet-maintainer, namespace: gpufleet-system}
----
-# The next three are bound in single namespaces.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: gpufleet-maintainer-workloads}
-rules:
-  - {apiGroups: [""], resources: [configmaps, serviceaccounts, services], verbs: [get, create, patch, delete]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [gpufleet-maintenance], verbs: [update]}
-  - {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [get, create, patch, delete]}
-  - {apiGroups: [apps], resources: [controllerrevisions, replicasets], verbs: [list]}
----
-# An exec over a WebSocket needs `get`, and on newer servers `create` too.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: gpufleet-maintainer-exec}
-rules:
-  - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
----
-# Grafana's password, and whether the Secrets for remote writing exist.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: gpufleet-maintainer-secrets}
-rules:
-  - {apiGroups: [""], resources: [secrets], verbs: [get, create]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: gpufleet-maintainer-workloads, namespace: gpufleet-system}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet-maintainer-workloads}
-subjects:
-  - {kind: ServiceAccount, name: gpufleet-maintainer, namespace: gpufleet-system}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: gpufleet-maintainer-exec, namespace: gpufleet-system}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet-maintainer-exec}
-subjects:
-  - {kind: ServiceAccount, name: gpufleet-maintainer, namespace: gpufleet-system}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: gpufleet-maintainer-workloads, namespace: gpufleet-monitoring}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet-maintainer-workloads}
-subjects:
-  - {kind: ServiceAccount, name: gpufleet-maintainer, namespace: gpufleet-system}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: gpufleet-maintainer-secrets, namespace: gpufleet-monitoring}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet-maintainer-secrets}
-subjects:
-  - {kind: ServiceAccount, name: gpufleet-maintainer, namespace: gpufleet-system}
+kind: List
+items:
+  - apiVersion: v1
+    kind: Namespace
+    metadata: {name: gpufleet-system}
+
+  - apiVersion: v1
+    kind: Namespace
+    metadata: {name: gpufleet-monitoring}
+
+  # Whoever may make a pod in an account's namespace can act as that account.
+  - apiVersion: v1
+    kind: ServiceAccount
+    metadata: {name: gpufleet-maintainer, namespace: gpufleet-system}
+    automountServiceAccountToken: false
+
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRole
+    metadata: {name: gpufleet-maintainer}
+    rules:
+      # Marks and cordons. Nothing is watched, but the exporter and Prometheus can be granted only what this account has.
+      - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+      # Probes, and dry runs of placement and of an evicted pod's replacement. RBAC cannot tell a dry run from a real one.
+      - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, delete]}
+      - {apiGroups: [apps], resources: [deployments], verbs: [create]}
+      - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, create, delete]}
+      - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+      # The exporters' pages, Prometheus and Grafana.
+      - {apiGroups: [""], resources: [pods/proxy, services/proxy], verbs: [get]}
+      # Who runs each part, what placement would refuse, why a pod is stuck, and what is left to prune.
+      - {apiGroups: [""], resources: [configmaps, events, serviceaccounts, services], verbs: [list]}
+      - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list]}
+      - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list]}
+      - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+      - {apiGroups: [storage.k8s.io], resources: [csinodes, storageclasses], verbs: [list]}
+      - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list]}
+      - {apiGroups: [monitoring.coreos.com], resources: [podmonitors, prometheuses, prometheusrules], verbs: [list]}
+      - {apiGroups: [nvidia.com], resources: [clusterpolicies, gpuclusters, nvidiadrivers], verbs: [list]}
+      # Tenants, the cache's claims, and placement.
+      - {apiGroups: [""], resources: [namespaces], verbs: [get, list, create, patch]}
+      - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list, create, patch]}
+      - apiGroups: [""]
+        resources: [limitranges, persistentvolumeclaims, persistentvolumes, resourcequotas]
+        verbs: &manage [get, list, create, patch, delete]
+      - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: *manage}
+      - {apiGroups: [admissionregistration.k8s.io], resources: [validatingadmissionpolicies, validatingadmissionpolicybindings], verbs: *manage}
+      # The roles of the exporter and Prometheus. There is no `escalate` and no `bind`.
+      - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterrolebindings, clusterroles, rolebindings, roles], verbs: *manage}
+
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRoleBinding
+    metadata: {name: gpufleet-maintainer}
+    roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet-maintainer}
+    subjects:
+      - {kind: ServiceAccount, name: gpufleet-maintainer, namespace: gpufleet-system}
+
+  # The next three are bound in single namespaces.
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRole
+    metadata: {name: gpufleet-maintainer-workloads}
+    rules:
+      - {apiGroups: [""], resources: [configmaps, serviceaccounts, services], verbs: [get, create, patch, delete]}
+      - {apiGroups: [""], resources: [configmaps], resourceNames: [gpufleet-maintenance], verbs: [update]}
+      - {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [get, create, patch, delete]}
+      - {apiGroups: [apps], resources: [controllerrevisions, replicasets], verbs: [list]}
+
+  # An exec over a WebSocket needs `get`, and on newer servers `create` too.
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRole
+    metadata: {name: gpufleet-maintainer-exec}
+    rules:
+      - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
+
+  # Grafana's password, and whether the Secrets for remote writing exist.
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRole
+    metadata: {name: gpufleet-maintainer-secrets}
+    rules:
+      - {apiGroups: [""], resources: [secrets], verbs: [get, create]}
+
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: RoleBinding
+    metadata: {name: gpufleet-maintainer-workloads, namespace: gpufleet-system}
+    roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet-maintainer-workloads}
+    subjects:
+      - {kind: ServiceAccount, name: gpufleet-maintainer, namespace: gpufleet-system}
+
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: RoleBinding
+    metadata: {name: gpufleet-maintainer-exec, namespace: gpufleet-system}
+    roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet-maintainer-exec}
+    subjects:
+      - {kind: ServiceAccount, name: gpufleet-maintainer, namespace: gpufleet-system}
+
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: RoleBinding
+    metadata: {name: gpufleet-maintainer-workloads, namespace: gpufleet-monitoring}
+    roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet-maintainer-workloads}
+    subjects:
+      - {kind: ServiceAccount, name: gpufleet-maintainer, namespace: gpufleet-system}
+
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: RoleBinding
+    metadata: {name: gpufleet-maintainer-secrets, namespace: gpufleet-monitoring}
+    roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet-maintainer-secrets}
+    subjects:
+      - {kind: ServiceAccount, name: gpufleet-maintainer, namespace: gpufleet-system}
