@@ -14,20 +14,23 @@ SECONDS = 3600
 AT_ONCE = 64
 
 
+def _ask(client: Client, node: str, request: Json, patience: float) -> Json:
+    silences = []
+    for _ in attempts(patience, 2):
+        try:
+            return agent.ask(client, agent.require(client, node), "job", request)
+        except agent.NodeFailure:
+            raise
+        except FleetError as error:
+            silences.append(error)
+    raise silences[-1]
+
+
 def run(client: Client, node: str, work: str, patience: float, **request: object) -> Json:
     """`patience` is for a node that does not answer, as while containerd restarts. The job's id makes it safe to ask again."""
     request |= {"id": uuid.uuid4().hex, "work": work}
     for _ in attempts(SECONDS, 0):
-        for _try in attempts(patience, 2):
-            try:
-                answer = agent.ask(client, agent.require(client, node), "job", request)
-                break
-            except agent.NodeFailure:
-                raise
-            except FleetError as error:
-                silence = error
-        else:
-            raise silence
+        answer = _ask(client, node, request, patience)
         if not answer.get("running"):
             return answer
     raise FleetError(f"its work has not ended after {SECONDS} s. Read journalctl -u gpufleet-{work} there")

@@ -12,7 +12,7 @@ from . import amd
 from .names import AMBIGUOUS_RATIO, BLANKS, FIELDS, MIB, NEW_UNITS, OWN_TO_AN_INSTANCE, PLACE_LABELS, READINGS, WITNESSES
 
 # The GPU's UUID, and the id of the GPU instance under MIG. No label holds a MIG device's own UUID.
-DeviceKey = tuple[str, int | None]
+DeviceKey = tuple[str, "int | None"]
 # A quote inside a value is escaped, so these cannot match there.
 UUID = re.compile(r'[{,] ?(?:UUID|uuid)="([^"]+)"')
 INSTANCE = re.compile(r'[{,] ?GPU_I_ID="([0-9]+)"')

@@ -23,7 +23,8 @@ NOT_OF_A_NODE = {
 }
 
 
-def _pair(name: str, rules: Rules, validations: list[Json], action: str, namespaces: Json, conditions: list[Json], kinds: Json = WATCHED) -> list[Json]:
+def _pair(name: str, rules: Rules, validations: list[Json], action: str, namespaces: Json, conditions: list[Json], kinds: Json | None = None) -> list[Json]:
+    kinds = kinds or WATCHED
     watched = [{"apiGroups": [group], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": names} for group, names in kinds.items()]
     # The server sets this label, and no one can change it.
     selector = {"matchExpressions": [{"key": "kubernetes.io/metadata.name", **namespaces}]}
