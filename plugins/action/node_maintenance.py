@@ -50,7 +50,7 @@ class ActionModule(ControllerAction):
         patience = arguments.get("timeout") or max(10, int(time.time() - arguments["run"]["started"]) // 4)
         turn = [arguments.get("reason"), arguments.get("after")]
         if arguments.get("after") not in (None, "", *arguments["lost"]) and not any(
-            _run_notes.recall("turn taken", turn) for _ in attempts(float(patience), 0.2)
+            _run_notes.recall("turn taken", turn) for __ in attempts(float(patience), 0.2)
         ):
             return {"changed": False, "outcome": "waiting", "msg": f"it comes after {arguments['after']}"}
         result = super().execute({**arguments, "timeout": patience}, task_vars)

@@ -120,5 +120,5 @@ class Connection(ConnectionBase):
     def close(self) -> None:
         self._connected = False
 
-    def reset(self, *_: Any) -> None:
+    def reset(self, *__: Any) -> None:
         self.close()

@@ -42,7 +42,7 @@ class JobAction(NodeAction):
     def execute(self, arguments: Json, task_vars: Json | None) -> Json:
         """The job's id makes it safe to ask again. A lost node is a failure, since Ansible runs no `rescue` for an unreachable one."""
         heard, seconds = time.monotonic(), arguments.get("timeout", node_job.SECONDS)
-        for _ in attempts(seconds, 1):
+        for __ in attempts(seconds, 1):
             try:
                 result = super().execute(arguments, task_vars)
                 # A module that lost its stream, or its interpreter during an upgrade, gives no result.

@@ -32,7 +32,7 @@ def await_service(cluster: Cluster, pool: Pool, node: str, probe: bool) -> None:
     """Until the node passes its checks. With `probe`, CUDA runs there too."""
     client, fleet = cluster.client, cluster.fleet
     # AKS's own plugin is no pod to wait for.
-    if aks.is_managed(pool.aks) and not any(allocatable_gpus(client.node(node)) for _ in attempts(fleet.rollout_timeout)):
+    if aks.is_managed(pool.aks) and not any(allocatable_gpus(client.node(node)) for __ in attempts(fleet.rollout_timeout)):
         raise FleetError(f"AKS's device plugin advertises no GPU on {node}.")
     evidence = inspection.await_health(client, fleet, node, fleet.rollout_timeout)
     if probe and can_probe(evidence, fleet) and allocatable_gpus(evidence.node):

@@ -17,7 +17,7 @@ from .cluster import Cluster, azure_name, nodes_of, wish_of
 def await_nodes(cluster: Cluster, name: str, current: Json, labels: dict[str, str]) -> list[str]:
     """An operation can end before the nodes show it. Returns a warning if they never do."""
     wanted, ready = current["properties"].get("count") or 0, []
-    for _ in attempts(min(cluster.fleet.rollout_timeout, 300)):
+    for __ in attempts(min(cluster.fleet.rollout_timeout, 300)):
         ready = [node for node in nodes_of(cluster.client, name) if is_ready(node) and labels.items() <= labels_of(node).items()]
         if len(ready) >= wanted:
             return []
@@ -87,13 +87,13 @@ def node_pools(cluster: Cluster, leave_failed: bool, check_mode: bool) -> Json:
     if failures := [str(outcome) for outcome in outcomes.values() if isinstance(outcome, FleetError)]:
         raise FleetError(" ".join(failures))
     done = {name: outcome for name, outcome in outcomes.items() if not isinstance(outcome, FleetError)}
-    changed = {name: plan for name, (plan, _) in done.items() if plan.body}
+    changed = {name: plan for name, (plan, __) in done.items() if plan.body}
     of_channel: Json = channel.converge(cluster.arm, wanted, check_mode) if wanted else {"changed": False, "warnings": []}
     diffs = [{"before_header": f"pool {name}", "after_header": f"pool {name}", "before": plan.before, "after": plan.after} for name, plan in changed.items()]
     return {
         "changed": bool(changed or of_channel["changed"]),
         "diff": diffs + ([of_channel["diff"]] if of_channel["changed"] else []),
-        "warnings": [*(warning for _, warnings in done.values() for warning in warnings), *of_channel["warnings"]],
+        "warnings": [*(warning for __, warnings in done.values() for warning in warnings), *of_channel["warnings"]],
     }
 
 

@@ -44,7 +44,7 @@ def alone(client: Client, pool: str) -> Iterator[bool]:
             with contextlib.suppress(FleetError):
                 ledger.renew(client, slot, run)
 
-    if not any(ledger.update(client, take) for _ in attempts(ledger.LEASE_SECONDS + 5, 2)):
+    if not any(ledger.update(client, take) for __ in attempts(ledger.LEASE_SECONDS + 5, 2)):
         yield False
         return
     threading.Thread(target=beat, daemon=True).start()
@@ -88,8 +88,8 @@ class Stakes:
 
         seen = concurrently(look, map(name_of, nodes))
         self.client = client
-        self.pods = [pod for pods, _ in seen for pod in pods if controller_of(pod).get("kind") not in drain.NODE_BOUND]
-        self.blockers = [blocker for _, blockers in seen for blocker in blockers]
+        self.pods = [pod for pods, __ in seen for pod in pods if controller_of(pod).get("kind") not in drain.NODE_BOUND]
+        self.blockers = [blocker for __, blockers in seen for blocker in blockers]
 
     def require_evictable(self, pool: str) -> None:
         budgets = {full_name(item): item for item in drain.read_budgets(self.client)}
@@ -122,7 +122,7 @@ def lift(client: Client, nodes: list[Json]) -> None:
 
 def close(client: Client, read_nodes: Callable[[], list[Json]], settings: Upgrade) -> Stakes:
     """Cordons the pool, so that no job starts after the look, and waits for its jobs."""
-    for _ in attempts(settings.wait_for_jobs, 5):
+    for __ in attempts(settings.wait_for_jobs, 5):
         nodes = read_nodes()
         each_node(client, nodes, lambda node: None if record.of(node) and not is_our_cordon(node) else record.cordon(node, REASON))
         stakes = Stakes(client, nodes, evict=False)

@@ -38,7 +38,7 @@ class Plan:
 
     def release(self) -> None:
         for name in self.released:
-            pools.require_sound(pools.converge(self.cluster.arm, Wish(name, tags={}, labels={}, taints=[]), lambda _: ())[0], name)
+            pools.require_sound(pools.converge(self.cluster.arm, Wish(name, tags={}, labels={}, taints=[]), lambda __: ())[0], name)
         if self.has_storage:
             container_storage.remove(self.cluster.arm, self.cluster.client, check_mode=False)
 

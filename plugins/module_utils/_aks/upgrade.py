@@ -116,7 +116,7 @@ def plan(cluster: Cluster) -> Json:
 
 def _change(cluster: Cluster, work: Work, wish: Wish) -> None:
     arm, name = cluster.arm, azure_name(work.pool)
-    current = pools.require_sound(pools.converge(arm, wish, lambda _: pool_plan.DISRUPTIONS, pools.patience(arm, work.current))[0], name)
+    current = pools.require_sound(pools.converge(arm, wish, lambda __: pool_plan.DISRUPTIONS, pools.patience(arm, work.current))[0], name)
     # Another OS has another image.
     if work.image and images.is_behind(images.of_pool(current), latest := pools.latest_image(arm, name)):
         pools.upgrade_image(arm, current, latest)
@@ -147,7 +147,7 @@ def _replace_nodes(cluster: Cluster, work: Work) -> str | None:
         advice = "" if cluster.fleet.upgrade.evict else " The pool may take no new pod until the upgrade playbook has run again."
         raise FleetError(f"{error}{advice}") from None
     gate.lift(client, nodes_of(client, name))
-    current = pools.require_sound(pools.converge(cluster.arm, wish, lambda _: ())[0], name)
+    current = pools.require_sound(pools.converge(cluster.arm, wish, lambda __: ())[0], name)
     try:
         if late := await_nodes(cluster, name, current, work.pool.selector):
             return late[0]
@@ -165,7 +165,7 @@ def _sides(found: Json, part: str) -> str:
 def _note_previous(cluster: Cluster, pool: Pool, before: Json) -> None:
     """On the new nodes, for the report."""
     noted = write_record({part: _sides(before, part) for part in ("image", "driver")})
-    gate.each_node(cluster.client, nodes_of(cluster.client, azure_name(pool)), lambda _: {"metadata": {"annotations": {PREVIOUS_IMAGE: noted}}})
+    gate.each_node(cluster.client, nodes_of(cluster.client, azure_name(pool)), lambda __: {"metadata": {"annotations": {PREVIOUS_IMAGE: noted}}})
 
 
 def _outcome(pool: str, outcome: str, text: str, **more: object) -> Json:
@@ -179,7 +179,7 @@ def _upgrade(cluster: Cluster, work: Work, warnings: list[str], check_mode: bool
         for leftover in cluster.canaries_of(azure_name(work.pool)):
             warnings += canary.remove(cluster, leftover)
         if work.leftovers:
-            pools.converge(cluster.arm, wish_of(work.pool), lambda _: (), pools.patience(cluster.arm, work.current))
+            pools.converge(cluster.arm, wish_of(work.pool), lambda __: (), pools.patience(cluster.arm, work.current))
     if disrupts and (reason := _obstacle(cluster, work, look_for_jobs=not cluster.fleet.upgrade.wait_for_jobs)):
         return _outcome(name, "skipped", reason)
     if check_mode or not disrupts:

@@ -159,7 +159,7 @@ class Arm:
 
     def settled(self, resource: Resource, seconds: float | None = None) -> Json | None:
         """The resource once no operation runs on it, whoever started that."""
-        for _ in self._pauses(resource.title, LONGEST_POLL, seconds):
+        for __ in self._pauses(resource.title, LONGEST_POLL, seconds):
             current = self.get(resource)
             if not current or state_of(current) in ENDED:
                 return current

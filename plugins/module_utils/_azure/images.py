@@ -24,7 +24,7 @@ def is_behind(image: str, latest: str) -> bool:
 
 def built_on(image: str) -> datetime | None:
     try:
-        year, month, day, _ = _versions(image)[-1]
+        year, month, day, __ = _versions(image)[-1]
         return datetime(year, month, day, tzinfo=UTC)
     except (IndexError, ValueError):
         return None

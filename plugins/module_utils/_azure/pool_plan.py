@@ -67,7 +67,7 @@ def _plain(value: object) -> object:
 
 
 def _title(path: str) -> str:
-    return "the MIG profile" if path == MIG else next((key for key, (own, _) in FIELDS.items() if own == path), path)
+    return "the MIG profile" if path == MIG else next((key for key, (own, __) in FIELDS.items() if own == path), path)
 
 
 def _is_immutable(path: str, before: object, after: object) -> bool:

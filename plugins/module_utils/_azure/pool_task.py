@@ -41,7 +41,7 @@ def present(arm: Arm, wish: Wish, follows_latest: bool, may_disrupt: bool, check
         pool = arm.get(pools.resource(arm, wish.name))
         plan, warnings = pools.predict(pool, wish, allowed)
     else:
-        pool, plan = pools.converge(arm, wish, lambda _: allowed)
+        pool, plan = pools.converge(arm, wish, lambda __: allowed)
     if not (check_mode and plan.body):
         pools.require_sound(pool, wish.name)
     before, after, deferred = dict(plan.before), dict(plan.after), list(plan.deferred)

@@ -95,7 +95,7 @@ def _passed(value: object, where: str) -> Json:
     if not isinstance(value, Mapping):
         raise FleetError(f"{where} must be a map of Azure's own names, such as {{maxPods: 110}}.")
     fields = flatten(value)
-    keys = {path: key for key, (path, _) in FIELDS.items()}
+    keys = {path: key for key, (path, __) in FIELDS.items()}
     for path in fields:
         if path in keys or path.partition(".")[0] in (*NOT_PASSED, MIG):
             raise FleetError(f"{where}.{path} cannot be passed here. " + (f"Use {keys[path]}." if path in keys else "Use the key that sets it, or remove it."))

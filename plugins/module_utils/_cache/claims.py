@@ -78,5 +78,5 @@ def carry_out(client: Client, planned: Plan, seconds: float) -> None:
     paths = list(map(client.path_of, planned.remove))
     for path in paths:
         client.delete(path)
-    if not any(not any(map(client.get, paths)) for _ in attempts(seconds)):
+    if not any(not any(map(client.get, paths)) for __ in attempts(seconds)):
         raise FleetError(f"{listed(map(name_of, planned.remove))} is not gone after {seconds:.0f} s. Delete the finished pods that name the claim.")

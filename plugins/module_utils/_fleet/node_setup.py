@@ -92,9 +92,9 @@ def converge(client: Client, pools: list[Json], use_agents: bool, check_mode: bo
         if check_mode and use_agents and members and not read:
             warnings.append(f"Pool {pool['name']}: check mode cannot know the kubelet root and the runtime before the agent runs. It shows the usual ones.")
     if not check_mode:
-        concurrently(lambda change: client.update_node(change[0], lambda _: change[1]), patches)
+        concurrently(lambda change: client.update_node(change[0], lambda __: change[1]), patches)
     diff = {
-        "before": {name_of(node): annotations_of(node).get(SETUP) for node, _ in patches},
+        "before": {name_of(node): annotations_of(node).get(SETUP) for node, __ in patches},
         "after": {name_of(node): p["metadata"]["annotations"][SETUP] for node, p in patches},
     }
     return {"changed": bool(patches), "variants": variants, "missing_handlers": sorted(handlers - set(class_of_handler)), "warnings": warnings, "diff": diff}

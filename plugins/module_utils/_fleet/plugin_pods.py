@@ -39,7 +39,7 @@ def _sickness(client: Client, node: Json, pod: Json, agents: dict[str, Json]) ->
 
 def _await_successor(client: Client, name: str, old: Json, seconds: float) -> None:
     trouble, steady = None, 0
-    for _ in attempts(seconds):
+    for __ in attempts(seconds):
         pod = next((pod for pod in client.pods_on(name) if is_ours(pod, "device-plugin") and pod["metadata"]["uid"] != old["metadata"]["uid"]), None)
         trouble = pod and trouble_of(pod, client.all_of("v1", "Event", SYSTEM_NAMESPACE))
         if trouble:

@@ -79,7 +79,7 @@ def plan(client: Client, items: list[Json], check_mode: bool) -> list[Change]:
 
 def find_ours(client: Client, kinds: Iterable[str], labels: dict[str, str]) -> list[Json]:
     def find(kind: str) -> list[Json]:
-        api_version, _, name = kind.rpartition("/")
+        api_version, __, name = kind.rpartition("/")
         return client.all_of(api_version, name, labels=selecting(OURS | labels))
 
     # What a controller made from one of our objects may carry its labels.

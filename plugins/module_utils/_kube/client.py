@@ -148,7 +148,7 @@ class Client:
     def update_node(self, node: Json, patch_for: Callable[[Json], Json | None]) -> Json:
         """Patch the node as it was read. If another writer came between, read it and decide again."""
         name = node["metadata"]["name"]
-        for _ in attempts_at_conflict():
+        for __ in attempts_at_conflict():
             patch = patch_for(node)
             if not patch:
                 return node

@@ -16,7 +16,7 @@ AT_ONCE = 64
 
 def _ask(client: Client, node: str, request: Json, patience: float) -> Json:
     silences = []
-    for _ in attempts(patience, 2):
+    for __ in attempts(patience, 2):
         try:
             return agent.ask(client, agent.require(client, node), "job", request)
         except agent.NodeFailure:
@@ -29,7 +29,7 @@ def _ask(client: Client, node: str, request: Json, patience: float) -> Json:
 def run(client: Client, node: str, work: str, patience: float, **request: object) -> Json:
     """`patience` is for a node that does not answer, as while containerd restarts. The job's id makes it safe to ask again."""
     request |= {"id": uuid.uuid4().hex, "work": work}
-    for _ in attempts(SECONDS, 0):
+    for __ in attempts(SECONDS, 0):
         answer = _ask(client, node, request, patience)
         if not answer.get("running"):
             return answer

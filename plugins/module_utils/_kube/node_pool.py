@@ -55,7 +55,7 @@ def write(client: Client, plans: list[tuple[Json, Marks]], check_mode: bool) -> 
 
     if not check_mode:
         concurrently(update, changes)
-    views = {name_of(node): marking.before_and_after(node, patch) for node, _, patch in changes}
+    views = {name_of(node): marking.before_and_after(node, patch) for node, __, patch in changes}
     diff = {"before": {name: view[0] for name, view in views.items()}, "after": {name: view[1] for name, view in views.items()}}
     return {"changed": bool(changes), "changed_nodes": list(views), "diff": diff}
 

@@ -132,7 +132,7 @@ def run(
 
 def read(client: Client, pod: Json, command: list[str], stdin: bytes = b"", seconds: float | None = None, container: str = "") -> Finished:
     """For a command that changes nothing, and so may be sent again."""
-    for _ in range(2):
+    for __ in range(2):
         try:
             return run(client, pod, command, stdin, seconds, container)
         except StreamBroke:

@@ -137,7 +137,7 @@ def wait(client: Client, workloads: list[Json], seconds: float) -> list[str]:
         warnings.append(f"{name} is not running on {progress.explain()}.")
         del waiting[name]
 
-    for _ in attempts(seconds):
+    for __ in attempts(seconds):
         for name, item in list(waiting.items()):
             progress = latest[name] = _progress(client, item)
             if not (progress.starting or progress.outdated or progress.troubles):

@@ -46,8 +46,8 @@ def labels(value: object, where: str) -> dict[str, str]:
 
 def taint(value: object, where: str) -> Json:
     if isinstance(value, str) and ":" in value:
-        pair, _, effect = value.strip().rpartition(":")
-        key, _, text = pair.partition("=")
+        pair, __, effect = value.strip().rpartition(":")
+        key, __, text = pair.partition("=")
         value = {"key": key, "value": text, "effect": effect}
     parts = {str(key).strip().lower(): part for key, part in value.items()} if isinstance(value, Mapping) else {}
     if not isinstance(value, Mapping) or len(parts) < len(value) or not {"key", "effect"} <= set(parts) <= {"key", "value", "effect"}:

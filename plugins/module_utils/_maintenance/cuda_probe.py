@@ -30,7 +30,7 @@ def run(client: Client, fleet: Fleet, evidence: Evidence) -> None:
             name = pods.start({**spec, "tolerations": [*spec["tolerations"], OUR_CORDON]})
         except FleetError as error:
             raise NotRun(f"The {stack} probe was refused: {error}. Allow it, or set gpufleet_upgrade_probe=false.") from None
-        for _ in attempts(patience):
+        for __ in attempts(patience):
             pod = pods.get(name)
             phase = pod and pod["status"].get("phase")
             if phase == "Succeeded":

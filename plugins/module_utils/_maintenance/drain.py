@@ -103,7 +103,7 @@ def evict_all(client: Client, node: str, look: Callable[[], Occupants], evict_jo
     """The pods that left. `look` comes before each round, and may raise to end it."""
     seen: set[str] = set()
     refusals: dict[str, str | None] = {}
-    for _ in attempts(seconds, 2):
+    for __ in attempts(seconds, 2):
         present = look()
         if not present.pods and not present.immovable:
             return sorted(seen)

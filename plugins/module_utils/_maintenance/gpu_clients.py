@@ -12,7 +12,7 @@ from .._kube.objects import full_name, is_ours
 def await_release(client: Client, node: str, seconds: float) -> list[Json]:
     """Returns the processes that hold a GPU still: the node's own services, and other owners' pods."""
     ours: set[str] = set()
-    for _ in attempts(seconds):
+    for __ in attempts(seconds):
         pods = [pod for pod in client.pods_on(node) if is_ours(pod) and owners.part_of(pod)]
         ours |= {pod["metadata"]["uid"] for pod in pods}
         if not pods:

@@ -37,7 +37,7 @@ def await_health(client: Client, fleet: Fleet, name: str, seconds: float) -> Evi
     pool = next((pool for pool in fleet.pools if pool.name == pool_name), Pool(pool_name, {}))
     reader = Reader(client, fleet, stored, Access())
     parts = gpu_clients.expected_on(client, node)
-    for _ in attempts(seconds):
+    for __ in attempts(seconds):
         read = reader.nodes({name: pool})
         if not read:
             raise FleetError(f"{name} has left the cluster.")

@@ -29,7 +29,7 @@ def read(client: Client) -> Json:
 
 def update(client: Client, edit: Callable[[Json], Outcome]) -> Outcome:
     """`edit` changes the ledger in place. It is called again if another run wrote first."""
-    for _ in attempts_at_conflict():
+    for __ in attempts_at_conflict():
         stored, before = _read(client)
         ledger = copy.deepcopy(before)
         outcome = edit(ledger)

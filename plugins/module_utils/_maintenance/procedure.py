@@ -95,7 +95,7 @@ class Maintenance:
     def claim(self) -> Json:
         survey.read_fleet_record(self.client, self.fleet)
         answer = budget.halted(ledger.read(self.client), self.run) or Answer("waiting")
-        for _ in attempts(self.timeout, 2) if answer.outcome == "waiting" else ():
+        for __ in attempts(self.timeout, 2) if answer.outcome == "waiting" else ():
             node = self._node()
             # A node that another run has in hand is waited for, whatever its state.
             in_hand = self.name in budget.live_slots(ledger.read(self.client), time.time())
@@ -134,7 +134,7 @@ class Maintenance:
 
     def _empty(self) -> list[str]:
         settings = self.fleet.upgrade
-        for _ in attempts(settings.wait_for_jobs, 3):
+        for __ in attempts(settings.wait_for_jobs, 3):
             present = self._look()
             if not present.blockers(evict=False):
                 break
@@ -150,7 +150,7 @@ class Maintenance:
     def drain(self) -> Json:
         if self.fleet.agent and record.of(self._node()).get("phase") in ("changing", "reverting"):
             # The run that was cut off may have left it in a reboot.
-            any(self._answers(self._node()) for _ in attempts(self.timeout, 2))
+            any(self._answers(self._node()) for __ in attempts(self.timeout, 2))
         try:
             evicted = self._empty()
         except Interrupted as interruption:
@@ -179,7 +179,7 @@ class Maintenance:
             finished = pod_exec.run(self.client, agent.require(self.client, self.name), REBOOT, seconds=30)
             if finished.status:
                 raise FleetError(f"{self.name} refused to reboot: {finished.stderr.decode(errors='replace').strip()}")
-        for _ in attempts(self.timeout, 2):
+        for __ in attempts(self.timeout, 2):
             node = self._node()
             if node["status"]["nodeInfo"]["bootID"] != earlier and self._answers(node):
                 return _result("go", "it has rebooted")

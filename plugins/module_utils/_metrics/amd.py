@@ -49,7 +49,7 @@ def spellings(names: Iterable[str]) -> tuple[str, ...]:
 
 
 WITNESSES = spellings(("gpu_used_vram", "gpu_gfx_activity", HEALTH))
-EVERY_NAME = spellings((*(name for names, _ in NAMES.values() for name in names), HEALTH, DIE_ACTIVITY))
+EVERY_NAME = spellings((*(name for names, __ in NAMES.values() for name in names), HEALTH, DIE_ACTIVITY))
 
 
 def identity(labels: Mapping[str, str]) -> dict[str, str]:

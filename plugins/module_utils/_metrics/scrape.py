@@ -121,7 +121,7 @@ def _amd_values(families: dict[str, list[str]], name: str) -> dict[str, float]:
 
 def _add_amd_readings(devices: dict[DeviceKey, Series], families: dict[str, list[str]]) -> None:
     values = {name: _amd_values(families, name) for name in amd.EVERY_NAME}
-    for (card, _), series in devices.items():
+    for (card, __), series in devices.items():
         for role, (key, unit) in AMD_READINGS.items():
             (names, factor), index = amd.NAMES[key], series.index
             if series.profile and key == "utilisation":

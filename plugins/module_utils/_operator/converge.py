@@ -95,7 +95,7 @@ class Operators:
 
     def _started(self) -> Operator | None:
         """It says where it lives once it runs."""
-        for _ in attempts(0 if self.check_mode or "nvidia" not in self.fleet.operator else self.fleet.rollout_timeout):
+        for __ in attempts(0 if self.check_mode or "nvidia" not in self.fleet.operator else self.fleet.rollout_timeout):
             if (operator := self._detect()) and operator.namespace:
                 return operator
         if self.check_mode and "nvidia" in self.fleet.operator:
@@ -134,7 +134,7 @@ class Operators:
             return tolerated and (values.get(OPERANDS[name_of(item)]) or "") in str(template)
 
         items: list[Json] = []
-        for _ in attempts(RECONCILE_SECONDS):
+        for __ in attempts(RECONCILE_SECONDS):
             listing = self.client.all_of("apps/v1", "DaemonSet", operator.namespace or "")
             items = [item for item in listing if name_of(item) in OPERANDS or name_of(item).startswith(driver.DAEMON_SET)]
             if items and all(map(is_current, items)) and any(item.get("status", {}).get("desiredNumberScheduled") for item in items):

@@ -70,7 +70,7 @@ def _follow(client: Client, operator: Operator, name: str, seconds: float) -> li
     """Each state has `seconds`. Returns the states that were seen."""
     seen: list[str] = []
     since = time.monotonic()
-    for _ in attempts(20 * seconds):
+    for __ in attempts(20 * seconds):
         state = labels_of(client.node(name)).get(UPGRADE_STATE, "no state")
         pod, current = pods(client, operator).get(name, (None, False))
         if seen[-1:] != [state]:
@@ -98,6 +98,6 @@ def upgrade(client: Client, operator: Operator, name: str, seconds: float) -> Js
     again = labels_of(node).get(UPGRADE_STATE) not in (None, DONE) and not pods(client, operator).get(name, (None, False))[1]
     _set_hold(client, node, False, REQUIRED if again or labels_of(node).get(UPGRADE_STATE) == FAILED else None, {KEEP_CORDON: "true"})
     seen = _follow(client, operator, name, seconds)
-    client.update_node(client.node(name), lambda _: {"metadata": {"annotations": {KEEP_CORDON: None}}})
+    client.update_node(client.node(name), lambda __: {"metadata": {"annotations": {KEEP_CORDON: None}}})
     note_waits(client, client.node(name), None)
     return {"changed": True, "msg": f"{name} went through {', '.join(seen)}"}

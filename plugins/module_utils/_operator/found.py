@@ -61,7 +61,7 @@ class Operator:
         labels = labels_of(node)
         if labels.get(f"{DEPLOY}operands") == "false":
             return set()
-        return {part for part, (_, name) in PARTS.items() if self._is_enabled(part) and labels.get(DEPLOY + name) not in ("false", "pre-installed")}
+        return {part for part, (__, name) in PARTS.items() if self._is_enabled(part) and labels.get(DEPLOY + name) not in ("false", "pre-installed")}
 
     def can_drive(self, part: str) -> bool:
         """Under DRA, claims cut and share the GPUs. An NVIDIADriver object has its own version."""

@@ -66,7 +66,7 @@ def _require_configured(client: Client, asked: Json, parts: list[str]) -> None:
 
 def await_mig(client: Client, name: str, seconds: float) -> None:
     state = None
-    for _ in attempts(seconds):
+    for __ in attempts(seconds):
         state = labels_of(client.node(name)).get(MIG_STATE)
         if state == "success":
             return

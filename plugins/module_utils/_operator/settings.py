@@ -136,11 +136,11 @@ class Settings:
         """From the whole description, whatever the run's reach."""
         asked = self._asked()
         self._tolerations([pool for pool, requests in asked if requests["driven"]])
-        if any("exporter" in requests["driven"] for _, requests in asked):
-            self._exporter(any((pool.replicas or 1) > 1 for pool, _ in asked))
-        if sharing := [requests["sharing"] for _, requests in asked if requests["sharing"]]:
+        if any("exporter" in requests["driven"] for __, requests in asked):
+            self._exporter(any((pool.replicas or 1) > 1 for pool, __ in asked))
+        if sharing := [requests["sharing"] for __, requests in asked if requests["sharing"]]:
             self._sharing(sharing)
-        if layouts := [requests["mig"] for _, requests in asked if requests["mig"]]:
+        if layouts := [requests["mig"] for __, requests in asked if requests["mig"]]:
             self._layouts(layouts)
             self._strategy([pool for pool, requests in asked if requests["mig"]])
         self._version(asked)

@@ -26,7 +26,7 @@ def _tolerates_resources(client: Client, image: str) -> bool:
     """Whether the API server runs ExtendedResourceToleration."""
     namespace = SYSTEM_NAMESPACE if client.get(f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/serviceaccounts/default") else "default"
     try:
-        admitted, _ = client.try_to_create(samples.pod(namespace, samples.spec(image, {NO_SUCH_RESOURCE: 1})))
+        admitted, __ = client.try_to_create(samples.pod(namespace, samples.spec(image, {NO_SUCH_RESOURCE: 1})))
     except ApiError as error:
         if error.status not in (400, 403, 422) or " cannot " in str(error):
             raise

@@ -60,7 +60,7 @@ class Reach:
     def await_end(self, apps: tuple[str, ...], among: list[Json]) -> None:
         """A dead node's pods never end, and are not waited for."""
         live = {name_of(node) for node in among if is_ready(node)}
-        for _ in attempts(self.fleet.rollout_timeout):
+        for __ in attempts(self.fleet.rollout_timeout):
             if not any(pod["spec"].get("nodeName") in live for pod in self.our_pods(*apps)):
                 return
 
@@ -94,7 +94,7 @@ def _stop_gpu_clients(reach: Reach) -> None:
     reach.delete([item for item in reach.items if item["kind"] == "ConfigMap" and name_of(item).startswith("nvme-cache-")])
     reach.await_end(GPU_CLIENTS, reach.nodes)
     # GPUs that are still advertised would look like another owner's plugin to the next run.
-    for _ in attempts(30):
+    for __ in attempts(30):
         if not any(name_of(node) in served and is_ready(node) and allocatable_gpus(node) for node in reach.client.each(NODES)):
             return
 
@@ -160,7 +160,7 @@ def _remove_objects(reach: Reach, remaining: list[Json], on_nodes: list[Kept], k
     if not check_mode:
         reach.delete([*(item for item in going if title(item) == objects.RECORD), *emptied])
         # A dead node's pods hold their namespace.
-        for _ in attempts(reach.fleet.rollout_timeout if all(map(is_ready, remaining)) else 0):
+        for __ in attempts(reach.fleet.rollout_timeout if all(map(is_ready, remaining)) else 0):
             if not any(client.get(client.path_of(item)) for item in (*emptied, *(item for item in going if title(item) == objects.CLAIM))):
                 break
     outcome.removed += [*map(title, [*going, *emptied]), *(f"the mark of namespace {name}" for name in marked)]

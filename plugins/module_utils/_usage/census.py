@@ -46,7 +46,7 @@ class _Reader:
         self.select = Raw(server.matchers).select
         self.starts = [0, *accumulate(grid.size for grid in grids)]
         self.nodes: dict[str, Node] = {}
-        self.working_lists, self.running, self.gpu_data = (bytearray(self.starts[-1]) for _ in range(3))
+        self.working_lists, self.running, self.gpu_data = (bytearray(self.starts[-1]) for __ in range(3))
         self.targets: dict[tuple[str, str], set[str]] = defaultdict(set)
 
     def node(self, name: str) -> Node:
@@ -62,12 +62,12 @@ class _Reader:
                 node.visible[start + tick] = max(value, node.visible[start + tick])
                 self.gpu_data[start + tick] = self.running[start + tick] = 1
         witnesses = Raw(self.server.matchers).witnesses()
-        for labels, _ in over_time(self.server, "max", f"group by (job, instance, {', '.join(PLACE_LABELS)}) ({witnesses})", grid.coarse()):
+        for labels, __ in over_time(self.server, "max", f"group by (job, instance, {', '.join(PLACE_LABELS)}) ({witnesses})", grid.coarse()):
             self.targets[labels.get("job", ""), labels.get("instance", "")].add(next((labels[name] for name in PLACE_LABELS if name in labels), ""))
 
     def read_lists(self, piece: int) -> None:
         grid, start = self.grids[piece], self.starts[piece]
-        jobs = f"job=~{quoted('gpu-exporter.*|' + one_of(sorted({job for job, _ in self.targets})))}"
+        jobs = f"job=~{quoted('gpu-exporter.*|' + one_of(sorted({job for job, __ in self.targets})))}"
         exporters, fleet = self.select("up", jobs), self.select("up", NODE_JOB)
         terms = {
             FLEET_LIST: f"group by (node) ({fleet})",
@@ -84,17 +84,17 @@ class _Reader:
                     listed[start + tick] = value
                     self.working_lists[start + tick] |= value & LISTS
                     self.gpu_data[start + tick] |= bool(value & ~KUBERNETES_LIST)
-        for labels, _ in over_time(self.server, "max", f"group by (node, pool) ({fleet})", grid):
+        for labels, __ in over_time(self.server, "max", f"group by (node, pool) ({fleet})", grid):
             if "node" in labels and "pool" in labels:
                 self.node(labels["node"]).pools.setdefault(piece, labels["pool"])
         # Another stack's targets may not name their node. What they reported earlier does.
         nameless = self.select("up", jobs, 'node=""')
         for labels, values in at_each_tick(self.server, f"group by (job, instance) ({nameless} == 0)", grid):
             names = self.targets.get((labels.get("job", ""), labels.get("instance", "")), set())
-            for tick, _ in values if len(names) == 1 else ():
+            for tick, __ in values if len(names) == 1 else ():
                 self.node(min(names)).failing[start + tick] = 1
-        for _, values in at_each_tick(self.server, f"group({self.select('up')}) or group({self.select('gpufleet:rules:info')})", grid):
-            for tick, _ in values:
+        for __, values in at_each_tick(self.server, f"group({self.select('up')}) or group({self.select('gpufleet:rules:info')})", grid):
+            for tick, __ in values:
                 # Our own list of nodes works whenever Prometheus does, also when every pool is scaled to nothing.
                 self.working_lists[start + tick] |= FLEET_LIST
                 self.running[start + tick] = 1
@@ -104,7 +104,7 @@ def most_devices(server: Prometheus, start: int, end: int) -> int:
     """From a few moments. It only sets the step."""
     count = f"count(group by (UUID, uuid, GPU_I_ID) ({Raw(server.matchers).witnesses()}))"
     moments = (Grid(end - (end - start) * part // 4, 1, 1) for part in range(4))
-    return max((value for moment in moments for _, values in at_each_tick(server, count, moment) for _, value in values), default=0)
+    return max((value for moment in moments for __, values in at_each_tick(server, count, moment) for __, value in values), default=0)
 
 
 def take(server: Prometheus, pieces: list[Grid], now: float, described: dict[str, int]) -> Census:
@@ -115,7 +115,7 @@ def take(server: Prometheus, pieces: list[Grid], now: float, described: dict[str
         concurrently(read, range(len(reader.grids)), AT_ONCE)
     start, end = reader.starts[1], reader.starts[-2]
     oldest = min(end, max(start, reader.gpu_data.find(1) if 1 in reader.gpu_data else end))
-    census = Census([{} for _ in pieces], oldest - start, reader.running[oldest:end].count(0), [])
+    census = Census([{} for __ in pieces], oldest - start, reader.running[oldest:end].count(0), [])
     for name, node in sorted(reader.nodes.items()):
         cards = presence.cards(node, reader.working_lists, reader.running.rfind(1) + 1, described.get(node.pool(0), 0))
         if not any(cards) and any(value & FLEET_LIST for value in node.listed[start:end]):

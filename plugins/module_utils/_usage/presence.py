@@ -15,7 +15,7 @@ class Node:
     """Arrays have an item for each tick. A thousand nodes' lists would take gigabytes."""
 
     def __init__(self, ticks: int) -> None:
-        self.visible, self.listed, self.failing = (array("H", bytes(2 * ticks)) for _ in range(3))
+        self.visible, self.listed, self.failing = (array("H", bytes(2 * ticks)) for __ in range(3))
         # The pool that its series named, by the piece of the window.
         self.pools: dict[int, str] = {}
 

@@ -14,7 +14,7 @@ from .grid import Grid, over_time
 def of_piece(server: Prometheus, workloads: dict[str, str], grid: Grid) -> Callable[[str], str]:
     """From a name, such as `gpu:power_watts`, to PromQL."""
     select = Raw(server.matchers).select
-    if sum(ticks for _, ticks in over_time(server, "count", f"group({select(RULES_LOADED)})", grid)) < grid.size:
+    if sum(ticks for __, ticks in over_time(server, "count", f"group({select(RULES_LOADED)})", grid)) < grid.size:
         with_amd = bool(over_time(server, "count", f"group({select(amd.WITNESSES, amd.IS_DEVICE)})", grid))
         return lambda name: rules.inline(f"gpufleet:{name}", server.matchers, workloads, with_amd)
     # A store may hold the same series from two replicas.

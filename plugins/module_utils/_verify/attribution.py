@@ -60,9 +60,9 @@ def _finding(evidence: Evidence, group: list[tuple[Followed, Break]]) -> Check:
     (first, broken), *others = sorted(group, key=lambda pair: not pair[0].holders)
     likewise = _likewise([result for result, other in others if other.message != broken.message], first.holders)
     message = broken.message + (f". Likewise {listed(likewise, 8)}" if likewise else "")
-    device, *also = ((result.device.uuid or result.device.key[0]) if result.device else None for result in (first, *(result for result, _ in others)))
+    device, *also = ((result.device.uuid or result.device.key[0]) if result.device else None for result in (first, *(result for result, __ in others)))
     whole_node = bool(others) and not likewise
-    status = "unknown" if broken.behind or all(other.attribution == "unknown" for _, other in group) else "fail"
+    status = "unknown" if broken.behind or all(other.attribution == "unknown" for __, other in group) else "fail"
     check = evidence.check(broken.link, status, message, broken.remedy, None if whole_node else device, broken.behind)
     return check if whole_node else replace(check, also=list(filter(None, also)))
 

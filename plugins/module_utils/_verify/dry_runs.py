@@ -30,7 +30,7 @@ class Trial(NamedTuple):
 def _answer(client: Client, trial: Trial) -> tuple[str, str]:
     """`deny`, `warn` or `allow`; or `other`, with the reason, where something else refused it first."""
     try:
-        _, warnings = client.try_to_create(trial.item)
+        __, warnings = client.try_to_create(trial.item)
     except ApiError as error:
         if " cannot " in str(error) and error.status == 403:
             raise
@@ -41,13 +41,13 @@ def _answer(client: Client, trial: Trial) -> tuple[str, str]:
 def _run(client: Client, check_id: str, subject: str, trials: list[Trial], sound: str) -> Check:
     words = {"deny": "refused", "warn": "warned of", "allow": "admitted"}
     wrong: list[tuple[Trial, str, str]] = []
-    for _ in attempts(PATIENCE):
+    for __ in attempts(PATIENCE):
         answers = zip(trials, concurrently(lambda trial: _answer(client, trial), trials), strict=True)
         # What comes after our policy, such as a full quota, may refuse a sound pod.
         wrong = [(trial, got, why) for trial, (got, why) in answers if got != trial.expected and (trial.expected, got) != ("allow", "other")]
         if not wrong:
             return Check(check_id, "pass", f"{subject}{sound}")
-    if certain := [f"{trial.title} is {words[got]}, and should be {words[trial.expected]}" for trial, got, _ in wrong if got != "other"]:
+    if certain := [f"{trial.title} is {words[got]}, and should be {words[trial.expected]}" for trial, got, __ in wrong if got != "other"]:
         return Check(check_id, "fail", f"{subject}{listed(certain, 3)}", RUN_SITE)
     return Check(check_id, "unknown", f"{subject}{wrong[0][0].title} was refused for another reason: {wrong[0][2]}", "Allow it, or waive this check.")
 

@@ -30,7 +30,7 @@ class Fault(NamedTuple):
 
 
 def _gpus(evidence: Evidence) -> list[Gpu]:
-    exported = {uuid: series for (uuid, _), series in (evidence.exported or {}).items()}
+    exported = {uuid: series for (uuid, __), series in (evidence.exported or {}).items()}
     last_xids = {uuid: {int(series.readings["xid"])} - {0} for uuid, series in exported.items() if "xid" in series.readings}
     if evidence.gpus is None or isinstance(evidence.host, Gap):
         return [Gpu(series.index, uuid, series.readings, last_xids.get(uuid)) for uuid, series in exported.items()]
@@ -90,7 +90,7 @@ def _conditions(evidence: Evidence) -> Iterator[Check]:
 
 
 def _amd_health(evidence: Evidence) -> Iterator[Check]:
-    judged = [(uuid, series) for (uuid, _), series in (evidence.exported or {}).items() if "healthy" in series.readings]
+    judged = [(uuid, series) for (uuid, __), series in (evidence.exported or {}).items() if "healthy" in series.readings]
     sick = {uuid: series.index for uuid, series in reversed(judged) if not series.readings["healthy"]}
     yield from (evidence.check("gpu.health", "fail", f"AMD's exporter holds GPU {index} as unhealthy", RESET, uuid) for uuid, index in sick.items())
     if judged and not sick:
@@ -133,7 +133,7 @@ def of_node(evidence: Evidence) -> Iterator[Check]:
         yield _count(evidence, len(working), evidence.tool, max(len(gpus), evidence.host["driver"]["pci_gpus"]))
         yield from _nvlinks(evidence, working)
     elif pool.expected_gpus and evidence.exported:
-        yield _count(evidence, len({uuid for uuid, _ in evidence.exported}), "the exporter", 0)
+        yield _count(evidence, len({uuid for uuid, __ in evidence.exported}), "the exporter", 0)
     if pool.expected_model and models:
         right = all(_is_model(name, pool.expected_model) for name in models)
         yield evidence.check(
@@ -147,7 +147,7 @@ def of_node(evidence: Evidence) -> Iterator[Check]:
 
 def _last_known_uuid(evidence: Evidence, index: int) -> str | None:
     """A lost GPU does not tell its UUID. If the kernel module knows just one more than NVML, it is that one."""
-    exported = [uuid for (uuid, _), series in (evidence.exported or {}).items() if series.index == str(index)]
+    exported = [uuid for (uuid, __), series in (evidence.exported or {}).items() if series.index == str(index)]
     registered = [] if isinstance(evidence.host, Gap) else evidence.host["driver"]["uuids"]
     unanswered = set(registered) - {gpu["uuid"] for gpu in evidence.gpus or []}
     return next(iter(exported or (unanswered if len(unanswered) == 1 else ())), None)

@@ -178,5 +178,5 @@ def verdict(holds: object) -> str:
 
 def cause_and_remedy(error: str) -> tuple[str, str]:
     """The node program writes its errors as these two sentences."""
-    cause, _, remedy = error.partition(". ")
+    cause, __, remedy = error.partition(". ")
     return cause, f"{remedy or 'Look at dmesg'}."

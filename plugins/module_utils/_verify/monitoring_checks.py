@@ -31,7 +31,7 @@ def exporter(evidence: Evidence) -> Check:
     present = {key for gpu in evidence.gpus if not gpu["error"] for key in keys_of(gpu)}
     gone = f", and {len(exported - present)} that {evidence.tool} does not have" if exported - present else ""
     message = f"the exporter shows {len(exported & present)} of {len(present)} devices{gone}"
-    return evidence.check("monitoring.exporter", verdict(exported == present), message, remedy, min((uuid for uuid, _ in present - exported), default=None))
+    return evidence.check("monitoring.exporter", verdict(exported == present), message, remedy, min((uuid for uuid, __ in present - exported), default=None))
 
 
 def _restarts(evidence: Evidence) -> Iterator[Check]:
@@ -46,7 +46,7 @@ def _restarts(evidence: Evidence) -> Iterator[Check]:
 def _whole_gpu_readings(evidence: Evidence, scrape: Scrape) -> Iterator[tuple[Json, dict[str, float]]]:
     """Each working GPU, with the exporter's readings. Under MIG, any instance has the card's."""
     for gpu in evidence.gpus or []:
-        series = next((series for (uuid, _), series in scrape.devices.items() if uuid == gpu["uuid"]), None)
+        series = next((series for (uuid, __), series in scrape.devices.items() if uuid == gpu["uuid"]), None)
         if series and not gpu["error"]:
             yield gpu, series.readings
 
@@ -91,7 +91,7 @@ def _disagreements(evidence: Evidence, scrape: Scrape) -> Iterator[Check]:
 
 
 def _samples(evidence: Evidence, scrape: Scrape) -> Iterator[Check]:
-    odd = [(uuid, series, name) for (uuid, _), series in scrape.devices.items() for name in series.impossible]
+    odd = [(uuid, series, name) for (uuid, __), series in scrape.devices.items() for name in series.impossible]
     if odd:
         uuid, series, name = odd[0]
         message = f"{name} of GPU {series.index} is {series.impossible[name]}, which is impossible" + (f" ({len(odd)} such samples)" if odd[1:] else "")
@@ -99,7 +99,7 @@ def _samples(evidence: Evidence, scrape: Scrape) -> Iterator[Check]:
     # A GPU in MIG mode with no instance has no load to report.
     usable = {key: series for key, series in scrape.devices.items() if series.profile or "memory_used_mib" in series.readings}
     if blind := [(key, series) for key, series in usable.items() if series.load is None and not series.impossible]:
-        (uuid, _), series = blind[0]
+        (uuid, __), series = blind[0]
         remedy = "Collect DCGM_FI_PROF_GR_ENGINE_ACTIVE, which needs SYS_ADMIN. Under MIG it is the only utilisation."
         remedy = "Collect GPU_GFX_ACTIVITY, and for partitions GPU_GFX_BUSY_INSTANTANEOUS." if evidence.is_amd else remedy
         yield evidence.check("monitoring.utilisation", "warn", f"{len(blind)} devices have no utilisation, from GPU {series.index} on", remedy, uuid)

@@ -38,12 +38,12 @@ def _pair(pods: ProbePods, fleet: Fleet) -> list[str]:
         nodeSelector={"kubernetes.io/os": "linux"},
         tolerations=list(map(toleration, fleet.monitoring.tolerate)) if pods.namespace == SYSTEM_NAMESPACE else [],
     )
-    return [pods.start(spec) for _ in range(2)]
+    return [pods.start(spec) for __ in range(2)]
 
 
 def _running(pods: ProbePods, names: list[str], seconds: float) -> list[Json]:
     trouble = None
-    for _ in attempts(seconds, 0.5):
+    for __ in attempts(seconds, 0.5):
         found = [pod for name in names if (pod := pods.get(name))]
         if len(found) == len(names) and all(map(is_ready, found)):
             return found
@@ -63,12 +63,12 @@ def _reaches(client: Client, source: Json, target: Json | None) -> bool:
 
 
 def _passes(client: Client, source: Json, target: Json | None) -> bool:
-    return any(_reaches(client, source, target) for _ in attempts(SETTLE))
+    return any(_reaches(client, source, target) for __ in attempts(SETTLE))
 
 
 def _is_dropped(client: Client, source: Json, target: Json) -> bool:
     """Twice in a row, since one try may only be slow."""
-    return any(not _reaches(client, source, target) and not _reaches(client, source, target) for _ in attempts(SETTLE))
+    return any(not _reaches(client, source, target) and not _reaches(client, source, target) for __ in attempts(SETTLE))
 
 
 def _may_open(rules: list[Json]) -> bool:

@@ -78,7 +78,7 @@ class ProbePods:
         return {"name": name, "labels": LABELS, "annotations": {EXPIRY: expiry}}
 
     def _create(self, path: str, item: Json) -> None:
-        for _ in attempts(10, 0.3):
+        for __ in attempts(10, 0.3):
             try:
                 self.client.request("POST", path, item)
                 return
@@ -112,7 +112,7 @@ class ProbePods:
             if name_of(item).startswith(self.id) or datetime.fromisoformat(item["metadata"]["annotations"][EXPIRY]) < now
         ]
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, *__: object) -> None:
         if not self.tried:
             return
         try:

@@ -93,7 +93,7 @@ def gather(client: Client, fleet: Fleet, check_mode: bool) -> Case:
     pools = _in_reach(fleet, {name_of(node): pool for pool in fleet.pools for node in found.members(pool)} if fleet.pools else _found_pools(found.nodes))
     stores = Stores(client, fleet, access)
     # A cancelled job still removes its probes.
-    signal.signal(signal.SIGTERM, lambda number, _: signal.default_int_handler(number, None))
+    signal.signal(signal.SIGTERM, lambda number, __: signal.default_int_handler(number, None))
     probing = "none" if check_mode else fleet.verification.probe
     with Probes(stores, SYSTEM_NAMESPACE if found.record else "default", probing) as probes:
         nodes, observed = Settling(Reader(client, fleet, found.record, access), stores, probes).run(pools)

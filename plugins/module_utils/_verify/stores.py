@@ -63,7 +63,7 @@ class Stores:
         def own(entry: Evidence) -> dict[DeviceKey, Series]:
             if isinstance(entry.scrape, Gap) or not entry.scrape.devices:
                 return {key: series for place in sorted(_places(entry)) for key, series in by_place[place].items()}
-            return {key: series for (uuid, _), shown in entry.scrape.devices.items() for key, series in by_uuid[shown.amd_card or uuid].items()}
+            return {key: series for (uuid, __), shown in entry.scrape.devices.items() for key, series in by_uuid[shown.amd_card or uuid].items()}
 
         devices = {entry.name: own(entry) for entry in fleet}
         errors: dict[str, str] = {}
@@ -75,7 +75,7 @@ class Stores:
         def stored_of(entry: Evidence) -> Stored:
             series = devices[entry.name]
             error = next((errors[place] for place in sorted(_places(entry)) if place in errors), None)
-            return Stored(amd_devices.aligned(entry, series), None if series else error, bool(series) and all(uuid in frozen for uuid, _ in series))
+            return Stored(amd_devices.aligned(entry, series), None if series else error, bool(series) and all(uuid in frozen for uuid, __ in series))
 
         return [replace(entry, stored=stored_of(entry)) for entry in fleet]
 
@@ -112,7 +112,7 @@ class Stores:
         if not self.prometheus or not answers:
             return Check("monitoring.rules", "skipped", "Prometheus was not read")
         try:
-            loaded = any(self.prometheus.has_our_rules() for _ in attempts(self._time_to_load(), 5))
+            loaded = any(self.prometheus.has_our_rules() for __ in attempts(self._time_to_load(), 5))
         except FleetError as error:
             return Check("monitoring.rules", "unknown", f"Prometheus does not answer: {error}", "Run verify again.")
         errors = []

@@ -100,7 +100,7 @@ class MigGpu:
     def instances(self) -> list[Instance]:
         busy = {pynvml.nvmlDeviceGetGpuInstanceId(device) for device in self.devices() if processes_on(device)}
         found = [
-            Instance(profile, info.placement.start, tuple(sorted((slices for slices, _ in _computes(handle)), reverse=True)), info.id in busy)
+            Instance(profile, info.placement.start, tuple(sorted((slices for slices, __ in _computes(handle)), reverse=True)), info.id in busy)
             for profile, handle, info in self.gpu_instances()
         ]
         return sorted(found, key=lambda instance: instance.start)
@@ -117,8 +117,8 @@ class MigGpu:
             pynvml.nvmlGpuInstanceCreateComputeInstance(handle, best.id)
 
     def destroy(self, instance: Instance) -> None:
-        for _, handle, info in list(self.gpu_instances()):
+        for __, handle, info in list(self.gpu_instances()):
             if info.placement.start == instance.start:
-                for _, compute in _computes(handle):
+                for __, compute in _computes(handle):
                     pynvml.nvmlComputeInstanceDestroy(compute)
                 pynvml.nvmlGpuInstanceDestroy(handle)

@@ -116,7 +116,7 @@ def _place(missing: list[Shape], taken: tuple[Instance, ...], profiles: Mapping[
 
 
 def _within_limits(shapes: list[Shape], profiles: Mapping[str, Profile]) -> bool:
-    counts = Counter(name for name, _ in shapes)
+    counts = Counter(name for name, __ in shapes)
     slices = sum(profiles[name].slices * count for name, count in counts.items())
     return slices <= max(profile.slices for profile in profiles.values()) and all(count <= profiles[name].most for name, count in counts.items())
 

@@ -35,7 +35,7 @@ def _usage(device: Any) -> Json:
 
 
 def _mig_devices(gpu: MigGpu) -> list[Json]:
-    profiles = unless(UNAVAILABLE, lambda: {info.id: profile for profile, _, info in gpu.gpu_instances()}) or {}
+    profiles = unless(UNAVAILABLE, lambda: {info.id: profile for profile, __, info in gpu.gpu_instances()}) or {}
     found = []
     for device in gpu.devices():
         instance = pynvml.nvmlDeviceGetGpuInstanceId(device)

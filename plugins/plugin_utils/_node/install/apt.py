@@ -38,7 +38,7 @@ def parse_simulation(output: str) -> Transaction:
 
 def _in_turn(*command: str) -> None:
     """Unlike apt-get, these do not wait for an unattended upgrade that has dpkg's lock."""
-    for _ in range(300):
+    for __ in range(300):
         status, output = commands.attempt(*command)
         if not status or not re.search(r"lock(ed)? (by|was|is)|frontend lock", output):
             break
@@ -60,10 +60,10 @@ class Apt:
         return [(name if arch in native else f"{name}:{arch}", version, want, status) for want, status, name, arch, version in found]
 
     def installed(self) -> dict[str, str]:
-        return {name: version for name, version, _, status in self._states() if status not in ("not-installed", "config-files")}
+        return {name: version for name, version, __, status in self._states() if status not in ("not-installed", "config-files")}
 
     def held(self) -> set[str]:
-        return {name for name, _, want, _ in self._states() if want == "hold"}
+        return {name for name, __, want, __ in self._states() if want == "hold"}
 
     def hold(self, names: Collection[str]) -> None:
         _in_turn("apt-mark", "hold", *names)

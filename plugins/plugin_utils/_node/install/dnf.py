@@ -23,7 +23,7 @@ def parse_table(output: str) -> Transaction:
     found = Transaction()
     for title, rows in re.findall(r"^([A-Z][a-z ]+):\n((?: .*\n)+)", output, re.M):
         if title.startswith("Removing"):
-            found.remove += [name for name, _ in ROW.findall(rows)]
+            found.remove += [name for name, __ in ROW.findall(rows)]
         elif title.startswith(("Installing", "Upgrading", "Downgrading", "Reinstalling")):
             found.install |= dict(ROW.findall(rows))
     return found

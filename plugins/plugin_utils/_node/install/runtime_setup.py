@@ -113,7 +113,7 @@ def restart_if_due() -> None:
     unit = service() or "containerd"
     commands.run("systemctl", "restart", unit)
     # An agent of k3s or RKE2 may write the file a little after it counts as started.
-    for _ in range(0 if unit == "containerd" else 60):
+    for __ in range(0 if unit == "containerd" else 60):
         if runtime.read()["toolkit"]:
             break
         time.sleep(1)

@@ -140,7 +140,7 @@ def _forget(request: Json) -> Json:
 
 
 JOBS: dict[str, Callable[[Json], Json]] = {
-    "hold": lambda _: {"held": packages.hold()},
+    "hold": lambda __: {"held": packages.hold()},
     "predict": _predict,
     "prepare": _prepare,
     "change": _change,
