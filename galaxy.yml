@@ -12,7 +12,11 @@ tags: [infrastructure, monitoring, kubernetes, gpu, nvidia, azure, prometheus]
 repository: https://github.com/gpufleet/cluster
 dependencies: {}
 build_ignore:
-  - .*
+  # Every hidden name but .ansible-lint, without which Galaxy's lint cannot resolve awx.awx in extensions/awx.
+  - .*[!t]
+  - .*[!n]t
+  - .*[!i]nt
+  - .yamllint
   - "*.tar.gz"
   - Makefile
   - ansible.cfg
