@@ -93,7 +93,7 @@ class _Reader:
             names = self.targets.get((labels.get("job", ""), labels.get("instance", "")), set())
             for tick, __ in values if len(names) == 1 else ():
                 self.node(min(names)).failing[start + tick] = 1
-        for __, values in at_each_tick(self.server, f"group({self.select('up')}) or group({self.select('gpufleet:rules:info')})", grid):
+        for _labels, values in at_each_tick(self.server, f"group({self.select('up')}) or group({self.select('gpufleet:rules:info')})", grid):
             for tick, __ in values:
                 # Our own list of nodes works whenever Prometheus does, also when every pool is scaled to nothing.
                 self.working_lists[start + tick] |= FLEET_LIST
@@ -104,7 +104,7 @@ def most_devices(server: Prometheus, start: int, end: int) -> int:
     """From a few moments. It only sets the step."""
     count = f"count(group by (UUID, uuid, GPU_I_ID) ({Raw(server.matchers).witnesses()}))"
     moments = (Grid(end - (end - start) * part // 4, 1, 1) for part in range(4))
-    return max((value for moment in moments for __, values in at_each_tick(server, count, moment) for __, value in values), default=0)
+    return max((value for moment in moments for _labels, values in at_each_tick(server, count, moment) for __, value in values), default=0)
 
 
 def take(server: Prometheus, pieces: list[Grid], now: float, described: dict[str, int]) -> Census:

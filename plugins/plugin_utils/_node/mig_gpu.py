@@ -117,7 +117,7 @@ class MigGpu:
             pynvml.nvmlGpuInstanceCreateComputeInstance(handle, best.id)
 
     def destroy(self, instance: Instance) -> None:
-        for __, handle, info in list(self.gpu_instances()):
+        for _profile, handle, info in list(self.gpu_instances()):
             if info.placement.start == instance.start:
                 for __, compute in _computes(handle):
                     pynvml.nvmlComputeInstanceDestroy(compute)
