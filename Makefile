@@ -32,6 +32,7 @@ docs: setup
 	$(BIN)/python tools/variables_doc.py
 
 # The importer needs an older ansible-lint than ours, and so an environment of its own. It reports most findings as warnings, and exits with 0.
+# Its lint looks for an imported playbook in ansible_collections/ansible_collections, and warns. Its syntax check tells if one is really missing.
 .PHONY: package
 package: IMPORTER := $(CURDIR)/.venv/importer
 package: setup
@@ -42,7 +43,7 @@ package: setup
 	$(BIN)/ansible-galaxy collection build
 	cd $(IMPORTER) && PATH="$(IMPORTER)/bin:$$PATH" python -m galaxy_importer.main $(CURDIR)/gpufleet-cluster-*.tar.gz 2>&1 | tee import.log
 	grep -q 'completed successfully' $(IMPORTER)/import.log
-	! grep -E '^(WARNING|ERROR)' $(IMPORTER)/import.log
+	! grep -E '^(WARNING|ERROR)' $(IMPORTER)/import.log | grep -v 'Failed to find gpufleet\.cluster\.[a-z]* playbook'
 
 .PHONY: types
 types: setup
