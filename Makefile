@@ -31,6 +31,20 @@ lint: setup
 docs: setup
 	$(BIN)/python tools/variables_doc.py
 
+# The importer needs an older ansible-lint than ours, and so an environment of its own. It reports most findings as warnings, and exits with 0.
+# Its lint looks for an imported playbook in ansible_collections/ansible_collections, and warns. Its syntax check tells if one is really missing.
+.PHONY: package
+package: IMPORTER := $(CURDIR)/.venv/importer
+package: setup
+	test -x $(IMPORTER)/bin/pip || $(PYTHON) -m venv $(IMPORTER)
+	grep -v '^ansible-lint=' constraints.txt > $(IMPORTER)/constraints.txt
+	$(IMPORTER)/bin/pip install --quiet --disable-pip-version-check galaxy-importer -c $(IMPORTER)/constraints.txt
+	rm -f gpufleet-cluster-*.tar.gz
+	$(BIN)/ansible-galaxy collection build
+	cd $(IMPORTER) && PATH="$(IMPORTER)/bin:$$PATH" python -m galaxy_importer.main $(CURDIR)/gpufleet-cluster-*.tar.gz 2>&1 | tee import.log
+	grep -q 'completed successfully' $(IMPORTER)/import.log
+	! grep -E '^(WARNING|ERROR)' $(IMPORTER)/import.log | grep -v 'Failed to find gpufleet\.cluster\.[a-z]* playbook'
+
 .PHONY: types
 types: setup
 	$(BIN)/mypy plugins lab/host lab/azure lab/images tools

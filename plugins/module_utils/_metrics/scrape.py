@@ -12,7 +12,7 @@ from . import amd
 from .names import AMBIGUOUS_RATIO, BLANKS, FIELDS, MIB, NEW_UNITS, OWN_TO_AN_INSTANCE, PLACE_LABELS, READINGS, WITNESSES
 
 # The GPU's UUID, and the id of the GPU instance under MIG. No label holds a MIG device's own UUID.
-DeviceKey = tuple[str, int | None]
+DeviceKey = tuple[str, "int | None"]
 # A quote inside a value is escaped, so these cannot match there.
 UUID = re.compile(r'[{,] ?(?:UUID|uuid)="([^"]+)"')
 INSTANCE = re.compile(r'[{,] ?GPU_I_ID="([0-9]+)"')
@@ -121,7 +121,7 @@ def _amd_values(families: dict[str, list[str]], name: str) -> dict[str, float]:
 
 def _add_amd_readings(devices: dict[DeviceKey, Series], families: dict[str, list[str]]) -> None:
     values = {name: _amd_values(families, name) for name in amd.EVERY_NAME}
-    for (card, _), series in devices.items():
+    for (card, __), series in devices.items():
         for role, (key, unit) in AMD_READINGS.items():
             (names, factor), index = amd.NAMES[key], series.index
             if series.profile and key == "utilisation":

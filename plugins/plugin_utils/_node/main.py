@@ -73,7 +73,7 @@ def perform(request: Json) -> Json:
 ACTIONS: dict[str, Callable[[Json], Json]] = {
     "gpus": read_gpus,
     "mig": lambda request: child.result(lambda: mig.converge(request["rules"], request["check_mode"]), request["timeout"]),
-    "holders": lambda _: {"holders": processes.gpu_holders()},
+    "holders": lambda __: {"holders": processes.gpu_holders()},
     "evidence": evidence,
     "readings": readings,
     "setup": setup,
@@ -81,7 +81,7 @@ ACTIONS: dict[str, Callable[[Json], Json]] = {
     "partition": lambda request: partition.change(request["wish"], request["may_reboot"]),
     "restore": partition.restore,
     "belongings": leaving.belongings,
-    "put back": lambda _: partition.put_back(),
+    "put back": lambda __: partition.put_back(),
     "forget": leaving.forget,
     "driver survey": driver_steps.survey,
     "cache plan": cache_steps.predict,

@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
-import pynvml
-
+from .binding import Code, pynvml
 from .common import NodeError
 from .mig_plan import Instance, Profile
 
-NO_SUCH_PROFILE = (pynvml.NVML_ERROR_NOT_SUPPORTED, pynvml.NVML_ERROR_INVALID_ARGUMENT)
+NO_SUCH_PROFILE = (Code.NOT_SUPPORTED, Code.INVALID_ARGUMENT)
 
 
 def unless(codes: tuple[int, ...], call: Callable[..., Any], *arguments: Any) -> Any:
@@ -101,7 +100,7 @@ class MigGpu:
     def instances(self) -> list[Instance]:
         busy = {pynvml.nvmlDeviceGetGpuInstanceId(device) for device in self.devices() if processes_on(device)}
         found = [
-            Instance(profile, info.placement.start, tuple(sorted((slices for slices, _ in _computes(handle)), reverse=True)), info.id in busy)
+            Instance(profile, info.placement.start, tuple(sorted((slices for slices, __ in _computes(handle)), reverse=True)), info.id in busy)
             for profile, handle, info in self.gpu_instances()
         ]
         return sorted(found, key=lambda instance: instance.start)
@@ -118,8 +117,8 @@ class MigGpu:
             pynvml.nvmlGpuInstanceCreateComputeInstance(handle, best.id)
 
     def destroy(self, instance: Instance) -> None:
-        for _, handle, info in list(self.gpu_instances()):
+        for _profile, handle, info in list(self.gpu_instances()):
             if info.placement.start == instance.start:
-                for _, compute in _computes(handle):
+                for __, compute in _computes(handle):
                     pynvml.nvmlComputeInstanceDestroy(compute)
                 pynvml.nvmlGpuInstanceDestroy(handle)

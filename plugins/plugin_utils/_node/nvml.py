@@ -5,15 +5,14 @@ from __future__ import annotations
 import threading
 from typing import Any
 
-import pynvml
-
 from . import child, health, processes
+from .binding import Code, pynvml
 from .common import Json
 from .mig_gpu import MigGpu, processes_on, unless
 from .mig_plan import device_name
 
 # Without root, a GPU in MIG mode refuses these.
-UNAVAILABLE = (pynvml.NVML_ERROR_NOT_SUPPORTED, pynvml.NVML_ERROR_NO_PERMISSION)
+UNAVAILABLE = (Code.NOT_SUPPORTED, Code.NO_PERMISSION)
 MODES = {None: None, False: "disabled", True: "enabled"}
 UNREAD: Json = {
     "uuid": None,
@@ -36,7 +35,7 @@ def _usage(device: Any) -> Json:
 
 
 def _mig_devices(gpu: MigGpu) -> list[Json]:
-    profiles = unless(UNAVAILABLE, lambda: {info.id: profile for profile, _, info in gpu.gpu_instances()}) or {}
+    profiles = unless(UNAVAILABLE, lambda: {info.id: profile for profile, __, info in gpu.gpu_instances()}) or {}
     found = []
     for device in gpu.devices():
         instance = pynvml.nvmlDeviceGetGpuInstanceId(device)
