@@ -87,6 +87,7 @@
         execution_environment: "{{ awx_environment }}"
         credentials: "{{ [] if item.ask_credential_on_launch | default(false) else [awx_cluster_credential] + awx_more_credentials }}"
         ask_credential_on_launch: "{{ item.ask_credential_on_launch | default(false) }}"
+        job_type: "{{ item.job_type | default('run') }}"
         ask_job_type_on_launch: true
         diff_mode: true
         forks: "{{ item.forks | default(0) }}"

@@ -145,16 +145,18 @@ awx_job_templates:
       - {variable: gpufleet_usage_by, question_name: Rows, type: multiplechoice, choices: [namespace, workload, pod, pool, node], required: false}
 
   - name: gpufleet teardown
-    description: Remove what the collection made. Choose an administrator's credential
+    description: List what the collection made, or with the job type Run remove it. Choose an administrator's credential
     playbook: playbooks/teardown.yml
+    # With no answers, a run removes the whole fleet.
+    job_type: check
     ask_credential_on_launch: true
     survey:
       - *pools
       - variable: gpufleet_teardown_confirm
-        question_name: The fleet's name, and the AKS pools to delete
+        question_name: Also destroy
+        question_description: The pools that lose their AKS pool, MIG layout and cache, and prometheus for its volume. Commas between them.
         type: text
-        required: true
-        min: 1
+        required: false
 
 # Git is read once, at the start, so that a push during the wait for approval is not applied unseen.
 awx_workflows:

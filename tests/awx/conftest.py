@@ -8,16 +8,23 @@ import yaml
 
 from lab.host import layout
 from tests.support import awx, lab
+from tests.support.gateway import gateway  # noqa: F401
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
+def calls(tmp_path_factory):
+    return awx.configure(tmp_path_factory.mktemp("configure"), **awx.SETTINGS)[1]
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, calls):
     folder = tmp_path_factory.mktemp("awx")
     with lab.running("default"):
         lab.ctl("network-policy", "on")
-        lab.kubectl("apply", "--filename", lab.CHECKOUT / "extensions/maintainer.yml")
+        for role in ("maintainer", "auditor"):
+            lab.kubectl("apply", "--filename", lab.CHECKOUT / f"extensions/{role}.yml")
         lab.run("ansible-galaxy", "collection", "install", "--force", "--offline", "-p", folder / "installed", awx.build_collection(folder))
-        yield awx.Awx(folder, awx.configure(folder, **awx.SETTINGS)[1], folder / "installed")
+        yield awx.Awx(folder, calls, folder / "installed")
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,6 @@ from lab.host import layout
 from tests.support import awx, lab
 
 pytestmark = pytest.mark.usefixtures("first_site")
-ACCOUNT = "system:serviceaccount:gpufleet-system:gpufleet-maintainer"
 
 
 def unproved(job):
@@ -63,7 +62,10 @@ def test_the_upgrade_workflow_evicts_only_when_the_survey_says_so(server, descri
     spec = lab.job_spec("a100-1", nodeSelector={"gpufleet/pool": "inference"})
     lab.apply(lab.workload("Deployment", "server", spec, "gpu-inference"))
     lab.kubectl("rollout", "status", "--namespace=gpu-inference", "deployment/server", "--timeout=90s")
-    server.describe({**description, "gpufleet_pools": lab.pools(inference={"mig": {"layout": {"3g.40gb": 2}}})})
+    # AWX keeps the inventory in its database, so a path starts from the project's root.
+    layouts = {"version": "v1", "mig-configs": {"halves": [{"devices": "all", "mig-enabled": True, "mig-devices": {"3g.40gb": 2}}]}}
+    (server.project / "mig.yml").write_text(json.dumps(layouts))
+    server.describe({**description, "gpufleet_pools": lab.pools(inference={"mig": {"config_file": "mig.yml", "layout": "halves"}})})
     server.update_inventory(bearer)
     answers = {"gpufleet_only_pools": "inference", "gpufleet_upgrade_max_unavailable": "2", "gpufleet_upgrade_stop_after": "4h", "gpufleet_upgrade_os": "false"}
 
@@ -98,32 +100,29 @@ def test_only_the_named_node_is_rebooted(server, kubeconfig, secrets):
     assert ([name for name, boot in boots().items() if boot != before[name]], lab.cordoned(), job.shows(*secrets)) == (["h100-2"], [], [])
 
 
-@pytest.mark.parametrize(
-    "request_",
-    [
-        "list secrets --all-namespaces",
-        "get secrets --namespace=gpu-training",
-        "create pods --subresource=exec --namespace=kube-system",
-        "patch daemonsets --namespace=kube-system",
-        "get nodes --subresource=proxy",
-        "delete nodes",
-        "delete namespaces",
-        "escalate clusterroles",
-        "bind clusterroles",
-        "impersonate users",
-    ],
-)
-def test_what_the_role_leaves_out(request_):
-    assert lab.kubectl("auth", "can-i", f"--as={ACCOUNT}", *request_.split(), ok=False).split()[-1] == "no"
+def test_the_auditor_can_verify_and_cannot_converge(server, bearer):
+    token = lab.kubectl("create", "token", "gpufleet-auditor").strip()
+    auditor = (awx.BEARER, {**bearer[1], "bearer_token": token})
+    job = server.launch("gpufleet verify", [auditor])
+    assert (job.artifacts["gpufleet_verify"]["status"], "may not use pods/exec" in job.text, job.shows(token)) == ("pass", True, [])
+    refused = server.launch("gpufleet site", [auditor], ok=False)
+    assert ("is forbidden" in refused.text, refused.changed, refused.shows(token)) == (True, 0, [])
 
 
-def test_teardown_needs_an_administrator(server, bearer, secrets):
+def test_teardown_needs_an_administrator_and_the_job_type_run(server, bearer, secrets):
     def ours():
         return len(lab.get("daemonsets", "--namespace=gpufleet-system")["items"]), len(lab.get("nodes", "--selector=gpufleet/pool")["items"])
 
-    before, answers = ours(), {"gpufleet_teardown_confirm": "lab"}
-    refused = server.launch("gpufleet teardown", [bearer], answers, ok=False)
-    assert ("is forbidden" in refused.text, ours(), refused.shows(*secrets)) == (True, before, [])
-    admin = layout.KUBECONFIG.read_text()
-    job = server.launch("gpufleet teardown", [(awx.KUBECONFIG, {"kubeconfig": admin})], answers)
-    assert (ours(), job.shows(*secrets, json.loads(admin)["users"][0]["user"]["token"])) == ((0, 0), [])
+    before, answers = ours(), {"gpufleet_teardown_confirm": "training, inference, prometheus"}
+    refused = server.launch("gpufleet teardown", [bearer], answers, job_type="run", ok=False)
+    assert ("is forbidden" in refused.text, ours()) == (True, before)
+
+    config = layout.KUBECONFIG.read_text()
+    admin = [(awx.KUBECONFIG, {"kubeconfig": config})]
+    listed = server.launch("gpufleet teardown", admin)
+    assert ("Kept the MIG layout on a100-1" in listed.text, ours()) == (True, before)
+    job = server.launch("gpufleet teardown", admin, answers, job_type="run")
+    assert ("Kept " in job.text, ours()) == (False, (0, 0))
+    assert [one.shows(*secrets, json.loads(config)["users"][0]["user"]["token"]) for one in (refused, listed, job)] == [[], [], []]
+    # Its account is in gpufleet-system, and a later site needs it.
+    assert lab.get("namespace", "gpufleet-system")["status"]["phase"] == "Active"

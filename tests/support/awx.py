@@ -120,7 +120,7 @@ class Awx:
         self.inventory = json.loads(output.read_text())
         return said.raw + output.read_text()
 
-    def launch(self, name, credentials, answers=None, job_type="run", passed_on=None, ok=True):
+    def launch(self, name, credentials, answers=None, job_type=None, passed_on=None, ok=True):
         """`passed_on` is what a workflow gives: its earlier jobs' artifacts, and its own survey's answers."""
         template = self.made("job_template")[name]
         questions = {question["variable"]: question for question in template["survey_spec"]["spec"]}
@@ -128,7 +128,8 @@ class Awx:
             assert isinstance(answer, str)
             assert answer in questions[variable].get("choices", [answer])
         assert {variable for variable, question in questions.items() if question["required"]} <= set(answers or {})
-        options = [*(["--check"] if job_type == "check" else []), *([f"--forks={template['forks']}"] if template["forks"] else [])]
+        options = ["--check"] if (job_type or template["job_type"]) == "check" else []
+        options += [f"--forks={template['forks']}"] if template["forks"] else []
         variables = {**template["extra_vars"], **(answers or {}), **(passed_on or {})}
         return self.run(template["playbook"], credentials, variables, options + (["--diff"] if template["diff_mode"] else []), ok)
 
@@ -174,7 +175,7 @@ class Awx:
             if template in self.made("inventory_source"):
                 self.update_inventory(credentials[0])
             elif template in self.made("job_template"):
-                job = self.launch(template, credentials, job_type=node.get("job_type", "run"), passed_on=artifacts | answers)
+                job = self.launch(template, credentials, job_type=node.get("job_type"), passed_on=artifacts | answers)
                 artifacts |= job.artifacts
             yield node["identifier"], job
 

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support import awx
+from tests.support.gateway import gateway  # noqa: F401
 
 
 @pytest.fixture(scope="session")

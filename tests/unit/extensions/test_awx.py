@@ -86,6 +86,11 @@ def test_the_schedule_needs_no_answer_and_only_teardown_needs_a_credential(serve
     assert (templates["gpufleet teardown"]["credentials"], templates["gpufleet teardown"]["ask_credential_on_launch"]) == ([], True)
 
 
+def test_only_teardown_just_lists_unless_told_to_run(server):
+    types = {name: call["job_type"] for name, call in server.made("job_template").items()}
+    assert (types.pop("gpufleet teardown"), set(types.values())) == ("check", {"run"})
+
+
 def test_ansible_builder_makes_a_context_with_the_collection_and_its_libraries(tmp_path):
     archive = awx.build_collection(tmp_path)
     shutil.copy(awx.PROJECT / "execution-environment.yml", tmp_path)
