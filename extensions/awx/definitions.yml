@@ -130,7 +130,7 @@ awx_job_templates:
     forks: 20
     extra_vars: {maintenance_reboot: true, maintenance_reason: reboot}
     survey:
-      - {<<: *nodes, question_name: The nodes, required: true, min: 1}
+      - {variable: gpufleet_only_nodes, question_name: The nodes, question_description: With commas between them., type: text, required: true, min: 1}
       - *max_unavailable
       - *wait_for_jobs
       - *evict

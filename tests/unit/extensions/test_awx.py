@@ -37,6 +37,7 @@ def test_each_object_is_made_before_another_names_it(calls):
 def test_the_credential_types_can_be_made_before_any_setting_is_known(tmp_path):
     output, calls = awx.configure(tmp_path, ok=False)
     assert ("Set awx_scm_url" in output, [call["name"] for call in calls]) == (True, [awx.KUBECONFIG, awx.PROMETHEUS])
+    assert "duplicate mapping key" not in output
 
 
 def test_every_playbook_has_a_wrapper_and_a_template(server):
@@ -102,4 +103,4 @@ def test_ansible_builder_makes_a_context_with_the_collection_and_its_libraries(t
     oldest = yaml.safe_load((lab.CHECKOUT / "meta/runtime.yml").read_text())["requires_ansible"].removesuffix(".0")
     assert f"ansible-core{oldest}" in (tmp_path / "context/Containerfile").read_text()
     with tarfile.open(archive) as files:
-        assert {"requirements.txt", "extensions/awx/configure.yml", "extensions/maintainer.yml"} <= set(files.getnames())
+        assert {"requirements.txt", "extensions/awx/.gitignore", "extensions/awx/configure.yml", "extensions/maintainer.yml"} <= set(files.getnames())
