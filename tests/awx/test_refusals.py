@@ -1,4 +1,4 @@
-"""Credentials that are refused or in the wrong place stay out of a job's -vvv output and events. These tests need no lab."""
+"""Jobs that must fail, and show no credential in their -vvv output and events. These tests need no lab."""
 
 import pytest
 import yaml
@@ -46,3 +46,11 @@ def test_a_kubeconfig_given_as_a_map(server, gateway, tmp_path):
     server.inventory = LOCALHOST
     job = server.launch("gpufleet verify", [], passed_on={"gpufleet_kubeconfig": yaml.safe_load(kubeconfig(tmp_path, gateway.url))}, ok=False)
     assert ("must be a file's path" in job.text, job.shows(MARKER)) == (True, [])
+
+
+@pytest.mark.parametrize(("template", "variable"), [("gpufleet reboot", "gpufleet_only_nodes"), ("gpufleet teardown", "gpufleet_only_pools")])
+def test_a_space_for_an_answer_does_not_mean_the_whole_fleet(server, gateway, tmp_path, template, variable):
+    described = yaml.safe_load((awx.PROJECT / "inventory/group_vars/all.yml").read_text())
+    server.inventory = {**LOCALHOST, "all": {"hosts": ["localhost"], "vars": described}}
+    job = server.launch(template, [(awx.KUBECONFIG, {"kubeconfig": kubeconfig(tmp_path, gateway.url)})], {variable: " "}, job_type="run", ok=False)
+    assert (f"{variable} is set, and empty" in job.text, gateway.heard) == (True, [])
