@@ -53,6 +53,12 @@ def _claim(item: Json, live: Json | None) -> Json:
     return item
 
 
+def _binds_one_of(item: Json, items: list[Json]) -> bool:
+    role = item.get("roleRef", {})
+    namespace = item["metadata"].get("namespace") if role.get("kind") == "Role" else None
+    return any((other["kind"], name_of(other), other["metadata"].get("namespace")) == (role.get("kind"), role.get("name"), namespace) for other in items)
+
+
 def plan(client: Client, items: list[Json], check_mode: bool) -> list[Change]:
     """The server judges every object in a dry run before anything is written."""
     namespaces = {name_of(item) for item in items if item["kind"] == "Namespace"}
@@ -70,6 +76,9 @@ def plan(client: Client, items: list[Json], check_mode: bool) -> list[Change]:
             # A namespace that is not made yet cannot be tried. In check mode, an earlier task may be the one to make it.
             if error.body.get("details", {}).get("kind") == "namespaces" and error.status == 404 and (check_mode or namespace in namespaces):
                 return Change(item, None, item)
+            # Only an account that may bind any role can try a binding whose role is not made yet.
+            if error.status == 404 and _binds_one_of(item, items):
+                return Change(item, live, item)
             reason = f"status {error.status}" if item["kind"] == "Secret" and error.status not in (401, 403, 404) else error
             raise FleetError(f"{title(item)} was refused: {reason}") from None
         return Change(item, live, after) if essence(live) != essence(after) else None

@@ -86,10 +86,12 @@ def converge(client: Client, fleet: Fleet, check_mode: bool) -> Json:
     around = surroundings(client, fleet)
     warnings = [note for tenant in fleet.tenants for note in _warnings(client, fleet, tenant, live[tenant.name])]
     content = [*(item for tenant in fleet.tenants for item in objects.content(tenant, around)), *_pool_policies(client, fleet, fleet.tenants)]
+    # Not the bindings below: they hold nothing that a user wrote, and their roles are not there either.
+    homeless = [item for item in content if live.get(item["metadata"].get("namespace"), True) is None]
     if plan.stack_of(client, fleet) == "bundled":
         content += [item for tenant in fleet.tenants for item in objects.discovery(tenant)]
     items = [*(objects.namespace(tenant, labels_of(live[tenant.name] or {})) for tenant in fleet.tenants), *documents.prepare(content, SCOPE)]
-    concurrently(lambda item: _try_elsewhere(client, item), [item for item in content if live.get(item["metadata"].get("namespace"), True) is None])
+    concurrently(lambda item: _try_elsewhere(client, item), homeless)
     result = apply.converge(client, items, apply.surplus(client, items, SCOPE, None, KINDS), None, check_mode)
     unmark(client, [] if check_mode else departed)
     warnings += [f"The namespace {name} stays, with no quota and no policy of ours, since it is no tenant any more." for name in departed]
