@@ -20,7 +20,7 @@ def test_the_site_workflow_writes_only_after_approval(first_site, secrets):
     assert "+kind: DaemonSet" in check.text
     assert "grafana-admin, with a new password" in apply.text
     summary = verify.artifacts["gpufleet_verify"]
-    assert (summary["status"], summary["devices"], summary["findings"], verify.changed, unproved(verify)) == ("pass", 32, [], 0, set())
+    assert (summary["status"], summary["devices"], summary["findings"], verify.changed, unproved(verify)) == ("pass", 2 * 8 + 2 * 7, [], 0, set())
     assert [job.shows(*secrets) for job in (check, apply, verify)] == [[], [], []]
 
 
