@@ -20,7 +20,12 @@ DESCRIPTION = {
             "driver": {**DRIVER, "harden": True},
             "cache": {"path": "/mnt/gpu-cache", "devices": ["/dev/disk/by-id/nvme-spare"]},
         },
-        {"name": "notebooks", "selector": {"kubernetes.io/hostname": "h100-2"}, "driver": {**DRIVER, "default_runtime": True}, "time_slicing": {"replicas": 2}},
+        {
+            "name": "notebooks",
+            "selector": {"kubernetes.io/hostname": "h100-2"},
+            "driver": {**DRIVER, "version": drivers.NEW, "default_runtime": True},
+            "time_slicing": {"replicas": 2},
+        },
         {"name": "inference", "selector": {"accelerator": "a100"}, "mig": {"layout": {"1g.10gb": 7}}},
     ],
     "monitoring": {"interval": 2, "scrape_namespaces": "jobs"},
@@ -47,6 +52,13 @@ def item(version, kind, name, namespace=None, **content):
     return {"apiVersion": version, "kind": kind, "metadata": {"name": name, **({"namespace": namespace} if namespace else {})}, **content}
 
 
+def definition(kind, version):
+    plural, schema = f"{kind.lower()}s", {"openAPIV3Schema": {"type": "object"}}
+    versions = [{"name": version, "served": True, "storage": True, "schema": schema}]
+    spec = {"group": "example.com", "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": versions}
+    return item("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"{plural}.example.com", spec=spec)
+
+
 def add_others_things():
     lab.ctl("shell", "system-1", "install", "-d", "-m", "777", "/srv/prometheus")
     volume = {"storageClassName": "local", "capacity": {"storage": "50Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/srv/prometheus"}}
@@ -58,7 +70,11 @@ def add_others_things():
         item("networking.k8s.io/v1", "NetworkPolicy", "theirs", "vision", spec={"podSelector": {}}),
         item("v1", "ConfigMap", "theirs", "gpufleet-system"),
         item("rbac.authorization.k8s.io/v1", "ClusterRole", "gpufleet-lookalike"),
+        # The group's preferred version is v1, which has no Note.
+        definition("Book", "v1"),
+        definition("Note", "v1alpha1"),
     )
+    lab.kubectl("label", "namespace", "gpufleet-system", "pod-security.kubernetes.io/enforce=baseline")
     lab.kubectl("annotate", "storageclass/local", "storageclass.kubernetes.io/is-default-class=true")
     lab.kubectl("label", "node", "h100-1", "team=physics", "rack=r12")
     lab.kubectl("annotate", "node", "h100-1", "example.com/owner=physics")
@@ -81,6 +97,9 @@ def untouched():
 def fleet(untouched, tmp_path_factory):
     fleet = Fleet(tmp_path_factory.mktemp("fleet"))
     fleet.play("site", drivers.NO_VERDICT)
+    fleet.play("maintain", drivers.NO_VERDICT, only_nodes="a100-1", maintenance_tasks=str(fleet.file("tasks.yml", [{"ansible.builtin.ping": {}}])))
+    # It ends with a verification, whose probe runs.
+    fleet.play("upgrade")
     drivers.on("h100-1", "sh", "-c", "echo weights > /mnt/gpu-cache/namespaces/vision/model")
     for name, node in (("notebook", "h100-2"), ("server", "a100-1")):
         lab.apply(item("v1", "Pod", name, "vision", spec=lab.job_spec(node)))

@@ -3,6 +3,7 @@ import pytest
 from lab.host.system import wait_until
 from tests.support import drivers, lab
 from tests.teardown import snapshot
+from tests.teardown.conftest import item
 
 EVERYTHING = "training, inference,prometheus"
 CLAIM = "PersistentVolumeClaim gpufleet-monitoring/prometheus"
@@ -47,6 +48,7 @@ def test_the_snapshot_sees_every_capability(untouched, in_use, running):
     made = snapshot.differences(untouched, in_use)
     on_nodes = ["a100-1 mig", "h100-1 mounts", "h100-1 disks", "h100-1 holds", "h100-1 settings", "h100-2 runtime", "h100-2 files", "Node h100-1"]
     assert missing([*on_nodes, CLAIM, "ValidatingAdmissionPolicy ", "ResourceQuota speech/", "NetworkPolicy vision/", "PersistentVolume gpufleet"], made) == []
+    assert missing(["h100-2 packages", "ConfigMap gpufleet-system/gpufleet-maintenance", "Namespace gpufleet-system"], made) == []
     assert lab.get("node", "h100-2")["status"]["allocatable"]["nvidia.com/gpu"] == "16"
 
 
@@ -98,13 +100,13 @@ def test_site_takes_the_fleet_back_with_its_data(fleet, in_use, running):
 
 
 def test_a_name_removes_only_its_own_and_nothing_that_a_job_uses(fleet, untouched, in_use, running):
-    lab.kubectl("create", "--namespace=gpufleet-monitoring", "configmap", "notes")
+    lab.apply(item("example.com/v1alpha1", "Note", "theirs", "gpufleet-monitoring"))
     done = fleet.tear_down(teardown_confirm=["inference", "prometheus"])
     now = snapshot.take()
-    assert (CLAIM in now, "ConfigMap gpufleet-monitoring/notes" in now, jobs()) == (False, True, running)
-    assert "The namespace gpufleet-monitoring stays, since it holds ConfigMap gpufleet-monitoring/notes." in done["text"]
+    assert (CLAIM in now, "Note gpufleet-monitoring/theirs" in now, jobs()) == (False, True, running)
+    assert "The namespace gpufleet-monitoring stays, since it holds Note gpufleet-monitoring/theirs." in done["text"]
     assert [now[key] for key in ("a100-1 mig", "h100-1 disks")] == [in_use[key] for key in ("a100-1 mig", "h100-1 disks")]
-    lab.kubectl("delete", "--namespace=gpufleet-monitoring", "configmap/notes")
+    lab.kubectl("delete", "--namespace=gpufleet-monitoring", "note/theirs")
 
 
 def test_an_idle_node_keeps_its_layout_over_a_reboot_until_it_is_named(fleet, untouched, in_use):
@@ -130,10 +132,12 @@ def test_a_node_that_is_down_keeps_its_agent_for_a_later_run(fleet):
     assert (missing(["on a100-1, since the node or its agent is down"], kept), agents()) == ([], ["a100-1"])
 
 
-def test_with_every_name_only_the_tenants_namespaces_are_left(fleet, untouched):
+def test_with_every_name_only_the_tenants_namespaces_and_the_new_driver_are_left(fleet, untouched):
     assert fleet.tear_down(teardown_confirm=EVERYTHING)["kept"] == []
     left = snapshot.differences(untouched, snapshot.take())
     expected = ["ConfigMap speech/kube-root-ca.crt", "Namespace speech", "Namespace vision", "PersistentVolume local", "ServiceAccount speech/default"]
+    # The upgraded driver stays.
+    expected += ["h100-2 packages"]
     assert {key: value for key, value in left.items() if key not in expected} == {}
     assert list(left) == expected
     before, after = left["Namespace vision"]

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from .._azure import container_storage, pools
 from .._azure.pool_wish import Wish
 from .._common import POOL, FleetError, Json, concurrently, listed
-from .._kube.objects import full_name, is_ours, name_of, requested_gpus
+from .._kube.objects import full_name, is_ours, name_of
 from .._teardown.consent import Kept
+from .._teardown.node_plan import holds_gpu
 from . import gate
 from .cluster import Cluster, nodes_of
 
@@ -58,7 +59,7 @@ def ours(cluster: Cluster) -> dict[str, str]:
 
 def _jobs(cluster: Cluster, name: str) -> list[str]:
     found = concurrently(cluster.client.pods_on, map(name_of, nodes_of(cluster.client, name)))
-    return [full_name(pod) for pods in found for pod in pods if requested_gpus(pod) and not is_ours(pod)]
+    return [full_name(pod) for pods in found for pod in pods if holds_gpu(pod) and not is_ours(pod)]
 
 
 def plan(cluster: Cluster, named: Collection[str]) -> Plan:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from .._common import OURS, POOL, SCOPE, FleetError, Json, concurrently
-from . import rollout
+from . import pod_security, rollout
 from .client import ApiError, Client, selecting
 from .documents import WORKLOADS, diff_of, essence, title
 from .objects import is_leaving, is_ours, labels_of, name_of
@@ -46,7 +46,7 @@ def _claim(item: Json, live: Json | None) -> Json:
     if live and item["kind"] == "Namespace" and not is_ours(live):
         # It stays its maker's, so that teardown leaves it.
         labels = {key: value for key, value in labels_of(item).items() if key not in OURS}
-        return {**item, "metadata": {**item["metadata"], "labels": labels}}
+        return pod_security.noting({**item, "metadata": {**item["metadata"], "labels": labels}}, live)
     if live and (not is_ours(live) or labels_of(live).get(SCOPE) != labels_of(item).get(SCOPE)):
         owner = f"the scope {labels_of(live).get(SCOPE)}" if is_ours(live) else "someone else"
         raise FleetError(f"{title(item)} exists and belongs to {owner}. Remove it, or choose another name.")

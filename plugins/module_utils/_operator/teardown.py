@@ -8,8 +8,9 @@ from .._common import SCOPE, FleetError, Json, concurrently, listed, read_record
 from .._fleet.description import Fleet
 from .._kube import apply, documents
 from .._kube.client import NODES, Client
-from .._kube.objects import annotations_of, is_ready, name_of, node_record, requested_gpus
+from .._kube.objects import annotations_of, is_ready, name_of, node_record
 from .._teardown.consent import Kept
+from .._teardown.node_plan import holds_gpu
 from . import found, node_labels
 from .found import MIG_CONFIG, RECORD, Operator
 
@@ -40,7 +41,7 @@ def _kept(client: Client, node: Json, pool: str | None, named: Collection[str]) 
     replaced = node_record(node, RECORD).get("replaced")
     if not replaced:
         return None
-    obstacle = "the node is down" if not is_ready(node) else "a pod holds a GPU" if any(map(requested_gpus, client.pods_on(name_of(node)))) else None
+    obstacle = "the node is down" if not is_ready(node) else "a pod holds a GPU" if any(map(holds_gpu, client.pods_on(name_of(node)))) else None
     name = pool if MIG_CONFIG in replaced else None
     if MIG_CONFIG in replaced and not pool:
         obstacle = "the node is in no pool"

@@ -3,37 +3,50 @@
 from __future__ import annotations
 
 from .._common import MONITORING_NAMESPACE, SYSTEM_NAMESPACE, FleetError, Json, concurrently, listed
-from .._kube import apply
+from .._kube import apply, pod_security
 from .._kube.client import Client
 from .._kube.documents import title
-from .._kube.objects import is_leaving, is_ours, labels_of
+from .._kube.objects import is_leaving, is_ours, labels_of, name_of
 from . import objects
 from .nodes import Outcome
 
 PASSING_KINDS = ("Event", "PodMetrics")
 
 
-def _content(client: Client, namespace: str) -> list[Json]:
-    versions = ["v1", *(group["preferredVersion"]["groupVersion"] for group in client.request("GET", "/apis")["groups"])]
+def _kinds(client: Client) -> list[tuple[str, str]]:
+    """Each with one version. A kind may be missing from its group's preferred one, as the Prometheus Operator's ScrapeConfig is."""
+    groups = [["v1"], *([version["groupVersion"] for version in group["versions"]] for group in client.request("GET", "/apis")["groups"])]
 
-    def of_group(version: str) -> list[Json]:
-        try:
-            kinds = [entry["kind"] for entry in client.resources(version) if entry["namespaced"] and {"list", "delete"} <= set(entry["verbs"])]
-        except FleetError:
-            # An aggregated API that is down stores nothing in this cluster.
-            return []
-        return [item for kind in kinds if kind not in PASSING_KINDS for item in client.all_of(version, kind, namespace)]
+    def of_group(versions: list[str]) -> list[tuple[str, str]]:
+        served = [(version, entry) for version in reversed(versions) for entry in client.resources(version)]
+        found = {entry["kind"]: version for version, entry in served if entry["namespaced"] and {"list", "delete"} <= set(entry["verbs"])}
+        return [(version, kind) for kind, version in found.items() if kind not in PASSING_KINDS]
 
-    return [item for found in concurrently(of_group, versions) for item in found]
+    return [kind for found in concurrently(of_group, groups) for kind in found]
+
+
+def _obstacle(client: Client, namespace: str, going: list[Json]) -> str | None:
+    try:
+        content = [item for found in concurrently(lambda kind: client.all_of(*kind, namespace), _kinds(client)) for item in found]
+    except FleetError as error:
+        # Nor could Kubernetes finish deleting it while an API is down.
+        return f"not all that it holds can be listed: {str(error).rstrip('.')}"
+    strangers = objects.strangers(content, set(map(title, going)))
+    return f"it holds {listed(strangers)}" if strangers else None
 
 
 def _unlabel(client: Client, namespace: Json, check_mode: bool) -> list[str]:
     """Applying nothing takes away the fields that only we have set."""
-    bare = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace["metadata"]["name"]}}
+    bare = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name_of(namespace)}}
+    earlier = pod_security.replaced(namespace)
     keys = sorted(set(labels_of(namespace)) - set(labels_of(apply.send(client, bare, dry_run=True))))
-    if keys and not check_mode:
+    if (keys or earlier) and not check_mode:
+        # First, so that it is never without a level. One that its owner has set since is not among the keys.
+        if earlier and pod_security.LEVEL in keys:
+            client.request("PATCH", client.path_of(bare), {"metadata": {"labels": {pod_security.LEVEL: earlier}}}, kind="application/merge-patch+json")
         apply.send(client, bare)
-    return [f"the label {key} of {title(namespace)}" for key in keys]
+    parts = [*(f"the label {key}" for key in keys), *([f"the annotation {pod_security.RECORD}"] if earlier else [])]
+    return [f"{part} of {title(namespace)}" for part in parts]
 
 
 def release(client: Client, going: list[Json], staying: list[Json], check_mode: bool) -> tuple[list[Json], Outcome]:
@@ -45,8 +58,8 @@ def release(client: Client, going: list[Json], staying: list[Json], check_mode: 
             continue
         if not is_ours(namespace):
             outcome.removed += _unlabel(client, namespace, check_mode)
-        elif strangers := objects.strangers(_content(client, name), set(map(title, going))):
-            outcome.warnings.append(f"The namespace {name} stays, since it holds {listed(strangers)}.")
+        elif obstacle := _obstacle(client, name, going):
+            outcome.warnings.append(f"The namespace {name} stays, since {obstacle}.")
         else:
             removable.append(namespace)
     return removable, outcome

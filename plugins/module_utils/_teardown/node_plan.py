@@ -23,6 +23,11 @@ class Plan:
     kept: list[Kept] = field(default_factory=list)
 
 
+def holds_gpu(pod: Json) -> bool:
+    """A resource claim may be for one."""
+    return bool(requested_gpus(pod) or pod["spec"].get("resourceClaims"))
+
+
 def _uses_cache(pod: Json, pool: str, path: str) -> bool:
     return any(
         volume.get("persistentVolumeClaim", {}).get("claimName") == f"gpu-cache-{pool}"
@@ -33,7 +38,7 @@ def _uses_cache(pod: Json, pool: str, path: str) -> bool:
 
 def decide(node: str, pool: str, has: Json, pods: list[Json], named: bool) -> Plan:
     """`has` is the node program's answer, and `pods` are the node's unfinished ones."""
-    busy = BUSY if any(map(requested_gpus, pods)) else None
+    busy = BUSY if any(map(holds_gpu, pods)) else None
     users = [full_name(pod) for pod in pods if has["cache"] and _uses_cache(pod, pool, has["cache"])]
     obstacles = {"cache": f"{listed(users)} uses it" if users else None, "settings": busy, "layout": busy or has["layout_obstacle"]}
     plan = Plan()
@@ -61,4 +66,4 @@ def ended_by_unmarking(node: Json, pods: list[Json]) -> list[str]:
         deselected = controller_of(pod).get("kind") == "DaemonSet" and not selects_node(pod["spec"], after)
         return deselected or not all(tolerates(lasting, taint) for taint in evicting)
 
-    return [full_name(pod) for pod in pods if requested_gpus(pod) and not is_ours(pod) and ends(pod)]
+    return [full_name(pod) for pod in pods if holds_gpu(pod) and not is_ours(pod) and ends(pod)]

@@ -3,8 +3,9 @@ import json
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError, write_record
 from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description
+from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import pod_security
 from ansible_collections.gpufleet.cluster.plugins.module_utils._kube.objects import selects_node
-from ansible_collections.gpufleet.cluster.plugins.module_utils._teardown import agents, consent, node_plan, objects
+from ansible_collections.gpufleet.cluster.plugins.module_utils._teardown import agents, consent, namespaces, node_plan, objects
 from ansible_collections.gpufleet.cluster.plugins.module_utils._teardown.consent import Kept
 
 from tests.support.evidence import node, pod
@@ -60,6 +61,7 @@ def test_nodes_share_a_sentence_that_says_what_would_remove_the_thing():
         (True, [pod("web", None)], {}, ["cache", "holds", "settings", "layout"]),
         (False, [], {}, ["holds", "settings"]),
         (True, [pod("job")], {}, ["cache", "holds"]),
+        (True, [pod("claimant", None, resourceClaims=[{"name": "gpu"}])], {}, ["cache", "holds"]),
         (True, [], {"layout_obstacle": "a process uses GPU 0"}, ["cache", "holds", "settings"]),
         (True, [pod("copy", None, volumes=[{"persistentVolumeClaim": {"claimName": "gpu-cache-a"}}])], {}, ["holds", "settings", "layout"]),
         (True, [pod("copy", None, volumes=[{"hostPath": {"path": "/mnt/cache/models"}}])], {}, ["holds", "settings", "layout"]),
@@ -132,3 +134,45 @@ def test_a_namespace_holds_anothers_object_even_where_its_owner_is_elsewhere():
     ]
     found = objects.strangers(content, ["Deployment gpufleet-system/grafana"])
     assert [title.partition("/")[2] for title in found] == ["theirs", "synced", "by-hand", "from-their-playbook"]
+
+
+class Cluster:
+    """It has our monitoring namespace, with one object of a kind that only its group's second version serves."""
+
+    def __init__(self, down=None):
+        self.down = down
+
+    def get(self, path):
+        return item("Namespace", "gpufleet-monitoring", None, OURS) if path.endswith("monitoring") else None
+
+    def request(self, method, path):
+        versions = [{"groupVersion": "example.com/v1"}, {"groupVersion": "example.com/v1alpha1"}]
+        return {"groups": [{"versions": versions, "preferredVersion": versions[0]}]}
+
+    def resources(self, version):
+        if version == self.down:
+            raise FleetError("service unavailable.")
+        return [{"kind": "Note" if "alpha" in version else "Book", "namespaced": True, "verbs": ["list", "delete"]}]
+
+    def all_of(self, version, kind, namespace):
+        return [item(kind, "theirs", namespace)] if kind == "Note" else []
+
+
+@pytest.mark.parametrize(
+    ("down", "reason"),
+    [(None, "it holds Note gpufleet-monitoring/theirs"), ("example.com/v1alpha1", "not all that it holds can be listed: service unavailable")],
+)
+def test_a_namespace_stays_for_a_kind_of_any_version_and_for_an_api_that_is_down(down, reason):
+    removable, outcome = namespaces.release(Cluster(down), [], [], check_mode=True)
+    assert (removable, outcome.warnings) == ([], [f"The namespace gpufleet-monitoring stays, since {reason}."])
+
+
+def test_the_pod_security_level_that_ours_replaces_is_recorded_over_later_runs():
+    def at(level, name="gpufleet-system"):
+        return item("Namespace", name, None, {pod_security.LEVEL: level} if level else {})
+
+    ours = at("privileged")
+    first = pod_security.noting(ours, at("baseline"))
+    assert (pod_security.replaced(first), pod_security.noting(ours, first)) == ("baseline", first)
+    assert [pod_security.noting(ours, at(level)) for level in (None, "privileged")] == [ours, ours]
+    assert pod_security.replaced(pod_security.noting(at("baseline", "tenant"), at("restricted", "tenant"))) is None
