@@ -155,6 +155,7 @@ def test_anothers_managed_pool_is_verified_and_never_written_to(fleet):
     ]
     fleet.play("teardown", pools=pools, teardown_confirm="from-terraform")
     assert (aks.writes(), len(aks.nodes())) == (before, 1)
+    lab.kubectl("delete", "--namespace=vision", "pod/server")
 
 
 def test_teardown_keeps_a_pool_with_a_job_or_with_no_name_and_deletes_it_later(fleet):
