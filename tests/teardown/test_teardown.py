@@ -68,7 +68,8 @@ def test_check_lists_it_all_and_a_wrong_name_is_refused_and_neither_writes(fleet
         "/var/lib/gpufleet/cache.json",
     ]
     assert missing([*on_nodes, CLAIM, "labels gpufleet/pool, team; taints nvidia.com/gpu:NoSchedule, tier:PreferNoSchedule"], listed["removed"]) == []
-    assert missing(["the MIG layout on a100-1, since a pod holds a GPU", "99-nvidia.toml) on h100-2, since a pod holds a GPU"], listed["kept"]) == []
+    busy = ["the MIG layout on a100-1", "(/etc/containerd/conf.d/99-nvidia.toml, /etc/containerd/config.toml) on h100-2"]
+    assert missing([f"{thing}, since a pod holds a GPU" for thing in busy], listed["kept"]) == []
 
 
 def test_with_no_names_the_layout_the_cache_and_the_volume_are_kept(fleet, untouched, in_use, running):
