@@ -75,10 +75,12 @@ test-more: setup
 	$(MAKE) --jobs=2 --keep-going --output-sync=line test-servers test-lab
 
 .PHONY: test-all
-test-all: test test-servers
+test-all: test test-servers package
 	$(BIN)/pytest tests/scenarios -k 'not default'
 	$(BIN)/pytest tests/cluster
 	$(BIN)/pytest tests/aks
+	$(BIN)/pytest tests/awx
+	$(BIN)/pytest tests/teardown
 	$(BIN)/pytest tests/drivers tests/dnf tests/qemu
 
 .PHONY: bench

@@ -7,4 +7,5 @@ releases:
       release_summary: >-
         GPU pools on AKS and elsewhere, the device plugin, dcgm-exporter, Prometheus and Grafana; MIG and time slicing;
         driver and OS upgrades; NVMe caches; AMD pools; the GPU Operator;
-        placement and tenants; dashboards, alerts and GPU-hours; safe maintenance; and verification of hardware, drivers, metrics and pod attribution.
+        placement and tenants; dashboards, alerts and GPU-hours; safe maintenance and teardown; an AWX project;
+        and verification of hardware, drivers, metrics and pod attribution.

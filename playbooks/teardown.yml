@@ -15,3 +15,11 @@
         msg:
           removed: "{{ teardown_result.removed }}"
           kept: "{{ teardown_result.kept }}"
+
+    - name: Pass the lists on
+      ansible.builtin.set_stats:
+        data:
+          gpufleet_teardown:
+            removed: "{{ teardown_result.removed }}"
+            kept: "{{ teardown_result.kept }}"
+        aggregate: false

@@ -17,6 +17,10 @@ extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.clus
 """
 
 EXAMPLES = r"""
+- name: Read the description and the cluster
+  gpufleet.cluster.fleet_info:
+  register: fleet_plan
+
 - name: Read each node once
   gpufleet.cluster.node_readings:
     pools: "{{ fleet_plan.pools }}"

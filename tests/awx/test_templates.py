@@ -123,6 +123,7 @@ def test_teardown_needs_an_administrator_and_the_job_type_run(server, bearer, se
     assert ("Kept the MIG layout on a100-1" in listed.text, ours()) == (True, before)
     job = server.launch("gpufleet teardown", admin, answers, job_type="run")
     assert ("Kept " in job.text, ours()) == (False, (0, 0))
+    assert "DaemonSet gpufleet-system/node-agent-training" in job.artifacts["gpufleet_teardown"]["removed"]
     assert [one.shows(*secrets, json.loads(config)["users"][0]["user"]["token"]) for one in (refused, listed, job)] == [[], [], []]
     # Its account is in gpufleet-system, and a later site needs it.
     assert lab.get("namespace", "gpufleet-system")["status"]["phase"] == "Active"

@@ -14,7 +14,7 @@ from .. import _replies
 from .._common import READERS, SYSTEM_NAMESPACE, FleetError, Json
 from . import credentials
 from .retries import TRIES, Overloaded, Retries, Unreachable
-from .retries import ApiError as ApiError
+from .retries import ApiError as ApiError  # pylint: disable=useless-import-alias
 
 JSON = "application/json"
 METADATA = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"

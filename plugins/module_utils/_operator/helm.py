@@ -54,6 +54,8 @@ class Helm:
 
     def _run(self, chart: Chart, *arguments: str, stdin: str = "", unless: str | None = None) -> str:
         command = [self.program, *arguments, f"--namespace={chart.namespace}"]
+        # AnsibleModule.run_command cannot take a variable out of the environment.
+        # pylint: disable-next=ansible-bad-function
         done = subprocess.run(command, input=stdin, capture_output=True, text=True, env=self._environment(), check=False)
         if done.returncode and not (unless and unless in done.stderr):
             said = done.stderr.partition("Error: ")[2] or done.stderr

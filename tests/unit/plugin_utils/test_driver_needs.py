@@ -171,4 +171,6 @@ def test_k3s_and_rke2_get_a_setting_of_their_own_and_a_restart(unit, folder, tmp
     runtime_setup.restart_if_due()
     runtime_setup.restart_if_due()
     assert (drop_in.read_text(), ran) == ("default-runtime: nvidia\n", [("systemctl", "restart", unit)])
-    assert (runtime_setup.undo(), drop_in.exists(), record.PATH.stat().st_mode & 0o777) == ([], False, 0o600)
+    assert runtime_setup.to_undo() == ([str(drop_in)], [])
+    runtime_setup.undo()
+    assert (drop_in.exists(), record.PATH.stat().st_mode & 0o777) == (False, 0o600)
