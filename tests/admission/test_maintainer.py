@@ -18,7 +18,7 @@ RBAC = "rbac.authorization.k8s.io"
 
 @pytest.fixture
 def maintainer(cluster, tmp_path):
-    for item in yaml.safe_load_all((lab.CHECKOUT / "extensions/maintainer.yml").read_text()):
+    for item in yaml.safe_load((lab.CHECKOUT / "extensions/maintainer.yml").read_text())["items"]:
         apply.send(cluster.client, item)
     granted = cluster.client.request("POST", "/api/v1/namespaces/gpufleet-system/serviceaccounts/gpufleet-maintainer/token", {"spec": {}})
     with open(cluster.access["kubeconfig"]) as file:
