@@ -54,9 +54,12 @@ types: setup
 unit: setup
 	$(BIN)/pytest tests/unit tests/lab tests/azure
 
-.PHONY: test
-test: lint types unit
+.PHONY: test-default
+test-default: setup
 	$(BIN)/pytest tests/scenarios -k default
+
+.PHONY: test
+test: lint types unit test-default
 
 # Against real API servers and a real Prometheus, with no nodes.
 .PHONY: test-servers
@@ -67,6 +70,9 @@ test-servers: setup
 .PHONY: test-lab
 test-lab: setup
 	PYTEST_ADDOPTS="-m 'not slow'" $(BIN)/pytest tests/scenarios -k 'not default' --durations=0
+
+.PHONY: test-cluster
+test-cluster: setup
 	$(BIN)/pytest tests/cluster -m 'not slow'
 
 # The rest of what CI runs.

@@ -14,7 +14,7 @@ jobs:
       matrix:
         # constraints.txt gives each Python the newest ansible-core that it can run.
         python: ["3.11", "3.13"]
-        target: [test, test-more]
+        target: [test, test-more, test-cluster]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
