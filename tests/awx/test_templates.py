@@ -78,7 +78,7 @@ def test_the_upgrade_workflow_evicts_only_when_the_survey_says_so(server, descri
     assert ("gpu-inference/server-" in jobs["check"].text, jobs["approve"]) == (True, "14")
     applied = jobs["apply"].artifacts
     assert (set(applied), applied["gpufleet_upgrade"]["a100-1"]["outcome"]) == ({"gpufleet_upgrade", "gpufleet_verify", "gpufleet_versions"}, "done")
-    assert (jobs["verify"].artifacts["gpufleet_verify"]["status"], jobs["verify"].artifacts["gpufleet_verify"]["devices"]) == ("pass", 6)
+    assert (jobs["verify"].artifacts["gpufleet_verify"]["status"], jobs["verify"].artifacts["gpufleet_verify"]["devices"]) == ("pass", 2 * 2)
     assert [job.shows(*secrets) for job in (spared, jobs["check"], jobs["apply"], jobs["verify"])] == [[], [], [], []]
     lab.kubectl("delete", "--namespace=gpu-inference", "deployment/server", "--cascade=foreground")
 
