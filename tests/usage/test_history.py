@@ -97,6 +97,13 @@ def test_a_window_without_data_is_refused(measure):
         measure(OTHER, 1, 1.002)
 
 
+def test_history_younger_than_one_step_is_refused_with_the_way_to_see_it(measure):
+    a_minute_in = 26 + 60 / DAY
+    with pytest.raises(FleetError, match=r"sampled every 293 s.*a shorter window"):
+        measure(BARE, 0, a_minute_in)
+    assert measure(BARE, 26 - 1 / 24, a_minute_in)["totals"]["physical_gpu_hours"] > 0
+
+
 def test_a_piece_that_the_server_refuses_is_halved_and_no_tick_counts_twice(blocks, tmp_path):
     shutil.copytree(blocks, tmp_path / "data", ignore=shutil.ignore_patterns("lock", "wal", "chunks_head", "queries.active"))
     ticks, promql = grid.Grid.between(START + DAY, START + 2 * DAY, 293), 'up{job="gpufleet-node", node="t4-1"} * 1'

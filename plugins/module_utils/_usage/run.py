@@ -35,7 +35,10 @@ def measure(server: Prometheus, fleet: Fleet) -> Json:
     counted = census.take(server, pieces, now, {pool.name: pool.expected_gpus or 0 for pool in fleet.pools})
     if not any(counted.shares):
         selector = f" with {server.matchers}" if server.matchers else ""
-        raise FleetError(f"{server.title} has no GPU metrics{selector} from {_date(start)} to {_date(end)}. Check the window, and run the verify playbook.")
+        raise FleetError(
+            f"{server.title} has no GPU metrics{selector} from {_date(start)} to {_date(end)}, sampled every {pieces[0].step} s. "
+            "If it has only just started, use a shorter window. Otherwise check the window, and run the verify playbook."
+        )
     shares = _narrowed(counted.shares, fleet)
     ledger = Ledger(fleet.usage.by, {pool.name: pool.price for pool in fleet.pools if pool.price is not None}, tick_hours)
 
