@@ -22,6 +22,11 @@
         msg: There is no file {{ maintenance_tasks }}. Give its full path.
       when: maintenance_tasks is defined and not (maintenance_tasks is abs and maintenance_tasks is file)
 
+    - name: Look for the tasks that undo them
+      ansible.builtin.fail:
+        msg: There is no file {{ maintenance_undo_tasks }}. Give its full path.
+      when: maintenance_undo_tasks | default('') | length > 0 and not (maintenance_undo_tasks is abs and maintenance_undo_tasks is file)
+
     - name: Order the nodes
       ansible.builtin.import_role:
         name: gpufleet.cluster.maintenance

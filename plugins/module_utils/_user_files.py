@@ -27,6 +27,13 @@ def check_size(path: str | Path | None, what: str, most: int) -> None:
         raise _too_large(path, what, most)
 
 
+def check_certificate(path: str | None) -> None:
+    """The TLS library does not say which file it lacks."""
+    if path and not os.path.exists(path):
+        raise FleetError(f"There is no certificate file {os.path.abspath(path)}.")
+    check_size(path, "The certificate file", CREDENTIALS)
+
+
 def read(path: str | Path, what: str, most: int) -> bytes:
     check_size(path, what, most)
     try:

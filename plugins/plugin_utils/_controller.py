@@ -76,7 +76,8 @@ class ControllerAction(ActionBase):
         local.set_options(direct={"pipelining": True})
         local._shell.set_options()
         # Users mean a relative path from the folder that they are in. The playbook's may be inside the collection.
-        local.cwd = os.getcwd()
+        # Ansible moves a connection that is called just "local" to the playbook's folder.
+        local.cwd, local.transport = os.getcwd(), "ansible.builtin.local"
         saved = self._connection, self._task.delegate_to
         self._connection, self._task.delegate_to = local, None
         try:

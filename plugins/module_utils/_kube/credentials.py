@@ -93,7 +93,7 @@ def _from_token(configuration: Any, options: Mapping[str, Any]) -> Credentials:
         configuration.api_key = dict.fromkeys(("authorization", "BearerToken"), f"Bearer {token.strip()}")
     configuration.ssl_ca_cert = setting("ca_cert", "K8S_AUTH_SSL_CA_CERT") or None
     for path in (configuration.ssl_ca_cert, configuration.cert_file, configuration.key_file):
-        _user_files.check_size(path, "The certificate file", _user_files.CREDENTIALS)
+        _user_files.check_certificate(path)
     configuration.verify_ssl = str(setting("validate_certs", "K8S_AUTH_VERIFY_SSL")).lower() not in ("false", "no", "0", "off")
     return Credentials(configuration)
 

@@ -51,7 +51,7 @@ class Prometheus:
     @functools.cached_property
     def _tls(self) -> ssl.SSLContext:
         """Reading the authorities takes longer than a query."""
-        _user_files.check_size(self.source.ca_cert, "The certificate file", _user_files.CREDENTIALS)
+        _user_files.check_certificate(self.source.ca_cert)
         return cast(ssl.SSLContext, make_context(cafile=self.source.ca_cert))
 
     def _over_http(self, url: str, query: Json) -> Json:
