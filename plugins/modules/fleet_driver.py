@@ -22,7 +22,7 @@ options:
       converged: Install the driver on nodes that have none. RV(changes) has what an idle node can get with no reload of the driver.
       prepared: Resolve and download all that an upgrade needs, and the packages for going back.
       failed: Record that the version which O(node) was to get has failed there.
-      reported: Read the versions again, and list them beside O(before).
+      reported: Read the versions again, list them beside O(before), and update each node's note of the version that waits.
   node:
     description: The node, where O(state=failed).
     type: str
