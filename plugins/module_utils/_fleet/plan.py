@@ -106,9 +106,9 @@ def _pool_plan(found: Survey, pool: Pool, owned: dict[str, str]) -> Json:
 def _other_exporters(found: Survey) -> Json:
     """Where Prometheus finds the exporters that others run on the fleet's nodes."""
     nodes = [node for pool in found.fleet.pools for node in found.members(pool)]
-    others = [runner for runner in found.runners if runner.part == "exporter" and not is_ours(runner.item) and any(map(runner.runs_on, nodes))]
+    others = [runner for runner in found.runners if runner.part == "exporter" and not is_ours(runner.item)]
     jobs = {}
-    for runner in others:
+    for runner in (runner for runner in others if any(found.is_exported_by(pool, runner) for pool in found.fleet.pools)):
         labels = runner.item["spec"].get("selector", {}).get("matchLabels") or labels_of(runner.template)
         job = {"namespace": runner.item["metadata"]["namespace"], "selector": selecting(labels), "port": owners.exporter_port(runner.template)}
         jobs[job["namespace"], job["selector"]] = job

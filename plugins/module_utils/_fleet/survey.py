@@ -49,6 +49,17 @@ class Survey:
         awaited = "AMD's GPU Operator" if pool.vendor == "amd" and "amd" in self.fleet.operator else None
         return owners.resolve(pool, self.members(pool), self.runners, self.record.get("pools", {}).get(pool.name, {}).get("owners", {}), awaited)
 
+    def is_exported_by(self, pool: Pool, exporter: Runner) -> bool:
+        """Now or soon: the operator pauses its exporter for a driver or a layout, and a pool of AKS may have no node yet."""
+        nodes = self.members(pool)
+        if any(map(exporter.runs_on, nodes)):
+            return True
+        if not owners.serves(exporter.template, "exporter", pool.vendor):
+            return False
+        if self.operator and exporter.item["metadata"]["namespace"] == self.operator.namespace:
+            return any("exporter" in self.operator.parts_on(node) for node in nodes or [{}])
+        return not nodes and pool.owners["exporter"] == "external"
+
     def departed_pools(self) -> list[str]:
         return sorted(set(self.record.get("pools", {})) - {pool.name for pool in self.fleet.pools})
 

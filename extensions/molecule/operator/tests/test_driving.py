@@ -21,6 +21,7 @@ def test_site_installed_the_operator_drove_it_and_doubled_nothing():
     assert [entry["key"] for entry in policy()["daemonsets"]["tolerations"]] == ["nvidia.com/gpu", "team"]
     assert lab.get("node", "h100-1")["status"]["allocatable"]["nvidia.com/gpu"] == "2"
     assert len(operator.query("DCGM_FI_PROF_SM_OCCUPANCY")) == 15
+    assert "label: app=nvidia-dcgm-exporter" in (lab.CHECKOUT / "reports/monitoring/scrape.yml").read_text()
 
 
 def test_a_conflict_names_both_owners(fleet):
