@@ -4,23 +4,15 @@ from __future__ import annotations
 
 from dataclasses import asdict
 
-from .._common import MONITORING_NAMESPACE, POOL, FleetError, Json, digest, listed, write_record
+from .._common import POOL, FleetError, Json, digest, write_record
 from .._kube import marks
-from .._kube.client import Client, selecting
-from .._kube.objects import annotations_of, is_ours, is_ready, labels_of, name_of
-from .._metrics.counters import as_csv
+from .._kube.client import Client
+from .._kube.objects import is_ready, labels_of, name_of, toleration
 from .._operator import ownership
-from . import aks, owners, survey
+from . import aks, monitoring_plan, survey
 from .description import Fleet
 from .pools import Pool
 from .survey import Survey
-
-OUR_PROMETHEUS = f"/api/v1/namespaces/{MONITORING_NAMESPACE}/services/prometheus"
-DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
-
-
-def toleration(taint: Json) -> Json:
-    return {"key": taint["key"], "operator": "Exists", "effect": taint["effect"]}
 
 
 def wish_of(pool: Pool, owned: dict[str, str]) -> Json:
@@ -103,65 +95,6 @@ def _pool_plan(found: Survey, pool: Pool, owned: dict[str, str]) -> Json:
     }
 
 
-def _other_exporters(found: Survey) -> Json:
-    """Where Prometheus finds the exporters that others run on the fleet's nodes."""
-    nodes = [node for pool in found.fleet.pools for node in found.members(pool)]
-    others = [runner for runner in found.runners if runner.part == "exporter" and not is_ours(runner.item)]
-    jobs = {}
-    for runner in (runner for runner in others if any(found.is_exported_by(pool, runner) for pool in found.fleet.pools)):
-        labels = runner.item["spec"].get("selector", {}).get("matchLabels") or labels_of(runner.template)
-        job = {"namespace": runner.item["metadata"]["namespace"], "selector": selecting(labels), "port": owners.exporter_port(runner.template)}
-        jobs[job["namespace"], job["selector"]] = job
-    on_aks = any(labels_of(node).get(owners.AKS_EXPORTER) == "enabled" for node in nodes) or any(aks.is_managed(pool.aks) for pool in found.fleet.pools)
-    return {"exporter_pods": [jobs[key] for key in sorted(jobs)], "aks_exporter": on_aks}
-
-
-def has_other_prometheus(client: Client) -> bool:
-    return bool(client.all_of("monitoring.coreos.com/v1", "Prometheus"))
-
-
-def stack_of(client: Client, fleet: Fleet) -> str:
-    if fleet.monitoring.stack != "auto":
-        return fleet.monitoring.stack
-    return "existing" if not client.get(OUR_PROMETHEUS) and (fleet.source.url or fleet.source.service or has_other_prometheus(client)) else "bundled"
-
-
-def _has_storage(client: Client, fleet: Fleet) -> bool:
-    classes = client.all_of("storage.k8s.io/v1", "StorageClass")
-    chosen = fleet.monitoring.storage_class
-    if chosen and chosen not in map(name_of, classes):
-        raise FleetError(f"gpufleet_monitoring.storage_class: the cluster has no StorageClass {chosen}. It has: {listed(map(name_of, classes)) or 'none'}.")
-    claim = client.get(f"/api/v1/namespaces/{MONITORING_NAMESPACE}/persistentvolumeclaims/prometheus")
-    return bool(chosen or claim or any(annotations_of(item).get(DEFAULT_CLASS) == "true" for item in classes))
-
-
-def _check_secrets(client: Client, names: list[str]) -> None:
-    if absent := [name for name in names if not client.get(f"/api/v1/namespaces/{MONITORING_NAMESPACE}/secrets/{name}")]:
-        raise FleetError(
-            f"gpufleet_monitoring.secrets: the namespace {MONITORING_NAMESPACE} has no Secret {listed(absent)}. Make it, and the namespace if need be."
-        )
-
-
-def _monitoring_plan(client: Client, found: Survey, warnings: list[str]) -> Json:
-    settings = found.fleet.monitoring
-    stack = stack_of(client, found.fleet)
-    persistent = stack == "bundled" and _has_storage(client, found.fleet)
-    if stack == "bundled" and not persistent:
-        warnings.append("The cluster has no default StorageClass, so Prometheus loses its data when it restarts. Set gpufleet_monitoring.storage_class.")
-    unused = [key for key in ("alertmanagers", "remote_write", "external_labels", "secrets", "scrape_namespaces") if getattr(settings, key)]
-    if stack == "existing" and unused:
-        warnings.append(f"gpufleet_monitoring: {listed(unused)} is for the bundled Prometheus, and the cluster's own is used. Set that there.")
-    if stack == "bundled":
-        _check_secrets(client, settings.secrets)
-    present = [name for name in settings.scrape_namespaces if client.get(f"/api/v1/namespaces/{name}")]
-    tenants = [tenant.name for tenant in found.fleet.tenants or []]
-    if absent := [name for name in settings.scrape_namespaces if name not in (*present, *tenants)]:
-        warnings.append(f"gpufleet_monitoring.scrape_namespaces: {listed(absent)} does not exist, and is not scraped. Make it, and run again.")
-    extras = {"stack": stack, "persistent": persistent, "counters": as_csv(settings.counters), "tolerate": [toleration(taint) for taint in settings.tolerate]}
-    extras |= {"scrape_namespaces": [name for name in present if name not in tenants], "tenants": tenants}
-    return {**asdict(settings), **extras, "retention_mib": settings.retention_mib, **_other_exporters(found)}
-
-
 def make(client: Client, fleet: Fleet) -> Json:
     found = survey.take(client, fleet)
     found.check_claims()
@@ -194,6 +127,6 @@ def make(client: Client, fleet: Fleet) -> Json:
         "images": fleet.images,
         "rollout_timeout": fleet.rollout_timeout,
         "upgrade": asdict(fleet.upgrade),
-        "monitoring": _monitoring_plan(client, found, warnings),
+        "monitoring": monitoring_plan.make(client, found, warnings),
         "warnings": warnings,
     }

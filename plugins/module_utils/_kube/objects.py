@@ -126,3 +126,7 @@ def selects_node(pod_spec: Json, node: Json) -> bool:
         matches_selector(node, term) and all(_meets({"metadata.name": name_of(node)}, entry) for entry in term.get("matchFields", []))
         for term in required.get("nodeSelectorTerms", [{}])
     )
+
+
+def toleration(taint: Json) -> Json:
+    return {"key": taint["key"], "operator": "Exists", "effect": taint["effect"]}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 
 from .._common import MONITORING_NAMESPACE, FleetError, Json
-from .._fleet import plan, survey
+from .._fleet import monitoring_plan, survey
 from .._fleet.description import Fleet
 from .._kube.client import ApiError, Client
 from . import prometheus
@@ -15,7 +15,7 @@ from .prometheus import Prometheus, service_proxy
 def is_bundled(client: Client, fleet: Fleet) -> bool:
     # Credentials that may not look for ours can still find it as they would find anyone's.
     with contextlib.suppress(ApiError):
-        return plan.stack_of(client, fleet) == "bundled" and bool(fleet.pools or client.get(plan.OUR_PROMETHEUS))
+        return monitoring_plan.stack_of(client, fleet) == "bundled" and bool(fleet.pools or client.get(monitoring_plan.OUR_PROMETHEUS))
     return False
 
 

@@ -6,11 +6,10 @@ import json
 from dataclasses import dataclass, field
 
 from .._common import FleetError, Json, digest, listed
-from .._fleet import plan
 from .._fleet.pools import Pool
 from .._fleet.survey import Survey
 from .._kube.client import Client
-from .._kube.objects import labels_of, name_of, tolerates
+from .._kube.objects import labels_of, name_of, tolerates, toleration
 from .._metrics.counters import DEFAULTS, as_csv
 from . import ownership
 from .found import MIG_CONFIG, Operator
@@ -52,11 +51,7 @@ class Settings:
         # A list replaces the toleration that its pods have built in.
         present = self.operator.setting(TOLERATIONS) or [{"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}]
         lacking = {
-            digest(entry): entry
-            for pool in pools
-            for taint in pool.taints
-            if not tolerates({"tolerations": present}, taint)
-            for entry in [plan.toleration(taint)]
+            digest(entry): entry for pool in pools for taint in pool.taints if not tolerates({"tolerations": present}, taint) for entry in [toleration(taint)]
         }
         if lacking:
             self.values[TOLERATIONS] = [*present, *lacking.values()]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .._common import MONITORING_NAMESPACE, FleetError, Json, concurrently, listed
-from .._fleet import plan
+from .._fleet import monitoring_plan
 from .._fleet.description import Fleet
 from .._fleet.tenancy import Tenant
 from .._kube import apply, documents
@@ -88,7 +88,7 @@ def converge(client: Client, fleet: Fleet, check_mode: bool) -> Json:
     content = [*(item for tenant in fleet.tenants for item in objects.content(tenant, around)), *_pool_policies(client, fleet, fleet.tenants)]
     # Not the bindings below: they hold nothing that a user wrote, and their roles are not there either.
     homeless = [item for item in content if live.get(item["metadata"].get("namespace"), True) is None]
-    if plan.stack_of(client, fleet) == "bundled":
+    if monitoring_plan.stack_of(client, fleet) == "bundled":
         content += [item for tenant in fleet.tenants for item in objects.discovery(tenant)]
     items = [*(objects.namespace(tenant, labels_of(live[tenant.name] or {})) for tenant in fleet.tenants), *documents.prepare(content, SCOPE)]
     concurrently(lambda item: _try_elsewhere(client, item), homeless)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from .._common import SYSTEM_NAMESPACE, FleetError, Json, attempts, concurrently
 from .._fleet.description import Fleet
-from .._fleet.plan import toleration
 from .._fleet.tenancy import Tenant
 from .._kube import pod_exec
 from .._kube.client import ApiError, Client
-from .._kube.objects import condition, is_ready
+from .._kube.objects import condition, is_ready, toleration
 from .._kube.pod_trouble import trouble_of
 from .._placement import samples
 from .access import Access

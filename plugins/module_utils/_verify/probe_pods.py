@@ -11,9 +11,8 @@ from .._common import APP, OURS, Json, attempts, concurrently
 from .._fleet import owners
 from .._fleet.description import Fleet
 from .._fleet.monitoring import AMD_PROBE
-from .._fleet.plan import toleration
 from .._kube.client import ApiError, Client, selecting
-from .._kube.objects import STATE_TAINTS, name_of, taints_of
+from .._kube.objects import STATE_TAINTS, name_of, taints_of, toleration
 from .model import Evidence
 
 LABELS = {**OURS, APP: "probe"}
