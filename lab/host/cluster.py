@@ -42,7 +42,11 @@ def ready_boots() -> dict[str, str]:
 def _build_parts() -> dict[Path, Path]:
     with ThreadPoolExecutor() as pool:
         node_image, programs, base, packages = (pool.submit(part) for part in (build.node_image, build.programs, build.container_base, repository.create))
-        parts = {layout.IMAGES: images.archives(base.result(), programs.result()), layout.REPOSITORY: packages.result(), layout.CONTAINER_BASE: base.result()}
+        parts = {
+            layout.IMAGES: images.archives(base.result(), programs.result() / "prometheus"),
+            layout.REPOSITORY: packages.result(),
+            layout.CONTAINER_BASE: base.result(),
+        }
         return {**parts, layout.PROGRAMS: programs.result(), layout.NODE_IMAGE: node_image.result(), layout.NVML: build.nvml()}
 
 

@@ -69,7 +69,7 @@ MONITORING = [
 ARCHIVES = {"gpu": EVERYWHERE + GPU_NODES + MONITORING, "system": EVERYWHERE + MONITORING}
 
 
-def _fill_layers(trees: Path, base: Path, programs: Path) -> None:
+def _fill_layers(trees: Path, base: Path, prometheus: Path) -> None:
     (trees / "busybox/bin").mkdir(parents=True)
     busybox = shutil.copy(base / "bin/busybox", trees / "busybox/bin")
     for applet in set(run(busybox, "--list").split()) - {"busybox"}:
@@ -87,7 +87,7 @@ def _fill_layers(trees: Path, base: Path, programs: Path) -> None:
     link(trees / "stand-ins/usr/bin/amd-smi", "/opt/rocm/bin/amd-smi")
 
     write(trees / "prometheus/etc/passwd", "root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n")
-    write(trees / "prometheus/bin/prometheus", (programs / "prometheus").read_bytes(), 0o755)
+    write(trees / "prometheus/bin/prometheus", prometheus.read_bytes(), 0o755)
     (trees / "prometheus/prometheus").mkdir()
     link(trees / "python", base)
 
@@ -122,10 +122,10 @@ def _write_archive(path: Path, images: list[Image], layers: Path) -> None:
         )
 
 
-def archives(base: Path, programs: Path) -> Path:
+def archives(base: Path, prometheus: Path) -> Path:
     def make(folder: Path) -> None:
         work = folder / "work"
-        _fill_layers(work, base, programs)
+        _fill_layers(work, base, prometheus)
         for tree in list(work.iterdir()):
             run("tar", "--create", "--file", tree.with_suffix(".tar"), "--directory", tree, ".")
         for kind, images in ARCHIVES.items():
@@ -133,4 +133,4 @@ def archives(base: Path, programs: Path) -> Path:
         shutil.rmtree(work)
 
     sources = [Path(__file__), Path(rocm.__file__), *sorted((SOURCE / "images").glob("*.py"))]
-    return cached("images", [*DRIVERS, str(base), str(programs), distribution("nvidia-ml-py").version, *sources], make)
+    return cached("images", [*DRIVERS, str(base), str(prometheus), distribution("nvidia-ml-py").version, *sources], make)
