@@ -9,7 +9,7 @@ import sys
 import uuid
 from pathlib import Path
 
-from .layout import CONTAINER_BASE, GATEWAY, IMAGES, KERNELS, NODE_IMAGE, NVML, PROGRAMS, Node, find_node
+from .layout import CONTAINER_BASE, CONTAINERD_2, GATEWAY, IMAGES, KERNELS, NODE_IMAGE, NVML, PROGRAMS, Node, find_node
 from .system import link, run, write
 
 LIBC = ctypes.CDLL(None, use_errno=True)
@@ -68,6 +68,9 @@ def mount_disks(node: Node, root: Path) -> None:
         bind(node.folder / folder, root / folder)
     for program in ("kubelet", "kube-proxy"):
         bind(PROGRAMS / program, root / "usr/local/bin" / program, read_only=True)
+    if node.containerd == 2:
+        for path in CONTAINERD_2.iterdir():
+            bind(path, root / "usr/bin" / path.name, read_only=True)
     bind(IMAGES / ("gpu.tar" if node.gpus or node.amd_gpus else "system.tar"), root / "opt/images.tar", read_only=True)
     if (root / "opt/container-base").exists():
         bind(CONTAINER_BASE, root / "opt/container-base", read_only=True)

@@ -20,7 +20,6 @@ CONDA_PACKAGES = [
     *(f"kubernetes-{part}={KUBERNETES}" for part in ("server", "node", "client")),
     ETCD,
     "coredns=1.8.4",
-    "prometheus=2.34.0",
 ]
 NODE_PACKAGES = (
     "systemd,systemd-sysv,dbus,python3,python3-apt,containerd,runc,containernetworking-plugins,iptables,conntrack,iproute2,"
@@ -66,6 +65,11 @@ def programs() -> Path:
 
 def helm() -> Path:
     return _from_conda("helm", ["--no-deps", "kubernetes-helm=3.19.0"]) / "helm"
+
+
+def old_prometheus() -> Path:
+    """A 2.x, as users' own stacks still run."""
+    return _from_conda("prometheus-2", ["--no-deps", "prometheus=2.34.0"]) / "prometheus"
 
 
 def api_programs(version: str) -> Path:

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from . import build, cgroups, credentials, images, layout, node_disk, preflight, repository
+from . import build, cgroups, credentials, images, layout, node_disk, preflight, repository, unstable
 from .layout import AZURE, KUBECONFIG, LOGS, RUN, SHAPE, LabError, Node, is_aks, read_shape
 from .system import link, run, say, wait_until, write
 
@@ -40,14 +40,18 @@ def ready_boots() -> dict[str, str]:
 
 
 def _build_parts() -> dict[Path, Path]:
+    builders = {
+        layout.NODE_IMAGE: build.node_image,
+        layout.PROGRAMS: build.programs,
+        layout.CONTAINER_BASE: build.container_base,
+        layout.REPOSITORY: repository.create,
+        layout.CONTAINERD_2: unstable.containerd,
+    }
     with ThreadPoolExecutor() as pool:
-        node_image, programs, base, packages = (pool.submit(part) for part in (build.node_image, build.programs, build.container_base, repository.create))
-        parts = {
-            layout.IMAGES: images.archives(base.result(), programs.result() / "prometheus"),
-            layout.REPOSITORY: packages.result(),
-            layout.CONTAINER_BASE: base.result(),
-        }
-        return {**parts, layout.PROGRAMS: programs.result(), layout.NODE_IMAGE: node_image.result(), layout.NVML: build.nvml()}
+        parts = {name: pool.submit(builder) for name, builder in builders.items()}
+        prometheus = unstable.prometheus() / "prometheus"
+        archives = images.archives(parts[layout.CONTAINER_BASE].result(), prometheus)
+    return {**{name: part.result() for name, part in parts.items()}, layout.IMAGES: archives, layout.NVML: build.nvml()}
 
 
 def _start_supervisor(listeners: list[socket.socket]) -> subprocess.Popen[bytes]:

@@ -20,6 +20,7 @@ PROGRAMS = RUN / "programs"
 NODE_IMAGE = RUN / "node-image"
 CONTAINER_BASE = RUN / "container-base"
 NVML = RUN / "nvml"
+CONTAINERD_2 = RUN / "containerd-2"
 IMAGES = RUN / "images"
 REPOSITORY = RUN / "repository"
 
@@ -52,12 +53,15 @@ class Node:
     nvswitches: int = 0
     driver: str = "nvidia"
     driver_version: str = DRIVER
+    containerd: int = 1
     # Only the nodes of AKS pools have one.
     provider_id: str = ""
 
     def __post_init__(self) -> None:
         if self.driver not in ("nvidia", "nouveau", "none"):
             raise TypeError("driver is nvidia, nouveau or none")
+        if self.containerd not in (1, 2) or (self.containerd == 2 and self.amd_gpus):
+            raise TypeError("containerd is 1 or 2, and 1 on a node with amd_gpus")
         if self.gpus and self.amd_gpus:
             raise TypeError("a node has gpus or amd_gpus, not both")
 

@@ -17,11 +17,13 @@ MASKED_UNITS = """
     e2scrub_reap.service modprobe@.service
 """.split()  # noqa: SIM905
 ENABLED_UNITS = ("kubelet.service", "kube-proxy.service", "load-images.service", "load-modules.service", "first-boot.service")
+# By containerd's major version.
+CRI_PLUGIN = {1: "io.containerd.grpc.v1.cri", 2: "io.containerd.cri.v1.runtime"}
 NVIDIA_HANDLER = """
-[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.nvidia]
+[plugins."{plugin}".containerd.runtimes.nvidia]
   runtime_type = "io.containerd.runc.v2"
 
-[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.nvidia.options]
+[plugins."{plugin}".containerd.runtimes.nvidia.options]
   BinaryName = "/usr/bin/nvidia-container-runtime"
 """
 AMD_RUNC = """
@@ -52,9 +54,16 @@ def _add_user(root: Path) -> None:
     run("chown", "-R", "1000:1000", root / "home/ops")
 
 
+def _add_to_containerd(root: Path, tables: str) -> None:
+    config = root / "etc/containerd/config.toml"
+    write(config, config.read_text() + tables)
+
+
 def create(node: Node) -> None:
     root = node.folder / "upper"
     shutil.copytree(SOURCE / "node", root, ignore=shutil.ignore_patterns("__pycache__"))
+    if node.containerd == 2:
+        shutil.copytree(SOURCE / "containerd-2", root, dirs_exist_ok=True)
     for unit in MASKED_UNITS:
         link(root / "etc/systemd/system" / unit, "/dev/null")
     for unit in ENABLED_UNITS:
@@ -74,9 +83,9 @@ def create(node: Node) -> None:
     for program in ("modprobe", "rmmod", "modinfo"):
         link(root / "usr/sbin" / program, "/usr/lib/stand-ins/kmod.py")
     if node.has_driver:
-        write(root / "etc/containerd/config.toml", (root / "etc/containerd/config.toml").read_text() + NVIDIA_HANDLER)
+        _add_to_containerd(root, NVIDIA_HANDLER.format(plugin=CRI_PLUGIN[node.containerd]))
     if node.amd_gpus:
-        write(root / "etc/containerd/config.toml", (root / "etc/containerd/config.toml").read_text() + AMD_RUNC)
+        _add_to_containerd(root, AMD_RUNC)
         rocm.install(root)
     if node.driver == "nouveau":
         write(root / "usr/lib/modules/nouveau.ko", "")

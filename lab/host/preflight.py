@@ -46,6 +46,10 @@ def obstacle() -> str | None:
 def prepare() -> None:
     if reason := obstacle():
         raise LabError(reason)
+    install_packages()
+
+
+def install_packages() -> None:
     if packages := missing_packages():
         say(f"installing with apt: {' '.join(packages)}")
         run("apt-get", "update")

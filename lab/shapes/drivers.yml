@@ -9,6 +9,7 @@ gpu-2:
   labels: {accelerator: h100}
   nvswitches: 4
   driver: none
+  containerd: 2
 gpu-3:
   gpus: [h100, h100]
   labels: {accelerator: h100}

@@ -35,7 +35,7 @@ def test_prometheus_loads_the_rules_finds_the_alertmanager_and_writes_remotely(t
     ours = source.find({}, description.parse({"prometheus_url": f"http://{address}"}))
     with serving(listener, loopback_tls(tmp_path), lambda request: received.append(request) or Reply(200)):
         # With no environment, its discovery finds no cluster to ask.
-        server = subprocess.Popen([prometheus.server(), f"--web.listen-address={address}"], cwd=tmp_path, env={})
+        server = subprocess.Popen([*prometheus.server(), f"--web.listen-address={address}"], cwd=tmp_path, env={})
         try:
             wait_until(lambda: server.poll() is not None or any(request.path == "/push" for request in received), "a remote write", 60)
             assert (ours.has_our_rules(), ours.rule_errors(), received[0].headers["x-scope-orgid"]) == (True, [], "ml")

@@ -1,4 +1,4 @@
-"""promtool is newer than the oldest Prometheus that the rules are for, so that one has to run them too."""
+"""The other tests use Prometheus 3's promtool. Users' own stacks may run a 2.x, so that has to run the rules too."""
 
 import json
 import socket
@@ -42,7 +42,7 @@ def test_prometheus_2_34_runs_the_rules_and_agrees_with_inline_subqueries(tmp_pa
     groups[0]["rules"][:0] = constants
     (tmp_path / "rules.yml").write_text(json.dumps({"groups": groups}))
     (tmp_path / "prometheus.yml").write_text("rule_files: [rules.yml]")
-    with subprocess.Popen([server(), f"--web.listen-address={address}", "--log.level=warn"], cwd=tmp_path) as process:
+    with subprocess.Popen([*server(major=2), f"--web.listen-address={address}", "--log.level=warn"], cwd=tmp_path) as process:
         try:
             wait_until(has_run, "the rules to run", 60)
             assert {rule["health"] for group in ask("rules")["groups"] for rule in group["rules"]} == {"ok"}

@@ -3,13 +3,11 @@
 import os
 import platform
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from lab.host import build, layout, preflight
-from lab.host.system import run
+from lab.host import build, layout, preflight, unstable
 
 
 def _require_machine():
@@ -19,27 +17,28 @@ def _require_machine():
         pytest.skip(f"Prometheus is cached in {layout.CACHE}, which this user cannot write.")
 
 
-def _unpack_debian_package(folder):
-    """Unpacked and not installed, which would start a service."""
-    folder.mkdir()
-    if not run("apt-cache", "show", "prometheus", check=False):
-        run("apt-get", "update")
-    subprocess.run(["apt-get", "download", "prometheus"], cwd=folder, check=True)
-    (package,) = folder.glob("*.deb")
-    run("dpkg-deb", "--extract", package, folder)
-    package.unlink()
+def _folder():
+    _require_machine()
+    if not shutil.which("mmdebstrap"):
+        if os.geteuid() or not shutil.which("apt-get"):
+            pytest.skip("Prometheus 3 comes from Debian unstable. Install mmdebstrap.")
+        preflight.install_packages()
+    return unstable.prometheus()
 
 
 def promtool() -> Path:
-    """conda-forge's Prometheus 2.34 comes without it."""
-    _require_machine()
-    if not shutil.which("apt-get"):
-        pytest.skip("promtool comes from Debian's package prometheus, and this machine has no apt-get.")
-    return build.cached("promtool", ["prometheus"], _unpack_debian_package) / "usr/bin/promtool"
+    return _folder() / "promtool"
 
 
-def server() -> Path:
+def server(major=3) -> list:
+    """The start of its command line. Debian's build has other defaults, so the files are named: they are in the working folder."""
+    return [_program(major), "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
+
+
+def _program(major):
+    if major == 3:
+        return _folder() / "prometheus"
     _require_machine()
     if not preflight.conda():
-        pytest.skip("Prometheus comes from conda-forge. Put micromamba, mamba or conda on the PATH.")
-    return build.programs() / "prometheus"
+        pytest.skip("Prometheus 2 comes from conda-forge. Put micromamba, mamba or conda on the PATH.")
+    return build.old_prometheus()

@@ -15,7 +15,7 @@ def serving(folder, *flags):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     (folder / "prometheus.yml").write_text("{}")
-    command = [prometheus.server(), f"--web.listen-address={address}", "--storage.tsdb.retention.time=100y", *flags]
+    command = [*prometheus.server(), f"--web.listen-address={address}", "--storage.tsdb.retention.time=100y", *flags]
     with (folder / "log").open("w") as log, subprocess.Popen(command, cwd=folder, stderr=log) as process:
         try:
             for _ in attempts(30, 0.05):

@@ -1,0 +1,45 @@
+"""Real programs that only Debian unstable has. They are unpacked and not installed, which would start a service."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+from .build import cached
+from .layout import LabError
+from .system import run
+
+# Unstable moves on, so only the major version is asked for. The first program tells it.
+PROMETHEUS = ("prometheus", "promtool")
+CONTAINERD = ("containerd", "ctr", "containerd-shim-runc-v2")
+# Unstable's index expires after a week, and a mirror may lag more. Its signature is still checked.
+OPTIONS = ["--variant=extract", '--aptopt=Acquire::Check-Valid-Until "false"']
+
+
+def _check_version(program: Path, expected: str) -> None:
+    answer = subprocess.run([program, "--version"], capture_output=True, text=True, check=False)
+    said = (answer.stdout + answer.stderr).strip()
+    if expected not in said:
+        raise LabError(f"The lab needs '{expected}' from Debian unstable's {program.name}, which says: {said}")
+
+
+def _programs(packages: str, names: tuple[str, ...], version: str) -> Path:
+    def make(folder: Path) -> None:
+        folder.mkdir()
+        tree = folder / "tree"
+        run("mmdebstrap", *OPTIONS, f"--include={packages}", "unstable", tree)
+        for name in names:
+            shutil.move(tree / "usr/bin" / name, folder)
+        shutil.rmtree(tree)
+        _check_version(folder / names[0], version)
+
+    return cached(f"unstable-{names[0]}", [packages, *names, version], make)
+
+
+def prometheus() -> Path:
+    """The folder of Prometheus 3 and its promtool."""
+    return _programs("prometheus,promtool", PROMETHEUS, "version 3.")
+
+
+def containerd() -> Path:
+    """The folder of containerd 2, its client and its shim."""
+    return _programs("containerd", CONTAINERD, "/v2 2.")
