@@ -123,6 +123,7 @@ def make(client: Client, fleet: Fleet) -> Json:
         "only_nodes": fleet.only_nodes,
         "agent": fleet.agent,
         "aks": bool(fleet.aks),
+        "openshift": bool(client.resource("security.openshift.io/v1", "SecurityContextConstraints")),
         "operator": bool(found.operator or fleet.operator),
         "images": fleet.images,
         "rollout_timeout": fleet.rollout_timeout,
