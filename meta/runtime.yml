@@ -23,6 +23,7 @@ action_groups:
     - node_setup
     - partition
     - placement
+    - preflight
     - teardown
     - tenants
     - usage_info

@@ -78,8 +78,8 @@ def _answers(port: int, tls: ssl.SSLContext, token: str, path: str) -> bool:
 
 
 @contextlib.contextmanager
-def running(folder: Path, version: str = "1.34", plugins: Sequence[str] = ()) -> Iterator[Server]:
-    """`plugins` are admission plugins beyond the default ones. The kubeconfig is an administrator's."""
+def running(folder: Path, version: str = "1.34", plugins: Sequence[str] = (), flags: Sequence[str] = ()) -> Iterator[Server]:
+    """`plugins` are admission plugins beyond the default ones, and `flags` go to the server. The kubeconfig is an administrator's."""
     programs = build.api_programs(version)
     folder = folder.resolve() / f"api-server-{secrets.token_hex(4)}"
     folder.mkdir(mode=0o700, parents=True)
@@ -90,7 +90,7 @@ def running(folder: Path, version: str = "1.34", plugins: Sequence[str] = ()) ->
     tls = ssl.create_default_context(cafile=folder / "ca.crt")
     write(folder / "tokens.csv", f"{token},admin,admin,system:masters\n", 0o600)
     write(folder / "kubeconfig", credentials.kubeconfig(f"https://127.0.0.1:{port}", token, folder), 0o600)
-    with _process(folder, _etcd(programs)) as etcd, _process(folder, _api(programs, port, version, plugins)) as api:
+    with _process(folder, _etcd(programs)) as etcd, _process(folder, [*_api(programs, port, version, plugins), *flags]) as api:
 
         def ready() -> bool:
             if etcd.poll() is not None or api.poll() is not None:

@@ -9,7 +9,7 @@ from .._kube import marks
 from .._kube.client import Client
 from .._kube.objects import is_ready, labels_of, name_of, toleration
 from .._operator import ownership
-from . import aks, monitoring_plan, survey
+from . import aks, elastic, monitoring_plan, node_setup, survey
 from .description import Fleet
 from .pools import Pool
 from .survey import Survey
@@ -37,7 +37,8 @@ def _check_partitioning(found: Survey, pool: Pool, owned: dict[str, str]) -> lis
     if pool.cache and not found.fleet.agent:
         raise FleetError(f"Pool {pool.name}: cache needs the node agent, and gpufleet_agent is disabled. Enable it, or remove cache.")
     split = next((name for rule in pool.mig_rules or [] for name in rule["layout"] or () if "c." in name), None)
-    if split and pool.mig_strategy == "mixed" and owned["plugin"] == "gpufleet":
+    runs_nvidias_plugin = owned["plugin"] == "gpufleet" or "plugin" in found.operated(pool)
+    if split and pool.mig_strategy == "mixed" and runs_nvidias_plugin:
         raise FleetError(f"Pool {pool.name}: NVIDIA's device plugin cannot advertise {split} under the strategy mixed. Use whole instances.")
     if pool.aks and aks.sets_mig(pool.aks):
         del asked["mig"]
@@ -62,9 +63,16 @@ def _check_driver(fleet: Fleet, pool: Pool, owned: dict[str, str]) -> None:
         raise FleetError(f"Pool {pool.name}: driver.harden would take the GPUs from another owner's plugin or exporter, or from its jobs. Remove it.")
 
 
-def _check_nodes(found: Survey, pool: Pool) -> None:
-    if not found.members(pool) and not pool.aks:
+def _check_empty(client: Client, found: Survey, pool: Pool) -> None:
+    if not pool.may_be_empty:
         raise FleetError(f"Pool {pool.name}: {survey.no_match(pool, found.nodes)}. Correct the selector, or label the nodes.")
+    if pool.is_elastic and (mistake := elastic.mistake(pool, elastic.node_pools(client))):
+        raise FleetError(f"Pool {pool.name}: {mistake}. Correct the selector.")
+
+
+def _check_nodes(client: Client, found: Survey, pool: Pool) -> None:
+    if not found.members(pool):
+        _check_empty(client, found, pool)
     for node in found.reached(pool):
         earlier = labels_of(node).get(POOL)
         if earlier in found.departed_pools():
@@ -100,7 +108,7 @@ def make(client: Client, fleet: Fleet) -> Json:
     found.check_claims()
     in_reach = [pool for pool in fleet.pools if pool.name in (fleet.only_pools or [pool.name])]
     for pool in in_reach:
-        _check_nodes(found, pool)
+        _check_nodes(client, found, pool)
     found.check_reach(fleet.pools)
     warnings = [
         f"The pool {name} has left the description, and still runs. Remove it with teardown and gpufleet_only_pools={name}." for name in found.departed_pools()
@@ -110,6 +118,7 @@ def make(client: Client, fleet: Fleet) -> Json:
     for pool in filter(found.is_reached, in_reach):
         owned = found.owners(pool)
         warnings += _check_partitioning(found, pool, owned)
+        warnings += elastic.warnings(pool, found.members(pool))
         _check_driver(fleet, pool, owned)
         recorded[pool.name] = {"selector": pool.selector, "owners": owned, **({"aks": True} if pool.is_made_in_azure else {})}
         pools.append(_pool_plan(found, pool, owned))
@@ -118,6 +127,7 @@ def make(client: Client, fleet: Fleet) -> Json:
         "context": client.credentials.context,
         "record": write_record({"name": fleet.name, "pools": recorded}),
         "pools": pools,
+        "likely_variants": [node_setup.likely_variant(pool, found.nodes) for pool in pools],
         "revision": digest([(pool.mig_rules, pool.mig_strategy, pool.replicas, pool.taints, pool.driver, fleet.upgrade.os) for pool in fleet.pools]),
         "pool_names": [pool["name"] for pool in pools],
         "only_nodes": fleet.only_nodes,

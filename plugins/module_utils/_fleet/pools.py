@@ -12,6 +12,15 @@ from . import aks, amd, cache, driver, mig_layout, values, variables
 from .values import Section, Settings
 
 PARTS = ("driver", "plugin", "mig", "exporter")
+KARPENTER_POOL = "karpenter.sh/nodepool"
+# Each names a group of nodes that a cloud or an autoscaler may shrink to nothing.
+ELASTIC_LABELS = (
+    KARPENTER_POOL,
+    "eks.amazonaws.com/nodegroup",
+    "cloud.google.com/gke-nodepool",
+    "cloud.google.com/compute-class",
+    "kubernetes.azure.com/agentpool",
+)
 VENDOR_TAINT = {"key": "nvidia.com/gpu", "value": "present", "effect": "NoSchedule"}
 
 
@@ -43,6 +52,15 @@ class Pool:
     @property
     def is_made_in_azure(self) -> bool:
         return bool(self.aks and self.aks["manage"])
+
+    @property
+    def is_elastic(self) -> bool:
+        """A selector pool whose nodes something else adds and removes."""
+        return not self.aks and any(key in self.selector for key in ELASTIC_LABELS)
+
+    @property
+    def may_be_empty(self) -> bool:
+        return bool(self.aks) or self.is_elastic
 
     @property
     def driver_version(self) -> str | None:

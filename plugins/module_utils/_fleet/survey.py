@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from .._common import POOL, SYSTEM_NAMESPACE, FleetError, Json, listed, read_record
@@ -15,6 +16,13 @@ from .pools import Pool
 
 RECORD_PATH = f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/configmaps/gpufleet"
 RECORD_KEY = "fleet.json"
+
+
+def _may_select(runner: Runner, pool: Pool) -> bool:
+    """Of a node that is not there, only the pool's selector is known."""
+    spec = runner.template["spec"]
+    wanted = spec.get("nodeSelector") or {}
+    return not spec.get("nodeName") and all(pool.selector.get(key, value) == value for key, value in wanted.items())
 
 
 @dataclass(frozen=True)
@@ -35,9 +43,8 @@ class Survey:
         return [node for node in self.members(pool) if not self.fleet.only_nodes or name_of(node) in self.fleet.only_nodes]
 
     def is_reached(self, pool: Pool) -> bool:
-        """A pool of AKS may have no node."""
         whole = not self.fleet.only_nodes and pool.name in (self.fleet.only_pools or [pool.name])
-        return bool(self.reached(pool) or (pool.aks and whole))
+        return bool(self.reached(pool) or (pool.may_be_empty and whole))
 
     def operated(self, pool: Pool) -> set[str]:
         """The pool's parts that the GPU Operator runs."""
@@ -47,7 +54,20 @@ class Survey:
     def owners(self, pool: Pool) -> dict[str, str]:
         pool = replace(pool, owners={**pool.owners, **dict.fromkeys(self.operated(pool), "external")})
         awaited = "AMD's GPU Operator" if pool.vendor == "amd" and "amd" in self.fleet.operator else None
-        return owners.resolve(pool, self.members(pool), self.runners, self.record.get("pools", {}).get(pool.name, {}).get("owners", {}), awaited)
+        recorded = self.record.get("pools", {}).get(pool.name, {}).get("owners", {})
+        if pool.is_elastic and not self.members(pool):
+            pool = replace(pool, owners={**pool.owners, **dict.fromkeys(self._likely_others(pool, recorded), "external")})
+        return owners.resolve(pool, self.members(pool), self.runners, recorded, awaited)
+
+    def _likely_others(self, pool: Pool, recorded: dict[str, str]) -> Iterator[str]:
+        """The parts of an empty pool that are left to others. Two must never meet on its first node."""
+        for part in ("plugin", "exporter"):
+            if pool.owners[part] != "auto" or recorded.get(part) == "gpufleet":
+                continue
+            others = [runner for runner in self.runners if not is_ours(runner.item) and owners.serves(runner.template, part, pool.vendor)]
+            # A plugin that is a service on the node leaves no other trace than the record.
+            if recorded.get(part) == "external" or any(_may_select(runner, pool) for runner in others):
+                yield part
 
     def is_exported_by(self, pool: Pool, exporter: Runner) -> bool:
         """Now or soon: the operator pauses its exporter for a driver or a layout, and a pool of AKS may have no node yet."""
@@ -58,7 +78,7 @@ class Survey:
             return False
         if self.operator and exporter.item["metadata"]["namespace"] == self.operator.namespace:
             return any("exporter" in self.operator.parts_on(node) for node in nodes or [{}])
-        return not nodes and pool.owners["exporter"] == "external"
+        return not nodes and self.owners(pool)["exporter"] == "external"
 
     def departed_pools(self) -> list[str]:
         return sorted(set(self.record.get("pools", {})) - {pool.name for pool in self.fleet.pools})

@@ -43,7 +43,7 @@ class Readings:
     def _pod(self, name: str) -> Json | None:
         with self._lock:
             if self._pods is None:
-                self._pods = agent.find(self.client)
+                self._pods = agent.running(self.client)
         return self._pods.get(name)
 
     def reaches(self, name: str) -> bool:

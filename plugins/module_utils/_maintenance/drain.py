@@ -56,7 +56,7 @@ class Occupants:
     def __init__(self, client: Client, node: str, scope: str, has_agent: bool, bystanders: Collection[str]) -> None:
         pods = client.pods_on(node)
         helper = next((pod for pod in pods if is_ours(pod, "node-agent") and is_ready(pod)), None)
-        processes = _gpu_processes(client, helper, pods, bystanders) if helper else []
+        processes = _gpu_processes(client, helper, pods, bystanders) if helper and not agent.lacks_python(helper) else []
         # A pod can reach a GPU without asking for one.
         using = {process["pod_uid"] for process in processes}
         asking = at_stake(pods, scope)

@@ -73,6 +73,9 @@ def clear(client: Client, member: Member, check_mode: bool) -> Outcome:
             raise FleetError("the node or its agent is down")
         has = agent.ask(client, member.agent, "belongings", {"cache_path": member.cache_path}, PATIENCE)
     except FleetError as error:
+        # We never put anything on its disks.
+        if member.agent and agent.lacks_python(member.agent):
+            return Outcome()
         return Outcome(kept=[Kept(UNREAD, member.pool, name, member.pool, str(error))])
     pods = client.pods_on(name)
     plan = node_plan.decide(name, member.pool, has, pods, member.named)

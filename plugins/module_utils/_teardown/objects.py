@@ -11,6 +11,7 @@ from .._kube.objects import is_leaving, is_ours, labels_of, name_of
 from .consent import VOLUME
 
 OUR_SCOPES = "gpufleet."
+RECORD_SCOPE = "gpufleet.record"
 RECORD = f"ConfigMap {SYSTEM_NAMESPACE}/gpufleet"
 CLAIM = f"PersistentVolumeClaim {MONITORING_NAMESPACE}/{VOLUME}"
 # Kubernetes makes these in every namespace.
@@ -29,8 +30,10 @@ def stays(item: Json, with_agent: Collection[str], with_cache: Collection[str], 
         return labels.get(POOL) in with_agent
     if labels.get(SCOPE) == CACHE_SCOPE and item["kind"] != "ConfigMap":
         return labels.get(POOL) in with_cache
-    # While the record is there, the wrong inventory is refused.
-    return {CLAIM: volume, RECORD: anything}.get(title(item), False)
+    # While the record is there, the wrong inventory is refused. The rest of its scope lets the agents that stay start again.
+    if labels.get(SCOPE) == RECORD_SCOPE:
+        return anything if title(item) == RECORD else bool(with_agent)
+    return title(item) == CLAIM and volume
 
 
 def strangers(content: list[Json], ours: Collection[str]) -> list[str]:

@@ -78,7 +78,7 @@ def _read(client: Client, fleet: Fleet) -> Reach:
     found = [item for item in apply.find_ours(client, KINDS, {}) if objects.is_the_fleets(item) and not is_leaving(item)]
     everyone = list(client.each(NODES))
     # A node that joined after the last run has no label of ours, and its agent may have given it a layout and a cache.
-    pool_of = {name: labels_of(pod)[POOL] for name, pod in agent.find(client).items()} | agents.pools_by_node(found)
+    pool_of = {name: labels_of(pod)[POOL] for name, pod in agent.running(client).items()} | agents.pools_by_node(found)
     pool_of |= {name_of(node): labels_of(node)[POOL] for node in everyone if POOL in labels_of(node)}
     reached = [node for node in everyone if (pool_of.get(name_of(node)) in only if only else name_of(node) in pool_of or nodes.has_notes(node))]
     if in_hand := sorted(set(budget.live_slots(ledger.read(client), time.time())) & set(map(name_of, reached))):
@@ -100,7 +100,7 @@ def _stop_gpu_clients(reach: Reach) -> None:
 
 
 def _clear_nodes(reach: Reach, remaining: list[Json], check_mode: bool) -> Outcome:
-    running, confined = agent.find(reach.client), agents.pools_by_node(reach.items)
+    running, confined = agent.running(reach.client), agents.pools_by_node(reach.items)
     with_agent = {labels_of(item)[POOL] for item in filter(agents.is_daemon_set, reach.items)}
     paths = {pool.name: pool.cache["path"] for pool in reach.fleet.pools if pool.cache}
     outcome, members = Outcome(), []

@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 
 from .._azure.identity import AGENT_POOL
 from .._common import POOL, SYSTEM_NAMESPACE, Json
-from .._fleet import amd, survey
+from .._fleet import amd, elastic, survey
 from .._fleet.description import Fleet
-from .._fleet.pools import Pool
+from .._fleet.pools import KARPENTER_POOL, Pool
 from .._fleet.survey import Survey
 from .._kube.client import NODES, PODS, ApiError, Client
 from .._kube.objects import GPU_PREFIXES, labels_of, name_of
@@ -24,7 +24,7 @@ from .saved import Case
 from .settling import Settling
 from .stores import Stores
 
-POOL_LABELS = (POOL, AGENT_POOL, "cloud.google.com/gke-nodepool", "eks.amazonaws.com/nodegroup")
+POOL_LABELS = (POOL, AGENT_POOL, "cloud.google.com/gke-nodepool", "eks.amazonaws.com/nodegroup", KARPENTER_POOL)
 GPU_LABELS = {"nvidia.com/gpu.present": "true", "kubernetes.azure.com/accelerator": "nvidia"}
 
 
@@ -51,12 +51,25 @@ def _in_reach(fleet: Fleet, pools: dict[str, Pool]) -> dict[str, Pool]:
     return {name: pool for name, pool in pools.items() if name in (fleet.only_nodes or [name])}
 
 
-def _pool_checks(found: Survey, azure: aks_checks.Azure, pools: dict[str, Pool]) -> Iterator[Check]:
+def _empty_pool(client: Client, found: Survey, pool: Pool) -> Check:
+    no_match = survey.no_match(pool, found.nodes)
+    if not pool.is_elastic:
+        return Check("node.pool", "fail", no_match, "Correct the selector, or label the nodes.", pool.name)
+    known = elastic.node_pools(client)
+    if mistake := elastic.mistake(pool, known):
+        return Check("node.pool", "fail", mistake, "Correct the selector.", pool.name)
+    if elastic.is_confirmed(pool, known):
+        return Check("node.pool", "skipped", "its NodePool has no node now, so no GPU was verified", None, pool.name)
+    remedy = "If the pool is scaled to zero, verify it when it has a node. Otherwise correct the selector."
+    return Check("node.pool", "warn", f"{no_match}, so no GPU was verified", remedy, pool.name)
+
+
+def _pool_checks(client: Client, found: Survey, azure: aks_checks.Azure, pools: dict[str, Pool]) -> Iterator[Check]:
     for pool in found.fleet.pools:
         if pool.aks:
             yield from aks_checks.of_pool(azure, pool, found.nodes) if found.is_reached(pool) else ()
         elif not found.members(pool) and pool.name in (found.fleet.only_pools or [pool.name]):
-            yield Check("node.pool", "fail", survey.no_match(pool, found.nodes), "Correct the selector, or label the nodes.", pool.name)
+            yield _empty_pool(client, found, pool)
     for name in found.departed_pools() if found.fleet.pools and not found.fleet.only_pools else ():
         yield Check("node.pool", "warn", "the pool has left the description, and was not verified", f"Run teardown with gpufleet_only_pools={name}.", name)
     if not pools and not found.fleet.pools:
@@ -101,7 +114,7 @@ def gather(client: Client, fleet: Fleet, check_mode: bool) -> Case:
     blind = bool(nodes) and bool(access.missing) and all(evidence.exported is None for evidence in nodes)
     observed += [*(check for evidence in nodes for check in aks_checks.image(azure, evidence)), *aks_checks.storage(client, access, nodes)]
     observed += tenant_checks.of_cluster(client, fleet, found.nodes, access, may_probe=probing != "none")
-    checks = [*access.checks("unknown" if blind else "skipped"), *_pool_checks(found, azure, pools), *observed]
+    checks = [*access.checks("unknown" if blind else "skipped"), *_pool_checks(client, found, azure, pools), *observed]
     return Case(fleet.name or found.record.get("name"), nodes, checks)
 
 

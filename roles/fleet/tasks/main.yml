@@ -3,8 +3,25 @@
   gpufleet.cluster.fleet_info:
   register: fleet_plan
 
-- name: Record the fleet
+- name: Try the pods and the nodes' labels by dry run
+  gpufleet.cluster.preflight:
+    pools: "{{ fleet_plan.pools }}"
+    definitions: "{{ lookup('ansible.builtin.template', 'pods.yml.j2') }}"
+  register: fleet_preflight
+  tags: [preflight]
+
+- name: Record the fleet, and prepare its namespaces
   gpufleet.cluster.manifests:
     scope: gpufleet.record
     prune: false
     definitions: "{{ lookup('ansible.builtin.template', 'record.yml.j2') }}"
+
+- name: Try the pods that needed their namespace
+  gpufleet.cluster.preflight:
+    pools: []
+    definitions: "{{ lookup('ansible.builtin.template', 'pods.yml.j2') }}"
+    prepared: true
+  when:
+    - fleet_preflight.untried | default([]) | length > 0
+    - not ansible_check_mode
+  tags: [preflight]

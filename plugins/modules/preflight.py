@@ -1,0 +1,68 @@
+#!/usr/bin/python
+# Copyright (c) the gpufleet.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: preflight
+version_added: 0.2.0
+author: The gpufleet.cluster contributors (@gpufleet)
+short_description: Ask whether the cluster would take the fleet's pods and labels
+description:
+  - Tries each workload, its pod, and a change of one node of each pool by server-side dry run. It writes nothing.
+  - It fails with one message that has the cluster's reasons and the fix. The role C(fleet) calls it before its first write.
+extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.pools]
+options:
+  definitions:
+    description: Manifests, as for M(gpufleet.cluster.manifests). Their DaemonSets, Deployments and StatefulSets are tried.
+    type: raw
+    required: true
+  prepared:
+    description: Whether the namespaces, their quota and their rights have been applied. Until then, what those would cure is no refusal.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: Read the description and the cluster
+  gpufleet.cluster.fleet_info:
+  register: fleet_plan
+
+- name: Try only the nodes' labels
+  gpufleet.cluster.preflight:
+    pools: "{{ fleet_plan.pools }}"
+    definitions: []
+"""
+
+RETURN = r"""
+untried:
+  description: The workloads on which the cluster cannot answer until their namespace is prepared.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from ..module_utils._common import Json
+from ..module_utils._fleet import preflight
+from ..module_utils._kube import documents, module
+from ..module_utils._kube.client import Client
+
+ARGUMENTS = {
+    "definitions": {"type": "raw", "required": True},
+    "pools": {"type": "list", "elements": "dict", "required": True},
+    "prepared": {"type": "bool", "default": False},
+}
+
+
+def work(params: Json, check_mode: bool) -> Json:
+    items = documents.prepare(params["definitions"], "gpufleet.preflight")
+    return preflight.run(Client(params), items, params["pools"], params["prepared"], check_mode)
+
+
+def main() -> None:
+    module.run(ARGUMENTS, work)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,106 @@
+"""What `site` asks of a cluster before it writes. Every server here wants a quota for critical pods, as GKE's do."""
+
+import pytest
+from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import preflight
+
+from tests.support import admission, platforms
+from tests.support.platforms import PRIVILEGED, node
+
+OUR_NAMESPACES = {("Namespace", "gpufleet-system"), ("Namespace", "gpufleet-monitoring"), ("ResourceQuota", "gpufleet-critical-pods")}
+
+
+@pytest.fixture
+def platform(tmp_path):
+    with platforms.running(tmp_path) as started:
+        started.create(node("gpu-1", rack="a"))
+        yield started
+
+
+def privileged(namespace="default", kind="Pod", **more):
+    container = {**admission.container(), "securityContext": {"privileged": True}}
+    return admission.item(kind, {"containers": [container], **more}, namespace)
+
+
+def outside(*namespaces):
+    return {"namespaceSelector": {"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": list(namespaces)}]}}
+
+
+def is_labelled(platform):
+    return "gpufleet/pool" in platform.client.node("gpu-1")["metadata"]["labels"]
+
+
+def test_gke_admits_our_critical_pods_and_teardown_removes_the_quota(platform):
+    critical = privileged("gpufleet-system", priorityClassName="system-node-critical")
+    platform.create(platforms.namespace("gpufleet-system"))
+    assert "insufficient quota to match these scopes" in platform.refusal(critical)
+    platform.play()
+    assert platform.refusal(critical) == ""
+    assert "changed=0" in platform.play()
+    assert "ResourceQuota gpufleet-system/gpufleet-critical-pods" in platform.module("teardown", check_mode=True)["removed"]
+
+
+def test_a_policy_for_every_namespace_is_found_before_any_write(platform):
+    platform.forbid("pods", f"!{PRIVILEGED}", "no privileged pods", privileged(), **outside("kube-system"))
+    before = platform.state()
+    for mode in (["--check"], []):
+        output = platform.play(*mode, ok=False)
+        assert "refuses the pods of DaemonSet gpufleet-system/node-agent-training, DaemonSet gpufleet-system/device-plugin-training" in output
+        assert "no privileged pods. Exempt the namespace gpufleet-system from that policy" in output
+    assert platform.state() == before
+    platform.play("--skip-tags=preflight")
+    assert is_labelled(platform)
+
+
+@pytest.mark.parametrize(
+    ("allowed", "scope"),
+    [(f"!{PRIVILEGED}", outside("gpufleet-system")), (f"!{PRIVILEGED} || object.metadata.namespace.startsWith('gpufleet-')", {})],
+    ids=["by-selector", "by-expression"],
+)
+def test_a_policy_that_exempts_our_namespace_refuses_nothing(platform, allowed, scope):
+    platform.forbid("pods", allowed, "no privileged pods", privileged(), **scope)
+    output = platform.play("--check")
+    assert "Our pods cannot be tried in gpufleet-system before it exists" in output
+    assert "In the namespace default they are refused" in output
+    platform.play()
+    assert is_labelled(platform)
+
+
+def test_what_only_our_namespace_can_tell_is_found_before_any_node_changes(platform):
+    daemon_set = privileged(kind="DaemonSet", hostPID=True)
+    allowed = "!object.spec.?template.spec.hostPID.orValue(false) || request.namespace == 'kube-system'"
+    platform.forbid("daemonsets", allowed, "no host namespaces", daemon_set)
+    before = platform.state()
+    output = platform.play(ok=False)
+    assert "refuses the pods of DaemonSet gpufleet-system/node-agent-training: " in output
+    assert "Only our namespaces and the fleet" in output
+    assert {key for key, _ in platform.state().items() - before.items()} == OUR_NAMESPACES
+    assert "Nothing was changed" in platform.play("--check", ok=False)
+
+
+def test_a_cluster_that_guards_its_nodes_is_found_before_any_write(platform):
+    platform.forbid("nodes", "!('gpufleet/pool' in object.metadata.labels)", "no edits of single nodes", node("new", **{"gpufleet/pool": "x"}))
+    before = platform.state()
+    assert "refuses to change the labels of node gpu-1, as the pool training needs" in platform.play(ok=False)
+    assert platform.state() == before
+
+
+def test_a_pool_that_azure_has_yet_to_make_is_tried_on_another_node(platform):
+
+    planned = [{"name": "new", "marks": None, "aks": {"manage": True}, "nodes": []}]
+    assert preflight.run(platform.client, [], planned, False, False) == {"untried": [], "warnings": []}
+    platform.forbid("nodes", "!('gpufleet/pool' in object.metadata.labels)", "no edits of single nodes", node("new", **{"gpufleet/pool": "x"}))
+    with pytest.raises(FleetError, match="labels of node gpu-1, as the pool new needs"):
+        preflight.run(platform.client, [], planned, False, False)
+
+
+def test_openshift_admits_the_privileged_pods_and_those_with_no_fixed_user(platform):
+    platform.serve("security.openshift.io", "SecurityContextConstraints", "securitycontextconstraints")
+    account = "authorizer.serviceAccount(request.namespace, object.spec.?serviceAccountName.orValue('default'))"
+    may_use = f"{account}.group('security.openshift.io').resource('securitycontextconstraints').namespace(request.namespace).name('privileged').check('use')"
+    restricted = f"!{PRIVILEGED} && !object.spec.?securityContext.runAsUser.hasValue() && !object.spec.?securityContext.fsGroup.hasValue()"
+    allowed = f"({restricted}) || {may_use}.allowed()"
+    platform.forbid("pods", allowed, "unable to validate against any security context constraint", privileged())
+    platform.play()
+    assert platform.refusal(privileged("gpufleet-system")) == ""
+    assert "security context constraint" in platform.refusal(privileged("gpufleet-monitoring"))
