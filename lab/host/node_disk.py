@@ -26,9 +26,9 @@ NVIDIA_HANDLER = """
 [plugins."{plugin}".containerd.runtimes.nvidia.options]
   BinaryName = "/usr/bin/nvidia-container-runtime"
 """
-AMD_RUNC = """
+OWN_RUNC = """
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
-  BinaryName = "/usr/lib/stand-ins/amd_runc.py"
+  BinaryName = "/usr/lib/stand-ins/{program}"
 """
 
 
@@ -63,7 +63,9 @@ def create(node: Node) -> None:
     root = node.folder / "upper"
     shutil.copytree(SOURCE / "node", root, ignore=shutil.ignore_patterns("__pycache__"))
     if node.containerd == 2:
-        shutil.copytree(SOURCE / "containerd-2", root, dirs_exist_ok=True)
+        shutil.copytree(SOURCE / "variants/containerd-2", root, dirs_exist_ok=True)
+    if node.variant:
+        shutil.copytree(SOURCE / "variants" / node.variant, root, dirs_exist_ok=True)
     for unit in MASKED_UNITS:
         link(root / "etc/systemd/system" / unit, "/dev/null")
     for unit in ENABLED_UNITS:
@@ -82,10 +84,12 @@ def create(node: Node) -> None:
     repository.subscribe(node, root)
     for program in ("modprobe", "rmmod", "modinfo"):
         link(root / "usr/sbin" / program, "/usr/lib/stand-ins/kmod.py")
-    if node.has_driver:
+    if node.variant == "gke":
+        _add_to_containerd(root, OWN_RUNC.format(program="gke_runc.py"))
+    elif node.has_driver:
         _add_to_containerd(root, NVIDIA_HANDLER.format(plugin=CRI_PLUGIN[node.containerd]))
     if node.amd_gpus:
-        _add_to_containerd(root, AMD_RUNC)
+        _add_to_containerd(root, OWN_RUNC.format(program="amd_runc.py"))
         rocm.install(root)
     if node.driver == "nouveau":
         write(root / "usr/lib/modules/nouveau.ko", "")

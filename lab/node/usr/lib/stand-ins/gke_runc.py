@@ -1,0 +1,33 @@
+#!/usr/bin/python3 -ES
+"""runc on a GKE node. It gives a container what a real containerd would: a pod's cgroup, and every device if it is privileged."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from add_gpus import enter_pod_cgroup
+
+
+def edit(config: dict[str, Any], container: str) -> None:
+    enter_pod_cgroup(config, container)
+    is_privileged = not config["linux"].get("maskedPaths")
+    if not is_privileged:
+        return
+    # The lab's device nodes are plain files, which containerd passes over.
+    for path in map(str, Path("/dev").glob("nvidia*")):
+        config["mounts"].append({"destination": path, "source": path, "type": "bind", "options": ["bind", "rw"]})
+
+
+def main(arguments: list[str]) -> None:
+    if "create" in arguments:
+        path = Path(arguments[arguments.index("--bundle") + 1], "config.json")
+        config = json.loads(path.read_text())
+        edit(config, container=arguments[-1])
+        path.write_text(json.dumps(config))
+    os.execvp("runc", ["runc", *arguments])
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
