@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import os
-from types import SimpleNamespace
+from dataclasses import asdict
 from typing import NamedTuple
 
 from ..module_utils._common import Json
 from ..module_utils._kube import agent
 from ..module_utils._kube.client import Client
-from ..module_utils._kube.credentials import Credentials
+from ..module_utils._kube.credentials import Credentials, Login
+from ..module_utils._kube.transport import Configuration
 from . import _run_notes
 
 FILES = ("ssl_ca_cert", "cert_file", "key_file")
-SETTINGS = ("host", "verify_ssl", "tls_server_name", "proxy", "no_proxy")
 
 
 class Route(NamedTuple):
@@ -42,11 +42,11 @@ def find(options: Json, node: str) -> Route:
     _run_notes.forget("route", _key(options, node))
     client = Client({**options, "scratch": str(_run_notes.folder())})
     pod = {"metadata": {key: value for key, value in agent.require(client, node)["metadata"].items() if key in ("namespace", "name")}}
-    configuration = client.credentials.configuration
-    settings = {name: getattr(configuration, name) for name in SETTINGS}
-    settings |= {name: (path := getattr(configuration, name)) and _keep_file(path) for name in FILES}
+    login = client.credentials.current()
+    settings = asdict(login.configuration)
+    settings |= {name: _keep_file(settings[name]) for name in FILES if settings[name]}
     sources = list(map(os.path.expanduser, (client.credentials.kubeconfig or "").split(os.pathsep)))
-    token = client.credentials.headers().get("Authorization")
+    token = login.authorization
     _run_notes.keep("route", _key(options, node), {"settings": settings, "token": token, "pod": pod, "sources": sources, "stamps": _stamps(sources)})
     return Route(client, pod, is_recalled=False)
 
@@ -56,5 +56,5 @@ def recall(options: Json, node: str) -> Route | None:
     note = _run_notes.recall("route", _key(options, node))
     if not note or note["stamps"] != _stamps(note["sources"]):
         return None
-    configuration = SimpleNamespace(**note["settings"], auth_settings=lambda: {"BearerToken": {"value": note["token"]}})
-    return Route(Client({"retry_for": 0}, Credentials(configuration)), note["pod"], is_recalled=True)
+    login = Login(Configuration(**note["settings"]), note["token"])
+    return Route(Client({"retry_for": 0}, Credentials(login)), note["pod"], is_recalled=True)

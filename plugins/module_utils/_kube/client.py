@@ -11,15 +11,18 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 from .. import _replies
-from .._common import READERS, SYSTEM_NAMESPACE, FleetError, Json
+from .._common import SYSTEM_NAMESPACE, FleetError, Json, Outcome
 from . import credentials
-from .retries import TRIES, Overloaded, Retries, Unreachable
+from .credentials import Login
+from .retries import TRIES, Overloaded, Retries
 from .retries import ApiError as ApiError  # pylint: disable=useless-import-alias
+from .transport import Transport
 
 JSON = "application/json"
 METADATA = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 CONNECT_SECONDS = 10
 PAGE = 500
+MOST_EXPIRIES = 5
 NODES = "/api/v1/nodes"
 PODS = "/api/v1/pods"
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
@@ -45,13 +48,21 @@ class Client:
         self.host: str = self.credentials.configuration.host
         self._resources: dict[str, list[Json]] = {}
         self.retries = Retries(options.get("retry_for"))
+        # A renewed client certificate needs new connections.
+        self.transport = functools.cache(Transport)
 
-    @functools.cached_property
-    def _pool(self) -> Any:
-        from kubernetes.client.rest import RESTClientObject
-
-        self.credentials.configuration.connection_pool_maxsize = READERS
-        return RESTClientObject(self.credentials.configuration).pool_manager
+    def as_user(self, attempt: Callable[[Login], Outcome]) -> Outcome:
+        """Makes the attempt, and makes it again if the server refuses a login that can be renewed."""
+        login = self.credentials.current()
+        try:
+            return attempt(login)
+        except ApiError as error:
+            if error.status != 401:
+                raise
+            renewed = self.credentials.renew(login)
+            if renewed == login:
+                raise
+        return attempt(renewed)
 
     def refusal(self, status: int, data: bytes, retry_after: str = "", proxied: bool = False) -> ApiError:
         try:
@@ -67,24 +78,25 @@ class Client:
             return Overloaded(status, f"{self.host} throttles this run (429). Run again later, or give its account a higher priority level.", body, pause)
         return ApiError(status, text or f"{self.host} answered {status}.", body, pause)
 
-    def _attempt(self, method: str, path: str, data: bytes | None, media: Json, timeout: float, most: int) -> Reply:
+    def _attempt(self, login: Login, method: str, path: str, data: bytes | None, media: Json, timeout: float, most: int) -> Reply:
         from urllib3 import Timeout
-        from urllib3.exceptions import HTTPError, ReadTimeoutError, SSLError
+        from urllib3.exceptions import HTTPError, ReadTimeoutError
 
-        headers = {**media, "User-Agent": "gpufleet", "Accept-Encoding": "gzip", **self.credentials.headers()}
+        headers = {**media, "User-Agent": "gpufleet", "Accept-Encoding": "gzip", **login.headers()}
+        transport = self.transport(login.configuration)
         times = Timeout(connect=CONNECT_SECONDS, read=timeout)
         response = None
         try:
-            with self._pool.request(method, self.host + path, body=data, headers=headers, timeout=times, retries=False, preload_content=False) as response:
+            with transport.manager.request(
+                method, self.host + path, body=data, headers=headers, timeout=times, retries=False, preload_content=False
+            ) as response:
                 content = _replies.read(response, most, f"The reply to {method} {path.partition('?')[0]}")
         except ReadTimeoutError:
             raise ApiError(0, f"{self.host} timed out after {timeout:.0f} s. Check the network, and run again.") from None
         except HTTPError as error:
-            if isinstance(error, SSLError) and "CERTIFICATE" in str(error):
-                raise FleetError(f"The certificate of {self.host} is not trusted: {error}. Give the cluster's CA.") from None
             if response is not None:
                 raise ApiError(0, f"The reply of {self.host} broke off. Check the network, and run again.") from None
-            raise Unreachable(self.host, error.args[-1]) from None
+            raise transport.failure(error) from None
         if response.status >= 300:
             raise self.refusal(response.status, content, response.headers.get("Retry-After", ""), "/proxy/" in path)
         return Reply(content, response.headers.getlist("Warning"))
@@ -104,7 +116,12 @@ class Client:
         parameters = urlencode({name: value for name, value in query.items() if value not in (None, "")})
         data = None if body is None else json.dumps(body).encode()
         media = {"Content-Type": kind, "Accept": accept}
-        return self.retries.run(lambda: self._attempt(method, path + (f"?{parameters}" if parameters else ""), data, media, timeout, most), tries)
+        target = f"{path}?{parameters}" if parameters else path
+
+        def attempt(login: Login) -> Reply:
+            return self._attempt(login, method, target, data, media, timeout, most)
+
+        return self.retries.run(lambda: self.as_user(attempt), tries)
 
     def send(self, method: str, path: str, body: object = None, **options: Any) -> bytes:
         return self._respond(method, path, body, **options).data
@@ -139,14 +156,34 @@ class Client:
     def delete(self, path: str) -> None:
         self._unless_absent("DELETE", path, {"propagationPolicy": "Background"})
 
-    def each(self, path: str, labels: str = "", fields: str = "", accept: str = JSON) -> Iterator[Json]:
-        token = None
+    def _pages(self, path: str, **options: Any) -> Iterator[Json]:
+        """A list expires when etcd is compacted, every five minutes. Pages may then repeat."""
+        token, expiries = None, 0
         while token != "":
-            page = self.request("GET", path, accept=accept, limit=PAGE, labelSelector=labels, fieldSelector=fields, **{"continue": token})
-            for item in page.get("items") or []:
-                item["metadata"].pop("managedFields", None)
-                yield item
+            try:
+                page = self.request("GET", path, limit=PAGE, **options, **{"continue": token})
+            except ApiError as error:
+                if error.status != 410 or not token:
+                    raise
+                expiries += 1
+                if expiries > MOST_EXPIRIES:
+                    raise FleetError(f"The list of {path} keeps expiring before its end. Run again later.") from None
+                # The API server offers a token for the rest. Without one, the list starts again.
+                token = error.body.get("metadata", {}).get("continue") or None
+                continue
+            yield page
             token = page["metadata"].get("continue", "")
+
+    def each(self, path: str, labels: str = "", fields: str = "", accept: str = JSON) -> Iterator[Json]:
+        seen = set()
+        for page in self._pages(path, accept=accept, labelSelector=labels, fieldSelector=fields):
+            for item in page.get("items") or []:
+                metadata = item["metadata"]
+                key = (metadata.get("namespace"), metadata["name"])
+                if key not in seen:
+                    seen.add(key)
+                    metadata.pop("managedFields", None)
+                    yield item
 
     def node(self, name: str) -> Json:
         node = self.get(f"{NODES}/{quote(name, safe='')}")

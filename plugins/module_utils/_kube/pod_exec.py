@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import functools
 import json
-import ssl
 import time
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import unquote, urlencode, urlsplit
+from urllib.parse import urlencode
 
 from .. import _replies
 from .._common import FleetError, Json
 from .client import Client, pod_path
-from .retries import ApiError, Unreachable
+from .credentials import Login
+from .retries import ApiError
+from .transport import Misconfigured
 
 STDIN, STDOUT, STDERR, STATUS = range(4)
 CHUNK = 32 * 1024
@@ -38,62 +38,31 @@ class Finished:
     stderr: bytes
 
 
-class _BufferedSocket(ssl.SSLSocket):
-    """websocket-client reads a reply's headers a byte at a time, and the threads would take turns after each."""
-
-    _ahead = memoryview(b"")
-
-    def recv(self, buflen: int = 1024, flags: int = 0) -> bytes:
-        ahead = self._ahead or memoryview(super().recv(CHUNK, flags))
-        self._ahead = ahead[buflen:]
-        return bytes(ahead[:buflen])
-
-
-@functools.cache
-def _options(client: Client) -> Json:
-    configuration = client.credentials.configuration
-    context = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
-    context.sslsocket_class = _BufferedSocket
-    # Python 3.13's strict mode refuses the certificates of many clusters.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    if not configuration.verify_ssl:
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    if configuration.cert_file:
-        context.load_cert_chain(configuration.cert_file, configuration.key_file)
-    tls = {"context": context} | ({"server_hostname": configuration.tls_server_name} if configuration.tls_server_name else {})
-    if not configuration.proxy:
-        return {"sslopt": tls, "http_no_proxy": ["*"]}
-    proxy = urlsplit(configuration.proxy)
-    login = (unquote(proxy.username), unquote(proxy.password or "")) if proxy.username else None
-    no_proxy = [host.strip() for host in (configuration.no_proxy or "").split(",") if host.strip()]
-    return {"sslopt": tls, "http_proxy_host": proxy.hostname, "http_proxy_port": proxy.port, "http_proxy_auth": login, "http_no_proxy": no_proxy}
-
-
 def _connect(client: Client, path: str, timeout: float) -> Any:
     import websocket
 
-    def attempt() -> Any:
+    def attempt(login: Login) -> Any:
+        socket = client.transport(login.configuration).open_socket(timeout)
         try:
             return websocket.create_connection(
                 client.host.replace("http", "ws", 1) + path,
-                header=client.credentials.headers(),
+                header=login.headers(),
                 subprotocols=["v4.channel.k8s.io"],
                 timeout=timeout,
-                **_options(client),
+                socket=socket,
+                # The library would follow one with TLS and a proxy of its own choice.
+                redirect_limit=0,
             )
         except websocket.WebSocketBadStatusException as error:
             raise client.refusal(error.status_code, error.resp_body or b"") from None
-        except (ConnectionRefusedError, ssl.SSLEOFError) as error:
-            # These come before the request is sent.
-            raise Unreachable(client.host, error) from None
         except (ConnectionError, websocket.WebSocketConnectionClosedException) as error:
             raise StreamBroke(f"the stream broke as it opened ({error}), so the command's outcome is unknown") from None
 
     try:
-        return client.retries.run(attempt, tries=3)
+        return client.retries.run(lambda: client.as_user(attempt), tries=3)
     except ApiError as error:
         raise NotStarted(error.status, str(error)) from None
-    except (websocket.WebSocketException, OSError) as error:
+    except (Misconfigured, websocket.WebSocketException, OSError) as error:
         raise NotStarted(0, str(error)) from None
 
 

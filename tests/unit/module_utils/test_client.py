@@ -109,6 +109,28 @@ def test_overload_is_retried_after_the_time_asked_and_pages_are_followed(server,
     assert server.requests[-1] == ("/nodes?limit=500&continue=next", "Bearer t")
 
 
+def names(server):
+    return [item["metadata"]["name"] for item in connect(server).each("/nodes")]
+
+
+def test_a_list_that_expires_goes_on_with_the_token_that_the_server_offers(server):
+    server.answers = [page("a", "old"), (410, {"metadata": {"continue": "rest"}}), page("b", "")]
+    assert names(server) == ["a", "b"]
+    assert server.requests[-1][0] == "/nodes?limit=500&continue=rest"
+
+
+def test_a_list_that_expires_with_no_such_token_starts_again_and_repeats_nothing(server):
+    server.answers = [page("b", "old"), (410, {}), page("a", "1"), page("b", "2"), page("c", "")]
+    assert names(server) == ["b", "a", "c"]
+    assert server.requests[2][0] == "/nodes?limit=500"
+
+
+def test_a_list_that_always_expires_is_an_error(server):
+    server.answers = [page("a", "old"), (410, {})] * 20
+    with pytest.raises(FleetError, match="The list of /nodes keeps expiring"):
+        names(server)
+
+
 def test_a_refusal_is_not_retried(server):
     server.answers = [(403, {"message": "nodes is forbidden"})]
     with pytest.raises(FleetError, match="nodes is forbidden"):
