@@ -5,18 +5,16 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
-from .._azure.identity import NODE_GROUP
 from .._common import READERS, FleetError, Json, concurrently
 from .._fleet import driver
 from .._fleet.description import Fleet
 from .._fleet.partition import REASON
 from .._kube.client import METADATA, NODES, PODS, Client
-from .._kube.objects import full_name, is_ready, labels_of, name_of
+from .._kube.objects import full_name, is_ready, name_of
 from .._kube.readings import Readings
 from .._maintenance import record
-from . import notes
+from . import images, notes
 
-MANAGED_IMAGES = {NODE_GROUP: "AKS", "cloud.google.com/gke-nodepool": "GKE"}
 OPERATOR_PODS = ("app=nvidia-driver-daemonset", "app.kubernetes.io/component=nvidia-driver")
 RELOADS = {"driver", "module", "load", "nouveau"}
 
@@ -65,6 +63,8 @@ def _with_owner(state: State, owner: str | None) -> State:
     wanted, loaded = state.settings["version"], state.found["loaded"]
     if state.pool["owners"].get("driver") == "gpufleet" or not driver.satisfies(loaded, wanted) or set(state.settings) != {"version"}:
         advice = "Change it there, or set owners: {driver: external} to only verify it"
+        if not loaded and images.owner_of(state.node):
+            advice = "Build it into the image, or have the GPU Operator install it"
         return replace(state, refusal=f"its driver ({loaded or 'not loaded'}) belongs to {owner}, so the pool's driver {wanted} cannot be applied. {advice}")
     return replace(state, settings={})
 
@@ -83,7 +83,8 @@ def read(readings: Readings, fleet: Fleet, pools: list[Json], upgrade_os: bool) 
     nodes, operated = {name_of(node): node for node in readings.client.each(NODES)}, _operated(readings.client)
 
     def ask(pool: Json, node: Json) -> State:
-        image = next((f"the node image of {name}" for label, name in MANAGED_IMAGES.items() if label in labels_of(node)), None)
+        image_owner = images.owner_of(node)
+        image = f"the node image of {image_owner}" if image_owner else None
         state = State(node, pool, settings_of(pool), upgrade_os and not image)
         if not (state.settings or state.upgrade_os):
             return state

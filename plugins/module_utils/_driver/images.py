@@ -1,0 +1,37 @@
+"""Nodes that are made from an image, and get a new driver or OS with a new image. No I/O."""
+
+from __future__ import annotations
+
+from .._azure.identity import NODE_GROUP
+from .._common import Json
+from .._kube.objects import labels_of
+
+# The first label that a node has names the owner. Karpenter is last, since AKS and EKS run it under their own names.
+MANAGED_IMAGES = {
+    NODE_GROUP: "AKS",
+    "cloud.google.com/gke-nodepool": "GKE",
+    "eks.amazonaws.com/nodegroup": "EKS",
+    "alpha.eksctl.io/nodegroup-name": "EKS",
+    "node.openshift.io/os_id": "OpenShift",
+    "doks.digitalocean.com/node-pool": "DigitalOcean",
+    "worker.gardener.cloud/pool": "Gardener",
+    "karpenter.sh/nodepool": "Karpenter",
+}
+# Its other value `hybrid` marks the user's own machines.
+EKS_COMPUTE_TYPE = "eks.amazonaws.com/compute-type"
+IMMUTABLE_SYSTEMS = ("Bottlerocket", "Talos", "Flatcar")
+
+
+def owner_of(node: Json) -> str | None:
+    """Who replaces the node from an image. That image may be the user's own: a change in place would still be lost."""
+    labels, info = labels_of(node), node.get("status", {}).get("nodeInfo", {})
+    if labels.get(EKS_COMPUTE_TYPE) == "auto":
+        return "EKS"
+    for label, owner in MANAGED_IMAGES.items():
+        if label in labels:
+            return owner
+    # A self-managed group of EKS has no label.
+    is_on_ec2 = node.get("spec", {}).get("providerID", "").startswith("aws://")
+    if is_on_ec2 and "-eks-" in info.get("kubeletVersion", ""):
+        return "EKS"
+    return next((system for system in IMMUTABLE_SYSTEMS if info.get("osImage", "").startswith(system)), None)
