@@ -3,19 +3,38 @@
 from __future__ import annotations
 
 import json
+import re
 from pathlib import Path
 
 from . import processes
-from .common import Json, NodeError
+from .common import Json, NodeError, read_text
 
 DEFAULT_ROOT = "/var/lib/kubelet"
 # This path is fixed in the kubelet, whatever its root.
 CHECKPOINT = Path(DEFAULT_ROOT, "device-plugins/kubelet_internal_checkpoint")
 GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-", "amd.com/gpu", *(f"amd.com/{mode}px_" for mode in "sdtqc"))
+# A listening socket in /proc/net/unix. The kubelet binds it under a number, and then renames it to kubelet.sock.
+POD_RESOURCES = re.compile(r"^\S+ \S+ \S+ 00010000 \S+ \S+ +\d+ (/.+)/pod-resources/\d+$", re.M)
+
+
+def _root_by_socket() -> str | None:
+    """Where the kubelet listens, whichever flag or file set that."""
+    found = POD_RESOURCES.search(read_text(processes.PROC / "1/net/unix"))
+    return found[1] if found else None
+
+
+def _root_by_k3s_flag() -> str | None:
+    """k3s erases its arguments as it starts, so they are seldom there to read."""
+    arguments = processes.arguments_of("k3s-agent") or processes.arguments_of("k3s-server")
+    passed_on = [f"--{argument.removeprefix('--kubelet-arg=').lstrip('-')}" for argument in arguments]
+    return processes.flag(passed_on, "--root-dir")
 
 
 def root() -> str:
-    return (processes.flag(processes.arguments_of("kubelet"), "--root-dir") or DEFAULT_ROOT).rstrip("/")
+    if arguments := processes.arguments_of("kubelet"):
+        return (processes.flag(arguments, "--root-dir") or DEFAULT_ROOT).rstrip("/")
+    # k3s and MicroK8s run the kubelet inside a process of their own.
+    return (_root_by_socket() or _root_by_k3s_flag() or DEFAULT_ROOT).rstrip("/")
 
 
 def parse_checkpoint(text: str) -> Json:
