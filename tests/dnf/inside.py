@@ -1,9 +1,11 @@
 """Runs in a chroot that has the real dnf and rpm. It builds stand-in RPMs under NVIDIA's names, and changes the driver with them."""
 
+import http.server
 import json
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 sys.path.insert(0, "/node.zip")
@@ -91,6 +93,45 @@ def change(version, then_back=False, **more):
     return {**after, "back": machine.manager().installed()}
 
 
+class Refusing(http.server.BaseHTTPRequestHandler):
+    """The path starts with the status to answer."""
+
+    def do_GET(self):
+        self.send_error(int(self.path.split("/")[1]))
+
+    def log_message(self, *_):
+        pass
+
+
+def refusal(**more):
+    """Why the download for a bare node fails."""
+    settings = dict.fromkeys(("modules", "repository_key", "toolkit_version", "default_runtime", "harden"))
+    wish = {**settings, "version": OLD, "repository": "http://127.0.0.1:8000/cuda", "os": False, "rollback": True, **more}
+    try:
+        packages.download(facts(), wish, needs.of(facts(), wish))
+    except NodeError as error:
+        return str(error)
+
+
+def refusals():
+    server = http.server.HTTPServer(("127.0.0.1", 8001), Refusing)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    run("gpg", "--batch", "--passphrase=", "--quick-generate-key", "stranger", "rsa2048", "sign", "never")
+    run("gpg", "--armor", "--output=/stranger.pub", "--export", "stranger")
+    found = {
+        "404": refusal(repository="http://127.0.0.1:8001/404"),
+        "401": refusal(repository="http://127.0.0.1:8001/401"),
+        "no answer": refusal(repository="http://127.0.0.1:8002/cuda"),
+        "no key": refusal(repository_key="http://127.0.0.1:8001/404/key.pub"),
+        "another key": refusal(repository_key="/stranger.pub"),
+    }
+    # As on RHEL, where a repository that fails stops dnf.
+    Path("/etc/yum.repos.d/extra.repo").write_text("[extra]\nbaseurl=http://ops:s3cr3t@127.0.0.1:8001/403\nskip_if_unavailable=0\n")
+    found["403"] = refusal()
+    Path("/etc/yum.repos.d/extra.repo").unlink()
+    return found
+
+
 LOCKS = "/etc/dnf/plugins/versionlock.list"
 Path("/etc/os-release").unlink()
 Path("/etc/os-release").write_text('ID="rocky"\nID_LIKE="rhel centos fedora"\nVERSION_ID="9.6"\n')
@@ -105,6 +146,7 @@ publish()
 subprocess.Popen([sys.executable, "-m", "http.server", "--bind=127.0.0.1", "--directory=/"], stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
 run("rpm", "--install", "/os/x86_64/kubelet-1.34.3-1.el9.x86_64.rpm", "/os/x86_64/kernel-core-5.14.0-500.el9.x86_64.rpm")
 results = {
+    "refusals": refusals(),
     "bare": change("580"),
     "upgrade": change(NEW, then_back=True),
     "other kind": change(OLD, modules="proprietary", then_back=True),

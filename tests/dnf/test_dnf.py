@@ -59,3 +59,20 @@ def test_an_os_upgrade_brings_the_new_kernels_headers_and_spares_the_driver_and_
     plan, installed = results["os"]["plan"], results["os"]["installed"]
     assert (plan["kernel"], installed["kernel-devel"]) == ("5.14.0-570.el9.x86_64", "5.14.0-570.el9")
     assert (installed["kubelet"], installed["libnvidia-ml"]) == ("1.34.3-1.el9", OLD)
+
+
+@pytest.mark.parametrize(
+    ("case", "url", "answer"),
+    [
+        ("404", "http://127.0.0.1:8001/404", "Status code: 404"),
+        ("401", "http://127.0.0.1:8001/401", "Status code: 401"),
+        ("403", "http://127.0.0.1:8001/403", "Status code: 403"),
+        ("no answer", "http://127.0.0.1:8002/cuda", "Couldn't connect to server"),
+        ("no key", "http://127.0.0.1:8001/404/key.pub", "Status code: 404"),
+        ("another key", "http://127.0.0.1:8000/cuda", "not signed with its key"),
+    ],
+)
+def test_a_repository_that_fails_is_named_with_its_answer(results, case, url, answer):
+    refusal = results["refusals"][case]
+    assert url in refusal and answer in refusal
+    assert "driver.version" not in refusal and "s3cr3t" not in refusal

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from .. import commands
 from ..common import NodeError, read_text
+from . import compilers, failures
 from .repositories import Repository
 from .selection import Transaction
 from .versions import DRIVER_NAMES, is_drivers, upstream
@@ -71,17 +72,26 @@ class Apt:
     def release(self, names: Collection[str]) -> None:
         _in_turn("apt-mark", "unhold", *names)
 
+    @staticmethod
+    def _fetch_key(source: str, target: Path) -> None:
+        if source.startswith("/"):
+            try:
+                shutil.copyfile(source, target)
+            except OSError as error:
+                raise failures.unusable_key(source, str(error.strerror)) from None
+            return
+        helper = ("/usr/lib/apt/apt-helper", "-o", "APT::Sandbox::User=root")
+        status, output = commands.attempt(*helper, "download-file", source, str(target))
+        if status:
+            raise failures.unusable_key(source, "; ".join(failures.of_apt(output).values()) or commands.gist(output))
+
     def _key(self, source: str, number: int) -> Path:
         fetched = self.folder / f"key-{number}"
         fetched.unlink(missing_ok=True)
-        if source.startswith("/"):
-            shutil.copyfile(source, fetched)
-        else:
-            status, output = commands.attempt("/usr/lib/apt/apt-helper", "-o", "APT::Sandbox::User=root", "download-file", source, str(fetched))
-            if status:
-                raise NodeError(f"the repository's key cannot be fetched: {commands.gist(output)}. Check driver.repository and driver.repository_key")
+        self._fetch_key(source, fetched)
         if source.endswith(".deb"):
-            commands.run("dpkg-deb", "--extract", str(fetched), str(self.folder / "keyring"))
+            if commands.attempt("dpkg-deb", "--extract", str(fetched), str(self.folder / "keyring"))[0]:
+                raise failures.unusable_key(source, "it is no Debian package")
             shutil.copyfile(self.folder / "keyring/usr/share/keyrings/cuda-archive-keyring.gpg", fetched)
         # apt tells the two forms apart by the suffix.
         return fetched.replace(fetched.with_suffix(".asc" if b"BEGIN PGP" in fetched.read_bytes() else ".gpg"))
@@ -102,7 +112,9 @@ class Apt:
         lines = [f"deb [signed-by={self._key(key, number)}] {url}/ /\n" for number, (url, key) in enumerate(repositories) if url not in known]
         (self.folder / "sources.list.d/gpufleet.list").write_text("".join(lines))
         status, output = commands.attempt("apt-get", *self.options, "update")
-        return commands.gist(output) if status or "Failed to fetch" in output else ""
+        if not status and "Failed to fetch" not in output:
+            return ""
+        return failures.describe(failures.of_apt(output)) or commands.gist(output)
 
     def offered(self, names: Collection[str]) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
@@ -146,6 +158,24 @@ class Apt:
         wanted = {name.replace("-image-", "-headers-"): version for name, version in installed.items() if re.match(r"linux-image-[a-z]", name)}
         offered = self.offered(wanted) if wanted else {}
         return {name: version for name, version in wanted.items() if name not in installed and version in offered.get(name, [])}
+
+    def _config_on_offer(self, kernel: str) -> str:
+        """The configuration of a kernel that is still to be installed. It is kept, for the run that has no network."""
+        folder, headers = self.folder / f"headers-{kernel}", self.headers(kernel)
+        kept = folder.with_name(f"config-{kernel}")
+        if not kept.exists() and self.offered([headers]):
+            folder.mkdir(exist_ok=True)
+            commands.run("env", f"--chdir={folder}", "apt-get", *self.options, "download", headers)
+            commands.run("dpkg-deb", "--extract", str(next(folder.glob("*.deb"))), str(folder))
+            kept.write_text(read_text(folder / "usr/src" / headers / ".config"))
+            shutil.rmtree(folder)
+        return read_text(kept)
+
+    def compilers_for(self, kernels: Collection[str]) -> list[str]:
+        """Those that the node lacks. Ubuntu's newer kernels need a newer one than its default, and do not depend on it."""
+        configs = [compilers.installed_config(kernel) or self._config_on_offer(kernel) for kernel in kernels]
+        lacking = set(filter(None, map(compilers.package_in, configs))) - set(self.installed())
+        return sorted(lacking & set(self.offered(lacking))) if lacking else []
 
     @staticmethod
     def for_holding() -> list[str]:

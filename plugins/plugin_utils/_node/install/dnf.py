@@ -10,6 +10,7 @@ from pathlib import Path
 
 from .. import commands
 from ..common import NodeError, read_text
+from . import failures
 from .repositories import Repository
 from .selection import Transaction
 
@@ -33,9 +34,12 @@ class Dnf:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
+    def _repositories(self) -> list[Repository]:
+        return [Repository(*entry) for entry in json.loads(read_text(self.folder / "repositories.json") or "[]")]
+
     def _command(self, *arguments: str) -> list[str]:
         command = ["dnf", f"--setopt=cachedir={self.folder}/cache", "--setopt=keepcache=1", "--setopt=*.metadata_expire=-1", "--setopt=install_weak_deps=0"]
-        for number, (url, key) in enumerate(json.loads(read_text(self.folder / "repositories.json") or "[]")):
+        for number, (url, key) in enumerate(self._repositories()):
             name, source = f"cuda-gpufleet-{number}", f"file://{key}" if key.startswith("/") else key
             command += [f"--repofrompath={name},{url}", f"--setopt={name}.gpgcheck=1", f"--setopt={name}.gpgkey={source}"]
         # On RHEL 8 and 9 a module stream would hide every other branch.
@@ -59,7 +63,11 @@ class Dnf:
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / "repositories.json").write_text(json.dumps(repositories))
         status, output = commands.attempt(*self._command("--assumeyes", "--refresh", "makecache"))
-        return commands.gist(output) if status or "Ignoring repositories" in output else ""
+        trouble = failures.describe(failures.of_dnf(output)) or commands.gist(output)
+        if status:
+            # dnf skips a repository only where its settings allow that.
+            raise failures.RepositoryFailed(trouble)
+        return trouble if "Ignoring repositories" in output else ""
 
     def offered(self, names: Collection[str]) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
@@ -68,9 +76,30 @@ class Dnf:
             found.setdefault(name, []).append(version)
         return found
 
+    def _download_failure(self, output: str) -> str:
+        """dnf fetches a repository's key, and checks signatures, only with the packages."""
+        answers = failures.of_dnf(output)
+        used_keys = re.findall(r"GPG Keys are configured as: (?:file://)?(\S+)", output)
+        for url, key in self._repositories():
+            if key in answers:
+                return str(failures.unusable_key(key, answers[key]))
+            if key in used_keys:
+                return failures.describe({url: f"its packages are not signed with its key {key}"})
+        return failures.describe(answers)
+
+    def _download(self, command: list[str]) -> Transaction:
+        status, output = commands.attempt(*command)
+        if not status:
+            return parse_table(output)
+        if failure := self._download_failure(output):
+            raise NodeError(f"{failure}. {failures.ADVICE}")
+        raise NodeError(f"dnf failed: {commands.gist(output)}")
+
     def _run(self, mode: str, *arguments: str) -> Transaction:
         command = self._command(*MODES[mode], *arguments)
-        if mode != "simulate":
+        if mode == "download":
+            return self._download(command)
+        if mode == "apply":
             return parse_table(commands.run(*command))
         status, output = commands.attempt(*command)
         if status and "Transaction Summary" not in output:
@@ -105,6 +134,11 @@ class Dnf:
         if "dkms" in self.installed() or re.search(r"\.el8|uek", kernel):
             return {}
         return {self.headers(kernel).replace("-devel-", "-devel-matched-"): None}
+
+    @staticmethod
+    def compilers_for(_kernels: Collection[str]) -> list[str]:
+        """A kernel's headers depend on its compiler."""
+        return []
 
     @staticmethod
     def for_holding() -> list[str]:

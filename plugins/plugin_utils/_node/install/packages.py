@@ -12,7 +12,7 @@ from pathlib import Path
 
 from .. import commands, driver
 from ..common import Json, NodeError, boot_id, read_text, write_json
-from . import machine, record, repositories, selection
+from . import failures, machine, record, repositories, selection
 from .apt import Apt
 from .dnf import Dnf
 from .selection import Transaction
@@ -48,6 +48,7 @@ def _resolve(manager: Apt | Dnf, facts: Json, wish: Json, needs: Collection[str]
     if {"driver", "module"} & set(needs) or (updates and any("dkms" in name for name in facts["packages"])):
         wanted.install |= {manager.headers(kernel): None for kernel in kernels if not Path("/lib/modules", kernel, "build").exists()}
         wanted.install |= manager.for_building(coming)
+        wanted.install |= dict.fromkeys(manager.compilers_for(kernels))
     if wanted:
         wanted.install |= dict.fromkeys(manager.for_holding())
     effect = manager.transact("simulate", wanted) if wanted else Transaction()
@@ -67,28 +68,41 @@ def _way_back(manager: Apt | Dnf, facts: Json, plan: Plan) -> Transaction:
     return Transaction(dict(touched))
 
 
+def _explained(lack: selection.NotOffered | None, *troubles: str) -> NodeError:
+    """A repository that fails may have what is lacking, so then the version is not blamed."""
+    failed = "; ".join(filter(None, troubles))
+    if not lack:
+        return NodeError(f"{failed}. {failures.ADVICE}")
+    advice = lack.details.get("advice")
+    if not failed:
+        return NodeError(f"{lack}. {advice or 'Correct driver.version, or set driver.repository'}")
+    text = f"{failed}. {failures.ADVICE}. Without it, {lack}"
+    return NodeError(f"{text}. {advice}" if advice else text)
+
+
 def _refresh_and_resolve(manager: Apt | Dnf, facts: Json, wish: Json, needs: Collection[str], way_back: bool) -> tuple[Plan, Transaction]:
     """NVIDIA's repositories are asked only for what the node's own lack, and never beside a mirror."""
     sources = [repositories.mirror(facts, wish)] if wish["repository"] else []
-    lack = ""
+    lack: selection.NotOffered | None = None
+    trouble = ""
     while True:
         try:
             trouble = manager.refresh(sources)
-        except NodeError as error:
-            raise NodeError(f"{lack}. NVIDIA's own does not answer: {error}" if lack else str(error)) from None
+        except failures.RepositoryFailed as error:
+            raise _explained(lack, trouble, str(error)) from None
         if trouble and wish["os"]:
-            raise NodeError(f"not every repository answers, so its updates are unknown: {trouble}")
+            raise NodeError(f"its updates are unknown, since {trouble}. {failures.ADVICE}")
         try:
             plan = _resolve(manager, facts, wish, needs)
             return plan, _way_back(manager, facts, plan) if way_back else Transaction()
         except selection.NotOffered as error:
-            lack = f"{error}. {error.details.get('advice', 'Correct driver.version, or set driver.repository')}"
+            lack = error
             further = [] if wish["repository"] else repositories.of_nvidia(facts)[len(sources) :]
             if not further:
-                raise NodeError(f"{error}. {trouble}" if trouble else lack) from None
+                raise _explained(lack, trouble) from None
             sources.append(further[0])
         except NodeError as error:
-            raise NodeError(f"{error}. {trouble}" if trouble else str(error)) from None
+            raise NodeError(f"{error}. Also, {trouble}" if trouble else str(error)) from None
 
 
 def predict(facts: Json, wish: Json, needs: Collection[str]) -> Plan:
