@@ -42,6 +42,7 @@ attributes:
     support: full
 requirements:
   - kubernetes >= 31
+  - PySocks, for a SOCKS proxy
 notes:
   - It always runs on the controller, with the controller's Python and without become.
 """
