@@ -41,6 +41,8 @@ class _BufferedSocket(ssl.SSLSocket):
     _ahead = memoryview(b"")
 
     def recv(self, buflen: int = 1024, flags: int = 0) -> bytes:
+        if not buflen:
+            return b""
         ahead = self._ahead or memoryview(super().recv(READ_AHEAD, flags))
         self._ahead = ahead[buflen:]
         return bytes(ahead[:buflen])
