@@ -1,9 +1,4 @@
 ---
-breaking_changes:
-  - >-
-    The driver and the OS of nodes of EKS, Karpenter, OpenShift, DigitalOcean, Gardener, Bottlerocket, Talos and Flatcar are only
-    verified, as on AKS and GKE, since a replaced node loses any change. This holds for your own images too. Build the driver into
-    the image, or have the GPU Operator install it.
 minor_changes:
   - The API server can be reached through an ``https://`` or ``socks5://`` proxy. SOCKS needs PySocks, which ``requirements.txt`` now lists.
   - A credential plugin is run again when the API server refuses its token, and when its client certificate expires.
@@ -21,3 +16,7 @@ bugfixes:
     of Ubuntu 22.04.
   - The kubelet's root is found on k3s and MicroK8s. It was taken to be ``/var/lib/kubelet``.
   - A package repository that fails is named with its answer, and ``driver.version`` is no longer blamed for it.
+  - >-
+    The driver and the OS of nodes of EKS, Karpenter, OpenShift, DigitalOcean, Gardener, Bottlerocket, Talos and Flatcar are only
+    verified, as on AKS and GKE, since they belong to the node's image. If you install the driver on a plain image of your own there,
+    set ``owners: {driver: gpufleet}``.

@@ -26,12 +26,12 @@ def node(labels=None, provider="", **info):
     return {"metadata": {"generateName": "gpu-", "labels": labels or {}}, "spec": {"providerID": provider}, "status": status}
 
 
-def state_of(client, described, version, loaded=LOADED):
+def state_of(client, described, version, loaded=LOADED, **owners):
     """The node's driver is from packages, as in EKS's images, so that the node itself names no owner."""
     name = client.request("POST", NODES, described)["metadata"]["name"]
     found = {"loaded": loaded, "owner": None, "refusal": None, "needs": {"driver": "another version"}}
     readings = types.SimpleNamespace(client=client, reaches=lambda _: True, ask=lambda *_: found)
-    pool = {"nodes": [name], "owners": {}, "driver": {"version": version}, "wish": None}
+    pool = {"nodes": [name], "owners": owners, "driver": {"version": version}, "wish": None}
     return states.read(readings, FLEET, [pool], upgrade_os=True)[0]
 
 
@@ -78,3 +78,11 @@ def test_a_machine_of_the_users_own_is_changed(client, described):
 def test_an_own_image_without_a_driver_is_told_where_to_get_one(client):
     state = state_of(client, node({"karpenter.sh/nodepool": "gpu"}), LOADED, loaded=None)
     assert "Build it into the image, or have the GPU Operator install it" in state.refusal
+
+
+def test_a_pool_can_claim_the_driver_of_its_own_image_and_of_no_other(client):
+    karpenter = {"karpenter.sh/nodepool": "gpu"}
+    state = state_of(client, node(karpenter), LOADED, loaded=None, driver="gpufleet")
+    assert (state.refusal, list(state.needs), state.upgrade_os) == (None, ["driver"], True)
+    for described in (node(karpenter, osImage="Bottlerocket OS 1.50.0"), node({"kubernetes.azure.com/cluster": "rg", **karpenter})):
+        assert "belongs to the node image" in state_of(client, described, NEWER, driver="gpufleet").refusal

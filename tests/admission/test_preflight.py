@@ -104,3 +104,11 @@ def test_openshift_admits_the_privileged_pods_and_those_with_no_fixed_user(platf
     platform.play()
     assert platform.refusal(privileged("gpufleet-system")) == ""
     assert "security context constraint" in platform.refusal(privileged("gpufleet-monitoring"))
+
+
+def test_compute_instances_under_mixed_are_refused_for_the_operators_plugin_too(platform):
+    platform.serve("nvidia.com", "ClusterPolicy", "clusterpolicies")
+    platform.create({"apiVersion": "nvidia.com/v1", "kind": "ClusterPolicy", "metadata": {"name": "main"}, "spec": {}})
+    pool = {"name": "training", "selector": {"rack": "a"}, "mig": {"layout": {"1c.3g.40gb": 3}, "strategy": "mixed"}}
+    with pytest.raises(FleetError, match=r"cannot advertise 1c\.3g\.40gb under the strategy mixed"):
+        platform.module("fleet_info", pools=[pool], tenants=[])

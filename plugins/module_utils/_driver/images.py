@@ -20,10 +20,24 @@ MANAGED_IMAGES = {
 # Its other value `hybrid` marks the user's own machines.
 EKS_COMPUTE_TYPE = "eks.amazonaws.com/compute-type"
 IMMUTABLE_SYSTEMS = ("Bottlerocket", "Talos", "Flatcar")
+# These also run plain distributions, which have no driver until someone installs one.
+TAKE_OWN_IMAGES = ("EKS", "Karpenter", "DigitalOcean", "Gardener")
 
 
-def owner_of(node: Json) -> str | None:
-    """Who replaces the node from an image. That image may be the user's own: a change in place would still be lost."""
+def owner_of(node: Json, pool: Json) -> str | None:
+    """Whose image holds the node's driver and OS. A pool says with owners.driver that the image is the user's own."""
+    owner = _maker(node)
+    if pool["owners"].get("driver") == "gpufleet" and owner in TAKE_OWN_IMAGES:
+        return _immutable_system(node)
+    return owner
+
+
+def _immutable_system(node: Json) -> str | None:
+    name = node.get("status", {}).get("nodeInfo", {}).get("osImage", "")
+    return next((system for system in IMMUTABLE_SYSTEMS if name.startswith(system)), None)
+
+
+def _maker(node: Json) -> str | None:
     labels, info = labels_of(node), node.get("status", {}).get("nodeInfo", {})
     if labels.get(EKS_COMPUTE_TYPE) == "auto":
         return "EKS"
@@ -34,4 +48,4 @@ def owner_of(node: Json) -> str | None:
     is_on_ec2 = node.get("spec", {}).get("providerID", "").startswith("aws://")
     if is_on_ec2 and "-eks-" in info.get("kubeletVersion", ""):
         return "EKS"
-    return next((system for system in IMMUTABLE_SYSTEMS if info.get("osImage", "").startswith(system)), None)
+    return _immutable_system(node)

@@ -63,8 +63,10 @@ def _with_owner(state: State, owner: str | None) -> State:
     wanted, loaded = state.settings["version"], state.found["loaded"]
     if state.pool["owners"].get("driver") == "gpufleet" or not driver.satisfies(loaded, wanted) or set(state.settings) != {"version"}:
         advice = "Change it there, or set owners: {driver: external} to only verify it"
-        if not loaded and images.owner_of(state.node):
+        if not loaded and images.owner_of(state.node, state.pool):
             advice = "Build it into the image, or have the GPU Operator install it"
+            if state.pool["owners"].get("driver") != "gpufleet":
+                advice += ". For a plain distribution under EKS or Karpenter, set owners: {driver: gpufleet}"
         return replace(state, refusal=f"its driver ({loaded or 'not loaded'}) belongs to {owner}, so the pool's driver {wanted} cannot be applied. {advice}")
     return replace(state, settings={})
 
@@ -83,7 +85,7 @@ def read(readings: Readings, fleet: Fleet, pools: list[Json], upgrade_os: bool) 
     nodes, operated = {name_of(node): node for node in readings.client.each(NODES)}, _operated(readings.client)
 
     def ask(pool: Json, node: Json) -> State:
-        image_owner = images.owner_of(node)
+        image_owner = images.owner_of(node, pool)
         image = f"the node image of {image_owner}" if image_owner else None
         state = State(node, pool, settings_of(pool), upgrade_os and not image)
         if not (state.settings or state.upgrade_os):
