@@ -22,8 +22,8 @@ spec:
       tolerations: [{key: nvidia.com/gpu, operator: Exists}]
       containers:
         - name: trainer
-          image: lab.invalid/dcgm:1
-          command: [dcgmproftester13, --no-dcgm-validation, --target-max-value, -t, "1004", -d, "864000"]
+          image: lab.invalid/cuda-job:1
+          command: [cuda-job, "864000"]
           resources: {limits: {nvidia.com/gpu: 4}}
 ---
 apiVersion: apps/v1
@@ -40,6 +40,6 @@ spec:
       tolerations: [{key: nvidia.com/gpu, operator: Exists}]
       containers:
         - name: server
-          image: lab.invalid/dcgm:1
-          command: [dcgmproftester13, --no-dcgm-validation, -t, "1004", -d, "864000"]
+          image: lab.invalid/cuda-job:1
+          command: [cuda-job, --percent=50, "864000"]
           resources: {limits: {nvidia.com/gpu: 1}}

@@ -24,6 +24,7 @@ PROGRAM_OF_MODULE = {
     "config_manager": ["config-manager"],
     "grafana": ["grafana"],
     "nvidia_smi": ["nvidia-smi"],
+    "cuda_job": ["cuda-job"],
     "cuda_load": ["dcgmproftester11", "dcgmproftester12", "dcgmproftester13"],
 }
 IDLE = ["sh", "-c", "trap exit TERM INT; sleep inf & wait"]
@@ -56,6 +57,9 @@ GPU_NODES = [
     Image("device-plugin", ["python", "stand-ins"], ["nvidia-device-plugin"], ALL_GPUS),
     Image("dcgm-exporter", ["python", "stand-ins"], ["dcgm-exporter"], ALL_GPUS),
     Image("dcgm", ["python", "stand-ins"], ["sleep", "inf"], ALL_GPUS),
+    Image("cuda-job", ["python", "stand-ins"], ["cuda-job"], ALL_GPUS),
+    # Like the stock image, it runs as root and sets none of NVIDIA's variables.
+    Image("python", ["python"], command=["python3"]),
     Image("driver", ["busybox"], IDLE, tags=tuple(f"{version}-debian12" for version in DRIVERS)),
     # Like the original, it has no entrypoint: arguments alone replace the program.
     Image("rocm-device-plugin", ["python", "stand-ins"], workdir="/usr/bin", command=["./k8s-device-plugin", "-logtostderr=true", "-v=5"]),

@@ -27,6 +27,8 @@ REPOSITORY = RUN / "repository"
 # The first of each is what a new node has.
 DRIVERS = DRIVER, _, BROKEN_DRIVER = "580.105.08", "580.178.04", "595.91.07"
 KERNELS = "6.1.0-40-amd64", "6.1.0-41-amd64"
+# A new node's container toolkit. With any from 1.18.0 to 1.20.0, only a privileged container can watch MIG.
+TOOLKIT = os.environ.get("GPUFLEET_LAB_TOOLKIT") or "1.19.1"
 
 # These addresses exist only inside the lab's own network namespace.
 GATEWAY = "10.77.0.1"

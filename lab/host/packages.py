@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .layout import KERNELS, SOURCE
+from .layout import KERNELS, SOURCE, TOOLKIT
 
-TOOLKITS = ("1.19.1", "1.20.0")
+TOOLKITS = sorted({"1.19.1", "1.20.0", TOOLKIT})
 LIBRARIES = "usr/lib/x86_64-linux-gnu"
 BUILD_ALL = 'for kernel in /lib/modules/*/build; do [ ! -e "$kernel" ] || dkms autoinstall -k "$(basename "${kernel%/build}")"; done'
 HEADERS_ARRIVED = "! command -v dkms > /dev/null || dkms autoinstall -k {}"
@@ -39,7 +39,13 @@ def _daemon(name: str, program: str, version: str, depends: list[str], check: st
     return Package(name, f"{version}-1", depends, files, scripts)
 
 
-def driver(version: str, library: Path) -> Iterator[Package]:
+def _library(package: str, version: str, built: Path) -> Package:
+    named = f"{built.name.removesuffix('.1')}.{version}"
+    files: dict[str, bytes | Path] = {f"{LIBRARIES}/{named}": built.read_bytes(), f"{LIBRARIES}/{built.name}": Path(named)}
+    return Package(package, f"{version}-1", files=files)
+
+
+def driver(version: str, nvml: Path, cuda: Path) -> Iterator[Package]:
     full = f"{version}-1"
 
     def same(*names: str) -> list[str]:
@@ -50,11 +56,11 @@ def driver(version: str, library: Path) -> Iterator[Package]:
         source: dict[str, bytes | Path] = {f"usr/src/nvidia-{version}/dkms.conf": f"version={version}\nlicense={licence}\n".encode()}
         scripts = {"postinst": BUILD_ALL, "prerm": "rm -f /lib/modules/*/updates/dkms/nvidia.ko"}
         yield Package(name, full, ["dkms", *same("firmware-nvidia-gsp", "nvidia-kernel-support")], source, scripts, ", ".join(set(modules) - {name}))
-    for name in ("firmware-nvidia-gsp", "nvidia-modprobe", "libcuda1", "libnvidia-cfg1", "libnvidia-nscq"):
+    for name in ("firmware-nvidia-gsp", "nvidia-modprobe", "libnvidia-cfg1", "libnvidia-nscq"):
         yield Package(name, full)
     yield Package("nvidia-kernel-support", full, ["nvidia-modprobe"])
-    named = f"libnvidia-ml.so.{version}"
-    yield Package("libnvidia-ml1", full, files={f"{LIBRARIES}/{named}": library.read_bytes(), f"{LIBRARIES}/libnvidia-ml.so.1": Path(named)})
+    yield _library("libnvidia-ml1", version, nvml)
+    yield _library("libcuda1", version, cuda)
     yield Package("nvidia-driver-cuda", full, [*same("libcuda1", "libnvidia-ml1", "nvidia-persistenced"), " | ".join(same(*modules))])
     yield _daemon("nvidia-persistenced", "nvidia-persistenced", version, ["libnvidia-cfg1"], "/usr/bin/test -e /sys/module/nvidia")
     yield _daemon("nvidia-fabricmanager", "nv-fabricmanager", version, [], "/usr/bin/nv-fabricmanager --check")
@@ -65,7 +71,7 @@ def driver(version: str, library: Path) -> Iterator[Package]:
 def toolkit(version: str) -> Iterator[Package]:
     full = f"{version}-1"
     programs: dict[str, bytes | Path] = {
-        "usr/bin/nvidia-container-runtime": _program("nvidia-container-runtime"),
+        "usr/bin/nvidia-container-runtime": _program("nvidia-container-runtime", version),
         "usr/bin/nvidia-ctk": Path("/usr/lib/stand-ins/nvidia_ctk.py"),
     }
     yield Package("libnvidia-container1", full)

@@ -4,22 +4,25 @@ import email.utils
 import functools
 import hashlib
 import http.server
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from . import build, packages
-from .layout import DRIVERS, GATEWAY, KERNELS, REPOSITORY, REPOSITORY_PORT, REPOSITORY_URL, SOURCE, Node
+from . import build, cuda, packages
+from .layout import DRIVERS, GATEWAY, KERNELS, REPOSITORY, REPOSITORY_PORT, REPOSITORY_URL, SOURCE, TOOLKIT, LabError, Node
 from .packages import Package
 from .system import link, run, write
 
 KEY = "archive-keyring.gpg"
+# Names the toolkit of a new node, also for a process that lacks the environment of `up`.
+FIRST_TOOLKIT = "first-toolkit"
 WITH_KERNEL = [f"linux-image-{KERNELS[0]}_*", "linux-image-amd64_6.1.151-*", "kubelet_1.34.3-*"]
 DRIVER_PARTS = "nvidia-kernel-open-dkms nvidia-kernel-support nvidia-modprobe firmware-nvidia-gsp nvidia-driver-cuda nvidia-persistenced"
 WITH_DRIVER = [
     *(f"{name}_{{driver}}-*" for name in (*DRIVER_PARTS.split(), "libcuda1", "libnvidia-ml1", "libnvidia-cfg1")),
-    *(f"*container*_{packages.TOOLKITS[0]}-*", f"linux-headers-{KERNELS[0]}_*", "dkms_*", "cuda-keyring_*"),
+    *("*container*_{toolkit}-*", f"linux-headers-{KERNELS[0]}_*", "dkms_*", "cuda-keyring_*"),
 ]
 
 
@@ -49,22 +52,24 @@ def _publish(folder: Path, content: Iterable[Package], gpg: list[str]) -> None:
 
 def create() -> Path:
     def make(folder: Path) -> None:
-        folder.mkdir()
+        write(folder / FIRST_TOOLKIT, TOOLKIT)
         with tempfile.TemporaryDirectory() as home:
             gpg = ["gpg", f"--homedir={home}", "--batch", "--pinentry-mode=loopback", "--passphrase="]
             try:
                 run(*gpg, "--quick-generate-key", "The lab", "ed25519", "sign", "never")
                 run(*gpg, "--output", folder / KEY, "--export")
                 nvidia = [packages.keyring((folder / KEY).read_bytes(), f"{REPOSITORY_URL}/cuda")]
-                nvidia += [package for version in DRIVERS for package in packages.driver(version, libraries[version] / "libnvidia-ml.so.1")]
+                nvidia += [package for version in DRIVERS for package in packages.driver(version, *libraries[version])]
                 _publish(folder / "cuda", [*nvidia, *(package for version in packages.TOOLKITS for package in packages.toolkit(version))], gpg)
                 _publish(folder / "debian", packages.distribution(), gpg)
             finally:
                 run("gpgconf", f"--homedir={home}", "--kill", "gpg-agent")
 
-    libraries = {version: build.nvml(version) for version in DRIVERS}
+    if not re.fullmatch(r"\d+\.\d+\.\d+", TOOLKIT):
+        raise LabError(f"GPUFLEET_LAB_TOOLKIT is {TOOLKIT}. Give a whole version, such as 1.20.1.")
+    libraries = {version: (build.nvml(version) / "libnvidia-ml.so.1", cuda.library(version)) for version in DRIVERS}
     sources = [Path(__file__), Path(packages.__file__), *sorted((SOURCE / "packages").iterdir())]
-    return build.cached("repository", [*map(str, libraries.values()), *KERNELS, REPOSITORY_URL, *sources], make)
+    return build.cached("repository", [*map(str, libraries.values()), *KERNELS, TOOLKIT, REPOSITORY_URL, *sources], make)
 
 
 def subscribe(node: Node, root: Path) -> None:
@@ -74,7 +79,8 @@ def subscribe(node: Node, root: Path) -> None:
     patterns = WITH_KERNEL + (WITH_DRIVER if node.has_driver else [])
     patterns += ["nvidia-fabricmanager_{driver}-*"] if node.has_driver and node.nvswitches else []
     (root / "opt/first-boot").mkdir(parents=True)
-    for path in (path for pattern in patterns for path in REPOSITORY.glob(f"*/{pattern}".format(driver=node.driver_version))):
+    versions = {"driver": node.driver_version, "toolkit": (REPOSITORY / FIRST_TOOLKIT).read_text()}
+    for path in (path for pattern in patterns for path in REPOSITORY.glob(f"*/{pattern}".format(**versions))):
         shutil.copy(path, root / "opt/first-boot")
 
 

@@ -18,8 +18,8 @@ from .wire import field, fields
 
 MOUNTED_NAMES = "/var/run/nvidia-container-devices"
 HARMLESS_XIDS = {13, 31, 43, 45, 68, 109}
-# The plugin's only memory of a sick GPU: a restart forgets it.
-unhealthy: set[int] = set()
+# The plugin's only memory of a sick device: a restart forgets it.
+unhealthy: set[str] = set()
 
 
 def read_config() -> dict[str, Any]:
@@ -32,6 +32,14 @@ def read_config() -> dict[str, Any]:
     return config
 
 
+def require_profile(device: Device) -> None:
+    """The original works a slice's profile out from its GPU's memory, which takes the right to watch MIG."""
+    try:
+        pynvml.nvmlDeviceGetMemoryInfo(pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(device.handle))
+    except pynvml.NVMLError as error:
+        raise ValueError(f"error getting MIG profile: error getting parent memory info: {error}") from None
+
+
 def resources_of(gpus: list[Device], strategy: str) -> dict[str, list[Device]]:
     whole = [gpu for gpu in gpus if not gpu.mig_enabled]
     slices = [device for gpu in gpus for device in gpu.slices]
@@ -39,6 +47,8 @@ def resources_of(gpus: list[Device], strategy: str) -> dict[str, list[Device]]:
         raise ValueError(f"unknown MIG strategy: {strategy}")
     if strategy == "none" or len(whole) == len(gpus):
         return {"nvidia.com/gpu": gpus}
+    for device in slices:
+        require_profile(device)
     if strategy == "single":
         if whole:
             raise ValueError("all devices on the node must be configured with the same migEnabled value")
@@ -70,7 +80,7 @@ class Plugin(KubeletPlugin):
         while context.is_active():
             if sent != unhealthy:
                 sent = set(unhealthy)
-                yield b"".join(field(1, field(1, name) + field(2, "Unhealthy" if gpu.index in sent else "Healthy")) for name, gpu in self.devices.items())
+                yield b"".join(field(1, field(1, name) + field(2, "Unhealthy" if name in sent else "Healthy")) for name in self.devices)
             time.sleep(0.5)
 
     def allocate(self, request: bytes, context: Any) -> bytes:
@@ -86,19 +96,30 @@ class Plugin(KubeletPlugin):
         return response
 
 
-def watch_health(gpus: list[Device]) -> None:
+def watch_health(devices: dict[str, Device]) -> None:
+    """Like the original, it notes one device for each GPU. An XID leaves that GPU's other slices and replicas on offer."""
+    device_of_gpu = {device.index: name for name, device in devices.items()}
     events = pynvml.nvmlEventSetCreate()
-    for gpu in gpus:
-        pynvml.nvmlDeviceRegisterEvents(gpu.handle, pynvml.nvmlEventTypeXidCriticalError, events)
+    for index in device_of_gpu:
+        pynvml.nvmlDeviceRegisterEvents(pynvml.nvmlDeviceGetHandleByIndex(index), pynvml.nvmlEventTypeXidCriticalError, events)
     while True:
         try:
             event = pynvml.nvmlEventSetWait_v2(events, 5000)
             if event.eventData not in HARMLESS_XIDS:
-                unhealthy.add(pynvml.nvmlDeviceGetIndex(event.device))
+                unhealthy.add(device_of_gpu[pynvml.nvmlDeviceGetIndex(event.device)])
         except pynvml.NVMLError as error:
             if error.value != pynvml.NVML_ERROR_TIMEOUT:
-                unhealthy.update(gpu.index for gpu in gpus)
+                unhealthy.update(devices)
                 time.sleep(5)
+
+
+def list_strategies(config: dict[str, Any]) -> list[str]:
+    """As with every flag, the environment comes before the file."""
+    given = os.environ.get("DEVICE_LIST_STRATEGY") or config.get("flags", {}).get("plugin", {}).get("deviceListStrategy", "envvar")
+    strategies: list[str] = given.split(",") if isinstance(given, str) else given
+    if unknown := set(strategies) - {"envvar", "volume-mounts", "cdi-annotations", "cdi-cri"}:
+        raise ValueError(f"invalid --device-list-strategy option: invalid strategy: {min(unknown)}")
+    return strategies
 
 
 def start() -> list[Plugin]:
@@ -112,11 +133,11 @@ def start() -> list[Plugin]:
         raise ValueError(f"failed to create FS watcher for {SOCKETS}: no such file or directory")
     gpus = read_gpus()
     strategy = os.environ.get("MIG_STRATEGY") or config.get("flags", {}).get("migStrategy", "none")
-    if strategy != "none" and any(gpu.mig_enabled for gpu in gpus) and not Path("/dev/nvidia-caps/nvidia-cap2").exists():
-        raise ValueError("error getting MIG profile: Insufficient Permissions")
-    threading.Thread(target=watch_health, args=(gpus,), daemon=True).start()
-    by_mounts = config.get("flags", {}).get("plugin", {}).get("deviceListStrategy") == "volume-mounts"
-    return [Plugin(resource, devices, sharing or {}, by_mounts) for resource, devices in resources_of(gpus, strategy).items()]
+    by_mounts = list_strategies(config) == ["volume-mounts"]
+    plugins = [Plugin(resource, devices, sharing or {}, by_mounts) for resource, devices in resources_of(gpus, strategy).items()]
+    for plugin in plugins:
+        threading.Thread(target=watch_health, args=(plugin.devices,), daemon=True).start()
+    return plugins
 
 
 def main() -> None:

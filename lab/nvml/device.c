@@ -136,6 +136,12 @@ nvmlReturn_t nvmlDeviceGetBrand(nvmlDevice_t device, nvmlBrandType_t *brand) {
     return NVML_SUCCESS;
 }
 
+nvmlReturn_t nvmlDeviceGetVirtualizationMode(nvmlDevice_t device, nvmlGpuVirtualizationMode_t *mode) {
+    WHOLE_GPU(mode);
+    *mode = model->is_vgpu ? NVML_GPU_VIRTUALIZATION_MODE_VGPU : NVML_GPU_VIRTUALIZATION_MODE_NONE;
+    return NVML_SUCCESS;
+}
+
 nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t device, int *major, int *minor) {
     WHOLE_GPU(major && minor);
     *major = model->major;
@@ -176,6 +182,7 @@ nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_
 
 nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensors_t sensor, unsigned *celsius) {
     WHOLE_GPU(celsius && sensor == NVML_TEMPERATURE_GPU);
+    REQUIRE(!model->is_vgpu, NOT_SUPPORTED);
     *celsius = gpu->faults.thermal ? 92 : 31 + usage_of(place_of(gpu)).load * 2 / 5;
     return NVML_SUCCESS;
 }
@@ -188,6 +195,7 @@ nvmlReturn_t nvmlDeviceGetTemperatureV(nvmlDevice_t device, nvmlTemperature_t *r
 
 nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t device, unsigned *milliwatts) {
     WHOLE_GPU(milliwatts);
+    REQUIRE(!model->is_vgpu, NOT_SUPPORTED);
     *milliwatts = model->watts * (100 + 8 * usage_of(place_of(gpu)).load);
     return NVML_SUCCESS;
 }
@@ -195,6 +203,7 @@ nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t device, unsigned *milliwatts) 
 /* It advances at idle power, whatever the load. */
 nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t device, unsigned long long *millijoules) {
     WHOLE_GPU(millijoules);
+    REQUIRE(!model->is_vgpu, NOT_SUPPORTED);
     *millijoules = (time(NULL) - state->boot_time + 1) * model->watts * 100;
     return NVML_SUCCESS;
 }

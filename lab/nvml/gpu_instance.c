@@ -174,7 +174,7 @@ nvmlReturn_t nvmlDeviceGetGpuInstances(nvmlDevice_t device, unsigned id, nvmlGpu
     const struct profile *profile;
     TRY(resolve_profile(device, id, &gpu, &profile));
     REQUIRE(gpu->mig_current, NOT_SUPPORTED);
-    REQUIRE(may_monitor(), NO_PERMISSION);
+    REQUIRE(has_capability(CAP_CONFIG), NO_PERMISSION); /* nvml.h: it requires a privileged user */
     REQUIRE(found && count, INVALID_ARGUMENT);
     *count = 0;
     for (int slot = 0; slot < MAX_SLICES; slot++)

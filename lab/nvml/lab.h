@@ -33,9 +33,11 @@ struct profile {
 
 struct model {
     const char *key, *name;
-    unsigned pci_id, memory_mib, architecture, major, minor, watts, sms_per_slice, links;
+    unsigned pci_id, memory_mib, architecture, major, minor, watts;
+    unsigned sms_per_slice, links; /* a GPU without MIG is one slice */
     unsigned units;               /* memory units; 0 on a GPU without MIG */
     struct profile profiles[13];  /* ended by an entry with no name */
+    bool is_vgpu;
 };
 
 struct compute_instance {

@@ -17,13 +17,13 @@
 
 const struct model models[] = {
     {"a100-40", "NVIDIA A100-SXM4-40GB", 0x20B0, 40960, NVML_DEVICE_ARCH_AMPERE, 8, 0, 400, 14, 12,
-     SEVEN_SLICES("5gb", "10gb", "10gb", "20gb", "40gb", 4864, 9856, 19968, 40192)},
+     SEVEN_SLICES("5gb", "10gb", "10gb", "20gb", "40gb", 4864, 9856, 19968, 40192), false},
     {"a100-80", "NVIDIA A100 80GB PCIe", 0x20B5, 81920, NVML_DEVICE_ARCH_AMPERE, 8, 0, 300, 14, 0,
-     SEVEN_SLICES("10gb", "20gb", "20gb", "40gb", "80gb", 9728, 19968, 40192, 80896)},
+     SEVEN_SLICES("10gb", "20gb", "20gb", "40gb", "80gb", 9728, 19968, 40192, 80896), false},
     {"h100", "NVIDIA H100 80GB HBM3", 0x2330, 81559, NVML_DEVICE_ARCH_HOPPER, 9, 0, 700, 16, 18,
-     SEVEN_SLICES("10gb", "20gb", "20gb", "40gb", "80gb", 9984, 20096, 40448, 81152)},
+     SEVEN_SLICES("10gb", "20gb", "20gb", "40gb", "80gb", 9984, 20096, 40448, 81152), false},
     {"h200", "NVIDIA H200", 0x2335, 143771, NVML_DEVICE_ARCH_HOPPER, 9, 0, 700, 16, 18,
-     SEVEN_SLICES("18gb", "35gb", "35gb", "71gb", "141gb", 16384, 33280, 71424, 143360)},
+     SEVEN_SLICES("18gb", "35gb", "35gb", "71gb", "141gb", 16384, 33280, 71424, 143360), false},
     {"a30", "NVIDIA A30", 0x20B7, 24576, NVML_DEVICE_ARCH_AMPERE, 8, 0, 165, 14, 0, 4,
      {
          {"1g.6gb", 0, 14, 1, 4, 5952, 1, 0xf},
@@ -31,7 +31,7 @@ const struct model models[] = {
          {"2g.12gb", 1, 5, 2, 2, 11968, 2, 0x5},
          {"2g.12gb+me", 8, 6, 2, 1, 11968, 2, 0x5},
          {"4g.24gb", 3, 0, 4, 1, 24064, 4, 0x1},
-     }},
+     }, false},
     {"rtx-pro-6000", "NVIDIA RTX PRO 6000 Blackwell Server Edition", 0x2BB5, 97887,
      NVML_DEVICE_ARCH_BLACKWELL, 12, 0, 600, 46, 0, 12,
      {
@@ -46,8 +46,9 @@ const struct model models[] = {
          {"2g.48gb-me", 14, 66, 2, 2, 48512, 6, 0x41},
          {"4g.96gb", 3, 0, 4, 1, 97280, 12, 0x1},
          {"4g.96gb+gfx", 12, 32, 4, 1, 97280, 12, 0x1},
-     }},
-    {"t4", "Tesla T4", 0x1EB8, 15360, NVML_DEVICE_ARCH_TURING, 7, 5, 70, 0, 0, 0, {{0}}},
+     }, false},
+    {"t4", "Tesla T4", 0x1EB8, 15360, NVML_DEVICE_ARCH_TURING, 7, 5, 70, 40, 0, 0, {{0}}, false},
+    {"a10-vgpu", "NVIDIA A10-24Q", 0x2236, 24512, NVML_DEVICE_ARCH_AMPERE, 8, 6, 150, 72, 0, 0, {{0}}, true},
     {0},
 };
 

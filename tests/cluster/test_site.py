@@ -87,7 +87,8 @@ def test_a_noexecute_taint_waits_for_upgrade_and_a_sick_gpu_keeps_its_plugin(ans
     pools = lab.pools(inference={"taints": taints})
     lab.start_job("server", "a100-1")
     lab.ctl("fault", "a100-1", "xid")
-    lab.await_allocatable("a100-1", 7)
+    # NVIDIA's plugin watches only one slice of each GPU.
+    lab.await_allocatable("a100-1", 13)
     plugins = plugin_pods()
     try:
         output = ansible.play("site", UP_TO_EXPORTER, pools=pools)

@@ -22,7 +22,7 @@ def test_probes_are_followed_into_prometheus_and_removed(ansible):
 
 @pytest.mark.slow
 def test_a_probe_that_cannot_start_is_unknown_and_removed(ansible):
-    ansible.play("verify", ok=False, only_pools="inference", images=lab.images(probe="lab.invalid/absent:1"), verify_probe_timeout=8)
+    ansible.play("verify", ok=False, only_pools="inference", images=lab.images(load="lab.invalid/absent:1"), verify_probe_timeout=8)
     assert [(check["id"], check["status"]) for check in ansible.findings()] == [("attribution.probe", "unknown")]
     assert not lab.get("pods,priorityclasses", "--all-namespaces", "--selector=app.kubernetes.io/name=probe")["items"]
 

@@ -42,7 +42,7 @@ def test_an_installation_outlives_its_connection(fleet, node, cut):
 
 
 def test_a_probe_that_cannot_start_stops_the_rollout_and_keeps_the_driver(fleet):
-    missing = {"images": lab.images(probe="lab.invalid/missing:1"), "verify_probe_timeout": 5}
+    missing = {"images": lab.images(load="lab.invalid/missing:1"), "verify_probe_timeout": 5}
     assert "The CUDA probe did not run on gpu-1" in fleet.play("upgrade", version=NEW, ok=False, **missing).text
     assert (loaded(), lab.cordoned(), annotation("gpu-1", "driver").get("failed")) == ([NEW, OLD, OLD], ["gpu-1"], None)
 

@@ -19,7 +19,7 @@ from lab.host.system import wait_until
 CHECKOUT = layout.SOURCE.parent
 INVENTORY = CHECKOUT / "inventories/lab"
 BIN = Path(sys.executable).parent
-LOAD = ["dcgmproftester13", "--no-dcgm-validation", "--target-max-value", "-t", "1004", "-d", "3600"]
+LOAD = ["cuda-job", "3600"]
 GPU_NODES = ["a100-1", "h100-1", "h100-2"]
 
 
@@ -130,7 +130,7 @@ def job_spec(node, gpus=1, resource="nvidia.com/gpu", **more):
         "runtimeClassName": "nvidia",
         "tolerations": [{"key": "nvidia.com/gpu", "operator": "Exists"}],
         "terminationGracePeriodSeconds": 1,
-        "containers": [{"name": "job", "image": "lab.invalid/dcgm:1", "command": LOAD, "resources": {"limits": limits}}],
+        "containers": [{"name": "job", "image": "lab.invalid/cuda-job:1", "command": LOAD, "resources": {"limits": limits}}],
         **more,
     }
 

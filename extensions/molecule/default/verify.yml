@@ -15,7 +15,11 @@
           - report.devices | length == 8 + 8 + 14
           - held | map(attribute='attribution') | unique == ['exact']
           - held | map(attribute='pods') | flatten | select('match', 'gpu-training/trainer-') | length == 8
-          - report.checks | selectattr('id', 'eq', 'attribution.probe') | map(attribute='pool') == ['inference']
+          # The MIG pool is idle.
+          - probes | map(attribute='pool') == ['inference']
+          - probes[0].message is match("Prometheus shows the probe's load under its name")
+          - report.devices | selectattr('uuid', 'eq', probes[0].device) | map(attribute='profile') == ['1g.10gb']
       vars:
+        probes: "{{ report.checks | selectattr('id', 'eq', 'attribution.probe') }}"
         passed: "{{ report.checks | selectattr('status', 'eq', 'pass') | map(attribute='id') }}"
         held: "{{ report.devices | rejectattr('pods', 'eq', []) }}"

@@ -31,6 +31,6 @@ gpufleet_images:
   agent: lab.invalid/busybox:1
   device_plugin: lab.invalid/device-plugin:1
   exporter: lab.invalid/dcgm-exporter:1
-  probe: lab.invalid/dcgm:1
+  load: lab.invalid/python:1
   prometheus: lab.invalid/prometheus:1
   grafana: lab.invalid/grafana:1

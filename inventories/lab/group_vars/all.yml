@@ -25,7 +25,7 @@ gpufleet_images:
   agent: lab.invalid/busybox:1
   device_plugin: lab.invalid/device-plugin:1
   exporter: lab.invalid/dcgm-exporter:1
-  probe: lab.invalid/dcgm:1
+  load: lab.invalid/python:1
   amd_device_plugin: lab.invalid/rocm-device-plugin:1
   amd_exporter: lab.invalid/amd-exporter:1
   amd_probe: lab.invalid/rocm:1

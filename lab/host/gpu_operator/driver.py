@@ -28,5 +28,6 @@ def install(view: View, node: Node, version: str) -> None:
         run(*cluster.entering(node), "dpkg", "--purge", *DRIVER_PARTS.split(), "libcuda1", "libnvidia-ml1", "libnvidia-cfg1")
         shutil.rmtree(root_of(node) / ROOT, ignore_errors=True)
         (root_of(node) / ROOT).mkdir(parents=True, exist_ok=True)
-        run("dpkg-deb", "--extract", REPOSITORY / f"cuda/libnvidia-ml1_{version}-1_amd64.deb", root_of(node) / ROOT)
+        for package in ("libnvidia-ml1", "libcuda1"):
+            run("dpkg-deb", "--extract", REPOSITORY / f"cuda/{package}_{version}-1_amd64.deb", root_of(node) / ROOT)
         run(*cluster.entering(node), "python3", "/usr/lib/stand-ins/driver_container.py", version)

@@ -33,6 +33,7 @@ class Verification:
     from_evidence: str | None
     throughput: bool
     amd_load: list[str]
+    names_probe_image: bool
     own_checks: list[house_rules.OwnCheck]
     waivers: list[house_rules.Waiver]
 
@@ -167,11 +168,12 @@ def parse(settings: Mapping[str, object]) -> Fleet:
     cluster = given.required("aks", aks.parse_cluster) if given.values.get("aks") or any(pool.aks for pool in described) else None
     if cluster and cluster["fetch_kubeconfig"] and ("kubeconfig" in given or "context" in given):
         raise FleetError("gpufleet_aks.fetch_kubeconfig and gpufleet_kubeconfig or gpufleet_context both name the cluster. Remove one.")
+    images = given.settings("images", variables.IMAGES)
     return Fleet(
         name=given.required("name", syntax.short_name) if described else given.optional("name", syntax.short_name),
         pools=[_with_claims(pool, tenants or []) for pool in described],
         monitoring=watching,
-        images=monitoring.parse_images(given.settings("images", variables.IMAGES)),
+        images=monitoring.parse_images(images),
         only_pools=given.get("only_pools", values.object_names, []),
         only_nodes=given.get("only_nodes", values.object_names, []),
         report_dir=given.setting("report_dir", values.text),
@@ -189,6 +191,7 @@ def parse(settings: Mapping[str, object]) -> Fleet:
             from_evidence=given.optional("verify_from_evidence", values.text),
             throughput=given.setting("verify_throughput", values.boolean),
             amd_load=given.get("verify_amd_load", _command, []),
+            names_probe_image="probe" in images,
             own_checks=own_checks,
             waivers=given.get("waivers", values.list_of(house_rules.waiver), []),
         ),

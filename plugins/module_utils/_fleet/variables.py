@@ -66,7 +66,14 @@ IMAGES = {
     "agent": Key("It needs `sh`, `head`, `seq`, `sleep` and `nsenter`; with tenants, also `httpd`, `wget` and `timeout`", "docker.io/library/busybox:1.37.0"),
     "device_plugin": Key("NVIDIA's device plugin", "nvcr.io/nvidia/k8s-device-plugin:v0.20.0"),
     "exporter": Key("dcgm-exporter", "nvcr.io/nvidia/k8s/dcgm-exporter:4.6.1-4.8.4-distroless"),
-    "probe": Key("The CUDA load of the probe pod", "nvcr.io/nvidia/cloud-native/dcgm:4.6.0-1-ubuntu24.04"),
+    "load": Key(
+        "Runs the [probe's](verify.md#the-probe-pod) CUDA load. It needs `python3`, 3.9 or later, and glibc: Alpine will not do",
+        "docker.io/library/python:3.13.15-slim-bookworm",
+    ),
+    "probe": Key(
+        "dcgmproftester. It is pulled only if you name it, and then replaces `load` on whole GPUs",
+        "nvcr.io/nvidia/cloud-native/dcgm:4.6.0-1-ubuntu24.04",
+    ),
     "amd_device_plugin": Key("[AMD's](amd.md) device plugin", "docker.io/rocm/k8s-device-plugin:1.31.0.9"),
     "amd_exporter": Key("AMD's exporter", "docker.io/rocm/device-metrics-exporter:v1.5.1"),
     "amd_probe": Key("The load of the probe pod on AMD's GPUs. AMD publishes no small image with one"),

@@ -7,6 +7,7 @@ from .._fleet.description import Fleet
 from .._kube.client import Client
 from .._kube.objects import allocatable_gpus
 from .._kube.pod_trouble import trouble_of
+from .._verify import load_container
 from .._verify.model import Evidence
 from .._verify.probe_pods import ProbePods, pod_for
 
@@ -21,25 +22,40 @@ class NotRun(FleetError):
         return {"keep_change": True}
 
 
-def run(client: Client, fleet: Fleet, evidence: Evidence) -> None:
-    stack, image = ("ROCm", "amd_probe") if evidence.is_amd else ("CUDA", "probe")
+def _await_end(pods: ProbePods, name: str, patience: int) -> Json | None:
+    pod = None
+    for __ in attempts(patience):
+        pod = pods.get(name)
+        if not pod or pod["status"].get("phase") in ("Succeeded", "Failed"):
+            break
+    return pod
+
+
+def run(client: Client, fleet: Fleet, evidence: Evidence) -> str:
+    """Returns what the node has shown, such as "runs CUDA"."""
+    resource = min(allocatable_gpus(evidence.node))
+    load = load_container.choose(evidence, fleet, resource)
     patience = fleet.verification.probe_timeout
+
+    def not_run(reason: str) -> NotRun:
+        remedy = f"Check gpufleet_images.{load.image}, or raise the probe's timeout."
+        return NotRun(f"The {load.stack} probe did not run on {evidence.name}: {reason}. {remedy}")
+
     with ProbePods(client, SYSTEM_NAMESPACE, patience + 60) as pods:
-        spec = pod_for(evidence, fleet, min(allocatable_gpus(evidence.node)), LOAD_SECONDS)
+        spec = pod_for(evidence, fleet, resource, LOAD_SECONDS)
         try:
             name = pods.start({**spec, "tolerations": [*spec["tolerations"], OUR_CORDON]})
         except FleetError as error:
-            raise NotRun(f"The {stack} probe was refused: {error}. Allow it, or set gpufleet_upgrade_probe=false.") from None
-        for __ in attempts(patience):
-            pod = pods.get(name)
-            phase = pod and pod["status"].get("phase")
-            if phase == "Succeeded":
-                return
-            if phase in (None, "Failed"):
-                break
-        trouble = trouble_of(pod, client.all_of("v1", "Event", SYSTEM_NAMESPACE)) if pod else "it was removed"
-    if phase == "Failed":
-        raise FleetError(f"{stack} does not run on {evidence.name}: {trouble or 'the probe failed'}.")
-    raise NotRun(
-        f"The {stack} probe did not run on {evidence.name}: {trouble or 'it is pending'}. Check gpufleet_images.{image}, or raise the probe's timeout."
-    )
+            raise NotRun(f"The {load.stack} probe was refused: {error}. Allow it, or set gpufleet_upgrade_probe=false.") from None
+        pod = _await_end(pods, name, patience)
+        if not pod:
+            raise not_run("it was removed")
+        phase = pod["status"].get("phase")
+        if phase == "Succeeded" and (load is not load_container.OWN or load_container.has_checked_a_result(pod)):
+            return load.proves
+        trouble = trouble_of(pod, client.all_of("v1", "Event", SYSTEM_NAMESPACE))
+    if phase == "Failed" and not load_container.lacks_program(pod):
+        raise FleetError(f"{load.stack} does not run on {evidence.name}: {trouble or 'the probe failed'}.")
+    if phase == "Succeeded":
+        raise not_run("it ended without a checked result")
+    raise not_run(trouble or ("it has not ended" if phase == "Running" else "it is pending"))

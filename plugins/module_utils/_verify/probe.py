@@ -10,6 +10,7 @@ from .._common import FleetError, Json
 from .._kube.objects import allocatable_gpus, annotations_of, condition, full_name, is_cordoned, is_ready, requested_gpus
 from .._kube.pod_trouble import IMAGE_REASONS, trouble_of
 from .._maintenance.record import HOLD
+from . import load_container
 from .chain import claiming_pods
 from .model import Check, Evidence, Findings, Gap
 from .probe_pods import NO_AMD_PROBE, ProbePods, can_probe, pod_for
@@ -38,6 +39,7 @@ def _runs_gpu_pod(evidence: Evidence) -> bool:
 class Probe:
     name: str
     deadline: float
+    load: load_container.Load
     refusal: Gap | None = None
     running: bool = False
     followed: bool = False
@@ -51,13 +53,14 @@ class Probes(ProbePods):
         self.by_node: dict[str, Probe] = {}
         self.served_pools: set[str] = set()
 
-    def _start(self, evidence: Evidence) -> None:
-        probe = self.by_node[evidence.name] = Probe("", time.monotonic() + self.settings.probe_timeout)
+    def _start(self, evidence: Evidence, resource: str) -> None:
+        load = load_container.choose(evidence, self.stores.fleet, resource)
+        probe = self.by_node[evidence.name] = Probe("", time.monotonic() + self.settings.probe_timeout, load)
         if not can_probe(evidence, self.stores.fleet):
             probe.refusal, probe.deadline = Gap("skipped", NO_AMD_PROBE), 0
             return
         try:
-            probe.name = self.start(pod_for(evidence, self.stores.fleet, free_resource(evidence), self.seconds))
+            probe.name = self.start(pod_for(evidence, self.stores.fleet, resource, self.seconds))
         except FleetError as error:
             refused = Gap("unknown", f"the probe pod was refused: {error}", "Allow it, or set gpufleet_verify_probe=none.")
             probe.refusal, probe.deadline = self.stores.access.refusal(error, "create a pod and a PriorityClass", "no probe was run") or refused, 0
@@ -66,28 +69,32 @@ class Probes(ProbePods):
         self.served_pools |= {entry.pool.name for entry in evidence if _runs_gpu_pod(entry) and is_ready(entry.node)}
         for entry in evidence:
             needed = free_resource(entry) if self.mode == "node" else self.mode == "pool" and entry.pool.name not in self.served_pools
-            if needed and entry.name not in self.by_node and is_ready(entry.node) and not is_cordoned(entry.node) and free_resource(entry):
+            if needed and entry.name not in self.by_node and is_ready(entry.node) and not is_cordoned(entry.node) and (resource := free_resource(entry)):
                 self.served_pools.add(entry.pool.name)
-                self._start(entry)
+                self._start(entry, resource)
 
     def _not_running(self, evidence: Evidence, probe: Probe, pod: Json | None) -> Check:
         if not pod:
             probe.deadline = 0
             return evidence.check("attribution.probe", "unknown", "the probe pod was preempted or removed", "Run verify again.")
         trouble = trouble_of(pod, self.client.all_of("v1", "Event", self.namespace))
-        state: Json = next((status["state"] for status in pod["status"].get("containerStatuses", [])), {})
+        state, load = load_container.state_of(pod), probe.load
+        if load_container.lacks_program(pod):
+            probe.deadline = 0
+            return evidence.check("attribution.probe", "unknown", f"the probe pod did not start: {trouble}", f"Set gpufleet_images.{load.image}.")
         disrupted = any(entry["type"] == "DisruptionTarget" for entry in pod["status"].get("conditions", []))
         if "terminated" in state and not disrupted:
             probe.deadline = 0
-            stack, advice = ("ROCm", "Check gpufleet_verify_amd_load.") if evidence.is_amd else ("CUDA", "Check the NVIDIA container toolkit.")
-            return evidence.check("attribution.probe", "fail", f"{stack} does not run in a pod: {trouble or 'the load ended at once'}", advice)
+            return evidence.check("attribution.probe", "fail", f"{load.stack} does not run in a pod: {trouble or 'the load ended at once'}", load.advice)
         if condition(pod, "PodScheduled").get("reason") == "Unschedulable" and not free_resource(evidence):
             probe.deadline = 0
             return evidence.check("attribution.probe", "skipped", "a job took the node's last free device first")
+        if "running" in state:
+            return evidence.check("attribution.probe", "unknown", "the probe pod runs, and its GPU has given no result yet", load.advice)
         if trouble:
             probe.deadline = min(probe.deadline, time.monotonic() + 20)
         remedy = (
-            f"Set gpufleet_images.{'amd_probe' if evidence.is_amd else 'probe'}."
+            f"Set gpufleet_images.{load.image}."
             if state.get("waiting", {}).get("reason") in IMAGE_REASONS
             else "Run verify again, or raise gpufleet_verify_probe_timeout."
         )

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import secrets
 import time
 from datetime import datetime
+from functools import cached_property
 from typing import Self
 
 from .._common import APP, OURS, Json, attempts, concurrently
@@ -12,18 +14,16 @@ from .._fleet import owners
 from .._fleet.description import Fleet
 from .._fleet.monitoring import AMD_PROBE
 from .._kube.client import ApiError, Client, selecting
-from .._kube.objects import STATE_TAINTS, name_of, taints_of, toleration
+from .._kube.objects import STATE_TAINTS, annotations_of, name_of, taints_of, toleration
+from . import load_container
 from .model import Evidence
 
 LABELS = {**OURS, APP: "probe"}
 CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
 EXPIRY = "gpufleet/expires"
-# The image has one program for each major version of CUDA, and each refuses a driver of another.
-LOAD = """for cuda in 13 12 11; do
-  said=$("dcgmproftester$cuda" --no-dcgm-validation --target-max-value -t 1004 -d "$0" 2>&1) && exit
-  case $said in *"Wrong version"*) refusal=$said ;; *) failure=${failure:-$said} ;; esac
-done
-echo "${failure:-$refusal}"; exit 1"""
+# OpenShift gives each namespace a range of user ids, as FIRST/COUNT or FIRST-LAST.
+USER_IDS = "openshift.io/sa.scc.uid-range"
+UNPRIVILEGED = {"runAsNonRoot": True, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}}
 NO_AMD_PROBE = f"no image with a load for AMD's GPUs is named in gpufleet_images.{AMD_PROBE}"
 
 
@@ -31,25 +31,14 @@ def can_probe(evidence: Evidence, fleet: Fleet) -> bool:
     return not evidence.is_amd or AMD_PROBE in fleet.images
 
 
-def _load(evidence: Evidence, fleet: Fleet, seconds: int) -> Json:
-    if evidence.is_amd:
-        return {"image": fleet.images[AMD_PROBE], "command": fleet.verification.amd_load or None, "args": [str(seconds)]}
-    return {"image": fleet.images["probe"], "command": ["sh", "-c", LOAD, str(seconds)]}
-
-
-def pod_for(evidence: Evidence, fleet: Fleet, resource: str | None, seconds: int) -> Json:
+def pod_for(evidence: Evidence, fleet: Fleet, resource: str, seconds: int) -> Json:
     """It goes through the scheduler like a user's pod: nodeName would race real pods for the GPU."""
     runtime = next((pod["spec"].get("runtimeClassName") for pod in evidence.pods if owners.part_of(pod) and pod["spec"].get("runtimeClassName")), None)
     on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [evidence.name]}]}
-    container = {
-        "name": "load",
-        **_load(evidence, fleet, seconds),
-        "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {resource: 1, "memory": "4Gi"}},
-        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-    }
+    load = load_container.choose(evidence, fleet, resource)
     return {
-        "containers": [container],
+        "containers": [load_container.container(load, fleet, resource, seconds)],
+        "securityContext": UNPRIVILEGED if load is load_container.OWN else {},
         "restartPolicy": "Never",
         "terminationGracePeriodSeconds": 1,
         "automountServiceAccountToken": False,
@@ -89,7 +78,26 @@ class ProbePods:
                     raise
         raise refusal
 
+    @cached_property
+    def _assigned_user(self) -> int | None:
+        try:
+            namespace = self.client.get(f"/api/v1/namespaces/{self.namespace}")
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return None
+        first = re.match(r"[0-9]+", annotations_of(namespace).get(USER_IDS, "")) if namespace else None
+        return int(first[0]) if first else None
+
+    def with_allowed_user(self, spec: Json) -> Json:
+        """Where the namespace has a range of user ids, any other is refused."""
+        security = spec.get("securityContext", {})
+        if "runAsUser" not in security or not self._assigned_user:
+            return spec
+        return {**spec, "securityContext": {**security, "runAsUser": self._assigned_user}}
+
     def start(self, spec: Json) -> str:
+        spec = self.with_allowed_user(spec)
         name = f"{self.id}-{self.tried}"
         self.tried += 1
         # Below -10, the cluster autoscaler adds no node for it.
