@@ -27,6 +27,10 @@ lint: setup
 	$(BIN)/ansible-lint --offline
 	$(BIN)/antsibull-docs lint-collection-docs --plugin-docs --skip-rstcheck .venv/collections/ansible_collections/gpufleet/cluster
 
+.PHONY: ptx
+ptx: setup
+	$(BIN)/python tools/kernel_ptx.py
+
 .PHONY: docs
 docs: setup
 	$(BIN)/python tools/variables_doc.py
@@ -88,6 +92,11 @@ test-all: test test-servers package
 	$(BIN)/pytest tests/awx
 	$(BIN)/pytest tests/teardown
 	$(BIN)/pytest tests/drivers tests/dnf tests/qemu
+
+# It needs no .venv: only a GPU, Python 3.9 or later, and pynvml.
+.PHONY: test-gpu
+test-gpu:
+	$(PYTHON) -B tools/gpu_test.py
 
 .PHONY: bench
 bench: setup

@@ -1,0 +1,150 @@
+"""Run the node program's NVML readers and the load program on this machine's GPUs, and save what they saw.
+
+It changes no setting, needs no root, and imports only the standard library and pynvml. It runs on Python 3.9.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import importlib.util
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+LOAD = CHECKOUT / "plugins/module_utils/_load/program.py"
+NVML_SECONDS = 20
+START_SECONDS = 60
+LEAST_UTILISATION = 0.9
+UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+MASKED_KEYS = ("serial", "pid")
+
+Json = dict[str, Any]
+
+
+def node_program(name: str) -> Any:
+    """One of its modules, without the Ansible collection round it."""
+    sys.path.insert(0, str(CHECKOUT / "plugins/plugin_utils"))
+    return importlib.import_module(f"_node.{name}")
+
+
+def devices_of(reading: Json) -> list[Json]:
+    """What CUDA can use: the slices of a GPU in MIG mode, and every other GPU."""
+    found = []
+    for gpu in reading["gpus"]:
+        found += gpu["mig_devices"] if gpu["mig_mode"] == "enabled" else [gpu]
+    return [device for device in found if device["uuid"]]
+
+
+def reason_to_skip(device: Json) -> str | None:
+    allowed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if allowed is not None and not {device["uuid"], str(device.get("index"))} & set(allowed.split(",")):
+        return "CUDA_VISIBLE_DEVICES leaves it out"
+    return "a process uses it" if device["processes"] else None
+
+
+def utilisation(reading: Json, uuid: str) -> float | None:
+    """NVML has none for a MIG slice."""
+    health = next((gpu["health"] for gpu in reading["gpus"] if gpu["uuid"] == uuid), None)
+    return health["utilisation"] if health else None
+
+
+def load(uuid: str, seconds: float, nvml: Any) -> Json:
+    """Runs the load on one device, and reads NVML meanwhile."""
+    command = [sys.executable, "-I", str(LOAD), f"--seconds={seconds}"]
+    environment = {**os.environ, "CUDA_VISIBLE_DEVICES": uuid}
+    process = subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    deadline = time.monotonic() + seconds + START_SECONDS
+    readings = []
+    while process.poll() is None:
+        if time.monotonic() > deadline:
+            process.kill()
+            return {"status": "fail", "message": "the load did not end"}
+        readings.append(nvml.read(NVML_SECONDS))
+        time.sleep(0.2)
+    output, errors = process.communicate()
+    if process.returncode:
+        return {"status": "fail", "message": errors.strip() or f"the load ended with {process.returncode}"}
+    busiest = max(readings, key=lambda reading: utilisation(reading, uuid) or 0)
+    report = json.loads(output)
+    return {**verdict(report, utilisation(busiest, uuid)), "report": report, "nvml_under_load": busiest}
+
+
+def verdict(report: Json, peak: float | None) -> Json:
+    right = f"{report['steady']['results_checked']} results were right"
+    if peak is None:
+        return {"status": "pass", "message": f"{right}; NVML has no utilisation for it"}
+    return {"status": "pass" if peak >= LEAST_UTILISATION else "fail", "message": f"{right}, at up to {peak:.0%} utilisation"}
+
+
+def without_names(value: Any) -> Any:
+    """Without serial numbers, and with nothing of a process but its memory."""
+    if isinstance(value, list):
+        return [without_names(entry) for entry in value]
+    if not isinstance(value, dict):
+        return value
+    hidden = (*MASKED_KEYS, "name", "pod_uid") if "pid" in value else MASKED_KEYS
+    return {key: "masked" if key in hidden and entry else without_names(entry) for key, entry in value.items()}
+
+
+def masked(seen: Json) -> Json:
+    """Each UUID becomes a number, the same wherever it appears."""
+    numbers: dict[str, int] = {}
+
+    def number(found: re.Match[str]) -> str:
+        return f"00000000-0000-0000-0000-{numbers.setdefault(found[0], len(numbers)):012d}"
+
+    result: Json = json.loads(UUID.sub(number, json.dumps(without_names(seen))))
+    return result
+
+
+def examine(seconds: float) -> Json:
+    nvml = node_program("nvml")
+    reading = nvml.read(NVML_SECONDS)
+    loads = []
+    for device in devices_of(reading):
+        reason = reason_to_skip(device)
+        outcome = {"status": "skipped", "message": reason} if reason else load(device["uuid"], seconds, nvml)
+        loads.append({"uuid": device["uuid"], **outcome})
+    machine = {"architecture": platform.machine(), "python": platform.python_version()}
+    return {"format": 1, "machine": machine, "driver": node_program("driver").read(), "nvml": reading, "loads": loads}
+
+
+def failures(seen: Json) -> list[str]:
+    if seen["nvml"]["error"]:
+        return [f"NVML cannot be read: {seen['nvml']['error']}"]
+    found = [f"GPU {gpu['index']} cannot be read: {gpu['error']}" for gpu in seen["nvml"]["gpus"] if gpu["error"]]
+    statuses = {entry["status"] for entry in seen["loads"]}
+    if "fail" in statuses:
+        found.append("The load failed")
+    if statuses <= {"skipped"}:
+        found.append("The load ran on no device. Run it again when one is free")
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=10, help="of load on each device")
+    parser.add_argument("--output", type=Path, default=CHECKOUT / "reports/gpu-test.json")
+    options = parser.parse_args()
+    if not importlib.util.find_spec("pynvml"):
+        sys.exit(f"pynvml is missing. Run: {sys.executable} -m pip install nvidia-ml-py")
+    seen = masked(examine(options.seconds))
+    options.output.parent.mkdir(parents=True, exist_ok=True)
+    options.output.write_text(json.dumps(seen, indent=2) + "\n")
+    for entry in seen["loads"]:
+        print(f"{entry['status']:8}{entry['uuid']}: {entry['message']}")
+    print(f"What it saw is in {options.output}.")
+    if found := failures(seen):
+        sys.exit("\n".join(f"{line}." for line in found))
+
+
+if __name__ == "__main__":
+    main()
