@@ -37,7 +37,7 @@ def node_program(name: str) -> Any:
 
 def devices_of(reading: Json) -> list[Json]:
     """What CUDA can use: the slices of a GPU in MIG mode, and every other GPU."""
-    found = []
+    found: list[Json] = []
     for gpu in reading["gpus"]:
         found += gpu["mig_devices"] if gpu["mig_mode"] == "enabled" else [gpu]
     return [device for device in found if device["uuid"]]

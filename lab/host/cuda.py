@@ -20,14 +20,14 @@ def compile_library(folder: Path, version: str, kernels: str) -> None:
     # It has NVML's code inside, to reach the node's GPUs, and must not offer that.
     write(folder / "exports", "{ global: cu*; local: *; };\n")
     sources = [path for path in _sources() if path.suffix == ".c" and path.name != "gpuctl.c"]
-    run(
-        *("gcc", "-O2", "-Wall", "-Wextra", "-Wno-deprecated-declarations", "-Wno-unknown-pragmas", "-shared", "-fPIC", "-pthread"),
+    options = [
+        *("-O2", "-Wall", "-Wextra", "-Wno-deprecated-declarations", "-Wno-unknown-pragmas"),
         *(f"-isystem{path.parent}" for path in _headers()),
         *(f"-I{SOURCE / 'nvml'}", f"-I{folder}"),
         *(f'-DDRIVER_VERSION="{version}"', f"-DCUDA_WORKS={int(version != BROKEN_DRIVER)}"),
         f"-Wl,-soname,{NAME},--version-script={folder / 'exports'},--no-undefined",
-        *("-o", folder / NAME, *sources),
-    )
+    ]
+    run("gcc", *options, "-shared", "-fPIC", "-pthread", "-o", folder / NAME, *sources)
 
 
 def _headers() -> list[Path]:
