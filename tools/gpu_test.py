@@ -22,7 +22,6 @@ CHECKOUT = Path(__file__).resolve().parent.parent
 LOAD = CHECKOUT / "plugins/module_utils/_load/program.py"
 NVML_SECONDS = 20
 START_SECONDS = 60
-LEAST_UTILISATION = 0.9
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 MASKED_KEYS = ("serial", "pid")
 
@@ -56,12 +55,12 @@ def utilisation(reading: Json, uuid: str) -> float | None:
     return health["utilisation"] if health else None
 
 
-def load(uuid: str, seconds: float, nvml: Any) -> Json:
+def load(uuid: str, options: argparse.Namespace, nvml: Any) -> Json:
     """Runs the load on one device, and reads NVML meanwhile."""
-    command = [sys.executable, "-I", str(LOAD), f"--seconds={seconds}"]
+    command = [sys.executable, "-I", str(LOAD), f"--seconds={options.seconds}"]
     environment = {**os.environ, "CUDA_VISIBLE_DEVICES": uuid}
     process = subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-    deadline = time.monotonic() + seconds + START_SECONDS
+    deadline = time.monotonic() + options.seconds + START_SECONDS
     readings = []
     while process.poll() is None:
         if time.monotonic() > deadline:
@@ -74,14 +73,14 @@ def load(uuid: str, seconds: float, nvml: Any) -> Json:
         return {"status": "fail", "message": errors.strip() or f"the load ended with {process.returncode}"}
     busiest = max(readings, key=lambda reading: utilisation(reading, uuid) or 0)
     report = json.loads(output)
-    return {**verdict(report, utilisation(busiest, uuid)), "report": report, "nvml_under_load": busiest}
+    return {**verdict(report, utilisation(busiest, uuid), options.least_utilisation), "report": report, "nvml_under_load": busiest}
 
 
-def verdict(report: Json, peak: float | None) -> Json:
+def verdict(report: Json, peak: float | None, least: float) -> Json:
     right = f"{report['steady']['results_checked']} results were right"
     if peak is None:
         return {"status": "pass", "message": f"{right}; NVML has no utilisation for it"}
-    return {"status": "pass" if peak >= LEAST_UTILISATION else "fail", "message": f"{right}, at up to {peak:.0%} utilisation"}
+    return {"status": "pass" if peak >= least else "fail", "message": f"{right}, at up to {peak:.0%} utilisation"}
 
 
 def without_names(value: Any) -> Any:
@@ -105,13 +104,13 @@ def masked(seen: Json) -> Json:
     return result
 
 
-def examine(seconds: float) -> Json:
+def examine(options: argparse.Namespace) -> Json:
     nvml = node_program("nvml")
     reading = nvml.read(NVML_SECONDS)
     loads = []
     for device in devices_of(reading):
         reason = reason_to_skip(device)
-        outcome = {"status": "skipped", "message": reason} if reason else load(device["uuid"], seconds, nvml)
+        outcome = {"status": "skipped", "message": reason} if reason else load(device["uuid"], options, nvml)
         loads.append({"uuid": device["uuid"], **outcome})
     machine = {"architecture": platform.machine(), "python": platform.python_version()}
     return {"format": 1, "machine": machine, "driver": node_program("driver").read(), "nvml": reading, "loads": loads}
@@ -132,11 +131,12 @@ def failures(seen: Json) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=10, help="of load on each device")
+    parser.add_argument("--least-utilisation", type=float, default=0.9, help="that a whole GPU must reach, from 0 to 1")
     parser.add_argument("--output", type=Path, default=CHECKOUT / "reports/gpu-test.json")
     options = parser.parse_args()
     if not importlib.util.find_spec("pynvml"):
         sys.exit(f"pynvml is missing. Run: {sys.executable} -m pip install nvidia-ml-py")
-    seen = masked(examine(options.seconds))
+    seen = masked(examine(options))
     options.output.parent.mkdir(parents=True, exist_ok=True)
     options.output.write_text(json.dumps(seen, indent=2) + "\n")
     for entry in seen["loads"]:
