@@ -56,6 +56,8 @@ class Node:
     driver: str = "nvidia"
     driver_version: str = DRIVER
     containerd: int = 1
+    # A folder of lab/variants, whose files the node gets too.
+    variant: str = ""
     # Only the nodes of AKS pools have one.
     provider_id: str = ""
 
