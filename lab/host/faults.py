@@ -1,5 +1,6 @@
 """Ways to break a node, or to make it differ as real ones do. `heal` undoes them all."""
 
+import time
 from collections.abc import Callable
 
 from . import cluster, node_disk, rocm
@@ -17,6 +18,9 @@ NO_REPOSITORY = f"OUTPUT -t nat -p tcp -d {GATEWAY} --dport {REPOSITORY_PORT} -j
 EXPORTER_FAULTS = "/dev/shm/faults"
 PLUGIN = "/usr/bin/nvidia-device-plugi[n]"
 EXPORTER = "/usr/bin/dcgm-exporte[r]"
+PAGE_FAULT = "31, pid=1, name=job, channel 0x00000002, intr 00000000"
+LINK_ERROR = "145, RLW_RXPIPE Nonfatal XC0 i0 Link 02 (0x040000c2 0x00000008 0x00000000 0x00000000 0x00000000 0x00000000)"
+RECOVERY = "154, GPU recovery action changed from 0x0 (None) to"
 AMDGPU = ("python3", "/usr/lib/stand-ins/amdgpu.py")
 STRAY = (
     "import ctypes as c, sys, time; nvml = c.CDLL('libnvidia-ml.so.1'); nvml.nvmlInit_v2(); gpu = c.c_void_p();"
@@ -35,15 +39,25 @@ def _replace(node: Node, path: str, content: str) -> bool:
     return True
 
 
-def _gpu_fault(*fault: str, xid: int | None = None) -> Fault:
+def _log(node: Node, *lines: str) -> None:
+    """As /dev/kmsg gives them: with the priority, a sequence number, and the microseconds since boot."""
+    for line in lines:
+        _on(node, "sh", "-c", 'echo "$0" >> /dev/kmsg', f"4,1,{time.monotonic_ns() // 1000},-;{line}")
+
+
+def _gpu_fault(*fault: str, logs: tuple[str, ...] = ()) -> Fault:
     def apply(node: Node, gpu: int) -> None:
         if not 0 <= gpu < len(node.gpus):
             raise LabError(f"{node.name} has no GPU {gpu}.")
         address = run(NVML / "gpuctl", node.gpu_state, "fault", str(gpu), *fault).strip()
-        if xid:
-            _on(node, "sh", "-c", 'echo "$0" >> /dev/kmsg', f"4,1,1,-;NVRM: Xid (PCI:{address}): {xid}, pid=1, name=job")
+        _log(node, *(f"NVRM: Xid (PCI:{address}): {text}" for text in logs))
 
     return apply
+
+
+def _switch_fault(node: Node, _: int) -> None:
+    texts = ("Fatal, Link 12 LTSSM Fault Up", "Severity 1 Engine instance 12 Sub-engine instance 00", "Data {0x10000000, 0x10000000}")
+    _log(node, *(f"nvidia-nvswitch0: SXid (PCI:0000:05:00.0): 20034, {text}" for text in texts))
 
 
 def _process(node: Node, program: str) -> str:
@@ -120,10 +134,14 @@ def _set_amd_errors(node: Node, gpu: int, count: int) -> None:
 
 
 FAULTS: dict[str, Fault] = {
-    "gpu-lost": _gpu_fault("lost", xid=79),
+    "gpu-lost": _gpu_fault("lost", logs=("79, GPU has fallen off the bus.",)),
     "nvml-hang": _gpu_fault("hangs"),
-    "xid": _gpu_fault("xid", "119", xid=119),
-    "xid-application": _gpu_fault("xid", "31", xid=31),
+    "xid": _gpu_fault("xid", "119", logs=("119, pid=1, name=job, Timeout after 6s of waiting for RPC response from GPU0 GSP!",)),
+    "xid-application": _gpu_fault("xid", "31", logs=(PAGE_FAULT,)),
+    "xid-nonfatal": _gpu_fault("xid", "145", logs=(LINK_ERROR,)),
+    "xid-reset": _gpu_fault("xid", "120", logs=("120, GSP task exception", f"{RECOVERY} 0x1 (GPU Reset Required)")),
+    "xid-reboot": _gpu_fault("xid", "154", logs=(PAGE_FAULT, f"{RECOVERY} 0x2 (Node Reboot Required)")),
+    "sxid": _switch_fault,
     "ecc": lambda node, gpu: _set_amd_errors(node, gpu, 2) if node.amd_gpus else _gpu_fault("ecc", "2")(node, gpu),
     "row-remapping": _gpu_fault("remap-failure"),
     "thermal": _gpu_fault("thermal"),
@@ -158,7 +176,8 @@ def _heal_gpus(node: Node) -> None:
     _on(node, "systemctl", "stop", "stray-*")
     _on(node, "rm", "-rf", "/run/faults", SECURE_BOOT, *([] if node.nvswitches else [SWITCHES]))
     _on(node, "iptables", "--delete", *NO_REPOSITORY, check=False)
-    had_xid = _replace(node, "/dev/kmsg", "")
+    had_xid = "NVRM: Xid" in _on(node, "cat", "/dev/kmsg")
+    _replace(node, "/dev/kmsg", "")
     # The plugin and the exporter remember an XID until they restart.
     for program in (PLUGIN, EXPORTER):
         for pid in _on(node, "pgrep", "--full", program, check=False).split():

@@ -1,4 +1,4 @@
-/* What happens on the GPUs: processes and XID events. */
+/* What happens on the GPUs: processes, XID events, and the recovery that those need. */
 #include "lab.h"
 
 #include <fcntl.h>
@@ -80,6 +80,27 @@ nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t device, unsig
     TRY(resolve(DEVICE, device, &place));
     REQUIRE(count, INVALID_ARGUMENT);
     *count = 0;
+    return NVML_SUCCESS;
+}
+
+/* A crash of the firmware marks the GPU for a reset. One time-out, XID 119, does not yet. */
+static nvmlDeviceGpuRecoveryAction_t recovery_action(const struct gpu *gpu) {
+    if (gpu->faults.xid == 120) return NVML_GPU_RECOVERY_ACTION_GPU_RESET;
+    if (gpu->faults.xid == 154) return NVML_GPU_RECOVERY_ACTION_NODE_REBOOT;
+    return NVML_GPU_RECOVERY_ACTION_NONE;
+}
+
+/* The call succeeds also for a field that the driver lacks, whose value is then undefined. */
+nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t *values) {
+    struct gpu *gpu;
+    TRY(resolve_gpu(device, &gpu));
+    REQUIRE(values, INVALID_ARGUMENT);
+    for (nvmlFieldValue_t *field = values; field < values + count; field++) {
+        bool known = field->fieldId == NVML_FI_DEV_GET_GPU_RECOVERY_ACTION && !gpu->faults.old_driver;
+        field->nvmlReturn = known ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+        field->valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
+        field->value.uiVal = known ? recovery_action(gpu) : 0xdeadbeef;
+    }
     return NVML_SUCCESS;
 }
 

@@ -26,7 +26,8 @@ static void fit(struct state *node, const char *seed, int count, char **keys) {
     }
 }
 
-/* A boot, or a load of the module. Instances never survive it. The mode does on Ampere alone, where a pending one takes effect.
+/* A boot, or a load of the module. Instances, and what the driver knew of an XID, never survive it.
+ * The mode does on Ampere alone, where a pending one takes effect.
  * Prints each GPU's address, UUID and PCI id. */
 static void boot(struct state *node, const char *version) {
     snprintf(node->driver_version, sizeof node->driver_version, "%s", version);
@@ -34,6 +35,7 @@ static void boot(struct state *node, const char *version) {
     for (struct gpu *gpu = node->gpus; gpu < node->gpus + node->gpu_count; gpu++) {
         if (models[gpu->model].architecture != NVML_DEVICE_ARCH_AMPERE) gpu->mig_pending = 0;
         gpu->mig_current = gpu->mig_pending;
+        gpu->faults.xid = 0;
         memset(gpu->instances, 0, sizeof gpu->instances);
         printf("0000:%02x:00.0 %s 0x%04x\n", bus_of(gpu - node->gpus) & 0xff, gpu->uuid, models[gpu->model].pci_id);
     }

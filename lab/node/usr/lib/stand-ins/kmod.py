@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 LOADED = Path("/sys/module")
@@ -41,6 +42,8 @@ def insert_driver(fields: dict[str, str]) -> None:
         write(DRIVER / "gpus" / address / "information", f"GPU UUID: \t {gpu}\nBus Location: \t {address}\n")
     kind = "Open Kernel Module for x86_64" if "GPL" in fields["license"] else "x86_64 Kernel Module"
     write(DRIVER / "version", f"NVRM version: NVIDIA UNIX {kind}  {fields['version']}  Release Build\n")
+    with open("/dev/kmsg", "a") as log:
+        print(f"4,1,{time.monotonic_ns() // 1000},-;NVRM: loading NVIDIA UNIX {kind}  {fields['version']}", file=log)
     for switch in (device for device in PCI.iterdir() if (device / "class").read_text().startswith("0x0680")):
         (SWITCHES / "devices" / switch.name).mkdir(parents=True, exist_ok=True)
     write(LOADED / "nvidia/version", f"{fields['version']}\n")
