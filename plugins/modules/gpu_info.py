@@ -58,7 +58,9 @@ gpus:
       type: list
       elements: dict
     processes: {description: "Each has C(pid), C(name), C(memory_mib) and C(pod_uid).", type: list, elements: dict}
-    health: {description: "Temperature, power, energy, utilisation, memory errors, row remapping, clock events, NVLinks and the fabric's state.", type: dict}
+    health:
+      description: Temperature, power, energy, utilisation, memory errors, row remapping, clock events, NVLinks, the fabric's state and the recovery action.
+      type: dict
     error: {description: Why the GPU could not be read., type: str}
 """
 

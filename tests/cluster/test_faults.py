@@ -46,6 +46,10 @@ def test_faults_of_gpus_and_of_their_values(ansible, stage):
         ("h100-2", "exporter-wrong", 1),
         ("h100-2", "exporter-impossible", 2),
         ("h100-2", "fabric-manager", 0),
+        ("h100-2", "xid-nonfatal", 3),
+        ("h100-2", "xid-reset", 4),
+        ("h100-2", "xid-reboot", 5),
+        ("h100-2", "sxid", 0),
         ("a100-1", "exporter-frozen", 0),
         ("a100-1", "container-gpus-lost", 0),
     )
@@ -60,6 +64,10 @@ def test_faults_of_gpus_and_of_their_values(ansible, stage):
         ("monitoring.values", "fail", "h100-2", uuid["h100-2", 1]),
         ("monitoring.samples", "warn", "h100-2", uuid["h100-2", 2]),
         ("driver.fabric", "fail", "h100-2", None),
+        ("gpu.xid", "warn", "h100-2", uuid["h100-2", 3]),
+        ("gpu.xid", "fail", "h100-2", uuid["h100-2", 4]),
+        ("gpu.xid", "fail", "h100-2", uuid["h100-2", 5]),
+        ("gpu.xid", "fail", "h100-2", None),
         ("monitoring.frozen", "fail", "a100-1", None),
         ("driver.container", "fail", "a100-1", None),
     }
@@ -82,6 +90,26 @@ def test_faults_that_take_nvml_away(ansible, stage):
         ("driver.mismatch", "fail", "a100-1", None),
     }
     assert [row["attribution"] for row in ansible.report()["devices"] if row["node"] == "h100-1"] == ["idle"] * 3 + ["unknown"] + ["idle"] * 4
+    (lost,) = (check for check in ansible.findings() if check["node"] == "h100-1")
+    assert "00000000:42:00.0 has reported XID 79" in lost["message"]
+
+
+@pytest.mark.slow
+def test_a_change_answers_only_for_the_xids_since_it_began(ansible, stage):
+    def maintain(task, ok=True):
+        tasks = ansible.file("tasks.yml", [{**task, "delegate_to": "localhost"}])
+        return ansible.play("maintain", ok=ok, only_nodes="h100-1", maintenance_tasks=str(tasks), rollout_timeout=45, verify_probe="none").text
+
+    stage(("h100-1", "xid", 0))
+    assert "has reported XID 119" in maintain({"command": "true"})
+    assert lab.cordoned() == []
+    ansible.play("verify", ok=False, only_nodes="h100-1", **QUICK)
+    assert [check["id"] for check in ansible.findings("fail")] == ["gpu.xid"]
+    try:
+        assert "does not pass gpu.xid" in maintain({"command": f"{lab.CHECKOUT}/lab/ctl fault h100-1 xid"}, ok=False)
+    finally:
+        lab.ctl("heal", "h100-1")
+        maintain({"command": "true"})
 
 
 @pytest.mark.slow

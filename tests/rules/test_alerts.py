@@ -18,6 +18,9 @@ OWN_TO_AN_INSTANCE = ("engine", "used", "free")
 # What is wrong, the alert, its severity, and the minutes until it fires, to the next step.
 FAULTS = [
     ({"xid": 79}, "GpuFatalXid", "critical", 5),
+    ({"xid": 109}, "GpuFatalXid", "critical", 5),
+    ({"xid": 145}, "GpuXidMayBeFatal", "warning", 5),
+    ({"xid": 154}, "GpuXidMayBeFatal", "warning", 5),
     ({"uncorrected": 1}, "GpuUncorrectableMemoryErrors", "critical", 5),
     ({"failed": 1}, "GpuRowRemappingFailed", "critical", 5),
     ({"events": 0x48}, "GpuHardwareSlowdown", "critical", 5),
@@ -76,7 +79,7 @@ def test_each_alert_waits_fires_alone_and_clears(tool, generation, shape):
         due = [
             (f"n{number}", name, severity, 2 if (name, shape) == ("GpuAllocatedButIdle", "shared") else 1)
             for number, (_, name, severity, wait) in enumerate(FAULTS)
-            if START + wait <= minute and not (name == "GpuFatalXid" and minute >= START + 60)
+            if START + wait <= minute and not ("Xid" in name and minute >= START + 60)
         ]
         firing(tool, minute, *due)
     firing(tool, END)
@@ -92,6 +95,12 @@ def test_an_xid_clears_though_the_gauge_keeps_it_and_fires_when_it_comes_back(to
     for minute, alerts in ((10, [alert]), (55, [alert]), (70, []), (100, []), (145, []), (150, []), (180, [alert])):
         firing(tool, minute, *alerts)
     tool.run(exporter.rows({"xid": codes, "heat": heat}), step=5)
+
+
+def test_a_page_outlasts_the_recovery_xid_that_replaces_its_code(tool):
+    firing(tool, 30, ("n1", "GpuFatalXid", "critical", 1))
+    firing(tool, 85)
+    tool.run(Exporter().rows({"xid": [0, 119] + [154] * 17, "heat": [40] * 19}), step=5)
 
 
 def test_an_applications_xid_and_the_power_cap_are_no_faults(tool):

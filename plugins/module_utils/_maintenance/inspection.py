@@ -2,48 +2,67 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 
-from .._common import POOL, FleetError, attempts
+from .._common import POOL, FleetError, Json, attempts
 from .._fleet import survey
 from .._fleet.description import Fleet
 from .._fleet.pools import Pool
 from .._kube.client import Client
-from .._kube.objects import is_ready, labels_of
-from .._verify import causes, judge, monitoring_checks, node_checks, verdict
+from .._kube.objects import is_ready, labels_of, name_of
+from .._verify import causes, judge, monitoring_checks, node_checks, plugin_checks, verdict, xid_checks
 from .._verify.access import Access
 from .._verify.evidence import Reader
 from .._verify.model import BAD, Check, Evidence
-from . import gpu_clients
+from . import gpu_clients, record
 
 
 def _checks(evidence: Evidence, parts: set[str]) -> Iterator[Check]:
     if not is_ready(evidence.node):
         yield node_checks.readiness(evidence)
         return
-    yield from judge.machine(evidence)
+    yield from judge.machine(evidence, record.earlier_xids(evidence.node))
     # During a first run of site, the plugin and the exporter are not installed yet.
     if "plugin" in parts:
-        yield node_checks.allocatable(evidence)
+        yield plugin_checks.allocatable(evidence)
     if "exporter" in parts:
         yield monitoring_checks.exporter(evidence)
 
 
-def await_health(client: Client, fleet: Fleet, name: str, seconds: float) -> Evidence:
-    stored = survey.read_fleet_record(client, fleet)
-    node = client.node(name)
-    pool_name = labels_of(node).get(POOL, "")
+def _reader(client: Client, fleet: Fleet, node: Json) -> Callable[[], Evidence]:
+    name, pool_name = name_of(node), labels_of(node).get(POOL, "")
     pool = next((pool for pool in fleet.pools if pool.name == pool_name), Pool(pool_name, {}))
-    reader = Reader(client, fleet, stored, Access())
+    reader = Reader(client, fleet, survey.read_fleet_record(client, fleet), Access())
+
+    def read() -> Evidence:
+        found = reader.nodes({name: pool})
+        if not found:
+            raise FleetError(f"{name} has left the cluster.")
+        return found[0]
+
+    return read
+
+
+def fatal_xids(client: Client, fleet: Fleet, node: Json) -> list[str]:
+    return xid_checks.fatal_ids(_reader(client, fleet, node)())
+
+
+def standing_xids(evidence: Evidence) -> list[str]:
+    """Warnings of what the change was not blamed for, and verify still fails."""
+    failures = [check for check in xid_checks.of_node(evidence) if check.status == "fail"]
+    return [f"On {evidence.name}, {check.message}. {check.remedy}" for check in failures]
+
+
+def await_health(client: Client, fleet: Fleet, name: str, seconds: float) -> Evidence:
+    node = client.node(name)
+    read = _reader(client, fleet, node)
     parts = gpu_clients.expected_on(client, node)
     for __ in attempts(seconds):
-        read = reader.nodes({name: pool})
-        if not read:
-            raise FleetError(f"{name} has left the cluster.")
-        checks = causes.collapse(list(_checks(read[0], parts)))
+        evidence = read()
+        checks = causes.collapse(list(_checks(evidence, parts)))
         waived = verdict.apply_waivers(checks, fleet.verification.waivers, datetime.now(UTC).date())
         problems = sorted((check for check in waived if check.status in BAD), key=lambda check: bool(check.behind))
         if not problems:
-            return read[0]
+            return evidence
     raise FleetError(f"{name} does not pass {problems[0].id} after {seconds:.0f} s: {problems[0].message}. {problems[0].remedy or ''}".strip())

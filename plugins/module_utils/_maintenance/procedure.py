@@ -13,6 +13,7 @@ from .._fleet.description import Fleet
 from .._kube import agent, pod_exec
 from .._kube.client import NODES, Client
 from .._kube.objects import allocatable_gpus, annotations_of, is_cordoned, is_ready
+from .._verify.model import Evidence
 from .._verify.probe_pods import NO_AMD_PROBE, can_probe
 from . import budget, cuda_probe, drain, gpu_clients, inspection, ledger, record
 from .budget import Answer, Run
@@ -165,7 +166,14 @@ class Maintenance:
         change_done = earlier["phase"] == "changed" and earlier.get("revision") == self.revision
         return _result("go", f"evicted {listed(evicted)}" if evicted else "it is idle", evicted=evicted, change_done=change_done, since=earlier["since"])
 
+    def _note_xids(self) -> None:
+        """Once for each piece of work, so that a second try does not excuse what the first one caused."""
+        node = self._node()
+        if not record.has_noted_xids(node, self.work):
+            self._advance(xids=record.note_xids(node, self.work, inspection.fatal_xids(self.client, self.fleet, node)))
+
     def pause(self, clients: bool) -> Json:
+        self._note_xids()
         self._advance(paused=clients, phase="changing", touched=True, failure=None, probe=self.probe or None)
         holders = gpu_clients.await_release(self.client, self.name, self.timeout) if clients else []
         if holders:
@@ -188,6 +196,12 @@ class Maintenance:
     def verify(self) -> Json:
         self._advance(paused=False, phase="changed", revision=self.revision)
         evidence = inspection.await_health(self.client, self.fleet, self.name, self.timeout)
+        result = self._probe(evidence)
+        if standing := inspection.standing_xids(evidence):
+            result["warnings"] = [*result.get("warnings", []), *standing]
+        return result
+
+    def _probe(self, evidence: Evidence) -> Json:
         if not (self.probe and self.fleet.upgrade.probe):
             return _result("go", "it passes its checks")
         if not can_probe(evidence, self.fleet):

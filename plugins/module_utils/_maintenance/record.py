@@ -16,6 +16,23 @@ def of(node: Json) -> Json:
     return node_record(node, MAINTENANCE)
 
 
+def note_xids(node: Json, work: str, ids: list[str]) -> Json:
+    """For the key `xids`: the fatal XIDs that the node had when this work began."""
+    return {"work": work, "boot": node["status"]["nodeInfo"]["bootID"], "ids": ids}
+
+
+def has_noted_xids(node: Json, work: str) -> bool:
+    return bool(of(node).get("xids", {}).get("work") == work)
+
+
+def earlier_xids(node: Json) -> list[str]:
+    """A reboot empties the log, so every record after one is new."""
+    noted = of(node).get("xids")
+    if not noted or noted["boot"] != node["status"]["nodeInfo"]["bootID"]:
+        return []
+    return list(noted["ids"])
+
+
 def cordon(node: Json, reason: str) -> Json | None:
     """The cordon and the earlier state are one patch, so no run can leave one without the other."""
     if of(node):

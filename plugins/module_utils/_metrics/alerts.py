@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from .._common import Json
-from .faults import FATAL_XIDS, RECOVERY_XID, SLOWDOWNS, SOFTWARE_SLOWDOWN
+from . import xids
+from .faults import SLOWDOWNS, SOFTWARE_SLOWDOWN
 from .raw import EXPORTER_JOBS, NODE_JOB
 
 RUNBOOK = "https://github.com/gpufleet/cluster/blob/main/docs/alerts.md"
@@ -30,7 +31,17 @@ def _slowed_by(bits: Iterable[int]) -> str:
 XID = "gpufleet:gpu:xid"
 # The gauge keeps the last code, so a code that has stood for an hour is no news. A gap in the series does not make it new.
 OLD_XID = f"{XID} == on (uuid) group_left () max by (uuid) (last_over_time({XID}[6h] offset 1h)) unless changes({XID}[1h]) > 0"
-NEW_FATAL_XID = f"({' or '.join(f'{XID} == {code}' for code in sorted([*FATAL_XIDS, RECOVERY_XID]))}) unless on (uuid) ({OLD_XID})"
+
+
+def _new_xid(severity: xids.Severity) -> str:
+    codes = " or ".join(f"{XID} == {code}" for code in xids.with_severity(severity))
+    return f"(({codes}) unless on (uuid) ({OLD_XID}))"
+
+
+# The gauge has no severity for these codes. They page only where one has replaced a fatal code whose alert had begun.
+UNCLEAR_XID = _new_xid(xids.Severity.BY_LINE)
+FATAL_XID_ALERT = 'ALERTS{alertname="GpuFatalXid"}'
+NEW_FATAL_XID = f"{_new_xid(xids.Severity.FATAL)} or ({UNCLEAR_XID} and on (uuid) {FATAL_XID_ALERT})"
 
 PHYSICAL = "max by (node,pool) (gpufleet:node:physical_gpus)"
 VISIBLE = "sum by (node) (gpufleet:node:visible_gpus)"
@@ -96,6 +107,14 @@ ALERTS = [
         SILENT,
         "A node reports no GPU metrics.",
         "{{ $labels.node }} exists, and nothing is known of its GPUs. No other alert can fire for them.",
+    ),
+    Alert(
+        "GpuXidMayBeFatal",
+        "warning",
+        1,
+        f"{UNCLEAR_XID} unless on (uuid) {FATAL_XID_ALERT}",
+        "A GPU has reported an XID whose severity only the node knows.",
+        GPU + " has reported XID {{ $value }}. Run verify, which reads its severity on the node.",
     ),
     Alert(
         "GpuRowRemappingPending",

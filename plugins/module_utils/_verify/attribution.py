@@ -20,7 +20,7 @@ CLAIMS = {
 
 def _links(evidence: Evidence, device: Device, holders: frozenset[str], broken: Break) -> Json:
     pods = chain.pods_by_uid(evidence)
-    running = device.processes and sorted({pods.get(process["pod_uid"]) or f"{process['name']} ({process['pid']})" for process in device.processes})
+    running = device.processes and sorted({pods.get(process["pod_uid"]) or f"{chain.process_name(process)} ({process['pid']})" for process in device.processes})
 
     def named(source: object) -> list[str] | None:
         series = getattr(source, "devices", {}).get(device.key)

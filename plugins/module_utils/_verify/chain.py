@@ -87,6 +87,11 @@ def _devices_of(gpu: Json, aliases: dict[str, Json]) -> list[Device]:
     return [replace(device, ids=(aliases[device.uuid]["id"],)) if device.uuid in aliases else device for device in devices]
 
 
+def process_name(process: Json) -> str:
+    """One that has just ended has none."""
+    return process["name"] or "unnamed"
+
+
 def _pods_text(pods: set[str]) -> str:
     return listed(sorted(pods)) or "no pod"
 
@@ -97,7 +102,8 @@ def _difference(wanted: set[str], found: set[str]) -> str:
 
 def _process_break(evidence: Evidence, device: Device, holders: set[str], pods: dict[str, str], all_holders: set[str]) -> Break | None:
     if device.processes is None:
-        return Break(KUBELET, "unknown", f"{evidence.tool} does not list the processes of {device.label}", "Check that the agent runs as root.", firm=True)
+        message = f"{evidence.tool} does not list the processes of {device.label}"
+        return Break(KUBELET, "unknown", message, "Waive this check if the device or its driver cannot list them.", firm=True)
     for pod in (pods[process["pod_uid"]] for process in device.processes if process["pod_uid"] in pods):
         if pod not in holders:
             elsewhere, unasked = diagnosis.TRESPASS[evidence.vendor]
@@ -105,7 +111,7 @@ def _process_break(evidence: Evidence, device: Device, holders: set[str], pods: 
                 KUBELET, "wrong", f"{pod} runs on {device.label}, which the kubelet gave to {_pods_text(holders)}", elsewhere if pod in all_holders else unasked
             )
     for process in (process for process in device.processes if process["pod_uid"] not in pods):
-        message = f"process {process['pid']} ({process['name']}) runs on {device.label}, and is in no live pod"
+        message = f"process {process['pid']} ({process_name(process)}) runs on {device.label}, and is in no live pod"
         return Break(KUBELET, "unknown", message, "Look at that process on the node: its load counts as a pod's, or as no one's.")
     return None
 
@@ -229,7 +235,7 @@ class Chain:
         for name in unnamed:
             is_slice = any(series.profile for series in self.exported.values())
             remedy = (
-                diagnosis.SHARERS
+                diagnosis.of_sharers(self.evidence)
                 if not self.evidence.is_amd and (all_taken or (shared and not self.exporter_names_none))
                 else diagnosis.of_exporter(self.evidence, {name}, set(), is_slice)
             )

@@ -13,6 +13,7 @@ from .._maintenance import record
 from .model import Check, Evidence, Gap, cause_and_remedy, verdict
 
 FIRST_DRIVER_OF_CUDA = {11: 450, 12: 525, 13: 580}
+GPUS_TAKEN = "Running containers have lost their GPUs, as after `systemctl daemon-reload`. Restart the node's GPU pods, and move the toolkit to CDI."
 
 
 def version_of(evidence: Evidence) -> str | None:
@@ -33,15 +34,21 @@ def _mismatch(evidence: Evidence, facts: Json) -> Iterator[Check]:
 def _fabric(evidence: Evidence, facts: Json) -> Iterator[Check]:
     manager, version = facts["fabric_manager"], version_of(evidence)
     states = {gpu["index"]: gpu["health"]["fabric"] for gpu in evidence.gpus or [] if gpu["health"] and gpu["health"]["fabric"]}
-    remedy = f"Install nvidia-fabricmanager {version} and start it. Until then CUDA fails with error 802."
-    if manager and manager["version"] not in (None, version):
-        yield evidence.check("driver.fabric", "fail", f"the fabric manager is {manager['version']}, and the driver is {version}", remedy)
+    waiting = [index for index, state in states.items() if state != "ready"]
+    install = f"Install nvidia-fabricmanager {version or 'in the version of the driver'} and start it."
+    if manager and version and manager["version"] not in (None, version):
+        message, remedy = f"the fabric manager is {manager['version']}, and the driver is {version}", install
     elif manager and not manager["running"]:
-        yield evidence.check("driver.fabric", "fail", "the node has NVSwitches, and no fabric manager runs", remedy)
-    elif waiting := [index for index, state in states.items() if state != "ready"]:
-        yield evidence.check("driver.fabric", "fail", f"the fabric registration of GPU {waiting[0]} is {states[waiting[0]]}", remedy)
-    elif manager or states:
-        yield evidence.check("driver.fabric", "pass", "the NVLink fabric is up")
+        message = "the node has NVSwitches, and no fabric manager runs"
+        remedy = "Start nvidia-fabricmanager, and read its log if it stops." if manager["version"] else install
+    elif waiting:
+        message = f"the fabric registration of GPU {waiting[0]} is {states[waiting[0]]}"
+        remedy = "Read the fabric manager's log" + ("." if manager else ", on the machine that has the NVSwitches.")
+    else:
+        if manager or states:
+            yield evidence.check("driver.fabric", "pass", "the NVLink fabric is up")
+        return
+    yield evidence.check("driver.fabric", "fail", message, f"{remedy} Until the fabric is up, CUDA fails with error 802.")
 
 
 def _cuda(evidence: Evidence, wanted: str, version: str) -> Check:
@@ -89,7 +96,8 @@ def _container(evidence: Evidence) -> Check:
     if isinstance(evidence.container, Gap):
         return evidence.gap("driver.container", evidence.container)
     if error := evidence.container["error"]:
-        remedy = "Running containers have lost their GPUs, as after `systemctl daemon-reload`. Restart the node's GPU pods, and move the toolkit to CDI."
+        # These are NVML's words for device files that a container may no longer open.
+        remedy = GPUS_TAKEN if "Unknown Error" in error else "Restart the plugin's pod. If this stays, check the NVIDIA container toolkit."
         return evidence.check("driver.container", "fail", f"the host sees its GPUs, and nvidia-smi in the device plugin's pod says: {error}", remedy)
     return evidence.check("driver.container", "pass", "nvidia-smi works in the device plugin's pod")
 

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from .._common import Json, listed
 from .._kube.objects import labels_of
-from .._metrics.faults import APPLICATION_XIDS, FATAL_XIDS, SLOWDOWNS
+from .._metrics.faults import SLOWDOWNS, SOFTWARE_SLOWDOWN, UNEXPLAINED_SLOWDOWN
+from . import display_card
 from .model import Check, Evidence, Gap, cause_and_remedy, verdict
 
 RESET = "Drain the node and reboot it. Replace the GPU if this comes back."
+COOLING = "Check the node's cooling and power."
+# A card has NVLinks only through a bridge, which is optional. A module on a baseboard always has them.
+CARD = re.compile(r"PCIe|PCIE|NVL|RTX|Quadro|TITAN|GeForce|Active|\bA[34]0\b")
+MODULE = re.compile(r"SXM|HBM3|PG5\d\d|\b(H20|H200|H800|G?B[123]00)\b")
 
 
 @dataclass(frozen=True)
@@ -19,8 +25,6 @@ class Gpu:
     index: object
     uuid: str
     readings: Json
-    # None where no source of them was read.
-    xids: set[int] | None
 
 
 class Fault(NamedTuple):
@@ -30,25 +34,10 @@ class Fault(NamedTuple):
 
 
 def _gpus(evidence: Evidence) -> list[Gpu]:
+    if evidence.gpus is not None:
+        return [Gpu(gpu["index"], gpu["uuid"], gpu["health"]) for gpu in evidence.gpus if not gpu["error"]]
     exported = {uuid: series for (uuid, __), series in (evidence.exported or {}).items()}
-    last_xids = {uuid: {int(series.readings["xid"])} - {0} for uuid, series in exported.items() if "xid" in series.readings}
-    if evidence.gpus is None or isinstance(evidence.host, Gap):
-        return [Gpu(series.index, uuid, series.readings, last_xids.get(uuid)) for uuid, series in exported.items()]
-    logged = evidence.host["driver"]["xids"]
-
-    def xids(gpu: Json) -> set[int] | None:
-        return last_xids.get(gpu["uuid"]) if logged is None else set(logged.get(gpu["pci_bus_id"], [])) | last_xids.get(gpu["uuid"], set())
-
-    return [Gpu(gpu["index"], gpu["uuid"], gpu["health"], xids(gpu)) for gpu in evidence.gpus if not gpu["error"]]
-
-
-def _xid(gpu: Gpu) -> Fault | None:
-    codes = sorted(gpu.xids or ())
-    if fatal := [code for code in codes if code in FATAL_XIDS]:
-        return Fault("fail", f"has reported {listed(f'XID {code} ({FATAL_XIDS[code]})' for code in fatal)}", RESET)
-    if others := [code for code in codes if code not in APPLICATION_XIDS]:
-        return Fault("warn", f"has reported XID {listed(others)}", "Look the code up in NVIDIA's XID catalogue, and watch whether it repeats.")
-    return Fault("pass", f"has reported XID {listed(codes)}, which is an application's fault and not the GPU's", None) if codes else None
+    return [Gpu(series.index, uuid, series.readings) for uuid, series in exported.items()]
 
 
 def _ecc(gpu: Gpu) -> Fault | None:
@@ -64,13 +53,17 @@ def _remapping(gpu: Gpu) -> Fault | None:
 
 def _thermal(gpu: Gpu) -> Fault | None:
     reason = next((bit for bit in SLOWDOWNS if int(gpu.readings["clock_events"]) & bit), None)
+    if not reason:
+        return None
     heat = f" at {gpu.readings['temperature_c']:.0f} C" if gpu.readings.get("temperature_c") else ""
-    return Fault("warn" if reason == 0x20 else "fail", f"is held down by {SLOWDOWNS[reason]}{heat}", "Check the node's cooling and power.") if reason else None
+    if reason == UNEXPLAINED_SLOWDOWN:
+        text = f"shows {SLOWDOWNS[reason]}{heat}, as it also does while its clocks change"
+        return Fault("warn", text, "Run verify again. If it stays, check the node's cooling and power.")
+    return Fault("warn" if reason == SOFTWARE_SLOWDOWN else "fail", f"is held down by {SLOWDOWNS[reason]}{heat}", COOLING)
 
 
 # The id, the reading that it needs, its judge, and what a pass says.
-CONDITIONS: list[tuple[str, str | None, Callable[[Gpu], Fault | None], str]] = [
-    ("gpu.xid", None, _xid, "no XID"),
+CONDITIONS: list[tuple[str, str, Callable[[Gpu], Fault | None], str]] = [
     ("gpu.ecc", "uncorrected_errors", _ecc, "no uncorrectable memory error"),
     ("gpu.remapping", "remap_failed", _remapping, "no row that waits or has failed"),
     ("gpu.thermal", "clock_events", _thermal, "no slowdown by heat or hardware"),
@@ -80,7 +73,7 @@ CONDITIONS: list[tuple[str, str | None, Callable[[Gpu], Fault | None], str]] = [
 def _conditions(evidence: Evidence) -> Iterator[Check]:
     gpus = _gpus(evidence)
     for check_id, reading, judge, sound in (condition for condition in CONDITIONS if not evidence.is_amd or condition[0] == "gpu.ecc"):
-        read = [gpu for gpu in gpus if (gpu.readings.get(reading) if reading else gpu.xids) is not None]
+        read = [gpu for gpu in gpus if gpu.readings.get(reading) is not None]
         faults = [(gpu, fault) for gpu in read if (fault := judge(gpu))]
         yield from (evidence.check(check_id, fault.status, f"GPU {gpu.index} {fault.text}", fault.remedy, gpu.uuid) for gpu, fault in faults)
         if not faults:
@@ -97,15 +90,31 @@ def _amd_health(evidence: Evidence) -> Iterator[Check]:
         yield evidence.check("gpu.health", "pass", f"AMD's exporter holds {len(judged)} devices as healthy")
 
 
+def _links_up(gpu: Json) -> int:
+    return int(gpu["health"]["active_nvlinks"])
+
+
+def _should_have_links(gpu: Json) -> bool:
+    """MIG turns the links off, and a card with none up has no bridge."""
+    if gpu["mig_mode"] == "enabled" or gpu["health"]["active_nvlinks"] is None:
+        return False
+    return bool(_links_up(gpu)) or not CARD.search(gpu["name"])
+
+
+def _too_few_links(evidence: Evidence, gpu: Json, most: int) -> Check:
+    message = f"GPU {gpu['index']} has {_links_up(gpu)} NVLinks up, and others have {most}"
+    if _links_up(gpu) or MODULE.search(gpu["name"]) or gpu["health"]["fabric"]:
+        return evidence.check("gpu.nvlink", "fail", message, RESET, gpu["uuid"])
+    remedy = "That is right for a card with no bridge. Otherwise, drain the node and reboot it."
+    return evidence.check("gpu.nvlink", "warn", message, remedy, gpu["uuid"])
+
+
 def _nvlinks(evidence: Evidence, gpus: list[Json]) -> Iterator[Check]:
-    """MIG turns the links off. A card with no bridge has none up, so the measure is the node's best GPU."""
-    linked = [gpu for gpu in gpus if gpu["mig_mode"] != "enabled" and gpu["health"]["active_nvlinks"] is not None]
-    linked = [gpu for gpu in linked if gpu["health"]["active_nvlinks"] or not any(form in gpu["name"] for form in ("PCIe", "PCIE", "NVL"))]
-    most = {gpu["name"]: max(other["health"]["active_nvlinks"] for other in linked if other["name"] == gpu["name"]) for gpu in linked}
-    short = [gpu for gpu in linked if gpu["health"]["active_nvlinks"] < most[gpu["name"]]]
-    for gpu in short:
-        message = f"GPU {gpu['index']} has {gpu['health']['active_nvlinks']} NVLinks up, and others have {most[gpu['name']]}"
-        yield evidence.check("gpu.nvlink", "fail", message, RESET, gpu["uuid"])
+    """The measure is the node's best GPU of the same model."""
+    linked = list(filter(_should_have_links, gpus))
+    most = {gpu["name"]: max(_links_up(other) for other in linked if other["name"] == gpu["name"]) for gpu in linked}
+    short = [gpu for gpu in linked if _links_up(gpu) < most[gpu["name"]]]
+    yield from (_too_few_links(evidence, gpu, most[gpu["name"]]) for gpu in short)
     if any(most.values()) and not short:
         yield evidence.check("gpu.nvlink", "pass", f"each of {len(linked)} GPUs has {max(most.values())} NVLinks up")
 
@@ -115,10 +124,22 @@ def _is_model(name: str, wanted: str) -> bool:
     return set(wanted.lower().replace("-", " ").split()) <= set(name.lower().replace("-", " ").split())
 
 
-def _count(evidence: Evidence, count: int, source: str, fitted: int) -> Check:
+def _expected_count(evidence: Evidence, count: int, source: str) -> Check:
     wanted = evidence.pool.expected_gpus
-    message = f"{source} shows {count} working GPUs" + (f", and the pool expects {wanted}" if wanted else f", of {fitted} in the node")
-    return evidence.check("gpu.count", verdict(count and count == (wanted or fitted)), message, "Look at dmesg and lspci, or correct expect.gpus.")
+    message = f"{source} shows {count} working GPUs, and the pool expects {wanted}"
+    if count - 1 == wanted and display_card.may_be_exported(evidence):
+        return evidence.check("gpu.count", "warn", message, display_card.DOUBT)
+    return evidence.check("gpu.count", verdict(count == wanted), message, "Look at dmesg and lspci, or correct expect.gpus.")
+
+
+def _count(evidence: Evidence, working: list[Json], fitted: int) -> Check:
+    wanted = evidence.pool.expected_gpus
+    if wanted:
+        # A description may count a display card, or leave it out.
+        count = wanted if len(working) == wanted else len(display_card.left_out(working))
+        return _expected_count(evidence, count, evidence.tool)
+    message = f"{evidence.tool} shows {len(working)} working GPUs, of {fitted} in the node"
+    return evidence.check("gpu.count", verdict(working and len(working) == fitted), message, "Look at dmesg and lspci.")
 
 
 def of_node(evidence: Evidence) -> Iterator[Check]:
@@ -129,11 +150,11 @@ def of_node(evidence: Evidence) -> Iterator[Check]:
             cause, remedy = cause_and_remedy(gpu["error"])
             yield evidence.check("gpu.responds", "fail", f"GPU {gpu['index']}: {cause}", remedy, gpu["uuid"] or _last_known_uuid(evidence, gpu["index"]))
         working = [gpu for gpu in gpus if not gpu["error"]]
-        models = sorted({gpu["name"] for gpu in working})
-        yield _count(evidence, len(working), evidence.tool, max(len(gpus), evidence.host["driver"]["pci_gpus"]))
+        models = sorted({gpu["name"] for gpu in display_card.left_out(working)})
+        yield _count(evidence, working, max(len(gpus), evidence.host["driver"]["pci_gpus"]))
         yield from _nvlinks(evidence, working)
     elif pool.expected_gpus and evidence.exported:
-        yield _count(evidence, len({uuid for uuid, __ in evidence.exported}), "the exporter", 0)
+        yield _expected_count(evidence, len({uuid for uuid, __ in evidence.exported}), "the exporter")
     if pool.expected_model and models:
         right = all(_is_model(name, pool.expected_model) for name in models)
         yield evidence.check(

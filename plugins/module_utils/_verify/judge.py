@@ -2,15 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from .._kube.objects import is_ready
-from . import aks_checks, attribution, cache_checks, causes, driver_checks, hardware_checks, monitoring_checks, node_checks, operator_checks
+from . import (
+    aks_checks,
+    attribution,
+    cache_checks,
+    causes,
+    driver_checks,
+    hardware_checks,
+    monitoring_checks,
+    node_checks,
+    operator_checks,
+    plugin_checks,
+    xid_checks,
+)
 from .model import BAD, Check, Evidence, Findings, Gap
 
 
-def machine(evidence: Evidence) -> list[Check]:
-    return [*driver_checks.of_node(evidence), *hardware_checks.of_node(evidence), *node_checks.partition(evidence)]
+def machine(evidence: Evidence, earlier_xids: Collection[str] = ()) -> list[Check]:
+    return [
+        *driver_checks.of_node(evidence),
+        *hardware_checks.of_node(evidence),
+        *xid_checks.of_node(evidence, earlier_xids),
+        *node_checks.partition(evidence),
+    ]
 
 
 def _suspicion(check: Check) -> str | None:
@@ -29,7 +47,7 @@ def node(evidence: Evidence, observed: tuple[Check, ...] = ()) -> Findings:
     chain = attribution.of_node(evidence)
     checks += [
         *machine(evidence),
-        node_checks.allocatable(evidence),
+        plugin_checks.allocatable(evidence),
         *aks_checks.services(evidence),
         *operator_checks.of_node(evidence),
         *cache_checks.of_node(evidence),

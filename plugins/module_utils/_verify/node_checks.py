@@ -1,4 +1,4 @@
-"""The node, its layout and what it advertises. No I/O."""
+"""The node, its layout and the resources that this makes. No I/O."""
 
 from __future__ import annotations
 
@@ -6,15 +6,16 @@ from collections import Counter
 from collections.abc import Iterator
 
 from .._common import Json, listed
-from .._kube.objects import allocatable_gpus, condition, is_cordoned, is_ready, labels_of, node_record, taints_of
-from .._kube.pod_trouble import trouble_of
+from .._kube.objects import condition, is_cordoned, is_ready, labels_of, node_record, taints_of
 from .._kube.syntax import taint_text
 from .._maintenance.record import MAINTENANCE
-from .chain import claiming_pods
+from . import display_card
 from .model import Check, Evidence, Gap, verdict
 
 RUN_SITE = "Run the site playbook."
 RUN_UPGRADE = "Run the upgrade playbook."
+WHOLE = "nvidia.com/gpu"
+SLICE = "nvidia.com/mig-"
 
 
 def readiness(evidence: Evidence) -> Check:
@@ -72,52 +73,21 @@ def partition(evidence: Evidence) -> Iterator[Check]:
         yield evidence.check("plugin.sharing", "warn" if waits else "fail", f"the plugin has {now}, and the pool wants {wanted}", RUN_UPGRADE)
 
 
+def unshared(gpus: list[Json], strategy: str) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for gpu in display_card.left_out(gpus):
+        if strategy == "none" or gpu["mig_mode"] != "enabled":
+            counts[WHOLE] += 1
+        elif strategy == "single":
+            counts.update(WHOLE for __ in gpu["mig_devices"])
+        else:
+            counts.update(SLICE + device["profile"].replace("+", ".") for device in gpu["mig_devices"])
+    return counts
+
+
 def advertised(gpus: list[Json], config: Json) -> dict[str, int]:
     """What NVIDIA's plugin makes of these GPUs under this configuration."""
-    strategy = config.get("flags", {}).get("migStrategy", "none")
-    counts: Counter[str] = Counter()
-    for gpu in gpus:
-        if strategy == "none" or gpu["mig_mode"] != "enabled":
-            counts["nvidia.com/gpu"] += 1
-        else:
-            counts.update(
-                "nvidia.com/gpu" if strategy == "single" else f"nvidia.com/mig-{device['profile'].replace('+', '.')}" for device in gpu["mig_devices"]
-            )
-    replicas = {entry["name"]: entry["replicas"] for entry in config.get("sharing", {}).get("timeSlicing", {}).get("resources", [])}
+    counts = unshared(gpus, config.get("flags", {}).get("migStrategy", "none"))
+    shared = config.get("sharing", {}).get("timeSlicing", {}).get("resources", [])
+    replicas = {entry["name"]: entry["replicas"] for entry in shared}
     return {name: count * replicas.get(name, 1) for name, count in counts.items()}
-
-
-def _resources_text(resources: dict[str, int]) -> str:
-    return ", ".join(f"{count} {name}" for name, count in sorted(resources.items())) or "no GPU"
-
-
-def _uses_dra(evidence: Evidence) -> bool:
-    images = (container["image"] for pod in evidence.pods for container in pod["spec"]["containers"])
-    return bool(claiming_pods(evidence)) or any("dra-driver" in image for image in images)
-
-
-def allocatable(evidence: Evidence) -> Check:
-    found = allocatable_gpus(evidence.node)
-    remedy = "Read the device plugin's log on this node: it drops a GPU that it finds unhealthy."
-    message = f"the node advertises {_resources_text(found)}"
-    trouble = next(filter(None, (trouble_of(pod, []) for pod in evidence.serving("plugin"))), None)
-    if trouble:
-        return evidence.check("plugin.allocatable", "fail", f"{message}, and its device plugin does not run: {trouble}", "Read the plugin's log.")
-    if not found and not evidence.own_plugin and _uses_dra(evidence):
-        return evidence.check("plugin.allocatable", "skipped", "the node gives out its GPUs by DRA, which is not checked")
-    if evidence.gpus is not None and evidence.is_amd:
-        devices = sum(len(gpu["mig_devices"]) or 1 for gpu in evidence.gpus)
-        return evidence.check("plugin.allocatable", verdict(sum(found.values()) == devices), f"{message}, for {devices} devices", remedy)
-    if evidence.gpus is not None and evidence.own_plugin and not isinstance(evidence.host, Gap):
-        wanted = advertised(evidence.gpus, evidence.host["plugin_config"] or {})
-        return evidence.check("plugin.allocatable", verdict(found == wanted), f"{message}, and NVML's devices make {_resources_text(wanted)}", remedy)
-    if evidence.gpus is not None:
-        devices = sum(len(gpu["mig_devices"]) if gpu["mig_mode"] == "enabled" else 1 for gpu in evidence.gpus)
-    elif evidence.exported:
-        devices = len(evidence.exported)
-    else:
-        return evidence.check("plugin.allocatable", "skipped" if found else "fail", f"{message}, and its devices could not be counted", remedy)
-    # Another owner's plugin may share each device any number of times.
-    total = sum(found.values())
-    right = devices and total and (total == devices * evidence.pool.replicas if evidence.pool.replicas else total % devices == 0)
-    return evidence.check("plugin.allocatable", verdict(right), f"{message}, for {devices} devices", remedy)

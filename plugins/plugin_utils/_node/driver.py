@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import re
 from pathlib import Path
 
-from . import commands, processes
+from . import commands, kernel_log, processes
 from .common import Json, read_text
 
 VERSION = re.compile(r"\b\d{3}\.\d+(?:\.\d+)?\b")
@@ -16,7 +15,6 @@ CONTAINER_ROOT = Path("/run/nvidia/driver")
 LOADED = Path("/proc/driver/nvidia/version")
 GPU_CLASS = "0x030"
 UUID = re.compile(r"GPU-[0-9a-f-]{36}")
-XID = re.compile(r"NVRM: Xid \((?:PCI:)?([0-9a-fA-F]+:[0-9a-fA-F]+:[0-9a-fA-F]+)[^)]*\): (\d+)")
 
 
 def _version_in(text: str) -> str | None:
@@ -40,31 +38,12 @@ def loaded_kind() -> str | None:
     return ("open" if "Open Kernel Module" in description else "proprietary") if description else None
 
 
-def _kernel_log() -> str | None:
-    """Each read gives one record. The oldest ones are gone once the kernel's buffer has filled."""
-    try:
-        log = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
-    except OSError:
-        return None
-    records = []
-    while True:
-        try:
-            records.append(os.read(log, 8192))
-        except BrokenPipeError:
-            continue
-        except OSError:
-            break
-        if not records[-1]:
-            break
-    os.close(log)
-    return b"".join(records).decode(errors="replace")
-
-
 def xids_in(log: str) -> dict[str, list[int]]:
-    """By PCI address, in NVML's spelling. The rest of each line stays on the node: it names processes."""
+    """The codes alone, by PCI address."""
     found: dict[str, set[int]] = {}
-    for address, code in XID.findall(log):
-        found.setdefault(f"{address.upper():0>14}.0", set()).add(int(code))
+    for fault in kernel_log.faults_in(log):
+        if fault["kind"] == "XID":
+            found.setdefault(fault["address"], set()).add(fault["code"])
     return {address: sorted(codes) for address, codes in found.items()}
 
 
@@ -108,7 +87,7 @@ def versions() -> Json:
 
 
 def read() -> Json:
-    log = _kernel_log()
+    log = kernel_log.read()
     return {
         **versions(),
         "fabric_manager": {"running": fabric_manager_runs(), "version": fabric_manager_version()} if sees_nvswitches() else None,
@@ -116,4 +95,5 @@ def read() -> Json:
         "pci_gpus": sum((device / "driver").resolve().name in ("nvidia", "driver") for device in pci_devices(GPU_CLASS)),
         "uuids": sorted(uuid for path in Path("/proc/driver/nvidia/gpus").glob("*/information") for uuid in UUID.findall(read_text(path))),
         "xids": None if log is None else xids_in(log),
+        "faults": None if log is None else kernel_log.faults_in(log),
     }

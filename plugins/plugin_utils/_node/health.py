@@ -33,6 +33,12 @@ def _active_links(gpu: Any) -> int | None:
     return sum(map(bool, states)) if any(state is not None for state in states) else None
 
 
+def _recovery_action(gpu: Any) -> int | None:
+    # A driver that lacks the field answers the call, and refuses in the field's own status.
+    (field,) = pynvml.nvmlDeviceGetFieldValues(gpu, [pynvml.NVML_FI_DEV_GET_GPU_RECOVERY_ACTION])
+    return int(field.value.uiVal) if field.nvmlReturn == pynvml.NVML_SUCCESS else None
+
+
 READINGS: dict[str, Callable[[Any], object]] = {
     "temperature_c": lambda gpu: pynvml.nvmlDeviceGetTemperature(gpu, pynvml.NVML_TEMPERATURE_GPU),
     "power_w": lambda gpu: pynvml.nvmlDeviceGetPowerUsage(gpu) / 1000,
@@ -45,6 +51,7 @@ READINGS: dict[str, Callable[[Any], object]] = {
     "clock_events": _clock_events,
     "active_nvlinks": _active_links,
     "fabric": _fabric,
+    "recovery_action": _recovery_action,
 }
 
 
