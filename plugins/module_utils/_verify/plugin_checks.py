@@ -90,19 +90,21 @@ def _labelled_replicas(evidence: Evidence, name: str) -> int:
 
 def _of_resource(evidence: Evidence, name: str, count: int, devices: int) -> Outcome | None:
     replicas = evidence.pool.replicas
-    text = f"and has {devices} devices for {name}"
+    is_nvidias_name = bool({name, f"{name}.shared"} & set(allocatable_gpus(evidence.node)))
+    text = f"for {devices} devices"
+    if is_nvidias_name or name != WHOLE:
+        text += f" that make {name}"
     if _fits(count, devices, replicas):
         labelled = _labelled_replicas(evidence, name)
         if replicas or count >= devices * labelled:
             return None
-        return Outcome("warn", f"{text}, which its label says are shared {labelled} times")
+        return Outcome("warn", f"{text}, and its label says that each is shared {labelled} times")
     fits_one_less = _fits(count, devices - 1, replicas) or (count, devices) == (0, 1)
     if name == WHOLE and fits_one_less and display_card.may_be_exported(evidence):
         return Outcome("warn", text, display_card.DOUBT)
     if replicas:
-        return Outcome("fail", f"{text}, which the pool shares {replicas} times")
+        return Outcome("fail", f"{text}, and the pool shares each {replicas} times")
     # The exporter shows no compute instances, and another plugin's names may stand for anything.
-    is_nvidias_name = bool({name, f"{name}.shared"} & set(allocatable_gpus(evidence.node)))
     is_certain = count < devices or not devices or (evidence.gpus is not None and is_nvidias_name)
     return Outcome("fail" if is_certain else "warn", text)
 
