@@ -100,7 +100,8 @@ def test_an_xid_clears_though_the_gauge_keeps_it_and_fires_when_it_comes_back(to
 def test_a_page_outlasts_the_recovery_xid_that_replaces_its_code(tool):
     firing(tool, 30, ("n1", "GpuFatalXid", "critical", 1))
     firing(tool, 85)
-    tool.run(Exporter().rows({"xid": [0, 119] + [154] * 17, "heat": [40] * 19}), step=5)
+    # The rule reads its last evaluation, which Prometheus 3 no longer finds after a step of five minutes.
+    tool.run(Exporter().rows({"xid": [0, 119] + [154] * 42, "heat": [40] * 44}), step=2)
 
 
 def test_an_applications_xid_and_the_power_cap_are_no_faults(tool):
