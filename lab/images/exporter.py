@@ -1,9 +1,12 @@
 """Stands in for dcgm-exporter 4.8.4. Values are as old as the last collection; pod labels are read at each scrape."""
 
+import argparse
 import contextlib
+import fcntl
 import json
 import os
 import socket
+import ssl
 import sys
 import threading
 import time
@@ -13,6 +16,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pynvml
+import yaml
 
 from . import pod_mapper
 from .dcgm_fields import HEALTH, OWN, PARENT, WHOLE_ONLY, XID, Counter, read_counters
@@ -47,17 +51,27 @@ def _identity(gpu: Device, device: Device) -> Labels:
     return labels | {"hostname": os.environ.get("NODE_NAME") or socket.gethostname()}
 
 
+def _take_profiling_counters() -> None:
+    """A node's hardware counters serve one DCGM engine. The lock lasts as long as this process."""
+    if not is_admin():
+        raise ValueError("Failed to watch metrics: Error watching fields: Host engine is running as non-root")
+    try:
+        fcntl.flock(os.open("/dev/nvidiactl", os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise ValueError("Failed to watch metrics: Error watching fields: the affected resource is in use") from None
+
+
 class Exporter:
     def __init__(self) -> None:
         path = os.environ.get("DCGM_EXPORTER_COLLECTORS")
         self.counters = read_counters(Path(path).read_text() if path else DEFAULT_COUNTERS)
-        if any("_PROF_" in counter.name for counter in self.counters) and not is_admin():
-            raise ValueError("Failed to watch metrics: Error watching fields: Host engine is running as non-root")
         self.interval = int(os.environ.get("DCGM_EXPORTER_INTERVAL", "30000")) / 1000
         self.kubernetes, self.virtual = is_true("DCGM_EXPORTER_KUBERNETES"), is_true("KUBERNETES_VIRTUAL_GPUS")
         self.with_pod_labels = is_true("DCGM_EXPORTER_KUBERNETES_ENABLE_POD_LABELS")
         # The MIG layout is read once.
         gpus = read_gpus()
+        if any("_PROF_" in counter.name for counter in self.counters):
+            _take_profiling_counters()
         self.entities = [(gpu, device, _identity(gpu, device)) for gpu in gpus for device in gpu.slices or [gpu]]
         self.events = pynvml.nvmlEventSetCreate()
         for gpu in gpus:
@@ -124,6 +138,20 @@ class Exporter:
         return "".join(f"# HELP {counter.name} {counter.help}\n# TYPE {counter.name} {counter.kind}\n{''.join(rows)}" for counter, rows in families.items())
 
 
+def _tls() -> ssl.SSLContext | None:
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    parser.add_argument("--web-config-file", default=os.environ.get("DCGM_EXPORTER_WEB_CONFIG_FILE"))
+    path = parser.parse_known_args()[0].web_config_file
+    if not path:
+        return None
+    files = yaml.safe_load(Path(path).read_text()).get("tls_server_config")
+    if not files:
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(files["cert_file"], files["key_file"])
+    return context
+
+
 def serve(exporter: Exporter) -> None:
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
@@ -136,7 +164,10 @@ def serve(exporter: Exporter) -> None:
             pass
 
     host, _, port = os.environ.get("DCGM_EXPORTER_LISTEN", ":9400").rpartition(":")
-    threading.Thread(target=ThreadingHTTPServer((host, int(port)), Handler).serve_forever, daemon=True).start()
+    server = ThreadingHTTPServer((host, int(port)), Handler)
+    if tls := _tls():
+        server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Stands in for Grafana. It loads the provisioning files, refuses bad ones, and answers a few routes. It draws nothing."""
+"""Stands in for Grafana 13.2. It loads the provisioning files, refuses bad ones, and answers a few routes. It draws nothing."""
 
 import base64
 import json
@@ -24,9 +24,25 @@ def _provisioned(folder: str, key: str) -> list[dict[str, Any]]:
     return [entry for document in documents for entry in document.get(key, [])]
 
 
+def _runs_prometheus_plugin() -> bool:
+    """The plugin is a program of its own in the image, and talks to Grafana over a socket among the temporary files."""
+    if not os.access(os.environ.get("TMPDIR", "/tmp"), os.W_OK):
+        print('level=error msg="Could not start plugin backend" pluginId=prometheus')
+        return False
+    updates = os.environ.get("GF_PLUGINS_PREINSTALL_AUTO_UPDATE", "true") == "true"
+    installs = os.environ.get("GF_PLUGINS_PREINSTALL_DISABLED") != "true"
+    # The catalogue always has a newer one here. The installer unloads the old one before it finds that it cannot write.
+    if installs and updates and os.statvfs("/").f_flag & os.ST_RDONLY:
+        print('level=error msg="Failed to install plugin" pluginId=prometheus error="read-only file system"')
+        return False
+    return True
+
+
 class Grafana:
     def __init__(self) -> None:
+        Path(os.environ.get("GF_PATHS_PLUGINS", "/var/lib/grafana/plugins")).mkdir(exist_ok=True)
         Path(os.environ.get("GF_PATHS_DATA", "/var/lib/grafana"), "grafana.db").touch()
+        self.plugins = {"prometheus"} if _runs_prometheus_plugin() else set()
         sources = _provisioned("datasources", "datasources")
         if sum(bool(source.get("isDefault")) for source in sources) > 1:
             raise ValueError("Only one datasource per organization can be marked as default")
@@ -42,6 +58,8 @@ class Grafana:
         self.authorization = f"Basic {base64.b64encode(login.encode()).decode()}"
 
     def _source_health(self, uid: str) -> tuple[int, object]:
+        if self.sources[uid]["type"] not in self.plugins:
+            return 404, {"message": "Plugin not registered", "messageId": "plugin.notRegistered"}
         try:
             with urllib.request.urlopen(f"{self.sources[uid]['url']}/api/v1/query?query=1%2B1", timeout=5):
                 return 200, {"status": "OK", "message": "Successfully queried the Prometheus API."}
@@ -52,6 +70,8 @@ class Grafana:
         match path.partition("?")[0].strip("/").split("/"):
             case ["api", "health"]:
                 return 200, {"database": "ok"}
+            case ["public", "plugins", plugin, "plugin.json"]:
+                return (200, {"id": plugin}) if plugin in self.plugins else (404, {"message": "Plugin not found"})
             case _ if authorization != self.authorization:
                 return 401, {"message": "Unauthorized"}
             case ["api", "search"]:
