@@ -37,7 +37,7 @@ items:
       - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
       - {apiGroups: [storage.k8s.io], resources: [csinodes, storageclasses], verbs: [list]}
       - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list]}
-      - {apiGroups: [monitoring.coreos.com], resources: [podmonitors, prometheuses, prometheusrules], verbs: [list]}
+      - {apiGroups: [monitoring.coreos.com], resources: [prometheuses], verbs: [list]}
       - {apiGroups: [nvidia.com], resources: [clusterpolicies, gpuclusters, nvidiadrivers], verbs: [list]}
       # Tenants, the cache's claims, and placement.
       - {apiGroups: [""], resources: [namespaces], verbs: [get, list, create, patch]}
@@ -47,6 +47,8 @@ items:
         verbs: &manage [get, list, create, patch, delete]
       - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: *manage}
       - {apiGroups: [admissionregistration.k8s.io], resources: [validatingadmissionpolicies, validatingadmissionpolicybindings], verbs: *manage}
+      # For a Prometheus Operator's stack.
+      - {apiGroups: [monitoring.coreos.com], resources: [podmonitors, prometheusrules], verbs: *manage}
       # The roles of the exporter and Prometheus. There is no `escalate` and no `bind`.
       - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterrolebindings, clusterroles, rolebindings, roles], verbs: *manage}
 
@@ -99,6 +101,14 @@ items:
     kind: RoleBinding
     metadata: {name: gpufleet-maintainer-workloads, namespace: gpufleet-monitoring}
     roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet-maintainer-workloads}
+    subjects:
+      - {kind: ServiceAccount, name: gpufleet-maintainer, namespace: gpufleet-system}
+
+  # To ask Grafana about its data source.
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: RoleBinding
+    metadata: {name: gpufleet-maintainer-exec, namespace: gpufleet-monitoring}
+    roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet-maintainer-exec}
     subjects:
       - {kind: ServiceAccount, name: gpufleet-maintainer, namespace: gpufleet-system}
 

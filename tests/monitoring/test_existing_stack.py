@@ -65,7 +65,7 @@ def test_the_objects_fit_the_operators_real_schemas(cluster, prometheus, capture
     wait_until(lambda: len(cluster.client.request("GET", f"/apis/{operator.VERSION}")["resources"]) >= 3, "the definitions")
     prometheus(LIKE_THE_CHART)
     client = admission.Client(cluster.access)
-    items = documents.prepare(delivery.for_prometheus(client, fleet(), PLANNED, False)["definitions"], "test")
+    items = documents.prepare(delivery.for_prometheus(client, fleet(), {**PLANNED, "beside_aks": ["training"]}, False)["definitions"], "test")
     assert [apply.converge(client, items, [], None, False)["applied"] for _ in range(2)] == [
         ["PodMonitor gpufleet-system/gpufleet", "PrometheusRule gpufleet-system/gpufleet"],
         [],

@@ -4,29 +4,55 @@ from __future__ import annotations
 
 from dataclasses import asdict
 
-from .._common import MONITORING_NAMESPACE, FleetError, Json, listed
+from .._common import MONITORING_NAMESPACE, POOL, FleetError, Json, listed
 from .._kube.client import Client, selecting
 from .._kube.objects import annotations_of, is_ours, labels_of, name_of, toleration
-from .._metrics.counters import as_csv
+from .._metrics.counters import as_csv, without_profiling
 from . import aks, owners
 from .description import Fleet
+from .pools import Pool
 from .survey import Survey
 
 OUR_PROMETHEUS = f"/api/v1/namespaces/{MONITORING_NAMESPACE}/services/prometheus"
 DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 
 
+def _has_aks_exporter(found: Survey, pool: Pool) -> bool:
+    return aks.is_managed(pool.aks) or any(map(owners.has_aks_exporter, found.members(pool)))
+
+
+def _has_exporter_pods(found: Survey, pool: Pool) -> bool:
+    """Once this run is over. A pool that it does not reach stays as it is."""
+    exporters = [runner for runner in found.runners if owners.serves(runner.template, "exporter", pool.vendor)]
+    theirs = [runner for runner in exporters if not is_ours(runner.item)]
+    if any(runner.runs_on(node) for runner in theirs for node in found.members(pool)):
+        return True
+    if found.is_reached(pool):
+        return found.owners(pool)["exporter"] == "gpufleet"
+    return any(is_ours(runner.item) and labels_of(runner.item).get(POOL) == pool.name for runner in exporters)
+
+
+def _aks_exporters(found: Survey) -> Json:
+    """Where AKS runs an exporter, it keeps the profiling counters, and the one beside it has the rest."""
+    managed = [pool for pool in found.fleet.pools if _has_aks_exporter(found, pool)]
+    return {
+        "aks_exporter": bool(managed),
+        "beside_aks": [pool.name for pool in managed if _has_exporter_pods(found, pool)],
+        "counters_beside_aks": as_csv(without_profiling(found.fleet.monitoring.counters)),
+    }
+
+
 def _other_exporters(found: Survey) -> Json:
     """Where Prometheus finds the exporters that others run on the fleet's nodes."""
-    nodes = [node for pool in found.fleet.pools for node in found.members(pool)]
     others = [runner for runner in found.runners if runner.part == "exporter" and not is_ours(runner.item)]
     jobs = {}
     for runner in (runner for runner in others if any(found.is_exported_by(pool, runner) for pool in found.fleet.pools)):
         labels = runner.item["spec"].get("selector", {}).get("matchLabels") or labels_of(runner.template)
-        job = {"namespace": runner.item["metadata"]["namespace"], "selector": selecting(labels), "port": owners.exporter_port(runner.template)}
+        job: Json = {"namespace": runner.item["metadata"]["namespace"], "selector": selecting(labels), "port": owners.exporter_port(runner.template)}
+        if owners.serves_tls(runner.template):
+            job["tls"] = True
         jobs[job["namespace"], job["selector"]] = job
-    on_aks = any(labels_of(node).get(owners.AKS_EXPORTER) == "enabled" for node in nodes) or any(aks.is_managed(pool.aks) for pool in found.fleet.pools)
-    return {"exporter_pods": [jobs[key] for key in sorted(jobs)], "aks_exporter": on_aks}
+    return {"exporter_pods": [jobs[key] for key in sorted(jobs)], **_aks_exporters(found)}
 
 
 def has_other_prometheus(client: Client) -> bool:

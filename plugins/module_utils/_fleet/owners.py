@@ -77,6 +77,22 @@ def exporter_port(template: Json) -> int:
     return int(listen) if listen.isdigit() else int(next((port["containerPort"] for port in container.get("ports", [])), usual))
 
 
+def serves_tls(template: Json) -> bool:
+    """An exporter's web configuration turns on TLS, or only a login. Its probes tell which, where it has any."""
+    container = serving_container(template)
+    probes = (container.get(kind, {}).get("httpGet") for kind in ("readinessProbe", "livenessProbe", "startupProbe"))
+    if probe := next(filter(None, probes), None):
+        return bool(probe.get("scheme") == "HTTPS")
+    arguments = " ".join((*container.get("command", []), *container.get("args", [])))
+    variables = (entry for entry in container.get("env", []) if entry.get("value") or entry.get("valueFrom"))
+    return "-web-config-file" in arguments or any(entry["name"] == "DCGM_EXPORTER_WEB_CONFIG_FILE" for entry in variables)
+
+
+def has_aks_exporter(node: Json) -> bool:
+    """It is a service on the node. It names no pod, so it does not take the place of ours."""
+    return labels_of(node).get(AKS_EXPORTER) == "enabled"
+
+
 def runner_of(item: Json) -> Runner | None:
     template = item["spec"].get("template", item)
     part = part_of(template)
@@ -90,8 +106,6 @@ def _other_owner(part: str, nodes: list[Json], runners: list[Runner]) -> str | N
             return full_name(runner.item)
     ours = [runner for runner in runners if runner.part == part and is_ours(runner.item)]
     for node in nodes:
-        if part == "exporter" and labels_of(node).get(AKS_EXPORTER) == "enabled":
-            return f"AKS, on {name_of(node)}"
         if part == "mig" and OPERATOR_MIG in labels_of(node):
             return f"the GPU Operator's MIG manager, on {name_of(node)}"
         if part == "plugin" and allocatable_gpus(node) and POOL not in labels_of(node) and not any(runner.runs_on(node) for runner in ours):
@@ -111,6 +125,6 @@ def resolve(pool: Pool, nodes: list[Json], runners: list[Runner], recorded: dict
         # A plugin that is a service on the node shows only by what the node advertises.
         still_served = part == "plugin" and recorded.get(part) == "external" and any(map(allocatable_gpus, nodes))
         # The collection can pause only its own clients for a MIG change.
-        foreign_clients = part == "mig" and "external" in owners.values()
+        foreign_clients = part == "mig" and ("external" in owners.values() or any(map(has_aks_exporter, nodes)))
         owners[part] = chosen if chosen != "auto" else "external" if other or still_served or foreign_clients else "gpufleet"
     return owners

@@ -9,9 +9,14 @@ from .._common import APP, SYSTEM_NAMESPACE, Json
 from .._fleet.description import Fleet
 from .._fleet.owners import AKS_EXPORTER, AKS_EXPORTER_PORT, AMD_EXPORTER_PORT
 from . import amd
+from .counters import PROFILING
 
 POD, NODE = "__meta_kubernetes_pod_", "__meta_kubernetes_node_"
 EXPORTER_PORT = 9400
+# It is not among the rules' exporter jobs, so that its answer does not hide an exporter that is down beside it.
+AKS_PROFILING_JOB = "aks-gpu-profiling"
+# A pod is scraped at its address, which no certificate names. Nothing secret is sent to it.
+OVER_TLS = {"scheme": "https", "tls_config": {"insecure_skip_verify": True}}
 # A tenant must not be able to forge the series that alerts and GPU-hours come from.
 RESERVED_METRICS = "|".join(("(?i:dcgm_).*|gpufleet:.*|kube_.*|ALERTS.*|up", *amd.EVERY_NAME))
 # For each pod.
@@ -55,6 +60,21 @@ def _pools_of_nodes(fleet: Fleet) -> Iterator[Json]:
         }
 
 
+def _aks_job(fleet: Fleet, beside_aks: list[str]) -> Json:
+    """Of the pools `beside_aks`, where an exporter runs as a pod too, only the profiling counters are kept."""
+    address = _copy(f"{NODE}address_InternalIP", "__address__", replacement=f"$1:{AKS_EXPORTER_PORT}")
+    job: Json = {
+        "job_name": "gpu-exporter-aks",
+        "kubernetes_sd_configs": [{"role": "node", "selectors": [{"role": "node", "label": f"{AKS_EXPORTER}=enabled"}]}],
+        "relabel_configs": [address, _copy(f"{NODE}name", "node"), *_pools_of_nodes(fleet)],
+    }
+    if beside_aks:
+        job["relabel_configs"].append(_copy("pool", "job", regex="|".join(beside_aks), replacement=AKS_PROFILING_JOB))
+        wanted = f"{job['job_name']};.*|.*;{PROFILING}.*"
+        job["metric_relabel_configs"] = [{"source_labels": ["job", "__name__"], "regex": wanted, "action": "keep"}]
+    return job
+
+
 def exporter_jobs(fleet: Fleet, planned: Json) -> Iterator[Json]:
     ours = _exporter_job("gpu-exporter", SYSTEM_NAMESPACE, f"{APP}=gpu-exporter", EXPORTER_PORT)
     if of_amd := "|".join(pool.name for pool in fleet.pools if pool.vendor == "amd"):
@@ -68,14 +88,10 @@ def exporter_jobs(fleet: Fleet, planned: Json) -> Iterator[Json]:
         )
     yield ours
     for number, job in enumerate(planned["exporter_pods"], 1):
-        yield _exporter_job(f"gpu-exporter-{job['namespace']}-{number}", job["namespace"], job["selector"], job["port"])
+        theirs = _exporter_job(f"gpu-exporter-{job['namespace']}-{number}", job["namespace"], job["selector"], job["port"])
+        yield {**theirs, **OVER_TLS} if job.get("tls") else theirs
     if planned["aks_exporter"]:
-        address = _copy(f"{NODE}address_InternalIP", "__address__", replacement=f"$1:{AKS_EXPORTER_PORT}")
-        yield {
-            "job_name": "gpu-exporter-aks",
-            "kubernetes_sd_configs": [{"role": "node", "selectors": [{"role": "node", "label": f"{AKS_EXPORTER}=enabled"}]}],
-            "relabel_configs": [address, _copy(f"{NODE}name", "node"), *_pools_of_nodes(fleet)],
-        }
+        yield _aks_job(fleet, planned.get("beside_aks", []))
 
 
 def node_job(fleet: Fleet) -> Json:

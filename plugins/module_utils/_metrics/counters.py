@@ -13,8 +13,14 @@ class Counter(NamedTuple):
     help: str
 
 
+# The hardware's counters, which only one DCGM engine on a node can read.
+PROFILING = "DCGM_FI_PROF_"
 # These are the names up to exporter 4.8. Later ones still take them from a counters file.
 DEFAULTS = [Counter(next(iter(field.names)), field.kind, field.help) for field in FIELDS.values() if field.help]
+
+
+def without_profiling(counters: list[Counter]) -> list[Counter]:
+    return [counter for counter in counters if not counter.name.upper().startswith(PROFILING)]
 
 
 def as_csv(counters: list[Counter]) -> str:

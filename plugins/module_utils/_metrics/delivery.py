@@ -47,13 +47,9 @@ def for_prometheus(client: Client, fleet: Fleet, planned: Json, check_mode: bool
         return {"definitions": [_config_map("prometheus", MONITORING_NAMESPACE, {APP: "prometheus"}, data)]}
     prometheus, warnings = operator.choose(client, fleet.monitoring.prometheus)
     if prometheus:
-        definitions = []
-        for kind, spec in (("PodMonitor", operator.pod_monitor(fleet.monitoring.interval)), ("PrometheusRule", {"groups": groups})):
-            try:
-                definitions.append(operator.selected(client, prometheus, kind, spec))
-            except operator.NotSelected as error:
-                warnings.append(str(error))
-        return {"definitions": definitions, "warnings": warnings}
+        beside_aks = planned.get("beside_aks", [])
+        definitions, limits = operator.objects_for(client, prometheus, fleet.monitoring.interval, groups, beside_aks)
+        return {"definitions": definitions, "warnings": [*warnings, *limits]}
     jobs = [*config.exporter_jobs(fleet, planned), config.node_job(fleet)]
     return _write(fleet, {"scrape.yml": _yaml({"scrape_configs": jobs}), "rules.yml": _yaml({"groups": groups})}, check_mode)
 

@@ -101,6 +101,11 @@ class Prometheus:
     def has_our_rules(self) -> bool:
         return bool(self.query(self._any_of([RULES_LOADED])))
 
+    def namespace_of_rules(self) -> str | None:
+        """The operator's enforcedNamespaceLabel writes it on whatever the rules record."""
+        rows = self.query(self._any_of([RULES_LOADED], 'namespace!=""'))
+        return str(rows[0]["metric"]["namespace"]) if rows else None
+
     def rule_errors(self) -> list[str]:
         groups = (group for group in self._get("rules")["groups"] if group["name"].startswith("gpufleet"))
         return [f"{rule['name']}: {rule['lastError']}" for group in groups for rule in group["rules"] if rule.get("lastError")]
@@ -125,10 +130,13 @@ class Prometheus:
 
     def activity_of(self, namespace: str, pod: str) -> float | None:
         """None where no utilisation is collected."""
-        terms = []
+        terms, devices = [], []
         for prefix in ("", "exported_"):
             raw = Raw(",".join(filter(None, (self.matchers, f"{prefix}namespace={json.dumps(namespace)}", f"{prefix}pod={json.dumps(pod)}"))))
             terms += [raw.select(ACTIVITY), raw.amd.of_devices("utilisation")]
+            devices.append(raw.select(READINGS["temperature_c"].names))
+        # Beside AKS's exporter, ours names the pod of a slice, and AKS's has the slice's activity.
+        terms.append(f"{self._any_of(ACTIVITY)} and on (UUID, GPU_I_ID) ({' or '.join(devices)})")
         rows = self.query(" or ".join(f"max({term})" for term in terms))
         return float(rows[0]["value"][1]) if rows else None
 

@@ -6,27 +6,22 @@ import time
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
+from http import HTTPStatus
 
-from .. import _replies
 from .._common import CONCURRENCY, READERS, FleetError, Json, concurrently, listed
 from .._fleet import cache, owners, plan
 from .._fleet.description import Fleet
 from .._fleet.pools import Pool
 from .._kube import agent, pod_exec
-from .._kube.client import NODES, PODS, UNFINISHED, ApiError, Client, pod_path
-from .._kube.objects import full_name, is_ours, is_ready, labels_of, name_of
+from .._kube.client import NODES, PODS, UNFINISHED, ApiError, Client
+from .._kube.objects import full_name, is_ours, is_ready, name_of
 from .._kube.pod_trouble import one_line, trouble_of
 from .._metrics import scrape
-from . import amd_devices, excerpt
+from . import amd_devices, excerpt, exporter_page
 from .access import Access
 from .model import Evidence, Gap
 
 NOT_ASKED = Gap("skipped", "it was not asked")
-SILENCE = ("timed out", "timeout", "no route to host", "network is unreachable")
-
-
-def _is_silence(error: FleetError) -> bool:
-    return any(words in str(error).lower() for words in SILENCE)
 
 
 class Reader:
@@ -50,7 +45,12 @@ class Reader:
             return agent.ask(self.client, pod, "evidence", request, timeout + 30)
         except FleetError as error:
             silent = isinstance(error, (pod_exec.NotStarted, pod_exec.OutcomeUnknown))
-            gap = Gap("unknown", f"the node agent gave no answer: {error}", "Run the site playbook.", silent and (_is_silence(error) or "dial" in str(error)))
+            gap = Gap(
+                "unknown",
+                f"the node agent gave no answer: {error}",
+                "Run the site playbook.",
+                silent and (exporter_page.is_silence(error) or "dial" in str(error)),
+            )
             return self.access.refusal(error, "use pods/exec", "NVML and the kubelet's allocations were not read") or gap
 
     def _container(self, evidence: Evidence) -> Json | Gap:
@@ -74,28 +74,52 @@ class Reader:
 
     def _scrape(self, evidence: Evidence) -> scrape.Scrape | Gap:
         exporters = evidence.exporters
-        paths = {full_name(pod): f"{pod_path(pod)}:{owners.exporter_port(pod)}" for pod in exporters}
-        if labels_of(evidence.node).get(owners.AKS_EXPORTER) == "enabled":
-            paths["of AKS"] = f"{NODES}/{evidence.name}:{owners.AKS_EXPORTER_PORT}"
-        if not paths:
-            missing = "AMD metrics exporter" if evidence.is_amd else "dcgm-exporter"
-            return Gap("fail", f"no {missing} runs here", "Run the site playbook, or let the other owner's exporter tolerate the node's taints.")
-        if len(paths) > 1:
-            return Gap("fail", f"{len(paths)} exporters run here: {listed(paths)}", "Remove all but one.")
-        ((name, path),) = paths.items()
-        if exporters and (trouble := trouble_of(exporters[0], [])):
-            return Gap(
-                "fail", f"the exporter {name} does not run: {trouble}", "Raise its memory limit to 1Gi or more." if "OOMKilled" in trouble else "Read its log."
-            )
+        on_aks = owners.has_aks_exporter(evidence.node)
+        if len(exporters) > 1:
+            return Gap("fail", f"{len(exporters)} exporters run here: {listed(map(full_name, exporters))}", "Remove all but one.")
+        if exporters:
+            page = self._scrape_pod(evidence, exporters[0])
+            return self._with_activity_from_aks(evidence, page) if on_aks and not isinstance(page, Gap) else page
+        if on_aks:
+            return self._scrape_aks(evidence)
+        missing = "AMD metrics exporter" if evidence.is_amd else "dcgm-exporter"
+        return Gap("fail", f"no {missing} runs here", "Run the site playbook, or let the other owner's exporter tolerate the node's taints.")
+
+    def _scrape_pod(self, evidence: Evidence, pod: Json) -> scrape.Scrape | Gap:
+        if trouble := trouble_of(pod, []):
+            remedy = "Raise its memory limit to 1Gi or more." if "OOMKilled" in trouble else "Read its log."
+            return Gap("fail", f"the exporter {full_name(pod)} does not run: {trouble}", remedy)
         try:
-            page = scrape.parse(self.client.send("GET", f"{path}/proxy/metrics", tries=1, timeout=20, most=_replies.EXPORTER).decode(errors="replace"))
-            return replace(page, devices=amd_devices.aligned(evidence, page.devices))
+            page = exporter_page.of_pod(self.client, pod)
         except FleetError as error:
-            silent = isinstance(error, ApiError) and _is_silence(error)
-            gap = Gap(
-                "unknown" if silent else "fail", f"the exporter {name} does not answer: {error}", "Read its log.", silent and isinstance(evidence.host, Gap)
-            )
-            return self.access.refusal(error, f"get {'pods' if exporters else 'nodes'}/proxy", "the exporters were not read") or gap
+            return self._unanswered(evidence, error, full_name(pod), "get pods/proxy")
+        return replace(page, devices=amd_devices.aligned(evidence, page.devices))
+
+    def _scrape_aks(self, evidence: Evidence) -> scrape.Scrape | Gap:
+        try:
+            return exporter_page.of_aks(self.client, evidence.name)
+        except FleetError as error:
+            return self._unanswered(evidence, error, "of AKS", "get nodes/proxy")
+
+    def _with_activity_from_aks(self, evidence: Evidence, page: scrape.Scrape) -> scrape.Scrape:
+        """A slice's only utilisation is a profiling counter, and AKS's exporter has those."""
+        if all(series.load is not None for series in page.devices.values()):
+            return page
+        try:
+            return exporter_page.with_activity(page, exporter_page.of_aks(self.client, evidence.name))
+        except FleetError as error:
+            self.access.refusal(error, "get nodes/proxy", "AKS's exporter was not read")
+            return page
+
+    def _unanswered(self, evidence: Evidence, error: FleetError, name: str, permission: str) -> Gap:
+        if refusal := self.access.refusal(error, permission, "the exporters were not read"):
+            return refusal
+        if isinstance(error, ApiError) and error.status == HTTPStatus.UNAUTHORIZED:
+            return Gap("skipped", f"the exporter {name} asks for a login, which the API server's proxy cannot pass on")
+        reason = f"the exporter {name} does not answer: {error}"
+        if exporter_page.is_silence(error) and isinstance(error, ApiError):
+            return Gap("unknown", reason, "Read its log.", isinstance(evidence.host, Gap))
+        return Gap("fail", reason, "Read its log.")
 
     def _pods(self, names: Collection[str]) -> dict[str, list[Json]]:
         if len(names) <= CONCURRENCY:

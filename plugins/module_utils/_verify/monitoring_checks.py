@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from .._common import Json, listed
+from .._fleet import owners
 from .._kube.objects import full_name
 from .._metrics.scrape import DeviceKey, Scrape
 from .model import Check, Evidence, Gap, verdict
@@ -16,6 +17,10 @@ DAY = 86400
 
 def keys_of(gpu: Json) -> set[DeviceKey]:
     return {(gpu["uuid"], device["gpu_instance_id"]) for device in gpu["mig_devices"]} or {(gpu["uuid"], None)}
+
+
+def _is_beside_aks(evidence: Evidence) -> bool:
+    return bool(evidence.exporters) and owners.has_aks_exporter(evidence.node)
 
 
 def exporter(evidence: Evidence) -> Check:
@@ -100,6 +105,10 @@ def _samples(evidence: Evidence, scrape: Scrape) -> Iterator[Check]:
     usable = {key: series for key, series in scrape.devices.items() if series.profile or "memory_used_mib" in series.readings}
     if blind := [(key, series) for key, series in usable.items() if series.load is None and not series.impossible]:
         (uuid, __), series = blind[0]
+        if _is_beside_aks(evidence):
+            message = f"the utilisation of {len(blind)} devices is left to AKS's exporter, and was not read there"
+            yield evidence.check("monitoring.utilisation", "skipped", message)
+            return
         remedy = "Collect DCGM_FI_PROF_GR_ENGINE_ACTIVE, which needs SYS_ADMIN. Under MIG it is the only utilisation."
         remedy = "Collect GPU_GFX_ACTIVITY, and for partitions GPU_GFX_BUSY_INSTANTANEOUS." if evidence.is_amd else remedy
         yield evidence.check("monitoring.utilisation", "warn", f"{len(blind)} devices have no utilisation, from GPU {series.index} on", remedy, uuid)
@@ -113,8 +122,13 @@ def _target(evidence: Evidence) -> Check:
             "monitoring.target", "skipped" if skipped else "unknown", "Prometheus was not read", behind=None if skipped else "monitoring.prometheus"
         )
     targets = sorted({name for series in evidence.stored.devices.values() for name in series.targets})
+    missing = "Prometheus has no series of this node's GPUs"
+    if _is_beside_aks(evidence):
+        # The rules join the two by UUID. Only the pod's series name the jobs.
+        targets = [name for name in targets if not name.endswith(f":{owners.AKS_EXPORTER_PORT}")]
+        missing = f"Prometheus has no series from the exporter {full_name(evidence.exporters[0])}"
     if not targets:
-        message = "Prometheus has no series of this node's GPUs" + (f": {evidence.stored.scrape_error}" if evidence.stored.scrape_error else "")
+        message = missing + (f": {evidence.stored.scrape_error}" if evidence.stored.scrape_error else "")
         return evidence.check("monitoring.target", "fail", message, "Look at Prometheus's targets, and at network policies between it and the exporter.")
     if len(targets) > 1:
         message = f"Prometheus scrapes this node {len(targets)} times: {listed(targets)}"
