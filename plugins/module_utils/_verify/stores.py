@@ -11,12 +11,12 @@ from datetime import datetime
 from .._common import MONITORING_NAMESPACE, OURS, FleetError, Json, attempts
 from .._fleet.description import Fleet
 from .._kube.client import ApiError, Client, selecting
-from .._metrics import amd, source
+from .._metrics import amd, operator_limits, source
 from .._metrics.prometheus import Prometheus, service_proxy
 from .._metrics.scrape import DeviceKey, Series
-from . import amd_devices
+from . import amd_devices, grafana
 from .access import Access
-from .model import Check, Evidence, Gap, Stored
+from .model import BAD, Check, Evidence, Gap, Stored
 
 OURS_REMEDY = f"Look at its pod in {MONITORING_NAMESPACE}, or run the site playbook."
 LOADING = 240
@@ -35,6 +35,8 @@ class Stores:
         self.bundled = source.is_bundled(client, fleet)
         self.prometheus: Prometheus | None = None
         self.gap = NONE_FOUND
+        self.prometheus_fails = False
+        self.grafana_verdict: Check | None = None
         try:
             self.prometheus = source.locate(client, fleet, self.bundled)
         except ApiError as error:
@@ -81,12 +83,14 @@ class Stores:
 
     def add_series(self, fleet: list[Evidence]) -> tuple[list[Evidence], Check]:
         gap = self.gap
+        self.prometheus_fails = False
         if self.prometheus:
             try:
                 return self._read(self.prometheus, fleet), Check("monitoring.prometheus", "pass", f"Prometheus answers, at {self.prometheus.title}")
             except FleetError as error:
                 ours = self.bundled and not (self.fleet.source.url or self.fleet.source.service)
                 gap = self._gap(error, f"Prometheus at {self.prometheus.title}", OURS_REMEDY if ours else "Repair it, or set gpufleet_prometheus_url.")
+                self.prometheus_fails = ours and gap.status == "fail"
         return [replace(entry, stored=gap) for entry in fleet], Check("monitoring.prometheus", gap.status, gap.reason, gap.remedy)
 
     def _rule_objects(self) -> list[Json]:
@@ -113,6 +117,7 @@ class Stores:
             return Check("monitoring.rules", "skipped", "Prometheus was not read")
         try:
             loaded = any(self.prometheus.has_our_rules() for __ in attempts(self._time_to_load(), 5))
+            confined_to = self.prometheus.namespace_of_rules()
         except FleetError as error:
             return Check("monitoring.rules", "unknown", f"Prometheus does not answer: {error}", "Run verify again.")
         errors = []
@@ -123,6 +128,9 @@ class Stores:
             return Check(
                 "monitoring.rules", "fail", f"{len(errors)} of the rules fail, such as {errors[0][:300]}", "Look at the labels of the series that it names."
             )
+        if confined_to:
+            message = f"Prometheus confines the rules to the namespace {confined_to}, so the series and alerts of pods are wrong or absent"
+            return Check("monitoring.rules", "warn", message, operator_limits.how_to_exclude(confined_to))
         if loaded:
             return Check("monitoring.rules", "pass", "Prometheus evaluates the recording rules and the alerts")
         remedy = self._delivered()
@@ -131,6 +139,12 @@ class Stores:
         return Check("monitoring.rules", status, "Prometheus has none of the collection's rules, so no alert would fire", advice)
 
     def grafana(self) -> Check:
+        """It is asked again only while something is wrong."""
+        if not self.grafana_verdict or self.grafana_verdict.status in BAD:
+            self.grafana_verdict = self._ask_grafana()
+        return self.grafana_verdict
+
+    def _ask_grafana(self) -> Check:
         if not self.bundled:
             return Check("monitoring.grafana", "skipped", "the collection runs no Grafana here")
         try:
@@ -138,4 +152,11 @@ class Stores:
         except FleetError as error:
             gap = self._gap(error, "Grafana", OURS_REMEDY)
             return Check("monitoring.grafana", gap.status, gap.reason, gap.remedy)
-        return Check("monitoring.grafana", "pass", "Grafana answers")
+        if self.prometheus_fails:
+            return Check("monitoring.grafana", "unknown", "Grafana answers, and has no Prometheus to query", behind="monitoring.prometheus")
+        fault = grafana.data_source_fault(self.client, self.access)
+        if not fault:
+            return Check("monitoring.grafana", "pass", "Grafana answers, and its data source is healthy")
+        if fault.status == "skipped":
+            return Check("monitoring.grafana", "skipped", f"Grafana answers, and its data source was not asked: {fault.reason}")
+        return Check("monitoring.grafana", fault.status, f"Grafana answers, but {fault.reason}", fault.remedy)

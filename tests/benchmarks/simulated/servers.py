@@ -24,7 +24,9 @@ async def _serve(folder, uids, started):
         await stream.prepare(request)
         command = request.query.getall("command")
         output = "GPU 0"
-        if command[0] != "nvidia-smi":
+        if command[-1].endswith("/health"):
+            output = json.dumps({"status": "OK"})
+        elif command[0] != "nvidia-smi":
             output = json.dumps(machine.answer(_number(request), command[-1], json.loads((await stream.receive_bytes())[1:]), uids))
         await asyncio.sleep(DELAY)
         await stream.send_bytes(STDOUT + output.encode())
