@@ -1,12 +1,15 @@
 """What happens in Azure without the user's asking."""
 
-from . import pools, rollout
+from . import pools, rollout, safeguards
 from .compute import require_quota
 from .operations import Operation
 from .state import Cloud, Image, new_etag
 from .web import Refusal
 
-USAGE = "scale POOL COUNT, publish-image [broken], quota FAMILY VCPUS, fail-next CODE, busy POOL SECONDS, throttle COUNT, stop, start"
+USAGE = (
+    "scale POOL COUNT, publish-image [broken], quota FAMILY VCPUS, fail-next CODE, busy POOL SECONDS, throttle COUNT, stop, start, "
+    "safeguards Warn|Enforce [NAMESPACE...], hide-safeguards, automatic [managed-system-pool]"
+)
 
 
 def _act(cloud: Cloud, *words: str) -> Operation | None:
@@ -37,6 +40,12 @@ def _act(cloud: Cloud, *words: str) -> Operation | None:
             for properties in (cloud.cluster["properties"], *(pool.properties for pool in cloud.pools.values())):
                 properties["powerState"] = {"code": "Stopped" if words[0] == "stop" else "Running"}
             cloud.etag = new_etag()
+        case "safeguards", "Warn" | "Enforce" as level, *excluded:
+            safeguards.update(cloud, level, excluded)
+        case ("hide-safeguards",):
+            cloud.hides_safeguards = True
+        case ("automatic",) | ("automatic", "managed-system-pool"):
+            safeguards.make_automatic(cloud, managed_system_pool=len(words) > 1)
         case _:
             raise ValueError(f"The controls are: {USAGE}.")
     return None

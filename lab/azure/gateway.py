@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from . import cluster, compute, extensions, pools, windows
+from . import cluster, compute, extensions, pools, safeguards, windows
 from .state import CLUSTER, RESOURCE_GROUP, Cloud
 from .web import Reply, Request, gateway_error
 
@@ -27,6 +27,7 @@ OF_CLUSTER: Routes = {
     f"/agentPools/{NAME}/abort": {"POST": pools.abort},
     "/maintenanceConfigurations": {"GET": windows.get_all},
     f"/maintenanceConfigurations/{NAME}": {"GET": windows.get, "PUT": windows.put, "DELETE": windows.delete},
+    safeguards.PATH: {"GET": safeguards.get},
     EXTENSIONS: {"GET": extensions.get_all},
     f"{EXTENSIONS}/{NAME}": {"GET": extensions.get, "PUT": extensions.put, "PATCH": extensions.patch, "DELETE": extensions.delete},
 }

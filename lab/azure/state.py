@@ -104,6 +104,9 @@ class Datacenter:
     def set_container_storage(self, installed: bool) -> None:
         """Makes or removes what the extension has in the cluster."""
 
+    def set_safeguards(self, enforced: bool, excluded: list[str]) -> None:
+        """Has the cluster refuse what Deployment Safeguards forbid, outside these namespaces."""
+
     def kubeconfig(self) -> str:
         return "apiVersion: v1\nkind: Config\nclusters: []\ncontexts: []\nusers: []\n"
 
@@ -122,6 +125,8 @@ class Cloud:
     windows: dict[str, Json] = field(default_factory=dict)
     extensions: dict[str, Json] = field(default_factory=dict)
     limits: dict[str, int] = field(default_factory=lambda: {**{size.family: 1000 for size in SIZES.values()}, "cores": 4000, "lowPriorityCores": 1000})
+    safeguards: Json = field(default_factory=dict)
+    hides_safeguards: bool = False
     next_failure: str = ""
     throttled: int = 0
 

@@ -5,14 +5,18 @@ import os
 import socket
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
+import grpc
+
 from . import pod_mapper
-from .amd_gpus import MODULE, TOTAL_MB, Gpu, usable_gpus
+from .amd_gpus import HEALTH_SERVICE, HEALTH_SOCKET, MODULE, TOTAL_MB, Gpu, usable_gpus
 from .gpus import end_on_sigterm, is_admin
 from .pod_mapper import Labels
+from .wire import field
 
 CONFIG = Path("/etc/metrics/config.json")
 KUBELET = "/var/lib/kubelet/pod-resources/kubelet.sock"
@@ -89,11 +93,33 @@ def render(meters: list[Meter]) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
+def serve_health(gpus: list[Gpu]) -> Any:
+    """One uncorrectable error makes a GPU unhealthy."""
+
+    def state(index: int, gpu: Gpu) -> bytes:
+        health = "unhealthy" if gpu.readings()["uncorrectable"] else "healthy"
+        return field(1, str(index)) + field(2, gpu.uuid) + field(3, health) + field(5, gpu.address)
+
+    def listing(*_: object) -> bytes:
+        return b"".join(field(1, state(index, gpu)) for index, gpu in enumerate(gpus))
+
+    HEALTH_SOCKET.parent.mkdir(parents=True, exist_ok=True)
+    HEALTH_SOCKET.unlink(missing_ok=True)
+    methods = {"List": grpc.unary_unary_rpc_method_handler(listing)}
+    server = grpc.server(ThreadPoolExecutor(2), [grpc.method_handlers_generic_handler(HEALTH_SERVICE, methods)])
+    server.add_insecure_port(f"unix://{HEALTH_SOCKET}")
+    server.start()
+    return server
+
+
 def main() -> None:
     end_on_sigterm()
     # A mount of /dev shows the device files, and only a privileged container may open them.
     if not is_admin() or not (meters := [Meter(gpu) for gpu in usable_gpus()]):
         sys.exit("gpuagent: failed to initialize the amd-smi library: no GPU is accessible")
+    has_health = read_config().get("CommonConfig", {}).get("HealthService", {"Enable": True}).get("Enable")
+    # A server that nothing refers to is stopped.
+    _health_server = serve_health([meter.gpu for meter in meters]) if has_health else None
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:

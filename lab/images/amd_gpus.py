@@ -8,6 +8,9 @@ from pathlib import Path
 
 MODULE = Path("/sys/module/amdgpu")
 KFD = Path("/dev/kfd")
+# Where the exporter tells the device plugin of each GPU's health.
+HEALTH_SOCKET = Path("/var/lib/amd-metrics-exporter/amdgpu_device_metrics_exporter_grpc.socket")
+HEALTH_SERVICE = "metricssvc.MetricsService"
 MODEL = "AMD Instinct MI300X"
 TOTAL_MB, IDLE_MB, LOAD_MB = 196592, 283, 1024
 # Each process locks one of these bytes.

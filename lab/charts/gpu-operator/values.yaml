@@ -36,9 +36,15 @@ dcgmExporter:
   repository: lab.invalid
   image: dcgm-exporter
   version: "1"
+  hostPID: false
   env:
     # The default of 30 s would make tests slow.
     - {name: DCGM_EXPORTER_INTERVAL, value: "2000"}
+node-feature-discovery:
+  worker:
+    tolerations:
+      - {key: node-role.kubernetes.io/control-plane, operator: Equal, value: "", effect: NoSchedule}
+      - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
 # These reach the ClusterPolicy, and the stand-in runs nothing for them.
 toolkit: {enabled: true}
 gfd: {enabled: true}

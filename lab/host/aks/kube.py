@@ -12,6 +12,12 @@ from ..credentials import PKI
 from ..layout import API_PORT, GATEWAY, LabError
 
 NODES = "/api/v1/nodes"
+# For admission: the request comes from neither AKS nor a kubelet.
+IS_A_USER = {
+    "name": "users",
+    "expression": "request.userInfo.username != 'control-plane' && "
+    "!request.userInfo.groups.exists(group, group in ['system:nodes', 'system:serviceaccounts:kube-system'])",
+}
 
 
 @functools.cache

@@ -1,7 +1,9 @@
 """A pool's machine as a node of the lab: its hardware, its labels, and what AKS puts on its disk."""
 
 import json
+import os
 import shutil
+import stat
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -101,6 +103,20 @@ def _add_managed_services(root: Path, strategy: str) -> None:
     _enable(root, "node-problem-detector", f"[Unit]\nAfter=nvidia-device-plugin.service nvidia-dcgm-exporter.service\n\n[Service]\n{detector}")
 
 
+def _add_mig_services(root: Path, profile: str) -> None:
+    program = "ExecStart=/usr/bin/python3 /usr/lib/stand-ins/mig_partition.py"
+    cutting = f"Type=oneshot\nRemainAfterExit=yes\n{program} cut {profile}\n"
+    _enable(root, "mig-partition", f"{AFTER_DRIVER}\n\n[Service]\n{cutting}")
+    _enable(root, "provisioning", f"[Unit]\nAfter=kubelet.service\n\n[Service]\n{program} reboot\n")
+
+
+def _remove_programs(root: Path, names: tuple[str, ...]) -> None:
+    (root / "usr/sbin").mkdir(exist_ok=True)
+    for name in names:
+        # An overlay hides the image's file behind this device.
+        os.mknod(root / "usr/sbin" / name, stat.S_IFCHR, os.makedev(0, 0))
+
+
 def _add_gpu_software(root: Path, pool: Pool, machine: Machine) -> None:
     write(root / "etc/containerd/config.toml", node_disk.with_runtime((root / "etc/containerd/config.toml").read_text(), like_aks=True))
     write(root / "usr/lib/python3/dist-packages/pynvml.py", Path(str(distribution("nvidia-ml-py").locate_file("pynvml.py"))).read_bytes())
@@ -108,8 +124,7 @@ def _add_gpu_software(root: Path, pool: Pool, machine: Machine) -> None:
         # DKMS builds this source last, so the module is older than the library.
         write(root / "usr/src/nvidia-stale/dkms.conf", f"version={DRIVERS[0]}\nlicense=Dual MIT/GPL\n")
     if profile := pool.properties.get("gpuInstanceProfile"):
-        service = f"Type=oneshot\nRemainAfterExit=yes\nExecStart=/usr/bin/python3 /usr/lib/stand-ins/mig_partition.py {profile}\n"
-        _enable(root, "mig-partition", f"{AFTER_DRIVER}\nBefore=kubelet.service\n\n[Service]\n{service}")
+        _add_mig_services(root, profile)
     if _is_managed(pool):
         mixed = at(pool.properties, "gpuProfile.nvidia.migStrategy") == "Mixed"
         _add_managed_services(root, "none" if not profile else "mixed" if mixed else "single")
@@ -121,6 +136,8 @@ def make_disk(node: Node, pool: Pool, machine: Machine) -> None:
     root = node.folder / "upper"
     with (root / "etc/kubernetes/kubelet.yml").open("a") as config:
         config.write(f"providerID: {node.provider_id}\nregisterWithTaints: {json.dumps(taints_of(pool))}\n")
+    if not pool.properties["osSKU"].startswith("Ubuntu"):
+        _remove_programs(root, ("mkfs.xfs", "xfs_admin", "mdadm"))
     if node.has_driver:
         _add_gpu_software(root, pool, machine)
     node.save()

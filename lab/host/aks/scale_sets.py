@@ -14,7 +14,7 @@ from .. import power
 from ..cluster import takes_pods
 from ..layout import KUBECONFIG, LabError, Node
 from ..system import wait_until
-from . import kube
+from . import kube, safeguards
 from .kube import NODES
 from .machine import PREFIX, describe, labels_of, make_disk, taints_of
 
@@ -125,6 +125,9 @@ class ScaleSets(Datacenter):
                 kube.call("POST", path, item, tolerate=(409,))
             else:
                 kube.call("DELETE", f"{path}/{item['metadata']['name']}", tolerate=(404,))
+
+    def set_safeguards(self, enforced: bool, excluded: list[str]) -> None:
+        safeguards.enforce(enforced, excluded)
 
     def kubeconfig(self) -> str:
         return KUBECONFIG.read_text()

@@ -17,7 +17,7 @@ def register(url: str, authority: Path) -> None:
         "name": f"{NAME}.azmk8s.io",
         "clientConfig": {"url": url, "caBundle": base64.b64encode(authority.read_bytes()).decode()},
         "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["nodes"]}],
-        "matchConditions": [{"name": "users", "expression": "request.userInfo.username != 'control-plane' && !('system:nodes' in request.userInfo.groups)"}],
+        "matchConditions": [kube.IS_A_USER],
         "admissionReviewVersions": ["v1"],
         "sideEffects": "None",
     }

@@ -10,6 +10,7 @@ from .view import View
 
 DEPLOY = "nvidia.com/gpu.deploy."
 MIG_CONFIG = "nvidia.com/mig.config"
+DISCOVERY = "node-feature-discovery-worker"
 OPERANDS = ("driver", "container-toolkit", "device-plugin", "gpu-feature-discovery", "dcgm", "dcgm-exporter", "operator-validator", "node-status-exporter")
 APPS = {
     "driver": "nvidia-driver-daemonset",
@@ -27,6 +28,9 @@ def put(node: str, labels: Mapping[str, str | None]) -> None:
 def reconcile(view: View, node: Node) -> None:
     """A label that is there keeps its value."""
     present, capable = view.labels(node.name), "t4" not in node.gpus
+    # The operator knows a GPU node only by what the worker of node discovery has found there.
+    if "nvidia.com/gpu.present" not in present and not view.container(DISCOVERY, node.name):
+        return
     deploy = [DEPLOY + name for name in (*OPERANDS, *["mig-manager"] * capable)]
     wanted = {"nvidia.com/gpu.present": "true", "nvidia.com/mig.capable": str(capable).lower()}
     if capable and view.enabled("migManager") and view.settings("migManager").get("config", {}).get("default", "all-disabled"):
