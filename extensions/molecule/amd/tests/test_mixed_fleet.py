@@ -72,6 +72,18 @@ def test_usage_counts_both(ansible):
     wait_until(hours, "GPU-hours of both jobs")
 
 
+def test_a_sick_gpu_is_taken_off_offer_until_it_is_well():
+    def offered():
+        return lab.get("node", "mi300-1")["status"]["allocatable"][AMD]
+
+    lab.ctl("fault", "mi300-1", "ecc", "--gpu", "1")
+    try:
+        wait_until(lambda: offered() == "1", "the sick GPU to be withdrawn", 60)
+    finally:
+        lab.ctl("heal", "mi300-1")
+    wait_until(lambda: offered() == "2", "the GPU to come back", 60)
+
+
 @pytest.mark.slow
 def test_verify_needs_no_description(ansible):
     ansible.play("verify", pools=[], tenants=[], admission={"mode": "disabled"})
