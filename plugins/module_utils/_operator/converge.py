@@ -13,18 +13,19 @@ from .._kube import apply, documents, rollout
 from .._kube.client import NODES, PODS, UNFINISHED, Client
 from .._kube.objects import annotations_of, labels_of, name_of, requested_gpus
 from .._maintenance import record
-from . import driver, found, slices
+from . import driver, found, slices, taints
 from .charts import Chart
 from .found import SKIP, UPGRADE_STATE, Operator
 from .helm import Helm
 from .node_labels import POINTERS
-from .settings import TOLERATIONS, VERSION, Settings
+from .settings import HOST_PID, TOLERATIONS, VERSION, Settings
 from .teardown import OWN_SCOPE, REPLACED, nested, replaced_in
 
+EXPORTER = "nvidia-dcgm-exporter"
 # Its DaemonSets, and the settings that must show in each before it counts as up to date.
 OPERANDS = {
     "nvidia-device-plugin-daemonset": "devicePlugin.config.name",
-    "nvidia-dcgm-exporter": "dcgmExporter.config.name",
+    EXPORTER: "dcgmExporter.config.name",
     "nvidia-mig-manager": "migManager.config.name",
 }
 RECONCILE_SECONDS = 60
@@ -65,7 +66,8 @@ class Operators:
 
     def _charts(self) -> None:
         helm = Helm(self.client) if self.fleet.operator else None
-        for vendor, chart in self.fleet.operator.items():
+        for vendor, described in self.fleet.operator.items():
+            chart = taints.for_discovery(described, self.fleet.pools) if vendor == "nvidia" else described
             step = helm and helm.plan(chart)
             if not helm or not step:
                 continue
@@ -131,6 +133,8 @@ class Operators:
             tolerated = all(entry in template["spec"].get("tolerations", []) for entry in values.get(TOLERATIONS, []))
             if name_of(item).startswith(driver.DAEMON_SET):
                 return tolerated and driver.has_version(template, values.get(VERSION))
+            if name_of(item) == EXPORTER and values.get(HOST_PID) and not template["spec"].get("hostPID"):
+                return False
             return tolerated and (values.get(OPERANDS[name_of(item)]) or "") in str(template)
 
         items: list[Json] = []

@@ -9,15 +9,16 @@ from .._common import FleetError, Json, digest, listed
 from .._fleet.pools import Pool
 from .._fleet.survey import Survey
 from .._kube.client import Client
-from .._kube.objects import labels_of, name_of, tolerates, toleration
+from .._kube.objects import labels_of, name_of
 from .._metrics.counters import DEFAULTS, as_csv
-from . import ownership
+from . import ownership, taints
 from .found import MIG_CONFIG, Operator
 from .node_labels import POINTERS
 from .ownership import OUR_NAMES
 from .teardown import replaced_in
 
 TOLERATIONS, VERSION = "daemonsets.tolerations", "driver.version"
+HOST_PID = "dcgmExporter.hostPID"
 VIRTUAL_GPUS = {"name": "KUBERNETES_VIRTUAL_GPUS", "value": "true"}
 
 
@@ -49,12 +50,9 @@ class Settings:
 
     def _tolerations(self, pools: list[Pool]) -> None:
         # A list replaces the toleration that its pods have built in.
-        present = self.operator.setting(TOLERATIONS) or [{"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}]
-        lacking = {
-            digest(entry): entry for pool in pools for taint in pool.taints if not tolerates({"tolerations": present}, taint) for entry in [toleration(taint)]
-        }
-        if lacking:
-            self.values[TOLERATIONS] = [*present, *lacking.values()]
+        present = self.operator.setting(TOLERATIONS) or [taints.GPU_TOLERATION]
+        if lacking := taints.lacking(present, pools):
+            self.values[TOLERATIONS] = [*present, *lacking]
 
     def _exporter(self, shared: bool) -> None:
         counters, path = self.found.fleet.monitoring.counters, "dcgmExporter.config.name"
@@ -65,9 +63,21 @@ class Settings:
             self.values[path] = self._theirs(path)
         if not self.operator.setting("dcgmExporter.enablePodLabels") and not self.operator.setting("dcgmExporter.podLabelAllowlistRegex"):
             self.values |= {"dcgmExporter.enablePodLabels": True, "dcgmExporter.podLabelAllowlistRegex": ["^workload$"]}
+        if shared:
+            self._load_by_pod()
+
+    def _load_by_pod(self) -> None:
+        """The exporter finds a sharer's load by its processes and its pod's uid. Without either, it reads 0."""
         variables = self.operator.setting("dcgmExporter.env") or []
-        if shared and VIRTUAL_GPUS["name"] not in (entry["name"] for entry in variables):
+        theirs = next((entry for entry in variables if entry["name"] == VIRTUAL_GPUS["name"]), None)
+        if theirs and theirs.get("value") == "false":
+            return
+        if not theirs:
             self.values["dcgmExporter.env"] = [*variables, VIRTUAL_GPUS]
+        self.values[HOST_PID] = True
+        # Only with one of these two does the operator let it read pods.
+        if not self.values.get("dcgmExporter.enablePodLabels", self.operator.setting("dcgmExporter.enablePodLabels")):
+            self.values["dcgmExporter.enablePodUID"] = True
 
     def _sharing(self, wanted: list[Json]) -> None:
         path = POINTERS["sharing"]

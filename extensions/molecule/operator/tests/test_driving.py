@@ -40,6 +40,14 @@ def test_pods_under_exported_pod_are_verified_and_recorded(fleet):
     wait_until(lambda: [row["node"] for row in operator.query('gpufleet:pod:allocated_gpus{namespace="jobs", pod="server"}')] == ["a100-1"], "the rules")
 
 
+def test_a_pod_on_a_shared_gpu_has_its_own_load():
+    spec = lab.job_spec("h100-1") | {"tolerations": [{"operator": "Exists"}]}
+    lab.apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "notebook", "namespace": "jobs"}, "spec": spec})
+    wait_until(lambda: operator.query('DCGM_FI_DEV_GPU_UTIL{exported_pod="notebook"}'), "the pod's series", 90)
+    wait_until(lambda: operator.query('DCGM_FI_DEV_GPU_UTIL{exported_pod="notebook"} > 50'), "the pod's load", 40)
+    lab.kubectl("delete", "--namespace=jobs", "pod/notebook")
+
+
 @pytest.mark.slow
 def test_a_busy_node_keeps_its_layout_until_upgrade(fleet):
     before = label("a100-1", "mig.config")
@@ -95,4 +103,5 @@ def test_teardown_gives_the_operator_its_configuration_back(fleet):
     assert label("a100-1", "mig.config") == layout != "all-disabled"
     fleet.play("teardown", teardown_confirm="inference")
     assert [label("a100-1", "mig.config"), label("a100-1", "mig.config.state"), label("h100-1", "device-plugin.config")] == ["all-disabled", "success", None]
+    assert policy()["dcgmExporter"]["hostPID"] is False
     assert "gpufleet" not in lab.kubectl("get", "clusterpolicies,nodes", "--output=json") + lab.kubectl("get", "configmaps", "--namespace=gpu-operator")
