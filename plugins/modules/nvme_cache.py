@@ -34,10 +34,9 @@ options:
     description: How many disks the node must have. With fewer, no cache is built.
     type: int
   filesystem:
-    description: For a new cache.
+    description: For a new cache. Left out, it is V(xfs), or V(ext4) on a node that has no xfsprogs.
     type: str
     choices: [xfs, ext4]
-    default: xfs
   erase:
     description: The serial numbers of disks whose partitions and signatures may be erased for a new cache. A disk in use never is.
     type: list
@@ -105,7 +104,7 @@ ARGUMENTS = {
     "devices": {"type": "list", "elements": "str", "default": []},
     "models": {"type": "list", "elements": "str", "default": []},
     "disks": {"type": "int"},
-    "filesystem": {"type": "str", "choices": ["xfs", "ext4"], "default": "xfs"},
+    "filesystem": {"type": "str", "choices": ["xfs", "ext4"]},
     "erase": {"type": "list", "elements": "str", "default": []},
     "namespaces": {"type": "list", "elements": "str", "default": []},
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},

@@ -41,12 +41,15 @@ def parse(value: object, where: str) -> Json:
     given = Section(value, where, KEYS)
     if uses_container_storage(value, where):
         raise FleetError(f"{given.prefix}backend: container_storage is set up by the module aks_container_storage.")
+    filesystem = given.optional("filesystem", values.one_of("xfs", "ext4"))
     return {
         "path": given.required("path", _path),
         "devices": given.get("devices", _some(values.matching(r"/dev/[^\x00-\x1f]+", "/dev/disk/by-id/nvme-SAMSUNG_*")), []),
         "models": given.get("models", _some(values.matching(r"\S.*", "SAMSUNG MZQL27T6HBLA-00A07")), []),
         "disks": given.optional("disks", values.whole_number(1)),
-        "filesystem": given.get("filesystem", values.one_of("xfs", "ext4"), "xfs"),
+        "filesystem": filesystem or "xfs",
+        # Without this, a node that has no xfsprogs makes ext4.
+        **({"only_xfs": True} if filesystem == "xfs" else {}),
         "erase": given.get("erase", _some(_serial), []),
         "namespaces": sorted(namespace(name, f"{given.prefix}namespaces") for name in given.get("namespaces", values.object_names, [])),
         "state": given.get("state", values.one_of("present", "absent"), "present"),

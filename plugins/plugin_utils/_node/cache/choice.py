@@ -1,6 +1,6 @@
 """Which disks the cache takes, and what it does with them. No I/O.
 
-A wish has `path`, `devices`, `models`, `disks`, `filesystem`, `erase`, `namespaces` and `state`.
+A wish has `path`, `devices`, `models`, `disks`, `filesystem`, `erase`, `namespaces` and `state`. It may have `only_xfs`.
 """
 
 from __future__ import annotations

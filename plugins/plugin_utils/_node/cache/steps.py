@@ -43,15 +43,16 @@ def _plan(wish: Json, awaited: Collection[str] = ()) -> tuple[Plan, Disk | None]
     if not is_mounted(device, wish["path"]):
         mount_point.check_free(wish["path"])
     if not (device and volume.readable(device).has_cache):
-        volume.require_programs(len(plan.keep or plan.build), wish["filesystem"])
+        volume.require_programs(len(plan.keep or plan.build), volume.file_system_for(wish))
     return plan, device
 
 
 def _summary(wish: Json, plan: Plan, device: Disk | None) -> Json:
     unformatted = plan.build or (plan.keep if device and not device.has_cache else [])
-    mounted, kind = is_mounted(device, wish["path"]), device.mark["type"] if device and device.has_cache else wish["filesystem"]
+    mounted, for_new = is_mounted(device, wish["path"]), volume.file_system_for(wish)
+    kind = device.mark["type"] if device and device.has_cache else for_new
     warnings = [f"{title} is refused: {reason}." for title, reason in plan.refused.items()]
-    if plan.unused or kind != wish["filesystem"] or len(plan.keep or plan.build) < (wish["disks"] or 0):
+    if plan.unused or kind not in (wish["filesystem"], for_new) or len(plan.keep or plan.build) < (wish["disks"] or 0):
         state = f"{kind} on {len(plan.keep)} of {wish['disks'] or len(plan.keep + plan.unused)} disks"
         warnings.append(f"The cache stays as it is, {state}, to keep its data. state: absent erases it, so that it can be built anew.")
     return {
@@ -73,10 +74,11 @@ def _make(wish: Json, patient: bool) -> Json:
     if not summary["mounted"]:
         mount_point.lock(path)
         device = volume.start(plan.keep or volume.build(plan.build))
+        kind = device.mark["type"] if device.has_cache else volume.file_system_for(wish)
         if not device.has_cache:
             summary["formatted"] = summary["disks"]
-            volume.make_file_system(device.device, wish["filesystem"])
-        mount_point.mount(device.device, device.mark["type"] if device.has_cache else wish["filesystem"], path)
+            volume.make_file_system(device.device, kind)
+        mount_point.mount(device.device, kind, path)
     mount_point.make_folders(path, wish["namespaces"])
     if earlier and os.path.realpath(earlier["path"]) != os.path.realpath(path):
         if is_mounted(device, earlier["path"]):

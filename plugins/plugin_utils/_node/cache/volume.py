@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from .. import commands
-from ..common import NodeError, read_text
+from ..common import Json, NodeError, read_text
 from . import disks
 from .choice import ARRAY_HOST, ARRAY_NAME, LABEL, UNFINISHED_LABEL, Disk, content_of
 
@@ -19,6 +19,13 @@ DATA_OFFSET_MIB = 2
 MAKE = {"xfs": ("mkfs.xfs", "-f", "-K", "-L"), "ext4": ("mkfs.ext4", "-F", "-m", "0", "-E", "nodiscard", "-L")}
 RELABEL = {"xfs": ("xfs_admin", "-L", LABEL), "ext4": ("tune2fs", "-L", LABEL)}
 PACKAGE = {"mkfs.xfs": "xfsprogs", "mkfs.ext4": "e2fsprogs", "mdadm": "mdadm"}
+
+
+def file_system_for(wish: Json) -> str:
+    """That of a new cache. Azure Linux has no xfsprogs."""
+    if wish.get("only_xfs") or shutil.which(MAKE["xfs"][0]):
+        return str(wish["filesystem"])
+    return "ext4"
 
 
 def require_programs(count: int, filesystem: str) -> None:
