@@ -34,6 +34,14 @@ def images(pool):
     return {node["metadata"]["labels"][IMAGE] for node in nodes(pool).values()}
 
 
+def rebooted_at(node):
+    """When the kubelet reported the boot that the node is in now. It fails where that is the node's first."""
+    boot = lab.get("node", node)["status"]["nodeInfo"]["bootID"]
+    events = lab.get("events", "--namespace=default", "--field-selector=reason=Rebooted")["items"]
+    (event,) = (event for event in events if boot in event["message"])
+    return event["firstTimestamp"]
+
+
 def writes():
     """What has been asked of Azure so far, as METHOD and the path below the cluster."""
     requests = map(json.loads, lab.run(lab.CHECKOUT / "lab/ctl", "azure", "requests", quiet=True).raw.splitlines())
@@ -47,4 +55,4 @@ def job_spec(node):
 
 def start_job(name, spec):
     lab.apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "vision", "labels": {"app": name}}, "spec": spec})
-    lab.kubectl("wait", "--namespace=vision", "--for=condition=Ready", f"pod/{name}", "--timeout=120s")
+    lab.kubectl("wait", "--namespace=vision", "--for=condition=Ready", f"pod/{name}", "--timeout=240s")

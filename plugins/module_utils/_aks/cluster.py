@@ -15,6 +15,7 @@ from .._fleet.description import Fleet
 from .._fleet.pools import Pool
 from .._kube.client import NODES, Client
 from .._kube.objects import labels_of, name_of
+from . import node_os, safeguards
 
 CANARY_TAG = "gpufleet-canary-of"
 
@@ -35,13 +36,17 @@ def nodes_of(client: Client, name: str) -> list[Json]:
 
 @dataclass(frozen=True)
 class Cluster:
-    """`fleet` has what Azure says of its pools filled in. `pools` are Azure's, by their names there."""
+    """`fleet` has what Azure says of its pools filled in. `resource` and `pools` are Azure's, the pools by their names there."""
 
     arm: Arm
     client: Client
     fleet: Fleet
-    location: str
+    resource: Json
     pools: dict[str, Json]
+
+    @property
+    def location(self) -> str:
+        return str(self.resource["location"])
 
     def in_reach(self) -> list[Pool]:
         """Azure changes a pool as a whole, so a run for some nodes reaches none."""
@@ -68,6 +73,7 @@ class Cluster:
             if (other["properties"].get("nodeLabels") or {}).get(POOL) == pool.name and name not in (azure_name(pool), *self.canaries_of(azure_name(pool))):
                 raise FleetError(f"Pool {pool.name} is the AKS pool {name}, which cannot be renamed. Describe {azure_name(pool)} as a second pool.")
         pool_plan.make(current, wish_of(pool), pool_plan.DISRUPTIONS)
+        node_os.check(pool, current)
 
     def _check_disks(self) -> None:
         """Our own class follows the description. Another's must keep Azure Container Storage off the disks of a local cache."""
@@ -83,11 +89,12 @@ class Cluster:
                         f"Limit that class with the annotation {container_storage.AFFINITY}, or use the backend container_storage."
                     )
 
-    def check(self) -> None:
-        """Whatever would be refused later, before anything is written."""
+    def check(self) -> list[str]:
+        """Whatever would be refused later, before anything is written. Returns warnings."""
         for pool in self.in_reach():
             self._check_pool(pool)
         self._check_disks()
+        return safeguards.check(self.arm, self.resource, self.fleet, list(self.client.each(NODES)))
 
 
 def read(client: Client, fleet: Fleet) -> Cluster:
@@ -104,7 +111,7 @@ def read(client: Client, fleet: Fleet) -> Cluster:
             else pool
         )
 
-    return Cluster(arm, client, replace(fleet, pools=list(map(fill, fleet.pools))), cluster["location"], found)
+    return Cluster(arm, client, replace(fleet, pools=list(map(fill, fleet.pools))), cluster, found)
 
 
 def described(client: Client, fleet: Fleet) -> Fleet:

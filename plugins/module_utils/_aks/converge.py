@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
+import time
+
 from .._azure import channel, container_storage, images, pool_plan, pools
 from .._azure.identity import AGENT_POOL, IMAGE
 from .._azure.pool_plan import Plan
 from .._common import FleetError, Json, attempts, concurrently, listed, not_none
 from .._fleet.pools import Pool
-from .._kube.objects import annotations_of, full_name, is_cordoned, is_ours, is_ready, labels_of, name_of, taints_of, tolerates
+from .._kube.objects import annotations_of, full_name, has_labels, is_cordoned, is_ours, is_ready, labels_of, name_of, taints_of, tolerates
 from .._kube.syntax import taint_text
 from .._maintenance import drain, record
-from . import gate
+from . import gate, reboots
 from .cluster import Cluster, azure_name, nodes_of, wish_of
 
 
 def await_nodes(cluster: Cluster, name: str, current: Json, labels: dict[str, str]) -> list[str]:
     """An operation can end before the nodes show it. Returns a warning if they never do."""
     wanted, ready = current["properties"].get("count") or 0, []
+
+    def has_joined(node: Json) -> bool:
+        return is_ready(node) or (reboots.reboots_new_nodes(current) and reboots.is_new(node, time.time()))
+
     for __ in attempts(min(cluster.fleet.rollout_timeout, 300)):
-        ready = [node for node in nodes_of(cluster.client, name) if is_ready(node) and labels.items() <= labels_of(node).items()]
+        ready = [node for node in nodes_of(cluster.client, name) if has_joined(node) and has_labels(node, labels)]
         if len(ready) >= wanted:
-            return []
+            return reboots.wait(cluster, name, current)
     return [f"Pool {name}: Azure counts {wanted} nodes, and {len(ready)} are Ready."]
 
 
@@ -68,9 +74,16 @@ def _patience(cluster: Cluster, name: str) -> float | None:
     return pools.patience(cluster.arm, cluster.pools[name]) if name in cluster.pools else None
 
 
+def _await_reboots(cluster: Cluster, written: list[str]) -> list[str]:
+    """A pool that we did not write to can have new nodes too: from the autoscaler, its owner, or a run that was killed."""
+    names = [azure_name(pool) for pool in cluster.in_reach() if pool.name not in written]
+    present = [name for name in names if name in cluster.pools]
+    return [warning for name in present for warning in reboots.wait(cluster, name, cluster.pools[name])]
+
+
 def node_pools(cluster: Cluster, leave_failed: bool, check_mode: bool) -> Json:
     """`leave_failed` is for `upgrade`, which takes up a failed pool after its own checks."""
-    cluster.check()
+    warnings = cluster.check()
     ours = [pool for pool in cluster.in_reach() if pool.is_made_in_azure]
     whole = not (leave_failed or cluster.fleet.only_pools or cluster.fleet.only_nodes)
     wanted = not_none(cluster.fleet.aks)["upgrade_channel"] if whole else None
@@ -87,13 +100,15 @@ def node_pools(cluster: Cluster, leave_failed: bool, check_mode: bool) -> Json:
     if failures := [str(outcome) for outcome in outcomes.values() if isinstance(outcome, FleetError)]:
         raise FleetError(" ".join(failures))
     done = {name: outcome for name, outcome in outcomes.items() if not isinstance(outcome, FleetError)}
+    if not check_mode:
+        warnings += _await_reboots(cluster, [name for name, (plan, __) in done.items() if plan.body])
     changed = {name: plan for name, (plan, __) in done.items() if plan.body}
     of_channel: Json = channel.converge(cluster.arm, wanted, check_mode) if wanted else {"changed": False, "warnings": []}
     diffs = [{"before_header": f"pool {name}", "after_header": f"pool {name}", "before": plan.before, "after": plan.after} for name, plan in changed.items()]
     return {
         "changed": bool(changed or of_channel["changed"]),
         "diff": diffs + ([of_channel["diff"]] if of_channel["changed"] else []),
-        "warnings": [*(warning for __, warnings in done.values() for warning in warnings), *of_channel["warnings"]],
+        "warnings": [*warnings, *(warning for __, of_pool in done.values() for warning in of_pool), *of_channel["warnings"]],
     }
 
 

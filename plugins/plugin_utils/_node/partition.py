@@ -12,7 +12,7 @@ import shutil
 import time
 from collections.abc import Iterator
 
-from . import applied, cdi, child, driver, kubelet, mig
+from . import applied, arrival, cdi, child, driver, kubelet, mig
 from .common import Json, NodeError, write_json
 from .mig_gpu import processes_on
 
@@ -133,6 +133,7 @@ def restore(wish: Json) -> Json:
         if OUTCOME.exists():
             return {}
         deadline = time.monotonic() + RESTORE_SECONDS
+        arrival.wait(RESTORE_SECONDS)
         while True:
             try:
                 outcome = child.result(lambda: _restore(wish), max(deadline - time.monotonic(), PLAN_SECONDS))

@@ -14,6 +14,17 @@ def test_site_made_a_verified_mig_pool_with_a_cache_and_one_at_zero_nodes():
     assert "refused" in lab.kubectl("taint", "node", *aks.nodes(), "nvidia.com/gpu-", ok=False)
 
 
+def test_site_started_nothing_on_the_mig_node_before_its_reboot():
+    (node,) = aks.nodes()
+    pods = lab.get("pods", "--namespace=gpufleet-system", f"--field-selector=spec.nodeName={node}")["items"]
+    assert min(pod["metadata"]["creationTimestamp"] for pod in pods) >= aks.rebooted_at(node)
+
+
+def test_the_cache_on_azure_linux_is_ext4():
+    (node,) = aks.nodes()
+    assert lab.ctl("shell", node, "findmnt", "--noheadings", "--output=FSTYPE", "/mnt/gpu-cache").strip() == "ext4"
+
+
 def test_a_node_of_the_autoscaler_serves_a_job_with_no_ansible_run(fleet):
     first = set(aks.nodes())
     lab.ctl("azure", "scale", "inference", "2")
@@ -21,6 +32,10 @@ def test_a_node_of_the_autoscaler_serves_a_job_with_no_ansible_run(fleet):
     spec = aks.job_spec(added) | {"volumes": [{"name": "cache", "persistentVolumeClaim": {"claimName": "gpu-cache-inference"}}]}
     spec["containers"][0]["volumeMounts"] = [{"name": "cache", "mountPath": "/cache"}]
     aks.start_job("server", spec)
+    # The whole GPU of the first boot was never on offer, and the slices were only once they were cut.
+    status = lab.get("--namespace=vision", "pod/server")["status"]
+    assert (status["startTime"] >= aks.rebooted_at(added), status["containerStatuses"][0]["restartCount"]) == (True, 0)
+    assert aks.nodes()[added]["status"]["allocatable"]["nvidia.com/gpu"] == "7"
     lab.ctl("azure", "publish-image")
     fleet.play("verify", verify_probe="none")
     assert [(device["node"], device["attribution"]) for device in fleet.report()["devices"] if device["pods"]] == [(added, "exact")]
@@ -45,6 +60,7 @@ def test_upgrade_proves_the_image_on_a_canary_and_then_moves_the_pool(fleet):
         made.replace("PUT", "DELETE"),
     )
     assert rest == ["PUT /agentPools/inference", "POST /agentPools/inference/upgradeNodeImageVersion", "PUT /agentPools/inference"]
+    assert all(map(aks.rebooted_at, aks.nodes()))
     assert [taint["key"] for node in aks.nodes().values() for taint in node["spec"]["taints"]] == ["nvidia.com/gpu"]
     assert f"inference done: image {old} -> {new}; driver {OLD} -> {NEW}" in output
     assert (fleet.report()["status"], lab.cordoned(), len(aks.nodes())) == ("pass", [], 1)
