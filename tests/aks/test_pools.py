@@ -35,6 +35,7 @@ def test_a_failed_creation_is_one_line_and_the_next_run_repairs_it(fleet):
     fleet.play("verify", pools=serving(), verify_probe="none", verify_settle=0, ok=False)
     assert "it is Failed in Azure" in fleet.check("node.pool")[0]["message"]
     fleet.play("site", pools=serving(), verify_probe="none")
+    assert "refused" in lab.kubectl("taint", "node", *aks.nodes(), "nvidia.com/gpu-", ok=False)
 
 
 def test_another_layout_needs_a_new_pool_before_any_write(fleet):

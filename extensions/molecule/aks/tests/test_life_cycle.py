@@ -11,7 +11,7 @@ def test_site_made_a_verified_mig_pool_with_a_cache_and_one_at_zero_nodes():
     assert {("node.pool", "batch"), *((name, "inference") for name in ("mig.layout", "cache.writable", "gpu.model", "attribution.probe"))} <= passed
     assert [device["profile"] for device in report["devices"]] == ["1g.10gb"] * 7
     assert sorted(aks.writes()) == ["PUT ", "PUT /agentPools/batch", "PUT /agentPools/inference"]
-    assert "refused" in lab.kubectl("taint", "node", *aks.nodes(), "nvidia.com/gpu-", ok=False)
+    assert "individual nodes" in lab.kubectl("taint", "node", *aks.nodes(), "nvidia.com/gpu-", ok=False)
 
 
 def test_site_started_nothing_on_the_mig_node_before_its_reboot():
