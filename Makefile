@@ -58,12 +58,23 @@ types: setup
 unit: setup
 	$(BIN)/pytest tests/unit tests/lab tests/azure
 
+# The API client on the least versions that requirements.txt allows. `unit` has the newest.
+.PHONY: test-oldest
+test-oldest: .venv/oldest/ready
+	PYTHONPATH=.venv/oldest $(BIN)/pytest tests/unit/module_utils/test_client.py tests/unit/module_utils/test_transport.py
+
+.venv/oldest/ready: .venv/ready
+	rm -rf $(@D)
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --no-warn-conflicts --target $(@D) \
+		$$(sed -nE 's/^(kubernetes|urllib3|websocket-client)>=/\1==/p' requirements.txt)
+	touch $@
+
 .PHONY: test-default
 test-default: setup
 	$(BIN)/pytest tests/scenarios -k default
 
 .PHONY: test
-test: lint types unit test-default
+test: lint types unit test-oldest test-default
 
 # Against real API servers and a real Prometheus, with no nodes.
 .PHONY: test-servers

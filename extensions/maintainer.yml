@@ -47,6 +47,8 @@ items:
         verbs: &manage [get, list, create, patch, delete]
       - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: *manage}
       - {apiGroups: [admissionregistration.k8s.io], resources: [validatingadmissionpolicies, validatingadmissionpolicybindings], verbs: *manage}
+      # On OpenShift it passes this on to our pods' accounts.
+      - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], resourceNames: [privileged], verbs: [use]}
       # For a Prometheus Operator's stack.
       - {apiGroups: [monitoring.coreos.com], resources: [podmonitors, prometheusrules], verbs: *manage}
       # The roles of the exporter and Prometheus. There is no `escalate` and no `bind`.

@@ -17,6 +17,7 @@ from .system import link, run, write
 ALL_GPUS = ["NVIDIA_VISIBLE_DEVICES=all", "NVIDIA_DRIVER_CAPABILITIES=compute,utility"]
 PROGRAM_OF_MODULE = {
     "device_plugin": ["nvidia-device-plugin"],
+    "gke_device_plugin": ["nvidia-gpu-device-plugin"],
     "exporter": ["dcgm-exporter"],
     "amd_device_plugin": ["k8s-device-plugin"],
     "amd_exporter": ["amd-metrics-exporter"],
@@ -55,6 +56,7 @@ EVERYWHERE = [
 ]
 GPU_NODES = [
     Image("device-plugin", ["python", "stand-ins"], ["nvidia-device-plugin"], ALL_GPUS),
+    Image("nvidia-gpu-device-plugin", ["python", "stand-ins"], ["nvidia-gpu-device-plugin"]),
     Image("dcgm-exporter", ["python", "stand-ins"], ["dcgm-exporter"], ALL_GPUS),
     Image("dcgm", ["python", "stand-ins"], ["sleep", "inf"], ALL_GPUS),
     Image("cuda-job", ["python", "stand-ins"], ["cuda-job"], ALL_GPUS),

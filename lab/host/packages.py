@@ -86,13 +86,22 @@ def keyring(key: bytes, url: str) -> Package:
     return Package("cuda-keyring", "1.1-1", files={path: key, "etc/apt/sources.list.d/cuda-debian12-x86_64.list": source.encode()})
 
 
+def _kernel(kernel: str, version: str, compiler: str) -> Iterator[Package]:
+    """As on Ubuntu 22.04, neither the image nor the headers depend on the compiler that they name."""
+    program, source = f"x86_64-linux-gnu-{compiler}", f"usr/src/linux-headers-{kernel}"
+    config = f'CONFIG_CC_VERSION_TEXT="{program} (The lab)"\n'.encode()
+    yield Package(compiler, "1", files={f"usr/bin/{program}": b"#!/bin/sh\n"})
+    yield Package(f"linux-image-{kernel}", version, files={f"boot/vmlinuz-{kernel}": b"", f"boot/config-{kernel}": config})
+    headers: dict[str, bytes | Path] = {f"{source}/.config": config, f"lib/modules/{kernel}/build": Path("/", source)}
+    yield Package(f"linux-headers-{kernel}", version, [], headers, {"postinst": HEADERS_ARRIVED.format(kernel)})
+
+
 def distribution() -> Iterator[Package]:
     """Two releases of the kernel, and two of a kubelet that an OS upgrade must leave alone."""
     yield Package("dkms", "3.0.10-8", files={"usr/sbin/dkms": _program("dkms")})
     for number, kernel in enumerate(KERNELS, 1):
         version = f"6.1.{150 + number}-1"
-        yield Package(f"linux-image-{kernel}", version, files={f"boot/vmlinuz-{kernel}": b""})
-        yield Package(f"linux-headers-{kernel}", version, [], {f"lib/modules/{kernel}/build/Makefile": b""}, {"postinst": HEADERS_ARRIVED.format(kernel)})
+        yield from _kernel(kernel, version, f"gcc-{11 + number}")
         yield Package("linux-image-amd64", version, [f"linux-image-{kernel}"])
         yield Package("linux-headers-amd64", version, [f"linux-headers-{kernel}"])
         yield Package("kubelet", f"1.34.{2 + number}-1.1")

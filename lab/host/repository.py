@@ -22,7 +22,7 @@ WITH_KERNEL = [f"linux-image-{KERNELS[0]}_*", "linux-image-amd64_6.1.151-*", "ku
 DRIVER_PARTS = "nvidia-kernel-open-dkms nvidia-kernel-support nvidia-modprobe firmware-nvidia-gsp nvidia-driver-cuda nvidia-persistenced"
 WITH_DRIVER = [
     *(f"{name}_{{driver}}-*" for name in (*DRIVER_PARTS.split(), "libcuda1", "libnvidia-ml1", "libnvidia-cfg1")),
-    *("*container*_{toolkit}-*", f"linux-headers-{KERNELS[0]}_*", "dkms_*", "cuda-keyring_*"),
+    *("*container*_{toolkit}-*", f"linux-headers-{KERNELS[0]}_*", "dkms_*", "gcc-12_*", "cuda-keyring_*"),
 ]
 
 

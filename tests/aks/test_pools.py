@@ -146,11 +146,18 @@ def test_container_storage_keeps_off_the_disks_of_a_local_cache(fleet):
 def test_anothers_managed_pool_is_verified_and_never_written_to(fleet):
     assert fleet.module("aks_node_pool", {"name": "theirs", **T4, "management_mode": "managed", "taints": ["sku=gpu:NoSchedule"]})["changed"]
     pools, before = [{"name": "from-terraform", "aks": {"name": "theirs", "manage": False}}], aks.writes()
-    fleet.play("site", pools=pools, verify_probe="none")
-    assert lab.kubectl("get", "daemonsets", "--namespace=gpufleet-system", "--output=name").split() == ["daemonset.apps/node-agent-from-terraform"]
-    assert {check["status"] for name in ("plugin.managed", "monitoring.target", "gpu.model") for check in fleet.check(name)} == {"pass"}
+    fleet.play("site", pools=pools)
+    ours = ["daemonset.apps/gpu-exporter-from-terraform", "daemonset.apps/node-agent-from-terraform"]
+    assert lab.kubectl("get", "daemonsets", "--namespace=gpufleet-system", "--output=name").split() == ours
+    names = ("plugin.managed", "monitoring.target", "gpu.model", "attribution.probe")
+    assert {check["status"] for name in names for check in fleet.check(name)} == {"pass"}
     aks.start_job("server", {**aks.job_spec(*aks.nodes()), "tolerations": [{"key": "sku", "operator": "Exists"}]})
-    fleet.play("verify", pools=pools, verify_settle=35, ok=False)
+    fleet.play("verify", pools=pools)
+    assert [check["status"] for check in fleet.check("attribution.prometheus")] == ["pass"]
+
+    pools = [{**pools[0], "owners": {"exporter": "external"}}]
+    fleet.play("site", pools=pools, verify_settle=35, ok=False)
+    assert lab.kubectl("get", "daemonsets", "--namespace=gpufleet-system", "--output=name").split() == ours[1:]
     assert [(check["id"], check["remedy"][:44]) for check in fleet.findings("fail")] == [
         ("attribution.exporter", "AKS starts its exporter without --kubernetes")
     ]

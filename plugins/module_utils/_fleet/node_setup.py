@@ -18,6 +18,7 @@ SETUP = "gpufleet/setup"
 NO_DRIVER = "no-driver"
 GKE_GPUS = ("cloud.google.com/gke-accelerator", "cloud.google.com/gke-nodepool", "cloud.google.com/compute-class")
 GKE_WITHOUT_PLUGIN = "gke-no-default-nvidia-gpu-device-plugin"
+GKE_SHARING = "cloud.google.com/gke-gpu-sharing-strategy"
 GKE_DRIVER_ROOT = "/home/kubernetes/bin/nvidia"
 
 
@@ -130,6 +131,7 @@ def converge(readings: Readings, pools: list[Json], use_agents: bool, check_mode
         usual = max(sorted(ranked, key=str), key=ranked.__getitem__)
         # A node keeps sharing until its maintenance, whatever the description says by now.
         shared = max([pool["replicas"] or 1, *(entry.get("replicas", 1) for entry in facts.values())]) > 1
+        shared |= any(GKE_SHARING in labels_of(node) for node in members)
         variants += [_variant(pool, setup, setup == usual, shared) for setup in sorted(ranked, key=str)]
         labels = {name: setups[name].id for name in read if setups[name] != usual}
         if driverless := [name for name in read if facts[name].get("amdgpu") is False]:

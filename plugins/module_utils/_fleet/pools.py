@@ -124,7 +124,7 @@ def on_aks(pool: Pool, found: Json) -> Pool:
     return replace(
         pool,
         aks=settings,
-        owners=_aks_owners(pool, ("mig", "plugin", "exporter") if managed else ("mig",)),
+        owners=_aks_owners(pool, ("mig", "plugin") if managed else ("mig",)),
         expected_gpus=pool.expected_gpus or (size.gpus if size else None),
         expected_model=pool.expected_model or (size.model if size else None),
         cache={**pool.cache, "disks": pool.cache["disks"] or size.disks} if pool.cache and by_size and size else pool.cache,

@@ -145,7 +145,8 @@ class Maintenance:
 
     def _answers(self, node: Json) -> bool:
         with contextlib.suppress(FleetError):
-            return is_ready(node) and bool(agent.ask(self.client, agent.require(self.client, self.name), "holders"))
+            pod = agent.require(self.client, self.name)
+            return is_ready(node) and (agent.lacks_python(pod) or bool(agent.ask(self.client, pod, "holders")))
         return False
 
     def drain(self) -> Json:
@@ -208,8 +209,8 @@ class Maintenance:
             return _result("go", "it passes its checks", warnings=[f"No probe ran on {self.name}, since {NO_AMD_PROBE}."])
         if not allocatable_gpus(evidence.node):
             return _result("go", "it passes its checks", warnings=[f"No CUDA probe ran on {self.name}, since it has no device plugin yet."])
-        cuda_probe.run(self.client, self.fleet, evidence)
-        return _result("go", f"it passes its checks, and runs {'ROCm' if evidence.is_amd else 'CUDA'}")
+        shown = cuda_probe.run(self.client, self.fleet, evidence)
+        return _result("go", f"it passes its checks, and {shown}")
 
     def _halt(self, entries: Json) -> bool:
         """Whether the slot is ours."""

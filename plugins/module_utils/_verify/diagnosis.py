@@ -9,7 +9,7 @@ from .._kube.objects import full_name, is_ours, labels_of, requested_gpus
 from .model import Evidence, Gap
 
 RELABELLED = "Look for metric_relabel_configs that drop or rewrite pod and namespace, or exported_pod and exported_namespace."
-OF_AKS = "AKS starts its exporter without --kubernetes, so it names no pod. Use an unmanaged pool, or waive this check and attribution.probe for the pool."
+OF_AKS = "AKS starts its exporter without --kubernetes, so it names no pod. Remove the pool's owners.exporter and run the site playbook, to run ours beside it."
 RESTART = "Restart the exporter on this node."
 # For a pod on a device that it was not given: one that holds another, and one that asked for none.
 TRESPASS = {
@@ -99,7 +99,7 @@ def of_exporter(evidence: Evidence, holders: set[str], named: set[str], is_slice
     if named:
         return of_sharers(evidence) if named < holders else RESTART
     others_named = any(series.pods for series in (evidence.exported or {}).values())
-    if labels_of(evidence.node).get(AKS_EXPORTER) == "enabled" and not others_named:
+    if labels_of(evidence.node).get(AKS_EXPORTER) == "enabled" and not evidence.exporters and not others_named:
         return OF_AKS
     slices = "The exporter cannot match MIG devices to their instances. Check that it runs privileged, or else upgrade it."
     if unlisted := _unlisted_resource(evidence, holders):

@@ -43,6 +43,8 @@ class Reader:
         request |= {"cache": cache.wanted(evidence.pool.cache), "measure_cache": self.fleet.verification.throughput}
         try:
             return agent.ask(self.client, pod, "evidence", request, timeout + 30)
+        except agent.NoPython as error:
+            return Gap("skipped", f"{evidence.tool} was not read, since {error}")
         except FleetError as error:
             silent = isinstance(error, (pod_exec.NotStarted, pod_exec.OutcomeUnknown))
             gap = Gap(
@@ -87,7 +89,7 @@ class Reader:
 
     def _scrape_pod(self, evidence: Evidence, pod: Json) -> scrape.Scrape | Gap:
         if trouble := trouble_of(pod, []):
-            remedy = "Raise its memory limit to 1Gi or more." if "OOMKilled" in trouble else "Read its log."
+            remedy = "Raise its memory limit: 1Gi is the least." if "OOMKilled" in trouble else "Read its log."
             return Gap("fail", f"the exporter {full_name(pod)} does not run: {trouble}", remedy)
         try:
             page = exporter_page.of_pod(self.client, pod)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from .._common import APP, MANAGED_BY, Json
 from .._fleet import owners
-from .._kube.objects import annotations_of, labels_of
+from .._kube.objects import annotations_of, is_ours, labels_of
 
 EXPORTER_SETTINGS = (
     "DCGM_EXPORTER_INTERVAL",
@@ -41,8 +41,8 @@ def of_pod(pod: Json) -> Json:
 
     spec = {key: list(map(container, pod["spec"].get(key, []))) for key in ("containers", "initContainers")}
     volumes = [_only(volume, ("name", "hostPath")) for volume in pod["spec"].get("volumes", []) if serves]
-    # A container's last words are kept only for the plugin and the exporter.
-    states = ("containerStatuses", "initContainerStatuses") if serves else ()
+    # A container's last words are kept only for the plugin, the exporter and the agent.
+    states = ("containerStatuses", "initContainerStatuses") if serves or is_ours(pod, "node-agent") else ()
     return {
         "metadata": {
             **_only(pod["metadata"], ("name", "namespace", "uid", "deletionTimestamp")),

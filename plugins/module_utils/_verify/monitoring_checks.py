@@ -45,7 +45,9 @@ def _restarts(evidence: Evidence) -> Iterator[Check]:
             ended = status.get("lastState", {}).get("terminated", {})
             if ended.get("reason") == "OOMKilled" and evidence.time - datetime.fromisoformat(ended["finishedAt"]).timestamp() < DAY:
                 message = f"the exporter {full_name(pod)} was killed for memory at {ended['finishedAt']}, and has restarted {status['restartCount']} times"
-                yield evidence.check("monitoring.restarts", "warn", message, "Raise its memory limit to 1Gi or more. Each restart leaves a gap in the metrics.")
+                yield evidence.check(
+                    "monitoring.restarts", "warn", message, "Raise its memory limit: 1Gi is the least. Each restart leaves a gap in the metrics."
+                )
 
 
 def _whole_gpu_readings(evidence: Evidence, scrape: Scrape) -> Iterator[tuple[Json, dict[str, float]]]:

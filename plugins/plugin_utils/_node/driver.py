@@ -12,6 +12,8 @@ VERSION = re.compile(r"\b\d{3}\.\d+(?:\.\d+)?\b")
 LIBRARIES = ("usr/lib/*-linux-gnu/libnvidia-ml.so.1", "usr/lib64/libnvidia-ml.so.1", "usr/lib/libnvidia-ml.so.1")
 # The GPU Operator's driver container shows its files here, and installs none on the host.
 CONTAINER_ROOT = Path("/run/nvidia/driver")
+# GKE's installer does likewise.
+GKE_LIBRARY = Path("/home/kubernetes/bin/nvidia/lib64/libnvidia-ml.so.1")
 LOADED = Path("/proc/driver/nvidia/version")
 GPU_CLASS = "0x030"
 UUID = re.compile(r"GPU-[0-9a-f-]{36}")
@@ -69,7 +71,7 @@ def _library_under(root: Path) -> Path | None:
 
 
 def container_library() -> Path | None:
-    return _library_under(CONTAINER_ROOT)
+    return _library_under(CONTAINER_ROOT) or (GKE_LIBRARY if GKE_LIBRARY.exists() else None)
 
 
 def library() -> Path | None:

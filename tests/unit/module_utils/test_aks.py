@@ -22,7 +22,7 @@ def test_the_size_gives_the_expected_gpus_and_disks_unless_the_pool_does():
 
 
 def test_a_managed_pool_has_aks_as_its_owner_and_anothers_pool_gets_no_taint():
-    assert parse({"management_mode": "managed"}).owners == {"driver": "auto", "plugin": "external", "exporter": "external", "mig": "external"}
+    assert parse({"management_mode": "managed"}).owners == {"driver": "auto", "plugin": "external", "exporter": "auto", "mig": "external"}
     pool = parse({"manage": False, "name": "theirs"})
     assert (pool.taints, pool.selector) == ([], {"kubernetes.azure.com/agentpool": "theirs"})
 
@@ -52,7 +52,7 @@ def test_a_layout_becomes_a_profile(size, layout, profile):
         ({"max_count": 2}, {"mig": {**SEVEN, "strategy": "mixed"}}, "the autoscaler does not know"),
         ({"gpu_driver": "none"}, {"mig": SEVEN}, "only with its own driver"),
         ({"management_mode": "managed"}, {"time_slicing": {"replicas": 2}}, "cannot be given time_slicing"),
-        ({"management_mode": "managed"}, {"owners": {"exporter": "gpufleet"}}, "AKS runs its exporter"),
+        ({"management_mode": "managed"}, {"owners": {"plugin": "gpufleet"}}, "AKS runs its plugin"),
         ({"vm_size": "Standard_NC4as_T4_v3"}, {"cache": {"backend": "container_storage"}}, "no local NVMe disk"),
         ({"manage": False, "count": 2}, {}, "never written to"),
         ({"canary": True}, {}, "Add node_image: latest"),

@@ -21,7 +21,7 @@ def daemon_set(image, **spec):
         (node(gpus=0), [daemon_set("mellanox/k8s-rdma-shared-dev-plugin", volumes=PLUGINS)], []),
         (node(gpus=0), [daemon_set("dcgm-exporter", nodeSelector={"elsewhere": "yes"})], []),
         (node(gpus=8), [], ["plugin", "mig"]),
-        (node(gpus=0, labels={"kubernetes.azure.com/dcgm-exporter": "enabled"}), [], ["exporter", "mig"]),
+        (node(gpus=0, labels={"kubernetes.azure.com/dcgm-exporter": "enabled"}), [], ["mig"]),
         (node(gpus=0, labels={"nvidia.com/mig.config": "all-disabled"}), [], ["mig"]),
     ],
 )

@@ -122,6 +122,7 @@ ADVICE = {
     "no count is described": (evidence(driver={"pci_gpus": 3}), "lspci", "expect.gpus"),
     "too many are advertised": (evidence(node=node(gpus=3)), "configuration", "unhealthy"),
     "nvidia-smi fails otherwise": (evidence(container={"error": "libnvidia-ml.so not found"}), "toolkit", "daemon-reload"),
+    "no layout is labelled": (evidence(node=node(labels={"nvidia.com/mig.config.state": "pending"})), "says pending", "None"),
     "a process has just ended": (without_a_name(), "process 7", "None"),
     "no driver has a version": (
         with_host(evidence(driver={**STOPPED, "loaded": None}), nvml={"error": "not loaded", "driver_version": None}),
