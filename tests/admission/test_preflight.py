@@ -103,7 +103,7 @@ def test_openshift_admits_the_privileged_pods_and_those_with_no_fixed_user(platf
     platform.forbid("pods", allowed, "unable to validate against any security context constraint", privileged())
     platform.play()
     assert platform.refusal(privileged("gpufleet-system")) == ""
-    assert "security context constraint" in platform.refusal(privileged("gpufleet-monitoring"))
+    assert "security context constraint" in platform.refusal(privileged("default"))
 
 
 def test_compute_instances_under_mixed_are_refused_for_the_operators_plugin_too(platform):

@@ -78,7 +78,8 @@ class Survey:
             return False
         if self.operator and exporter.item["metadata"]["namespace"] == self.operator.namespace:
             return any("exporter" in self.operator.parts_on(node) for node in nodes or [{}])
-        return not nodes and self.owners(pool)["exporter"] == "external"
+        owner = self.owners(pool)["exporter"] if pool.is_elastic else pool.owners["exporter"]
+        return not nodes and owner == "external"
 
     def departed_pools(self) -> list[str]:
         return sorted(set(self.record.get("pools", {})) - {pool.name for pool in self.fleet.pools})

@@ -30,9 +30,12 @@ def stays(item: Json, with_agent: Collection[str], with_cache: Collection[str], 
         return labels.get(POOL) in with_agent
     if labels.get(SCOPE) == CACHE_SCOPE and item["kind"] != "ConfigMap":
         return labels.get(POOL) in with_cache
-    # While the record is there, the wrong inventory is refused. The rest of its scope lets the agents that stay start again.
+    # While the record is there, the wrong inventory is refused.
+    if title(item) == RECORD:
+        return anything
+    # The quota and the rights without which an agent that stays could not start again.
     if labels.get(SCOPE) == RECORD_SCOPE:
-        return anything if title(item) == RECORD else bool(with_agent)
+        return bool(with_agent)
     return title(item) == CLAIM and volume
 
 

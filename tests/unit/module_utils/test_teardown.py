@@ -110,13 +110,15 @@ def test_only_what_serves_a_kept_thing_stays():
         item("PersistentVolumeClaim", "prometheus", "gpufleet-monitoring"),
         item("Service", "service", "gpufleet-monitoring"),
         item("ConfigMap", "gpufleet"),
+        item("ResourceQuota", "critical", labels={"gpufleet/scope": "gpufleet.record"}),
     ]
 
     def staying(*kept):
         return [entry["metadata"]["name"] for entry in items if objects.stays(entry, *kept)]
 
-    assert staying(["a"], ["a"], False, True) == ["agent-a", "claim", "gpufleet"]
-    assert staying(["a"], [], True, True) == ["agent-a", "prometheus", "gpufleet"]
+    assert staying(["a"], ["a"], False, True) == ["agent-a", "claim", "gpufleet", "critical"]
+    assert staying(["a"], [], True, True) == ["agent-a", "prometheus", "gpufleet", "critical"]
+    assert staying([], [], True, True) == ["prometheus", "gpufleet"]
     assert staying([], [], False, False) == []
 
 

@@ -3,7 +3,7 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model imp
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils import _page
 from playwright.sync_api import expect
 
-from tests.support.evidence import evidence, judged, node
+from tests.support.evidence import evidence, exporter_pod, judged, node
 
 HOSTILE = "</script><img src=x onerror=alert(1)><!--$data \u2028"
 
@@ -14,7 +14,8 @@ def show(open_html):
 
 
 def test_the_page_shows_the_verdict_the_broken_link_and_each_device(show):
-    page = show(judged(evidence(exported=[[], []]), evidence([["b"], ["c"]], sliced=True, node=node("n2"))))
+    moved_root = evidence(exported=[[], []], exporter=exporter_pod("/var/lib/kubelet"))
+    page = show(judged(moved_root, evidence([["b"], ["c"]], sliced=True, node=node("n2"))))
     expect(page.locator("h1")).to_have_text("Verification failed")
     expect(page.locator(".finding")).to_contain_text("/data/kubelet/pod-resources")
     expect(page.locator(".link.fail")).to_have_text("The exporter namesno pod")
