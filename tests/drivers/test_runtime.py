@@ -30,15 +30,18 @@ def test_site_sets_up_idle_nodes_and_leaves_a_busy_one_alone(fleet):
     assert gpus_seen("plain", "gpu-2", gpus=0, runtimeClassName=None) == []
 
 
-def test_an_edit_of_containerds_own_file_is_not_hidden_by_the_drop_in(fleet):
-    on("gpu-2", "sed", "-i", "s/^sandbox_image.*/&\\nmax_concurrent_downloads = 7/", CONFIG)
-    assert "max_concurrent_downloads = 7" not in on("gpu-2", "containerd", "config", "dump")
+@pytest.mark.parametrize(("node", "last_line"), [("gpu-3", "sandbox_image"), ("gpu-2", "restrict_oom_score_adj")], ids=["containerd-1", "containerd-2"])
+def test_an_edit_of_containerds_own_file_is_not_hidden_by_the_drop_in(fleet, node, last_line):
+    edit = "max_container_log_line_size = 7777"
+    on(node, "sed", "-i", f"s/^{last_line}.*/&\\n{edit}/", CONFIG)
+    # From 2.1 on, containerd merges a drop-in key by key.
+    assert (edit in on(node, "containerd", "config", "dump")) == (node == "gpu-2")
     fleet.play("site", "--tags=driver")
-    assert "max_concurrent_downloads = 7" in on("gpu-2", "containerd", "config", "dump")
+    assert edit in on(node, "containerd", "config", "dump")
 
-    on("gpu-2", "sed", "-i", "/^imports/d", CONFIG)
+    on(node, "sed", "-i", "/^imports/d", CONFIG)
     fleet.play("site", "--tags=driver")
-    assert "nvidia-container-runtime" in on("gpu-2", "containerd", "config", "dump")
+    assert "nvidia-container-runtime" in on(node, "containerd", "config", "dump")
 
 
 def test_a_drop_in_that_would_hide_anothers_setting_is_refused(fleet):
