@@ -93,14 +93,13 @@ def scraping(folder, jobs, groups=()):
     (folder / "rules.yml").write_text(yaml.safe_dump({"groups": list(groups)}))
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
-    flags = [f"--web.listen-address={address}", "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
     store = source.find({}, description.parse({"prometheus_url": f"http://{address}"}))
 
     def is_ready():
         with contextlib.suppress(source.FleetError):
             return len(store.query("up")) == len(jobs)
 
-    with subprocess.Popen([prometheus.server(), *flags], cwd=folder, env={}) as server:
+    with subprocess.Popen([*prometheus.server(), f"--web.listen-address={address}"], cwd=folder, env={}) as server:
         try:
             wait_until(is_ready, "the first scrapes", 60)
             yield store
