@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from lab.host import build, preflight
+from lab.host import build, preflight, unstable
 from tests.benchmarks import connection, fleet, marking
 from tests.benchmarks.simulated import cluster
 
@@ -37,6 +37,7 @@ def main(names):
         sys.exit(problem)
     preflight.prepare()
     build.programs()
+    unstable.prometheus()
     build.api_programs("1.34")
     marking.other_collections()
     outcomes = list(map(start, names))

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support import lab
 from tests.support.drivers import NEW, NO_VERDICT, OLD, loaded, on, packages, reloads, started
 

@@ -12,6 +12,7 @@ from lab.host import api_server, build
 from lab.host.control_plane import command
 from lab.host.system import run, wait_until
 from tests.benchmarks.simulated import machine
+from tests.support import prometheus
 
 CONTROLLERS = "daemonset,deployment,replicaset,endpoint,endpointslice,serviceaccount,resourcequota"
 MERGE = {"kind": "application/merge-patch+json"}
@@ -103,7 +104,7 @@ class Cluster:
             path = "/api/v1/namespaces/gpufleet-monitoring/services/prometheus:http/proxy/api/v1/query"
             return [row["value"][1] for row in self.client.request("GET", path, query="sum(up)")["data"]["result"]] == [str(self.size)]
 
-        with _process([build.programs() / "prometheus"], self.folder):
+        with _process(prometheus.server(), self.folder):
             wait_until(scraped, "Prometheus to scrape every node", 300, 2)
             yield
 

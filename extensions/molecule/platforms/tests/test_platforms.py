@@ -22,7 +22,7 @@ def test_the_plugin_does_not_wait_for_an_agent_that_has_no_python():
 def test_jobs_are_attributed_and_what_was_not_read_is_skipped(ansible):
     lab.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "jobs"}})
     lab.start_job("on-minimal", "minimal-1")
-    output = ansible.play("site", verify_probe="idle").text
+    output = ansible.play("site", verify_probe="node").text
     assert "Pool minimal runs as with no agent on minimal-1, for lack of Python 3.9 or later" in output
     assert "Pool burst has no node now" in output
     assert "No NVIDIA container runtime" not in output
