@@ -85,13 +85,15 @@ def test_a_cluster_that_guards_its_nodes_is_found_before_any_write(platform):
     assert platform.state() == before
 
 
-def test_a_pool_that_azure_has_yet_to_make_is_tried_on_another_node(platform):
-
-    planned = [{"name": "new", "marks": None, "aks": {"manage": True}, "nodes": []}]
+def test_an_aks_pool_with_no_node_is_tried_on_another_node(platform):
+    planned = [{"name": "new", "marks": None, "aks": {"manage": False}, "nodes": []}]
     assert preflight.run(platform.client, [], planned, False, False) == {"untried": [], "warnings": []}
     platform.forbid("nodes", "!('gpufleet/pool' in object.metadata.labels)", "no edits of single nodes", node("new", **{"gpufleet/pool": "x"}))
     with pytest.raises(FleetError, match="labels of node gpu-1, as the pool new needs"):
         preflight.run(platform.client, [], planned, False, False)
+    labelled_by_azure = [{**planned[0], "aks": {"manage": True}}]
+    (warning,) = preflight.run(platform.client, [], labelled_by_azure, False, False)["warnings"]
+    assert "no edits of single nodes" in warning
 
 
 def test_openshift_admits_the_privileged_pods_and_those_with_no_fixed_user(platform):

@@ -118,6 +118,18 @@ def _try_node(client: Client, pool: Json) -> str | None:
     return None
 
 
+def _try_nodes(client: Client, pools: list[Json], found: Findings) -> None:
+    """One refusal speaks for all the pools."""
+    answers = zip(pools, concurrently(lambda pool: _try_node(client, pool), pools), strict=True)
+    refused = [(pool, sentence) for pool, sentence in answers if sentence]
+    # Azure labels the nodes of a pool that we make, so `site` can do without.
+    blocking = [sentence for pool, sentence in refused if not (pool["aks"] and pool["aks"]["manage"])]
+    if blocking:
+        found.refusals.append(blocking[0])
+    elif refused:
+        found.warnings.append(f"{refused[0][1]} Until then no node of that pool can be paused for maintenance.")
+
+
 def run(client: Client, items: list[Json], pools: list[Json], prepared: bool, check_mode: bool) -> Json:
     """`prepared` says that our namespaces, and what lets our pods into them, have been applied."""
     found = Findings()
@@ -128,8 +140,7 @@ def run(client: Client, items: list[Json], pools: list[Json], prepared: bool, ch
             _try_in_namespace(client, own, namespace, found, prepared)
         else:
             _try_before_namespace(client, own, namespace, found, check_mode)
-    of_nodes = [refusal for refusal in concurrently(lambda pool: _try_node(client, pool), pools) if refusal]
-    found.refusals += of_nodes[:1]
+    _try_nodes(client, pools, found)
     if found.refusals:
         state = "Only our namespaces and the fleet's record were written." if prepared else "Nothing was changed."
         raise FleetError(" ".join([*found.refusals, state, WAY_ROUND]))

@@ -1,12 +1,10 @@
 #!/usr/bin/python3 -ES
 """runc on a GKE node. It gives a container what a real containerd would: a pod's cgroup, and every device if it is privileged."""
 
-import json
-import os
-import sys
 from pathlib import Path
 from typing import Any
 
+import runc_wrapper
 from add_gpus import enter_pod_cgroup
 
 
@@ -20,14 +18,5 @@ def edit(config: dict[str, Any], container: str) -> None:
         config["mounts"].append({"destination": path, "source": path, "type": "bind", "options": ["bind", "rw"]})
 
 
-def main(arguments: list[str]) -> None:
-    if "create" in arguments:
-        path = Path(arguments[arguments.index("--bundle") + 1], "config.json")
-        config = json.loads(path.read_text())
-        edit(config, container=arguments[-1])
-        path.write_text(json.dumps(config))
-    os.execvp("runc", ["runc", *arguments])
-
-
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    runc_wrapper.run(edit)
