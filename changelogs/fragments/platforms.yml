@@ -13,3 +13,6 @@ bugfixes:
   - On OpenShift the accounts in ``gpufleet-system`` may use the security context constraint ``privileged``.
   - A node without Python 3.9 runs as one with no agent, and site says what it skips. Its device plugin used to wait 180 s and start with no configuration.
   - A layout with compute instances under the strategy mixed is refused under the GPU Operator too, whose plugin would advertise nothing.
+  - >-
+    The bundled Prometheus 3 scrapes a workload whose page has no Content-Type. If you run a Prometheus 2 there,
+    keep its version in the image's tag, also beside a digest.

@@ -17,7 +17,8 @@ def platform(tmp_path_factory):
     with platforms.running(tmp_path_factory.mktemp("platform")) as started:
         started.create(platforms.node("system-1", rack="z"))
         started.serve("karpenter.sh", "NodePool", "nodepools")
-        started.create({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": "gpu"}})
+        for name in ("gpu", "other"):
+            started.create({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": name}})
         yield started
 
 
@@ -60,16 +61,27 @@ def test_the_first_node_gets_its_platforms_set_up(platform, selector, root):
     assert variant["driver_root"] == root
 
 
-def test_anothers_plugin_that_may_come_to_the_first_node_keeps_ours_away(platform):
+ONE_POOL = {"matchExpressions": [{"key": "karpenter.sh/nodepool", "operator": "In", "values": ["gpu"]}, {"key": "later", "operator": "Exists"}]}
+
+
+@pytest.mark.parametrize(
+    "placement",
+    [
+        {"nodeSelector": {"nvidia.com/gpu.present": "true", **KARPENTER}},
+        {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [ONE_POOL]}}}},
+    ],
+    ids=["selector", "affinity"],
+)
+def test_anothers_plugin_that_may_come_to_the_first_node_keeps_ours_away(platform, placement):
     spec = {
-        "nodeSelector": {"nvidia.com/gpu.present": "true", "karpenter.sh/nodepool": "gpu"},
+        **placement,
         "containers": [{"name": "plugin", "image": "nvcr.io/nvidia/k8s-device-plugin:v0.20.0"}],
         "volumes": [{"name": "sockets", "hostPath": {"path": "/var/lib/kubelet/device-plugins"}}],
     }
     plugin = platform.create(admission.item("DaemonSet", spec, "kube-system"))
     try:
         assert planned(platform, KARPENTER)["pools"][0]["owners"]["plugin"] == "external"
-        platform.create({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": "other"}})
+        assert any("It gets no device plugin of ours" in warning for warning in planned(platform, KARPENTER)["warnings"])
         assert planned(platform, {"karpenter.sh/nodepool": "other"})["pools"][0]["owners"]["plugin"] == "gpufleet"
     finally:
         platform.client.delete(platform.client.path_of(plugin))

@@ -48,7 +48,9 @@ def test_a_policy_for_every_namespace_is_found_before_any_write(platform):
         assert "refuses the pods of DaemonSet gpufleet-system/node-agent-training, DaemonSet gpufleet-system/device-plugin-training" in output
         assert "no privileged pods. Exempt the namespace gpufleet-system from that policy" in output
     assert platform.state() == before
-    platform.play("--skip-tags=preflight")
+    platform.play("--check", "--skip-tags=preflight")
+    platform.play("--check", "--skip-tags=node_agent,device_plugin,exporter")
+    platform.play("--tags=node_pools")
     assert is_labelled(platform)
 
 
@@ -69,10 +71,11 @@ def test_a_policy_that_exempts_our_namespace_refuses_nothing(platform, allowed, 
 def test_what_only_our_namespace_can_tell_is_found_before_any_node_changes(platform):
     daemon_set = privileged(kind="DaemonSet", hostPID=True)
     allowed = "!object.spec.?template.spec.hostPID.orValue(false) || request.namespace == 'kube-system'"
-    platform.forbid("daemonsets", allowed, "no host namespaces", daemon_set)
+    platform.forbid("daemonsets", allowed, "it violates PodSecurity, as Kyverno words it", daemon_set)
     before = platform.state()
     output = platform.play(ok=False)
     assert "refuses the pods of DaemonSet gpufleet-system/node-agent-training: " in output
+    assert "Exempt the namespace gpufleet-system" in output
     assert "Only our namespaces and the fleet" in output
     assert {key for key, _ in platform.state().items() - before.items()} == OUR_NAMESPACES
     assert "Nothing was changed" in platform.play("--check", ok=False)

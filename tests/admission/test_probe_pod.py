@@ -40,6 +40,12 @@ def test_the_restricted_level_admits_our_load_and_not_dcgmproftester(cluster):
         started(cluster, probe(probe="mine/dcgm:4"), labels=RESTRICTED)
 
 
+def test_the_load_joins_the_group_for_which_a_node_keeps_its_gpus(cluster):
+    spec = pod_for(evidence(driver={"device_group": 486}), description.parse({}), GPU, 60)
+    assert started(cluster, spec, labels=RESTRICTED)["spec"]["securityContext"]["supplementalGroups"] == [486]
+    assert "supplementalGroups" not in probe()["securityContext"]
+
+
 @pytest.mark.parametrize("spec", [probe(), samples.spec("busybox")], ids=["load", "network"])
 def test_a_probe_takes_its_user_from_openshifts_range(cluster, spec):
     pod = started(cluster, spec, labels=RESTRICTED, annotations={"openshift.io/sa.scc.uid-range": "1000680000/10000"})

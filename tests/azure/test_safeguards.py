@@ -46,6 +46,12 @@ def test_automatic_is_named_and_passes_with_exclusions_and_a_warning(azure):
     assert "refuse any change of one node's labels" in warning
 
 
+def test_the_monitorings_namespace_need_not_be_excluded(azure):
+    azure.control("safeguards", "Enforce", "gpufleet-system")
+    (warning,) = check(azure)
+    assert "refuse any change of one node's labels" in warning
+
+
 def test_no_exclusion_lets_us_label_a_node(azure):
     azure.control("safeguards", "Enforce", *OURS)
     assert refusal(azure, SELECTED).endswith("Have them only warn: az aks safeguards update CLUSTER --level Warn")

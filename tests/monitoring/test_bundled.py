@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description
-from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics import delivery, source
+from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics import config, delivery, source
 
 from lab.azure.web import Reply, serving, url_of
 from lab.host.credentials import loopback_tls
@@ -21,6 +21,16 @@ DASHBOARD = {"title": "Mine {{ x }}", "panels": [{"datasource": "${DS_P}"}], "__
 
 def fleet(**monitoring):
     return description.parse({**admission.SETTINGS, "monitoring": monitoring})
+
+
+@pytest.mark.parametrize(
+    ("image", "is_lenient"),
+    [("mirror:2.5/prometheus:v3.13.2", True), ("prom/prometheus@sha256:2abc", True), ("prom/prometheus:v2.55.1", False), ("p:2.53.0@sha256:abc", False)],
+)
+def test_a_workload_may_send_no_content_type_and_prometheus_2_gets_no_setting_of_3(image, is_lenient):
+    described = description.parse({**admission.SETTINGS, "images": {"prometheus": image}})
+    job = config.bundled(described, PLANNED)["scrape_configs"][-1]
+    assert (job["job_name"], "fallback_scrape_protocol" in job) == ("gpufleet-workloads", is_lenient)
 
 
 def test_prometheus_loads_the_rules_finds_the_alertmanager_and_writes_remotely(tmp_path):

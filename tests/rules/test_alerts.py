@@ -20,7 +20,7 @@ FAULTS = [
     ({"xid": 79}, "GpuFatalXid", "critical", 5),
     ({"xid": 109}, "GpuFatalXid", "critical", 5),
     ({"xid": 145}, "GpuXidMayBeFatal", "warning", 5),
-    ({"xid": 154}, "GpuXidMayBeFatal", "warning", 5),
+    ({"xid": 154}, "GpuFatalXid", "critical", 5),
     ({"uncorrected": 1}, "GpuUncorrectableMemoryErrors", "critical", 5),
     ({"failed": 1}, "GpuRowRemappingFailed", "critical", 5),
     ({"events": 0x48}, "GpuHardwareSlowdown", "critical", 5),
@@ -97,11 +97,11 @@ def test_an_xid_clears_though_the_gauge_keeps_it_and_fires_when_it_comes_back(to
     tool.run(exporter.rows({"xid": codes, "heat": heat}), step=5)
 
 
-def test_a_page_outlasts_the_recovery_xid_that_replaces_its_code(tool):
+def test_a_page_outlasts_a_link_error_that_replaces_its_code(tool):
     firing(tool, 30, ("n1", "GpuFatalXid", "critical", 1))
     firing(tool, 85)
     # The rule reads its last evaluation, which Prometheus 3 no longer finds after a step of five minutes.
-    tool.run(Exporter().rows({"xid": [0, 119] + [154] * 42, "heat": [40] * 44}), step=2)
+    tool.run(Exporter().rows({"xid": [0, 119] + [145] * 42, "heat": [40] * 44}), step=2)
 
 
 def test_an_applications_xid_and_the_power_cap_are_no_faults(tool):

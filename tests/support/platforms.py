@@ -10,6 +10,7 @@ from lab.host.system import wait_until
 from tests.support import admission, lab
 
 POLICIES = "admissionregistration.k8s.io/v1"
+ROLES_WITH_PODS = ("node_agent", "device_plugin", "exporter", "prometheus", "grafana")
 PRIVILEGED = "object.spec.containers.exists(c, c.?securityContext.?privileged.orValue(false))"
 # What GKE's API servers are started with.
 CRITICAL_PODS_NEED_A_QUOTA = {
@@ -65,11 +66,13 @@ class Platform(admission.Cluster):
         kinds = ("Namespace", "Node", "ResourceQuota")
         return {(kind, item["metadata"]["name"]): item["metadata"]["resourceVersion"] for kind in kinds for item in self.client.all_of("v1", kind)}
 
-    def play(self, *arguments, roles=("node_pools",), ok=True, **settings):
-        """The first roles of `site`. The later ones wait for pods, which nothing runs here."""
+    def play(self, *arguments, ok=True, **settings):
+        """The start of `site`. The later roles are skipped: they wait for pods, which nothing runs here."""
         described = {"name": "prod", "pools": [{"name": "training", "selector": {"rack": "a"}}], "kubeconfig": self.access["kubeconfig"], **settings}
         variables = {f"gpufleet_{name}": value for name, value in described.items()}
-        play = {"hosts": "localhost", "gather_facts": False, "vars": variables, "roles": [f"gpufleet.cluster.{role}" for role in roles]}
+        later = [{"role": f"gpufleet.cluster.{role}", "when": "false", "tags": [role]} for role in ROLES_WITH_PODS]
+        roles = [{"role": "gpufleet.cluster.node_pools", "tags": ["node_pools"]}, *later]
+        play = {"hosts": "localhost", "gather_facts": False, "vars": variables, "roles": roles}
         (self.folder / "play.yml").write_text(json.dumps([play]))
         return lab.run("ansible-playbook", "-i", "localhost,", self.folder / "play.yml", *arguments, ok=ok).text
 

@@ -51,10 +51,12 @@ def check(arm: Arm, cluster: Json, fleet: Fleet, nodes: list[Json]) -> list[str]
         raise FleetError(f"{cause}, which refuse to label single nodes, as the pool {listed(pools)} needs. Nothing was changed. {fix}{only_warn}")
     theirs = settings.get("excludedNamespaces") or []
     excluded = [*theirs, *(settings.get("systemExcludedNamespaces") or [])]
-    if missing := [name for name in _namespaces(fleet) if name not in excluded]:
+    missing = [name for name in _namespaces(fleet) if name not in excluded]
+    # Prometheus and Grafana need no privilege, and the dry run tries them. The command names their namespace only to be safe.
+    if refused := [name for name in missing if name != MONITORING_NAMESPACE]:
         # The command replaces the list, so it repeats what is there.
         raise FleetError(
-            f"{cause}, which refuse our pods in {listed(missing)}. Nothing was changed. Exclude these namespaces: "
+            f"{cause}, which refuse our pods in {listed(refused)}. Nothing was changed. Exclude these namespaces: "
             f"az aks safeguards update {target} --excluded-ns {' '.join([*theirs, *missing])}"
         )
     return [

@@ -33,14 +33,20 @@ def mistake(pool: Pool, known: list[str] | None) -> str | None:
     return f"Karpenter has no NodePool {name} (it has {listed(known) or 'none'})"
 
 
-def warnings(pool: Pool, nodes: list[Json]) -> list[str]:
+def _about_plugin(pool: Pool, owner: str) -> str:
+    if pool.owners["plugin"] != "auto":
+        return ""
+    if owner == "external":
+        return " It gets no device plugin of ours, since another's may serve its first node. If none will, set owners: {plugin: gpufleet}."
+    return " Our device plugin waits for one. If its image runs a plugin of its own, set owners: {plugin: external}."
+
+
+def warnings(pool: Pool, nodes: list[Json], owners: dict[str, str]) -> list[str]:
     if not pool.is_elastic:
         return []
     if not nodes:
-        return [
-            f"Pool {pool.name} has no node now. Its DaemonSets wait for one; its labels, taints, driver and checks are skipped. "
-            "If its image runs a device plugin of its own, set owners: {plugin: external}."
-        ]
+        skipped = f"Pool {pool.name} has no node now, so its labels, taints, driver and checks are skipped."
+        return [skipped + _about_plugin(pool, owners["plugin"])]
     taints = set(map(taint_text, pool.taints))
     if all(has_labels(node, pool.labels) and taints <= set(map(taint_text, taints_of(node))) for node in nodes):
         return []

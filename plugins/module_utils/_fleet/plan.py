@@ -118,7 +118,7 @@ def make(client: Client, fleet: Fleet) -> Json:
     for pool in filter(found.is_reached, in_reach):
         owned = found.owners(pool)
         warnings += _check_partitioning(found, pool, owned)
-        warnings += elastic.warnings(pool, found.members(pool))
+        warnings += elastic.warnings(pool, found.members(pool), owned)
         _check_driver(fleet, pool, owned)
         recorded[pool.name] = {"selector": pool.selector, "owners": owned, **({"aks": True} if pool.is_made_in_azure else {})}
         pools.append(_pool_plan(found, pool, owned))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from .._common import POOL, SYSTEM_NAMESPACE, FleetError, Json, listed, read_record
 from .._kube.client import NODES, OTHERS_UNFINISHED, PODS, Client, selecting
-from .._kube.objects import has_labels, is_ours, labels_of, name_of
+from .._kube.objects import has_labels, is_ours, labels_of, matches_selector, name_of, required_terms
 from .._operator import found, ownership
 from . import owners
 from .description import Fleet
@@ -22,7 +22,15 @@ def _may_select(runner: Runner, pool: Pool) -> bool:
     """Of a node that is not there, only the pool's selector is known."""
     spec = runner.template["spec"]
     wanted = spec.get("nodeSelector") or {}
-    return not spec.get("nodeName") and all(pool.selector.get(key, value) == value for key, value in wanted.items())
+    if spec.get("nodeName") or any(pool.selector.get(key, value) != value for key, value in wanted.items()):
+        return False
+    node = {"metadata": {"labels": pool.selector}}
+
+    def may_match(term: Json) -> bool:
+        decided = [entry for entry in term.get("matchExpressions", []) if entry["key"] in pool.selector]
+        return matches_selector(node, {"matchExpressions": decided})
+
+    return any(map(may_match, required_terms(spec)))
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,8 @@ class Cause(Enum):
 
     NO_RIGHT = r"cannot (create|patch) resource"
     NO_ACCOUNT = r'serviceaccount "[^"]+" not found'
-    POD_SECURITY = r"violates PodSecurity"
+    # Kyverno quotes these words in the middle of its own.
+    POD_SECURITY = r"is forbidden: violates PodSecurity"
     SECURITY_CONTEXT_CONSTRAINT = r"unable to validate against any security context constraint"
     PRIORITY_QUOTA = r"insufficient quota to match these scopes"
     QUOTA_NOT_COUNTED = r"status unknown for quota"

@@ -120,11 +120,16 @@ def matches_selector(item: Json, selector: Json) -> bool:
     return has_labels(item, selector.get("matchLabels") or {}) and all(_meets(labels_of(item), entry) for entry in selector.get("matchExpressions") or [])
 
 
-def selects_node(pod_spec: Json, node: Json) -> bool:
+def required_terms(pod_spec: Json) -> list[Json]:
+    """A node must meet one of these."""
     required = (pod_spec.get("affinity") or {}).get("nodeAffinity", {}).get("requiredDuringSchedulingIgnoredDuringExecution", {})
+    return list(required.get("nodeSelectorTerms", [{}]))
+
+
+def selects_node(pod_spec: Json, node: Json) -> bool:
     return has_labels(node, pod_spec.get("nodeSelector") or {}) and any(
         matches_selector(node, term) and all(_meets({"metadata.name": name_of(node)}, entry) for entry in term.get("matchFields", []))
-        for term in required.get("nodeSelectorTerms", [{}])
+        for term in required_terms(pod_spec)
     )
 
 

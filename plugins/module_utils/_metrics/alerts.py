@@ -33,15 +33,17 @@ XID = "gpufleet:gpu:xid"
 OLD_XID = f"{XID} == on (uuid) group_left () max by (uuid) (last_over_time({XID}[6h] offset 1h)) unless changes({XID}[1h]) > 0"
 
 
-def _new_xid(severity: xids.Severity) -> str:
-    codes = " or ".join(f"{XID} == {code}" for code in xids.with_severity(severity))
-    return f"(({codes}) unless on (uuid) ({OLD_XID}))"
+def _new_xid(codes: list[int]) -> str:
+    any_of = " or ".join(f"{XID} == {code}" for code in codes)
+    return f"(({any_of}) unless on (uuid) ({OLD_XID}))"
 
 
 # The gauge has no severity for these codes. They page only where one has replaced a fatal code whose alert had begun.
-UNCLEAR_XID = _new_xid(xids.Severity.BY_LINE)
+UNCLEAR_XID = _new_xid([code for code in xids.with_severity(xids.Severity.BY_LINE) if code != xids.RECOVERY_XID])
+# From driver 565 on, a fault that needs a reset is followed at once by the recovery XID, so a scrape sees only that.
+PAGING_XID = _new_xid([*xids.with_severity(xids.Severity.FATAL), xids.RECOVERY_XID])
 FATAL_XID_ALERT = 'ALERTS{alertname="GpuFatalXid"}'
-NEW_FATAL_XID = f"{_new_xid(xids.Severity.FATAL)} or ({UNCLEAR_XID} and on (uuid) {FATAL_XID_ALERT})"
+NEW_FATAL_XID = f"{PAGING_XID} or ({UNCLEAR_XID} and on (uuid) {FATAL_XID_ALERT})"
 
 PHYSICAL = "max by (node,pool) (gpufleet:node:physical_gpus)"
 VISIBLE = "sum by (node) (gpufleet:node:visible_gpus)"
@@ -58,7 +60,7 @@ ALERTS = [
         1,
         NEW_FATAL_XID,
         "A GPU has reported a fatal XID.",
-        GPU + " has reported XID {{ $value }}. Drain the node and reboot it.",
+        GPU + " has reported XID {{ $value }}. Run verify, which reads what it needs. Most often that is a drain and a reboot.",
     ),
     Alert(
         "GpuUncorrectableMemoryErrors",

@@ -109,11 +109,18 @@ def node_job(fleet: Fleet) -> Json:
     }
 
 
+def _lenient_parsing(image: str) -> Json:
+    """Prometheus 3 drops a page with no Content-Type unless it has this setting, and Prometheus 2 refuses the setting."""
+    is_version_2 = re.search(r":v?2\.\d+[^/]*$", image)
+    return {} if is_version_2 else {"fallback_scrape_protocol": "PrometheusText0.0.4"}
+
+
 def _workload_job(fleet: Fleet, namespaces: list[str]) -> Json:
     port = [f"{POD}ip", f"{POD}annotation_prometheus_io_port"]
     return {
         "job_name": "gpufleet-workloads",
         **LIMITS,
+        **_lenient_parsing(fleet.images["prometheus"]),
         "kubernetes_sd_configs": [{"role": "pod", "namespaces": {"names": namespaces}}],
         "relabel_configs": [
             _keep(f"{POD}annotation_prometheus_io_scrape", "true"),

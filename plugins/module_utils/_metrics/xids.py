@@ -28,7 +28,8 @@ class Action(Enum):
     READ_LOG = "Read its line in dmesg on the node. Drain and reboot if that says Fatal, or asks for a reset or a reboot."
     STOP_PEER_TRAFFIC = "End the jobs that send traffic between this GPU and others, and run verify again."
     RECOVER_IMEX = "Look at nvidia-imex on the nodes of this NVLink domain, and run verify again."
-    RESET = "Drain the node, and reset the GPU or reboot. Replace the GPU if this comes back."
+    # A reset would do, but it leaves no line in the log, and drivers before 565 give no other sign of it.
+    RESET = "Drain the node and reboot it. Replace the GPU if this comes back."
     REBOOT = "Drain the node and reboot it. Have its hardware checked if this comes back."
     CHECK_CABLES = "Drain the node, and check the GPU's power cables."
 

@@ -16,7 +16,7 @@ from .._fleet.monitoring import AMD_PROBE
 from .._kube.client import ApiError, Client, selecting
 from .._kube.objects import STATE_TAINTS, annotations_of, name_of, taints_of, toleration
 from . import load_container
-from .model import Evidence
+from .model import Evidence, Gap
 
 LABELS = {**OURS, APP: "probe"}
 CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
@@ -31,6 +31,11 @@ def can_probe(evidence: Evidence, fleet: Fleet) -> bool:
     return not evidence.is_amd or AMD_PROBE in fleet.images
 
 
+def _unprivileged(evidence: Evidence) -> Json:
+    group = None if isinstance(evidence.host, Gap) else evidence.host["driver"].get("device_group")
+    return UNPRIVILEGED if group is None else {**UNPRIVILEGED, "supplementalGroups": [group]}
+
+
 def pod_for(evidence: Evidence, fleet: Fleet, resource: str, seconds: int) -> Json:
     """It goes through the scheduler like a user's pod: nodeName would race real pods for the GPU."""
     runtime = next((pod["spec"].get("runtimeClassName") for pod in evidence.pods if owners.part_of(pod) and pod["spec"].get("runtimeClassName")), None)
@@ -38,7 +43,7 @@ def pod_for(evidence: Evidence, fleet: Fleet, resource: str, seconds: int) -> Js
     load = load_container.choose(evidence, fleet, resource)
     return {
         "containers": [load_container.container(load, fleet, resource, seconds)],
-        "securityContext": UNPRIVILEGED if load is load_container.OWN else {},
+        "securityContext": _unprivileged(evidence) if load is load_container.OWN else {},
         "restartPolicy": "Never",
         "terminationGracePeriodSeconds": 1,
         "automountServiceAccountToken": False,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import stat
 from pathlib import Path
 
 from . import commands, kernel_log, processes
@@ -15,6 +16,7 @@ CONTAINER_ROOT = Path("/run/nvidia/driver")
 # GKE's installer does likewise.
 GKE_LIBRARY = Path("/home/kubernetes/bin/nvidia/lib64/libnvidia-ml.so.1")
 LOADED = Path("/proc/driver/nvidia/version")
+CONTROL_DEVICE = Path("/dev/nvidiactl")
 GPU_CLASS = "0x030"
 UUID = re.compile(r"GPU-[0-9a-f-]{36}")
 
@@ -88,6 +90,15 @@ def versions() -> Json:
     }
 
 
+def device_group() -> int | None:
+    """The group that a user needs to open the GPUs, where not everyone may. SUSE keeps them for `video`."""
+    try:
+        status = CONTROL_DEVICE.stat()
+    except OSError:
+        return None
+    return None if status.st_mode & stat.S_IWOTH else status.st_gid
+
+
 def read() -> Json:
     log = kernel_log.read()
     return {
@@ -96,6 +107,7 @@ def read() -> Json:
         # One that is passed to a virtual machine is not the driver's.
         "pci_gpus": sum((device / "driver").resolve().name in ("nvidia", "driver") for device in pci_devices(GPU_CLASS)),
         "uuids": sorted(uuid for path in Path("/proc/driver/nvidia/gpus").glob("*/information") for uuid in UUID.findall(read_text(path))),
+        "device_group": device_group(),
         "xids": None if log is None else xids_in(log),
         "faults": None if log is None else kernel_log.faults_in(log),
     }

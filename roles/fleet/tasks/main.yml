@@ -5,7 +5,7 @@
 
 - name: Try the pods and the nodes' labels by dry run
   gpufleet.cluster.preflight:
-    pools: "{{ fleet_plan.pools }}"
+    pools: "{{ fleet_plan.pools if 'node_pools' in fleet_roles_that_run else [] }}"
     definitions: "{{ lookup('ansible.builtin.template', 'pods.yml.j2') }}"
   register: fleet_preflight
   tags: [preflight]

@@ -84,3 +84,12 @@ def test_xids_are_read_by_pci_address():
 
 def test_a_real_kernel_log_gives_its_xid(captures):
     assert driver.xids_in((captures / "kernel/dmesg-xid-119-lines.txt").read_text()) == {"00000000:9B:00.0": [119]}
+
+
+@pytest.mark.parametrize(("mode", "is_named"), [(0o666, False), (0o660, True)])
+def test_the_devices_group_is_named_where_others_may_not_open_them(tmp_path, monkeypatch, mode, is_named):
+    control = tmp_path / "nvidiactl"
+    control.touch()
+    control.chmod(mode)
+    monkeypatch.setattr(driver, "CONTROL_DEVICE", control)
+    assert driver.device_group() == (control.stat().st_gid if is_named else None)
