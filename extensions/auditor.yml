@@ -15,6 +15,8 @@ items:
       # GET requests to the exporters and to Prometheus. RBAC cannot narrow this by label, so it reaches other pods' ports too.
       - {apiGroups: [""], resources: [pods/proxy, services/proxy], verbs: [get]}
       - {apiGroups: [""], resources: [configmaps], resourceNames: [gpufleet], verbs: [get]}
+      # Whether a pool with no node exists.
+      - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list]}
 
   - apiVersion: rbac.authorization.k8s.io/v1
     kind: ClusterRoleBinding

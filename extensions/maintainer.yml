@@ -38,6 +38,7 @@ items:
       - {apiGroups: [storage.k8s.io], resources: [csinodes, storageclasses], verbs: [list]}
       - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list]}
       - {apiGroups: [monitoring.coreos.com], resources: [prometheuses], verbs: [list]}
+      - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list]}
       - {apiGroups: [nvidia.com], resources: [clusterpolicies, gpuclusters, nvidiadrivers], verbs: [list]}
       # Tenants, the cache's claims, and placement.
       - {apiGroups: [""], resources: [namespaces], verbs: [get, list, create, patch]}
