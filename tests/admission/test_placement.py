@@ -87,8 +87,9 @@ def test_the_server_and_the_list_of_violators_agree_with_the_table(cluster, foun
 
 def test_the_daemon_set_controller_is_exempt_for_its_own_pods(cluster):
     controller = Client(cluster.access)
-    headers = controller.credentials.headers() | {"Impersonate-User": "system:serviceaccount:kube-system:daemon-set-controller"}
-    object.__setattr__(controller.credentials, "headers", lambda: headers)
+    login = controller.credentials.current()
+    headers = login.headers() | {"Impersonate-User": "system:serviceaccount:kube-system:daemon-set-controller"}
+    object.__setattr__(login, "headers", lambda: headers)
     assert controller.try_to_create(item("Pod", spec(None, GPU, env="all"), metadata=FORGED))[1] == []
     with pytest.raises(ApiError, match=SQUATS):
         controller.try_to_create(item("Pod", spec(None, GPU)))

@@ -21,9 +21,9 @@ PROBES = "/api/v1/namespaces/gpufleet-system/pods"
 NO_PYTHON = 'failed to create containerd task: exec: "python3": executable file not found in $PATH: unknown'
 
 
-def probe(**images):
+def probe(driver=None, **images):
     tainted = node(taints=[{"key": GPU, "value": "present", "effect": "NoSchedule"}])
-    return pod_for(evidence(node=tainted), description.parse({"images": images}), GPU, 60)
+    return pod_for(evidence(node=tainted, driver=driver or {}), description.parse({"images": images}), GPU, 60)
 
 
 def started(cluster, spec, **metadata):
@@ -41,7 +41,7 @@ def test_the_restricted_level_admits_our_load_and_not_dcgmproftester(cluster):
 
 
 def test_the_load_joins_the_group_for_which_a_node_keeps_its_gpus(cluster):
-    spec = pod_for(evidence(driver={"device_group": 486}), description.parse({}), GPU, 60)
+    spec = probe(driver={"device_group": 486})
     assert started(cluster, spec, labels=RESTRICTED)["spec"]["securityContext"]["supplementalGroups"] == [486]
     assert "supplementalGroups" not in probe()["securityContext"]
 
