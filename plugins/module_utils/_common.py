@@ -5,10 +5,11 @@ from __future__ import annotations
 import difflib
 import hashlib
 import json
-import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
+
+from . import _clock
 
 Json = dict[str, Any]
 Item = TypeVar("Item")
@@ -49,10 +50,10 @@ def concurrently(work: Callable[[Item], Outcome], items: Iterable[Item], at_once
 
 def attempts(seconds: float, pause: float = 1) -> Iterator[None]:
     """Yields at once, and again after each pause until the time is up."""
-    deadline = time.monotonic() + seconds
+    deadline = _clock.monotonic() + seconds
     yield
-    while (left := deadline - time.monotonic()) > 0:
-        time.sleep(min(pause, left))
+    while (left := deadline - _clock.monotonic()) > 0:
+        _clock.sleep(min(pause, left))
         yield
 
 

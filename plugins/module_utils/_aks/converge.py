@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import time
-
+from .. import _clock
 from .._azure import channel, container_storage, images, pool_plan, pools
 from .._azure.identity import AGENT_POOL, IMAGE
 from .._azure.pool_plan import Plan
@@ -21,7 +20,7 @@ def await_nodes(cluster: Cluster, name: str, current: Json, labels: dict[str, st
     wanted, ready = current["properties"].get("count") or 0, []
 
     def has_joined(node: Json) -> bool:
-        return is_ready(node) or (reboots.reboots_new_nodes(current) and reboots.is_new(node, time.time()))
+        return is_ready(node) or (reboots.reboots_new_nodes(current) and reboots.is_new(node, _clock.now()))
 
     for __ in attempts(min(cluster.fleet.rollout_timeout, 300)):
         ready = [node for node in nodes_of(cluster.client, name) if has_joined(node) and has_labels(node, labels)]

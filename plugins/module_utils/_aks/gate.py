@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import threading
-import time
 import uuid
 from collections.abc import Callable, Iterator
 
+from .. import _clock
 from .._common import FleetError, Json, attempts, concurrently, listed
 from .._fleet.description import Upgrade
 from .._kube import agent
@@ -26,16 +26,16 @@ def _slot(pool: str) -> str:
 
 
 def is_taken(client: Client, pool: str) -> bool:
-    return _slot(pool) in budget.live_slots(ledger.read(client), time.time())
+    return _slot(pool) in budget.live_slots(ledger.read(client), _clock.now())
 
 
 @contextlib.contextmanager
 def alone(client: Client, pool: str) -> Iterator[bool]:
     """Holds a slot of the ledger for the pool. Gives False if another run has it for longer than a killed one could."""
-    run, slot, ended = budget.Run(uuid.uuid4().hex, time.time()), _slot(pool), threading.Event()
+    run, slot, ended = budget.Run(uuid.uuid4().hex, _clock.now()), _slot(pool), threading.Event()
 
     def take(entries: Json) -> bool:
-        if budget.live_slots(entries, time.time()).get(slot, run.id) == run.id:
+        if budget.live_slots(entries, _clock.now()).get(slot, run.id) == run.id:
             entries["slots"][slot] = ledger.lease(run)
         return bool(entries["slots"][slot]["run"] == run.id)
 
@@ -61,7 +61,7 @@ def is_our_cordon(node: Json) -> bool:
 
 def reserved(client: Client, nodes: list[Json]) -> str | None:
     """A reimage would lift another's cordon."""
-    slots = budget.live_slots(ledger.read(client), time.time())
+    slots = budget.live_slots(ledger.read(client), _clock.now())
     for node in nodes:
         name, noted = name_of(node), record.of(node)
         if record.HOLD in annotations_of(node):

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import time
 from datetime import datetime
 
+from .. import _clock
 from .._azure.pool_wish import MIG
 from .._common import Json, attempts, listed
 from .._kube.objects import is_ready, name_of
@@ -40,11 +40,11 @@ def is_pending(node: Json, reboot_events: list[Json], now: float) -> bool:
 
 
 def _pending(cluster: Cluster, name: str) -> set[str]:
-    new = [node for node in nodes_of(cluster.client, name) if is_new(node, time.time())]
+    new = [node for node in nodes_of(cluster.client, name) if is_new(node, _clock.now())]
     if not new:
         return set()
     events = list(cluster.client.each("/api/v1/namespaces/default/events", fields="reason=Rebooted"))
-    return {name_of(node) for node in new if is_pending(node, events, time.time())}
+    return {name_of(node) for node in new if is_pending(node, events, _clock.now())}
 
 
 def wait(cluster: Cluster, name: str, current: Json) -> list[str]:

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from .._azure import container_storage, pools
 from .._azure.pool_wish import Wish
 from .._common import POOL, FleetError, Json, concurrently, listed
-from .._kube.objects import full_name, is_ours, name_of
+from .._kube.objects import full_name, holds_gpu, is_ours, name_of
 from .._teardown.consent import Kept
-from .._teardown.node_plan import holds_gpu
 from . import gate
 from .cluster import Cluster, nodes_of
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import time
 from dataclasses import dataclass, replace
 
+from .. import _clock
 from .._azure import images, pool_plan, pools, quota
 from .._azure.errors import AzureError
 from .._azure.identity import IMAGE, PREVIOUS_IMAGE
@@ -111,7 +111,7 @@ def plan(cluster: Cluster) -> Json:
     if cluster.fleet.only_nodes and any(pool.is_made_in_azure for pool in cluster.fleet.pools):
         warnings.append("Azure upgrades whole pools, so a run with gpufleet_only_nodes leaves their images.")
     lines = [f"{work.pool.name}: {'; '.join(work.steps)}{'; a canary first' if work.wants_canary else ''}" for work in due]
-    return {"pools": [work.pool.name for work in due], "lines": lines, "started": time.time(), "warnings": warnings}
+    return {"pools": [work.pool.name for work in due], "lines": lines, "started": _clock.now(), "warnings": warnings}
 
 
 def _change(cluster: Cluster, work: Work, wish: Wish) -> None:
@@ -199,7 +199,7 @@ def _upgrade(cluster: Cluster, work: Work, warnings: list[str], check_mode: bool
 
 def carry_out(cluster: Cluster, name: str, started: float, check_mode: bool) -> Json:
     stop_after, warnings = cluster.fleet.upgrade.stop_after, list[str]()
-    if stop_after is not None and time.time() > started + stop_after:
+    if stop_after is not None and _clock.now() > started + stop_after:
         return _outcome(name, "skipped", "gpufleet_upgrade_stop_after has passed")
     with contextlib.nullcontext(True) if check_mode else gate.alone(cluster.client, name) as ours:
         if not ours:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import time
-
+from .. import _clock
 from .._common import APP, OURS, SYSTEM_NAMESPACE, FleetError, Json, attempts, concurrently, listed
 from .._kube import agent, rollout
 from .._kube.client import METADATA, NODES, Client, pod_path, selecting
@@ -78,7 +77,7 @@ def converge(client: Client, names: set[str], max_unavailable: str, seconds: flo
     def replace(pod: Json) -> str | None:
         """Why the pod stays, if it does. Earlier nodes may have taken minutes, so the node is read anew."""
         node = client.node(pod["spec"]["nodeName"])
-        in_hand = record.of(node).get("reason") not in (None, REASON) or name_of(node) in budget.live_slots(ledger.read(client), time.time())
+        in_hand = record.of(node).get("reason") not in (None, REASON) or name_of(node) in budget.live_slots(ledger.read(client), _clock.now())
         if in_hand or not is_ready(node) or record.HOLD in annotations_of(node):
             return "it is down, on hold or in maintenance"
         sickness = _sickness(client, node, pod, agents)

@@ -94,6 +94,11 @@ def requested_gpus(pod: Json) -> dict[str, int]:
     return dict(running | starting)
 
 
+def holds_gpu(pod: Json) -> bool:
+    """Whether the pod is given a GPU, by a limit or by a resource claim. Any claim counts, since it may be for one."""
+    return bool(requested_gpus(pod) or pod["spec"].get("resourceClaims"))
+
+
 def tolerates(pod_spec: Json, taint: Json) -> bool:
     return any(
         toleration.get("effect") in (None, "", taint["effect"])

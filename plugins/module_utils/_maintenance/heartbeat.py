@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import contextlib
 import os
-import time
 
+from .. import _clock
 from .._common import FleetError, Json
 from .._kube.client import Client
 from . import ledger
@@ -29,4 +29,4 @@ def beat(credentials: Json, node: str, run: Json, playbook_pid: int) -> None:
         with contextlib.suppress(FleetError):
             if not ledger.renew(client, node, Run(**run)):
                 return
-        time.sleep(ledger.LEASE_SECONDS / 6)
+        _clock.sleep(ledger.LEASE_SECONDS / 6)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import copy
-import time
 from collections.abc import Callable
 
+from .. import _clock
 from .._common import OURS, SYSTEM_NAMESPACE, FleetError, Json, Outcome, read_record, write_record
 from .._kube.client import ApiError, Client, attempts_at_conflict
 from .budget import Run
@@ -48,7 +48,7 @@ def update(client: Client, edit: Callable[[Json], Outcome]) -> Outcome:
 
 
 def lease(run: Run) -> Json:
-    return {"run": run.id, "expires": round(time.time()) + LEASE_SECONDS}
+    return {"run": run.id, "expires": round(_clock.now()) + LEASE_SECONDS}
 
 
 def renew(client: Client, name: str, run: Run) -> bool:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import time
 from dataclasses import dataclass, replace
 
+from .. import _clock
 from .._common import POOL, FleetError, Json, attempts, listed
 from .._driver import notes
 from .._fleet import survey
@@ -77,7 +77,7 @@ class Maintenance:
             return f"it is in another maintenance ({earlier['reason']})"
         if earlier:
             return "the change of its driver or OS is unfinished" if earlier.get("probe") and not self.probe else None
-        if settings.stop_after is not None and time.time() > self.run.started + settings.stop_after:
+        if settings.stop_after is not None and _clock.now() > self.run.started + settings.stop_after:
             return "the time to start nodes is over"
         if is_ready(node) and not settings.wait_for_jobs and (busy := self._occupants().blockers(settings.evict)):
             return f"it is busy with {listed(busy)}"
@@ -85,10 +85,10 @@ class Maintenance:
 
     def _take_slot(self, entries: Json) -> Answer:
         nodes = list(self.client.each(NODES, POOL))
-        answer = budget.decide(entries, nodes, self.name, self.run, self.work, self.fleet.upgrade.max_unavailable, time.time())
+        answer = budget.decide(entries, nodes, self.name, self.run, self.work, self.fleet.upgrade.max_unavailable, _clock.now())
         passed = [name for name, done in entries["done"].items() if done["run"] == self.run.id]
         if answer.outcome == "go" and self.probe and (why := notes.unproven(nodes, self.name, passed)):
-            return Answer("waiting" if budget.live_slots(entries, time.time()) else "skipped", why)
+            return Answer("waiting" if budget.live_slots(entries, _clock.now()) else "skipped", why)
         if answer.outcome == "go":
             entries["slots"][self.name] = ledger.lease(self.run)
         return answer
@@ -99,7 +99,7 @@ class Maintenance:
         for __ in attempts(self.timeout, 2) if answer.outcome == "waiting" else ():
             node = self._node()
             # A node that another run has in hand is waited for, whatever its state.
-            in_hand = self.name in budget.live_slots(ledger.read(self.client), time.time())
+            in_hand = self.name in budget.live_slots(ledger.read(self.client), _clock.now())
             obstacle = None if in_hand else self.obstacle(node)
             answer = Answer("skipped", obstacle) if obstacle else ledger.update(self.client, self._take_slot)
             if answer.outcome != "waiting":
@@ -110,7 +110,7 @@ class Maintenance:
         def free(entries: Json) -> None:
             entries["slots"].pop(self.name, None)
             if done:
-                entries["done"][self.name] = {"run": self.run.id, "work": self.work, "time": time.time()}
+                entries["done"][self.name] = {"run": self.run.id, "work": self.work, "time": _clock.now()}
 
         self.client.update_node(self._node(), lambda node: record.lift(node) if any_reason or record.of(node).get("reason") == self.reason else None)
         ledger.update(self.client, free)
@@ -214,7 +214,7 @@ class Maintenance:
 
     def _halt(self, entries: Json) -> bool:
         """Whether the slot is ours."""
-        entries["halt"] = {"run": self.run.id, "node": self.name, "time": time.time()}
+        entries["halt"] = {"run": self.run.id, "node": self.name, "time": _clock.now()}
         return bool(entries["slots"].get(self.name, {}).get("run") == self.run.id)
 
     def revert(self, failure: str, clients: bool) -> Json:
@@ -232,7 +232,7 @@ class Maintenance:
 
     def release(self) -> Json:
         entries, node = ledger.read(self.client), self._node()
-        if budget.live_slots(entries, time.time()).get(self.name, self.run.id) != self.run.id:
+        if budget.live_slots(entries, _clock.now()).get(self.name, self.run.id) != self.run.id:
             raise FleetError(f"Another run is working on {self.name}. Wait for it, or end it.")
         if not record.of(node) and self.name not in entries["slots"]:
             return _result("done", "it is in service", changed=False)

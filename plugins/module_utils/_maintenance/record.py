@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import time
-
+from .. import _clock
 from .._common import PAUSED, Json, write_record
 from .._kube.objects import is_cordoned, labels_of, node_record
 
@@ -37,7 +36,7 @@ def cordon(node: Json, reason: str) -> Json | None:
     """The cordon and the earlier state are one patch, so no run can leave one without the other."""
     if of(node):
         return None if is_cordoned(node) else {"spec": {"unschedulable": True}}
-    record = {"reason": reason, "phase": "cordoned", "was_cordoned": is_cordoned(node), "touched": False, "since": round(time.time())}
+    record = {"reason": reason, "phase": "cordoned", "was_cordoned": is_cordoned(node), "touched": False, "since": round(_clock.now())}
     return {"metadata": {"annotations": {MAINTENANCE: write_record(record)}}, "spec": {"unschedulable": True}}
 
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import time
-
+from .. import _clock
 from .._common import FleetError, Json, attempts, concurrently
 from .._driver import notes
 from .._kube import rollout
@@ -69,16 +68,16 @@ def note_waits(client: Client, node: Json, version: str | None) -> None:
 def _follow(client: Client, operator: Operator, name: str, seconds: float) -> list[str]:
     """Each state has `seconds`. Returns the states that were seen."""
     seen: list[str] = []
-    since = time.monotonic()
+    since = _clock.monotonic()
     for __ in attempts(20 * seconds):
         state = labels_of(client.node(name)).get(UPGRADE_STATE, "no state")
         pod, current = pods(client, operator).get(name, (None, False))
         if seen[-1:] != [state]:
-            seen, since = [*seen, state], time.monotonic()
+            seen, since = [*seen, state], _clock.monotonic()
         # The `upgrade-done` of the last upgrade stands until the controller has seen the new template.
         if state == DONE and pod and current and is_ready(pod) and has_version(pod, operator.setting("driver.version")):
             return seen
-        if state == FAILED or time.monotonic() > since + seconds:
+        if state == FAILED or _clock.monotonic() > since + seconds:
             break
     trouble = pod and trouble_of(pod, client.all_of("v1", "Event", pod["metadata"]["namespace"]))
     outcome = "failed" if seen[-1] == FAILED else f"has stalled in {seen[-1]} for {seconds:.0f} s"

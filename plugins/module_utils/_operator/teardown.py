@@ -8,9 +8,8 @@ from .._common import SCOPE, FleetError, Json, concurrently, listed, read_record
 from .._fleet.description import Fleet
 from .._kube import apply, documents
 from .._kube.client import NODES, Client
-from .._kube.objects import annotations_of, is_ready, name_of, node_record
+from .._kube.objects import annotations_of, holds_gpu, is_ready, name_of, node_record
 from .._teardown.consent import Kept
-from .._teardown.node_plan import holds_gpu
 from . import found, node_labels
 from .found import MIG_CONFIG, RECORD, Operator
 

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from .._common import Json, listed
 from .._kube import marks
-from .._kube.objects import controller_of, full_name, is_ours, labels_of, requested_gpus, selects_node, tolerates
+from .._kube.objects import controller_of, full_name, holds_gpu, is_ours, labels_of, selects_node, tolerates
 from .consent import Kept
 
 # The things that a node can have of ours, by their keys in the node program's answer.
@@ -21,11 +21,6 @@ class Plan:
 
     going: dict[str, str] = field(default_factory=dict)
     kept: list[Kept] = field(default_factory=list)
-
-
-def holds_gpu(pod: Json) -> bool:
-    """A resource claim may be for one."""
-    return bool(requested_gpus(pod) or pod["spec"].get("resourceClaims"))
 
 
 def _uses_cache(pod: Json, pool: str, path: str) -> bool:

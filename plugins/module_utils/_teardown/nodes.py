@@ -10,7 +10,7 @@ from .._driver import notes
 from .._fleet.node_setup import SETUP
 from .._kube import agent, marks, node_job, node_pool
 from .._kube.client import Client
-from .._kube.objects import annotations_of, labels_of, name_of, node_record
+from .._kube.objects import annotations_of, holds_gpu, labels_of, name_of, node_record
 from .._maintenance import record
 from . import node_plan
 from .consent import Kept
@@ -80,7 +80,7 @@ def clear(client: Client, member: Member, check_mode: bool) -> Outcome:
     pods = client.pods_on(name)
     plan = node_plan.decide(name, member.pool, has, pods, member.named)
     if not check_mode:
-        _carry_out(client, member, member.agent, has, plan, idle=not any(map(node_plan.holds_gpu, pods)))
+        _carry_out(client, member, member.agent, has, plan, idle=not any(map(holds_gpu, pods)))
     files = [f"our files ({', '.join(has['files'])})"] if has["files"] and not plan.kept else []
     edited = [f"{name} keeps our settings in {listed(has['edited'])}, since someone has edited that."] if has["edited"] else []
     return Outcome([f"{title} on {name}" for title in (*plan.going.values(), *files)], plan.kept, edited)

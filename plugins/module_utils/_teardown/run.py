@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import time
 from dataclasses import dataclass
 
+from .. import _clock
 from .._aks import cluster as aks_cluster
 from .._aks import teardown as aks_teardown
 from .._azure.identity import AGENT_POOL
@@ -81,7 +81,7 @@ def _read(client: Client, fleet: Fleet) -> Reach:
     pool_of = {name: labels_of(pod)[POOL] for name, pod in agent.running(client).items()} | agents.pools_by_node(found)
     pool_of |= {name_of(node): labels_of(node)[POOL] for node in everyone if POOL in labels_of(node)}
     reached = [node for node in everyone if (pool_of.get(name_of(node)) in only if only else name_of(node) in pool_of or nodes.has_notes(node))]
-    if in_hand := sorted(set(budget.live_slots(ledger.read(client), time.time())) & set(map(name_of, reached))):
+    if in_hand := sorted(set(budget.live_slots(ledger.read(client), _clock.now())) & set(map(name_of, reached))):
         raise FleetError(f"A run is maintaining {listed(in_hand)}. Wait for it, or end it.")
     return Reach(client, fleet, stored, allowed, azure, [item for item in found if not only or labels_of(item).get(POOL) in only], reached, pool_of)
 
