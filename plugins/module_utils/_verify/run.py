@@ -7,48 +7,54 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from .._azure.identity import AGENT_POOL
-from .._common import POOL, SYSTEM_NAMESPACE, Json
-from .._fleet import amd, elastic, survey
+from .._common import OURS, SYSTEM_NAMESPACE, Json, concurrently
+from .._fleet import elastic, survey
 from .._fleet.description import Fleet
-from .._fleet.pools import KARPENTER_POOL, Pool
+from .._fleet.pools import Pool
 from .._fleet.survey import Survey
-from .._kube.client import NODES, PODS, ApiError, Client
-from .._kube.objects import GPU_PREFIXES, labels_of, name_of
-from . import aks_checks, junit, report, saved, tenant_checks, terminal, verdict
+from .._kube.client import NODES, PODS, UNFINISHED, ApiError, Client, selecting
+from .._kube.objects import name_of
+from . import aks_checks, gpu_nodes, junit, report, saved, tenant_checks, terminal, verdict
 from .access import Access
 from .evidence import Reader
+from .gpu_nodes import GpuNode
 from .model import Check
 from .probe import Probes
 from .saved import Case
 from .settling import Settling
 from .stores import Stores
 
-POOL_LABELS = (POOL, AGENT_POOL, "cloud.google.com/gke-nodepool", "eks.amazonaws.com/nodegroup", KARPENTER_POOL)
-GPU_LABELS = {"nvidia.com/gpu.present": "true", "kubernetes.azure.com/accelerator": "nvidia"}
+
+def _in_scope(fleet: Fleet, pool_of: dict[str, str | None]) -> set[str]:
+    """The nodes that the run's limits leave. `pool_of` is by node, and has None for a GPU node that is in no pool."""
+    fleet.check_only_pools([*(pool.name for pool in fleet.pools), *filter(None, pool_of.values())])
+    names = [name for name, pool in pool_of.items() if not fleet.only_pools or pool in fleet.only_pools]
+    fleet.check_only_nodes(names)
+    return {name for name in names if not fleet.only_nodes or name in fleet.only_nodes}
 
 
-def _shows_gpus(node: Json) -> bool:
-    labelled = POOL in labels_of(node) or GPU_LABELS.items() & labels_of(node).items()
-    return bool(labelled) or amd.shows_on(node) or any(name.startswith(GPU_PREFIXES) for name in node["status"].get("capacity", {}))
+def _select(client: Client, found: Survey) -> tuple[dict[str, Pool], list[GpuNode]]:
+    """The pool of each node to verify, and the GPU nodes that the description leaves out."""
+    fleet = found.fleet
+    our_pods = list(client.each(f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/pods", selecting(OURS), UNFINISHED))
+    with_gpus = gpu_nodes.find(found.nodes, our_pods, found.record)
+    if fleet.pools:
+        pools = {name_of(node): pool for pool in fleet.pools for node in found.members(pool)}
+    else:
+        pools = {entry.name: entry.pool for entry in with_gpus}
+    strays = [entry for entry in with_gpus if entry.name not in pools]
+    pool_of = {entry.name: entry.our_pool for entry in strays} | {name: pool.name for name, pool in pools.items()}
+    names = _in_scope(fleet, pool_of)
+    return {name: pool for name, pool in pools.items() if name in names}, [entry for entry in strays if entry.name in names]
 
 
-def _found_pool(node: Json) -> Pool:
-    vendor = "amd" if amd.shows_on(node) else "nvidia"
-    unnamed = "amd-nodes" if vendor == "amd" else "gpu-nodes"
-    return Pool(next((labels_of(node)[key] for key in POOL_LABELS if key in labels_of(node)), unnamed), {}, vendor=vendor)
+def _stray_checks(client: Client, fleet: Fleet, strays: list[GpuNode]) -> list[Check]:
+    """Only the pods of nodes that were ours are read: a shared cluster may have a thousand others."""
 
+    def check(entry: GpuNode) -> Check:
+        return gpu_nodes.stray(entry, fleet, client.pods_on(entry.name) if entry.our_pool else [])
 
-def _found_pools(nodes: list[Json]) -> dict[str, Pool]:
-    """By node, for a run with no description."""
-    return {name_of(node): _found_pool(node) for node in filter(_shows_gpus, nodes)}
-
-
-def _in_reach(fleet: Fleet, pools: dict[str, Pool]) -> dict[str, Pool]:
-    fleet.check_only_pools([pool.name for pool in (*fleet.pools, *pools.values())])
-    pools = {name: pool for name, pool in pools.items() if pool.name in (fleet.only_pools or [pool.name])}
-    fleet.check_only_nodes(list(pools))
-    return {name: pool for name, pool in pools.items() if name in (fleet.only_nodes or [name])}
+    return concurrently(check, strays)
 
 
 def _empty_pool(client: Client, found: Survey, pool: Pool) -> Check:
@@ -103,7 +109,7 @@ def gather(client: Client, fleet: Fleet, check_mode: bool) -> Case:
     fleet = azure.fleet
     found = Survey(fleet, _record(client, fleet, access), list(client.each(NODES)), [])
     found.check_claims()
-    pools = _in_reach(fleet, {name_of(node): pool for pool in fleet.pools for node in found.members(pool)} if fleet.pools else _found_pools(found.nodes))
+    pools, strays = _select(client, found)
     stores = Stores(client, fleet, access)
     # A cancelled job still removes its probes.
     signal.signal(signal.SIGTERM, lambda number, __: signal.default_int_handler(number, None))
@@ -115,13 +121,16 @@ def gather(client: Client, fleet: Fleet, check_mode: bool) -> Case:
     observed += [*(check for evidence in nodes for check in aks_checks.image(azure, evidence)), *aks_checks.storage(client, access, nodes)]
     observed += tenant_checks.of_cluster(client, fleet, found.nodes, access, may_probe=probing != "none")
     checks = [*access.checks("unknown" if blind else "skipped"), *_pool_checks(client, found, azure, pools), *observed]
+    checks += _stray_checks(client, fleet, strays)
     return Case(fleet.name or found.record.get("name"), nodes, checks)
 
 
 def _reopen(fleet: Fleet, path: str) -> Case:
     case = saved.load(path)
-    names = _in_reach(fleet, {evidence.name: evidence.pool for evidence in case.nodes})
-    return replace(case, nodes=[evidence for evidence in case.nodes if evidence.name in names])
+    pool_of = {check.node: check.pool for check in case.observed if check.node}
+    names = _in_scope(fleet, pool_of | {evidence.name: evidence.pool.name for evidence in case.nodes})
+    nodes = [evidence for evidence in case.nodes if evidence.name in names]
+    return replace(case, nodes=nodes, observed=[check for check in case.observed if not check.node or check.node in names])
 
 
 def verify(params: Json, fleet: Fleet, check_mode: bool) -> Json:

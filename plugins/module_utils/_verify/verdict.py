@@ -84,7 +84,9 @@ def of_fleet(case: Case, own_checks: list[OwnCheck], waivers: list[Waiver], toda
     observed = defaultdict(list)
     for check in case.observed:
         observed[check.node].append(check)
-    findings = Findings(observed[None])
+    # A node that was not read, as one in no pool, keeps what was observed of it.
+    read = {evidence.name for evidence in case.nodes}
+    findings = Findings([check for check in case.observed if check.node not in read])
     for evidence in case.nodes:
         node = judge.node(evidence, tuple(observed[evidence.name]))
         findings.checks += [*node.checks, *_own_checks(evidence, own_checks)]

@@ -109,7 +109,7 @@ function drawPool([name, members]) {
   const totals = ` ${count(members.length, "node")}, ${count(devices.length, "device")}, ${devices.filter((device) => device.pods.length).length} held`;
   const squares = members.length > CARDS_AT_ONCE && members.map((node) => button(node.status, `${node.name}: ${node.status}`, () => showNode(node)));
   const cards = paged(make("div", "nodes"), members, CARDS_AT_ONCE, drawNode);
-  return make("div", "pool", make("h3", "", name, make("small", "", totals)), squares && make("div", "overview", ...squares), ...cards);
+  return make("div", "pool", make("h3", "", name ?? "In no pool", make("small", "", totals)), squares && make("div", "overview", ...squares), ...cards);
 }
 
 function drawFinding(group) {
