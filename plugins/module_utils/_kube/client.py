@@ -182,7 +182,9 @@ class Client:
                 key = (metadata.get("namespace"), metadata["name"])
                 if key not in seen:
                     seen.add(key)
-                    metadata.pop("managedFields", None)
+                    # They are much of a list's size. A cordoned node keeps them, since they say whose cordon it is.
+                    if not (path == NODES and item.get("spec", {}).get("unschedulable")):
+                        metadata.pop("managedFields", None)
                     yield item
 
     def node(self, name: str) -> Json:

@@ -1,17 +1,13 @@
-"""Renews a slot for as long as the playbook's process lives, however long one of its tasks takes.
-
-So a lease can be short, and the slot of a killed run is free to adopt soon.
-"""
+"""Renews a node's slot for as long as the playbook's process lives, since a maintenance outlasts each of its tasks."""
 
 from __future__ import annotations
 
-import contextlib
 import os
 
 from .. import _clock
-from .._common import FleetError, Json
+from .._common import Json
 from .._kube.client import Client
-from . import ledger
+from . import lease
 from .budget import Run
 
 
@@ -25,8 +21,5 @@ def _is_alive(pid: int) -> bool:
 
 def beat(credentials: Json, node: str, run: Json, playbook_pid: int) -> None:
     client = Client(credentials)
-    while _is_alive(playbook_pid):
-        with contextlib.suppress(FleetError):
-            if not ledger.renew(client, node, Run(**run)):
-                return
-        _clock.sleep(ledger.LEASE_SECONDS / 6)
+    while _is_alive(playbook_pid) and lease.beat(client, Run(**run), node):
+        _clock.sleep(lease.RENEW_SECONDS)

@@ -51,13 +51,31 @@ def lease(run: Run) -> Json:
     return {"run": run.id, "expires": round(_clock.now()) + LEASE_SECONDS}
 
 
-def renew(client: Client, name: str, run: Run) -> bool:
-    """False once the slot is no longer this run's."""
+def slots_of(ledger: Json, run: Run) -> list[str]:
+    """Also those that have expired, as long as no other run has adopted them."""
+    return [name for name, slot in ledger["slots"].items() if slot["run"] == run.id]
+
+
+def renew(client: Client, name: str | None, run: Run) -> bool:
+    """Renews one slot, or with no name all of the run's. False if it holds none of them."""
 
     def edit(ledger: Json) -> bool:
-        ours = ledger["slots"].get(name, {}).get("run") == run.id
-        if ours:
-            ledger["slots"][name] = lease(run)
-        return bool(ours)
+        held = [slot for slot in slots_of(ledger, run) if name in (None, slot)]
+        for slot in held:
+            ledger["slots"][slot] = lease(run)
+        return bool(held)
 
     return update(client, edit)
+
+
+def free(client: Client, run: Run) -> None:
+    def edit(ledger: Json) -> None:
+        for slot in slots_of(ledger, run):
+            del ledger["slots"][slot]
+
+    update(client, edit)
+
+
+def halt(client: Client, name: str, run: Run) -> None:
+    """Stops every run that is under way, since the work in this slot has failed."""
+    update(client, lambda ledger: ledger.update(halt={"run": run.id, "node": name, "time": _clock.now()}))

@@ -1,14 +1,20 @@
-"""A node's own record of our cordon: why, how far the work got, and whether it was cordoned before. No I/O."""
+"""Our cordon, and the node's record of it: why, how far the work got, and what the cordon replaced. No I/O.
+
+Every cordon of the collection is set and lifted here. The functions that change a node return a patch for `Client.update_node`.
+"""
 
 from __future__ import annotations
 
 from .. import _clock
 from .._common import PAUSED, Json, write_record
+from .._kube.managers import is_set_by_another
 from .._kube.objects import is_cordoned, labels_of, node_record
+from . import scale_down
 
 MAINTENANCE = "gpufleet/maintenance"
 PLUGIN_RESTART = "device plugin restart"
 HOLD = "gpufleet/hold"
+OUR_PAUSE = "true"
 
 
 def of(node: Json) -> Json:
@@ -32,24 +38,64 @@ def earlier_xids(node: Json) -> list[str]:
     return list(noted["ids"])
 
 
-def cordon(node: Json, reason: str) -> Json | None:
-    """The cordon and the earlier state are one patch, so no run can leave one without the other."""
-    if of(node):
-        return None if is_cordoned(node) else {"spec": {"unschedulable": True}}
-    record = {"reason": reason, "phase": "cordoned", "was_cordoned": is_cordoned(node), "touched": False, "since": round(_clock.now())}
-    return {"metadata": {"annotations": {MAINTENANCE: write_record(record)}}, "spec": {"unschedulable": True}}
+def has_our_cordon(node: Json) -> bool:
+    """The record and the API server must agree.
+
+    Only the server knows that someone lifted our cordon and set their own. Only the record tells a cordon of this
+    maintenance from one that a teardown left on a failed node.
+    """
+    if not is_cordoned(node) or not of(node) or of(node)["was_cordoned"]:
+        return False
+    return not is_set_by_another(node, "spec", "unschedulable")
+
+
+def has_others_cordon(node: Json) -> bool:
+    return is_cordoned(node) and not has_our_cordon(node)
+
+
+def stayed_cordoned(node: Json) -> bool:
+    """Whether the cordon is the one that `cordon` last saw. If not, it was lifted since, and pods may have landed."""
+    return bool(of(node)) and is_cordoned(node) and of(node)["was_cordoned"] == has_others_cordon(node)
+
+
+def cordon(node: Json, reason: str, adopt: bool = False) -> Json | None:
+    """The cordon and what it replaces are one patch, so no run can leave one without the other.
+
+    `adopt` is for a cordon that an earlier release noted somewhere else: it is ours, unless another has set it since.
+    """
+    record = of(node) or {"reason": reason, "phase": "cordoned", "touched": False, "since": round(_clock.now())}
+    others = is_set_by_another(node, "spec", "unschedulable") if adopt else has_others_cordon(node)
+    unprotected = scale_down.unprotected(node)
+    record = {**record, "was_cordoned": others, "replaced": {**record.get("replaced", {}), **unprotected}}
+    if record == of(node) and is_cordoned(node) and not unprotected:
+        return None
+    annotations = {MAINTENANCE: write_record(record), **dict.fromkeys(unprotected, scale_down.ON)}
+    return {"metadata": {"annotations": annotations}, "spec": {"unschedulable": True}}
+
+
+def _pause_labels(node: Json, paused: bool | None) -> dict[str, str | None]:
+    """A pause with another cause, such as a missing driver, is neither replaced nor removed."""
+    present = labels_of(node).get(PAUSED)
+    if paused and present is None:
+        return {PAUSED: OUR_PAUSE}
+    is_ours = present == OUR_PAUSE and not is_set_by_another(node, "metadata", "labels", PAUSED)
+    if paused is False and is_ours:
+        return {PAUSED: None}
+    return {}
 
 
 def advance(node: Json, paused: bool | None = None, **changes: object) -> Json | None:
     record = {key: value for key, value in {**of(node), **changes}.items() if value is not None}
-    labels = {} if paused in (None, PAUSED in labels_of(node)) else {PAUSED: "true" if paused else None}
+    labels = _pause_labels(node, paused)
     if not of(node) or (record == of(node) and not labels):
         return None
     return {"metadata": {"annotations": {MAINTENANCE: write_record(record)}, "labels": labels}}
 
 
-def lift(node: Json) -> Json | None:
-    """Another's cordon stays."""
+def lift(node: Json, keep_cordon: bool = False) -> Json | None:
+    """Removes the record, and whatever is ours of the cordon, the pause and the protection from autoscalers."""
     if not of(node):
         return None
-    return {"metadata": {"annotations": {MAINTENANCE: None}, "labels": {PAUSED: None}}, "spec": {} if of(node)["was_cordoned"] else {"unschedulable": None}}
+    annotations = {MAINTENANCE: None, **scale_down.restored(node, of(node).get("replaced", {}))}
+    spec = {"unschedulable": None} if has_our_cordon(node) and not keep_cordon else {}
+    return {"metadata": {"annotations": annotations, "labels": _pause_labels(node, False)}, "spec": spec}

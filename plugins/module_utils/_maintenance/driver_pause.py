@@ -1,0 +1,19 @@
+"""The pause of a node that has no driver. It ends when the node has one, and not when a maintenance ends."""
+
+from __future__ import annotations
+
+from .._common import PAUSED
+from .._driver import notes
+from .._kube import agent
+from .._kube.client import Client
+from .._kube.objects import labels_of
+
+
+def end_if_driver_runs(client: Client, name: str) -> None:
+    """For after a change, which may have installed the driver."""
+    node = client.node(name)
+    if labels_of(node).get(PAUSED) != notes.NO_DRIVER:
+        return
+    helper = agent.find(client, name).get(name)
+    if helper and agent.ask(client, helper, "gpus", {"timeout": 20})["driver_version"]:
+        client.update_node(node, lambda fresh: notes.keep_clients_off(fresh, False))
