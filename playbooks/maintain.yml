@@ -11,12 +11,6 @@
         msg: Say what to do on each node, with -e maintenance_tasks=/full/path/tasks.yml or -e maintenance_reboot=true.
       when: maintenance_tasks is undefined and not maintenance_reboot | default(false) | bool
 
-    # A space satisfies a survey's required question, and an unset shell variable gives nothing.
-    - name: Refuse an empty list of nodes
-      ansible.builtin.fail:
-        msg: gpufleet_only_nodes is set, and empty. Name the nodes. To maintain every node, leave it out.
-      when: gpufleet_only_nodes is defined and gpufleet_only_nodes is string and not gpufleet_only_nodes | trim
-
     - name: Look for the tasks
       ansible.builtin.fail:
         msg: There is no file {{ maintenance_tasks }}. Give its full path.

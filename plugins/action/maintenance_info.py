@@ -8,3 +8,4 @@ from ..plugin_utils._controller import ControllerAction
 
 class ActionModule(ControllerAction):
     takes_settings = True
+    limits = ("nodes",)

@@ -7,4 +7,4 @@ from ..plugin_utils._controller import ControllerAction
 
 
 class ActionModule(ControllerAction):
-    pass
+    limits = ("pools",)

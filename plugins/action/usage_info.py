@@ -12,6 +12,7 @@ from ..plugin_utils._controller import ControllerAction
 
 class ActionModule(ControllerAction):
     takes_settings = True
+    only_reads = True
 
     def execute(self, arguments: Json, task_vars: Json) -> Json:
         result = super().execute(arguments, task_vars)

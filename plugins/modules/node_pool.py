@@ -45,10 +45,9 @@ options:
     type: bool
     default: false
   only_nodes:
-    description: Touch only these nodes.
+    description: Touch only these nodes. An empty or null limit is refused. To touch every node of the pool, leave it out.
     type: list
     elements: str
-    default: []
 """
 
 EXAMPLES = r"""
@@ -83,6 +82,7 @@ deferred_taints:
 """
 
 from ..module_utils._common import FleetError, Json
+from ..module_utils._fleet import scope
 from ..module_utils._kube import module, node_pool, syntax
 from ..module_utils._kube.client import Client
 from ..module_utils._kube.marks import Marks
@@ -95,20 +95,21 @@ ARGUMENTS = {
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     "take_over": {"type": "bool", "default": False},
     "evict": {"type": "bool", "default": False},
-    "only_nodes": {"type": "list", "elements": "str", "default": []},
+    "only_nodes": {"type": "list", "elements": "str"},
 }
 
 
 def work(params: Json, check_mode: bool) -> Json:
     name = syntax.short_name(params["name"], "name")
+    only_nodes = () if params["only_nodes"] is None else scope.limit(params["only_nodes"], "only_nodes")
     if params["state"] == "absent":
-        return node_pool.release(Client(params), name, params["only_nodes"], check_mode)
+        return node_pool.release(Client(params), name, only_nodes, check_mode)
     if not params["selector"]:
         raise FleetError("selector is missing or empty, which would take every node. Give a label that the pool's nodes have.")
     selector = syntax.labels(params["selector"], "selector")
     marks = Marks(name, syntax.labels(params["labels"], "labels"), syntax.taints(params["taints"], "taints"), params["take_over"])
     node_pool.check_labels(marks.labels, selector, "labels")
-    return node_pool.converge(Client(params), marks, selector, params["only_nodes"], params["evict"], check_mode)
+    return node_pool.converge(Client(params), marks, selector, only_nodes, params["evict"], check_mode)
 
 
 def main() -> None:

@@ -37,7 +37,7 @@ kept:
   elements: str
 """
 
-from ..module_utils._common import FleetError, Json
+from ..module_utils._common import Json
 from ..module_utils._fleet import description
 from ..module_utils._kube import module
 from ..module_utils._kube.client import Client
@@ -49,8 +49,6 @@ ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
 def work(params: Json, check_mode: bool) -> Json:
     fleet = description.parse(params["settings"])
     fleet.require_description()
-    if params["settings"].get("only_pools", True) in (None, "", []):
-        raise FleetError("gpufleet_only_pools is set, and empty. Name the pools. To remove the whole fleet, leave it out.")
     return run.run(Client(params), fleet, check_mode)
 
 

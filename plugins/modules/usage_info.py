@@ -46,7 +46,7 @@ ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
 
 
 def work(params: Json, _check_mode: bool) -> Json:
-    return run.usage(params, description.parse(params["settings"]))
+    return run.usage(params, description.parse(params["settings"], read_only=True))
 
 
 def main() -> None:

@@ -54,7 +54,7 @@ ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
 
 
 def work(params: Json, check_mode: bool) -> Json:
-    fleet = description.parse(params["settings"])
+    fleet = description.parse(params["settings"], read_only=True)
     return run.verify(params, fleet, check_mode)
 
 

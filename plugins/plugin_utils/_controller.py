@@ -2,47 +2,77 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 from collections.abc import Mapping
 from typing import Any
 
-from ansible.errors import AnsibleActionFail
+from ansible.errors import AnsibleActionFail, AnsibleValueOmittedError
 from ansible.plugins.action import ActionBase
 from ansible.plugins.loader import connection_loader
+from ansible.utils.display import Display
 
 from ..module_utils._azure import sign_in
 from ..module_utils._common import FleetError, Json
-from ..module_utils._fleet import description, values
-from . import _aks_kubeconfig, _ini_files, _paths, _run_notes
+from ..module_utils._fleet import description, scope, values
+from . import _aks_kubeconfig, _ini_files, _paths, _run_notes, _variable_names
+from ._variable_names import PREFIX
 
-PREFIX = "gpufleet_"
 LIMIT_REFUSAL = "--limit would skip the tasks that run on the controller. Use -e gpufleet_only_nodes=NODE,NODE or -e gpufleet_only_pools=POOL."
+
+
+def _warn_once(warning: str) -> None:
+    if not _run_notes.recall("warned", warning):
+        _run_notes.keep("warned", warning, True)
+        Display().warning(warning)
 
 
 class ControllerAction(ActionBase):
     _supports_check_mode = True
     takes_settings = False
     takes_readings = False
+    only_reads = False
     uses_kubernetes = True
+    # The arguments that narrow what the module touches.
+    limits: tuple[str, ...] = ()
 
     def variable(self, name: str, task_vars: Json) -> Any:
         value = self._templar.template(task_vars[name]) if name in task_vars else None
         return value.strip() if isinstance(value, str) else value
 
+    def _variables(self, task_vars: Json) -> Json:
+        """Ours, without the prefix. One whose value is `omit` is absent."""
+        found = {}
+        for key in description.VARIABLES:
+            if PREFIX + key in task_vars:
+                with contextlib.suppress(AnsibleValueOmittedError):
+                    found[key] = self.variable(PREFIX + key, task_vars)
+        return found
+
     def _settings(self, task_vars: Json) -> Json:
         if task_vars.get("ansible_limit"):
             raise AnsibleActionFail(LIMIT_REFUSAL)
+        given = self._task.args.get("settings") or {}
+        if not isinstance(given, Mapping):
+            raise AnsibleActionFail("settings must be a map, such as {only_nodes: h100-1}.")
+        settings = self._variables(task_vars) | dict(given)
         try:
             _ini_files.check(task_vars.get("ansible_inventory_sources", []))
+            warnings = _variable_names.check(task_vars, given)
         except FleetError as error:
             raise AnsibleActionFail(str(error)) from None
-        for name in task_vars:
-            if name != name.lower() and name.lower().startswith(PREFIX) and name.lower().removeprefix(PREFIX) in description.VARIABLES:
-                raise AnsibleActionFail(f"{name} would be ignored: the names of variables are case-sensitive. Write {name.lower()}.")
-        own = (name for name in task_vars if name.startswith(PREFIX))
-        settings = {name.removeprefix(PREFIX): self.variable(name, task_vars) for name in own} | dict(self._task.args.get("settings") or {})
+        if self.only_reads:
+            warnings += [f"{PREFIX}{key} is empty, and is ignored. A run that changes anything refuses it." for key in scope.blank_limits(settings)]
+        for warning in warnings:
+            _warn_once(warning)
         return _paths.resolved(settings, task_vars)
+
+    def _refuse_null_limits(self) -> None:
+        """A module cannot tell null from an argument that was left out."""
+        for name in self.limits:
+            if name in self._task.args and self._task.args[name] is None:
+                raise AnsibleActionFail(scope.EMPTY.format(name))
 
     def _cluster(self, task_vars: Json) -> Json:
         given = self._task.args
@@ -66,6 +96,7 @@ class ControllerAction(ActionBase):
         return None if _run_notes.recall("stirred", play) else str(_run_notes.path("readings", [play, cluster, self._task.args.get("host")]))
 
     def arguments(self, task_vars: Json) -> Json:
+        self._refuse_null_limits()
         cluster = self._cluster(task_vars)
         settings = {"settings": self._settings(task_vars)} if self.takes_settings else {}
         readings = {"readings": self._readings([cluster.get("kubeconfig"), cluster.get("context")])} if self.takes_readings else {}

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from .._common import FleetError, Json, suggestion
 from .._kube import syntax
 from .._operator import charts
-from . import aks, house_rules, metric_source, monitoring, pools, tenancy, values, variables
+from . import aks, house_rules, metric_source, monitoring, pools, scope, tenancy, values, variables
 from .monitoring import Monitoring
 from .pools import Pool
+from .scope import Scope
 from .values import Settings
 
 VARIABLES = tuple(variables.ALL)
 # What the collection's own playbooks pass on to a later job of a workflow.
-OUTPUTS = ("verify", "upgrade", "versions", "node_images", "usage")
+OUTPUTS = ("verify", "upgrade", "versions", "node_images", "usage", "teardown")
 SEVERITIES = ("pass", "warn", "unknown", "fail")
 NO_DESCRIPTION = "gpufleet_pools is not set. Describe the fleet in group_vars/all of your inventory, and check the path after -i."
 max_unavailable = values.share(r"[1-9][0-9]*|([1-9][0-9]?|100)%", "2 or 10%")
@@ -56,8 +58,7 @@ class Fleet:
     pools: list[Pool]
     monitoring: Monitoring
     images: dict[str, str]
-    only_pools: list[str]
-    only_nodes: list[str]
+    scope: Scope
     report_dir: str
     source: metric_source.Source
     usage: metric_source.Usage
@@ -82,43 +83,69 @@ class Fleet:
         if not self.pools:
             raise FleetError(NO_DESCRIPTION)
 
+    @property
+    def only_pools(self) -> list[str]:
+        return list(self.scope.pools or ())
+
+    @property
+    def only_nodes(self) -> list[str]:
+        return list(self.scope.nodes or ())
+
     def check_only_pools(self, known: list[str]) -> None:
-        for name in self.only_pools:
-            if name not in known:
-                raise FleetError(f"gpufleet_only_pools: there is no pool {name}. {suggestion(name, known)}")
+        self.scope.check_pools(known)
 
     def check_only_nodes(self, known: list[str]) -> None:
-        for name in self.only_nodes:
-            if name not in known:
-                raise FleetError(f"gpufleet_only_nodes: {name} is in no pool of this run. {suggestion(name, known)}")
+        self.scope.check_nodes(known)
+
+
+def _nearest_variable(typed: str) -> str | None:
+    shortened = [name for name in VARIABLES if name in (f"only_{typed}", f"only_{typed}s", f"upgrade_{typed}")]
+    return next(iter(shortened or difflib.get_close_matches(typed, VARIABLES, n=1, cutoff=0.8)), None)
+
+
+def unknown_variables(keys: Iterable[str]) -> list[str]:
+    """Those that may be the user's own. A near miss of ours is refused, and so is what could be meant as a limit."""
+    unknown = [key for key in keys if key not in VARIABLES + OUTPUTS]
+    for key in unknown:
+        if scope.could_be_limit(str(key)):
+            meant = "pools" if "pool" in values.word(key) else "nodes"
+            raise FleetError(
+                f"gpufleet_{key} is not a known variable, and would not narrow the run. "
+                f"Did you mean gpufleet_only_{meant}? If it is your own, give it another prefix."
+            )
+        if nearest := _nearest_variable(values.word(key)):
+            raise FleetError(f"gpufleet_{key} is not a known variable. Did you mean gpufleet_{nearest}?")
+    return unknown
 
 
 def _known_variables(settings: Mapping[str, object]) -> Settings:
-    """Users may have gpufleet_* variables of their own, so only a near miss of ours is an error."""
-    for key in settings:
-        typed = values.word(key)
-        shortened = [name for name in VARIABLES if name in (f"only_{typed}", f"only_{typed}s", f"upgrade_{typed}")]
-        nearest = shortened or difflib.get_close_matches(typed, VARIABLES, n=1, cutoff=0.8)
-        if nearest and key not in VARIABLES + OUTPUTS:
-            raise FleetError(f"gpufleet_{key} is not a known variable. Did you mean gpufleet_{nearest[0]}?")
-    return Settings({key: value for key, value in settings.items() if key in VARIABLES}, "gpufleet", variables.ALL, separator="_")
+    unknown_variables(settings)
+    known = {key: value for key, value in settings.items() if key in VARIABLES}
+    return Settings(known, "gpufleet", variables.ALL, separator="_")
 
 
 def _pools(value: object, where: str) -> list[Pool]:
     parsed = values.list_of(pools.parse)(value, where)
-    names = [pool.name for pool in parsed]
-    if repeated := next((name for name in names if names.count(name) > 1), None):
+    if repeated := values.repeated(pool.name for pool in parsed):
         raise FleetError(f"{where} has two pools named {repeated}. Rename one.")
-    in_azure = [pool.aks["name"] for pool in parsed if pool.aks]
-    if repeated := next((name for name in in_azure if in_azure.count(name) > 1), None):
+    if repeated := values.repeated(pool.aks["name"] for pool in parsed if pool.aks):
         raise FleetError(f"{where} has two entries for the AKS pool {repeated}. Remove one.")
     return parsed
 
 
-def _with_claims(pool: Pool, tenants: list[tenancy.Tenant]) -> Pool:
-    """Each tenant that may use the pool gets a claim on its cache."""
-    users = [tenant.name for tenant in tenants if pool.name in (tenant.pools or [pool.name])]
-    return replace(pool, cache={**pool.cache, "namespaces": sorted({*pool.cache["namespaces"], *users})}) if pool.cache else pool
+def _with_claims(described: list[Pool], tenants: list[tenancy.Tenant]) -> Iterator[Pool]:
+    """Each tenant that may use a pool gets a claim on its cache."""
+    everywhere = [tenant.name for tenant in tenants if not tenant.pools]
+    confined = defaultdict(list)
+    for tenant in tenants:
+        for name in tenant.pools:
+            confined[name].append(tenant.name)
+    for pool in described:
+        if not pool.cache:
+            yield pool
+            continue
+        namespaces = sorted({*pool.cache["namespaces"], *everywhere, *confined[pool.name]})
+        yield replace(pool, cache={**pool.cache, "namespaces": namespaces})
 
 
 def _fail_on(value: object, where: str) -> tuple[str, ...]:
@@ -154,13 +181,13 @@ def _upgrade(given: Settings) -> Upgrade:
     )
 
 
-def parse(settings: Mapping[str, object]) -> Fleet:
-    """The keys of `settings` are the variables' names without `gpufleet_`."""
+def parse(settings: Mapping[str, object], read_only: bool = False) -> Fleet:
+    """The keys of `settings` are the variables' names without `gpufleet_`. An empty limit is refused, unless `read_only`."""
     given = _known_variables(settings)
     described = given.get("pools", _pools, [])
     watching = monitoring.parse(given.settings("monitoring", variables.MONITORING))
     own_checks = given.get("checks", values.list_of(house_rules.own_check), [])
-    known = [pool.name for pool in described]
+    known = {pool.name for pool in described}
     if stranger := next((name for check in own_checks for name in check.pools if known and name not in known), None):
         raise FleetError(f"gpufleet_checks: there is no pool {stranger}. {suggestion(stranger, known)}")
     tenants = given.optional("tenants", lambda value, where: tenancy.tenants(value, where, known))
@@ -171,11 +198,10 @@ def parse(settings: Mapping[str, object]) -> Fleet:
     images = given.settings("images", variables.IMAGES)
     return Fleet(
         name=given.required("name", syntax.short_name) if described else given.optional("name", syntax.short_name),
-        pools=[_with_claims(pool, tenants or []) for pool in described],
+        pools=list(_with_claims(described, tenants or [])),
         monitoring=watching,
         images=monitoring.parse_images(images),
-        only_pools=given.get("only_pools", values.object_names, []),
-        only_nodes=given.get("only_nodes", values.object_names, []),
+        scope=scope.parse(given, read_only),
         report_dir=given.setting("report_dir", values.text),
         source=metric_source.source(given),
         usage=metric_source.usage(given),

@@ -46,12 +46,10 @@ class Survey:
 
     def reached(self, pool: Pool) -> list[Json]:
         """The pool's nodes that this run may touch."""
-        if self.fleet.only_pools and pool.name not in self.fleet.only_pools:
-            return []
-        return [node for node in self.members(pool) if not self.fleet.only_nodes or name_of(node) in self.fleet.only_nodes]
+        return [node for node in self.members(pool) if self.fleet.scope.has_node(name_of(node), pool.name)]
 
     def is_reached(self, pool: Pool) -> bool:
-        whole = not self.fleet.only_nodes and pool.name in (self.fleet.only_pools or [pool.name])
+        whole = self.fleet.scope.has_whole_pool(pool.name)
         return bool(self.reached(pool) or (pool.may_be_empty and whole))
 
     def operated(self, pool: Pool) -> set[str]:
@@ -93,9 +91,9 @@ class Survey:
         return sorted(set(self.record.get("pools", {})) - {pool.name for pool in self.fleet.pools})
 
     def check_reach(self, pools: list[Pool]) -> None:
-        self.fleet.check_only_pools([pool.name for pool in pools])
-        reachable = [name_of(node) for pool in pools if pool.name in (self.fleet.only_pools or [pool.name]) for node in self.members(pool)]
-        self.fleet.check_only_nodes(reachable)
+        scope = self.fleet.scope
+        scope.check_pools([pool.name for pool in pools])
+        scope.check_nodes({name_of(node) for pool in pools if scope.has_pool(pool.name) for node in self.members(pool)})
 
     def check_claims(self) -> None:
         for node in self.nodes:

@@ -13,7 +13,21 @@ from . import cache, values
 from .values import Section, Settings
 
 ADMISSION_KEYS = ("mode", "exempt_namespaces")
-KEYS = ("name", "workload", "labels", "annotations", "pod_security", "quota", "default_limits", "default_requests", "pools", "network", "ingress", "egress")
+KEYS = (
+    "name",
+    "workload",
+    "labels",
+    "annotations",
+    "pod_security",
+    "quota",
+    "default_limits",
+    "default_requests",
+    "pools",
+    "network",
+    "ingress",
+    "egress",
+    "take_over",
+)
 SYSTEM_NAMESPACES = ("kube-system", "kube-public", "kube-node-lease", SYSTEM_NAMESPACE, MONITORING_NAMESPACE)
 POD_SECURITY = "pod-security.kubernetes.io/enforce"
 _quantity = values.quantity(r"[0-9]+(\.[0-9]+)?([mkMGTPE]|[KMGTPE]i)?", "16, 500m or 64Gi")
@@ -44,6 +58,7 @@ class Tenant:
     network: str
     ingress: list[Json]
     egress: list[Json]
+    take_over: bool = False
 
 
 def admission(given: Settings, of_operators: list[str]) -> Admission:
@@ -127,13 +142,13 @@ def _tenant(value: object, where: str) -> Tenant:
         network=network,
         ingress=entry.get("ingress", values.list_of(_map), []),
         egress=entry.get("egress", values.list_of(_map), []),
+        take_over=entry.get("take_over", values.boolean, False),
     )
 
 
-def tenants(value: object, where: str, pools: list[str]) -> list[Tenant]:
+def tenants(value: object, where: str, pools: set[str]) -> list[Tenant]:
     parsed = values.list_of(_tenant)(value, where)
-    names = [tenant.name for tenant in parsed]
-    if repeated := next((name for name in names if names.count(name) > 1), None):
+    if repeated := values.repeated(tenant.name for tenant in parsed):
         raise FleetError(f"{where} has two tenants named {repeated}. Remove one.")
     for tenant in parsed:
         if stranger := next((name for name in tenant.pools if pools and name not in pools), None):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import date
 from typing import Any, NamedTuple, TypeVar
 
@@ -179,6 +180,10 @@ def names(value: object, where: str) -> list[str]:
 def object_names(value: object, where: str) -> list[str]:
     """Of pools, nodes, namespaces or Secrets, which have no capitals in Kubernetes."""
     return list(dict.fromkeys(name.lower() for name in names(value, where)))
+
+
+def repeated(found: Iterable[str]) -> str | None:
+    return next((name for name, count in Counter(found).items() if count > 1), None)
 
 
 def list_of(parse: Parser[Value]) -> Parser[list[Value]]:

@@ -85,7 +85,7 @@ IMAGES = {
 EVERY_RUN = {
     "kubeconfig": Key("The path of a kubeconfig", unset="see [Access](access.md)"),
     "context": Key("Its context", unset="the current one"),
-    "only_pools": Key("Names, with commas between them. Use this and the next one instead of `--limit`, which is refused", unset="all"),
+    "only_pools": Key("Names, with commas between them. An empty one is refused, and so is `--limit`: see [Scope](input.md#scope)", unset="all"),
     "only_nodes": Key("Only these nodes are marked, maintained and verified. A DaemonSet still covers its whole pool", unset="all"),
     "agent": Key("`disabled` runs no agent. Then NVML is not read, the driver is only verified, and MIG, time slicing and a cache cannot be set", "enabled"),
     "rollout_timeout": Key("The longest wait for pods, for a reboot, and for a node's checks after maintenance", "10m"),

@@ -10,7 +10,7 @@
     labels: "{{ item.marks.labels }}"
     taints: "{{ item.marks.taints }}"
     take_over: "{{ item.take_over }}"
-    only_nodes: "{{ fleet_plan.only_nodes }}"
+    only_nodes: "{{ fleet_plan.only_nodes or omit }}"
   loop: "{{ fleet_plan.pools | rejectattr('marks', 'none') }}"
   loop_control:
     label: "{{ item.name }}"

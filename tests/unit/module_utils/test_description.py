@@ -30,10 +30,10 @@ def test_each_tenant_of_a_pool_gets_a_claim_on_its_cache():
 
 def test_strings_are_read_as_a_survey_sends_them():
     pool = {"expect": {"gpus": "8"}, "selector": {"gpu": True, "rack": 12}, "taints": ["a:NoExecute", {"key": "b", "value": 1, "effect": "NoSchedule"}]}
-    fleet = parse(pool, upgrade_evict="False", upgrade_wait_for_jobs="1h30m", only_nodes="a, b\nc", only_pools="", verify_fail_on="warn")
+    fleet = parse(pool, upgrade_evict="False", upgrade_wait_for_jobs="1h30m", only_nodes="a, b\nc", verify_fail_on="warn")
     assert (fleet.pools[0].expected_gpus, fleet.pools[0].selector) == (8, {"gpu": "true", "rack": "12"})
     assert fleet.pools[0].taints == [{"key": "a", "effect": "NoExecute"}, {"key": "b", "value": "1", "effect": "NoSchedule"}]
-    assert (fleet.upgrade.evict, fleet.upgrade.wait_for_jobs, fleet.only_nodes, fleet.only_pools) == (False, 5400, ["a", "b", "c"], [])
+    assert (fleet.upgrade.evict, fleet.upgrade.wait_for_jobs, fleet.scope.nodes, fleet.scope.pools) == (False, 5400, ("a", "b", "c"), None)
     assert fleet.verification.fail_on == ("warn", "unknown", "fail")
 
 
