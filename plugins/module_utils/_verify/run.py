@@ -38,9 +38,8 @@ def _select(client: Client, found: Survey) -> tuple[dict[str, Pool], list[GpuNod
     fleet = found.fleet
     our_pods = list(client.each(f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/pods", selecting(OURS), UNFINISHED))
     with_gpus = gpu_nodes.find(found.nodes, our_pods, found.record)
-    if fleet.pools:
-        pools = {name_of(node): pool for pool in fleet.pools for node in found.members(pool)}
-    else:
+    pools = {name_of(node): pool for pool in fleet.pools for node in found.members(pool)}
+    if not fleet.pools:
         pools = {entry.name: entry.pool for entry in with_gpus}
     strays = [entry for entry in with_gpus if entry.name not in pools]
     pool_of = {entry.name: entry.our_pool for entry in strays} | {name: pool.name for name, pool in pools.items()}
