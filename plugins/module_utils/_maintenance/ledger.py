@@ -62,7 +62,7 @@ def renew(client: Client, name: str | None, run: Run) -> bool:
     def edit(ledger: Json) -> bool:
         held = [slot for slot in slots_of(ledger, run) if name in (None, slot)]
         for slot in held:
-            ledger["slots"][slot] = lease(run)
+            ledger["slots"][slot].update(lease(run))
         return bool(held)
 
     return update(client, edit)

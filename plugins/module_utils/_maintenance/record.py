@@ -21,6 +21,11 @@ def of(node: Json) -> Json:
     return node_record(node, MAINTENANCE)
 
 
+def is_own_work(node: Json, reason: str) -> bool:
+    """Whether the node is in the collection's own work of that name. A user may give theirs the same name."""
+    return of(node).get("reason") == reason and not of(node).get("named")
+
+
 def note_xids(node: Json, work: str, ids: list[str]) -> Json:
     """For the key `xids`: the fatal XIDs that the node had when this work began."""
     return {"work": work, "boot": node["status"]["nodeInfo"]["bootID"], "ids": ids}
@@ -58,12 +63,14 @@ def stayed_cordoned(node: Json) -> bool:
     return bool(of(node)) and is_cordoned(node) and of(node)["was_cordoned"] == has_others_cordon(node)
 
 
-def cordon(node: Json, reason: str, adopt: bool = False) -> Json | None:
+def cordon(node: Json, reason: str, named: bool = False, adopt: bool = False) -> Json | None:
     """The cordon and what it replaces are one patch, so no run can leave one without the other.
 
-    `adopt` is for a cordon that an earlier release noted somewhere else: it is ours, unless another has set it since.
+    `named` marks work that a user named. `adopt` is for a cordon that an earlier release noted somewhere else:
+    it is ours, unless another has set it since.
     """
-    record = of(node) or {"reason": reason, "phase": "cordoned", "touched": False, "since": round(_clock.now())}
+    new = {"reason": reason, "named": named, "phase": "cordoned", "touched": False, "since": round(_clock.now())}
+    record = of(node) or new
     others = is_set_by_another(node, "spec", "unschedulable") if adopt else has_others_cordon(node)
     unprotected = scale_down.unprotected(node)
     record = {**record, "was_cordoned": others, "replaced": {**record.get("replaced", {}), **unprotected}}

@@ -185,7 +185,7 @@ class Operators:
         pending, outside = list[str](), list[str]()
         for name, node in ((name, nodes[name]) for name in served if name in nodes):
             pod, current = served[name]
-            unfinished = record.of(node).get("reason") == REASON and bool(record.of(node).get("probe"))
+            unfinished = record.is_own_work(node, REASON) and bool(record.of(node).get("probe"))
             # An operator that is down leaves its old template standing.
             outdated = not current or not driver.has_version(pod, operator.setting(VERSION))
             expected = (driver.is_held(node) and (self.restarts_driver or outdated)) or (self.check_mode and self.restarts_driver)
