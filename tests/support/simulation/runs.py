@@ -1,0 +1,212 @@
+"""One ansible-playbook process: the real modules, called in the order of the playbooks and roles."""
+
+import functools
+import importlib
+import json
+from unittest import mock
+
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import credentials, module
+
+from tests.support.simulation import workloads
+from tests.support.simulation.wire import Killed, current_run
+
+HEARTBEAT_SECONDS = 10
+MOST_WAITS = 100
+
+
+@functools.cache
+def _entry(name):
+    """A module's arguments, and the function that does its work."""
+    with mock.patch.object(module, "run") as run:
+        importlib.import_module(f"ansible_collections.gpufleet.cluster.plugins.modules.{name}").main()
+    return run.call_args.args[:2]
+
+
+class Run:
+    """`settings` are the gpufleet_* variables without their prefix. It is killed just before its write number `kill_at`."""
+
+    def __init__(self, cluster, name, settings, check_mode=False, kill_at=None):
+        self.cluster, self.settings, self.check_mode, self.kill_at = cluster, settings, check_mode, kill_at
+        self.identity = {"id": name, "started": cluster.clock.now()}
+        self.is_alive, self.was_killed = True, False
+        # Each task's module and result.
+        self.results = []
+        self._writes = 0
+
+    def __repr__(self):
+        return self.identity["id"]
+
+    @property
+    def writes(self):
+        return [write for write in self.cluster.writes if write.run is self]
+
+    @property
+    def changed(self):
+        return any(result.get("changed") for __, result in self.results)
+
+    @property
+    def warnings(self):
+        return [warning for __, result in self.results for warning in result.get("warnings", [])]
+
+    def kill(self):
+        self.is_alive, self.was_killed = False, True
+
+    def end(self):
+        """Its slots are no longer renewed."""
+        self.is_alive = False
+
+    def check_alive(self):
+        if self.was_killed:
+            raise Killed
+
+    def count_write(self):
+        self._writes += 1
+        if self._writes == self.kill_at:
+            self.kill()
+        self.check_alive()
+
+    def module(self, module_name, /, **arguments):
+        """The result, with Ansible's defaults and conversions of the arguments. A failure raises FleetError."""
+        spec, work = _entry(module_name)
+        implied = {"kubeconfig": str(self.cluster.kubeconfig), "settings": self.settings, "run": self.identity}
+        spec = {**credentials.ARGUMENTS, **spec}
+        given = {**{key: value for key, value in implied.items() if key in spec}, **arguments}
+        given["settings"] = {**self.settings, **(arguments.get("settings") or {})}
+        checked = ArgumentSpecValidator(spec).validate({key: value for key, value in given.items() if key in spec or key != "settings"})
+        assert not checked.error_messages, checked.error_messages
+        token = current_run.set(self)
+        try:
+            result = {"changed": False, **json.loads(json.dumps(work(checked.validated_parameters, self.check_mode)))}
+        finally:
+            current_run.reset(token)
+            self.cluster.settle_if_written()
+        self.results.append((module_name, result))
+        return result
+
+    def step(self, node, state, **arguments):
+        """One task of node_maintenance."""
+        result = self.module("node_maintenance", name=node, state=state, **arguments)
+        if state == "claimed" and result["outcome"] == "go" and not self.check_mode:
+            self.cluster.clock.after(HEARTBEAT_SECONDS, lambda: self._beat(node))
+        return result
+
+    def _beat(self, node):
+        ledger = importlib.import_module("ansible_collections.gpufleet.cluster.plugins.module_utils._maintenance.ledger")
+        if self.is_alive and ledger.renew(self.cluster.api, node, ledger.Run(**self.identity)):
+            self.cluster.clock.after(HEARTBEAT_SECONDS, lambda: self._beat(node))
+
+    def _claim(self, step):
+        for __ in range(MOST_WAITS):
+            claimed = step("claimed", timeout=10)
+            if claimed["outcome"] != "waiting":
+                return claimed
+        raise AssertionError(f"{self} waits for ever: {claimed['msg']}")
+
+    def _change(self, node, step, drained, tasks, reboot):
+        if not drained["change_done"]:
+            step("paused")
+            if tasks:
+                tasks(node)
+            if reboot:
+                step("drained", drain="all")
+                step("rebooted")
+        step("verified")
+        return step("released")
+
+    def maintain_node(self, node, tasks=None, reboot=False, undo=None, claimed=None, **options):
+        """As the role maintenance. `tasks` and `undo` are functions of the node's name, and fail with FleetError."""
+
+        def step(state, **more):
+            return self.step(node, state, **{**options, **more})
+
+        try:
+            try:
+                last = self._claim(step)
+            finally:
+                if claimed is not None:
+                    claimed.add(node)
+            if last["outcome"] == "go":
+                last = step("drained")
+            if last["outcome"] == "go":
+                last = self._change(node, step, last, tasks, reboot)
+            return last
+        except FleetError as error:
+            cause = str(error).rstrip(".")
+            if undo and not error.returned().get("keep_change"):
+                cause = self._undo(node, step, undo, cause)
+            return {"outcome": "failed", "msg": f"{cause}. {step('failed', failure=cause)['msg']}"}
+
+    def _undo(self, node, step, undo, cause):
+        try:
+            if step("reverting", failure=cause)["outcome"] == "go":
+                undo(node)
+        except FleetError as error:
+            return f"{cause}. Going back failed too: {error}"
+        return cause
+
+    def roll_out(self, order, forks=1, options_of=lambda node: {}, **options):
+        """Each node's last result, by name. With several forks, a node claims after the one before it."""
+        waiting, claimed, outcomes = list(order), set(), {}
+
+        def fork():
+            while waiting:
+                node = waiting.pop(0)
+                while not claimed.issuperset(order[: order.index(node)]):
+                    self.check_alive()
+                    self.cluster.clock.sleep(1)
+                outcomes[node] = self.maintain_node(node, claimed=claimed, **{**options, **options_of(node)})
+
+        if forks == 1:
+            fork()
+        else:
+            self.cluster.clock.together(*[fork] * forks)
+        if order:
+            self.module("node_maintenance", state="finished")
+        return outcomes
+
+    def maintain(self, nodes=None, reason="maintenance", drain="all", **options):
+        """The playbook maintain. The options are those of roll_out, maintain_node and node_maintenance."""
+        plan = self.module("maintenance_info", nodes=nodes, reason=reason, drain=drain)
+        return self.roll_out(plan["order"], reason=reason, drain=drain, **options)
+
+    def _mark(self, pool, only_nodes, **more):
+        arguments = {"name": pool["name"], "selector": pool["selector"], "take_over": pool["take_over"], **pool["marks"]}
+        return self.module("node_pool", **arguments, **({"only_nodes": only_nodes} if only_nodes else {}), **more)
+
+    def _apply(self, app, plan):
+        definitions = workloads.daemon_sets(app, plan)
+        self.module("manifests", scope=workloads.SCOPES[app], definitions=definitions, prune=False, wait=False)
+
+    def _prepare(self):
+        """The roles fleet, node_pools and node_agent. Returns the plan, and the nodes whose marks wait for upgrade."""
+        plan = self.module("fleet_info")
+        self.module("manifests", scope="gpufleet.record", prune=False, definitions=workloads.record(plan))
+        marked = [self._mark(pool, plan["only_nodes"]) for pool in plan["pools"] if pool["marks"] is not None]
+        self._apply("node-agent", plan)
+        return plan, [node for result in marked for node in result["deferred_taints"]]
+
+    def site(self):
+        """The playbook's marks, agents, plugins and exporters. Returns the plan."""
+        plan, __ = self._prepare()
+        self._apply("device-plugin", plan)
+        most = plan["upgrade"]["max_unavailable"]
+        self.module("device_plugin_pods", pools=plan["pools"], max_unavailable=most, wait_timeout=plan["rollout_timeout"])
+        self._apply("gpu-exporter", plan)
+        return plan
+
+    def upgrade(self, **options):
+        """The playbook, for the marks that wait for it."""
+        plan, waiting = self._prepare()
+
+        def mark(node):
+            if node in waiting:
+                self._mark(next(pool for pool in plan["pools"] if node in pool["nodes"]), [node], evict=True)
+
+        order = self.module("maintenance_info", nodes=waiting, reason="upgrade", drain="gpu", drain_all=waiting)["order"]
+        options = {"reason": "upgrade", "revision": plan["revision"], "tasks": mark, **options}
+        return self.roll_out(order, options_of=lambda node: {"drain": "all" if node in waiting else "gpu"}, **options)
+
+    def teardown(self):
+        return self.module("teardown")

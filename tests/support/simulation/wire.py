@@ -1,0 +1,124 @@
+"""What lies between the product and the cluster: it logs each write, cuts a killed run off, and answers for the machines."""
+
+import contextvars
+import functools
+import json
+import re
+from dataclasses import dataclass
+
+from ansible_collections.gpufleet.cluster.plugins.module_utils import _clock, _common
+from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import agent, client, pod_exec
+
+from tests.support.simulation.api import Api
+from tests.support.simulation.clock import Executor
+from tests.support.simulation.controllers import is_ready
+
+EXPORTER_PAGE = re.compile(r"(/api/v1/namespaces/[^/]+/pods/[^/:]+):\d+/proxy/metrics")
+KIND = re.compile(r"(/api/v1|/apis/[^/]+/[^/]+)(?:/namespaces/[^/]+)?/([^/]+)")
+READINGS = {*agent.READINGS, "gpus"}
+current_run = contextvars.ContextVar("run", default=None)
+# Each new one would cost a TLS handshake.
+_shared_transport = functools.cache(client.Transport)
+
+
+class Killed(BaseException):
+    """As SIGKILL. Whatever handler meets it, the run's later requests raise it too."""
+
+
+@dataclass(frozen=True)
+class Write:
+    """A request that the server accepted. The method EXEC is a command that changes a node, whose name is the path."""
+
+    run: object
+    method: str
+    path: str
+    body: object
+
+    def __repr__(self):
+        return f"{self.method} {self.path}"
+
+
+class Wire:
+    def __init__(self, cluster):
+        self.cluster = cluster
+        self.writes = []
+        # Functions of a Write: those that come between a run's reading and its writing, and those that see the result.
+        self.before_write, self.after_write = [], []
+        # The kinds that anyone has written.
+        self.kinds = set()
+        self.is_unsettled = False
+
+    def install(self, monkeypatch):
+        clock, attempt = self.cluster.clock, client.Client._attempt
+        for name in ("now", "monotonic", "sleep"):
+            monkeypatch.setattr(_clock, name, getattr(clock, name))
+        monkeypatch.setattr(_common, "ThreadPoolExecutor", lambda at_once: Executor(clock))
+        monkeypatch.setattr(client, "Transport", _shared_transport)
+        monkeypatch.setattr(client.Client, "_attempt", lambda *arguments: self._request(attempt, *arguments))
+        monkeypatch.setattr(pod_exec, "run", self._execute)
+
+    def _write(self, method, path, body, send):
+        run = current_run.get()
+        write = Write(run, method, path, body)
+        self.cluster.clock.give_way()
+        for hook in list(self.before_write):
+            hook(write)
+        if run:
+            run.count_write()
+        reply = send()
+        self.writes.append(write)
+        for hook in list(self.after_write):
+            hook(write)
+        return reply
+
+    def _request(self, attempt, sender, login, method, target, data, *more):
+        path, __, query = target.partition("?")
+        is_write = method != "GET" and "dryRun=" not in query and not path.endswith("reviews")
+
+        def send():
+            reply = attempt(sender, login, method, target, data, *more)
+            if is_write:
+                self._note_kind(path)
+            return reply
+
+        if isinstance(sender, Api):
+            return send()
+        if run := current_run.get():
+            run.check_alive()
+        if page := EXPORTER_PAGE.fullmatch(path):
+            return self._page(page[1])
+        return self._write(method, path, data and json.loads(data), send) if is_write else send()
+
+    def _note_kind(self, path):
+        kind = KIND.match(path).groups()
+        self.kinds.add(kind)
+        self.is_unsettled |= kind[1] in ("nodes", "pods", "daemonsets", "namespaces")
+
+    def _machine(self, name):
+        """None where nothing would answer."""
+        node = self.cluster.node(name)
+        return self.cluster.machines.get(name) if node and is_ready(node) else None
+
+    def _page(self, pod_path):
+        machine = self._machine(self.cluster.api.request("GET", pod_path)["spec"]["nodeName"])
+        if not machine:
+            raise client.ApiError(503, "error trying to reach service: no route to host")
+        return client.Reply(machine.page().encode(), [])
+
+    def _execute(self, sender, pod, command, stdin=b"", *more, **options):
+        if run := current_run.get():
+            run.check_alive()
+        machine = self._machine(pod["spec"]["nodeName"])
+        if not machine:
+            raise pod_exec.NotStarted(500, "error dialing backend: no route to host")
+        if command[0] == "nvidia-smi":
+            return pod_exec.Finished(0, b"GPU 0", b"")
+        action, request = command[-1], json.loads(stdin or "{}")
+
+        def perform():
+            if action == "reboot":
+                self.cluster.reboot(machine.name)
+                return pod_exec.Finished(0, b"", b"")
+            return pod_exec.Finished(0, json.dumps(machine.answer(action, request)).encode(), b"")
+
+        return perform() if action in READINGS else self._write("EXEC", machine.name, {"action": action, **request}, perform)
