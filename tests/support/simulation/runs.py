@@ -8,11 +8,11 @@ from unittest import mock
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import credentials, module
+from ansible_collections.gpufleet.cluster.plugins.module_utils._maintenance import budget
 
 from tests.support.simulation import workloads
 from tests.support.simulation.wire import Killed, current_run
 
-HEARTBEAT_SECONDS = 10
 MOST_WAITS = 100
 
 
@@ -89,13 +89,8 @@ class Run:
         """One task of node_maintenance."""
         result = self.module("node_maintenance", name=node, state=state, **arguments)
         if state == "claimed" and result["outcome"] == "go" and not self.check_mode:
-            self.cluster.clock.after(HEARTBEAT_SECONDS, lambda: self._beat(node))
+            self.cluster.wire.keep_renewing(budget.Run(**self.identity), node, lambda: self.is_alive)
         return result
-
-    def _beat(self, node):
-        ledger = importlib.import_module("ansible_collections.gpufleet.cluster.plugins.module_utils._maintenance.ledger")
-        if self.is_alive and ledger.renew(self.cluster.api, node, ledger.Run(**self.identity)):
-            self.cluster.clock.after(HEARTBEAT_SECONDS, lambda: self._beat(node))
 
     def _claim(self, step):
         for __ in range(MOST_WAITS):
@@ -204,8 +199,10 @@ class Run:
             if node in waiting:
                 self._mark(next(pool for pool in plan["pools"] if node in pool["nodes"]), [node], evict=True)
 
-        order = self.module("maintenance_info", nodes=waiting, reason="upgrade", drain="gpu", drain_all=waiting)["order"]
-        options = {"reason": "upgrade", "revision": plan["revision"], "tasks": mark, **options}
+        own = {"builtin": True} if "builtin" in _entry("node_maintenance")[0] else {}
+        listing = own if "builtin" in _entry("maintenance_info")[0] else {}
+        order = self.module("maintenance_info", nodes=waiting, reason="upgrade", drain="gpu", drain_all=waiting, **listing)["order"]
+        options = {"reason": "upgrade", "revision": plan["revision"], "tasks": mark, **own, **options}
         return self.roll_out(order, options_of=lambda node: {"drain": "all" if node in waiting else "gpu"}, **options)
 
     def teardown(self):

@@ -1,5 +1,6 @@
 """What lies between the product and the cluster: it logs each write, cuts a killed run off, and answers for the machines."""
 
+import contextlib
 import contextvars
 import functools
 import json
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 
 from ansible_collections.gpufleet.cluster.plugins.module_utils import _clock, _common
 from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import agent, client, pod_exec
+from ansible_collections.gpufleet.cluster.plugins.module_utils._maintenance import lease
 
 from tests.support.simulation.api import Api
 from tests.support.simulation.clock import Executor
@@ -16,6 +18,7 @@ from tests.support.simulation.controllers import is_ready
 EXPORTER_PAGE = re.compile(r"(/api/v1/namespaces/[^/]+/pods/[^/:]+):\d+/proxy/metrics")
 KIND = re.compile(r"(/api/v1|/apis/[^/]+/[^/]+)(?:/namespaces/[^/]+)?/([^/]+)")
 READINGS = {*agent.READINGS, "gpus"}
+HEARTBEAT_SECONDS = 10
 current_run = contextvars.ContextVar("run", default=None)
 # Each new one would cost a TLS handshake.
 _shared_transport = functools.cache(client.Transport)
@@ -56,6 +59,26 @@ class Wire:
         monkeypatch.setattr(client, "Transport", _shared_transport)
         monkeypatch.setattr(client.Client, "_attempt", lambda *arguments: self._request(attempt, *arguments))
         monkeypatch.setattr(pod_exec, "run", self._execute)
+        # Its thread waits in real time.
+        monkeypatch.setattr(lease, "RENEW_SECONDS", 3600)
+        monkeypatch.setattr(lease, "holding", functools.partial(self._holding, lease.holding))
+
+    def keep_renewing(self, holder, slot, is_alive):
+        def beat():
+            if is_alive() and (lease.beat(self.cluster.api, holder, slot) or slot is None):
+                self.keep_renewing(holder, slot, is_alive)
+
+        self.cluster.clock.after(HEARTBEAT_SECONDS, beat)
+
+    @contextlib.contextmanager
+    def _holding(self, holding, sender, holder):
+        run, is_inside = current_run.get(), True
+        self.keep_renewing(holder, None, lambda: is_inside and (not run or run.is_alive))
+        try:
+            with holding(sender, holder):
+                yield
+        finally:
+            is_inside = False
 
     def _write(self, method, path, body, send):
         run = current_run.get()
