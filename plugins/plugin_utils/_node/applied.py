@@ -23,7 +23,10 @@ def read() -> Json | None:
 
 
 def write(record: Json) -> None:
-    write_json(RECORD, {**record, "format": 1})
+    """One that is there already is not written again, so a node with a full disk still gets its layout back at boot."""
+    stored = {**record, "format": 1}
+    if stored != read():
+        write_json(RECORD, stored)
 
 
 def merged(record: Json, wish: Json) -> Json:

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
+# More than a record or a configuration file takes.
+ROOM_BYTES = 1 << 16
 
 
 class NodeError(Exception):
@@ -35,20 +40,57 @@ def read_record(path: Path) -> Json | None:
     except (ValueError, KeyError, TypeError) as error:
         raise NodeError(f"{path} is damaged. Remove it, and run the site playbook") from error
     if version != 1:
-        raise NodeError(f"{path} has format {version}, which this release cannot read. Upgrade gpufleet.cluster")
+        raise NodeError(f"{path} has format {version}, which this release cannot read. Upgrade gpufleet.cluster", later_format=True)
     return record
 
 
+@contextlib.contextmanager
+def _draft(path: Path, text: str, mode: int) -> Iterator[Path]:
+    """A file beside `path` that is whole on the disk."""
+    draft = path.with_name(f"{path.name}.gpufleet-new")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("w") as stream:
+            draft.chmod(mode)
+            stream.write(text)
+            stream.flush()
+            os.fsync(stream.fileno())
+        yield draft
+    except OSError as error:
+        fix = "Free some space there" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Make its folder writable"
+        raise NodeError(f"{path} cannot be written: {error.strerror}. {fix}, and run again") from None
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_text(path: Path, text: str, mode: int = 0o644) -> None:
+    """A reader, a full disk or a power cut leaves the old file or the new one. A file that exists keeps its mode and owner."""
+    path = path.resolve()
+    earlier = path.stat() if path.exists() else None
+    with _draft(path, text, earlier.st_mode if earlier else mode) as draft:
+        if earlier:
+            os.chown(draft, earlier.st_uid, earlier.st_gid)
+        draft.replace(path)
+        _sync_folder(path.parent)
+
+
 def write_json(path: Path, content: Json, mode: int = 0o644) -> None:
-    """A reader, or a power cut, sees the old file or the new one."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(".new")
-    with draft.open("w") as stream:
-        draft.chmod(mode)
-        json.dump(content, stream, sort_keys=True)
-        stream.flush()
-        os.fsync(stream.fileno())
-    draft.replace(path)
+    write_text(path, json.dumps(content, sort_keys=True), mode)
+
+
+def require_room(path: Path) -> None:
+    """Fails now where a later write to `path` would."""
+    with _draft(path, " " * ROOM_BYTES, 0o600):
+        pass
 
 
 def boot_id() -> str:

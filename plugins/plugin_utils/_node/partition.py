@@ -13,7 +13,8 @@ import time
 from collections.abc import Iterator
 
 from . import applied, arrival, cdi, child, driver, kubelet, mig
-from .common import Json, NodeError, write_json
+from .binding import pynvml
+from .common import Json, NodeError, require_room, write_json
 from .mig_gpu import processes_on
 
 OUTCOME = applied.RUN / "restore.json"
@@ -46,24 +47,40 @@ def _as_rules(jobs: list[mig.Job]) -> list[Json]:
 
 
 def _commit(record: Json, jobs: list[mig.Job]) -> None:
-    if record["replaced"] is None and any(job.changes for job in jobs):
-        record = {**record, "replaced": _as_rules(jobs)}
     applied.write(record)
     write_json(applied.PLUGIN_CONFIG, applied.plugin_config(record, [job.layout for job in jobs]))
 
 
-def _apply(record: Json, jobs: list[mig.Job], may_reboot: bool) -> None:
+def _is_untouched(jobs: list[mig.Job]) -> bool:
+    try:
+        now = mig.plan([])
+    except (pynvml.NVMLError, NodeError):
+        return False
+    return [(job.modes, job.found) for job in now] == [(job.modes, job.found) for job in jobs]
+
+
+def _apply(record: Json, jobs: list[mig.Job], may_reboot: bool, meanwhile: Json) -> None:
+    """`meanwhile` is the record while the GPUs change. It is written first, with the layout that goes, which nothing can tell afterwards."""
+    earlier = applied.read() or _as_found()
+    stale_cdi = applied.RUN / "stale-cdi"
+    if any(job.changes for job in jobs):
+        record = {**record, "replaced": record["replaced"] or _as_rules(jobs)}
+        applied.write({**meanwhile, "replaced": record["replaced"]})
+        stale_cdi.touch()
     try:
         mig.apply(jobs)
     except NodeError as error:
         if error.details.get("reboot_required") and may_reboot:
             _commit(record, jobs)
-        elif error.details.get("reboot_required"):
+            raise
+        if error.details.get("reboot_required"):
             mig.undo([job for job in jobs if job.changes])
+        applied.write(earlier if _is_untouched(jobs) else {**earlier, "replaced": record["replaced"]})
         raise
     _commit(record, jobs)
-    if any(job.changes for job in jobs):
+    if stale_cdi.exists():
         cdi.refresh()
+        stale_cdi.unlink()
 
 
 def _differences(wish: Json) -> Json:
@@ -98,9 +115,12 @@ def await_restore() -> None:
 
 def change(wish: Json, may_reboot: bool) -> Json:
     def work() -> Json:
-        record = applied.merged(applied.read() or _as_found(), wish)
+        earlier = applied.read() or _as_found()
+        record = applied.merged(earlier, wish)
         jobs = _plan(record, wish)
-        _apply(record, jobs, may_reboot)
+        require_room(applied.RECORD)
+        # Until the change is whole, a reboot must bring back what the node had.
+        _apply(record, jobs, may_reboot, meanwhile=earlier)
         write_json(OUTCOME, {"format": 1, "error": None})
         return {"gpus": [job.summary() for job in jobs if job.changes]}
 
@@ -120,9 +140,13 @@ def _restore(wish: Json) -> Json:
         jobs = _plan(wanted, wish)
         if any(job.plan and job.plan.destroy for job in jobs):
             raise NodeError("the GPUs have other MIG instances than they should, and the agent destroys none. Run the site playbook")
-        _apply(wanted, jobs, may_reboot=False)
+        _apply(wanted, jobs, may_reboot=False, meanwhile=wanted)
     except NodeError as error:
-        _commit(record or _as_found(), mig.plan([]))
+        # The plugin gets its configuration even where the record cannot be written.
+        record = applied.read() or _as_found()
+        write_json(applied.PLUGIN_CONFIG, applied.plugin_config(record, [job.layout for job in mig.plan([])]))
+        with contextlib.suppress(NodeError):
+            applied.write(record)
         return {"error": str(error)}
     return {"error": None}
 
@@ -193,7 +217,7 @@ def put_back() -> Json:
         record = applied.read()
         if record and record["replaced"]:
             plain = {**record, "mig": None, "strategy": None}
-            _apply(plain, mig.plan(record["replaced"]), may_reboot=False)
+            _apply(plain, mig.plan(record["replaced"]), may_reboot=False, meanwhile=plain)
             applied.write({**plain, "replaced": None})
         return {}
 

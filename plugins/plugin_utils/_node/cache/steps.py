@@ -9,7 +9,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from .. import commands, job
-from ..common import Json, NodeError, boot_id, read_record, write_json
+from ..common import Json, NodeError, boot_id, read_record, require_room, write_json
 from . import choice, disks, mount_point, volume
 from .choice import Disk, Plan
 
@@ -18,13 +18,25 @@ LATE_DISKS_SECONDS = 90
 
 
 def _record() -> Json:
-    """`wish` is what the node was last given, `seen` its usable disks at that time, and `mount` the mount that was made."""
+    """`wish` is what the node was last given, `seen` its usable disks at that time, and `mount` the mount that was made.
+
+    `earlier` has the wishes that an unfinished change replaces. Their paths may still be mounted.
+    """
     return read_record(RECORD) or {}
+
+
+def _other_paths(path: str) -> list[str]:
+    return [wish["path"] for wish in _record().get("earlier", []) if os.path.realpath(wish["path"]) != os.path.realpath(path)]
 
 
 def recorded_wish() -> Json | None:
     wish = _record().get("wish")
     return dict(wish) if wish and wish["state"] == "present" else None
+
+
+def _to_record(wish: Json) -> Json:
+    """The agent never erases: a serial number counts for one run."""
+    return {**wish, "erase": []}
 
 
 def _mount_id(path: str) -> str:
@@ -55,8 +67,9 @@ def _summary(wish: Json, plan: Plan, device: Disk | None) -> Json:
     if plan.unused or kind not in (wish["filesystem"], for_new) or len(plan.keep or plan.build) < (wish["disks"] or 0):
         state = f"{kind} on {len(plan.keep)} of {wish['disks'] or len(plan.keep + plan.unused)} disks"
         warnings.append(f"The cache stays as it is, {state}, to keep its data. state: absent erases it, so that it can be built anew.")
+    is_recorded = recorded_wish() == _to_record(wish) and "earlier" not in _record()
     return {
-        "changed": not mounted or bool(mount_point.missing_folders(wish["path"], wish["namespaces"])) or recorded_wish() != {**wish, "erase": []},
+        "changed": not mounted or bool(mount_point.missing_folders(wish["path"], wish["namespaces"])) or not is_recorded,
         "mounted": mounted,
         "disks": [disk.name for disk in plan.keep or plan.build],
         "formatted": [disk.name for disk in unformatted],
@@ -68,11 +81,30 @@ def _summary(wish: Json, plan: Plan, device: Disk | None) -> Json:
     }
 
 
+def _record_ahead(wish: Json) -> None:
+    """Before a disk is touched, so that teardown finds whatever a killed run has made."""
+    record, replaced = _record(), recorded_wish()
+    if replaced == _to_record(wish):
+        return
+    earlier = [*record.get("earlier", []), *([replaced] if replaced else [])]
+    write_json(RECORD, {**record, "wish": _to_record(wish), "earlier": earlier, "format": 1})
+
+
+def _leave_other_paths(path: str, devices: Collection[Disk | None]) -> None:
+    for other in _other_paths(path):
+        if any(is_mounted(device, other) for device in devices):
+            commands.run("umount", "--lazy", other)
+        mount_point.remove(other)
+
+
 def _make(wish: Json, patient: bool) -> Json:
     plan, device = _plan(wish, _record().get("seen", []) if patient else [])
-    summary, path, earlier = _summary(wish, plan, device), wish["path"], recorded_wish()
+    summary, path = _summary(wish, plan, device), wish["path"]
     if not summary["mounted"]:
+        # A path that cannot be guarded must not replace the one that the next boot mounts.
         mount_point.lock(path)
+    _record_ahead(wish)
+    if not summary["mounted"]:
         device = volume.start(plan.keep or volume.build(plan.build))
         kind = device.mark["type"] if device.has_cache else volume.file_system_for(wish)
         if not device.has_cache:
@@ -80,12 +112,8 @@ def _make(wish: Json, patient: bool) -> Json:
             volume.make_file_system(device.device, kind)
         mount_point.mount(device.device, kind, path)
     mount_point.make_folders(path, wish["namespaces"])
-    if earlier and os.path.realpath(earlier["path"]) != os.path.realpath(path):
-        if is_mounted(device, earlier["path"]):
-            commands.run("umount", "--lazy", earlier["path"])
-        mount_point.remove(earlier["path"])
-    # The agent never erases: a serial number counts for one run.
-    record = {"wish": {**wish, "erase": []}, "seen": summary["disks"] + summary["unused"], "mount": _mount_id(path)}
+    _leave_other_paths(path, [device])
+    record = {"wish": _to_record(wish), "seen": summary["disks"] + summary["unused"], "mount": _mount_id(path)}
     write_json(RECORD, {**record, "format": 1})
     return summary
 
@@ -98,7 +126,8 @@ def _guard(path: str) -> None:
 
 def _ours(wish: Json) -> list[Disk]:
     """Also those that an earlier description chose."""
-    found = {disk.number: disk for each in filter(None, (_record().get("wish"), wish)) for disk in disks.find(each, missing_ok=True)}
+    wishes = filter(None, (*_record().get("earlier", []), _record().get("wish"), wish))
+    found = {disk.number: disk for each in wishes for disk in disks.find(each, missing_ok=True)}
     return [disk for disk in found.values() if disk.is_ours and not choice.refusal(disk, [], [])]
 
 
@@ -119,8 +148,11 @@ def _remove(wish: Json) -> Json:
     mount = mount_point.mounted_at(path)
     # A disk that has died shows no mark of ours any more.
     is_ours = mount and (any(is_mounted(device, path) for device in devices) or _record().get("mount") == _mount_id(path))
+    if summary["changed"]:
+        require_room(RECORD)
     if is_ours and commands.attempt("umount", path)[0]:
         raise NodeError(f"a process on the node uses {path}. End it first")
+    _leave_other_paths(path, devices)
     # A pod's mount lives on in its own namespace.
     if busy := next((device for device in devices if disks.is_busy(device.device)), None):
         if mount and is_ours:
@@ -128,7 +160,8 @@ def _remove(wish: Json) -> Json:
         raise NodeError("a pod or another mount uses the cache. End that first")
     if summary["changed"]:
         # First, so that no boot builds it again, and a removal that is cut off can be finished.
-        write_json(RECORD, {"format": 1, "wish": {**(_record().get("wish") or wish), "state": "absent"}})
+        absent = {**(_record().get("wish") or wish), "state": "absent"}
+        write_json(RECORD, {"format": 1, "wish": absent, "earlier": _record().get("earlier", [])})
     volume.erase(ours)
     mount_point.remove(path)
     return summary

@@ -136,9 +136,12 @@ def download(facts: Json, wish: Json, needs: Collection[str], resumed: bool = Fa
 def hold() -> list[str]:
     manager = machine.manager()
     names = sorted(set(held_set(manager.installed())) - manager.held())
+    theirs = record.read()["held_by_others"]
     if names:
-        record.update(held=sorted({*record.read()["held"], *names}))
+        record.update(held=sorted({*record.read()["held"], *(name for name in names if name not in theirs)}))
         manager.hold(names)
+    if theirs:
+        record.update(held_by_others=[])
     return names
 
 
@@ -154,7 +157,10 @@ def release(names: Collection[str]) -> None:
 
 
 def _apply(transaction: Transaction, present: Collection[str]) -> None:
-    # dnf's locks name a version, so they are made anew.
+    # dnf's locks name a version, so they are made anew. One that was there before ours must not become ours by that.
+    noted = record.read()
+    theirs = machine.manager().held() & set(present) - set(noted["held"])
+    record.update(held_by_others=sorted({*noted["held_by_others"], *theirs}))
     release(present)
     try:
         machine.manager().transact("apply", transaction)

@@ -1,7 +1,8 @@
 """The node's record of its driver's set-up.
 
-`held` has the packages that we hold. `replaced` has each file as it was before our first change, and `written` a digest of what we
-made of it. `before` is the way back from the last change. `restart` and `reboot` name the boot in which one became due.
+`held` has the packages that we hold, and `held_by_others` those whose hold we have lifted for a moment. `replaced` has each file as it was
+before our first change, and `written` a digest of what we made of it, which is missing while we change it. `before` is the way back from the
+last change, and `lost_layout` the MIG layout while the driver is loaded anew. `restart` and `reboot` name the boot in which one became due.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from typing import Any
 from ..common import Json, boot_id, read_record, write_json
 
 PATH = Path("/var/lib/gpufleet/driver.json")
-EMPTY: Json = {"held": [], "replaced": {}, "written": {}, "before": None, "restart": None, "reboot": None}
+EMPTY: Json = {"held": [], "held_by_others": [], "lost_layout": None, "replaced": {}, "written": {}, "before": None, "restart": None, "reboot": None}
 
 
 def read() -> Json:

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from .. import commands, runtime
-from ..common import Json, NodeError, boot_id
+from ..common import Json, NodeError, boot_id, require_room, write_text
 from . import record
 
 DROP_IN = Path("/etc/containerd/conf.d/99-nvidia.toml")
@@ -49,21 +49,34 @@ def read() -> Json:
 
 
 def _put(files: Files) -> None:
+    present = _contents(files)
     for name, content in files.items():
         if content is None:
             Path(name).unlink(missing_ok=True)
-        else:
-            Path(name).parent.mkdir(parents=True, exist_ok=True)
-            Path(name).write_text(content)
+        elif content != present[name]:
+            write_text(Path(name), content)
 
 
-def _remember(paths: Collection[str | Path]) -> None:
+def _written_but(paths: Collection[str | Path]) -> dict[str, str]:
+    """A file that we are about to change has no digest, or a killed run's work would pass for someone's edit."""
+    return {path: digest for path, digest in record.read()["written"].items() if path not in map(str, paths)}
+
+
+def _remember(paths: Collection[Path], **also: object) -> None:
+    """Before the files change. NVIDIA's tool writes them in place, so a full disk would leave them cut off."""
+    for path in paths:
+        if path.parent.exists():
+            require_room(path)
     kept = {path: content for path, content in record.read()["replaced"].items() if path not in _edited_by_others(paths)}
-    record.update(replaced={**_contents(paths), **kept})
+    record.update(replaced={**_contents(paths), **kept}, written=_written_but(paths), **also)
 
 
-def _note_written(paths: Collection[str | Path]) -> None:
-    record.update(written={**record.read()["written"], **{path: record.digest(content) for path, content in _contents(paths).items()}})
+def note_written() -> None:
+    """After the files have changed, so that a later edit by someone else shows."""
+    noted = record.read()
+    changed = _contents([path for path in noted["replaced"] if path not in noted["written"]])
+    if changed:
+        record.update(written={**noted["written"], **{path: record.digest(content) for path, content in changed.items()}})
 
 
 def _configure_containerd(default: bool) -> None:
@@ -84,9 +97,8 @@ def _configure_containerd(default: bool) -> None:
 def configure(default: bool) -> None:
     """It takes effect at the next restart."""
     unit, paths = service() or "containerd", _containerd_files()
-    earlier = _contents(paths)
-    _remember(paths)
-    record.update(restart=boot_id())
+    earlier, noted = _contents(paths), record.read()
+    _remember(paths, restart=boot_id())
     try:
         if unit == "containerd":
             _configure_containerd(default)
@@ -95,16 +107,16 @@ def configure(default: bool) -> None:
     except NodeError:
         # containerd must still start after a reboot.
         _put(earlier)
-        record.update(restart=None)
+        record.update(**noted)
         raise
-    _note_written(paths)
+    note_written()
 
 
 def harden(wanted: bool) -> None:
     _remember([runtime.TOOLKIT_CONFIG])
     settings = [f"--set={name}={str(value == wanted).lower()}" for name, value in runtime.HARDENED.items()]
     commands.run("nvidia-ctk", "config", "--in-place", *settings)
-    _note_written([runtime.TOOLKIT_CONFIG])
+    note_written()
 
 
 def restart_if_due() -> None:
@@ -123,10 +135,11 @@ def restart_if_due() -> None:
 def go_back(files: Files) -> bool:
     present = _contents(files)
     changed = {path: content for path, content in files.items() if content != present[path]}
-    if set(changed) - {str(runtime.TOOLKIT_CONFIG)}:
-        record.update(restart=boot_id())
+    if changed:
+        needs_restart = set(changed) - {str(runtime.TOOLKIT_CONFIG)}
+        record.update(written=_written_but(changed), restart=boot_id() if needs_restart else record.read()["restart"])
     _put(changed)
-    _note_written([path for path in changed if path in record.read()["written"]])
+    note_written()
     return bool(changed)
 
 

@@ -55,16 +55,31 @@ def _refuse_if_busy() -> None:
         raise NodeError(f"{running[0]['name']} ({running[0]['pid']}) runs on a GPU. Change the driver inside the maintenance role")
 
 
+def _forget_lost_layout() -> None:
+    if record.read()["lost_layout"]:
+        record.update(lost_layout=None)
+
+
+def _reload(layout: list[Json]) -> str | None:
+    """Unloading the driver destroys the MIG instances, and a run that resumes could not read them any more."""
+    record.update(lost_layout=record.read()["lost_layout"] or layout)
+    reason = kernel_modules.reload()
+    if reason:
+        _forget_lost_layout()
+    return reason
+
+
 def _activate(wish: Json, services: list[str], layout: list[Json]) -> str | None:
     """Brings what is on disk into use. Returns why it takes a reboot, if it does."""
     found = driver.versions()
     if wish["version"] and found["on_disk"] and (kernel_modules.LOADED / "nouveau").exists():
         return "nouveau holds the GPUs"
     outdated = wish["version"] and (found["loaded"], driver.loaded_kind()) != (found["on_disk"], driver.kind_on_disk())
-    if outdated and (reason := kernel_modules.reload()):
+    if outdated and (reason := _reload(layout)):
         return reason
     if wish["version"] and driver.versions()["loaded"]:
-        partition.restore_again(wish["partition"], layout if outdated else [])
+        partition.restore_again(wish["partition"], record.read()["lost_layout"] or [])
+        _forget_lost_layout()
         cdi.refresh()
         kernel_modules.start_services(services)
     runtime_setup.restart_if_due()
@@ -97,7 +112,7 @@ def _change(request: Json) -> Json:
     if not resumed:
         running = commands.active(*kernel_modules.SERVICES)
         before = {"packages": facts["packages"], "files": runtime_setup.snapshot(), "services": running, "layout": layout}
-        record.update(before={"id": request["change_id"], **before})
+        record.update(before={"id": request["change_id"], **before}, lost_layout=None)
     if _needs_packages(wish, found) or (resumed and facts["unheld"] and wish["version"]):
         packages.install(facts, wish, found, resumed)
     services = record.read()["before"]["services"]
@@ -111,6 +126,8 @@ def _change(request: Json) -> Json:
     if "runtime" in found:
         is_default = facts["runtime"]["toolkit"] and not facts["runtime"]["handler"]
         runtime_setup.configure(is_default if wish["default_runtime"] is None else wish["default_runtime"])
+    # Also what a killed run wrote, which is no need any more.
+    runtime_setup.note_written()
     reboot = "the OS was upgraded" if record.is_due("reboot") else _activate(wish, services, layout or record.read()["before"]["layout"])
     if not reboot and (left := needs.of(machine.facts(), wish)):
         raise NodeError(f"this is still left after the change: {'; '.join(left.values())}")
