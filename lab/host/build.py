@@ -1,17 +1,15 @@
-"""What the lab downloads and compiles. Each part is cached under a hash of its inputs."""
+"""What the lab downloads and compiles."""
 
-import fcntl
-import hashlib
 import importlib.metadata
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from .layout import BROKEN_DRIVER, CACHE, DRIVER, SOURCE, LabError
+from .cache import cached
+from .layout import BROKEN_DRIVER, DRIVER, SOURCE, LabError
 from .preflight import conda
-from .system import link, run, say
+from .system import link, run
 
 RELEASES = {"1.30": "1.30.3", "1.34": "1.34.3"}
 KUBERNETES = os.environ.get("GPUFLEET_LAB_KUBERNETES") or RELEASES["1.34"]
@@ -27,27 +25,6 @@ NODE_PACKAGES = (
 )
 CONTAINER_PACKAGES = "python3,python3-grpcio,python3-yaml,busybox-static"
 NO_DOCUMENTATION = [f"--dpkgopt=path-exclude=/usr/share/{folder}/*" for folder in ("doc", "man", "locale")]
-
-
-def cached(name: str, inputs: Iterable[str | Path], make: Callable[[Path], object]) -> Path:
-    digest = hashlib.sha256()
-    for item in inputs:
-        digest.update(item.read_bytes() if isinstance(item, Path) else item.encode())
-    folder = CACHE / name / digest.hexdigest()[:12]
-    finished = folder.with_suffix(".done")
-    if finished.exists():
-        return folder
-    CACHE.mkdir(parents=True, exist_ok=True)
-    # Parallel tests may ask for the same part.
-    with (CACHE / f"{name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not finished.exists():
-            say(f"building {name}")
-            shutil.rmtree(folder.parent, ignore_errors=True)
-            folder.parent.mkdir()
-            make(folder)
-            finished.touch()
-    return folder
 
 
 def _from_conda(name: str, arguments: list[str]) -> Path:

@@ -59,7 +59,8 @@ def _start_supervisor(listeners: list[socket.socket]) -> subprocess.Popen[bytes]
     namespaces = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
     command = [*cgroups.entering(cgroups.of_lab() / "control-plane"), *namespaces, sys.executable, "-m", "lab.host.supervisor", *map(str, descriptors)]
     # A clean environment: the user's proxy settings mean nothing in there.
-    environment = {"PATH": os.environ["PATH"], "HOME": str(RUN), "GPUFLEET_LAB_DIR": str(layout.HOME), "PYTHONPATH": str(layout.SOURCE.parent)}
+    environment = {"PATH": os.environ["PATH"], "HOME": str(RUN), "PYTHONPATH": str(layout.SOURCE.parent)}
+    environment |= {"GPUFLEET_LAB_DIR": str(layout.HOME), "GPUFLEET_LAB_CACHE": str(layout.CACHE)}
     LOGS.mkdir()
     with (LOGS / "supervisor.log").open("wb") as log:
         return subprocess.Popen(

@@ -3,7 +3,7 @@
 from importlib.metadata import distribution
 from pathlib import Path
 
-from .build import cached
+from .cache import cached
 from .layout import BROKEN_DRIVER, DRIVER, SOURCE
 from .system import run, write
 

@@ -10,7 +10,7 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 from . import rocm
-from .build import cached
+from .cache import cached
 from .layout import DRIVERS, SOURCE
 from .system import link, run, write
 

@@ -10,7 +10,7 @@ import yaml
 
 SOURCE = Path(__file__).resolve().parent.parent
 HOME = Path(os.environ.get("GPUFLEET_LAB_DIR") or "/var/lib/gpufleet-lab").resolve()
-CACHE = HOME / "cache"
+CACHE = Path(os.environ.get("GPUFLEET_LAB_CACHE") or HOME / "cache").resolve()
 RUN = HOME / "run"
 LOGS = RUN / "logs"
 KUBECONFIG = RUN / "kubeconfig"

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from . import build, cuda, packages
+from .cache import cached
 from .layout import DRIVERS, GATEWAY, KERNELS, REPOSITORY, REPOSITORY_PORT, REPOSITORY_URL, SOURCE, TOOLKIT, LabError, Node
 from .packages import Package
 from .system import link, run, write
@@ -69,7 +70,7 @@ def create() -> Path:
         raise LabError(f"GPUFLEET_LAB_TOOLKIT is {TOOLKIT}. Give a whole version, such as 1.20.1.")
     libraries = {version: (build.nvml(version) / "libnvidia-ml.so.1", cuda.library(version)) for version in DRIVERS}
     sources = [Path(__file__), Path(packages.__file__), *sorted((SOURCE / "packages").iterdir())]
-    return build.cached("repository", [*map(str, libraries.values()), *KERNELS, TOOLKIT, REPOSITORY_URL, *sources], make)
+    return cached("repository", [*map(str, libraries.values()), *KERNELS, TOOLKIT, REPOSITORY_URL, *sources], make)
 
 
 def subscribe(node: Node, root: Path) -> None:

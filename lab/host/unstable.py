@@ -4,7 +4,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from .build import cached
+from .cache import cached
 from .layout import LabError
 from .system import run
 

@@ -3,6 +3,7 @@
 import sys
 
 from lab.host import build
+from lab.host.cache import cached
 from lab.host.system import run
 from tests.benchmarks import timing
 from tests.benchmarks.simulated import cluster, machine
@@ -13,9 +14,7 @@ SELECTOR = "--selector=accelerator=a100"
 
 
 def other_collections():
-    return build.cached(
-        "ansible-package", [ANSIBLE], lambda folder: run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile", "-t", folder, ANSIBLE)
-    )
+    return cached("ansible-package", [ANSIBLE], lambda folder: run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile", "-t", folder, ANSIBLE))
 
 
 def measure(folder):

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils import _node_zip
 
-from lab.host import build, preflight
+from lab.host import preflight
+from lab.host.cache import cached
 from lab.host.system import run
 from tests.support import lab
 
@@ -23,7 +24,7 @@ def results(tmp_path_factory):
     lab.require_lab()
     preflight.prepare()
     root = tmp_path_factory.mktemp("dnf") / "root"
-    run("cp", "--archive", build.cached("dnf", OPTIONS, lambda folder: run("mmdebstrap", *OPTIONS, folder)), root)
+    run("cp", "--archive", cached("dnf", OPTIONS, lambda folder: run("mmdebstrap", *OPTIONS, folder)), root)
     shutil.copy(Path(__file__).with_name("inside.py"), root)
     (root / "node.zip").write_bytes(base64.b64decode(_node_zip.build()))
     done = subprocess.run(["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "sh", "-c", START, root], stdout=subprocess.PIPE, check=True)

@@ -14,6 +14,7 @@ from pathlib import Path
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils import _node_zip
 
 from lab.host import build
+from lab.host.cache import cached
 from lab.host.system import link, run, wait_until, write
 
 PACKAGES = "linux-image-cloud-amd64,tiny-initramfs,systemd-sysv,udev,dbus,python3,openssh-server,mdadm,xfsprogs,e2fsprogs"
@@ -50,7 +51,7 @@ def _make_system(folder):
 class Guest:
     def __init__(self, folder):
         self.folder, self.process = folder, None
-        self.system = build.cached("guest", [*OPTIONS, Path(__file__)], _make_system)
+        self.system = cached("guest", [*OPTIONS, Path(__file__)], _make_system)
         run("cp", "--sparse=always", self.system / "os", folder / "os")
         run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key")
         write(folder / "state.d/key.pub", (folder / "key.pub").read_text())

@@ -24,7 +24,10 @@ GPU_NODES = ["a100-1", "h100-1", "h100-2"]
 
 
 def require_lab():
-    if reason := preflight.obstacle():
+    reason = preflight.obstacle()
+    if reason and os.environ.get("CI"):
+        pytest.fail(reason, pytrace=False)
+    if reason:
         pytest.skip(reason)
 
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from lab.host import boot, build, cuda
+from lab.host import boot, build, cuda, layout
 from lab.host.layout import DRIVER
 from lab.host.system import run
 
@@ -16,7 +16,7 @@ def libraries(tmp_path_factory):
     if sys.platform != "linux" or not shutil.which("gcc"):
         pytest.skip("the stand-ins need Linux and gcc")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(build, "CACHE", tmp_path_factory.mktemp("libraries"))
+        patch.setattr(layout, "CACHE", tmp_path_factory.mktemp("libraries"))
         folder = build.nvml()
         shutil.copy(cuda.library(), folder)
     return folder

@@ -6,7 +6,7 @@ import sys
 import pynvml
 import pytest
 
-from lab.host import boot, build
+from lab.host import boot, build, layout
 from lab.host.system import run
 
 
@@ -15,7 +15,7 @@ def stand_in(tmp_path_factory):
     if sys.platform != "linux" or not shutil.which("gcc"):
         pytest.skip("the stand-in for NVML needs Linux and gcc")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(build, "CACHE", tmp_path_factory.mktemp("nvml"))
+        patch.setattr(layout, "CACHE", tmp_path_factory.mktemp("nvml"))
         folder = build.nvml()
     # Once it is loaded, pynvml finds it by its name, and never a real one.
     ctypes.CDLL(str(folder / "libnvidia-ml.so.1"))
