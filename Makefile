@@ -56,7 +56,7 @@ types: setup
 
 .PHONY: unit
 unit: setup
-	$(BIN)/pytest tests/unit tests/lab tests/azure
+	$(BIN)/pytest tests/unit tests/golden tests/lab tests/azure
 
 # The API client on the least versions that requirements.txt allows. `unit` has the newest.
 .PHONY: test-oldest
@@ -81,28 +81,32 @@ test: lint types unit test-oldest test-default
 test-servers: setup
 	$(BIN)/pytest tests/admission tests/monitoring tests/rules tests/usage
 
+# Against a real API server, with scripted nodes and a replaced clock.
+.PHONY: test-safety
+test-safety: setup
+	$(BIN)/pytest tests/safety
+
 # The variable also reaches the steps that a scenario runs with pytest.
 .PHONY: test-lab
 test-lab: setup
 	PYTEST_ADDOPTS="-m 'not slow'" $(BIN)/pytest tests/scenarios -k 'not default' --durations=0
 
-.PHONY: test-cluster
-test-cluster: setup
-	$(BIN)/pytest tests/cluster -m 'not slow'
-
-# The rest of what CI runs.
 .PHONY: test-more
 test-more: setup
 	$(MAKE) --jobs=2 --keep-going --output-sync=line test-servers test-lab
 
+.PHONY: test-cluster
+test-cluster: setup
+	$(BIN)/pytest tests/cluster -m 'not slow'
+
+# Both call `make test`, and use two labs side by side. JOBS names only some of the work, and TURN another turn.
+.PHONY: test-ci
+test-ci: setup
+	$(BIN)/python -m tools.suites $(if $(TURN),--turn=$(TURN)) $(JOBS)
+
 .PHONY: test-all
-test-all: test test-servers package
-	$(BIN)/pytest tests/scenarios -k 'not default'
-	$(BIN)/pytest tests/cluster
-	$(BIN)/pytest tests/aks
-	$(BIN)/pytest tests/awx
-	$(BIN)/pytest tests/teardown
-	$(BIN)/pytest tests/drivers tests/dnf tests/qemu
+test-all: setup
+	$(BIN)/python -m tools.suites --all $(JOBS)
 
 # It needs no .venv: only a GPU, Python 3.9 or later, and pynvml.
 .PHONY: test-gpu

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.browser import browser, open_html  # noqa: F401
+from tests.support.turns import pytest_addoption, pytest_collection_modifyitems, pytest_runtest_setup  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

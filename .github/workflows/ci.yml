@@ -14,13 +14,14 @@ jobs:
       matrix:
         # constraints.txt gives each Python the newest ansible-core that it can run.
         python: ["3.11", "3.13"]
-        target: [test, test-more, test-cluster]
     steps:
       - uses: actions/checkout@v4
+        # The takeover test needs the released commit.
+        with: {fetch-depth: 0}
       - uses: actions/setup-python@v5
         with: {python-version: "${{ matrix.python }}"}
       - uses: mamba-org/setup-micromamba@v2
-      - run: sudo env "PATH=$PATH" CI=true make ${{ matrix.target }}
+      - run: sudo env "PATH=$PATH" CI=true make test-ci
 
   sanity:
     runs-on: ubuntu-24.04

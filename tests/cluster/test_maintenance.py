@@ -56,7 +56,7 @@ def most_cordoned_during(*processes):
     return most
 
 
-@pytest.mark.slow
+@pytest.mark.every_commit
 def test_two_runs_at_once_stay_within_the_budget(ansible, work):
     runs = [ansible.start("maintain", FORKS, maintenance_reason=reason, **work.tasks(name=f"{reason}.yml")) for reason in ("firmware", "bios")]
     assert most_cordoned_during(*runs) == 1
@@ -100,7 +100,7 @@ def test_an_unreachable_node_stops_the_rollout(ansible, work):
     assert "h100-1 failed: it is unreachable" in output.text
 
 
-@pytest.mark.slow
+@pytest.mark.every_commit
 def test_a_killed_run_is_resumed_from_the_recorded_phase(ansible, work):
     hanging = {"command": "sleep 600", "delegate_to": "localhost", "when": "inventory_hostname == 'h100-2'"}
     run = ansible.start("maintain", FORKS, only_pools="training", **work.tasks(hanging))

@@ -177,7 +177,7 @@ class Ansible:
             **variables,
         }
         extra = {name if name.startswith("maintenance_") else f"gpufleet_{name}": value for name, value in settings.items()}
-        path = playbook if isinstance(playbook, Path) else f"playbooks/{playbook}.yml"
+        path = playbook if isinstance(playbook, Path) else f"gpufleet.cluster.{playbook}"
         return start("ansible-playbook", "-i", inventory, path, "-e", json.dumps(extra), *arguments, env=env, start_new_session=True)
 
     def play(self, playbook, *arguments, ok=True, **variables):

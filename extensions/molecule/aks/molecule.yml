@@ -7,6 +7,6 @@ ansible:
       ansible_playbook:
         - --inventory=${MOLECULE_PROJECT_DIRECTORY}/inventories/lab-aks
         - --extra-vars=@${MOLECULE_SCENARIO_DIRECTORY}/vars/description.yml
-        - --extra-vars=gpufleet_report_dir=${MOLECULE_PROJECT_DIRECTORY}/reports
+        - --extra-vars=gpufleet_report_dir=${MOLECULE_PROJECT_DIRECTORY}/reports/aks
   playbooks:
     create: create.yml

@@ -10,6 +10,6 @@ ansible:
       ansible_playbook:
         - --inventory=${MOLECULE_PROJECT_DIRECTORY}/inventories/lab
         - --extra-vars=@${MOLECULE_SCENARIO_DIRECTORY}/vars/description.yml
-        - --extra-vars=gpufleet_report_dir=${MOLECULE_PROJECT_DIRECTORY}/reports
+        - --extra-vars=gpufleet_report_dir=${MOLECULE_PROJECT_DIRECTORY}/reports/operator
   playbooks:
     create: create.yml

@@ -6,7 +6,7 @@ ansible:
     args:
       ansible_playbook:
         - --inventory=${MOLECULE_PROJECT_DIRECTORY}/inventories/lab
-        - --extra-vars=gpufleet_report_dir=${MOLECULE_PROJECT_DIRECTORY}/reports
+        - --extra-vars=gpufleet_report_dir=${MOLECULE_PROJECT_DIRECTORY}/reports/platforms
         - --extra-vars=@${MOLECULE_SCENARIO_DIRECTORY}/vars/description.yml
   playbooks:
     create: create.yml

@@ -5,7 +5,7 @@ from tests.support.aks import NEW, OLD
 
 
 def test_site_made_a_verified_mig_pool_with_a_cache_and_one_at_zero_nodes():
-    report = json.loads((lab.CHECKOUT / "reports/verify.json").read_text())
+    report = json.loads((lab.CHECKOUT / "reports/aks/verify.json").read_text())
     passed = {(check["id"], check["pool"]) for check in report["checks"] if check["status"] == "pass"}
     assert report["status"] == "pass"
     assert {("node.pool", "batch"), *((name, "inference") for name in ("mig.layout", "cache.writable", "gpu.model", "attribution.probe"))} <= passed

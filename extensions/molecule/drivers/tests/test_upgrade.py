@@ -18,7 +18,6 @@ def test_check_mode_gives_the_plan_and_writes_nothing(fleet):
     assert (lab.writes(), on("gpu-1", "find", "/var/cache", "/var/lib/apt", "/var/tmp", "-type", "f")) == before
 
 
-@pytest.mark.slow
 def test_the_broken_version_stops_at_the_canary_and_is_rolled_back_with_no_repository(fleet):
     def cut_off_the_repository(node, phase):
         if phase == "drained":

@@ -14,14 +14,14 @@ HALVES = {"mig": {"layout": {"3g.40gb": 2}}}
 
 
 def test_site_installed_the_operator_drove_it_and_doubled_nothing():
-    report = json.loads((lab.CHECKOUT / "reports/verify.json").read_text())
+    report = json.loads((lab.CHECKOUT / "reports/operator/verify.json").read_text())
     assert [check["id"] for check in report["checks"] if check["status"] not in ("pass", "skipped")] == ["monitoring.rules"]
     assert [device["profile"] for device in report["devices"]] == ["1g.10gb"] * 14 + [None]
     assert {item["metadata"]["labels"]["app.kubernetes.io/name"] for item in lab.get("daemonsets", "--namespace=gpufleet-system")["items"]} == {"node-agent"}
     assert [entry["key"] for entry in policy()["daemonsets"]["tolerations"]] == ["nvidia.com/gpu", "team"]
     assert lab.get("node", "h100-1")["status"]["allocatable"]["nvidia.com/gpu"] == "2"
     assert len(operator.query("DCGM_FI_PROF_SM_OCCUPANCY")) == 15
-    assert "label: app=nvidia-dcgm-exporter" in (lab.CHECKOUT / "reports/monitoring/scrape.yml").read_text()
+    assert "label: app=nvidia-dcgm-exporter" in (lab.CHECKOUT / "reports/operator/monitoring/scrape.yml").read_text()
 
 
 def test_a_conflict_names_both_owners(fleet):
@@ -32,7 +32,7 @@ def test_a_conflict_names_both_owners(fleet):
 
 
 def test_pods_under_exported_pod_are_verified_and_recorded(fleet):
-    operator.run_their_prometheus((lab.CHECKOUT / "reports/monitoring/rules.yml").read_text())
+    operator.run_their_prometheus((lab.CHECKOUT / "reports/operator/monitoring/rules.yml").read_text())
     lab.start_job("server", "a100-1")
     fleet.play("verify", verify_probe="pool")
     assert (fleet.report()["status"], len(operator.query('DCGM_FI_DEV_GPU_TEMP{exported_pod="server", pod=~"nvidia-dcgm-exporter-.*"}'))) == ("pass", 1)

@@ -1,0 +1,158 @@
+"""Runs the test suites on two labs side by side: CI's selection, or with --all every test."""
+
+import argparse
+import os
+import queue
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+from lab.host import layout, preflight
+
+CHECKOUT = layout.SOURCE.parent
+LABS = 2
+# CI has 55 minutes, and the longest test takes about seven.
+TURN_ENDS_AFTER_SECONDS = 45 * 60
+SCENARIOS_WITH_SLOW_STEPS = ("drivers", "operator", "amd")
+# The other slow suites, and the number of turns that each is split into. One whose tests build on each other is one turn.
+SHARES = {"cluster": 24, "drivers": 8, "aks": 1, "awx": 1, "teardown": 1, "dnf": 1, "qemu": 1}
+
+
+@dataclass(frozen=True)
+class Job:
+    """Commands that run one after the other, and share one boot of a lab."""
+
+    name: str
+    commands: list[str]
+    environment: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The slow tests of one run: scenarios that keep their slow steps, and pytest's options for each suite that runs."""
+
+    scenarios: tuple[str, ...] = ()
+    suites: Mapping[str, str] = field(default_factory=dict)
+    package: bool = False
+
+
+@dataclass(frozen=True)
+class Result:
+    command: str
+    passed: bool
+    seconds: float
+
+    def __str__(self) -> str:
+        return f"{'passed' if self.passed else 'FAILED'} {self.seconds:5.0f} s  {self.command}"
+
+
+EVERYTHING = Selection(SCENARIOS_WITH_SLOW_STEPS, dict.fromkeys(SHARES, ""), package=True)
+
+
+def turns(stop_at: float) -> list[Selection]:
+    found = [Selection(scenarios=(name,)) for name in SCENARIOS_WITH_SLOW_STEPS]
+    for suite, shares in SHARES.items():
+        found += [Selection(suites={suite: f"--share={share}/{shares} --stop-at={stop_at:.0f}"}) for share in range(1, shares + 1)]
+    return [*found, Selection(package=True)]
+
+
+def _scenario(name: str, slow: Selection) -> Job:
+    # The variable reaches the steps that a scenario runs with pytest.
+    environment = {} if name in slow.scenarios else {"PYTEST_ADDOPTS": "-m 'not slow'"}
+    return Job(name, [f"pytest tests/scenarios -k {name}"], environment)
+
+
+def jobs(slow: Selection) -> list[Job]:
+    """The longest come first, so that both labs end at about the same time."""
+    on_default_lab = [
+        "make test",
+        f"pytest tests/cluster {slow.suites.get('cluster', '-m every_commit')}",
+        "pytest tests/scenarios -k mig",
+    ]
+    return [
+        Job("default", on_default_lab, {"GPUFLEET_KEEP_LAB": "1"}),
+        _scenario("drivers", slow),
+        Job("takeover", ["pytest tests/takeover"]),
+        *(_scenario(name, slow) for name in ("aks", "operator", "amd", "platforms")),
+        Job("servers", ["make test-servers"]),
+        Job("safety", ["make test-safety"]),
+        *(Job(f"tests/{suite}", [f"pytest tests/{suite} {options}"]) for suite, options in slow.suites.items() if suite != "cluster"),
+        *([Job("package", ["make package"])] if slow.package else []),
+    ]
+
+
+def _passes(command: str, environment: Mapping[str, str], log: IO[str]) -> bool:
+    done = subprocess.run(shlex.split(command), cwd=CHECKOUT, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, check=False)
+    return done.returncode == 0
+
+
+def _run_command(command: str, environment: Mapping[str, str]) -> Result:
+    """Its output is printed in one piece, so that the two labs' lines do not mix."""
+    started = time.monotonic()
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        result = Result(command, _passes(command, environment, log), time.monotonic() - started)
+        log.seek(0)
+        print(f"==> {result}\n{log.read()}", flush=True)
+    return result
+
+
+def _run_job(job: Job, free_labs: queue.SimpleQueue[Path]) -> list[Result]:
+    lab = free_labs.get()
+    environment = {**os.environ, "GPUFLEET_LAB_DIR": str(lab), "GPUFLEET_LAB_CACHE": str(layout.CACHE), **job.environment}
+    _passes("lab/ctl down", environment, sys.stderr)
+    try:
+        return [_run_command(command, environment) for command in job.commands]
+    finally:
+        _passes("lab/ctl down", environment, sys.stderr)
+        free_labs.put(lab)
+
+
+def run(selected: list[Job]) -> list[Result]:
+    free_labs: queue.SimpleQueue[Path] = queue.SimpleQueue()
+    for number in range(1, LABS + 1):
+        free_labs.put(layout.HOME / str(number))
+    with ThreadPoolExecutor(LABS) as pool:
+        return [result for results in pool.map(lambda job: _run_job(job, free_labs), selected) for result in results]
+
+
+def _commits_turn() -> int:
+    """From the hash of its tree, so that a commit keeps its turn when it is reworded or moved."""
+    return int(subprocess.check_output(["git", "rev-parse", "HEAD^{tree}"], cwd=CHECKOUT, text=True), 16)
+
+
+def _selection(everything: bool, turn: int | None) -> Selection:
+    if everything:
+        return EVERYTHING
+    choices = turns(time.time() + TURN_ENDS_AFTER_SECONDS)
+    number = (_commits_turn() if turn is None else turn) % len(choices)
+    print(f"The slow tests of this run are turn {number} of {len(choices)}: {choices[number]}", flush=True)
+    return choices[number]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--all", action="store_true", help="every slow test, and not one turn")
+    parser.add_argument("--turn", type=int, help="this turn, and not the commit's")
+    parser.add_argument("names", nargs="*", metavar="JOB", help="only these jobs")
+    arguments = parser.parse_args()
+    available = {job.name: job for job in jobs(_selection(arguments.all, arguments.turn))}
+    if unknown := set(arguments.names) - set(available):
+        parser.error(f"there is no job {min(unknown)}. Choose from: {', '.join(available)}")
+    try:
+        preflight.prepare()
+    except layout.LabError as error:
+        sys.exit(str(error))
+    results = run([available[name] for name in arguments.names or available])
+    print(*results, sep="\n")
+    sys.exit(0 if all(result.passed for result in results) else 1)
+
+
+if __name__ == "__main__":
+    main()
