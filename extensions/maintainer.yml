@@ -32,7 +32,7 @@ items:
       - {apiGroups: [""], resources: [pods/proxy, services/proxy], verbs: [get]}
       # Who runs each part, what placement would refuse, why a pod is stuck, and what is left to prune.
       - {apiGroups: [""], resources: [configmaps, events, serviceaccounts, services], verbs: [list]}
-      - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list]}
+      - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [list]}
       - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list]}
       - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
       - {apiGroups: [storage.k8s.io], resources: [csinodes, storageclasses], verbs: [list]}

@@ -41,7 +41,7 @@ RETURN = r"""
 import secrets
 
 from ..module_utils._common import OURS, FleetError, Json
-from ..module_utils._kube import module
+from ..module_utils._kube import module, ownership
 from ..module_utils._kube.client import ApiError, Client
 
 ARGUMENTS = {
@@ -59,10 +59,9 @@ def work(params: Json, check_mode: bool) -> Json:
             raise FleetError(f"The Secret {namespace}/{name} has no {field}. Add it, or delete the Secret to have one made.")
         return {}
     if not check_mode:
+        secret = {"metadata": {"name": name, "namespace": namespace, "labels": OURS}, "stringData": {field: secrets.token_urlsafe(24)}}
         try:
-            client.request(
-                "POST", client.path("v1", "Secret", namespace), {"metadata": {"name": name, "labels": OURS}, "stringData": {field: secrets.token_urlsafe(24)}}
-            )
+            client.request("POST", client.path("v1", "Secret", namespace), ownership.stamped(secret))
         except ApiError as error:
             # Another run, or a retry of this request, made it first.
             if error.status != 409:

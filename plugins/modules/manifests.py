@@ -11,7 +11,10 @@ author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Apply Kubernetes objects, prune those that left, and wait for the roll-outs
 description:
   - Applies many objects with server-side apply. The server judges all of them in a dry run before any is written.
-  - It does not take over an object that someone else made. A Namespace that exists is labelled, and stays its maker's.
+  - It neither takes over nor prunes an object that someone else made, even a copy with the same labels.
+    It knows its own by the annotation C(gpufleet/object), or by their field manager.
+  - A Namespace that exists is labelled, and stays its maker's.
+  - Fields that others add to an object stay. Only in the collection's own scopes are they removed.
   - A workload rolls when a ConfigMap that it uses changes in the same task.
   - A stuck roll-out fails with the cause, from the pod's state and events. A DaemonSet that runs on some of its nodes only warns.
   - A diff never shows a Secret's values.
@@ -93,7 +96,7 @@ def work(params: Json, check_mode: bool) -> Json:
     items = documents.prepare(params["definitions"], scope)
     client = Client(params)
     surplus = apply.surplus(client, items, scope, params["pools"], [*apply.PRUNED_KINDS, *params["prune_kinds"]]) if params["prune"] else []
-    return apply.converge(client, items, surplus, params["wait_timeout"] if params["wait"] else None, check_mode)
+    return apply.converge(client, items, surplus, params["wait_timeout"] if params["wait"] else None, check_mode, apply.Whole(scope, params["pools"]))
 
 
 def main() -> None:

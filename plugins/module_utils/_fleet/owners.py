@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from .._common import APP, POOL, FleetError, Json
 from .._kube.objects import allocatable_gpus, controller_of, full_name, is_ours, labels_of, name_of, repelling_taints, selects_node
+from .._kube.ownership import VERDICT
 from .pools import Pool
 
 OUR_APPS = {"device-plugin": "plugin", "gpu-exporter": "exporter"}
@@ -94,7 +95,7 @@ def has_aks_exporter(node: Json) -> bool:
 
 
 def runner_of(item: Json) -> Runner | None:
-    template = item["spec"].get("template", item)
+    template = {**item["spec"].get("template", item), VERDICT: is_ours(item)}
     part = part_of(template)
     # A DaemonSet speaks for its pods.
     return Runner(part, item, template) if part and controller_of(item).get("kind") != "DaemonSet" else None

@@ -8,7 +8,7 @@ import re
 from .._common import APP, OURS, SYSTEM_NAMESPACE, FleetError, Json
 from . import pod_exec
 from .client import Client, selecting
-from .objects import is_ready
+from .objects import is_ours, is_ready
 from .pod_trouble import one_line
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -41,7 +41,7 @@ def lacks_python(pod: Json) -> bool:
 def running(client: Client, node: str = "") -> dict[str, Json]:
     """The agents by node, also those that can run only plain commands."""
     pods = client.each(f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/pods", selecting({**OURS, APP: "node-agent"}), f"spec.nodeName={node}" if node else "")
-    return {pod["spec"]["nodeName"]: pod for pod in pods if is_ready(pod)}
+    return {pod["spec"]["nodeName"]: pod for pod in pods if is_ours(pod) and is_ready(pod)}
 
 
 def find(client: Client, node: str = "") -> dict[str, Json]:

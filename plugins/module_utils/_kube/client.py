@@ -14,6 +14,7 @@ from .. import _replies
 from .._common import SYSTEM_NAMESPACE, FleetError, Json, Outcome
 from . import credentials
 from .credentials import Login
+from .ownership import has_our_label
 from .retries import TRIES, Overloaded, Retries
 from .retries import ApiError as ApiError  # pylint: disable=useless-import-alias
 from .transport import Transport
@@ -40,6 +41,13 @@ def selecting(labels: Mapping[str, str]) -> str:
 
 def pod_path(pod: Json) -> str:
     return f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}"
+
+
+def _needs_managers(path: str, item: Json) -> bool:
+    """Field managers are much of a list's size. They are kept where they say whose cordon, or whose object, it is."""
+    if path == NODES:
+        return bool(item.get("spec", {}).get("unschedulable"))
+    return has_our_label(item) and not item["metadata"].get("ownerReferences")
 
 
 class Client:
@@ -182,8 +190,7 @@ class Client:
                 key = (metadata.get("namespace"), metadata["name"])
                 if key not in seen:
                     seen.add(key)
-                    # They are much of a list's size. A cordoned node keeps them, since they say whose cordon it is.
-                    if not (path == NODES and item.get("spec", {}).get("unschedulable")):
+                    if not _needs_managers(path, item):
                         metadata.pop("managedFields", None)
                     yield item
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 
-from .._common import APP, MANAGED_BY, Json, read_record
+from .._common import Json, read_record
+from .ownership import is_ours as is_ours  # pylint: disable=useless-import-alias,unused-import
 
 # AMD's plugin can name a GPU by its partition mode, such as amd.com/cpx_nps4.
 AMD_PREFIXES = ("amd.com/gpu", *(f"amd.com/{mode}px_" for mode in "sdtqc"))
@@ -42,10 +43,6 @@ def taints_of(node: Json) -> list[Json]:
 
 def has_labels(item: Json, selector: Mapping[str, str]) -> bool:
     return selector.items() <= labels_of(item).items()
-
-
-def is_ours(item: Json, app: str | None = None) -> bool:
-    return labels_of(item).get(MANAGED_BY) == "gpufleet" and app in (None, labels_of(item).get(APP))
 
 
 def condition(item: Json, kind: str) -> Json:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
 
 from .._common import SYSTEM_NAMESPACE, FleetError, Json, listed
 from .._fleet.description import Fleet
 from .._kube import apply, documents
-from .._kube.client import NODES, OTHERS_UNFINISHED, PODS, ApiError, Client
-from .._kube.objects import GPU_PREFIXES, condition, controller_of, full_name, has_labels, is_leaving, name_of
+from .._kube.client import METADATA, NODES, OTHERS_UNFINISHED, PODS, ApiError, Client
+from .._kube.objects import GPU_PREFIXES, condition, controller_of, has_labels, is_leaving, name_of
 from . import policy, rules, samples
 from .rules import Rules
 
@@ -52,14 +53,37 @@ def _running(client: Client) -> Iterator[Json]:
     yield from ({**pod, "kind": "Pod"} for pod in client.each(PODS, fields=OTHERS_UNFINISHED) if controller_of(pod).get("kind") not in ("DaemonSet", "Node"))
 
 
+def _deployments_of_replica_sets(client: Client) -> dict[str, str]:
+    """By uid. An account that may not list them sees a Deployment's pods listed beside it."""
+    try:
+        replica_sets = list(client.each("/apis/apps/v1/replicasets", accept=METADATA))
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return {}
+    return {item["metadata"]["uid"]: controller_of(item)["uid"] for item in replica_sets if controller_of(item)}
+
+
 def violators(client: Client, found: Rules, exempt: list[str]) -> list[str]:
-    """A workload speaks for what it has made."""
-    lines, parents = [], list[str]()
+    """A workload speaks for what it has made. Owners come before what they own."""
+    lines: list[str] = []
+    spoken_for: set[str] = set()
+    deployments = cache(lambda: _deployments_of_replica_sets(client))
+
+    def has_listed_owner(item: Json) -> bool:
+        owner = controller_of(item)
+        if spoken_for and owner.get("kind") == "ReplicaSet":
+            return deployments().get(owner["uid"]) in spoken_for
+        return owner.get("uid") in spoken_for
+
     for item in _running(client):
-        made_by_listed = controller_of(item) and full_name(item).startswith(tuple(parents))
-        if item["metadata"]["namespace"] not in exempt and not is_leaving(item) and not made_by_listed and (fault := next(rules.faults(found, item), None)):
+        if item["metadata"]["namespace"] in exempt or is_leaving(item):
+            continue
+        if has_listed_owner(item):
+            spoken_for.add(item["metadata"]["uid"])
+        elif fault := next(rules.faults(found, item), None):
+            spoken_for.add(item["metadata"]["uid"])
             lines.append(f"{documents.title(item)} {fault}")
-            parents += [f"{full_name(item)}-"] if item["kind"] != "Pod" else []
     return lines
 
 
@@ -93,6 +117,7 @@ def converge(client: Client, fleet: Fleet, check_mode: bool) -> Json:
     if lines and settings.mode == "deny" and not settings.confirmed and mode_in_force(client) != "deny":
         raise Violated(lines)
     items = documents.prepare(policy.placement(found, settings.mode, exempt) if found else [], SCOPE)
-    result = apply.converge(client, items, apply.surplus(client, items, SCOPE, None, policy.KINDS), None, check_mode)
+    result = apply.converge(client, items, apply.surplus(client, items, SCOPE, None, policy.KINDS), None, check_mode, apply.Whole(SCOPE))
     consequence = "can start no other pod" if settings.mode == "deny" else "would be refused under deny"
-    return {**result, "violators": lines, "warnings": [f"These break the placement rules, and {consequence}: {listed(lines, 10)}."] if lines else []}
+    warnings = [f"These break the placement rules, and {consequence}: {listed(lines, 10)}."] if lines else []
+    return {**result, "violators": lines, "warnings": [*warnings, *result["warnings"]]}

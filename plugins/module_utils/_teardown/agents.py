@@ -6,15 +6,16 @@ import copy
 import json
 from collections.abc import Collection, Iterable
 
-from .._common import POOL, Json
+from .._common import APP, POOL, Json
 from .._kube.documents import essence
-from .._kube.objects import is_ours, labels_of
+from .._kube.objects import labels_of
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 def is_daemon_set(item: Json) -> bool:
-    return item["kind"] == "DaemonSet" and is_ours(item, "node-agent")
+    """Among the objects that are known to be ours."""
+    return item["kind"] == "DaemonSet" and labels_of(item).get(APP) == "node-agent"
 
 
 def confined_to(daemon_set: Json) -> list[str]:

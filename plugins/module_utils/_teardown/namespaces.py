@@ -6,7 +6,7 @@ from .._common import MONITORING_NAMESPACE, SYSTEM_NAMESPACE, FleetError, Json, 
 from .._kube import apply, pod_security
 from .._kube.client import Client
 from .._kube.documents import title
-from .._kube.objects import is_leaving, is_ours, labels_of, name_of
+from .._kube.objects import is_leaving, labels_of, name_of
 from . import objects
 from .nodes import Outcome
 
@@ -56,7 +56,7 @@ def release(client: Client, going: list[Json], staying: list[Json], check_mode: 
         namespace = client.get(f"/api/v1/namespaces/{name}")
         if not namespace or is_leaving(namespace) or any(item["metadata"].get("namespace") == name for item in staying):
             continue
-        if not is_ours(namespace):
+        if not apply.is_our_namespace(namespace):
             outcome.removed += _unlabel(client, namespace, check_mode)
         elif obstacle := _obstacle(client, name, going):
             outcome.warnings.append(f"The namespace {name} stays, since {obstacle}.")

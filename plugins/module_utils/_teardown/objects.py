@@ -7,10 +7,10 @@ from collections.abc import Collection
 from .._cache.claims import CACHE_SCOPE
 from .._common import APP, MONITORING_NAMESPACE, POOL, SCOPE, SYSTEM_NAMESPACE, Json
 from .._kube.documents import title
-from .._kube.objects import is_leaving, is_ours, labels_of, name_of
+from .._kube.objects import is_leaving, labels_of, name_of
+from .._kube.ownership import has_our_label, has_our_scope
 from .consent import VOLUME
 
-OUR_SCOPES = "gpufleet."
 RECORD_SCOPE = "gpufleet.record"
 RECORD = f"ConfigMap {SYSTEM_NAMESPACE}/gpufleet"
 CLAIM = f"PersistentVolumeClaim {MONITORING_NAMESPACE}/{VOLUME}"
@@ -19,8 +19,8 @@ AUTOMATIC = (("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"))
 
 
 def is_the_fleets(item: Json) -> bool:
-    """Users' own playbooks may have applied other things with the manifests module."""
-    return is_ours(item) and labels_of(item).get(SCOPE, OUR_SCOPES).startswith(OUR_SCOPES)
+    """Among what `find_ours` found. Users' own playbooks may have applied other things with the manifests module."""
+    return has_our_label(item) and has_our_scope(item)
 
 
 def stays(item: Json, with_agent: Collection[str], with_cache: Collection[str], volume: bool, anything: bool) -> bool:
@@ -46,7 +46,7 @@ def strangers(content: list[Json], ours: Collection[str]) -> list[str]:
     def is_strange(item: Json) -> bool:
         owners = {owner["uid"] for owner in item["metadata"].get("ownerReferences", [])}
         # These carry the labels of our Services and workloads, and outlive them for a moment.
-        derived = is_ours(item) and (owners or item["kind"] == "Endpoints")
+        derived = has_our_label(item) and (owners or item["kind"] == "Endpoints")
         return not (owners & present or derived or is_leaving(item) or title(item) in ours or (item["kind"], name_of(item)) in AUTOMATIC)
 
     return [title(item) for item in content if is_strange(item)]

@@ -10,11 +10,11 @@ from .._fleet.tenancy import POD_SECURITY, Tenant
 from .._kube.client import UNFINISHED, Client
 from .._kube.objects import labels_of, name_of, requested_gpus
 from .._placement import rules
-from . import objects
+from . import marks, objects
 
 
 def _pod_security(client: Client, tenant: Tenant, live: Json) -> Iterator[str]:
-    level = objects.namespace(tenant, labels_of(live))["metadata"]["labels"][POD_SECURITY]
+    level = marks.plan(tenant, live).namespace["metadata"]["labels"][POD_SECURITY]
     if level == labels_of(live).get(POD_SECURITY):
         return
     said = client.warnings_of_patch(f"/api/v1/namespaces/{tenant.name}", {"metadata": {"labels": {POD_SECURITY: level}}})

@@ -10,10 +10,10 @@ from .._fleet.description import Fleet
 from .._fleet.tenancy import Tenant
 from .._kube import apply, documents
 from .._kube.client import NODES, ApiError, Client
-from .._kube.objects import labels_of, name_of
+from .._kube.objects import name_of
 from .._placement import cluster as placement
 from .._placement import policy, rules
-from . import adoption, objects
+from . import adoption, marks, objects
 from .objects import TENANT, Surroundings
 
 SCOPE = "gpufleet.tenants"
@@ -47,10 +47,15 @@ def marked(client: Client) -> list[Json]:
     return list(client.each(NAMESPACES, TENANT))
 
 
+def _patch_metadata(client: Client, name: str, patch: Json) -> None:
+    client.request("PATCH", f"{NAMESPACES}/{name}", {"metadata": patch}, kind="application/merge-patch+json")
+
+
 def unmark(client: Client, names: list[str]) -> None:
-    """The other labels stay: without them logs would go astray, and the Pod Security level would drop."""
+    """Puts back the values that ours replaced."""
     for name in names:
-        client.request("PATCH", f"{NAMESPACES}/{name}", {"metadata": {"labels": {TENANT: None}}}, kind="application/merge-patch+json")
+        if live := client.get(f"{NAMESPACES}/{name}"):
+            _patch_metadata(client, name, marks.release(live))
 
 
 def _pool_policies(client: Client, fleet: Fleet, tenants: list[Tenant]) -> list[Json]:
@@ -78,11 +83,12 @@ def _try_elsewhere(client: Client, item: Json) -> None:
 
 def converge(client: Client, fleet: Fleet, check_mode: bool) -> Json:
     described = [tenant.name for tenant in fleet.tenants or []]
-    departed = [name for name in map(name_of, marked(client)) if name not in described]
+    departed = {name_of(namespace): namespace for namespace in marked(client) if name_of(namespace) not in described}
     if fleet.tenants is None:
         note = f"gpufleet_tenants is not set, so {listed(departed)} stay as they are. To remove their quotas and policies, set it to []."
         return {"applied": [], "pruned": [], "warnings": [note] if departed else []}
     live = {name: client.get(f"{NAMESPACES}/{name}") for name in described}
+    planned = {tenant.name: marks.plan(tenant, live[tenant.name]) for tenant in fleet.tenants}
     around = surroundings(client, fleet)
     warnings = [note for tenant in fleet.tenants for note in _warnings(client, fleet, tenant, live[tenant.name])]
     content = [*(item for tenant in fleet.tenants for item in objects.content(tenant, around)), *_pool_policies(client, fleet, fleet.tenants)]
@@ -90,9 +96,17 @@ def converge(client: Client, fleet: Fleet, check_mode: bool) -> Json:
     homeless = [item for item in content if live.get(item["metadata"].get("namespace"), True) is None]
     if monitoring_plan.stack_of(client, fleet) == "bundled":
         content += [item for tenant in fleet.tenants for item in objects.discovery(tenant)]
-    items = [*(objects.namespace(tenant, labels_of(live[tenant.name] or {})) for tenant in fleet.tenants), *documents.prepare(content, SCOPE)]
+    items = [*(plan.namespace for plan in planned.values()), *documents.prepare(content, SCOPE)]
     concurrently(lambda item: _try_elsewhere(client, item), homeless)
-    result = apply.converge(client, items, apply.surplus(client, items, SCOPE, None, KINDS), None, check_mode)
-    unmark(client, [] if check_mode else departed)
+    given_back = {name: plan.given_back for name, plan in planned.items() if plan.given_back}
+    if given_back and not check_mode:
+        # The apply drops these keys from the record, so they go first, once the server has judged the rest.
+        apply.plan(client, items, check_mode)
+        for name, patch in given_back.items():
+            _patch_metadata(client, name, patch)
+    result = apply.converge(client, items, apply.surplus(client, items, SCOPE, None, KINDS), None, check_mode, apply.Whole(SCOPE))
+    unmark(client, [] if check_mode else list(departed))
+    diff = [*result["diff"], *(marks.diff_of(live[name] or {}, patch) for name, patch in given_back.items())]
+    diff += [marks.diff_of(namespace, marks.release(namespace)) for namespace in departed.values()]
     warnings += [f"The namespace {name} stays, with no quota and no policy of ours, since it is no tenant any more." for name in departed]
-    return {**result, "changed": result["changed"] or bool(departed), "warnings": warnings}
+    return {**result, "changed": bool(diff), "diff": diff, "warnings": [*warnings, *result["warnings"]]}

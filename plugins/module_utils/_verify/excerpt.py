@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from .._common import APP, MANAGED_BY, Json
 from .._fleet import owners
 from .._kube.objects import annotations_of, is_ours, labels_of
+from .._kube.ownership import VERDICT
 
 EXPORTER_SETTINGS = (
     "DCGM_EXPORTER_INTERVAL",
@@ -44,6 +45,7 @@ def of_pod(pod: Json) -> Json:
     # A container's last words are kept only for the plugin, the exporter and the agent.
     states = ("containerStatuses", "initContainerStatuses") if serves or is_ours(pod, "node-agent") else ()
     return {
+        VERDICT: is_ours(pod),
         "metadata": {
             **_only(pod["metadata"], ("name", "namespace", "uid", "deletionTimestamp")),
             "labels": _only(labels_of(pod), (APP, MANAGED_BY, "app", "name")),

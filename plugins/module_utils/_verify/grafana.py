@@ -12,7 +12,7 @@ from http import HTTPStatus
 from .._common import APP, MONITORING_NAMESPACE, OURS, FleetError, Json
 from .._kube import pod_exec
 from .._kube.client import ApiError, Client, selecting
-from .._kube.objects import is_leaving, is_ready
+from .._kube.objects import is_leaving, is_ours, is_ready
 from .._kube.pod_trouble import one_line
 from .._metrics.delivery import DATA_SOURCE
 from .._metrics.prometheus import service_proxy
@@ -50,7 +50,7 @@ def _has_lost_plugin(client: Client) -> bool:
 
 def _ready_pod(client: Client) -> Json | None:
     pods = client.each(f"/api/v1/namespaces/{MONITORING_NAMESPACE}/pods", selecting({APP: "grafana", **OURS}))
-    return next((pod for pod in pods if is_ready(pod) and not is_leaving(pod)), None)
+    return next((pod for pod in pods if is_ours(pod) and is_ready(pod) and not is_leaving(pod)), None)
 
 
 def _fault_in(finished: pod_exec.Finished) -> Gap | None:

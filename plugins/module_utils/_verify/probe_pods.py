@@ -14,7 +14,7 @@ from .._fleet import owners
 from .._fleet.description import Fleet
 from .._fleet.monitoring import AMD_PROBE
 from .._kube.client import ApiError, Client, selecting
-from .._kube.objects import STATE_TAINTS, annotations_of, name_of, taints_of, toleration
+from .._kube.objects import STATE_TAINTS, annotations_of, is_ours, name_of, taints_of, toleration
 from . import load_container
 from .model import Evidence, Gap
 
@@ -117,7 +117,7 @@ class ProbePods:
     def _leftovers(self, path: str) -> list[str]:
         """This run's objects, and those of a run that was killed."""
         now = datetime.now().astimezone()
-        items = self.client.each(path, selecting(LABELS))
+        items = filter(is_ours, self.client.each(path, selecting(LABELS)))
         return [
             f"{path}/{name_of(item)}"
             for item in items

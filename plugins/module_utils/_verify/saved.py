@@ -9,6 +9,7 @@ from typing import Any
 from .. import _user_files
 from .._common import FleetError, Json, read_record
 from .._fleet.pools import Pool
+from .._kube.ownership import VERDICT, has_our_label
 from .._metrics.scrape import DeviceKey, Scrape, Series
 from .model import Check, Evidence, Gap, Stored
 
@@ -52,6 +53,8 @@ def _devices(entries: list[Json]) -> dict[DeviceKey, Series]:
 
 def _node_from_json(entry: Json) -> Evidence:
     gaps = entry.pop("gaps")
+    # An earlier release saved only the labels.
+    entry["pods"] = [{VERDICT: has_our_label(pod), **pod} for pod in entry["pods"]]
     for name, kind in (("exporter", Scrape), ("prometheus", Stored)):
         if entry[name]:
             entry[name] = kind(**{**entry[name], "devices": _devices(entry[name]["devices"])})

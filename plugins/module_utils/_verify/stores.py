@@ -11,6 +11,7 @@ from datetime import datetime
 from .._common import MONITORING_NAMESPACE, OURS, FleetError, Json, attempts
 from .._fleet.description import Fleet
 from .._kube.client import ApiError, Client, selecting
+from .._kube.objects import is_ours
 from .._metrics import amd, operator_limits, source
 from .._metrics.prometheus import Prometheus, service_proxy
 from .._metrics.scrape import DeviceKey, Series
@@ -95,7 +96,7 @@ class Stores:
 
     def _rule_objects(self) -> list[Json]:
         with contextlib.suppress(ApiError):
-            return self.client.all_of("monitoring.coreos.com/v1", "PrometheusRule", labels=selecting(OURS))
+            return list(filter(is_ours, self.client.all_of("monitoring.coreos.com/v1", "PrometheusRule", labels=selecting(OURS))))
         return []
 
     def _time_to_load(self) -> float:
