@@ -54,7 +54,7 @@ def _devices(entries: list[Json]) -> dict[DeviceKey, Series]:
 def _node_from_json(entry: Json) -> Evidence:
     gaps = entry.pop("gaps")
     # An earlier release saved only the labels.
-    entry["pods"] = [{VERDICT: has_our_label(pod), **pod} for pod in entry["pods"]]
+    entry["pods"] = [{VERDICT: True, **pod} if has_our_label(pod) else pod for pod in entry["pods"]]
     for name, kind in (("exporter", Scrape), ("prometheus", Stored)):
         if entry[name]:
             entry[name] = kind(**{**entry[name], "devices": _devices(entry[name]["devices"])})

@@ -1,47 +1,59 @@
-"""Placement and the tenants: what belongs to the whole cluster, and to no node."""
+"""Drift, placement and the tenants: what belongs to the whole cluster, and to no node."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 
-from .._common import Json, listed
+from .._common import Json, concurrently, listed
 from .._fleet.description import Fleet
 from .._fleet.tenancy import Tenant
 from .._kube.client import ApiError, Client
+from .._kube.documents import title
+from .._kube.inventory import Inventory
 from .._kube.objects import labels_of, name_of
 from .._tenants import cluster as tenants
-from .._tenants import objects
-from . import dry_runs, network_probe
+from .._tenants import comparison, objects
+from . import drift_checks, dry_runs, network_probe
 from .access import Access
 from .dry_runs import RUN_SITE
 from .model import Check
 
 
-def _namespace(client: Client, tenant: Tenant, around: objects.Surroundings) -> Check:
-    live = client.get(f"{tenants.NAMESPACES}/{tenant.name}")
-    if not live:
-        return Check("tenant.namespace", "fail", f"{tenant.name}: the namespace does not exist", RUN_SITE)
+def _lacking_marks(tenant: Tenant, live: Json) -> list[str]:
     wanted = objects.namespace(tenant, labels_of(live))["metadata"]
-    lacking = [
+    return [
         f"{key}={value}"
         for part in ("labels", "annotations")
         for key, value in wanted.get(part, {}).items()
         if live["metadata"].get(part, {}).get(key) != value
     ]
-    policies = set(map(name_of, client.all_of("networking.k8s.io/v1", "NetworkPolicy", tenant.name)))
-    lacking += [f"the NetworkPolicy {name}" for name in objects.network_policies(tenant, around) if name not in policies]
-    # A dry run cannot tell a raised quota from one that is partly used.
-    quota = (client.get(f"{tenants.NAMESPACES}/{tenant.name}/resourcequotas/{objects.QUOTA}") or {}).get("spec", {}).get("hard", {})
-    hard = {key: count for key, count in objects.hard_limits(tenant, around.gpu_keys).items() if key in around.gpu_keys}
-    lacking += [f"the quota {key}={count}" for key, count in hard.items() if quota.get(key, "").replace("k", "000") != count]
-    if lacking:
-        return Check("tenant.namespace", "fail", f"{tenant.name}: the namespace lacks {listed(lacking)}", RUN_SITE)
+
+
+def _namespace(client: Client, tenant: Tenant, around: objects.Surroundings, recorded: Inventory) -> Check:
+    namespace = client.get(f"{tenants.NAMESPACES}/{tenant.name}")
+    if not namespace:
+        return Check("tenant.namespace", "fail", f"{tenant.name}: the namespace does not exist", RUN_SITE)
+    lacking, drifted = _lacking_marks(tenant, namespace), []
+    for wanted in objects.content(tenant, around):
+        live, name = client.get(client.path_of(wanted)), f"the {wanted['kind']} {name_of(wanted)}"
+        # A dry run cannot tell a raised quota from one that is partly used.
+        if wanted["kind"] == "ResourceQuota" and (limits := comparison.missing_limits(wanted, live)):
+            lacking += [f"the quota {limit}" for limit in limits]
+        elif not live:
+            lacking.append(name)
+        elif found := comparison.differences(wanted, live, recorded.get(title(wanted))):
+            drifted.append(f"{name} is not as described: {listed(found)}")
+    faults = [f"the namespace lacks {listed(lacking)}", *drifted] if lacking else drifted
+    if faults:
+        return Check("tenant.namespace", "fail", f"{tenant.name}: {'; '.join(faults)}", RUN_SITE)
     return Check("tenant.namespace", "pass", f"{tenant.name}: the namespace is as described")
 
 
-def _namespaces(client: Client, fleet: Fleet) -> list[Check]:
-    around = tenants.surroundings(client, fleet) if fleet.tenants else None
-    return [_namespace(client, tenant, around) for tenant in fleet.tenants or [] if around]
+def _namespaces(client: Client, fleet: Fleet, recorded: Inventory) -> list[Check]:
+    if not fleet.tenants:
+        return []
+    around = tenants.surroundings(client, fleet)
+    return concurrently(lambda tenant: _namespace(client, tenant, around, recorded), fleet.tenants)
 
 
 def _if_allowed(access: Access, check_id: str, permission: str, checks: Callable[[], Iterable[Check]]) -> list[Check]:
@@ -53,11 +65,15 @@ def _if_allowed(access: Access, check_id: str, permission: str, checks: Callable
 
 
 def of_cluster(client: Client, fleet: Fleet, nodes: list[Json], access: Access, may_probe: bool) -> Iterator[Check]:
-    if not fleet.pools or fleet.only_pools or fleet.only_nodes:
+    if not fleet.scope.is_whole_fleet:
+        return
+    drift, recorded = drift_checks.of_objects(client, fleet, access)
+    yield from drift
+    if not fleet.pools:
         return
     yield from _if_allowed(access, "placement.policy", "create pods and Deployments in a dry run", lambda: [dry_runs.of_placement(client, fleet)])
     described, resources = fleet.tenants or [], tenants.gpu_resources(nodes, fleet)
-    namespaces = _if_allowed(access, "tenant.namespace", "read namespaces, quotas and network policies", lambda: _namespaces(client, fleet))
+    namespaces = _if_allowed(access, "tenant.namespace", "read namespaces, quotas and network policies", lambda: _namespaces(client, fleet, recorded))
     yield from namespaces
     sound = [tenant for tenant, check in zip(described, namespaces, strict=False) if check.status == "pass"]
     trials = (check for tenant in sound for check in dry_runs.of_tenant(client, fleet, tenant, resources))
