@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import time
 from collections import Counter
 from dataclasses import dataclass
 
+from .. import _clock
 from .._common import FleetError, Json
 from .._kube.objects import allocatable_gpus, annotations_of, condition, full_name, is_cordoned, is_ready, requested_gpus
 from .._kube.pod_trouble import IMAGE_REASONS, trouble_of
@@ -55,7 +55,7 @@ class Probes(ProbePods):
 
     def _start(self, evidence: Evidence, resource: str) -> None:
         load = load_container.choose(evidence, self.stores.fleet, resource)
-        probe = self.by_node[evidence.name] = Probe("", time.monotonic() + self.settings.probe_timeout, load)
+        probe = self.by_node[evidence.name] = Probe("", _clock.monotonic() + self.settings.probe_timeout, load)
         if not can_probe(evidence, self.stores.fleet):
             probe.refusal, probe.deadline = Gap("skipped", NO_AMD_PROBE), 0
             return
@@ -92,7 +92,7 @@ class Probes(ProbePods):
         if "running" in state:
             return evidence.check("attribution.probe", "unknown", "the probe pod runs, and its GPU has given no result yet", load.advice)
         if trouble:
-            probe.deadline = min(probe.deadline, time.monotonic() + 20)
+            probe.deadline = min(probe.deadline, _clock.monotonic() + 20)
         remedy = (
             f"Set gpufleet_images.{load.image}."
             if state.get("waiting", {}).get("reason") in IMAGE_REASONS
@@ -108,7 +108,7 @@ class Probes(ProbePods):
         if not pod or not is_ready(pod):
             return self._not_running(evidence, probe, pod)
         if not probe.running:
-            probe.running, probe.deadline = True, time.monotonic() + max(patience, 2 * evidence.interval + 10)
+            probe.running, probe.deadline = True, _clock.monotonic() + max(patience, 2 * evidence.interval + 10)
         rows = [row for row in findings.devices if full_name(pod) in row.pods and row.attribution in ("exact", "shared", "consistent")]
         if not rows:
             return evidence.check("attribution.probe", "unknown", f"the probe {full_name(pod)} runs, and could not be followed to its series")

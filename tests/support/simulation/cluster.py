@@ -21,7 +21,7 @@ OWNERS = {"Job": "batch/v1", "Node": "v1"}
 
 class Cluster:
     def __init__(self, server, monkeypatch):
-        self.kubeconfig, self.api = server.kubeconfig, server.api
+        self.server, self.kubeconfig, self.api = server, server.kubeconfig, server.api
         self.clock, self.machines = Clock(), {}
         self.settings = {"name": "prod", "pools": [], "monitoring": {"stack": "bundled"}, **SHORT_WAITS}
         self.controllers = controllers.Controllers(server, self.machines)
@@ -40,12 +40,24 @@ class Cluster:
 
     def provision(self, **pools):
         """`provision(training=["n1", "n2"])` adds the nodes and their pool, and runs site."""
+        self.settings["pools"] += [{"name": pool, "selector": {"rack": pool}} for pool in pools]
+        is_empty = self.server.store.snapshot() == self.server.empty
+        known = self.server.provisioned if is_empty else {}
+        asked = repr((pools, self.settings))
+        if asked in known:
+            self.server.store.restore(known[asked][0])
+            self.controllers.revisions |= known[asked][1]
+            self.machines |= {name: Machine(name) for names in pools.values() for name in names}
+            self.wire.forget_replies()
+            return self
         for pool, names in pools.items():
-            self.settings["pools"].append({"name": pool, "selector": {"rack": pool}})
             for name in names:
                 self.add_node(name, pool)
-        self.run().site()
+        Run(self, "first-site", self.settings).site()
         self.writes.clear()
+        for machine in self.machines.values():
+            machine.asked.clear()
+        known[asked] = self.server.store.snapshot(), dict(self.controllers.revisions)
         return self
 
     def playbook(self, name, *arguments, **settings):

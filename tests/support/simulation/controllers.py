@@ -75,7 +75,7 @@ class Controllers:
         # Each pod that a controller ended, as its name and the cause.
         self.ended = []
         self.nodes, self.pods = {}, []
-        self._revisions = {}
+        self.revisions = {}
 
     def settle(self):
         self.nodes = {name_of(node): node for node in self.api.items(NODES)}
@@ -140,8 +140,8 @@ class Controllers:
     def _revision(self, daemon_set):
         metadata, template = daemon_set["metadata"], daemon_set["spec"]["template"]
         revision = hashlib.sha256(json.dumps([template, metadata["uid"]], sort_keys=True).encode()).hexdigest()[:8]
-        if self._revisions.get(metadata["uid"]) != revision:
-            self._revisions[metadata["uid"]] = revision
+        if self.revisions.get(metadata["uid"]) != revision:
+            self.revisions[metadata["uid"]] = revision
             own = {
                 "name": f"{metadata['name']}-{revision}-{metadata['generation']}",
                 "namespace": metadata["namespace"],

@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 
 from ansible_collections.gpufleet.cluster.plugins.module_utils import _clock, _common
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import agent, client, pod_exec
+from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import agent, client, credentials, pod_exec
 from ansible_collections.gpufleet.cluster.plugins.module_utils._maintenance import lease
 
 from tests.support.simulation.api import Api
@@ -16,12 +16,18 @@ from tests.support.simulation.clock import Executor
 from tests.support.simulation.controllers import is_ready
 
 EXPORTER_PAGE = re.compile(r"(/api/v1/namespaces/[^/]+/pods/[^/:]+):\d+/proxy/metrics")
-KIND = re.compile(r"(/api/v1|/apis/[^/]+/[^/]+)(?:/namespaces/[^/]+)?/([^/]+)")
+KIND = re.compile(r"(?:/api/v1|/apis/[^/]+/[^/]+)(?:/namespaces/[^/]+)?/([^/]+)")
 READINGS = {*agent.READINGS, "gpus"}
 HEARTBEAT_SECONDS = 10
 current_run = contextvars.ContextVar("run", default=None)
 # Each new one would cost a TLS handshake.
 _shared_transport = functools.cache(client.Transport)
+
+
+def _kind_of(path):
+    """Its plural. None for discovery."""
+    found = KIND.match(path)
+    return found and found[1]
 
 
 class Killed(BaseException):
@@ -47,8 +53,9 @@ class Wire:
         self.writes = []
         # Functions of a Write: those that come between a run's reading and its writing, and those that see the result.
         self.before_write, self.after_write = [], []
-        # The kinds that anyone has written.
-        self.kinds = set()
+        # Where no other process writes, a read is sent only if its kind was written since.
+        self.reuses_replies = False
+        self._replies = {}
         self.is_unsettled = False
 
     def install(self, monkeypatch):
@@ -57,11 +64,17 @@ class Wire:
             monkeypatch.setattr(_clock, name, getattr(clock, name))
         monkeypatch.setattr(_common, "ThreadPoolExecutor", lambda at_once: Executor(clock))
         monkeypatch.setattr(client, "Transport", _shared_transport)
+        monkeypatch.setattr(credentials, "load", functools.partial(self._credentials, credentials.load))
         monkeypatch.setattr(client.Client, "_attempt", lambda *arguments: self._request(attempt, *arguments))
         monkeypatch.setattr(pod_exec, "run", self._execute)
         # Its thread waits in real time.
         monkeypatch.setattr(lease, "RENEW_SECONDS", 3600)
         monkeypatch.setattr(lease, "holding", functools.partial(self._holding, lease.holding))
+
+    def _credentials(self, load, options):
+        """Parsing the kubeconfig would cost more than most tasks."""
+        given = {name: options[name] for name in credentials.ARGUMENTS if name != "retry_for" and options.get(name) is not None}
+        return self.cluster.api.credentials if given == {"kubeconfig": str(self.cluster.kubeconfig)} else load(options)
 
     def keep_renewing(self, holder, slot, is_alive):
         def beat():
@@ -99,10 +112,14 @@ class Wire:
         is_write = method != "GET" and "dryRun=" not in query and not path.endswith("reviews")
 
         def send():
-            reply = attempt(sender, login, method, target, data, *more)
             if is_write:
-                self._note_kind(path)
-            return reply
+                self._note_write(path)
+            if method != "GET" or not self.reuses_replies:
+                return attempt(sender, login, method, target, data, *more)
+            replies, question = self._replies.setdefault(_kind_of(path), {}), (target, more[0]["Accept"])
+            if question not in replies:
+                replies[question] = attempt(sender, login, method, target, data, *more)
+            return replies[question]
 
         if isinstance(sender, Api):
             return send()
@@ -112,10 +129,14 @@ class Wire:
             return self._page(page[1])
         return self._write(method, path, data and json.loads(data), send) if is_write else send()
 
-    def _note_kind(self, path):
-        kind = KIND.match(path).groups()
-        self.kinds.add(kind)
-        self.is_unsettled |= kind[1] in ("nodes", "pods", "daemonsets", "namespaces")
+    def forget_replies(self):
+        self._replies = {None: self._replies.get(None, {})}
+
+    def _note_write(self, path):
+        self._replies.pop(_kind_of(path), None)
+        if path.endswith("/eviction"):
+            self.forget_replies()
+        self.is_unsettled |= _kind_of(path) in ("nodes", "pods", "daemonsets", "namespaces")
 
     def _machine(self, name):
         """None where nothing would answer."""
