@@ -37,3 +37,6 @@
       ansible.builtin.import_role:
         name: gpufleet.cluster.maintenance
         tasks_from: finish
+
+- name: Forget the nodes that left the cluster
+  ansible.builtin.import_playbook: plays/forget_gone.yml

@@ -49,7 +49,7 @@
         tasks_from: plan
       vars:
         maintenance_nodes: "{{ mig_plan.pending | default([]) + upgrade_tainted + upgrade_operated + upgrade_drivers.changes | list }}"
-        maintenance_reason: upgrade
+        maintenance_builtin: true
         maintenance_drain: gpu
         maintenance_drain_all: "{{ upgrade_tainted + upgrade_drivers.reboots }}"
 
@@ -57,7 +57,7 @@
   ansible.builtin.import_playbook: plays/roll_out.yml
   vars:
     driver_plan: "{{ hostvars.localhost.upgrade_drivers }}"
-    maintenance_reason: upgrade
+    maintenance_builtin: true
     maintenance_revision: "{{ hostvars.localhost.fleet_plan.revision }}"
     maintenance_drain: "{{ 'all' if inventory_hostname in hostvars.localhost.upgrade_tainted + driver_plan.reboots else 'gpu' }}"
     maintenance_probe: "{{ inventory_hostname in driver_plan.changes or inventory_hostname in hostvars.localhost.upgrade_operated }}"
@@ -89,6 +89,8 @@
         - name: Verify the fleet
           ansible.builtin.import_role:
             name: gpufleet.cluster.verify
+          vars:
+            verify_excuse_held: true
           tags: [verify]
       always:
         - name: Read the versions again
@@ -108,3 +110,6 @@
           ansible.builtin.debug:
             msg: "{{ upgrade_versions.lines }}"
           when: upgrade_versions.lines | length > 0 and not ansible_check_mode
+
+- name: Forget the nodes that left the cluster
+  ansible.builtin.import_playbook: plays/forget_gone.yml

@@ -3,47 +3,40 @@
 
 from __future__ import annotations
 
-import json
-import os
-import subprocess
-import sys
 import time
 import uuid
-from pathlib import Path
 
 from ..module_utils._common import Json, attempts
-from ..module_utils._kube import credentials
-from ..module_utils._maintenance import heartbeat
-from ..plugin_utils import _run_notes
+from ..plugin_utils import _keepers, _run_notes
 from ..plugin_utils._controller import ControllerAction
 
-COLLECTIONS = Path(__file__).parents[5]
-BEAT = f"import json, sys; from {heartbeat.__name__} import beat; sys.path.pop(0); beat(**json.load(sys.stdin))"
+# Ansible loads an action in the playbook's own process, before it forks the task's worker.
+_keepers.end_turns_at_exit()
+
+
+def _predicted() -> dict[str, str]:
+    """By node, how this run's turns would have ended so far."""
+    path = _run_notes.path("predicted turns", None)
+    lines = path.read_text().splitlines() if path.exists() else []
+    return {name: outcome for outcome, __, name in (line.partition(" ") for line in lines)}
+
+
+def _note_prediction(name: str, outcome: str) -> None:
+    with _run_notes.path("predicted turns", None).open("a") as file:
+        file.write(f"{outcome} {name}\n")
 
 
 class ActionModule(ControllerAction):
     takes_settings = True
 
-    def _start_heartbeat(self, arguments: Json) -> None:
-        environment: Json = {}
-        self._compute_environment_string(environment)
-        request = {
-            "credentials": {name: arguments.get(name) for name in credentials.ARGUMENTS},
-            "node": arguments["name"],
-            "run": arguments["run"],
-            "playbook_pid": os.getppid(),
-        }
-        process = subprocess.Popen(
-            [sys.executable, "-c", f"import sys; sys.path.insert(0, sys.argv[1]); {BEAT}", str(COLLECTIONS)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            env={**os.environ, **{name: str(value) for name, value in environment.items()}},
-            text=True,
-        )
-        if process.stdin:
-            with process.stdin:
-                json.dump(request, process.stdin)
+    def _step(self, arguments: Json, task_vars: Json) -> Json:
+        if not self._task.check_mode:
+            return super().execute(arguments, task_vars)
+        result = super().execute({**arguments, "run": {**arguments["run"], "predicted": _predicted()}}, task_vars)
+        outcome = "failed" if result.get("failed") else result.get("outcome")
+        if (arguments.get("state"), outcome) in (("claimed", "go"), ("claimed", "failed"), ("failed", "failed")):
+            _note_prediction(arguments.get("name", ""), str(outcome))
+        return result
 
     def _claim(self, arguments: Json, task_vars: Json) -> Json:
         # A claim returns now and then, to learn which hosts have left the play. Long runs ask more seldom.
@@ -53,9 +46,11 @@ class ActionModule(ControllerAction):
             _run_notes.recall("turn taken", turn) for __ in attempts(float(patience), 0.2)
         ):
             return {"changed": False, "outcome": "waiting", "msg": f"it comes after {arguments['after']}"}
-        result = super().execute({**arguments, "timeout": patience}, task_vars)
+        result = self._step({**arguments, "timeout": patience}, task_vars)
         if result.get("outcome") == "go" and not self._task.check_mode:
-            self._start_heartbeat(arguments)
+            environment: Json = {}
+            self._compute_environment_string(environment)
+            _keepers.start(arguments, environment)
         if result.get("outcome") != "waiting":
             _run_notes.keep("turn taken", [arguments.get("reason"), arguments.get("name")], True)
         return result
@@ -65,4 +60,6 @@ class ActionModule(ControllerAction):
         # Ansible skips `rescue` for a host that is unreachable, so the others report it.
         lost = sorted(set(task_vars.get("ansible_play_hosts_all", [])) - set(task_vars.get("ansible_play_hosts", [])))
         arguments = {**arguments, "run": run, "lost": [*lost, *(arguments.get("lost") or [])]}
-        return self._claim(arguments, task_vars) if arguments.get("state") == "claimed" else super().execute(arguments, task_vars)
+        if arguments.get("state") == "claimed":
+            return self._claim(arguments, task_vars)
+        return self._step(arguments, task_vars)

@@ -11,16 +11,22 @@ author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Order nodes for a roll-out, and list what is at stake on each
 description:
   - Nodes whose maintenance is unfinished come first, then idle nodes, then busy ones by their number of jobs.
+  - Last come those that will be skipped, since they are on hold, not Ready, or in another maintenance.
 extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings]
 options:
   nodes:
-    description: The nodes. By default, those of the fleet that C(gpufleet_only_pools) and C(gpufleet_only_nodes) leave. Unfinished ones are added.
+    description: The nodes, by default all. Unfinished ones are added. Those outside C(gpufleet_only_pools) and C(gpufleet_only_nodes) are left out.
     type: list
     elements: str
   reason:
     description: The name of the work, as for M(gpufleet.cluster.node_maintenance).
     type: str
     default: maintenance
+  builtin:
+    description: Whether the work is the collection's own, as for M(gpufleet.cluster.node_maintenance).
+    type: bool
+    default: false
+    version_added: 0.2.0
   drain:
     description: Which pods must leave, as for M(gpufleet.cluster.node_maintenance).
     type: str
@@ -46,7 +52,9 @@ order:
   type: list
   elements: str
 nodes:
-  description: For each node, its recorded C(phase), its C(pods) that must leave, how many of them are C(jobs), and their disruption C(budgets).
+  description:
+    - For each node, its recorded C(phase), its C(pods) that must leave, how many of them are C(jobs), and their disruption C(budgets).
+    - Also its GPU C(processes) outside any pod, and the C(obstacle) for which it will be skipped.
   returned: success
   type: list
   elements: dict
@@ -62,11 +70,13 @@ from ..module_utils._fleet import description
 from ..module_utils._kube import module
 from ..module_utils._kube.client import Client
 from ..module_utils._maintenance import order
+from ..module_utils._maintenance.work import Work
 
 ARGUMENTS = {
     "settings": {"type": "dict", "default": {}},
     "nodes": {"type": "list", "elements": "str"},
     "reason": {"type": "str", "default": "maintenance"},
+    "builtin": {"type": "bool", "default": False},
     "drain": {"type": "str", "choices": ["all", "gpu"], "default": "all"},
     "drain_all": {"type": "list", "elements": "str", "default": []},
 }
@@ -74,7 +84,7 @@ ARGUMENTS = {
 
 def work(params: Json, _check_mode: bool) -> Json:
     fleet = description.parse(params["settings"])
-    return order.plan(Client(params), fleet, params["nodes"], params["reason"], params["drain"], params["drain_all"])
+    return order.plan(Client(params), fleet, params["nodes"], Work.from_options(params), params["drain"], params["drain_all"])
 
 
 def main() -> None:

@@ -11,6 +11,8 @@ author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Take a node out of service, and give it back
 description:
   - Each O(state) is one step of the procedure that the C(maintenance) role runs. The node's annotation C(gpufleet/maintenance) records the phase.
+  - A node that has left the cluster is no failure. Every step then frees its slot, and answers V(skipped).
+  - Check mode decides as a run would, the budget and the evictions included. It cannot predict the checks that follow a change.
   - The variables C(gpufleet_upgrade_*) set the budget, the wait for jobs, and whether jobs are evicted.
 extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings]
 options:
@@ -28,13 +30,25 @@ options:
       rebooted: Reboot the node through its agent, and wait for a new boot id.
       verified: Bring the plugin and the exporter back, and wait until the node passes its checks.
       reverting: After a failure, stop the roll-out and pause the clients again, so that the change can be undone.
-      released: Lift our own cordon, and free the slot. This also clears a failed node that was repaired by hand.
+      released: Lift our own cordon, and free the slot. Unless this run has verified the node, its checks run first, and a sick or held node is refused.
       failed: Stop the roll-out. An unchanged node is given back, and a changed one stays cordoned.
       finished: Only mark the nodes in O(lost) as failed.
   reason:
     description: The name of the work. An unfinished node is resumed only by a run with the same reason.
     type: str
     default: maintenance
+  builtin:
+    description:
+      - Set by the playbooks C(site) and C(upgrade), for the collection's own work. O(reason) is then ignored.
+      - They never resume or give back a node of any other work, whatever its reason.
+    type: bool
+    default: false
+    version_added: 0.2.0
+  force:
+    description: Whether O(state=released) also gives back a node that is on hold or does not pass its checks. It warns of the findings.
+    type: bool
+    default: false
+    version_added: 0.2.0
   revision:
     description: What the work leads to, such as a version. A resumed run repeats a finished change only if this differs.
     type: str
@@ -79,6 +93,12 @@ EXAMPLES = r"""
   gpufleet.cluster.node_maintenance:
     name: h100-1
     state: released
+
+- name: Give back a node whatever its checks say
+  gpufleet.cluster.node_maintenance:
+    name: h100-1
+    state: released
+    force: true
 """
 
 RETURN = r"""
@@ -92,10 +112,23 @@ msg:
   returned: always
   type: str
 evicted:
-  description: The pods that were evicted.
-  returned: when the node is drained
+  description: The pods that this maintenance has evicted from the node so far.
+  returned: when the node is drained, released or failed
   type: list
   elements: str
+gone:
+  description: The node has left the cluster.
+  returned: when it has
+  type: bool
+findings:
+  description: What speaks against giving the node back.
+  returned: when O(state=released) is refused
+  type: list
+  elements: str
+outcomes:
+  description: For each host in O(lost), its C(outcome), the C(line) for the summary, and the pods that were C(evicted).
+  returned: when O(state=finished)
+  type: dict
 change_done:
   description: Whether an earlier run finished the change, so that only the checks are left.
   returned: when the node is drained
@@ -127,6 +160,8 @@ ARGUMENTS = {
         "choices": ["claimed", "drained", "paused", "rebooted", "verified", "reverting", "released", "failed", "finished"],
     },
     "reason": {"type": "str", "default": "maintenance"},
+    "builtin": {"type": "bool", "default": False},
+    "force": {"type": "bool", "default": False},
     "revision": {"type": "str", "default": ""},
     "drain": {"type": "str", "choices": ["all", "gpu"], "default": "all"},
     "pause_clients": {"type": "bool", "default": True},

@@ -16,6 +16,14 @@ description:
   - The task itself fails only where it cannot make a report. The role of the same name fails the play on the verdict.
   - In check mode it starts no probe, and it gives no verdict once an earlier task has predicted a change.
 extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings]
+options:
+  excuse_held:
+    description:
+      - Whether RV(acceptable) leaves out the nodes with the annotation C(gpufleet/hold). The report and its status do not.
+      - The playbook C(upgrade) sets it, since a roll-out does not answer for a node that it was told to leave alone.
+    type: bool
+    default: false
+    version_added: 0.2.0
 """
 
 EXAMPLES = r"""
@@ -50,7 +58,7 @@ from ..module_utils._fleet import description
 from ..module_utils._kube import module
 from ..module_utils._verify import run
 
-ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
+ARGUMENTS = {"settings": {"type": "dict", "default": {}}, "excuse_held": {"type": "bool", "default": False}}
 
 
 def work(params: Json, check_mode: bool) -> Json:

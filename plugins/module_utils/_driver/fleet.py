@@ -11,10 +11,10 @@ from .._common import FleetError, Json, by_reason, concurrently, listed
 from .._fleet import driver
 from .._fleet.description import Fleet
 from .._kube import node_job
-from .._kube.client import Client
-from .._kube.objects import annotations_of, labels_of, requested_gpus
+from .._kube.client import ApiError, Client
+from .._kube.objects import annotations_of, holds_gpu, labels_of
 from .._kube.readings import Readings
-from .._maintenance import record
+from .._maintenance import departure, record
 from . import branches, notes, states, table
 from .states import RELOADS, State
 
@@ -32,20 +32,28 @@ class Drivers:
     changed: bool = False
 
     def _patch(self, node: Json, patch_of: Callable[[Json], Json | None]) -> None:
-        if patch_of(node):
-            self.changed = True
-            if not self.check_mode:
-                self.client.update_node(node, patch_of)
+        if not patch_of(node):
+            return
+        self.changed = True
+        if self.check_mode:
+            return
+        try:
+            self.client.update_node(node, patch_of)
+        except ApiError as error:
+            # A node may leave the cluster at any time.
+            if error.status != 404:
+                raise
 
     def _each(self, chosen: list[State], work: Callable[[State], Json], consequence: str) -> dict[str, Json]:
+        """The results by node. A node that has left the cluster has none."""
         by_name = {state.name: state for state in chosen}
         results, failures = node_job.on_each(by_name, lambda name: work(by_name[name]))
+        failures = {name: why for name, why in failures.items() if departure.find(self.client, name)}
         if failures:
             raise FleetError(f"{consequence} {by_reason(failures)}")
         return results
 
     def _job(self, state: State, step: str, **more: object) -> Json:
-        self.changed |= not self.check_mode
         return node_job.run(self.client, state.name, "driver", self.fleet.rollout_timeout, step=step, wish=state.wish(self.fleet.upgrade.rollback), **more)
 
     def _note(self, state: State) -> None:
@@ -84,8 +92,7 @@ class Drivers:
         changes = {state.name: {"settings": state.settings, "upgrade_os": state.upgrade_os, "partition": state.pool["wish"]} for state in pending}
         after = {state.name: list(state.needs.values()) for state in planned if state.needs}
         diff = {"before": {state.name: state.found["loaded"] for state in planned if state.needs}, "after": after}
-        changed = self.changed or (self.check_mode and bool(planned))
-        return {"changed": changed, "changes": changes, "rollback": self.fleet.upgrade.rollback, "warnings": self.warnings, "diff": diff, **more}
+        return {"changed": self.changed, "changes": changes, "rollback": self.fleet.upgrade.rollback, "warnings": self.warnings, "diff": diff, **more}
 
     def _obstacle(self, state: State, failures: dict[str, dict[str, str]]) -> str | None:
         """Why `site` leaves the node."""
@@ -97,7 +104,7 @@ class Drivers:
             return f"that version failed on {listed(failed)}"
         if state.in_maintenance or record.HOLD in annotations_of(state.node):
             return "it is on hold or in maintenance"
-        return "a pod there asks for a GPU" if any(map(requested_gpus, self.client.pods_on(state.name))) else None
+        return "a pod there asks for a GPU" if any(map(holds_gpu, self.client.pods_on(state.name))) else None
 
     def _bring_up(self, state: State) -> Json:
         result = self._job(state, "change", change_id=uuid.uuid4().hex)
@@ -116,6 +123,8 @@ class Drivers:
         free = [state for state in needy if state.name not in waiting]
         bare, pending = [state for state in free if state.lacks_driver], [state for state in free if not state.lacks_driver]
         self._fetch([state for state in free if state.needs and state.found["from_packages"] and not state.in_maintenance])
+        # Whether a pending node changes is for its maintenance to say: it may be busy.
+        self.changed |= bool(bare)
         if not self.check_mode:
             canaries = {state.pool["name"]: state for state in reversed(bare)}.values()
             # On k3s and RKE2 the restart takes a server's API and etcd with it.
@@ -152,17 +161,16 @@ class Drivers:
         # A node that is half changed has its downloads, and may be in another run's hands.
         unfinished = [state for state in found if state.unfinished]
         fresh = [state for state in found if state.found and (state.needs or state.upgrade_os) and state not in unfinished]
-        changed = self.changed
         plans = self._fetch([state for state in fresh if state.found["from_packages"]])
-        pending = [state for state in fresh if state.needs or plans[state.name]["updates"]] + unfinished
-        self.changed = changed or bool(pending)
+        pending = [state for state in fresh if state.needs or plans.get(state.name, {}).get("updates")] + unfinished
+        self.changed |= bool(pending)
         reboots = {state.name: why for state in pending if (why := table.reason_to_reboot(state, plans.get(state.name, {})))}
         lines = [table.plan_line(state, plans.get(state.name, {}), reboots.get(state.name)) for state in pending]
         return self._result(pending, pending, reboots=sorted(reboots), lines=lines, versions=table.versions(found))
 
     def record_failure(self, name: str, reason: str) -> Json:
-        node = self.client.node(name)
-        if version := notes.of(node)["waits"]:
+        node = departure.find(self.client, name)
+        if node and (version := notes.of(node)["waits"]):
             self._patch(node, lambda fresh: notes.patch(fresh, failed={**notes.of(fresh)["failed"], version: reason[:300]}))
         return {"changed": self.changed}
 

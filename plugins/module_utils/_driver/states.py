@@ -8,11 +8,10 @@ from dataclasses import dataclass, field, replace
 from .._common import READERS, FleetError, Json, concurrently
 from .._fleet import driver
 from .._fleet.description import Fleet
-from .._fleet.partition import REASON
 from .._kube.client import METADATA, NODES, PODS, Client
 from .._kube.objects import full_name, is_ready, name_of
 from .._kube.readings import Readings
-from .._maintenance import record
+from .._maintenance import record, work
 from . import images, notes
 
 OPERATOR_PODS = ("app=nvidia-driver-daemonset", "app.kubernetes.io/component=nvidia-driver")
@@ -50,7 +49,7 @@ class State:
     @property
     def unfinished(self) -> bool:
         """A change of its driver or OS has begun, and has not passed its checks."""
-        return record.of(self.node).get("reason") == REASON and bool(record.of(self.node).get("probe"))
+        return record.is_own_work(self.node, work.UPGRADE) and bool(record.of(self.node).get("probe"))
 
     def wish(self, rollback: bool) -> Json:
         return driver.wish(self.settings, self.upgrade_os, rollback, self.pool["wish"])

@@ -7,13 +7,11 @@ from .._kube import agent
 from .._kube.client import NODES, Client
 from .._kube.objects import is_ready, name_of
 from .._kube.readings import Readings
-from .._maintenance import record
+from .._maintenance import departure, record, work
 from .._operator import node_labels
 
 # The agent of a new node may still be restoring, and a change may take minutes on eight GPUs.
 PATIENCE = 420
-# The roles give their maintenance this reason.
-REASON = "upgrade"
 
 
 def _sides(state: Json) -> tuple[Json, Json]:
@@ -29,9 +27,21 @@ def is_planned(pool: Json) -> bool:
 
 
 def survey(readings: Readings, pools: list[Json], check_mode: bool) -> Json:
-    """Records what needs no disruption, and returns the rest as `pending`."""
+    """Records what needs no disruption, and returns the rest as `pending`. That is no change yet: a node may be busy."""
+    nodes = {name_of(node): node for node in readings.client.each(NODES)}
+    return _survey(readings, pools, nodes, check_mode)
+
+
+def _record(readings: Readings, name: str, wish: Json) -> None:
+    try:
+        readings.ask(name, "partition", {"wish": wish, "may_reboot": False}, PATIENCE)
+    except FleetError:
+        if departure.find(readings.client, name):
+            raise
+
+
+def _survey(readings: Readings, pools: list[Json], nodes: dict[str, Json], check_mode: bool) -> Json:
     client = readings.client
-    nodes = {name_of(node): node for node in client.each(NODES)}
     wishes = {name: pool["wish"] for pool in filter(is_planned, pools) for name in pool["nodes"] if name in nodes}
 
     def ask(name: str) -> Json:
@@ -54,15 +64,15 @@ def survey(readings: Readings, pools: list[Json], check_mode: bool) -> Json:
         if (wishes[name]["owns_mig"] and state["gpus"]) or (wishes[name]["starts_new_nodes"] and state["plugin_differs"])
     }
     operated, renoted = node_labels.survey(client, pools, nodes, check_mode)
-    unfinished = [name for name, node in nodes.items() if record.of(node).get("reason") == REASON and any(name in pool["nodes"] for pool in pools)]
+    unfinished = [name for name, node in nodes.items() if record.is_own_work(node, work.UPGRADE) and any(name in pool["nodes"] for pool in pools)]
     unrecorded = [name for name, state in read.items() if state["record_differs"] and name not in disruptive]
     if not check_mode:
-        concurrently(lambda name: readings.ask(name, "partition", {"wish": wishes[name], "may_reboot": False}, PATIENCE), unrecorded)
+        concurrently(lambda name: _record(readings, name, wishes[name]), unrecorded)
     unread = [name for name in states if name not in read and (wishes[name]["mig"] or wishes[name]["replicas"])]
     warnings = [f"The MIG layout and sharing of {listed(unread)} cannot be planned yet: {states[unread[0]]['unread']}."] if unread else []
     diff = {side: {name: _sides(state)[position] for name, state in disruptive.items()} for position, side in enumerate(("before", "after"))}
     diff["after"] |= {name: {"through the GPU Operator": parts} for name, parts in operated.items()}
-    changed = bool(unrecorded or renoted or (check_mode and (disruptive or operated)))
+    changed = bool(unrecorded or renoted)
     return {"changed": changed, "pending": sorted({*disruptive, *operated, *unfinished}), "warnings": warnings, "diff": diff}
 
 
@@ -71,7 +81,8 @@ def change(client: Client, pools: list[Json], name: str, may_reboot: bool, check
     if not pool:
         raise FleetError(f"{name} is in none of the pools.")
     if check_mode:
-        return {"changed": True, "reboot_required": False}
+        planned = _survey(Readings(client), [pool], {name: client.node(name)}, check_mode)
+        return {"changed": True, "reboot_required": False, "diff": planned["diff"]}
     if record.of(client.node(name)).get("phase") != "changing":
         raise FleetError(f"{name} is in service. Change it inside the maintenance role.")
     wish = pool["wish"]

@@ -1,6 +1,7 @@
 """Whether a node may be taken out now. No I/O.
 
-The ledger has `slots` (by node: the run that holds it, and until when), `done` (by node: its last finished work) and `halt`.
+The ledger has `slots` (by node: the run that holds it, and until when), `done` (by node: its last finished work),
+`halt` and `gone`.
 """
 
 from __future__ import annotations
@@ -8,8 +9,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .._common import Json, listed
-from .._kube.objects import is_cordoned, is_ready, name_of
+from .._common import POOL, Json, listed
+from .._kube.objects import is_cordoned, is_ready, labels_of, name_of
 from . import record
 
 
@@ -38,6 +39,11 @@ def live_slots(ledger: Json, now: float) -> dict[str, str]:
     return {name: slot["run"] for name, slot in ledger["slots"].items() if slot["expires"] > now}
 
 
+def pool_slot(pool: str) -> str:
+    """The slot of a run that has a cloud replace a whole pool's nodes."""
+    return f"the pool {pool}"
+
+
 def halted(ledger: Json, run: Run) -> Answer | None:
     """A failure stops every run that was under way. A run that starts later is the retry."""
     halt = ledger["halt"]
@@ -55,6 +61,9 @@ def decide(ledger: Json, nodes: list[Json], name: str, run: Run, work: str, max_
         return Answer("go")
     if name in live:
         return Answer("waiting", "another run has this node")
+    pool = next((labels_of(node).get(POOL, "") for node in nodes if name_of(node) == name), "")
+    if live.get(pool_slot(pool), run.id) != run.id:
+        return Answer("waiting", "another run is upgrading its pool")
     if done and done["work"] == work and done["run"] != run.id and done["time"] > run.started:
         return Answer("skipped", "another run has just done it")
     proven = any(entry["run"] == run.id for entry in ledger["done"].values())
@@ -66,6 +75,4 @@ def decide(ledger: Json, nodes: list[Json], name: str, run: Run, work: str, max_
     if len(live if name in out else out) < allowed:
         return Answer("go")
     spent = f"the budget of {allowed} is spent on {listed(out)}"
-    # A plugin's restart takes no slot, and is over in seconds.
-    restarting = any(entry.get("reason") == record.PLUGIN_RESTART and now < entry["since"] + 120 for entry in map(record.of, nodes))
-    return Answer("waiting" if live or restarting else "skipped", spent)
+    return Answer("waiting" if live else "skipped", spent)

@@ -9,7 +9,7 @@ from .._kube.objects import allocatable_gpus
 from .._kube.pod_trouble import trouble_of
 from .._verify import load_container
 from .._verify.model import Evidence
-from .._verify.probe_pods import ProbePods, pod_for
+from .._verify.probe_pods import NO_AMD_PROBE, ProbePods, can_probe, pod_for
 
 LOAD_SECONDS = 3
 OUR_CORDON = {"key": "node.kubernetes.io/unschedulable", "operator": "Exists", "effect": "NoSchedule"}
@@ -29,6 +29,15 @@ def _await_end(pods: ProbePods, name: str, patience: int) -> Json | None:
         if not pod or pod["status"].get("phase") in ("Succeeded", "Failed"):
             break
     return pod
+
+
+def obstacle(fleet: Fleet, evidence: Evidence) -> str | None:
+    """A warning, where no probe can run."""
+    if not can_probe(evidence, fleet):
+        return f"No probe ran on {evidence.name}, since {NO_AMD_PROBE}."
+    if not allocatable_gpus(evidence.node):
+        return f"No CUDA probe ran on {evidence.name}, since it has no device plugin yet."
+    return None
 
 
 def run(client: Client, fleet: Fleet, evidence: Evidence) -> str:

@@ -8,21 +8,27 @@ from .._common import FleetError, Json, attempts, listed
 from .._fleet import owners
 from .._kube import agent
 from .._kube.client import ApiError, Client, pod_path
-from .._kube.objects import controller_of, full_name, is_leaving, is_ours, is_ready, matches_selector, name_of, requested_gpus
+from .._kube.objects import controller_of, full_name, holds_gpu, is_leaving, is_ours, is_ready, matches_selector, name_of
+from . import quotas
 
 NODE_BOUND = ("DaemonSet", "Node")
+QUOTA_REMEDY = "raise the quota, or scale the workload down"
 # As the kernel cuts their names.
 DAEMONS = ("nvidia-persiste", "nv-fabricmanage", "nv-hostengine", "nvidia-imex", "dcgm-exporter", "nvidia-device-p", "gpuagent")
 
 
+def is_node_bound(pod: Json) -> bool:
+    return controller_of(pod).get("kind") in NODE_BOUND
+
+
 def at_stake(pods: list[Json], scope: str) -> list[Json]:
-    """The pods that must leave. With the scope `gpu`, only those that ask for a GPU."""
-    return [pod for pod in pods if requested_gpus(pod) or (scope == "all" and controller_of(pod).get("kind") not in NODE_BOUND)]
+    """The pods that must leave. With the scope `gpu`, only those that hold a GPU."""
+    return [pod for pod in pods if holds_gpu(pod) or (scope == "all" and not is_node_bound(pod))]
 
 
 def is_job(pod: Json) -> bool:
     """A pod whose eviction loses work: it holds a GPU, or nothing would make it again."""
-    return bool(requested_gpus(pod)) or not controller_of(pod)
+    return holds_gpu(pod) or not controller_of(pod)
 
 
 def budgets_of(pod: Json, budgets: list[Json]) -> list[str]:
@@ -51,26 +57,58 @@ def _gpu_processes(client: Client, helper: Json, pods: list[Json], bystanders: C
 
 
 class Occupants:
-    """What is on a node at one moment. `bystanders` had a GPU open when it was known to run no job, as a monitoring agent does."""
+    """What is on a node at one moment.
 
-    def __init__(self, client: Client, node: str, scope: str, has_agent: bool, bystanders: Collection[str]) -> None:
-        pods = client.pods_on(node)
+    `bystanders` had a GPU open when the node was known to run no job, as a monitoring agent does.
+    `pods` are the node's unfinished ones, for a caller that has read them.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        node: str,
+        scope: str,
+        has_agent: bool,
+        bystanders: Collection[str],
+        pods: list[Json] | None = None,
+        ask_agent: bool = True,
+    ) -> None:
+        self.client = client
+        pods = client.pods_on(node) if pods is None else pods
         helper = next((pod for pod in pods if is_ours(pod, "node-agent") and is_ready(pod)), None)
-        processes = _gpu_processes(client, helper, pods, bystanders) if helper and not agent.lacks_python(helper) else []
+        processes = []
+        if ask_agent and helper and not agent.lacks_python(helper):
+            processes = _gpu_processes(client, helper, pods, bystanders)
         # A pod can reach a GPU without asking for one.
         using = {process["pod_uid"] for process in processes}
         asking = at_stake(pods, scope)
         self.pods = [pod for pod in pods if pod in asking or pod["metadata"]["uid"] in using]
         self.jobs = [pod for pod in self.pods if is_job(pod) or pod["metadata"]["uid"] in using]
         known = {pod["metadata"]["uid"] for pod in pods}
-        self.immovable = [f"the process {process['name']} ({process['pid']})" for process in processes if process["pod_uid"] not in known]
-        self.immovable += [f"{full_name(pod)}, which is bound to the node" for pod in self.pods if controller_of(pod).get("kind") in NODE_BOUND]
+        self.processes = [f"{process['name']} ({process['pid']})" for process in processes if process["pod_uid"] not in known]
+        self.immovable = [f"the process {process}" for process in self.processes]
+        self.immovable += [f"{full_name(pod)}, which is bound to the node" for pod in self.pods if is_node_bound(pod)]
         self.immovable += ["what its agent, which is down, cannot list"] if has_agent and not helper else []
 
     def blockers(self, evict: bool) -> list[str]:
         """What this run will not remove."""
-        movable_jobs = [] if evict else [full_name(pod) for pod in self.jobs if controller_of(pod).get("kind") not in NODE_BOUND]
-        return movable_jobs + self.immovable
+        movable_jobs = [] if evict else [full_name(pod) for pod in self.jobs if not is_node_bound(pod)]
+        shut_out = quotas.shut_out(self.client, self.to_evict(evict))
+        stranded = [f"{pod}, which could not come back: {why} ({QUOTA_REMEDY})" for pod, why in shut_out.items()]
+        return movable_jobs + stranded + self.immovable
+
+    def to_evict(self, evict_jobs: bool) -> list[Json]:
+        movable = (pod for pod in self.pods if not is_node_bound(pod) and not is_leaving(pod))
+        return [pod for pod in movable if evict_jobs or pod not in self.jobs]
+
+
+class NoRight(FleetError):
+    """The account lacks a right, which says nothing of the pod."""
+
+
+def _lacks_right(error: ApiError) -> bool:
+    """Admission answers 403 too, in other words than the authorizer's."""
+    return error.status == 403 and "cannot create resource" in str(error)
 
 
 def check_replacement(client: Client, pod: Json) -> None:
@@ -81,43 +119,85 @@ def check_replacement(client: Client, pod: Json) -> None:
     try:
         client.request("POST", pod_path(pod).rpartition("/")[0], successor, dryRun="All")
     except ApiError as error:
-        # The pod itself still counts against its quota.
+        if _lacks_right(error):
+            raise NoRight(f"{full_name(pod)} was not evicted, since its replacement cannot be tried: {error}") from None
         if "exceeded quota" not in str(error):
             raise FleetError(f"{full_name(pod)} was not evicted, since its replacement would be refused: {error}") from None
+        # The pod itself still counts against its quota, so the server's answer alone says nothing.
+        if why := quotas.shut_out(client, [pod]).get(full_name(pod)):
+            raise FleetError(f"{full_name(pod)} was not evicted, since it could not come back: {why} ({QUOTA_REMEDY}).") from None
 
 
-def _evict(client: Client, pod: Json) -> str | None:
-    """Why it was refused, if it was."""
+def _evict(client: Client, pod: Json, dry_run: bool = False) -> ApiError | None:
+    """The refusal, if there is one."""
     options = {"preconditions": {"uid": pod["metadata"]["uid"]}}
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name_of(pod)}, "deleteOptions": options}
     try:
-        client.request("POST", f"{pod_path(pod)}/eviction", eviction, tries=1)
+        client.request("POST", f"{pod_path(pod)}/eviction", eviction, tries=1, dryRun="All" if dry_run else None)
     except ApiError as error:
+        if _lacks_right(error):
+            raise NoRight(f"{full_name(pod)} was not evicted: {error}") from None
         if error.status in (401, 403):
             raise
-        return None if error.status in (404, 409) else str(error)
+        return error
     return None
 
 
-def evict_all(client: Client, node: str, look: Callable[[], Occupants], evict_jobs: bool, seconds: float) -> list[str]:
-    """The pods that left. `look` comes before each round, and may raise to end it."""
-    seen: set[str] = set()
-    refusals: dict[str, str | None] = {}
+def _has_gone(refusal: ApiError) -> bool:
+    return refusal.status in (404, 409)
+
+
+def _why_it_stays(pod: Json, refusal: ApiError | None, budgets: list[Json]) -> str:
+    if not refusal:
+        return f"{full_name(pod)} (it has not ended)"
+    if guards := budgets_of(pod, budgets):
+        return f"{full_name(pod)} (held by the disruption budget {listed(guards)})"
+    return f"{full_name(pod)} ({refusal})"
+
+
+def rehearse(client: Client, node: str, present: Occupants, evict_jobs: bool) -> list[str]:
+    """`evict_all` as a dry run. An account that may only read gets the list, and no word on the refusals."""
+    pods = present.to_evict(evict_jobs)
+    try:
+        for pod in filter(controller_of, pods):
+            check_replacement(client, pod)
+        refusals = [(pod, _evict(client, pod, dry_run=True)) for pod in pods]
+    except NoRight:
+        refusals = []
+    if staying := [(pod, refusal) for pod, refusal in refusals if refusal and not _has_gone(refusal)]:
+        budgets = read_budgets(client)
+        remaining = listed(_why_it_stays(pod, refusal, budgets) for pod, refusal in staying)
+        raise FleetError(f"{node} would not be emptied: {remaining}. Make room for it.")
+    return sorted(map(full_name, pods))
+
+
+def evict_all(
+    client: Client,
+    node: str,
+    look: Callable[[], Occupants],
+    note: Callable[[list[str]], None],
+    evict_jobs: bool,
+    seconds: float,
+) -> None:
+    """`look` comes before each round, and may raise to end it. `note` is told of the pods that a round evicted."""
+    tried: set[str] = set()
+    refusals: dict[str, ApiError | None] = {}
     for __ in attempts(seconds, 2):
         present = look()
         if not present.pods and not present.immovable:
-            return sorted(seen)
-        movable = [pod for pod in present.pods if controller_of(pod).get("kind") not in NODE_BOUND and (evict_jobs or pod not in present.jobs)]
-        for pod in movable:
-            if controller_of(pod) and not is_leaving(pod) and full_name(pod) not in seen:
+            return
+        pods = present.to_evict(evict_jobs)
+        for pod in filter(controller_of, pods):
+            if full_name(pod) not in tried:
                 check_replacement(client, pod)
-        seen |= set(map(full_name, movable))
-        refusals = {full_name(pod): _evict(client, pod) for pod in movable if not is_leaving(pod)}
+                tried.add(full_name(pod))
+        refusals = {}
+        try:
+            for pod in pods:
+                refusals[full_name(pod)] = _evict(client, pod)
+        finally:
+            if evicted := [name for name, refusal in refusals.items() if not refusal]:
+                note(evicted)
     budgets = read_budgets(client)
-
-    def why(pod: Json) -> str:
-        refusal, guards = refusals.get(full_name(pod)), budgets_of(pod, budgets)
-        return f"{full_name(pod)} ({f'held by the disruption budget {listed(guards)}' if refusal and guards else refusal or 'it has not ended'})"
-
-    remaining = [*map(why, present.pods), *present.immovable]
-    raise FleetError(f"{node} is not empty after {seconds:.0f} s: {listed(remaining)}. Make room for it, or raise the drain timeout.")
+    remaining = [_why_it_stays(pod, refusals.get(full_name(pod)), budgets) for pod in present.pods]
+    raise FleetError(f"{node} is not empty after {seconds:.0f} s: {listed([*remaining, *present.immovable])}. Make room for it, or raise the drain timeout.")

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from .._common import POOL, FleetError, Json, attempts
 from .._fleet import survey
 from .._fleet.description import Fleet
 from .._fleet.pools import Pool
 from .._kube.client import Client
-from .._kube.objects import is_ready, labels_of, name_of
+from .._kube.objects import is_leaving, is_ready, labels_of, name_of
 from .._verify import causes, judge, monitoring_checks, node_checks, plugin_checks, verdict, xid_checks
 from .._verify.access import Access
 from .._verify.evidence import Reader
@@ -18,11 +19,17 @@ from .._verify.model import BAD, Check, Evidence
 from . import gpu_clients, record
 
 
-def _checks(evidence: Evidence, parts: set[str]) -> Iterator[Check]:
+class Inspection(NamedTuple):
+    evidence: Evidence
+    # The causes come before what follows from them.
+    problems: list[Check]
+
+
+def _checks(evidence: Evidence, parts: set[str], earlier_xids: list[str]) -> Iterator[Check]:
     if not is_ready(evidence.node):
         yield node_checks.readiness(evidence)
         return
-    yield from judge.machine(evidence, record.earlier_xids(evidence.node))
+    yield from judge.machine(evidence, earlier_xids)
     # During a first run of site, the plugin and the exporter are not installed yet.
     if "plugin" in parts:
         yield plugin_checks.allocatable(evidence)
@@ -37,7 +44,7 @@ def _reader(client: Client, fleet: Fleet, node: Json) -> Callable[[], Evidence]:
 
     def read() -> Evidence:
         found = reader.nodes({name: pool})
-        if not found:
+        if not found or is_leaving(found[0].node):
             raise FleetError(f"{name} has left the cluster.")
         return found[0]
 
@@ -54,15 +61,38 @@ def standing_xids(evidence: Evidence) -> list[str]:
     return [f"On {evidence.name}, {check.message}. {check.remedy}" for check in failures]
 
 
-def await_health(client: Client, fleet: Fleet, name: str, seconds: float) -> Evidence:
-    node = client.node(name)
+def _await(client: Client, fleet: Fleet, node: Json, seconds: float, judged: Callable[[Evidence], Iterator[Check]]) -> Inspection:
     read = _reader(client, fleet, node)
-    parts = gpu_clients.expected_on(client, node)
     for __ in attempts(seconds):
         evidence = read()
-        checks = causes.collapse(list(_checks(evidence, parts)))
+        checks = causes.collapse(list(judged(evidence)))
         waived = verdict.apply_waivers(checks, fleet.verification.waivers, datetime.now(UTC).date())
         problems = sorted((check for check in waived if check.status in BAD), key=lambda check: bool(check.behind))
         if not problems:
-            return evidence
-    raise FleetError(f"{name} does not pass {problems[0].id} after {seconds:.0f} s: {problems[0].message}. {problems[0].remedy or ''}".strip())
+            break
+    return Inspection(evidence, problems)
+
+
+def await_health(client: Client, fleet: Fleet, name: str, seconds: float) -> Evidence:
+    """After a change, which answers only for the XIDs since it began."""
+    node = client.node(name)
+    parts = gpu_clients.expected_on(client, node)
+
+    def judged(evidence: Evidence) -> Iterator[Check]:
+        return _checks(evidence, parts, record.earlier_xids(evidence.node))
+
+    evidence, problems = _await(client, fleet, node, seconds, judged)
+    if problems:
+        first = problems[0]
+        raise FleetError(f"{name} does not pass {first.id} after {seconds:.0f} s: {first.message}. {first.remedy or ''}".strip())
+    return evidence
+
+
+def await_fitness(client: Client, fleet: Fleet, node: Json, seconds: float, with_clients: bool) -> Inspection:
+    """Whether the node can serve as it is. Every XID counts, and a driver that works need not be the described one."""
+    parts = gpu_clients.expected_on(client, node) if with_clients else set()
+
+    def judged(evidence: Evidence) -> Iterator[Check]:
+        return (check for check in _checks(evidence, parts, []) if check.id != "driver.version")
+
+    return _await(client, fleet, node, seconds, judged)

@@ -2,49 +2,105 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import defaultdict
+from dataclasses import asdict, dataclass
 
-from .._common import FleetError, Json, listed, suggestion
+from .._common import POOL, READERS, FleetError, Json, concurrently, listed, suggestion
 from .._fleet import survey
 from .._fleet.description import Fleet
 from .._kube.client import NODES, PODS, UNFINISHED, Client
-from .._kube.objects import full_name, is_ready, name_of
+from .._kube.objects import full_name, has_labels, is_ready, labels_of, name_of
 from . import drain, record
+from .work import Work
 
 
-def _line(entry: Json) -> str:
-    parts = [f"resumes from {entry['phase']}" if entry["phase"] else "busy" if entry["jobs"] else "idle"]
-    parts += [f"{key} {listed(entry[key], 10)}" for key in ("pods", "budgets") if entry[key]]
-    return f"{entry['node']}: {'; '.join(parts)}"
+@dataclass(frozen=True)
+class Entry:
+    """`phase` is where unfinished work resumes, and `obstacle` why the node will be skipped."""
+
+    node: str
+    phase: str | None
+    obstacle: str | None
+    pods: list[str]
+    jobs: int
+    processes: list[str]
+    budgets: list[str]
+
+    @property
+    def state(self) -> str:
+        if self.obstacle:
+            return f"left out, since {self.obstacle}"
+        if self.phase:
+            return f"resumes from {self.phase}"
+        return "busy" if self.jobs or self.processes else "idle"
+
+    @property
+    def line(self) -> str:
+        lists = {"pods": self.pods, "processes": self.processes, "budgets": self.budgets}
+        parts = [f"{title} {listed(names, 10)}" for title, names in lists.items() if names]
+        return f"{self.node}: {'; '.join([self.state, *parts])}"
 
 
-def plan(client: Client, fleet: Fleet, names: list[str] | None, reason: str, scope: str, drain_all: list[str]) -> Json:
-    found = survey.Survey(fleet, survey.read_fleet_record(client, fleet), list(client.each(NODES)), [])
-    nodes = {name_of(node): node for node in found.nodes}
+def _is_in_scope(fleet: Fleet, node: Json) -> bool:
+    described = (pool.name for pool in fleet.pools if has_labels(node, pool.selector))
+    return fleet.scope.has_node(name_of(node), next(described, labels_of(node).get(POOL, "")))
+
+
+def _choose(found: survey.Survey, names: list[str] | None, work: Work) -> list[Json]:
+    fleet, nodes = found.fleet, {name_of(node): node for node in found.nodes}
+    reached = [node for pool in fleet.pools for node in found.reached(pool)]
     if names is None:
         fleet.require_description()
         found.check_reach(fleet.pools)
-        names = [name_of(node) for pool in fleet.pools for node in found.reached(pool)]
-    reached = [node for pool in fleet.pools for node in found.reached(pool)]
-    names = [*names, *(name_of(node) for node in reached if record.of(node).get("reason") == reason)]
-    if unknown := next((name for name in names if name not in nodes), None):
+        return list({name_of(node): node for node in reached}.values())
+    # The names of our own plan were read from the cluster, so one that is unknown has left it since.
+    if work.named and (unknown := next((name for name in names if name not in nodes), None)):
         raise FleetError(f"The cluster has no node {unknown}. {suggestion(unknown, nodes)}")
+    chosen = {name for name in names if name in nodes and _is_in_scope(fleet, nodes[name])}
+    return [nodes[name] for name in chosen | {name_of(node) for node in reached if work.owns(node)}]
+
+
+def _occupants(client: Client, node: Json, scope: str, pods: list[Json]) -> drain.Occupants:
+    bystanders = record.of(node).get("bystanders", [])
+    if is_ready(node):
+        # The node's own turn asks again, and deals with an agent that fails.
+        with contextlib.suppress(FleetError):
+            return drain.Occupants(client, name_of(node), scope, False, bystanders, pods)
+    return drain.Occupants(client, name_of(node), scope, False, bystanders, pods, ask_agent=False)
+
+
+def plan(client: Client, fleet: Fleet, names: list[str] | None, work: Work, scope: str, drain_all: list[str]) -> Json:
+    found = survey.Survey(fleet, survey.read_fleet_record(client, fleet), list(client.each(NODES)), [])
+    nodes = {name_of(node): node for node in _choose(found, names, work)}
     pods: dict[str, list[Json]] = defaultdict(list)
-    for pod in client.each(PODS, fields=UNFINISHED) if names else ():
-        host = pod["spec"].get("nodeName")
-        pods[host] += drain.at_stake([pod], "all" if host in drain_all else scope)
+    for pod in client.each(PODS, fields=UNFINISHED) if nodes else ():
+        if pod["spec"].get("nodeName") in nodes:
+            pods[pod["spec"]["nodeName"]].append(pod)
     budgets = drain.read_budgets(client)
 
-    def entry_of(name: str) -> Json:
-        earlier = record.of(nodes[name])
-        return {
-            "node": name,
-            "phase": earlier["phase"] if earlier.get("reason") == reason else None,
-            "pods": sorted(map(full_name, pods[name])),
-            "jobs": sum(map(drain.is_job, pods[name])),
-            "budgets": sorted({guard for pod in pods[name] for guard in drain.budgets_of(pod, budgets)}),
-        }
+    def entry_of(name: str) -> Entry:
+        node = nodes[name]
+        present = _occupants(client, node, "all" if name in drain_all else scope, pods.get(name, []))
+        return Entry(
+            node=name,
+            phase=record.of(node)["phase"] if work.owns(node) else None,
+            obstacle=work.obstacle(node),
+            pods=sorted(map(full_name, present.pods)),
+            jobs=len(present.jobs),
+            processes=present.processes,
+            budgets=sorted({guard for pod in present.pods for guard in drain.budgets_of(pod, budgets)}),
+        )
 
-    # A node with a recorded phase holds part of the budget, so nothing else could start before it.
-    entries = sorted(map(entry_of, set(names)), key=lambda entry: (not entry["phase"], not is_ready(nodes[entry["node"]]), entry["jobs"], entry["node"]))
-    return {"order": [entry["node"] for entry in entries], "nodes": entries, "lines": list(map(_line, entries)), "context": client.credentials.context}
+    def rank(entry: Entry) -> tuple[bool, bool, bool, int, str]:
+        # A node with a recorded phase holds part of the budget, so nothing else could start before it.
+        load = entry.jobs + len(entry.processes)
+        return bool(entry.obstacle), not entry.phase, not is_ready(nodes[entry.node]), load, entry.node
+
+    entries = sorted(concurrently(entry_of, nodes, READERS), key=rank)
+    return {
+        "order": [entry.node for entry in entries],
+        "nodes": list(map(asdict, entries)),
+        "lines": [entry.line for entry in entries],
+        "context": client.credentials.context,
+    }

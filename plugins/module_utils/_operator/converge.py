@@ -8,11 +8,11 @@ from .._common import SCOPE, FleetError, Json, attempts, concurrently, listed, w
 from .._driver import notes
 from .._fleet import survey
 from .._fleet.description import Fleet
-from .._fleet.partition import REASON
 from .._kube import apply, documents, rollout
 from .._kube.client import NODES, PODS, UNFINISHED, Client
 from .._kube.objects import annotations_of, labels_of, name_of, requested_gpus
 from .._maintenance import record
+from .._maintenance.work import UPGRADE
 from . import driver, found, slices, taints
 from .charts import Chart
 from .found import SKIP, UPGRADE_STATE, Operator
@@ -185,7 +185,7 @@ class Operators:
         pending, outside = list[str](), list[str]()
         for name, node in ((name, nodes[name]) for name in served if name in nodes):
             pod, current = served[name]
-            unfinished = record.is_own_work(node, REASON) and bool(record.of(node).get("probe"))
+            unfinished = record.is_own_work(node, UPGRADE) and bool(record.of(node).get("probe"))
             # An operator that is down leaves its old template standing.
             outdated = not current or not driver.has_version(pod, operator.setting(VERSION))
             expected = (driver.is_held(node) and (self.restarts_driver or outdated)) or (self.check_mode and self.restarts_driver)

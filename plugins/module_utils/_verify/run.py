@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from .._common import OURS, SYSTEM_NAMESPACE, Json, concurrently
+from .._common import OURS, SYSTEM_NAMESPACE, Json, concurrently, listed
 from .._fleet import elastic, survey
 from .._fleet.description import Fleet
 from .._fleet.pools import Pool
 from .._fleet.survey import Survey
 from .._kube.client import NODES, PODS, UNFINISHED, ApiError, Client, selecting
 from .._kube.objects import name_of
+from .._maintenance.work import is_held
 from . import aks_checks, gpu_nodes, junit, report, saved, tenant_checks, terminal, verdict
 from .access import Access
 from .evidence import Reader
@@ -132,6 +133,16 @@ def _reopen(fleet: Fleet, path: str) -> Case:
     return replace(case, nodes=nodes, observed=[check for check in case.observed if not check.node or check.node in names])
 
 
+def _without_held(case: Case, document: Json) -> tuple[str, list[str]]:
+    """The status of all but the nodes on hold, and a warning where that hides a worse one."""
+    held = {evidence.name for evidence in case.nodes if is_held(evidence.node)}
+    statuses = ["pass" if check["node"] in held else check["status"] for check in document["checks"]]
+    status = report.worst(statuses)
+    if status == document["status"]:
+        return status, []
+    return status, [f"The findings on {listed(sorted(held))} do not fail this run, since a hold keeps it from there. See the report."]
+
+
 def verify(params: Json, fleet: Fleet, check_mode: bool) -> Json:
     settings = fleet.verification
     case = _reopen(fleet, settings.from_evidence) if settings.from_evidence else gather(Client(params), fleet, check_mode)
@@ -142,9 +153,11 @@ def verify(params: Json, fleet: Fleet, check_mode: bool) -> Json:
     report.save(fleet.report_dir, "verify.junit.xml", junit.render(document))
     if settings.save_evidence:
         report.save(fleet.report_dir, "evidence.json", saved.dump(case))
+    status, warnings = _without_held(case, document) if params.get("excuse_held") else (document["status"], [])
     return {
         "summary": report.summary(document, path),
         "table": terminal.table(document),
         "verdict": f"{terminal.verdict(document)} Report: {path}",
-        "acceptable": document["status"] not in settings.fail_on,
+        "acceptable": status not in settings.fail_on,
+        "warnings": warnings,
     }

@@ -19,7 +19,7 @@
     name: gpufleet.cluster.maintenance
   vars:
     maintenance_node: "{{ driver_node }}"
-    maintenance_reason: upgrade
+    maintenance_builtin: true
     maintenance_revision: "{{ fleet_plan.revision }}"
     maintenance_drain: gpu
     maintenance_probe: true

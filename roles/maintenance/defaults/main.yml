@@ -1,6 +1,7 @@
 ---
 maintenance_node: "{{ inventory_hostname }}"
 maintenance_reason: maintenance
+maintenance_builtin: false
 maintenance_revision: ""
 maintenance_drain: all
 maintenance_pause_clients: true

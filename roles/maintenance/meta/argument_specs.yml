@@ -7,6 +7,7 @@ argument_specs:
       maintenance_tasks: {type: str, description: The path of a file of tasks to run while the node is out of service.}
       maintenance_node: {type: str, description: The node. By default it is the current host.}
       maintenance_reason: {type: str, default: maintenance, description: The name of the work. Only a run with the same one resumes a node.}
+      maintenance_builtin: {type: bool, default: false, description: Set by the playbooks site and upgrade for their own work. Leave it alone.}
       maintenance_revision: {type: str, default: "", description: "What the work leads to. Where it differs, a resumed node is changed again."}
       maintenance_drain: {type: str, default: all, choices: [all, gpu], description: "Whether all pods must leave, or only those with a GPU."}
       maintenance_pause_clients: {type: bool, default: true, description: Whether to take the plugin and the exporter off the node.}

@@ -9,7 +9,7 @@
 
     - name: Run the tasks
       ansible.builtin.include_tasks: "{{ maintenance_tasks }}"
-      when: maintenance_tasks is defined
+      when: maintenance_tasks is defined and maintenance_change.outcome == 'go'
 
     - name: Reboot
       ansible.builtin.include_tasks: reboot.yml
@@ -29,3 +29,4 @@
   vars:
     maintenance_undone: "{{ not maintenance_may_reboot | bool and maintenance_change.reboot_required | default(false) }}"
     maintenance_last: "{{ {'outcome': 'skipped', 'msg': maintenance_change.msg} if maintenance_undone else maintenance_released }}"
+    maintenance_evicted: "{{ maintenance_drained.evicted | union(maintenance_released.evicted | default([])) | sort }}"

@@ -2,26 +2,26 @@
 - name: Sum up the roll-out
   vars:
     maintenance_noted: "{{ maintenance_plan.order | map('extract', hostvars) | map(attribute='maintenance_outcomes', default={}) | combine }}"
-    maintenance_lost: "{{ maintenance_plan.order | difference(maintenance_noted) }}"
-    maintenance_failed: "{{ maintenance_noted | dict2items | selectattr('value.outcome', 'in', ['failed', 'stopped']) | map(attribute='key') }}"
+    maintenance_all: "{{ maintenance_noted | combine(maintenance_finished.outcomes) }}"
   when: maintenance_plan.order | length > 0
   block:
-    - name: Mark the nodes that became unreachable
+    - name: End the turns of the hosts that left the play
       gpufleet.cluster.node_maintenance:
         state: finished
-        lost: "{{ maintenance_lost }}"
+        lost: "{{ maintenance_plan.order | difference(maintenance_noted) }}"
+      register: maintenance_finished
 
     - name: Show each node's outcome
       ansible.builtin.debug:
-        msg: "{{ maintenance_noted.values() | map(attribute='line') + maintenance_lost | map('regex_replace', '$', ' failed: it is unreachable') }}"
+        msg: "{{ maintenance_all.values() | map(attribute='line') }}"
 
     - name: Pass the outcomes on
       ansible.builtin.set_stats:
         data:
-          gpufleet_upgrade: "{{ maintenance_noted }}"
+          gpufleet_upgrade: "{{ maintenance_all }}"
         aggregate: false
 
     - name: Fail on a roll-out that stopped
       ansible.builtin.fail:
         msg: The roll-out stopped at a failure, as listed above. Run it again to resume.
-      when: (maintenance_failed + maintenance_lost) | length > 0
+      when: maintenance_all.values() | selectattr('outcome', 'in', ['failed', 'stopped']) | length > 0

@@ -4,6 +4,7 @@
     gpufleet.cluster.node_maintenance:
       name: "{{ maintenance_node }}"
       reason: "{{ maintenance_reason }}"
+      builtin: "{{ maintenance_builtin }}"
       revision: "{{ maintenance_revision }}"
       drain: "{{ maintenance_drain }}"
       pause_clients: "{{ maintenance_pause_clients }}"
@@ -48,9 +49,10 @@
     - name: Note the failure
       ansible.builtin.include_tasks: note.yml
       vars:
-        maintenance_last: {outcome: failed, msg: "{{ maintenance_cause }}. {{ maintenance_stopped.msg }}"}
+        maintenance_told: {msg: "{{ maintenance_cause }}. {{ maintenance_stopped.msg }}"}
+        maintenance_last: "{{ maintenance_stopped | combine(maintenance_told if maintenance_stopped.outcome == 'failed' else {}) }}"
 
     - name: Fail
       ansible.builtin.fail:
         msg: "{{ maintenance_outcomes[maintenance_node].line }}"
-      when: maintenance_fail_host | bool
+      when: maintenance_fail_host | bool and maintenance_stopped.outcome == 'failed'

@@ -3,6 +3,7 @@
   gpufleet.cluster.maintenance_info:
     nodes: "{{ maintenance_nodes | default(omit) }}"
     reason: "{{ maintenance_reason }}"
+    builtin: "{{ maintenance_builtin }}"
     drain: "{{ maintenance_drain }}"
     drain_all: "{{ maintenance_drain_all | default([]) }}"
   register: maintenance_plan

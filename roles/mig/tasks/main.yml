@@ -7,7 +7,7 @@
     name: gpufleet.cluster.maintenance
   vars:
     maintenance_node: "{{ mig_node }}"
-    maintenance_reason: upgrade
+    maintenance_builtin: true
     maintenance_revision: "{{ fleet_plan.revision }}"
     maintenance_drain: gpu
     maintenance_tasks: "{{ ansible_parent_role_paths | first }}/tasks/change.yml"

@@ -4,6 +4,7 @@ argument_specs:
     short_description: Judges the fleet, writes the report, and fails the play on a bad verdict
     description: It uses the description of the fleet where there is one. See the role gpufleet.cluster.node_pools.
     options:
+      verify_excuse_held: {type: bool, description: Whether the findings of a node on hold are reported without failing the play.}
       gpufleet_report_dir: {type: raw, description: The folder for the reports.}
       gpufleet_checks: {type: raw, description: "A list of your own checks, each with an id and a JMESPath expression."}
       gpufleet_waivers: {type: raw, description: "A list of known failures, each with a check, a reason and an end date."}

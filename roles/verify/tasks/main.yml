@@ -1,6 +1,7 @@
 ---
 - name: Read the GPUs and the metrics back
   gpufleet.cluster.verify:
+    excuse_held: "{{ verify_excuse_held | default(false) }}"
   register: verify_result
 
 - name: Show the verdict

@@ -34,6 +34,8 @@ class Run:
         # Each task's module and result.
         self.results = []
         self._writes = 0
+        # What the action remembers in check mode.
+        self._predicted = {}
 
     def __repr__(self):
         return self.identity["id"]
@@ -87,7 +89,10 @@ class Run:
 
     def step(self, node, state, **arguments):
         """One task of node_maintenance."""
-        result = self.module("node_maintenance", name=node, state=state, **arguments)
+        run = {**self.identity, "predicted": self._predicted}
+        result = self.module("node_maintenance", name=node, state=state, run=run, **arguments)
+        if self.check_mode and (state, result["outcome"]) in (("claimed", "go"), ("failed", "failed")):
+            self._predicted[node] = result["outcome"]
         if state == "claimed" and result["outcome"] == "go" and not self.check_mode:
             self.cluster.wire.keep_renewing(budget.Run(**self.identity), node, lambda: self.is_alive)
         return result
@@ -101,8 +106,7 @@ class Run:
 
     def _change(self, node, step, drained, tasks, reboot):
         if not drained["change_done"]:
-            step("paused")
-            if tasks:
+            if step("paused")["outcome"] == "go" and tasks:
                 tasks(node)
             if reboot:
                 step("drained", drain="all")
@@ -131,7 +135,8 @@ class Run:
             cause = str(error).rstrip(".")
             if undo and not error.returned().get("keep_change"):
                 cause = self._undo(node, step, undo, cause)
-            return {"outcome": "failed", "msg": f"{cause}. {step('failed', failure=cause)['msg']}"}
+            stopped = step("failed", failure=cause)
+            return {**stopped, "msg": f"{cause}. {stopped['msg']}"} if stopped["outcome"] == "failed" else stopped
 
     def _undo(self, node, step, undo, cause):
         try:

@@ -1,0 +1,71 @@
+"""The start of a node's turn: whether it is for this run, and a slot of the budget."""
+
+from __future__ import annotations
+
+from .. import _clock
+from .._common import POOL, Json, attempts, listed
+from .._driver import notes
+from .._fleet import survey
+from .._kube.client import NODES
+from .._kube.objects import is_leaving
+from . import budget, ledger, record
+from .budget import Answer
+from .turn import Turn, result
+
+
+def obstacle(turn: Turn, node: Json) -> str | None:
+    """Why the node is not for this run, before it is cordoned."""
+    settings = turn.fleet.upgrade
+    if why := turn.work.obstacle(node):
+        return why
+    if earlier := record.of(node):
+        return "the change of its driver or OS is unfinished" if earlier.get("probe") and not turn.probe else None
+    if settings.stop_after is not None and _clock.now() > turn.run.started + settings.stop_after:
+        return "the time to start nodes is over"
+    if not settings.wait_for_jobs and (busy := turn.occupants().blockers(settings.evict)):
+        return f"it is busy with {listed(busy)}"
+    return None
+
+
+def fleet_nodes(turn: Turn) -> list[Json]:
+    """A node that is being deleted will never be back, so the budget is not kept for it."""
+    return [node for node in turn.client.each(NODES, POOL) if not is_leaving(node)]
+
+
+def decide(turn: Turn, entries: Json, nodes: list[Json]) -> Answer:
+    now = _clock.now()
+    answer = budget.decide(entries, nodes, turn.name, turn.run, turn.work.key, turn.fleet.upgrade.max_unavailable, now)
+    if answer.outcome != "go" or not turn.probe:
+        return answer
+    passed = [name for name, done in entries["done"].items() if done["run"] == turn.run.id]
+    if why := notes.unproven(nodes, turn.name, passed):
+        return Answer("waiting" if budget.live_slots(entries, now) else "skipped", why)
+    return answer
+
+
+def _try(turn: Turn) -> Answer:
+    node = turn.node()
+
+    def take(entries: Json) -> Answer:
+        answer = decide(turn, entries, fleet_nodes(turn))
+        if answer.outcome == "go":
+            about = {"uid": node["metadata"]["uid"], "reason": turn.work.reason}
+            entries["slots"][turn.name] = {**ledger.lease(turn.run), **about}
+        return answer
+
+    # A node that another run has in hand is waited for, whatever its state.
+    in_hand = turn.name in budget.live_slots(ledger.read(turn.client), _clock.now())
+    if not in_hand and (why := obstacle(turn, node)):
+        return Answer("skipped", why)
+    return ledger.update(turn.client, take)
+
+
+def claim(turn: Turn) -> Json:
+    survey.read_fleet_record(turn.client, turn.fleet)
+    if stop := budget.halted(ledger.read(turn.client), turn.run):
+        return result(*stop, changed=False)
+    for __ in attempts(turn.timeout, 2):
+        answer = _try(turn)
+        if answer.outcome != "waiting":
+            break
+    return result(answer.outcome, answer.why or "it has a slot", changed=answer.outcome == "go")

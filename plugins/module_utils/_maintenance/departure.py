@@ -1,0 +1,58 @@
+"""A node that leaves the cluster during a run, as a spot node does. That is no failure."""
+
+from __future__ import annotations
+
+from .. import _clock
+from .._common import Json
+from .._kube.client import ApiError, Client
+from .._kube.objects import is_leaving
+from . import ledger
+from .turn import Slot, result
+
+GONE = "it has left the cluster"
+# Longer than any run, which asks again at each step of the node and in its summary.
+REMEMBER_SECONDS = 30 * 24 * 3600
+
+
+def find(client: Client, name: str) -> Json | None:
+    """The node, unless it is deleted or is being deleted."""
+    try:
+        node = client.node(name)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return None
+    return None if is_leaving(node) else node
+
+
+def is_written_off(slot: Slot, entries: Json) -> bool:
+    return bool(entries.get("gone", {}).get(slot.name, {}).get("run") == slot.run.id)
+
+
+def has_left(slot: Slot) -> bool:
+    """A new machine under the same name is another node."""
+    entries, node = ledger.read(slot.client), find(slot.client, slot.name)
+    if not node or is_written_off(slot, entries):
+        return True
+    claimed = entries["slots"][slot.name].get("uid") if slot.has_slot(entries) else None
+    return claimed not in (None, node["metadata"]["uid"])
+
+
+def outcome(changed: bool = False) -> Json:
+    return result("skipped", GONE, changed, gone=True)
+
+
+def write_off(slot: Slot) -> Json:
+    """Frees the node's slot, unless another run has it and will do so itself."""
+
+    def edit(entries: Json) -> bool:
+        now = _clock.now()
+        if slot.has_slot(entries):
+            recent = {name: entry for name, entry in entries.get("gone", {}).items() if now < entry["time"] + REMEMBER_SECONDS}
+            entries["gone"] = {**recent, slot.name: {"run": slot.run.id, "time": now}}
+        elif slot.name not in entries["slots"] or entries["slots"][slot.name]["expires"] > now:
+            return False
+        del entries["slots"][slot.name]
+        return True
+
+    return outcome(changed=ledger.update(slot.client, edit))

@@ -1,0 +1,110 @@
+"""Check mode: the run's own decisions, made on the cluster as it would be when the node's turn comes.
+
+It supposes that jobs and disruption budgets stay as they are, and that the work of other runs ends well.
+"""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import dataclass
+
+from .. import _clock
+from .._common import Json, listed
+from .._fleet import survey
+from .._kube.objects import name_of
+from . import budget, claim, drain, ledger, procedure, record, release
+from .turn import Turn, result
+
+
+def _given_back(node: Json) -> Json:
+    lifted = record.lift(node)
+    if not lifted:
+        return node
+    after = copy.deepcopy(node)
+    del after["metadata"]["annotations"][record.MAINTENANCE]
+    after["spec"].update(lifted["spec"])
+    return after
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """`earlier` has the outcome of each claim of this run so far: check mode leaves no trace of them in the ledger."""
+
+    turn: Turn
+    earlier: dict[str, str]
+
+    def _ledger(self, stored: Json) -> Json:
+        """As it would be once the earlier turns, and those of other runs, are over."""
+        run, now = self.turn.run, _clock.now()
+        passed = [name for name, outcome in self.earlier.items() if outcome == "go"]
+        failed = [name for name, outcome in self.earlier.items() if outcome == "failed"]
+        done = {name: {"run": run.id, "work": self.turn.work.key, "time": now} for name in passed}
+        halt = {"run": run.id, "node": failed[0], "time": now} if failed else stored["halt"]
+        return {"slots": {}, "done": {**stored["done"], **done}, "halt": halt}
+
+    def claim(self) -> Json:
+        """It predicts the drain too, so that the next node's claim knows how this turn ends."""
+        turn = self.turn
+        survey.read_fleet_record(turn.client, turn.fleet)
+        stored = ledger.read(turn.client)
+        entries = self._ledger(stored)
+        if stop := budget.halted(entries, turn.run):
+            return result(*stop, changed=False)
+        over = {*budget.live_slots(stored, _clock.now())}
+        over |= {name for name, outcome in self.earlier.items() if outcome == "go"}
+
+        def settled(node: Json) -> Json:
+            return _given_back(node) if name_of(node) in over else node
+
+        node = settled(turn.node())
+        if why := claim.obstacle(turn, node):
+            return result("skipped", why, changed=False)
+        answer = claim.decide(turn, entries, list(map(settled, claim.fleet_nodes(turn))))
+        if answer.outcome != "go":
+            return result(*answer, changed=False)
+        emptied = self._drain(node)
+        return result("go", "it would be claimed") if emptied["outcome"] == "go" else emptied
+
+    def _drain(self, node: Json) -> Json:
+        turn, settings = self.turn, self.turn.fleet.upgrade
+        try:
+            procedure.require_ready(turn, node)
+        except procedure.Interrupted as interruption:
+            return result(*interruption.answer)
+        present = turn.occupants()
+        if busy := present.blockers(settings.evict):
+            why = f"it is busy with {listed(busy)}"
+            if settings.wait_for_jobs:
+                why += f", unless that ends within {settings.wait_for_jobs} s"
+            if turn.work.has_changed(node):
+                raise procedure.half_changed(turn, why)
+            return result("skipped", why)
+        evicted = drain.rehearse(turn.client, turn.name, present, settings.evict)
+        return {**procedure.drained(turn, node, evicted), "msg": "it would be drained"}
+
+    def drain(self) -> Json:
+        return self._drain(self.turn.node())
+
+    def release(self, force: bool) -> Json:
+        """The checks that follow a change cannot be run before it. Those of a release by hand can."""
+        turn, node = self.turn, self.turn.node()
+        text = "it would stay cordoned, as it was found" if record.has_others_cordon(node) else "it would be in service"
+        if self.earlier.get(turn.name) == "go":
+            return result("done", text)
+        release.require_free(turn, ledger.read(turn.client))
+        if not record.of(node):
+            return result("done", "it is in service", changed=False)
+        return result("done", text, warnings=release.require_fit(turn, node, force))
+
+    def step(self, state: str, force: bool) -> Json:
+        if state == "claimed":
+            return self.claim()
+        if state == "drained":
+            return self.drain()
+        if state == "released":
+            return self.release(force)
+        if state == "failed":
+            return result("failed", "The roll-out would stop here.")
+        if state == "reverting" and self.earlier.get(self.turn.name) == "failed":
+            return result("skipped", "it would not be changed")
+        return result("go", f"it would be {state}", change_done=False, since=0)

@@ -1,0 +1,130 @@
+"""Giving a node back. It must have passed its checks in this run, or pass them now, unless the user forces it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from .. import _clock
+from .._common import PAUSED, FleetError, Json, listed
+from .._kube.objects import labels_of
+from .._verify.model import Check
+from . import budget, cuda_probe, driver_pause, inspection, lease, ledger, record, work
+from .turn import Turn, evicted_from, result
+
+# Enough for one reading that fails by chance. A refusal should not take the whole time-out.
+PATIENCE = 10
+
+
+class Refused(FleetError):
+    def __init__(self, name: str, findings: list[str]) -> None:
+        super().__init__(f"{name} is not given back: {listed(findings, 10)}. Deal with that and run again, or set force=true to give it back as it is.")
+        self.findings = findings
+
+    def returned(self) -> Json:
+        return {"findings": self.findings}
+
+
+def _texts(problems: list[Check]) -> list[str]:
+    causes = [check for check in problems if not check.behind]
+    return [f"{check.id} ({check.message})" for check in causes or problems]
+
+
+def _findings(turn: Turn, node: Json, seconds: float) -> list[str]:
+    """What speaks against the node as it is. The plugin is not asked: one that restarts forgets a sick GPU."""
+    problems = inspection.await_fitness(turn.client, turn.fleet, node, seconds, with_clients=False).problems
+    return [*([work.ON_HOLD] if work.is_held(node) else []), *_texts(problems)]
+
+
+def _require_service(turn: Turn) -> list[str]:
+    """Brings the plugin and the exporter back under the cordon, and checks the node with them. Returns warnings."""
+    was_paused = PAUSED in labels_of(turn.node())
+    turn.client.update_node(turn.node(), lambda node: record.advance(node, paused=False))
+    driver_pause.end_if_driver_runs(turn.client, turn.name)
+    node = turn.node()
+    seconds = turn.timeout if was_paused else min(turn.timeout, 6 * PATIENCE)
+    evidence, problems = inspection.await_fitness(turn.client, turn.fleet, node, seconds, with_clients=True)
+    if problems:
+        raise Refused(turn.name, _texts(problems))
+    if not ((turn.probe or record.of(node).get("probe")) and turn.fleet.upgrade.probe):
+        return []
+    if why := cuda_probe.obstacle(turn.fleet, evidence):
+        return [why]
+    try:
+        cuda_probe.run(turn.client, turn.fleet, evidence)
+    except FleetError as error:
+        raise Refused(turn.name, [str(error).rstrip(".")]) from None
+    return []
+
+
+def require_fit(turn: Turn, node: Json, force: bool) -> list[str]:
+    """Reads only. Returns warnings of what `force` overrides."""
+    findings = _findings(turn, node, 0 if force else min(turn.timeout, PATIENCE))
+    if findings and not force:
+        raise Refused(turn.name, findings)
+    return [f"{turn.name} is given back by force, despite this: {listed(findings, 10)}."] if findings else []
+
+
+def require_free(turn: Turn, entries: Json) -> None:
+    if budget.live_slots(entries, _clock.now()).get(turn.name, turn.run.id) != turn.run.id:
+        raise FleetError(f"Another run is working on {turn.name}. Wait for it, or end it.")
+
+
+def _lift(turn: Turn, force: bool, warnings: list[str]) -> Json:
+    def patch(fresh: Json) -> Json | None:
+        if work.is_held(fresh) and not force:
+            raise Refused(turn.name, [work.ON_HOLD])
+        return record.lift(fresh)
+
+    turn.renew_slot()
+    node = turn.node()
+    turn.client.update_node(node, patch)
+    text = "it stays cordoned, as it was found" if record.has_others_cordon(node) else "it is back in service"
+    return result("done", text, evicted=evicted_from(node), warnings=warnings)
+
+
+def _end_turn(turn: Turn, force: bool) -> Json:
+    node = turn.node()
+    if not record.of(node):
+        turn.free_slot(done=turn.work)
+        return result("done", "it is in service")
+    warnings = []
+    if record.of(node).get("checked") != turn.run.id:
+        warnings = require_fit(turn, node, force)
+        warnings += [] if force else _require_service(turn)
+    try:
+        released = _lift(turn, force, warnings)
+    except Refused:
+        # A hold that came during the change is no failure of the change.
+        text = f"it passes its checks, and stays cordoned, since {work.ON_HOLD}"
+        released = result("skipped", text, evicted=evicted_from(node))
+    turn.free_slot(done=turn.work)
+    return released
+
+
+def _by_hand(turn: Turn, force: bool) -> Json:
+    """The slot keeps a run from resuming the node between its checks and its release."""
+    warnings = require_fit(turn, turn.node(), force)
+    turn = replace(turn, run=lease.new_run())
+    with lease.holding(turn.client, turn.run):
+        lease.take(turn.client, turn.name, turn.run, seconds=0)
+        require_free(turn, ledger.read(turn.client))
+        warnings += [] if force else _require_service(turn)
+        return _lift(turn, force, warnings)
+
+
+def _drop_stale_slot(turn: Turn) -> bool:
+    def edit(entries: Json) -> bool:
+        require_free(turn, entries)
+        return entries["slots"].pop(turn.name, None) is not None
+
+    return ledger.update(turn.client, edit)
+
+
+def release(turn: Turn, force: bool) -> Json:
+    entries = ledger.read(turn.client)
+    require_free(turn, entries)
+    if turn.has_slot(entries):
+        return _end_turn(turn, force)
+    if record.of(turn.node()):
+        return _by_hand(turn, force)
+    return result("done", "it is in service", changed=_drop_stale_slot(turn))

@@ -1,0 +1,81 @@
+"""One node's turn in a run, and the guarded writes that all its steps share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .. import _clock
+from .._common import FleetError, Json
+from .._fleet.description import Fleet
+from .._kube.client import Client
+from . import drain, ledger, record
+from .budget import Run
+from .work import Work
+
+
+def result(outcome: str, text: str, changed: bool = True, **more: object) -> Json:
+    return {"changed": changed, "outcome": outcome, "msg": text, **more}
+
+
+def evicted_from(node: Json) -> list[str]:
+    return list(record.of(node).get("evicted", []))
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A node's place in a run, which the run may or may not hold."""
+
+    client: Client
+    run: Run
+    name: str
+
+    def node(self) -> Json:
+        return self.client.node(self.name)
+
+    def has_slot(self, entries: Json) -> bool:
+        return self.name in ledger.slots_of(entries, self.run)
+
+    def renew_slot(self) -> None:
+        if not ledger.renew(self.client, self.name, self.run):
+            raise FleetError(f"This run does not hold the slot of {self.name}. Claim it first; if it was claimed, another run has taken it over.")
+
+    def leave_as_found(self) -> None:
+        """Gives back a node that was not changed. Its plugin never stopped, and still knows any sick GPU."""
+        self.client.update_node(self.node(), lambda node: None if record.of(node).get("touched") else record.lift(node))
+        self.free_slot()
+
+    def free_slot(self, done: Work | None = None) -> None:
+        def edit(entries: Json) -> None:
+            if not self.has_slot(entries):
+                return
+            del entries["slots"][self.name]
+            if done:
+                entries["done"][self.name] = {"run": self.run.id, "work": done.key, "time": _clock.now()}
+
+        ledger.update(self.client, edit)
+
+
+@dataclass(frozen=True)
+class Turn(Slot):
+    """`scope` says which pods must leave, and `probe` whether the node must run CUDA afterwards."""
+
+    fleet: Fleet
+    work: Work
+    scope: str
+    timeout: float
+    probe: bool
+
+    def advance(self, paused: bool | None = None, **changes: object) -> Json:
+        """Only while the slot and the cordon are still ours: another run or a person may have come between."""
+
+        def patch(node: Json) -> Json | None:
+            if not record.stayed_cordoned(node) or not self.work.owns(node):
+                raise FleetError(f"{self.name} is not under this maintenance's cordon, so pods may have landed on it. Run again to drain it.")
+            return record.advance(node, paused, named=self.work.named, **changes)
+
+        self.renew_slot()
+        return self.client.update_node(self.node(), patch)
+
+    def occupants(self) -> drain.Occupants:
+        bystanders = record.of(self.node()).get("bystanders", [])
+        return drain.Occupants(self.client, self.name, self.scope, self.fleet.agent, bystanders)
