@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from .. import _clock
-from .._common import FleetError, Json, attempts, concurrently
+from .._common import FleetError, Json, attempts
 from .._driver import notes
 from .._kube import rollout
 from .._kube.client import NODES, Client
+from .._kube.node_updates import each_node
 from .._kube.objects import is_leaving, is_ready, labels_of, name_of, node_record
 from .._kube.pod_trouble import trouble_of
 from .._maintenance import record
@@ -45,24 +46,28 @@ def is_held(node: Json) -> bool:
     return bool(node_record(node, RECORD).get("held"))
 
 
-def _set_hold(client: Client, node: Json, held: bool, state: str | None = None, annotations: Json | None = None) -> None:
-    labels = {SKIP: "true" if held else None, **({UPGRADE_STATE: state} if state else {})}
-    client.update_node(node, lambda fresh: {"metadata": {"labels": labels, "annotations": {**node_labels.noted(fresh, held=held), **(annotations or {})}}})
+def _hold_patch(node: Json, held: bool, state: str | None = None, annotations: Json | None = None) -> Json:
+    labels = {SKIP: "true" if held else None}
+    if state:
+        labels[UPGRADE_STATE] = state
+    return {"metadata": {"labels": labels, "annotations": {**node_labels.noted(node, held=held), **(annotations or {})}}}
 
 
 def hold_all(client: Client, operator: Operator) -> None:
     """Also the nodes outside the fleet, since the version is one for the cluster. Another's skip label stays theirs."""
     served = pods(client, operator)
-    concurrently(lambda node: _set_hold(client, node, True), [node for node in client.each(NODES) if name_of(node) in served and SKIP not in labels_of(node)])
+    nodes = [node for node in client.each(NODES) if name_of(node) in served]
+    each_node(client, nodes, lambda node: None if SKIP in labels_of(node) else _hold_patch(node, True))
 
 
 def release(client: Client, node: Json) -> None:
     """Of a node whose driver is current. The controller never ends a wait by itself, and would evict the jobs for nothing."""
-    _set_hold(client, node, False, DONE if labels_of(node).get(UPGRADE_STATE) == REQUIRED else None)
+    state = DONE if labels_of(node).get(UPGRADE_STATE) == REQUIRED else None
+    each_node(client, [node], lambda fresh: _hold_patch(fresh, False, state))
 
 
 def note_waits(client: Client, node: Json, version: str | None) -> None:
-    client.update_node(node, lambda fresh: notes.patch(fresh, waits=version))
+    each_node(client, [node], lambda fresh: notes.patch(fresh, waits=version))
 
 
 def _follow(client: Client, operator: Operator, name: str, seconds: float) -> list[str]:
@@ -95,7 +100,14 @@ def upgrade(client: Client, operator: Operator, name: str, seconds: float) -> Js
         raise FleetError(f"Someone has set {SKIP} on {name}. Remove it, or leave the node out.")
     # NVIDIA's way to try a node again. It also gets a node out of a state in which it stalled with another version.
     again = labels_of(node).get(UPGRADE_STATE) not in (None, DONE) and not pods(client, operator).get(name, (None, False))[1]
-    _set_hold(client, node, False, REQUIRED if again or labels_of(node).get(UPGRADE_STATE) == FAILED else None, {KEEP_CORDON: "true"})
+    state = REQUIRED if again or labels_of(node).get(UPGRADE_STATE) == FAILED else None
+
+    def let_go(fresh: Json) -> Json:
+        if not record.stayed_cordoned(fresh):
+            raise FleetError(f"Someone has uncordoned {name}, and the GPU Operator would evict any job that has landed there. Run again to drain it.")
+        return _hold_patch(fresh, False, state, {KEEP_CORDON: "true"})
+
+    client.update_node(node, let_go)
     seen = _follow(client, operator, name, seconds)
     client.update_node(client.node(name), lambda __: {"metadata": {"annotations": {KEEP_CORDON: None}}})
     note_waits(client, client.node(name), None)
