@@ -19,7 +19,7 @@
 - name: Show the image and the driver, before and after
   ansible.builtin.debug:
     msg: "{{ upgrade_aks_pool.upgrade.line }}"
-  failed_when: upgrade_aks_pool.upgrade.outcome == 'failed'
+  failed_when: upgrade_aks_pool.upgrade.outcome in ['failed', 'stopped']
 
 # The playbook's own verdict follows the last pool.
 - name: Verify it before the next pool

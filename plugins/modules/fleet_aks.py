@@ -29,7 +29,7 @@ options:
     description: The pool to upgrade.
     type: str
   started:
-    description: RV(started) of the plan, from which C(gpufleet_upgrade_stop_after) counts.
+    description: RV(started) of the plan, from which C(gpufleet_upgrade_stop_after) and other runs' failures count.
     type: float
 """
 
@@ -55,7 +55,9 @@ started:
   returned: when O(step=plan)
   type: float
 upgrade:
-  description: The C(pool), its C(outcome) (V(done), V(skipped) or V(failed)), a C(line) about it, and each node's image and driver C(before) and C(after).
+  description:
+    - The C(pool), its C(outcome), a C(line) about it, and each node's image and driver C(before) and C(after).
+    - The outcome is V(done), V(skipped), V(failed), or V(stopped) if a node or a pool of any run has failed since O(started).
   returned: when O(step=upgrade)
   type: dict
 """

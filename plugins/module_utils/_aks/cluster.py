@@ -50,8 +50,7 @@ class Cluster:
 
     def in_reach(self) -> list[Pool]:
         """Azure changes a pool as a whole, so a run for some nodes reaches none."""
-        named = self.fleet.only_pools
-        return [pool for pool in self.fleet.pools if pool.aks and pool.name in (named or [pool.name]) and not self.fleet.only_nodes]
+        return [pool for pool in self.fleet.pools if pool.aks and self.fleet.scope.has_whole_pool(pool.name)]
 
     def canaries_of(self, name: str) -> list[str]:
         return [other for other, pool in self.pools.items() if (pool["properties"].get("tags") or {}).get(CANARY_TAG) == name]

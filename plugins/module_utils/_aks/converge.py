@@ -84,7 +84,7 @@ def node_pools(cluster: Cluster, leave_failed: bool, check_mode: bool) -> Json:
     """`leave_failed` is for `upgrade`, which takes up a failed pool after its own checks."""
     warnings = cluster.check()
     ours = [pool for pool in cluster.in_reach() if pool.is_made_in_azure]
-    whole = not (leave_failed or cluster.fleet.only_pools or cluster.fleet.only_nodes)
+    whole = cluster.fleet.scope.is_whole_fleet and not leave_failed
     wanted = not_none(cluster.fleet.aks)["upgrade_channel"] if whole else None
     if wanted:
         channel.cluster_write(cluster.arm.running_cluster(), wanted, despite_failures=True)

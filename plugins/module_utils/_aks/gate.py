@@ -2,73 +2,43 @@
 
 from __future__ import annotations
 
-import contextlib
-import threading
-import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from .. import _clock
-from .._common import FleetError, Json, attempts, concurrently, listed
-from .._fleet.description import Upgrade
-from .._kube import agent
-from .._kube.client import ApiError, Client
-from .._kube.objects import annotations_of, controller_of, full_name, has_labels, is_cordoned, name_of
-from .._maintenance import budget, drain, ledger, record
+from .._common import POOL, FleetError, Json, attempts, concurrently, listed
+from .._fleet.description import Fleet
+from .._kube.client import NODES, Client
+from .._kube.node_updates import each_node
+from .._kube.objects import annotations_of, controller_of, full_name, has_labels, is_leaving, is_ready, name_of
+from .._maintenance import budget, drain, lease, ledger, record
+from .._maintenance.budget import Answer, Run
 
 REASON = "node image"
 # In the pool's definition, so that surge nodes have it too: Azure drains those at the end.
 CLOSED = {"key": "gpufleet/upgrading", "value": "true", "effect": "NoSchedule"}
 QUARANTINED = {"kubernetes.azure.com/upgrade-status": "Quarantined"}
-
-
-def _slot(pool: str) -> str:
-    return f"the pool {pool}"
+TAKEN = Answer("skipped", "another run is upgrading it")
 
 
 def is_taken(client: Client, pool: str) -> bool:
-    return _slot(pool) in budget.live_slots(ledger.read(client), _clock.now())
+    return budget.pool_slot(pool) in budget.live_slots(ledger.read(client), _clock.now())
 
 
-@contextlib.contextmanager
-def alone(client: Client, pool: str) -> Iterator[bool]:
-    """Holds a slot of the ledger for the pool. Gives False if another run has it for longer than a killed one could."""
-    run, slot, ended = budget.Run(uuid.uuid4().hex, _clock.now()), _slot(pool), threading.Event()
-
-    def take(entries: Json) -> bool:
-        if budget.live_slots(entries, _clock.now()).get(slot, run.id) == run.id:
-            entries["slots"][slot] = ledger.lease(run)
-        return bool(entries["slots"][slot]["run"] == run.id)
-
-    def beat() -> None:
-        while not ended.wait(ledger.LEASE_SECONDS / 6):
-            with contextlib.suppress(FleetError):
-                ledger.renew(client, slot, run)
-
-    if not any(ledger.update(client, take) for __ in attempts(ledger.LEASE_SECONDS + 5, 2)):
-        yield False
-        return
-    threading.Thread(target=beat, daemon=True).start()
-    try:
-        yield True
-    finally:
-        ended.set()
-        ledger.update(client, lambda entries: entries["slots"].pop(slot) if entries["slots"].get(slot, {}).get("run") == run.id else None)
-
-
-def is_our_cordon(node: Json) -> bool:
-    return record.of(node).get("reason") == REASON
+def is_closed(node: Json) -> bool:
+    return record.is_own_work(node, REASON)
 
 
 def reserved(client: Client, nodes: list[Json]) -> str | None:
-    """A reimage would lift another's cordon."""
+    """Why the pool of these nodes is not for this run."""
     slots = budget.live_slots(ledger.read(client), _clock.now())
     for node in nodes:
-        name, noted = name_of(node), record.of(node)
+        name = name_of(node)
         if record.HOLD in annotations_of(node):
             return f"{name} is on hold"
-        if name in slots or (noted and not is_our_cordon(node)):
+        if name in slots or (record.of(node) and not is_closed(node)):
             return f"{name} is in maintenance"
-        if noted.get("was_cordoned", is_cordoned(node)) and not has_labels(node, QUARANTINED):
+        if record.has_others_cordon(node) and not has_labels(node, QUARANTINED):
             return f"someone has cordoned {name}, and a reimage would lift that"
     return None
 
@@ -76,20 +46,27 @@ def reserved(client: Client, nodes: list[Json]) -> str | None:
 class Stakes:
     """What Azure would evict from these nodes."""
 
-    def __init__(self, client: Client, nodes: list[Json], evict: bool) -> None:
-        agents = agent.find(client)
-
-        def look(name: str) -> tuple[list[Json], list[str]]:
+    def __init__(self, client: Client, nodes: list[Json], has_agent: bool, evict: bool) -> None:
+        def look(node: Json) -> tuple[list[Json], list[str]]:
+            name = name_of(node)
             try:
-                found = drain.Occupants(client, name, "all", name in agents, ())
+                # A new image may be the cure for a node that is down, so its agent is not missed.
+                found = drain.Occupants(client, name, "all", has_agent and is_ready(node), ())
             except FleetError as error:
                 return drain.at_stake(client.pods_on(name), "all"), [] if evict else [f"what cannot be listed on {name} ({error})"]
             return found.pods, [] if evict else found.blockers(evict=False)
 
-        seen = concurrently(look, map(name_of, nodes))
+        seen = concurrently(look, nodes)
         self.client = client
-        self.pods = [pod for pods, __ in seen for pod in pods if controller_of(pod).get("kind") not in drain.NODE_BOUND]
+        self.pods = [pod for pods, __ in seen for pod in pods if not drain.is_node_bound(pod)]
         self.blockers = [blocker for __, blockers in seen for blocker in blockers]
+
+    @property
+    def refusal(self) -> Answer | None:
+        if not self.blockers:
+            return None
+        advice = "Set gpufleet_upgrade_wait_for_jobs or gpufleet_upgrade_evict"
+        return Answer("skipped", f"Azure would evict {listed(self.blockers)}. {advice}")
 
     def require_evictable(self, pool: str) -> None:
         budgets = {full_name(item): item for item in drain.read_budgets(self.client)}
@@ -104,28 +81,104 @@ class Stakes:
         concurrently(lambda pod: drain.check_replacement(self.client, pod), filter(controller_of, self.pods))
 
 
-def each_node(client: Client, nodes: list[Json], patch_for: Callable[[Json], Json | None]) -> None:
-    def update(node: Json) -> None:
+@dataclass(frozen=True)
+class Gate:
+    """One run's turn with one pool. A method that returns an Answer says why the pool must be left as it is."""
+
+    client: Client
+    fleet: Fleet
+    run: Run
+    pool: str
+    read_nodes: Callable[[], list[Json]]
+
+    @property
+    def slot(self) -> str:
+        return budget.pool_slot(self.pool)
+
+    def _decide(self, entries: Json) -> Answer:
+        """A pool takes one slot, since Azure sets its pace."""
+        if stop := budget.halted(entries, self.run):
+            return stop
+        others = sorted(set(budget.live_slots(entries, _clock.now())) - {self.slot})
+        if not others:
+            return Answer("go")
+        nodes = [node for node in self.client.each(NODES, POOL) if not is_leaving(node)]
+        allowed = budget.allowance(self.fleet.upgrade.max_unavailable, len(nodes))
+        if len(others) < allowed:
+            return Answer("go")
+        return Answer("waiting", f"the budget of {allowed} is spent on {listed(others)}")
+
+    def enter(self) -> Answer | None:
+        """Takes the pool's slot. Another run's slot for the same pool is waited for only as long as a killed one lasts."""
+        answer = lease.take(self.client, self.slot, self.run, decide=self._decide)
+        if answer.outcome == "waiting" and is_taken(self.client, self.pool):
+            return TAKEN
+        if answer.outcome == "waiting":
+            answer = lease.take(self.client, self.slot, self.run, self.fleet.rollout_timeout, self._decide)
+        if answer.outcome == "waiting":
+            return Answer("skipped", answer.why)
+        return None if answer.outcome == "go" else answer
+
+    def predict_entry(self) -> Answer | None:
+        """For check mode. A real run waits for a slot that the budget lacks."""
+        if is_taken(self.client, self.pool):
+            return TAKEN
+        return budget.halted(ledger.read(self.client), self.run)
+
+    def halt(self) -> None:
+        ledger.halt(self.client, self.slot, self.run)
+
+    def interruption(self, nodes: list[Json]) -> Answer | None:
+        if stop := budget.halted(ledger.read(self.client), self.run):
+            return stop
+        reason = reserved(self.client, nodes)
+        return Answer("skipped", reason) if reason else None
+
+    def stakes(self, nodes: list[Json], evict: bool) -> Stakes:
+        return Stakes(self.client, nodes, self.fleet.agent, evict)
+
+    def lift(self) -> None:
+        # A run that has taken the slot over relies on these cordons.
+        lease.require(self.client, self.slot, self.run)
+        each_node(self.client, self.read_nodes(), lambda node: record.lift(node) if is_closed(node) else None)
+
+    def _cordon(self, nodes: list[Json]) -> None:
+        def patch(node: Json) -> Json | None:
+            in_other_work = record.of(node) and not is_closed(node)
+            return None if in_other_work else record.cordon(node, REASON)
+
+        lease.require(self.client, self.slot, self.run)
+        each_node(self.client, nodes, patch)
+
+    def _empty(self) -> Answer | None:
+        """A wait can take hours, so the right to go on is checked anew before each look at the pods."""
+        settings = self.fleet.upgrade
+        for __ in attempts(settings.wait_for_jobs, 5):
+            nodes = self.read_nodes()
+            if answer := self.interruption(nodes):
+                return answer
+            self._cordon(nodes)
+            stakes = self.stakes(nodes, evict=False)
+            if not stakes.blockers:
+                break
+        if settings.evict:
+            stakes = self.stakes(self.read_nodes(), evict=True)
+        if stakes.refusal:
+            return stakes.refusal
+        stakes.require_evictable(self.pool)
+        lease.require(self.client, self.slot, self.run)
+        return self.interruption(self.read_nodes())
+
+    def close(self) -> Answer | None:
+        """Cordons the pool, so that no job is scheduled after the check, and waits for its jobs.
+
+        It is left cordoned for Azure, unless its pods may be evicted: those need its other nodes.
+        """
+        stays_closed = False
         try:
-            client.update_node(node, patch_for)
-        except ApiError as error:
-            # The autoscaler may remove a node at any time.
-            if error.status != 404:
-                raise
-
-    concurrently(update, nodes)
-
-
-def lift(client: Client, nodes: list[Json]) -> None:
-    each_node(client, nodes, lambda node: record.lift(node) if is_our_cordon(node) else None)
-
-
-def close(client: Client, read_nodes: Callable[[], list[Json]], settings: Upgrade) -> Stakes:
-    """Cordons the pool, so that no job starts after the look, and waits for its jobs."""
-    for __ in attempts(settings.wait_for_jobs, 5):
-        nodes = read_nodes()
-        each_node(client, nodes, lambda node: None if record.of(node) and not is_our_cordon(node) else record.cordon(node, REASON))
-        stakes = Stakes(client, nodes, evict=False)
-        if not stakes.blockers:
-            return stakes
-    return Stakes(client, read_nodes(), settings.evict) if settings.evict else stakes
+            answer = self._empty()
+            stays_closed = not answer and not self.fleet.upgrade.evict
+            return answer
+        finally:
+            if not stays_closed:
+                self.lift()

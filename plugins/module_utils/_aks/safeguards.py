@@ -21,7 +21,7 @@ def _pools_to_label(fleet: Fleet, nodes: list[Json]) -> list[str]:
     """Azure labels the nodes of the pools that we make. We label the others one by one."""
     unlabelled = [node for node in nodes if POOL not in labels_of(node)]
     others = [pool for pool in fleet.pools if not pool.is_made_in_azure]
-    in_scope = [pool for pool in others if pool.name in (fleet.only_pools or [pool.name])]
+    in_scope = [pool for pool in others if fleet.scope.has_pool(pool.name)]
     return [pool.name for pool in in_scope if any(has_labels(node, pool.selector) for node in unlabelled)]
 
 

@@ -10,14 +10,20 @@ from .._azure import images, pool_plan, pools, quota
 from .._azure.errors import AzureError
 from .._azure.identity import IMAGE, PREVIOUS_IMAGE
 from .._azure.pool_wish import Wish
-from .._common import FleetError, Json, concurrently, listed, not_none, write_record
+from .._common import FleetError, Json, concurrently, not_none, write_record
 from .._fleet.pools import Pool
 from .._kube import agent
+from .._kube.node_updates import each_node
 from .._kube.objects import is_ready, labels_of, name_of
 from .._kube.syntax import taint_text
+from .._maintenance import lease
+from .._maintenance.budget import Answer
 from . import canary, gate
 from .cluster import Cluster, azure_name, nodes_of, wish_of
 from .converge import await_nodes
+from .gate import Gate
+
+NEEDS_NOTHING = "it needs nothing"
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,7 @@ def _work(cluster: Cluster, pool: Pool) -> Work | None:
         return None
     latest = pools.latest_image(cluster.arm, name) if not_none(pool.aks)["latest"] else ""
     closed = taint_text(gate.CLOSED) in (current["properties"].get("nodeTaints") or [])
-    leftovers = closed or bool(cluster.canaries_of(name)) or any(map(gate.is_our_cordon, nodes_of(cluster.client, name)))
+    leftovers = closed or bool(cluster.canaries_of(name)) or any(map(gate.is_closed, nodes_of(cluster.client, name)))
     work = Work(
         pool, current, latest if images.is_behind(images.of_pool(current), latest) else None, pool_plan.make(current, wish_of(pool), ()).deferred, leftovers
     )
@@ -89,26 +95,23 @@ def _require_quota(cluster: Cluster, due: list[Work]) -> list[str]:
     return []
 
 
-def _obstacle(cluster: Cluster, work: Work, look_for_jobs: bool) -> str | None:
-    nodes = nodes_of(cluster.client, azure_name(work.pool))
-    if reason := gate.reserved(cluster.client, nodes):
-        return reason
-    stakes = gate.Stakes(cluster.client, nodes, cluster.fleet.upgrade.evict)
-    if stakes.blockers:
-        return _busy(stakes) if look_for_jobs else None
-    stakes.require_evictable(work.pool.name)
+def _obstacle(turn: Gate) -> Answer | None:
+    """What shows before anything is cordoned or billed."""
+    nodes, settings = turn.read_nodes(), turn.fleet.upgrade
+    if answer := turn.interruption(nodes):
+        return answer
+    stakes = turn.stakes(nodes, settings.evict)
+    if stakes.refusal:
+        return None if settings.wait_for_jobs else stakes.refusal
+    stakes.require_evictable(turn.pool)
     return None
-
-
-def _busy(stakes: gate.Stakes) -> str:
-    return f"Azure would evict {listed(stakes.blockers)}. Set gpufleet_upgrade_wait_for_jobs or gpufleet_upgrade_evict"
 
 
 def plan(cluster: Cluster) -> Json:
     cluster.check()
     due = list(filter(None, (_work(cluster, pool) for pool in cluster.in_reach())))
     warnings = _require_quota(cluster, due)
-    if cluster.fleet.only_nodes and any(pool.is_made_in_azure for pool in cluster.fleet.pools):
+    if cluster.fleet.scope.limits_nodes and any(pool.is_made_in_azure for pool in cluster.fleet.pools):
         warnings.append("Azure upgrades whole pools, so a run with gpufleet_only_nodes leaves their images.")
     lines = [f"{work.pool.name}: {'; '.join(work.steps)}{'; a canary first' if work.wants_canary else ''}" for work in due]
     return {"pools": [work.pool.name for work in due], "lines": lines, "started": _clock.now(), "warnings": warnings}
@@ -122,23 +125,16 @@ def _change(cluster: Cluster, work: Work, wish: Wish) -> None:
         pools.upgrade_image(arm, current, latest)
 
 
-def _close(cluster: Cluster, work: Work) -> str | None:
-    """Why the pool is skipped, if it is. Else it is left cordoned, unless its pods may be evicted: those need its other nodes."""
-    client, settings, name = cluster.client, cluster.fleet.upgrade, azure_name(work.pool)
-    stays_closed = False
+def _await_service(cluster: Cluster, pool: Pool, node: str) -> None:
     try:
-        stakes = gate.close(client, lambda: nodes_of(client, name), settings)
-        if reason := gate.reserved(client, nodes_of(client, name)) or (stakes.blockers and _busy(stakes)):
-            return reason
-        stakes.require_evictable(work.pool.name)
-        stays_closed = not settings.evict
-        return None
-    finally:
-        if not stays_closed:
-            gate.lift(client, nodes_of(client, name))
+        canary.await_service(cluster, pool, node, probe=False)
+    except FleetError:
+        # The autoscaler may remove an idle node at any time.
+        if node in map(name_of, nodes_of(cluster.client, azure_name(pool))):
+            raise
 
 
-def _replace_nodes(cluster: Cluster, work: Work) -> str | None:
+def _replace_nodes(cluster: Cluster, work: Work, turn: Gate) -> str | None:
     """Returns what is wrong with the new nodes, if anything."""
     client, name, wish = cluster.client, azure_name(work.pool), wish_of(work.pool)
     try:
@@ -146,13 +142,13 @@ def _replace_nodes(cluster: Cluster, work: Work) -> str | None:
     except FleetError as error:
         advice = "" if cluster.fleet.upgrade.evict else " The pool may take no new pod until the upgrade playbook has run again."
         raise FleetError(f"{error}{advice}") from None
-    gate.lift(client, nodes_of(client, name))
+    turn.lift()
     current = pools.require_sound(pools.converge(cluster.arm, wish, lambda __: ())[0], name)
     try:
         if late := await_nodes(cluster, name, current, work.pool.selector):
             return late[0]
         ready = [name_of(node) for node in nodes_of(client, name) if is_ready(node)]
-        concurrently(lambda node: canary.await_service(cluster, work.pool, node, probe=False), ready)
+        concurrently(lambda node: _await_service(cluster, work.pool, node), ready)
     except FleetError as error:
         return str(error)
     return None
@@ -165,31 +161,33 @@ def _sides(found: Json, part: str) -> str:
 def _note_previous(cluster: Cluster, pool: Pool, before: Json) -> None:
     """On the new nodes, for the report."""
     noted = write_record({part: _sides(before, part) for part in ("image", "driver")})
-    gate.each_node(cluster.client, nodes_of(cluster.client, azure_name(pool)), lambda __: {"metadata": {"annotations": {PREVIOUS_IMAGE: noted}}})
+    each_node(cluster.client, nodes_of(cluster.client, azure_name(pool)), lambda __: {"metadata": {"annotations": {PREVIOUS_IMAGE: noted}}})
 
 
 def _outcome(pool: str, outcome: str, text: str, **more: object) -> Json:
-    return {"changed": outcome != "skipped", "upgrade": {"pool": pool, "outcome": outcome, "line": f"{pool} {outcome}: {text}", **more}}
+    return {"changed": outcome in ("done", "failed"), "upgrade": {"pool": pool, "outcome": outcome, "line": f"{pool} {outcome}: {text}", **more}}
 
 
-def _upgrade(cluster: Cluster, work: Work, warnings: list[str], check_mode: bool) -> Json:
+def _upgrade(cluster: Cluster, work: Work, turn: Gate, warnings: list[str], check_mode: bool) -> Json:
     name, disrupts = work.pool.name, bool(work.image or work.changes)
     if not check_mode:
-        gate.lift(cluster.client, nodes_of(cluster.client, azure_name(work.pool)))
+        turn.lift()
         for leftover in cluster.canaries_of(azure_name(work.pool)):
             warnings += canary.remove(cluster, leftover)
         if work.leftovers:
             pools.converge(cluster.arm, wish_of(work.pool), lambda __: (), pools.patience(cluster.arm, work.current))
-    if disrupts and (reason := _obstacle(cluster, work, look_for_jobs=not cluster.fleet.upgrade.wait_for_jobs)):
-        return _outcome(name, "skipped", reason)
+    if disrupts and (answer := _obstacle(turn)):
+        return _outcome(name, *answer)
     if check_mode or not disrupts:
         return _outcome(name, "done", "; ".join(work.steps))
     before = versions(cluster, work.pool)
     if work.image and work.wants_canary:
         warnings += canary.prove(cluster, work.pool, work.current, work.image)
-    if reason := _close(cluster, work):
-        return _outcome(name, "skipped", reason)
-    failure = _replace_nodes(cluster, work)
+    if answer := turn.close():
+        return _outcome(name, *answer)
+    failure = _replace_nodes(cluster, work, turn)
+    if failure:
+        turn.halt()
     after = versions(cluster, work.pool)
     if _sides(before, "image") != _sides(after, "image"):
         _note_previous(cluster, work.pool, before)
@@ -197,13 +195,33 @@ def _upgrade(cluster: Cluster, work: Work, warnings: list[str], check_mode: bool
     return _outcome(name, "failed" if failure else "done", "; ".join([*work.changes, *moves, *filter(None, [failure])]), before=before, after=after)
 
 
+def _take_turn(cluster: Cluster, pool: Pool, turn: Gate, check_mode: bool) -> Json:
+    # Another run may have changed the pool while this one waited.
+    cluster = replace(cluster, pools=pools.by_name(cluster.arm))
+    work = _work(cluster, pool)
+    if not work:
+        return _outcome(pool.name, "skipped", NEEDS_NOTHING)
+    warnings: list[str] = []
+    return {**_upgrade(cluster, work, turn, warnings, check_mode), "warnings": warnings}
+
+
 def carry_out(cluster: Cluster, name: str, started: float, check_mode: bool) -> Json:
-    stop_after, warnings = cluster.fleet.upgrade.stop_after, list[str]()
+    client, stop_after = cluster.client, cluster.fleet.upgrade.stop_after
     if stop_after is not None and _clock.now() > started + stop_after:
         return _outcome(name, "skipped", "gpufleet_upgrade_stop_after has passed")
-    with contextlib.nullcontext(True) if check_mode else gate.alone(cluster.client, name) as ours:
-        if not ours:
-            return _outcome(name, "skipped", "another run is upgrading it")
-        cluster = replace(cluster, pools=pools.by_name(cluster.arm))
-        work = next((_work(cluster, pool) for pool in cluster.in_reach() if pool.name == name), None)
-        return {**_upgrade(cluster, work, warnings, check_mode), "warnings": warnings} if work else _outcome(name, "skipped", "it needs nothing")
+    pool = next((pool for pool in cluster.in_reach() if pool.name == name), None)
+    if not pool:
+        return _outcome(name, "skipped", NEEDS_NOTHING)
+    turn = Gate(client, cluster.fleet, lease.new_run(started), name, lambda: nodes_of(client, azure_name(pool)))
+    if check_mode:
+        answer = turn.predict_entry()
+        return _outcome(name, *answer) if answer else _take_turn(cluster, pool, turn, check_mode)
+    with lease.holding(client, turn.run):
+        if answer := turn.enter():
+            return _outcome(name, *answer)
+        try:
+            return _take_turn(cluster, pool, turn, check_mode)
+        except FleetError:
+            with contextlib.suppress(FleetError):
+                turn.halt()
+            raise

@@ -77,5 +77,10 @@ def free(client: Client, run: Run) -> None:
 
 
 def halt(client: Client, name: str, run: Run) -> None:
-    """Stops every run that is under way, since the work in this slot has failed."""
-    update(client, lambda ledger: ledger.update(halt={"run": run.id, "node": name, "time": _clock.now()}))
+    """Stops every run that is under way, since the work in this slot has failed. A run that lost the slot has no say."""
+
+    def edit(ledger: Json) -> None:
+        if name in slots_of(ledger, run):
+            ledger["halt"] = {"run": run.id, "node": name, "time": _clock.now()}
+
+    update(client, edit)
