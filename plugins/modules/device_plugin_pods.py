@@ -11,15 +11,17 @@ author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Replace outdated device plugin pods
 description:
   - Replaces one pod, and then O(max_unavailable) at a time, each under a brief cordon. Running jobs are not touched.
+  - Each node takes a slot of the budget that all runs share, which cordoned nodes and those that are not Ready use up too.
+  - A new pod that does not serve its GPUs stops every run that is under way, and so does a failure in one of those.
   - A node with a sick GPU keeps its pod, since a new plugin would advertise that GPU again.
 extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.pools]
 options:
   max_unavailable:
-    description: The most nodes at a time, or a share such as V(10%).
+    description: The most nodes of the fleet that may be out of service at a time, or a share such as V(10%).
     type: str
     default: "1"
   wait_timeout:
-    description: The most seconds to wait for each new pod.
+    description: The most seconds to wait for each new pod, and for a slot.
     type: int
     default: 600
 """

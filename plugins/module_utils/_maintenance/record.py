@@ -12,7 +12,6 @@ from .._kube.objects import is_cordoned, labels_of, node_record
 from . import scale_down
 
 MAINTENANCE = "gpufleet/maintenance"
-PLUGIN_RESTART = "device plugin restart"
 HOLD = "gpufleet/hold"
 OUR_PAUSE = "true"
 
