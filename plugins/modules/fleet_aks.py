@@ -62,7 +62,7 @@ upgrade:
   type: dict
 """
 
-from ..module_utils._aks import cluster, converge, upgrade
+from ..module_utils._aks import cluster, converge, marks, upgrade
 from ..module_utils._common import FleetError, Json
 from ..module_utils._fleet import description, survey
 from ..module_utils._kube import module
@@ -82,7 +82,7 @@ def work(params: Json, check_mode: bool) -> Json:
     if not fleet.aks:
         raise FleetError("gpufleet_aks is missing.")
     survey.read_fleet_record(client, fleet)
-    found = cluster.read(client, fleet)
+    found = marks.guard(cluster.read(client, fleet))
     if params["step"] == "pools":
         return converge.node_pools(found, params["leave_failed"], check_mode)
     if params["step"] == "storage":

@@ -13,6 +13,8 @@ description:
   - Gives every node that matches the selector the label C(gpufleet/pool), and the pool's labels and taints.
   - It records on the node what it set. It removes only that, and leaves other owners' keys.
   - A node that no longer matches the selector gets its earlier labels and taints back.
+  - A change that would end a pod is left out, unless O(evict) is set. That is a C(NoExecute) taint that the pod does not tolerate,
+    or a label that its DaemonSet selects.
 extends_documentation_fragment: [gpufleet.cluster.cluster]
 options:
   name:
@@ -41,9 +43,14 @@ options:
     type: bool
     default: false
   evict:
-    description: Whether to set a C(NoExecute) taint on a node where it evicts pods.
+    description: Whether to change a label or a taint on a node where that ends pods.
     type: bool
     default: false
+  other_selectors:
+    description: The selectors of the pools that are marked next. A node that has moved to one of those keeps its marks until then.
+    type: list
+    elements: dict
+    default: []
   only_nodes:
     description: Touch only these nodes. An empty or null limit is refused. To touch every node of the pool, leave it out.
     type: list
@@ -71,7 +78,7 @@ changed_nodes:
   type: list
   elements: str
 stranded_pods:
-  description: Running pods that do not tolerate a new taint, and so cannot come back to their node.
+  description: Running pods that do not tolerate a new taint, or select a label that changes, and so cannot come back to their node.
   returned: success
   type: list
   elements: str
@@ -79,6 +86,15 @@ deferred_taints:
   description: By node, the C(NoExecute) taints that were not set because they would evict.
   returned: success
   type: dict
+deferred_labels:
+  description: By node, the keys of the labels that stay as they are, because a DaemonSet would delete its pod.
+  returned: success
+  type: dict
+deferred_removals:
+  description: The nodes that have left the pool and keep its marks, because a pod would end without them.
+  returned: success
+  type: list
+  elements: str
 """
 
 from ..module_utils._common import FleetError, Json
@@ -95,6 +111,7 @@ ARGUMENTS = {
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     "take_over": {"type": "bool", "default": False},
     "evict": {"type": "bool", "default": False},
+    "other_selectors": {"type": "list", "elements": "dict", "default": []},
     "only_nodes": {"type": "list", "elements": "str"},
 }
 
@@ -103,13 +120,14 @@ def work(params: Json, check_mode: bool) -> Json:
     name = syntax.short_name(params["name"], "name")
     only_nodes = () if params["only_nodes"] is None else scope.limit(params["only_nodes"], "only_nodes")
     if params["state"] == "absent":
-        return node_pool.release(Client(params), name, only_nodes, check_mode)
+        return node_pool.release(Client(params), name, only_nodes, params["evict"], check_mode)
     if not params["selector"]:
         raise FleetError("selector is missing or empty, which would take every node. Give a label that the pool's nodes have.")
     selector = syntax.labels(params["selector"], "selector")
     marks = Marks(name, syntax.labels(params["labels"], "labels"), syntax.taints(params["taints"], "taints"), params["take_over"])
     node_pool.check_labels(marks.labels, selector, "labels")
-    return node_pool.converge(Client(params), marks, selector, only_nodes, params["evict"], check_mode)
+    others = [syntax.labels(other, "other_selectors") for other in params["other_selectors"]]
+    return node_pool.converge(Client(params), marks, selector, only_nodes, params["evict"], check_mode, others)
 
 
 def main() -> None:

@@ -27,7 +27,8 @@ def azure_name(pool: Pool) -> str:
 def wish_of(pool: Pool) -> Wish:
     settings = not_none(pool.aks)
     labels = {**pool_wish.own_labels(pool.labels, pool.name), POOL: pool.name}
-    return Wish(azure_name(pool), settings["fields"], settings["tags"], labels, pool_wish.own_taints(pool.taints), pool.take_over)
+    guarded = frozenset(settings.get("guarded_labels", ()))
+    return Wish(azure_name(pool), settings["fields"], settings["tags"], labels, pool_wish.own_taints(pool.taints), pool.take_over, guarded)
 
 
 def nodes_of(client: Client, name: str) -> list[Json]:

@@ -8,10 +8,9 @@ from .._azure.identity import AGENT_POOL, IMAGE
 from .._azure.pool_plan import Plan
 from .._common import FleetError, Json, attempts, concurrently, listed, not_none
 from .._fleet.pools import Pool
-from .._kube.objects import annotations_of, full_name, has_labels, is_cordoned, is_ours, is_ready, labels_of, name_of, taints_of, tolerates
-from .._kube.syntax import taint_text
+from .._kube.objects import annotations_of, has_labels, is_cordoned, is_ours, is_ready, labels_of, name_of
 from .._maintenance import drain, record
-from . import gate, reboots
+from . import gate, marks, reboots
 from .cluster import Cluster, azure_name, nodes_of, wish_of
 
 
@@ -41,14 +40,6 @@ def _allowed(cluster: Cluster, name: str, current: Json | None) -> set[str]:
     return {pool_plan.EVICT} if half_upgraded else {pool_plan.EVICT, pool_plan.RETRY}
 
 
-def _stranded(cluster: Cluster, pool: Pool) -> list[str]:
-    nodes = nodes_of(cluster.client, azure_name(pool))
-    present = {taint_text(taint) for node in nodes for taint in taints_of(node)}
-    barring = [taint for taint in pool.taints if taint_text(taint) not in present and taint["effect"] != "PreferNoSchedule"]
-    names = [full_name(pod) for pod in _pods(cluster, nodes if barring else []) if not all(tolerates(pod["spec"], taint) for taint in barring)]
-    return [f"Pool {pool.name}: these pods do not tolerate the new taints, and cannot come back after a restart: {listed(names, 10)}."] if names else []
-
-
 def _pool(cluster: Cluster, pool: Pool, leave_failed: bool, check_mode: bool) -> tuple[Plan, list[str]]:
     name, wish = azure_name(pool), wish_of(pool)
     if gate.is_taken(cluster.client, pool.name):
@@ -56,7 +47,7 @@ def _pool(cluster: Cluster, pool: Pool, leave_failed: bool, check_mode: bool) ->
     current = cluster.pools.get(name) if check_mode else cluster.arm.settled(pools.resource(cluster.arm, name), _patience(cluster, name))
     has_work = pool_plan.make(current, wish, pool_plan.DISRUPTIONS).body
     plan, warnings = pools.predict(current, wish, _allowed(cluster, name, current) if has_work else ())
-    warnings += _stranded(cluster, pool) if plan.body else []
+    warnings += marks.warnings(cluster, pool) if has_work else []
     if plan.body and not check_mode:
         current, plan = pools.converge(cluster.arm, wish, lambda found: _allowed(cluster, name, found))
         warnings += await_nodes(cluster, name, pools.require_sound(current, name), wish.labels or {})

@@ -118,6 +118,15 @@ def _without_evicting_taints(properties: Json, wish: Wish) -> tuple[Wish, list[s
     return replace(wish, taints=[taint for taint in wish.taints or [] if taint not in evicting] + earlier), [f"add {syntax.taint_text(t)}" for t in evicting]
 
 
+def _without_guarded_labels(properties: Json, wish: Wish) -> tuple[Wish, list[str]]:
+    present, wanted = properties.get("nodeLabels") or {}, wish.labels or {}
+    keys = sorted(key for key in wish.guarded_labels if present.get(key) != wanted.get(key))
+    if not keys:
+        return wish, []
+    labels = {key: value for key, value in wanted.items() if key not in keys} | {key: present[key] for key in keys if key in present}
+    return replace(wish, labels=labels), [f"change {_step(f'the label {key}', present.get(key), wanted.get(key))}" for key in keys]
+
+
 def has_failed(pool: Json) -> bool:
     return state_of(pool) in ("Failed", "Canceled")
 
@@ -140,7 +149,8 @@ def make(current: Json | None, wish: Wish, allowed: Collection[str]) -> Plan:
     deferred = [f"change {_step(path, value_at(found, path), fields[path])}" for path in held if _plain(fields[path]) != _plain(value_at(found, path))]
     if EVICT not in allowed:
         wish, taints = _without_evicting_taints(found, wish)
-        deferred += taints
+        wish, labels = _without_guarded_labels(found, wish)
+        deferred += taints + labels
     marks = pool_marks.merge(found, wish)
     after = {path: value for path, value in fields.items() if path not in held} | {
         key: value for key, value in marks.items() if value != (found.get(key) or type(value)())

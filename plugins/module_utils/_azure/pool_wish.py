@@ -76,7 +76,10 @@ SURGE, UNAVAILABLE = FIELDS["max_surge"][0], FIELDS["max_unavailable"][0]
 
 @dataclass(frozen=True)
 class Wish:
-    """`fields` are by dotted path, and None there means absent. What is left out, or None elsewhere, stays as found."""
+    """`fields` are by dotted path, and None there means absent. What is left out, or None elsewhere, stays as found.
+
+    A change of one of the `guarded_labels` would end a pod.
+    """
 
     name: str
     fields: Json = field(default_factory=dict)
@@ -84,6 +87,7 @@ class Wish:
     labels: dict[str, str] | None = None
     taints: list[Json] | None = None
     take_over: bool = False
+    guarded_labels: frozenset[str] = frozenset()
 
 
 def flatten(properties: Mapping[str, object], prefix: str = "") -> Json:

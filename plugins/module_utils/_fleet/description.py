@@ -71,6 +71,7 @@ class Fleet:
     operator: dict[str, charts.Chart]
     # None where they are left as found.
     tenants: list[tenancy.Tenant] | None
+    quota_confirm: bool
     # It may hold a secret.
     aks: Json | None = field(repr=False)
 
@@ -226,5 +227,6 @@ def parse(settings: Mapping[str, object], read_only: bool = False) -> Fleet:
         admission=tenancy.admission(given, [chart.namespace for chart in helmed.values()]),
         operator=helmed,
         tenants=tenants,
+        quota_confirm=given.setting("quota_confirm", values.boolean),
         aks=cluster,
     )

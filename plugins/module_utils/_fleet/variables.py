@@ -95,6 +95,7 @@ EVERY_RUN = {
     ),
     "report_dir": Key("Where the reports go", "reports"),
     "admission_confirm": Key("Switch placement to `deny` although running workloads break a rule", "false"),
+    "quota_confirm": Key("Lower a tenant's quota although more than that is in use", "false"),
     "teardown_confirm": Key("The pools whose AKS pool, MIG layout and cache may go, and `prometheus` for its volume. See [Teardown](teardown.md)"),
 }
 

@@ -10,6 +10,7 @@
     labels: "{{ item.marks.labels }}"
     taints: "{{ item.marks.taints }}"
     take_over: "{{ item.take_over }}"
+    other_selectors: "{{ fleet_plan.pools | rejectattr('marks', 'none') | map(attribute='selector') }}"
     only_nodes: "{{ fleet_plan.only_nodes or omit }}"
   loop: "{{ fleet_plan.pools | rejectattr('marks', 'none') }}"
   loop_control:
