@@ -12,6 +12,8 @@ action_groups:
     - fleet_cache
     - fleet_driver
     - fleet_info
+    - fleet_layout
+    - fleet_marks
     - fleet_monitoring
     - fleet_operator
     - generated_secret

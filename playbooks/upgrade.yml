@@ -38,6 +38,9 @@
         name: gpufleet.cluster.exporter
         allow_duplicates: false
 
+    - name: Change the labels that waited
+      ansible.builtin.import_tasks: tasks/upgrade_labels.yml
+
     - name: Note the nodes that wait for a NoExecute taint, and for the GPU Operator's driver
       ansible.builtin.set_fact:
         upgrade_tainted: "{{ node_pools_marked.results | map(attribute='deferred_taints') | combine | list }}"
@@ -74,6 +77,11 @@
           ansible.builtin.import_role:
             name: gpufleet.cluster.maintenance
             tasks_from: finish
+
+        - name: Lower the GPU quotas that the old layout still needed
+          gpufleet.cluster.fleet_layout:
+            pools: "{{ fleet_plan.pools }}"
+          when: gpufleet_tenants is defined
 
         - name: Upgrade the AKS pools, one at a time
           ansible.builtin.include_tasks: tasks/upgrade_aks_pool.yml

@@ -25,6 +25,18 @@ def _profile(name: object, where: str) -> str:
     return found[0][found.start(2) :] if found[1] == found[3] else found[0]
 
 
+def resource_of(profile: str) -> str:
+    """A slice's name under the strategy mixed. The node program has a copy, since it can import nothing from here.
+
+    NVIDIA's plugin writes a dot for the plus. It knows no profile with two attributes, and a comma is not valid in a resource's name.
+    """
+    return "nvidia.com/mig-" + profile.replace("+", ".").replace(",", ".")
+
+
+def slice_resources(all_rules: list[Json]) -> set[str]:
+    return {resource_of(profile) for rule in all_rules for profile in rule["layout"] or ()}
+
+
 def _counts(value: object, where: str) -> dict[str, int]:
     if not isinstance(value, Mapping):
         raise FleetError(f"{where} must be a map of profiles to counts, such as {{1g.10gb: 7}}.")

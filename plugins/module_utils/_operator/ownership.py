@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from .._common import FleetError, Json, digest, listed
+from .._fleet import mig_layout
 from .._fleet.pools import Pool
 from .._kube.objects import name_of
 from .found import PARTS, Operator
@@ -70,8 +71,8 @@ def _mig_entries(pool: Pool) -> list[Json]:
 
 
 def _plugin_config(pool: Pool) -> Json:
-    slices = {f"mig-{name.replace('+', '.')}" for rule in pool.mig_rules or [] for name in rule["layout"] or () if pool.mig_strategy == "mixed"}
-    resources = [{"name": f"nvidia.com/{name}", "replicas": pool.replicas} for name in ("gpu", *sorted(slices))]
+    slices = mig_layout.slice_resources(pool.mig_rules or []) if pool.mig_strategy == "mixed" else set()
+    resources = [{"name": name, "replicas": pool.replicas} for name in ("nvidia.com/gpu", *sorted(slices))]
     # The plugin refuses one replica.
     return {"version": "v1", **({"sharing": {"timeSlicing": {"resources": resources}}} if pool.replicas != 1 else {})}
 

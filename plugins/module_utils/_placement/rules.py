@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from .._azure.pool_wish import SPOT_KEY
 from .._common import POOL, Json
-from .._fleet import amd
+from .._fleet import amd, mig_layout
 from .._fleet.pools import Pool
 from .._kube import syntax
 from .._kube.objects import AMD_PREFIXES, GPU_PREFIXES, requested_gpus, tolerates
@@ -73,12 +73,12 @@ def gpu_taints(targets: list[Target]) -> list[Json]:
     return list({syntax.taint_text(taint): taint for target in targets for taint in target.taints if taint["key"] != SPOT_KEY}.values())
 
 
-def _described_resources(pool: Pool) -> set[str]:
+def described_resources(pool: Pool) -> set[str]:
     if pool.vendor == "amd":
         return {amd.RESOURCE}
     if pool.mig_strategy != "mixed" or not pool.mig_rules:
         return {WHOLE_GPU}
-    slices = {f"nvidia.com/mig-{name.replace('+', '.').replace(',', '.')}" for rule in pool.mig_rules for name in rule["layout"] or ()}
+    slices = mig_layout.slice_resources(pool.mig_rules)
     all_cut = all(rule["layout"] for rule in pool.mig_rules) and any(rule["devices"] == "all" and not rule["filters"] for rule in pool.mig_rules)
     return slices if all_cut else {WHOLE_GPU, *slices}
 
@@ -91,7 +91,7 @@ def target_of(pool: Pool, advertised: set[str]) -> Target:
     taints = {syntax.taint_slot(taint): taint for taint in (*in_azure, *pool.taints) if not taint["key"].startswith("gpufleet/")}
     barring = [taints[slot] for slot in sorted(taints) if taints[slot]["effect"] != "PreferNoSchedule"]
     # Another owner's plugin may have renamed them, so what the nodes say comes first where the description is silent.
-    resources = advertised if advertised and not pool.mig_rules else advertised | _described_resources(pool)
+    resources = advertised if advertised and not pool.mig_rules else advertised | described_resources(pool)
     return Target(pool.name, {**pool.selector, **pool.labels, POOL: pool.name}, sorted(resources), barring, pool.vendor)
 
 

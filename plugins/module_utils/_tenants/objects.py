@@ -38,6 +38,10 @@ def hard_limits(tenant: Tenant, gpu_keys: list[str]) -> dict[str, str]:
     return {**closed, **tenant.quota, **{f"requests.{name}": str(count) for name, count in tenant.gpus.items()}}
 
 
+def resource_quota(tenant: Tenant, hard: dict[str, str]) -> Json:
+    return {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": QUOTA, "namespace": tenant.name}, "spec": {"hard": hard}}
+
+
 def _in_namespaces(names: list[str]) -> Json:
     return {"namespaceSelector": {"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": names}]}}
 
@@ -72,7 +76,7 @@ def content(tenant: Tenant, around: Surroundings) -> Iterator[Json]:
     if defaults := {key: amounts for key, amounts in (("default", tenant.default_limits), ("defaultRequest", tenant.default_requests)) if amounts}:
         yield item("v1", "LimitRange", "gpufleet", {"limits": [{"type": "Container", **defaults}]})
     if hard := hard_limits(tenant, around.gpu_keys):
-        yield item("v1", "ResourceQuota", QUOTA, {"hard": hard})
+        yield resource_quota(tenant, hard)
     for name, rules in network_policies(tenant, around).items():
         yield item("networking.k8s.io/v1", "NetworkPolicy", name, {"podSelector": {}, "policyTypes": ["Ingress", "Egress"], **rules})
 

@@ -6,11 +6,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 from .._common import Json, listed
+from .._fleet import mig_layout
+from .._kube import impact
+from .._kube import marks as marking
 from .._kube.objects import condition, is_cordoned, is_ready, labels_of, node_record, taints_of
 from .._kube.syntax import taint_text
 from .._maintenance.record import MAINTENANCE
 from . import display_card
-from .model import Check, Evidence, Gap, verdict
+from .model import Check, Evidence, Gap
 
 RUN_SITE = "Run the site playbook."
 RUN_UPGRADE = "Run the upgrade playbook."
@@ -41,9 +44,29 @@ def marks(evidence: Evidence) -> Iterator[Check]:
         yield evidence.check("node.taints", "warn" if deferred else "fail", message, RUN_UPGRADE if deferred else RUN_SITE)
     elif pool.taints:
         yield evidence.check("node.taints", "pass", f"the node has {listed(map(taint_text, pool.taints))}")
-    if pool.labels:
-        absent = [f"{key}={value}" for key, value in pool.labels.items() if labels_of(evidence.node).get(key) != value]
-        yield evidence.check("node.labels", verdict(not absent), f"the node lacks {listed(absent)}" if absent else "the node has the pool's labels", RUN_SITE)
+    yield from _labels(evidence)
+
+
+def _deferred_labels(evidence: Evidence) -> list[str]:
+    """The nodes of Azure's pools have no record of ours. There a value that differs may wait, wherever a DaemonSet has a pod."""
+    if not evidence.pool.is_made_in_azure:
+        return marking.deferred_labels(evidence.node)
+    if not any(impact.is_daemon(pod) and impact.is_exposed(pod) for pod in evidence.pods):
+        return []
+    present = labels_of(evidence.node)
+    return [key for key, value in evidence.pool.labels.items() if present.get(key, value) != value]
+
+
+def _labels(evidence: Evidence) -> Iterator[Check]:
+    wanted, deferred = evidence.pool.labels, _deferred_labels(evidence)
+    absent = [key for key, value in wanted.items() if labels_of(evidence.node).get(key) != value]
+    if lacking := [f"{key}={wanted[key]}" for key in absent if key not in deferred]:
+        yield evidence.check("node.labels", "fail", f"the node lacks {listed(lacking)}", RUN_SITE)
+    elif deferred:
+        message = f"the change of the label {listed(deferred)} waits, since it may end a DaemonSet's pod"
+        yield evidence.check("node.labels", "warn", message, RUN_UPGRADE)
+    elif wanted:
+        yield evidence.check("node.labels", "pass", "the node has the pool's labels")
 
 
 def layout_text(layout: object) -> str:
@@ -81,7 +104,7 @@ def unshared(gpus: list[Json], strategy: str) -> Counter[str]:
         elif strategy == "single":
             counts.update(WHOLE for __ in gpu["mig_devices"])
         else:
-            counts.update(SLICE + device["profile"].replace("+", ".") for device in gpu["mig_devices"])
+            counts.update(mig_layout.resource_of(device["profile"]) for device in gpu["mig_devices"])
     return counts
 
 

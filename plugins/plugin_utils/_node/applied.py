@@ -45,14 +45,19 @@ def _profiles(layouts: Iterable[dict[str, int] | None]) -> list[str]:
     return sorted({name for layout in layouts for name in layout or ()})
 
 
+def resource_of(profile: str) -> str:
+    """As on the controller, in _fleet/mig_layout.py."""
+    return "nvidia.com/mig-" + profile.replace("+", ".").replace(",", ".")
+
+
 def plugin_config(record: Json, layouts: Layouts) -> Json:
     strategy = record["strategy"] or fitting_strategy(layouts)
     config: Json = {"version": "v1", "flags": {"migStrategy": strategy}}
     if runtime.is_hardened():
         config["flags"]["plugin"] = {"deviceListStrategy": "volume-mounts"}
     if record["replicas"] > 1:
-        slices = [f"mig-{name.replace('+', '.').replace(',', '.')}" for name in _profiles(layouts) if strategy == "mixed"]
-        config["sharing"] = {"timeSlicing": {"resources": [{"name": f"nvidia.com/{name}", "replicas": record["replicas"]} for name in ("gpu", *slices)]}}
+        slices = [resource_of(name) for name in _profiles(layouts) if strategy == "mixed"]
+        config["sharing"] = {"timeSlicing": {"resources": [{"name": name, "replicas": record["replicas"]} for name in ("nvidia.com/gpu", *slices)]}}
     return config
 
 

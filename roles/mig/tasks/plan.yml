@@ -4,3 +4,9 @@
     pools: "{{ fleet_plan.pools }}"
   register: mig_plan
   when: fleet_plan.agent
+
+- name: List what the layout strands, and give its resources their quotas first
+  gpufleet.cluster.fleet_layout:
+    pools: "{{ fleet_plan.pools }}"
+    changing: "{{ mig_plan.pending }}"
+  when: mig_plan.pending | default([]) | length > 0

@@ -1,0 +1,70 @@
+#!/usr/bin/python
+# Copyright (c) the gpufleet.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: fleet_marks
+version_added: 0.1.0
+author: The gpufleet.cluster contributors (@gpufleet)
+short_description: Change the labels that would end a DaemonSet's pod
+description:
+  - For the C(upgrade) playbook. It makes the label changes that M(gpufleet.cluster.node_pool) deferred, and unmarks the nodes that left their pool.
+  - It drains no node. It ends a pod that holds a GPU only with C(gpufleet_upgrade_evict), and honours disruption budgets and C(gpufleet/hold).
+extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings, gpufleet.cluster.cluster.pools]
+"""
+
+EXAMPLES = r"""
+- name: Read the description and the cluster
+  gpufleet.cluster.fleet_info:
+  register: fleet_plan
+
+- name: See which pods the deferred labels would end
+  gpufleet.cluster.fleet_marks:
+    pools: "{{ fleet_plan.pools }}"
+  check_mode: true
+"""
+
+RETURN = r"""
+changed_nodes:
+  description: The nodes that were patched.
+  returned: success
+  type: list
+  elements: str
+ended_pods:
+  description: The pods that their DaemonSets delete from those nodes.
+  returned: success
+  type: list
+  elements: str
+skipped_nodes:
+  description: By node, why its change still waits.
+  returned: success
+  type: dict
+lines:
+  description: For each node that waited, what its change ends or why it was skipped.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from ..module_utils._common import Json
+from ..module_utils._fleet import deferred_marks, description, survey
+from ..module_utils._kube import module
+from ..module_utils._kube.client import Client
+
+ARGUMENTS = {"settings": {"type": "dict", "default": {}}, "pools": {"type": "list", "elements": "dict", "required": True}}
+
+
+def work(params: Json, check_mode: bool) -> Json:
+    fleet, client = description.parse(params["settings"]), Client(params)
+    survey.read_fleet_record(client, fleet)
+    return deferred_marks.apply(client, fleet, params["pools"], check_mode)
+
+
+def main() -> None:
+    module.run(ARGUMENTS, work)
+
+
+if __name__ == "__main__":
+    main()
