@@ -70,10 +70,10 @@ def test_the_affinity_of_a_daemon_set_is_read_from_its_template(cluster):
     cluster.run(pools=pools(labels=VISION)).site()
     cluster.add_daemon_set("server", {}, affinity=affinity("matchExpressions", "team", "vision"))
     # The real controller puts the node's name in place of the affinity.
+    made = cluster.pod("server-n1")
     cluster.api.remove("/api/v1/namespaces/jobs/pods/server-n1")
-    owner = owned_by("DaemonSet", "server", cluster.api.get("/apis/apps/v1/namespaces/jobs/daemonsets/server")["metadata"]["uid"])
-    spec = {"nodeName": "n1", "containers": [{"name": "main", "image": "job"}], "affinity": affinity("matchFields", "metadata.name", "n1")}
-    metadata = {"name": "server-x7", "namespace": "jobs", "ownerReferences": owner}
+    spec = {**made["spec"], "affinity": affinity("matchFields", "metadata.name", "n1")}
+    metadata = {key: made["metadata"][key] for key in ("name", "namespace", "labels", "ownerReferences")}
     cluster.api.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
     cluster.run().module("node_pool", name="training", selector={"rack": "training"}, labels={"team": "speech"})
     assert labels(cluster)["team"] == "vision"

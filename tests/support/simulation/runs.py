@@ -183,7 +183,8 @@ class Run:
         """The roles fleet, node_pools and node_agent. Returns the plan, and the nodes whose marks wait for upgrade."""
         plan = self.module("fleet_info")
         self.module("manifests", scope="gpufleet.record", prune=False, definitions=workloads.record(plan))
-        marked = [self._mark(pool, plan["only_nodes"]) for pool in plan["pools"] if pool["marks"] is not None]
+        pools = [pool for pool in plan["pools"] if pool["marks"] is not None]
+        marked = [self._mark(pool, plan["only_nodes"], other_selectors=[other["selector"] for other in pools]) for pool in pools]
         self._apply("node-agent", plan)
         return plan, [node for result in marked for node in result["deferred_taints"]]
 
@@ -199,6 +200,7 @@ class Run:
     def upgrade(self, **options):
         """The playbook, for the marks that wait for it."""
         plan, waiting = self._prepare()
+        self.module("fleet_marks", pools=plan["pools"])
 
         def mark(node):
             if node in waiting:

@@ -32,6 +32,7 @@ def attributions(given):
 
 
 # The evidence; then the one finding's id, status and device, and words of its message or remedy.
+DEFERRED = {"gpufleet/marks": '{"format":1,"pool":"p","labels":{},"taints":{},"deferred_labels":["team"]}'}
 FAULTS = {
     "only the target's pod": (evidence(stored=monitored(None, None)), "attribution.prometheus fail GPU-0", "Prometheus names no pod", "exported_pod"),
     "wrong exported_pod": (evidence(stored=monitored("b", None)), "attribution.prometheus fail GPU-0", "Prometheus names ml/b"),
@@ -115,6 +116,7 @@ FAULTS = {
     "too few": (evidence(pool=Pool("p", {}, expected_gpus=8)), "gpu.count fail None", "expects 8"),
     "other model": (evidence(pool=Pool("p", {}, expected_model="A10")), "gpu.model fail None", "expects A10"),
     "no taint": (evidence(pool=Pool("p", {}, taints=[{"key": "gpu", "effect": "NoSchedule"}])), "node.taints fail None", "gpu:NoSchedule"),
+    "a label waits": (evidence(pool=Pool("p", {}, labels={"team": "x"}), node=node(annotations=DEFERRED)), "node.labels warn None", "team waits", "upgrade"),
     "no label": (evidence(pool=Pool("p", {}, labels={"team": "x"})), "node.labels fail None", "team=x"),
     "under-advertised": (evidence(node=node(gpus=1)), "plugin.allocatable fail None", "make 2"),
     "not ready": (evidence(node=node(ready=False)), "node.ready fail None", "not Ready"),
