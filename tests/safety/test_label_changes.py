@@ -143,7 +143,9 @@ def test_a_noexecute_taint_that_comes_back_waits_too(cluster):
 
 def test_half_of_a_change_ends_no_pod_either():
     def daemon(name, *terms):
-        required = {"nodeSelectorTerms": [{"matchExpressions": [{"key": key, "operator": "In", "values": [value]} for key, value in term.items()]} for term in terms]}
+        required = {
+            "nodeSelectorTerms": [{"matchExpressions": [{"key": key, "operator": "In", "values": [value]} for key, value in term.items()]} for term in terms]
+        }
         spec = {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}}
         return {"metadata": {"name": name, "namespace": "jobs", "ownerReferences": owned_by("DaemonSet", name, name)}, "spec": spec}
 

@@ -1,7 +1,10 @@
 """A quota ends no pod, and can keep one from coming back. A resource that it does not name has no limit."""
 
 import pytest
+from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description
 from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import quota
+from ansible_collections.gpufleet.cluster.plugins.module_utils._kube.client import Client
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import tenant_checks
 
 GPU, SMALL, LARGE = "nvidia.com/gpu", "nvidia.com/mig-1g.10gb", "nvidia.com/mig-3g.40gb"
 QUOTA = "/api/v1/namespaces/vision/resourcequotas/gpufleet"
@@ -52,6 +55,23 @@ def test_a_confirmed_quota_is_lowered_with_a_warning_and_is_not_raised_again(ser
         (warning,) = site(servers, {GPU: 1}, quota_confirm=confirmed)["warnings"]
         assert warning.endswith("Its quota is 1, so a pod of it that ends cannot start again.")
         assert hard(servers) == {GPU: "1"}
+
+
+def test_verify_warns_of_a_held_quota_and_fails_it_once_it_can_be_lowered(servers):
+    def judged():
+        fleet = description.parse({**servers.settings, "tenants": tenants({GPU: 1})})
+        (check,) = tenant_checks._namespaces(Client({"kubeconfig": str(servers.kubeconfig)}), fleet, {})
+        return check
+
+    site(servers, {GPU: 1})
+    held = judged()
+    assert (held.status, held.message) == (
+        "warn",
+        f"vision: its quota is held above the description: 3 requests.{GPU} are in use, and the description allows 1",
+    )
+    assert "gpufleet_quota_confirm" in held.remedy
+    servers.end_pod("server-0")
+    assert judged().status == "fail"
 
 
 def test_a_device_class_in_use_is_not_closed(cluster):
@@ -148,6 +168,14 @@ def test_the_old_profile_keeps_its_quota_while_it_is_in_use(sliced):
     sliced.end_pod("server")
     prepare_layout(sliced, {LARGE: 2})
     assert hard(sliced).items() >= {SMALL: "0", LARGE: "2"}.items()
+
+
+def test_the_old_profile_leaves_the_quota_once_no_node_has_it(sliced):
+    sliced.end_pod("server")
+    sliced.api.patch("/api/v1/nodes/n1/status", {"status": {"capacity": {SMALL: None}, "allocatable": {SMALL: None}}}, "kubelet")
+    prepare_layout(sliced, {LARGE: 2, "pods": 9})
+    assert hard(sliced) == {GPU: "0", LARGE: "2", "pods": "9"}
+    assert not site(sliced, {LARGE: 2, "pods": 9}, pools=[slicing("3g.40gb", 2)])["changed"]
 
 
 def test_nothing_is_listed_where_another_node_keeps_the_profile(sliced):

@@ -6,6 +6,7 @@ from .. import _clock
 from .._azure import channel, container_storage, images, pool_plan, pools
 from .._azure.identity import AGENT_POOL, IMAGE
 from .._azure.pool_plan import Plan
+from .._azure.pool_wish import Wish
 from .._common import FleetError, Json, attempts, concurrently, listed, not_none
 from .._fleet.pools import Pool
 from .._kube.objects import annotations_of, has_labels, is_cordoned, is_ours, is_ready, labels_of, name_of
@@ -32,8 +33,10 @@ def _pods(cluster: Cluster, nodes: list[Json]) -> list[Json]:
     return [pod for found in concurrently(cluster.client.pods_on, map(name_of, nodes)) for pod in found if not is_ours(pod)]
 
 
-def _allowed(cluster: Cluster, name: str, current: Json | None) -> set[str]:
-    nodes = nodes_of(cluster.client, name)
+def _allowed(cluster: Cluster, wish: Wish, current: Json | None) -> set[str]:
+    if wish.guarded_labels:
+        return set()
+    nodes = nodes_of(cluster.client, wish.name)
     if any(is_cordoned(node) or record.HOLD in annotations_of(node) for node in nodes) or drain.at_stake(_pods(cluster, nodes), "all"):
         return set()
     half_upgraded = current and any(images.is_behind(labels_of(node).get(IMAGE, ""), images.of_pool(current)) for node in nodes)
@@ -46,11 +49,12 @@ def _pool(cluster: Cluster, pool: Pool, leave_failed: bool, check_mode: bool) ->
         return Plan(None, {}, {}, []), [f"Pool {pool.name} is left as it is, since another run is upgrading it."]
     current = cluster.pools.get(name) if check_mode else cluster.arm.settled(pools.resource(cluster.arm, name), _patience(cluster, name))
     has_work = pool_plan.make(current, wish, pool_plan.DISRUPTIONS).body
-    plan, warnings = pools.predict(current, wish, _allowed(cluster, name, current) if has_work else ())
+    plan, warnings = pools.predict(current, wish, _allowed(cluster, wish, current) if has_work else ())
     warnings += marks.warnings(cluster, pool) if has_work else []
     if plan.body and not check_mode:
-        current, plan = pools.converge(cluster.arm, wish, lambda found: _allowed(cluster, name, found))
-        warnings += await_nodes(cluster, name, pools.require_sound(current, name), wish.labels or {})
+        current, plan = pools.converge(cluster.arm, wish, lambda found: _allowed(cluster, wish, found))
+        labels = {key: value for key, value in (wish.labels or {}).items() if key not in wish.guarded_labels}
+        warnings += await_nodes(cluster, name, pools.require_sound(current, name), labels)
     elif not plan.body and not leave_failed:
         pools.require_sound(current, name)
     if plan.deferred and not leave_failed:

@@ -13,7 +13,7 @@ from .._kube.client import NODES, ApiError, Client
 from .._kube.objects import name_of
 from .._placement import cluster as placement
 from .._placement import policy, rules
-from . import adoption, marks, objects
+from . import adoption, marks, objects, quotas
 from .objects import TENANT, Surroundings
 
 SCOPE = "gpufleet.tenants"
@@ -92,6 +92,8 @@ def converge(client: Client, fleet: Fleet, check_mode: bool) -> Json:
     around = surroundings(client, fleet)
     warnings = [note for tenant in fleet.tenants for note in _warnings(client, fleet, tenant, live[tenant.name])]
     content = [*(item for tenant in fleet.tenants for item in objects.content(tenant, around)), *_pool_policies(client, fleet, fleet.tenants)]
+    content, excesses = quotas.hold_back(client, content, fleet.quota_confirm)
+    warnings += excesses
     # Not the bindings below: they hold nothing that a user wrote, and their roles are not there either.
     homeless = [item for item in content if live.get(item["metadata"].get("namespace"), True) is None]
     if monitoring_plan.stack_of(client, fleet) == "bundled":

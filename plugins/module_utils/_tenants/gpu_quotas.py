@@ -26,6 +26,10 @@ def _described(tenant: Tenant, gpu_keys: list[str]) -> Json:
     return objects.resource_quota(tenant, {key: limit for key, limit in limits.items() if _is_gpu_key(key)})
 
 
+def _other_limits(live: Json) -> dict[str, str]:
+    return {key: limit for key, limit in live["spec"].get("hard", {}).items() if not _is_gpu_key(key)}
+
+
 def _unmanaged_warnings(live: dict[str, Json], described: list[str], gpu_keys: list[str]) -> list[str]:
     warnings = []
     for namespace in sorted(set(live) - set(described)):
@@ -40,10 +44,8 @@ def converge(client: Client, fleet: Fleet, check_mode: bool) -> Json:
     live = _live_quotas(client)
     gpu_keys = [f"requests.{name}" for name in cluster.gpu_resources(list(client.each(NODES)), fleet)] if live else []
     tenants = [tenant for tenant in fleet.tenants or [] if tenant.name in live]
-    limited, warnings = quotas.hold_back(client, [_described(tenant, gpu_keys) for tenant in tenants], fleet.quota_confirm)
-    items = [
-        objects.resource_quota(tenant, {**live[tenant.name]["spec"].get("hard", {}), **item["spec"]["hard"]})
-        for tenant, item in zip(tenants, limited, strict=True)
-    ]
+    described = [_described(tenant, gpu_keys) for tenant in tenants if tenant.gpus]
+    limited, warnings = quotas.hold_back(client, described, fleet.quota_confirm)
+    items = [quotas.with_limits(item, _other_limits(live[item["metadata"]["namespace"]])) for item in limited]
     result = apply.converge(client, documents.prepare(items, cluster.SCOPE), [], None, check_mode)
     return {**result, "warnings": warnings + _unmanaged_warnings(live, [tenant.name for tenant in tenants], gpu_keys)}

@@ -32,6 +32,10 @@ class Excess:
             return quota.text_of(self.used)
         return max(self.wanted, self.present, key=quota.amount)
 
+    @property
+    def is_held(self) -> bool:
+        return quota.amount(self.held_at) > quota.amount(self.wanted)
+
     def __str__(self) -> str:
         return f"{quota.text_of(self.used)} {self.key} are in use, and the description allows {self.wanted}"
 
@@ -72,6 +76,10 @@ def with_limits(item: Json, limits: dict[str, str]) -> Json:
     return {**item, "spec": {**item["spec"], "hard": {**item["spec"]["hard"], **limits}}}
 
 
+def held(item: Json, found: list[Excess]) -> Json:
+    return with_limits(item, {excess.key: excess.held_at for excess in found})
+
+
 def _warning(tenant: str, excess: Excess, confirmed: bool) -> str:
     limit = excess.wanted if confirmed else excess.held_at
     if quota.amount(limit) < excess.used:
@@ -87,7 +95,7 @@ def hold_back(client: Client, items: list[Json], confirmed: bool) -> tuple[list[
         warnings = [_warning(item["metadata"]["namespace"], excess, confirmed) for excess in found]
         if confirmed or not found:
             return item, warnings
-        return with_limits(item, {excess.key: excess.held_at for excess in found}), warnings
+        return held(item, found), warnings
 
-    held = concurrently(hold, items)
-    return [item for item, __ in held], [warning for __, warnings in held for warning in warnings]
+    results = concurrently(hold, items)
+    return [item for item, __ in results], [warning for __, warnings in results for warning in warnings]

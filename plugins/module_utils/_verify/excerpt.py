@@ -6,7 +6,8 @@ from collections.abc import Iterable
 
 from .._common import APP, MANAGED_BY, Json
 from .._fleet import owners
-from .._kube.objects import annotations_of, is_ours, labels_of
+from .._kube import impact
+from .._kube.objects import annotations_of, controller_of, is_ours, labels_of
 from .._kube.ownership import VERDICT
 
 EXPORTER_SETTINGS = (
@@ -44,10 +45,16 @@ def of_pod(pod: Json) -> Json:
     volumes = [_only(volume, ("name", "hostPath")) for volume in pod["spec"].get("volumes", []) if serves]
     # A container's last words are kept only for the plugin, the exporter and the agent.
     states = ("containerStatuses", "initContainerStatuses") if serves or is_ours(pod, "node-agent") else ()
+    # A DaemonSet's selector tells why a label still waits.
+    owner: Json = {}
+    if impact.is_daemon(pod):
+        owner = {"ownerReferences": [_only(controller_of(pod), ("kind", "name", "controller"))]}
+        spec |= _only(pod["spec"], ("nodeSelector",))
     return {
         VERDICT: is_ours(pod),
         "metadata": {
             **_only(pod["metadata"], ("name", "namespace", "uid", "deletionTimestamp")),
+            **owner,
             "labels": _only(labels_of(pod), (APP, MANAGED_BY, "app", "name")),
         },
         "spec": {**spec, **_only(pod["spec"], ("nodeName", "runtimeClassName", "resourceClaims")), "volumes": volumes},

@@ -48,13 +48,11 @@ def marks(evidence: Evidence) -> Iterator[Check]:
 
 
 def _deferred_labels(evidence: Evidence) -> list[str]:
-    """The nodes of Azure's pools have no record of ours. There a value that differs may wait, wherever a DaemonSet has a pod."""
+    """The nodes of Azure's pools have no record of ours. There the DaemonSets' pods tell which labels wait."""
     if not evidence.pool.is_made_in_azure:
         return marking.deferred_labels(evidence.node)
-    if not any(impact.is_daemon(pod) and impact.is_exposed(pod) for pod in evidence.pods):
-        return []
-    present = labels_of(evidence.node)
-    return [key for key, value in evidence.pool.labels.items() if present.get(key, value) != value]
+    labelled = impact.with_marks(evidence.node, evidence.pool.labels, [])
+    return sorted(impact.ending_labels(evidence.node, labelled, evidence.pods, {}))
 
 
 def _labels(evidence: Evidence) -> Iterator[Check]:
@@ -63,7 +61,7 @@ def _labels(evidence: Evidence) -> Iterator[Check]:
     if lacking := [f"{key}={wanted[key]}" for key in absent if key not in deferred]:
         yield evidence.check("node.labels", "fail", f"the node lacks {listed(lacking)}", RUN_SITE)
     elif deferred:
-        message = f"the change of the label {listed(deferred)} waits, since it may end a DaemonSet's pod"
+        message = f"the change of the label {listed(deferred)} waits, since it would end a DaemonSet's pod"
         yield evidence.check("node.labels", "warn", message, RUN_UPGRADE)
     elif wanted:
         yield evidence.check("node.labels", "pass", "the node has the pool's labels")

@@ -12,7 +12,7 @@ from .._kube.documents import title
 from .._kube.inventory import Inventory
 from .._kube.objects import labels_of, name_of
 from .._tenants import cluster as tenants
-from .._tenants import comparison, objects
+from .._tenants import comparison, objects, quotas
 from . import drift_checks, dry_runs, network_probe
 from .access import Access
 from .dry_runs import RUN_SITE
@@ -29,13 +29,23 @@ def _lacking_marks(tenant: Tenant, live: Json) -> list[str]:
     ]
 
 
+def _held_excesses(client: Client, wanted: Json, live: Json | None) -> list[quotas.Excess]:
+    """The limits that site keeps above the description, since more than that is in use."""
+    if wanted["kind"] != "ResourceQuota" or not live or not comparison.missing_limits(wanted, live):
+        return []
+    return [excess for excess in quotas.excesses(client, wanted) if excess.is_held]
+
+
 def _namespace(client: Client, tenant: Tenant, around: objects.Surroundings, recorded: Inventory) -> Check:
     namespace = client.get(f"{tenants.NAMESPACES}/{tenant.name}")
     if not namespace:
         return Check("tenant.namespace", "fail", f"{tenant.name}: the namespace does not exist", RUN_SITE)
     lacking, drifted = _lacking_marks(tenant, namespace), []
+    held: list[quotas.Excess] = []
     for wanted in objects.content(tenant, around):
         live, name = client.get(client.path_of(wanted)), f"the {wanted['kind']} {name_of(wanted)}"
+        if excesses := _held_excesses(client, wanted, live):
+            held, wanted = excesses, quotas.held(wanted, excesses)
         # A dry run cannot tell a raised quota from one that is partly used.
         if wanted["kind"] == "ResourceQuota" and (limits := comparison.missing_limits(wanted, live)):
             lacking += [f"the quota {limit}" for limit in limits]
@@ -46,6 +56,8 @@ def _namespace(client: Client, tenant: Tenant, around: objects.Surroundings, rec
     faults = [f"the namespace lacks {listed(lacking)}", *drifted] if lacking else drifted
     if faults:
         return Check("tenant.namespace", "fail", f"{tenant.name}: {'; '.join(faults)}", RUN_SITE)
+    if held:
+        return Check("tenant.namespace", "warn", f"{tenant.name}: its quota is held above the description: {listed(map(str, held))}", quotas.REMEDY)
     return Check("tenant.namespace", "pass", f"{tenant.name}: the namespace is as described")
 
 
@@ -75,7 +87,7 @@ def of_cluster(client: Client, fleet: Fleet, nodes: list[Json], access: Access, 
     described, resources = fleet.tenants or [], tenants.gpu_resources(nodes, fleet)
     namespaces = _if_allowed(access, "tenant.namespace", "read namespaces, quotas and network policies", lambda: _namespaces(client, fleet, recorded))
     yield from namespaces
-    sound = [tenant for tenant, check in zip(described, namespaces, strict=False) if check.status == "pass"]
+    sound = [tenant for tenant, check in zip(described, namespaces, strict=False) if check.status in ("pass", "warn")]
     trials = (check for tenant in sound for check in dry_runs.of_tenant(client, fleet, tenant, resources))
     yield from _if_allowed(access, "tenant.quota", "create pods and Deployments in a dry run", lambda: trials)
     closed = [tenant for tenant in sound if tenant.network != "open"]

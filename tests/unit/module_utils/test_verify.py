@@ -1,7 +1,7 @@
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet.pools import Pool
 from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics import scrape
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import judge, probe, settling
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import excerpt, judge, node_checks, probe, settling
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Gap, Stored
 
 from tests.support.evidence import evidence, exporter_pod, judged, labels_for, node, pod, store, with_host
@@ -14,6 +14,7 @@ OOM = {"lastState": {"terminated": {"reason": "OOMKilled", "exitCode": 137, "fin
 LOST = {"error": "the GPU has fallen off the bus. Reboot the node", "health": None, "processes": None}
 DRIFT = {"error": None, "record_differs": False, "has_layout": True, "gpus": [{"index": 0, "before": {"1g.12gb": 2}, "after": {"1g.12gb": 7}}]}
 TWICE = Stored(scrape.by_device(labels for job in ("ours", "theirs") for labels in labels_for([["a"], []], job=job, instance="10.0.0.1:9400")))
+DEFERRED = {"gpufleet/marks": '{"format":1,"pool":"p","labels":{},"taints":{},"deferred_labels":["team"]}'}
 
 
 def monitored(*holders, namespace="ml"):
@@ -32,7 +33,6 @@ def attributions(given):
 
 
 # The evidence; then the one finding's id, status and device, and words of its message or remedy.
-DEFERRED = {"gpufleet/marks": '{"format":1,"pool":"p","labels":{},"taints":{},"deferred_labels":["team"]}'}
 FAULTS = {
     "only the target's pod": (evidence(stored=monitored(None, None)), "attribution.prometheus fail GPU-0", "Prometheus names no pod", "exported_pod"),
     "wrong exported_pod": (evidence(stored=monitored("b", None)), "attribution.prometheus fail GPU-0", "Prometheus names ml/b"),
@@ -219,3 +219,12 @@ def test_an_exporter_that_names_each_sharer_in_turn_is_not_churn(host):
 def test_a_service_monitors_labels_pass(reach, held):
     given = evidence(stored=monitored("a", None), **reach)
     assert (findings(given), attributions(given)) == ([], [held, "idle"])
+
+
+@pytest.mark.parametrize(("selected", "status"), [({"team": "vision"}, "warn"), ({}, "fail")])
+def test_a_label_of_an_aks_pool_may_differ_only_where_a_daemon_set_selects_it(selected, status):
+    server = pod("server", nodeSelector=selected)
+    server["metadata"]["ownerReferences"] = [{"kind": "DaemonSet", "name": "server", "controller": True}]
+    pool = Pool("p", {}, labels={"team": "speech"}, aks={"manage": True})
+    given = evidence(pool=pool, node=node(labels={"team": "vision"}), live=[excerpt.of_pod(server)])
+    assert [check.status for check in node_checks.marks(given) if check.id == "node.labels"] == [status]
