@@ -11,6 +11,7 @@ author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Take a node out of service, and give it back
 description:
   - Each O(state) is one step of the procedure that the C(maintenance) role runs. The node's annotation C(gpufleet/maintenance) records the phase.
+  - O(state=released) first runs the node's checks, unless this run has just done so. It refuses a sick or held node, unless O(force) is set.
   - A node that has left the cluster is no failure. Every step then frees its slot, and answers V(skipped).
   - Check mode decides as a run would, the budget and the evictions included. It cannot predict the checks that follow a change.
   - The variables C(gpufleet_upgrade_*) set the budget, the wait for jobs, and whether jobs are evicted.
@@ -30,7 +31,7 @@ options:
       rebooted: Reboot the node through its agent, and wait for a new boot id.
       verified: Bring the plugin and the exporter back, and wait until the node passes its checks.
       reverting: After a failure, stop the roll-out and pause the clients again, so that the change can be undone.
-      released: Lift our own cordon, and free the slot. Unless this run has verified the node, its checks run first, and a sick or held node is refused.
+      released: Lift our own cordon, and free the slot. This also clears a failed node that was repaired by hand.
       failed: Stop the roll-out. An unchanged node is given back, and a changed one stays cordoned.
       finished: Only mark the nodes in O(lost) as failed.
   reason:
@@ -78,6 +79,13 @@ options:
   after:
     description: A node that must have had its turn to claim first.
     type: str
+  fail_at_exit:
+    description:
+      - Whether a claimed node fails if the playbook exits before the node's turn is over, as on a parser error or an interrupt. The role sets it.
+      - Without it, a play can drain a node and leave it so.
+    type: bool
+    default: false
+    version_added: 0.2.0
   lost:
     description: Hosts that left their play. Those of the current play are added. One that still holds a slot of this run has failed.
     type: list
@@ -169,6 +177,7 @@ ARGUMENTS = {
     "failure": {"type": "str", "default": "no reason was given"},
     "timeout": {"type": "int"},
     "after": {"type": "str"},
+    "fail_at_exit": {"type": "bool", "default": False},
     "lost": {"type": "list", "elements": "str", "default": []},
     "run": {"type": "dict"},
 }

@@ -13,6 +13,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from ansible.module_utils.parsing.convert_bool import boolean
+
 from ..module_utils._common import Json, attempts
 from ..module_utils._kube import credentials
 from ..module_utils._maintenance import keeper
@@ -40,6 +42,7 @@ def start(arguments: Json, environment: Json) -> None:
         "run": arguments["run"],
         "playbook_pid": os.getppid(),
         "ended": str(_ended()),
+        "fail_at_exit": boolean(arguments.get("fail_at_exit") or False),
     }
     with _lock().open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_SH)
@@ -50,6 +53,8 @@ def start(arguments: Json, environment: Json) -> None:
             stderr=subprocess.DEVNULL,
             env={**os.environ, **{name: str(value) for name, value in environment.items()}},
             pass_fds=[lock.fileno()],
+            # Ctrl-C goes to the terminal's whole process group.
+            start_new_session=True,
             text=True,
         )
     if process.stdin:

@@ -17,12 +17,13 @@ from .turn import Slot
 POLL_SECONDS = 0.1
 
 
-def keep(access: Json, node: str, run: Json, playbook_pid: int, ended: str) -> None:
+def keep(access: Json, node: str, run: Json, playbook_pid: int, ended: str, fail_at_exit: bool) -> None:
     """The playbook's process makes the file `ended` as it exits."""
     beating = threading.Thread(target=heartbeat.beat, args=(access, node, run, playbook_pid), daemon=True)
     beating.start()
     while beating.is_alive():
         if Path(ended).exists():
-            failure.abandon(Slot(Client(access), Run(**run), node), failure.RUN_ENDED)
+            if fail_at_exit:
+                failure.abandon(Slot(Client(access), Run(**run), node), failure.RUN_ENDED)
             return
         beating.join(POLL_SECONDS)

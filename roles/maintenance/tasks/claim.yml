@@ -3,6 +3,7 @@
   gpufleet.cluster.node_maintenance:
     state: claimed
     after: "{{ maintenance_previous }}"
+    fail_at_exit: true
   register: maintenance_claimed
 
 # `until` would keep the old list of the play's hosts, and so miss one that has become unreachable.

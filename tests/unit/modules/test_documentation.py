@@ -24,7 +24,7 @@ def test_a_modules_documentation_matches_its_arguments(name):
         arguments |= credentials.ARGUMENTS if part == "DOCUMENTATION" else {}
 
     def essence(option):
-        return {key: list(value) if key == "choices" else value for key, value in option.items() if key not in ("description", "no_log")}
+        return {key: list(value) if key == "choices" else value for key, value in option.items() if key not in ("description", "no_log", "version_added")}
 
     assert {key: essence(option) for key, option in documented.items()} == {key: essence(option) for key, option in arguments.items()}
     assert (CHECKOUT / f"plugins/action/{name}.py").exists()
