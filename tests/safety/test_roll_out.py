@@ -178,6 +178,7 @@ def test_a_roll_out_does_not_answer_for_a_held_node(cluster, tmp_path, sick, acc
     cluster.provision(training=["n1", "n2"])
     cluster.hold("n1")
     cluster.machines[sick].remap_failed = True
-    run = cluster.run(report_dir=str(tmp_path), verify_probe="none", verify_settle=0, monitoring={})
+    waivers = [{"check": check, "reason": "none runs here", "until": "2999-01-01"} for check in ("monitoring.prometheus", "monitoring.grafana")]
+    run = cluster.run(report_dir=str(tmp_path), verify_probe="none", verify_settle=0, waivers=waivers)
     result = run.module("verify", excuse_held=True)
     assert (result["summary"]["status"], result["acceptable"]) == ("fail", acceptable), result["table"]
