@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from .._common import POOL, FleetError, Json, concurrently, listed
+from .._common import POOL, FleetError, Json, listed
 from . import impact
 from . import marks as marking
-from .client import NODES, PODS, UNFINISHED, ApiError, Client, selecting
+from .client import NODES, PODS, UNFINISHED, Client, selecting
 from .impact import Impact
 from .marks import Marks
+from .node_updates import each_node
 from .objects import has_labels, labels_of, name_of
 from .syntax import taint_slot, taint_text
 
@@ -108,19 +109,11 @@ def desired(nodes: list[Json], marks: Marks, selector: dict[str, str], other_sel
 
 def write(client: Client, plans: list[tuple[Json, Marks]], check_mode: bool) -> Json:
     """Every node is planned before any is written."""
-    changes = [(node, marks, patch) for node, marks in plans if (patch := marking.patch_for(node, marks))]
-
-    def update(change: tuple[Json, Marks, Json]) -> None:
-        try:
-            client.update_node(change[0], lambda fresh: marking.patch_for(fresh, change[1]))
-        except ApiError as error:
-            # The autoscaler may remove a node at any time.
-            if error.status != 404:
-                raise
-
+    changes = [(node, patch) for node, marks in plans if (patch := marking.patch_for(node, marks))]
+    wanted = {name_of(node): marks for node, marks in plans}
     if not check_mode:
-        concurrently(update, changes)
-    views = {name_of(node): marking.before_and_after(node, patch) for node, __, patch in changes}
+        each_node(client, [node for node, __ in changes], lambda fresh: marking.patch_for(fresh, wanted[name_of(fresh)]))
+    views = {name_of(node): marking.before_and_after(node, patch) for node, patch in changes}
     diff = {"before": {name: view[0] for name, view in views.items()}, "after": {name: view[1] for name, view in views.items()}}
     return {"changed": bool(changes), "changed_nodes": list(views), "diff": diff}
 
