@@ -12,7 +12,7 @@ from .._fleet.node_setup import SETUP
 from .._fleet.pools import KARPENTER_POOL, Pool
 from .._kube import marks
 from .._kube.client import selecting
-from .._kube.objects import GPU_PREFIXES, annotations_of, full_name, has_labels, holds_gpu, labels_of, name_of, taints_of
+from .._kube.objects import GPU_PREFIXES, annotations_of, full_name, has_labels, holds_gpu, is_ours, labels_of, name_of, taints_of
 from .model import Check
 
 POOL_LABELS = (POOL, AGENT_POOL, "cloud.google.com/gke-nodepool", "eks.amazonaws.com/nodegroup", KARPENTER_POOL)
@@ -94,7 +94,7 @@ def _sign(node: Json, our_pod: Json | None, recorded_pool: str | None) -> str | 
 
 def find(nodes: list[Json], our_pods: list[Json], record: Json) -> list[GpuNode]:
     """`record` is the fleet's. A node that joined after the last run has no marks, and only its selector and our pods show it."""
-    pods = {pod["spec"].get("nodeName"): pod for pod in our_pods if labels_of(pod).get(APP) in NODE_APPS}
+    pods = {pod["spec"].get("nodeName"): pod for pod in our_pods if is_ours(pod) and labels_of(pod).get(APP) in NODE_APPS}
     selectors = {name: pool["selector"] for name, pool in record.get("pools", {}).items() if pool["selector"]}
     found = []
     for node in nodes:

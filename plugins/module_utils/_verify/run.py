@@ -28,10 +28,10 @@ from .stores import Stores
 
 def _in_scope(fleet: Fleet, pool_of: dict[str, str | None]) -> set[str]:
     """The nodes that the run's limits leave. `pool_of` is by node, and has None for a GPU node that is in no pool."""
-    fleet.check_only_pools([*(pool.name for pool in fleet.pools), *filter(None, pool_of.values())])
-    names = [name for name, pool in pool_of.items() if not fleet.only_pools or pool in fleet.only_pools]
-    fleet.check_only_nodes(names)
-    return {name for name in names if not fleet.only_nodes or name in fleet.only_nodes}
+    scope = fleet.scope
+    scope.check_pools({*(pool.name for pool in fleet.pools), *filter(None, pool_of.values())})
+    scope.check_nodes([name for name, pool in pool_of.items() if scope.has_pool(pool)])
+    return {name for name, pool in pool_of.items() if scope.has_node(name, pool)}
 
 
 def _select(client: Client, found: Survey) -> tuple[dict[str, Pool], list[GpuNode]]:
@@ -74,9 +74,9 @@ def _pool_checks(client: Client, found: Survey, azure: aks_checks.Azure, pools: 
     for pool in found.fleet.pools:
         if pool.aks:
             yield from aks_checks.of_pool(azure, pool, found.nodes) if found.is_reached(pool) else ()
-        elif not found.members(pool) and pool.name in (found.fleet.only_pools or [pool.name]):
+        elif not found.members(pool) and found.fleet.scope.has_pool(pool.name):
             yield _empty_pool(client, found, pool)
-    for name in found.departed_pools() if found.fleet.pools and not found.fleet.only_pools else ():
+    for name in found.departed_pools() if found.fleet.pools and not found.fleet.scope.limits_pools else ():
         yield Check("node.pool", "warn", "the pool has left the description, and was not verified", f"Run teardown with gpufleet_only_pools={name}.", name)
     if not pools and not found.fleet.pools:
         yield Check("node.pool", "unknown", "the cluster shows no GPU node, so nothing was verified", "Check the context, or describe the pools.")
