@@ -65,6 +65,12 @@ class Survey:
             pool = replace(pool, owners={**pool.owners, **dict.fromkeys(self._likely_others(pool, recorded), "external")})
         return owners.resolve(pool, self.members(pool), self.runners, recorded, awaited)
 
+    def plugin_warnings(self, pool: Pool, owner: str) -> list[str]:
+        """Not where an operator runs the plugin, which is no guess."""
+        if "plugin" in self.operated(pool) or (pool.vendor == "amd" and "amd" in self.fleet.operator):
+            return []
+        return owners.plugin_warnings(pool, self.members(pool), self.runners, owner)
+
     def _likely_others(self, pool: Pool, recorded: dict[str, str]) -> Iterator[str]:
         """The parts of an empty pool that are left to others. Two must never meet on its first node."""
         for part in ("plugin", "exporter"):
