@@ -55,7 +55,7 @@ ARGUMENTS = {**readings.ARGUMENTS, "settings": {"type": "dict", "default": {}}, 
 
 def work(params: Json, check_mode: bool) -> Json:
     client, fleet, pools = Client(params), description.parse(params["settings"]), params["pools"]
-    clearing = claims.plan(client, pools, whole_pools=not fleet.only_nodes)
+    clearing = claims.plan(client, pools, whole_pools=not fleet.scope.limits_nodes)
     plans = nodes.plan(readings.Readings(client, params["readings"]), pools)
     outcomes = plans if check_mode else nodes.change(client, plans, fleet.rollout_timeout)
     lines = nodes.lines(outcomes)
@@ -68,7 +68,7 @@ def work(params: Json, check_mode: bool) -> Json:
         "changed": bool(lines),
         "lines": lines,
         "claims": staying,
-        "wishes": {pool["name"]: wish for pool in pools if not fleet.only_nodes and (wish := cache.wanted(pool["cache"]))},
+        "wishes": {pool["name"]: wish for pool in pools if not fleet.scope.limits_nodes and (wish := cache.wanted(pool["cache"]))},
         "warnings": nodes.warnings(outcomes) + clearing.warnings,
         "diff": {"before": "", "after": "".join(f"{line}\n" for line in lines)},
     }

@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from .._azure import container_storage, pools
+from .._azure import container_storage, pool_marks, pools
 from .._azure.pool_wish import Wish
 from .._common import POOL, FleetError, Json, concurrently, listed
 from .._kube.objects import full_name, holds_gpu, is_ours, name_of
 from .._teardown.consent import Kept
 from . import gate
 from .cluster import Cluster, nodes_of
+
+
+def _unmarked(name: str) -> Wish:
+    return Wish(name, tags={}, labels={}, taints=[])
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class Plan:
 
     @property
     def has_storage(self) -> bool:
-        return not self.cluster.fleet.only_pools and any(map(is_ours, container_storage.classes(self.cluster.client)))
+        return self.cluster.fleet.scope.is_whole_fleet and any(map(is_ours, container_storage.classes(self.cluster.client)))
 
     def storage_lines(self) -> list[str]:
         return container_storage.remove(self.cluster.arm, self.cluster.client, check_mode=True) if self.has_storage else []
@@ -38,7 +42,7 @@ class Plan:
 
     def release(self) -> None:
         for name in self.released:
-            pools.require_sound(pools.converge(self.cluster.arm, Wish(name, tags={}, labels={}, taints=[]), lambda __: ())[0], name)
+            pools.require_sound(pools.converge(self.cluster.arm, _unmarked(name), lambda __: ())[0], name)
         if self.has_storage:
             container_storage.remove(self.cluster.arm, self.cluster.client, check_mode=False)
 
@@ -65,10 +69,12 @@ def plan(cluster: Cluster, named: Collection[str]) -> Plan:
     described = [pool.aks["name"] for pool in cluster.fleet.pools if pool.aks]
     result = Plan(cluster, [], [], [])
     for name, own in ours(cluster).items():
-        if own not in (cluster.fleet.only_pools or [own]):
+        if not cluster.fleet.scope.has_pool(own):
             continue
         if gate.is_taken(cluster.client, own):
             raise FleetError(f"A run is upgrading the pool {own}. Wait for it, or end it.")
+        # This refuses a record of a later format, before anything is written.
+        pool_marks.merge(cluster.pools[name]["properties"], _unmarked(name))
         jobs = _jobs(cluster, name)
         if own in named and not jobs:
             result.deleted.append(name)

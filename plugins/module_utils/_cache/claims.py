@@ -42,13 +42,33 @@ def _fits(volume: Json, claim: Json) -> bool:
     return (volume["spec"]["hostPath"]["path"], terms, released) == (claim["path"], [{"matchExpressions": claim["expressions"]}], False)
 
 
-def _users(client: Client, reference: Json) -> list[str]:
-    pods = client.each(f"/api/v1/namespaces/{reference['namespace']}/pods", fields=UNFINISHED)
-    return [
-        full_name(pod)
-        for pod in pods
-        if any(volume.get("persistentVolumeClaim", {}).get("claimName") == reference["name"] for volume in pod["spec"].get("volumes", []))
-    ]
+def claim_names(pod: Json) -> set[str]:
+    """The full names of the claims that the pod mounts."""
+    claims = (volume["persistentVolumeClaim"] for volume in pod["spec"].get("volumes", []) if "persistentVolumeClaim" in volume)
+    return {f"{pod['metadata']['namespace']}/{claim['claimName']}" for claim in claims}
+
+
+def claim_of(client: Client, item: Json) -> Json | None:
+    """A claim itself, or the one through which pods reach a volume, whoever made it."""
+    if item["kind"] == "PersistentVolumeClaim":
+        return item
+    reference = item["spec"].get("claimRef")
+    claim = reference and client.get(f"/api/v1/namespaces/{reference['namespace']}/persistentvolumeclaims/{reference['name']}")
+    return claim if claim and claim["spec"].get("volumeName") == name_of(item) else None
+
+
+def users(client: Client, claim: Json | None) -> list[Json]:
+    """The unfinished pods that mount the claim, also those that have no node yet."""
+    if not claim:
+        return []
+    pods = client.each(f"/api/v1/namespaces/{claim['metadata']['namespace']}/pods", fields=UNFINISHED)
+    return [pod for pod in pods if full_name(claim) in claim_names(pod)]
+
+
+def _refuse_if_used(client: Client, volume: Json, fate: str) -> None:
+    claim = claim_of(client, volume)
+    if claim and (pods := users(client, claim)):
+        raise FleetError(f"The claim {full_name(claim)} must {fate}, and {listed(map(full_name, pods))} uses it. End that first.")
 
 
 def plan(client: Client, pools: list[Json], whole_pools: bool) -> Plan:
@@ -64,8 +84,7 @@ def plan(client: Client, pools: list[Json], whole_pools: bool) -> Plan:
             if not whole_pools:
                 raise FleetError(f"The claim {title} must be made anew for the whole pool. Run without gpufleet_only_nodes.")
             bound = [item for item in ours if item["spec"].get("volumeName") == name_of(volume)]
-            if bound and (users := _users(client, reference)):
-                raise FleetError(f"The claim {title} must {'be made anew' if claim else 'go'}, and {listed(users)} uses it. End that first.")
+            _refuse_if_used(client, volume, "be made anew" if claim else "go")
             result.remove += [*bound, volume]
     result.new_namespaces = [name for name in sorted({claim["namespace"] for claim in claims.values()}) if not client.get(f"/api/v1/namespaces/{name}")]
     return result
@@ -75,6 +94,9 @@ def carry_out(client: Client, planned: Plan, seconds: float) -> None:
     for name in planned.new_namespaces:
         # With no label of ours: it is the user's from here on.
         client.request("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
+    # The nodes' work since the plan may have taken minutes.
+    for volume in (item for item in planned.remove if item["kind"] == "PersistentVolume"):
+        _refuse_if_used(client, volume, "be removed")
     paths = list(map(client.path_of, planned.remove))
     for path in paths:
         client.delete(path)

@@ -9,7 +9,7 @@ from .._kube import marks
 from .._kube.client import Client
 from .._kube.objects import is_ready, labels_of, name_of, toleration
 from .._operator import ownership
-from . import aks, elastic, monitoring_plan, node_setup, survey
+from . import aks, elastic, formats, monitoring_plan, node_setup, survey
 from .description import Fleet
 from .pools import Pool
 from .survey import Survey
@@ -105,6 +105,7 @@ def _pool_plan(found: Survey, pool: Pool, owned: dict[str, str]) -> Json:
 
 def make(client: Client, fleet: Fleet) -> Json:
     found = survey.take(client, fleet)
+    formats.refuse_later(client, found.nodes, found.operator)
     found.check_claims()
     in_reach = [pool for pool in fleet.pools if pool.name in (fleet.only_pools or [pool.name])]
     for pool in in_reach:
@@ -119,6 +120,7 @@ def make(client: Client, fleet: Fleet) -> Json:
         owned = found.owners(pool)
         warnings += _check_partitioning(found, pool, owned)
         warnings += elastic.warnings(pool, found.members(pool), owned)
+        warnings += found.plugin_warnings(pool, owned["plugin"])
         _check_driver(fleet, pool, owned)
         recorded[pool.name] = {"selector": pool.selector, "owners": owned, **({"aks": True} if pool.is_made_in_azure else {})}
         pools.append(_pool_plan(found, pool, owned))

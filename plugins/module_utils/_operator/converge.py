@@ -15,11 +15,11 @@ from .._maintenance import record
 from .._maintenance.work import UPGRADE
 from . import driver, found, slices, taints
 from .charts import Chart
-from .found import SKIP, UPGRADE_STATE, Operator
+from .found import REPLACED, SKIP, UPGRADE_STATE, Operator
 from .helm import Helm
 from .node_labels import POINTERS
 from .settings import HOST_PID, TOLERATIONS, VERSION, Settings
-from .teardown import OWN_SCOPE, REPLACED, nested, replaced_in
+from .teardown import OWN_SCOPE, nested, replaced_in
 
 EXPORTER = "nvidia-dcgm-exporter"
 # Its DaemonSets, and the settings that must show in each before it counts as up to date.

@@ -24,6 +24,8 @@ MIG_CONFIG, MIG_STATE, PLUGIN_CONFIG = "nvidia.com/mig.config", "nvidia.com/mig.
 UPGRADE_STATE, SKIP = "nvidia.com/gpu-driver-upgrade-state", "nvidia.com/gpu-driver-upgrade.skip"
 # On a node: what waits for maintenance, the labels that ours replaced, and whether the skip label is ours.
 RECORD = "gpufleet/operator"
+# On the operator's object: by path, the value before ours.
+REPLACED = "gpufleet/replaced"
 
 
 @dataclass(frozen=True)

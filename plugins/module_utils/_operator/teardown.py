@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from contextlib import nullcontext
 
 from .._common import SCOPE, FleetError, Json, concurrently, listed, read_record
 from .._fleet.description import Fleet
 from .._kube import apply, documents
 from .._kube.client import NODES, Client
-from .._kube.objects import annotations_of, holds_gpu, is_ready, name_of, node_record
+from .._kube.objects import annotations_of, is_ready, name_of, node_record
+from .._teardown import node_plan
 from .._teardown.consent import Kept
+from .._teardown.guard import Guard
 from . import found, node_labels
-from .found import MIG_CONFIG, RECORD, Operator
+from .found import MIG_CONFIG, RECORD, REPLACED, Operator
 
 # Not under "gpufleet.", since these objects must outlive a teardown that leaves a busy node its layout.
 OWN_SCOPE = "gpufleet-operator"
-# On the operator's object: by path, the value before ours.
-REPLACED = "gpufleet/replaced"
 LAYOUT = "the layout and sharing that the GPU Operator has from us"
 
 
@@ -40,39 +41,26 @@ def _kept(client: Client, node: Json, pool: str | None, named: Collection[str]) 
     replaced = node_record(node, RECORD).get("replaced")
     if not replaced:
         return None
-    obstacle = "the node is down" if not is_ready(node) else "a pod holds a GPU" if any(map(holds_gpu, client.pods_on(name_of(node)))) else None
+    obstacle = "the node is down" if not is_ready(node) else node_plan.why_busy(node, client.pods_on(name_of(node)))
     name = pool if MIG_CONFIG in replaced else None
     if MIG_CONFIG in replaced and not pool:
         obstacle = "the node is in no pool"
     return Kept(LAYOUT, pool, name_of(node), name, obstacle) if obstacle or (name and name not in named) else None
 
 
-def _cordon(client: Client, name: str, on: bool) -> None:
-    """Noted with it, so that the next run lifts the cordon of one that was killed."""
-    client.update_node(
-        client.node(name), lambda node: {"spec": {"unschedulable": on or None}, "metadata": {"annotations": node_labels.noted(node, cordoned=on)}}
-    )
-
-
-def _restore_node(client: Client, node: Json, pool: str | None, named: Collection[str], seconds: float) -> Kept | str | None:
+def _restore_node(guard: Guard, node: Json, pool: str | None, named: Collection[str], seconds: float) -> Kept | str | None:
     """What it keeps, or a warning."""
-    name, record = name_of(node), node_record(node, RECORD)
+    client, name, record = guard.client, name_of(node), node_record(node, RECORD)
     labels = {key: value or ("all-disabled" if key == MIG_CONFIG else None) for key, value in record.get("replaced", {}).items()}
-    cordons = record.get("cordoned") or (labels and not node["spec"].get("unschedulable"))
-    if cordons:
-        _cordon(client, name, True)
     try:
-        # Only after the cordon does an idle node stay idle.
-        if kept := _kept(client, node, pool, named):
-            return kept
-        node_labels.relabel(client, name, labels, replaced=None, waits=None)
-        if MIG_CONFIG in labels:
-            node_labels.await_mig(client, name, seconds)
+        with guard.cordoned(name) if labels else nullcontext():
+            if kept := _kept(client, node, pool, named):
+                return kept
+            node_labels.relabel(client, name, labels, replaced=None, waits=None)
+            if MIG_CONFIG in labels:
+                node_labels.await_mig(client, name, seconds)
     except FleetError as error:
         return str(error)
-    finally:
-        if cordons:
-            _cordon(client, name, False)
     return f"{name} keeps the label {found.SKIP}: without it, the GPU Operator would evict its jobs for a new driver." if record.get("held") else None
 
 
@@ -86,23 +74,24 @@ def _restore_settings(client: Client, operator: Operator, check_mode: bool) -> l
     return [f"The GPU Operator keeps our {listed(kept)}, since a change would restart its driver."] if kept else []
 
 
-def run(client: Client, fleet: Fleet, pool_of: dict[str, str], named: Collection[str], check_mode: bool) -> tuple[list[str], list[Kept], list[str]]:
+def run(guard: Guard, fleet: Fleet, pool_of: dict[str, str], named: Collection[str], check_mode: bool) -> tuple[list[str], list[Kept], list[str]]:
     """What goes, what is kept, and warnings. `pool_of` has the nodes of the run's pools, and `named` the pools whose MIG may be cleared."""
-    operator, whole = found.detect(client), not fleet.only_pools
+    client = guard.client
+    operator, whole = found.detect(client), fleet.scope.is_whole_fleet
     config_maps = apply.find_ours(client, ["v1/ConfigMap"], {SCOPE: OWN_SCOPE}) if whole else []
     nodes = [node for node in client.each(NODES) if RECORD in annotations_of(node) and (whole or name_of(node) in pool_of)] if operator else []
 
     def restore(node: Json) -> Kept | str | None:
         pool = pool_of.get(name_of(node))
         kept = _kept(client, node, pool, named)
-        if check_mode or (kept and not node_record(node, RECORD).get("cordoned")):
+        if check_mode or kept:
             return kept
-        return _restore_node(client, node, pool, named, fleet.rollout_timeout)
+        return _restore_node(guard, node, pool, named, fleet.rollout_timeout)
 
     outcomes = concurrently(restore, nodes)
     kept, warnings = [entry for entry in outcomes if isinstance(entry, Kept)], [entry for entry in outcomes if isinstance(entry, str)]
     staying = [entry.node for entry in kept] if check_mode else [name for name in map(name_of, nodes) if node_record(client.node(name), RECORD).get("replaced")]
-    restored = [name_of(node) for node in nodes if name_of(node) not in staying and set(node_record(node, RECORD)) - {"format", "held"}]
+    restored = [name_of(node) for node in nodes if name_of(node) not in staying and set(node_record(node, RECORD)) - {"format", "held", "cordoned"}]
     lines = [f"the GPU Operator's labels of node {name}" for name in restored]
     if staying:
         return lines, kept, warnings

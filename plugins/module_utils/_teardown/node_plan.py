@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
+from .._cache.claims import claim_names
 from .._common import Json, listed
-from .._kube import marks
-from .._kube.objects import controller_of, full_name, holds_gpu, is_ours, labels_of, selects_node, tolerates
+from .._kube import impact, marks
+from .._kube.objects import annotations_of, full_name, holds_gpu, name_of
+from .._maintenance.record import HOLD
 from .consent import Kept
 
 # The things that a node can have of ours, by their keys in the node program's answer.
 TITLES = {"cache": "the cache at {}", "holds": "the package holds ({})", "settings": "the runtime's settings ({})", "layout": "the MIG layout"}
-BUSY = "a pod holds a GPU"
+# A job that lands while one of these goes would be hurt.
+DISRUPTIVE = {"cache", "settings", "layout"}
 
 
 @dataclass
@@ -23,42 +27,39 @@ class Plan:
     kept: list[Kept] = field(default_factory=list)
 
 
-def _uses_cache(pod: Json, pool: str, path: str) -> bool:
-    return any(
-        volume.get("persistentVolumeClaim", {}).get("claimName") == f"gpu-cache-{pool}"
-        or PurePosixPath(volume.get("hostPath", {}).get("path", "")).is_relative_to(path)
-        for volume in pod["spec"].get("volumes", [])
-    )
+def _uses_cache(pod: Json, claims: Collection[str], path: str) -> bool:
+    folders = (volume["hostPath"]["path"] for volume in pod["spec"].get("volumes", []) if "hostPath" in volume)
+    return not claim_names(pod).isdisjoint(claims) or any(PurePosixPath(folder).is_relative_to(path) for folder in folders)
 
 
-def decide(node: str, pool: str, has: Json, pods: list[Json], named: bool) -> Plan:
-    """`has` is the node program's answer, and `pods` are the node's unfinished ones."""
-    busy = BUSY if any(map(holds_gpu, pods)) else None
-    users = [full_name(pod) for pod in pods if has["cache"] and _uses_cache(pod, pool, has["cache"])]
+def why_busy(node: Json, pods: list[Json]) -> str | None:
+    """Why the node's GPUs and its runtime must stay as they are."""
+    if any(map(holds_gpu, pods)):
+        return "a pod holds a GPU"
+    if HOLD in annotations_of(node):
+        return f"the node has the annotation {HOLD}"
+    return None
+
+
+def decide(node: Json, pool: str, has: Json, pods: list[Json], named: bool, claims: Collection[str]) -> Plan:
+    """`has` is the node program's answer, and `pods` are the node's unfinished ones.
+
+    `claims` are the cache claims of every pool, since a pod may still mount the one from before its pool was renamed.
+    """
+    busy = why_busy(node, pods)
+    users = [full_name(pod) for pod in pods if has["cache"] and _uses_cache(pod, claims, has["cache"])]
     obstacles = {"cache": f"{listed(users)} uses it" if users else None, "settings": busy, "layout": busy or has["layout_obstacle"]}
     plan = Plan()
     for key in (key for key in TITLES if has[key]):
         title = TITLES[key].format(", ".join(has[key]) if isinstance(has[key], list) else has[key])
         name = pool if key in ("cache", "layout") else None
         if obstacles.get(key) or (name and not named):
-            plan.kept.append(Kept(title, pool, node, name, obstacles.get(key)))
+            plan.kept.append(Kept(title, pool, name_of(node), name, obstacles.get(key)))
         else:
             plan.going[key] = title
     return plan
 
 
-def ended_by_unmarking(node: Json, pods: list[Json]) -> list[str]:
-    """A DaemonSet deletes its pod from a node that it no longer selects, and a NoExecute taint that comes back evicts."""
-    patch = marks.patch_for(node, marks.Marks())
-    if not patch:
-        return []
-    labels = {key: value for key, value in {**labels_of(node), **patch["metadata"]["labels"]}.items() if value is not None}
-    after = {"metadata": {**node["metadata"], "labels": labels}}
-    evicting = [taint for taint in marks.new_taints(node, marks.Marks(taints=patch["spec"]["taints"])) if taint["effect"] == "NoExecute"]
-
-    def ends(pod: Json) -> bool:
-        lasting = {"tolerations": [entry for entry in pod["spec"].get("tolerations") or [] if "tolerationSeconds" not in entry]}
-        deselected = controller_of(pod).get("kind") == "DaemonSet" and not selects_node(pod["spec"], after)
-        return deselected or not all(tolerates(lasting, taint) for taint in evicting)
-
-    return [full_name(pod) for pod in pods if holds_gpu(pod) and not is_ours(pod) and ends(pod)]
+def of_unmarking(node: Json, pods: list[Json], templates: Mapping[str, Json]) -> impact.Impact:
+    """What the node's GPU pods would suffer without our labels and taints."""
+    return impact.of_node_change(node, marks.marked(node, marks.Marks()), filter(holds_gpu, pods), templates)

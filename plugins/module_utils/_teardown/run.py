@@ -4,24 +4,26 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .. import _clock
 from .._aks import cluster as aks_cluster
 from .._aks import teardown as aks_teardown
 from .._azure.identity import AGENT_POOL
-from .._common import APP, POOL, SYSTEM_NAMESPACE, FleetError, Json, attempts, concurrently, listed, write_record
-from .._fleet import survey
+from .._cache import claims
+from .._common import APP, POOL, SCOPE, SYSTEM_NAMESPACE, FleetError, Json, attempts, concurrently, listed, write_record
+from .._fleet import formats, survey
 from .._fleet.description import Fleet
 from .._fleet.node_setup import SETUP
 from .._kube import agent, apply
 from .._kube.client import NODES, Client
 from .._kube.documents import title
-from .._kube.objects import allocatable_gpus, annotations_of, is_leaving, is_ours, is_ready, labels_of, name_of
-from .._maintenance import budget, ledger
+from .._kube.objects import allocatable_gpus, annotations_of, full_name, is_leaving, is_ours, is_ready, labels_of, name_of
+from .._maintenance import ledger
 from .._metrics import operator
+from .._operator import found as operator_found
 from .._operator import teardown as operator_teardown
 from .._tenants import cluster as tenants
-from . import agents, consent, namespaces, node_plan, nodes, objects
+from . import agents, consent, guard, namespaces, node_plan, nodes, objects
 from .consent import Consent, Kept
+from .guard import Guard
 from .nodes import Member, Outcome
 
 KINDS = (
@@ -35,6 +37,8 @@ KINDS = (
     "node.k8s.io/v1/RuntimeClass",
     "scheduling.k8s.io/v1/PriorityClass",
 )
+STORAGE = ("PersistentVolumeClaim", "PersistentVolume")
+LEDGER = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": ledger.NAME, "namespace": SYSTEM_NAMESPACE}}
 GPU_CLIENTS = ("device-plugin", "gpu-exporter")
 
 
@@ -50,6 +54,7 @@ class Reach:
     items: list[Json]
     nodes: list[Json]
     pool_of: dict[str, str]
+    cache_claims: set[str]
 
     def delete(self, items: list[Json]) -> None:
         concurrently(lambda item: self.client.delete(self.client.path_of(item)), items)
@@ -65,25 +70,39 @@ class Reach:
                 return
 
 
+def _started_agents(client: Client) -> dict[str, str]:
+    """The pools of the nodes on which an agent has started. On a node that is down, its pod keeps the phase and is not Ready."""
+    pods = client.all_of("v1", "Pod", SYSTEM_NAMESPACE)
+    return {pod["spec"]["nodeName"]: labels_of(pod)[POOL] for pod in pods if is_ours(pod, "node-agent") and pod["status"].get("phase") == "Running"}
+
+
+def _has_our_notes(node: Json) -> bool:
+    return nodes.has_notes(node) or operator_found.RECORD in annotations_of(node)
+
+
 def _read(client: Client, fleet: Fleet) -> Reach:
-    stored, only = survey.read_fleet_record(client, fleet), fleet.only_pools
-    if fleet.only_nodes:
+    stored, scope = survey.read_fleet_record(client, fleet), fleet.scope
+    if scope.limits_nodes:
         raise FleetError("Teardown works on whole pools. Use gpufleet_only_pools, or take the node out of the pool's selector and run site.")
     azure = aks_cluster.read(client, fleet) if fleet.aks else None
     known = sorted({*stored.get("pools", {}), *(pool.name for pool in fleet.pools), *(aks_teardown.ours(azure).values() if azure else ())})
-    fleet.check_only_pools(known)
+    scope.check_pools(known)
     allowed = consent.read(fleet.teardown_confirm, fleet.name, known)
-    if not azure and (orphans := [name for name, pool in stored.get("pools", {}).items() if pool.get("aks") and name in (only or [name])]):
+    if not azure and (orphans := [name for name, pool in stored.get("pools", {}).items() if pool.get("aks") and scope.has_pool(name)]):
         raise FleetError(f"The pool {listed(orphans)} is defined in Azure, and gpufleet_aks is missing. Set it.")
     found = [item for item in apply.find_ours(client, KINDS, {}) if objects.is_the_fleets(item) and not is_leaving(item)]
     everyone = list(client.each(NODES))
+    formats.refuse_later(client, everyone, operator_found.detect(client))
     # A node that joined after the last run has no label of ours, and its agent may have given it a layout and a cache.
-    pool_of = {name: labels_of(pod)[POOL] for name, pod in agent.running(client).items()} | agents.pools_by_node(found)
+    pool_of = _started_agents(client) | agents.pools_by_node(found)
     pool_of |= {name_of(node): labels_of(node)[POOL] for node in everyone if POOL in labels_of(node)}
-    reached = [node for node in everyone if (pool_of.get(name_of(node)) in only if only else name_of(node) in pool_of or nodes.has_notes(node))]
-    if in_hand := sorted(set(budget.live_slots(ledger.read(client), _clock.now())) & set(map(name_of, reached))):
-        raise FleetError(f"A run is maintaining {listed(in_hand)}. Wait for it, or end it.")
-    return Reach(client, fleet, stored, allowed, azure, [item for item in found if not only or labels_of(item).get(POOL) in only], reached, pool_of)
+    ours = [node for node in everyone if name_of(node) in pool_of or _has_our_notes(node)]
+    reached = [node for node in ours if scope.has_pool(pool_of.get(name_of(node)))]
+    guard.await_other_runs(client, set(map(name_of, reached)), scope.is_whole_fleet)
+    items = [item for item in found if scope.has_pool(labels_of(item).get(POOL))]
+    of_caches = (item for item in found if labels_of(item).get(SCOPE) == claims.CACHE_SCOPE)
+    cache_claims = {full_name(item) for item in of_caches if item["kind"] == "PersistentVolumeClaim"}
+    return Reach(client, fleet, stored, allowed, azure, items, reached, pool_of, cache_claims)
 
 
 def _stop_gpu_clients(reach: Reach) -> None:
@@ -99,19 +118,22 @@ def _stop_gpu_clients(reach: Reach) -> None:
             return
 
 
-def _clear_nodes(reach: Reach, remaining: list[Json], check_mode: bool) -> Outcome:
+def _clear_nodes(reach: Reach, held: Guard, remaining: list[Json], check_mode: bool) -> Outcome:
     running, confined = agent.running(reach.client), agents.pools_by_node(reach.items)
+    started = _started_agents(reach.client)
     with_agent = {labels_of(item)[POOL] for item in filter(agents.is_daemon_set, reach.items)}
     paths = {pool.name: pool.cache["path"] for pool in reach.fleet.pools if pool.cache}
     outcome, members = Outcome(), []
     for node in remaining:
         name = name_of(node)
         pool, was_set_up = reach.pool_of.get(name, ""), SETUP in annotations_of(node) or name in confined
-        if pool in with_agent and (name in running or was_set_up):
-            members.append(Member(name, pool, pool in reach.allowed.pools, running.get(name) if is_ready(node) else None, paths.get(pool)))
+        has_lost_agent = name in started and not is_ready(node)
+        if pool in with_agent and (name in running or has_lost_agent or was_set_up):
+            pod = running.get(name) if is_ready(node) else None
+            members.append(Member(node, pool, pool in reach.allowed.pools, pod, paths.get(pool), reach.cache_claims))
         elif was_set_up:
             outcome.warnings.append(f"{name} has no agent any more, so it keeps {nodes.UNREAD}.")
-    for one in concurrently(lambda member: nodes.clear(reach.client, member, check_mode), members):
+    for one in concurrently(lambda member: nodes.clear(held, member, check_mode), members):
         outcome.add(one)
     return outcome
 
@@ -129,24 +151,39 @@ def _confine_agents(reach: Reach, kept: list[Kept], check_mode: bool) -> list[st
 
 def _trim_record(reach: Reach, kept: list[Kept], check_mode: bool) -> list[str]:
     pools = reach.record.get("pools", {})
-    done = [name for name in pools if name in (reach.fleet.only_pools or [name]) and name not in {entry.pool for entry in kept}]
+    done = [name for name in pools if reach.fleet.scope.has_pool(name) and name not in {entry.pool for entry in kept}]
     if done and not check_mode:
         text = write_record({**reach.record, "pools": {name: pool for name, pool in pools.items() if name not in done}})
         reach.client.request("PATCH", survey.RECORD_PATH, {"data": {survey.RECORD_KEY: text}}, kind="application/merge-patch+json")
     return [f"the pool {name} from the fleet's record" for name in done]
 
 
+def _in_use(client: Client, items: list[Json]) -> dict[str, Kept]:
+    """By title, the claims and volumes that others' unfinished pods use. Our own pods are going too."""
+
+    def check(item: Json) -> Kept | None:
+        pods = [full_name(pod) for pod in claims.users(client, claims.claim_of(client, item)) if not is_ours(pod)]
+        return Kept(f"the {title(item)}", labels_of(item).get(POOL), obstacle=f"{listed(pods)} uses it") if pods else None
+
+    storage = [item for item in items if item["kind"] in STORAGE]
+    return {title(item): kept for item, kept in zip(storage, concurrently(check, storage), strict=True) if kept}
+
+
 def _remove_objects(reach: Reach, remaining: list[Json], on_nodes: list[Kept], kept: list[Kept], check_mode: bool) -> Outcome:
-    client, whole, outcome = reach.client, not reach.fleet.only_pools, Outcome()
+    client, whole, outcome = reach.client, reach.fleet.scope.is_whole_fleet, Outcome()
     volume = objects.CLAIM in map(title, reach.items) and not reach.allowed.volume
     outcome.kept += [Kept(f"Prometheus's volume ({objects.CLAIM})", name=reach.allowed.volume_name)] if volume else []
     with_agent = {entry.pool for entry in on_nodes if entry.pool}
     with_cache = {entry.pool for entry in on_nodes if entry.pool and entry.what.startswith((node_plan.TITLES["cache"].format(""), nodes.UNREAD))}
+    used = _in_use(client, [item for item in reach.items if not objects.stays(item, with_agent, with_cache, volume, True)])
+    outcome.kept += used.values()
+    kept = [*kept, *used.values()]
     staying: list[Json] = []
     going: list[Json] = []
     for item in reach.items:
-        (staying if objects.stays(item, with_agent, with_cache, volume, bool(volume or kept)) else going).append(item)
-    if serving := [title(item) for item in staying if title(item) != objects.CLAIM]:
+        stays = title(item) in used or objects.stays(item, with_agent, with_cache, volume, bool(volume or kept))
+        (staying if stays else going).append(item)
+    if serving := [title(item) for item in staying if title(item) not in (objects.CLAIM, *used)]:
         outcome.warnings.append(f"These stay until the rest is removed: {listed(serving, 20)}.")
     if objects.RECORD not in map(title, going):
         outcome.removed += _trim_record(reach, kept, check_mode)
@@ -154,6 +191,8 @@ def _remove_objects(reach: Reach, remaining: list[Json], on_nodes: list[Kept], k
     if not check_mode:
         tenants.unmark(client, marked)
         reach.delete([item for item in going if title(item) != objects.RECORD])
+        # This run may have made the ledger, for its own slots.
+        reach.delete([LEDGER] if whole else [])
         reach.await_end(("node-agent",), [node for node in remaining if name_of(node) not in {entry.node for entry in on_nodes}])
     emptied, of_namespaces = namespaces.release(client, going, staying, check_mode) if whole else ([], Outcome())
     outcome.add(of_namespaces)
@@ -167,8 +206,16 @@ def _remove_objects(reach: Reach, remaining: list[Json], on_nodes: list[Kept], k
     return outcome
 
 
-def run(client: Client, fleet: Fleet, check_mode: bool) -> Json:
-    reach, outcome = _read(client, fleet), Outcome()
+def _lift_leftovers(held: Guard, remaining: list[Json], check_mode: bool) -> list[str]:
+    """After the nodes' work, since the killed run may have left that half done."""
+    names = [name_of(node) for node in remaining if guard.is_left_cordoned(node)]
+    if not check_mode:
+        concurrently(held.lift_leftover, names)
+    return [f"the cordon that an earlier teardown left on {name}" for name in names]
+
+
+def _walk(reach: Reach, held: Guard, check_mode: bool) -> Outcome:
+    client, fleet, outcome = reach.client, reach.fleet, Outcome()
     in_azure = aks_teardown.plan(reach.azure, reach.allowed.pools) if reach.azure else None
     storage = in_azure.storage_lines() if in_azure else []
     if not check_mode:
@@ -179,8 +226,9 @@ def run(client: Client, fleet: Fleet, check_mode: bool) -> Json:
             in_azure.delete()
     remaining = [node for node in reach.nodes if not in_azure or labels_of(node).get(AGENT_POOL) not in in_azure.deleted]
     pool_of = {name_of(node): reach.pool_of[name_of(node)] for node in remaining if name_of(node) in reach.pool_of}
-    outcome.add(Outcome(*operator_teardown.run(client, fleet, pool_of, reach.allowed.pools, check_mode)))
-    outcome.add(_clear_nodes(reach, remaining, check_mode))
+    outcome.add(Outcome(*operator_teardown.run(held, fleet, pool_of, reach.allowed.pools, check_mode)))
+    outcome.add(_clear_nodes(reach, held, remaining, check_mode))
+    outcome.removed += _lift_leftovers(held, remaining, check_mode)
     on_nodes = list(outcome.kept)
     outcome.removed += _confine_agents(reach, on_nodes, check_mode)
     if in_azure and not check_mode:
@@ -189,6 +237,16 @@ def run(client: Client, fleet: Fleet, check_mode: bool) -> Json:
     outcome.add(_remove_objects(reach, remaining, on_nodes, outcome.kept, check_mode))
     # Azure knows these pools by their names, so they hold nothing back in the cluster.
     outcome.add(Outcome([*in_azure.lines(), *storage], in_azure.kept) if in_azure else Outcome())
+    return outcome
+
+
+def run(client: Client, fleet: Fleet, check_mode: bool) -> Json:
+    reach = _read(client, fleet)
+    # Whatever cannot be read or is refused shows here, before the first write.
+    outcome = _walk(reach, Guard(client), check_mode=True)
+    if outcome.removed and not check_mode:
+        with guard.holding(client, set(map(name_of, reach.nodes)), fleet.scope.is_whole_fleet) as held:
+            outcome = _walk(reach, held, check_mode=False)
     return {
         "changed": bool(outcome.removed),
         "removed": outcome.removed,

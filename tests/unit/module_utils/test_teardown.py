@@ -3,7 +3,7 @@ import json
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError, write_record
 from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import pod_security
+from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import impact, pod_security
 from ansible_collections.gpufleet.cluster.plugins.module_utils._kube.objects import selects_node
 from ansible_collections.gpufleet.cluster.plugins.module_utils._teardown import agents, consent, namespaces, node_plan, objects
 from ansible_collections.gpufleet.cluster.plugins.module_utils._teardown.consent import Kept
@@ -69,12 +69,12 @@ def test_nodes_share_a_sentence_that_says_what_would_remove_the_thing():
     ],
 )
 def test_a_node_loses_only_what_is_allowed_and_unused(named, pods, changes, going):
-    plan = node_plan.decide("n1", "a", {**HAS, **changes}, pods, named)
+    plan = node_plan.decide(node(), "a", {**HAS, **changes}, pods, named, ["ml/gpu-cache-a"])
     assert (list(plan.going), len(plan.kept)) == (going, 4 - len(going))
 
 
 def test_a_node_with_nothing_of_ours_keeps_nothing():
-    assert node_plan.decide("n1", "a", dict.fromkeys(HAS), [pod("job")], False) == node_plan.Plan()
+    assert node_plan.decide(node(), "a", dict.fromkeys(HAS), [pod("job")], False, []) == node_plan.Plan()
 
 
 def test_marks_stay_where_their_removal_would_end_a_job():
@@ -86,8 +86,8 @@ def test_marks_stay_where_their_removal_would_end_a_job():
     daemon = pod("daemon", **spec)
     daemon["metadata"]["ownerReferences"] = [{"kind": "DaemonSet", "controller": True}]
     pods = [daemon, pod("job", **spec), pod("tolerant", tolerations=[{"operator": "Exists"}]), pod("web", None)]
-    assert node_plan.ended_by_unmarking(marked(**{"t:NoExecute": None}), pods) == ["ml/daemon"]
-    assert node_plan.ended_by_unmarking(marked(**{"t:NoExecute": "theirs"}), pods) == ["ml/daemon", "ml/job"]
+    assert impact.names(node_plan.of_unmarking(marked(**{"t:NoExecute": None}), pods, {}).ended) == ["ml/daemon"]
+    assert impact.names(node_plan.of_unmarking(marked(**{"t:NoExecute": "theirs"}), pods, {}).ended) == ["ml/daemon", "ml/job"]
 
 
 def test_a_confined_agent_runs_on_its_nodes_whatever_their_labels_and_starts_no_new_one():
