@@ -53,8 +53,6 @@ def start(arguments: Json, environment: Json) -> None:
             stderr=subprocess.DEVNULL,
             env={**os.environ, **{name: str(value) for name, value in environment.items()}},
             pass_fds=[lock.fileno()],
-            # Ctrl-C goes to the terminal's whole process group.
-            start_new_session=True,
             text=True,
         )
     if process.stdin:
