@@ -68,7 +68,7 @@ def cordon(node: Json, reason: str, named: bool = False, adopt: bool = False) ->
     `named` marks work that a user named. `adopt` is for a cordon that an earlier release noted somewhere else:
     it is ours, unless another has set it since.
     """
-    new = {"reason": reason, "named": named, "phase": "cordoned", "touched": False, "since": round(_clock.now())}
+    new: Json = {"reason": reason, "named": named, "phase": "cordoned", "touched": False, "since": round(_clock.now())}
     record = of(node) or new
     others = is_set_by_another(node, "spec", "unschedulable") if adopt else has_others_cordon(node)
     unprotected = scale_down.unprotected(node)
