@@ -47,12 +47,15 @@ awx_questions:
     question_description: Names, with commas between them.
     type: text
     required: false
+    # AWX then drops the empty default that its survey editor adds. An empty limit would be refused.
+    min: 1
   - &nodes
     variable: gpufleet_only_nodes
     question_name: Only these nodes
     question_description: Names, with commas between them.
     type: text
     required: false
+    min: 1
   - &probe
     variable: gpufleet_verify_probe
     question_name: Probe pods

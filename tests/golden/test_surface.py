@@ -11,6 +11,8 @@ RELEASED = json.loads((release.GOLDEN / "surface.json").read_text())
 CORRECTIONS = {
     # It is still xfs, except on a node without xfsprogs, where the release failed.
     "plugins.modules/nvme_cache.options.filesystem.default was xfs, and is None",
+    # Left out, it still means every node. An empty list meant that too, and is now refused.
+    "plugins.modules/node_pool.options.only_nodes.default was [], and is None",
 }
 
 

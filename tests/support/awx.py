@@ -73,6 +73,11 @@ class Job:
         return json.loads((self.reports / "verify.json").read_text())["checks"]
 
 
+def submitted(answers):
+    """AWX's launch form leaves out a question whose answer is empty. A space is an answer."""
+    return {variable: answer for variable, answer in answers.items() if answer != ""}
+
+
 class Awx:
     """A credential is the name of its type, and its inputs."""
 
@@ -130,7 +135,7 @@ class Awx:
         assert {variable for variable, question in questions.items() if question["required"]} <= set(answers or {})
         options = ["--check"] if (job_type or template["job_type"]) == "check" else []
         options += [f"--forks={template['forks']}"] if template["forks"] else []
-        variables = {**template["extra_vars"], **(answers or {}), **(passed_on or {})}
+        variables = {**template["extra_vars"], **submitted(answers or {}), **(passed_on or {})}
         return self.run(template["playbook"], credentials, variables, options + (["--diff"] if template["diff_mode"] else []), ok)
 
     def run(self, playbook, credentials, variables, options, ok):
@@ -175,7 +180,7 @@ class Awx:
             if template in self.made("inventory_source"):
                 self.update_inventory(credentials[0])
             elif template in self.made("job_template"):
-                job = self.launch(template, credentials, job_type=node.get("job_type"), passed_on=artifacts | answers)
+                job = self.launch(template, credentials, job_type=node.get("job_type"), passed_on=artifacts | submitted(answers))
                 artifacts |= job.artifacts
             yield node["identifier"], job
 

@@ -5,7 +5,7 @@ import tarfile
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description
+from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description, scope
 
 from tests.support import awx, lab
 
@@ -59,7 +59,11 @@ def test_the_collection_takes_every_answer_of_every_survey(server):
             choices = question.get("choices", [])
             assert all(isinstance(choice, str) for choice in choices)
             assert len({repr(description.parse({**settings, name: choice})) for choice in choices}) == len(choices)
-            assert description.parse({**settings, name: ""}) == description.parse(settings)
+            if name in scope.LIMITS:
+                # AWX passes on no default that is too short, and an empty limit would be refused.
+                assert question["min"] == 1
+            else:
+                assert description.parse({**settings, name: ""}) == description.parse(settings)
 
 
 def test_the_forks_hold_the_widest_window_that_a_survey_offers(server):
