@@ -21,6 +21,11 @@
         msg: There is no file {{ maintenance_undo_tasks }}. Give its full path.
       when: maintenance_undo_tasks | default('') | length > 0 and not (maintenance_undo_tasks is abs and maintenance_undo_tasks is file)
 
+    - name: Parse both
+      ansible.builtin.import_role:
+        name: gpufleet.cluster.maintenance
+        tasks_from: prepare
+
     - name: Order the nodes
       ansible.builtin.import_role:
         name: gpufleet.cluster.maintenance

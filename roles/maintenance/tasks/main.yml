@@ -1,4 +1,7 @@
 ---
+- name: Check the tasks before the cordon
+  ansible.builtin.import_tasks: prepare.yml
+
 - name: "Maintain {{ maintenance_node }}"
   module_defaults:
     gpufleet.cluster.node_maintenance:

@@ -45,6 +45,9 @@ def names(kind):
 def validator(name):
     """With all that the module's main() gives to AnsibleModule, such as required_if."""
 
+    if not hasattr(plugin("modules", name), "main"):
+        return ArgumentSpecValidator(plugin("modules", name).ARGUMENTS)
+
     def stop(_, supports_check_mode, **rules):
         raise Constructing(rules)
 
