@@ -79,12 +79,13 @@ items:
     rules:
       - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
 
-  # Grafana's password, and whether the Secrets for remote writing exist.
+  # Grafana's password, Prometheus's configuration where it has credentials, and whether the Secrets for remote writing exist.
   - apiVersion: rbac.authorization.k8s.io/v1
     kind: ClusterRole
     metadata: {name: gpufleet-maintainer-secrets}
     rules:
       - {apiGroups: [""], resources: [secrets], verbs: [get, create]}
+      - {apiGroups: [""], resources: [secrets], resourceNames: [prometheus-config], verbs: [patch, delete]}
 
   - apiVersion: rbac.authorization.k8s.io/v1
     kind: RoleBinding

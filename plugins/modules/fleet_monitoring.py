@@ -11,6 +11,7 @@ author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Make a fleet's scrape jobs, rules and dashboards for its monitoring stack
 description:
   - For the bundled stack or a Prometheus Operator's, it returns objects, which the roles apply.
+  - A bundled configuration with credentials is returned without them. The module itself keeps the whole one in the Secret C(prometheus-config).
   - For any other stack it writes files into the folder C(monitoring) under C(gpufleet_report_dir).
 extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings]
 options:
@@ -58,8 +59,11 @@ ARGUMENTS = {
 
 
 def work(params: Json, check_mode: bool) -> Json:
-    deliver = delivery.for_prometheus if params["part"] == "prometheus" else delivery.for_grafana
-    return deliver(Client(params), description.parse(params["settings"]), params["monitoring"], check_mode)
+    client, fleet, planned = Client(params), description.parse(params["settings"]), params["monitoring"]
+    if params["part"] == "grafana":
+        return delivery.for_grafana(client, fleet, planned, check_mode)
+    secret = delivery.converge_secret(client, fleet, planned, check_mode) if planned["stack"] == "bundled" else {}
+    return {**secret, **delivery.for_prometheus(client, fleet, planned, check_mode)}
 
 
 def main() -> None:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from .. import _secrets
 from .._common import FleetError, Json, suggestion
 from .._kube import syntax
 from .._operator import charts
@@ -19,6 +20,8 @@ from .values import Settings
 VARIABLES = tuple(variables.ALL)
 # What the collection's own playbooks pass on to a later job of a workflow.
 OUTPUTS = ("verify", "upgrade", "versions", "node_images", "usage", "teardown")
+# These reach the cluster, diffs or reports as they are written.
+SHOWN = ("pools", "tenants", "checks", "waivers", "images")
 SEVERITIES = ("pass", "warn", "unknown", "fail")
 NO_DESCRIPTION = "gpufleet_pools is not set. Describe the fleet in group_vars/all of your inventory, and check the path after -i."
 max_unavailable = values.share(r"[1-9][0-9]*|([1-9][0-9]?|100)%", "2 or 10%")
@@ -182,9 +185,14 @@ def _upgrade(given: Settings) -> Upgrade:
     )
 
 
-def parse(settings: Mapping[str, object], read_only: bool = False) -> Fleet:
-    """The keys of `settings` are the variables' names without `gpufleet_`. An empty limit is refused, unless `read_only`."""
-    given = _known_variables(settings)
+def _refuse_credentials(given: Settings) -> None:
+    for key in SHOWN:
+        for where, text in _secrets.texts(given.values.get(key), given.prefix + key):
+            if _secrets.has_credential(text):
+                raise FleetError(f"{where} has a URL with a credential, which diffs and reports would show. Remove the credential.")
+
+
+def _fleet(given: Settings, read_only: bool) -> Fleet:
     described = given.get("pools", _pools, [])
     watching = monitoring.parse(given.settings("monitoring", variables.MONITORING))
     own_checks = given.get("checks", values.list_of(house_rules.own_check), [])
@@ -220,7 +228,7 @@ def parse(settings: Mapping[str, object], read_only: bool = False) -> Fleet:
             amd_load=given.get("verify_amd_load", _command, []),
             names_probe_image="probe" in images,
             own_checks=own_checks,
-            waivers=given.get("waivers", values.list_of(house_rules.waiver), []),
+            waivers=given.get("waivers", lambda value, where: house_rules.waivers(value, where, own_checks), []),
         ),
         upgrade=_upgrade(given),
         teardown_confirm=given.get("teardown_confirm", _confirmation, []),
@@ -230,3 +238,12 @@ def parse(settings: Mapping[str, object], read_only: bool = False) -> Fleet:
         quota_confirm=given.setting("quota_confirm", values.boolean),
         aks=cluster,
     )
+
+
+def parse(settings: Mapping[str, object], read_only: bool = False) -> Fleet:
+    """The keys of `settings` are the variables' names without `gpufleet_`. An empty limit is refused, unless `read_only`."""
+    with _secrets.kept_out_of_errors(settings):
+        given = _known_variables(settings)
+        fleet = _fleet(given, read_only)
+        _refuse_credentials(given)
+    return fleet

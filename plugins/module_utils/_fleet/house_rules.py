@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-from .._common import FleetError
-from . import values
+from .._common import FleetError, suggestion
+from . import check_ids, values
 from .values import Section
 
-AREAS = ("node", "driver", "gpu", "plugin", "mig", "cache", "attribution", "monitoring", "placement", "tenant")
+AREAS = tuple(check_ids.BY_AREA)
 _check_id = values.lowered(values.matching(rf"({'|'.join(AREAS)})\.[a-z0-9_-]+", f"gpu.hot, starting with one of {', '.join(AREAS)}"))
 
 
@@ -70,3 +70,12 @@ def waiver(value: object, where: str) -> Waiver:
         raise FleetError(f"{where}.{empty} is empty, which would waive it everywhere. Name one, or leave the key out.")
     places = entry.get("pool", values.object_names, []), entry.get("node", values.object_names, []), entry.get("device", _devices, [])
     return Waiver(entry.required("check", _check_id), entry.required("reason", values.text), entry.required("until", values.day), *places)
+
+
+def waivers(value: object, where: str, own_checks: list[OwnCheck]) -> list[Waiver]:
+    parsed = values.list_of(waiver)(value, where)
+    known = check_ids.ALL | {check.id for check in own_checks}
+    for index, entry in enumerate(parsed):
+        if entry.check not in known:
+            raise FleetError(f"{where}[{index}].check: there is no check {entry.check}, so it would waive nothing. {suggestion(entry.check, known)}")
+    return parsed

@@ -37,6 +37,8 @@ def _url(value: object, where: str) -> str:
     # The value stays out of the message: it may hold a password.
     if not isinstance(value, str) or not values.word(value).startswith(("http://", "https://")):
         raise FleetError(f"{where} must start with http:// or https://.")
+    if "?" in value.rpartition("@")[2]:
+        raise FleetError(f"{where} must have no query. Give a credential as gpufleet_prometheus_token or gpufleet_prometheus_headers.")
     return value.strip().rstrip("/")
 
 

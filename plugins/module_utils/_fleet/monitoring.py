@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from .. import _secrets
 from .._common import FleetError, Json
 from .._kube import syntax
 from .._metrics.counters import Counter
@@ -15,6 +16,7 @@ from .values import Settings
 AMD_PROBE = "amd_probe"
 _quantity = values.quantity(r"[1-9][0-9]*[MGT]i?", "50Gi")
 _secret_name = values.matching(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?", "mimir-login")
+ADDRESS = r"https?://([\w.-]+|\[[0-9a-f:]+:[0-9a-f]*\])(:[0-9]+)?([/?]\S*)?"
 # In Prometheus's own configuration.
 INLINE_SECRETS = r"(.*[-_])?(password|token|credentials|secrets?|key|authorization)"
 
@@ -30,13 +32,23 @@ class Monitoring:
     memory_limit: str
     node_selector: dict[str, str]
     tolerate: list[Json]
-    alertmanagers: list[Json]
-    remote_write: list[Json]
+    # These two may hold credentials.
+    alertmanagers: list[Json] = field(repr=False)
+    remote_write: list[Json] = field(repr=False)
     external_labels: dict[str, str]
     secrets: list[str]
     scrape_namespaces: list[str]
     dashboards: list[str]
     prometheus: str | None
+
+    @property
+    def destinations(self) -> Json:
+        return {"alertmanagers": self.alertmanagers, "remote_write": self.remote_write}
+
+    @property
+    def has_credentials(self) -> bool:
+        """In a query or a header. Prometheus's configuration is then kept in a Secret."""
+        return bool(_secrets.hidden(self.destinations) != self.destinations)
 
     @property
     def retention_mib(self) -> int:
@@ -57,11 +69,11 @@ def _one_or_more(parse_one: values.Parser[values.Value]) -> values.Parser[list[v
 
 
 def _refuse_secrets(value: object, where: str) -> None:
-    """It goes into a ConfigMap, and into diffs."""
+    """Prometheus can read these from a file."""
     inner = value.items() if isinstance(value, Mapping) else enumerate(value) if isinstance(value, list) else ()
     for key, entry in inner:
         named = re.fullmatch(INLINE_SECRETS, values.word(key)) and not isinstance(entry, Mapping)
-        if named or re.match(r"\s*\w+://[^/]*@", str(entry)):
+        if named or (isinstance(entry, str) and re.match(r"\s*\w+://([^/?]*|[^/?:]*:[^?]*)@", entry)):
             raise FleetError(f"{where}.{key} would store a secret in the clear. Name a Secret in secrets, and use a key that reads it from a file.")
         _refuse_secrets(entry, f"{where}.{key}")
 
@@ -74,7 +86,11 @@ def _entry(value: object, where: str) -> Json:
     return dict(entry)
 
 
-_address = values.matching(r"https?://([\w.-]+|\[[0-9a-f:]+:[0-9a-f]*\])(:[0-9]+)?(/\S*)?", "https://host:port/path")
+def _address(value: object, where: str) -> str:
+    # The value stays out of the message: it may hold a credential.
+    if not isinstance(value, str) or not re.fullmatch(ADDRESS, value.strip()):
+        raise FleetError(f"{where} is not valid. Write it like https://host:port/path.")
+    return value.strip()
 
 
 def _remote_write(value: object, where: str) -> Json:
@@ -86,13 +102,18 @@ def _alertmanager(value: object, where: str) -> Json:
     entry = _entry(value, where)
     if "url" not in entry and any(str(key).endswith("_configs") for key in entry):
         return entry
-    scheme, host, path = re.split(r"://|(?=/)", f"{_address(entry.pop('url', ''), f'{where}.url')}/", maxsplit=2)
+    url = _address(entry.pop("url", ""), f"{where}.url")
+    if "?" in url:
+        raise FleetError(f"{where}.url has a query, which Prometheus cannot send to an Alertmanager. Remove it.")
+    scheme, host, path = re.split(r"://|(?=/)", f"{url}/", maxsplit=2)
     return {**entry, "scheme": scheme, "path_prefix": path.rstrip("/") or "/", "static_configs": [{"targets": [host]}]}
 
 
 def _external_labels(value: object, where: str) -> dict[str, str]:
     if not isinstance(value, Mapping):
         raise FleetError(f"{where} must be a map, such as {{region: west}}.")
+    if any(_secrets.has_credential(text) for __, text in _secrets.texts(value)):
+        raise FleetError(f"{where} has a URL with a credential, which every series would show. Remove the credential.")
     return {metric_source.label_name(key, where): values.text(text, f"{where}.{key}") for key, text in value.items()}
 
 

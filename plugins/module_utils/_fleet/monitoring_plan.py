@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import asdict
 
-from .._common import MONITORING_NAMESPACE, POOL, FleetError, Json, listed
+from .. import _secrets
+from .._common import MONITORING_NAMESPACE, POOL, FleetError, Json, digest, listed
 from .._kube.client import Client, selecting
 from .._kube.objects import annotations_of, is_ours, labels_of, name_of, toleration
 from .._metrics.counters import as_csv, without_profiling
@@ -98,4 +99,7 @@ def make(client: Client, found: Survey, warnings: list[str]) -> Json:
         warnings.append(f"gpufleet_monitoring.scrape_namespaces: {listed(absent)} does not exist, and is not scraped. Make it, and run again.")
     extras = {"stack": stack, "persistent": persistent, "counters": as_csv(settings.counters), "tolerate": [toleration(taint) for taint in settings.tolerate]}
     extras |= {"scrape_namespaces": [name for name in present if name not in tenants], "tenants": tenants}
+    extras |= _secrets.hidden(settings.destinations)
+    # Prometheus restarts when it changes, as for its ConfigMap.
+    extras["secret_checksum"] = digest([found.fleet.name, settings.destinations]) if settings.has_credentials else None
     return {**asdict(settings), **extras, "retention_mib": settings.retention_mib, **_other_exporters(found)}

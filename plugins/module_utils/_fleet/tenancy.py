@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from .._common import MONITORING_NAMESPACE, SYSTEM_NAMESPACE, FleetError, Json, suggestion
 from .._kube import syntax
 from .._kube.objects import GPU_PREFIXES
-from . import cache, values
+from . import cache, quota_keys, values
 from .values import Section, Settings
 
 ADMISSION_KEYS = ("mode", "exempt_namespaces")
@@ -90,13 +90,13 @@ def _quota(value: object, where: str) -> tuple[dict[str, int], dict[str, str]]:
         # Only the name after another vendor's domain, or a page size, may have capitals.
         key = typed.lower() if re.fullmatch(r"(?i)[a-z.-]+", typed) or re.sub(r"^(requests|limits)\.", "", typed.lower()).startswith(GPU_PREFIXES) else typed
         resource = key.removeprefix("requests.").removeprefix("limits.")
+        if quota_keys.is_mistyped_gpu(resource):
+            raise FleetError(f"{where}.{key} would limit no GPU. Did you mean {quota_keys.nearest(resource)}?")
         if resource.startswith(GPU_PREFIXES):
             count = values.whole_number(0)(amount, f"{where}.{key}")
             if gpus.setdefault(resource, count) != count:
                 raise FleetError(f"{where} gives {resource} two amounts. Remove one.")
         elif "/" in resource and not resource.startswith("count/") and ".k8s.io/" not in resource:
-            if re.match(r"gpu|mig", resource.lower().partition("/")[2]):
-                raise FleetError(f"{where}.{key} would limit no GPU. {suggestion(resource, ('nvidia.com/gpu', 'nvidia.com/mig-1g.10gb', 'amd.com/gpu'))}")
             rest[f"requests.{resource}"] = amount
         else:
             rest[key] = amount

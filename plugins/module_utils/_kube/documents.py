@@ -6,11 +6,13 @@ import copy
 import json
 from collections.abc import Iterator
 
-from .._common import OURS, SCOPE, FleetError, Json, digest
+from .. import _secrets
+from .._common import MONITORING_NAMESPACE, OURS, SCOPE, FleetError, Json, digest
 from .objects import full_name, labels_of, name_of
 
 WORKLOADS = ("DaemonSet", "Deployment", "StatefulSet")
 CHECKSUM = "gpufleet/config-checksum"
+PROMETHEUS_CONFIG = f"ConfigMap {MONITORING_NAMESPACE}/prometheus"
 VOLATILE_METADATA = ("managedFields", "resourceVersion", "generation", "uid", "creationTimestamp")
 VOLATILE_ANNOTATIONS = ("deprecated.daemonset.template.generation", "deployment.kubernetes.io/revision", "kubectl.kubernetes.io/last-applied-configuration")
 
@@ -92,6 +94,18 @@ def essence(item: Json | None) -> Json:
     return {**{key: value for key, value in item.items() if key != "status"}, "metadata": metadata | ({"annotations": annotations} if annotations else {})}
 
 
+def _without_credentials(text: str) -> str:
+    """The first release stored the queries and headers of remote writing in the ConfigMap."""
+    import yaml
+
+    try:
+        document = yaml.safe_load(text)
+    except yaml.YAMLError:
+        return _secrets.HIDDEN
+    shown = _secrets.hidden(document)
+    return text if shown == document else yaml.safe_dump(shown, sort_keys=False, width=1000)
+
+
 def diff_of(before: Json | None, after: Json | None) -> Json:
     import yaml
 
@@ -104,6 +118,8 @@ def diff_of(before: Json | None, after: Json | None) -> Json:
         if earlier:
             old[section] = dict.fromkeys(earlier, "(hidden)")
     for side in (old, new):
+        if title(item) == PROMETHEUS_CONFIG and "prometheus.yml" in (side.get("data") or {}):
+            side["data"] = {**side["data"], "prometheus.yml": _without_credentials(side["data"]["prometheus.yml"])}
         if side.get("binaryData"):
             side["binaryData"] = {key: f"(binary, {digest(value)})" for key, value in side["binaryData"].items()}
     before_text, after_text = (yaml.safe_dump(side) if side else "" for side in (old, new))

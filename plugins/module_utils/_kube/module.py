@@ -8,6 +8,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from .. import _secrets
 from .._common import FleetError, Json
 from . import credentials
 
@@ -23,7 +24,8 @@ def run(arguments: Json, work: Callable[[Json, bool], Json], uses_kubernetes: bo
     # A large cluster's lists are millions of small objects with no cycles, which the collector would walk again and again.
     gc.set_threshold(100_000)
     try:
-        result = work(module.params, module.check_mode)
+        with _secrets.kept_out_of_errors(module.params):
+            result = work(module.params, module.check_mode)
     except FleetError as error:
         module.fail_json(msg=str(error), **error.returned())
     for warning in result.pop("warnings", []):

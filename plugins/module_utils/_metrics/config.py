@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from .. import _secrets
 from .._common import APP, SYSTEM_NAMESPACE, Json
 from .._fleet.description import Fleet
 from .._fleet.owners import AKS_EXPORTER, AKS_EXPORTER_PORT, AMD_EXPORTER_PORT
@@ -153,3 +154,8 @@ def bundled(fleet: Fleet, planned: Json) -> Json:
         "alerting": {"alertmanagers": settings.alertmanagers},
         "remote_write": settings.remote_write,
     }
+
+
+def without_credentials(fleet: Fleet, planned: Json) -> Json:
+    whole = bundled(fleet, planned)
+    return {**whole, **{key: _secrets.hidden(whole[key]) for key in ("alerting", "remote_write")}}

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import base64
 import json
 from pathlib import Path
 
 from .._common import APP, MONITORING_NAMESPACE, FleetError, Json
 from .._fleet.description import Fleet
+from .._kube import apply, documents
 from .._kube.client import Client
+from .._kube.objects import is_ours
 from . import config, dashboards, operator, own_dashboards, rules
 
 DATA_SOURCE = "gpufleet-prometheus"
+CONFIG_SECRET = "prometheus-config"
 
 
 def _yaml(document: Json) -> str:
@@ -43,7 +47,7 @@ def _write(fleet: Fleet, files: dict[str, str], check_mode: bool) -> Json:
 def for_prometheus(client: Client, fleet: Fleet, planned: Json, check_mode: bool) -> Json:
     groups = rules.groups(fleet.workloads, fleet.monitoring.interval)
     if planned["stack"] == "bundled":
-        data = {"prometheus.yml": _yaml(config.bundled(fleet, planned)), "rules.yml": _yaml({"groups": groups})}
+        data = {"prometheus.yml": _yaml(config.without_credentials(fleet, planned)), "rules.yml": _yaml({"groups": groups})}
         return {"definitions": [_config_map("prometheus", MONITORING_NAMESPACE, {APP: "prometheus"}, data)]}
     prometheus, warnings = operator.choose(client, fleet.monitoring.prometheus)
     if prometheus:
@@ -52,6 +56,21 @@ def for_prometheus(client: Client, fleet: Fleet, planned: Json, check_mode: bool
         return {"definitions": definitions, "warnings": [*warnings, *limits]}
     jobs = [*config.exporter_jobs(fleet, planned), config.node_job(fleet)]
     return _write(fleet, {"scrape.yml": _yaml({"scrape_configs": jobs}), "rules.yml": _yaml({"groups": groups})}, check_mode)
+
+
+def converge_secret(client: Client, fleet: Fleet, planned: Json, check_mode: bool) -> Json:
+    """The bundled configuration, where it holds credentials. It is applied here, so that it passes through no task's result."""
+    if not fleet.monitoring.has_credentials:
+        live = client.get(client.path("v1", "Secret", MONITORING_NAMESPACE, CONFIG_SECRET))
+        return apply.converge(client, [], [live] if live and is_ours(live) else [], None, check_mode)
+    text = _yaml(config.bundled(fleet, planned))
+    secret = {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": CONFIG_SECRET, "namespace": MONITORING_NAMESPACE, "labels": {APP: "prometheus"}},
+        "data": {"prometheus.yml": base64.b64encode(text.encode()).decode()},
+    }
+    return apply.converge(client, documents.prepare(secret, "gpufleet.prometheus"), [], None, check_mode)
 
 
 def for_grafana(client: Client, fleet: Fleet, planned: Json, check_mode: bool) -> Json:

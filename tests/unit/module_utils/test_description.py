@@ -55,7 +55,7 @@ def test_strings_are_read_as_a_survey_sends_them():
         ({"mig": {"layout": {"1g.10": 7}}}, {}, "is not a MIG profile"),
         ({"mig": {"layout": [{"devices": [0], "layout": "disabled"}] * 2}}, {}, "names GPU 0 twice"),
         ({"time_slicing": {"replicas": 0}}, {}, "1 or more"),
-        ({}, {"tenants": [{"name": "a", "quota": {"nvidia.com/gpus": 1.5}}]}, "must be a whole number"),
+        ({}, {"tenants": [{"name": "a", "quota": {"nvidia.com/gpu": 1.5}}]}, "must be a whole number"),
         ({}, {"tenants": [{"name": "a", "quota": {"nvida.com/gpu": 1}}]}, "would limit no GPU. Did you mean nvidia.com/gpu?"),
         ({}, {"tenants": [{"name": "a", "pools": ["trainig"]}]}, "Did you mean training?"),
         ({}, {"tenants": [{"name": "a", "pools": []}]}, "pools is empty"),

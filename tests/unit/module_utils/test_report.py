@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import check_ids
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import excerpt, junit, report, saved, terminal
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Check, Gap
 
@@ -109,6 +110,7 @@ def test_junit_has_a_case_for_each_check_and_keeps_text_as_text():
 def test_the_manual_lists_exactly_the_checks_that_exist():
     source = "".join(path.read_text() for path in (CHECKOUT / "plugins/module_utils/_verify").glob("*.py"))
     rows = re.findall(r"^\| `([a-z]+\.[a-z_]+)` \| (.+) \| (.+) \|$", (CHECKOUT / "docs/checks.md").read_text(), re.MULTILINE)
+    assert sorted(row[0] for row in rows) == sorted(check_ids.ALL)
     assert sorted(row[0] for row in rows) == sorted(
         set(re.findall(r'"((?:node|driver|gpu|plugin|mig|cache|attribution|monitoring|placement|tenant)\.[a-z_]+)"', source))
     )

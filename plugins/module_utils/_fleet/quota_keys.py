@@ -1,0 +1,39 @@
+"""Kubernetes accepts a quota on any extended resource, so a mistyped GPU would limit nothing. No I/O."""
+
+from __future__ import annotations
+
+import difflib
+import re
+
+USUAL = ("nvidia.com/gpu", "nvidia.com/gpu.shared", "nvidia.com/mig-1g.10gb", "amd.com/gpu")
+SLICE = r"(?:[0-9]+c\.)?[0-9]+g\.[0-9]+gb"
+POSSIBLE = re.compile(
+    rf"nvidia\.com/(gpu|mig-{SLICE}([.-](me|all|gfx))*)(\.shared)?"
+    # HAMi's shares of a GPU, and a plugin that names its GPUs by model.
+    r"|nvidia\.com/gpu(mem|mem-percentage|cores|[-_.](?!sh)[a-z0-9][-\w.]*)"
+    r"|amd\.com/(gpu|[sdtqc]px_nps[0-9])"
+)
+# A GPU or a slice under any domain, or under none; and the two vendors' own, with a slip in the name.
+LOOKS_LIKE_GPU = re.compile(
+    r"[^/]*/(gpu|mig).*"
+    r"|[^/]*(gpu|mig-)[^/]*"
+    rf"|(nvidia|amd)\.com/([cgpu]{{2,4}}s?|.*{SLICE}.*|[sdtqc]px.*)"
+)
+# KubeVirt's name for a GPU that is passed through.
+PASSED_THROUGH = "nvidia.com/pgpu"
+
+
+def is_mistyped_gpu(resource: str) -> bool:
+    """`resource` is a quota's key without `requests.` or `limits.`."""
+    name = resource.lower()
+    if name.startswith("count/") or ".k8s.io/" in name or name == PASSED_THROUGH:
+        return False
+    return bool(LOOKS_LIKE_GPU.fullmatch(name)) and not POSSIBLE.fullmatch(name)
+
+
+def nearest(resource: str) -> str:
+    found = re.search(rf"({SLICE})((?:[-+,.](?:me|all|gfx))*)", resource.lower())
+    if not found:
+        return difflib.get_close_matches(resource.lower(), USUAL, n=1, cutoff=0)[0]
+    shared = ".shared" if ".sh" in resource.lower() else ""
+    return f"nvidia.com/mig-{found[1]}{re.sub('[+,]', '.', found[2])}{shared}"
