@@ -3,9 +3,14 @@
 
 from __future__ import annotations
 
+from ..module_utils._common import Json
 from ..plugin_utils._controller import ControllerAction
 
 
 class ActionModule(ControllerAction):
     takes_settings = True
     limits = ("nodes",)
+
+    def execute(self, arguments: Json, task_vars: Json) -> Json:
+        self.hand_fleet_to_nodes(task_vars)
+        return super().execute(arguments, task_vars)

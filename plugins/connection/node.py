@@ -73,8 +73,10 @@ class Connection(ConnectionBase):
     has_tty = False
 
     def _cluster(self) -> Json:
-        kubeconfig = self.get_option("kubeconfig") or _aks_kubeconfig.path(self.get_option("aks"))
-        context = self.get_option("context") or _run_notes.recall("context", kubeconfig)
+        planned = _run_notes.fleet()
+        given = {key: planned.get(f"gpufleet_{key}", self.get_option(key)) for key in ("kubeconfig", "context", "aks")}
+        kubeconfig = given["kubeconfig"] or _aks_kubeconfig.path(given["aks"])
+        context = given["context"] or _run_notes.recall("context", kubeconfig)
         return {"kubeconfig": kubeconfig, "context": context, "retry_for": _run_notes.retry_for(self.get_option("retry_for"))}
 
     def _connect(self) -> Connection:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import sys
 from collections.abc import Mapping
@@ -13,13 +14,18 @@ from ansible.plugins.action import ActionBase
 from ansible.plugins.loader import connection_loader
 from ansible.utils.display import Display
 
+from ..module_utils import _secrets
 from ..module_utils._azure import sign_in
 from ..module_utils._common import FleetError, Json
 from ..module_utils._fleet import description, scope, values
-from . import _aks_kubeconfig, _ini_files, _paths, _run_notes, _variable_names
+from . import _aks_kubeconfig, _ini_files, _inventory, _paths, _run_notes, _variable_names
 from ._variable_names import PREFIX
 
 LIMIT_REFUSAL = "--limit would skip the tasks that run on the controller. Use -e gpufleet_only_nodes=NODE,NODE or -e gpufleet_only_pools=POOL."
+
+
+def _is_on_localhost(task_vars: Json) -> bool:
+    return task_vars.get("inventory_hostname") == "localhost"
 
 
 def _warn_once(warning: str) -> None:
@@ -50,6 +56,23 @@ class ControllerAction(ActionBase):
                     found[key] = self.variable(PREFIX + key, task_vars)
         return found
 
+    def _check_inventory(self, task_vars: Json, settings: Mapping[str, object]) -> None:
+        """Once a play. A play on other hosts may well give each its own fleet."""
+        play = self._task.get_play()._uuid
+        if not _is_on_localhost(task_vars) or _run_notes.recall("inventory checked", play):
+            return
+        replaced = [*settings, *(key for key in ("kubeconfig", "context") if self._task.args.get(key))]
+        _inventory.Inventory(self._task, task_vars).check([f"{PREFIX}{key}" for key in replaced])
+        _run_notes.keep("inventory checked", play, True)
+
+    def hand_fleet_to_nodes(self, task_vars: Json) -> None:
+        """Without what only localhost's own groups say, the nodes' tasks would act on another cluster."""
+        if not _is_on_localhost(task_vars):
+            return
+        if names := _inventory.Inventory(self._task, task_vars).of_localhost_alone():
+            fleet = {PREFIX + key: value for key, value in self._variables(task_vars).items() if PREFIX + key in names}
+            _run_notes.keep("fleet", None, json.loads(json.dumps(fleet, default=str)))
+
     def _settings(self, task_vars: Json) -> Json:
         if task_vars.get("ansible_limit"):
             raise AnsibleActionFail(LIMIT_REFUSAL)
@@ -60,6 +83,7 @@ class ControllerAction(ActionBase):
         try:
             _ini_files.check(task_vars.get("ansible_inventory_sources", []))
             warnings = _variable_names.check(task_vars, given)
+            self._check_inventory(task_vars, given)
         except FleetError as error:
             raise AnsibleActionFail(str(error)) from None
         if self.only_reads:
@@ -83,7 +107,10 @@ class ControllerAction(ActionBase):
             if given.get("host"):
                 return patience
             kubeconfig = given.get("kubeconfig") or self.variable("gpufleet_kubeconfig", task_vars)
-            kubeconfig = kubeconfig or _aks_kubeconfig.path(self.variable("gpufleet_aks", task_vars))
+            if not kubeconfig:
+                aks = self.variable("gpufleet_aks", task_vars)
+                with _secrets.kept_out_of_errors(aks):
+                    kubeconfig = _aks_kubeconfig.path(aks)
         except FleetError as error:
             raise AnsibleActionFail(str(error)) from None
         cluster = {"kubeconfig": kubeconfig or None, "context": given.get("context") or self.variable("gpufleet_context", task_vars)}
@@ -129,7 +156,10 @@ class ControllerAction(ActionBase):
 
     def run(self, tmp: str | None = None, task_vars: Json | None = None) -> Json:
         super().run(tmp, task_vars)
-        return self.execute(self.arguments(task_vars or {}), task_vars or {})
+        task_vars = task_vars or {}
+        if not _is_on_localhost(task_vars):
+            task_vars = {**task_vars, **_run_notes.fleet()}
+        return self.execute(self.arguments(task_vars), task_vars)
 
 
 class AzureAction(ControllerAction):

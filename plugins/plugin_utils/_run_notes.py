@@ -45,6 +45,11 @@ def keep(topic: str, key: object, value: object) -> Any:
     return recall(topic, key)
 
 
+def fleet() -> dict[str, Any]:
+    """The variables with which localhost planned a roll-out, where its nodes do not have them."""
+    return dict(recall("fleet", None) or {})
+
+
 def retry_for(chosen: object) -> int | None:
     """Each task has a client of its own, which cannot know that the API server has answered an earlier one."""
     if chosen not in (None, ""):
