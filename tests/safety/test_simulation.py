@@ -63,3 +63,23 @@ def test_teardown_leaves_nothing(cluster):
     cluster.provision(training=["n1"])
     cluster.run().teardown()
     assert (cluster.pods(), cluster.api.get("/api/v1/namespaces/gpufleet-system")) == ([], None)
+
+
+def test_remembered_replies_change_no_write(cluster, monkeypatch):
+    cluster.provision(training=["n1"])
+    start = cluster.server.store.snapshot()
+
+    def writes():
+        cluster.writes.clear()
+        cluster.add_pod("train", "n1")
+        cluster.run(upgrade_evict=True).maintain()
+        cluster.run(images={"device_plugin": "example.com/plugin:2"}).site()
+        return list(map(repr, cluster.writes))
+
+    revisions = dict(cluster.controllers.revisions)
+    asking = writes()
+    cluster.server.store.restore(start)
+    cluster.controllers.revisions = revisions
+    cluster.wire.reuse_replies(monkeypatch)
+    assert "POST /api/v1/namespaces/jobs/pods/train/eviction" in asking
+    assert writes() == asking

@@ -1,6 +1,8 @@
 """The API server as others than the product use it: people, kubelets and controllers. And its wiping between tests."""
 
 import contextlib
+import os
+from unittest import mock
 
 from ansible_collections.gpufleet.cluster.plugins.module_utils._kube.client import METADATA, ApiError, Client
 
@@ -15,6 +17,8 @@ FLAGS = (
     "--enable-priority-and-fairness=false",
     "--watch-cache=false",
 )
+# One request comes at a time, so more threads and frequent collections only cost CPU.
+GO_SETTINGS = {"GOMAXPROCS": "1", "GOGC": "400"}
 
 
 class Api(Client):
@@ -75,5 +79,7 @@ class Server:
 
 @contextlib.contextmanager
 def running(folder):
-    with api_server.running(folder, flags=FLAGS) as started:
+    with contextlib.ExitStack() as stack:
+        with mock.patch.dict(os.environ, GO_SETTINGS):
+            started = stack.enter_context(api_server.running(folder, flags=FLAGS))
         yield Server(started.kubeconfig)

@@ -48,7 +48,6 @@ class Cluster:
             self.server.store.restore(known[asked][0])
             self.controllers.revisions |= known[asked][1]
             self.machines |= {name: Machine(name) for names in pools.values() for name in names}
-            self.wire.forget_replies()
             return self
         for pool, names in pools.items():
             for name in names:

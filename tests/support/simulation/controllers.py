@@ -76,6 +76,8 @@ class Controllers:
         self.ended = []
         self.nodes, self.pods = {}, []
         self.revisions = {}
+        # The DaemonSets' statuses that are still to be written, by path. On demand, they wait until the product looks.
+        self._statuses, self.reports_on_demand = {}, False
 
     def settle(self):
         self.nodes = {name_of(node): node for node in self.api.items(NODES)}
@@ -83,13 +85,22 @@ class Controllers:
         daemon_sets = self.api.items(DAEMON_SETS)
         for pod in list(self.pods):
             self._end_if_due(pod, {item["metadata"]["uid"]: item for item in daemon_sets})
+        self._statuses = {}
         for daemon_set in daemon_sets:
             self._run(daemon_set)
+        if not self.reports_on_demand:
+            self.report()
         for node in filter(is_ready, self.nodes.values()):
             self._advertise(node)
 
+    def report(self):
+        statuses, self._statuses = self._statuses, {}
+        for path, status in statuses.items():
+            self.api.patch(path, {"status": status}, "kube-controller-manager")
+
     def finish_namespaces(self):
         for namespace in filter(is_leaving, self.api.items(NAMESPACES)):
+            self.report()
             for path in list(self.api.paths(self.server.kinds, name_of(namespace))):
                 self.api.remove(path)
             self.api.finish_namespace(name_of(namespace))
@@ -183,7 +194,7 @@ class Controllers:
         }
         if any(daemon_set["status"].get(key, 0) != count for key, count in status.items()):
             path = f"/apis/apps/v1/namespaces/{metadata['namespace']}/daemonsets/{metadata['name']}/status"
-            self.api.patch(path, {"status": status}, "kube-controller-manager")
+            self._statuses[path] = status
 
     def _advertise(self, node):
         """A resource whose plugin has gone stays on the node, as 0."""

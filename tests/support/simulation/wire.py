@@ -5,29 +5,25 @@ import contextvars
 import functools
 import json
 import re
+import time
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 from ansible_collections.gpufleet.cluster.plugins.module_utils import _clock, _common
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import agent, client, credentials, pod_exec
+from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import agent, client, credentials, pod_exec, retries
 from ansible_collections.gpufleet.cluster.plugins.module_utils._maintenance import lease
 
 from tests.support.simulation.api import Api
 from tests.support.simulation.clock import Executor
 from tests.support.simulation.controllers import is_ready
+from tests.support.simulation.replies import Replies, kind_of
 
 EXPORTER_PAGE = re.compile(r"(/api/v1/namespaces/[^/]+/pods/[^/:]+):\d+/proxy/metrics")
-KIND = re.compile(r"(?:/api/v1|/apis/[^/]+/[^/]+)(?:/namespaces/[^/]+)?/([^/]+)")
 READINGS = {*agent.READINGS, "gpus"}
 HEARTBEAT_SECONDS = 10
 current_run = contextvars.ContextVar("run", default=None)
 # Each new one would cost a TLS handshake.
 _shared_transport = functools.cache(client.Transport)
-
-
-def _kind_of(path):
-    """Its plural. None for discovery."""
-    found = KIND.match(path)
-    return found and found[1]
 
 
 class Killed(BaseException):
@@ -53,9 +49,7 @@ class Wire:
         self.writes = []
         # Functions of a Write: those that come between a run's reading and its writing, and those that see the result.
         self.before_write, self.after_write = [], []
-        # Where no other process writes, a read is sent only if its kind was written since.
-        self.reuses_replies = False
-        self._replies = {}
+        self._replies = None
         self.is_unsettled = False
 
     def install(self, monkeypatch):
@@ -67,9 +61,18 @@ class Wire:
         monkeypatch.setattr(credentials, "load", functools.partial(self._credentials, credentials.load))
         monkeypatch.setattr(client.Client, "_attempt", lambda *arguments: self._request(attempt, *arguments))
         monkeypatch.setattr(pod_exec, "run", self._execute)
+        # These pause between tries, in real time.
+        for module in (client, retries):
+            monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=time.monotonic, sleep=lambda seconds: None))
         # Its thread waits in real time.
         monkeypatch.setattr(lease, "RENEW_SECONDS", 3600)
         monkeypatch.setattr(lease, "holding", functools.partial(self._holding, lease.holding))
+
+    def reuse_replies(self, monkeypatch):
+        """Spares the server each request whose answer cannot have changed. No other process may write after this."""
+        self._replies, api = Replies(), self.cluster.api
+        monkeypatch.setattr(api, "items", functools.partial(self._replies.items, api.items))
+        self.cluster.controllers.reports_on_demand = True
 
     def _credentials(self, load, options):
         """Parsing the kubeconfig would cost more than most tasks."""
@@ -111,32 +114,30 @@ class Wire:
         path, __, query = target.partition("?")
         is_write = method != "GET" and "dryRun=" not in query and not path.endswith("reviews")
 
+        ask_server = functools.partial(attempt, sender, login, method, target, data, *more)
+
         def send():
             if is_write:
-                self._note_write(path)
-            if method != "GET" or not self.reuses_replies:
-                return attempt(sender, login, method, target, data, *more)
-            replies, question = self._replies.setdefault(_kind_of(path), {}), (target, more[0]["Accept"])
-            if question not in replies:
-                replies[question] = attempt(sender, login, method, target, data, *more)
-            return replies[question]
+                return self._note_write(method, path, ask_server())
+            if self._replies and method in ("GET", "PATCH"):
+                return self._replies.ask(target, (data, more[0]["Accept"]), ask_server)
+            return ask_server()
 
         if isinstance(sender, Api):
             return send()
         if run := current_run.get():
             run.check_alive()
+        if kind_of(path) == "daemonsets":
+            self.cluster.controllers.report()
         if page := EXPORTER_PAGE.fullmatch(path):
             return self._page(page[1])
         return self._write(method, path, data and json.loads(data), send) if is_write else send()
 
-    def forget_replies(self):
-        self._replies = {None: self._replies.get(None, {})}
-
-    def _note_write(self, path):
-        self._replies.pop(_kind_of(path), None)
-        if path.endswith("/eviction"):
-            self.forget_replies()
-        self.is_unsettled |= _kind_of(path) in ("nodes", "pods", "daemonsets", "namespaces")
+    def _note_write(self, method, path, reply):
+        if self._replies:
+            self._replies.note_write(method, path, reply)
+        self.is_unsettled |= kind_of(path) in ("nodes", "pods", "daemonsets", "namespaces")
+        return reply
 
     def _machine(self, name):
         """None where nothing would answer."""
