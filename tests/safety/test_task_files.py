@@ -91,5 +91,7 @@ def test_a_mistyped_module_cordons_no_node(cluster, maintain, tmp_path, caller):
 
 
 def test_tasks_delegate_to_a_listed_localhost_and_act_on_the_cluster_that_was_planned(cluster, maintain, tmp_path):
-    finished = maintain(tasks=f"- command: touch {tmp_path}/{{{{ inventory_hostname }}}}\n  delegate_to: localhost\n")
-    assert ((tmp_path / "n1").exists(), finished.status) == (True, 0)
+    touch = {"command": f"touch {tmp_path}/{{{{ inventory_hostname }}}}", "delegate_to": "localhost"}
+    # No exporter answers a real playbook, so the turn ends before the node's checks.
+    maintain(tasks=yaml.safe_dump([touch, {"fail": {"msg": "far enough"}}]))
+    assert ((tmp_path / "n1").exists(), "far enough" in cluster.record("n1")["failure"]) == (True, True)
