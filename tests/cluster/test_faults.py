@@ -208,7 +208,8 @@ def test_anothers_prometheus_is_found_and_its_faults_are_named(ansible, auditor)
         lab.kubectl("delete", "service", "their-prometheus", "--namespace=jobs")
         ansible.play("site", "--tags=prometheus")
     messages = {(check["id"], check["node"]): check["message"] for check in ansible.findings()}
-    assert sorted(messages) == [("monitoring.target", "a100-1"), ("monitoring.target", "h100-2")]
+    assert sorted(messages) == [("monitoring.target", "a100-1"), ("monitoring.target", "h100-2"), ("node.objects", None)]
+    assert messages["node.objects", None] == "the Service gpufleet-monitoring/prometheus was removed"
     assert [row["attribution"] for row in ansible.report()["devices"] if row["pods"] == ["jobs/trainer"]] == ["consistent"]
     assert "2 times" in messages["monitoring.target", "h100-2"]
 

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.support import lab
@@ -35,17 +37,14 @@ def test_a_hole_in_each_guard_is_found(ansible, tenants):
     lab.ctl("network-policy", "on")
     opening = {"podSelector": {}, "ingress": [{}]}
     lab.apply({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "open", "namespace": "team-a"}, "spec": opening})
-    # With a scope, it has the right numbers and counts no ordinary pod.
-    quota = lab.get("quota/gpufleet", "--namespace=team-a")
-    lab.kubectl("delete", "quota/gpufleet", "--namespace=team-a")
+    # With a scope, it has the right numbers and counts no ordinary pod. The scope is allowed, so only the dry run can find the hole.
     scope = {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", "values": ["none"]}]}
-    lab.apply(
-        {**quota, "metadata": {key: quota["metadata"][key] for key in ("name", "namespace", "labels")}, "spec": {**quota["spec"], "scopeSelector": scope}}
-    )
+    patch = {"metadata": {"annotations": {"gpufleet/allow-fields-of": "kubectl-patch"}}, "spec": {"scopeSelector": scope}}
+    lab.kubectl("patch", "quota/gpufleet", "--namespace=team-a", "--type=merge", "--patch", json.dumps(patch))
     lab.kubectl("delete", "validatingadmissionpolicybinding/gpufleet-placement")
     lab.kubectl("delete", "--namespace=team-b", "networkpolicy/gpufleet-deny")
     failures = [(name, message) for name, status, message in said(ansible, False) if status == "fail"]
-    lab.kubectl("delete", "--namespace=team-a", "networkpolicy/open")
+    lab.kubectl("delete", "--namespace=team-a", "networkpolicy/open", "quota/gpufleet")
     assert failures[0][1].startswith("a Deployment that asks for a GPU with no toleration is admitted, and should be refused")
     assert failures[1:] == [
         ("tenant.namespace", "team-b: the namespace lacks the NetworkPolicy gpufleet-deny"),

@@ -34,7 +34,8 @@ def test_an_exporter_without_the_pod_resources_mount_is_caught(ansible):
     lab.kubectl("patch", "--namespace=gpufleet-system", "daemonset/gpu-exporter-training", "--type=json", "--patch", json.dumps(patch))
     lab.kubectl("rollout", "status", "--namespace=gpufleet-system", "daemonset/gpu-exporter-training")
     output = ansible.play("verify", ok=False, verify_probe="none", verify_settle=12)
-    (finding,) = ansible.findings()
+    finding, drift = sorted(ansible.findings(), key=lambda check: check["id"])
+    assert (drift["id"], "volumeMounts[pod-resources] was removed" in drift["message"]) == ("node.objects", True)
     (row,) = [row for row in ansible.report()["devices"] if row["pods"]]
     assert (finding["id"], finding["status"], finding["node"], finding["device"]) == ("attribution.exporter", "fail", "h100-1", row["uuid"])
     assert (row["pods"], row["attribution"]) == (["jobs/trainer"], "missing")

@@ -223,14 +223,14 @@ def _record(client: Client, applied: list[Change], pruned: list[Json], whole: Wh
     for change in applied:
         scope = labels_of(change.wanted).get(SCOPE, whole.scope if whole else "")
         if scope.startswith(ownership.OUR_SCOPES) and _is_watched(change.wanted):
-            fresh[title(change.wanted)] = inventory.entry_for(change.wanted, change.after, scope)
+            fresh[title(change.wanted)] = inventory.entry_for(change.wanted, change.after, scope), change.after
     if not fresh and not (whole and whole.scope.startswith(ownership.OUR_SCOPES)):
         return []
     gone = set(map(title, pruned))
 
     def edit(entries: inventory.Inventory) -> inventory.Inventory:
         kept = {name: entry for name, entry in entries.items() if name not in gone and not (whole and whole.covers(entry.scope, entry.pool))}
-        return kept | fresh
+        return kept | {name: inventory.renewed(entries.get(name), entry, stored) for name, (entry, stored) in fresh.items()}
 
     return inventory.update(client, edit, check_mode)
 

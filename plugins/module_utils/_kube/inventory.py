@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import zlib
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from .._common import OURS, POOL, SCOPE, SYSTEM_NAMESPACE, FleetError, Json, digest, read_record, write_record
 from . import drift, ownership
@@ -60,6 +60,13 @@ def entry_for(wanted: Json, stored: Json, scope: str) -> Entry:
         sent=baseline.sent,
         filled=baseline.filled,
     )
+
+
+def renewed(recorded: Entry | None, fresh: Entry, stored: Json) -> Entry:
+    """An entry that still holds is kept, so that a new default or an allowed addition does not make a run report a change."""
+    if not recorded or replace(recorded, filled=fresh.filled) != fresh:
+        return fresh
+    return fresh if drift.differences(stored, recorded.baseline) else recorded
 
 
 def _decode(stored: Json | None) -> Inventory:

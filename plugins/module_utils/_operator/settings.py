@@ -10,6 +10,7 @@ from .._fleet.pools import Pool
 from .._fleet.survey import Survey
 from .._kube.client import Client
 from .._kube.objects import labels_of, name_of
+from .._kube.ownership import is_managed
 from .._metrics.counters import DEFAULTS, as_csv
 from . import ownership, taints
 from .found import MIG_CONFIG, Operator
@@ -37,12 +38,22 @@ class Settings:
         asked = ((pool, ownership.requests(self.operator, pool, self.found.operated(pool))) for pool in self.found.fleet.pools)
         return [(pool, requests) for pool, requests in asked if requests]
 
+    def _config_map(self, name: str) -> Json | None:
+        return self.client.get(f"/api/v1/namespaces/{self.operator.namespace}/configmaps/{name}")
+
     def _data(self, name: str | None) -> Json:
-        return dict((self.client.get(f"/api/v1/namespaces/{self.operator.namespace}/configmaps/{name}") or {}).get("data") or {}) if name else {}
+        return dict((self._config_map(name) or {}).get("data") or {}) if name else {}
+
+    def _is_ours(self, name: str) -> bool:
+        """One of our names that is gone is made again."""
+        if not name.startswith(OUR_NAMES):
+            return False
+        live = self._config_map(name)
+        return live is None or is_managed(live)
 
     def _theirs(self, path: str) -> str | None:
         name = self.operator.setting(path)
-        return replaced_in(self.operator).get(path) if str(name).startswith(OUR_NAMES) else name or None
+        return replaced_in(self.operator).get(path) if self._is_ours(str(name)) else name or None
 
     def _point(self, path: str, purpose: str, data: dict[str, str]) -> None:
         self.values[path] = name = f"{OUR_NAMES}{purpose}-{digest(data)}"

@@ -13,7 +13,7 @@ from .._fleet.description import Fleet
 from .._fleet.pools import Pool
 from .._fleet.survey import Survey
 from .._kube.client import NODES, PODS, UNFINISHED, ApiError, Client, selecting
-from .._kube.objects import name_of
+from .._kube.objects import is_ours, name_of
 from .._maintenance.work import is_held
 from . import aks_checks, gpu_nodes, junit, report, saved, tenant_checks, terminal, verdict
 from .access import Access
@@ -37,7 +37,7 @@ def _in_scope(fleet: Fleet, pool_of: dict[str, str | None]) -> set[str]:
 def _select(client: Client, found: Survey) -> tuple[dict[str, Pool], list[GpuNode]]:
     """The pool of each node to verify, and the GPU nodes that the description leaves out."""
     fleet = found.fleet
-    our_pods = list(client.each(f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/pods", selecting(OURS), UNFINISHED))
+    our_pods = list(filter(is_ours, client.each(f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/pods", selecting(OURS), UNFINISHED)))
     with_gpus = gpu_nodes.find(found.nodes, our_pods, found.record)
     pools = {name_of(node): pool for pool in fleet.pools for node in found.members(pool)}
     if not fleet.pools:
