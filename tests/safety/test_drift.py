@@ -190,6 +190,15 @@ def test_each_drift_is_found_shown_and_repaired(fleet):
     assert (site(fleet), failures(fleet)) == ([], [])
 
 
+def test_a_policy_that_was_opened_fails_and_is_closed_again(fleet):
+    deny = f"{POLICIES}/gpufleet-deny"
+    closed = content(fleet, deny)
+    edit(fleet, deny, [add("/spec/ingress", [{}]), add("/spec/egress", [{}])])
+    found = [name for name, __ in failures(fleet)]
+    site(fleet)
+    assert (found, content(fleet, deny)) == (["tenant.namespace"], closed)
+
+
 def test_a_tenant_that_the_release_made_is_held_against_the_description(fleet):
     fleet.api.remove(INVENTORY)
     assert [(check["id"], check["status"]) for check in checks(fleet)] == [("node.objects", "skipped"), ("tenant.namespace", "pass")]
