@@ -98,7 +98,7 @@ def up(shape: Path) -> None:
     down()
     os.umask(0o022)
     parts = _build_parts()
-    RUN.mkdir(mode=0o700)
+    RUN.mkdir(mode=0o700, parents=True)
     write(SHAPE, shape.read_text())
     for name, part in parts.items():
         link(name, part)
