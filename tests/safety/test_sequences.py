@@ -1,5 +1,6 @@
 """Whatever operators do, in whatever order, the safety promises hold. docs/development.md says how to run it for longer."""
 
+import itertools
 import os
 
 import pytest
@@ -13,18 +14,21 @@ from tests.support.simulation.promises import Command
 
 SEQUENCES = int(os.environ.get("GPUFLEET_SEQUENCES", "40"))
 SEED = int(os.environ.get("GPUFLEET_SEED", "1"))
-STEPS = 6
+STEPS = 4
+# After ten examples hypothesis mostly makes near-copies, which cost as much as new ones. So it starts anew after ten.
+BATCH = settings(max_examples=10, stateful_step_count=1 + STEPS, suppress_health_check=list(HealthCheck), report_multiple_bugs=False)
 
-TROUBLES = ["cordon", "uncordon", "uncordon and cordon", "hold", "pause", "raise an xid", "fail a remapping", "go down", "vanish"]
 JOBS = [*PODS, "start a bare process"]
+TROUBLES = ["cordon", "uncordon", "uncordon and cordon", "hold", "pause", "raise an xid", "fail a remapping", "go down", "vanish"]
 REMEDIES = ["end the jobs", "lift the hold", "repair", "join"]
 GPU_TAINT = "nvidia.com/gpu=present:NoSchedule"
 LIMITS = [("only_nodes", ["n1"]), ("only_nodes", ["n2", "n3"]), ("only_pools", ["training"]), ("only_pools", ["inference"])]
 EMPTY_LIMITS = [(variable, value) for variable in ("only_nodes", "only_pools") for value in ([], "", " ")]
 
-nodes = st.sampled_from(sorted(POOL_OF))
-events = st.sampled_from([*JOBS, *TROUBLES, "leave the selector", *REMEDIES])
-limits = st.sampled_from([None] * 30 + LIMITS * 4 + EMPTY_LIMITS)
+nodes = st.sampled_from([IN_HAND, *sorted(POOL_OF)])
+events = st.tuples(st.sampled_from([*JOBS, *TROUBLES, "leave the selector", *REMEDIES]), nodes)
+histories = st.lists(events, max_size=2)
+limits = st.sampled_from([None] * 40 + LIMITS * 6 + EMPTY_LIMITS)
 forks = st.sampled_from([1, 2])
 maintenances = st.builds(
     Command,
@@ -36,62 +40,69 @@ maintenances = st.builds(
     reboot=st.booleans(),
     forks=forks,
 )
-others = st.one_of(
-    st.builds(Command, st.just("site"), limits),
-    st.builds(Command, st.just("upgrade"), limits, evict=st.booleans(), forks=forks),
-    st.builds(Command, st.just("release"), node=nodes),
-    st.builds(Command, st.just("teardown"), limits),
-)
-commands = st.sampled_from([maintenances, others]).flatmap(lambda chosen: chosen)
+convergences = st.builds(Command, st.just("site"), limits) | st.builds(Command, st.just("upgrade"), limits, evict=st.booleans(), forks=forks)
+releases = st.builds(Command, st.just("release"), node=nodes)
+teardowns = st.builds(Command, st.just("teardown"), limits)
+commands = st.sampled_from([releases] * 2 + [convergences] * 3 + [maintenances] * 6 + [teardowns]).flatmap(lambda chosen: chosen)
 labels = st.sampled_from([{}, {"team": "vision"}, {"team": "speech"}, {"owner": "us"}])
 taints = st.sampled_from([[GPU_TAINT], [GPU_TAINT, "team=ml:NoExecute"], []])
-writes = st.integers(1, 24)
+# Most runs have few writes. A roll-out of the whole fleet has about thirty.
+writes = st.sampled_from([*range(1, 11)] * 4 + [*range(11, 31)])
+turns = st.binary(min_size=32, max_size=32)
 
 
 class Fleet(RuleBasedStateMachine):
-    def __init__(self, server, reports):
+    """Each rule runs a playbook, after a `history` of what people and machines did."""
+
+    def __init__(self, server, reports, finished):
         super().__init__()
+        self.finished, self.histories = finished, []
         self.server, self.monkeypatch = server, pytest.MonkeyPatch()
         self.operators = Operators(Cluster(server, self.monkeypatch), self.monkeypatch, reports)
 
     def teardown(self):
+        if len(self.histories) == STEPS:
+            self.finished.add(repr((self.histories, *self.operators.promises.commands.values())))
         self.monkeypatch.undo()
         self.server.wipe()
 
-    @initialize(budget=st.sampled_from([1, 2, 3]), has_team=st.booleans(), history=st.lists(st.tuples(events, nodes), max_size=3))
-    def begin(self, budget, has_team, history):
+    def _live_through(self, history):
+        self.histories.append(history)
+        for event, node in history:
+            self.operators.happen(event, node)
+
+    @initialize(budget=st.sampled_from([1, 2, 3]), has_team=st.sampled_from([False, False, True]))
+    def begin(self, budget, has_team):
         self.operators.configure(upgrade_max_unavailable=budget)
         if has_team:
             self.operators.describe("inference", labels={"team": "vision"})
             self.operators.play_once(Command("site"))
-        for event, node in history:
-            self.operators.happen(event, node)
 
-    @rule(pool=st.sampled_from(sorted(POOLS)), labels=labels, taints=taints, plugin=st.sampled_from([1, 2]), command=st.sampled_from(["site", "upgrade", None]))
-    def edit_the_description(self, pool, labels, taints, plugin, command):
-        self.operators.describe(pool, labels=labels, taints=taints)
-        self.operators.configure(images={"device_plugin": f"example.com/plugin:{plugin}"} if plugin > 1 else {})
-        if command:
-            self.operators.play(Command(command))
-
-    @rule(event=events, node=nodes)
-    def happen(self, event, node):
-        self.operators.happen(event, node)
-
-    @rule(command=commands)
-    def play(self, command):
+    @rule(history=histories, command=commands)
+    def play(self, history, command):
+        self._live_through(history)
         self.operators.play(command)
 
-    @rule(command=commands, at_write=writes, event=st.sampled_from([None] * 8 + JOBS + TROUBLES), resume=st.sampled_from([True, True, False]))
-    def kill(self, command, at_write, event, resume):
+    @rule(history=histories, pool=st.sampled_from(sorted(POOLS)), labels=labels, taints=taints, plugin=st.sampled_from([1, 2]), command=convergences)
+    def edit_the_description(self, history, pool, labels, taints, plugin, command):
+        self._live_through(history)
+        self.operators.describe(pool, labels=labels, taints=taints)
+        self.operators.configure(images={"device_plugin": "example.com/plugin:2"} if plugin == 2 else {})
+        self.operators.play(command)
+
+    @rule(history=histories, command=commands, at_write=writes, event=st.none() | st.sampled_from(JOBS + TROUBLES * 2), resume=st.booleans())
+    def kill(self, history, command, at_write, event, resume):
+        self._live_through(history)
         self.operators.kill(command, at_write, event, resume)
 
-    @rule(command=maintenances, at_write=writes, event=st.sampled_from([*PODS, *TROUBLES]), node=st.just(IN_HAND) | nodes)
-    def disturb(self, command, at_write, event, node):
+    @rule(history=histories, command=maintenances, at_write=writes, event=st.sampled_from([*PODS, *TROUBLES]), node=st.just(IN_HAND) | nodes)
+    def disturb(self, history, command, at_write, event, node):
+        self._live_through(history)
         self.operators.disturb(command, at_write, event, node)
 
-    @rule(first=commands, second=commands, turns=st.lists(st.integers(0, 1), min_size=10, max_size=40))
-    def race(self, first, second, turns):
+    @rule(history=histories, first=commands, second=commands, turns=turns)
+    def race(self, history, first, second, turns):
+        self._live_through(history)
         self.operators.race([first, second], turns)
 
     @invariant()
@@ -100,5 +111,8 @@ class Fleet(RuleBasedStateMachine):
 
 
 def test_the_promises_hold_in_any_sequence(server, tmp_path):
-    extent = settings(max_examples=SEQUENCES, stateful_step_count=STEPS, suppress_health_check=list(HealthCheck), report_multiple_bugs=False)
-    run_state_machine_as_test(seed(SEED)(lambda: Fleet(server, tmp_path)), settings=extent)
+    """A sequence counts only if it is whole, and differs from the earlier ones."""
+    finished, batches = set(), itertools.count()
+    while len(finished) < SEQUENCES:
+        run_state_machine_as_test(seed(f"{SEED}/{next(batches)}")(lambda: Fleet(server, tmp_path, finished)), settings=BATCH)
+        print(f"{len(finished)} sequences have passed, with the seed {SEED}.")

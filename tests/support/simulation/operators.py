@@ -1,6 +1,7 @@
 """What people and machines do to a small fleet, as methods that a sequence of steps calls."""
 
 import contextlib
+import dataclasses
 import itertools
 import json
 from pathlib import Path
@@ -159,6 +160,9 @@ class Operators:
 
     # Playbooks
 
+    def _aimed(self, command):
+        return dataclasses.replace(command, node=self._named(command.node))
+
     def _start(self, command, **how):
         run = self.cluster.run(**how, upgrade_evict=command.evict, **dict([command.limit] if command.limit else []))
         self.promises.commands[run] = command
@@ -227,6 +231,7 @@ class Operators:
 
     def play(self, command):
         """In check mode, then for real, and then once more."""
+        command = self._aimed(command)
         with self._step(command):
             checked = self._start(command, check_mode=True)
             predicted, is_foreseeable = self._play(checked, command), self._is_foreseeable(command)
@@ -250,7 +255,7 @@ class Operators:
 
     def kill(self, command, at_write, event=None, resume=True):
         """The event comes to the node in hand, while no run is alive."""
-        unfinished = self._in_maintenance()
+        command, unfinished = self._aimed(command), self._in_maintenance()
         with self._step(command):
             self._play(self._start(command, kill_at=at_write), command)
         if event:
@@ -281,6 +286,7 @@ class Operators:
         return _has_failed(self._play(self._start(command, check_mode=True), command))
 
     def race(self, commands, turns):
+        commands = list(map(self._aimed, commands))
         with self._step(*commands):
             runs = [(self._start(command), command) for command in commands]
             self.cluster.clock.together(*(lambda pair=pair: self._play(*pair) for pair in runs), turns=turns)
