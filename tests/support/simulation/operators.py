@@ -23,12 +23,20 @@ PODS = {
     "start a web server": {"gpus": 0, "owner": "ReplicaSet"},
 }
 REFUSED = "refused"
+LEDGER = "/api/v1/namespaces/gpufleet-system/configmaps/gpufleet-maintenance"
 # In place of a node's name: the one that is in maintenance.
 IN_HAND = "in hand"
 
 
 def _has_failed(outcome):
     return outcome == REFUSED or "failed" in outcome.values()
+
+
+def _came_true(predicted, outcome, forks):
+    """With several forks, how far the other nodes get before a failure stops them is a matter of time."""
+    if forks > 1 and REFUSED not in (predicted, outcome) and _has_failed(predicted):
+        return _has_failed(outcome)
+    return outcome == predicted
 
 
 class Operators:
@@ -238,16 +246,24 @@ class Operators:
             real = self._start(command)
             outcome = self._play(real, command)
             if is_foreseeable:
-                self.promises.require(
-                    outcome == predicted, f"check mode said {predicted} ({self._said.get(checked)}), and the run {outcome} ({self._said.get(real)})"
-                )
+                breach = f"check mode said {predicted} ({self._said.get(checked)}), and the run {outcome} ({self._said.get(real)})"
+                self.promises.require(_came_true(predicted, outcome, command.forks), breach)
             if _has_failed(outcome) or command.playbook == "maintain":
                 return
             if command.playbook == "site":
                 self.promises.check_served(command)
-            again = self._start(command)
-            self._play(again, command)
-            self.promises.require(not again.changed and not again.writes, f"a second {command.playbook} changed something: {again.writes}")
+            self._play_again(command)
+
+    def _play_again(self, command):
+        """It may take a slot to look at a node, if it leaves the ledger as it was."""
+        before, again = self._ledger(), self._start(command)
+        self._play(again, command)
+        writes = [write for write in again.writes if write.path != LEDGER]
+        is_idle = not again.changed and not writes and self._ledger() == before
+        self.promises.require(is_idle, f"a second {command.playbook} changed something: {again.writes}")
+
+    def _ledger(self):
+        return (self.cluster.api.get(LEDGER) or {}).get("data")
 
     def play_once(self, command):
         with self._step(command):
