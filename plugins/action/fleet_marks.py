@@ -3,8 +3,16 @@
 
 from __future__ import annotations
 
+from ..module_utils._common import Json
+from ..plugin_utils import _run_notes
 from ..plugin_utils._controller import ControllerAction
 
 
 class ActionModule(ControllerAction):
     takes_settings = True
+
+    def execute(self, arguments: Json, task_vars: Json) -> Json:
+        result = super().execute(arguments, task_vars)
+        if self._task.check_mode and result.get("ended_pods"):
+            _run_notes.keep("ended pods", None, result["ended_pods"])
+        return result

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from ..module_utils._common import Json
+from ..plugin_utils import _run_notes
 from ..plugin_utils._controller import ControllerAction
 
 
@@ -13,4 +14,6 @@ class ActionModule(ControllerAction):
 
     def execute(self, arguments: Json, task_vars: Json) -> Json:
         self.hand_fleet_to_nodes(task_vars)
+        if self._task.check_mode:
+            arguments = {**arguments, "ended_pods": _run_notes.ended_pods()}
         return super().execute(arguments, task_vars)

@@ -32,7 +32,8 @@ class ActionModule(ControllerAction):
     def _step(self, arguments: Json, task_vars: Json) -> Json:
         if not self._task.check_mode:
             return super().execute(arguments, task_vars)
-        result = super().execute({**arguments, "run": {**arguments["run"], "predicted": _predicted()}}, task_vars)
+        run = {**arguments["run"], "predicted": _predicted(), "ended_pods": _run_notes.ended_pods()}
+        result = super().execute({**arguments, "run": run}, task_vars)
         outcome = "failed" if result.get("failed") else result.get("outcome")
         if (arguments.get("state"), outcome) in (("claimed", "go"), ("claimed", "failed"), ("failed", "failed")):
             _note_prediction(arguments.get("name", ""), str(outcome))

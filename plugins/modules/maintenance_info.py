@@ -37,6 +37,12 @@ options:
     type: list
     elements: str
     default: []
+  ended_pods:
+    description: Set by the action plugin in check mode, to the pods that M(gpufleet.cluster.fleet_marks) would have ended.
+    type: list
+    elements: str
+    default: []
+    version_added: 0.2.0
 """
 
 EXAMPLES = r"""
@@ -79,12 +85,13 @@ ARGUMENTS = {
     "builtin": {"type": "bool", "default": False},
     "drain": {"type": "str", "choices": ["all", "gpu"], "default": "all"},
     "drain_all": {"type": "list", "elements": "str", "default": []},
+    "ended_pods": {"type": "list", "elements": "str", "default": []},
 }
 
 
 def work(params: Json, _check_mode: bool) -> Json:
     fleet = description.parse(params["settings"])
-    return order.plan(Client(params), fleet, params["nodes"], Work.from_options(params), params["drain"], params["drain_all"])
+    return order.plan(Client(params), fleet, params["nodes"], Work.from_options(params), params["drain"], params["drain_all"], params["ended_pods"])
 
 
 def main() -> None:

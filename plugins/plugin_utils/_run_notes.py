@@ -50,6 +50,11 @@ def fleet() -> dict[str, Any]:
     return dict(recall("fleet", None) or {})
 
 
+def ended_pods() -> list[str]:
+    """In check mode, the pods that an earlier task would have ended."""
+    return list(recall("ended pods", None) or [])
+
+
 def retry_for(chosen: object) -> int | None:
     """Each task has a client of its own, which cannot know that the API server has answered an earlier one."""
     if chosen not in (None, ""):

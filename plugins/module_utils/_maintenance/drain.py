@@ -61,6 +61,7 @@ class Occupants:
 
     `bystanders` had a GPU open when the node was known to run no job, as a monitoring agent does.
     `pods` are the node's unfinished ones, for a caller that has read them.
+    `ended` names the pods that an earlier step would have ended, were this not check mode.
     """
 
     def __init__(
@@ -72,6 +73,7 @@ class Occupants:
         bystanders: Collection[str],
         pods: list[Json] | None = None,
         ask_agent: bool = True,
+        ended: Collection[str] = (),
     ) -> None:
         self.client = client
         pods = client.pods_on(node) if pods is None else pods
@@ -82,7 +84,8 @@ class Occupants:
         # A pod can reach a GPU without asking for one.
         using = {process["pod_uid"] for process in processes}
         asking = at_stake(pods, scope)
-        self.pods = [pod for pod in pods if pod in asking or pod["metadata"]["uid"] in using]
+        staying = [pod for pod in pods if full_name(pod) not in ended]
+        self.pods = [pod for pod in staying if pod in asking or pod["metadata"]["uid"] in using]
         self.jobs = [pod for pod in self.pods if is_job(pod) or pod["metadata"]["uid"] in using]
         known = {pod["metadata"]["uid"] for pod in pods}
         self.processes = [f"{process['name']} ({process['pid']})" for process in processes if process["pod_uid"] not in known]

@@ -61,16 +61,16 @@ def _choose(found: survey.Survey, names: list[str] | None, work: Work) -> list[J
     return [nodes[name] for name in chosen | {name_of(node) for node in reached if work.owns(node)}]
 
 
-def _occupants(client: Client, node: Json, scope: str, pods: list[Json]) -> drain.Occupants:
+def _occupants(client: Client, node: Json, scope: str, pods: list[Json], ended: list[str]) -> drain.Occupants:
     bystanders = record.of(node).get("bystanders", [])
     if is_ready(node):
         # The node's own turn asks again, and deals with an agent that fails.
         with contextlib.suppress(FleetError):
-            return drain.Occupants(client, name_of(node), scope, False, bystanders, pods)
-    return drain.Occupants(client, name_of(node), scope, False, bystanders, pods, ask_agent=False)
+            return drain.Occupants(client, name_of(node), scope, False, bystanders, pods, ended=ended)
+    return drain.Occupants(client, name_of(node), scope, False, bystanders, pods, ask_agent=False, ended=ended)
 
 
-def plan(client: Client, fleet: Fleet, names: list[str] | None, work: Work, scope: str, drain_all: list[str]) -> Json:
+def plan(client: Client, fleet: Fleet, names: list[str] | None, work: Work, scope: str, drain_all: list[str], ended_pods: list[str]) -> Json:
     found = survey.Survey(fleet, survey.read_fleet_record(client, fleet), list(client.each(NODES)), [])
     nodes = {name_of(node): node for node in _choose(found, names, work)}
     pods: dict[str, list[Json]] = defaultdict(list)
@@ -81,7 +81,7 @@ def plan(client: Client, fleet: Fleet, names: list[str] | None, work: Work, scop
 
     def entry_of(name: str) -> Entry:
         node = nodes[name]
-        present = _occupants(client, node, "all" if name in drain_all else scope, pods.get(name, []))
+        present = _occupants(client, node, "all" if name in drain_all else scope, pods.get(name, []), ended_pods)
         return Entry(
             node=name,
             phase=record.of(node)["phase"] if work.owns(node) else None,

@@ -20,7 +20,8 @@ def _turn_of(params: Json) -> Turn:
     run = Run(params["run"]["id"], params["run"]["started"])
     timeout = params["timeout"] or fleet.rollout_timeout
     work = Work.from_options(params)
-    return Turn(Client(params), run, params["name"], fleet, work, params["drain"], timeout, params["probe"])
+    ended_pods = tuple(params["run"].get("ended_pods", ()))
+    return Turn(Client(params), run, params["name"], fleet, work, params["drain"], timeout, params["probe"], ended_pods)
 
 
 def _phase(turn: Turn) -> str:

@@ -64,6 +64,7 @@ class Turn(Slot):
     scope: str
     timeout: float
     probe: bool
+    ended_pods: tuple[str, ...] = ()
 
     def advance(self, paused: bool | None = None, **changes: object) -> Json:
         """Only while the slot and the cordon are still ours: another run or a person may have come between."""
@@ -78,4 +79,4 @@ class Turn(Slot):
 
     def occupants(self) -> drain.Occupants:
         bystanders = record.of(self.node()).get("bystanders", [])
-        return drain.Occupants(self.client, self.name, self.scope, self.fleet.agent, bystanders)
+        return drain.Occupants(self.client, self.name, self.scope, self.fleet.agent, bystanders, ended=self.ended_pods)

@@ -59,6 +59,9 @@ class Replies:
         if path.endswith("/eviction"):
             self.forget("pods", "poddisruptionbudgets")
             return
+        if path.endswith("/finalize"):
+            self.forget("namespaces")
+            return
         kind, item = kind_of(path), json.loads(reply.data)
         if method == "DELETE" or "deletionTimestamp" in item["metadata"]:
             self.forget(kind)

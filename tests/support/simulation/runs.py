@@ -34,8 +34,8 @@ class Run:
         # Each task's module and result.
         self.results = []
         self._writes = 0
-        # What the action remembers in check mode.
-        self._predicted = {}
+        # What the actions remember in check mode.
+        self._predicted, self._ended_pods = {}, []
 
     def __repr__(self):
         return self.identity["id"]
@@ -89,7 +89,7 @@ class Run:
 
     def step(self, node, state, **arguments):
         """One task of node_maintenance."""
-        run = {**self.identity, "predicted": self._predicted}
+        run = {**self.identity, "predicted": self._predicted, "ended_pods": self._ended_pods}
         result = self.module("node_maintenance", name=node, state=state, run=run, **arguments)
         if self.check_mode and (state, result["outcome"]) in (("claimed", "go"), ("failed", "failed")):
             self._predicted[node] = result["outcome"]
@@ -200,16 +200,16 @@ class Run:
     def upgrade(self, **options):
         """The playbook, for the marks that wait for it."""
         plan, waiting = self._prepare()
-        self.module("fleet_marks", pools=plan["pools"])
+        relabelled = self.module("fleet_marks", pools=plan["pools"])
+        self._ended_pods = relabelled["ended_pods"] if self.check_mode else []
 
         def mark(node):
             if node in waiting:
                 self._mark(next(pool for pool in plan["pools"] if node in pool["nodes"]), [node], evict=True)
 
-        own = {"builtin": True} if "builtin" in _entry("node_maintenance")[0] else {}
-        listing = own if "builtin" in _entry("maintenance_info")[0] else {}
-        order = self.module("maintenance_info", nodes=waiting, reason="upgrade", drain="gpu", drain_all=waiting, **listing)["order"]
-        options = {"reason": "upgrade", "revision": plan["revision"], "tasks": mark, **own, **options}
+        own = {"reason": "upgrade", "builtin": True}
+        order = self.module("maintenance_info", nodes=waiting, drain="gpu", drain_all=waiting, ended_pods=self._ended_pods, **own)["order"]
+        options = {"revision": plan["revision"], "tasks": mark, **own, **options}
         return self.roll_out(order, options_of=lambda node: {"drain": "all" if node in waiting else "gpu"}, **options)
 
     def teardown(self):

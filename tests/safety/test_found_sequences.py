@@ -1,0 +1,37 @@
+"""Sequences in which test_sequences.py has found a fault."""
+
+from tests.support.simulation.machines import GPU
+
+
+def outcomes(results):
+    return {node: result["outcome"] for node, result in results.items()}
+
+
+def with_a_daemon_that_the_upgrade_ends(cluster):
+    """Its label goes, and a web server makes the new taint wait for the node's turn."""
+    cluster.provision(training=["n1"])
+    pool = cluster.settings["pools"][0]
+    cluster.run(pools=[{**pool, "labels": {"team": "vision"}}]).site()
+    cluster.add_daemon_set("vision", {"team": "vision"})
+    cluster.machines["n1"].start_process(pod_uid=cluster.pod("vision-n1")["metadata"]["uid"])
+    cluster.add_pod("web", "n1", gpus=0, owner="ReplicaSet")
+    return {"pools": [{**pool, "taints": [f"{GPU}=present:NoSchedule", "team=ml:NoExecute"]}], "upgrade_evict": True}
+
+
+def test_check_mode_does_not_count_a_pod_that_a_label_ends_first(cluster):
+    settings = with_a_daemon_that_the_upgrade_ends(cluster)
+    checked = cluster.run(check_mode=True, **settings)
+    assert outcomes(checked.upgrade()) == outcomes(cluster.run(**settings).upgrade()) == {"n1": "done"}
+    assert dict(checked.results)["maintenance_info"]["lines"] == ["n1: idle; pods jobs/web"]
+
+
+def test_the_playbook_tells_its_later_tasks_of_that_pod(cluster):
+    settings = with_a_daemon_that_the_upgrade_ends(cluster)
+    # No agent answers a real playbook.
+    cluster.api.remove("/apis/apps/v1/namespaces/gpufleet-system/daemonsets/node-agent-training")
+    cluster.settle()
+    settings["pools"][0]["owners"] = {"exporter": "external"}
+    status, output = cluster.playbook("gpufleet.cluster.upgrade", "--check", "--skip-tags=verify", agent="disabled", **settings)
+    assert status == 0, output
+    assert "n1: idle; pods jobs/web" in output
+    assert "n1 done" in output
