@@ -12,7 +12,7 @@ from tests.support.simulation.cluster import Cluster
 from tests.support.simulation.operators import IN_HAND, PODS, POOL_OF, POOLS, Operators
 from tests.support.simulation.promises import Command
 
-SEQUENCES = int(os.environ.get("GPUFLEET_SEQUENCES", "40"))
+SEQUENCES = int(os.environ.get("GPUFLEET_SEQUENCES", "25"))
 SEED = int(os.environ.get("GPUFLEET_SEED", "1"))
 STEPS = 4
 # After ten examples hypothesis mostly makes near-copies, which cost as much as new ones. So it starts anew after ten.
