@@ -61,8 +61,9 @@ class Inventory:
 
     def _host(self, host: Any) -> Place:
         found = self._variables(host)
-        # Our inventory plugin tells the node connection its cluster in this way.
-        if host.vars.get("ansible_connection") == "gpufleet.cluster.node":
+        # Our inventory plugin tells the node connection its cluster in this way. A later source may choose another connection.
+        is_from_plugin = any(group.name == "gpufleet_nodes" for group in host.get_groups())
+        if is_from_plugin or host.vars.get("ansible_connection") == "gpufleet.cluster.node":
             found = {name: value for name, value in found.items() if name not in CLUSTER}
         return Place(f"the host {host.name}", found, host.name == self.localhost.name)
 

@@ -91,11 +91,12 @@ def test_a_description_that_the_run_cannot_see_is_refused(cluster, tmp_path, hos
 
 @pytest.mark.parametrize("is_chosen", [False, True])
 def test_an_inventory_that_hides_nothing_is_accepted(cluster, tmp_path, is_chosen):
-    """With our plugin's host variables, a node's own settings, and a vault that is not this run's."""
+    """With our plugin's host variables, a later source that reaches its node by SSH, a node's own settings, and a vault that is not this run's."""
     cluster.provision(training=["n1"])
     inventory = {
         "hosts": "[prod]\nlocalhost\n[locked]\n[west]\n",
         "nodes.yml": {"plugin": "gpufleet.cluster.nodes", "kubeconfig": str(cluster.kubeconfig)},
+        "ssh.yml": {"all": {"hosts": {"n1": {"ansible_connection": "ssh"}}}},
         "group_vars/all": {"gpufleet_name": "default"},
         "group_vars/prod": EAST,
         "group_vars/west": {"gpufleet_name": "west", "gpufleet_pools": [], "gpufleet_tenants": []} if is_chosen else {},

@@ -59,4 +59,6 @@ def test_teardown_removes_the_releases_objects_and_puts_back_what_it_replaced(re
     assert_nothing_is_lost(released)
     assert lab.get("node", "h100-1")["metadata"]["labels"]["team"] == "physics"
     kinds = "deployments,statefulsets,clusterroles,validatingadmissionpolicies,resourcequotas,networkpolicies"
-    assert lab.get(kinds, "--all-namespaces", "--selector=app.kubernetes.io/managed-by=gpufleet")["items"] == []
+    left = lab.get(kinds, "--all-namespaces", "--selector=app.kubernetes.io/managed-by=gpufleet")["items"]
+    # The agents of the busy nodes stay, and their priority class needs this quota.
+    assert [item["metadata"]["name"] for item in left] == ["gpufleet-critical-pods"]
