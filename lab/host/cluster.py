@@ -61,6 +61,7 @@ def _start_supervisor(listeners: list[socket.socket]) -> subprocess.Popen[bytes]
     # A clean environment: the user's proxy settings mean nothing in there.
     environment = {"PATH": os.environ["PATH"], "HOME": str(RUN), "PYTHONPATH": str(layout.SOURCE.parent)}
     environment |= {"GPUFLEET_LAB_DIR": str(layout.HOME), "GPUFLEET_LAB_CACHE": str(layout.CACHE)}
+    environment |= layout.GO_SETTINGS
     LOGS.mkdir()
     with (LOGS / "supervisor.log").open("wb") as log:
         return subprocess.Popen(

@@ -7,6 +7,7 @@ from unittest import mock
 from ansible_collections.gpufleet.cluster.plugins.module_utils._kube.client import METADATA, ApiError, Client
 
 from lab.host import api_server
+from lab.host.layout import GO_SETTINGS
 from tests.support.simulation.store import Store
 
 MERGE = "application/merge-patch+json"
@@ -17,8 +18,6 @@ FLAGS = (
     "--enable-priority-and-fairness=false",
     "--watch-cache=false",
 )
-# One request comes at a time, so more threads and frequent collections only cost CPU.
-GO_SETTINGS = {"GOMAXPROCS": "1", "GOGC": "400"}
 
 
 class Api(Client):
