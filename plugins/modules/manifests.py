@@ -96,7 +96,9 @@ def work(params: Json, check_mode: bool) -> Json:
     items = documents.prepare(params["definitions"], scope)
     client = Client(params)
     surplus = apply.surplus(client, items, scope, params["pools"], [*apply.PRUNED_KINDS, *params["prune_kinds"]]) if params["prune"] else []
-    return apply.converge(client, items, surplus, params["wait_timeout"] if params["wait"] else None, check_mode, apply.Whole(scope, params["pools"]))
+    # A task that does not prune may leave out a pool's objects, which then stay in the record.
+    whole = apply.Whole(scope, params["pools"] if params["prune"] else [])
+    return apply.converge(client, items, surplus, params["wait_timeout"] if params["wait"] else None, check_mode, whole)
 
 
 def main() -> None:

@@ -36,7 +36,7 @@ def work(ansible):
     yield Work(ansible)
     for node in lab.cordoned():
         lab.kubectl("uncordon", node)
-        lab.kubectl("annotate", "node", node, "gpufleet/maintenance-")
+        lab.kubectl("annotate", "node", node, "gpufleet/maintenance-", "cluster-autoscaler.kubernetes.io/scale-down-disabled-", "karpenter.sh/do-not-disrupt-")
     lab.kubectl("delete", "--namespace=gpufleet-system", "configmap/gpufleet-maintenance", "--ignore-not-found")
 
 

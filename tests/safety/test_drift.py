@@ -288,6 +288,18 @@ def test_what_others_add_to_a_users_own_scope_stays(cluster):
     assert (converge(), cluster.api.get(INVENTORY)) == (False, None)
 
 
+def test_a_task_that_does_not_prune_keeps_the_record_of_what_it_leaves_out(cluster):
+    """As the cache's role does in a run on some nodes."""
+    cluster.add_namespace("gpufleet-system")
+    metadata = {"name": "cache", "namespace": "gpufleet-system", "labels": {"gpufleet/pool": "training"}}
+
+    def converge(definitions, prune):
+        return cluster.run().module("manifests", scope="gpufleet.nvme-cache", pools=["training"], definitions=definitions, prune=prune)["changed"]
+
+    whole = [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}]
+    assert [converge(whole, True), converge([], False), converge(whole, True)] == [True, False, False]
+
+
 def test_a_pool_that_was_torn_down_is_not_missed(fleet):
     fleet.provision(inference=["n2"])
     fleet.settings["pools"].pop()
