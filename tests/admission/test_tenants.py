@@ -65,7 +65,7 @@ def test_nothing_is_written_for_a_bad_new_tenant_or_one_that_the_default_level_w
         return cluster.module("tenants", tenants=[*SETTINGS["tenants"], tenant])
 
     with pytest.raises(FleetError, match="ResourceQuota new/gpufleet was refused"):
-        apply({"name": "new", "quota": {"gpu": 4}})
+        apply({"name": "new", "quota": {"cores": 4}})
     assert cluster.client.get("/api/v1/namespaces/new") is None
     cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "legacy"}})
     cluster.create(item("Pod", spec({GPU: 1}, GPU, hostPID=True), "legacy"))

@@ -50,7 +50,8 @@ def test_the_maintainer_lets_its_account_find_the_exporter_and_teardown_finds_th
     assert may(cluster, "watch", "gpufleet-system")
     assert not may(cluster, "list", "grafana")
     found = apply.find_ours(admission.Client(cluster.access), teardown.KINDS, {})
-    assert sorted(item["kind"] for item in found) == ["PodMonitor", "PrometheusRule", "Role", "RoleBinding"]
+    # The ConfigMap is the record of the others.
+    assert sorted(item["kind"] for item in found) == ["ConfigMap", "PodMonitor", "PrometheusRule", "Role", "RoleBinding"]
 
 
 def test_a_monitor_that_could_not_look_into_our_namespace_is_a_warning(cluster, prometheus):

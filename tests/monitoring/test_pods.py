@@ -15,7 +15,7 @@ def pod_of(role, openshift):
     environment = jinja2.Environment(trim_blocks=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"to_json": json.dumps, "combine": lambda first, second: first | second}
     fleet = description.parse(admission.SETTINGS)
-    monitoring = {**asdict(fleet.monitoring), "persistent": False, "retention_mib": 1}
+    monitoring = {**asdict(fleet.monitoring), "persistent": False, "retention_mib": 1, "secret_checksum": None}
     plan = {"monitoring": monitoring, "images": fleet.images, "openshift": openshift}
     template = environment.from_string((lab.CHECKOUT / f"roles/{role}/templates/{role}.yml.j2").read_text())
     *_, deployment = yaml.safe_load_all(template.render(fleet_plan=plan, grafana_made={"definitions": []}))

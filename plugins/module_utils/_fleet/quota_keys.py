@@ -34,6 +34,7 @@ def is_mistyped_gpu(resource: str) -> bool:
 def nearest(resource: str) -> str:
     found = re.search(rf"({SLICE})((?:[-+,.](?:me|all|gfx))*)", resource.lower())
     if not found:
-        return difflib.get_close_matches(resource.lower(), USUAL, n=1, cutoff=0)[0]
+        name = resource if "/" in resource else f"nvidia.com/{resource}"
+        return difflib.get_close_matches(name.lower(), USUAL, n=1, cutoff=0)[0]
     shared = ".shared" if ".sh" in resource.lower() else ""
     return f"nvidia.com/mig-{found[1]}{re.sub('[+,]', '.', found[2])}{shared}"

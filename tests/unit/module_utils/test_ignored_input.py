@@ -84,6 +84,7 @@ def test_a_waiver_needs_a_check_that_exists():
         ("nvidia.com/gpus", "nvidia.com/gpu"),
         ("requests.nvidia.com/gup", "nvidia.com/gpu"),
         ("nvidia.com.gpu", "nvidia.com/gpu"),
+        ("gpu", "nvidia.com/gpu"),
         ("nvidia.com/gpu-shared", "nvidia.com/gpu.shared"),
         ("nvidia.com/mig-1g.10", "nvidia.com/mig-1g.10gb"),
         ("nvidia.com/3g.40gb", "nvidia.com/mig-3g.40gb"),
