@@ -76,7 +76,8 @@ def main() -> None:
     answer = _node_program.ask(module, "gpus", {"timeout": module.params["timeout"]})
     if error := answer.pop("error"):
         module.fail_json(msg=f"{'amd-smi' if answer['vendor'] == 'amd' else 'NVML'} cannot be read: {error}.")
-    answer.pop("aliases", None)
+    for internal in ("aliases", "timed_out"):
+        answer.pop(internal, None)
     for gpu in answer["gpus"]:
         if gpu["error"]:
             module.warn(f"GPU {gpu['index']}: {gpu['error']}.")

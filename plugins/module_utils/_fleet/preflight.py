@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 from .._common import OURS, POOL, FleetError, Json, attempts, concurrently, listed
 from .._kube import dry_run, marks
+from .._kube.causes import Cause
 from .._kube.client import METADATA, NODES, ApiError, Client
 from .._kube.documents import WORKLOADS, title
-from .._kube.dry_run import Cause, Refusal
+from .._kube.dry_run import Refusal
 from .._kube.objects import labels_of, name_of
 
 # The namespaces, their quota and their right to a constraint cure these. The role applies them between its two tries.
@@ -21,7 +22,7 @@ FIXES = {
     Cause.SECURITY_CONTEXT_CONSTRAINT: "Grant a constraint that admits them: oc adm policy add-scc-to-group CONSTRAINT system:serviceaccounts:{namespace}",
     Cause.PRIORITY_QUOTA: "Give {namespace} a ResourceQuota with that scope",
     Cause.QUOTA_FULL: "Raise that quota in {namespace}",
-    Cause.POLICY: "Exempt the namespace {namespace} from that policy (docs/security.md says what each pod needs)",
+    None: "Exempt the namespace {namespace} from that policy (docs/security.md says what each pod needs)",
 }
 WAY_ROUND = "If the real request would be let through, add --skip-tags preflight."
 
@@ -58,7 +59,7 @@ def _try_before_namespace(client: Client, workloads: list[Json], namespace: str,
     labels = {**OURS, "kubernetes.io/metadata.name": namespace}
     # Ours has a Pod Security level, by which a policy may select.
     labels["pod-security.kubernetes.io/enforce"] = "privileged" if workloads[0]["kind"] == "DaemonSet" else "restricted"
-    elsewhere = {name: refusal for name, refusal in _refused(client, workloads, "default").items() if refusal.cause is Cause.POLICY}
+    elsewhere = {name: refusal for name, refusal in _refused(client, workloads, "default").items() if refusal.cause is None}
     certain = {name: refusal for name, refusal in elsewhere.items() if dry_run.holds_in(client, refusal, {"metadata": {"labels": labels}})}
     if certain:
         found.refusals.append(_sentence(certain, namespace))

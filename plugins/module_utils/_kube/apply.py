@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from .._common import MONITORING_NAMESPACE, OURS, POOL, SCOPE, SYSTEM_NAMESPACE, FleetError, Json, concurrently
 from . import drift, inventory, ownership, pod_security, rollout
+from .causes import Cause
 from .client import ApiError, Client, selecting
 from .documents import WORKLOADS, diff_of, essence, title
 from .managers import OUR_MANAGER
@@ -135,9 +136,11 @@ def _binds_one_of(item: Json, items: list[Json]) -> bool:
 
 
 def _refusal(item: Json, live: Json | None, error: ApiError) -> FleetError:
-    reason = f"status {error.status}" if item["kind"] == "Secret" and error.status not in (401, 403, 404) else str(error)
-    is_fixed = "immutable" in reason or "cannot change" in reason
-    if live and is_fixed and _is_watched(item) and item["kind"] not in NEVER_PRUNED:
+    if item["kind"] == "Secret" and error.status not in (401, 403, 404):
+        # The server's words may quote a value.
+        return FleetError(f"{title(item)} was refused: status {error.status}")
+    reason = str(error)
+    if live and Cause.IMMUTABLE in error.causes and _is_watched(item) and item["kind"] not in NEVER_PRUNED:
         reason = f"{reason.rstrip('.')}. To have it made anew, run: kubectl delete {ownership.kubectl_target(item)}"
     return FleetError(f"{title(item)} was refused: {reason}")
 

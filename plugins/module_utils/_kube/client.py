@@ -13,6 +13,7 @@ from urllib.parse import quote, urlencode
 from .. import _replies
 from .._common import SYSTEM_NAMESPACE, FleetError, Json, Outcome
 from . import credentials
+from .causes import Cause
 from .credentials import Login
 from .ownership import has_our_label
 from .retries import TRIES, Overloaded, Retries
@@ -100,7 +101,7 @@ class Client:
             ) as response:
                 content = _replies.read(response, most, f"The reply to {method} {path.partition('?')[0]}")
         except ReadTimeoutError:
-            raise ApiError(0, f"{self.host} timed out after {timeout:.0f} s. Check the network, and run again.") from None
+            raise ApiError(0, f"{self.host} timed out after {timeout:.0f} s. Check the network, and run again.", cause=Cause.NO_ANSWER) from None
         except HTTPError as error:
             if response is not None:
                 raise ApiError(0, f"The reply of {self.host} broke off. Check the network, and run again.") from None

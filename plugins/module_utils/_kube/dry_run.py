@@ -6,10 +6,10 @@ import contextlib
 import json
 import re
 from dataclasses import dataclass
-from enum import Enum
 from http import HTTPStatus
 
 from .._common import Json
+from .causes import Cause, has_cause
 from .client import ApiError, Client
 from .objects import matches_selector, name_of
 
@@ -18,38 +18,33 @@ BINDINGS = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindi
 POLICY_AND_BINDING = re.compile(r"ValidatingAdmissionPolicy '([^']+)' with binding '([^']+)'")
 # Any valid uid will do: nothing is stored.
 OWNER_UID = "00000000-0000-0000-0000-000000000000"
-
-
-class Cause(Enum):
-    """The API server tells its admission plugins apart only by their words."""
-
-    NO_RIGHT = r"cannot (create|patch) resource"
-    NO_ACCOUNT = r'serviceaccount "[^"]+" not found'
-    # Kyverno quotes these words in the middle of its own.
-    POD_SECURITY = r"is forbidden: violates PodSecurity"
-    SECURITY_CONTEXT_CONSTRAINT = r"unable to validate against any security context constraint"
-    PRIORITY_QUOTA = r"insufficient quota to match these scopes"
-    QUOTA_NOT_COUNTED = r"status unknown for quota"
-    QUOTA_FULL = r"exceeded quota"
-    POLICY = r""
+DENIALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
+# Where a refusal has several causes, the first of these counts.
+BUILT_IN_CAUSES = (
+    Cause.NO_RIGHT,
+    Cause.NO_ACCOUNT,
+    Cause.POD_SECURITY,
+    Cause.SECURITY_CONTEXT_CONSTRAINT,
+    Cause.PRIORITY_QUOTA,
+    Cause.QUOTA_NOT_COUNTED,
+    Cause.QUOTA_FULL,
+)
 
 
 @dataclass(frozen=True)
 class Refusal:
-    cause: Cause
+    """Admission's answer. It has no cause where one of the cluster's own policies gave it."""
+
+    cause: Cause | None
     text: str
-
-
-def _cause(error: ApiError) -> Cause:
-    return next(cause for cause in Cause if re.search(cause.value, str(error)))
 
 
 def refusal_of(error: ApiError) -> Refusal:
     """Raises what is no answer of admission."""
-    is_denial = error.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
-    if not (is_denial or _cause(error) is Cause.PRIORITY_QUOTA or "admission webhook" in str(error)):
+    if error.status not in DENIALS and not has_cause(error, Cause.PRIORITY_QUOTA, Cause.WEBHOOK):
         raise error
-    return Refusal(_cause(error), str(error).rstrip("."))
+    cause = next((cause for cause in BUILT_IN_CAUSES if cause in error.causes), None)
+    return Refusal(cause, str(error).rstrip("."))
 
 
 def _post(client: Client, item: Json, **options: int) -> Refusal | None:

@@ -9,7 +9,8 @@ from typing import Any
 from urllib.parse import urlencode
 
 from .. import _replies
-from .._common import FleetError, Json
+from .._common import Json
+from .causes import Cause, ClusterError
 from .client import Client, pod_path
 from .credentials import Login
 from .retries import ApiError
@@ -23,7 +24,7 @@ class NotStarted(ApiError):
     """The command was not run."""
 
 
-class OutcomeUnknown(FleetError):
+class OutcomeUnknown(ClusterError):
     """The command may have run. It must not be sent again."""
 
 
@@ -107,7 +108,7 @@ def run(
     finally:
         stream.shutdown()
     if not channels[STATUS]:
-        raise OutcomeUnknown("the stream timed out without a status, so the command's outcome is unknown")
+        raise OutcomeUnknown("the stream timed out without a status, so the command's outcome is unknown", Cause.NO_ANSWER)
     return Finished(_exit_status(json.loads(channels[STATUS])), bytes(channels[STDOUT]), bytes(channels[STDERR]))
 
 

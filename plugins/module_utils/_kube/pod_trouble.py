@@ -15,14 +15,27 @@ def one_line(text: str, most: int = 300) -> str:
     return line if len(line) <= most else f"…{line[-most:]}"
 
 
+def _failed_end(status: Json) -> Json | None:
+    """How a container that is not running last ended, if it failed."""
+    state = status.get("state", {})
+    ended: Json | None = state.get("terminated") or status.get("lastState", {}).get("terminated")
+    if ended and ended["exitCode"] and "running" not in state:
+        return ended
+    return None
+
+
+def ran_out_of_memory(pod: Json) -> bool:
+    ends = map(_failed_end, pod.get("status", {}).get("containerStatuses", []))
+    return any(ended and ended.get("reason") == "OOMKilled" for ended in ends)
+
+
 def _container_trouble(status: Json) -> str | None:
     waiting = status.get("state", {}).get("waiting", {})
     if waiting.get("reason") in IMAGE_REASONS:
         return f"the image {status['image']} cannot be pulled. Check its name and the registry's access"
     if waiting.get("reason") in START_REASONS:
         return f"{waiting['reason']}: {one_line(waiting.get('message', ''))}"
-    ended = status.get("state", {}).get("terminated") or status.get("lastState", {}).get("terminated")
-    if ended and ended["exitCode"] and "running" not in status.get("state", {}):
+    if ended := _failed_end(status):
         return f"container {status['name']} ends with {ended.get('reason', 'Error')} ({ended['exitCode']}): {one_line(ended.get('message', 'no message'))}"
     return None
 

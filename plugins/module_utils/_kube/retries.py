@@ -6,7 +6,8 @@ import random
 import time
 from collections.abc import Callable
 
-from .._common import FleetError, Json, Outcome
+from .._common import Json, Outcome
+from .causes import Cause, ClusterError
 
 TRIES = 6
 # A wrong address is told soon.
@@ -18,11 +19,14 @@ LONGEST_PAUSE = 30
 REST = 10
 
 
-class ApiError(FleetError):
+class ApiError(ClusterError):
     """The status is 0 where no answer came."""
 
-    def __init__(self, status: int, text: str, body: Json | None = None, retry_after: int = 0) -> None:
-        super().__init__(text)
+    def __init__(self, status: int, text: str, body: Json | None = None, retry_after: int = 0, cause: Cause | None = None) -> None:
+        super().__init__(text, cause)
+        if status != 403:
+            # A policy's own message may quote the authorizer's words.
+            self.causes -= {Cause.NO_RIGHT}
         self.status = status
         self.body = body or {}
         self.retry_after = retry_after

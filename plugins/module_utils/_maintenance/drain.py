@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from .._common import FleetError, Json, attempts, listed
 from .._fleet import owners
 from .._kube import agent
+from .._kube.causes import Cause
 from .._kube.client import ApiError, Client, pod_path
 from .._kube.objects import controller_of, full_name, holds_gpu, is_leaving, is_ours, is_ready, matches_selector, name_of
 from . import quotas
@@ -109,11 +110,6 @@ class NoRight(FleetError):
     """The account lacks a right, which says nothing of the pod."""
 
 
-def _lacks_right(error: ApiError) -> bool:
-    """Admission answers 403 too, in other words than the authorizer's."""
-    return error.status == 403 and "cannot create resource" in str(error)
-
-
 def check_replacement(client: Client, pod: Json) -> None:
     """An admission policy that is newer than the pod may refuse its successor."""
     metadata = {key: pod["metadata"][key] for key in ("labels", "annotations") if key in pod["metadata"]}
@@ -122,9 +118,9 @@ def check_replacement(client: Client, pod: Json) -> None:
     try:
         client.request("POST", pod_path(pod).rpartition("/")[0], successor, dryRun="All")
     except ApiError as error:
-        if _lacks_right(error):
+        if Cause.NO_RIGHT in error.causes:
             raise NoRight(f"{full_name(pod)} was not evicted, since its replacement cannot be tried: {error}") from None
-        if "exceeded quota" not in str(error):
+        if Cause.QUOTA_FULL not in error.causes:
             raise FleetError(f"{full_name(pod)} was not evicted, since its replacement would be refused: {error}") from None
         # The pod itself still counts against its quota, so the server's answer alone says nothing.
         if why := quotas.shut_out(client, [pod]).get(full_name(pod)):
@@ -138,7 +134,7 @@ def _evict(client: Client, pod: Json, dry_run: bool = False) -> ApiError | None:
     try:
         client.request("POST", f"{pod_path(pod)}/eviction", eviction, tries=1, dryRun="All" if dry_run else None)
     except ApiError as error:
-        if _lacks_right(error):
+        if Cause.NO_RIGHT in error.causes:
             raise NoRight(f"{full_name(pod)} was not evicted: {error}") from None
         if error.status in (401, 403):
             raise

@@ -20,6 +20,7 @@ from ansible.module_utils.urls import Request, make_context
 from .. import _replies, _user_files
 from .._common import APP, MONITORING_NAMESPACE, FleetError, Json
 from .._fleet.metric_source import Source
+from .._kube.causes import Cause, has_cause
 from .._kube.client import Client
 from .._kube.objects import full_name, labels_of, name_of
 from . import amd
@@ -35,6 +36,11 @@ LONGEST_GET = 4000
 # Prometheus gives up after two minutes, and says why.
 TIMEOUT = 130
 NOT_SERVERS = ("operator", "exporter", "adapter", "alertmanager", "pushgateway", "state-metrics")
+TOO_LARGE = re.compile(r"too (many (?!requests)|large|big)|exceed|limit|query timed out|read operation timed out|maximum|\b(413|504)\b", re.IGNORECASE)
+
+
+class QueryTooLarge(FleetError):
+    """The server, or a proxy before it, might answer for a shorter time range."""
 
 
 def service_proxy(name: str) -> str:
@@ -85,15 +91,24 @@ class Prometheus:
         try:
             return dict((self.client.request("GET", address, tries=2, timeout=TIMEOUT, **given) if self.client else self._over_http(address, given))["data"])
         except (OSError, UrlError) as error:
-            raise FleetError(str(error) + (". Set gpufleet_prometheus_ca_cert" if "CERTIFICATE" in str(error) else "")) from None
+            is_untrusted = isinstance(getattr(error, "reason", error), ssl.SSLCertVerificationError)
+            raise FleetError(f"{error}. Set gpufleet_prometheus_ca_cert" if is_untrusted else str(error)) from None
         except (ValueError, KeyError, TypeError, HTTPException):
             raise FleetError("the answer is not Prometheus's") from None
 
+    def _result(self, route: str, **query: Any) -> list[Json]:
+        try:
+            return list(self._get(route, **query)["result"])
+        except FleetError as error:
+            if has_cause(error, Cause.NO_RIGHT) or not TOO_LARGE.search(str(error)):
+                raise
+            raise QueryTooLarge(str(error)) from None
+
     def query(self, promql: str, time: float | None = None) -> list[Json]:
-        return list(self._get("query", query=promql, time=time)["result"])
+        return self._result("query", query=promql, time=time)
 
     def query_range(self, promql: str, start: float, end: float, step: float) -> list[Json]:
-        return list(self._get("query_range", query=promql, start=start, end=end, step=step)["result"])
+        return self._result("query_range", query=promql, start=start, end=end, step=step)
 
     def _any_of(self, names: Iterable[str], *matchers: str) -> str:
         return "{" + ", ".join(filter(None, (f'__name__=~"{"|".join(names)}"', self.matchers, *matchers))) + "}"

@@ -8,6 +8,7 @@ from functools import cache
 from .._common import SYSTEM_NAMESPACE, FleetError, Json, listed
 from .._fleet.description import Fleet
 from .._kube import apply, documents
+from .._kube.causes import Cause
 from .._kube.client import METADATA, NODES, OTHERS_UNFINISHED, PODS, ApiError, Client
 from .._kube.objects import GPU_PREFIXES, condition, controller_of, has_labels, is_leaving, name_of
 from . import policy, rules, samples
@@ -29,7 +30,7 @@ def _tolerates_resources(client: Client, image: str) -> bool:
     try:
         admitted, __ = client.try_to_create(samples.pod(namespace, samples.spec(image, {NO_SUCH_RESOURCE: 1})))
     except ApiError as error:
-        if error.status not in (400, 403, 422) or " cannot " in str(error):
+        if error.status not in (400, 403, 422) or Cause.NO_RIGHT in error.causes:
             raise
         # Another policy refused the pod. This guess refuses nothing that would work.
         return True

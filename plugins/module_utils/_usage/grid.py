@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable
 from typing import NamedTuple
 
 from .._common import FleetError, Json
-from .._metrics.prometheus import Prometheus
+from .._metrics.prometheus import Prometheus, QueryTooLarge
 
 # Primes, so that a job which repeats every few minutes is not always caught in the same phase.
 FINE_STEPS = (13, 29, 59, 127, 293)
@@ -18,7 +17,6 @@ MOST_TICKS = 10500
 MOST_DEVICE_TICKS, ENOUGH_TICKS = 3_000_000, 1000
 PERIODS = (60, 300, 900, 3600, 6 * 3600, 86400)
 MOST_PERIODS = 48
-TOO_LARGE = re.compile(r"too (many (?!requests)|large|big)|exceed|limit|query timed out|read operation timed out|maximum|\b(413|504)\b", re.IGNORECASE)
 
 
 class Grid(NamedTuple):
@@ -61,7 +59,7 @@ def _halving(server: Prometheus, ask: Callable[[Grid], list[Json]], grid: Grid) 
     try:
         return ask(grid) if grid.size else []
     except FleetError as error:
-        if grid.size == 1 or not TOO_LARGE.search(str(error)):
+        if grid.size == 1 or not isinstance(error, QueryTooLarge):
             raise FleetError(f"{server.title} cannot be queried: {error}") from None
     return [row for half in grid.halves() for row in _halving(server, ask, half)]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._common import FleetError
-from .._kube.client import ApiError
+from .._kube.causes import Cause, has_cause
 from .model import Check, Gap
 
 
@@ -13,7 +13,7 @@ class Access:
 
     def refusal(self, error: FleetError, permission: str, cost: str) -> Gap | None:
         """None for any other error."""
-        if not isinstance(error, ApiError) or error.status != 403 or " cannot " not in str(error):
+        if not has_cause(error, Cause.NO_RIGHT):
             return None
         self.missing[permission] = cost
         return Gap("skipped", f"these credentials may not {permission}")

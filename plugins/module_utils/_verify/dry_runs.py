@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from .._common import POOL, Json, attempts, concurrently, listed
 from .._fleet.description import Fleet
 from .._fleet.tenancy import Tenant
+from .._kube.causes import Cause
 from .._kube.client import ApiError, Client
 from .._placement import cluster as placement
 from .._placement import policy, rules, samples
@@ -32,7 +33,7 @@ def _answer(client: Client, trial: Trial) -> tuple[str, str]:
     try:
         __, warnings = client.try_to_create(trial.item)
     except ApiError as error:
-        if " cannot " in str(error) and error.status == 403:
+        if Cause.NO_RIGHT in error.causes:
             raise
         return ("deny", "") if trial.marker in str(error) else ("other", str(error))
     return "warn" if any(trial.marker in warning for warning in warnings) else "allow", ""

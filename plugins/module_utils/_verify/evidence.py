@@ -13,9 +13,10 @@ from .._fleet import cache, owners, plan
 from .._fleet.description import Fleet
 from .._fleet.pools import Pool
 from .._kube import agent, pod_exec
+from .._kube.causes import Cause, has_cause
 from .._kube.client import NODES, PODS, UNFINISHED, ApiError, Client
 from .._kube.objects import full_name, is_ours, is_ready, name_of
-from .._kube.pod_trouble import one_line, trouble_of
+from .._kube.pod_trouble import one_line, ran_out_of_memory, trouble_of
 from .._metrics import scrape
 from . import amd_devices, excerpt, exporter_page
 from .access import Access
@@ -46,13 +47,9 @@ class Reader:
         except agent.NoPython as error:
             return Gap("skipped", f"{evidence.tool} was not read, since {error}")
         except FleetError as error:
-            silent = isinstance(error, (pod_exec.NotStarted, pod_exec.OutcomeUnknown))
-            gap = Gap(
-                "unknown",
-                f"the node agent gave no answer: {error}",
-                "Run the site playbook.",
-                silent and (exporter_page.is_silence(error) or "dial" in str(error)),
-            )
+            is_from_exec = isinstance(error, (pod_exec.NotStarted, pod_exec.OutcomeUnknown))
+            timed_out = is_from_exec and has_cause(error, Cause.NO_ANSWER, Cause.NO_CONNECTION)
+            gap = Gap("unknown", f"the node agent gave no answer: {error}", "Run the site playbook.", timed_out)
             return self.access.refusal(error, "use pods/exec", "NVML and the kubelet's allocations were not read") or gap
 
     def _container(self, evidence: Evidence) -> Json | Gap:
@@ -66,7 +63,7 @@ class Reader:
                 self.client, pod, ["nvidia-smi", "-L"], seconds=self.fleet.verification.nvml_timeout, container=owners.serving_container(pod)["name"]
             )
         except FleetError as error:
-            if "executable file not found" in str(error):
+            if has_cause(error, Cause.NO_PROGRAM):
                 return Gap("skipped", "the device plugin's pod has no nvidia-smi")
             gap = Gap("unknown", f"nvidia-smi could not be run in {full_name(pod)}: {error}", "Run verify again.")
             return self.access.refusal(error, "use pods/exec on the device plugin", "nvidia-smi was not run there") or gap
@@ -89,7 +86,7 @@ class Reader:
 
     def _scrape_pod(self, evidence: Evidence, pod: Json) -> scrape.Scrape | Gap:
         if trouble := trouble_of(pod, []):
-            remedy = "Raise its memory limit: 1Gi is the least." if "OOMKilled" in trouble else "Read its log."
+            remedy = "Raise its memory limit: 1Gi is the least." if ran_out_of_memory(pod) else "Read its log."
             return Gap("fail", f"the exporter {full_name(pod)} does not run: {trouble}", remedy)
         try:
             page = exporter_page.of_pod(self.client, pod)
@@ -119,7 +116,7 @@ class Reader:
         if isinstance(error, ApiError) and error.status == HTTPStatus.UNAUTHORIZED:
             return Gap("skipped", f"the exporter {name} asks for a login, which the API server's proxy cannot pass on")
         reason = f"the exporter {name} does not answer: {error}"
-        if exporter_page.is_silence(error) and isinstance(error, ApiError):
+        if has_cause(error, Cause.NO_ANSWER):
             return Gap("unknown", reason, "Read its log.", isinstance(evidence.host, Gap))
         return Gap("fail", reason, "Read its log.")
 

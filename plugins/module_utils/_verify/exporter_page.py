@@ -6,20 +6,16 @@ from dataclasses import replace
 from http import HTTPStatus
 
 from .. import _replies
-from .._common import FleetError, Json
+from .._common import Json
 from .._fleet import owners
+from .._kube.causes import Cause
 from .._kube.client import NODES, ApiError, Client
 from .._kube.objects import is_ours, name_of
 from .._metrics import scrape
 from .._metrics.scrape import Scrape
 
-SILENCE = ("timed out", "timeout", "no route to host", "network is unreachable")
 # Go's servers answer plain HTTP on a TLS port with 400. Others hang up, which the proxy reports as 502 or 503.
 MAY_BE_TLS = (HTTPStatus.BAD_REQUEST, HTTPStatus.BAD_GATEWAY, HTTPStatus.SERVICE_UNAVAILABLE)
-
-
-def is_silence(error: FleetError) -> bool:
-    return any(words in str(error).lower() for words in SILENCE)
 
 
 def _read(client: Client, target: str) -> Scrape:
@@ -38,7 +34,7 @@ def of_pod(client: Client, pod: Json) -> Scrape:
     try:
         return _read(client, f"{pods}/{target}")
     except ApiError as error:
-        if is_ours(pod) or error.status not in MAY_BE_TLS or is_silence(error):
+        if is_ours(pod) or error.status not in MAY_BE_TLS or Cause.NO_ANSWER in error.causes:
             raise
         plain = error
     try:

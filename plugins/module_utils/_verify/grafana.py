@@ -11,6 +11,7 @@ from http import HTTPStatus
 
 from .._common import APP, MONITORING_NAMESPACE, OURS, FleetError, Json
 from .._kube import pod_exec
+from .._kube.causes import Cause, has_cause
 from .._kube.client import ApiError, Client, selecting
 from .._kube.objects import is_leaving, is_ours, is_ready
 from .._kube.pod_trouble import one_line
@@ -74,7 +75,7 @@ def _ask_health(client: Client, access: Access) -> Gap | None:
         command = ["sh", "-c", ASK_HEALTH, HEALTH_URL]
         return _fault_in(pod_exec.read(client, pod, command, seconds=SECONDS, container="grafana"))
     except FleetError as error:
-        if "executable file not found" in str(error):
+        if has_cause(error, Cause.NO_PROGRAM):
             return NO_TOOLS
         refusal = access.refusal(error, f"use pods/exec in {MONITORING_NAMESPACE}", "Grafana's data source was not asked")
         return refusal or Gap("unknown", f"its data source could not be asked: {error}", "Run verify again.")

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from .._common import Json
 from .._fleet.description import Fleet
 from .._fleet.monitoring import AMD_PROBE
+from .._kube.causes import Cause, causes_in
 from .._kube.objects import allocatable_gpus
 from .._load import program
 from .model import Evidence
@@ -110,7 +111,8 @@ def state_of(pod: Json) -> Json:
 def lacks_program(pod: Json) -> bool:
     """Whether the runtime found no such command in the image, which says nothing about the node."""
     state = state_of(pod)
-    return "executable file not found" in (state.get("terminated") or state.get("waiting") or {}).get("message", "")
+    reported = state.get("terminated") or state.get("waiting") or {}
+    return Cause.NO_PROGRAM in causes_in(reported.get("message", ""))
 
 
 def has_checked_a_result(pod: Json) -> bool:

@@ -118,6 +118,12 @@ class Evidence:
         return bool(self._reading.get("no_tool"))
 
     @property
+    def tool_timed_out(self) -> bool:
+        if isinstance(self.host, Gap):
+            return False
+        return any(part and part.get("timed_out") for part in (self.host["nvml"], self.host["partition"]))
+
+    @property
     def aliases(self) -> dict[str, Json]:
         """By an AMD device's UUID: its `index` in the exporter, and its `id` in the kubelet."""
         return dict(self._reading.get("aliases", {}))

@@ -6,7 +6,8 @@ from .._common import SYSTEM_NAMESPACE, FleetError, Json, attempts, concurrently
 from .._fleet.description import Fleet
 from .._fleet.tenancy import Tenant
 from .._kube import pod_exec
-from .._kube.client import ApiError, Client
+from .._kube.causes import Cause, has_cause
+from .._kube.client import Client
 from .._kube.objects import condition, is_ready, toleration
 from .._kube.pod_trouble import trouble_of
 from .._placement import samples
@@ -103,7 +104,7 @@ def probe(client: Client, fleet: Fleet, tenants: list[Tenant], access: Access) -
 
     def failed(tenant: Tenant, error: FleetError) -> Check:
         gap = access.refusal(error, "create pods and use pods/exec", "the tenants' networks were not probed")
-        full = isinstance(error, ApiError) and "exceeded quota" in str(error)
+        full = has_cause(error, Cause.QUOTA_FULL)
         status = "skipped" if gap or full else error.status if isinstance(error, NotStarted) else "unknown"
         return Check(ID, status, f"{tenant.name}: its isolation was not tested: {gap.reason if gap else error}", "Run verify again, or waive this check.")
 

@@ -13,6 +13,7 @@ from .._common import APP, OURS, Json, attempts, concurrently
 from .._fleet import owners
 from .._fleet.description import Fleet
 from .._fleet.monitoring import AMD_PROBE
+from .._kube.causes import Cause
 from .._kube.client import ApiError, Client, selecting
 from .._kube.objects import STATE_TAINTS, annotations_of, is_ours, name_of, taints_of, toleration
 from . import load_container
@@ -79,8 +80,9 @@ class ProbePods:
                 if error.status == 409:
                     return
                 # Admission reads a cache, which gets a new class a moment later.
-                if "no PriorityClass" not in str(refusal := error):
+                if Cause.NO_PRIORITY_CLASS not in error.causes:
                     raise
+                refusal = error
         raise refusal
 
     @cached_property

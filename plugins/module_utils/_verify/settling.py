@@ -54,7 +54,7 @@ def _wants_another_reading(history: History, checks: list[Check], deadline: floa
     evidence = history.latest
     findings = [check for check in checks if check.status in BAD and not check.behind]
     # A time-out is not paid twice.
-    if not is_ready(evidence.node) or any(check.id == "node.reachable" or "did not answer in" in check.message for check in findings):
+    if not is_ready(evidence.node) or evidence.tool_timed_out or any(check.id == "node.reachable" for check in findings):
         return False
     return (bool(findings) and history.readings == 1) or (any(check.id.startswith(LAGGING) for check in findings) and _clock.monotonic() < deadline)
 

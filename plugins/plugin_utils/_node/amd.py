@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from . import amd_smi, commands, processes
-from .common import Json, NodeError, read_text
+from .common import Json, NodeError, TimedOut, read_text
 
 SYS = Path("/sys")
 ROCM = "/opt/rocm/bin"
@@ -58,7 +58,7 @@ def _ask(path: str, subcommand: str, deadline: float) -> dict[int, Json]:
             running.wait(max(deadline - time.monotonic(), 0))
         except subprocess.TimeoutExpired:
             running.kill()
-            raise NodeError("amd-smi did not answer in time. Look at dmesg, and reboot the node") from None
+            raise TimedOut("amd-smi did not answer in time. Look at dmesg, and reboot the node") from None
         except OSError as error:
             raise NodeError(f"{path} does not start: {error.strerror}. Install the package amd-smi-lib again") from None
         output.seek(0)
@@ -111,4 +111,6 @@ def read(seconds: float) -> Json:
             raise NodeError(NO_TOOL)
         return {**unread, **_read(path, seconds)}
     except NodeError as error:
-        return {**unread, "error": str(error) if is_loaded() else NO_DRIVER, "no_tool": is_loaded() and not path}
+        if not is_loaded():
+            return {**unread, "error": NO_DRIVER, "no_tool": False}
+        return {**unread, "error": str(error), "no_tool": not path, "timed_out": isinstance(error, TimedOut)}

@@ -13,7 +13,7 @@ from collections.abc import Callable
 
 from . import driver
 from .binding import Code, pynvml
-from .common import Json, NodeError
+from .common import Json, NodeError, TimedOut
 
 Emit = Callable[[Json], None]
 HINTS = {
@@ -81,7 +81,7 @@ def messages(work: Callable[[Emit], None], seconds: float) -> list[Json]:
 def result(work: Callable[[], Json], seconds: float) -> Json:
     answers = messages(lambda emit: emit(work()), seconds)
     if not answers:
-        raise NodeError(f"NVML did not answer in {seconds:.0f} s. Look at dmesg, and reboot the node")
+        raise TimedOut(f"NVML did not answer in {seconds:.0f} s. Look at dmesg, and reboot the node")
     if "failure" in answers[0]:
         raise NodeError(answers[0].pop("failure"), **answers[0])
     return answers[0]

@@ -23,6 +23,10 @@ class NodeError(Exception):
         self.details = details
 
 
+class TimedOut(NodeError):
+    """NVML or amd-smi hangs, so another reading would cost as long."""
+
+
 def read_text(path: Path) -> str:
     """Empty for a file that is not there, such as one of a process that has just ended."""
     try:

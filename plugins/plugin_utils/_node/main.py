@@ -11,7 +11,7 @@ from pathlib import Path
 from . import amd, applied, child, driver, job, kubelet, leaving, mig, nvml, partition, processes, runtime
 from .cache import evidence as cache_evidence
 from .cache import steps as cache_steps
-from .common import Json, NodeError, read_text
+from .common import Json, NodeError, TimedOut, read_text
 from .install import steps as driver_steps
 
 
@@ -19,7 +19,7 @@ def _or_error(read: Callable[[], Json]) -> Json:
     try:
         return {**read(), "error": None}
     except NodeError as error:
-        return {"error": str(error)}
+        return {"error": str(error), "timed_out": isinstance(error, TimedOut)}
 
 
 def _vendor() -> str:

@@ -71,11 +71,16 @@ def _emit_all(emit: child.Emit) -> None:
 
 def read(seconds: float) -> Json:
     silence = f"NVML did not answer in {seconds:.0f} s. Look at dmesg, and reboot the node"
-    head, *updates = child.messages(_emit_all, seconds) or [{"failure": silence}]
+    unread: Json = {"driver_version": None, "cuda_version": None, "gpus": []}
+    messages = child.messages(_emit_all, seconds)
+    if not messages:
+        return {**unread, "error": silence, "timed_out": True}
+    head, *updates = messages
     if "failure" in head:
-        return {"error": head["failure"], "driver_version": None, "cuda_version": None, "gpus": []}
+        return {**unread, "error": head["failure"]}
     gpus = [{**UNREAD, "index": index, "error": silence} for index in range(head.pop("count"))]
     for update in updates:
         if "index" in update:
             gpus[update["index"]].update(update)
-    return {**head, "error": None, "gpus": gpus}
+    finished = {update.get("index") for update in updates if "error" in update}
+    return {**head, "error": None, "gpus": gpus, "timed_out": len(finished) < len(gpus)}

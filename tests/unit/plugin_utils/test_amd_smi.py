@@ -45,7 +45,9 @@ def test_an_amd_smi_that_hangs_meets_the_deadline(tmp_path, monkeypatch):
     install(tmp_path, monkeypatch, {})
     (tmp_path / "amd-smi").write_text("#!/bin/sh\nexec /bin/sleep 60\n")
     began = time.monotonic()
-    assert "did not answer in" in amd.read(0.2)["error"]
+    read = amd.read(0.2)
+    assert read["timed_out"]
+    assert "did not answer in" in read["error"]
     assert time.monotonic() - began < 10
 
 

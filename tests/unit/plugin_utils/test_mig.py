@@ -144,7 +144,9 @@ def test_reading_survives_a_lost_and_a_hanging_gpu(machine):
     machine.fit("h100", "h100", "t4", initialise=False)
     machine.fault(0, "lost")
     machine.fault(1, "hangs")
-    lost, hanging, working = nvml.read(1)["gpus"]
+    read = nvml.read(1)
+    lost, hanging, working = read["gpus"]
+    assert read["timed_out"]
     assert "fallen off the bus" in lost["error"]
     assert "did not answer" in hanging["error"]
     assert (working["error"], working["mig_mode"], working["processes"]) == (None, None, [])
