@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 CHECKOUT = Path(__file__).resolve().parent.parent
-LOAD = CHECKOUT / "plugins/module_utils/_load/program.py"
+LOAD = CHECKOUT / "plugins/module_utils/_verify/probes/load/program.py"
 NVML_SECONDS = 20
 START_SECONDS = 60
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")

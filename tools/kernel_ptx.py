@@ -5,7 +5,7 @@ import re
 from importlib.metadata import distribution
 from pathlib import Path
 
-LOAD = Path(__file__).resolve().parent.parent / "plugins/module_utils/_load"
+LOAD = Path(__file__).resolve().parent.parent / "plugins/module_utils/_verify/probes/load"
 PROGRAM = LOAD / "program.py"
 # A driver compiles PTX for any later GPU, and refuses a version that is later than its own.
 # CUDA 13 no longer writes PTX for this target, so the compiler is CUDA 11's.

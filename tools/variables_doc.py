@@ -9,7 +9,7 @@ KEYS_OF_A_MAP = ("POOL", "MONITORING", "IMAGES")
 
 
 def table(name: str) -> str:
-    keys = getattr(import_module("ansible_collections.gpufleet.cluster.plugins.module_utils._fleet.variables"), name)
+    keys = getattr(import_module("ansible_collections.gpufleet.cluster.plugins.module_utils._description.variables"), name)
     heading, prefix = ("Key", "") if name in KEYS_OF_A_MAP else ("Variable", "gpufleet_")
     rows = (f"| `{prefix}{key}` | {f'`{entry.default}`' if entry.default else entry.unset} | {entry.meaning} |\n" for key, entry in keys.items())
     return f"| {heading} | Default | Meaning |\n|---|---|---|\n{''.join(rows)}"

@@ -7,7 +7,7 @@ from .cache import cached
 from .layout import BROKEN_DRIVER, DRIVER, SOURCE
 from .system import run, write
 
-KERNELS = SOURCE.parent / "plugins/module_utils/_load/kernels.cu"
+KERNELS = SOURCE.parent / "plugins/module_utils/_verify/probes/load/kernels.cu"
 NAME = "libcuda.so.1"
 
 

@@ -3,8 +3,8 @@
 
 from __future__ import annotations
 
-from ..module_utils._common import Json
-from ..module_utils._fleet import mig_layout
+from ..module_utils._base.common import Json
+from ..module_utils._description import mig_layout
 from ..plugin_utils._node_action import NodeAction
 from ..plugin_utils._paths import find_file
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 
 import uuid
 
-from ..module_utils._common import Json
-from ..module_utils._fleet import cache
+from ..module_utils._base.common import Json
+from ..module_utils._description import cache
 from ..plugin_utils._node_action import JobAction
 
 

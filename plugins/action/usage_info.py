@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from ansible.errors import AnsibleActionFail
 
-from ..module_utils._common import FleetError, Json
+from ..module_utils._base.common import FleetError, Json
 from ..plugin_utils import _usage_page
 from ..plugin_utils._controller import ControllerAction
 

@@ -61,9 +61,9 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.connection import ConnectionBase
 
-from ..module_utils import _replies
-from ..module_utils._common import FleetError, Json
-from ..module_utils._kube import agent, pod_exec
+from ..module_utils._base import replies
+from ..module_utils._base.common import FleetError, Json
+from ..module_utils._clients.kube import agent, pod_exec
 from ..plugin_utils import _aks_kubeconfig, _routes, _run_notes
 
 
@@ -90,7 +90,7 @@ class Connection(ConnectionBase):
 
     def _run(self, command: list[str], stdin: bytes = b"") -> pod_exec.Finished:
         def send() -> pod_exec.Finished:
-            return pod_exec.run(self._route.client, self._route.pod, [*agent.ON_NODE, *command], stdin, most=_replies.FILE)
+            return pod_exec.run(self._route.client, self._route.pod, [*agent.ON_NODE, *command], stdin, most=replies.FILE)
 
         self._connect()
         try:

@@ -44,10 +44,10 @@ from ansible.errors import AnsibleParserError
 from ansible.plugins.inventory import BaseInventoryPlugin, Constructable
 from ansible.utils.vars import load_extra_vars
 
-from ..module_utils._common import POOL, FleetError, Json
-from ..module_utils._fleet.values import Section
-from ..module_utils._kube.client import NODES, Client
-from ..module_utils._kube.objects import labels_of, name_of
+from ..module_utils._base.common import POOL, FleetError, Json
+from ..module_utils._base.values import Section
+from ..module_utils._clients.kube.client import NODES, Client
+from ..module_utils._model.kube.objects import labels_of, name_of
 
 
 class InventoryModule(BaseInventoryPlugin, Constructable):

@@ -46,11 +46,14 @@ removed:
   elements: str
 """
 
-from ..module_utils._azure import container_storage, identity, pool_wish, sign_in
-from ..module_utils._azure.client import Arm
-from ..module_utils._common import FleetError, Json
-from ..module_utils._kube import module, syntax
-from ..module_utils._kube.client import NODES, Client
+from ..module_utils._base import syntax
+from ..module_utils._base.common import FleetError, Json
+from ..module_utils._clients.azure import container_storage, sign_in
+from ..module_utils._clients.azure.client import Arm
+from ..module_utils._clients.kube import module
+from ..module_utils._clients.kube.client import NODES, Client
+from ..module_utils._description import aks_pool
+from ..module_utils._model.azure import identity
 
 ARGUMENTS = {
     **sign_in.ARGUMENTS,
@@ -61,7 +64,7 @@ ARGUMENTS = {
 
 
 def work(params: Json, check_mode: bool) -> Json:
-    names = [pool_wish.name(name, "pools") for name in params["pools"] or []]
+    names = [aks_pool.name(name, "pools") for name in params["pools"] or []]
     if params["state"] == "present" and not names:
         raise FleetError("pools is missing or empty. Name the pools whose disks Azure Container Storage may take.")
     arm, client = Arm(sign_in.of_module(params)), Client(params)

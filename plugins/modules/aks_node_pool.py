@@ -141,14 +141,16 @@ deferred:
   elements: str
 """
 
-from ..module_utils._azure import pool_task, pool_wish, sign_in
-from ..module_utils._azure.client import Arm
-from ..module_utils._common import Json
-from ..module_utils._kube import module
+from ..module_utils._base.common import Json
+from ..module_utils._capabilities.aks import pool_task
+from ..module_utils._clients.azure import sign_in
+from ..module_utils._clients.azure.client import Arm
+from ..module_utils._clients.kube import module
+from ..module_utils._description import aks_pool
 
 ARGUMENTS = {
     **sign_in.ARGUMENTS,
-    **{key: {"type": "str"} for key in (*pool_wish.FIELDS, "mig_profile")},
+    **{key: {"type": "str"} for key in (*aks_pool.FIELDS, "mig_profile")},
     **{key: {"type": "int"} for key in ("count", "min_count", "max_count", "os_disk_size_gb")},
     **{key: {"type": "raw"} for key in ("spot_max_price", "max_surge", "max_unavailable", "drain_timeout", "soak")},
     **{key: {"type": "dict"} for key in ("labels", "tags", "properties")},

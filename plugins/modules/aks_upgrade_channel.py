@@ -51,10 +51,11 @@ window:
   type: dict
 """
 
-from ..module_utils._azure import channel, sign_in
-from ..module_utils._azure.client import Arm
-from ..module_utils._common import Json
-from ..module_utils._kube import module
+from ..module_utils._base.common import Json
+from ..module_utils._capabilities.aks import channel
+from ..module_utils._clients.azure import sign_in
+from ..module_utils._clients.azure.client import Arm
+from ..module_utils._clients.kube import module
 
 ARGUMENTS = {**sign_in.ARGUMENTS, "node_os": {"type": "str"}, "window": {"type": "raw"}, "reimage": {"type": "bool", "default": False}}
 

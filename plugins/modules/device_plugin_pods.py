@@ -48,10 +48,11 @@ left:
   type: dict
 """
 
-from ..module_utils._common import Json
-from ..module_utils._fleet import description, plugin_pods
-from ..module_utils._kube import module
-from ..module_utils._kube.client import Client
+from ..module_utils._base.common import Json
+from ..module_utils._capabilities.device_plugin import plugin_pods
+from ..module_utils._clients.kube import module
+from ..module_utils._clients.kube.client import Client
+from ..module_utils._description import description
 
 ARGUMENTS = {
     "pools": {"type": "list", "elements": "dict", "required": True},

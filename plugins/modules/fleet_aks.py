@@ -62,11 +62,12 @@ upgrade:
   type: dict
 """
 
-from ..module_utils._aks import cluster, converge, marks, upgrade
-from ..module_utils._common import FleetError, Json
-from ..module_utils._fleet import description, survey
-from ..module_utils._kube import module
-from ..module_utils._kube.client import Client
+from ..module_utils._base.common import FleetError, Json
+from ..module_utils._capabilities.aks import converge, marks, upgrade
+from ..module_utils._clients.kube import module
+from ..module_utils._clients.kube.client import Client
+from ..module_utils._description import description
+from ..module_utils._plan import aks_cluster, survey
 
 ARGUMENTS = {
     "settings": {"type": "dict", "default": {}},
@@ -82,7 +83,7 @@ def work(params: Json, check_mode: bool) -> Json:
     if not fleet.aks:
         raise FleetError("gpufleet_aks is missing.")
     survey.read_fleet_record(client, fleet)
-    found = marks.guard(cluster.read(client, fleet))
+    found = marks.guard(aks_cluster.read(client, fleet))
     if params["step"] == "pools":
         return converge.node_pools(found, params["leave_failed"], check_mode)
     if params["step"] == "storage":

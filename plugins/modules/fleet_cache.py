@@ -43,12 +43,12 @@ wishes:
   type: dict
 """
 
-from ..module_utils._cache import claims, nodes
-from ..module_utils._common import Json
-from ..module_utils._fleet import cache, description
-from ..module_utils._kube import module, readings
-from ..module_utils._kube.client import Client
-from ..module_utils._kube.objects import name_of
+from ..module_utils._base.common import Json
+from ..module_utils._capabilities.cache import claims, nodes
+from ..module_utils._clients.kube import module, readings
+from ..module_utils._clients.kube.client import Client
+from ..module_utils._description import cache, description
+from ..module_utils._model.kube.objects import name_of
 
 ARGUMENTS = {**readings.ARGUMENTS, "settings": {"type": "dict", "default": {}}, "pools": {"type": "list", "elements": "dict", "required": True}}
 

@@ -72,11 +72,11 @@ lines:
   elements: str
 """
 
-from ..module_utils._common import Json
-from ..module_utils._driver.fleet import Drivers
-from ..module_utils._fleet import description
-from ..module_utils._kube import module, readings
-from ..module_utils._kube.client import Client
+from ..module_utils._base.common import Json
+from ..module_utils._capabilities.driver.converge import Drivers
+from ..module_utils._clients.kube import module, readings
+from ..module_utils._clients.kube.client import Client
+from ..module_utils._description import description
 
 ARGUMENTS = {
     **readings.ARGUMENTS,

@@ -37,12 +37,12 @@ images:
   type: dict
 """
 
-from ..module_utils._aks import cluster
-from ..module_utils._common import Json
-from ..module_utils._fleet import description, plan
-from ..module_utils._kube import module
-from ..module_utils._kube.client import Client
-from ..module_utils._metrics import own_dashboards
+from ..module_utils._base.common import Json
+from ..module_utils._capabilities.monitoring import own_dashboards
+from ..module_utils._clients.kube import module
+from ..module_utils._clients.kube.client import Client
+from ..module_utils._description import description
+from ..module_utils._plan import aks_cluster, plan
 
 ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
 
@@ -53,7 +53,7 @@ def work(params: Json, _check_mode: bool) -> Json:
     own_dashboards.read(fleet.monitoring.dashboards, set())
     client = Client(params)
     if fleet.aks:
-        in_azure = cluster.read(client, fleet)
+        in_azure = aks_cluster.read(client, fleet)
         in_azure.check()
         fleet = in_azure.fleet
     return plan.make(client, fleet)

@@ -55,12 +55,12 @@ applied:
   elements: str
 """
 
-from ..module_utils._aks.cluster import described
-from ..module_utils._common import Json
-from ..module_utils._fleet import description, layout_impact
-from ..module_utils._kube import module
-from ..module_utils._kube.client import Client
-from ..module_utils._tenants import gpu_quotas
+from ..module_utils._base.common import Json
+from ..module_utils._capabilities.tenancy import gpu_quotas, layout_impact
+from ..module_utils._clients.kube import module
+from ..module_utils._clients.kube.client import Client
+from ..module_utils._description import description
+from ..module_utils._plan.aks_cluster import described
 
 ARGUMENTS = {
     "settings": {"type": "dict", "default": {}},

@@ -48,10 +48,12 @@ lines:
   elements: str
 """
 
-from ..module_utils._common import Json
-from ..module_utils._fleet import deferred_marks, description, survey
-from ..module_utils._kube import module
-from ..module_utils._kube.client import Client
+from ..module_utils._base.common import Json
+from ..module_utils._capabilities.pools import deferred_marks
+from ..module_utils._clients.kube import module
+from ..module_utils._clients.kube.client import Client
+from ..module_utils._description import description
+from ..module_utils._plan import survey
 
 ARGUMENTS = {"settings": {"type": "dict", "default": {}}, "pools": {"type": "list", "elements": "dict", "required": True}}
 

@@ -45,11 +45,11 @@ definitions:
   elements: dict
 """
 
-from ..module_utils._common import Json
-from ..module_utils._fleet import description
-from ..module_utils._kube import module
-from ..module_utils._kube.client import Client
-from ..module_utils._metrics import delivery
+from ..module_utils._base.common import Json
+from ..module_utils._capabilities.monitoring import delivery
+from ..module_utils._clients.kube import module
+from ..module_utils._clients.kube.client import Client
+from ..module_utils._description import description
 
 ARGUMENTS = {
     "settings": {"type": "dict", "default": {}},

@@ -48,13 +48,14 @@ lines:
   elements: str
 """
 
-from ..module_utils._aks.cluster import described
-from ..module_utils._common import FleetError, Json
-from ..module_utils._fleet import description
-from ..module_utils._kube import module
-from ..module_utils._kube.client import Client
-from ..module_utils._operator import driver, found
-from ..module_utils._operator.converge import Operators
+from ..module_utils._base.common import FleetError, Json
+from ..module_utils._capabilities.operator import driver
+from ..module_utils._capabilities.operator.converge import Operators
+from ..module_utils._clients.kube import module
+from ..module_utils._clients.kube.client import Client
+from ..module_utils._description import description
+from ..module_utils._plan import gpu_operator
+from ..module_utils._plan.aks_cluster import described
 
 ARGUMENTS = {
     "settings": {"type": "dict", "default": {}},
@@ -68,7 +69,7 @@ def work(params: Json, check_mode: bool) -> Json:
     fleet, client = description.parse(params["settings"]), Client(params)
     if not params["node"]:
         return Operators(client, described(client, fleet), params["may_disrupt"], check_mode).converge(params["pools"])
-    operator = found.detect(client)
+    operator = gpu_operator.detect(client)
     if not operator:
         raise FleetError("The cluster has no GPU Operator.")
     return {"changed": True, "msg": ""} if check_mode else driver.upgrade(client, operator, params["node"], fleet.rollout_timeout)

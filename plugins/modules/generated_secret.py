@@ -40,9 +40,10 @@ RETURN = r"""
 
 import secrets
 
-from ..module_utils._common import OURS, FleetError, Json
-from ..module_utils._kube import module, ownership
-from ..module_utils._kube.client import ApiError, Client
+from ..module_utils._base.common import OURS, FleetError, Json
+from ..module_utils._clients.kube import module
+from ..module_utils._clients.kube.client import ApiError, Client
+from ..module_utils._model.kube import ownership
 
 ARGUMENTS = {
     "name": {"type": "str", "required": True},

@@ -66,14 +66,14 @@ gpus:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _node_program
+from ..module_utils._clients import node_program
 
-ARGUMENTS = {**_node_program.ARGUMENTS, "timeout": {"type": "int", "default": 20}}
+ARGUMENTS = {**node_program.ARGUMENTS, "timeout": {"type": "int", "default": 20}}
 
 
 def main() -> None:
     module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
-    answer = _node_program.ask(module, "gpus", {"timeout": module.params["timeout"]})
+    answer = node_program.ask(module, "gpus", {"timeout": module.params["timeout"]})
     if error := answer.pop("error"):
         module.fail_json(msg=f"{'amd-smi' if answer['vendor'] == 'amd' else 'NVML'} cannot be read: {error}.")
     for internal in ("aliases", "timed_out"):

@@ -71,12 +71,12 @@ lines:
   elements: str
 """
 
-from ..module_utils._common import Json
-from ..module_utils._fleet import description
-from ..module_utils._kube import module
-from ..module_utils._kube.client import Client
+from ..module_utils._base.common import Json
+from ..module_utils._clients.kube import module
+from ..module_utils._clients.kube.client import Client
+from ..module_utils._description import description
 from ..module_utils._maintenance import order
-from ..module_utils._maintenance.work import Work
+from ..module_utils._model.work import Work
 
 ARGUMENTS = {
     "settings": {"type": "dict", "default": {}},

@@ -76,9 +76,11 @@ pruned:
   elements: str
 """
 
-from ..module_utils._common import SCOPE, Json
-from ..module_utils._kube import apply, documents, module, syntax
-from ..module_utils._kube.client import Client
+from ..module_utils._base import syntax
+from ..module_utils._base.common import SCOPE, Json
+from ..module_utils._clients.kube import apply, module
+from ..module_utils._clients.kube.client import Client
+from ..module_utils._model.kube import documents
 
 ARGUMENTS = {
     "definitions": {"type": "raw", "required": True},

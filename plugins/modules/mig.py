@@ -62,10 +62,10 @@ holders:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _node_program
+from ..module_utils._clients import node_program
 
 ARGUMENTS = {
-    **_node_program.ARGUMENTS,
+    **node_program.ARGUMENTS,
     "layout": {"type": "raw"},
     "config_file": {"type": "str"},
     "timeout": {"type": "int", "default": 240},
@@ -75,7 +75,7 @@ ARGUMENTS = {
 
 def main() -> None:
     module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
-    answer = _node_program.ask(module, "mig", {"rules": module.params["rules"], "check_mode": module.check_mode, "timeout": module.params["timeout"]})
+    answer = node_program.ask(module, "mig", {"rules": module.params["rules"], "check_mode": module.check_mode, "timeout": module.params["timeout"]})
     if "failure" in answer:
         module.fail_json(msg=f"MIG: {answer.pop('failure')}.", **{"reboot_required": False, **answer})
     if not all(gpu["planned"] for gpu in answer["gpus"]):

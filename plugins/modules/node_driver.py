@@ -71,10 +71,10 @@ after:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _node_program
+from ..module_utils._clients import node_program
 
 ARGUMENTS = {
-    **_node_program.ARGUMENTS,
+    **node_program.ARGUMENTS,
     "settings": {"type": "dict", "default": {}},
     "state": {"type": "str", "choices": ["present", "rolled_back"], "default": "present"},
     "upgrade_os": {"type": "bool", "default": False},
@@ -90,7 +90,7 @@ def main() -> None:
     module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
     step = "change" if module.params["state"] == "present" else "roll back"
     steps = {"step": "predict", "instead_of": step} if module.check_mode else {"step": step}
-    answer = _node_program.ask(module, "job", {**module.params["request"], **steps})
+    answer = node_program.ask(module, "job", {**module.params["request"], **steps})
     if "failure" in answer:
         module.fail_json(msg=f"{answer['failure'].rstrip('.')}.")
     if "before" in answer:

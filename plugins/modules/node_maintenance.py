@@ -156,7 +156,7 @@ holders:
   elements: dict
 """
 
-from ..module_utils._kube import module
+from ..module_utils._clients.kube import module
 from ..module_utils._maintenance import steps
 
 ARGUMENTS = {

@@ -97,11 +97,13 @@ deferred_removals:
   elements: str
 """
 
-from ..module_utils._common import FleetError, Json
-from ..module_utils._fleet import scope
-from ..module_utils._kube import module, node_pool, syntax
-from ..module_utils._kube.client import Client
-from ..module_utils._kube.marks import Marks
+from ..module_utils._base import syntax
+from ..module_utils._base.common import FleetError, Json
+from ..module_utils._capabilities.pools import converge
+from ..module_utils._clients.kube import module
+from ..module_utils._clients.kube.client import Client
+from ..module_utils._description import scope
+from ..module_utils._model.records.marks import Marks
 
 ARGUMENTS = {
     "name": {"type": "str", "required": True},
@@ -120,14 +122,14 @@ def work(params: Json, check_mode: bool) -> Json:
     name = syntax.short_name(params["name"], "name")
     only_nodes = () if params["only_nodes"] is None else scope.limit(params["only_nodes"], "only_nodes")
     if params["state"] == "absent":
-        return node_pool.release(Client(params), name, only_nodes, params["evict"], check_mode)
+        return converge.release(Client(params), name, only_nodes, params["evict"], check_mode)
     if not params["selector"]:
         raise FleetError("selector is missing or empty, which would take every node. Give a label that the pool's nodes have.")
     selector = syntax.labels(params["selector"], "selector")
     marks = Marks(name, syntax.labels(params["labels"], "labels"), syntax.taints(params["taints"], "taints"), params["take_over"])
-    node_pool.check_labels(marks.labels, selector, "labels")
+    converge.check_labels(marks.labels, selector, "labels")
     others = [syntax.labels(other, "other_selectors") for other in params["other_selectors"]]
-    return node_pool.converge(Client(params), marks, selector, only_nodes, params["evict"], check_mode, others)
+    return converge.converge(Client(params), marks, selector, only_nodes, params["evict"], check_mode, others)
 
 
 def main() -> None:

@@ -34,10 +34,11 @@ nodes:
   elements: str
 """
 
-from ..module_utils._common import Json
-from ..module_utils._fleet import description, questions
-from ..module_utils._kube import module, readings
-from ..module_utils._kube.client import Client
+from ..module_utils._base.common import Json
+from ..module_utils._clients.kube import module, readings
+from ..module_utils._clients.kube.client import Client
+from ..module_utils._description import description
+from ..module_utils._runs import questions
 
 ARGUMENTS = {**readings.ARGUMENTS, "settings": {"type": "dict", "default": {}}, "pools": {"type": "list", "elements": "dict", "required": True}}
 

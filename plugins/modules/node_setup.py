@@ -43,10 +43,10 @@ missing_handlers:
   elements: str
 """
 
-from ..module_utils._common import Json
-from ..module_utils._fleet import node_setup
-from ..module_utils._kube import module, readings
-from ..module_utils._kube.client import Client
+from ..module_utils._base.common import Json
+from ..module_utils._capabilities.device_plugin import node_setup
+from ..module_utils._clients.kube import module, readings
+from ..module_utils._clients.kube.client import Client
 
 ARGUMENTS = {**readings.ARGUMENTS, "pools": {"type": "list", "elements": "dict", "required": True}, "agent": {"type": "bool", "default": True}}
 

@@ -96,10 +96,10 @@ refused:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _node_program
+from ..module_utils._clients import node_program
 
 ARGUMENTS = {
-    **_node_program.ARGUMENTS,
+    **node_program.ARGUMENTS,
     "path": {"type": "str", "required": True},
     "devices": {"type": "list", "elements": "str", "default": []},
     "models": {"type": "list", "elements": "str", "default": []},
@@ -115,7 +115,7 @@ ARGUMENTS = {
 def main() -> None:
     module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
     request = module.params["request"]
-    answer = _node_program.ask(module, "cache plan", request["wish"]) if module.check_mode else _node_program.ask(module, "job", request)
+    answer = node_program.ask(module, "cache plan", request["wish"]) if module.check_mode else node_program.ask(module, "job", request)
     if "failure" in answer:
         module.fail_json(msg=f"Cache: {answer.pop('failure')}.", **answer)
     for warning in answer.pop("warnings", []):

@@ -45,10 +45,10 @@ reboot_required:
   type: bool
 """
 
-from ..module_utils._common import Json
-from ..module_utils._fleet import partition
-from ..module_utils._kube import module, readings
-from ..module_utils._kube.client import Client
+from ..module_utils._base.common import Json
+from ..module_utils._capabilities.mig import partition
+from ..module_utils._clients.kube import module, readings
+from ..module_utils._clients.kube.client import Client
 
 ARGUMENTS = {
     **readings.ARGUMENTS,

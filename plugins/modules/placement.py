@@ -40,12 +40,12 @@ pruned:
   elements: str
 """
 
-from ..module_utils._aks.cluster import described
-from ..module_utils._common import Json
-from ..module_utils._fleet import description
-from ..module_utils._kube import module
-from ..module_utils._kube.client import Client
-from ..module_utils._placement import cluster
+from ..module_utils._base.common import Json
+from ..module_utils._capabilities.tenancy.placement import cluster
+from ..module_utils._clients.kube import module
+from ..module_utils._clients.kube.client import Client
+from ..module_utils._description import description
+from ..module_utils._plan.aks_cluster import described
 
 ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
 

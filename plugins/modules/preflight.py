@@ -43,10 +43,11 @@ untried:
   elements: str
 """
 
-from ..module_utils._common import Json
-from ..module_utils._fleet import preflight
-from ..module_utils._kube import documents, module
-from ..module_utils._kube.client import Client
+from ..module_utils._base.common import Json
+from ..module_utils._clients.kube import module
+from ..module_utils._clients.kube.client import Client
+from ..module_utils._model.kube import documents
+from ..module_utils._runs import preflight
 
 ARGUMENTS = {
     "definitions": {"type": "raw", "required": True},

@@ -37,11 +37,11 @@ kept:
   elements: str
 """
 
-from ..module_utils._common import Json
-from ..module_utils._fleet import description
-from ..module_utils._kube import module
-from ..module_utils._kube.client import Client
-from ..module_utils._teardown import run
+from ..module_utils._base.common import Json
+from ..module_utils._clients.kube import module
+from ..module_utils._clients.kube.client import Client
+from ..module_utils._description import description
+from ..module_utils._runs.teardown import run
 
 ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
 

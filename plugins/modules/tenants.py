@@ -32,19 +32,19 @@ pruned:
   elements: str
 """
 
-from ..module_utils._aks.cluster import described
-from ..module_utils._common import Json
-from ..module_utils._fleet import description
-from ..module_utils._kube import module
-from ..module_utils._kube.client import Client
-from ..module_utils._tenants import cluster
+from ..module_utils._base.common import Json
+from ..module_utils._capabilities.tenancy import converge
+from ..module_utils._clients.kube import module
+from ..module_utils._clients.kube.client import Client
+from ..module_utils._description import description
+from ..module_utils._plan.aks_cluster import described
 
 ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
 
 
 def work(params: Json, check_mode: bool) -> Json:
     fleet, client = description.parse(params["settings"]), Client(params)
-    return cluster.converge(client, described(client, fleet), check_mode)
+    return converge.converge(client, described(client, fleet), check_mode)
 
 
 def main() -> None:

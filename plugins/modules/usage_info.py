@@ -37,10 +37,10 @@ table:
   type: str
 """
 
-from ..module_utils._common import Json
-from ..module_utils._fleet import description
-from ..module_utils._kube import module
-from ..module_utils._usage import run
+from ..module_utils._base.common import Json
+from ..module_utils._clients.kube import module
+from ..module_utils._description import description
+from ..module_utils._runs.usage import run
 
 ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
 

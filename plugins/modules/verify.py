@@ -53,10 +53,10 @@ verdict:
   type: str
 """
 
-from ..module_utils._common import Json
-from ..module_utils._fleet import description
-from ..module_utils._kube import module
-from ..module_utils._verify import run
+from ..module_utils._base.common import Json
+from ..module_utils._clients.kube import module
+from ..module_utils._description import description
+from ..module_utils._runs.verify import run
 
 ARGUMENTS = {"settings": {"type": "dict", "default": {}}, "excuse_held": {"type": "bool", "default": False}}
 

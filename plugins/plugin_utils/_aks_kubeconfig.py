@@ -5,7 +5,7 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Mapping
 
-from ..module_utils._fleet import values
+from ..module_utils._base import values
 from . import _run_notes
 
 
@@ -13,9 +13,9 @@ def path(described: object) -> str | None:
     if not isinstance(described, Mapping) or not any(values.word(key) == "fetch_kubeconfig" and entry for key, entry in described.items()):
         return None
     # Every task over the node connection passes here, and most need none of these.
-    from ..module_utils._azure import kubeconfig
-    from ..module_utils._azure.client import Arm
-    from ..module_utils._fleet import aks
+    from ..module_utils._clients.azure import kubeconfig
+    from ..module_utils._clients.azure.client import Arm
+    from ..module_utils._description import aks
 
     target = aks.parse_cluster(described, "gpufleet_aks")
     if not target["fetch_kubeconfig"]:

@@ -14,10 +14,10 @@ from ansible.plugins.action import ActionBase
 from ansible.plugins.loader import connection_loader
 from ansible.utils.display import Display
 
-from ..module_utils import _secrets
-from ..module_utils._azure import sign_in
-from ..module_utils._common import FleetError, Json
-from ..module_utils._fleet import description, scope, values
+from ..module_utils._base import secrets, values
+from ..module_utils._base.common import FleetError, Json
+from ..module_utils._clients.azure import sign_in
+from ..module_utils._description import description, scope
 from . import _aks_kubeconfig, _ini_files, _inventory, _paths, _run_notes, _variable_names
 from ._variable_names import PREFIX
 
@@ -109,7 +109,7 @@ class ControllerAction(ActionBase):
             kubeconfig = given.get("kubeconfig") or self.variable("gpufleet_kubeconfig", task_vars)
             if not kubeconfig:
                 aks = self.variable("gpufleet_aks", task_vars)
-                with _secrets.kept_out_of_errors(aks):
+                with secrets.kept_out_of_errors(aks):
                     kubeconfig = _aks_kubeconfig.path(aks)
         except FleetError as error:
             raise AnsibleActionFail(str(error)) from None

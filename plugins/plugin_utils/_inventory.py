@@ -13,8 +13,8 @@ from ansible.errors import AnsibleError
 from ansible.inventory.group import Group
 from ansible.vars.plugins import get_vars_from_inventory_sources, get_vars_from_path
 
-from ..module_utils._common import FleetError, Json, listed
-from ..module_utils._fleet import scope, variables
+from ..module_utils._base.common import FleetError, Json, listed
+from ..module_utils._description import scope, variables
 from ._variable_names import PREFIX
 
 POOLS = f"{PREFIX}pools"

@@ -7,8 +7,8 @@ import time
 from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._common import FleetError, Json, attempts
-from ..module_utils._kube import node_job
+from ..module_utils._base.common import FleetError, Json, attempts
+from ..module_utils._clients.kube import node_job
 from . import _node_zip
 
 # Long enough for a restart of containerd or sshd.

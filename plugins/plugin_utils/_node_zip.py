@@ -8,7 +8,7 @@ import io
 import zipfile
 from pathlib import Path
 
-from ..module_utils._common import FleetError
+from ..module_utils._base.common import FleetError
 
 
 def build() -> str:

@@ -6,8 +6,9 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..module_utils._common import Json
-from ..module_utils._fleet import values, variables
+from ..module_utils._base import values
+from ..module_utils._base.common import Json
+from ..module_utils._description import variables
 
 ANY_KEY = "*"
 

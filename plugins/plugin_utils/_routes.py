@@ -6,11 +6,11 @@ import os
 from dataclasses import asdict
 from typing import NamedTuple
 
-from ..module_utils._common import Json
-from ..module_utils._kube import agent
-from ..module_utils._kube.client import Client
-from ..module_utils._kube.credentials import Credentials, Login
-from ..module_utils._kube.transport import Configuration
+from ..module_utils._base.common import Json
+from ..module_utils._clients.kube import agent
+from ..module_utils._clients.kube.client import Client
+from ..module_utils._clients.kube.credentials import Credentials, Login
+from ..module_utils._clients.kube.transport import Configuration
 from . import _run_notes
 
 FILES = ("ssl_ca_cert", "cert_file", "key_file")

@@ -10,9 +10,9 @@ from typing import Any
 
 from ansible import constants
 
-from ..module_utils._common import digest
-from ..module_utils._fleet import values
-from ..module_utils._kube.retries import OUTAGE
+from ..module_utils._base import values
+from ..module_utils._base.common import digest
+from ..module_utils._clients.kube.retries import OUTAGE
 
 
 def folder() -> Path:

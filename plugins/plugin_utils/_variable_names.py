@@ -5,8 +5,8 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterable
 
-from ..module_utils._common import FleetError, listed
-from ..module_utils._fleet import description, scope
+from ..module_utils._base.common import FleetError, listed
+from ..module_utils._description import description, scope
 
 PREFIX = "gpufleet_"
 

@@ -3,9 +3,9 @@
 import json
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import node_setup
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube.readings import Readings
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.device_plugin import node_setup
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube.readings import Readings
 
 from tests.support import admission, platforms
 

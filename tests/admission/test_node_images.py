@@ -3,8 +3,8 @@
 import types
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._driver import states
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube.client import NODES, Client
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.driver import states
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube.client import NODES, Client
 
 from lab.host import api_server
 from tests.support import lab

@@ -5,7 +5,7 @@ import json
 import socket
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import client as kube
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import client as kube
 
 from lab.host import api_server
 from tests.support import lab

@@ -1,8 +1,8 @@
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube.client import ApiError, Client
-from ansible_collections.gpufleet.cluster.plugins.module_utils._placement import cluster as placement
-from ansible_collections.gpufleet.cluster.plugins.module_utils._placement import rules
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.tenancy.placement import cluster as placement
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.tenancy.placement import rules
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube.client import ApiError, Client
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
 
 from tests.support.admission import AMD, GPU, MIG, SETTINGS, SHARED, affinity, container, item, spec
 

@@ -5,12 +5,12 @@ import secrets
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.tenancy.placement import samples
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube.client import ApiError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
 from ansible_collections.gpufleet.cluster.plugins.module_utils._maintenance import cuda_probe
-from ansible_collections.gpufleet.cluster.plugins.module_utils._placement import samples
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.probe_pods import ProbePods, pod_for
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.probes.probe_pods import ProbePods, pod_for
 
 from lab.host.system import wait_until
 from tests.support.evidence import evidence, node

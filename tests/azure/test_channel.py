@@ -1,6 +1,6 @@
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._azure import container_storage
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.azure import container_storage
 
 from tests.support import arm
 

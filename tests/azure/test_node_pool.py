@@ -1,7 +1,7 @@
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._azure import pools, sign_in
-from ansible_collections.gpufleet.cluster.plugins.module_utils._azure.client import Arm, Write
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.azure import pools, sign_in
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.azure.client import Arm, Write
 from azure.mgmt.containerservice import models
 
 from tests.support import arm

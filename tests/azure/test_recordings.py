@@ -6,9 +6,9 @@ import socket
 from urllib.parse import urlsplit
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._azure import pools, sign_in
-from ansible_collections.gpufleet.cluster.plugins.module_utils._azure.client import Arm
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.azure import pools, sign_in
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.azure.client import Arm
 
 from lab.azure.entra import Entra
 from lab.azure.web import Reply, serving, url_of

@@ -1,8 +1,8 @@
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._aks import safeguards
-from ansible_collections.gpufleet.cluster.plugins.module_utils._azure.client import Arm
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.azure.client import Arm
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
+from ansible_collections.gpufleet.cluster.plugins.module_utils._plan import safeguards
 
 from tests.support import arm
 

@@ -2,8 +2,8 @@ import json
 import sys
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._azure import kubeconfig, sign_in
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.azure import kubeconfig, sign_in
 
 from tests.support import arm, lab
 

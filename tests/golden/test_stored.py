@@ -4,12 +4,11 @@ import json
 import shutil
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._azure import pool_marks
-from ansible_collections.gpufleet.cluster.plugins.module_utils._azure.pool_wish import Wish
-from ansible_collections.gpufleet.cluster.plugins.module_utils._driver import notes
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import marks, pod_security
-from ansible_collections.gpufleet.cluster.plugins.module_utils._maintenance import budget, record
-from ansible_collections.gpufleet.cluster.plugins.module_utils._usage import formats
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.azure import pool_marks
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description.aks_pool import Wish
+from ansible_collections.gpufleet.cluster.plugins.module_utils._maintenance import budget
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records import marks, notes, pod_security, record
+from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.usage import formats
 from ansible_collections.gpufleet.cluster.plugins.modules import verify
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils import _page, _usage_page
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node import applied

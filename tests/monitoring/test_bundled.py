@@ -5,9 +5,10 @@ import socket
 import subprocess
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description
-from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics import config, delivery, source
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import config, delivery
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
+from ansible_collections.gpufleet.cluster.plugins.module_utils._plan import prometheus_source
 
 from lab.azure.web import Reply, serving, url_of
 from lab.host.credentials import loopback_tls
@@ -42,7 +43,7 @@ def test_prometheus_loads_the_rules_finds_the_alertmanager_and_writes_remotely(t
         (tmp_path / name).write_text(text)
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
-    ours = source.find({}, description.parse({"prometheus_url": f"http://{address}"}))
+    ours = prometheus_source.find({}, description.parse({"prometheus_url": f"http://{address}"}))
     with serving(listener, loopback_tls(tmp_path), lambda request: received.append(request) or Reply(200)):
         # With no environment, its discovery finds no cluster to ask.
         server = subprocess.Popen([*prometheus.server(), f"--web.listen-address={address}"], cwd=tmp_path, env={})
@@ -99,7 +100,7 @@ def test_a_url_gets_the_token_the_headers_and_the_selector_over_tls(tmp_path):
 
     def store(path="", **changes):
         settings = {"url": url + path, "token": "marker\n", "ca_cert": str(tmp_path / "ca.crt"), "headers": "X-Scope-OrgID=ml", "selector": {"cluster": 'a"b'}}
-        return source.find({}, description.parse({f"prometheus_{key}": value for key, value in (settings | changes).items()}))
+        return prometheus_source.find({}, description.parse({f"prometheus_{key}": value for key, value in (settings | changes).items()}))
 
     with serving(listener, loopback_tls(tmp_path), answer):
         url = url_of(listener)

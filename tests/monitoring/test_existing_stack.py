@@ -4,12 +4,13 @@ import json
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import apply, documents
-from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics import delivery, operator
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.access import Access
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.stores import Stores
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import delivery, operator
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import apply
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.kube import documents
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read.access import Access
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read.stores import Stores
 
 from lab.host import api_server
 from lab.host.system import wait_until

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import apply, documents
-from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics import delivery, operator
-from ansible_collections.gpufleet.cluster.plugins.module_utils._teardown import run as teardown
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import delivery, operator
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import apply
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.kube import documents
+from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.teardown import run as teardown
 
 from lab.host.system import wait_until
 from tests.monitoring import test_existing_stack as stack

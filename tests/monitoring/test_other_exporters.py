@@ -9,13 +9,17 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description, monitoring_plan, owners
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet.survey import Survey
-from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics import config, rules, scrape, source
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import exporter_page, monitoring_checks
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.access import Access
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.evidence import Reader
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.stores import Stores
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import config, rules
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model import owners
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.metrics import scrape
+from ansible_collections.gpufleet.cluster.plugins.module_utils._plan import monitoring_plan, prometheus_source
+from ansible_collections.gpufleet.cluster.plugins.module_utils._plan.survey import Survey
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.checks import monitoring_checks
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read import exporter_page
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read.access import Access
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read.evidence import Reader
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read.stores import Stores
 
 from lab.host.credentials import loopback_tls
 from lab.host.system import wait_until
@@ -93,10 +97,10 @@ def scraping(folder, jobs, groups=()):
     (folder / "rules.yml").write_text(yaml.safe_dump({"groups": list(groups)}))
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
-    store = source.find({}, description.parse({"prometheus_url": f"http://{address}"}))
+    store = prometheus_source.find({}, description.parse({"prometheus_url": f"http://{address}"}))
 
     def is_ready():
-        with contextlib.suppress(source.FleetError):
+        with contextlib.suppress(prometheus_source.FleetError):
             return len(store.query("up")) == len(jobs)
 
     with subprocess.Popen([*prometheus.server(), f"--web.listen-address={address}"], cwd=folder, env={}) as server:

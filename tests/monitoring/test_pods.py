@@ -6,7 +6,7 @@ from dataclasses import asdict
 import jinja2
 import pytest
 import yaml
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
 
 from tests.support import admission, lab
 

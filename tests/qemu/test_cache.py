@@ -4,7 +4,7 @@ import shutil
 import uuid
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import cache
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import cache
 
 from lab.host import preflight
 from lab.host.system import run

@@ -2,7 +2,7 @@ import json
 import subprocess
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics import rules
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import rules
 
 from tests.rules.exporter import written
 from tests.support.prometheus import promtool

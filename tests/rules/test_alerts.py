@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics import rules
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import rules
 
 from tests.rules.exporter import GENERATIONS, GIB, Exporter, on_card, series
 

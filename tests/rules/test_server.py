@@ -6,7 +6,7 @@ import subprocess
 import urllib.parse
 import urllib.request
 
-from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics import rules
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import rules
 
 from lab.host.system import wait_until
 from tests.rules.exporter import Exporter

@@ -1,7 +1,7 @@
 """What counts as a job, what is evicted, and what the order and the outcome say of it."""
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._aks import gate
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.aks import gate
 
 from tests.support.simulation import maintenance
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import apply, inventory
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import apply, inventory
 
 from lab.host.system import wait_until
 from tests.support import lab

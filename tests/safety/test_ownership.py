@@ -4,12 +4,13 @@ import json
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description, owners
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import agent, apply
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube.objects import is_ours
-from ansible_collections.gpufleet.cluster.plugins.module_utils._operator.found import Operator
-from ansible_collections.gpufleet.cluster.plugins.module_utils._operator.settings import Settings
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.operator.settings import Settings
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import agent, apply
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model import owners
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.kube.objects import is_ours
+from ansible_collections.gpufleet.cluster.plugins.module_utils._plan.gpu_operator import Operator
 
 from tests.support import admission
 from tests.support.simulation.controllers import PODS, owned_by

@@ -1,10 +1,10 @@
 """A quota ends no pod, and can keep one from coming back. A resource that it does not name has no limit."""
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import quota
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube.client import Client
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import tenant_checks
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.tenancy import checks
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube.client import Client
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.kube import quota
 
 GPU, SMALL, LARGE = "nvidia.com/gpu", "nvidia.com/mig-1g.10gb", "nvidia.com/mig-3g.40gb"
 QUOTA = "/api/v1/namespaces/vision/resourcequotas/gpufleet"
@@ -60,7 +60,7 @@ def test_a_confirmed_quota_is_lowered_with_a_warning_and_is_not_raised_again(ser
 def test_verify_warns_of_a_held_quota_and_fails_it_once_it_can_be_lowered(servers):
     def judged():
         fleet = description.parse({**servers.settings, "tenants": tenants({GPU: 1})})
-        (check,) = tenant_checks._namespaces(Client({"kubeconfig": str(servers.kubeconfig)}), fleet, {})
+        (check,) = checks._namespaces(Client({"kubeconfig": str(servers.kubeconfig)}), fleet, {})
         return check
 
     site(servers, {GPU: 1})

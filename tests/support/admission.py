@@ -2,7 +2,7 @@
 
 import importlib
 
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube.client import ApiError, Client
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube.client import ApiError, Client
 
 from lab.host.system import wait_until
 

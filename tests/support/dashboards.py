@@ -2,7 +2,7 @@
 
 import re
 
-from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics.dashboards import by_file
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring.dashboards import by_file
 
 DASHBOARDS = by_file()
 VARIABLE = re.compile(r"\$\{(\w+)[^}]*\}|\$(\w+)")

@@ -2,12 +2,13 @@
 
 from datetime import UTC, date, datetime
 
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet.pools import Pool
-from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics import scrape
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import report, verdict
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description.pools import Pool
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.metrics import scrape
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.checks import verdict
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Evidence, Stored
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.saved import Case
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read.saved import Case
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.report import report
 
 NOW = datetime(2027, 1, 10, tzinfo=UTC)
 VALUES = {"DCGM_FI_DEV_GPU_TEMP": 40, "DCGM_FI_DEV_GPU_UTIL": 90, "DCGM_FI_DEV_FB_USED": 1000, "DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION": 5_000_000}

@@ -3,7 +3,7 @@
 import contextlib
 import json
 
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube.client import ApiError
 
 from lab.host import api_server
 from lab.host.system import wait_until

@@ -2,10 +2,10 @@ import csv
 import io
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._usage import fit, formats, grid, presence
-from ansible_collections.gpufleet.cluster.plugins.module_utils._usage.census import Share
-from ansible_collections.gpufleet.cluster.plugins.module_utils._usage.holders import Holder, Piece, Use
-from ansible_collections.gpufleet.cluster.plugins.module_utils._usage.ledger import Ledger
+from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.usage import fit, formats, grid, presence
+from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.usage.census import Share
+from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.usage.holders import Holder, Piece, Use
+from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.usage.ledger import Ledger
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils import _usage_page
 from hypothesis import given
 from hypothesis import strategies as st

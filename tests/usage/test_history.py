@@ -9,11 +9,11 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description
-from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics import source
-from ansible_collections.gpufleet.cluster.plugins.module_utils._usage import grid, run
-from ansible_collections.gpufleet.cluster.plugins.module_utils._usage.ledger import FIGURES
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
+from ansible_collections.gpufleet.cluster.plugins.module_utils._plan import prometheus_source
+from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.usage import grid, run
+from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.usage.ledger import FIGURES
 
 from tests.usage.conftest import serving
 from tests.usage.history import BARE, DAY, OTHER, PRICES, PROD, START, WORKLOADS, date, truth
@@ -31,7 +31,7 @@ def measure(url):
 
     @functools.cache
     def remembering(address, matchers):
-        server = source.find({}, description.parse({"prometheus_url": address, "prometheus_selector": matchers}))
+        server = prometheus_source.find({}, description.parse({"prometheus_url": address, "prometheus_selector": matchers}))
         server.query, server.query_range = functools.cache(server.query), functools.cache(server.query_range)
         return server
 
@@ -108,7 +108,7 @@ def test_a_piece_that_the_server_refuses_is_halved_and_no_tick_counts_twice(bloc
     shutil.copytree(blocks, tmp_path / "data", ignore=shutil.ignore_patterns("lock", "wal", "chunks_head", "queries.active"))
     ticks, promql = grid.Grid.between(START + DAY, START + 2 * DAY, 293), 'up{job="gpufleet-node", node="t4-1"} * 1'
     with serving(tmp_path, "--query.max-samples=100") as url:
-        server = source.find({}, description.parse({"prometheus_url": url}))
+        server = prometheus_source.find({}, description.parse({"prometheus_url": url}))
         sums, values = grid.over_time(server, "sum", promql, ticks), grid.at_each_tick(server, promql, ticks)
         with pytest.raises(FleetError, match=r"gpufleet_prometheus_url cannot be queried.*parse error"):
             grid.over_time(server, "sum", "(", ticks)

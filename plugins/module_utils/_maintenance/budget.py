@@ -9,9 +9,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .._common import POOL, Json, listed
-from .._kube.objects import is_cordoned, is_ready, labels_of, name_of
-from . import record
+from .._base.common import POOL, Json, listed
+from .._model.kube.objects import is_cordoned, is_ready, labels_of, name_of
+from .._model.records import record
 
 
 @dataclass(frozen=True)

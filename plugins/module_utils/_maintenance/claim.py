@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from .. import _clock
-from .._common import POOL, Json, attempts, listed
-from .._driver import notes
-from .._fleet import survey
-from .._kube.client import NODES
-from .._kube.objects import is_leaving
-from . import budget, ledger, record
+from .._base import clock
+from .._base.common import POOL, Json, attempts, listed
+from .._clients.kube.client import NODES
+from .._model.kube.objects import is_leaving
+from .._model.records import notes, record
+from .._plan import survey
+from . import budget, ledger
 from .budget import Answer
 from .turn import Turn, result
 
@@ -20,7 +20,7 @@ def obstacle(turn: Turn, node: Json) -> str | None:
         return why
     if earlier := record.of(node):
         return "the change of its driver or OS is unfinished" if earlier.get("probe") and not turn.probe else None
-    if settings.stop_after is not None and _clock.now() > turn.run.started + settings.stop_after:
+    if settings.stop_after is not None and clock.now() > turn.run.started + settings.stop_after:
         return "the time to start nodes is over"
     if not settings.wait_for_jobs and (busy := turn.occupants().blockers(settings.evict)):
         return f"it is busy with {listed(busy)}"
@@ -33,7 +33,7 @@ def fleet_nodes(turn: Turn) -> list[Json]:
 
 
 def decide(turn: Turn, entries: Json, nodes: list[Json]) -> Answer:
-    now = _clock.now()
+    now = clock.now()
     answer = budget.decide(entries, nodes, turn.name, turn.run, turn.work.key, turn.fleet.upgrade.max_unavailable, now)
     if answer.outcome != "go" or not turn.probe:
         return answer
@@ -54,7 +54,7 @@ def _try(turn: Turn) -> Answer:
         return answer
 
     # A node that another run has in hand is waited for, whatever its state.
-    in_hand = turn.name in budget.live_slots(ledger.read(turn.client), _clock.now())
+    in_hand = turn.name in budget.live_slots(ledger.read(turn.client), clock.now())
     if not in_hand and (why := obstacle(turn, node)):
         return Answer("skipped", why)
     return ledger.update(turn.client, take)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from .._common import SYSTEM_NAMESPACE, FleetError, Json, attempts
-from .._fleet.description import Fleet
-from .._kube.client import Client
-from .._kube.objects import allocatable_gpus
-from .._kube.pod_trouble import trouble_of
-from .._verify import load_container
+from .._base.common import SYSTEM_NAMESPACE, FleetError, Json, attempts
+from .._clients.kube.client import Client
+from .._description.description import Fleet
+from .._model.kube.objects import allocatable_gpus
+from .._model.kube.pod_trouble import trouble_of
 from .._verify.model import Evidence
-from .._verify.probe_pods import NO_AMD_PROBE, ProbePods, can_probe, pod_for
+from .._verify.probes import load_container
+from .._verify.probes.probe_pods import NO_AMD_PROBE, ProbePods, can_probe, pod_for
 
 LOAD_SECONDS = 3
 OUR_CORDON = {"key": "node.kubernetes.io/unschedulable", "operator": "Exists", "effect": "NoSchedule"}

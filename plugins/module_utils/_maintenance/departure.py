@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from .. import _clock
-from .._common import Json
-from .._kube.client import ApiError, Client
-from .._kube.objects import is_leaving
+from .._base import clock
+from .._base.common import Json
+from .._clients.kube.client import ApiError, Client
+from .._model.kube.objects import is_leaving
 from . import ledger
 from .turn import Slot, result
 
@@ -46,7 +46,7 @@ def write_off(slot: Slot) -> Json:
     """Frees the node's slot, unless another run has it and will do so itself."""
 
     def edit(entries: Json) -> bool:
-        now = _clock.now()
+        now = clock.now()
         if slot.has_slot(entries):
             recent = {name: entry for name, entry in entries.get("gone", {}).items() if now < entry["time"] + REMEMBER_SECONDS}
             entries["gone"] = {**recent, slot.name: {"run": slot.run.id, "time": now}}

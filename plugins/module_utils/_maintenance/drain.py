@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 
-from .._common import FleetError, Json, attempts, listed
-from .._fleet import owners
-from .._kube import agent
-from .._kube.causes import Cause
-from .._kube.client import ApiError, Client, pod_path
-from .._kube.objects import controller_of, full_name, holds_gpu, is_leaving, is_ours, is_ready, matches_selector, name_of
+from .._base.common import FleetError, Json, attempts, listed
+from .._clients.kube import agent
+from .._clients.kube.client import ApiError, Client, pod_path
+from .._model import owners
+from .._model.kube.causes import Cause
+from .._model.kube.objects import controller_of, full_name, holds_gpu, is_leaving, is_ours, is_ready, matches_selector, name_of
 from . import quotas
 
 NODE_BOUND = ("DaemonSet", "Node")

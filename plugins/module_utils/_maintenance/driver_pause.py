@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from .._common import PAUSED
-from .._driver import notes
-from .._kube import agent
-from .._kube.client import Client
-from .._kube.objects import labels_of
+from .._base.common import PAUSED
+from .._clients.kube import agent
+from .._clients.kube.client import Client
+from .._model.kube.objects import labels_of
+from .._model.records import notes
 
 
 def end_if_driver_runs(client: Client, name: str) -> None:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from .. import _clock
-from .._common import Json
-from . import departure, ledger, record
+from .._base import clock
+from .._base.common import Json
+from .._model.records import record
+from . import departure, ledger
 from .turn import Slot, evicted_from, result
 
 LONGEST = 500
@@ -16,7 +17,7 @@ def halt(slot: Slot, cause: str) -> bool:
     """Stops every run that is under way. Returns whether the slot is ours."""
 
     def edit(entries: Json) -> bool:
-        entries["halt"] = {"run": slot.run.id, "node": slot.name, "time": _clock.now(), "failure": cause[:LONGEST]}
+        entries["halt"] = {"run": slot.run.id, "node": slot.name, "time": clock.now(), "failure": cause[:LONGEST]}
         return slot.has_slot(entries)
 
     return ledger.update(slot.client, edit)

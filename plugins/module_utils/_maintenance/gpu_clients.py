@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from .._common import FleetError, Json, attempts, listed
-from .._fleet import owners
-from .._kube import agent
-from .._kube.client import Client
-from .._kube.objects import full_name, is_ours
+from .._base.common import FleetError, Json, attempts, listed
+from .._clients.kube import agent
+from .._clients.kube.client import Client
+from .._model import owners
+from .._model.kube.objects import full_name, is_ours
 
 
 def await_release(client: Client, node: str, seconds: float) -> list[Json]:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 
-from .. import _clock
-from .._common import Json
-from .._kube.client import Client
+from .._base import clock
+from .._base.common import Json
+from .._clients.kube.client import Client
 from . import lease
 from .budget import Run
 
@@ -22,4 +22,4 @@ def _is_alive(pid: int) -> bool:
 def beat(credentials: Json, node: str, run: Json, playbook_pid: int) -> None:
     client = Client(credentials)
     while _is_alive(playbook_pid) and lease.beat(client, Run(**run), node):
-        _clock.sleep(lease.RENEW_SECONDS)
+        clock.sleep(lease.RENEW_SECONDS)

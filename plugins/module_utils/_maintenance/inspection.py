@@ -6,17 +6,18 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from .._common import POOL, FleetError, Json, attempts
-from .._fleet import survey
-from .._fleet.description import Fleet
-from .._fleet.pools import Pool
-from .._kube.client import Client
-from .._kube.objects import is_leaving, is_ready, labels_of, name_of
-from .._verify import causes, judge, monitoring_checks, node_checks, plugin_checks, verdict, xid_checks
-from .._verify.access import Access
-from .._verify.evidence import Reader
+from .._base.common import POOL, FleetError, Json, attempts
+from .._clients.kube.client import Client
+from .._description.description import Fleet
+from .._description.pools import Pool
+from .._model.kube.objects import is_leaving, is_ready, labels_of, name_of
+from .._model.records import record
+from .._plan import survey
+from .._verify.checks import causes, judge, monitoring_checks, node_checks, plugin_checks, verdict, xid_checks
 from .._verify.model import BAD, Check, Evidence
-from . import gpu_clients, record
+from .._verify.read.access import Access
+from .._verify.read.evidence import Reader
+from . import gpu_clients
 
 
 class Inspection(NamedTuple):

@@ -8,8 +8,8 @@ from __future__ import annotations
 import threading
 from pathlib import Path
 
-from .._common import Json
-from .._kube.client import Client
+from .._base.common import Json
+from .._clients.kube.client import Client
 from . import failure, heartbeat
 from .budget import Run
 from .turn import Slot

@@ -7,9 +7,9 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator
 
-from .. import _clock
-from .._common import FleetError, Json, attempts
-from .._kube.client import Client
+from .._base import clock
+from .._base.common import FleetError, Json, attempts
+from .._clients.kube.client import Client
 from . import budget, ledger
 from .budget import Answer, Run
 
@@ -21,7 +21,7 @@ POLL_SECONDS = 2
 
 def new_run(started: float | None = None) -> Run:
     """A failure after `started` stops the run."""
-    return Run(uuid.uuid4().hex[:12], _clock.now() if started is None else started)
+    return Run(uuid.uuid4().hex[:12], clock.now() if started is None else started)
 
 
 def beat(client: Client, run: Run, slot: str | None = None) -> bool:
@@ -55,7 +55,7 @@ def take(client: Client, slot: str, run: Run, seconds: float = ADOPT_SECONDS, de
     """Waits until no other run has the slot and `decide`, which is given the ledger, has an answer."""
 
     def edit(entries: Json) -> Answer:
-        if budget.live_slots(entries, _clock.now()).get(slot, run.id) != run.id:
+        if budget.live_slots(entries, clock.now()).get(slot, run.id) != run.id:
             return Answer("waiting", "another run is working on it")
         answer = decide(entries) if decide else Answer("go")
         if answer.outcome == "go":

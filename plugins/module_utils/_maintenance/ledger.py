@@ -5,9 +5,9 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable
 
-from .. import _clock
-from .._common import OURS, SYSTEM_NAMESPACE, FleetError, Json, Outcome, read_record, write_record
-from .._kube.client import ApiError, Client, attempts_at_conflict
+from .._base import clock
+from .._base.common import OURS, SYSTEM_NAMESPACE, FleetError, Json, Outcome, read_record, write_record
+from .._clients.kube.client import ApiError, Client, attempts_at_conflict
 from .budget import Run
 
 CONFIG_MAPS = f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/configmaps"
@@ -48,7 +48,7 @@ def update(client: Client, edit: Callable[[Json], Outcome]) -> Outcome:
 
 
 def lease(run: Run) -> Json:
-    return {"run": run.id, "expires": round(_clock.now()) + LEASE_SECONDS}
+    return {"run": run.id, "expires": round(clock.now()) + LEASE_SECONDS}
 
 
 def slots_of(ledger: Json, run: Run) -> list[str]:
@@ -81,6 +81,6 @@ def halt(client: Client, name: str, run: Run) -> None:
 
     def edit(ledger: Json) -> None:
         if name in slots_of(ledger, run):
-            ledger["halt"] = {"run": run.id, "node": name, "time": _clock.now()}
+            ledger["halt"] = {"run": run.id, "node": name, "time": clock.now()}
 
     update(client, edit)

@@ -6,13 +6,14 @@ import contextlib
 from collections import defaultdict
 from dataclasses import asdict, dataclass
 
-from .._common import POOL, READERS, FleetError, Json, concurrently, listed, suggestion
-from .._fleet import survey
-from .._fleet.description import Fleet
-from .._kube.client import NODES, PODS, UNFINISHED, Client
-from .._kube.objects import full_name, has_labels, is_ready, labels_of, name_of
-from . import drain, record
-from .work import Work
+from .._base.common import POOL, READERS, FleetError, Json, concurrently, listed, suggestion
+from .._clients.kube.client import NODES, PODS, UNFINISHED, Client
+from .._description.description import Fleet
+from .._model.kube.objects import full_name, has_labels, is_ready, labels_of, name_of
+from .._model.records import record
+from .._model.work import Work
+from .._plan import survey
+from . import drain
 
 
 @dataclass(frozen=True)

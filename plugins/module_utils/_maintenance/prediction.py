@@ -8,11 +8,12 @@ from __future__ import annotations
 import copy
 from dataclasses import dataclass
 
-from .. import _clock
-from .._common import Json, listed
-from .._fleet import survey
-from .._kube.objects import name_of
-from . import budget, claim, drain, ledger, procedure, record, release
+from .._base import clock
+from .._base.common import Json, listed
+from .._model.kube.objects import name_of
+from .._model.records import record
+from .._plan import survey
+from . import budget, claim, drain, ledger, procedure, release
 from .turn import Turn, result
 
 
@@ -35,7 +36,7 @@ class Prediction:
 
     def _ledger(self, stored: Json) -> Json:
         """As it would be once the earlier turns, and those of other runs, are over."""
-        run, now = self.turn.run, _clock.now()
+        run, now = self.turn.run, clock.now()
         passed = [name for name, outcome in self.earlier.items() if outcome == "go"]
         failed = [name for name, outcome in self.earlier.items() if outcome == "failed"]
         done = {name: {"run": run.id, "work": self.turn.work.key, "time": now} for name in passed}
@@ -50,7 +51,7 @@ class Prediction:
         entries = self._ledger(stored)
         if stop := budget.halted(entries, turn.run):
             return result(*stop, changed=False)
-        over = {*budget.live_slots(stored, _clock.now())}
+        over = {*budget.live_slots(stored, clock.now())}
         over |= {name for name, outcome in self.earlier.items() if outcome == "go"}
 
         def settled(node: Json) -> Json:

@@ -6,10 +6,12 @@ import contextlib
 from dataclasses import replace
 from functools import partial
 
-from .._common import FleetError, Json, attempts, listed
-from .._kube import agent, pod_exec
-from .._kube.objects import is_ready
-from . import budget, cuda_probe, drain, driver_pause, failure, gpu_clients, inspection, ledger, record, work
+from .._base.common import FleetError, Json, attempts, listed
+from .._clients.kube import agent, pod_exec
+from .._model import work
+from .._model.kube.objects import is_ready
+from .._model.records import record
+from . import budget, cuda_probe, drain, driver_pause, failure, gpu_clients, inspection, ledger
 from .budget import Answer
 from .turn import Turn, evicted_from, result
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from .._common import Json
-from .._kube import quota
-from .._kube.client import UNFINISHED, Client
-from .._kube.objects import controller_of, full_name, is_leaving
+from .._base.common import Json
+from .._clients.kube.client import UNFINISHED, Client
+from .._model.kube import quota
+from .._model.kube.objects import controller_of, full_name, is_leaving
 
 
 def shut_out(client: Client, pods: list[Json]) -> dict[str, str]:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from .. import _clock
-from .._common import PAUSED, FleetError, Json, listed
-from .._kube.objects import labels_of
+from .._base import clock
+from .._base.common import PAUSED, FleetError, Json, listed
+from .._model import work
+from .._model.kube.objects import labels_of
+from .._model.records import record
 from .._verify.model import Check
-from . import budget, cuda_probe, driver_pause, inspection, lease, ledger, record, work
+from . import budget, cuda_probe, driver_pause, inspection, lease, ledger
 from .turn import Turn, evicted_from, result
 
 # Enough for one reading that fails by chance. A refusal should not take the whole time-out.
@@ -65,7 +67,7 @@ def require_fit(turn: Turn, node: Json, force: bool) -> list[str]:
 
 
 def require_free(turn: Turn, entries: Json) -> None:
-    if budget.live_slots(entries, _clock.now()).get(turn.name, turn.run.id) != turn.run.id:
+    if budget.live_slots(entries, clock.now()).get(turn.name, turn.run.id) != turn.run.id:
         raise FleetError(f"Another run is working on {turn.name}. Wait for it, or end it.")
 
 

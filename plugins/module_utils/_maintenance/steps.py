@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from .._common import FleetError, Json
-from .._fleet import description
-from .._kube.client import Client
-from . import claim, departure, failure, ledger, procedure, record, release
+from .._base.common import FleetError, Json
+from .._clients.kube.client import Client
+from .._description import description
+from .._model.records import record
+from .._model.work import Work
+from . import claim, departure, failure, ledger, procedure, release
 from .budget import Run
 from .prediction import Prediction
 from .turn import Turn, evicted_from, result
-from .work import Work
 
 
 def _turn_of(params: Json) -> Turn:

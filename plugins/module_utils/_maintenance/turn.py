@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .. import _clock
-from .._common import FleetError, Json
-from .._fleet.description import Fleet
-from .._kube.client import Client
-from . import drain, ledger, record
+from .._base import clock
+from .._base.common import FleetError, Json
+from .._clients.kube.client import Client
+from .._description.description import Fleet
+from .._model.records import record
+from .._model.work import Work
+from . import drain, ledger
 from .budget import Run
-from .work import Work
 
 
 def result(outcome: str, text: str, changed: bool = True, **more: object) -> Json:
@@ -50,7 +51,7 @@ class Slot:
                 return
             del entries["slots"][self.name]
             if done:
-                entries["done"][self.name] = {"run": self.run.id, "work": done.key, "time": _clock.now()}
+                entries["done"][self.name] = {"run": self.run.id, "work": done.key, "time": clock.now()}
 
         ledger.update(self.client, edit)
 

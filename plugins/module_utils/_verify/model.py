@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-from .._common import Json
-from .._fleet import owners
-from .._fleet.pools import Pool
-from .._kube.objects import full_name, is_leaving, name_of, requested_gpus
-from .._metrics.scrape import DeviceKey, Scrape, Series
+from .._base.common import Json
+from .._description.pools import Pool
+from .._model import owners
+from .._model.kube.objects import full_name, is_leaving, name_of, requested_gpus
+from .._model.metrics.scrape import DeviceKey, Scrape, Series
 
 BAD = ("fail", "unknown")
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from .. import _clock
-from .._fleet.pools import Pool
-from .._kube.objects import is_ready
-from . import judge
-from .evidence import Reader
+from .._base import clock
+from .._description.pools import Pool
+from .._model.kube.objects import is_ready
+from .checks import judge
 from .model import BAD, Check, Evidence, Findings, Gap
-from .probe import Probes
-from .stores import Stores
+from .probes.probe import Probes
+from .read.evidence import Reader
+from .read.stores import Stores
 
 # Metrics and a node's status trail a change. The rest is as true now as later.
 LAGGING = ("attribution.", "monitoring.", "plugin.allocatable", "driver.container")
@@ -56,7 +56,7 @@ def _wants_another_reading(history: History, checks: list[Check], deadline: floa
     # A time-out is not paid twice.
     if not is_ready(evidence.node) or evidence.tool_timed_out or any(check.id == "node.reachable" for check in findings):
         return False
-    return (bool(findings) and history.readings == 1) or (any(check.id.startswith(LAGGING) for check in findings) and _clock.monotonic() < deadline)
+    return (bool(findings) and history.readings == 1) or (any(check.id.startswith(LAGGING) for check in findings) and clock.monotonic() < deadline)
 
 
 class Settling:
@@ -74,7 +74,7 @@ class Settling:
         if history:
             history.add(fresh)
         else:
-            history = self.histories[fresh.name] = History(fresh, _clock.monotonic() + self._patience(fresh.interval))
+            history = self.histories[fresh.name] = History(fresh, clock.monotonic() + self._patience(fresh.interval))
         probe = self.probes.by_node.get(fresh.name)
         if probe:
             # The probe's own start is no churn to excuse.
@@ -82,20 +82,20 @@ class Settling:
             history.probe = (self.probes.check(history.latest, judge.node(history.latest), self._patience(fresh.interval)),)
         findings = judge.node(history.latest, history.probe)
         history.note(findings)
-        if probe and not probe.running and _clock.monotonic() < probe.deadline:
+        if probe and not probe.running and clock.monotonic() < probe.deadline:
             return False
         return not _wants_another_reading(history, findings.checks, probe.deadline if probe and probe.running else history.deadline)
 
     def run(self, pools: dict[str, Pool]) -> tuple[list[Evidence], list[Check]]:
         """The last reading of each node, and the checks that were made on the way."""
-        deadline = _clock.monotonic() + self._patience(self.reader.fleet.monitoring.interval)
+        deadline = clock.monotonic() + self._patience(self.reader.fleet.monitoring.interval)
         while True:
             fleet, prometheus = self.stores.add_series(self.reader.nodes(pools))
             shared = [prometheus, self.stores.rules(prometheus.status == "pass"), self.stores.grafana()]
             self.probes.start_where_needed(fleet)
-            waiting = any(check.status in BAD for check in shared) and _clock.monotonic() < deadline
+            waiting = any(check.status in BAD for check in shared) and clock.monotonic() < deadline
             pools = {fresh.name: fresh.pool for fresh in fleet if not self._is_settled(fresh) or (waiting and prometheus.status in BAD)}
             if not pools and not waiting:
                 histories = self.histories.values()
                 return [history.latest for history in histories], [*shared, *(check for history in histories for check in history.probe)]
-            _clock.sleep(PAUSE)
+            clock.sleep(PAUSE)

@@ -8,8 +8,8 @@ import json
 from pathlib import Path
 from string import Template
 
-from ...module_utils._common import Json
-from ...module_utils._verify import report
+from ...module_utils._base.common import Json
+from ...module_utils._verify.report import report
 
 HERE = Path(__file__).parent
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from ...module_utils._common import Json
-from ...module_utils._verify import report
+from ...module_utils._base.common import Json
+from ...module_utils._verify.report import report
 from .._page import assemble
 
 

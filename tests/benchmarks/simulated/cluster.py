@@ -5,8 +5,8 @@ import json
 import subprocess
 import threading
 
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import concurrently
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube.client import NODES, PODS, Client, pod_path
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import concurrently
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube.client import NODES, PODS, Client, pod_path
 
 from lab.host import api_server, build
 from lab.host.control_plane import command

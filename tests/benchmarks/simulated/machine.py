@@ -3,7 +3,7 @@
 import functools
 import ipaddress
 
-from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics import counters
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.metrics import counters
 
 from tests.support import evidence
 

@@ -4,7 +4,7 @@ import contextlib
 import os
 from unittest import mock
 
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube.client import METADATA, ApiError, Client
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube.client import METADATA, ApiError, Client
 
 from lab.host import api_server
 from lab.host.layout import GO_SETTINGS

@@ -4,7 +4,7 @@ import json
 import re
 from collections import defaultdict
 
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube.client import ApiError
 
 ADDRESS = re.compile(r"(/api/v1|/apis/[^/]+/[^/]+)(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?")
 

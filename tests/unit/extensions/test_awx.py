@@ -5,7 +5,7 @@ import tarfile
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description, scope
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description, scope
 
 from tests.support import awx, lab
 

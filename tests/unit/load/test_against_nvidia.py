@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._load import program
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.probes.load import program
 
 from lab.host import cuda
 from lab.host.layout import SOURCE

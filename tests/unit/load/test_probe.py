@@ -4,9 +4,9 @@ import re
 import sys
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import load_container, probe_pods
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Gap
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.probes import load_container, probe_pods
 
 from tests.support.evidence import evidence
 

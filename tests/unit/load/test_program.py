@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._load import program
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.probes.load import program
 from hypothesis import given
 from hypothesis import strategies as st
 

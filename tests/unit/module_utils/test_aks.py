@@ -1,9 +1,10 @@
 from datetime import UTC, datetime
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._azure import images, quota
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.azure import quota
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.azure import images
 
 A100 = "Standard_NC48ads_A100_v4"
 SEVEN = {"layout": {"1g.10gb": 7}}

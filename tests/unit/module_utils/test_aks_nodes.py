@@ -3,9 +3,10 @@
 from datetime import UTC, datetime
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._aks import node_os, reboots
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.aks import reboots
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
+from ansible_collections.gpufleet.cluster.plugins.module_utils._plan import node_os
 
 ONE_DISK, TWO_DISKS = "Standard_NC24ads_A100_v4", "Standard_NC48ads_A100_v4"
 CACHE = {"path": "/mnt/cache"}

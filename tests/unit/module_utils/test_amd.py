@@ -3,12 +3,15 @@ import re
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import owners, pools
-from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics import config, scrape
-from ansible_collections.gpufleet.cluster.plugins.module_utils._placement import rules
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import amd_devices, judge, saved
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import config
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.tenancy.placement import rules
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import pools
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model import owners
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.metrics import scrape
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.checks import judge
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Stored
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read import amd_devices, saved
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node import amd
 
 from tests.support.amd_smi import answers, install

@@ -1,6 +1,7 @@
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._maintenance import budget, record
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._maintenance import budget
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records import record
 
 from tests.support.evidence import node
 

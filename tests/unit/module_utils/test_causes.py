@@ -1,8 +1,8 @@
 """The words are those of the API server, the kubelet and containerd."""
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube.causes import Cause
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube.client import ApiError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.kube.causes import Cause
 
 FORBIDDEN = 'pods is forbidden: User "auditor" cannot create resource "pods" in API group "" in the namespace "ml"'
 

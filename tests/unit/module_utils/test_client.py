@@ -7,9 +7,9 @@ import types
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import retries
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube.client import Client
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import retries
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube.client import Client
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import types
 import typing
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics import rules
-from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics.dashboards.fleet import ALERT_NAMES
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import rules
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring.dashboards.fleet import ALERT_NAMES
 from grafana_foundation_sdk.cog import variants
 from grafana_foundation_sdk.models import dashboard as schema
 from grafana_foundation_sdk.models import prometheus, stat, table, timeseries

@@ -1,7 +1,7 @@
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description, mig_layout, variables
-from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics.counters import as_csv
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description, mig_layout, variables
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.metrics.counters import as_csv
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -1,9 +1,10 @@
 from datetime import date
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError, write_record
-from ansible_collections.gpufleet.cluster.plugins.module_utils._driver import branches, notes
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import driver
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError, write_record
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.driver import branches
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import driver
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records import notes
 
 from tests.support import lab
 

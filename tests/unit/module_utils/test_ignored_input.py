@@ -3,9 +3,9 @@
 import sys
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils import _secrets
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base import secrets
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
 
 POOL = {"name": "training", "selector": {"rack": "r12"}}
 WAIVER = {"reason": "RMA", "until": "2099-01-31"}
@@ -140,7 +140,7 @@ def test_a_credential_is_refused_where_it_cannot_be_hidden(url):
 
 
 def test_a_password_that_is_a_word_is_hidden_in_its_url_and_not_in_the_sentence():
-    said = _secrets.scrubbed("https://me:valid@host?key=valid is not a valid name.", "https://me:valid@host?key=valid")
+    said = secrets.scrubbed("https://me:valid@host?key=valid is not a valid name.", "https://me:valid@host?key=valid")
     assert said == "https://(hidden)@host?key=(hidden) is not a valid name."
 
 

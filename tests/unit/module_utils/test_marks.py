@@ -1,6 +1,6 @@
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import marks
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube.marks import Marks
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube.objects import requested_gpus
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.kube.objects import requested_gpus
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records import marks
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records.marks import Marks
 from hypothesis import given
 from hypothesis import strategies as st
 

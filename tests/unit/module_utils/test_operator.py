@@ -1,8 +1,9 @@
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description
-from ansible_collections.gpufleet.cluster.plugins.module_utils._operator import driver, ownership, slices
-from ansible_collections.gpufleet.cluster.plugins.module_utils._operator.found import Operator
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.operator import driver, slices
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
+from ansible_collections.gpufleet.cluster.plugins.module_utils._plan import operator_parts
+from ansible_collections.gpufleet.cluster.plugins.module_utils._plan.gpu_operator import Operator
 
 ALL = {"driver", "toolkit", "plugin", "mig", "exporter"}
 HALVES = {"3g.40gb": 2}
@@ -46,25 +47,25 @@ def test_a_nodes_parts_follow_the_policy_and_its_labels(found, labels, parts):
 )
 def test_a_conflict_names_both_owners(keys, nodes, installed, message):
     with pytest.raises(FleetError) as raised:
-        ownership.parts_of(operator(), pool(**keys), nodes, installed)
+        operator_parts.parts_of(operator(), pool(**keys), nodes, installed)
     assert message in str(raised.value)
 
 
 def test_only_what_is_left_to_auto_is_driven_and_dra_drives_only_the_exporter():
     described = pool(mig={"layout": HALVES}, time_slicing={"replicas": 2}, driver={"version": "580.105.08"}, owners={"plugin": "external"})
-    asked = ownership.requests(operator(), described, ALL)
+    asked = operator_parts.requests(operator(), described, ALL)
     assert (asked["driven"], asked["sharing"], asked["driver"]) == (["driver", "exporter", "mig"], None, "580.105.08")
-    assert ownership.requests(operator("GPUCluster"), described, ALL) == {"driven": ["exporter"], "driver": None, "mig": None, "sharing": None}
+    assert operator_parts.requests(operator("GPUCluster"), described, ALL) == {"driven": ["exporter"], "driver": None, "mig": None, "sharing": None}
 
 
 def test_mig_parted_gets_each_gpu_once():
     layout = [{"devices": [1], "layout": HALVES}, {"devices": "all", "layout": "disabled"}]
-    assert ownership.requests(operator(), pool(mig={"layout": layout}, expect={"gpus": 3}), ALL)["mig"]["content"] == [
+    assert operator_parts.requests(operator(), pool(mig={"layout": layout}, expect={"gpus": 3}), ALL)["mig"]["content"] == [
         {"devices": [0, 2], "mig-enabled": False},
         {"devices": [1], "mig-enabled": True, "mig-devices": HALVES},
     ]
     with pytest.raises(FleetError, match="a layout for every GPU"):
-        ownership.requests(operator(), pool(mig={"layout": layout}), ALL)
+        operator_parts.requests(operator(), pool(mig={"layout": layout}), ALL)
 
 
 @pytest.mark.parametrize(

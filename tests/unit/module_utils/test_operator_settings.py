@@ -1,10 +1,10 @@
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description
-from ansible_collections.gpufleet.cluster.plugins.module_utils._operator import taints
-from ansible_collections.gpufleet.cluster.plugins.module_utils._operator.found import Operator
-from ansible_collections.gpufleet.cluster.plugins.module_utils._operator.settings import VIRTUAL_GPUS, Settings
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.operator import taints
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.operator.settings import VIRTUAL_GPUS, Settings
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
+from ansible_collections.gpufleet.cluster.plugins.module_utils._plan.gpu_operator import Operator
 
 SELECTED = {"name": "gpu", "selector": {"a": "b"}}
 SHARED = {**SELECTED, "time_slicing": {"replicas": 2}}

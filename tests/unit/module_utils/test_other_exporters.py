@@ -1,7 +1,9 @@
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description, monitoring_plan, owners
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet.survey import Survey
-from ansible_collections.gpufleet.cluster.plugins.module_utils._operator.found import Operator
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model import owners
+from ansible_collections.gpufleet.cluster.plugins.module_utils._plan import monitoring_plan
+from ansible_collections.gpufleet.cluster.plugins.module_utils._plan.gpu_operator import Operator
+from ansible_collections.gpufleet.cluster.plugins.module_utils._plan.survey import Survey
 
 from tests.support.evidence import node
 

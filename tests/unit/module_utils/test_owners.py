@@ -1,6 +1,6 @@
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import owners
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet.pools import Pool
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description.pools import Pool
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model import owners
 
 from tests.support.evidence import node
 

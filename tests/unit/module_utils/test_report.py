@@ -4,10 +4,11 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import check_ids
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import excerpt, junit, report, saved, terminal
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import check_ids
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Check, Gap
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read import excerpt, saved
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.report import junit, report, terminal
 
 from tests.support.evidence import evidence, judged, node, pod
 
@@ -108,7 +109,7 @@ def test_junit_has_a_case_for_each_check_and_keeps_text_as_text():
 
 
 def test_the_manual_lists_exactly_the_checks_that_exist():
-    source = "".join(path.read_text() for path in (CHECKOUT / "plugins/module_utils/_verify").glob("*.py"))
+    source = "".join(path.read_text() for path in (CHECKOUT / "plugins/module_utils").rglob("*.py"))
     rows = re.findall(r"^\| `([a-z]+\.[a-z_]+)` \| (.+) \| (.+) \|$", (CHECKOUT / "docs/checks.md").read_text(), re.MULTILINE)
     assert sorted(row[0] for row in rows) == sorted(check_ids.ALL)
     assert sorted(row[0] for row in rows) == sorted(

@@ -1,10 +1,10 @@
 """A MIG profile has one resource name, whoever asks."""
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import description
-from ansible_collections.gpufleet.cluster.plugins.module_utils._operator import ownership
-from ansible_collections.gpufleet.cluster.plugins.module_utils._placement import rules
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import node_checks
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.tenancy.placement import rules
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
+from ansible_collections.gpufleet.cluster.plugins.module_utils._plan import operator_parts
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.checks import node_checks
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node import applied
 
 
@@ -23,7 +23,7 @@ def test_placement_the_operator_verify_and_the_node_agree(profile, name, monkeyp
     gpu = {"name": "NVIDIA RTX PRO 6000", "mig_mode": "enabled", "mig_devices": [{"profile": profile}]}
     names = {
         "placement": rules.target_of(pool, set()).resources,
-        "operator": shared_slices(ownership._plugin_config(pool)),
+        "operator": shared_slices(operator_parts._plugin_config(pool)),
         "verify": list(node_checks.unshared([gpu], "mixed")),
         "node": shared_slices(applied.plugin_config({"strategy": "mixed", "replicas": 2}, [{profile: 1}])),
     }

@@ -1,6 +1,6 @@
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics import names, scrape
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import judge
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.metrics import names, scrape
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.checks import judge
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Gap
 
 from tests.support.evidence import evidence, node, page, pod

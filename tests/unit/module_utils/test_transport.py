@@ -13,9 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import urllib3
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import credentials, pod_exec, retries
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube.client import Client
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import credentials, pod_exec, retries
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube.client import Client
 from cryptography import x509
 
 from tests.support import loopback

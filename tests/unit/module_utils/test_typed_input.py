@@ -7,14 +7,15 @@ from dataclasses import replace
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.cluster.plugins.module_utils._azure import sign_in
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import aks, description, mig_layout, values
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import credentials
-from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics import own_dashboards
-from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics.counters import as_csv
-from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics.prometheus import Prometheus
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import saved
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base import values
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import own_dashboards
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.azure import sign_in
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import credentials
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.prometheus import Prometheus
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import aks, description, mig_layout
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.metrics.counters import as_csv
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read import saved
 
 CLEAN = """
 name: prod

@@ -1,8 +1,8 @@
 """Nodes that look broken and are not, and the other way round; and advice that the evidence must support."""
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet.pools import Pool
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import judge
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description.pools import Pool
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.checks import judge
 
 from tests.support.evidence import evidence, exporter_pod, node, with_host
 from tests.unit.module_utils.test_verify import NO_AGENT, findings

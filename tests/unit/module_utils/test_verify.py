@@ -1,8 +1,11 @@
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet.pools import Pool
-from ansible_collections.gpufleet.cluster.plugins.module_utils._metrics import scrape
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import excerpt, judge, node_checks, probe, settling
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description.pools import Pool
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.metrics import scrape
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import settling
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.checks import judge, node_checks
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Gap, Stored
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.probes import probe
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read import excerpt
 
 from tests.support.evidence import evidence, exporter_pod, judged, labels_for, node, pod, store, with_host
 

@@ -4,8 +4,8 @@ import json
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._maintenance import record
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import judge, xid_checks
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records import record
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.checks import judge, xid_checks
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node import driver, kernel_log
 
 from tests.support.evidence import evidence, node, with_host

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 import yaml
 from ansible_collections.gpufleet.cluster.plugins.doc_fragments.cluster import ModuleDocFragment
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import aks, tenancy, variables
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import credentials
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import credentials
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import aks, tenancy, variables
 
 from tools import variables_doc
 

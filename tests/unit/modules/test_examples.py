@@ -11,9 +11,10 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.playbook.play import Play
 from ansible.playbook.task import Task
 from ansible.plugins.doc_fragments.constructed import ModuleDocFragment as Constructed
-from ansible_collections.gpufleet.cluster.plugins.module_utils._azure import channel, pool_task, sign_in
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import cache, description, driver, mig_layout
-from ansible_collections.gpufleet.cluster.plugins.module_utils._kube import syntax
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base import syntax
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.aks import channel, pool_task
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.azure import sign_in
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import cache, description, driver, mig_layout
 
 PLUGINS = Path(__file__).parents[3] / "plugins"
 PREFIX = "gpufleet.cluster."

@@ -6,7 +6,7 @@ import subprocess
 import types
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import driver
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import driver
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.common import NodeError
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.install import apt, compilers, machine, packages, repositories
 

@@ -1,8 +1,8 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._common import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import cache
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import cache
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.cache import choice
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.common import NodeError
 from hypothesis import given

@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import cache
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import cache
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.cache import volume
 
 

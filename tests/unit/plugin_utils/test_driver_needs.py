@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import driver
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import driver
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node import commands, runtime
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.common import NodeError
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.install import apt, needs, record, repositories, runtime_setup, selection, versions

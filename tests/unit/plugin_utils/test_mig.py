@@ -1,6 +1,6 @@
 import pynvml
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import mig_layout
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import mig_layout
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node import mig, nvml
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.common import NodeError
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.mig_gpu import MigGpu

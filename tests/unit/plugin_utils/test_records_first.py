@@ -6,7 +6,7 @@ import os
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import cache, mig_layout
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import cache, mig_layout
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node import applied, cdi, commands, driver, kubelet, mig, partition, runtime
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.cache import disks, mount_point, volume
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.cache import steps as cache_steps

@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._fleet import mig_layout
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import mig_layout
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node import applied, cdi, mig, partition
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.install import record, runtime_setup, steps
 

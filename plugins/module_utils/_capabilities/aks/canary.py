@@ -1,0 +1,67 @@
+"""A one-node copy of a pool. A new pool gets the latest image, so it proves that image before any working node has it."""
+
+from __future__ import annotations
+
+from ..._base.common import FleetError, Json, attempts, digest, listed
+from ..._clients.azure import pool_plan, pools
+from ..._clients.azure.client import Write
+from ..._description import aks
+from ..._description.pools import Pool
+from ..._maintenance import cuda_probe, drain, inspection
+from ..._model.azure import images
+from ..._model.kube.objects import allocatable_gpus, full_name, is_ours, name_of
+from ..._plan.aks_cluster import CANARY_TAG, Cluster, azure_name, nodes_of
+from ..._verify.probes.probe_pods import can_probe
+from .converge import await_nodes
+
+TAINT = "gpufleet/canary=true:NoSchedule"
+NOT_COPIED = ("minCount", "maxCount", "powerState", "creationData")
+
+
+def name_for(pool: Pool) -> str:
+    return f"canary{digest(azure_name(pool))[:6]}"
+
+
+def body(current: Json) -> Json:
+    """It has the pool's labels, so the pool's agent, plugin and exporter run on it. Its taint keeps jobs away."""
+    copied = {key: value for key, value in pool_plan.without_stale(current["properties"]).items() if key not in NOT_COPIED}
+    own = {"count": 1, "enableAutoScaling": False, "nodeTaints": [*copied.get("nodeTaints", []), TAINT]}
+    return {"properties": {**copied, **own, "tags": {**copied.get("tags", {}), CANARY_TAG: current["name"]}}}
+
+
+def await_service(cluster: Cluster, pool: Pool, node: str, probe: bool) -> None:
+    """Until the node passes its checks. With `probe`, CUDA runs there too."""
+    client, fleet = cluster.client, cluster.fleet
+    # AKS's own plugin is no pod to wait for.
+    if aks.is_managed(pool.aks) and not any(allocatable_gpus(client.node(node)) for __ in attempts(fleet.rollout_timeout)):
+        raise FleetError(f"AKS's device plugin advertises no GPU on {node}.")
+    evidence = inspection.await_health(client, fleet, node, fleet.rollout_timeout)
+    if probe and can_probe(evidence, fleet) and allocatable_gpus(evidence.node):
+        cuda_probe.run(client, fleet, evidence)
+
+
+def remove(cluster: Cluster, name: str) -> list[str]:
+    """Returns a warning where it stays. A pod that tolerates every taint can have started there."""
+    pods = [pod for node in nodes_of(cluster.client, name) for pod in drain.at_stake(cluster.client.pods_on(name_of(node)), "gpu") if not is_ours(pod)]
+    if pods and not cluster.fleet.upgrade.evict:
+        return [f"The canary pool {name} stays, since {listed(map(full_name, pods))} runs there. Run again when that has ended."]
+    pools.delete(cluster.arm, name)
+    return []
+
+
+def prove(cluster: Cluster, pool: Pool, current: Json, latest: str) -> list[str]:
+    """Returns warnings. The canary is deleted whatever the outcome."""
+    name = name_for(pool)
+    if name in cluster.pools and name not in cluster.canaries_of(azure_name(pool)):
+        raise FleetError(f"Pool {pool.name}: its canary would be called {name}, and that pool is someone else's. Remove it, or set canary: false.")
+    try:
+        made = pools.require_sound(cluster.arm.converge(pools.resource(cluster.arm, name), lambda found: None if found else Write("PUT", body(current))), name)
+        if images.is_behind(images.of_pool(made), latest):
+            raise FleetError(f"It got the image {images.of_pool(made)}. Run again.")
+        if late := await_nodes(cluster, name, made, pool.selector):
+            raise FleetError(late[0])
+        for node in nodes_of(cluster.client, name):
+            await_service(cluster, pool, name_of(node), cluster.fleet.upgrade.probe)
+    except FleetError as error:
+        raise FleetError(" ".join([f"Pool {pool.name} keeps its image, since the canary did not prove {latest}. {error}", *remove(cluster, name)])) from None
+    return remove(cluster, name)

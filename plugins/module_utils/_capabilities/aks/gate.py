@@ -1,0 +1,185 @@
+"""Azure drains by itself. So what protects running work is checked here, before Azure is asked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..._base import clock
+from ..._base.common import POOL, FleetError, Json, attempts, concurrently, listed
+from ..._clients.kube.client import NODES, Client
+from ..._clients.kube.node_updates import each_node
+from ..._description.description import Fleet
+from ..._maintenance import budget, drain, lease, ledger
+from ..._maintenance.budget import Answer, Run
+from ..._model.kube.objects import annotations_of, controller_of, full_name, has_labels, is_leaving, is_ready, name_of
+from ..._model.records import record
+
+REASON = "node image"
+# In the pool's definition, so that surge nodes have it too: Azure drains those at the end.
+CLOSED = {"key": "gpufleet/upgrading", "value": "true", "effect": "NoSchedule"}
+QUARANTINED = {"kubernetes.azure.com/upgrade-status": "Quarantined"}
+TAKEN = Answer("skipped", "another run is upgrading it")
+
+
+def is_taken(client: Client, pool: str) -> bool:
+    return budget.pool_slot(pool) in budget.live_slots(ledger.read(client), clock.now())
+
+
+def is_closed(node: Json) -> bool:
+    return record.is_own_work(node, REASON)
+
+
+def reserved(client: Client, nodes: list[Json]) -> str | None:
+    """Why the pool of these nodes is not for this run."""
+    slots = budget.live_slots(ledger.read(client), clock.now())
+    for node in nodes:
+        name = name_of(node)
+        if record.HOLD in annotations_of(node):
+            return f"{name} is on hold"
+        if name in slots or (record.of(node) and not is_closed(node)):
+            return f"{name} is in maintenance"
+        if record.has_others_cordon(node) and not has_labels(node, QUARANTINED):
+            return f"someone has cordoned {name}, and a reimage would lift that"
+    return None
+
+
+class Stakes:
+    """What Azure would evict from these nodes."""
+
+    def __init__(self, client: Client, nodes: list[Json], has_agent: bool, evict: bool) -> None:
+        def look(node: Json) -> tuple[list[Json], list[str]]:
+            name = name_of(node)
+            try:
+                # A new image may be the cure for a node that is down, so its agent is not missed.
+                found = drain.Occupants(client, name, "all", has_agent and is_ready(node), ())
+            except FleetError as error:
+                return drain.at_stake(client.pods_on(name), "all"), [] if evict else [f"what cannot be listed on {name} ({error})"]
+            return found.pods, [] if evict else found.blockers(evict=False)
+
+        seen = concurrently(look, nodes)
+        self.client = client
+        self.pods = [pod for pods, __ in seen for pod in pods if not drain.is_node_bound(pod)]
+        self.blockers = [blocker for __, blockers in seen for blocker in blockers]
+
+    @property
+    def refusal(self) -> Answer | None:
+        if not self.blockers:
+            return None
+        advice = "Set gpufleet_upgrade_wait_for_jobs or gpufleet_upgrade_evict"
+        return Answer("skipped", f"Azure would evict {listed(self.blockers)}. {advice}")
+
+    def require_evictable(self, pool: str) -> None:
+        budgets = {full_name(item): item for item in drain.read_budgets(self.client)}
+        for pod in self.pods:
+            guards = drain.budgets_of(pod, list(budgets.values()))
+            # Kubernetes evicts no pod that two budgets select.
+            if len(guards) > 1 or any(not budgets[guard].get("status", {}).get("disruptionsAllowed") for guard in guards):
+                raise FleetError(
+                    f"Pool {pool} was not touched: the disruption budget {listed(guards)} allows no eviction of {full_name(pod)}, "
+                    "so Azure's drain would fail. Make room for it, or relax the budget."
+                )
+        concurrently(lambda pod: drain.check_replacement(self.client, pod), filter(controller_of, self.pods))
+
+
+@dataclass(frozen=True)
+class Gate:
+    """One run's turn with one pool. A method that returns an Answer says why the pool must be left as it is."""
+
+    client: Client
+    fleet: Fleet
+    run: Run
+    pool: str
+    read_nodes: Callable[[], list[Json]]
+
+    @property
+    def slot(self) -> str:
+        return budget.pool_slot(self.pool)
+
+    def _decide(self, entries: Json) -> Answer:
+        """A pool takes one slot, since Azure sets its pace."""
+        if stop := budget.halted(entries, self.run):
+            return stop
+        others = sorted(set(budget.live_slots(entries, clock.now())) - {self.slot})
+        if not others:
+            return Answer("go")
+        nodes = [node for node in self.client.each(NODES, POOL) if not is_leaving(node)]
+        allowed = budget.allowance(self.fleet.upgrade.max_unavailable, len(nodes))
+        if len(others) < allowed:
+            return Answer("go")
+        return Answer("waiting", f"the budget of {allowed} is spent on {listed(others)}")
+
+    def enter(self) -> Answer | None:
+        """Takes the pool's slot. Another run's slot for the same pool is waited for only as long as a killed one lasts."""
+        answer = lease.take(self.client, self.slot, self.run, decide=self._decide)
+        if answer.outcome == "waiting" and is_taken(self.client, self.pool):
+            return TAKEN
+        if answer.outcome == "waiting":
+            answer = lease.take(self.client, self.slot, self.run, self.fleet.rollout_timeout, self._decide)
+        if answer.outcome == "waiting":
+            return Answer("skipped", answer.why)
+        return None if answer.outcome == "go" else answer
+
+    def predict_entry(self) -> Answer | None:
+        """For check mode. A real run waits for a slot that the budget lacks."""
+        if is_taken(self.client, self.pool):
+            return TAKEN
+        return budget.halted(ledger.read(self.client), self.run)
+
+    def halt(self) -> None:
+        ledger.halt(self.client, self.slot, self.run)
+
+    def interruption(self, nodes: list[Json]) -> Answer | None:
+        if stop := budget.halted(ledger.read(self.client), self.run):
+            return stop
+        reason = reserved(self.client, nodes)
+        return Answer("skipped", reason) if reason else None
+
+    def stakes(self, nodes: list[Json], evict: bool) -> Stakes:
+        return Stakes(self.client, nodes, self.fleet.agent, evict)
+
+    def lift(self) -> None:
+        # A run that has taken the slot over relies on these cordons.
+        lease.require(self.client, self.slot, self.run)
+        each_node(self.client, self.read_nodes(), lambda node: record.lift(node) if is_closed(node) else None)
+
+    def _cordon(self, nodes: list[Json]) -> None:
+        def patch(node: Json) -> Json | None:
+            in_other_work = record.of(node) and not is_closed(node)
+            return None if in_other_work else record.cordon(node, REASON)
+
+        lease.require(self.client, self.slot, self.run)
+        each_node(self.client, nodes, patch)
+
+    def _empty(self) -> Answer | None:
+        """A wait can take hours, so the right to go on is checked anew before each look at the pods."""
+        settings = self.fleet.upgrade
+        for __ in attempts(settings.wait_for_jobs, 5):
+            nodes = self.read_nodes()
+            if answer := self.interruption(nodes):
+                return answer
+            self._cordon(nodes)
+            stakes = self.stakes(nodes, evict=False)
+            if not stakes.blockers:
+                break
+        if settings.evict:
+            stakes = self.stakes(self.read_nodes(), evict=True)
+        if stakes.refusal:
+            return stakes.refusal
+        stakes.require_evictable(self.pool)
+        lease.require(self.client, self.slot, self.run)
+        return self.interruption(self.read_nodes())
+
+    def close(self) -> Answer | None:
+        """Cordons the pool, so that no job is scheduled after the check, and waits for its jobs.
+
+        It is left cordoned for Azure, unless its pods may be evicted: those need its other nodes.
+        """
+        stays_closed = False
+        try:
+            answer = self._empty()
+            stays_closed = not answer and not self.fleet.upgrade.evict
+            return answer
+        finally:
+            if not stays_closed:
+                self.lift()

@@ -1,0 +1,87 @@
+"""The part of `teardown` that is in Azure."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from ..._base.common import POOL, FleetError, Json, concurrently, listed
+from ..._clients.azure import container_storage, pool_marks, pools
+from ..._description.aks_pool import Wish
+from ..._model.consent import Kept
+from ..._model.kube.objects import full_name, holds_gpu, is_ours, name_of
+from ..._plan.aks_cluster import Cluster, nodes_of
+from . import gate
+
+
+def _unmarked(name: str) -> Wish:
+    return Wish(name, tags={}, labels={}, taints=[])
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The pools to delete, and those that only lose our labels, taints and tags, by their names in Azure."""
+
+    cluster: Cluster
+    deleted: list[str]
+    released: list[str]
+    kept: list[Kept]
+
+    @property
+    def has_storage(self) -> bool:
+        return self.cluster.fleet.scope.is_whole_fleet and any(map(is_ours, container_storage.classes(self.cluster.client)))
+
+    def storage_lines(self) -> list[str]:
+        return container_storage.remove(self.cluster.arm, self.cluster.client, check_mode=True) if self.has_storage else []
+
+    def lines(self) -> list[str]:
+        return [*(f"the AKS pool {name}, with its nodes" for name in self.deleted), *(f"the marks of the AKS pool {name}" for name in self.released)]
+
+    def delete(self) -> None:
+        concurrently(lambda name: pools.delete(self.cluster.arm, name), self.deleted, at_once=4)
+
+    def release(self) -> None:
+        for name in self.released:
+            pools.require_sound(pools.converge(self.cluster.arm, _unmarked(name), lambda __: ())[0], name)
+        if self.has_storage:
+            container_storage.remove(self.cluster.arm, self.cluster.client, check_mode=False)
+
+
+def _mark(pool: Json) -> str | None:
+    labels: dict[str, str] = pool["properties"].get("nodeLabels") or {}
+    return labels.get(POOL)
+
+
+def ours(cluster: Cluster) -> dict[str, str]:
+    """Our names by Azure's. A pool with manage: false is never written to. One that has left the description is known by its label."""
+    described = {pool.aks["name"]: pool.name for pool in cluster.fleet.pools if pool.aks}
+    borrowed = [pool.aks["name"] for pool in cluster.fleet.pools if pool.aks and not pool.aks["manage"]]
+    candidates = {name: pool for name, pool in cluster.pools.items() if name not in borrowed and pool["properties"].get("mode") != "System"}
+    return {name: own for name, pool in candidates.items() if (own := _mark(pool) or described.get(name))}
+
+
+def _jobs(cluster: Cluster, name: str) -> list[str]:
+    found = concurrently(cluster.client.pods_on, map(name_of, nodes_of(cluster.client, name)))
+    return [full_name(pod) for pods in found for pod in pods if holds_gpu(pod) and not is_ours(pod)]
+
+
+def plan(cluster: Cluster, named: Collection[str]) -> Plan:
+    described = [pool.aks["name"] for pool in cluster.fleet.pools if pool.aks]
+    result = Plan(cluster, [], [], [])
+    for name, own in ours(cluster).items():
+        if not cluster.fleet.scope.has_pool(own):
+            continue
+        if gate.is_taken(cluster.client, own):
+            raise FleetError(f"A run is upgrading the pool {own}. Wait for it, or end it.")
+        # This refuses a record of a later format, before anything is written.
+        pool_marks.merge(cluster.pools[name]["properties"], _unmarked(name))
+        jobs = _jobs(cluster, name)
+        if own in named and not jobs:
+            result.deleted.append(name)
+            continue
+        result.kept.append(Kept(f"the AKS pool {name} and its cost", own, name=own, obstacle=f"{listed(jobs)} holds a GPU there" if jobs else None))
+        # Only by its label can a later run find a pool that is not described. A job may depend on the labels.
+        if _mark(cluster.pools[name]) and name in described and not jobs:
+            pools.require_sound(cluster.pools[name], name)
+            result.released.append(name)
+    return result

@@ -1,0 +1,161 @@
+"""Prometheus's configuration. No I/O."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from ..._base import secrets
+from ..._base.common import APP, SYSTEM_NAMESPACE, Json
+from ..._description.description import Fleet
+from ..._model.metrics import amd
+from ..._model.metrics.counters import PROFILING
+from ..._model.owners import AKS_EXPORTER, AKS_EXPORTER_PORT, AMD_EXPORTER_PORT
+
+POD, NODE = "__meta_kubernetes_pod_", "__meta_kubernetes_node_"
+EXPORTER_PORT = 9400
+# It is not among the rules' exporter jobs, so that its answer does not hide an exporter that is down beside it.
+AKS_PROFILING_JOB = "aks-gpu-profiling"
+# A pod is scraped at its address, which no certificate names. Nothing secret is sent to it.
+OVER_TLS = {"scheme": "https", "tls_config": {"insecure_skip_verify": True}}
+# A tenant must not be able to forge the series that alerts and GPU-hours come from.
+RESERVED_METRICS = "|".join(("(?i:dcgm_).*|gpufleet:.*|kube_.*|ALERTS.*|up", *amd.EVERY_NAME))
+# For each pod.
+LIMITS = {"sample_limit": 2000, "body_size_limit": "10MB", "label_limit": 40, "label_value_length_limit": 500}
+
+
+def _copy(source: str, target: str, **more: str) -> Json:
+    return {"source_labels": [source], "target_label": target, **more}
+
+
+def _keep(source: str, regex: str) -> Json:
+    return {"source_labels": [source], "regex": regex, "action": "keep"}
+
+
+def _exporter_job(name: str, namespace: str, selector: str, port: int) -> Json:
+    """No target has pod, namespace or container. Those labels are the workload's, as the exporter wrote them."""
+    return {
+        "job_name": name,
+        "kubernetes_sd_configs": [{"role": "pod", "namespaces": {"names": [namespace]}, "selectors": [{"role": "pod", "label": selector}]}],
+        "relabel_configs": [
+            _keep(f"{POD}phase", "Running"),
+            # Each container and port of a pod becomes this one address, and so one target.
+            _copy(f"{POD}ip", "__address__", regex="([^:]+)", replacement=f"$1:{port}"),
+            _copy(f"{POD}ip", "__address__", regex="(.*:.*)", replacement=f"[$1]:{port}"),
+            _copy(f"{POD}node_name", "node"),
+            _copy(f"{POD}label_gpufleet_pool", "pool"),
+        ],
+    }
+
+
+def _pools_of_nodes(fleet: Fleet) -> Iterator[Json]:
+    """By each pool's own selector, since a new node has no label of ours yet."""
+    for pool in fleet.pools:
+        keys = {re.sub(r"\W", "_", key): value for key, value in sorted(pool.selector.items())}
+        sources = [f"{NODE}{kind}_{key}" for key in keys for kind in ("labelpresent", "label")]
+        yield {
+            "source_labels": sources,
+            "regex": ";".join(f"true;{value.replace('.', '[.]')}" for value in keys.values()),
+            "target_label": "pool",
+            "replacement": pool.name,
+        }
+
+
+def _aks_job(fleet: Fleet, beside_aks: list[str]) -> Json:
+    """Of the pools `beside_aks`, where an exporter runs as a pod too, only the profiling counters are kept."""
+    address = _copy(f"{NODE}address_InternalIP", "__address__", replacement=f"$1:{AKS_EXPORTER_PORT}")
+    job: Json = {
+        "job_name": "gpu-exporter-aks",
+        "kubernetes_sd_configs": [{"role": "node", "selectors": [{"role": "node", "label": f"{AKS_EXPORTER}=enabled"}]}],
+        "relabel_configs": [address, _copy(f"{NODE}name", "node"), *_pools_of_nodes(fleet)],
+    }
+    if beside_aks:
+        job["relabel_configs"].append(_copy("pool", "job", regex="|".join(beside_aks), replacement=AKS_PROFILING_JOB))
+        wanted = f"{job['job_name']};.*|.*;{PROFILING}.*"
+        job["metric_relabel_configs"] = [{"source_labels": ["job", "__name__"], "regex": wanted, "action": "keep"}]
+    return job
+
+
+def exporter_jobs(fleet: Fleet, planned: Json) -> Iterator[Json]:
+    ours = _exporter_job("gpu-exporter", SYSTEM_NAMESPACE, f"{APP}=gpu-exporter", EXPORTER_PORT)
+    if of_amd := "|".join(pool.name for pool in fleet.pools if pool.vendor == "amd"):
+        ours["relabel_configs"].append(
+            {
+                "source_labels": ["pool", "__address__"],
+                "regex": f"(?:{of_amd});(.*):[0-9]+",
+                "replacement": f"$1:{AMD_EXPORTER_PORT}",
+                "target_label": "__address__",
+            }
+        )
+    yield ours
+    for number, job in enumerate(planned["exporter_pods"], 1):
+        theirs = _exporter_job(f"gpu-exporter-{job['namespace']}-{number}", job["namespace"], job["selector"], job["port"])
+        yield {**theirs, **OVER_TLS} if job.get("tls") else theirs
+    if planned["aks_exporter"]:
+        yield _aks_job(fleet, planned.get("beside_aks", []))
+
+
+def node_job(fleet: Fleet) -> Json:
+    """An `up` for each node of the fleet, so that a missing exporter is not taken for a missing node. It asks Prometheus itself for an empty page."""
+    return {
+        "job_name": "gpufleet-node",
+        "metrics_path": "/federate",
+        "kubernetes_sd_configs": [{"role": "node"}],
+        "relabel_configs": [
+            *_pools_of_nodes(fleet),
+            _keep("pool", ".+"),
+            _copy(f"{NODE}name", "node"),
+            {"target_label": "__address__", "replacement": "127.0.0.1:9090"},
+        ],
+    }
+
+
+def _lenient_parsing(image: str) -> Json:
+    """Prometheus 3 drops a page with no Content-Type unless it has this setting, and Prometheus 2 refuses the setting."""
+    is_version_2 = re.search(r":v?2\.\d+[^/]*$", image)
+    return {} if is_version_2 else {"fallback_scrape_protocol": "PrometheusText0.0.4"}
+
+
+def _workload_job(fleet: Fleet, namespaces: list[str]) -> Json:
+    port = [f"{POD}ip", f"{POD}annotation_prometheus_io_port"]
+    return {
+        "job_name": "gpufleet-workloads",
+        **LIMITS,
+        **_lenient_parsing(fleet.images["prometheus"]),
+        "kubernetes_sd_configs": [{"role": "pod", "namespaces": {"names": namespaces}}],
+        "relabel_configs": [
+            _keep(f"{POD}annotation_prometheus_io_scrape", "true"),
+            _keep(f"{POD}phase", "Running"),
+            _keep(port[1], "[0-9]+"),
+            {"source_labels": port, "regex": "([^:]+);(.*)", "replacement": "$1:$2", "target_label": "__address__"},
+            {"source_labels": port, "regex": "(.*:.*);(.*)", "replacement": "[$1]:$2", "target_label": "__address__"},
+            _copy(f"{POD}annotation_prometheus_io_path", "__metrics_path__", regex="(/.*)"),
+            _copy("__meta_kubernetes_namespace", "namespace"),
+            _copy(f"{POD}name", "pod"),
+            _copy(f"{POD}node_name", "node"),
+            *(_copy("namespace", "workload", regex=namespace, replacement=workload) for namespace, workload in fleet.workloads.items()),
+            _copy(f"{POD}label_workload", "workload", regex="(.+)"),
+        ],
+        "metric_relabel_configs": [{"source_labels": ["__name__"], "regex": RESERVED_METRICS, "action": "drop"}],
+    }
+
+
+def bundled(fleet: Fleet, planned: Json) -> Json:
+    """`planned` is the plan's `monitoring`."""
+    settings, namespaces = fleet.monitoring, sorted({*planned["scrape_namespaces"], *planned["tenants"]})
+    return {
+        "global": {
+            "scrape_interval": f"{settings.interval}s",
+            "scrape_timeout": f"{min(settings.interval, 10)}s",
+            "external_labels": {"cluster": fleet.name, **settings.external_labels},
+        },
+        "rule_files": ["rules.yml"],
+        "scrape_configs": [*exporter_jobs(fleet, planned), node_job(fleet), *([_workload_job(fleet, namespaces)] if namespaces else [])],
+        "alerting": {"alertmanagers": settings.alertmanagers},
+        "remote_write": settings.remote_write,
+    }
+
+
+def without_credentials(fleet: Fleet, planned: Json) -> Json:
+    whole = bundled(fleet, planned)
+    return {**whole, **{key: secrets.hidden(whole[key]) for key in ("alerting", "remote_write")}}

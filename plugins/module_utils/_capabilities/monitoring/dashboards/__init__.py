@@ -1,0 +1,8 @@
+"""The Grafana dashboards."""
+
+from ...._base.common import Json
+from . import fleet, node, pods, waste
+
+
+def by_file() -> dict[str, Json]:
+    return {"fleet.json": fleet.build(), "node.json": node.build(), "gpus-by-pod.json": pods.build(), "waste.json": waste.build()}

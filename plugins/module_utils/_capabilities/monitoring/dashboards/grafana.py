@@ -1,0 +1,129 @@
+"""Grafana's JSON: panels, variables, and their layout."""
+
+from string import ascii_uppercase
+from typing import NamedTuple
+
+from ...._base.common import Json
+
+SOURCE = {"type": "prometheus", "uid": "${datasource}"}
+GRID_WIDTH = 24
+HEIGHTS = {"stat": 4, "timeseries": 8, "table": 9}
+NODE_UID, PODS_UID = "gpufleet-node", "gpufleet-gpus-by-pod"
+# A table's cell in one of these columns leads to the dashboard about it.
+DRILL_DOWNS = {"node": NODE_UID, "namespace": PODS_UID, "workload": PODS_UID, "pod": PODS_UID}
+
+
+class Column(NamedTuple):
+    title: str
+    query: str
+    unit: str = "none"
+
+
+def _panel(kind: str, title: str, description: str, queries: dict[str, str], defaults: Json, options: Json) -> Json:
+    instant = kind != "timeseries"
+    shape = {"datasource": SOURCE, "instant": instant, "range": not instant, "format": "table" if kind == "table" else "time_series"}
+    return {
+        "type": kind,
+        "title": title,
+        "description": description,
+        "datasource": SOURCE,
+        "targets": [{"refId": ascii_uppercase[index], "expr": query, "legendFormat": legend, **shape} for index, (legend, query) in enumerate(queries.items())],
+        "fieldConfig": {"defaults": defaults, "overrides": []},
+        "options": options,
+    }
+
+
+def stat(title: str, query: str, unit: str = "none", description: str = "") -> Json:
+    """The value now. The last one of a range would outlive the exporter that gave it."""
+    options = {"colorMode": "none", "graphMode": "none", "reduceOptions": {"calcs": ["last"]}}
+    return _panel("stat", title, description, {title: query}, {"unit": unit, "noValue": "Unknown"}, options)
+
+
+def graph(title: str, by_legend: dict[str, str], unit: str = "none", description: str = "", stacked: bool = False) -> Json:
+    custom = {"spanNulls": False, "fillOpacity": 50 if stacked else 0, "stacking": {"mode": "normal" if stacked else "none"}, "axisSoftMin": 0}
+    if unit == "percentunit":
+        custom["axisSoftMax"] = 1
+    options = {"legend": {"showLegend": True, "displayMode": "list", "placement": "bottom"}, "tooltip": {"mode": "multi", "sort": "desc"}}
+    return _panel("timeseries", title, description, by_legend, {"unit": unit, "color": {"mode": "palette-classic"}, "custom": custom}, options)
+
+
+def _override(column: str, setting: str, value: object) -> Json:
+    return {"matcher": {"id": "byName", "options": column}, "properties": [{"id": setting, "value": value}]}
+
+
+def _drill_down(label: str) -> Json:
+    carried = "${__url_time_range}&${datasource:queryparam}&${cluster:queryparam}"
+    return {"title": f"Show this {label}", "url": f"/d/{DRILL_DOWNS[label]}?{carried}&var-{label}=${{__value.raw:percentencode}}"}
+
+
+def table(title: str, labels: str, columns: list[Column], description: str = "", largest_first: str = "") -> Json:
+    """A row for each value of the labels. Every column's query must give exactly those labels."""
+    names = labels.split(", ")
+    options = {"showHeader": True, "sortBy": [{"displayName": largest_first or names[0], "desc": bool(largest_first)}]}
+    panel = _panel("table", title, description, {column.title: column.query for column in columns}, {"custom": {"filterable": True}}, options)
+    # Grafana puts the query's letter in a column's name only where there are several.
+    titles = {f"Value #{target['refId']}" if len(columns) > 1 else "Value": target["legendFormat"] for target in panel["targets"]}
+    order = {name: index for index, name in enumerate([*names, *titles])}
+    panel["transformations"] = [
+        {"id": "merge", "options": {}},
+        {"id": "organize", "options": {"excludeByName": {"Time": True}, "indexByName": order, "renameByName": titles}},
+    ]
+    panel["fieldConfig"]["overrides"] = [
+        *(_override(column.title, "unit", column.unit) for column in columns),
+        *(_override(name, "links", [_drill_down(name)]) for name in names if name in DRILL_DOWNS),
+    ]
+    return panel
+
+
+def choice(name: str, series: str, label: str = "", **settings: object) -> Json:
+    """A variable that holds one value of a label. The values are read again when the time range changes."""
+    query = f"label_values({series}, {label or name})"
+    return {"type": "query", "name": name, "datasource": SOURCE, "query": query, "refresh": 2, "sort": 1, **settings}
+
+
+def label_filter(name: str, series: str) -> Json:
+    """Its "All" also matches a series that lacks the label."""
+    return choice(name, series, multi=True, includeAll=True, allValue=".*", current={"text": "All", "value": "$__all"})
+
+
+def _common_variables(lines: int) -> list[Json]:
+    counts = ["10", "20", "60", "200"]
+    return [
+        {"type": "datasource", "name": "datasource", "label": "data source", "query": "prometheus", "refresh": 1},
+        label_filter("cluster", "gpufleet:rules:info"),
+        {
+            "type": "custom",
+            "name": "top",
+            "label": "most lines",
+            "description": "A graph that would have more lines shows only the highest.",
+            "query": ",".join(counts),
+            "options": [{"text": count, "value": count, "selected": count == str(lines)} for count in counts],
+            "current": {"text": str(lines), "value": str(lines)},
+        },
+    ]
+
+
+def _laid_out(rows: list[list[Json]]) -> list[Json]:
+    panels: list[Json] = []
+    top = 0
+    for row in rows:
+        width, height = GRID_WIDTH // len(row), max(HEIGHTS[panel["type"]] for panel in row)
+        for index, panel in enumerate(row):
+            panels.append({"id": len(panels) + 1, "gridPos": {"x": index * width, "y": top, "w": width, "h": height}, **panel})
+        top += height
+    return panels
+
+
+def dashboard(uid: str, title: str, variables: list[Json], rows: list[list[Json]], lines: int = 20) -> Json:
+    return {
+        "uid": uid,
+        "title": title,
+        "tags": ["gpufleet"],
+        "schemaVersion": 39,
+        "graphTooltip": 1,
+        "refresh": "1m",
+        "time": {"from": "now-3h", "to": "now"},
+        "links": [{"type": "dashboards", "title": "GPU fleet", "tags": ["gpufleet"], "includeVars": True, "keepTime": True}],
+        "templating": {"list": [*_common_variables(lines), *variables]},
+        "panels": _laid_out(rows),
+    }

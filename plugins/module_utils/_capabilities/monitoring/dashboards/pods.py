@@ -1,0 +1,66 @@
+"""What each workload, namespace and pod holds, and what it does with it."""
+
+from ...._base.common import Json
+from . import own_metric
+from .grafana import PODS_UID, Column, dashboard, graph, stat, table
+from .queries import OF_PODS, POD, POD_LEGEND, device, held_utilisation, holder, top, total, weighted_mean
+from .shared import holders_table, pod_variables
+
+HELD = holder("allocated_gpus", OF_PODS)
+
+
+def _by_pod(title: str, query: str, unit: str, description: str) -> Json:
+    """Ranked by GPUs held, so that neighbouring graphs show the same pods."""
+    return graph(title, {POD_LEGEND: top(query, POD, rank=total(HELD, POD))}, unit, description)
+
+
+def _of_devices(title: str, name: str) -> Json:
+    return _by_pod(title, weighted_mean(device(name), HELD, POD), "percentunit", "Pods that share a device all show the device's value.")
+
+
+def _totals(by: str) -> list[Column]:
+    return [
+        Column("Allocated GPUs", total(HELD, by)),
+        Column("Busy GPUs", total(holder("busy_gpus", OF_PODS), by)),
+        Column("Utilisation", held_utilisation(by), "percentunit"),
+        Column("Power", total(holder("power_watts", OF_PODS), by), "watt"),
+    ]
+
+
+def build() -> Json:
+    utilisation = weighted_mean(holder("utilisation_ratio", OF_PODS), HELD, POD, on="uuid, slice, namespace, pod")
+    workload, workload_legend = "namespace, workload", "{{namespace}} {{workload}}"
+    own = "A gauge as it is, a counter's rate a second, or a histogram's mean. Choose it with job and metric above."
+    rows = [
+        [stat(*column) for column in _totals("")],
+        [
+            table("Namespaces", "namespace", _totals("namespace"), largest_first="Allocated GPUs"),
+            table("Workloads", "workload", _totals("workload"), "The row with no name is the pods that have no workload.", largest_first="Allocated GPUs"),
+        ],
+        [
+            graph("Allocated GPUs by workload", {workload_legend: top(total(HELD, workload), workload)}, stacked=True),
+            graph("Utilisation by workload", {workload_legend: top(held_utilisation(workload), workload, rank=total(HELD, workload))}, "percentunit"),
+        ],
+        [
+            _by_pod("Utilisation by pod", utilisation, "percentunit", "The mean over the pod's devices, weighted by size."),
+            graph(
+                "Your metric: $metric",
+                {POD_LEGEND: top(own_metric.value(), POD, rank=total(f"{HELD} and on ({POD}) ({own_metric.value()})", POD))},
+                "short",
+                own,
+            ),
+        ],
+        [
+            _by_pod(
+                "Memory by pod", total(holder("memory_used_bytes", OF_PODS), POD), "bytes", "The device's, where the exporter cannot tell its sharers apart."
+            ),
+            _by_pod("Power by pod", total(holder("power_watts", OF_PODS), POD), "watt", "A card's power, split by the part of it that each pod holds."),
+        ],
+        [
+            _of_devices("SM occupancy by pod", "sm_occupancy_ratio"),
+            _of_devices("Tensor core activity by pod", "tensor_activity_ratio"),
+            _of_devices("Memory bandwidth by pod", "memory_bandwidth_ratio"),
+        ],
+        [holders_table(with_free=False)],
+    ]
+    return dashboard(PODS_UID, "GPUs by pod", pod_variables(), rows)

@@ -1,0 +1,53 @@
+"""The user's own dashboards, from files on the controller."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+
+from ..._base import user_files
+from ..._base.common import FleetError, Json, digest
+
+# A ConfigMap holds 1 MiB.
+MOST_BYTES = 1_000_000
+
+
+def _read(path: Path) -> Json:
+    try:
+        document = json.loads(user_files.read(path, "The dashboard", user_files.DASHBOARD))
+    except (ValueError, RecursionError) as error:
+        raise FleetError(f"The dashboard {path} is not JSON: {error}.") from None
+    # Grafana's API wraps it.
+    dashboard = document.get("dashboard", document) if isinstance(document, dict) else None
+    uid = str(dashboard.get("uid") or "").strip() if isinstance(dashboard, dict) else ""
+    if not isinstance(dashboard, dict) or not dashboard.get("title") or not re.fullmatch(r"[A-Za-z0-9_-]{0,40}", uid):
+        raise FleetError(f"{path} is not a dashboard with a title, and a uid of up to 40 plain characters. Export it from Grafana in the classic model.")
+    if len(json.dumps(dashboard)) > MOST_BYTES:
+        raise FleetError(f"The dashboard {path} is over 1 MB, which no ConfigMap holds. Split it.")
+    return {**dashboard, "id": None, "uid": uid or f"own-{digest(dashboard['title'])}"}
+
+
+def with_source(dashboard: Json, uid: str) -> Json:
+    """An export for sharing has a placeholder for its data source, which only Grafana's import dialogue would fill in."""
+    text = json.dumps(dashboard)
+    for entry in dashboard.get("__inputs") or []:
+        if isinstance(entry, dict) and entry.get("pluginId") == "prometheus":
+            text = text.replace(f"${{{entry.get('name')}}}", uid)
+    return dict(json.loads(text))
+
+
+def read(paths: list[str], taken: set[str]) -> dict[str, Json]:
+    """By file name. A folder stands for its JSON files, and `taken` are the uids of ours."""
+    found: dict[str, Json] = {}
+    for given in map(Path, paths):
+        files = sorted(path for path in given.iterdir() if path.suffix.lower() == ".json") if given.is_dir() else [given]
+        if not files:
+            raise FleetError(f"gpufleet_monitoring.dashboards: the folder {given} has no JSON file.")
+        for path in files:
+            dashboard = _read(path)
+            name = f"own-{digest(dashboard['uid'])}.json"
+            if name in found or dashboard["uid"] in taken:
+                raise FleetError(f"The dashboard {path} has the uid {dashboard['uid']}, as another has. Change one.")
+            found[name] = dashboard
+    return found

@@ -1,0 +1,113 @@
+"""The operator's upgrade controller evicts jobs by itself. So every node is held back from it, and let go inside maintenance."""
+
+from __future__ import annotations
+
+from ..._base import clock
+from ..._base.common import FleetError, Json, attempts
+from ..._clients.kube import rollout
+from ..._clients.kube.client import NODES, Client
+from ..._clients.kube.node_updates import each_node
+from ..._model.kube.objects import is_leaving, is_ready, labels_of, name_of, node_record
+from ..._model.kube.pod_trouble import trouble_of
+from ..._model.records import notes, record
+from ..._plan.gpu_operator import RECORD, SKIP, UPGRADE_STATE, Operator
+from . import node_labels
+
+DAEMON_SET = "nvidia-driver-daemonset"
+DONE, REQUIRED, FAILED = "upgrade-done", "upgrade-required", "upgrade-failed"
+# The controller lifts any cordon that it did not see when the node began to wait.
+KEEP_CORDON = "nvidia.com/gpu-driver-upgrade.node-initial-state.unschedulable"
+
+
+def pods(client: Client, operator: Operator) -> dict[str, tuple[Json, bool]]:
+    """By node: its driver's pod, and whether that is of the newest template."""
+    daemon_sets = (item for item in client.all_of("apps/v1", "DaemonSet", operator.namespace or "default") if name_of(item).startswith(DAEMON_SET))
+    return {
+        pod["spec"].get("nodeName", ""): (pod, current) for item in daemon_sets for pod, current in rollout.daemon_pods(client, item) if not is_leaving(pod)
+    }
+
+
+def has_version(pod_or_template: Json, version: str | None) -> bool:
+    images = [container["image"] for container in pod_or_template["spec"]["containers"]]
+    return not version or any(f":{version}-" in f"{image}-" or image.endswith(f"@{version}") for image in images)
+
+
+def has_controller(operator: Operator) -> bool:
+    return bool(operator.setting("driver.upgradePolicy.autoUpgrade"))
+
+
+def await_all(client: Client, operator: Operator, seconds: float) -> None:
+    for name in pods(client, operator):
+        _follow(client, operator, name, seconds)
+
+
+def is_held(node: Json) -> bool:
+    return bool(node_record(node, RECORD).get("held"))
+
+
+def _hold_patch(node: Json, held: bool, state: str | None = None, annotations: Json | None = None) -> Json:
+    labels = {SKIP: "true" if held else None}
+    if state:
+        labels[UPGRADE_STATE] = state
+    return {"metadata": {"labels": labels, "annotations": {**node_labels.noted(node, held=held), **(annotations or {})}}}
+
+
+def hold_all(client: Client, operator: Operator) -> None:
+    """Also the nodes outside the fleet, since the version is one for the cluster. Another's skip label stays theirs."""
+    served = pods(client, operator)
+    nodes = [node for node in client.each(NODES) if name_of(node) in served]
+    each_node(client, nodes, lambda node: None if SKIP in labels_of(node) else _hold_patch(node, True))
+
+
+def release(client: Client, node: Json) -> None:
+    """Of a node whose driver is current. The controller never ends a wait by itself, and would evict the jobs for nothing."""
+    state = DONE if labels_of(node).get(UPGRADE_STATE) == REQUIRED else None
+    each_node(client, [node], lambda fresh: _hold_patch(fresh, False, state))
+
+
+def note_waits(client: Client, node: Json, version: str | None) -> None:
+    each_node(client, [node], lambda fresh: notes.patch(fresh, waits=version))
+
+
+def _follow(client: Client, operator: Operator, name: str, seconds: float) -> list[str]:
+    """Each state has `seconds`. Returns the states that were seen."""
+    seen: list[str] = []
+    since = clock.monotonic()
+    for __ in attempts(20 * seconds):
+        state = labels_of(client.node(name)).get(UPGRADE_STATE, "no state")
+        pod, current = pods(client, operator).get(name, (None, False))
+        if seen[-1:] != [state]:
+            seen, since = [*seen, state], clock.monotonic()
+        # The `upgrade-done` of the last upgrade stands until the controller has seen the new template.
+        if state == DONE and pod and current and is_ready(pod) and has_version(pod, operator.setting("driver.version")):
+            return seen
+        if state == FAILED or clock.monotonic() > since + seconds:
+            break
+    trouble = pod and trouble_of(pod, client.all_of("v1", "Event", pod["metadata"]["namespace"]))
+    outcome = "failed" if seen[-1] == FAILED else f"has stalled in {seen[-1]} for {seconds:.0f} s"
+    raise FleetError(
+        f"The GPU Operator's upgrade of {name} {outcome}{f': {trouble}' if trouble else ''}. It went through {', '.join(seen)}. "
+        "Look at the node's driver pod. To go back, describe the earlier version and run upgrade"
+    )
+
+
+def upgrade(client: Client, operator: Operator, name: str, seconds: float) -> Json:
+    node = client.node(name)
+    if record.of(node).get("phase") != "changing":
+        raise FleetError(f"{name} is in service. Change it inside the maintenance role.")
+    if SKIP in labels_of(node) and not is_held(node):
+        raise FleetError(f"Someone has set {SKIP} on {name}. Remove it, or leave the node out.")
+    # NVIDIA's way to try a node again. It also gets a node out of a state in which it stalled with another version.
+    again = labels_of(node).get(UPGRADE_STATE) not in (None, DONE) and not pods(client, operator).get(name, (None, False))[1]
+    state = REQUIRED if again or labels_of(node).get(UPGRADE_STATE) == FAILED else None
+
+    def let_go(fresh: Json) -> Json:
+        if not record.stayed_cordoned(fresh):
+            raise FleetError(f"Someone has uncordoned {name}, and the GPU Operator would evict any job that has landed there. Run again to drain it.")
+        return _hold_patch(fresh, False, state, {KEEP_CORDON: "true"})
+
+    client.update_node(node, let_go)
+    seen = _follow(client, operator, name, seconds)
+    client.update_node(client.node(name), lambda __: {"metadata": {"annotations": {KEEP_CORDON: None}}})
+    note_waits(client, client.node(name), None)
+    return {"changed": True, "msg": f"{name} went through {', '.join(seen)}"}

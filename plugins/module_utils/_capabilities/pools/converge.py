@@ -1,0 +1,182 @@
+"""Marking every node of a pool."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from ..._base.common import POOL, FleetError, Json, listed
+from ..._base.syntax import taint_slot, taint_text
+from ..._clients.kube.client import NODES, PODS, UNFINISHED, Client, selecting
+from ..._clients.kube.node_updates import each_node
+from ..._model.kube import impact
+from ..._model.kube.impact import Impact
+from ..._model.kube.objects import has_labels, labels_of, name_of
+from ..._model.records import marks as marking
+from ..._model.records.marks import Marks
+
+PLACEMENT_FIELDS = ("nodeSelector", "affinity", "tolerations", "resourceClaims", "terminationGracePeriodSeconds")
+
+
+@dataclass(frozen=True)
+class Change:
+    """A node, the marks that it should have, and what they would do to its pods.
+
+    `ending_labels` and `evicting_taints` are the parts of the change that would end one.
+    """
+
+    node: Json
+    marks: Marks
+    impact: Impact
+    ending_labels: frozenset[str] = frozenset()
+    evicting_taints: Sequence[Json] = ()
+
+    @property
+    def name(self) -> str:
+        return name_of(self.node)
+
+    @property
+    def leaves_pool(self) -> bool:
+        return self.marks.pool is None
+
+    def without_evictions(self) -> Marks:
+        return replace(self.marks, deferred_taints=frozenset(map(taint_slot, self.evicting_taints)))
+
+    def harmless(self) -> Marks | None:
+        """What ends no pod. A node that leaves its pool keeps all of its marks or none."""
+        if self.leaves_pool and (self.ending_labels or self.evicting_taints):
+            return None
+        return replace(self.without_evictions(), deferred_labels=self.ending_labels)
+
+
+def check_labels(labels: dict[str, str], selector: dict[str, str], where: str) -> None:
+    for key, value in labels.items():
+        if key.startswith("gpufleet/"):
+            raise FleetError(f"{where}: labels under gpufleet/ are the collection's own. Choose another key than {key}.")
+        if selector.get(key, value) != value:
+            raise FleetError(f"{where}: {key}={value} would take the nodes out of the pool's own selector. Choose another key.")
+
+
+def _slim(pod: Json) -> Json:
+    """The pods of a thousand nodes are held at once."""
+    spec = {key: pod["spec"][key] for key in PLACEMENT_FIELDS if key in pod["spec"]}
+    for kind in ("containers", "initContainers"):
+        spec[kind] = [{key: entry[key] for key in ("resources", "restartPolicy") if key in entry} for entry in pod["spec"].get(kind, [])]
+    return {"metadata": {**pod["metadata"], "annotations": {}}, "spec": spec}
+
+
+def read_residents(client: Client, names: Collection[str]) -> tuple[dict[str, list[Json]], dict[str, Json]]:
+    """The pods that a change of these nodes could reach, by node, and the templates of their DaemonSets."""
+    pods: dict[str, list[Json]] = {name: [] for name in names}
+    if not names:
+        return pods, {}
+    only = f",spec.nodeName={next(iter(names))}" if len(names) == 1 else ""
+    for pod in client.each(PODS, fields=UNFINISHED + only):
+        if pod["spec"].get("nodeName") in pods and impact.is_exposed(pod):
+            pods[pod["spec"]["nodeName"]].append(_slim(pod))
+    has_daemons = any(impact.is_daemon(pod) for residents in pods.values() for pod in residents)
+    return pods, impact.templates_of(client.each("/apis/apps/v1/daemonsets")) if has_daemons else {}
+
+
+def assess(client: Client, plans: list[tuple[Json, Marks]]) -> list[Change]:
+    afterwards = {name_of(node): marking.marked(node, marks) for node, marks in plans}
+    changing = [name_of(node) for node, __ in plans if impact.may_matter(node, afterwards[name_of(node)])]
+    pods, templates = read_residents(client, changing)
+
+    def change(node: Json, marks: Marks) -> Change:
+        after, residents = afterwards[name_of(node)], pods.get(name_of(node), [])
+        return Change(
+            node,
+            marks,
+            impact.of_node_change(node, after, residents, templates),
+            frozenset(impact.ending_labels(node, after, residents, templates)),
+            impact.evicting_taints(node, after, residents),
+        )
+
+    return [change(node, marks) for node, marks in plans]
+
+
+def desired(nodes: list[Json], marks: Marks, selector: dict[str, str], other_selectors: Sequence[dict[str, str]]) -> list[tuple[Json, Marks]]:
+    """The pool's nodes, and those that have left it. One that moves to another pool is that pool's to mark, in one step."""
+    plans = []
+    for node in nodes:
+        if has_labels(node, selector):
+            plans.append((node, marks))
+        elif labels_of(node).get(POOL) == marks.pool and not any(has_labels(node, other) for other in other_selectors):
+            plans.append((node, Marks()))
+    return plans
+
+
+def write(client: Client, plans: list[tuple[Json, Marks]], check_mode: bool) -> Json:
+    """Every node is planned before any is written."""
+    changes = [(node, patch) for node, marks in plans if (patch := marking.patch_for(node, marks))]
+    wanted = {name_of(node): marks for node, marks in plans}
+    if not check_mode:
+        each_node(client, [node for node, __ in changes], lambda fresh: marking.patch_for(fresh, wanted[name_of(fresh)]))
+    views = {name_of(node): marking.before_and_after(node, patch) for node, patch in changes}
+    diff = {"before": {name: view[0] for name, view in views.items()}, "after": {name: view[1] for name, view in views.items()}}
+    return {"changed": bool(changes), "changed_nodes": list(views), "diff": diff}
+
+
+def stranding_warning(pool: str, pods: Collection[str]) -> list[str]:
+    if not pods:
+        return []
+    cause = "do not tolerate the new taints, or select a label that changes"
+    return [f"Pool {pool}: these pods {cause}, and cannot come back after a restart: {listed(sorted(pods), 10)}."]
+
+
+def _deferral_warnings(pool: str, deferred: list[Change]) -> list[str]:
+    def ended(changes: list[Change]) -> str:
+        return listed(impact.names(pod for change in changes for pod in change.impact.ended), 10)
+
+    staying = [change for change in deferred if not change.leaves_pool]
+    notes = []
+    if tainted := [change.name for change in staying if change.evicting_taints]:
+        notes.append(f"a NoExecute taint would evict pods from {listed(tainted)}, so it waits for the upgrade playbook")
+    if labelled := [change for change in staying if change.ending_labels]:
+        keys = listed(sorted({key for change in labelled for key in change.ending_labels}))
+        nodes = listed(change.name for change in labelled)
+        notes.append(f"changing the label {keys} on {nodes} would end {ended(labelled)}, so it waits for the upgrade playbook")
+    if leaving := [change for change in deferred if change.leaves_pool]:
+        nodes = listed(change.name for change in leaving)
+        notes.append(f"taking its labels and taints off {nodes} would end {ended(leaving)}, so that waits for the upgrade playbook")
+    return [f"Pool {pool}: {note}." for note in notes]
+
+
+def _apply(client: Client, pool: str, plans: list[tuple[Json, Marks]], evict: bool, check_mode: bool) -> Json:
+    changes = assess(client, plans)
+    deferred = [] if evict else [change for change in changes if change.ending_labels or change.evicting_taints]
+    if not evict:
+        plans = [(change.node, marks) for change in changes if (marks := change.harmless())]
+    staying = [change for change in deferred if not change.leaves_pool]
+    stranded = impact.names(pod for change in changes for pod in change.impact.stranded)
+    return {
+        **write(client, plans, check_mode),
+        "nodes": [change.name for change in changes if not change.leaves_pool],
+        "stranded_pods": stranded,
+        "deferred_taints": {change.name: list(map(taint_text, change.evicting_taints)) for change in staying if change.evicting_taints},
+        "deferred_labels": {change.name: sorted(change.ending_labels) for change in staying if change.ending_labels},
+        "deferred_removals": [change.name for change in deferred if change.leaves_pool],
+        "warnings": [*stranding_warning(pool, stranded), *_deferral_warnings(pool, deferred)],
+    }
+
+
+def converge(
+    client: Client,
+    marks: Marks,
+    selector: dict[str, str],
+    only_nodes: Collection[str],
+    evict: bool,
+    check_mode: bool,
+    other_selectors: Sequence[dict[str, str]] = (),
+) -> Json:
+    nodes = list(client.each(NODES))
+    if not any(has_labels(node, selector) for node in nodes):
+        raise FleetError(f"Pool {marks.pool}: no node has the labels {selecting(selector)}. Correct the selector, or label the nodes.")
+    nodes = [node for node in nodes if not only_nodes or name_of(node) in only_nodes]
+    return _apply(client, str(marks.pool), desired(nodes, marks, selector, other_selectors), evict, check_mode)
+
+
+def release(client: Client, pool: str, only_nodes: Collection[str], evict: bool, check_mode: bool) -> Json:
+    nodes = [node for node in client.each(NODES, selecting({POOL: pool})) if not only_nodes or name_of(node) in only_nodes]
+    return _apply(client, pool, [(node, Marks()) for node in nodes], evict, check_mode)

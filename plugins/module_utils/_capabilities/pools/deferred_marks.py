@@ -1,0 +1,122 @@
+"""What `upgrade` does with the labels that `site` left, and with the marks of a node that has left its pool.
+
+These end only the pods of DaemonSets, which no drain removes. So the node is not drained, and its other jobs run on.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from ..._base.common import FleetError, Json, attempts, listed
+from ..._clients.kube.client import NODES, Client, pod_path
+from ..._description.description import Fleet
+from ..._maintenance import drain
+from ..._model.kube import impact
+from ..._model.kube.objects import annotations_of, full_name, holds_gpu, name_of
+from ..._model.records import record
+from ..._model.records.marks import Marks
+from . import converge
+from .converge import Change
+
+# Beyond a pod's grace period, for its DaemonSet and its kubelet to act.
+SLACK_SECONDS = 30
+
+
+@dataclass
+class Budgets:
+    """The disruption budgets. A DaemonSet deletes its pod without asking them, so they are asked here."""
+
+    items: list[Json]
+    spent: Counter[str] = field(default_factory=Counter)
+
+    def take(self, pods: list[Json]) -> list[str]:
+        """The budgets that forbid ending these pods. With none, the pods are counted."""
+        needed = Counter(name for pod in pods for name in drain.budgets_of(pod, self.items))
+        allowed = {full_name(item): item.get("status", {}).get("disruptionsAllowed", 0) for item in self.items}
+        exhausted = sorted(name for name, count in needed.items() if self.spent[name] + count > allowed[name])
+        if not exhausted:
+            self.spent += needed
+        return exhausted
+
+
+def _waiting(client: Client, fleet: Fleet, pools: list[Json]) -> list[Change]:
+    marked = [pool for pool in pools if pool["marks"] is not None]
+    nodes = list(client.each(NODES))
+    selectors = [pool["selector"] for pool in marked]
+    plans = []
+    for pool in marked:
+        marks = Marks(pool["name"], pool["marks"]["labels"], pool["marks"]["taints"], pool["take_over"])
+        in_scope = [node for node in nodes if fleet.scope.has_node(name_of(node), pool["name"])]
+        plans += converge.desired(in_scope, marks, pool["selector"], selectors)
+    # A member's NoExecute taint is set inside its maintenance.
+    plans = [(change.node, _marks_now(change)) for change in converge.assess(client, plans) if _waits(change)]
+    return converge.assess(client, plans)
+
+
+def _waits(change: Change) -> bool:
+    return bool(change.ending_labels or (change.leaves_pool and change.evicting_taints))
+
+
+def _marks_now(change: Change) -> Marks:
+    return change.marks if change.leaves_pool else change.without_evictions()
+
+
+def _jobs(client: Client, change: Change) -> list[str]:
+    """Those of the ended pods that hold a GPU, or have a process on one."""
+    busy = impact.names(drain.Occupants(client, change.name, "gpu", False, ()).jobs)
+    return impact.names(pod for pod in change.impact.ended if holds_gpu(pod) or full_name(pod) in busy)
+
+
+def _blocker(client: Client, change: Change, evict: bool, budgets: Budgets) -> str | None:
+    if record.HOLD in annotations_of(change.node):
+        return f"it has the annotation {record.HOLD}"
+    if others := impact.names(pod for pod in change.impact.ended if not impact.is_daemon(pod)):
+        return f"the NoExecute taint that it had before ours would evict {listed(others)}. Drain the node, and run again"
+    try:
+        jobs = [] if evict else _jobs(client, change)
+    except FleetError as error:
+        return f"its GPU processes could not be checked ({error})"
+    if jobs:
+        return f"that would end the GPU job {listed(jobs)}. Set gpufleet_upgrade_evict, or change what its DaemonSet selects"
+    if exhausted := budgets.take(change.impact.ended):
+        return f"the disruption budget {listed(exhausted)} does not allow ending {listed(impact.names(change.impact.ended))}"
+    return None
+
+
+def _title(change: Change) -> str:
+    if change.leaves_pool:
+        return "taking off the marks of the pool that it has left"
+    return f"changing the label {listed(sorted(change.ending_labels))}"
+
+
+def _await_end(client: Client, pods: list[Json], most: float) -> list[str]:
+    """A node that has other work is busy until its GPU pods have gone. Returns a warning if they stay."""
+
+    def lives(pod: Json) -> bool:
+        found = client.get(pod_path(pod))
+        return found is not None and found["metadata"]["uid"] == pod["metadata"]["uid"]
+
+    grace = max((pod["spec"].get("terminationGracePeriodSeconds", 0) for pod in pods), default=0)
+    for __ in attempts(min(most, grace + SLACK_SECONDS)):
+        pods = list(filter(lives, pods))
+        if not pods:
+            return []
+    return [f"{listed(impact.names(pods))} has not ended yet, so its node is still busy."]
+
+
+def apply(client: Client, fleet: Fleet, pools: list[Json], check_mode: bool) -> Json:
+    changes = _waiting(client, fleet, pools)
+    budgets = Budgets(drain.read_budgets(client) if changes else [])
+    going, lines, skipped = [], [], {}
+    for change in changes:
+        if why := _blocker(client, change, fleet.upgrade.evict, budgets):
+            skipped[change.name] = why
+            lines.append(f"{change.name} skipped {_title(change)}: {why}")
+        else:
+            going.append(change)
+            lines.append(f"{change.name}: {_title(change)} ends {listed(impact.names(change.impact.ended), 10)}")
+    result = converge.write(client, [(change.node, change.marks) for change in going], check_mode)
+    ended = [pod for change in going for pod in change.impact.ended]
+    warnings = [] if check_mode else _await_end(client, list(filter(holds_gpu, ended)), fleet.upgrade.drain_timeout)
+    return {**result, "ended_pods": impact.names(ended), "skipped_nodes": skipped, "lines": lines, "warnings": warnings}

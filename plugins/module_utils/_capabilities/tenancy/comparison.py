@@ -1,0 +1,55 @@
+"""A tenant's quota, limit range and network policies, held against the description with no dry run. No I/O."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..._base.common import Json
+from ..._clients.kube.inventory import Entry, source_of
+from ..._model.kube import drift, quota
+
+KINDS = ("ResourceQuota", "LimitRange", "NetworkPolicy")
+
+
+def _amounts(quantities: dict[str, str]) -> dict[str, str]:
+    """The server rewrites 0.5 as 500m, and 1024Mi as 1Gi."""
+    return {key: str(quota.amount(text).normalize()) for key, text in quantities.items()}
+
+
+def _limit(limit: Json) -> Json:
+    filled = {**limit, "defaultRequest": {**limit.get("default", {}), **limit.get("defaultRequest", {})}}
+    return {key: _amounts(value) if isinstance(value, dict) else value for key, value in filled.items()}
+
+
+def _rules(value: Any, key: str = "") -> Any:
+    """The server drops what is empty, and gives a port the protocol TCP."""
+    if isinstance(value, list):
+        return [_rules(entry, key) for entry in value]
+    if not isinstance(value, dict):
+        return value
+    kept = {name: _rules(inner, name) for name, inner in value.items() if inner or (inner == {} and name != "matchLabels")}
+    return {"protocol": "TCP", **kept} if key == "ports" else kept
+
+
+def _canonical(item: Json) -> Json:
+    spec = item.get("spec", {})
+    if item["kind"] == "ResourceQuota":
+        return {**item, "spec": {**spec, "hard": _amounts(spec.get("hard", {}))}}
+    if item["kind"] == "LimitRange":
+        return {**item, "spec": {**spec, "limits": list(map(_limit, spec.get("limits") or []))}}
+    return {**item, "spec": _rules(spec)}
+
+
+def missing_limits(wanted: Json, live: Json | None) -> list[str]:
+    """The keys of a quota that do not have their described amount."""
+    hard = wanted["spec"]["hard"]
+    present = _amounts((live or {}).get("spec", {}).get("hard", {}))
+    return [f"{key}={hard[key]}" for key, amount in _amounts(hard).items() if present.get(key) != amount]
+
+
+def differences(wanted: Json, live: Json, recorded: Entry | None) -> list[str]:
+    """While the description is the one that was applied, the record is the better witness: it knows what webhooks did."""
+    if recorded and recorded.source == source_of(wanted):
+        return drift.differences(live, recorded.baseline)
+    expected = _canonical(wanted)
+    return drift.differences(_canonical(live), drift.baseline(expected, expected))

@@ -1,0 +1,88 @@
+"""Pieces of CEL about a pod, or about the template of a workload. Every value of the user's goes in as a JSON literal. No I/O."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+
+from ...._base.common import POOL, Json
+from ...._model.kube.objects import GPU_PREFIXES
+from .rules import Rules
+
+# The casts keep the server's type checker from holding one kind's fields against another.
+NEW, OLD = "dyn(object).spec", "dyn(oldObject).spec"
+IS_POD, IS_CRON_JOB = "request.resource.resource == 'pods'", "request.resource.resource == 'cronjobs'"
+HAS_CLAIMS = "size(variables.spec.?resourceClaims.orValue([])) > 0"
+
+
+def literal(value: object) -> str:
+    return json.dumps(value, sort_keys=True)
+
+
+def any_of(parts: Iterable[str]) -> str:
+    return f"({' || '.join(parts) or 'false'})"
+
+
+def all_of(parts: Iterable[str]) -> str:
+    return f"({' && '.join(parts) or 'true'})"
+
+
+def asks_for(condition: str) -> str:
+    """`condition` is about the resource's name, `r`."""
+    return f"variables.limits.exists(l, l.exists(r, {condition} && string(l[r]) != '0'))"
+
+
+def starts_with(prefixes: Iterable[str]) -> str:
+    return any_of(f"r.startsWith({literal(prefix)})" for prefix in prefixes)
+
+
+def tolerates(taint: Json, by_name: bool = False) -> str:
+    keys = [taint["key"]] if by_name else ["", taint["key"]]
+    value = f"(t.?operator.orValue('') == 'Exists' || t.?value.orValue('') == {literal(taint.get('value', ''))})"
+    return f"variables.tolerations.exists(t, t.?key.orValue('') in {literal(keys)} && t.?effect.orValue('') in {literal(['', taint['effect']])} && {value})"
+
+
+def selects(key: str, value: str, if_silent: bool) -> str:
+    return f"variables.selector[?{literal(key)}].orValue({literal(value if if_silent else '/')}) == {literal(value)}"
+
+
+def _added_by_admission(rules: Rules) -> list[str]:
+    keys = sorted({taint["key"] for target in rules.every_target for taint in target.taints if "/" in taint["key"]})
+    of_resources = literal([{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in keys])
+    of_runtimes = literal(rules.runtime_tolerations)
+    return [
+        *([f"dyn({of_resources}.filter(t, variables.limits.exists(l, t.key in l)))"] if rules.tolerates_resources else []),
+        *([f"dyn({of_runtimes})[?variables.spec.?runtimeClassName.orValue('')].orValue([])"] if rules.runtime_tolerations else []),
+    ]
+
+
+def variables(rules: Rules) -> list[Json]:
+    """Of a pod that exists, only what an update adds is judged: tolerations while it has no node, and ephemeral containers."""
+
+    def added(field: str) -> str:
+        return f"{NEW}.?{field}.orValue([]).filter(entry, !(entry in {OLD}.?{field}.orValue([])))"
+
+    tolerations = " + ".join(["dyn(variables.spec.?tolerations.orValue([]))", *_added_by_admission(rules)])
+    expressions = {
+        "exists": f"{IS_POD} && request.operation == 'UPDATE'",
+        "parent": f"{IS_CRON_JOB} ? {NEW}.jobTemplate.spec : {NEW}",
+        "spec": f"{IS_POD} ? {NEW} : variables.parent.template.spec",
+        "containers": "dyn(variables.spec.containers + variables.spec.?initContainers.orValue([]))",
+        "new_containers": f"variables.exists ? dyn({added('ephemeralContainers')}) : variables.containers",
+        "limits": "dyn(variables.containers.map(c, c.?resources.?limits.orValue({})))",
+        "selector": "dyn(variables.spec.?nodeSelector.orValue({}))",
+        "terms": "dyn(variables.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([]))",
+        # For each required term, the pools that each of its expressions allows.
+        "pools": f"dyn(variables.terms.map(t, t.?matchExpressions.orValue([]).filter(e, e.key == {literal(POOL)} && e.operator == 'In').map(e, e.values)))",
+        "tolerations": f"!variables.exists ? dyn({tolerations}) : has({NEW}.nodeName) ? dyn([]) : dyn({added('tolerations')})",
+        "asks": asks_for(starts_with(GPU_PREFIXES)),
+        "queued": "variables.parent.?suspend.orValue(false) || size(variables.spec.?schedulingGates.orValue([])) > 0",
+    }
+    return [{"name": name, "expression": expression} for name, expression in expressions.items()]
+
+
+def is_new() -> Json:
+    """A workload that is only scaled, labelled or deleted is not judged again."""
+    resumed = f"{OLD}.?suspend.orValue(false) && !{NEW}.?suspend.orValue(false)"
+    of_workload = f"{IS_CRON_JOB} ? {NEW}.jobTemplate.spec.template != {OLD}.jobTemplate.spec.template : {NEW}.template != {OLD}.template || ({resumed})"
+    return {"name": "is-new", "expression": f"request.operation == 'CREATE' || ({IS_POD} ? {NEW} != {OLD} : ({of_workload}))"}

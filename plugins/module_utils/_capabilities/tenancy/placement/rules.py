@@ -1,0 +1,150 @@
+"""What placement refuses, in Python: for the list of running workloads. `policy` says the same to the API server. No I/O."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ...._base import syntax
+from ...._base.common import POOL, Json
+from ...._description import amd, mig_layout
+from ...._description.aks_pool import SPOT_KEY
+from ...._description.pools import Pool
+from ...._model.kube.objects import AMD_PREFIXES, GPU_PREFIXES, requested_gpus, tolerates
+
+WHOLE_GPU = "nvidia.com/gpu"
+VISIBLE = "NVIDIA_VISIBLE_DEVICES"
+NO_DEVICE = ("", "void", "none")
+
+
+@dataclass(frozen=True)
+class Target:
+    """A pool as the scheduler sees it: the labels that each of its nodes has, and the taints that bar a pod."""
+
+    name: str
+    labels: dict[str, str]
+    resources: list[str]
+    taints: list[Json]
+    vendor: str = "nvidia"
+
+
+# For a fleet that describes none.
+AMD_NODES = Target("", {}, [], [amd.TAINT], "amd")
+
+
+@dataclass(frozen=True)
+class Demand:
+    """The pools for some GPU resources: those in `names`, or with none every other one that starts with a prefix."""
+
+    names: list[str]
+    prefixes: tuple[str, ...]
+    targets: list[Target]
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Admission adds tolerations to pods, and not to templates: for each requested resource if `tolerates_resources`, and a RuntimeClass's."""
+
+    targets: list[Target]
+    tolerates_resources: bool = False
+    runtime_tolerations: dict[str, list[Json]] = field(default_factory=dict)
+
+    @property
+    def resources(self) -> list[str]:
+        return sorted({name for target in self.targets for name in target.resources})
+
+    @property
+    def demands(self) -> list[Demand]:
+        groups: dict[tuple[str, ...], list[str]] = {}
+        for name in self.resources:
+            groups.setdefault(tuple(target.name for target in self.targets if name in target.resources), []).append(name)
+        known = [Demand(names, (), [target for target in self.targets if target.name in pools]) for pools, names in groups.items()]
+        by_vendor = {"nvidia": GPU_PREFIXES[:2], "amd": AMD_PREFIXES}
+        others = [Demand([], prefixes, [target for target in self.every_target if target.vendor == vendor]) for vendor, prefixes in by_vendor.items()]
+        return [*known, *(demand for demand in others if demand.targets)]
+
+    @property
+    def every_target(self) -> list[Target]:
+        return self.targets if any(target.vendor == "amd" for target in self.targets) else [*self.targets, AMD_NODES]
+
+
+def gpu_taints(targets: list[Target]) -> list[Json]:
+    """Pools without GPUs have Spot's taint too."""
+    return list({syntax.taint_text(taint): taint for target in targets for taint in target.taints if taint["key"] != SPOT_KEY}.values())
+
+
+def described_resources(pool: Pool) -> set[str]:
+    if pool.vendor == "amd":
+        return {amd.RESOURCE}
+    if pool.mig_strategy != "mixed" or not pool.mig_rules:
+        return {WHOLE_GPU}
+    slices = mig_layout.slice_resources(pool.mig_rules)
+    all_cut = all(rule["layout"] for rule in pool.mig_rules) and any(rule["devices"] == "all" and not rule["filters"] for rule in pool.mig_rules)
+    return slices if all_cut else {WHOLE_GPU, *slices}
+
+
+def target_of(pool: Pool, advertised: set[str]) -> Target:
+    """The nodes' own taints are not read: an autoscaler's or a remediator's come and go."""
+    in_azure = syntax.taints((pool.aks or {}).get("found", {}).get("nodeTaints") or [], pool.name)
+    if pool.aks and pool.aks["fields"].get("scaleSetPriority") == "Spot":
+        in_azure.append({"key": SPOT_KEY, "value": "spot", "effect": "NoSchedule"})
+    taints = {syntax.taint_slot(taint): taint for taint in (*in_azure, *pool.taints) if not taint["key"].startswith("gpufleet/")}
+    barring = [taints[slot] for slot in sorted(taints) if taints[slot]["effect"] != "PreferNoSchedule"]
+    # Another owner's plugin may have renamed them, so what the nodes say comes first where the description is silent.
+    resources = advertised if advertised and not pool.mig_rules else advertised | described_resources(pool)
+    return Target(pool.name, {**pool.selector, **pool.labels, POOL: pool.name}, sorted(resources), barring, pool.vendor)
+
+
+def pod_spec_of(item: Json) -> Json:
+    spec = item["spec"]["jobTemplate"]["spec"] if item["kind"] == "CronJob" else item["spec"]
+    return dict(spec if item["kind"] == "Pod" else spec["template"]["spec"])
+
+
+def _tolerations(rules: Rules, spec: Json, containers: list[Json]) -> list[Json]:
+    resources = {name for container in containers for name in container.get("resources", {}).get("limits", {})} if rules.tolerates_resources else ()
+    added = [{"key": name, "operator": "Exists", "effect": "NoSchedule"} for name in resources if "/" in name]
+    return [*spec.get("tolerations", []), *rules.runtime_tolerations.get(spec.get("runtimeClassName", ""), []), *added]
+
+
+def _pools_by_affinity(spec: Json) -> list[list[list[str]]]:
+    """For each required term, the pools that each of its expressions allows."""
+    terms = spec.get("affinity", {}).get("nodeAffinity", {}).get("requiredDuringSchedulingIgnoredDuringExecution", {}).get("nodeSelectorTerms", [])
+    return [[entry["values"] for entry in term.get("matchExpressions", []) if (entry["key"], entry["operator"]) == (POOL, "In")] for term in terms]
+
+
+def _aims_at(spec: Json, target: Target) -> bool:
+    by_affinity = any(all(target.name in pools for pools in term) for term in _pools_by_affinity(spec) or [[]])
+    return by_affinity and all(spec.get("nodeSelector", {}).get(key, value) == value for key, value in target.labels.items())
+
+
+def is_kept_to(spec: Json, selectors: dict[str, dict[str, str]]) -> bool:
+    """Whether it selects one of these pools."""
+    terms, chosen = _pools_by_affinity(spec), spec.get("nodeSelector", {})
+    by_affinity = bool(terms) and all(any(set(pools) <= set(selectors) for pools in term) for term in terms)
+    return by_affinity or chosen.get(POOL) in selectors or any(selector.items() <= chosen.items() for selector in selectors.values())
+
+
+def _is_queued(item: Json) -> bool:
+    """A queue such as Kueue adds the tolerations when it lets the work start."""
+    job = item["spec"]["jobTemplate"]["spec"] if item["kind"] == "CronJob" else item["spec"]
+    return bool(job.get("suspend") or pod_spec_of(item).get("schedulingGates"))
+
+
+def faults(rules: Rules, item: Json) -> Iterator[str]:
+    """Why a new object like this one is refused."""
+    spec = pod_spec_of(item)
+    containers, asked = [*spec["containers"], *spec.get("initContainers", [])], requested_gpus({"spec": spec})
+    tolerations = _tolerations(rules, spec, containers)
+    if any(
+        entry["name"] == VISIBLE and ("valueFrom" in entry or entry.get("value", "") not in NO_DEVICE) for one in containers for entry in one.get("env", [])
+    ):
+        yield f"sets {VISIBLE}"
+    for demand in () if _is_queued(item) else rules.demands:
+        wanted = any(name in demand.names or (name.startswith(demand.prefixes) and name not in rules.resources) for name in asked)
+        aimed = [target for target in demand.targets if _aims_at(spec, target)]
+        if wanted and aimed and not any(all(tolerates({"tolerations": tolerations}, taint) for taint in target.taints) for target in aimed):
+            yield "asks for a GPU and lacks the toleration"
+    by_name = {"tolerations": [entry for entry in tolerations if entry.get("key")]}
+    in_reach = gpu_taints([target for target in rules.every_target if _aims_at(spec, target)])
+    if not asked and not spec.get("resourceClaims") and any(tolerates(by_name, taint) for taint in in_reach):
+        yield "tolerates the GPU taint and asks for no GPU"

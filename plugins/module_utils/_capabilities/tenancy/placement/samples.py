@@ -1,0 +1,31 @@
+"""Pods for dry runs and probes. The restricted Pod Security level admits them, and a quota can count them. No I/O."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...._base.common import Json
+
+EVERY_TAINT = [{"operator": "Exists"}]
+
+
+def spec(image: str, gpus: dict[str, int] | None = None, container: Json | None = None, **more: Any) -> Json:
+    amounts = {"cpu": "10m", "memory": "32Mi"}
+    own = {
+        "name": "probe",
+        "image": image,
+        "resources": {"requests": amounts, "limits": {**amounts, "cpu": "200m", **(gpus or {})}},
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+    }
+    identity = {"runAsNonRoot": True, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}}
+    return {"containers": [{**own, **(container or {})}], "securityContext": identity, "automountServiceAccountToken": False, **more}
+
+
+def pod(namespace: str, pod_spec: Json) -> Json:
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "gpufleet-dry-run-", "namespace": namespace}, "spec": pod_spec}
+
+
+def deployment(namespace: str, pod_spec: Json) -> Json:
+    labels = {"app": "gpufleet-dry-run"}
+    template = {"metadata": {"labels": labels}, "spec": pod_spec}
+    return {**pod(namespace, {"selector": {"matchLabels": labels}, "template": template}), "apiVersion": "apps/v1", "kind": "Deployment"}

@@ -1,0 +1,101 @@
+"""A tenant's quota is not lowered below its use: its pods would run on, and could not start again."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from decimal import Decimal
+
+from ..._base.common import Json, concurrently
+from ..._clients.kube.client import UNFINISHED, Client
+from ..._model.kube import quota
+
+CLAIMED = ".deviceclass.resource.k8s.io/devices"
+# What Kubernetes counts for a request of all devices.
+ALL_DEVICES = 32
+REMEDY = "Scale its work down and run the site playbook, or add -e gpufleet_quota_confirm=true."
+
+
+@dataclass(frozen=True)
+class Excess:
+    """A key of which more is in use than the description allows. `present` is its limit now, if it has one."""
+
+    key: str
+    wanted: str
+    used: Decimal
+    present: str | None
+
+    @property
+    def held_at(self) -> str:
+        """As low as strands no further pod. It is never above both the present limit and the described one."""
+        if self.present is None or quota.amount(self.present) > self.used:
+            return quota.text_of(self.used)
+        return max(self.wanted, self.present, key=quota.amount)
+
+    @property
+    def is_held(self) -> bool:
+        return quota.amount(self.held_at) > quota.amount(self.wanted)
+
+    def __str__(self) -> str:
+        return f"{quota.text_of(self.used)} {self.key} are in use, and the description allows {self.wanted}"
+
+
+def _claimed_devices(claim: Json) -> Counter[str]:
+    """Of a request's alternatives, the largest counts for each class."""
+    total: Counter[str] = Counter()
+    for request in claim["spec"].get("devices", {}).get("requests", []):
+        largest: Counter[str] = Counter()
+        for choice in request.get("firstAvailable") or [request.get("exactly", request)]:
+            count = ALL_DEVICES if choice.get("allocationMode") == "All" else choice.get("count", 1)
+            largest |= Counter({choice["deviceClassName"] + CLAIMED: count})
+        total += largest
+    return total
+
+
+def _use(client: Client, item: Json, live: Json) -> quota.Amounts:
+    namespace = item["metadata"]["namespace"]
+    pods = list(client.each(f"/api/v1/namespaces/{namespace}/pods", fields=UNFINISHED))
+    used = quota.used(live, pods)
+    uncounted = any(key.endswith(CLAIMED) and key not in used for key in item["spec"]["hard"])
+    if not uncounted or not any(pod["spec"].get("resourceClaims") for pod in pods):
+        return used
+    claims = client.all_of("resource.k8s.io/v1", "ResourceClaim", namespace) or client.all_of("resource.k8s.io/v1beta1", "ResourceClaim", namespace)
+    devices: Counter[str] = sum(map(_claimed_devices, claims), Counter())
+    return {key: Decimal(count) for key, count in devices.items()} | used
+
+
+def excesses(client: Client, item: Json) -> list[Excess]:
+    """`item` is a ResourceQuota as the description has it."""
+    live = client.get(client.path_of(item)) or {}
+    used = _use(client, item, live)
+    present = live.get("spec", {}).get("hard", {})
+    return [Excess(key, wanted, used[key], present.get(key)) for key, wanted in sorted(item["spec"]["hard"].items()) if used.get(key, 0) > quota.amount(wanted)]
+
+
+def with_limits(item: Json, limits: dict[str, str]) -> Json:
+    return {**item, "spec": {**item["spec"], "hard": {**item["spec"]["hard"], **limits}}}
+
+
+def held(item: Json, found: list[Excess]) -> Json:
+    return with_limits(item, {excess.key: excess.held_at for excess in found})
+
+
+def _warning(tenant: str, excess: Excess, confirmed: bool) -> str:
+    limit = excess.wanted if confirmed else excess.held_at
+    if quota.amount(limit) < excess.used:
+        return f"Tenant {tenant}: {excess}. Its quota is {limit}, so a pod of it that ends cannot start again."
+    return f"Tenant {tenant}: {excess}. Its quota is held at {limit}, so that its pods can start again. {REMEDY}"
+
+
+def hold_back(client: Client, items: list[Json], confirmed: bool) -> tuple[list[Json], list[str]]:
+    """The objects with no quota lowered below its use, unless that is `confirmed`, and a warning for each such key."""
+
+    def hold(item: Json) -> tuple[Json, list[str]]:
+        found = excesses(client, item) if item["kind"] == "ResourceQuota" else []
+        warnings = [_warning(item["metadata"]["namespace"], excess, confirmed) for excess in found]
+        if confirmed or not found:
+            return item, warnings
+        return held(item, found), warnings
+
+    results = concurrently(hold, items)
+    return [item for item, __ in results], [warning for __, warnings in results for warning in warnings]

@@ -1,0 +1,196 @@
+"""Azure Resource Manager for one cluster: reads, the one way to write, and waiting for operations."""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+from urllib.parse import quote, urlencode, urlsplit
+
+from ..._base import replies
+from ..._base.common import FleetError, Json
+from . import sign_in
+from .errors import AzureError, explain, one_line
+
+API_VERSION = "2026-09-01"
+ENDED = ("Succeeded", "Failed", "Canceled")
+TRIES = 5
+# Azure gives back one PUT a minute for each pool.
+LONGEST_PAUSE = 60
+LONGEST_POLL = 15
+
+
+class Write(NamedTuple):
+    method: str
+    body: Json | None = None
+    action: str = ""
+
+
+class Resource(NamedTuple):
+    title: str
+    path: str
+    api_version: str = API_VERSION
+
+
+class StillRunning(FleetError):
+    """Azure goes on without us."""
+
+
+def state_of(item: Json) -> str:
+    return str(item["properties"].get("provisioningState", "Succeeded"))
+
+
+def _precondition(current: Json | None, write: Write) -> dict[str, str]:
+    if current is None:
+        return {"If-None-Match": "*"}
+    tag = current.get("eTag") or current["properties"].get("eTag")
+    return {"If-Match": tag} if tag and not write.action else {}
+
+
+def _retry_after(headers: Mapping[str, str]) -> int:
+    return int(headers["Retry-After"]) if headers.get("Retry-After", "").isdigit() else 0
+
+
+class Arm:
+    def __init__(self, target: Json) -> None:
+        """`target` is from `sign_in.parse`."""
+        self.sign_in = sign_in.resolve(target, os.environ)
+        self.timeout: float = target["timeout"]
+        self.subscription = f"/subscriptions/{self.sign_in.subscription_id}"
+        path = f"{self.subscription}/resourceGroups/{quote(target['resource_group'])}/providers/Microsoft.ContainerService/managedClusters/{target['cluster']}"
+        self.cluster = Resource(f"The cluster {target['resource_group']}/{target['cluster']}", path)
+        # The libraries log whole addresses.
+        for name in ("azure", "msal", "urllib3"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
+        try:
+            credential = sign_in.credential(self.sign_in)
+        except (OSError, ValueError) as error:
+            raise FleetError(f"The Azure sign-in {self.sign_in.auth} cannot be used: {one_line(error)}.") from None
+        from azure.core import PipelineClient
+        from azure.core.pipeline.policies import BearerTokenCredentialPolicy, UserAgentPolicy
+
+        # No retry policy: it would send a body again that has gone stale.
+        policies = [UserAgentPolicy("gpufleet"), BearerTokenCredentialPolicy(credential, f"{self.sign_in.endpoint}/.default")]
+        options: Json = {"policies": policies, "connection_verify": self.sign_in.ca_bundle or True, "connection_timeout": 30, "read_timeout": 120}
+        self._pipeline: PipelineClient = PipelineClient(self.sign_in.endpoint, **options)  # type: ignore[type-arg]
+
+    def child(self, title: str, path: str, api_version: str = API_VERSION) -> Resource:
+        return Resource(title, f"{self.cluster.path}/{path}", api_version)
+
+    def _url(self, resource: Resource, action: str = "", **query: str) -> str:
+        return f"{self.sign_in.endpoint}{resource.path}{action}?{urlencode({'api-version': resource.api_version, **query}, quote_via=quote)}"
+
+    def _send(self, title: str, method: str, url: str, body: Json | None = None, headers: dict[str, str] | None = None) -> tuple[Json, Mapping[str, str]]:
+        from azure.core.exceptions import AzureError as LibraryError
+        from azure.core.exceptions import ClientAuthenticationError
+        from azure.core.rest import HttpRequest
+
+        # The token goes with every request.
+        if urlsplit(url).netloc.lower().removesuffix(":443") != urlsplit(self.sign_in.endpoint).netloc.lower().removesuffix(":443"):
+            raise FleetError(f"{title}: Azure's reply points to {urlsplit(url).hostname}, which is not the endpoint. It was not followed.")
+        try:
+            request = HttpRequest(method, url, json=body, headers={"Accept": "application/json", **(headers or {})})
+            response = self._pipeline.send_request(request, stream=True)
+            content = replies.join(response.iter_bytes(), replies.AZURE, f"{title}: Azure's reply")
+        except (ClientAuthenticationError, OSError, ValueError) as error:
+            reason = one_line(str(error).replace(self.sign_in.client_secret or "\0", "(hidden)").partition("Trace ID")[0])
+            raise FleetError(f"The Azure sign-in {self.sign_in.auth} failed: {reason}.") from None
+        except LibraryError as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise FleetError(f"The certificate of {self.sign_in.endpoint} is not trusted. Set ca_bundle.") from None
+            raise AzureError(f"{self.sign_in.endpoint} cannot be reached: {one_line(error)}. Check the network.", 0) from None
+        try:
+            reply = dict(json.loads(content or "{}"))
+        except (ValueError, TypeError):
+            raise AzureError(f"{title}: Azure answered {response.status_code}, and not with JSON. Check the endpoint.", response.status_code) from None
+        if response.status_code >= 300:
+            raise AzureError(f"{title}: {explain(reply)}", response.status_code, reply, _retry_after(response.headers))
+        return reply, response.headers
+
+    def _pauses(self, title: str, longest: float, seconds: float | None = None) -> Iterator[Callable[[float], None]]:
+        """Each round may ask for a longer pause before the next."""
+        allowed = self.timeout if seconds is None else seconds
+        deadline, pause = time.monotonic() + allowed, 0.5
+        while True:
+            asked: list[float] = []
+            yield asked.append
+            if time.monotonic() + max(asked, default=0) > deadline:
+                raise StillRunning(f"{title} is still busy after {allowed:.0f} s. Run again to go on waiting, or raise the timeout.")
+            time.sleep(max([pause, *asked]))
+            pause = min(pause * (1.2 if longest == LONGEST_POLL else 2), longest)
+
+    def _read(self, title: str, url: str, method: str = "GET") -> tuple[Json, Mapping[str, str]]:
+        for tried, pause in enumerate(self._pauses(title, LONGEST_PAUSE), 1):
+            try:
+                return self._send(title, method, url)
+            except AzureError as error:
+                if not error.is_transient or (error.status != 429 and tried >= TRIES):
+                    raise
+                pause(error.retry_after)
+        raise AssertionError
+
+    def ask(self, resource: Resource, action: str = "", method: str = "GET", **query: str) -> Json:
+        """A request that changes nothing."""
+        return self._read(resource.title, self._url(resource, action, **query), method)[0]
+
+    def get(self, resource: Resource) -> Json | None:
+        try:
+            return self.ask(resource)
+        except AzureError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def each(self, resource: Resource, **query: str) -> Iterator[Json]:
+        url = self._url(resource, **query)
+        while url:
+            page = self._read(resource.title, url)[0]
+            yield from page.get("value") or []
+            url = page.get("nextLink") or ""
+
+    def running_cluster(self) -> Json:
+        cluster = self.ask(self.cluster)
+        if cluster["properties"].get("powerState", {}).get("code") == "Stopped":
+            raise FleetError(f"{self.cluster.title} is stopped. Start it, and run again.")
+        return cluster
+
+    def settled(self, resource: Resource, seconds: float | None = None) -> Json | None:
+        """The resource once no operation runs on it, whoever started that."""
+        for __ in self._pauses(resource.title, LONGEST_POLL, seconds):
+            current = self.get(resource)
+            if not current or state_of(current) in ENDED:
+                return current
+        raise AssertionError
+
+    def _await(self, title: str, url: str, seconds: float | None) -> None:
+        for pause in self._pauses(title, LONGEST_POLL, seconds):
+            operation, headers = self._read(title, url)
+            if operation.get("status") == "Succeeded":
+                return
+            if operation.get("status") in ENDED:
+                raise FleetError(f"{title}: the operation ended as {operation['status']}. {explain(operation)}")
+            pause(_retry_after(headers))
+
+    def converge(self, resource: Resource, decide: Callable[[Json | None], Write | None], seconds: float | None = None) -> Json | None:
+        """Read, compare, write, and wait. Every try reads and decides anew, so that nothing stale is sent. Returns the resource afterwards."""
+        failures = 0
+        for pause in self._pauses(resource.title, LONGEST_PAUSE, seconds):
+            current = self.settled(resource, seconds)
+            write = decide(current)
+            if not write:
+                return current
+            try:
+                headers = self._send(resource.title, write.method, self._url(resource, write.action), write.body, _precondition(current, write))[1]
+            except AzureError as error:
+                failures += not error.is_contention
+                if not error.is_contention and (not error.is_transient or failures >= TRIES):
+                    raise
+                pause(error.retry_after)
+                continue
+            if operation := headers.get("Azure-AsyncOperation"):
+                self._await(resource.title, operation, seconds)
+            return self.settled(resource, seconds)
+        raise AssertionError

@@ -1,0 +1,64 @@
+"""Azure's errors as one line with the fix. No I/O."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from ..._base.common import FleetError, Json
+
+# A pattern for the codes and the text, and what to do about it.
+FIXES = (
+    (r"InsufficientVCPUQuota|QuotaExceeded", "Ask Azure for more quota, or lower the pool's count or max_surge."),
+    (r"SkuNotAvailable|AllocationFailed|Overconstrained", "Azure has no capacity for this size there. Try other zones, another size, or later."),
+    (r"VMSizeNotSupported|not supported for subscription|not allowed in your subscription", "Choose a size that the region offers this subscription."),
+    (r"PropertyChangeNotAllowed", "That needs a new pool: describe one under another name."),
+    (r"deletion was issued", "Wait until it is gone, and run again."),
+    (r"AuthorizationFailed", "Give this identity a role that allows it: see docs/aks.md."),
+    (r"disable local accounts", "Fetch the user's kubeconfig instead."),
+    (r"ResourceNotFound|ResourceGroupNotFound|SubscriptionNotFound", "Check the subscription, the resource group and the cluster's name."),
+    (r"NodesNotReady", "Look at the nodes' network and kubelet, and run again."),
+    (r"Drain|Eviction|disruption budget", "Make room for the pod that it names, or raise the pool's drain_timeout, and run again."),
+)
+TRANSIENT = (0, 408, 429, 500, 502, 503, 504)
+
+
+def one_line(text: object) -> str:
+    """An operation's address is signed in its query."""
+    return " ".join(re.sub(r"\?\S*=\S*", "", str(text)).split())[:400].rstrip(".")
+
+
+def _causes(body: object) -> Iterator[Json]:
+    """AKS's own body is flat, the gateway's is wrapped, and either may hold the true cause in its details."""
+    if isinstance(body, dict):
+        if body.get("code") not in (None, "Unspecified"):
+            yield body
+        for inner in (body.get("error"), *(body["details"] if isinstance(body.get("details"), list) else ())):
+            yield from _causes(inner)
+
+
+def explain(body: object) -> str:
+    causes = list(_causes(body))
+    known = ((cause, fix) for pattern, fix in FIXES for cause in causes if re.search(pattern, f"{cause['code']} {cause.get('subcode')} {cause.get('message')}"))
+    cause, fix = next(known, (causes[0] if causes else {}, ""))
+    message = one_line(cause.get("message") or "Azure gives no reason")
+    code = f" ({cause['code']})" if cause else ""
+    return f"{re.split(r'[.] (?:If you|For more)', message)[0]}{code}. {fix}".strip()
+
+
+class AzureError(FleetError):
+    """The status is 0 where no answer came."""
+
+    def __init__(self, text: str, status: int, body: object = None, retry_after: float = 0) -> None:
+        super().__init__(text)
+        self.status, self.retry_after = status, retry_after
+        self.said = " ".join(f"{cause['code']} {cause.get('message')}" for cause in _causes(body))
+
+    @property
+    def is_contention(self) -> bool:
+        """Another writer came first, or Azure asks for a pause."""
+        return self.status in (412, 429) or (self.status in (400, 409) and bool(re.search(r"EtagMismatch|in.progress", self.said, re.IGNORECASE)))
+
+    @property
+    def is_transient(self) -> bool:
+        return self.status in TRANSIENT

@@ -1,0 +1,66 @@
+"""A pool's labels, taints and tags. Azure replaces each whole, so ours are merged into what is there. No I/O."""
+
+from __future__ import annotations
+
+from ..._base.common import POOL, FleetError, Json, digest
+from ..._base.syntax import taint_text
+from ..._description.aks_pool import Wish
+
+# The format's version, and then a short hash of each key that we set: a tag holds only 256 characters.
+RECORD = "gpufleet-keys"
+FORMAT = "1"
+MOST_KEYS = 36
+
+
+def _token(kind: str, key: str) -> str:
+    # Azure ignores the letter case of a tag's name.
+    return digest([kind, key.lower() if kind == "tag" else key])[:6]
+
+
+def _recorded(properties: Json, pool: str) -> set[str]:
+    version, *tokens = (properties.get("tags") or {}).get(RECORD, FORMAT).split() or [""]
+    if version != FORMAT:
+        raise FleetError(f"Pool {pool}: its tag {RECORD} has format {version!r}, which this release cannot read. Upgrade gpufleet.cluster.")
+    return set(tokens)
+
+
+def _taints(texts: list[str]) -> dict[str, str]:
+    """By key and effect."""
+    return {f"{text.rpartition(':')[0].partition('=')[0]}:{text.rpartition(':')[2]}": text for text in texts}
+
+
+def _merge(kind: str, present: dict[str, str], wanted: dict[str, str] | None, ours: set[str], wish: Wish) -> dict[str, str]:
+    """Brings `ours` up to date. A key that had the wanted value already stays its owner's."""
+    if wanted is None:
+        return present
+    merged = dict(present)
+    by_token = {_token(kind, key): key for key in present}
+    for token in ours & set(by_token) - {_token(kind, key) for key in wanted}:
+        ours.remove(token)
+        del merged[by_token[token]]
+    for key, value in wanted.items():
+        token = _token(kind, key)
+        earlier = present.get(by_token.get(token, key))
+        if earlier not in (None, value) and token not in ours and not wish.take_over and key != POOL:
+            raise FleetError(f"Pool {wish.name} has the {kind} {key} with another owner's value, {earlier!r}. Use that value, or set take_over: true.")
+        if earlier != value or key == POOL:
+            ours.add(token)
+            merged[by_token.get(token, key)] = value
+    return merged
+
+
+def merge(properties: Json, wish: Wish) -> Json:
+    ours = _recorded(properties, wish.name)
+    present_taints = _taints(properties.get("nodeTaints") or [])
+    present_tags = {key: value for key, value in (properties.get("tags") or {}).items() if key != RECORD}
+    labels = _merge("label", properties.get("nodeLabels") or {}, wish.labels, ours, wish)
+    taints = _merge("taint", present_taints, None if wish.taints is None else _taints([taint_text(taint) for taint in wish.taints]), ours, wish)
+    tags = _merge("tag", present_tags, wish.tags, ours, wish)
+    ours &= {_token(kind, key) for kind, keys in (("label", labels), ("taint", taints), ("tag", tags)) for key in keys}
+    if len(ours) > MOST_KEYS:
+        raise FleetError(f"Pool {wish.name}: {len(ours)} labels, taints and tags are more than the {MOST_KEYS} that can be recorded. Remove some.")
+    return {"nodeLabels": labels, "nodeTaints": list(taints.values()), "tags": tags | ({RECORD: " ".join([FORMAT, *sorted(ours)])} if ours else {})}
+
+
+def new_evicting_taints(properties: Json, wish: Wish) -> list[Json]:
+    return [taint for taint in wish.taints or [] if taint["effect"] == "NoExecute" and taint_text(taint) not in (properties.get("nodeTaints") or [])]

@@ -1,0 +1,43 @@
+"""Whether the subscription has room for more nodes of a pool."""
+
+from __future__ import annotations
+
+import math
+
+from ..._base.common import FleetError, Json
+from ..._description.aks_pool import SURGE, UNAVAILABLE, is_zero
+from .client import Arm, Resource
+from .pool_plan import value_at
+
+TITLE = "The subscription's quota"
+
+
+def is_spot(pool: Json) -> bool:
+    return value_at(pool["properties"], "scaleSetPriority") == "Spot"
+
+
+def surge_nodes(pool: Json) -> int:
+    properties = pool["properties"]
+    count = properties.get("count") or 0
+    surge = str(value_at(properties, SURGE) or ("10%" if is_zero(value_at(properties, UNAVAILABLE) or 0) else 0))
+    return 0 if is_spot(pool) else min(count, math.ceil(count * int(surge[:-1]) / 100) if surge.endswith("%") else int(surge))
+
+
+class Quota:
+    def __init__(self, arm: Arm, location: str) -> None:
+        compute = f"{arm.subscription}/providers/Microsoft.Compute"
+        offered = arm.each(Resource(TITLE, f"{compute}/skus", "2021-07-01"), **{"$filter": f"location eq '{location}'"})
+        self.location = location
+        self.sizes = {sku["name"].lower(): sku for sku in offered if sku["resourceType"] == "virtualMachines"}
+        usages = arm.each(Resource(TITLE, f"{compute}/locations/{location}/usages", "2024-07-01"))
+        self.free = {usage["name"]["value"].lower(): int(usage["limit"]) - int(usage["currentValue"]) for usage in usages}
+
+    def require(self, pool: Json, nodes: int, purpose: str, fix: str) -> None:
+        size = self.sizes.get(pool["properties"]["vmSize"].lower())
+        if not size:
+            return
+        needed = nodes * next((int(entry["value"]) for entry in size["capabilities"] if entry["name"] == "vCPUs"), 0)
+        for name in ("lowPriorityCores",) if is_spot(pool) else (size["family"], "cores"):
+            if needed > 0 and needed > (free := self.free.get(name.lower(), needed)):
+                shortage = f"{purpose} takes {needed} vCPUs, and the quota {name} in {self.location} has {free} left"
+                raise FleetError(f"Pool {pool['name']}: {shortage}. Ask Azure for more, or {fix}.")

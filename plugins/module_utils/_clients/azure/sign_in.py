@@ -1,0 +1,130 @@
+"""Which cluster in which cloud, and as whom. One way to sign in is chosen, and no other is tried after it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..._base import user_files, values
+from ..._base.common import FleetError, Json
+from ..._base.values import Section
+
+AUTHS = ("service_principal", "workload_identity", "managed_identity", "cli")
+ARGUMENTS: dict[str, Json] = {
+    **{name: {"type": "str"} for name in ("resource_group", "cluster", "subscription_id", "tenant_id", "client_id", "cloud", "endpoint", "authority")},
+    "auth": {"type": "str", "choices": list(AUTHS)},
+    "client_secret": {"type": "str", "no_log": True},
+    "ca_bundle": {"type": "path"},
+    "timeout": {"type": "raw"},
+}
+# The SDK's names, and then AWX's.
+VARIABLES = {
+    "subscription_id": ("AZURE_SUBSCRIPTION_ID",),
+    "tenant_id": ("AZURE_TENANT_ID", "AZURE_TENANT"),
+    "client_id": ("AZURE_CLIENT_ID",),
+    "client_secret": ("AZURE_CLIENT_SECRET", "AZURE_SECRET"),
+    "certificate": ("AZURE_CLIENT_CERTIFICATE_PATH",),
+    "token_file": ("AZURE_FEDERATED_TOKEN_FILE",),
+    "cloud": ("AZURE_CLOUD_ENVIRONMENT",),
+    "authority": ("AZURE_AUTHORITY_HOST",),
+}
+CLOUDS = {
+    "azurecloud": ("https://management.azure.com", "https://login.microsoftonline.com"),
+    "azurechinacloud": ("https://management.chinacloudapi.cn", "https://login.chinacloudapi.cn"),
+    "azureusgovernment": ("https://management.usgovcloudapi.net", "https://login.microsoftonline.us"),
+}
+_https = values.matching(r"https://[\w.:\[\]-]+/?", "https://management.example")
+
+
+class NotSetUp(FleetError):
+    """This controller has no means to ask Azure."""
+
+
+@dataclass(frozen=True)
+class SignIn:
+    auth: str
+    subscription_id: str
+    endpoint: str
+    authority: str
+    ca_bundle: str | None
+    tenant_id: str | None
+    client_id: str | None
+    certificate: str | None
+    token_file: str | None
+    client_secret: str | None = field(repr=False)
+
+
+def _secret(value: object, where: str) -> str:
+    if not isinstance(value, str):
+        raise FleetError(f"{where} must be text. Put it in quotes.")
+    return value
+
+
+def parse(given: Section) -> Json:
+    """What the user wrote, checked. The environment is read only when Azure is asked."""
+    identifier = values.matching(r"[\w.-]+", "00000000-0000-0000-0000-000000000000")
+    return {
+        "resource_group": given.required("resource_group", values.matching(r"[\w.()-]*[\w()-]", "my-group")),
+        "cluster": given.required("cluster", values.matching(r"[A-Za-z0-9][\w-]*", "prod")),
+        **{key: given.optional(key, identifier) for key in ("subscription_id", "tenant_id", "client_id")},
+        **{key: given.optional(key, _https) for key in ("endpoint", "authority")},
+        **{key: given.optional(key, values.text) for key in ("cloud", "ca_bundle")},
+        "auth": given.optional("auth", values.one_of(*AUTHS)),
+        "client_secret": given.optional("client_secret", _secret),
+        "timeout": given.get("timeout", values.seconds, 3600),
+    }
+
+
+def of_module(params: Json) -> Json:
+    return parse(Section({key: params[key] for key in ARGUMENTS}, "", ARGUMENTS, separator=""))
+
+
+def _addresses(found: Json) -> tuple[str, str]:
+    cloud = found["cloud"] or "AzureCloud"
+    endpoint = found["endpoint"] or (cloud if "://" in cloud else None)
+    if endpoint and not found["authority"]:
+        raise FleetError(f"The endpoint {endpoint} needs its sign-in address. Set authority or AZURE_AUTHORITY_HOST.")
+    usual = (endpoint, "") if endpoint else CLOUDS[values.one_of(*CLOUDS)(cloud, "cloud")]
+    authority = found["authority"] or usual[1]
+    return _https(usual[0], "endpoint").rstrip("/"), _https(authority if "://" in authority else f"https://{authority}", "authority").rstrip("/")
+
+
+def resolve(target: Json, environment: Mapping[str, str]) -> SignIn:
+    found = {
+        **target,
+        **{key: target.get(key) or next(filter(None, (environment.get(name, "").strip() for name in names)), None) for key, names in VARIABLES.items()},
+    }
+    auth = found["auth"] or ("service_principal" if found["client_secret"] or found["certificate"] else "workload_identity" if found["token_file"] else None)
+    if not auth:
+        raise NotSetUp(f"No Azure sign-in is chosen. Set a service principal's AZURE_* variables, or auth (in gpufleet_aks) to one of: {', '.join(AUTHS)}.")
+    needed = {
+        "service_principal": ("tenant_id", "client_id", "certificate" if found["certificate"] else "client_secret"),
+        "workload_identity": ("tenant_id", "client_id", "token_file"),
+    }
+    if missing := [VARIABLES[key][0] for key in ("subscription_id", *needed.get(auth, ())) if not found[key]]:
+        raise NotSetUp(f"The Azure sign-in {auth} lacks {', '.join(missing)}. Set that in the environment.")
+    for key in ("ca_bundle", "certificate", "token_file"):
+        user_files.check_size(found[key], f"The Azure sign-in's {key}", user_files.CREDENTIALS)
+    endpoint, authority = _addresses(found)
+    rest = {key: found[key] for key in ("ca_bundle", "tenant_id", "client_id", "certificate", "token_file", "client_secret")}
+    return SignIn(auth, values.matching(r"[\w-]+", "a GUID")(found["subscription_id"], "subscription_id"), endpoint, authority, **rest)
+
+
+def credential(chosen: SignIn) -> Any:
+    try:
+        from azure import identity
+    except ImportError:
+        raise NotSetUp("The controller's Python lacks azure-identity. Run pip install -r on the collection's requirements-azure.txt.") from None
+    if chosen.auth == "cli":
+        return identity.AzureCliCredential(subscription=chosen.subscription_id, process_timeout=60)
+    if chosen.auth == "managed_identity":
+        return identity.ManagedIdentityCredential(client_id=chosen.client_id)
+    # Discovery would ask the public cloud about a private one.
+    options: Json = {"authority": chosen.authority, "disable_instance_discovery": True, "connection_verify": chosen.ca_bundle or True, "retry_total": 2}
+    options |= {"tenant_id": chosen.tenant_id, "client_id": chosen.client_id}
+    if chosen.auth == "workload_identity":
+        return identity.WorkloadIdentityCredential(token_file_path=chosen.token_file, **options)
+    if chosen.client_secret:
+        return identity.ClientSecretCredential(client_secret=chosen.client_secret, **options)
+    return identity.CertificateCredential(certificate_path=chosen.certificate, **options)

@@ -1,0 +1,76 @@
+"""Reaching a node through its agent."""
+
+from __future__ import annotations
+
+import json
+import re
+
+from ..._base.common import APP, OURS, SYSTEM_NAMESPACE, FleetError, Json
+from ..._model.kube.objects import is_ours, is_ready
+from ..._model.kube.pod_trouble import one_line
+from . import pod_exec
+from .client import Client, selecting
+
+PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+ON_NODE = ["nsenter", "-t", "1", "-m", "-u", "-i", "-n", "-p", "--", "env", "-i", f"PATH={PATH}", "HOME=/root", "USER=root", "LANG=C.UTF-8"]
+# The ConfigMap's path is gone after nsenter, and an open file is not.
+PROGRAM = ["sh", "-c", 'exec "$@" 3< /gpufleet/node.zip', "sh", *ON_NODE, "python3", "-I", "/proc/self/fd/3"]
+SECONDS = 45
+READINGS = ("readings", "setup", "plan", "driver survey", "cache plan", "evidence", "holders", "belongings")
+
+
+class NoPython(FleetError):
+    def __init__(self) -> None:
+        super().__init__("the node has no Python 3.9 or later, which the node agent needs")
+
+
+class NodeFailure(FleetError):
+    """The node program ran, and refused or failed."""
+
+    def __init__(self, answer: Json) -> None:
+        super().__init__(answer["failure"])
+        self.details = answer
+
+
+def lacks_python(pod: Json) -> bool:
+    """The agent's init container looks, and leaves the answer as its termination message."""
+    states = (entry.get("state", {}) for entry in pod["status"].get("initContainerStatuses", []))
+    return any(state.get("terminated", {}).get("message") == "no-python" for state in states)
+
+
+def running(client: Client, node: str = "") -> dict[str, Json]:
+    """The agents by node, also those that can run only plain commands."""
+    pods = client.each(f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/pods", selecting({**OURS, APP: "node-agent"}), f"spec.nodeName={node}" if node else "")
+    return {pod["spec"]["nodeName"]: pod for pod in pods if is_ours(pod) and is_ready(pod)}
+
+
+def find(client: Client, node: str = "") -> dict[str, Json]:
+    """The agents that can run the node program, by node."""
+    return {name: pod for name, pod in running(client, node).items() if not lacks_python(pod)}
+
+
+def require(client: Client, node: str) -> Json:
+    """By the node's name or address."""
+    if pod := running(client, node).get(node):
+        return pod
+    if re.fullmatch(r"[\d.]+|.*:.*", node) and (pod := next((pod for pod in running(client).values() if pod["status"].get("hostIP") == node), None)):
+        return pod
+    raise FleetError(f"No node agent runs on {node}. Check that the node is Ready and in a pool, and run the site playbook.")
+
+
+def ask(client: Client, pod: Json, action: str, request: Json | None = None, seconds: float = SECONDS) -> Json:
+    if lacks_python(pod):
+        raise NoPython
+    run = pod_exec.read if action in READINGS else pod_exec.run
+    finished = run(client, pod, [*PROGRAM, action], json.dumps(request or {}).encode(), seconds)
+    if finished.status == 127:
+        raise NoPython
+    try:
+        answer: Json = json.loads(finished.stdout)
+    except ValueError:
+        raise FleetError(f"the node program failed: {one_line(finished.stderr.decode(errors='replace'))}") from None
+    if answer.get("format") != 1:
+        raise FleetError("the agent is of another release. Run the site playbook")
+    if "failure" in answer:
+        raise NodeFailure(answer)
+    return answer

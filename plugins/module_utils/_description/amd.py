@@ -1,0 +1,49 @@
+"""What `vendor: amd` means for the rest of a pool's description. No I/O."""
+
+from __future__ import annotations
+
+from .._base import values
+from .._base.common import FleetError, Json
+from .._base.values import Section
+from .._model.kube.objects import AMD_PREFIXES, labels_of, taints_of
+from . import driver
+from .aks_pool import DRIVER, MODE
+
+RESOURCE = "amd.com/gpu"
+TAINT = {"key": RESOURCE, "value": "present", "effect": "NoSchedule"}
+LABELS = {"feature.node.kubernetes.io/amd-gpu": "true", "feature.node.kubernetes.io/amd-vgpu": "true", "kubernetes.azure.com/accelerator": "amd"}
+NOT_INSTALLED = "the collection installs no driver for AMD: it is the node image's, or AMD's operator's"
+NVIDIA_ONLY = {
+    "mig": "MIG is NVIDIA's, and the pool has vendor: amd. Remove it. Partitions that amd-smi or AMD's operator made are used as found",
+    "time_slicing": "AMD's device plugin cannot share a GPU. Remove it",
+}
+
+
+def check(entry: Section, expect: Section, owners: Section) -> None:
+    for key in (key for key in NVIDIA_ONLY if key in entry):
+        raise FleetError(f"{entry.prefix}{key}: {NVIDIA_ONLY[key]}.")
+    if "cuda" in expect:
+        raise FleetError(f"{expect.prefix}cuda: AMD's GPUs run no CUDA. Remove it.")
+    if values.word(owners.values.get("driver")) == "gpufleet":
+        raise FleetError(f"{owners.prefix}driver: {NOT_INSTALLED}. Remove it.")
+
+
+def parse_driver(value: object, where: str) -> Json:
+    """The version of amdgpu, which is only verified."""
+    given = Section(value, where, driver.KEYS)
+    if key := next((key for key in given.values if key != "version"), None):
+        raise FleetError(f"{where}.{key}: {NOT_INSTALLED}. Keep only version, which is verified.")
+    return {"version": given.required("version", values.version)} if given.values else {}
+
+
+def on_aks(settings: Json, where: str) -> Json:
+    """Left to itself, AKS would install NVIDIA's driver."""
+    if MODE in settings["fields"]:
+        raise FleetError(f"{where}.management_mode is for NVIDIA's GPUs. Remove it.")
+    return {**settings, "fields": {DRIVER: "None", **settings["fields"]}} if settings["manage"] else settings
+
+
+def shows_on(node: Json) -> bool:
+    """For a node that no description speaks of."""
+    names = (*node["status"].get("capacity", {}), *(taint["key"] for taint in taints_of(node)))
+    return any(name.startswith(AMD_PREFIXES) for name in names) or bool(LABELS.items() & labels_of(node).items())

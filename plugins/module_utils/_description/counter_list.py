@@ -1,0 +1,83 @@
+"""The DCGM fields that the user asks for: in a list, or in a counters file of dcgm-exporter."""
+
+from __future__ import annotations
+
+import csv
+import json
+import re
+
+from .._base import user_files, values
+from .._base.common import FleetError
+from .._base.values import Section
+from .._model.metrics.counters import DEFAULTS, Counter
+from .._model.metrics.names import FIELDS, WITNESSES
+
+COLUMNS = ("name", "type", "help")
+
+
+def _name(value: object, where: str) -> str:
+    name = values.text(value, where)
+    if re.fullmatch(r"DCGM_(FI|EXP)_[A-Z0-9_]+", name.upper()):
+        return name.upper()
+    if today := next((next(iter(field.names)) for field in FIELDS.values() if name.lower() in field.names), None):
+        raise FleetError(f"{where}: {name} is a name of dcgm-exporter 1.x. Write {today}.")
+    raise FleetError(f"{where}: {name[:60]!r} is not a DCGM field. Write it like DCGM_FI_DEV_SM_CLOCK.")
+
+
+def _counter(value: object, where: str, separator: str = ".") -> Counter:
+    entry = Section({"name": value} if isinstance(value, str) else value, where, COLUMNS, separator)
+    name = entry.required("name", _name)
+    known = next((counter for counter in DEFAULTS if counter.name == name), Counter(name, "gauge", name))
+    return Counter(name, entry.get("type", values.one_of("gauge", "counter", "label"), known.kind), entry.get("help", values.text, known.help))
+
+
+def _cells(line: str) -> list[str]:
+    """A field's name holds no separator, so the first one in a line is the file's. A help text may hold more."""
+    separator = next(iter(re.findall(r"[,;]", line.partition("\t")[0]) or re.findall(r"\t\s*([,;])", line)), "\t")
+    cells = next(csv.reader([line.strip()], delimiter=separator, skipinitialspace=True), [])
+    if separator == "\t":
+        cells = list(filter(None, cells))
+    return [" ".join(cell.split()) for cell in (*cells[:2], f"{separator} ".join(filter(str.strip, cells[2:])))]
+
+
+def _lines(path: str) -> list[str]:
+    content = user_files.read(path, "The counters file", user_files.COUNTERS)
+    try:
+        # It knows the byte order marks.
+        return content.decode(json.detect_encoding(content)).splitlines()
+    except UnicodeDecodeError:
+        raise FleetError(f"The counters file {path} is not UTF-8 text. Save it as CSV in UTF-8.") from None
+
+
+def from_file(value: object, where: str) -> list[Counter]:
+    path = values.text(value, where)
+    found: dict[str, Counter] = {}
+    for number, line in enumerate(_lines(path), 1):
+        try:
+            cells = _cells(line)
+        except csv.Error as error:
+            raise FleetError(f"{path}, line {number} is not CSV: {error}.") from None
+        is_header = not found and len(cells) > 1 and cells[1].lower().endswith("type")
+        # Excel's own first line names the separator.
+        if not any(cells) or cells[0].startswith(("#", "sep=")) or is_header:
+            continue
+        try:
+            counter = _counter(dict(zip(COLUMNS, cells, strict=False)), f"{path}, line {number}", ", ")
+        except FleetError as error:
+            raise FleetError(f"{error} Each line has a field, a type and a help text, in that order, or starts with #.") from None
+        if found.setdefault(counter.name, counter).kind != counter.kind:
+            raise FleetError(f"{path}, line {number}: {counter.name} is a {counter.kind} here, and a {found[counter.name].kind} above. Remove one.")
+    if not found:
+        raise FleetError(f"The counters file {path} names no field. Write lines like: DCGM_FI_DEV_GPU_TEMP, gauge, GPU temperature.")
+    return list(found.values())
+
+
+def parse(monitoring: Section) -> list[Counter]:
+    if "counters" in monitoring and "counters_file" in monitoring:
+        raise FleetError(f"{monitoring.prefix}counters and counters_file both replace the list of fields. Remove one, or use extra_counters.")
+    key, read = ("counters_file", from_file) if "counters_file" in monitoring else ("counters", values.list_of(_counter))
+    chosen = monitoring.get(key, read, DEFAULTS) + monitoring.get("extra_counters", values.list_of(_counter), [])
+    counters = list({counter.name: counter for counter in chosen}.values())
+    if not any(counter.name in WITNESSES and counter.kind != "label" for counter in counters):
+        raise FleetError(f"{monitoring.prefix}{key} has no field that every GPU reports, so nothing could be verified. Add {WITNESSES[0]}.")
+    return counters

@@ -1,0 +1,247 @@
+"""The gpufleet_* variables as typed values. variables.py has their names and defaults."""
+
+from __future__ import annotations
+
+import difflib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from .._base import secrets, syntax, values
+from .._base.common import FleetError, Json, suggestion
+from .._base.values import Settings
+from . import aks, charts, house_rules, metric_source, monitoring, pools, scope, tenancy, variables
+from .monitoring import Monitoring
+from .pools import Pool
+from .scope import Scope
+
+VARIABLES = tuple(variables.ALL)
+# What the collection's own playbooks pass on to a later job of a workflow.
+OUTPUTS = ("verify", "upgrade", "versions", "node_images", "usage", "teardown")
+# These reach the cluster, diffs or reports as they are written.
+SHOWN = ("pools", "tenants", "checks", "waivers", "images")
+SEVERITIES = ("pass", "warn", "unknown", "fail")
+NO_DESCRIPTION = "gpufleet_pools is not set. Describe the fleet in group_vars/all of your inventory, and check the path after -i."
+max_unavailable = values.share(r"[1-9][0-9]*|([1-9][0-9]?|100)%", "2 or 10%")
+
+
+@dataclass(frozen=True)
+class Verification:
+    probe: str
+    fail_on: tuple[str, ...]
+    settle: int | None
+    probe_timeout: int
+    nvml_timeout: int
+    save_evidence: bool
+    from_evidence: str | None
+    throughput: bool
+    amd_load: list[str]
+    names_probe_image: bool
+    own_checks: list[house_rules.OwnCheck]
+    waivers: list[house_rules.Waiver]
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    max_unavailable: str
+    wait_for_jobs: int
+    evict: bool
+    drain_timeout: int
+    stop_after: int | None
+    os: bool
+    probe: bool
+    rollback: bool
+
+
+@dataclass(frozen=True)
+class Fleet:
+    name: str | None
+    pools: list[Pool]
+    monitoring: Monitoring
+    images: dict[str, str]
+    scope: Scope
+    report_dir: str
+    source: metric_source.Source
+    usage: metric_source.Usage
+    agent: bool
+    rollout_timeout: int
+    verification: Verification
+    upgrade: Upgrade
+    teardown_confirm: list[str]
+    admission: tenancy.Admission
+    operator: dict[str, charts.Chart]
+    # None where they are left as found.
+    tenants: list[tenancy.Tenant] | None
+    quota_confirm: bool
+    # It may hold a secret.
+    aks: Json | None = field(repr=False)
+
+    @property
+    def workloads(self) -> dict[str, str]:
+        """By namespace, for the pods that have no such label themselves."""
+        return {tenant.name: tenant.labels["workload"] for tenant in self.tenants or [] if "workload" in tenant.labels}
+
+    def require_description(self) -> None:
+        if not self.pools:
+            raise FleetError(NO_DESCRIPTION)
+
+    @property
+    def only_pools(self) -> list[str]:
+        return list(self.scope.pools or ())
+
+    @property
+    def only_nodes(self) -> list[str]:
+        return list(self.scope.nodes or ())
+
+    def check_only_pools(self, known: list[str]) -> None:
+        self.scope.check_pools(known)
+
+    def check_only_nodes(self, known: list[str]) -> None:
+        self.scope.check_nodes(known)
+
+
+def _nearest_variable(typed: str) -> str | None:
+    shortened = [name for name in VARIABLES if name in (f"only_{typed}", f"only_{typed}s", f"upgrade_{typed}")]
+    return next(iter(shortened or difflib.get_close_matches(typed, VARIABLES, n=1, cutoff=0.8)), None)
+
+
+def unknown_variables(keys: Iterable[str]) -> list[str]:
+    """Those that may be the user's own. A near miss of ours is refused, and so is what could be meant as a limit."""
+    unknown = [key for key in keys if key not in VARIABLES + OUTPUTS]
+    for key in unknown:
+        if scope.could_be_limit(str(key)):
+            meant = "pools" if "pool" in values.word(key) else "nodes"
+            raise FleetError(
+                f"gpufleet_{key} is not a known variable, and would not narrow the run. "
+                f"Did you mean gpufleet_only_{meant}? If it is your own, give it another prefix."
+            )
+        if nearest := _nearest_variable(values.word(key)):
+            raise FleetError(f"gpufleet_{key} is not a known variable. Did you mean gpufleet_{nearest}?")
+    return unknown
+
+
+def _known_variables(settings: Mapping[str, object]) -> Settings:
+    unknown_variables(settings)
+    known = {key: value for key, value in settings.items() if key in VARIABLES}
+    return Settings(known, "gpufleet", variables.ALL, separator="_")
+
+
+def _pools(value: object, where: str) -> list[Pool]:
+    parsed = values.list_of(pools.parse)(value, where)
+    if repeated := values.repeated(pool.name for pool in parsed):
+        raise FleetError(f"{where} has two pools named {repeated}. Rename one.")
+    if repeated := values.repeated(pool.aks["name"] for pool in parsed if pool.aks):
+        raise FleetError(f"{where} has two entries for the AKS pool {repeated}. Remove one.")
+    return parsed
+
+
+def _with_claims(described: list[Pool], tenants: list[tenancy.Tenant]) -> Iterator[Pool]:
+    """Each tenant that may use a pool gets a claim on its cache."""
+    everywhere = [tenant.name for tenant in tenants if not tenant.pools]
+    confined = defaultdict(list)
+    for tenant in tenants:
+        for name in tenant.pools:
+            confined[name].append(tenant.name)
+    for pool in described:
+        if not pool.cache:
+            yield pool
+            continue
+        namespaces = sorted({*pool.cache["namespaces"], *everywhere, *confined[pool.name]})
+        yield replace(pool, cache={**pool.cache, "namespaces": namespaces})
+
+
+def _fail_on(value: object, where: str) -> tuple[str, ...]:
+    """The mildest status named, and all that are worse."""
+    named = [values.one_of(*SEVERITIES[1:], "never", "none")(name, where) for name in values.names(value, where)]
+    return SEVERITIES[min((SEVERITIES.index(name) for name in named if name in SEVERITIES), default=len(SEVERITIES)) :]
+
+
+def _confirmation(value: object, _where: str) -> list[str]:
+    """A survey gives one string, and a list may hold such strings."""
+    words = value if isinstance(value, list) else [value]
+    return [name for word in words for name in str(word).replace(",", " ").split()]
+
+
+def _command(value: object, where: str) -> list[str]:
+    return value.split() if isinstance(value, str) else values.list_of(values.text)(value, where)
+
+
+def _agent(value: object, where: str) -> bool:
+    return values.one_of("enabled", "disabled", "true", "false")(value, where) in ("enabled", "true")
+
+
+def _upgrade(given: Settings) -> Upgrade:
+    return Upgrade(
+        max_unavailable=given.setting("upgrade_max_unavailable", max_unavailable),
+        wait_for_jobs=given.setting("upgrade_wait_for_jobs", values.seconds),
+        evict=given.setting("upgrade_evict", values.boolean),
+        drain_timeout=given.setting("upgrade_drain_timeout", values.seconds),
+        stop_after=given.optional("upgrade_stop_after", values.seconds),
+        os=given.setting("upgrade_os", values.boolean),
+        probe=given.setting("upgrade_probe", values.boolean),
+        rollback=given.setting("upgrade_rollback", values.boolean),
+    )
+
+
+def _refuse_credentials(given: Settings) -> None:
+    for key in SHOWN:
+        for where, text in secrets.texts(given.values.get(key), given.prefix + key):
+            if secrets.has_credential(text):
+                raise FleetError(f"{where} has a URL with a credential, which diffs and reports would show. Remove the credential.")
+
+
+def _fleet(given: Settings, read_only: bool) -> Fleet:
+    described = given.get("pools", _pools, [])
+    watching = monitoring.parse(given.settings("monitoring", variables.MONITORING))
+    own_checks = given.get("checks", values.list_of(house_rules.own_check), [])
+    known = {pool.name for pool in described}
+    if stranger := next((name for check in own_checks for name in check.pools if known and name not in known), None):
+        raise FleetError(f"gpufleet_checks: there is no pool {stranger}. {suggestion(stranger, known)}")
+    tenants = given.optional("tenants", lambda value, where: tenancy.tenants(value, where, known))
+    helmed = given.get("operator", charts.parse, {})
+    cluster = given.required("aks", aks.parse_cluster) if given.values.get("aks") or any(pool.aks for pool in described) else None
+    if cluster and cluster["fetch_kubeconfig"] and ("kubeconfig" in given or "context" in given):
+        raise FleetError("gpufleet_aks.fetch_kubeconfig and gpufleet_kubeconfig or gpufleet_context both name the cluster. Remove one.")
+    images = given.settings("images", variables.IMAGES)
+    return Fleet(
+        name=given.required("name", syntax.short_name) if described else given.optional("name", syntax.short_name),
+        pools=list(_with_claims(described, tenants or [])),
+        monitoring=watching,
+        images=monitoring.parse_images(images),
+        scope=scope.parse(given, read_only),
+        report_dir=given.setting("report_dir", values.text),
+        source=metric_source.source(given),
+        usage=metric_source.usage(given),
+        agent=given.setting("agent", _agent),
+        rollout_timeout=given.setting("rollout_timeout", values.seconds),
+        verification=Verification(
+            probe=given.setting("verify_probe", values.one_of("none", "pool", "node")),
+            fail_on=given.setting("verify_fail_on", _fail_on),
+            settle=given.optional("verify_settle", values.seconds),
+            probe_timeout=given.setting("verify_probe_timeout", values.seconds),
+            nvml_timeout=given.setting("verify_nvml_timeout", values.seconds),
+            save_evidence=given.setting("verify_save_evidence", values.boolean),
+            from_evidence=given.optional("verify_from_evidence", values.text),
+            throughput=given.setting("verify_throughput", values.boolean),
+            amd_load=given.get("verify_amd_load", _command, []),
+            names_probe_image="probe" in images,
+            own_checks=own_checks,
+            waivers=given.get("waivers", lambda value, where: house_rules.waivers(value, where, own_checks), []),
+        ),
+        upgrade=_upgrade(given),
+        teardown_confirm=given.get("teardown_confirm", _confirmation, []),
+        admission=tenancy.admission(given, [chart.namespace for chart in helmed.values()]),
+        operator=helmed,
+        tenants=tenants,
+        quota_confirm=given.setting("quota_confirm", values.boolean),
+        aks=cluster,
+    )
+
+
+def parse(settings: Mapping[str, object], read_only: bool = False) -> Fleet:
+    """The keys of `settings` are the variables' names without `gpufleet_`. An empty limit is refused, unless `read_only`."""
+    with secrets.kept_out_of_errors(settings):
+        given = _known_variables(settings)
+        fleet = _fleet(given, read_only)
+        _refuse_credentials(given)
+    return fleet

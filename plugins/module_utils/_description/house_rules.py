@@ -1,0 +1,82 @@
+"""gpufleet_checks and gpufleet_waivers: what users add to a verdict, and what they excuse."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+from .._base import values
+from .._base.common import FleetError, suggestion
+from .._base.values import Section
+from . import check_ids
+
+AREAS = tuple(check_ids.BY_AREA)
+_check_id = values.lowered(values.matching(rf"({'|'.join(AREAS)})\.[a-z0-9_-]+", f"gpu.hot, starting with one of {', '.join(AREAS)}"))
+
+
+@dataclass(frozen=True)
+class OwnCheck:
+    id: str
+    that: Any
+    message: str
+    remedy: str | None
+    status: str
+    pools: list[str]
+
+
+@dataclass(frozen=True)
+class Waiver:
+    check: str
+    reason: str
+    until: date
+    pools: list[str]
+    nodes: list[str]
+    devices: list[str]
+
+
+def _expression(value: object, where: str) -> Any:
+    try:
+        import jmespath
+    except ImportError as error:
+        raise FleetError(f"{where} needs the jmespath package. Run pip install -r on the collection's requirements.txt.") from error
+    try:
+        return jmespath.compile(values.text(value, where))
+    except jmespath.exceptions.JMESPathError as error:
+        raise FleetError(f"{where} is not JMESPath: {str(error).splitlines()[0].rstrip(':')}. A number stands in backticks, like `80`.") from None
+
+
+def _devices(value: object, where: str) -> list[str]:
+    """NVML writes GPU- or MIG- before a UUID in lower case."""
+    return [name[:4].upper() + name[4:].lower() if re.fullmatch(r"(?i)(gpu|mig)-[0-9a-f-]+", name) else name for name in values.names(value, where)]
+
+
+def own_check(value: object, where: str) -> OwnCheck:
+    entry = Section(value, where, ("id", "that", "message", "remedy", "status", "pools"))
+    that = entry.required("that", _expression)
+    return OwnCheck(
+        id=entry.required("id", _check_id),
+        that=that,
+        message=entry.get("message", values.text, f"this does not hold: {that.expression}"),
+        remedy=entry.optional("remedy", values.text),
+        status=entry.get("status", values.one_of("fail", "warn"), "fail"),
+        pools=entry.get("pools", values.object_names, []),
+    )
+
+
+def waiver(value: object, where: str) -> Waiver:
+    entry = Section(value, where, ("check", "reason", "until", "pool", "node", "device"))
+    if empty := next((key for key in ("pool", "node", "device") if entry.is_blank(key)), None):
+        raise FleetError(f"{where}.{empty} is empty, which would waive it everywhere. Name one, or leave the key out.")
+    places = entry.get("pool", values.object_names, []), entry.get("node", values.object_names, []), entry.get("device", _devices, [])
+    return Waiver(entry.required("check", _check_id), entry.required("reason", values.text), entry.required("until", values.day), *places)
+
+
+def waivers(value: object, where: str, own_checks: list[OwnCheck]) -> list[Waiver]:
+    parsed = values.list_of(waiver)(value, where)
+    known = check_ids.ALL | {check.id for check in own_checks}
+    for index, entry in enumerate(parsed):
+        if entry.check not in known:
+            raise FleetError(f"{where}[{index}].check: there is no check {entry.check}, so it would waive nothing. {suggestion(entry.check, known)}")
+    return parsed

@@ -1,0 +1,108 @@
+"""The settings that say where the metrics are read, and what `usage` asks of them."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from .._base import values
+from .._base.common import FleetError
+from .._base.values import Section, Settings
+
+label_name = values.matching(r"[A-Za-z_][A-Za-z0-9_]*", "cluster")
+
+
+@dataclass(frozen=True)
+class Source:
+    """`matchers` is PromQL, for inside every selector."""
+
+    url: str | None = field(repr=False)
+    service: str | None
+    ca_cert: str | None
+    headers: dict[str, str] = field(repr=False)
+    matchers: str
+
+
+@dataclass(frozen=True)
+class Usage:
+    window: int
+    end: float | None
+    by: str
+
+
+def _url(value: object, where: str) -> str:
+    # The value stays out of the message: it may hold a password.
+    if not isinstance(value, str) or not values.word(value).startswith(("http://", "https://")):
+        raise FleetError(f"{where} must start with http:// or https://.")
+    if "?" in value.rpartition("@")[2]:
+        raise FleetError(f"{where} must have no query. Give a credential as gpufleet_prometheus_token or gpufleet_prometheus_headers.")
+    return value.strip().rstrip("/")
+
+
+def _header_value(value: object, where: str) -> str:
+    if isinstance(value, bool) or not isinstance(value, (str, int)) or not re.fullmatch(r"[ -~]+", str(value).strip()):
+        raise FleetError(f"{where} must be one line of plain text.")
+    return str(value).strip()
+
+
+def _pairs(value: object, where: str) -> dict[object, object]:
+    """A map, or as a survey gives it: a=1, b="2"."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    pairs = [re.fullmatch(r'\s*([\w-]+)\s*=\s*(?:"([^"]*)"|([^"~\s][^"]*?))\s*', part) for part in str(value).strip().strip("{}").split(",")]
+    if not all(pairs):
+        raise FleetError(f"{where} must be a map, or text like name=value, with commas between the pairs.")
+    return {pair[1]: pair[2] or pair[3] or "" for pair in pairs if pair}
+
+
+def _header_name(value: object, where: str) -> str:
+    # Without a space after the colon, YAML makes the header's value a part of its name.
+    if not re.fullmatch(r"[A-Za-z0-9-]+", str(value).strip()):
+        raise FleetError(f"{where} has a key that is not a header's name. Write it like {{X-Scope-OrgID: ml}}.")
+    return str(value).strip()
+
+
+def _headers(value: object, where: str) -> dict[str, str]:
+    return {_header_name(key, where): _header_value(text, f"{where}.{key}") for key, text in _pairs(value, where).items()}
+
+
+def _matchers(value: object, where: str) -> str:
+    labels = {label_name(key, where): values.text(text, f"{where}.{key}") for key, text in _pairs(value, where).items()}
+    return ", ".join(f"{key}={json.dumps(text, ensure_ascii=False)}" for key, text in labels.items())
+
+
+def source(given: Section) -> Source:
+    if "prometheus_url" in given and "prometheus_service" in given:
+        raise FleetError("gpufleet_prometheus_url and gpufleet_prometheus_service both say where Prometheus is. Remove one.")
+    if "prometheus_url" not in given and (key := next((key for key in ("token", "ca_cert", "headers") if given.values.get(f"prometheus_{key}")), None)):
+        raise FleetError(f"gpufleet_prometheus_{key} is for gpufleet_prometheus_url, which is not set.")
+    token = given.optional("prometheus_token", _header_value)
+    return Source(
+        url=given.optional("prometheus_url", _url),
+        service=given.optional("prometheus_service", values.matching(r"[a-z0-9-]+/[a-z0-9-]+:[a-z0-9-]+(/[\w.-]+)*", "monitoring/thanos-query:9090")),
+        ca_cert=given.optional("prometheus_ca_cert", values.text),
+        headers={**given.get("prometheus_headers", _headers, {}), **({"Authorization": f"Bearer {token}"} if token else {})},
+        matchers=given.get("prometheus_selector", _matchers, ""),
+    )
+
+
+def _window(value: object, where: str) -> int:
+    if values.seconds(value, where) < 10:
+        raise FleetError(f"{where}: {value} is too short. A bare number is seconds, so write it like 30d.")
+    return values.seconds(value, where)
+
+
+def _moment(value: object, where: str) -> float:
+    try:
+        moment = datetime.fromisoformat(str(value).strip().upper())
+    except ValueError:
+        raise FleetError(f"{where}: {value!r} is not a time. Write it like 2027-01-01, or 2027-01-01T12:00:00Z.") from None
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def usage(given: Settings) -> Usage:
+    by = given.setting("usage_by", values.one_of("namespace", "workload", "pod", "pool", "node"))
+    return Usage(given.setting("usage_window", _window), given.optional("usage_end", _moment), by)

@@ -1,0 +1,147 @@
+"""gpufleet_monitoring and gpufleet_images."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from .._base import secrets, syntax, values
+from .._base.common import FleetError, Json
+from .._base.values import Settings
+from .._model.metrics.counters import Counter
+from . import cache, counter_list, metric_source
+
+AMD_PROBE = "amd_probe"
+_quantity = values.quantity(r"[1-9][0-9]*[MGT]i?", "50Gi")
+_secret_name = values.matching(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?", "mimir-login")
+ADDRESS = r"https?://([\w.-]+|\[[0-9a-f:]+:[0-9a-f]*\])(:[0-9]+)?([/?]\S*)?"
+# In Prometheus's own configuration.
+INLINE_SECRETS = r"(.*[-_])?(password|token|credentials|secrets?|key|authorization)"
+
+
+@dataclass(frozen=True)
+class Monitoring:
+    stack: str
+    interval: int
+    counters: list[Counter]
+    retention: int
+    storage_size: str
+    storage_class: str | None
+    memory_limit: str
+    node_selector: dict[str, str]
+    tolerate: list[Json]
+    # These two may hold credentials.
+    alertmanagers: list[Json] = field(repr=False)
+    remote_write: list[Json] = field(repr=False)
+    external_labels: dict[str, str]
+    secrets: list[str]
+    scrape_namespaces: list[str]
+    dashboards: list[str]
+    prometheus: str | None
+
+    @property
+    def destinations(self) -> Json:
+        return {"alertmanagers": self.alertmanagers, "remote_write": self.remote_write}
+
+    @property
+    def has_credentials(self) -> bool:
+        """In a query or a header. Prometheus's configuration is then kept in a Secret."""
+        return bool(secrets.hidden(self.destinations) != self.destinations)
+
+    @property
+    def retention_mib(self) -> int:
+        """Prometheus needs the last fifth of its volume for compaction."""
+        unit = self.storage_size.lstrip("0123456789")
+        size = int(self.storage_size.removesuffix(unit)) * (1024 if unit.endswith("i") else 1000) ** (2 + "MGT".index(unit[0]))
+        return max(int(size * 0.8) >> 20, 1)
+
+
+def _positive_time(value: object, where: str) -> int:
+    if not values.seconds(value, where):
+        raise FleetError(f"{where} must be 1s or more.")
+    return values.seconds(value, where)
+
+
+def _one_or_more(parse_one: values.Parser[values.Value]) -> values.Parser[list[values.Value]]:
+    return lambda value, where: values.list_of(parse_one)(value if isinstance(value, list) else [value], where)
+
+
+def _refuse_secrets(value: object, where: str) -> None:
+    """Prometheus can read these from a file."""
+    inner = value.items() if isinstance(value, Mapping) else enumerate(value) if isinstance(value, list) else ()
+    for key, entry in inner:
+        named = re.fullmatch(INLINE_SECRETS, values.word(key)) and not isinstance(entry, Mapping)
+        if named or (isinstance(entry, str) and re.match(r"\s*\w+://([^/?]*|[^/?:]*:[^?]*)@", entry)):
+            raise FleetError(f"{where}.{key} would store a secret in the clear. Name a Secret in secrets, and use a key that reads it from a file.")
+        _refuse_secrets(entry, f"{where}.{key}")
+
+
+def _entry(value: object, where: str) -> Json:
+    entry = {"url": value} if isinstance(value, str) else value
+    if not isinstance(entry, Mapping):
+        raise FleetError(f"{where} must be a URL, or a map as in Prometheus's configuration.")
+    _refuse_secrets(entry, where)
+    return dict(entry)
+
+
+def _address(value: object, where: str) -> str:
+    # The value stays out of the message: it may hold a credential.
+    if not isinstance(value, str) or not re.fullmatch(ADDRESS, value.strip()):
+        raise FleetError(f"{where} is not valid. Write it like https://host:port/path.")
+    return value.strip()
+
+
+def _remote_write(value: object, where: str) -> Json:
+    entry = _entry(value, where)
+    return {**entry, "url": _address(entry.get("url", ""), f"{where}.url")}
+
+
+def _alertmanager(value: object, where: str) -> Json:
+    entry = _entry(value, where)
+    if "url" not in entry and any(str(key).endswith("_configs") for key in entry):
+        return entry
+    url = _address(entry.pop("url", ""), f"{where}.url")
+    if "?" in url:
+        raise FleetError(f"{where}.url has a query, which Prometheus cannot send to an Alertmanager. Remove it.")
+    scheme, host, path = re.split(r"://|(?=/)", f"{url}/", maxsplit=2)
+    return {**entry, "scheme": scheme, "path_prefix": path.rstrip("/") or "/", "static_configs": [{"targets": [host]}]}
+
+
+def _external_labels(value: object, where: str) -> dict[str, str]:
+    if not isinstance(value, Mapping):
+        raise FleetError(f"{where} must be a map, such as {{region: west}}.")
+    if any(secrets.has_credential(text) for __, text in secrets.texts(value)):
+        raise FleetError(f"{where} has a URL with a credential, which every series would show. Remove the credential.")
+    return {metric_source.label_name(key, where): values.text(text, f"{where}.{key}") for key, text in value.items()}
+
+
+def parse(entry: Settings) -> Monitoring:
+    return Monitoring(
+        stack=entry.setting("stack", values.one_of("auto", "bundled", "existing")),
+        interval=entry.setting("interval", _positive_time),
+        counters=counter_list.parse(entry),
+        retention=entry.setting("retention", _positive_time),
+        storage_size=entry.setting("storage_size", _quantity),
+        storage_class=entry.optional("storage_class", values.text),
+        memory_limit=entry.setting("memory_limit", _quantity),
+        node_selector=entry.get("node_selector", syntax.labels, {}),
+        tolerate=entry.get("tolerate", syntax.taints, []),
+        alertmanagers=entry.get("alertmanagers", _one_or_more(_alertmanager), []),
+        remote_write=entry.get("remote_write", _one_or_more(_remote_write), []),
+        external_labels=entry.get("external_labels", _external_labels, {}),
+        secrets=[_secret_name(name, f"{entry.prefix}secrets") for name in entry.get("secrets", values.object_names, [])],
+        scrape_namespaces=[cache.namespace(name, f"{entry.prefix}scrape_namespaces") for name in entry.get("scrape_namespaces", values.object_names, [])],
+        dashboards=entry.get("dashboards", _one_or_more(values.text), []),
+        prometheus=entry.optional("prometheus", values.lowered(values.matching(r"[a-z0-9-]+/[a-z0-9.-]+", "NAMESPACE/NAME"))),
+    )
+
+
+def parse_images(entry: Settings) -> dict[str, str]:
+    """`registry` replaces the host of each default image. An image that is named is used as it stands."""
+    reference = values.matching(r"[\w][\w.:/@-]*", "registry.example/team/image:1.0")
+    registry = entry.optional("registry", reference)
+    usual = {name: key.default for name, key in entry.keys.items() if key.default}
+    defaults = {key: f"{registry.rstrip('/')}/{image.partition('/')[2]}" if registry else image for key, image in usual.items()}
+    images = {key: entry.get(key, reference, image) for key, image in defaults.items()}
+    return images | ({AMD_PROBE: entry.required(AMD_PROBE, reference)} if AMD_PROBE in entry else {})

@@ -1,0 +1,180 @@
+"""One entry of gpufleet_pools."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from .._base import syntax, values
+from .._base.common import FleetError, Json, not_none
+from .._base.values import Section, Settings
+from .._capabilities.pools.converge import check_labels
+from .._model.azure import sizes
+from . import aks, aks_pool, amd, cache, driver, mig_layout, variables
+
+PARTS = ("driver", "plugin", "mig", "exporter")
+KARPENTER_POOL = "karpenter.sh/nodepool"
+# Each names a group of nodes that a cloud or an autoscaler may shrink to nothing.
+ELASTIC_LABELS = (
+    KARPENTER_POOL,
+    "eks.amazonaws.com/nodegroup",
+    "cloud.google.com/gke-nodepool",
+    "cloud.google.com/compute-class",
+    "kubernetes.azure.com/agentpool",
+)
+VENDOR_TAINT = {"key": "nvidia.com/gpu", "value": "present", "effect": "NoSchedule"}
+
+
+@dataclass(frozen=True)
+class Pool:
+    """None means that the description leaves it as found."""
+
+    name: str
+    selector: dict[str, str]
+    taints: list[Json] = field(default_factory=list)
+    labels: dict[str, str] = field(default_factory=dict)
+    take_over: bool = False
+    expected_gpus: int | None = None
+    expected_model: str | None = None
+    expected_cuda: str | None = None
+    driver: Json = field(default_factory=dict)
+    cache: Json | None = None
+    owners: dict[str, str] = field(default_factory=lambda: dict.fromkeys(PARTS, "auto"))
+    mig_rules: list[Json] | None = None
+    mig_strategy: str | None = None
+    replicas: int | None = None
+    runtime_class: str | None = None
+    kubelet_root: str | None = None
+    aks: Json | None = None
+    container_storage: bool = False
+    price: float | None = None
+    vendor: str = "nvidia"
+
+    @property
+    def is_made_in_azure(self) -> bool:
+        return bool(self.aks and self.aks["manage"])
+
+    @property
+    def is_elastic(self) -> bool:
+        """A selector pool whose nodes something else adds and removes."""
+        return not self.aks and any(key in self.selector for key in ELASTIC_LABELS)
+
+    @property
+    def may_be_empty(self) -> bool:
+        return bool(self.aks) or self.is_elastic
+
+    @property
+    def driver_version(self) -> str | None:
+        return self.driver.get("version")
+
+
+def _mig(entry: Section) -> tuple[list[Json] | None, str | None]:
+    if "mig" not in entry:
+        return None, None
+    mig = entry.section("mig", ("layout", "strategy", "config_file"))
+    rules = mig_layout.rules(mig.values.get("layout"), mig.optional("config_file", values.text), f"{mig.prefix}layout")
+    return rules, mig_layout.strategy(rules, mig.optional("strategy", values.one_of("single", "mixed")), f"{mig.prefix}strategy")
+
+
+def _selector(value: object, where: str) -> dict[str, str]:
+    selector = syntax.labels(value, where)
+    if not selector:
+        raise FleetError(f"{where} is empty, which would take every node of the cluster. Give a label that the pool's nodes have.")
+    if ours := next((key for key in selector if key.startswith("gpufleet/")), None):
+        raise FleetError(f"{where}: a new node does not have {ours} yet. Select on a label that the nodes have from the start.")
+    return selector
+
+
+def _cuda(value: object, where: str) -> str:
+    return values.version(str(value) if isinstance(value, int) else value, where)
+
+
+def _price(value: object, where: str) -> float:
+    return float(values.matching(r"[0-9]+(\.[0-9]+)?", "2.5, for one GPU-hour and with no currency")(str(value), where))
+
+
+def _aks_owners(pool: Pool, parts: tuple[str, ...]) -> dict[str, str]:
+    if part := next((part for part in parts if pool.owners[part] == "gpufleet"), None):
+        raise FleetError(f"Pool {pool.name}: AKS runs its {part}, and two must not. Remove owners.{part}.")
+    return {**pool.owners, **dict.fromkeys(parts, "external")}
+
+
+def on_aks(pool: Pool, found: Json) -> Pool:
+    """With what follows from the VM size and the management mode. `found` has these as Azure says, for a description that leaves them out."""
+    settings = {**not_none(pool.aks), "found": found}
+    vm_size = settings["fields"].get("vmSize") or found.get("vmSize")
+    settings = aks.with_mig(
+        {**settings, "fields": {**settings["fields"], **({"vmSize": vm_size} if vm_size else {})}}, pool.mig_rules, f"Pool {pool.name}: mig"
+    )
+    size, managed = sizes.of(vm_size), aks.is_managed(settings)
+    if size and size.vendor != pool.vendor:
+        raise FleetError(f"Pool {pool.name}: {vm_size} has {size.model}, and the pool's vendor is {pool.vendor}. Set vendor: {size.vendor}.")
+    if pool.mig_rules and settings["manage"] and not aks.sets_mig(settings) and pool.owners["mig"] != "external":
+        raise FleetError(
+            f"Pool {pool.name}: AKS cuts GPUs only with its own driver. Remove gpu_driver, or set owners: {{mig: external}} to only verify the layout."
+        )
+    if pool.mig_strategy == "mixed" and settings["fields"].get("minCount") == 0:
+        raise FleetError(
+            f"Pool {pool.name}: the autoscaler does not know the resources of the strategy mixed, so no pod would wake it. Use single, or min_count: 1."
+        )
+    if managed and settings["manage"] and (key := "time_slicing" if pool.replicas else "the strategy mixed" if pool.mig_strategy == "mixed" else None):
+        raise FleetError(f"Pool {pool.name}: AKS's own device plugin cannot be given {key}. Remove that, or use an unmanaged pool.")
+    by_size = pool.cache and not (pool.cache["devices"] or pool.cache["models"])
+    if size and size.disks == 0 and (by_size or pool.container_storage):
+        raise FleetError(f"Pool {pool.name}: {vm_size} has no local NVMe disk. Remove cache, or choose another size.")
+    return replace(
+        pool,
+        aks=settings,
+        owners=_aks_owners(pool, ("mig", "plugin") if managed else ("mig",)),
+        expected_gpus=pool.expected_gpus or (size.gpus if size else None),
+        expected_model=pool.expected_model or (size.model if size else None),
+        cache={**pool.cache, "disks": pool.cache["disks"] or size.disks} if pool.cache and by_size and size else pool.cache,
+    )
+
+
+def _aks(entry: Section, name: str, where: str) -> Json | None:
+    if ("aks" in entry) == ("selector" in entry):
+        raise FleetError(f"{where} needs either a selector, for nodes that exist, or aks, for a pool of AKS.")
+    return aks.parse_pool(entry.section("aks", aks.POOL_KEYS), name) if "aks" in entry else None
+
+
+def parse(value: object, where: str) -> Pool:
+    entry = Settings(value, where, variables.POOL)
+    name = entry.required("name", syntax.short_name)
+    vendor = entry.setting("vendor", values.one_of("nvidia", "amd"))
+    in_azure = _aks(entry, name, where)
+    selector = aks.selector(in_azure, name) if in_azure else entry.required("selector", _selector)
+    labels = entry.get("labels", syntax.labels, {})
+    check_labels(labels, selector, f"{where}.labels")
+    expect, owners = entry.section("expect", ("gpus", "model", "cuda")), entry.section("owners", PARTS)
+    if is_amd := vendor == "amd":
+        amd.check(entry, expect, owners)
+        in_azure = in_azure and amd.on_aks(in_azure, f"{where}.aks")
+    rules, strategy = _mig(entry)
+    if in_azure and in_azure["manage"]:
+        aks_pool.own_labels(labels, f"{where}.labels")
+    container_storage = entry.get("cache", cache.uses_container_storage, False)
+    if container_storage and not in_azure:
+        raise FleetError(f"{where}.cache.backend: container_storage is for a pool with aks. Use local.")
+    pool = Pool(
+        name=name,
+        selector=selector,
+        taints=entry.get("taints", syntax.taints, [] if in_azure and not in_azure["manage"] else [amd.TAINT if is_amd else VENDOR_TAINT]),
+        labels=labels,
+        take_over=entry.setting("take_over", values.boolean),
+        expected_gpus=expect.optional("gpus", values.whole_number(1)),
+        expected_model=expect.optional("model", values.text),
+        expected_cuda=expect.optional("cuda", _cuda),
+        driver=entry.get("driver", amd.parse_driver if is_amd else driver.parse, {}),
+        cache=None if container_storage else entry.optional("cache", cache.parse),
+        owners={part: owners.get(part, values.one_of("auto", "gpufleet", "external"), "auto") for part in PARTS},
+        mig_rules=rules,
+        mig_strategy=strategy,
+        replicas=entry.section("time_slicing", ("replicas",)).required("replicas", values.whole_number(1)) if "time_slicing" in entry else None,
+        runtime_class=entry.optional("runtime_class", values.matching(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?", "nvidia, or default for none")),
+        kubelet_root=entry.optional("kubelet_root", values.matching(r"(/[\w.-]+)+/?", "/var/lib/kubelet")),
+        aks=in_azure,
+        price=entry.optional("price", _price),
+        container_storage=container_storage,
+        vendor=vendor,
+    )
+    return on_aks(pool, {}) if in_azure else pool

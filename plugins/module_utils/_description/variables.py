@@ -1,0 +1,143 @@
+"""The one definition of the gpufleet_* variables: names, defaults and meanings. `make docs` writes the tables of docs/variables.md from it."""
+
+from __future__ import annotations
+
+from .._base.values import Key
+from .._clients.kube import retries
+
+AS_FOUND = "as found"
+
+FLEET = {
+    "name": Key("It is recorded in the cluster, and a run with another name is refused there", unset="required"),
+    "pools": Key("A list of [pools](#a-pool)", unset="required"),
+    "monitoring": Key("See [below](#monitoring)"),
+    "images": Key("See [below](#images)"),
+    "aks": Key("The cluster in Azure, and the sign-in. See [AKS](aks.md)"),
+    "admission": Key("Which pods may run on GPU nodes. See [Placement and tenants](tenants.md)", unset="warns"),
+    "tenants": Key("Namespaces, quotas and network policies. See [Placement and tenants](tenants.md)", unset=AS_FOUND),
+    "operator": Key("A vendor's operator to install with Helm. See [The GPU Operator](operator.md)"),
+    "checks": Key("Your own checks. See [Verification](verify.md)"),
+    "waivers": Key("Known failures, each with an end date. See [Verification](verify.md)"),
+}
+
+POOL = {
+    "name": Key("Up to 40 lower-case letters, digits and dashes", unset="required"),
+    "selector": Key("Labels that the pool's nodes have from the start. A node can be in one pool only", unset="this or `aks`"),
+    "aks": Key("A node pool to make, or to use. See [AKS](aks.md#a-pool)"),
+    "vendor": Key("Or [`amd`](amd.md)", "nvidia"),
+    "taints": Key("Strings, or maps of `key`, `value` and `effect`. `[]` is none", unset="the vendor's: `nvidia.com/gpu=present:NoSchedule`"),
+    "labels": Key("Labels to set"),
+    "take_over": Key("Replace another owner's value of one of these labels or taints", "false"),
+    "expect": Key(
+        "`gpus` on each node; `model`, as whole words of the GPU's name, such as `H100`; and `cuda`, the version that jobs need", unset="not checked"
+    ),
+    "driver": Key("See [Drivers](drivers.md)", unset=AS_FOUND),
+    "cache": Key("See [The NVMe cache](cache.md)", unset=AS_FOUND),
+    "mig": Key("See [MIG and time slicing](mig.md)", unset=AS_FOUND),
+    "time_slicing": Key("See [MIG and time slicing](mig.md#time-slicing)", unset=AS_FOUND),
+    "owners": Key("For `plugin`, `exporter`, `mig` and `driver`: `auto`, `gpufleet` or `external`. See [Pools](pools.md)", unset="each `auto`"),
+    "runtime_class": Key("The RuntimeClass that gives a pod its GPUs. `default` is none", unset="read from the node"),
+    "kubelet_root": Key("The kubelet's `--root-dir`", unset="read from the node"),
+    "price": Key("The price of one GPU-hour, for [`usage`](usage.md)"),
+}
+
+MONITORING = {
+    "stack": Key("`bundled` installs Prometheus and Grafana; `existing` installs neither", "auto"),
+    "interval": Key("Between the exporter's collections, and between scrapes", "10s"),
+    "counters": Key("Replaces the list of DCGM fields. An entry is a name, or a map of `name`, `type` and `help`", unset="see [Monitoring](monitoring.md)"),
+    "counters_file": Key("Replaces that list with [a counters file](input.md#counters-files) of dcgm-exporter"),
+    "extra_counters": Key("Adds to that list"),
+    "retention": Key("How long Prometheus keeps data, while it fits in 80% of `storage_size`", "35d"),
+    "storage_size": Key("The size of Prometheus's volume", "50Gi"),
+    "storage_class": Key("Its StorageClass", unset="the default class"),
+    "memory_limit": Key("Prometheus's", "4Gi"),
+    "node_selector": Key("The labels of the nodes for Prometheus and Grafana"),
+    "tolerate": Key("A list of taints that they tolerate"),
+    "alertmanagers": Key("Where alerts go. See [Monitoring](monitoring.md#prometheus)"),
+    "remote_write": Key("Where samples go"),
+    "secrets": Key("The Secrets for those two"),
+    "external_labels": Key("Labels on what is sent there", unset="the fleet's name as `cluster`"),
+    "scrape_namespaces": Key("Beside the tenants', where pods may ask to be scraped"),
+    "dashboards": Key("Your own dashboards: JSON files, or folders of them"),
+    "prometheus": Key("The operator's Prometheus to serve, as `NAMESPACE/NAME`", unset="the only one"),
+}
+
+IMAGES = {
+    "agent": Key("It needs `sh`, `head`, `seq`, `sleep` and `nsenter`; with tenants, also `httpd`, `wget` and `timeout`", "docker.io/library/busybox:1.37.0"),
+    "device_plugin": Key("NVIDIA's device plugin", "nvcr.io/nvidia/k8s-device-plugin:v0.20.0"),
+    "exporter": Key("dcgm-exporter", "nvcr.io/nvidia/k8s/dcgm-exporter:4.6.1-4.8.4-distroless"),
+    "load": Key(
+        "Runs the [probe's](verify.md#the-probe-pod) CUDA load. It needs `python3`, 3.9 or later, and glibc: Alpine will not do",
+        "docker.io/library/python:3.13.15-slim-bookworm",
+    ),
+    "probe": Key(
+        "dcgmproftester. It is pulled only if you name it, and then replaces `load` on whole GPUs",
+        "nvcr.io/nvidia/cloud-native/dcgm:4.6.0-1-ubuntu24.04",
+    ),
+    "amd_device_plugin": Key("[AMD's](amd.md) device plugin", "docker.io/rocm/k8s-device-plugin:1.31.0.9"),
+    "amd_exporter": Key("AMD's exporter", "docker.io/rocm/device-metrics-exporter:v1.5.1"),
+    "amd_probe": Key("The load of the probe pod on AMD's GPUs. AMD publishes no small image with one"),
+    "prometheus": Key("Prometheus", "quay.io/prometheus/prometheus:v3.13.2"),
+    "grafana": Key("Grafana", "docker.io/grafana/grafana:13.2.0"),
+    "registry": Key("Replaces the host of every image that you do not name"),
+}
+
+EVERY_RUN = {
+    "kubeconfig": Key("The path of a kubeconfig", unset="see [Access](access.md)"),
+    "context": Key("Its context", unset="the current one"),
+    "only_pools": Key("Names, with commas between them. An empty one is refused, and so is `--limit`: see [Scope](input.md#scope)", unset="all"),
+    "only_nodes": Key("Only these nodes are marked, maintained and verified. A DaemonSet still covers its whole pool", unset="all"),
+    "agent": Key("`disabled` runs no agent. Then NVML is not read, the driver is only verified, and MIG, time slicing and a cache cannot be set", "enabled"),
+    "rollout_timeout": Key("The longest wait for pods, for a reboot, and for a node's checks after maintenance", "10m"),
+    "retry_for": Key(
+        "How long an API server that stops answering, or is overloaded, is waited for",
+        unset=f"`{retries.OUTAGE}s`, and `{retries.FIRST_CONTACT}s` until it has answered once",
+    ),
+    "report_dir": Key("Where the reports go", "reports"),
+    "admission_confirm": Key("Switch placement to `deny` although running workloads break a rule", "false"),
+    "quota_confirm": Key("Lower a tenant's quota although more than that is in use", "false"),
+    "teardown_confirm": Key("The pools whose AKS pool, MIG layout and cache may go, and `prometheus` for its volume. See [Teardown](teardown.md)"),
+}
+
+PROMETHEUS = {
+    "prometheus_url": Key("The address of [your own Prometheus](monitoring.md#your-own-stack)", unset="found by its Service"),
+    "prometheus_service": Key("Or its Service, as `NAMESPACE/NAME:PORT`", unset="found"),
+    "prometheus_token": Key("A bearer token for that address"),
+    "prometheus_ca_cert": Key("The file of its certificate authority"),
+    "prometheus_headers": Key("More headers: a map, or `name=value` with commas between the pairs"),
+    "prometheus_selector": Key("The labels of this cluster's series, in the same form"),
+}
+
+VERIFY = {
+    "verify_probe": Key("A probe pod for each idle `pool`, each `node` with a free device, or `none`", "pool"),
+    "verify_fail_on": Key("The mildest status that fails the play: `warn`, `unknown`, `fail` or `never`", "unknown"),
+    "verify_settle": Key(
+        "How long a node is read again while its metrics may only be late",
+        unset="two of the exporter's intervals and 25 s; a minute more with another's Prometheus",
+    ),
+    "verify_amd_load": Key("The command of [AMD's probe](amd.md)", unset="the image's entry point"),
+    "verify_probe_timeout": Key("How long a probe pod may take to start", "5m"),
+    "verify_nvml_timeout": Key("How long NVML may take to answer", "20s"),
+    "verify_throughput": Key("Measure each node's cache", "false"),
+    "verify_save_evidence": Key("Also write `evidence.json`", "false"),
+    "verify_from_evidence": Key("Judge this saved evidence, and no cluster"),
+}
+
+UPGRADE = {
+    "upgrade_max_unavailable": Key("The most nodes of the fleet that are out of service, or a share such as `10%`", "1"),
+    "upgrade_wait_for_jobs": Key("How long a cordoned node waits for its jobs", "0"),
+    "upgrade_evict": Key("Evict the jobs that remain, instead of skipping the node", "false"),
+    "upgrade_drain_timeout": Key("How long evictions are retried", "10m"),
+    "upgrade_stop_after": Key("No further node is started after this time", unset="never"),
+    "upgrade_os": Key("Also upgrade the OS's packages and kernel", "false"),
+    "upgrade_probe": Key("Run CUDA on a node after a change of its driver, runtime or OS", "true"),
+    "upgrade_rollback": Key("Download the installed driver first, and put it back on a node that fails", "true"),
+}
+
+USAGE = {
+    "usage_window": Key("The time that [the report](usage.md) covers", "7d"),
+    "usage_end": Key("When that time ends, like `2027-01-01`. With no zone it is UTC", unset="now"),
+    "usage_by": Key("`namespace`, `workload`, `pod`, `pool` or `node`", "namespace"),
+}
+
+ALL = FLEET | EVERY_RUN | PROMETHEUS | VERIFY | UPGRADE | USAGE

@@ -1,0 +1,108 @@
+"""Keeping other runs and new jobs off the nodes that teardown works on, with the maintenance's lease and its cordon."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from .._base import clock
+from .._base.common import SYSTEM_NAMESPACE, FleetError, Json, attempts, listed
+from .._capabilities.operator import node_labels
+from .._clients.kube.client import Client
+from .._model.kube.objects import is_cordoned, is_leaving, node_record
+from .._model.records import record
+from .._plan.gpu_operator import RECORD as OPERATOR_RECORD
+from . import budget, lease, ledger
+from .budget import Run
+
+REASON = "teardown"
+
+
+def _is_ours(node: Json) -> bool:
+    """A failed maintenance that a user of an earlier release called so is not."""
+    return record.is_own_work(node, REASON) and not record.of(node).get("touched")
+
+
+def _has_older_note(node: Json) -> bool:
+    """An earlier release noted teardown's cordon in the GPU Operator's record."""
+    return bool(node_record(node, OPERATOR_RECORD).get("cordoned"))
+
+
+def is_left_cordoned(node: Json) -> bool:
+    """By a teardown that was killed."""
+    return _is_ours(node) or _has_older_note(node)
+
+
+def _cordon(node: Json) -> Json | None:
+    if not _has_older_note(node):
+        return record.cordon(node, REASON)
+    patch = record.cordon(node, REASON, adopt=True) or {"metadata": {"annotations": {}}}
+    patch["metadata"]["annotations"] |= node_labels.noted(node, cordoned=None)
+    return patch
+
+
+@dataclass(frozen=True)
+class Guard:
+    """`run` holds the nodes' slots. It is None where there is no ledger, and so no other run."""
+
+    client: Client
+    run: Run | None = None
+
+    @contextlib.contextmanager
+    def cordoned(self, name: str) -> Iterator[None]:
+        """Only inside this block does an idle node stay idle. A cordon that was there before it stays."""
+        if self.run:
+            lease.require(self.client, name, self.run)
+        before = self.client.node(name)
+        self.client.update_node(before, _cordon)
+        try:
+            yield
+        finally:
+            self.client.update_node(self.client.node(name), lambda node: record.lift(node) if _is_ours(node) or not is_cordoned(before) else None)
+
+    def lift_leftover(self, name: str) -> None:
+        if is_left_cordoned(self.client.node(name)):
+            with self.cordoned(name):
+                pass
+
+
+def _taken(entries: Json, names: Collection[str], whole_fleet: bool) -> dict[str, Json]:
+    """The whole fleet's teardown deletes the ledger, so every slot is in its way."""
+    live = budget.live_slots(entries, clock.now())
+    return {name: entries["slots"][name] for name in sorted(live) if whole_fleet or name in names}
+
+
+def _refusal(taken: Collection[str]) -> FleetError:
+    return FleetError(f"A run is maintaining {listed(taken)}. Wait for it, or end it.")
+
+
+def await_other_runs(client: Client, names: Collection[str], whole_fleet: bool) -> None:
+    """A maintenance is refused at once. Another teardown may have been killed, and gets the time in which its slots expire."""
+    for __ in attempts(lease.ADOPT_SECONDS, lease.POLL_SECONDS):
+        taken = _taken(ledger.read(client), names, whole_fleet)
+        if not taken:
+            return
+        if any(slot.get("reason") != REASON for slot in taken.values()):
+            break
+    raise _refusal(taken)
+
+
+@contextlib.contextmanager
+def holding(client: Client, names: Collection[str], whole_fleet: bool) -> Iterator[Guard]:
+    """Takes the slots of all the nodes in one write, or none."""
+    namespace = client.get(f"/api/v1/namespaces/{SYSTEM_NAMESPACE}")
+    if not names or not namespace or is_leaving(namespace):
+        yield Guard(client)
+        return
+    run = lease.new_run()
+
+    def take(entries: Json) -> None:
+        taken = [name for name, slot in _taken(entries, names, whole_fleet).items() if slot["run"] != run.id]
+        if taken:
+            raise _refusal(taken)
+        entries["slots"] |= {name: {**ledger.lease(run), "reason": REASON} for name in names}
+
+    with lease.holding(client, run):
+        ledger.update(client, take)
+        yield Guard(client, run)

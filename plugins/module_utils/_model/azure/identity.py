@@ -1,0 +1,30 @@
+"""Whether a kubeconfig and an Azure resource are the same cluster. No I/O."""
+
+from __future__ import annotations
+
+import re
+
+from ..._base.common import FleetError, Json
+from ..kube.objects import labels_of
+
+AGENT_POOL = "kubernetes.azure.com/agentpool"
+NODE_GROUP = "kubernetes.azure.com/cluster"
+IMAGE = "kubernetes.azure.com/node-image-version"
+PREVIOUS_IMAGE = "gpufleet/previous-image"
+
+
+class WrongCluster(FleetError):
+    """Nothing that either of the two says may be used."""
+
+
+def _belongs(node: Json, subscription: str, group: str) -> bool:
+    if machine := re.match(r"azure:///subscriptions/([^/]+)/resourcegroups/([^/]+)/", node["spec"].get("providerID", "").lower()):
+        return machine.groups() == (subscription.lower(), group.lower())
+    return labels_of(node).get(NODE_GROUP, "").lower() == group.lower()
+
+
+def require_same(cluster: Json, subscription: str, nodes: list[Json], host: str) -> None:
+    """A cluster's machines are in a resource group that no other cluster has."""
+    group = cluster["properties"]["nodeResourceGroup"]
+    if not any(_belongs(node, subscription, group) for node in nodes):
+        raise WrongCluster(f"{host} is not the AKS cluster {cluster['name']}: none of its nodes is in {group}. Check the kubeconfig's context.")

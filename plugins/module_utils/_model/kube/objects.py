@@ -1,0 +1,139 @@
+"""Questions about nodes and pods. No I/O."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+
+from ..._base.common import Json, read_record
+from .ownership import is_ours as is_ours  # pylint: disable=useless-import-alias,unused-import
+
+# AMD's plugin can name a GPU by its partition mode, such as amd.com/cpx_nps4.
+AMD_PREFIXES = ("amd.com/gpu", *(f"amd.com/{mode}px_" for mode in "sdtqc"))
+GPU_PREFIXES = ("nvidia.com/gpu", "nvidia.com/mig-", *AMD_PREFIXES)
+# The node controller sets these as a node's state changes; they are no one's policy.
+STATE_TAINTS = "node.kubernetes.io/"
+
+
+def name_of(item: Json) -> str:
+    return str(item["metadata"]["name"])
+
+
+def full_name(item: Json) -> str:
+    namespace = item["metadata"].get("namespace")
+    return f"{namespace}/{name_of(item)}" if namespace else name_of(item)
+
+
+def labels_of(item: Json) -> dict[str, str]:
+    return item.get("metadata", {}).get("labels") or {}
+
+
+def annotations_of(item: Json) -> dict[str, str]:
+    return item.get("metadata", {}).get("annotations") or {}
+
+
+def node_record(node: Json, annotation: str) -> Json:
+    text = annotations_of(node).get(annotation)
+    return read_record(text, f"The annotation {annotation} of node {name_of(node)}") if text else {}
+
+
+def taints_of(node: Json) -> list[Json]:
+    return node["spec"].get("taints") or []
+
+
+def has_labels(item: Json, selector: Mapping[str, str]) -> bool:
+    return selector.items() <= labels_of(item).items()
+
+
+def condition(item: Json, kind: str) -> Json:
+    return next((entry for entry in item.get("status", {}).get("conditions") or [] if entry["type"] == kind), {})
+
+
+def is_ready(item: Json) -> bool:
+    return condition(item, "Ready").get("status") == "True" and not is_leaving(item)
+
+
+def is_leaving(item: Json) -> bool:
+    return "deletionTimestamp" in item["metadata"]
+
+
+def is_cordoned(node: Json) -> bool:
+    return bool(node["spec"].get("unschedulable"))
+
+
+def controller_of(item: Json) -> Json:
+    return next((owner for owner in item["metadata"].get("ownerReferences", []) if owner.get("controller")), {})
+
+
+def _gpu_counts(resources: Mapping[str, str]) -> dict[str, int]:
+    texts = {name: str(count) for name, count in resources.items() if name.startswith(GPU_PREFIXES)}
+    counts = {name: int(text.replace("k", "000")) for name, text in texts.items() if text.rstrip("k").isdigit()}
+    return {name: count for name, count in counts.items() if count}
+
+
+def allocatable_gpus(node: Json) -> dict[str, int]:
+    """A resource that went away stays on the node as 0, and is left out."""
+    return _gpu_counts(node["status"].get("allocatable", {}))
+
+
+def requested_gpus(pod: Json) -> dict[str, int]:
+    """An init container's devices are passed on to the containers after it, unless it is a sidecar."""
+    running: Counter[str] = Counter()
+    starting: Counter[str] = Counter()
+    for container in pod["spec"]["containers"]:
+        running.update(_gpu_counts(container.get("resources", {}).get("limits", {})))
+    for container in pod["spec"].get("initContainers", []):
+        counts = Counter(_gpu_counts(container.get("resources", {}).get("limits", {})))
+        if container.get("restartPolicy") == "Always":
+            running += counts
+        else:
+            starting |= counts
+    return dict(running | starting)
+
+
+def holds_gpu(pod: Json) -> bool:
+    """Whether the pod is given a GPU, by a limit or by a resource claim. Any claim counts, since it may be for one."""
+    return bool(requested_gpus(pod) or pod["spec"].get("resourceClaims"))
+
+
+def tolerates(pod_spec: Json, taint: Json) -> bool:
+    return any(
+        toleration.get("effect") in (None, "", taint["effect"])
+        and toleration.get("key") in (None, "", taint["key"])
+        and (toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.get("value", ""))
+        for toleration in pod_spec.get("tolerations") or []
+    )
+
+
+def repelling_taints(pod_spec: Json, node: Json) -> list[Json]:
+    barring = (taint for taint in taints_of(node) if taint["effect"] != "PreferNoSchedule" and not taint["key"].startswith(STATE_TAINTS))
+    return [taint for taint in barring if not tolerates(pod_spec, taint)]
+
+
+def _meets(values: Mapping[str, str], requirement: Json) -> bool:
+    value, wanted = values.get(requirement["key"]), requirement.get("values") or []
+    if requirement["operator"] in ("Gt", "Lt"):
+        difference = int(value) - int(wanted[0]) if value and value.isdigit() else 0
+        return difference > 0 if requirement["operator"] == "Gt" else difference < 0
+    return {"In": value in wanted, "NotIn": value not in wanted, "Exists": value is not None, "DoesNotExist": value is None}[requirement["operator"]]
+
+
+def matches_selector(item: Json, selector: Json) -> bool:
+    return has_labels(item, selector.get("matchLabels") or {}) and all(_meets(labels_of(item), entry) for entry in selector.get("matchExpressions") or [])
+
+
+def required_terms(pod_spec: Json) -> list[Json]:
+    """A node must meet one of these."""
+    required = (pod_spec.get("affinity") or {}).get("nodeAffinity", {}).get("requiredDuringSchedulingIgnoredDuringExecution", {})
+    return list(required.get("nodeSelectorTerms", [{}]))
+
+
+def selects_node(pod_spec: Json, node: Json) -> bool:
+    return has_labels(node, pod_spec.get("nodeSelector") or {}) and any(
+        matches_selector(node, term) and all(_meets({"metadata.name": name_of(node)}, entry) for entry in term.get("matchFields", []))
+        for term in required_terms(pod_spec)
+    )
+
+
+def toleration(taint: Json) -> Json:
+    return {"key": taint["key"], "operator": "Exists", "effect": taint["effect"]}

@@ -1,0 +1,60 @@
+"""Why a pod does not run, from its state and its events. No I/O."""
+
+from __future__ import annotations
+
+from ..._base.common import Json
+from .objects import condition
+
+IMAGE_REASONS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+START_REASONS = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
+EVENT_REASONS = ("FailedCreatePodSandBox", "FailedMount")
+
+
+def one_line(text: str, most: int = 300) -> str:
+    line = " ".join(text.split()).rstrip(".")
+    return line if len(line) <= most else f"…{line[-most:]}"
+
+
+def _failed_end(status: Json) -> Json | None:
+    """How a container that is not running last ended, if it failed."""
+    state = status.get("state", {})
+    ended: Json | None = state.get("terminated") or status.get("lastState", {}).get("terminated")
+    if ended and ended["exitCode"] and "running" not in state:
+        return ended
+    return None
+
+
+def ran_out_of_memory(pod: Json) -> bool:
+    ends = map(_failed_end, pod.get("status", {}).get("containerStatuses", []))
+    return any(ended and ended.get("reason") == "OOMKilled" for ended in ends)
+
+
+def _container_trouble(status: Json) -> str | None:
+    waiting = status.get("state", {}).get("waiting", {})
+    if waiting.get("reason") in IMAGE_REASONS:
+        return f"the image {status['image']} cannot be pulled. Check its name and the registry's access"
+    if waiting.get("reason") in START_REASONS:
+        return f"{waiting['reason']}: {one_line(waiting.get('message', ''))}"
+    if ended := _failed_end(status):
+        return f"container {status['name']} ends with {ended.get('reason', 'Error')} ({ended['exitCode']}): {one_line(ended.get('message', 'no message'))}"
+    return None
+
+
+def trouble_of(pod: Json, events: list[Json]) -> str | None:
+    """None while the pod is only slow."""
+    status = pod.get("status", {})
+    own_events = [event for event in events if event["involvedObject"].get("uid") == pod["metadata"]["uid"]]
+    scheduled = condition(pod, "PodScheduled")
+    if scheduled.get("reason") == "Unschedulable":
+        if any(event.get("reason") == "TriggeredScaleUp" for event in own_events) or "unbound immediate" in scheduled.get("message", ""):
+            return None
+        return f"no node takes it: {one_line(scheduled.get('message', '').partition(' preemption:')[0])}"
+    containers = status.get("initContainerStatuses", []) + status.get("containerStatuses", [])
+    if trouble := next(filter(None, map(_container_trouble, containers)), None):
+        return trouble
+    if status.get("phase") == "Failed":
+        return one_line(status.get("message", "it failed"))
+    # An event is history once the kubelet has got past the sandbox.
+    if not any(event.get("reason") in ("Pulling", "Pulled") for event in own_events):
+        return next((one_line(event["message"]) for event in reversed(own_events) if event.get("reason") in EVENT_REASONS), None)
+    return None

@@ -1,0 +1,26 @@
+"""The Pod Security level that one of our two namespaces had, where someone else made it. No I/O."""
+
+from __future__ import annotations
+
+from ..._base.common import MONITORING_NAMESPACE, SYSTEM_NAMESPACE, Json, read_record, write_record
+from ..kube.objects import annotations_of, labels_of, name_of
+
+LEVEL = "pod-security.kubernetes.io/enforce"
+RECORD = "gpufleet/replaced"
+
+
+def replaced(namespace: Json) -> str | None:
+    text = annotations_of(namespace).get(RECORD)
+    return str(read_record(text, f"The annotation {RECORD} of namespace {name_of(namespace)}")["values"][LEVEL]) if text else None
+
+
+def noting(wanted: Json, live: Json) -> Json:
+    """`wanted`, with a record of the level that it replaces. Ours never changes, so any other is its owner's."""
+    ours, present = labels_of(wanted).get(LEVEL), labels_of(live).get(LEVEL)
+    if not ours or name_of(wanted) not in (SYSTEM_NAMESPACE, MONITORING_NAMESPACE):
+        return wanted
+    earlier = replaced(live) if present in (None, ours) else present
+    if not earlier:
+        return wanted
+    annotations = {**annotations_of(wanted), RECORD: write_record({"values": {LEVEL: earlier}})}
+    return {**wanted, "metadata": {**wanted["metadata"], "annotations": annotations}}

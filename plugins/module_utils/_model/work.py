@@ -1,0 +1,71 @@
+"""What a maintenance is for, and whether a node's record belongs to it. No I/O."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .._base.common import Json
+from .kube.objects import annotations_of, is_ready
+from .records import record
+
+# The reason of the changes that the playbooks site and upgrade make.
+UPGRADE = "upgrade"
+ON_HOLD = f"it has the annotation {record.HOLD}"
+NOT_READY = "it is not Ready"
+
+
+def is_held(node: Json) -> bool:
+    return record.HOLD in annotations_of(node)
+
+
+@dataclass(frozen=True)
+class Work:
+    """`named` work is a user's. It is never the collection's own, whatever its reason."""
+
+    reason: str
+    revision: str = ""
+    named: bool = True
+
+    @classmethod
+    def from_options(cls, options: Json) -> Work:
+        revision = options.get("revision", "")
+        if options["builtin"]:
+            return cls(UPGRADE, revision, named=False)
+        return cls(options["reason"], revision)
+
+    @property
+    def key(self) -> str:
+        """The same for two runs that would do the same to a node."""
+        prefix = "user: " if self.named else ""
+        return f"{prefix}{self.reason} {self.revision}".strip()
+
+    def owns(self, node: Json) -> bool:
+        """A record from before the key `named` does not say whose it is, so either may resume it."""
+        noted = record.of(node)
+        return noted.get("reason") == self.reason and noted.get("named", self.named) == self.named
+
+    def has_changed(self, node: Json) -> bool:
+        return self.owns(node) and bool(record.of(node)["touched"])
+
+    def is_change_done(self, node: Json) -> bool:
+        noted = record.of(node)
+        return self.owns(node) and noted["phase"] == "changed" and noted.get("revision") == self.revision
+
+    def obstacle(self, node: Json) -> str | None:
+        """Why this work leaves the node alone, whatever runs on it."""
+        noted = record.of(node)
+        if is_held(node):
+            return ON_HOLD
+        if noted and not self.owns(node):
+            return self.rival(node)
+        if not noted and not is_ready(node):
+            return NOT_READY
+        return None
+
+    def rival(self, node: Json) -> str:
+        """Names the other work that has the node."""
+        noted = record.of(node)
+        if noted["reason"] != self.reason:
+            return f"it is in another maintenance ({noted['reason']})"
+        whose = "a user's" if noted["named"] else "the collection's own"
+        return f"it is in another maintenance ({whose} {noted['reason']})"

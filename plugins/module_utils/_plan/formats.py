@@ -1,0 +1,50 @@
+"""Refusing what a later release has stored, before a run's first write."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+
+from .._base.common import MONITORING_NAMESPACE, SCOPE, SYSTEM_NAMESPACE, Json, read_record
+from .._capabilities.cache.claims import CACHE_SCOPE
+from .._capabilities.device_plugin.node_setup import SETUP
+from .._clients.kube.client import Client, selecting
+from .._maintenance import ledger
+from .._model.azure.identity import PREVIOUS_IMAGE
+from .._model.kube.objects import annotations_of, full_name, name_of
+from .._model.records import marks, pod_security
+from .._model.records.notes import DRIVER
+from .._model.records.record import MAINTENANCE
+from . import gpu_operator
+
+NODE_RECORDS = (marks.RECORD, SETUP, MAINTENANCE, DRIVER, PREVIOUS_IMAGE, gpu_operator.RECORD)
+
+
+def _stored(client: Client, nodes: list[Json], operator: gpu_operator.Operator | None) -> Iterator[tuple[str | None, str]]:
+    """Each record's text, and where it is. The fleet's own record is checked as it is read."""
+    for node in nodes:
+        for key in NODE_RECORDS:
+            yield annotations_of(node).get(key), f"The annotation {key} of node {name_of(node)}"
+    for name in (SYSTEM_NAMESPACE, MONITORING_NAMESPACE):
+        namespace = client.get(f"/api/v1/namespaces/{name}") or {}
+        yield annotations_of(namespace).get(pod_security.RECORD), f"The annotation {pod_security.RECORD} of namespace {name}"
+    if operator:
+        yield annotations_of(operator.item).get(gpu_operator.REPLACED), f"The annotation {gpu_operator.REPLACED} of {operator.title}"
+    slots = client.get(f"{ledger.CONFIG_MAPS}/{ledger.NAME}") or {}
+    yield slots.get("data", {}).get(ledger.KEY), f"The ConfigMap {SYSTEM_NAMESPACE}/{ledger.NAME}"
+    for item in client.each(ledger.CONFIG_MAPS, selecting({SCOPE: CACHE_SCOPE})):
+        yield item.get("data", {}).get("cache.json"), f"The ConfigMap {full_name(item)}"
+
+
+def _has_a_format(text: str) -> bool:
+    try:
+        return "format" in json.loads(text)
+    except (ValueError, TypeError):
+        return False
+
+
+def refuse_later(client: Client, nodes: list[Json], operator: gpu_operator.Operator | None) -> None:
+    """Whatever the run's limits, since the objects that pools share are rewritten too. A damaged record is left to its reader."""
+    for text, where in _stored(client, nodes, operator):
+        if text and _has_a_format(text):
+            read_record(text, where)

@@ -1,0 +1,53 @@
+"""Finding the Prometheus that has the fleet's metrics."""
+
+from __future__ import annotations
+
+import contextlib
+
+from .._base.common import MONITORING_NAMESPACE, FleetError, Json
+from .._clients import prometheus
+from .._clients.kube.client import ApiError, Client
+from .._clients.prometheus import Prometheus, service_proxy
+from .._description.description import Fleet
+from . import monitoring_plan, survey
+
+
+def is_bundled(client: Client, fleet: Fleet) -> bool:
+    # Credentials that may not look for ours can still find it as they would find anyone's.
+    with contextlib.suppress(ApiError):
+        return monitoring_plan.stack_of(client, fleet) == "bundled" and bool(fleet.pools or client.get(monitoring_plan.OUR_PROMETHEUS))
+    return False
+
+
+def _at_url(fleet: Fleet) -> Prometheus | None:
+    return Prometheus(None, fleet.source.url, "gpufleet_prometheus_url", fleet.source) if fleet.source.url else None
+
+
+def locate(client: Client, fleet: Fleet, bundled: bool) -> Prometheus | None:
+    if fleet.source.url:
+        return _at_url(fleet)
+    if fleet.source.service:
+        namespace, service, *prefix = fleet.source.service.split("/")
+        return Prometheus(client, "/".join([f"/api/v1/namespaces/{namespace}/services/{service}/proxy", *prefix]), fleet.source.service, fleet.source)
+    if bundled:
+        return Prometheus(client, service_proxy("prometheus"), f"{MONITORING_NAMESPACE}/prometheus", fleet.source)
+    # A cluster may have several. The one that has GPU series is the one to ask.
+    found = prometheus.candidates(client, fleet.source)
+    for candidate in found:
+        with contextlib.suppress(FleetError):
+            if candidate.witnesses():
+                return candidate
+    return next(iter(found), None)
+
+
+def find(params: Json, fleet: Fleet) -> Prometheus:
+    """A URL needs no cluster."""
+    if given := _at_url(fleet):
+        return given
+    client = Client(params)
+    with contextlib.suppress(ApiError):
+        survey.read_fleet_record(client, fleet)
+    found = locate(client, fleet, is_bundled(client, fleet))
+    if not found:
+        raise FleetError("No Prometheus was found in the cluster. Set gpufleet_prometheus_service or gpufleet_prometheus_url.")
+    return found

@@ -1,0 +1,22 @@
+"""The series of one piece: the recorded ones where the rules ran throughout, since they are far cheaper, and else the same from raw samples."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ..._capabilities.monitoring import rules
+from ..._clients.prometheus import RULES_LOADED, Prometheus
+from ..._model.metrics import amd
+from ..._model.metrics.promql import by
+from ..._model.metrics.raw import ABOUT_A_CARD, HOLDER, Raw
+from .grid import Grid, over_time
+
+
+def of_piece(server: Prometheus, workloads: dict[str, str], grid: Grid) -> Callable[[str], str]:
+    """From a name, such as `gpu:power_watts`, to PromQL."""
+    select = Raw(server.matchers).select
+    if sum(ticks for __, ticks in over_time(server, "count", f"group({select(RULES_LOADED)})", grid)) < grid.size:
+        with_amd = bool(over_time(server, "count", f"group({select(amd.WITNESSES, amd.IS_DEVICE)})", grid))
+        return lambda name: rules.inline(f"gpufleet:{name}", server.matchers, workloads, with_amd)
+    # A store may hold the same series from two replicas.
+    return lambda name: f"({by('max', (*HOLDER, *ABOUT_A_CARD, 'workload'), select(f'gpufleet:{name}'))})"

@@ -1,0 +1,150 @@
+"""Reading nodes and their exporters. A source that cannot be read becomes a Gap."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import replace
+from http import HTTPStatus
+
+from ..._base.common import CONCURRENCY, READERS, FleetError, Json, concurrently, listed
+from ..._clients.kube import agent, pod_exec
+from ..._clients.kube.client import NODES, PODS, UNFINISHED, ApiError, Client
+from ..._description import cache
+from ..._description.description import Fleet
+from ..._description.pools import Pool
+from ..._model import owners
+from ..._model.kube.causes import Cause, has_cause
+from ..._model.kube.objects import full_name, is_ours, is_ready, name_of
+from ..._model.kube.pod_trouble import one_line, ran_out_of_memory, trouble_of
+from ..._model.metrics import scrape
+from ..._plan import plan
+from ..model import Evidence, Gap
+from . import amd_devices, excerpt, exporter_page
+from .access import Access
+
+NOT_ASKED = Gap("skipped", "it was not asked")
+
+
+class Reader:
+    def __init__(self, client: Client, fleet: Fleet, record: Json, access: Access) -> None:
+        self.client, self.fleet, self.access = client, fleet, access
+        self.recorded_owners = {name: pool["owners"] for name, pool in record.get("pools", {}).items()}
+
+    def _host(self, evidence: Evidence) -> Json | Gap:
+        pod = next((pod for pod in evidence.pods if is_ours(pod, "node-agent")), None)
+        if not self.fleet.agent or not (pod or (self.fleet.pools and self.recorded_owners)):
+            return Gap("skipped", f"{evidence.tool} was not read, since the node agent is " + ("not installed" if self.fleet.agent else "disabled"))
+        if not pod or not is_ready(pod):
+            return Gap("unknown", f"no node agent runs here, so {evidence.tool} was not read", "Run the site playbook.")
+        owned = self.recorded_owners.get(evidence.pool.name)
+        timeout = self.fleet.verification.nvml_timeout
+        request: Json = {"timeout": timeout, "wish": plan.wish_of(evidence.pool, owned) if owned else None}
+        # Without a description, the node tells.
+        request["vendor"] = evidence.pool.vendor if self.fleet.pools or evidence.is_amd else None
+        request |= {"cache": cache.wanted(evidence.pool.cache), "measure_cache": self.fleet.verification.throughput}
+        try:
+            return agent.ask(self.client, pod, "evidence", request, timeout + 30)
+        except agent.NoPython as error:
+            return Gap("skipped", f"{evidence.tool} was not read, since {error}")
+        except FleetError as error:
+            is_from_exec = isinstance(error, (pod_exec.NotStarted, pod_exec.OutcomeUnknown))
+            timed_out = is_from_exec and has_cause(error, Cause.NO_ANSWER, Cause.NO_CONNECTION)
+            gap = Gap("unknown", f"the node agent gave no answer: {error}", "Run the site playbook.", timed_out)
+            return self.access.refusal(error, "use pods/exec", "NVML and the kubelet's allocations were not read") or gap
+
+    def _container(self, evidence: Evidence) -> Json | Gap:
+        if evidence.is_amd:
+            return NOT_ASKED
+        pod = next(filter(is_ready, evidence.serving("plugin")), None)
+        if not pod or not evidence.gpus or any(gpu["error"] for gpu in evidence.gpus):
+            return Gap("skipped", "it needs a device plugin's pod, and a host whose GPUs all answer")
+        try:
+            finished = pod_exec.read(
+                self.client, pod, ["nvidia-smi", "-L"], seconds=self.fleet.verification.nvml_timeout, container=owners.serving_container(pod)["name"]
+            )
+        except FleetError as error:
+            if has_cause(error, Cause.NO_PROGRAM):
+                return Gap("skipped", "the device plugin's pod has no nvidia-smi")
+            gap = Gap("unknown", f"nvidia-smi could not be run in {full_name(pod)}: {error}", "Run verify again.")
+            return self.access.refusal(error, "use pods/exec on the device plugin", "nvidia-smi was not run there") or gap
+        if finished.status in (126, 127):
+            return Gap("skipped", "the device plugin's pod has no nvidia-smi")
+        return {"error": (one_line((finished.stdout + finished.stderr).decode(errors="replace")) or "nothing") if finished.status else None}
+
+    def _scrape(self, evidence: Evidence) -> scrape.Scrape | Gap:
+        exporters = evidence.exporters
+        on_aks = owners.has_aks_exporter(evidence.node)
+        if len(exporters) > 1:
+            return Gap("fail", f"{len(exporters)} exporters run here: {listed(map(full_name, exporters))}", "Remove all but one.")
+        if exporters:
+            page = self._scrape_pod(evidence, exporters[0])
+            return self._with_activity_from_aks(evidence, page) if on_aks and not isinstance(page, Gap) else page
+        if on_aks:
+            return self._scrape_aks(evidence)
+        missing = "AMD metrics exporter" if evidence.is_amd else "dcgm-exporter"
+        return Gap("fail", f"no {missing} runs here", "Run the site playbook, or let the other owner's exporter tolerate the node's taints.")
+
+    def _scrape_pod(self, evidence: Evidence, pod: Json) -> scrape.Scrape | Gap:
+        if trouble := trouble_of(pod, []):
+            remedy = "Raise its memory limit: 1Gi is the least." if ran_out_of_memory(pod) else "Read its log."
+            return Gap("fail", f"the exporter {full_name(pod)} does not run: {trouble}", remedy)
+        try:
+            page = exporter_page.of_pod(self.client, pod)
+        except FleetError as error:
+            return self._unanswered(evidence, error, full_name(pod), "get pods/proxy")
+        return replace(page, devices=amd_devices.aligned(evidence, page.devices))
+
+    def _scrape_aks(self, evidence: Evidence) -> scrape.Scrape | Gap:
+        try:
+            return exporter_page.of_aks(self.client, evidence.name)
+        except FleetError as error:
+            return self._unanswered(evidence, error, "of AKS", "get nodes/proxy")
+
+    def _with_activity_from_aks(self, evidence: Evidence, page: scrape.Scrape) -> scrape.Scrape:
+        """A slice's only utilisation is a profiling counter, and AKS's exporter has those."""
+        if all(series.load is not None for series in page.devices.values()):
+            return page
+        try:
+            return exporter_page.with_activity(page, exporter_page.of_aks(self.client, evidence.name))
+        except FleetError as error:
+            self.access.refusal(error, "get nodes/proxy", "AKS's exporter was not read")
+            return page
+
+    def _unanswered(self, evidence: Evidence, error: FleetError, name: str, permission: str) -> Gap:
+        if refusal := self.access.refusal(error, permission, "the exporters were not read"):
+            return refusal
+        if isinstance(error, ApiError) and error.status == HTTPStatus.UNAUTHORIZED:
+            return Gap("skipped", f"the exporter {name} asks for a login, which the API server's proxy cannot pass on")
+        reason = f"the exporter {name} does not answer: {error}"
+        if has_cause(error, Cause.NO_ANSWER):
+            return Gap("unknown", reason, "Read its log.", isinstance(evidence.host, Gap))
+        return Gap("fail", reason, "Read its log.")
+
+    def _pods(self, names: Collection[str]) -> dict[str, list[Json]]:
+        if len(names) <= CONCURRENCY:
+            return dict(zip(names, concurrently(lambda name: list(map(excerpt.of_pod, self.client.pods_on(name))), names), strict=True))
+        pods = defaultdict(list)
+        for pod in self.client.each(PODS, fields=UNFINISHED):
+            if pod["spec"].get("nodeName") in names:
+                pods[pod["spec"]["nodeName"]].append(excerpt.of_pod(pod))
+        return pods
+
+    def _read(self, pool: Pool, node: Json, pods: list[Json]) -> Evidence:
+        own_plugin = any(is_ours(pod, "device-plugin") for pod in pods)
+        evidence = Evidence(pool, excerpt.of_node(node), pods, NOT_ASKED, NOT_ASKED, NOT_ASKED, NOT_ASKED, own_plugin, time.time())
+        if not is_ready(node):
+            return evidence
+        evidence = replace(evidence, host=self._host(evidence))
+        if isinstance(evidence.host, Gap) and evidence.host.timed_out:
+            # A silent node costs one time-out.
+            return replace(evidence, scrape=evidence.host)
+        return replace(evidence, scrape=self._scrape(evidence), container=self._container(evidence))
+
+    def nodes(self, pools: dict[str, Pool]) -> list[Evidence]:
+        """`pools` is by node. A node that has left the cluster meanwhile is left out."""
+        pods = self._pods(pools)
+        only = f"metadata.name={next(iter(pools))}" if len(pools) == 1 else ""
+        nodes = [node for node in self.client.each(NODES, fields=only) if name_of(node) in pools]
+        return concurrently(lambda node: self._read(pools[name_of(node)], node, pods[name_of(node)]), nodes, READERS)

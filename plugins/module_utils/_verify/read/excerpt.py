@@ -1,0 +1,62 @@
+"""The parts of nodes and pods that are evidence. It may go into a support ticket, so it has no command, environment or annotation of a user's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ..._base.common import APP, MANAGED_BY, Json
+from ..._model import owners
+from ..._model.kube import impact
+from ..._model.kube.objects import annotations_of, controller_of, is_ours, labels_of
+from ..._model.kube.ownership import VERDICT
+
+EXPORTER_SETTINGS = (
+    "DCGM_EXPORTER_INTERVAL",
+    "DCGM_EXPORTER_LISTEN",
+    "DCGM_EXPORTER_KUBERNETES",
+    "DCGM_EXPORTER_KUBERNETES_GPU_ID_TYPE",
+    "KUBERNETES_VIRTUAL_GPUS",
+    "NVIDIA_RESOURCE_NAMES",
+    "METRICS_EXPORTER_PORT",
+)
+
+
+def _only(item: Json, keys: Iterable[str]) -> Json:
+    return {key: item[key] for key in keys if key in item}
+
+
+def of_node(node: Json) -> Json:
+    annotations = {key: value for key, value in annotations_of(node).items() if key.startswith("gpufleet/")}
+    return {
+        "metadata": {**_only(node["metadata"], ("name", "labels", "deletionTimestamp")), "annotations": annotations},
+        "spec": _only(node["spec"], ("taints", "unschedulable")),
+        "status": _only(node["status"], ("conditions", "allocatable", "capacity", "addresses", "nodeInfo")),
+    }
+
+
+def of_pod(pod: Json) -> Json:
+    serves = bool(owners.part_of(pod))
+
+    def container(entry: Json) -> Json:
+        settings = [variable for variable in entry.get("env", []) if serves and variable["name"] in EXPORTER_SETTINGS]
+        return {**_only(entry, ("name", "image", "resources", "restartPolicy", "ports")), "env": settings}
+
+    spec = {key: list(map(container, pod["spec"].get(key, []))) for key in ("containers", "initContainers")}
+    volumes = [_only(volume, ("name", "hostPath")) for volume in pod["spec"].get("volumes", []) if serves]
+    # A container's last words are kept only for the plugin, the exporter and the agent.
+    states = ("containerStatuses", "initContainerStatuses") if serves or is_ours(pod, "node-agent") else ()
+    # A DaemonSet's selector tells why a label still waits.
+    owner: Json = {}
+    if impact.is_daemon(pod):
+        owner = {"ownerReferences": [_only(controller_of(pod), ("kind", "name", "controller"))]}
+        spec |= _only(pod["spec"], ("nodeSelector",))
+    return {
+        VERDICT: is_ours(pod),
+        "metadata": {
+            **_only(pod["metadata"], ("name", "namespace", "uid", "deletionTimestamp")),
+            **owner,
+            "labels": _only(labels_of(pod), (APP, MANAGED_BY, "app", "name")),
+        },
+        "spec": {**spec, **_only(pod["spec"], ("nodeName", "runtimeClassName", "resourceClaims")), "volumes": volumes},
+        "status": _only(pod["status"], ("phase", "podIP", "conditions", *states)),
+    }

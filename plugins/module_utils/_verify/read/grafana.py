@@ -1,0 +1,87 @@
+"""Whether our Grafana can query its data source.
+
+That question needs Grafana's login, and the API server's proxy strips the Authorization header. So it is asked inside
+Grafana's container, which has the password. Credentials that may not exec there can still see a lost plugin.
+"""
+
+from __future__ import annotations
+
+import re
+from http import HTTPStatus
+
+from ..._base.common import APP, MONITORING_NAMESPACE, OURS, FleetError, Json
+from ..._capabilities.monitoring.delivery import DATA_SOURCE
+from ..._clients.kube import pod_exec
+from ..._clients.kube.client import ApiError, Client, selecting
+from ..._clients.prometheus import service_proxy
+from ..._model.kube.causes import Cause, has_cause
+from ..._model.kube.objects import is_leaving, is_ours, is_ready
+from ..._model.kube.pod_trouble import one_line
+from ..model import Gap
+from .access import Access
+
+HEALTH_URL = f"http://127.0.0.1:3000/api/datasources/uid/{DATA_SOURCE}/health"
+# Grafana's usual image is Alpine, which has busybox.
+ASK_HEALTH = """
+login=$(printf 'admin:%s' "$GF_SECURITY_ADMIN_PASSWORD" | busybox base64 | busybox tr -d '\\n')
+exec busybox wget -q -Y off -O - --header "Authorization: Basic $login" "$0"
+"""
+SECONDS = 40
+NO_SUCH_PROGRAM = (126, 127)
+REFUSED_STATUS = re.compile(r"HTTP/[0-9.]+ ([0-9]{3})")
+
+NO_TOOLS = Gap("skipped", "its image has no busybox to ask with")
+# Each wrong login counts towards a lock-out, so this must not be a status that verify asks about again.
+OTHER_PASSWORD = Gap("skipped", "the admin's password is no longer the one that its pod started with")
+NO_PLUGIN = Gap(
+    "fail",
+    "it has lost its Prometheus plugin, so no dashboard shows data",
+    "Run the site playbook, which keeps Grafana from updating its plugins.",
+)
+
+
+def _has_lost_plugin(client: Client) -> bool:
+    """Grafana serves the files of its loaded plugins with no login."""
+    try:
+        client.send("GET", f"{service_proxy('grafana')}/public/plugins/prometheus/plugin.json", tries=2, timeout=20)
+    except ApiError as error:
+        return error.status == HTTPStatus.NOT_FOUND
+    return False
+
+
+def _ready_pod(client: Client) -> Json | None:
+    pods = client.each(f"/api/v1/namespaces/{MONITORING_NAMESPACE}/pods", selecting({APP: "grafana", **OURS}))
+    return next((pod for pod in pods if is_ours(pod) and is_ready(pod) and not is_leaving(pod)), None)
+
+
+def _fault_in(finished: pod_exec.Finished) -> Gap | None:
+    if finished.status == 0:
+        return None
+    if finished.status in NO_SUCH_PROGRAM:
+        return NO_TOOLS
+    said = one_line(finished.stderr.decode(errors="replace"))
+    refused = REFUSED_STATUS.search(said)
+    if refused and int(refused[1]) == HTTPStatus.UNAUTHORIZED:
+        return OTHER_PASSWORD
+    remedy = "Read Grafana's log, and look at DNS and network policies between it and Prometheus."
+    return Gap("fail", f"its data source is not healthy ({said})", remedy)
+
+
+def _ask_health(client: Client, access: Access) -> Gap | None:
+    try:
+        pod = _ready_pod(client)
+        if not pod:
+            return Gap("unknown", "none of its pods is ready to be asked", "Run verify again.")
+        command = ["sh", "-c", ASK_HEALTH, HEALTH_URL]
+        return _fault_in(pod_exec.read(client, pod, command, seconds=SECONDS, container="grafana"))
+    except FleetError as error:
+        if has_cause(error, Cause.NO_PROGRAM):
+            return NO_TOOLS
+        refusal = access.refusal(error, f"use pods/exec in {MONITORING_NAMESPACE}", "Grafana's data source was not asked")
+        return refusal or Gap("unknown", f"its data source could not be asked: {error}", "Run verify again.")
+
+
+def data_source_fault(client: Client, access: Access) -> Gap | None:
+    """None only where Grafana has queried Prometheus."""
+    fault = _ask_health(client, access)
+    return NO_PLUGIN if fault and _has_lost_plugin(client) else fault
