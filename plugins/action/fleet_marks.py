@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from ..module_utils._base.common import Json
+from ..module_utils._base.types import Json
 from ..plugin_utils import _run_notes
 from ..plugin_utils._controller import ControllerAction
 

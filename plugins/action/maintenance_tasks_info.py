@@ -7,7 +7,7 @@ from ansible.errors import AnsibleActionFail, AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
-from ..module_utils._base.common import Json
+from ..module_utils._base.types import Json
 from ..modules.maintenance_tasks_info import ARGUMENTS
 from ..plugin_utils._task_files import Reader
 

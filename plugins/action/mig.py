@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from ..module_utils._base.common import Json
+from ..module_utils._base.types import Json
 from ..module_utils._description import mig_layout
 from ..plugin_utils._node_action import NodeAction
 from ..plugin_utils._paths import find_file

@@ -6,7 +6,8 @@ from __future__ import annotations
 import time
 import uuid
 
-from ..module_utils._base.common import Json, attempts
+from ..module_utils._base.polling import attempts
+from ..module_utils._base.types import Json
 from ..plugin_utils import _keepers, _run_notes
 from ..plugin_utils._controller import ControllerAction
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import uuid
 
-from ..module_utils._base.common import Json
+from ..module_utils._base.types import Json
 from ..module_utils._description import cache
 from ..plugin_utils._node_action import JobAction
 

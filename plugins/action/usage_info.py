@@ -5,7 +5,8 @@ from __future__ import annotations
 
 from ansible.errors import AnsibleActionFail
 
-from ..module_utils._base.common import FleetError, Json
+from ..module_utils._base.errors import FleetError
+from ..module_utils._base.types import Json
 from ..plugin_utils import _usage_page
 from ..plugin_utils._controller import ControllerAction
 

@@ -62,7 +62,8 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.connection import ConnectionBase
 
 from ..module_utils._base import replies
-from ..module_utils._base.common import FleetError, Json
+from ..module_utils._base.errors import FleetError
+from ..module_utils._base.types import Json
 from ..module_utils._clients.kube import agent, pod_exec
 from ..plugin_utils import _aks_kubeconfig, _routes, _run_notes
 

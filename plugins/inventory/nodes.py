@@ -44,10 +44,12 @@ from ansible.errors import AnsibleParserError
 from ansible.plugins.inventory import BaseInventoryPlugin, Constructable
 from ansible.utils.vars import load_extra_vars
 
-from ..module_utils._base.common import POOL, FleetError, Json
+from ..module_utils._base.errors import FleetError
+from ..module_utils._base.types import Json
 from ..module_utils._base.values import Section
 from ..module_utils._clients.kube.client import NODES, Client
 from ..module_utils._model.kube.objects import labels_of, name_of
+from ..module_utils._model.names import POOL
 
 
 class InventoryModule(BaseInventoryPlugin, Constructable):

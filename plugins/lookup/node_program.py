@@ -29,7 +29,7 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.plugins.lookup import LookupBase
 
-from ..module_utils._base.common import FleetError
+from ..module_utils._base.errors import FleetError
 from ..plugin_utils import _node_zip
 
 

@@ -47,16 +47,17 @@ removed:
 """
 
 from ..module_utils._base import syntax
-from ..module_utils._base.common import FleetError, Json
-from ..module_utils._clients.azure import container_storage, sign_in
+from ..module_utils._base.errors import FleetError
+from ..module_utils._base.types import Json
+from ..module_utils._clients.azure import container_storage
 from ..module_utils._clients.azure.client import Arm
 from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import NODES, Client
-from ..module_utils._description import aks_pool
+from ..module_utils._description import aks_pool, aks_sign_in
 from ..module_utils._model.azure import identity
 
 ARGUMENTS = {
-    **sign_in.ARGUMENTS,
+    **aks_sign_in.ARGUMENTS,
     "pools": {"type": "list", "elements": "str"},
     "storage_class": {"type": "str", "default": container_storage.CLASS},
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
@@ -67,7 +68,7 @@ def work(params: Json, check_mode: bool) -> Json:
     names = [aks_pool.name(name, "pools") for name in params["pools"] or []]
     if params["state"] == "present" and not names:
         raise FleetError("pools is missing or empty. Name the pools whose disks Azure Container Storage may take.")
-    arm, client = Arm(sign_in.of_module(params)), Client(params)
+    arm, client = Arm(aks_sign_in.of_module(params)), Client(params)
     identity.require_same(arm.running_cluster(), arm.sign_in.subscription_id, list(client.each(NODES)), client.host)
     if params["state"] == "present":
         return container_storage.install(arm, client, names, syntax.short_name(params["storage_class"], "storage_class"), check_mode)

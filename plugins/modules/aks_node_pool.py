@@ -141,15 +141,14 @@ deferred:
   elements: str
 """
 
-from ..module_utils._base.common import Json
+from ..module_utils._base.types import Json
 from ..module_utils._capabilities.aks import pool_task
-from ..module_utils._clients.azure import sign_in
 from ..module_utils._clients.azure.client import Arm
 from ..module_utils._clients.kube import module
-from ..module_utils._description import aks_pool
+from ..module_utils._description import aks_pool, aks_sign_in
 
 ARGUMENTS = {
-    **sign_in.ARGUMENTS,
+    **aks_sign_in.ARGUMENTS,
     **{key: {"type": "str"} for key in (*aks_pool.FIELDS, "mig_profile")},
     **{key: {"type": "int"} for key in ("count", "min_count", "max_count", "os_disk_size_gb")},
     **{key: {"type": "raw"} for key in ("spot_max_price", "max_surge", "max_unavailable", "drain_timeout", "soak")},
@@ -166,7 +165,7 @@ ARGUMENTS = {
 
 
 def work(params: Json, check_mode: bool) -> Json:
-    wish, arm = pool_task.wish_of(params), Arm(sign_in.of_module(params))
+    wish, arm = pool_task.wish_of(params), Arm(aks_sign_in.of_module(params))
     arm.running_cluster()
     if params["state"] == "absent":
         return pool_task.absent(arm, wish.name, params["confirm"], check_mode)

@@ -51,18 +51,19 @@ window:
   type: dict
 """
 
-from ..module_utils._base.common import Json
+from ..module_utils._base.types import Json
 from ..module_utils._capabilities.aks import channel
-from ..module_utils._clients.azure import sign_in
 from ..module_utils._clients.azure.client import Arm
 from ..module_utils._clients.kube import module
+from ..module_utils._description import aks_channel, aks_sign_in
+from ..module_utils._description.aks_channel import KEYS
 
-ARGUMENTS = {**sign_in.ARGUMENTS, "node_os": {"type": "str"}, "window": {"type": "raw"}, "reimage": {"type": "bool", "default": False}}
+ARGUMENTS = {**aks_sign_in.ARGUMENTS, "node_os": {"type": "str"}, "window": {"type": "raw"}, "reimage": {"type": "bool", "default": False}}
 
 
 def work(params: Json, check_mode: bool) -> Json:
-    wish = channel.parse({key: params[key] for key in channel.KEYS}, "")
-    return channel.converge(Arm(sign_in.of_module(params)), wish, check_mode)
+    wish = aks_channel.parse({key: params[key] for key in KEYS}, "")
+    return channel.converge(Arm(aks_sign_in.of_module(params)), wish, check_mode)
 
 
 def main() -> None:

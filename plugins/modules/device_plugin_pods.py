@@ -48,7 +48,7 @@ left:
   type: dict
 """
 
-from ..module_utils._base.common import Json
+from ..module_utils._base.types import Json
 from ..module_utils._capabilities.device_plugin import plugin_pods
 from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client

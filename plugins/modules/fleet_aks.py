@@ -62,7 +62,8 @@ upgrade:
   type: dict
 """
 
-from ..module_utils._base.common import FleetError, Json
+from ..module_utils._base.errors import FleetError
+from ..module_utils._base.types import Json
 from ..module_utils._capabilities.aks import converge, marks, upgrade
 from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client

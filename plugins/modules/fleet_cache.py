@@ -43,7 +43,7 @@ wishes:
   type: dict
 """
 
-from ..module_utils._base.common import Json
+from ..module_utils._base.types import Json
 from ..module_utils._capabilities.cache import claims, nodes
 from ..module_utils._clients.kube import module, readings
 from ..module_utils._clients.kube.client import Client

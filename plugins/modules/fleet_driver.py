@@ -72,7 +72,7 @@ lines:
   elements: str
 """
 
-from ..module_utils._base.common import Json
+from ..module_utils._base.types import Json
 from ..module_utils._capabilities.driver.converge import Drivers
 from ..module_utils._clients.kube import module, readings
 from ..module_utils._clients.kube.client import Client

@@ -37,7 +37,7 @@ images:
   type: dict
 """
 
-from ..module_utils._base.common import Json
+from ..module_utils._base.types import Json
 from ..module_utils._capabilities.monitoring import own_dashboards
 from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client

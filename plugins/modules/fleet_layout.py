@@ -55,7 +55,7 @@ applied:
   elements: str
 """
 
-from ..module_utils._base.common import Json
+from ..module_utils._base.types import Json
 from ..module_utils._capabilities.tenancy import gpu_quotas, layout_impact
 from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client

@@ -48,7 +48,7 @@ lines:
   elements: str
 """
 
-from ..module_utils._base.common import Json
+from ..module_utils._base.types import Json
 from ..module_utils._capabilities.pools import deferred_marks
 from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client

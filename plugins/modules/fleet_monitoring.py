@@ -45,7 +45,7 @@ definitions:
   elements: dict
 """
 
-from ..module_utils._base.common import Json
+from ..module_utils._base.types import Json
 from ..module_utils._capabilities.monitoring import delivery
 from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client

@@ -48,7 +48,8 @@ lines:
   elements: str
 """
 
-from ..module_utils._base.common import FleetError, Json
+from ..module_utils._base.errors import FleetError
+from ..module_utils._base.types import Json
 from ..module_utils._capabilities.operator import driver
 from ..module_utils._capabilities.operator.converge import Operators
 from ..module_utils._clients.kube import module

@@ -40,10 +40,12 @@ RETURN = r"""
 
 import secrets
 
-from ..module_utils._base.common import OURS, FleetError, Json
+from ..module_utils._base.errors import FleetError
+from ..module_utils._base.types import Json
 from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import ApiError, Client
 from ..module_utils._model.kube import ownership
+from ..module_utils._model.names import OURS
 
 ARGUMENTS = {
     "name": {"type": "str", "required": True},

@@ -77,10 +77,11 @@ pruned:
 """
 
 from ..module_utils._base import syntax
-from ..module_utils._base.common import SCOPE, Json
+from ..module_utils._base.types import Json
 from ..module_utils._clients.kube import apply, module
 from ..module_utils._clients.kube.client import Client
 from ..module_utils._model.kube import documents
+from ..module_utils._model.names import SCOPE
 
 ARGUMENTS = {
     "definitions": {"type": "raw", "required": True},

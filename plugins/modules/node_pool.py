@@ -98,11 +98,12 @@ deferred_removals:
 """
 
 from ..module_utils._base import syntax
-from ..module_utils._base.common import FleetError, Json
+from ..module_utils._base.errors import FleetError
+from ..module_utils._base.types import Json
 from ..module_utils._capabilities.pools import converge
 from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
-from ..module_utils._description import scope
+from ..module_utils._description import pools, scope
 from ..module_utils._model.records.marks import Marks
 
 ARGUMENTS = {
@@ -127,7 +128,7 @@ def work(params: Json, check_mode: bool) -> Json:
         raise FleetError("selector is missing or empty, which would take every node. Give a label that the pool's nodes have.")
     selector = syntax.labels(params["selector"], "selector")
     marks = Marks(name, syntax.labels(params["labels"], "labels"), syntax.taints(params["taints"], "taints"), params["take_over"])
-    converge.check_labels(marks.labels, selector, "labels")
+    pools.check_labels(marks.labels, selector, "labels")
     others = [syntax.labels(other, "other_selectors") for other in params["other_selectors"]]
     return converge.converge(Client(params), marks, selector, only_nodes, params["evict"], check_mode, others)
 

@@ -43,7 +43,7 @@ missing_handlers:
   elements: str
 """
 
-from ..module_utils._base.common import Json
+from ..module_utils._base.types import Json
 from ..module_utils._capabilities.device_plugin import node_setup
 from ..module_utils._clients.kube import module, readings
 from ..module_utils._clients.kube.client import Client

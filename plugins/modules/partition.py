@@ -45,7 +45,7 @@ reboot_required:
   type: bool
 """
 
-from ..module_utils._base.common import Json
+from ..module_utils._base.types import Json
 from ..module_utils._capabilities.mig import partition
 from ..module_utils._clients.kube import module, readings
 from ..module_utils._clients.kube.client import Client

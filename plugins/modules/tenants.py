@@ -32,7 +32,7 @@ pruned:
   elements: str
 """
 
-from ..module_utils._base.common import Json
+from ..module_utils._base.types import Json
 from ..module_utils._capabilities.tenancy import converge
 from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client

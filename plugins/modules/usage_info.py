@@ -37,7 +37,7 @@ table:
   type: str
 """
 
-from ..module_utils._base.common import Json
+from ..module_utils._base.types import Json
 from ..module_utils._clients.kube import module
 from ..module_utils._description import description
 from ..module_utils._runs.usage import run

@@ -15,9 +15,10 @@ from ansible.plugins.loader import connection_loader
 from ansible.utils.display import Display
 
 from ..module_utils._base import secrets, values
-from ..module_utils._base.common import FleetError, Json
-from ..module_utils._clients.azure import sign_in
+from ..module_utils._base.errors import FleetError
+from ..module_utils._base.types import Json
 from ..module_utils._description import description, scope
+from ..module_utils._description.aks_sign_in import ARGUMENTS
 from . import _aks_kubeconfig, _ini_files, _inventory, _paths, _run_notes, _variable_names
 from ._variable_names import PREFIX
 
@@ -166,5 +167,5 @@ class AzureAction(ControllerAction):
     def arguments(self, task_vars: Json) -> Json:
         """gpufleet_aks gives what the task leaves out."""
         described = self.variable("gpufleet_aks", task_vars)
-        usual = {values.word(key): value for key, value in described.items() if values.word(key) in sign_in.ARGUMENTS} if isinstance(described, Mapping) else {}
+        usual = {values.word(key): value for key, value in described.items() if values.word(key) in ARGUMENTS} if isinstance(described, Mapping) else {}
         return {**usual, **super().arguments(task_vars)}

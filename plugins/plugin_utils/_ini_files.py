@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..module_utils._base.common import FleetError
+from ..module_utils._base.errors import FleetError
 
 # An empty line, a comment, or the start of YAML.
 SAFE_START = re.compile(rb"\s*$|#|---|\{|[\w-]+:(\s|$)")

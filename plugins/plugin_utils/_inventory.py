@@ -13,7 +13,9 @@ from ansible.errors import AnsibleError
 from ansible.inventory.group import Group
 from ansible.vars.plugins import get_vars_from_inventory_sources, get_vars_from_path
 
-from ..module_utils._base.common import FleetError, Json, listed
+from ..module_utils._base.errors import FleetError
+from ..module_utils._base.text import listed
+from ..module_utils._base.types import Json
 from ..module_utils._description import scope, variables
 from ._variable_names import PREFIX
 

@@ -15,7 +15,8 @@ from pathlib import Path
 
 from ansible.module_utils.parsing.convert_bool import boolean
 
-from ..module_utils._base.common import Json, attempts
+from ..module_utils._base.polling import attempts
+from ..module_utils._base.types import Json
 from ..module_utils._clients.kube import credentials
 from ..module_utils._maintenance import keeper
 from . import _run_notes

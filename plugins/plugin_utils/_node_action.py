@@ -7,7 +7,9 @@ import time
 from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._base.common import FleetError, Json, attempts
+from ..module_utils._base.errors import FleetError
+from ..module_utils._base.polling import attempts
+from ..module_utils._base.types import Json
 from ..module_utils._clients.kube import node_job
 from . import _node_zip
 

@@ -8,7 +8,7 @@ import io
 import zipfile
 from pathlib import Path
 
-from ..module_utils._base.common import FleetError
+from ..module_utils._base.errors import FleetError
 
 
 def build() -> str:

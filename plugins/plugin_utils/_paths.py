@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..module_utils._base import values
-from ..module_utils._base.common import Json
+from ..module_utils._base.types import Json
 from ..module_utils._description import variables
 
 ANY_KEY = "*"

@@ -6,7 +6,7 @@ import os
 from dataclasses import asdict
 from typing import NamedTuple
 
-from ..module_utils._base.common import Json
+from ..module_utils._base.types import Json
 from ..module_utils._clients.kube import agent
 from ..module_utils._clients.kube.client import Client
 from ..module_utils._clients.kube.credentials import Credentials, Login

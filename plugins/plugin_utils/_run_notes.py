@@ -11,8 +11,8 @@ from typing import Any
 from ansible import constants
 
 from ..module_utils._base import values
-from ..module_utils._base.common import digest
-from ..module_utils._clients.kube.retries import OUTAGE
+from ..module_utils._base.digests import digest
+from ..module_utils._base.time_limits import OUTAGE
 
 
 def folder() -> Path:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterable
 
-from ..module_utils._base.common import FleetError, listed
+from ..module_utils._base.errors import FleetError
+from ..module_utils._base.text import listed
 from ..module_utils._description import description, scope
 
 PREFIX = "gpufleet_"

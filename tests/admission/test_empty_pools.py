@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.device_plugin import node_setup
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube.readings import Readings
 

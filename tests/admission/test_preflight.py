@@ -1,7 +1,7 @@
 """What `site` asks of a cluster before it writes. Every server here wants a quota for critical pods, as GKE's do."""
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._runs import preflight
 
 from tests.support import admission, platforms

@@ -5,7 +5,7 @@ import secrets
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.tenancy.placement import samples
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube.client import ApiError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description

@@ -1,7 +1,9 @@
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.azure import pools, sign_in
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.azure import pools
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.azure.client import Arm, Write
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import aks_sign_in
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description.aks_sign_in import ARGUMENTS
 from azure.mgmt.containerservice import models
 
 from tests.support import arm
@@ -18,7 +20,7 @@ EVERYTHING = {
 
 
 def client(azure):
-    return Arm(sign_in.of_module(dict.fromkeys(sign_in.ARGUMENTS) | arm.sign_in(azure.settings)))
+    return Arm(aks_sign_in.of_module(dict.fromkeys(ARGUMENTS) | arm.sign_in(azure.settings)))
 
 
 def edit(azure, **changes):

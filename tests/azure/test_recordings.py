@@ -6,9 +6,11 @@ import socket
 from urllib.parse import urlsplit
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.azure import pools, sign_in
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.azure import pools
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.azure.client import Arm
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import aks_sign_in
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description.aks_sign_in import ARGUMENTS
 
 from lab.azure.entra import Entra
 from lab.azure.web import Reply, serving, url_of
@@ -156,7 +158,7 @@ def test_a_pool_whose_operation_someone_aborts_is_not_ok(recorded, replay):
 
 def test_a_list_is_followed_to_its_empty_page(recorded, replay):
     replay.load(recorded("list_paged"))
-    assert list(pools.by_name(Arm(sign_in.of_module(dict.fromkeys(sign_in.ARGUMENTS) | arm.sign_in(replay.settings))))) == ["nodepool1"]
+    assert list(pools.by_name(Arm(aks_sign_in.of_module(dict.fromkeys(ARGUMENTS) | arm.sign_in(replay.settings))))) == ["nodepool1"]
 
 
 def test_a_missing_cluster(recorded, replay):

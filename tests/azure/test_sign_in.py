@@ -2,13 +2,14 @@ import json
 import sys
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.azure import kubeconfig, sign_in
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description.aks_sign_in import ARGUMENTS
 
 from tests.support import arm, lab
 
 NOTHING = dict.fromkeys(("tenant_id", "client_id", "client_secret", "subscription_id"))
-TARGET = dict.fromkeys(sign_in.ARGUMENTS)
+TARGET = dict.fromkeys(ARGUMENTS)
 PRINCIPAL = {"AZURE_SUBSCRIPTION_ID": "s", "AZURE_TENANT": "t", "AZURE_CLIENT_ID": "c", "AZURE_SECRET": "x"}
 
 

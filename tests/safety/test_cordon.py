@@ -3,9 +3,10 @@
 import json
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.operator import driver
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records import record
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records.operator_notes import RECORD
 from ansible_collections.gpufleet.cluster.plugins.module_utils._plan import gpu_operator
 
 AUTOSCALER = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
@@ -156,7 +157,7 @@ def test_the_plugin_starts_on_a_node_whose_maintenance_installed_its_driver(clus
 @pytest.mark.parametrize("history", [[they_uncordon], [they_uncordon, they_cordon]], ids=["uncordoned", "cordoned again"])
 def test_the_operator_is_not_let_go_on_a_node_where_a_job_may_have_landed(cluster, history):
     cluster.add_node("n1", labels={gpu_operator.SKIP: "true"})
-    cluster.annotate("n1", {gpu_operator.RECORD: '{"format": 1, "held": true}'})
+    cluster.annotate("n1", {RECORD: '{"format": 1, "held": true}'})
     we_cordon(cluster)
     write(cluster, lambda node: record.advance(node, phase="changing"))
     for step in history:

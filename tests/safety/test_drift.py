@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import apply, inventory
 
 from lab.host.system import wait_until

@@ -1,7 +1,7 @@
 """A node goes back into service only after its checks."""
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._maintenance import cuda_probe
 
 from tests.support.simulation import maintenance

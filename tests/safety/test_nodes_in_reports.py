@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import write_record
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records.versioned import write_record
 
 from tests.support.simulation import workloads
 

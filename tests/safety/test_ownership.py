@@ -4,7 +4,7 @@ import json
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.operator.settings import Settings
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import agent, apply
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description

@@ -1,7 +1,7 @@
 """A device plugin's restart keeps to the budget, the halt and the cordon that maintenance has."""
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 
 from tests.support.simulation.wire import Killed
 

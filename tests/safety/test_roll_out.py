@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 
 from tests.support.simulation import maintenance
 from tests.support.simulation.maintenance import outcomes

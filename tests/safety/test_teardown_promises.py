@@ -3,7 +3,8 @@
 import json
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError, write_record
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records.versioned import write_record
 
 from lab.host.system import wait_until
 from tests.support.simulation.machines import NO_BELONGINGS

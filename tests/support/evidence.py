@@ -6,8 +6,7 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._description impo
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description.pools import Pool
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.metrics import scrape
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.checks import verdict
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Evidence, Stored
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read.saved import Case
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Case, Evidence, Stored
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.report import report
 
 NOW = datetime(2027, 1, 10, tzinfo=UTC)

@@ -4,7 +4,7 @@ import subprocess
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import attempts
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.polling import attempts
 
 from tests.support import prometheus
 from tests.usage import history

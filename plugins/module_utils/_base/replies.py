@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from .common import FleetError
+from .errors import FleetError
 
 MIB = 2**20
 # One page of a list, or one answer of Prometheus.

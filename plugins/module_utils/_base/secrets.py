@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from .common import FleetError
+from .errors import FleetError
 
 HIDDEN = "(hidden)"
 # These are loose, since it is the malformed URL that gets quoted. A password may hold a slash, a space or an @.

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from .common import FleetError, Json, suggestion
+from .errors import FleetError
+from .text import suggestion
+from .types import Json
 
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"

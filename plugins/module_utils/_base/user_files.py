@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from .common import FleetError
+from .errors import FleetError
 from .replies import MIB
 
 MIG_CONFIG = MIB

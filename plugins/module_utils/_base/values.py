@@ -8,7 +8,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import date
 from typing import Any, NamedTuple, TypeVar
 
-from .common import FleetError, suggestion
+from .errors import FleetError
+from .text import suggestion
 
 Value = TypeVar("Value")
 Parser = Callable[[Any, str], Value]

@@ -8,7 +8,9 @@ import shutil
 import subprocess
 from dataclasses import dataclass
 
-from .._base.common import FleetError, Json, listed
+from .._base.errors import FleetError
+from .._base.text import listed
+from .._base.types import Json
 from .._description.charts import Chart
 from .kube.client import Client
 

@@ -18,7 +18,8 @@ from ansible.module_utils.urls import ConnectionError as UrlError
 from ansible.module_utils.urls import Request, make_context
 
 from .._base import replies, user_files
-from .._base.common import APP, MONITORING_NAMESPACE, FleetError, Json
+from .._base.errors import FleetError
+from .._base.types import Json
 from .._description.metric_source import Source
 from .._model.kube.causes import Cause, has_cause
 from .._model.kube.objects import full_name, labels_of, name_of
@@ -26,6 +27,7 @@ from .._model.metrics import amd
 from .._model.metrics.names import ACTIVITY, PLACE_LABELS, READINGS, WITNESSES
 from .._model.metrics.raw import Raw
 from .._model.metrics.scrape import DeviceKey, Series, by_device
+from .._model.names import APP, MONITORING_NAMESPACE
 from .kube.client import Client
 
 POD_LABELS = "namespace, pod, pod_namespace, pod_name, exported_namespace, exported_pod"

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 from .._base import values
-from .._base.common import POOL, FleetError, Json, listed
+from .._base.errors import FleetError
+from .._base.text import listed
+from .._base.types import Json
 from .._base.values import Section
-from .._capabilities.aks import channel
-from .._clients.azure import sign_in
 from .._model.azure import sizes
 from .._model.azure.identity import AGENT_POOL
-from . import aks_pool
+from .._model.names import POOL
+from . import aks_channel, aks_pool, aks_sign_in
 from .aks_pool import DRIVER, MIG, MODE
+from .aks_sign_in import ARGUMENTS
 
-KEYS = (*sign_in.ARGUMENTS, "fetch_kubeconfig", "upgrade_channel")
+KEYS = (*ARGUMENTS, "fetch_kubeconfig", "upgrade_channel")
 POOL_KEYS = (*aks_pool.KEYS, "name", "manage", "node_image", "canary")
 
 
 def parse_cluster(value: object, where: str) -> Json:
     given = Section(value, where, KEYS)
     return {
-        **sign_in.parse(given),
+        **aks_sign_in.parse(given),
         "fetch_kubeconfig": given.optional("fetch_kubeconfig", values.one_of("user", "admin")),
-        "upgrade_channel": given.optional("upgrade_channel", channel.parse),
+        "upgrade_channel": given.optional("upgrade_channel", aks_channel.parse),
     }
 
 

@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from .._base import values
-from .._base.common import FleetError, Json
+from .._base.errors import FleetError
 from .._base.syntax import taint_text
+from .._base.types import Json
 from .._base.values import Parser, Section
 from .._model.azure import sizes
 

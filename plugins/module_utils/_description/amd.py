@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from .._base import values
-from .._base.common import FleetError, Json
+from .._base.errors import FleetError
+from .._base.types import Json
 from .._base.values import Section
 from .._model.kube.objects import AMD_PREFIXES, labels_of, taints_of
 from . import driver

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from .._base import values
-from .._base.common import FleetError, Json
+from .._base.errors import FleetError
+from .._base.types import Json
 from .._base.values import Section
 
 KEYS = ("path", "devices", "models", "disks", "filesystem", "erase", "namespaces", "state", "backend")

@@ -7,7 +7,7 @@ import json
 import re
 
 from .._base import user_files, values
-from .._base.common import FleetError
+from .._base.errors import FleetError
 from .._base.values import Section
 from .._model.metrics.counters import DEFAULTS, Counter
 from .._model.metrics.names import FIELDS, WITNESSES

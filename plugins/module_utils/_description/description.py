@@ -8,7 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from .._base import secrets, syntax, values
-from .._base.common import FleetError, Json, suggestion
+from .._base.errors import FleetError
+from .._base.text import suggestion
+from .._base.types import Json
 from .._base.values import Settings
 from . import aks, charts, house_rules, metric_source, monitoring, pools, scope, tenancy, variables
 from .monitoring import Monitoring

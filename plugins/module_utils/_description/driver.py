@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 
 from .._base import values
-from .._base.common import FleetError, Json
+from .._base.errors import FleetError
+from .._base.types import Json
 from .._base.values import Section
 
 KEYS = ("version", "modules", "repository", "repository_key", "toolkit_version", "default_runtime", "harden")

@@ -8,7 +8,8 @@ from datetime import date
 from typing import Any
 
 from .._base import values
-from .._base.common import FleetError, suggestion
+from .._base.errors import FleetError
+from .._base.text import suggestion
 from .._base.values import Section
 from . import check_ids
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from .._base import values
-from .._base.common import FleetError
+from .._base.errors import FleetError
 from .._base.values import Section, Settings
 
 label_name = values.matching(r"[A-Za-z_][A-Za-z0-9_]*", "cluster")

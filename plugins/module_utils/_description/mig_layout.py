@@ -10,7 +10,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._base import user_files, values
-from .._base.common import FleetError, Json, suggestion
+from .._base.errors import FleetError
+from .._base.text import suggestion
+from .._base.types import Json
 from .._base.values import Section
 
 PROFILE = re.compile(r"(?:([0-9]+)c\.)?(([0-9]+)g\.[0-9]+gb)(?:([+-])([a-z][a-z0-9.]*(?:,[a-z][a-z0-9.]*)*))?")

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from .._base import secrets, syntax, values
-from .._base.common import FleetError, Json
+from .._base.errors import FleetError
+from .._base.types import Json
 from .._base.values import Settings
 from .._model.metrics.counters import Counter
 from . import cache, counter_list, metric_source

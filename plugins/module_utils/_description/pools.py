@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from .._base import syntax, values
-from .._base.common import FleetError, Json, not_none
+from .._base.errors import FleetError, not_none
+from .._base.types import Json
 from .._base.values import Section, Settings
-from .._capabilities.pools.converge import check_labels
 from .._model.azure import sizes
 from . import aks, aks_pool, amd, cache, driver, mig_layout, variables
 
@@ -178,3 +178,11 @@ def parse(value: object, where: str) -> Pool:
         vendor=vendor,
     )
     return on_aks(pool, {}) if in_azure else pool
+
+
+def check_labels(labels: dict[str, str], selector: dict[str, str], where: str) -> None:
+    for key, value in labels.items():
+        if key.startswith("gpufleet/"):
+            raise FleetError(f"{where}: labels under gpufleet/ are the collection's own. Choose another key than {key}.")
+        if selector.get(key, value) != value:
+            raise FleetError(f"{where}: {key}={value} would take the nodes out of the pool's own selector. Choose another key.")

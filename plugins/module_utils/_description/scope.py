@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from .._base import values
-from .._base.common import FleetError, suggestion
+from .._base.errors import FleetError
+from .._base.text import suggestion
 
 LIMITS = ("only_pools", "only_nodes")
 EMPTY = "{} is set, and empty: it names nothing. Give names. To reach everything, leave it out."

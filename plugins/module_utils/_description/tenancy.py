@@ -7,9 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from .._base import syntax, values
-from .._base.common import MONITORING_NAMESPACE, SYSTEM_NAMESPACE, FleetError, Json, suggestion
+from .._base.errors import FleetError
+from .._base.text import suggestion
+from .._base.types import Json
 from .._base.values import Section, Settings
 from .._model.kube.objects import GPU_PREFIXES
+from .._model.names import MONITORING_NAMESPACE, SYSTEM_NAMESPACE
 from . import cache, quota_keys
 
 ADMISSION_KEYS = ("mode", "exempt_namespaces")

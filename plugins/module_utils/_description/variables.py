@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from .._base.time_limits import FIRST_CONTACT, OUTAGE
 from .._base.values import Key
-from .._clients.kube import retries
 
 AS_FOUND = "as found"
 
@@ -91,7 +91,7 @@ EVERY_RUN = {
     "rollout_timeout": Key("The longest wait for pods, for a reboot, and for a node's checks after maintenance", "10m"),
     "retry_for": Key(
         "How long an API server that stops answering, or is overloaded, is waited for",
-        unset=f"`{retries.OUTAGE}s`, and `{retries.FIRST_CONTACT}s` until it has answered once",
+        unset=f"`{OUTAGE}s`, and `{FIRST_CONTACT}s` until it has answered once",
     ),
     "report_dir": Key("Where the reports go", "reports"),
     "admission_confirm": Key("Switch placement to `deny` although running workloads break a rule", "false"),

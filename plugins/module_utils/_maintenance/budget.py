@@ -9,8 +9,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .._base.common import POOL, Json, listed
+from .._base.text import listed
+from .._base.types import Json
 from .._model.kube.objects import is_cordoned, is_ready, labels_of, name_of
+from .._model.names import POOL
 from .._model.records import record
 
 

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from .._base import clock
-from .._base.common import POOL, Json, attempts, listed
+from .._base.polling import attempts
+from .._base.text import listed
+from .._base.types import Json
 from .._clients.kube.client import NODES
 from .._model.kube.objects import is_leaving
+from .._model.names import POOL
 from .._model.records import notes, record
 from .._plan import survey
 from . import budget, ledger

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from .._base.common import SYSTEM_NAMESPACE, FleetError, Json, attempts
+from .._base.errors import FleetError
+from .._base.polling import attempts
+from .._base.types import Json
 from .._clients.kube.client import Client
 from .._description.description import Fleet
 from .._model.kube.objects import allocatable_gpus
 from .._model.kube.pod_trouble import trouble_of
+from .._model.names import SYSTEM_NAMESPACE
 from .._verify.model import Evidence
 from .._verify.probes import load_container
 from .._verify.probes.probe_pods import NO_AMD_PROBE, ProbePods, can_probe, pod_for

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._base import clock
-from .._base.common import Json
+from .._base.types import Json
 from .._clients.kube.client import ApiError, Client
 from .._model.kube.objects import is_leaving
 from . import ledger

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from .._base.common import PAUSED
 from .._clients.kube import agent
 from .._clients.kube.client import Client
 from .._model.kube.objects import labels_of
+from .._model.names import PAUSED
 from .._model.records import notes
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._base import clock
-from .._base.common import Json
+from .._base.types import Json
 from .._model.records import record
 from . import departure, ledger
 from .turn import Slot, evicted_from, result

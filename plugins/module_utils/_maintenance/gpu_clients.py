@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from .._base.common import FleetError, Json, attempts, listed
+from .._base.errors import FleetError
+from .._base.polling import attempts
+from .._base.text import listed
+from .._base.types import Json
 from .._clients.kube import agent
 from .._clients.kube.client import Client
 from .._model import owners

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from .._base import clock
-from .._base.common import Json
+from .._base.types import Json
 from .._clients.kube.client import Client
 from . import lease
 from .budget import Run

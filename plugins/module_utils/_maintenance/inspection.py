@@ -6,11 +6,14 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from .._base.common import POOL, FleetError, Json, attempts
+from .._base.errors import FleetError
+from .._base.polling import attempts
+from .._base.types import Json
 from .._clients.kube.client import Client
 from .._description.description import Fleet
 from .._description.pools import Pool
 from .._model.kube.objects import is_leaving, is_ready, labels_of, name_of
+from .._model.names import POOL
 from .._model.records import record
 from .._plan import survey
 from .._verify.checks import causes, judge, monitoring_checks, node_checks, plugin_checks, verdict, xid_checks

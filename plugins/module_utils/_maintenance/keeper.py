@@ -8,7 +8,7 @@ from __future__ import annotations
 import threading
 from pathlib import Path
 
-from .._base.common import Json
+from .._base.types import Json
 from .._clients.kube.client import Client
 from . import failure, heartbeat
 from .budget import Run

@@ -8,7 +8,9 @@ import uuid
 from collections.abc import Callable, Iterator
 
 from .._base import clock
-from .._base.common import FleetError, Json, attempts
+from .._base.errors import FleetError
+from .._base.polling import attempts
+from .._base.types import Json
 from .._clients.kube.client import Client
 from . import budget, ledger
 from .budget import Answer, Run

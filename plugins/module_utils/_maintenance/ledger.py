@@ -6,13 +6,14 @@ import copy
 from collections.abc import Callable
 
 from .._base import clock
-from .._base.common import OURS, SYSTEM_NAMESPACE, FleetError, Json, Outcome, read_record, write_record
+from .._base.errors import FleetError
+from .._base.types import Json, Outcome
 from .._clients.kube.client import ApiError, Client, attempts_at_conflict
+from .._model.names import OURS, SYSTEM_NAMESPACE
+from .._model.records.ledger_record import CONFIG_MAPS, KEY, NAME
+from .._model.records.versioned import read_record, write_record
 from .budget import Run
 
-CONFIG_MAPS = f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/configmaps"
-NAME = "gpufleet-maintenance"
-KEY = "ledger.json"
 LEASE_SECONDS = 30
 
 

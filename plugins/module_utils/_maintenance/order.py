@@ -6,10 +6,14 @@ import contextlib
 from collections import defaultdict
 from dataclasses import asdict, dataclass
 
-from .._base.common import POOL, READERS, FleetError, Json, concurrently, listed, suggestion
+from .._base.errors import FleetError
+from .._base.text import listed, suggestion
+from .._base.threads import READERS, concurrently
+from .._base.types import Json
 from .._clients.kube.client import NODES, PODS, UNFINISHED, Client
 from .._description.description import Fleet
 from .._model.kube.objects import full_name, has_labels, is_ready, labels_of, name_of
+from .._model.names import POOL
 from .._model.records import record
 from .._model.work import Work
 from .._plan import survey

@@ -9,7 +9,8 @@ import copy
 from dataclasses import dataclass
 
 from .._base import clock
-from .._base.common import Json, listed
+from .._base.text import listed
+from .._base.types import Json
 from .._model.kube.objects import name_of
 from .._model.records import record
 from .._plan import survey

@@ -6,7 +6,10 @@ import contextlib
 from dataclasses import replace
 from functools import partial
 
-from .._base.common import FleetError, Json, attempts, listed
+from .._base.errors import FleetError
+from .._base.polling import attempts
+from .._base.text import listed
+from .._base.types import Json
 from .._clients.kube import agent, pod_exec
 from .._model import work
 from .._model.kube.objects import is_ready

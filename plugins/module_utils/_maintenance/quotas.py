@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._base.common import Json
+from .._base.types import Json
 from .._clients.kube.client import UNFINISHED, Client
 from .._model.kube import quota
 from .._model.kube.objects import controller_of, full_name, is_leaving

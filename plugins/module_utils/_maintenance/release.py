@@ -5,9 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .._base import clock
-from .._base.common import PAUSED, FleetError, Json, listed
+from .._base.errors import FleetError
+from .._base.text import listed
+from .._base.types import Json
 from .._model import work
 from .._model.kube.objects import labels_of
+from .._model.names import PAUSED
 from .._model.records import record
 from .._verify.model import Check
 from . import budget, cuda_probe, driver_pause, inspection, lease, ledger

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from .._base.common import FleetError, Json
+from .._base.errors import FleetError
+from .._base.types import Json
 from .._clients.kube.client import Client
 from .._description import description
 from .._model.records import record

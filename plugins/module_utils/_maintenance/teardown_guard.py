@@ -7,12 +7,16 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from .._base import clock
-from .._base.common import SYSTEM_NAMESPACE, FleetError, Json, attempts, listed
-from .._capabilities.operator import node_labels
+from .._base.errors import FleetError
+from .._base.polling import attempts
+from .._base.text import listed
+from .._base.types import Json
 from .._clients.kube.client import Client
-from .._model.kube.objects import is_cordoned, is_leaving, node_record
-from .._model.records import record
-from .._plan.gpu_operator import RECORD as OPERATOR_RECORD
+from .._model.kube.objects import annotations_of, holds_gpu, is_cordoned, is_leaving, node_record
+from .._model.names import SYSTEM_NAMESPACE
+from .._model.records import operator_notes, record
+from .._model.records.operator_notes import RECORD as OPERATOR_RECORD
+from .._model.records.record import HOLD
 from . import budget, lease, ledger
 from .budget import Run
 
@@ -38,7 +42,7 @@ def _cordon(node: Json) -> Json | None:
     if not _has_older_note(node):
         return record.cordon(node, REASON)
     patch = record.cordon(node, REASON, adopt=True) or {"metadata": {"annotations": {}}}
-    patch["metadata"]["annotations"] |= node_labels.noted(node, cordoned=None)
+    patch["metadata"]["annotations"] |= operator_notes.noted(node, cordoned=None)
     return patch
 
 
@@ -106,3 +110,12 @@ def holding(client: Client, names: Collection[str], whole_fleet: bool) -> Iterat
     with lease.holding(client, run):
         ledger.update(client, take)
         yield Guard(client, run)
+
+
+def why_busy(node: Json, pods: list[Json]) -> str | None:
+    """Why the node's GPUs and its runtime must stay as they are."""
+    if any(map(holds_gpu, pods)):
+        return "a pod holds a GPU"
+    if HOLD in annotations_of(node):
+        return f"the node has the annotation {HOLD}"
+    return None

@@ -6,7 +6,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .._base.common import MONITORING_NAMESPACE, FleetError, listed, suggestion
+from .._base.errors import FleetError
+from .._base.text import listed, suggestion
+from .names import MONITORING_NAMESPACE
 
 VARIABLE = "gpufleet_teardown_confirm"
 VOLUME = "prometheus"

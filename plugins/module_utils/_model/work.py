@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .._base.common import Json
+from .._base.types import Json
 from .kube.objects import annotations_of, is_ready
 from .records import record
 

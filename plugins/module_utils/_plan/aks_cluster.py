@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from .._base.common import POOL, FleetError, Json, listed, not_none
+from .._base.errors import FleetError, not_none
+from .._base.text import listed
+from .._base.types import Json
 from .._clients.azure import container_storage, pool_plan, pools
 from .._clients.azure.client import Arm
 from .._clients.kube.client import NODES, Client
@@ -16,6 +18,7 @@ from .._description.pools import Pool
 from .._model.azure import identity
 from .._model.azure.identity import AGENT_POOL
 from .._model.kube.objects import labels_of, name_of
+from .._model.names import POOL
 from . import node_os, safeguards, survey
 
 CANARY_TAG = "gpufleet-canary-of"

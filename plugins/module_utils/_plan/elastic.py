@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from .._base.common import Json, listed
 from .._base.syntax import taint_text
+from .._base.text import listed
+from .._base.types import Json
 from .._clients.kube.client import ApiError, Client
 from .._description.pools import KARPENTER_POOL, Pool
 from .._model.kube.objects import has_labels, name_of, taints_of

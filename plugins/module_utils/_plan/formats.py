@@ -5,19 +5,20 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
-from .._base.common import MONITORING_NAMESPACE, SCOPE, SYSTEM_NAMESPACE, Json, read_record
-from .._capabilities.cache.claims import CACHE_SCOPE
-from .._capabilities.device_plugin.node_setup import SETUP
+from .._base.types import Json
 from .._clients.kube.client import Client, selecting
-from .._maintenance import ledger
 from .._model.azure.identity import PREVIOUS_IMAGE
 from .._model.kube.objects import annotations_of, full_name, name_of
+from .._model.names import CACHE_SCOPE, MONITORING_NAMESPACE, SCOPE, SETUP, SYSTEM_NAMESPACE
 from .._model.records import marks, pod_security
+from .._model.records.ledger_record import CONFIG_MAPS, KEY, NAME
 from .._model.records.notes import DRIVER
+from .._model.records.operator_notes import RECORD
 from .._model.records.record import MAINTENANCE
+from .._model.records.versioned import read_record
 from . import gpu_operator
 
-NODE_RECORDS = (marks.RECORD, SETUP, MAINTENANCE, DRIVER, PREVIOUS_IMAGE, gpu_operator.RECORD)
+NODE_RECORDS = (marks.RECORD, SETUP, MAINTENANCE, DRIVER, PREVIOUS_IMAGE, RECORD)
 
 
 def _stored(client: Client, nodes: list[Json], operator: gpu_operator.Operator | None) -> Iterator[tuple[str | None, str]]:
@@ -30,9 +31,9 @@ def _stored(client: Client, nodes: list[Json], operator: gpu_operator.Operator |
         yield annotations_of(namespace).get(pod_security.RECORD), f"The annotation {pod_security.RECORD} of namespace {name}"
     if operator:
         yield annotations_of(operator.item).get(gpu_operator.REPLACED), f"The annotation {gpu_operator.REPLACED} of {operator.title}"
-    slots = client.get(f"{ledger.CONFIG_MAPS}/{ledger.NAME}") or {}
-    yield slots.get("data", {}).get(ledger.KEY), f"The ConfigMap {SYSTEM_NAMESPACE}/{ledger.NAME}"
-    for item in client.each(ledger.CONFIG_MAPS, selecting({SCOPE: CACHE_SCOPE})):
+    slots = client.get(f"{CONFIG_MAPS}/{NAME}") or {}
+    yield slots.get("data", {}).get(KEY), f"The ConfigMap {SYSTEM_NAMESPACE}/{NAME}"
+    for item in client.each(CONFIG_MAPS, selecting({SCOPE: CACHE_SCOPE})):
         yield item.get("data", {}).get("cache.json"), f"The ConfigMap {full_name(item)}"
 
 

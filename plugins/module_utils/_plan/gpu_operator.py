@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from .._base.common import FleetError, Json, listed
+from .._base.errors import FleetError
+from .._base.text import listed
+from .._base.types import Json
 from .._clients.kube.client import Client
 from .._description.charts import Chart
 from .._model.kube.objects import labels_of, name_of
@@ -22,8 +24,6 @@ PARTS = {
 DEPLOY = "nvidia.com/gpu.deploy."
 MIG_CONFIG, MIG_STATE, PLUGIN_CONFIG = "nvidia.com/mig.config", "nvidia.com/mig.config.state", "nvidia.com/device-plugin.config"
 UPGRADE_STATE, SKIP = "nvidia.com/gpu-driver-upgrade-state", "nvidia.com/gpu-driver-upgrade.skip"
-# On a node: what waits for maintenance, the labels that ours replaced, and whether the skip label is ours.
-RECORD = "gpufleet/operator"
 # On the operator's object: by path, the value before ours.
 REPLACED = "gpufleet/replaced"
 

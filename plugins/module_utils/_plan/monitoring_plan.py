@@ -5,7 +5,10 @@ from __future__ import annotations
 from dataclasses import asdict
 
 from .._base import secrets
-from .._base.common import MONITORING_NAMESPACE, POOL, FleetError, Json, digest, listed
+from .._base.digests import digest
+from .._base.errors import FleetError
+from .._base.text import listed
+from .._base.types import Json
 from .._clients.kube.client import Client, selecting
 from .._description import aks
 from .._description.description import Fleet
@@ -13,6 +16,7 @@ from .._description.pools import Pool
 from .._model import owners
 from .._model.kube.objects import annotations_of, is_ours, labels_of, name_of, toleration
 from .._model.metrics.counters import as_csv, without_profiling
+from .._model.names import MONITORING_NAMESPACE, POOL
 from .survey import Survey
 
 OUR_PROMETHEUS = f"/api/v1/namespaces/{MONITORING_NAMESPACE}/services/prometheus"

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import glob
 
-from .._base.common import FleetError, Json, not_none
+from .._base.errors import FleetError, not_none
+from .._base.types import Json
 from .._description import cache
 from .._description.pools import Pool
 from .._model.azure import sizes

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from .._base.common import FleetError, Json, digest, listed
+from .._base.digests import digest
+from .._base.errors import FleetError
+from .._base.text import listed
+from .._base.types import Json
 from .._description import mig_layout
 from .._description.pools import Pool
 from .._model.kube.objects import name_of

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from dataclasses import asdict
 
-from .._base.common import POOL, FleetError, Json, digest, write_record
-from .._capabilities.device_plugin import node_setup
+from .._base.digests import digest
+from .._base.errors import FleetError
+from .._base.types import Json
 from .._clients.kube.client import Client
 from .._description import aks
 from .._description.description import Fleet
 from .._description.pools import Pool
 from .._model.kube.objects import is_ready, labels_of, name_of, toleration
+from .._model.names import POOL
 from .._model.records import marks
-from . import elastic, formats, monitoring_plan, operator_parts, survey
+from .._model.records.versioned import write_record
+from . import elastic, formats, monitoring_plan, node_variants, operator_parts, survey
 from .survey import Survey
 
 
@@ -130,7 +133,7 @@ def make(client: Client, fleet: Fleet) -> Json:
         "context": client.credentials.context,
         "record": write_record({"name": fleet.name, "pools": recorded}),
         "pools": pools,
-        "likely_variants": [node_setup.likely_variant(pool, found.nodes) for pool in pools],
+        "likely_variants": [node_variants.likely_variant(pool, found.nodes) for pool in pools],
         "revision": digest([(pool.mig_rules, pool.mig_strategy, pool.replicas, pool.taints, pool.driver, fleet.upgrade.os) for pool in fleet.pools]),
         "pool_names": [pool["name"] for pool in pools],
         "only_nodes": fleet.only_nodes,

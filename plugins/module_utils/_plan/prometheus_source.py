@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 
-from .._base.common import MONITORING_NAMESPACE, FleetError, Json
+from .._base.errors import FleetError
+from .._base.types import Json
 from .._clients import prometheus
 from .._clients.kube.client import ApiError, Client
 from .._clients.prometheus import Prometheus, service_proxy
 from .._description.description import Fleet
+from .._model.names import MONITORING_NAMESPACE
 from . import monitoring_plan, survey
 
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from .._base.common import MONITORING_NAMESPACE, POOL, SYSTEM_NAMESPACE, FleetError, Json, listed, not_none
+from .._base.errors import FleetError, not_none
+from .._base.text import listed
+from .._base.types import Json
 from .._clients.azure.client import Arm
 from .._clients.azure.errors import AzureError
 from .._description.description import Fleet
 from .._model.kube.objects import has_labels, labels_of
+from .._model.names import MONITORING_NAMESPACE, POOL, SYSTEM_NAMESPACE
 
 PATH = "providers/Microsoft.ContainerService/deploymentSafeguards/default"
 API_VERSION = "2025-07-01"

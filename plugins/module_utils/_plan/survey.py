@@ -5,14 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from .._base.common import POOL, SYSTEM_NAMESPACE, FleetError, Json, listed, read_record
+from .._base.errors import FleetError
+from .._base.text import listed
+from .._base.types import Json
 from .._clients.kube.client import NODES, OTHERS_UNFINISHED, PODS, Client, selecting
 from .._description.description import Fleet
 from .._description.pools import Pool
 from .._model import owners
 from .._model.kube.objects import has_labels, is_ours, labels_of, matches_selector, name_of, required_terms
+from .._model.names import POOL, SYSTEM_NAMESPACE
 from .._model.owners import Runner
-from . import gpu_operator, operator_parts
+from .._model.records.versioned import read_record
+from . import gpu_operator, operator_parts, pool_owners
 
 RECORD_PATH = f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/configmaps/gpufleet"
 RECORD_KEY = "fleet.json"
@@ -63,13 +67,13 @@ class Survey:
         recorded = self.record.get("pools", {}).get(pool.name, {}).get("owners", {})
         if pool.is_elastic and not self.members(pool):
             pool = replace(pool, owners={**pool.owners, **dict.fromkeys(self._likely_others(pool, recorded), "external")})
-        return owners.resolve(pool, self.members(pool), self.runners, recorded, awaited)
+        return pool_owners.resolve(pool, self.members(pool), self.runners, recorded, awaited)
 
     def plugin_warnings(self, pool: Pool, owner: str) -> list[str]:
         """Not where an operator runs the plugin, which is no guess."""
         if "plugin" in self.operated(pool) or (pool.vendor == "amd" and "amd" in self.fleet.operator):
             return []
-        return owners.plugin_warnings(pool, self.members(pool), self.runners, owner)
+        return pool_owners.plugin_warnings(pool, self.members(pool), self.runners, owner)
 
     def _likely_others(self, pool: Pool, recorded: dict[str, str]) -> Iterator[str]:
         """The parts of an empty pool that are left to others. Two must never meet on its first node."""

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from .._base.common import OURS, POOL, FleetError, Json, attempts, concurrently, listed
+from .._base.errors import FleetError
+from .._base.polling import attempts
+from .._base.text import listed
+from .._base.threads import concurrently
+from .._base.types import Json
 from .._clients.kube import dry_run
 from .._clients.kube.client import METADATA, NODES, ApiError, Client
 from .._clients.kube.dry_run import Refusal
 from .._model.kube.causes import Cause
 from .._model.kube.documents import WORKLOADS, title
 from .._model.kube.objects import labels_of, name_of
+from .._model.names import OURS, POOL
 from .._model.records import marks
 
 # The namespaces, their quota and their right to a constraint cure these. The role applies them between its two tries.

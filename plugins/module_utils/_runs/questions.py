@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._base.common import Json
+from .._base.types import Json
 from .._capabilities.device_plugin import node_setup
 from .._capabilities.driver import states
 from .._capabilities.mig import partition

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-from .._base.common import Json
+from .._base.types import Json
 from .._description.pools import Pool
 from .._model import owners
 from .._model.kube.objects import full_name, is_leaving, name_of, requested_gpus
@@ -186,3 +186,12 @@ def cause_and_remedy(error: str) -> tuple[str, str]:
     """The node program writes its errors as these two sentences."""
     cause, __, remedy = error.partition(". ")
     return cause, f"{remedy or 'Look at dmesg'}."
+
+
+@dataclass(frozen=True)
+class Case:
+    """All that a run saw. `observed` are the checks that were made by acting, and cannot be made again."""
+
+    fleet: str | None
+    nodes: list[Evidence]
+    observed: list[Check]

@@ -8,7 +8,7 @@ import json
 from pathlib import Path
 from string import Template
 
-from ...module_utils._base.common import Json
+from ...module_utils._base.types import Json
 from ...module_utils._verify.report import report
 
 HERE = Path(__file__).parent

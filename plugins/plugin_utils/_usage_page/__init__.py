@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from ...module_utils._base.common import Json
+from ...module_utils._base.types import Json
 from ...module_utils._verify.report import report
 from .._page import assemble
 

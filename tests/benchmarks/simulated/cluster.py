@@ -5,7 +5,7 @@ import json
 import subprocess
 import threading
 
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import concurrently
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.threads import concurrently
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube.client import NODES, PODS, Client, pod_path
 
 from lab.host import api_server, build

@@ -2,7 +2,7 @@
 
 import json
 
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 
 LEDGER = "/api/v1/namespaces/gpufleet-system/configmaps/gpufleet-maintenance"
 STEPS = ("claimed", "drained", "paused", "rebooted", "verified", "released")

@@ -6,7 +6,7 @@ import itertools
 import json
 from pathlib import Path
 
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 
 from tests.support.simulation.controllers import is_ready, name_of
 from tests.support.simulation.promises import GUARDED, PAUSED, SCALE_DOWN, Promises, has_record, is_cordoned, labels_of

@@ -6,7 +6,7 @@ import json
 from unittest import mock
 
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import credentials, module
 from ansible_collections.gpufleet.cluster.plugins.module_utils._maintenance import budget
 

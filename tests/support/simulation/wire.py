@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base import clock as _clock
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base import common
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base import threads
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import agent, client, credentials, pod_exec, retries
 from ansible_collections.gpufleet.cluster.plugins.module_utils._maintenance import lease
 
@@ -57,7 +57,7 @@ class Wire:
         clock, attempt = self.cluster.clock, client.Client._attempt
         for name in ("now", "monotonic", "sleep"):
             monkeypatch.setattr(_clock, name, getattr(clock, name))
-        monkeypatch.setattr(common, "ThreadPoolExecutor", lambda at_once: Executor(clock))
+        monkeypatch.setattr(threads, "ThreadPoolExecutor", lambda at_once: Executor(clock))
         monkeypatch.setattr(client, "Transport", _shared_transport)
         monkeypatch.setattr(credentials, "load", functools.partial(self._credentials, credentials.load))
         monkeypatch.setattr(client.Client, "_attempt", lambda *arguments: self._request(attempt, *arguments))

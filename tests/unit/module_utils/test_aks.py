@@ -1,7 +1,7 @@
 from datetime import UTC, datetime
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.azure import quota
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.azure import images

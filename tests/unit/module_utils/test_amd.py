@@ -3,15 +3,17 @@ import re
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import config
 from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.tenancy.placement import rules
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import pools
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model import owners
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.metrics import scrape
+from ansible_collections.gpufleet.cluster.plugins.module_utils._plan import pool_owners
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import saved
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.checks import judge
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Stored
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read import amd_devices, saved
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Case, Stored
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read import amd_devices
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node import amd
 
 from tests.support.amd_smi import answers, install
@@ -59,12 +61,12 @@ def test_what_cannot_work_is_refused(more, words):
 )
 def test_anothers_part_is_not_doubled(image, external):
     theirs = pod("theirs", containers=[{"name": "main", "image": image}], nodeName="n1", volumes=[{"hostPath": {"path": "/var/lib/kubelet/device-plugins"}}])
-    owned = owners.resolve(pool(), [node(gpus=0)], list(filter(None, [owners.runner_of(theirs)])), {})
+    owned = pool_owners.resolve(pool(), [node(gpus=0)], list(filter(None, [owners.runner_of(theirs)])), {})
     assert {part for part in ("plugin", "exporter") if owned[part] == "external"} == external
 
 
 def test_an_operator_that_is_still_to_be_installed_owns_both():
-    assert set(owners.resolve(pool(), [], [], {}, awaited="AMD's GPU Operator").values()) == {"external"}
+    assert set(pool_owners.resolve(pool(), [], [], {}, awaited="AMD's GPU Operator").values()) == {"external"}
 
 
 def test_placement_follows_the_pools_own_taint():
@@ -120,7 +122,7 @@ def test_each_link_is_followed(on_amd, fault, found, attributions):
 
 
 def test_evidence_from_before_amd_still_loads(tmp_path):
-    document = json.loads(saved.dump(saved.Case("prod", [evidence()], [])))
+    document = json.loads(saved.dump(Case("prod", [evidence()], [])))
     (entry,) = document["nodes"]
     del entry["pool"]["vendor"]
     for device in (*entry["exporter"]["devices"], *entry["prometheus"]["devices"]):

@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._maintenance import budget
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records import record
 

@@ -7,7 +7,7 @@ import types
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import retries
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube.client import Client
 

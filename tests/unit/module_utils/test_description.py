@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description, mig_layout, variables
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.metrics.counters import as_csv
 from hypothesis import given

@@ -1,10 +1,11 @@
 from datetime import date
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError, write_record
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.driver import branches
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import driver
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records import notes
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records.versioned import write_record
 
 from tests.support import lab
 

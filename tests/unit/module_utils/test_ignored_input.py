@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base import secrets
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
 
 POOL = {"name": "training", "selector": {"rack": "r12"}}

@@ -1,6 +1,7 @@
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description.pools import Pool
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model import owners
+from ansible_collections.gpufleet.cluster.plugins.module_utils._plan import pool_owners
 
 from tests.support.evidence import node
 
@@ -26,5 +27,5 @@ def daemon_set(image, **spec):
     ],
 )
 def test_what_runs_already_is_left_to_its_owner(found, items, external):
-    resolved = owners.resolve(Pool("p", {}), [found], list(filter(None, map(owners.runner_of, items))), {})
+    resolved = pool_owners.resolve(Pool("p", {}), [found], list(filter(None, map(owners.runner_of, items))), {})
     assert [part for part, owner in resolved.items() if owner == "external"] == external

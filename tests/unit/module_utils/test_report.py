@@ -4,10 +4,11 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import check_ids
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Check, Gap
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read import excerpt, saved
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import saved
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Case, Check, Gap
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read import excerpt
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.report import junit, report, terminal
 
 from tests.support.evidence import evidence, judged, node, pod
@@ -69,7 +70,7 @@ def test_an_own_check_is_true_false_or_not_judged(given, that, status):
 
 
 def test_saved_evidence_gives_the_same_report(tmp_path):
-    case = saved.Case("prod", [unnamed(), evidence(sliced=True, node=node("n2"), host=Gap("unknown", "silent"))], [Check("monitoring.grafana", "pass", "ok")])
+    case = Case("prod", [unnamed(), evidence(sliced=True, node=node("n2"), host=Gap("unknown", "silent"))], [Check("monitoring.grafana", "pass", "ok")])
     (tmp_path / "evidence.json").write_text(saved.dump(case))
     assert saved.load(str(tmp_path / "evidence.json")) == case
     (tmp_path / "evidence.json").write_text(report.dump(judged(unnamed())))

@@ -1,13 +1,14 @@
 import json
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError, write_record
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model import consent
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.consent import Kept
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.kube import impact
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.kube.objects import selects_node
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records import pod_security
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records.versioned import write_record
 from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.teardown import agents, namespaces, node_plan, objects
 
 from tests.support.evidence import node, pod

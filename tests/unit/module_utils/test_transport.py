@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import urllib3
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import credentials, pod_exec, retries
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube.client import Client
 from cryptography import x509

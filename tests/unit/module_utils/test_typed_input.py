@@ -8,14 +8,14 @@ from dataclasses import replace
 import pytest
 import yaml
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base import values
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import own_dashboards
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.azure import sign_in
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import credentials
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.prometheus import Prometheus
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import aks, description, mig_layout
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.metrics.counters import as_csv
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read import saved
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import saved
 
 CLEAN = """
 name: prod

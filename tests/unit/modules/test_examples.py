@@ -12,18 +12,18 @@ from ansible.playbook.play import Play
 from ansible.playbook.task import Task
 from ansible.plugins.doc_fragments.constructed import ModuleDocFragment as Constructed
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base import syntax
-from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.aks import channel, pool_task
-from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.azure import sign_in
-from ansible_collections.gpufleet.cluster.plugins.module_utils._description import cache, description, driver, mig_layout
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.aks import pool_task
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import aks_channel, aks_sign_in, cache, description, driver, mig_layout
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description.aks_channel import KEYS
 
 PLUGINS = Path(__file__).parents[3] / "plugins"
 PREFIX = "gpufleet.cluster."
 EMPTY = {"list": [], "dict": {}, "str": "", "bool": False}
 # The readers of what an argument spec leaves open. Any other module's `settings` are the fleet's variables.
 READERS = {
-    "aks_container_storage": lambda _, params: sign_in.of_module(params),
-    "aks_node_pool": lambda _, params: (sign_in.of_module(params), pool_task.wish_of(params)),
-    "aks_upgrade_channel": lambda _, params: (sign_in.of_module(params), channel.parse({key: params[key] for key in channel.KEYS}, "")),
+    "aks_container_storage": lambda _, params: aks_sign_in.of_module(params),
+    "aks_node_pool": lambda _, params: (aks_sign_in.of_module(params), pool_task.wish_of(params)),
+    "aks_upgrade_channel": lambda _, params: (aks_sign_in.of_module(params), aks_channel.parse({key: params[key] for key in KEYS}, "")),
     "mig": lambda _, params: mig_layout.rules(params["layout"], params["config_file"], "layout"),
     "node_driver": lambda _, params: driver.parse(params["settings"], "settings"),
     "node_pool": lambda _, params: (syntax.taints(params["taints"], "taints"), syntax.labels(params["selector"], "selector")),

@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._base.common import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import cache
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.cache import choice
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.common import NodeError

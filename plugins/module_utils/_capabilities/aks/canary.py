@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from ..._base.common import FleetError, Json, attempts, digest, listed
+from ..._base.digests import digest
+from ..._base.errors import FleetError
+from ..._base.polling import attempts
+from ..._base.text import listed
+from ..._base.types import Json
 from ..._clients.azure import pool_plan, pools
 from ..._clients.azure.client import Write
 from ..._description import aks

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ..._base.common import FleetError, Json, listed, not_none
+from ..._base.errors import FleetError, not_none
 from ..._base.syntax import taint_text
+from ..._base.text import listed
+from ..._base.types import Json
 from ..._clients.azure import container_storage, pool_plan, pools
 from ..._clients.azure.client import ENDED, state_of
 from ..._clients.azure.sign_in import NotSetUp

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 from ..._base import clock
-from ..._base.common import FleetError, Json, attempts, concurrently, listed, not_none
+from ..._base.errors import FleetError, not_none
+from ..._base.polling import attempts
+from ..._base.text import listed
+from ..._base.threads import concurrently
+from ..._base.types import Json
 from ..._clients.azure import container_storage, pool_plan, pools
 from ..._clients.azure.pool_plan import Plan
 from ..._description.aks_pool import Wish

@@ -6,13 +6,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..._base import clock
-from ..._base.common import POOL, FleetError, Json, attempts, concurrently, listed
+from ..._base.errors import FleetError
+from ..._base.polling import attempts
+from ..._base.text import listed
+from ..._base.threads import concurrently
+from ..._base.types import Json
 from ..._clients.kube.client import NODES, Client
 from ..._clients.kube.node_updates import each_node
 from ..._description.description import Fleet
 from ..._maintenance import budget, drain, lease, ledger
 from ..._maintenance.budget import Answer, Run
 from ..._model.kube.objects import annotations_of, controller_of, full_name, has_labels, is_leaving, is_ready, name_of
+from ..._model.names import POOL
 from ..._model.records import record
 
 REASON = "node image"

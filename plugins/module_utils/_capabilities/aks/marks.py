@@ -5,13 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..._base import syntax
-from ..._base.common import Json, listed, not_none
+from ..._base.errors import not_none
+from ..._base.text import listed
+from ..._base.types import Json
 from ..._clients.azure import pool_marks
 from ..._description.pools import Pool
 from ..._model.kube import impact
 from ..._model.kube.objects import name_of, taints_of
+from ..._plan import residents
 from ..._plan.aks_cluster import Cluster, azure_name, nodes_of, wish_of
-from ..pools import converge
 
 
 def _node_changes(cluster: Cluster, pool: Pool) -> list[tuple[Json, Json]]:
@@ -32,7 +34,7 @@ def _node_changes(cluster: Cluster, pool: Pool) -> list[tuple[Json, Json]]:
 
 def _guarded(cluster: Cluster, pool: Pool) -> Pool:
     changes = _node_changes(cluster, pool)
-    pods, templates = converge.read_residents(cluster.client, [name_of(node) for node, __ in changes])
+    pods, templates = residents.read_residents(cluster.client, [name_of(node) for node, __ in changes])
     keys = {key for before, after in changes for key in impact.ending_labels(before, after, pods[name_of(before)], templates)}
     return replace(pool, aks={**not_none(pool.aks), "guarded_labels": sorted(keys)}) if keys else pool
 
@@ -46,9 +48,9 @@ def guard(cluster: Cluster) -> Cluster:
 
 def warnings(cluster: Cluster, pool: Pool) -> list[str]:
     changes = _node_changes(cluster, pool)
-    pods, templates = converge.read_residents(cluster.client, [name_of(node) for node, __ in changes])
+    pods, templates = residents.read_residents(cluster.client, [name_of(node) for node, __ in changes])
     impacts = [impact.of_node_change(before, after, pods[name_of(before)], templates) for before, after in changes]
-    notes = converge.stranding_warning(pool.name, impact.names(pod for found in impacts for pod in found.stranded))
+    notes = residents.stranding_warning(pool.name, impact.names(pod for found in impacts for pod in found.stranded))
     if ended := impact.names(pod for found in impacts for pod in found.ended):
         notes.append(f"Pool {pool.name}: its new labels and taints end {listed(ended, 10)} once they are set.")
     return notes

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..._base import syntax
-from ..._base.common import FleetError, Json
+from ..._base.errors import FleetError
+from ..._base.types import Json
 from ..._base.values import Section
 from ..._clients.azure import pool_plan, pools
 from ..._clients.azure.client import Arm

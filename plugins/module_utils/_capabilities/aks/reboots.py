@@ -5,7 +5,9 @@ from __future__ import annotations
 from datetime import datetime
 
 from ..._base import clock
-from ..._base.common import Json, attempts, listed
+from ..._base.polling import attempts
+from ..._base.text import listed
+from ..._base.types import Json
 from ..._description.aks_pool import MIG
 from ..._model.kube.objects import is_ready, name_of
 from ..._plan.aks_cluster import Cluster, nodes_of

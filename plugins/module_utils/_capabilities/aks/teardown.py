@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from ..._base.common import POOL, FleetError, Json, concurrently, listed
+from ..._base.errors import FleetError
+from ..._base.text import listed
+from ..._base.threads import concurrently
+from ..._base.types import Json
 from ..._clients.azure import container_storage, pool_marks, pools
 from ..._description.aks_pool import Wish
 from ..._model.consent import Kept
 from ..._model.kube.objects import full_name, holds_gpu, is_ours, name_of
+from ..._model.names import POOL
 from ..._plan.aks_cluster import Cluster, nodes_of
 from . import gate
 

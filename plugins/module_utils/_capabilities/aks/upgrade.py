@@ -6,8 +6,10 @@ import contextlib
 from dataclasses import dataclass, replace
 
 from ..._base import clock
-from ..._base.common import FleetError, Json, concurrently, not_none, write_record
+from ..._base.errors import FleetError, not_none
 from ..._base.syntax import taint_text
+from ..._base.threads import concurrently
+from ..._base.types import Json
 from ..._clients.azure import pool_plan, pools, quota
 from ..._clients.azure.errors import AzureError
 from ..._clients.kube import agent
@@ -19,6 +21,7 @@ from ..._maintenance.budget import Answer
 from ..._model.azure import images
 from ..._model.azure.identity import IMAGE, PREVIOUS_IMAGE
 from ..._model.kube.objects import is_ready, labels_of, name_of
+from ..._model.records.versioned import write_record
 from ..._plan.aks_cluster import Cluster, azure_name, nodes_of, wish_of
 from . import canary, gate
 from .converge import await_nodes

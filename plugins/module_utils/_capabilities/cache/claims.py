@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from ..._base.common import POOL, SCOPE, FleetError, Json, attempts, listed
+from ..._base.errors import FleetError
+from ..._base.polling import attempts
+from ..._base.text import listed
+from ..._base.types import Json
 from ..._clients.kube import apply
 from ..._clients.kube.client import UNFINISHED, Client
 from ..._model.kube.objects import full_name, labels_of, name_of
-
-CACHE_SCOPE = "gpufleet.nvme-cache"
+from ..._model.names import CACHE_SCOPE, POOL, SCOPE
 
 
 def wanted(pools: list[Json]) -> list[Json]:

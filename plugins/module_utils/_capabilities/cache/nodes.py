@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from ..._base.common import READERS, FleetError, Json, by_reason, concurrently, listed
+from ..._base.errors import FleetError
+from ..._base.text import by_reason, listed
+from ..._base.threads import READERS, concurrently
+from ..._base.types import Json
 from ..._clients.kube import agent, node_job
 from ..._clients.kube.client import NODES, Client
 from ..._clients.kube.readings import Readings

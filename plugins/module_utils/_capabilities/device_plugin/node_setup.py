@@ -3,35 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import NamedTuple
 
-from ..._base.common import READERS, FleetError, Json, concurrently, digest, listed, write_record
+from ..._base.errors import FleetError
+from ..._base.text import listed
+from ..._base.threads import READERS, concurrently
+from ..._base.types import Json
 from ..._clients.kube import agent
 from ..._clients.kube.client import NODES
 from ..._clients.kube.readings import Readings
-from ..._model.azure.identity import AGENT_POOL, NODE_GROUP
 from ..._model.kube.objects import annotations_of, has_labels, is_ready, labels_of, name_of, node_record
+from ..._model.names import SETUP
+from ..._model.records.versioned import write_record
+from ..._plan.node_variants import future_node, setup_of, variant
 
-# As an annotation it keeps what was read, for the runs in which the node is down. As a label it marks a pool's exceptions.
-SETUP = "gpufleet/setup"
 # No DaemonSet selects this value. AMD's plugin and exporter would only crash there.
 NO_DRIVER = "no-driver"
-GKE_GPUS = ("cloud.google.com/gke-accelerator", "cloud.google.com/gke-nodepool", "cloud.google.com/compute-class")
-GKE_WITHOUT_PLUGIN = "gke-no-default-nvidia-gpu-device-plugin"
 GKE_SHARING = "cloud.google.com/gke-gpu-sharing-strategy"
-GKE_DRIVER_ROOT = "/home/kubernetes/bin/nvidia"
-
-
-class Setup(NamedTuple):
-    kubelet_root: str
-    runtime_class: str | None
-    # The folder that a pod must mount, where no runtime adds the driver.
-    driver_root: str | None = None
-
-    @property
-    def id(self) -> str:
-        """It is in nodes' labels and DaemonSets' names, so a field that is not set does not change it."""
-        return digest(self if self.driver_root else (self.kubelet_root, self.runtime_class))
 
 
 def request(pool: Json) -> Json:
@@ -50,50 +37,6 @@ def _read(readings: Readings | None, pool: Json, nodes: list[Json]) -> dict[str,
             return {**node_record(node, SETUP), "failure": str(error)}
 
     return dict(zip(map(name_of, nodes), concurrently(read, nodes, READERS), strict=True))
-
-
-def _has_googles_stack(node: Json) -> bool:
-    """Google's plugin mounts the driver into pods, and there is no NVIDIA runtime."""
-    labels = labels_of(node)
-    return any(key in labels for key in GKE_GPUS) and labels.get(GKE_WITHOUT_PLUGIN) != "true"
-
-
-def _future_node(pool: Json) -> Json:
-    """What is known of the first node of an empty pool."""
-    on_aks = pool["aks"] or AGENT_POOL in pool["selector"]
-    return {"metadata": {"labels": {**pool["selector"], **({NODE_GROUP: ""} if on_aks else {})}}}
-
-
-def setup_of(pool: Json, node: Json, facts: Json, class_of_handler: dict[str, str]) -> Setup:
-    kubelet_root = (pool["kubelet_root"] or facts.get("kubelet_root", "/var/lib/kubelet")).rstrip("/")
-    if _has_googles_stack(node) and not pool["runtime_class"]:
-        return Setup(kubelet_root, None, GKE_DRIVER_ROOT)
-    if pool.get("vendor") == "amd":
-        runtime_class: str | None = None
-    elif pool["driver"] and pool["owners"]["driver"] != "external" and (facts.get("named_nvidia") or facts.get("toolkit") is False):
-        # The driver role makes this handler, and it stays whichever runtime is the default.
-        runtime_class = class_of_handler.get("nvidia", "nvidia")
-    elif "handler" in facts:
-        runtime_class = facts["handler"] and class_of_handler.get(facts["handler"], facts["handler"])
-    else:
-        # AKS makes NVIDIA's runtime the default, and has no handler named nvidia.
-        runtime_class = None if NODE_GROUP in labels_of(node) else class_of_handler.get("nvidia")
-    if pool["runtime_class"]:
-        runtime_class = None if pool["runtime_class"] == "default" else pool["runtime_class"]
-    return Setup(kubelet_root, runtime_class)
-
-
-def _variant(pool: Json, setup: Setup, usual: bool, shared: bool) -> Json:
-    # A node that joins later has no label of ours, and so gets the usual set-up.
-    expression = {"key": SETUP, "operator": "DoesNotExist"} if usual else {"key": SETUP, "operator": "In", "values": [setup.id]}
-    return {"name": pool["name"] + ("" if usual else f"-{setup.id[:6]}"), "pool": pool, "expression": expression, "shared": shared, **setup._asdict()}
-
-
-def likely_variant(pool: Json, nodes: list[Json]) -> Json:
-    """Before any agent has answered. It names no RuntimeClass, since that may not be made yet."""
-    node = next((node for node in nodes if has_labels(node, pool["selector"])), _future_node(pool))
-    setup = setup_of(pool, node, {}, {})._replace(runtime_class=None)
-    return _variant({**pool, "nodes": []}, setup, usual=True, shared=(pool["replicas"] or 1) > 1)
 
 
 def _skipped_without_python(pool: Json, names: list[str]) -> str:
@@ -127,12 +70,12 @@ def converge(readings: Readings, pools: list[Json], use_agents: bool, check_mode
         facts = _read(readings if use_agents else None, pool, members)
         setups = {name_of(node): setup_of(pool, node, facts[name_of(node)], class_of_handler) for node in members}
         read = [name for name in setups if "kubelet_root" in facts[name]]
-        ranked = Counter([setups[name] for name in read or setups] or [setup_of(pool, _future_node(pool), {}, class_of_handler)])
+        ranked = Counter([setups[name] for name in read or setups] or [setup_of(pool, future_node(pool), {}, class_of_handler)])
         usual = max(sorted(ranked, key=str), key=ranked.__getitem__)
         # A node keeps sharing until its maintenance, whatever the description says by now.
         shared = max([pool["replicas"] or 1, *(entry.get("replicas", 1) for entry in facts.values())]) > 1
         shared |= any(GKE_SHARING in labels_of(node) for node in members)
-        variants += [_variant(pool, setup, setup == usual, shared) for setup in sorted(ranked, key=str)]
+        variants += [variant(pool, setup, setup == usual, shared) for setup in sorted(ranked, key=str)]
         labels = {name: setups[name].id for name in read if setups[name] != usual}
         if driverless := [name for name in read if facts[name].get("amdgpu") is False]:
             labels |= dict.fromkeys(driverless, NO_DRIVER)

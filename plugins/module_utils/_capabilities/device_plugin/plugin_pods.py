@@ -5,13 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from ..._base import clock
-from ..._base.common import APP, OURS, POOL, SYSTEM_NAMESPACE, FleetError, Json, attempts, concurrently, listed
+from ..._base.errors import FleetError
+from ..._base.polling import attempts
+from ..._base.text import listed
+from ..._base.threads import concurrently
+from ..._base.types import Json
 from ..._clients.kube import agent, rollout
 from ..._clients.kube.client import METADATA, NODES, Client, pod_path, selecting
 from ..._maintenance import budget, departure, lease, ledger
 from ..._maintenance.budget import Answer, Run
 from ..._model.kube.objects import allocatable_gpus, annotations_of, is_leaving, is_ours, is_ready, labels_of, name_of
 from ..._model.kube.pod_trouble import trouble_of
+from ..._model.names import APP, OURS, POOL, SYSTEM_NAMESPACE
 from ..._model.records import record
 from ..._verify.checks.node_checks import advertised
 

@@ -7,7 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import date
 
-from ..._base.common import FleetError, Json, by_reason, concurrently, listed
+from ..._base.errors import FleetError
+from ..._base.text import by_reason, listed
+from ..._base.threads import concurrently
+from ..._base.types import Json
 from ..._clients.kube import node_job
 from ..._clients.kube.client import ApiError, Client
 from ..._clients.kube.readings import Readings

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
-from ..._base.common import READERS, FleetError, Json, concurrently
+from ..._base.errors import FleetError
+from ..._base.threads import READERS, concurrently
+from ..._base.types import Json
 from ..._clients.kube.client import METADATA, NODES, PODS, Client
 from ..._clients.kube.readings import Readings
 from ..._description import driver

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from ..._base.common import READERS, FleetError, Json, concurrently, listed
+from ..._base.errors import FleetError
+from ..._base.text import listed
+from ..._base.threads import READERS, concurrently
+from ..._base.types import Json
 from ..._clients.kube import agent
 from ..._clients.kube.client import NODES, Client
 from ..._clients.kube.readings import Readings

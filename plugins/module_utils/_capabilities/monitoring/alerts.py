@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..._base.common import Json
+from ..._base.types import Json
 from ..._model.metrics import xids
 from ..._model.metrics.faults import SLOWDOWNS, SOFTWARE_SLOWDOWN
 from ..._model.metrics.raw import EXPORTER_JOBS, NODE_JOB

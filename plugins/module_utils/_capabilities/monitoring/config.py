@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator
 
 from ..._base import secrets
-from ..._base.common import APP, SYSTEM_NAMESPACE, Json
+from ..._base.types import Json
 from ..._description.description import Fleet
 from ..._model.metrics import amd
 from ..._model.metrics.counters import PROFILING
+from ..._model.names import APP, SYSTEM_NAMESPACE
 from ..._model.owners import AKS_EXPORTER, AKS_EXPORTER_PORT, AMD_EXPORTER_PORT
 
 POD, NODE = "__meta_kubernetes_pod_", "__meta_kubernetes_node_"

@@ -6,15 +6,16 @@ import base64
 import json
 from pathlib import Path
 
-from ..._base.common import APP, MONITORING_NAMESPACE, FleetError, Json
+from ..._base.errors import FleetError
+from ..._base.types import Json
 from ..._clients.kube import apply
 from ..._clients.kube.client import Client
 from ..._description.description import Fleet
 from ..._model.kube import documents
 from ..._model.kube.objects import is_ours
+from ..._model.names import APP, DATA_SOURCE, MONITORING_NAMESPACE
 from . import config, dashboards, operator, own_dashboards, rules
 
-DATA_SOURCE = "gpufleet-prometheus"
 CONFIG_SECRET = "prometheus-config"
 
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from ..._base.common import APP, SYSTEM_NAMESPACE, FleetError, Json, listed, suggestion
+from ..._base.errors import FleetError
+from ..._base.text import listed, suggestion
+from ..._base.types import Json
 from ..._clients.kube.client import Client
 from ..._model.kube.objects import full_name, matches_selector, name_of
 from ..._model.metrics.counters import PROFILING
+from ..._model.names import APP, SYSTEM_NAMESPACE
 from ..._model.owners import AKS_EXPORTER_PORT
 from ..._plan import operator_limits
 from .config import AKS_PROFILING_JOB, POD

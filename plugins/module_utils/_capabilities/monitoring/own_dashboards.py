@@ -7,7 +7,9 @@ import re
 from pathlib import Path
 
 from ..._base import user_files
-from ..._base.common import FleetError, Json, digest
+from ..._base.digests import digest
+from ..._base.errors import FleetError
+from ..._base.types import Json
 
 # A ConfigMap holds 1 MiB.
 MOST_BYTES = 1_000_000

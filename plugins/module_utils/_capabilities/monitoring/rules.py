@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from ..._base.common import Json
+from ..._base.types import Json
 from ..._model.metrics.promql import best, by, copied, times
 from ..._model.metrics.raw import ABOUT_A_CARD, CARD, DEVICE, HOLDER, POD, UUID, Raw, sized
 from . import alerts

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..._model.kube.objects import labels_of, node_record
-from ..._plan.gpu_operator import MIG_CONFIG, MIG_STATE, RECORD, UPGRADE_STATE
+from ..._model.records.operator_notes import RECORD
+from ..._plan.gpu_operator import MIG_CONFIG, MIG_STATE, UPGRADE_STATE
 from ..._verify.model import Check, Evidence, Gap
 
 

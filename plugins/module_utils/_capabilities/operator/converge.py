@@ -4,7 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from ..._base.common import SCOPE, FleetError, Json, attempts, concurrently, listed, write_record
+from ..._base.errors import FleetError
+from ..._base.polling import attempts
+from ..._base.text import listed
+from ..._base.threads import concurrently
+from ..._base.types import Json
 from ..._clients.helm import Helm
 from ..._clients.kube import apply, rollout
 from ..._clients.kube.client import NODES, PODS, UNFINISHED, Client
@@ -12,7 +16,9 @@ from ..._description.charts import Chart
 from ..._description.description import Fleet
 from ..._model.kube import documents
 from ..._model.kube.objects import annotations_of, labels_of, name_of, requested_gpus
+from ..._model.names import SCOPE
 from ..._model.records import notes, record
+from ..._model.records.versioned import write_record
 from ..._model.work import UPGRADE
 from ..._plan import gpu_operator, survey
 from ..._plan.gpu_operator import REPLACED, SKIP, UPGRADE_STATE, Operator

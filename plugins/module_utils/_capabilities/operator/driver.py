@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from ..._base import clock
-from ..._base.common import FleetError, Json, attempts
+from ..._base.errors import FleetError
+from ..._base.polling import attempts
+from ..._base.types import Json
 from ..._clients.kube import rollout
 from ..._clients.kube.client import NODES, Client
 from ..._clients.kube.node_updates import each_node
 from ..._model.kube.objects import is_leaving, is_ready, labels_of, name_of, node_record
 from ..._model.kube.pod_trouble import trouble_of
-from ..._model.records import notes, record
-from ..._plan.gpu_operator import RECORD, SKIP, UPGRADE_STATE, Operator
-from . import node_labels
+from ..._model.records import notes, operator_notes, record
+from ..._model.records.operator_notes import RECORD
+from ..._plan.gpu_operator import SKIP, UPGRADE_STATE, Operator
 
 DAEMON_SET = "nvidia-driver-daemonset"
 DONE, REQUIRED, FAILED = "upgrade-done", "upgrade-required", "upgrade-failed"
@@ -49,7 +51,7 @@ def _hold_patch(node: Json, held: bool, state: str | None = None, annotations: J
     labels = {SKIP: "true" if held else None}
     if state:
         labels[UPGRADE_STATE] = state
-    return {"metadata": {"labels": labels, "annotations": {**node_labels.noted(node, held=held), **(annotations or {})}}}
+    return {"metadata": {"labels": labels, "annotations": {**operator_notes.noted(node, held=held), **(annotations or {})}}}
 
 
 def hold_all(client: Client, operator: Operator) -> None:

@@ -2,29 +2,23 @@
 
 from __future__ import annotations
 
-from ..._base.common import FleetError, Json, attempts, concurrently, write_record
+from ..._base.errors import FleetError
+from ..._base.polling import attempts
+from ..._base.threads import concurrently
+from ..._base.types import Json
 from ..._clients.kube import agent
 from ..._clients.kube.client import Client, pod_path
-from ..._model.kube.objects import annotations_of, is_ready, labels_of, name_of, node_record
+from ..._model.kube.objects import is_ready, labels_of, name_of, node_record
+from ..._model.records.operator_notes import RECORD, is_noted, noted
 from ..._plan import gpu_operator
-from ..._plan.gpu_operator import MIG_CONFIG, MIG_STATE, PLUGIN_CONFIG, RECORD
+from ..._plan.gpu_operator import MIG_CONFIG, MIG_STATE, PLUGIN_CONFIG
 
 LABELS = {"mig": MIG_CONFIG, "sharing": PLUGIN_CONFIG}
 POINTERS = {"mig": "migManager.config.name", "sharing": "devicePlugin.config.name"}
 
 
-def noted(node: Json, **changes: object) -> Json:
-    """The annotations of a patch."""
-    record = {key: value for key, value in {**node_record(node, RECORD), **changes}.items() if value and key != "format"}
-    return {RECORD: write_record(record) if record else None}
-
-
 def note(client: Client, node: Json, **changes: object) -> None:
     client.update_node(node, lambda fresh: None if is_noted(fresh, **changes) else {"metadata": {"annotations": noted(fresh, **changes)}})
-
-
-def is_noted(node: Json, **changes: object) -> bool:
-    return bool(noted(node, **changes)[RECORD] == annotations_of(node).get(RECORD))
 
 
 def _has_layout(client: Client, node: Json, pool: Json, agents: dict[str, Json]) -> bool:

@@ -5,7 +5,10 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass, field
 
-from ..._base.common import FleetError, Json, digest, listed
+from ..._base.digests import digest
+from ..._base.errors import FleetError
+from ..._base.text import listed
+from ..._base.types import Json
 from ..._clients.kube.client import Client
 from ..._description.pools import Pool
 from ..._model.kube.objects import labels_of, name_of

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from ..._base.common import FleetError, Json, concurrently, listed
+from ..._base.errors import FleetError
+from ..._base.text import listed
+from ..._base.threads import concurrently
+from ..._base.types import Json
 from ..._clients.kube import agent
 from ..._clients.kube.client import NODES, Client
 from ..._model.kube.objects import is_ready, labels_of, name_of

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..._base.common import Json, digest
+from ..._base.digests import digest
+from ..._base.types import Json
 from ..._description.aks_pool import SPOT_KEY
 from ..._description.charts import Chart
 from ..._description.pools import Pool

@@ -5,17 +5,23 @@ from __future__ import annotations
 from collections.abc import Collection
 from contextlib import nullcontext
 
-from ..._base.common import SCOPE, FleetError, Json, concurrently, listed, read_record
+from ..._base.errors import FleetError
+from ..._base.text import listed
+from ..._base.threads import concurrently
+from ..._base.types import Json
 from ..._clients.kube import apply
 from ..._clients.kube.client import NODES, Client
 from ..._description.description import Fleet
+from ..._maintenance import teardown_guard
 from ..._maintenance.teardown_guard import Guard
 from ..._model.consent import Kept
 from ..._model.kube import documents
 from ..._model.kube.objects import annotations_of, is_ready, name_of, node_record
+from ..._model.names import SCOPE
+from ..._model.records.operator_notes import RECORD
+from ..._model.records.versioned import read_record
 from ..._plan import gpu_operator
-from ..._plan.gpu_operator import MIG_CONFIG, RECORD, REPLACED, Operator
-from ..._runs.teardown import node_plan
+from ..._plan.gpu_operator import MIG_CONFIG, REPLACED, Operator
 from . import node_labels
 
 # Not under "gpufleet.", since these objects must outlive a teardown that leaves a busy node its layout.
@@ -43,7 +49,7 @@ def _kept(client: Client, node: Json, pool: str | None, named: Collection[str]) 
     replaced = node_record(node, RECORD).get("replaced")
     if not replaced:
         return None
-    obstacle = "the node is down" if not is_ready(node) else node_plan.why_busy(node, client.pods_on(name_of(node)))
+    obstacle = "the node is down" if not is_ready(node) else teardown_guard.why_busy(node, client.pods_on(name_of(node)))
     name = pool if MIG_CONFIG in replaced else None
     if MIG_CONFIG in replaced and not pool:
         obstacle = "the node is in no pool"

@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from ..._base.common import POOL, FleetError, Json, listed
+from ..._base.errors import FleetError
 from ..._base.syntax import taint_slot, taint_text
-from ..._clients.kube.client import NODES, PODS, UNFINISHED, Client, selecting
+from ..._base.text import listed
+from ..._base.types import Json
+from ..._clients.kube.client import NODES, Client, selecting
 from ..._clients.kube.node_updates import each_node
 from ..._model.kube import impact
 from ..._model.kube.impact import Impact
 from ..._model.kube.objects import has_labels, labels_of, name_of
+from ..._model.names import POOL
 from ..._model.records import marks as marking
 from ..._model.records.marks import Marks
-
-PLACEMENT_FIELDS = ("nodeSelector", "affinity", "tolerations", "resourceClaims", "terminationGracePeriodSeconds")
+from ..._plan.residents import read_residents, stranding_warning
 
 
 @dataclass(frozen=True)
@@ -47,35 +49,6 @@ class Change:
         if self.leaves_pool and (self.ending_labels or self.evicting_taints):
             return None
         return replace(self.without_evictions(), deferred_labels=self.ending_labels)
-
-
-def check_labels(labels: dict[str, str], selector: dict[str, str], where: str) -> None:
-    for key, value in labels.items():
-        if key.startswith("gpufleet/"):
-            raise FleetError(f"{where}: labels under gpufleet/ are the collection's own. Choose another key than {key}.")
-        if selector.get(key, value) != value:
-            raise FleetError(f"{where}: {key}={value} would take the nodes out of the pool's own selector. Choose another key.")
-
-
-def _slim(pod: Json) -> Json:
-    """The pods of a thousand nodes are held at once."""
-    spec = {key: pod["spec"][key] for key in PLACEMENT_FIELDS if key in pod["spec"]}
-    for kind in ("containers", "initContainers"):
-        spec[kind] = [{key: entry[key] for key in ("resources", "restartPolicy") if key in entry} for entry in pod["spec"].get(kind, [])]
-    return {"metadata": {**pod["metadata"], "annotations": {}}, "spec": spec}
-
-
-def read_residents(client: Client, names: Collection[str]) -> tuple[dict[str, list[Json]], dict[str, Json]]:
-    """The pods that a change of these nodes could reach, by node, and the templates of their DaemonSets."""
-    pods: dict[str, list[Json]] = {name: [] for name in names}
-    if not names:
-        return pods, {}
-    only = f",spec.nodeName={next(iter(names))}" if len(names) == 1 else ""
-    for pod in client.each(PODS, fields=UNFINISHED + only):
-        if pod["spec"].get("nodeName") in pods and impact.is_exposed(pod):
-            pods[pod["spec"]["nodeName"]].append(_slim(pod))
-    has_daemons = any(impact.is_daemon(pod) for residents in pods.values() for pod in residents)
-    return pods, impact.templates_of(client.each("/apis/apps/v1/daemonsets")) if has_daemons else {}
 
 
 def assess(client: Client, plans: list[tuple[Json, Marks]]) -> list[Change]:
@@ -116,13 +89,6 @@ def write(client: Client, plans: list[tuple[Json, Marks]], check_mode: bool) -> 
     views = {name_of(node): marking.before_and_after(node, patch) for node, patch in changes}
     diff = {"before": {name: view[0] for name, view in views.items()}, "after": {name: view[1] for name, view in views.items()}}
     return {"changed": bool(changes), "changed_nodes": list(views), "diff": diff}
-
-
-def stranding_warning(pool: str, pods: Collection[str]) -> list[str]:
-    if not pods:
-        return []
-    cause = "do not tolerate the new taints, or select a label that changes"
-    return [f"Pool {pool}: these pods {cause}, and cannot come back after a restart: {listed(sorted(pods), 10)}."]
 
 
 def _deferral_warnings(pool: str, deferred: list[Change]) -> list[str]:

@@ -8,7 +8,10 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 
-from ..._base.common import FleetError, Json, attempts, listed
+from ..._base.errors import FleetError
+from ..._base.polling import attempts
+from ..._base.text import listed
+from ..._base.types import Json
 from ..._clients.kube.client import NODES, Client, pod_path
 from ..._description.description import Fleet
 from ..._maintenance import drain

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..._base.common import POOL, FleetError, Json, listed
+from ..._base.errors import FleetError
+from ..._base.text import listed
+from ..._base.types import Json
 from ..._clients.kube.client import UNFINISHED, Client
 from ..._description.description import Fleet
 from ..._description.tenancy import POD_SECURITY, Tenant
 from ..._model.kube.objects import labels_of, name_of, requested_gpus
+from ..._model.names import POOL
 from . import marks, objects
 from .placement import rules
 

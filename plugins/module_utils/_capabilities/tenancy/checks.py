@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 
-from ..._base.common import Json, concurrently, listed
+from ..._base.text import listed
+from ..._base.threads import concurrently
+from ..._base.types import Json
 from ..._clients.kube.client import ApiError, Client
 from ..._clients.kube.inventory import Inventory
 from ..._description.description import Fleet

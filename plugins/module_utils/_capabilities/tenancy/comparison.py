@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..._base.common import Json
+from ..._base.types import Json
 from ..._clients.kube.inventory import Entry, source_of
 from ..._model.kube import drift, quota
 

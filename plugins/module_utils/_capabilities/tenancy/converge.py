@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..._base.common import MONITORING_NAMESPACE, FleetError, Json, concurrently, listed
+from ..._base.errors import FleetError
+from ..._base.text import listed
+from ..._base.threads import concurrently
+from ..._base.types import Json
 from ..._clients.kube import apply
 from ..._clients.kube.client import NODES, ApiError, Client
 from ..._description.description import Fleet
 from ..._description.tenancy import Tenant
 from ..._model.kube import documents
 from ..._model.kube.objects import name_of
+from ..._model.names import MONITORING_NAMESPACE
 from ..._plan import monitoring_plan
 from . import adoption, marks, objects, quotas
 from .objects import TENANT, Surroundings

@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..._base.common import POOL, Json, attempts, concurrently, listed
+from ..._base.polling import attempts
+from ..._base.text import listed
+from ..._base.threads import concurrently
+from ..._base.types import Json
 from ..._clients.kube.client import ApiError, Client
 from ..._description.description import Fleet
 from ..._description.tenancy import Tenant
 from ..._model.kube.causes import Cause
+from ..._model.names import POOL
 from ..._verify.model import Check
 from .placement import cluster as placement
 from .placement import policy, rules, samples

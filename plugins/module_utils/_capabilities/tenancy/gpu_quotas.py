@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from ..._base.common import SCOPE, Json, listed
+from ..._base.text import listed
+from ..._base.types import Json
 from ..._clients.kube import apply
 from ..._clients.kube.client import NODES, Client
 from ..._description.description import Fleet
 from ..._description.tenancy import Tenant
 from ..._model.kube import documents
 from ..._model.kube.objects import GPU_PREFIXES
+from ..._model.names import SCOPE
 from . import converge as cluster
 from . import objects, quotas
 

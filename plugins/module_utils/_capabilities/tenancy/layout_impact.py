@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from ..._base.common import Json, listed
+from ..._base.text import listed
+from ..._base.types import Json
 from ..._clients.kube.client import NODES, OTHERS_UNFINISHED, PODS, Client
 from ..._description import mig_layout
 from ..._description.description import Fleet

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..._base.common import FleetError, Json, read_record, write_record
+from ..._base.errors import FleetError
+from ..._base.types import Json
 from ..._description.tenancy import POD_SECURITY, Tenant
 from ..._model.kube.managers import OUR_MANAGER
 from ..._model.kube.objects import annotations_of, labels_of, name_of
+from ..._model.records.versioned import read_record, write_record
 from . import objects
 
 RECORD = "gpufleet/marks"

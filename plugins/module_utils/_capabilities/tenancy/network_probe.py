@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from ..._base.common import SYSTEM_NAMESPACE, FleetError, Json, attempts, concurrently
+from ..._base.errors import FleetError
+from ..._base.polling import attempts
+from ..._base.threads import concurrently
+from ..._base.types import Json
 from ..._clients.kube import pod_exec
 from ..._clients.kube.client import Client
 from ..._description.description import Fleet
@@ -10,6 +13,7 @@ from ..._description.tenancy import Tenant
 from ..._model.kube.causes import Cause, has_cause
 from ..._model.kube.objects import condition, is_ready, toleration
 from ..._model.kube.pod_trouble import trouble_of
+from ..._model.names import SYSTEM_NAMESPACE
 from ..._verify.model import Check
 from ..._verify.probes.probe_pods import ProbePods
 from ..._verify.read.access import Access

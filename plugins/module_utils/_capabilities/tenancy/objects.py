@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..._base.common import MONITORING_NAMESPACE, Json
+from ..._base.types import Json
 from ..._description.tenancy import POD_SECURITY, Tenant
+from ..._model.names import MONITORING_NAMESPACE
 
 TENANT = "gpufleet/tenant"
 QUOTA = "gpufleet"

@@ -6,7 +6,8 @@ from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
 
-from ..._base.common import Json, concurrently
+from ..._base.threads import concurrently
+from ..._base.types import Json
 from ..._clients.kube.client import UNFINISHED, Client
 from ..._model.kube import quota
 

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from urllib.parse import quote, urlencode, urlsplit
 
 from ..._base import replies
-from ..._base.common import FleetError, Json
+from ..._base.errors import FleetError
+from ..._base.types import Json
 from . import sign_in
 from .errors import AzureError, explain, one_line
 

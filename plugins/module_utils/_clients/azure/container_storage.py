@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import json
 
-from ..._base.common import SYSTEM_NAMESPACE, FleetError, Json, listed
+from ..._base.errors import FleetError
+from ..._base.text import listed
+from ..._base.types import Json
 from ..._model.azure import identity
 from ..._model.kube import documents
 from ..._model.kube.objects import annotations_of, is_ours, labels_of, name_of, selects_node
+from ..._model.names import SYSTEM_NAMESPACE
 from ..kube import apply
 from ..kube.client import NODES, Client
 from . import pool_plan, pools

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from ..._base.common import FleetError, Json
+from ..._base.errors import FleetError
+from ..._base.types import Json
 
 # A pattern for the codes and the text, and what to do about it.
 FIXES = (

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import json
 
-from ..._base.common import Json
+from ..._base.types import Json
 from .client import Arm
 from .sign_in import SignIn
 

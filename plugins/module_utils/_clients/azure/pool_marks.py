@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from ..._base.common import POOL, FleetError, Json, digest
+from ..._base.digests import digest
+from ..._base.errors import FleetError
 from ..._base.syntax import taint_text
+from ..._base.types import Json
 from ..._description.aks_pool import Wish
+from ..._model.names import POOL
 
 # The format's version, and then a short hash of each key that we set: a tag holds only 256 characters.
 RECORD = "gpufleet-keys"

@@ -8,7 +8,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from ..._base import syntax
-from ..._base.common import FleetError, Json, listed
+from ..._base.errors import FleetError
+from ..._base.text import listed
+from ..._base.types import Json
 from ..._description.aks_pool import DRIVER, FIELDS, MIG, MODE, UNAVAILABLE, Wish
 from . import pool_marks
 from .client import state_of

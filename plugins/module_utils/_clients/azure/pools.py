@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 
-from ..._base.common import FleetError, Json
+from ..._base.errors import FleetError
+from ..._base.types import Json
 from ..._description.aks_pool import Wish
 from ..._model.azure import images
 from . import pool_plan

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 
-from ..._base.common import FleetError, Json
+from ..._base.errors import FleetError
+from ..._base.types import Json
 from ..._description.aks_pool import SURGE, UNAVAILABLE, is_zero
 from .client import Arm, Resource
 from .pool_plan import value_at

@@ -7,17 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..._base import user_files, values
-from ..._base.common import FleetError, Json
-from ..._base.values import Section
+from ..._base.errors import FleetError
+from ..._base.types import Json
+from ..._description.aks_sign_in import AUTHS, https_url
 
-AUTHS = ("service_principal", "workload_identity", "managed_identity", "cli")
-ARGUMENTS: dict[str, Json] = {
-    **{name: {"type": "str"} for name in ("resource_group", "cluster", "subscription_id", "tenant_id", "client_id", "cloud", "endpoint", "authority")},
-    "auth": {"type": "str", "choices": list(AUTHS)},
-    "client_secret": {"type": "str", "no_log": True},
-    "ca_bundle": {"type": "path"},
-    "timeout": {"type": "raw"},
-}
 # The SDK's names, and then AWX's.
 VARIABLES = {
     "subscription_id": ("AZURE_SUBSCRIPTION_ID",),
@@ -34,7 +27,6 @@ CLOUDS = {
     "azurechinacloud": ("https://management.chinacloudapi.cn", "https://login.chinacloudapi.cn"),
     "azureusgovernment": ("https://management.usgovcloudapi.net", "https://login.microsoftonline.us"),
 }
-_https = values.matching(r"https://[\w.:\[\]-]+/?", "https://management.example")
 
 
 class NotSetUp(FleetError):
@@ -55,31 +47,6 @@ class SignIn:
     client_secret: str | None = field(repr=False)
 
 
-def _secret(value: object, where: str) -> str:
-    if not isinstance(value, str):
-        raise FleetError(f"{where} must be text. Put it in quotes.")
-    return value
-
-
-def parse(given: Section) -> Json:
-    """What the user wrote, checked. The environment is read only when Azure is asked."""
-    identifier = values.matching(r"[\w.-]+", "00000000-0000-0000-0000-000000000000")
-    return {
-        "resource_group": given.required("resource_group", values.matching(r"[\w.()-]*[\w()-]", "my-group")),
-        "cluster": given.required("cluster", values.matching(r"[A-Za-z0-9][\w-]*", "prod")),
-        **{key: given.optional(key, identifier) for key in ("subscription_id", "tenant_id", "client_id")},
-        **{key: given.optional(key, _https) for key in ("endpoint", "authority")},
-        **{key: given.optional(key, values.text) for key in ("cloud", "ca_bundle")},
-        "auth": given.optional("auth", values.one_of(*AUTHS)),
-        "client_secret": given.optional("client_secret", _secret),
-        "timeout": given.get("timeout", values.seconds, 3600),
-    }
-
-
-def of_module(params: Json) -> Json:
-    return parse(Section({key: params[key] for key in ARGUMENTS}, "", ARGUMENTS, separator=""))
-
-
 def _addresses(found: Json) -> tuple[str, str]:
     cloud = found["cloud"] or "AzureCloud"
     endpoint = found["endpoint"] or (cloud if "://" in cloud else None)
@@ -87,7 +54,7 @@ def _addresses(found: Json) -> tuple[str, str]:
         raise FleetError(f"The endpoint {endpoint} needs its sign-in address. Set authority or AZURE_AUTHORITY_HOST.")
     usual = (endpoint, "") if endpoint else CLOUDS[values.one_of(*CLOUDS)(cloud, "cloud")]
     authority = found["authority"] or usual[1]
-    return _https(usual[0], "endpoint").rstrip("/"), _https(authority if "://" in authority else f"https://{authority}", "authority").rstrip("/")
+    return https_url(usual[0], "endpoint").rstrip("/"), https_url(authority if "://" in authority else f"https://{authority}", "authority").rstrip("/")
 
 
 def resolve(target: Json, environment: Mapping[str, str]) -> SignIn:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import re
 
-from ..._base.common import APP, OURS, SYSTEM_NAMESPACE, FleetError, Json
+from ..._base.errors import FleetError
+from ..._base.types import Json
 from ..._model.kube.objects import is_ours, is_ready
 from ..._model.kube.pod_trouble import one_line
+from ..._model.names import APP, OURS, SYSTEM_NAMESPACE
 from . import pod_exec
 from .client import Client, selecting
 

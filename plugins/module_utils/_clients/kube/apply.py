@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
-from ..._base.common import MONITORING_NAMESPACE, OURS, POOL, SCOPE, SYSTEM_NAMESPACE, FleetError, Json, concurrently
+from ..._base.errors import FleetError
+from ..._base.threads import concurrently
+from ..._base.types import Json
 from ..._model.kube import drift, ownership
 from ..._model.kube.causes import Cause
 from ..._model.kube.documents import WORKLOADS, diff_of, essence, title
 from ..._model.kube.managers import OUR_MANAGER
 from ..._model.kube.objects import is_leaving, labels_of, name_of
+from ..._model.names import MONITORING_NAMESPACE, OURS, POOL, SCOPE, SYSTEM_NAMESPACE
 from ..._model.records import pod_security
 from . import inventory, rollout
 from .client import ApiError, Client, selecting

@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 from ..._base import replies
-from ..._base.common import SYSTEM_NAMESPACE, FleetError, Json, Outcome
+from ..._base.errors import FleetError
+from ..._base.types import Json, Outcome
 from ..._model.kube.causes import Cause
 from ..._model.kube.ownership import has_our_label
+from ..._model.names import SYSTEM_NAMESPACE
 from . import credentials
 from .credentials import Login
 from .retries import TRIES, Overloaded, Retries

@@ -16,7 +16,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ..._base import user_files
-from ..._base.common import FleetError, suggestion
+from ..._base.errors import FleetError
+from ..._base.text import suggestion
 from . import proxies
 from .transport import Configuration
 

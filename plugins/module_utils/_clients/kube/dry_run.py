@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 from http import HTTPStatus
 
-from ..._base.common import Json
+from ..._base.types import Json
 from ..._model.kube.causes import Cause, has_cause
 from ..._model.kube.objects import matches_selector, name_of
 from .client import ApiError, Client

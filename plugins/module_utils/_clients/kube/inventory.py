@@ -7,10 +7,14 @@ import zlib
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 
-from ..._base.common import OURS, POOL, SCOPE, SYSTEM_NAMESPACE, FleetError, Json, digest, read_record, write_record
+from ..._base.digests import digest
+from ..._base.errors import FleetError
+from ..._base.types import Json
 from ..._model.kube import drift, ownership
 from ..._model.kube.documents import title
 from ..._model.kube.objects import is_leaving, labels_of, name_of
+from ..._model.names import OURS, POOL, SCOPE, SYSTEM_NAMESPACE
+from ..._model.records.versioned import read_record, write_record
 from .client import ApiError, Client, attempts_at_conflict
 
 NAME = "gpufleet-objects"

@@ -9,7 +9,8 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..._base import secrets
-from ..._base.common import FleetError, Json
+from ..._base.errors import FleetError
+from ..._base.types import Json
 from . import credentials
 
 

@@ -5,7 +5,10 @@ from __future__ import annotations
 import uuid
 from collections.abc import Callable, Collection
 
-from ..._base.common import FleetError, Json, attempts, concurrently
+from ..._base.errors import FleetError
+from ..._base.polling import attempts
+from ..._base.threads import concurrently
+from ..._base.types import Json
 from . import agent
 from .client import Client
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ..._base.common import Json, concurrently
+from ..._base.threads import concurrently
+from ..._base.types import Json
 from .client import ApiError, Client
 
 

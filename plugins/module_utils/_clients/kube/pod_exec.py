@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from ..._base import replies
-from ..._base.common import Json
+from ..._base.types import Json
 from ..._model.kube.causes import Cause, ClusterError
 from .client import Client, pod_path
 from .credentials import Login

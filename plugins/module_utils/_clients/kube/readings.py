@@ -7,7 +7,10 @@ import threading
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..._base.common import READERS, FleetError, Json, concurrently, digest
+from ..._base.digests import digest
+from ..._base.errors import FleetError
+from ..._base.threads import READERS, concurrently
+from ..._base.types import Json
 from . import agent
 from .client import Client
 

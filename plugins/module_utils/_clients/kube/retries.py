@@ -6,14 +6,11 @@ import random
 import time
 from collections.abc import Callable
 
-from ..._base.common import Json, Outcome
+from ..._base.time_limits import FIRST_CONTACT, OUTAGE
+from ..._base.types import Json, Outcome
 from ..._model.kube.causes import Cause, ClusterError
 
 TRIES = 6
-# A wrong address is told soon.
-FIRST_CONTACT = 8
-# A control plane that has answered may be restarting.
-OUTAGE = 120
 LONGEST_PAUSE = 30
 # Work that is queued for a thousand nodes must not wait a thousand times.
 REST = 10

@@ -6,8 +6,11 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
-from ..._base.common import FleetError, Json, attempts, listed
+from ..._base.errors import FleetError
+from ..._base.polling import attempts
 from ..._base.syntax import taint_text
+from ..._base.text import listed
+from ..._base.types import Json
 from ..._model.kube.documents import title
 from ..._model.kube.objects import annotations_of, condition, controller_of, is_leaving, is_ready, labels_of, name_of, repelling_taints, selects_node
 from ..._model.kube.pod_trouble import one_line, trouble_of

@@ -11,7 +11,8 @@ from http.client import HTTPException
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from ..._base.common import READERS, FleetError
+from ..._base.errors import FleetError
+from ..._base.threads import READERS
 from . import proxies
 from .retries import Unreachable
 

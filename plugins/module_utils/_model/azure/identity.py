@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from ..._base.common import FleetError, Json
+from ..._base.errors import FleetError
+from ..._base.types import Json
 from ..kube.objects import labels_of
 
 AGENT_POOL = "kubernetes.azure.com/agentpool"

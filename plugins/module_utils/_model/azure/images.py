@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from datetime import UTC, datetime
 
-from ..._base.common import Json
+from ..._base.types import Json
 
 
 def of_pool(pool: Json) -> str:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from enum import Enum
 
-from ..._base.common import FleetError
+from ..._base.errors import FleetError
 
 
 class Cause(Enum):

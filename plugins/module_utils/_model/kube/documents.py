@@ -7,7 +7,10 @@ import json
 from collections.abc import Iterator
 
 from ..._base import secrets
-from ..._base.common import MONITORING_NAMESPACE, OURS, SCOPE, FleetError, Json, digest
+from ..._base.digests import digest
+from ..._base.errors import FleetError
+from ..._base.types import Json
+from ..names import MONITORING_NAMESPACE, OURS, SCOPE
 from .objects import full_name, labels_of, name_of
 
 WORKLOADS = ("DaemonSet", "Deployment", "StatefulSet")

@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..._base.common import Json, digest
+from ..._base.digests import digest
+from ..._base.types import Json
 from .managers import OUR_MANAGER
 from .objects import annotations_of
 

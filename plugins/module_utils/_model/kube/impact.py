@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-from ..._base.common import Json
 from ..._base.syntax import taint_text
+from ..._base.types import Json
 from .objects import (
     controller_of,
     full_name,

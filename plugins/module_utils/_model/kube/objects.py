@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 
-from ..._base.common import Json, read_record
+from ..._base.types import Json
+from ..records.versioned import read_record
 from .ownership import is_ours as is_ours  # pylint: disable=useless-import-alias,unused-import
 
 # AMD's plugin can name a GPU by its partition mode, such as amd.com/cpx_nps4.

@@ -11,7 +11,8 @@ A pod is ours if one of our workloads controls it.
 
 from __future__ import annotations
 
-from ..._base.common import APP, MANAGED_BY, MONITORING_NAMESPACE, OURS, POOL, SCOPE, SYSTEM_NAMESPACE, Json
+from ..._base.types import Json
+from ..names import APP, MANAGED_BY, MONITORING_NAMESPACE, OURS, POOL, SCOPE, SYSTEM_NAMESPACE
 from .managers import OUR_MANAGER
 
 STAMP = "gpufleet/object"

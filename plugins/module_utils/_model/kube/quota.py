@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from decimal import Decimal
 
-from ..._base.common import Json
+from ..._base.types import Json
 from .objects import full_name, is_leaving
 
 Amounts = dict[str, Decimal]

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from ..._base.common import FleetError
+from ..._base.errors import FleetError
 from . import amd
 from .names import AMBIGUOUS_RATIO, BLANKS, FIELDS, MIB, NEW_UNITS, OWN_TO_AN_INSTANCE, PLACE_LABELS, READINGS, WITNESSES
 

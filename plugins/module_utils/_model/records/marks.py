@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from ..._base.common import POOL, FleetError, Json, write_record
+from ..._base.errors import FleetError
 from ..._base.syntax import taint_slot, taint_text
+from ..._base.types import Json
 from ..kube import impact
 from ..kube.objects import annotations_of, labels_of, name_of, node_record, taints_of
+from ..names import POOL
+from .versioned import write_record
 
 RECORD = "gpufleet/marks"
 

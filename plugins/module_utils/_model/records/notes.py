@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from ..._base.common import PAUSED, Json, write_record
+from ..._base.types import Json
 from ..kube.objects import annotations_of, labels_of, name_of, node_record
+from ..names import PAUSED
+from .versioned import write_record
 
 DRIVER = "gpufleet/driver"
 NO_DRIVER = "no-driver"

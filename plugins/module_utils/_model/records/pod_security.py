@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from ..._base.common import MONITORING_NAMESPACE, SYSTEM_NAMESPACE, Json, read_record, write_record
+from ..._base.types import Json
 from ..kube.objects import annotations_of, labels_of, name_of
+from ..names import MONITORING_NAMESPACE, SYSTEM_NAMESPACE
+from .versioned import read_record, write_record
 
 LEVEL = "pod-security.kubernetes.io/enforce"
 RECORD = "gpufleet/replaced"

@@ -6,10 +6,12 @@ Every cordon of the collection is set and lifted here. The functions that change
 from __future__ import annotations
 
 from ..._base import clock
-from ..._base.common import PAUSED, Json, write_record
+from ..._base.types import Json
 from ..kube.managers import is_set_by_another
 from ..kube.objects import is_cordoned, labels_of, node_record
+from ..names import PAUSED
 from . import scale_down
+from .versioned import write_record
 
 MAINTENANCE = "gpufleet/maintenance"
 HOLD = "gpufleet/hold"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..._base.common import Json
+from ..._base.types import Json
 from ..kube.managers import is_set_by_another
 from ..kube.objects import annotations_of
 

@@ -6,9 +6,10 @@ import copy
 import json
 from collections.abc import Collection, Iterable
 
-from ..._base.common import APP, POOL, Json
+from ..._base.types import Json
 from ..._model.kube.documents import essence
 from ..._model.kube.objects import labels_of
+from ..._model.names import APP, POOL
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from ..._base.common import MONITORING_NAMESPACE, SYSTEM_NAMESPACE, FleetError, Json, concurrently, listed
+from ..._base.errors import FleetError
+from ..._base.text import listed
+from ..._base.threads import concurrently
+from ..._base.types import Json
 from ..._clients.kube import apply
 from ..._clients.kube.client import Client
 from ..._model.kube.documents import title
 from ..._model.kube.objects import is_leaving, labels_of, name_of
+from ..._model.names import MONITORING_NAMESPACE, SYSTEM_NAMESPACE
 from ..._model.records import pod_security
 from . import objects
 from .nodes import Outcome

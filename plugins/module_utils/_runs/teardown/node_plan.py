@@ -6,13 +6,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from ..._base.common import Json, listed
+from ..._base.text import listed
+from ..._base.types import Json
 from ..._capabilities.cache.claims import claim_names
+from ..._maintenance.teardown_guard import why_busy
 from ..._model.consent import Kept
 from ..._model.kube import impact
-from ..._model.kube.objects import annotations_of, full_name, holds_gpu, name_of
+from ..._model.kube.objects import full_name, holds_gpu, name_of
 from ..._model.records import marks
-from ..._model.records.record import HOLD
 
 # The things that a node can have of ours, by their keys in the node program's answer.
 TITLES = {"cache": "the cache at {}", "holds": "the package holds ({})", "settings": "the runtime's settings ({})", "layout": "the MIG layout"}
@@ -31,15 +32,6 @@ class Plan:
 def _uses_cache(pod: Json, claims: Collection[str], path: str) -> bool:
     folders = (volume["hostPath"]["path"] for volume in pod["spec"].get("volumes", []) if "hostPath" in volume)
     return not claim_names(pod).isdisjoint(claims) or any(PurePosixPath(folder).is_relative_to(path) for folder in folders)
-
-
-def why_busy(node: Json, pods: list[Json]) -> str | None:
-    """Why the node's GPUs and its runtime must stay as they are."""
-    if any(map(holds_gpu, pods)):
-        return "a pod holds a GPU"
-    if HOLD in annotations_of(node):
-        return f"the node has the annotation {HOLD}"
-    return None
 
 
 def decide(node: Json, pool: str, has: Json, pods: list[Json], named: bool, claims: Collection[str]) -> Plan:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from ..._base.common import PAUSED, FleetError, Json, concurrently, listed, not_none
-from ..._capabilities.device_plugin.node_setup import SETUP
+from ..._base.errors import FleetError, not_none
+from ..._base.text import listed
+from ..._base.threads import concurrently
+from ..._base.types import Json
 from ..._capabilities.pools import converge
 from ..._clients.kube import agent, node_job
 from ..._clients.kube.client import ApiError, Client
@@ -15,6 +17,7 @@ from ..._model.azure.identity import PREVIOUS_IMAGE
 from ..._model.consent import Kept
 from ..._model.kube import impact
 from ..._model.kube.objects import annotations_of, is_cordoned, labels_of, name_of, node_record
+from ..._model.names import PAUSED, SETUP
 from ..._model.records import marks, notes, record
 from . import node_plan
 

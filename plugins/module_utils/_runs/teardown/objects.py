@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from ..._base.common import APP, MONITORING_NAMESPACE, POOL, SCOPE, SYSTEM_NAMESPACE, Json
-from ..._capabilities.cache.claims import CACHE_SCOPE
+from ..._base.types import Json
 from ..._model.consent import VOLUME
 from ..._model.kube.documents import title
 from ..._model.kube.objects import is_leaving, labels_of, name_of
 from ..._model.kube.ownership import has_our_label, has_our_scope
+from ..._model.names import APP, CACHE_SCOPE, MONITORING_NAMESPACE, POOL, SCOPE, SYSTEM_NAMESPACE
 
 RECORD_SCOPE = "gpufleet.record"
 RECORD = f"ConfigMap {SYSTEM_NAMESPACE}/gpufleet"

@@ -4,23 +4,30 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..._base.common import APP, POOL, SCOPE, SYSTEM_NAMESPACE, FleetError, Json, attempts, concurrently, listed, write_record
+from ..._base.errors import FleetError
+from ..._base.polling import attempts
+from ..._base.text import listed
+from ..._base.threads import concurrently
+from ..._base.types import Json
 from ..._capabilities.aks import teardown as aks_teardown
 from ..._capabilities.cache import claims
-from ..._capabilities.device_plugin.node_setup import SETUP
 from ..._capabilities.monitoring import operator
 from ..._capabilities.operator import teardown as operator_teardown
 from ..._capabilities.tenancy import converge as tenants
 from ..._clients.kube import agent, apply
 from ..._clients.kube.client import NODES, Client
 from ..._description.description import Fleet
-from ..._maintenance import ledger, teardown_guard
+from ..._maintenance import teardown_guard
 from ..._maintenance.teardown_guard import Guard
 from ..._model import consent
 from ..._model.azure.identity import AGENT_POOL
 from ..._model.consent import Consent, Kept
 from ..._model.kube.documents import title
 from ..._model.kube.objects import allocatable_gpus, annotations_of, full_name, is_leaving, is_ours, is_ready, labels_of, name_of
+from ..._model.names import APP, CACHE_SCOPE, POOL, SCOPE, SETUP, SYSTEM_NAMESPACE
+from ..._model.records.ledger_record import NAME
+from ..._model.records.operator_notes import RECORD
+from ..._model.records.versioned import write_record
 from ..._plan import aks_cluster, formats, survey
 from ..._plan import gpu_operator as operator_found
 from . import agents, namespaces, node_plan, nodes, objects
@@ -38,7 +45,7 @@ KINDS = (
     "scheduling.k8s.io/v1/PriorityClass",
 )
 STORAGE = ("PersistentVolumeClaim", "PersistentVolume")
-LEDGER = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": ledger.NAME, "namespace": SYSTEM_NAMESPACE}}
+LEDGER = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": NAME, "namespace": SYSTEM_NAMESPACE}}
 GPU_CLIENTS = ("device-plugin", "gpu-exporter")
 
 
@@ -77,7 +84,7 @@ def _started_agents(client: Client) -> dict[str, str]:
 
 
 def _has_our_notes(node: Json) -> bool:
-    return nodes.has_notes(node) or operator_found.RECORD in annotations_of(node)
+    return nodes.has_notes(node) or RECORD in annotations_of(node)
 
 
 def _read(client: Client, fleet: Fleet) -> Reach:
@@ -100,7 +107,7 @@ def _read(client: Client, fleet: Fleet) -> Reach:
     reached = [node for node in ours if scope.has_pool(pool_of.get(name_of(node)))]
     teardown_guard.await_other_runs(client, set(map(name_of, reached)), scope.is_whole_fleet)
     items = [item for item in found if scope.has_pool(labels_of(item).get(POOL))]
-    of_caches = (item for item in found if labels_of(item).get(SCOPE) == claims.CACHE_SCOPE)
+    of_caches = (item for item in found if labels_of(item).get(SCOPE) == CACHE_SCOPE)
     cache_claims = {full_name(item) for item in of_caches if item["kind"] == "PersistentVolumeClaim"}
     return Reach(client, fleet, stored, allowed, azure, items, reached, pool_of, cache_claims)
 

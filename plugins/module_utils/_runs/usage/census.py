@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
-from ..._base.common import concurrently
+from ..._base.threads import concurrently
 from ..._clients.prometheus import Prometheus
 from ..._model.metrics.names import PLACE_LABELS
 from ..._model.metrics.promql import one_of, quoted

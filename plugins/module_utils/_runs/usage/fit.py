@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from ..._base.common import Json
+from ..._base.types import Json
 from .holders import Use
 
 GIB = 2**30

@@ -6,7 +6,7 @@ import csv
 import io
 import re
 
-from ..._base.common import Json
+from ..._base.types import Json
 from ..._verify.report.terminal import _plain
 from .ledger import COSTS, FIGURES, STATES, UNALLOCATED, UNKNOWN
 

@@ -6,7 +6,8 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..._base.common import FleetError, Json
+from ..._base.errors import FleetError
+from ..._base.types import Json
 from ..._clients.prometheus import Prometheus, QueryTooLarge
 
 # Primes, so that a job which repeats every few minutes is not always caught in the same phase.

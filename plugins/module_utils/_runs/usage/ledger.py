@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from ..._base.common import Json
+from ..._base.types import Json
 from . import fit
 from .census import Share
 from .holders import Holder, Piece, Use

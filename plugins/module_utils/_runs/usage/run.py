@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import time
 
-from ..._base.common import FleetError, Json, concurrently, listed
+from ..._base.errors import FleetError
+from ..._base.text import listed
+from ..._base.threads import concurrently
+from ..._base.types import Json
 from ..._clients.prometheus import Prometheus
 from ..._description.description import Fleet
 from ..._plan import prometheus_source

@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ..._base.common import FleetError, Json, concurrently, listed
+from ..._base.errors import FleetError
+from ..._base.text import listed
+from ..._base.threads import concurrently
+from ..._base.types import Json
 from ..._capabilities.tenancy import comparison
 from ..._capabilities.tenancy import converge as tenants
 from ..._capabilities.tenancy.dry_runs import RUN_SITE

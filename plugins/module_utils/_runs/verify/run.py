@@ -7,24 +7,27 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from ..._base.common import OURS, SYSTEM_NAMESPACE, Json, concurrently, listed
+from ..._base.text import listed
+from ..._base.threads import concurrently
+from ..._base.types import Json
 from ..._capabilities.aks import checks as aks_checks
 from ..._capabilities.tenancy import checks as tenant_checks
 from ..._clients.kube.client import NODES, PODS, UNFINISHED, ApiError, Client, selecting
 from ..._description.description import Fleet
 from ..._description.pools import Pool
 from ..._model.kube.objects import is_ours, name_of
+from ..._model.names import OURS, SYSTEM_NAMESPACE
 from ..._model.work import is_held
 from ..._plan import elastic, survey
 from ..._plan.survey import Survey
+from ..._verify import saved
 from ..._verify.checks import verdict
-from ..._verify.model import Check
+from ..._verify.model import Case, Check
 from ..._verify.probes.probe import Probes
-from ..._verify.read import gpu_nodes, saved
+from ..._verify.read import gpu_nodes
 from ..._verify.read.access import Access
 from ..._verify.read.evidence import Reader
 from ..._verify.read.gpu_nodes import GpuNode
-from ..._verify.read.saved import Case
 from ..._verify.read.stores import Stores
 from ..._verify.report import junit, report, terminal
 from ..._verify.settling import Settling

@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..._base.common import Json, listed
+from ..._base.text import listed
+from ..._base.types import Json
 from ..model import BAD, Check, DeviceRow, Evidence, Findings, Gap
 from . import chain
 from .chain import EXPORTER, KUBELET, PROMETHEUS, Break, Device, Followed

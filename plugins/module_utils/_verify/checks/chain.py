@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
-from ..._base.common import Json, listed
+from ..._base.text import listed
+from ..._base.types import Json
 from ..._model.kube.objects import allocatable_gpus, full_name, requested_gpus
 from ..._model.metrics.scrape import DeviceKey
 from ..model import Evidence, Gap

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..._base.common import Json
+from ..._base.types import Json
 from ..model import Evidence
 
 NAMES = ("DGX Display", "NVIDIA DGX Display")

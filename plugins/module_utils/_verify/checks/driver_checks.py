@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from ..._base.common import Json
+from ..._base.types import Json
 from ..._description.driver import numbers, satisfies
 from ..._model.kube.objects import labels_of
 from ..._model.records import notes, record

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..._base.common import Json, listed
+from ..._base.text import listed
+from ..._base.types import Json
 from ..._model.kube.objects import labels_of
 from ..._model.metrics.faults import SLOWDOWNS, SOFTWARE_SLOWDOWN, UNEXPLAINED_SLOWDOWN
 from ..model import Check, Evidence, Gap, cause_and_remedy, verdict

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from datetime import datetime
 
-from ..._base.common import Json, listed
+from ..._base.text import listed
+from ..._base.types import Json
 from ..._model import owners
 from ..._model.kube.objects import full_name
 from ..._model.metrics.scrape import DeviceKey, Scrape

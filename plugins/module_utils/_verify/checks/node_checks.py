@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from ..._base.common import Json, listed
 from ..._base.syntax import taint_text
+from ..._base.text import listed
+from ..._base.types import Json
 from ..._description import mig_layout
 from ..._model.kube import impact
 from ..._model.kube.objects import condition, is_cordoned, is_ready, labels_of, node_record, taints_of

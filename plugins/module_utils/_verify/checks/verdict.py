@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date
 
-from ..._base.common import Json
+from ..._base.types import Json
 from ..._description.house_rules import OwnCheck, Waiver
 from ..._model.kube.objects import is_ready
-from ..model import BAD, Check, Evidence, Findings
-from ..read import saved
-from ..read.saved import Case
+from .. import saved
+from ..model import BAD, Case, Check, Evidence, Findings
 from . import driver_checks, judge
 
 FIELDS_OF_EMPTY_LISTS = {"pid", "pod_uid", "profile", "gpu_instance_id", "resource", "ids"}

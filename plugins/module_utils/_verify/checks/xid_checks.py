@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from ..._base.common import listed
+from ..._base.text import listed
 from ..._model.metrics import xids
 from ..._model.metrics.xids import Action, Severity
 from ..model import Check, Evidence

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, fields
 
-from ..._base.common import Json
+from ..._base.types import Json
 from ..._model.metrics import xids
 from ..model import Evidence, Gap
 

@@ -7,7 +7,7 @@ import json
 import re
 from dataclasses import dataclass
 
-from ..._base.common import Json
+from ..._base.types import Json
 from ..._description.description import Fleet
 from ..._description.monitoring import AMD_PROBE
 from ..._model.kube.causes import Cause, causes_in

@@ -6,7 +6,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from ..._base import clock
-from ..._base.common import FleetError, Json
+from ..._base.errors import FleetError
+from ..._base.types import Json
 from ..._model.kube.objects import allocatable_gpus, annotations_of, condition, full_name, is_cordoned, is_ready, requested_gpus
 from ..._model.kube.pod_trouble import IMAGE_REASONS, trouble_of
 from ..._model.records.record import HOLD

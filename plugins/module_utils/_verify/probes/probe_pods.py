@@ -9,13 +9,16 @@ from datetime import datetime
 from functools import cached_property
 from typing import Self
 
-from ..._base.common import APP, OURS, Json, attempts, concurrently
+from ..._base.polling import attempts
+from ..._base.threads import concurrently
+from ..._base.types import Json
 from ..._clients.kube.client import ApiError, Client, selecting
 from ..._description.description import Fleet
 from ..._description.monitoring import AMD_PROBE
 from ..._model import owners
 from ..._model.kube.causes import Cause
 from ..._model.kube.objects import STATE_TAINTS, annotations_of, is_ours, name_of, taints_of, toleration
+from ..._model.names import APP, OURS
 from ..model import Evidence, Gap
 from . import load_container
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..._base.common import FleetError
+from ..._base.errors import FleetError
 from ..._model.kube.causes import Cause, has_cause
 from ..model import Check, Gap
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..._base.common import Json
+from ..._base.types import Json
 from ..._model.metrics.scrape import DeviceKey, Series
 from ..model import Evidence
 

@@ -8,7 +8,10 @@ from collections.abc import Collection
 from dataclasses import replace
 from http import HTTPStatus
 
-from ..._base.common import CONCURRENCY, READERS, FleetError, Json, concurrently, listed
+from ..._base.errors import FleetError
+from ..._base.text import listed
+from ..._base.threads import CONCURRENCY, READERS, concurrently
+from ..._base.types import Json
 from ..._clients.kube import agent, pod_exec
 from ..._clients.kube.client import NODES, PODS, UNFINISHED, ApiError, Client
 from ..._description import cache

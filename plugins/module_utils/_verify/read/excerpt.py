@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ..._base.common import APP, MANAGED_BY, Json
+from ..._base.types import Json
 from ..._model import owners
 from ..._model.kube import impact
 from ..._model.kube.objects import annotations_of, controller_of, is_ours, labels_of
 from ..._model.kube.ownership import VERDICT
+from ..._model.names import APP, MANAGED_BY
 
 EXPORTER_SETTINGS = (
     "DCGM_EXPORTER_INTERVAL",

@@ -6,7 +6,7 @@ from dataclasses import replace
 from http import HTTPStatus
 
 from ..._base import replies
-from ..._base.common import Json
+from ..._base.types import Json
 from ..._clients.kube.client import NODES, ApiError, Client
 from ..._model import owners
 from ..._model.kube.causes import Cause

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..._base.common import APP, POOL, Json, listed
-from ..._capabilities.device_plugin.node_setup import SETUP
+from ..._base.text import listed
+from ..._base.types import Json
 from ..._clients.kube.client import selecting
 from ..._description import amd
 from ..._description.description import Fleet
 from ..._description.pools import KARPENTER_POOL, Pool
 from ..._model.azure.identity import AGENT_POOL
 from ..._model.kube.objects import GPU_PREFIXES, annotations_of, full_name, has_labels, holds_gpu, is_ours, labels_of, name_of, taints_of
+from ..._model.names import APP, POOL, SETUP
 from ..._model.records import marks
 from ..model import Check
 

@@ -9,14 +9,15 @@ from __future__ import annotations
 import re
 from http import HTTPStatus
 
-from ..._base.common import APP, MONITORING_NAMESPACE, OURS, FleetError, Json
-from ..._capabilities.monitoring.delivery import DATA_SOURCE
+from ..._base.errors import FleetError
+from ..._base.types import Json
 from ..._clients.kube import pod_exec
 from ..._clients.kube.client import ApiError, Client, selecting
 from ..._clients.prometheus import service_proxy
 from ..._model.kube.causes import Cause, has_cause
 from ..._model.kube.objects import is_leaving, is_ours, is_ready
 from ..._model.kube.pod_trouble import one_line
+from ..._model.names import APP, DATA_SOURCE, MONITORING_NAMESPACE, OURS
 from ..model import Gap
 from .access import Access
 

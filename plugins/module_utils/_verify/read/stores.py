@@ -8,13 +8,16 @@ from collections import defaultdict
 from dataclasses import replace
 from datetime import datetime
 
-from ..._base.common import MONITORING_NAMESPACE, OURS, FleetError, Json, attempts
+from ..._base.errors import FleetError
+from ..._base.polling import attempts
+from ..._base.types import Json
 from ..._clients.kube.client import ApiError, Client, selecting
 from ..._clients.prometheus import Prometheus, service_proxy
 from ..._description.description import Fleet
 from ..._model.kube.objects import is_ours
 from ..._model.metrics import amd
 from ..._model.metrics.scrape import DeviceKey, Series
+from ..._model.names import MONITORING_NAMESPACE, OURS
 from ..._plan import operator_limits, prometheus_source
 from ..model import BAD, Check, Evidence, Gap, Stored
 from . import amd_devices, grafana

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from xml.etree import ElementTree
 
-from ..._base.common import Json
+from ..._base.types import Json
 
 ELEMENTS = {"fail": "failure", "unknown": "error", "skipped": "skipped"}
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")

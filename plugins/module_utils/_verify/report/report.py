@@ -8,7 +8,8 @@ from collections import Counter
 from datetime import datetime
 from pathlib import Path
 
-from ..._base.common import FleetError, Json
+from ..._base.errors import FleetError
+from ..._base.types import Json
 from ..._description.description import SEVERITIES
 from ..model import Findings
 

@@ -1,6 +1,6 @@
 """The Grafana dashboards."""
 
-from ...._base.common import Json
+from ...._base.types import Json
 from . import fleet, node, pods, waste
 
 

@@ -1,6 +1,6 @@
 """How many GPUs there are, how many are held and used, and what is wrong now."""
 
-from ...._base.common import Json
+from ...._base.types import Json
 from .grafana import Column, dashboard, graph, stat, table
 from .queries import ON_NODES, allocated, card, fleet_utilisation, highest, holder, idle, node, not_reporting, top, total, unallocated
 from .shared import holders_table, node_variables

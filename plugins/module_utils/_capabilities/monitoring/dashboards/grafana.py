@@ -3,7 +3,7 @@
 from string import ascii_uppercase
 from typing import NamedTuple
 
-from ...._base.common import Json
+from ...._base.types import Json
 
 SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 GRID_WIDTH = 24

@@ -1,6 +1,6 @@
 """What each card and each MIG slice of a node does, and how healthy it is."""
 
-from ...._base.common import Json
+from ...._base.types import Json
 from .grafana import NODE_UID, Column, dashboard, graph, table
 from .queries import ON_NODES, card, device, highest, top
 from .shared import holders_table, node_variables

@@ -1,6 +1,6 @@
 """A metric of the user's own pods, beside their GPUs. Prometheus keeps no type with a series, so its name says how to read it."""
 
-from ...._base.common import Json
+from ...._base.types import Json
 from .grafana import choice
 from .queries import CLUSTER, OF_PODS, POD, holder
 

@@ -1,6 +1,6 @@
 """What each workload, namespace and pod holds, and what it does with it."""
 
-from ...._base.common import Json
+from ...._base.types import Json
 from . import own_metric
 from .grafana import PODS_UID, Column, dashboard, graph, stat, table
 from .queries import OF_PODS, POD, POD_LEGEND, device, held_utilisation, holder, top, total, weighted_mean

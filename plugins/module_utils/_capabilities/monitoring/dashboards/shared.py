@@ -1,6 +1,6 @@
 """The variables and panels that more than one dashboard has."""
 
-from ...._base.common import Json
+from ...._base.types import Json
 from . import own_metric
 from .grafana import Column, label_filter, table
 from .queries import CLUSTER, IN_NAMESPACES, IN_POOLS, IN_WORKLOADS, OF_PODS, ON_NODES, device, highest, holder

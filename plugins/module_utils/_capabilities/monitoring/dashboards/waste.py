@@ -1,6 +1,6 @@
 """Who holds GPUs without using them, and how much work a watt buys."""
 
-from ...._base.common import Json
+from ...._base.types import Json
 from . import own_metric
 from .grafana import Column, dashboard, graph, stat, table
 from .queries import OF_PODS, POD, POD_LEGEND, card, device, held_utilisation, highest, holder, idle, top, total

@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 
-from ...._base.common import POOL, Json
+from ...._base.types import Json
 from ...._model.kube.objects import GPU_PREFIXES
+from ...._model.names import POOL
 from .rules import Rules
 
 # The casts keep the server's type checker from holding one kind's fields against another.

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cache
 
-from ...._base.common import SYSTEM_NAMESPACE, FleetError, Json, listed
+from ...._base.errors import FleetError
+from ...._base.text import listed
+from ...._base.types import Json
 from ...._clients.kube import apply
 from ...._clients.kube.client import METADATA, NODES, OTHERS_UNFINISHED, PODS, ApiError, Client
 from ...._description.description import Fleet
 from ...._model.kube import documents
 from ...._model.kube.causes import Cause
 from ...._model.kube.objects import GPU_PREFIXES, condition, controller_of, has_labels, is_leaving, name_of
+from ...._model.names import SYSTEM_NAMESPACE
 from . import policy, rules, samples
 from .rules import Rules
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...._base.common import POOL, Json, listed
+from ...._base.text import listed
+from ...._base.types import Json
+from ...._model.names import POOL
 from . import cel
 from .cel import all_of, any_of, literal
 from .rules import NO_DEVICE, VISIBLE, WHOLE_GPU, Demand, Rules, Target, gpu_taints

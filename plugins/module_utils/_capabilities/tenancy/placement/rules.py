@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ...._base import syntax
-from ...._base.common import POOL, Json
+from ...._base.types import Json
 from ...._description import amd, mig_layout
 from ...._description.aks_pool import SPOT_KEY
 from ...._description.pools import Pool
 from ...._model.kube.objects import AMD_PREFIXES, GPU_PREFIXES, requested_gpus, tolerates
+from ...._model.names import POOL
 
 WHOLE_GPU = "nvidia.com/gpu"
 VISIBLE = "NVIDIA_VISIBLE_DEVICES"

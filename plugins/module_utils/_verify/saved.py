@@ -3,27 +3,20 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, fields
 from typing import Any
 
-from ..._base import user_files
-from ..._base.common import FleetError, Json, read_record
-from ..._description.pools import Pool
-from ..._model.kube.ownership import VERDICT, has_our_label
-from ..._model.metrics.scrape import DeviceKey, Scrape, Series
-from ..model import Check, Evidence, Gap, Stored
+from .._base import user_files
+from .._base.errors import FleetError
+from .._base.types import Json
+from .._description.pools import Pool
+from .._model.kube.ownership import VERDICT, has_our_label
+from .._model.metrics.scrape import DeviceKey, Scrape, Series
+from .._model.records.versioned import read_record
+from .model import Case, Check, Evidence, Gap, Stored
 
 SOURCES = {"host": "host", "scrape": "exporter", "stored": "prometheus", "container": "container"}
 SETS = ("pods", "targets", "places")
-
-
-@dataclass(frozen=True)
-class Case:
-    """All that a run saw. `observed` are the checks that were made by acting, and cannot be made again."""
-
-    fleet: str | None
-    nodes: list[Evidence]
-    observed: list[Check]
 
 
 def _source_as_json(source: Any) -> Any:

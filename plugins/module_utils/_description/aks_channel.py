@@ -1,0 +1,67 @@
+"""The node OS upgrade channel and its maintenance window, as the user writes them. No I/O."""
+
+from __future__ import annotations
+
+from .._base import values
+from .._base.errors import FleetError
+from .._base.types import Json
+from .._base.values import Section
+from .aks_pool import between, spelled
+
+KEYS = ("node_os", "window", "reimage")
+WINDOW_KEYS = ("start_time", "duration_hours", "utc_offset", "day", "week", "day_of_month", "interval", "not_allowed")
+DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+
+
+def _clock(pattern: str, example: str) -> values.Parser[str]:
+    def parse(value: object, where: str) -> str:
+        if isinstance(value, int):
+            raise FleetError(f'{where}: YAML read the time as the number {value}. Put it in quotes, like "{example}".')
+        return values.matching(pattern, f'"{example}"')(value, where)
+
+    return parse
+
+
+def _span(value: object, where: str) -> Json:
+    given = Section(value, where, ("start", "end"))
+    span = {key: given.required(key, values.day).isoformat() for key in ("start", "end")}
+    if span["end"] < span["start"]:
+        raise FleetError(f"{where} ends before it starts.")
+    return span
+
+
+def _schedule(given: Section) -> Json:
+    if ("day_of_month" in given and ("day" in given or "week" in given)) or ("week" in given and "day" not in given):
+        raise FleetError(f"{given.prefix}day alone is weekly, day with week is monthly, and so is day_of_month alone. Choose one of these.")
+    if "day_of_month" in given:
+        return {"absoluteMonthly": {"intervalMonths": given.get("interval", between(1, 6), 1), "dayOfMonth": given.required("day_of_month", between(1, 31))}}
+    if "day" not in given:
+        return {"daily": {"intervalDays": given.get("interval", between(1, 7), 1)}}
+    day = {"dayOfWeek": given.required("day", spelled(*DAYS))}
+    if "week" not in given:
+        return {"weekly": {"intervalWeeks": given.get("interval", between(1, 4), 1), **day}}
+    week = given.required("week", spelled("First", "Second", "Third", "Fourth", "Last"))
+    return {"relativeMonthly": {"intervalMonths": given.get("interval", between(1, 6), 1), "weekIndex": week, **day}}
+
+
+def _window(value: object, where: str) -> Json:
+    """Empty for none."""
+    if values.word(value) == "absent":
+        return {}
+    given = Section(value, where, WINDOW_KEYS)
+    return {
+        "schedule": _schedule(given),
+        "startTime": given.required("start_time", _clock(r"([01][0-9]|2[0-3]):[0-5][0-9]", "22:00")),
+        "durationHours": given.get("duration_hours", between(4, 24), 4),
+        "utcOffset": given.get("utc_offset", _clock(r"[+-](0[0-9]|1[0-4]):[0-5][0-9]", "+01:00"), "+00:00"),
+        "notAllowedDates": given.get("not_allowed", values.list_of(_span), []),
+    }
+
+
+def parse(value: object, where: str) -> Json:
+    given = Section(value, where, KEYS, separator="." if where else "")
+    return {
+        "node_os": given.optional("node_os", spelled("None", "Unmanaged", "SecurityPatch", "NodeImage")),
+        "window": given.optional("window", _window),
+        "reimage": given.get("reimage", values.boolean, False),
+    }

@@ -1,0 +1,40 @@
+"""The pods that a change of nodes' labels or taints could reach."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from .._base.text import listed
+from .._base.types import Json
+from .._clients.kube.client import PODS, UNFINISHED, Client
+from .._model.kube import impact
+
+PLACEMENT_FIELDS = ("nodeSelector", "affinity", "tolerations", "resourceClaims", "terminationGracePeriodSeconds")
+
+
+def _slim(pod: Json) -> Json:
+    """The pods of a thousand nodes are held at once."""
+    spec = {key: pod["spec"][key] for key in PLACEMENT_FIELDS if key in pod["spec"]}
+    for kind in ("containers", "initContainers"):
+        spec[kind] = [{key: entry[key] for key in ("resources", "restartPolicy") if key in entry} for entry in pod["spec"].get(kind, [])]
+    return {"metadata": {**pod["metadata"], "annotations": {}}, "spec": spec}
+
+
+def read_residents(client: Client, names: Collection[str]) -> tuple[dict[str, list[Json]], dict[str, Json]]:
+    """The pods that a change of these nodes could reach, by node, and the templates of their DaemonSets."""
+    pods: dict[str, list[Json]] = {name: [] for name in names}
+    if not names:
+        return pods, {}
+    only = f",spec.nodeName={next(iter(names))}" if len(names) == 1 else ""
+    for pod in client.each(PODS, fields=UNFINISHED + only):
+        if pod["spec"].get("nodeName") in pods and impact.is_exposed(pod):
+            pods[pod["spec"]["nodeName"]].append(_slim(pod))
+    has_daemons = any(impact.is_daemon(pod) for residents in pods.values() for pod in residents)
+    return pods, impact.templates_of(client.each("/apis/apps/v1/daemonsets")) if has_daemons else {}
+
+
+def stranding_warning(pool: str, pods: Collection[str]) -> list[str]:
+    if not pods:
+        return []
+    cause = "do not tolerate the new taints, or select a label that changes"
+    return [f"Pool {pool}: these pods {cause}, and cannot come back after a restart: {listed(sorted(pods), 10)}."]
