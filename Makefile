@@ -23,6 +23,7 @@ demo: setup
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/yamllint --strict .
 	$(BIN)/ansible-lint --offline
 	$(BIN)/antsibull-docs lint-collection-docs --plugin-docs --skip-rstcheck .venv/collections/ansible_collections/gpufleet/cluster
@@ -56,12 +57,12 @@ types: setup
 
 .PHONY: unit
 unit: setup
-	$(BIN)/pytest tests/unit tests/golden tests/lab tests/azure
+	$(BIN)/pytest tests/unit tests/golden tests/server/azure
 
 # The API client on the least versions that requirements.txt allows. `unit` has the newest.
 .PHONY: test-oldest
 test-oldest: .venv/oldest/ready
-	PYTHONPATH=.venv/oldest $(BIN)/pytest tests/unit/module_utils/test_client.py tests/unit/module_utils/test_transport.py
+	PYTHONPATH=.venv/oldest $(BIN)/pytest tests/unit/module_utils/clients/test_client.py tests/unit/module_utils/clients/test_transport.py
 
 .venv/oldest/ready: .venv/ready
 	rm -rf $(@D)
@@ -71,7 +72,7 @@ test-oldest: .venv/oldest/ready
 
 .PHONY: test-default
 test-default: setup
-	$(BIN)/pytest tests/scenarios -k default
+	$(BIN)/pytest tests/e2e/scenarios -k default
 
 .PHONY: test
 test: lint types unit test-oldest test-default
@@ -79,17 +80,17 @@ test: lint types unit test-oldest test-default
 # Against real API servers and a real Prometheus, with no nodes.
 .PHONY: test-servers
 test-servers: setup
-	$(BIN)/pytest tests/admission tests/monitoring tests/rules tests/usage
+	$(BIN)/pytest tests/server/admission tests/server/monitoring tests/server/rules tests/server/usage
 
 # Against a real API server, with scripted nodes and a replaced clock.
 .PHONY: test-safety
 test-safety: setup
-	$(BIN)/pytest tests/safety
+	$(BIN)/pytest tests/server/safety
 
 # The variable also reaches the steps that a scenario runs with pytest.
 .PHONY: test-lab
 test-lab: setup
-	PYTEST_ADDOPTS="-m 'not slow'" $(BIN)/pytest tests/scenarios -k 'not default' --durations=0
+	PYTEST_ADDOPTS="-m 'not slow'" $(BIN)/pytest tests/e2e/scenarios -k 'not default' --durations=0
 
 .PHONY: test-more
 test-more: setup
@@ -97,7 +98,7 @@ test-more: setup
 
 .PHONY: test-cluster
 test-cluster: setup
-	$(BIN)/pytest tests/cluster -m 'not slow'
+	$(BIN)/pytest tests/e2e/default/cluster -m 'not slow'
 
 # Both call `make test`, and use two labs side by side. JOBS names only some of the work, and TURN another turn.
 .PHONY: test-ci

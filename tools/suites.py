@@ -21,8 +21,9 @@ LABS = 2
 # CI has 55 minutes, and the longest test takes about seven.
 TURN_ENDS_AFTER_SECONDS = 45 * 60
 SCENARIOS_WITH_SLOW_STEPS = ("drivers", "operator", "amd")
-# The other slow suites, and the number of turns that each is split into. One whose tests build on each other is one turn.
-SHARES = {"cluster": 24, "drivers": 8, "aks": 1, "awx": 1, "teardown": 1, "dnf": 1, "qemu": 1}
+CLUSTER = "default/cluster"
+# The other slow suites of tests/e2e, and the number of turns that each is split into. One whose tests build on each other is one turn.
+SHARES = {CLUSTER: 24, "drivers": 8, "aks": 1, "default/awx": 1, "default/teardown": 1, "dnf": 1, "qemu": 1}
 
 
 @dataclass(frozen=True)
@@ -66,24 +67,24 @@ def turns(stop_at: float) -> list[Selection]:
 def _scenario(name: str, slow: Selection) -> Job:
     # The variable reaches the steps that a scenario runs with pytest.
     environment = {} if name in slow.scenarios else {"PYTEST_ADDOPTS": "-m 'not slow'"}
-    return Job(name, [f"pytest tests/scenarios -k {name}"], environment)
+    return Job(name, [f"pytest tests/e2e/scenarios -k {name}"], environment)
 
 
 def jobs(slow: Selection) -> list[Job]:
     """The longest come first, so that both labs end at about the same time."""
     on_default_lab = [
         "make test",
-        f"pytest tests/cluster {slow.suites.get('cluster', '-m every_commit')}",
-        "pytest tests/scenarios -k mig",
+        f"pytest tests/e2e/{CLUSTER} {slow.suites.get(CLUSTER, '-m every_commit')}",
+        "pytest tests/e2e/scenarios -k mig",
     ]
     return [
         Job("default", on_default_lab, {"GPUFLEET_KEEP_LAB": "1"}),
         _scenario("drivers", slow),
-        Job("takeover", ["pytest tests/takeover"]),
+        Job("takeover", ["pytest tests/e2e/takeover"]),
         *(_scenario(name, slow) for name in ("aks", "operator", "amd", "platforms")),
         Job("servers", ["make test-servers"]),
         Job("safety", ["make test-safety"]),
-        *(Job(f"tests/{suite}", [f"pytest tests/{suite} {options}"]) for suite, options in slow.suites.items() if suite != "cluster"),
+        *(Job(f"tests/e2e/{suite}", [f"pytest tests/e2e/{suite} {options}"]) for suite, options in slow.suites.items() if suite != CLUSTER),
         *([Job("package", ["make package"])] if slow.package else []),
     ]
 

@@ -1,4 +1,4 @@
-"""What the released commit stored opens whole. The files in stored/ are from the fleet of tests/takeover, with the disk renamed."""
+"""What the released commit stored opens whole. The files in stored/ are from the fleet of tests/e2e/takeover, with the disk renamed."""
 
 import json
 import shutil

@@ -12,11 +12,12 @@ from .._base.polling import attempts
 from .._base.text import listed
 from .._base.types import Json
 from .._clients.kube.client import Client
-from .._model.kube.objects import annotations_of, holds_gpu, is_cordoned, is_leaving, node_record
+from .._model.kube.objects import annotations_of, holds_gpu, is_cordoned, is_leaving
 from .._model.names import SYSTEM_NAMESPACE
 from .._model.records import operator_notes, record
 from .._model.records.operator_notes import RECORD as OPERATOR_RECORD
 from .._model.records.record import HOLD
+from .._model.records.versioned import node_record
 from . import budget, lease, ledger
 from .budget import Run
 

@@ -1,4 +1,4 @@
-"""Damaged credentials stay out of the messages. tests/awx looks for them in whole jobs."""
+"""Damaged credentials stay out of the messages. tests/e2e/default/awx looks for them in whole jobs."""
 
 import base64
 

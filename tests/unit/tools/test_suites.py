@@ -38,9 +38,10 @@ def passed(tmp_path):
 def test_no_suite_and_no_scenario_is_left_out(selections):
     words = {word for command in commands(*selections) for word in command.split()}
     words |= set((lab.CHECKOUT / "Makefile").read_text().split())
-    folders = {f"tests/{path.relative_to(lab.CHECKOUT).parts[1]}" for path in lab.CHECKOUT.glob("tests/**/test_*.py")}
+    files = {path.relative_to(lab.CHECKOUT) for path in lab.CHECKOUT.glob("tests/**/test_*.py")}
+    left_out = {file for file in files if not any(str(folder) in words for folder in file.parents[:-2])}
     scenarios = {path.parent.name for path in lab.CHECKOUT.glob("extensions/molecule/*/molecule.yml")}
-    assert (folders | scenarios) - words == set()
+    assert (left_out, scenarios - words) == (set(), set())
 
 
 def test_every_scenario_with_slow_steps_has_a_turn():

@@ -17,7 +17,8 @@ from ..._description.description import Fleet
 from ..._description.pools import Pool
 from ..._model.azure import images
 from ..._model.azure.identity import AGENT_POOL, IMAGE, PREVIOUS_IMAGE, WrongCluster
-from ..._model.kube.objects import condition, is_ready, labels_of, name_of, node_record
+from ..._model.kube.objects import condition, is_ready, labels_of, name_of
+from ..._model.records.versioned import node_record
 from ..._plan import aks_cluster
 from ..._verify.checks import driver_checks
 from ..._verify.model import Check, Evidence, Gap, verdict

@@ -11,9 +11,9 @@ from ..._base.types import Json
 from ..._clients.kube import agent
 from ..._clients.kube.client import NODES
 from ..._clients.kube.readings import Readings
-from ..._model.kube.objects import annotations_of, has_labels, is_ready, labels_of, name_of, node_record
+from ..._model.kube.objects import annotations_of, has_labels, is_ready, labels_of, name_of
 from ..._model.names import SETUP
-from ..._model.records.versioned import write_record
+from ..._model.records.versioned import node_record, write_record
 from ..._plan.node_variants import future_node, setup_of, variant
 
 # No DaemonSet selects this value. AMD's plugin and exporter would only crash there.

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..._model.kube.objects import labels_of, node_record
+from ..._model.kube.objects import labels_of
 from ..._model.records.operator_notes import RECORD
+from ..._model.records.versioned import node_record
 from ..._plan.gpu_operator import MIG_CONFIG, MIG_STATE, UPGRADE_STATE
 from ..._verify.model import Check, Evidence, Gap
 

@@ -9,10 +9,11 @@ from ..._base.types import Json
 from ..._clients.kube import rollout
 from ..._clients.kube.client import NODES, Client
 from ..._clients.kube.node_updates import each_node
-from ..._model.kube.objects import is_leaving, is_ready, labels_of, name_of, node_record
+from ..._model.kube.objects import is_leaving, is_ready, labels_of, name_of
 from ..._model.kube.pod_trouble import trouble_of
 from ..._model.records import notes, operator_notes, record
 from ..._model.records.operator_notes import RECORD
+from ..._model.records.versioned import node_record
 from ..._plan.gpu_operator import SKIP, UPGRADE_STATE, Operator
 
 DAEMON_SET = "nvidia-driver-daemonset"

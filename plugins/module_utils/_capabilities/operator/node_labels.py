@@ -8,8 +8,9 @@ from ..._base.threads import concurrently
 from ..._base.types import Json
 from ..._clients.kube import agent
 from ..._clients.kube.client import Client, pod_path
-from ..._model.kube.objects import is_ready, labels_of, name_of, node_record
+from ..._model.kube.objects import is_ready, labels_of, name_of
 from ..._model.records.operator_notes import RECORD, is_noted, noted
+from ..._model.records.versioned import node_record
 from ..._plan import gpu_operator
 from ..._plan.gpu_operator import MIG_CONFIG, MIG_STATE, PLUGIN_CONFIG
 

@@ -16,10 +16,10 @@ from ..._maintenance import teardown_guard
 from ..._maintenance.teardown_guard import Guard
 from ..._model.consent import Kept
 from ..._model.kube import documents
-from ..._model.kube.objects import annotations_of, is_ready, name_of, node_record
+from ..._model.kube.objects import annotations_of, is_ready, name_of
 from ..._model.names import SCOPE
 from ..._model.records.operator_notes import RECORD
-from ..._model.records.versioned import read_record
+from ..._model.records.versioned import node_record, read_record
 from ..._plan import gpu_operator
 from ..._plan.gpu_operator import MIG_CONFIG, REPLACED, Operator
 from . import node_labels

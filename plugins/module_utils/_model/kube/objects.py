@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Mapping
 
 from ..._base.types import Json
-from ..records.versioned import read_record
 from .ownership import is_ours as is_ours  # pylint: disable=useless-import-alias,unused-import
 
 # AMD's plugin can name a GPU by its partition mode, such as amd.com/cpx_nps4.
@@ -31,11 +30,6 @@ def labels_of(item: Json) -> dict[str, str]:
 
 def annotations_of(item: Json) -> dict[str, str]:
     return item.get("metadata", {}).get("annotations") or {}
-
-
-def node_record(node: Json, annotation: str) -> Json:
-    text = annotations_of(node).get(annotation)
-    return read_record(text, f"The annotation {annotation} of node {name_of(node)}") if text else {}
 
 
 def taints_of(node: Json) -> list[Json]:

@@ -8,9 +8,9 @@ from ..._base.errors import FleetError
 from ..._base.syntax import taint_slot, taint_text
 from ..._base.types import Json
 from ..kube import impact
-from ..kube.objects import annotations_of, labels_of, name_of, node_record, taints_of
+from ..kube.objects import annotations_of, labels_of, name_of, taints_of
 from ..names import POOL
-from .versioned import write_record
+from .versioned import node_record, write_record
 
 RECORD = "gpufleet/marks"
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ..._base.types import Json
-from ..kube.objects import annotations_of, labels_of, name_of, node_record
+from ..kube.objects import annotations_of, labels_of, name_of
 from ..names import PAUSED
-from .versioned import write_record
+from .versioned import node_record, write_record
 
 DRIVER = "gpufleet/driver"
 NO_DRIVER = "no-driver"

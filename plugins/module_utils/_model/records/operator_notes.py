@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ..._base.types import Json
-from ..kube.objects import annotations_of, node_record
-from .versioned import write_record
+from ..kube.objects import annotations_of
+from .versioned import node_record, write_record
 
 # On a node: what waits for maintenance, the labels that ours replaced, and whether the skip label is ours.
 RECORD = "gpufleet/operator"

@@ -8,10 +8,10 @@ from __future__ import annotations
 from ..._base import clock
 from ..._base.types import Json
 from ..kube.managers import is_set_by_another
-from ..kube.objects import is_cordoned, labels_of, node_record
+from ..kube.objects import is_cordoned, labels_of
 from ..names import PAUSED
 from . import scale_down
-from .versioned import write_record
+from .versioned import node_record, write_record
 
 MAINTENANCE = "gpufleet/maintenance"
 HOLD = "gpufleet/hold"

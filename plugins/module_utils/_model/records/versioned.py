@@ -6,6 +6,7 @@ import json
 
 from ..._base.errors import FleetError
 from ..._base.types import Json
+from ..kube.objects import annotations_of, name_of
 
 
 def read_record(text: str | bytes, where: str) -> Json:
@@ -22,3 +23,8 @@ def read_record(text: str | bytes, where: str) -> Json:
 
 def write_record(record: Json) -> str:
     return json.dumps({**record, "format": 1}, sort_keys=True, separators=(",", ":"))
+
+
+def node_record(node: Json, annotation: str) -> Json:
+    text = annotations_of(node).get(annotation)
+    return read_record(text, f"The annotation {annotation} of node {name_of(node)}") if text else {}

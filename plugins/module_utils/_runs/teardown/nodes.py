@@ -16,9 +16,10 @@ from ..._maintenance.teardown_guard import Guard
 from ..._model.azure.identity import PREVIOUS_IMAGE
 from ..._model.consent import Kept
 from ..._model.kube import impact
-from ..._model.kube.objects import annotations_of, is_cordoned, labels_of, name_of, node_record
+from ..._model.kube.objects import annotations_of, is_cordoned, labels_of, name_of
 from ..._model.names import PAUSED, SETUP
 from ..._model.records import marks, notes, record
+from ..._model.records.versioned import node_record
 from . import node_plan
 
 PATIENCE = 120

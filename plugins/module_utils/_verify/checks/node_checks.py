@@ -10,9 +10,10 @@ from ..._base.text import listed
 from ..._base.types import Json
 from ..._description import mig_layout
 from ..._model.kube import impact
-from ..._model.kube.objects import condition, is_cordoned, is_ready, labels_of, node_record, taints_of
+from ..._model.kube.objects import condition, is_cordoned, is_ready, labels_of, taints_of
 from ..._model.records import marks as marking
 from ..._model.records.record import MAINTENANCE
+from ..._model.records.versioned import node_record
 from ..model import Check, Evidence, Gap
 from . import display_card
 

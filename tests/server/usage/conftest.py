@@ -1,0 +1,46 @@
+import contextlib
+import socket
+import subprocess
+from urllib.request import ProxyHandler, build_opener
+
+import pytest
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.polling import attempts
+
+from tests.server.usage import history
+from tests.support import prometheus
+
+
+@contextlib.contextmanager
+def serving(folder, *flags):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    (folder / "prometheus.yml").write_text("{}")
+    command = [*prometheus.server(), f"--web.listen-address={address}", "--storage.tsdb.retention.time=100y", *flags]
+    with (folder / "log").open("w") as log, subprocess.Popen(command, cwd=folder, stderr=log) as process:
+        try:
+            for _ in attempts(30, 0.05):
+                with contextlib.suppress(OSError), build_opener(ProxyHandler({})).open(f"http://{address}/-/ready"):
+                    break
+            else:
+                pytest.fail((folder / "log").read_text())
+            yield f"http://{address}"
+        finally:
+            process.kill()
+
+
+@pytest.fixture(scope="session")
+def blocks(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("history")
+    text = folder / "history.txt"
+    history.write(text, [history.PROD, history.BARE, history.OTHER])
+    subprocess.run(
+        [prometheus.promtool(), "tsdb", "create-blocks-from", "openmetrics", "--quiet", "--max-block-duration=5000h", text, folder / "data"], check=True
+    )
+    text.unlink()
+    return folder / "data"
+
+
+@pytest.fixture(scope="session")
+def url(blocks):
+    with serving(blocks.parent) as url:
+        yield url

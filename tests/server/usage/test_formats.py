@@ -1,0 +1,104 @@
+import csv
+import io
+
+import pytest
+from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.usage import fit, formats, grid, presence
+from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.usage.census import Share
+from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.usage.holders import Holder, Piece, Use
+from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.usage.ledger import Ledger
+from ansible_collections.gpufleet.cluster.plugins.plugin_utils import _usage_page
+from hypothesis import given
+from hypothesis import strategies as st
+from playwright.sync_api import expect
+
+from tests.server.usage.history import H100, HOSTILE
+
+
+def report_of(pods, pool="training"):
+    """Each pod holds a GPU for ten hours, a tenth busy. One more GPU is free, and one is lost."""
+    ledger = Ledger("pod", {pool: 2}, 1)
+    uses = {Holder("n1", "ml", pod, "", H100, ""): Use(10, 10, 10, 1, 1000, 0.1, 2**30, 1) for pod in pods}
+    ledger.add({"n1": Share(pool, 10 * len(pods) + 20, 10 * len(pods) + 10)}, Piece(uses, {"n1": 1000 * len(pods)}, {}))
+    totals = {"physical_gpu_hours": 10 * len(pods) + 20, **ledger.figures(ledger.totals)}
+    start = "2026-06-01T00:00:00Z"
+    return {
+        **{"fleet": pool, "start": start, "end": "2026-06-01T10:00:00Z", "only": [pool], "by": "pod", "group": ledger.group, "warnings": [pool]},
+        **{"totals": totals, "rows": ledger.sorted_rows(), "pools": [{"pool": pool, **totals}], "periods": [{"start": start, "hours": 10, **totals}]},
+        "would_fit": ledger.would_fit(),
+    }
+
+
+@given(st.integers(1_700_000_000, 1_800_000_000), st.integers(60, 40 * 86400), st.integers(0, 56000))
+def test_the_pieces_have_each_tick_of_the_window_once(start, window, devices):
+    pieces = grid.pieces(start, start + window, devices)
+    step = pieces[0].step
+    assert step == 13 or step < window / 400
+    ticks = [tick for piece in pieces for tick in range(piece.first, piece.last + 1, step)]
+    assert ticks == list(range(start + step - start % step, start + window + 1, step))
+
+
+@pytest.mark.parametrize(
+    ("model", "profile", "use", "fits"),
+    [
+        (H100, "", Use(10, 10, 10, 1, 0, 0.1, 9 * 2**30, 1), "2g.20gb"),
+        (H100, "", Use(10, 10, 10, 1, 0, 0.9, 2**30, 1), None),
+        (H100, "", Use(20, 20, 20, 1, 0, 0.1, 2**30, 2), None),
+        (H100, "", Use(10, 10, 10, 1, 0, 0.1, -1, 1), None),
+        (H100, "3g.40gb", Use(7, 3, 3, 0.1, 0, 0.1, 2**30, 1), "1g.10gb"),
+        ("NVIDIA A30", "", Use(10, 10, 10, 1, 0, 0.2, 2**30, 1), "1g.6gb"),
+    ],
+)
+def test_a_slice_is_suggested_only_to_a_pod_with_one_device_whose_peaks_fit(model, profile, use, fits):
+    assert (fit.suggest(model, profile, use, 0, 1) or {}).get("fits") == fits
+
+
+def test_the_recorded_count_shows_a_gpu_that_was_lost_before_the_history():
+    node = presence.Node(2)
+    node.visible[0], node.listed[0], node.listed[1] = 7, 8 * presence.RECORDED_CARD, 8 * presence.RECORDED_CARD
+    assert presence.cards(node, [0, 0], 2, 0) == [8, 8]
+
+
+@pytest.mark.parametrize("name", ["=1+1", "+1", "-1", "@A1", "\t=1", " =1", "a;=1", "a\r\n=1", HOSTILE])
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_no_cell_is_a_formula(name, separator):
+    cells = [cell for row in csv.reader(io.StringIO(formats.as_csv(report_of([name])), newline=""), delimiter=separator) for cell in row]
+    assert any("'" in cell for cell in cells)
+    assert [cell for cell in cells if cell.strip().startswith(tuple("=+-@"))] == []
+
+
+def test_the_table_fits_a_screen_keeps_the_rows_of_no_pod_and_cannot_steer_the_terminal():
+    table = formats.table(report_of([f"job\x1b[2J{number}" for number in range(100)]))
+    lines = table.splitlines()
+    assert len(lines) < 35 and "\x1b" not in table and "80 more rows" in table
+    assert [line.split() for line in lines[22:25]] == [
+        ["(unallocated)", "0.0", "0.0", "0.0", "10.0", "0.0", "0.0", "20.00"],
+        ["(unknown)", "0.0", "0.0", "0.0", "0.0", "10.0", "0.0", "20.00"],
+        ["TOTAL", "1,000.0", "100.0", "900.0", "10.0", "10.0", "100.0", "2,040.00"],
+    ]
+
+
+@pytest.fixture
+def show(open_html):
+    return lambda document: open_html(_usage_page.render(document))
+
+
+def test_the_page_draws_the_hours_to_scale_and_hostile_names_stay_text(show):
+    page = show(report_of([HOSTILE, "b"], pool=HOSTILE))
+    expect(page.locator("h1")).to_have_text("5% of 40.0 GPU-hours were busy")
+    assert [bar.bounding_box()["height"] for bar in page.locator("#periods i").all()] == pytest.approx([10, 90, 50, 50], abs=1)
+    expect(page.locator("#fits tbody tr").first).to_contain_text("1g.10gb")
+    for place in ("#subtitle", "#warnings", "#rows", "#pools", "#fits"):
+        assert HOSTILE in page.locator(place).text_content()
+    expect(page.locator("img")).to_have_count(0)
+
+
+def test_many_rows_are_drawn_in_pages_sorted_and_filtered(show):
+    page = show(report_of([f"job-{number}-x" for number in range(1000)]))
+    rows = page.locator("#rows tbody tr")
+    expect(rows).to_have_count(50)
+    page.click("#rows .more")
+    expect(rows).to_have_count(100)
+    page.locator("#rows th button", has_text="Unknown").click()
+    expect(rows.first).to_contain_text("(unknown)")
+    page.fill("#filter", "JOB-731-x")
+    expect(rows).to_have_count(1)
