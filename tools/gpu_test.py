@@ -73,7 +73,11 @@ def load(uuid: str, options: argparse.Namespace, nvml: Any) -> Json:
         return {"status": "fail", "message": errors.strip() or f"the load ended with {process.returncode}"}
     busiest = max(readings, key=lambda reading: utilisation(reading, uuid) or 0)
     report = json.loads(output)
-    return {**verdict(report, utilisation(busiest, uuid), options.least_utilisation), "report": report, "nvml_under_load": busiest}
+    return {
+        **verdict(report, utilisation(busiest, uuid), options.least_utilisation),
+        "report": report,
+        "nvml_under_load": busiest,
+    }
 
 
 def verdict(report: Json, peak: float | None, least: float) -> Json:

@@ -60,7 +60,10 @@ EVERYTHING = Selection(SCENARIOS_WITH_SLOW_STEPS, dict.fromkeys(SHARES, ""), pac
 def turns(stop_at: float) -> list[Selection]:
     found = [Selection(scenarios=(name,)) for name in SCENARIOS_WITH_SLOW_STEPS]
     for suite, shares in SHARES.items():
-        found += [Selection(suites={suite: f"--share={share}/{shares} --stop-at={stop_at:.0f}"}) for share in range(1, shares + 1)]
+        found += [
+            Selection(suites={suite: f"--share={share}/{shares} --stop-at={stop_at:.0f}"})
+            for share in range(1, shares + 1)
+        ]
     return [*found, Selection(package=True)]
 
 
@@ -84,13 +87,25 @@ def jobs(slow: Selection) -> list[Job]:
         *(_scenario(name, slow) for name in ("aks", "operator", "amd", "platforms")),
         Job("servers", ["make test-servers"]),
         Job("safety", ["make test-safety"]),
-        *(Job(f"tests/e2e/{suite}", [f"pytest tests/e2e/{suite} {options}"]) for suite, options in slow.suites.items() if suite != CLUSTER),
+        *(
+            Job(f"tests/e2e/{suite}", [f"pytest tests/e2e/{suite} {options}"])
+            for suite, options in slow.suites.items()
+            if suite != CLUSTER
+        ),
         *([Job("package", ["make package"])] if slow.package else []),
     ]
 
 
 def _passes(command: str, environment: Mapping[str, str], log: IO[str]) -> bool:
-    done = subprocess.run(shlex.split(command), cwd=CHECKOUT, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, check=False)
+    done = subprocess.run(
+        shlex.split(command),
+        cwd=CHECKOUT,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=log,
+        stderr=log,
+        check=False,
+    )
     return done.returncode == 0
 
 
@@ -106,7 +121,12 @@ def _run_command(command: str, environment: Mapping[str, str]) -> Result:
 
 def _run_job(job: Job, free_labs: queue.SimpleQueue[Path]) -> list[Result]:
     lab = free_labs.get()
-    environment = {**os.environ, "GPUFLEET_LAB_DIR": str(lab), "GPUFLEET_LAB_CACHE": str(layout.CACHE), **job.environment}
+    environment = {
+        **os.environ,
+        "GPUFLEET_LAB_DIR": str(lab),
+        "GPUFLEET_LAB_CACHE": str(layout.CACHE),
+        **job.environment,
+    }
     _passes("lab/ctl down", environment, sys.stderr)
     try:
         return [_run_command(command, environment) for command in job.commands]

@@ -9,14 +9,24 @@ KEYS_OF_A_MAP = ("POOL", "MONITORING", "IMAGES")
 
 
 def table(name: str) -> str:
-    keys = getattr(import_module("ansible_collections.gpufleet.cluster.plugins.module_utils._description.variables"), name)
+    keys = getattr(
+        import_module("ansible_collections.gpufleet.cluster.plugins.module_utils._description.variables"), name
+    )
     heading, prefix = ("Key", "") if name in KEYS_OF_A_MAP else ("Variable", "gpufleet_")
-    rows = (f"| `{prefix}{key}` | {f'`{entry.default}`' if entry.default else entry.unset} | {entry.meaning} |\n" for key, entry in keys.items())
+    rows = (
+        f"| `{prefix}{key}` | {f'`{entry.default}`' if entry.default else entry.unset} | {entry.meaning} |\n"
+        for key, entry in keys.items()
+    )
     return f"| {heading} | Default | Meaning |\n|---|---|---|\n{''.join(rows)}"
 
 
 def refreshed(page: str) -> str:
-    return re.sub(r"^(<!-- ([A-Z_]+) -->\n)\n?(?:\|.*\n)*", lambda found: f"{found[1]}\n{table(found[2])}", page, flags=re.MULTILINE)
+    return re.sub(
+        r"^(<!-- ([A-Z_]+) -->\n)\n?(?:\|.*\n)*",
+        lambda found: f"{found[1]}\n{table(found[2])}",
+        page,
+        flags=re.MULTILINE,
+    )
 
 
 if __name__ == "__main__":

@@ -7,8 +7,8 @@ from .state import Cloud, Image, new_etag
 from .web import Refusal
 
 USAGE = (
-    "scale POOL COUNT, publish-image [broken], quota FAMILY VCPUS, fail-next CODE, busy POOL SECONDS, throttle COUNT, stop, start, "
-    "safeguards Warn|Enforce [NAMESPACE...], hide-safeguards, automatic [managed-system-pool]"
+    "scale POOL COUNT, publish-image [broken], quota FAMILY VCPUS, fail-next CODE, busy POOL SECONDS, throttle COUNT,"
+    " stop, start, safeguards Warn|Enforce [NAMESPACE...], hide-safeguards, automatic [managed-system-pool]"
 )
 
 
@@ -20,7 +20,9 @@ def _act(cloud: Cloud, *words: str) -> Operation | None:
             pools.require_changeable(cloud, pool)
             require_quota(cloud, pool, int(count) - pool.count)
             pool.properties["count"] = int(count)
-            return pools.begin(cloud, pool, "Scaling", lambda operation: rollout.scale(cloud.datacenter, pool, operation))
+            return pools.begin(
+                cloud, pool, "Scaling", lambda operation: rollout.scale(cloud.datacenter, pool, operation)
+            )
         case ("publish-image",) | ("publish-image", "broken"):
             cloud.images.append(Image(len(cloud.images), broken="broken" in words))
         case "quota", family, vcpus:

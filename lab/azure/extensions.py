@@ -26,7 +26,10 @@ def _require_idle(cloud: Cloud, name: str) -> None:
 def _begin(cloud: Cloud, name: str, properties: Json, state: str) -> Operation:
     def work(_: Operation) -> None:
         if properties["extensionType"].lower() == STORAGE:
-            enabled = properties["configurationSettings"].get("csiDriverConfigs.local-csi-driver.enabled", "").lower() == "true"
+            enabled = (
+                properties["configurationSettings"].get("csiDriverConfigs.local-csi-driver.enabled", "").lower()
+                == "true"
+            )
             cloud.datacenter.set_container_storage(enabled and state != "Deleting")
 
     def conclude(operation: Operation) -> None:
@@ -37,7 +40,12 @@ def _begin(cloud: Cloud, name: str, properties: Json, state: str) -> Operation:
     def show(state: str) -> None:
         shown = {**properties, "provisioningState": state, "currentVersion": properties.get("version", VERSION)}
         shown.pop("configurationProtectedSettings", None)
-        cloud.extensions[name] = {"id": f"{cloud.cluster_id}/providers/{TYPE}/{name}", "name": name, "type": TYPE, "properties": shown}
+        cloud.extensions[name] = {
+            "id": f"{cloud.cluster_id}/providers/{TYPE}/{name}",
+            "name": name,
+            "type": TYPE,
+            "properties": shown,
+        }
 
     if not all(isinstance(value, str) for value in properties["configurationSettings"].values()):
         raise gateway_error(400, "InvalidRequestContent", "The values of configurationSettings must be strings.")
@@ -57,13 +65,24 @@ def get_all(cloud: Cloud, _: Request) -> Reply:
 
 def put(cloud: Cloud, request: Request, name: str) -> Reply:
     _require_idle(cloud, name)
-    properties = {"autoUpgradeMinorVersion": True, "releaseTrain": "Stable", "configurationSettings": {}, **request.properties}
+    properties = {
+        "autoUpgradeMinorVersion": True,
+        "releaseTrain": "Stable",
+        "configurationSettings": {},
+        **request.properties,
+    }
     kind, exists = str(properties.get("extensionType")).lower(), name in cloud.extensions
     if kind not in KNOWN:
-        raise gateway_error(400, "ExtensionTypeRegistrationGetFailed", f"Extension type '{kind}' is not registered in this region.")
+        raise gateway_error(
+            400, "ExtensionTypeRegistrationGetFailed", f"Extension type '{kind}' is not registered in this region."
+        )
     for other, extension in cloud.extensions.items():
         if (other == name) != (extension["properties"]["extensionType"].lower() == kind):
-            raise gateway_error(400, "BadRequest", f"The extension '{other}' exists. A cluster has one of each type, and its type cannot change.")
+            raise gateway_error(
+                400,
+                "BadRequest",
+                f"The extension '{other}' exists. A cluster has one of each type, and its type cannot change.",
+            )
     operation = _begin(cloud, name, properties, "Updating" if exists else "Creating")
     return Reply(200 if exists else 201, cloud.extensions[name], operation.header)
 
@@ -72,7 +91,12 @@ def patch(cloud: Cloud, request: Request, name: str) -> Reply:
     old, sent = _find(cloud, name)["properties"], request.properties
     _require_idle(cloud, name)
     settings = old["configurationSettings"] | sent.get("configurationSettings", {})
-    operation = _begin(cloud, name, {**old, **{key: sent[key] for key in PATCHABLE if key in sent}, "configurationSettings": settings}, "Updating")
+    operation = _begin(
+        cloud,
+        name,
+        {**old, **{key: sent[key] for key in PATCHABLE if key in sent}, "configurationSettings": settings},
+        "Updating",
+    )
     return Reply(202, cloud.extensions[name], operation.header)
 
 

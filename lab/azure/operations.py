@@ -32,7 +32,10 @@ class Operation:
         self.status, self.end_time = "InProgress", ""
         self.error: Json | None = None
         self.aborted, self.ended = threading.Event(), threading.Event()
-        self.query = {"api-version": "2016-03-30", **{name: secrets.token_urlsafe(size) for name, size in (("t", 12), ("c", 1800), ("s", 256), ("h", 32))}}
+        self.query = {
+            "api-version": "2016-03-30",
+            **{name: secrets.token_urlsafe(size) for name, size in (("t", 12), ("c", 1800), ("s", 256), ("h", 32))},
+        }
         self.header = {"Azure-AsyncOperation": f"{base}/operations/{self.name}?{urlencode(self.query)}"}
         self.headers = {**self.header, "Location": f"{base}/operationresults/{self.name}?{urlencode(self.query)}"}
 
@@ -47,7 +50,9 @@ class Operations:
         self.lock = lock
         self.known: dict[str, Operation] = {}
 
-    def start(self, kind: str, work: Callable[[Operation], object], conclude: Callable[[Operation], object] = lambda _: None) -> Operation:
+    def start(
+        self, kind: str, work: Callable[[Operation], object], conclude: Callable[[Operation], object] = lambda _: None
+    ) -> Operation:
         """`work` runs beside the requests. `conclude` runs under their lock, so a resource and its operation end together."""
         operation = Operation(kind, self.base)
 
@@ -76,12 +81,22 @@ class Operations:
         if name not in self.known:
             raise aks_error(404, "NotFound", f"Could not find the operation {name}.")
         if request.query != self.known[name].query:
-            raise gateway_error(400, "InvalidAsyncOperationSignature", "The URL of the asynchronous operation was changed, or its signature is missing.")
+            raise gateway_error(
+                400,
+                "InvalidAsyncOperationSignature",
+                "The URL of the asynchronous operation was changed, or its signature is missing.",
+            )
         return self.known[name]
 
     def status(self, request: Request, name: str) -> Reply:
         found = self._find(request, name)
-        fields = {"name": name, "status": found.status, "startTime": found.start_time, "endTime": found.end_time, "error": found.error}
+        fields = {
+            "name": name,
+            "status": found.status,
+            "startTime": found.start_time,
+            "endTime": found.end_time,
+            "error": found.error,
+        }
         return Reply(200, {key: value for key, value in fields.items() if value})
 
     def result(self, request: Request, name: str) -> Reply:

@@ -4,7 +4,9 @@ from .operations import Operation
 from .state import Datacenter, Machine, Pool
 
 
-def remove(datacenter: Datacenter, pool: Pool, machines: list[Machine], operation: Operation, drain: bool = True) -> None:
+def remove(
+    datacenter: Datacenter, pool: Pool, machines: list[Machine], operation: Operation, drain: bool = True
+) -> None:
     for machine in list(machines):
         if drain:
             datacenter.drain(pool, machine, operation)

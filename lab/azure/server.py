@@ -46,12 +46,20 @@ class Azure:
                 reply = gateway.route(self.cloud, request)
             except Refusal as refusal:
                 reply = refusal.reply
-            self.requests.append({name: getattr(request, name) for name in ("method", "path", "query", "headers", "body")} | {"status": reply.status})
+            self.requests.append(
+                {name: getattr(request, name) for name in ("method", "path", "query", "headers", "body")}
+                | {"status": reply.status}
+            )
         return reply
 
 
 @contextlib.contextmanager
-def running(folder: Path, datacenter: Datacenter | None = None, listeners: list[socket.socket] | None = None, subscription: str = "") -> Iterator[Azure]:
+def running(
+    folder: Path,
+    datacenter: Datacenter | None = None,
+    listeners: list[socket.socket] | None = None,
+    subscription: str = "",
+) -> Iterator[Azure]:
     manager, login = listeners or [socket.create_server(("127.0.0.1", 0)) for _ in range(2)]
     entra = Entra(url_of(login), url_of(manager))
     cloud = Cloud(url_of(manager), subscription or str(uuid.uuid4()), datacenter or Datacenter())

@@ -25,7 +25,12 @@ class Size:
         return self.model.startswith(("a100", "h100", "h200"))
 
     def sku(self) -> Json:
-        numbers = {"vCPUs": self.vcpus, "GPUs": self.gpus, "NvmeDiskSizeInMiB": self.nvme_disks * self.nvme_mib, "NvmeSizePerDiskInMiB": self.nvme_mib}
+        numbers = {
+            "vCPUs": self.vcpus,
+            "GPUs": self.gpus,
+            "NvmeDiskSizeInMiB": self.nvme_disks * self.nvme_mib,
+            "NvmeSizePerDiskInMiB": self.nvme_mib,
+        }
         return {
             "resourceType": "virtualMachines",
             "name": self.name,

@@ -72,7 +72,9 @@ class Pool:
     @property
     def surge(self) -> int:
         setting = "0" if self.is_spot else self.properties["upgradeSettings"].get("maxSurge") or "10%"
-        return min(self.count, math.ceil(self.count * int(setting[:-1]) / 100) if setting.endswith("%") else int(setting))
+        return min(
+            self.count, math.ceil(self.count * int(setting[:-1]) / 100) if setting.endswith("%") else int(setting)
+        )
 
     @property
     def outdated(self) -> list[Machine]:
@@ -81,7 +83,9 @@ class Pool:
     def new_machine(self) -> Machine:
         index = self.machines_made
         self.machines_made += 1
-        suffix = "".join("0123456789abcdefghijklmnopqrstuvwxyz"[index // 36**place % 36] for place in reversed(range(6)))
+        suffix = "".join(
+            "0123456789abcdefghijklmnopqrstuvwxyz"[index // 36**place % 36] for place in reversed(range(6))
+        )
         self.machines.append(Machine(self.scale_set + suffix, index, self.image))
         return self.machines[-1]
 
@@ -124,7 +128,13 @@ class Cloud:
     images: list[Image] = field(default_factory=lambda: [Image(0)])
     windows: dict[str, Json] = field(default_factory=dict)
     extensions: dict[str, Json] = field(default_factory=dict)
-    limits: dict[str, int] = field(default_factory=lambda: {**{size.family: 1000 for size in SIZES.values()}, "cores": 4000, "lowPriorityCores": 1000})
+    limits: dict[str, int] = field(
+        default_factory=lambda: {
+            **{size.family: 1000 for size in SIZES.values()},
+            "cores": 4000,
+            "lowPriorityCores": 1000,
+        }
+    )
     safeguards: Json = field(default_factory=dict)
     hides_safeguards: bool = False
     next_failure: str = ""
@@ -138,19 +148,26 @@ class Cloud:
         return f"/subscriptions/{self.subscription}/resourcegroups/{RESOURCE_GROUP}/providers/Microsoft.ContainerService/managedClusters/{CLUSTER}"
 
     def require_running(self) -> None:
-        message = "Operations are not allowed when the managed cluster is not in the Running power state. Start the cluster first."
+        message = (
+            "Operations are not allowed when the managed cluster is not in the Running power state. Start the cluster"
+            " first."
+        )
         require(self.cluster["properties"]["powerState"]["code"] == "Running", message, "OperationNotAllowed")
 
     def require_idle(self, *pools: Pool) -> None:
         self.require_running()
-        for place, operation in (("managed cluster", self.operation), *((f"agent pool {pool.name}", pool.operation) for pool in pools)):
+        for place, operation in (
+            ("managed cluster", self.operation),
+            *((f"agent pool {pool.name}", pool.operation) for pool in pools),
+        ):
             if operation and not operation.ended.is_set():
                 raise aks_error(
                     409,
                     "OperationNotAllowed",
-                    f"Operation is not allowed because there's an in progress {operation.kind} operation (operation ID: {operation.name}) on the {place} "
-                    f"started on UTC {operation.start_time[:19]}Z. Please wait for it to finish before starting a new operation. "
-                    "You can also use 'az aks nodepool operation-abort ...' to abort the ongoing operation.",
+                    f"Operation is not allowed because there's an in progress {operation.kind} operation (operation ID:"
+                    f" {operation.name}) on the {place} started on UTC {operation.start_time[:19]}Z. Please wait for it"
+                    " to finish before starting a new operation. You can also use 'az aks nodepool operation-abort"
+                    " ...' to abort the ongoing operation.",
                 )
 
 

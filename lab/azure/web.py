@@ -33,7 +33,9 @@ class Request:
     def properties(self) -> Json:
         body = self.body
         if not isinstance(body, dict) or not isinstance(body.get("properties"), dict):
-            raise gateway_error(400, "InvalidRequestContent", "The request content was invalid and could not be deserialized.")
+            raise gateway_error(
+                400, "InvalidRequestContent", "The request content was invalid and could not be deserialized."
+            )
         return without_nulls(body["properties"])
 
     @property
@@ -60,7 +62,9 @@ def aks_error(status: int, code: str, message: str, **more: Any) -> Refusal:
 
 
 def gateway_error(status: int, code: str, message: str, headers: dict[str, str] | None = None) -> Refusal:
-    return Refusal(status, {"error": {"code": code, "message": message}}, {"x-ms-failure-cause": "gateway", **(headers or {})})
+    return Refusal(
+        status, {"error": {"code": code, "message": message}}, {"x-ms-failure-cause": "gateway", **(headers or {})}
+    )
 
 
 def require(condition: object, message: str, code: str = "InvalidParameter") -> None:
@@ -69,7 +73,9 @@ def require(condition: object, message: str, code: str = "InvalidParameter") -> 
 
 
 def without_nulls(value: Json) -> Json:
-    return {key: without_nulls(item) if isinstance(item, dict) else item for key, item in value.items() if item is not None}
+    return {
+        key: without_nulls(item) if isinstance(item, dict) else item for key, item in value.items() if item is not None
+    }
 
 
 @contextlib.contextmanager
@@ -88,7 +94,11 @@ def serving(listener: socket.socket, tls: ssl.SSLContext, answer: Callable[[Requ
                 reply = refusal.reply
             content = b"" if reply.body is None else json.dumps(reply.body).encode()
             self.send_response(reply.status)
-            for name, value in {**({"Content-Type": "application/json"} if content else {}), "Content-Length": len(content), **reply.headers}.items():
+            for name, value in {
+                **({"Content-Type": "application/json"} if content else {}),
+                "Content-Length": len(content),
+                **reply.headers,
+            }.items():
                 self.send_header(name, str(value))
             self.end_headers()
             self.wfile.write(content)

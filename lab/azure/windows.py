@@ -24,11 +24,21 @@ VALUES = {
 
 
 def _settle(window: Json) -> Json:
-    window = {"durationHours": 24, "utcOffset": "+00:00", "startDate": now()[:10], **{name: value for name, value in window.items() if value != []}}
+    window = {
+        "durationHours": 24,
+        "utcOffset": "+00:00",
+        "startDate": now()[:10],
+        **{name: value for name, value in window.items() if value != []},
+    }
     require(window["durationHours"] in range(4, 25), "durationHours must be between 4 and 24.")
-    require(re.fullmatch(r"([01]\d|2[0-3]):[0-5]\d", str(window.get("startTime"))), "startTime must have the form HH:MM.")
+    require(
+        re.fullmatch(r"([01]\d|2[0-3]):[0-5]\d", str(window.get("startTime"))), "startTime must have the form HH:MM."
+    )
     require(re.fullmatch(r"[-+]\d\d:\d\d", str(window["utcOffset"])), "utcOffset must have the form +HH:MM or -HH:MM.")
-    dates = [window["startDate"], *(span.get(end) for span in window.get("notAllowedDates", []) for end in ("start", "end"))]
+    dates = [
+        window["startDate"],
+        *(span.get(end) for span in window.get("notAllowedDates", []) for end in ("start", "end")),
+    ]
     require(all(re.fullmatch(r"\d{4}-\d\d-\d\d", str(date)) for date in dates), "A date must have the form YYYY-MM-DD.")
     require(len(window.get("schedule", {})) == 1, f"The schedule needs exactly one of {', '.join(SCHEDULES)}.")
     [(kind, schedule)] = window["schedule"].items()
@@ -54,7 +64,11 @@ def put(cloud: Cloud, request: Request, name: str) -> Reply:
     properties, status = request.properties, 200 if name in cloud.windows else 201
     if name != "default" or "maintenanceWindow" in properties:
         properties["maintenanceWindow"] = _settle(properties.get("maintenanceWindow", {}))
-    cloud.windows[name] = {"id": f"{cloud.cluster_id}/maintenanceConfigurations/{name}", "name": name, "properties": properties}
+    cloud.windows[name] = {
+        "id": f"{cloud.cluster_id}/maintenanceConfigurations/{name}",
+        "name": name,
+        "properties": properties,
+    }
     return Reply(status, cloud.windows[name])
 
 

@@ -41,7 +41,9 @@ def _process(folder: Path, arguments: list[str]) -> Iterator[subprocess.Popen[by
 
 def _etcd(programs: Path) -> list[str]:
     urls = {"listen_client_urls": ETCD, "advertise_client_urls": ETCD, "listen_peer_urls": ETCD_PEER}
-    return command("etcd", programs, **urls, data_dir="data", unsafe_no_fsync="true", heartbeat_interval=10, election_timeout=50)
+    return command(
+        "etcd", programs, **urls, data_dir="data", unsafe_no_fsync="true", heartbeat_interval=10, election_timeout=50
+    )
 
 
 def _api(programs: Path, port: int, version: str, plugins: Sequence[str]) -> list[str]:
@@ -71,14 +73,19 @@ def _api(programs: Path, port: int, version: str, plugins: Sequence[str]) -> lis
 
 
 def _answers(port: int, tls: ssl.SSLContext, token: str, path: str) -> bool:
-    with contextlib.suppress(OSError), contextlib.closing(http.client.HTTPSConnection("127.0.0.1", port, context=tls, timeout=5)) as connection:
+    with (
+        contextlib.suppress(OSError),
+        contextlib.closing(http.client.HTTPSConnection("127.0.0.1", port, context=tls, timeout=5)) as connection,
+    ):
         connection.request("GET", path, headers={"Authorization": f"Bearer {token}"})
         return connection.getresponse().status == 200
     return False
 
 
 @contextlib.contextmanager
-def running(folder: Path, version: str = "1.34", plugins: Sequence[str] = (), flags: Sequence[str] = ()) -> Iterator[Server]:
+def running(
+    folder: Path, version: str = "1.34", plugins: Sequence[str] = (), flags: Sequence[str] = ()
+) -> Iterator[Server]:
     """`plugins` are admission plugins beyond the default ones, and `flags` go to the server. The kubeconfig is an administrator's."""
     programs = build.api_programs(version)
     folder = folder.resolve() / f"api-server-{secrets.token_hex(4)}"
@@ -90,7 +97,10 @@ def running(folder: Path, version: str = "1.34", plugins: Sequence[str] = (), fl
     tls = ssl.create_default_context(cafile=folder / "ca.crt")
     write(folder / "tokens.csv", f"{token},admin,admin,system:masters\n", 0o600)
     write(folder / "kubeconfig", credentials.kubeconfig(f"https://127.0.0.1:{port}", token, folder), 0o600)
-    with _process(folder, _etcd(programs)) as etcd, _process(folder, [*_api(programs, port, version, plugins), *flags]) as api:
+    with (
+        _process(folder, _etcd(programs)) as etcd,
+        _process(folder, [*_api(programs, port, version, plugins), *flags]) as api,
+    ):
 
         def ready() -> bool:
             if etcd.poll() is not None or api.poll() is not None:

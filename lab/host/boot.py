@@ -37,7 +37,9 @@ def _checked(result: int, what: object) -> None:
 def mount(source: str | Path, target: Path, kind: str = "", flags: int = 0, options: str = "") -> None:
     if not target.exists():
         target.mkdir(parents=True)
-    _checked(LIBC.mount(os.fsencode(source), bytes(target), kind.encode(), ctypes.c_ulong(flags), options.encode()), target)
+    _checked(
+        LIBC.mount(os.fsencode(source), bytes(target), kind.encode(), ctypes.c_ulong(flags), options.encode()), target
+    )
 
 
 def bind(source: Path, target: Path, read_only: bool = False) -> None:
@@ -52,16 +54,40 @@ def connect_network(node: Node) -> None:
     cable = f"node{node.number}"
     in_lab = ("nsenter", f"--net={LAB_NETWORK}", "ip", "link")
     run(*in_lab, "delete", cable, check=False)
-    run("ip", "link", "add", "eth0", "address", f"02:77:00:00:00:{node.number:02x}", "type", "veth", "peer", "name", cable, "netns", LAB_NETWORK)
+    run(
+        "ip",
+        "link",
+        "add",
+        "eth0",
+        "address",
+        f"02:77:00:00:00:{node.number:02x}",
+        "type",
+        "veth",
+        "peer",
+        "name",
+        cable,
+        "netns",
+        LAB_NETWORK,
+    )
     run(*in_lab, "set", cable, "master", "lab0", "up")
-    for command in ("link set lo up", "link set eth0 up", f"address add {node.address}/24 dev eth0", f"route add default via {GATEWAY}"):
+    for command in (
+        "link set lo up",
+        "link set eth0 up",
+        f"address add {node.address}/24 dev eth0",
+        f"route add default via {GATEWAY}",
+    ):
         run("ip", *command.split())
     Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
 
 
 def mount_disks(node: Node, root: Path) -> None:
     (node.folder / "work").mkdir(exist_ok=True)
-    mount("overlay", root, "overlay", options=f"lowerdir={NODE_IMAGE.resolve()},upperdir={node.folder}/upper,workdir={node.folder}/work")
+    mount(
+        "overlay",
+        root,
+        "overlay",
+        options=f"lowerdir={NODE_IMAGE.resolve()},upperdir={node.folder}/upper,workdir={node.folder}/work",
+    )
     # An overlay cannot hold the upper layer of another.
     for folder in ("var/lib/containerd", "var/lib/kubelet"):
         (node.folder / folder).mkdir(parents=True, exist_ok=True)
@@ -152,7 +178,10 @@ def mig_minors(count: int) -> str:
     lines = ["config 1", "monitor 2"]
     for gpu, instance in itertools.product(range(count), range(15)):
         first = 3 + 135 * gpu + 9 * instance
-        lines += [f"gpu{gpu}/gi{instance}/access {first}", *(f"gpu{gpu}/gi{instance}/ci{part}/access {first + 1 + part}" for part in range(8))]
+        lines += [
+            f"gpu{gpu}/gi{instance}/access {first}",
+            *(f"gpu{gpu}/gi{instance}/ci{part}/access {first + 1 + part}" for part in range(8)),
+        ]
     return "".join(f"{line}\n" for line in lines)
 
 

@@ -65,11 +65,29 @@ def container_base() -> Path:
 
     def make(folder: Path) -> None:
         run("mmdebstrap", *options, folder)
-        for unused in ("dev", "usr/share/doc", "usr/share/man", "usr/share/locale", "usr/share/perl", "var/cache", "var/lib/apt"):
+        for unused in (
+            "dev",
+            "usr/share/doc",
+            "usr/share/man",
+            "usr/share/locale",
+            "usr/share/perl",
+            "var/cache",
+            "var/lib/apt",
+        ):
             shutil.rmtree(folder / unused, ignore_errors=True)
         for applet in ("sh", "sleep", "cat", "ls"):
             link(folder / "bin" / applet, "busybox")
-        run("chroot", folder, "/usr/bin/python3", "-m", "compileall", "-q", "--invalidation-mode=unchecked-hash", "/usr/lib/python3.11", "/usr/lib/python3")
+        run(
+            "chroot",
+            folder,
+            "/usr/bin/python3",
+            "-m",
+            "compileall",
+            "-q",
+            "--invalidation-mode=unchecked-hash",
+            "/usr/lib/python3.11",
+            "/usr/lib/python3",
+        )
 
     return cached("container-base", options, make)
 
@@ -79,16 +97,41 @@ def nvml(version: str = DRIVER) -> Path:
     package = importlib.metadata.distribution("nvidia-nvml-dev")
     header = next(Path(str(path.locate())) for path in package.files or [] if path.name == "nvml.h")
     source = SOURCE / "nvml"
-    compiler: list[str | Path] = ["gcc", "-O2", "-Wall", "-Wextra", "-Wno-deprecated-declarations", "-isystem", header.parent]
+    compiler: list[str | Path] = [
+        "gcc",
+        "-O2",
+        "-Wall",
+        "-Wextra",
+        "-Wno-deprecated-declarations",
+        "-isystem",
+        header.parent,
+    ]
     compiler += [f'-DDRIVER_VERSION="{version}"', f"-DCUDA_WORKS={int(version != BROKEN_DRIVER)}"]
 
     def make(folder: Path) -> None:
         folder.mkdir()
         # Go programs resolve every symbol of the header, so each function that is not modelled answers NOT_SUPPORTED.
-        declared = sorted(set(re.findall(r"^nvmlReturn_t\s+DECLDIR\s+(\w+)", header.read_text().replace("DEPRECATED(13.0) ", ""), re.M)))
-        (folder / "rest.c").write_text("".join(f"__attribute__((weak)) int {name}(void) {{ return 3; }}\n" for name in declared))
+        declared = sorted(
+            set(
+                re.findall(
+                    r"^nvmlReturn_t\s+DECLDIR\s+(\w+)", header.read_text().replace("DEPRECATED(13.0) ", ""), re.M
+                )
+            )
+        )
+        (folder / "rest.c").write_text(
+            "".join(f"__attribute__((weak)) int {name}(void) {{ return 3; }}\n" for name in declared)
+        )
         library = [path for path in sorted(source.glob("*.c")) if path.name != "gpuctl.c"]
-        run(*compiler, "-shared", "-fPIC", "-Wl,-soname,libnvidia-ml.so.1", "-o", folder / "libnvidia-ml.so.1", *library, folder / "rest.c")
+        run(
+            *compiler,
+            "-shared",
+            "-fPIC",
+            "-Wl,-soname,libnvidia-ml.so.1",
+            "-o",
+            folder / "libnvidia-ml.so.1",
+            *library,
+            folder / "rest.c",
+        )
         run(*compiler, "-o", folder / "gpuctl", source / "gpuctl.c", source / "models.c")
 
     return cached(f"nvml-{version}", [*map(str, compiler[-2:]), header, *sorted(source.glob("*.[ch]"))], make)

@@ -23,7 +23,9 @@ def parse() -> argparse.Namespace:
         command.add_argument("node")
         return command
 
-    commands.add_parser("up", help="build and start the lab").add_argument("--shape", type=Path, default=SOURCE / "shapes/default.yml", help="its nodes")
+    commands.add_parser("up", help="build and start the lab").add_argument(
+        "--shape", type=Path, default=SOURCE / "shapes/default.yml", help="its nodes"
+    )
     commands.add_parser("down", help="stop it and remove its state; the cache stays")
     commands.add_parser("status", help="list the nodes; exits 1 if the lab is down")
     commands.add_parser("env", help="print export lines for kubectl")
@@ -34,7 +36,9 @@ def parse() -> argparse.Namespace:
     fault.add_argument("name", choices=faults.FAULTS)
     fault.add_argument("--gpu", type=int, default=0, help="the index of the GPU to break")
     for_node("heal", "undo every fault of a node")
-    commands.add_parser("network-policy", help="enforce NetworkPolicy, or stop").add_argument("state", choices=("on", "off"))
+    commands.add_parser("network-policy", help="enforce NetworkPolicy, or stop").add_argument(
+        "state", choices=("on", "off")
+    )
     azure = commands.add_parser("azure", help="make something happen in Azure, or print its requests")
     azure.add_argument("words", nargs="+", metavar="WORD", help=f"{USAGE}, or requests")
     return parser.parse_args()

@@ -16,12 +16,24 @@ from .layout import AZURE, KUBECONFIG, LOGS, RUN, SHAPE, LabError, Node, is_aks,
 from .system import link, run, say, wait_until, write
 
 # The NVIDIA container toolkit's installation makes this class on a real cluster.
-RUNTIME_CLASS = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "nvidia"}, "handler": "nvidia"}
+RUNTIME_CLASS = {
+    "apiVersion": "node.k8s.io/v1",
+    "kind": "RuntimeClass",
+    "metadata": {"name": "nvidia"},
+    "handler": "nvidia",
+}
 STARTED = RUN / "started"
 
 
 def kubectl(*arguments: str | Path, check: bool = True) -> str:
-    return run(layout.PROGRAMS / "kubectl", f"--kubeconfig={KUBECONFIG}", f"--cache-dir={RUN}/kubectl", "--request-timeout=10s", *arguments, check=check)
+    return run(
+        layout.PROGRAMS / "kubectl",
+        f"--kubeconfig={KUBECONFIG}",
+        f"--cache-dir={RUN}/kubectl",
+        "--request-timeout=10s",
+        *arguments,
+        check=check,
+    )
 
 
 def is_up() -> bool:
@@ -29,7 +41,10 @@ def is_up() -> bool:
 
 
 def takes_pods(node: dict[str, Any]) -> bool:
-    ready = any((condition["type"], condition["status"]) == ("Ready", "True") for condition in node["status"].get("conditions", []))
+    ready = any(
+        (condition["type"], condition["status"]) == ("Ready", "True")
+        for condition in node["status"].get("conditions", [])
+    )
     return ready and not any(taint["key"] == "node.kubernetes.io/not-ready" for taint in node["spec"].get("taints", []))
 
 
@@ -57,7 +72,14 @@ def _build_parts() -> dict[Path, Path]:
 def _start_supervisor(listeners: list[socket.socket]) -> subprocess.Popen[bytes]:
     descriptors = [listener.fileno() for listener in listeners]
     namespaces = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
-    command = [*cgroups.entering(cgroups.of_lab() / "control-plane"), *namespaces, sys.executable, "-m", "lab.host.supervisor", *map(str, descriptors)]
+    command = [
+        *cgroups.entering(cgroups.of_lab() / "control-plane"),
+        *namespaces,
+        sys.executable,
+        "-m",
+        "lab.host.supervisor",
+        *map(str, descriptors),
+    ]
     # A clean environment: the user's proxy settings mean nothing in there.
     environment = {"PATH": os.environ["PATH"], "HOME": str(RUN), "PYTHONPATH": str(layout.SOURCE.parent)}
     environment |= {"GPUFLEET_LAB_DIR": str(layout.HOME), "GPUFLEET_LAB_CACHE": str(layout.CACHE)}
@@ -65,7 +87,14 @@ def _start_supervisor(listeners: list[socket.socket]) -> subprocess.Popen[bytes]
     LOGS.mkdir()
     with (LOGS / "supervisor.log").open("wb") as log:
         return subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, pass_fds=descriptors, start_new_session=True, env=environment, cwd=RUN
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=descriptors,
+            start_new_session=True,
+            env=environment,
+            cwd=RUN,
         )
 
 
@@ -80,7 +109,9 @@ def _start(nodes: list[Node]) -> None:
     def ready() -> bool:
         if supervisor.poll() is not None or " is off " in (LOGS / "supervisor.log").read_text():
             raise LabError(f"The lab stopped while it was starting. Its logs are in {LOGS}.")
-        return (AZURE.exists() if is_aks() else len(ready_boots()) == len(nodes)) and bool(kubectl("get", "serviceaccount", "default", check=False))
+        return (AZURE.exists() if is_aks() else len(ready_boots()) == len(nodes)) and bool(
+            kubectl("get", "serviceaccount", "default", check=False)
+        )
 
     wait_until(ready, f"the nodes to be Ready. The logs are in {LOGS}", 240)
     if not is_aks():
@@ -133,7 +164,16 @@ def init_process(node: Node) -> int:
 
 def entering(node: Node) -> list[str]:
     """The start of a command line whose rest runs on the node, as root."""
-    return ["nsenter", f"--target={init_process(node)}", "--all", "env", "-i", "HOME=/root", "TERM=xterm", "PATH=/usr/local/bin:/usr/sbin:/usr/bin"]
+    return [
+        "nsenter",
+        f"--target={init_process(node)}",
+        "--all",
+        "env",
+        "-i",
+        "HOME=/root",
+        "TERM=xterm",
+        "PATH=/usr/local/bin:/usr/sbin:/usr/bin",
+    ]
 
 
 def reboot(node: Node) -> None:

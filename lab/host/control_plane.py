@@ -13,7 +13,9 @@ AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
     "omitStages": ["RequestReceived"],
-    "rules": [{"level": "Metadata", "users": ["admin"], "verbs": ["create", "update", "patch", "delete", "deletecollection"]}],
+    "rules": [
+        {"level": "Metadata", "users": ["admin"], "verbs": ["create", "update", "patch", "delete", "deletecollection"]}
+    ],
 }
 
 
@@ -56,7 +58,10 @@ def api() -> list[list[str]]:
 
 
 def clients() -> list[list[str]]:
-    write(RUN / "Corefile", f'.:53 {{\n  bind {GATEWAY}\n  kubernetes cluster.local {{\n    kubeconfig "{KUBECONFIG}" lab\n  }}\n}}\n')
+    write(
+        RUN / "Corefile",
+        f'.:53 {{\n  bind {GATEWAY}\n  kubernetes cluster.local {{\n    kubeconfig "{KUBECONFIG}" lab\n  }}\n}}\n',
+    )
     shared = {"leader_elect": "false", "secure_port": 0}
     return [
         command("kube-scheduler", **shared, kubeconfig=KUBECONFIG),

@@ -22,12 +22,20 @@ INSIDE_URL = f"https://{GATEWAY}:{API_PORT}"
 
 def _new_key(folder: Path, name: str) -> ec.EllipticCurvePrivateKey:
     key = ec.generate_private_key(ec.SECP256R1())
-    pem = key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption())
+    pem = key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
+    )
     write(folder / f"{name}.key", pem, 0o600)
     return key
 
 
-def _certify(folder: Path, name: str, key: ec.EllipticCurvePrivateKey, signer: ec.EllipticCurvePrivateKey, *extensions: x509.ExtensionType) -> None:
+def _certify(
+    folder: Path,
+    name: str,
+    key: ec.EllipticCurvePrivateKey,
+    signer: ec.EllipticCurvePrivateKey,
+    *extensions: x509.ExtensionType,
+) -> None:
     now = datetime.datetime.now(datetime.UTC)
     builder = x509.CertificateBuilder(
         issuer_name=x509.Name.from_rfc4514_string("CN=ca"),
@@ -37,7 +45,10 @@ def _certify(folder: Path, name: str, key: ec.EllipticCurvePrivateKey, signer: e
         not_valid_before=now - datetime.timedelta(hours=1),
         not_valid_after=now + datetime.timedelta(days=365),
     )
-    identifiers = (x509.SubjectKeyIdentifier.from_public_key(key.public_key()), x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()))
+    identifiers = (
+        x509.SubjectKeyIdentifier.from_public_key(key.public_key()),
+        x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()),
+    )
     for extension in (*extensions, *identifiers):
         builder = builder.add_extension(extension, critical=isinstance(extension, x509.BasicConstraints))
     write(folder / f"{name}.crt", builder.sign(signer, hashes.SHA256()).public_bytes(serialization.Encoding.PEM))
@@ -82,19 +93,32 @@ def admit(node: Node) -> None:
 def create(nodes: list[Node], api_port: int, ssh_ports: dict[str, int]) -> None:
     authority = _new_authority(PKI)
     addresses = [x509.IPAddress(ipaddress.ip_address(address)) for address in ("127.0.0.1", GATEWAY, API_SERVICE)]
-    _certify(PKI, "api", _new_key(PKI, "api"), authority, x509.SubjectAlternativeName([*addresses, x509.DNSName("kubernetes.default.svc")]))
+    _certify(
+        PKI,
+        "api",
+        _new_key(PKI, "api"),
+        authority,
+        x509.SubjectAlternativeName([*addresses, x509.DNSName("kubernetes.default.svc")]),
+    )
     _new_key(PKI, "service-accounts")
 
     users = {"admin": ("admin", "system:masters"), "control-plane": ("control-plane", "system:masters")}
     users["controller-manager"] = ("system:kube-controller-manager", "system:authenticated")
     users |= {f"node-{node.name}": (f"system:node:{node.name}", "system:nodes") for node in nodes}
     tokens = {name: secrets.token_hex(24) for name in users}
-    write(PKI / "tokens.csv", "".join(f"{tokens[name]},{user},{user},{group}\n" for name, (user, group) in users.items()), 0o600)
+    write(
+        PKI / "tokens.csv",
+        "".join(f"{tokens[name]},{user},{user},{group}\n" for name, (user, group) in users.items()),
+        0o600,
+    )
     write(KUBECONFIG, kubeconfig(f"https://127.0.0.1:{api_port}", tokens.pop("admin")), 0o600)
     for name, token in tokens.items():
         write(PKI / f"{name}.kubeconfig", kubeconfig(INSIDE_URL, token), 0o600)
 
     run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", SSH_KEY)
     hosts = "".join(f"Host {name}\n  Port {port}\n" for name, port in ssh_ports.items())
-    shared = f'HostName 127.0.0.1\nUser ops\nIdentityFile "{SSH_KEY}"\nUserKnownHostsFile "{PKI}/known_hosts"\nStrictHostKeyChecking accept-new\n'
+    shared = (
+        f'HostName 127.0.0.1\nUser ops\nIdentityFile "{SSH_KEY}"\nUserKnownHostsFile'
+        f' "{PKI}/known_hosts"\nStrictHostKeyChecking accept-new\n'
+    )
     write(RUN / "ssh_config", shared + hosts)

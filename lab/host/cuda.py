@@ -40,4 +40,6 @@ def _sources() -> list[Path]:
 
 def library(version: str = DRIVER) -> Path:
     inputs = [Path(__file__), KERNELS, *_headers(), *_sources()]
-    return cached(f"cuda-{version}", inputs, lambda folder: compile_library(folder, version, KERNELS.read_text())) / NAME
+    return (
+        cached(f"cuda-{version}", inputs, lambda folder: compile_library(folder, version, KERNELS.read_text())) / NAME
+    )

@@ -19,12 +19,15 @@ EXPORTER_FAULTS = "/dev/shm/faults"
 PLUGIN = "/usr/bin/nvidia-device-plugi[n]"
 EXPORTER = "/usr/bin/dcgm-exporte[r]"
 PAGE_FAULT = "31, pid=1, name=job, channel 0x00000002, intr 00000000"
-LINK_ERROR = "145, RLW_RXPIPE Nonfatal XC0 i0 Link 02 (0x040000c2 0x00000008 0x00000000 0x00000000 0x00000000 0x00000000)"
+LINK_ERROR = (
+    "145, RLW_RXPIPE Nonfatal XC0 i0 Link 02 (0x040000c2 0x00000008 0x00000000 0x00000000 0x00000000 0x00000000)"
+)
 RECOVERY = "154, GPU recovery action changed from 0x0 (None) to"
 AMDGPU = ("python3", "/usr/lib/stand-ins/amdgpu.py")
 STRAY = (
-    "import ctypes as c, sys, time; nvml = c.CDLL('libnvidia-ml.so.1'); nvml.nvmlInit_v2(); gpu = c.c_void_p();"
-    "nvml.nvmlDeviceGetHandleByIndex_v2(int(sys.argv[1]), c.byref(gpu)); nvml.labCreateContext(gpu, 512, 30); time.sleep(1e6)"
+    "import ctypes as c, sys, time; nvml = c.CDLL('libnvidia-ml.so.1'); nvml.nvmlInit_v2(); gpu ="
+    " c.c_void_p();nvml.nvmlDeviceGetHandleByIndex_v2(int(sys.argv[1]), c.byref(gpu)); nvml.labCreateContext(gpu, 512,"
+    " 30); time.sleep(1e6)"
 )
 
 
@@ -56,7 +59,11 @@ def _gpu_fault(*fault: str, logs: tuple[str, ...] = ()) -> Fault:
 
 
 def _switch_fault(node: Node, _: int) -> None:
-    texts = ("Fatal, Link 12 LTSSM Fault Up", "Severity 1 Engine instance 12 Sub-engine instance 00", "Data {0x10000000, 0x10000000}")
+    texts = (
+        "Fatal, Link 12 LTSSM Fault Up",
+        "Severity 1 Engine instance 12 Sub-engine instance 00",
+        "Data {0x10000000, 0x10000000}",
+    )
     _log(node, *(f"nvidia-nvswitch0: SXid (PCI:0000:05:00.0): 20034, {text}" for text in texts))
 
 
@@ -68,21 +75,45 @@ def _process(node: Node, program: str) -> str:
 
 
 def _exporter_fault(name: str) -> Fault:
-    return lambda node, gpu: _on(node, "install", "-D", "/dev/null", f"/proc/{_process(node, EXPORTER)}/root{EXPORTER_FAULTS}/{name}-{gpu}")
+    return lambda node, gpu: _on(
+        node, "install", "-D", "/dev/null", f"/proc/{_process(node, EXPORTER)}/root{EXPORTER_FAULTS}/{name}-{gpu}"
+    )
 
 
 def _load_driver(node: Node, version: str) -> None:
     run(NVML / "gpuctl", node.gpu_state, "load", version)
-    _on(node, "sed", "-Ei", f"s/[0-9]{{3}}[.][0-9.]+/{version}/", "/proc/driver/nvidia/version", "/sys/module/nvidia/version")
+    _on(
+        node,
+        "sed",
+        "-Ei",
+        f"s/[0-9]{{3}}[.][0-9.]+/{version}/",
+        "/proc/driver/nvidia/version",
+        "/sys/module/nvidia/version",
+    )
 
 
 def _mark(name: str) -> Fault:
     """For the stand-in of DKMS, which spares the version that is loaded."""
-    return lambda node, _: _on(node, "sh", "-c", 'mkdir -p /run/faults; echo "version=$(cat /sys/module/nvidia/version)" > /run/faults/$0', name)
+    return lambda node, _: _on(
+        node,
+        "sh",
+        "-c",
+        'mkdir -p /run/faults; echo "version=$(cat /sys/module/nvidia/version)" > /run/faults/$0',
+        name,
+    )
 
 
 def _take_gpus_from_plugin(node: Node, _: int) -> None:
-    _on(node, "nsenter", f"--target={_process(node, PLUGIN)}", "--mount", "/bin/busybox", "umount", "-l", "/dev/nvidiactl")
+    _on(
+        node,
+        "nsenter",
+        f"--target={_process(node, PLUGIN)}",
+        "--mount",
+        "/bin/busybox",
+        "umount",
+        "-l",
+        "/dev/nvidiactl",
+    )
 
 
 def _set_runtime(node: Node, like_aks: bool) -> None:
@@ -106,7 +137,11 @@ def _lose_disk(node: Node, _: int) -> None:
 def _blank_disk(node: Node, _: int) -> None:
     """As a deallocation does."""
     _lose_disk(node, 0)
-    run("blkdiscard", "--force", run("losetup", "--associated", node.folder / "spare-disk", "--noheadings", "--output=NAME").strip())
+    run(
+        "blkdiscard",
+        "--force",
+        run("losetup", "--associated", node.folder / "spare-disk", "--noheadings", "--output=NAME").strip(),
+    )
     _plug_disk_in(node)
 
 
@@ -136,7 +171,9 @@ def _set_amd_errors(node: Node, gpu: int, count: int) -> None:
 FAULTS: dict[str, Fault] = {
     "gpu-lost": _gpu_fault("lost", logs=("79, GPU has fallen off the bus.",)),
     "nvml-hang": _gpu_fault("hangs"),
-    "xid": _gpu_fault("xid", "119", logs=("119, pid=1, name=job, Timeout after 6s of waiting for RPC response from GPU0 GSP!",)),
+    "xid": _gpu_fault(
+        "xid", "119", logs=("119, pid=1, name=job, Timeout after 6s of waiting for RPC response from GPU0 GSP!",)
+    ),
     "xid-application": _gpu_fault("xid", "31", logs=(PAGE_FAULT,)),
     "xid-nonfatal": _gpu_fault("xid", "145", logs=(LINK_ERROR,)),
     "xid-reset": _gpu_fault("xid", "120", logs=("120, GSP task exception", f"{RECOVERY} 0x1 (GPU Reset Required)")),
@@ -152,10 +189,16 @@ FAULTS: dict[str, Fault] = {
     "fabric-manager": lambda node, _: _on(node, "mkdir", "-p", f"{SWITCHES}/0000:05:00.0"),
     "dkms-fails": _mark("dkms-fails"),
     "dkms-hangs": _mark("dkms-hangs"),
-    "secure-boot": lambda node, _: _on(node, "sh", "-c", 'mkdir -p "${0%/*}"; printf "\\6\\0\\0\\0\\1" > "$0"', SECURE_BOOT),
-    "repository-down": lambda node, _: _on(node, "sh", "-c", 'iptables --check "$@" || iptables --append "$@"', "sh", *NO_REPOSITORY),
+    "secure-boot": lambda node, _: _on(
+        node, "sh", "-c", 'mkdir -p "${0%/*}"; printf "\\6\\0\\0\\0\\1" > "$0"', SECURE_BOOT
+    ),
+    "repository-down": lambda node, _: _on(
+        node, "sh", "-c", 'iptables --check "$@" || iptables --append "$@"', "sh", *NO_REPOSITORY
+    ),
     "container-gpus-lost": _take_gpus_from_plugin,
-    "stray-process": lambda node, gpu: _on(node, "systemd-run", f"--unit=stray-{gpu}", "--collect", "python3", "-c", STRAY, str(gpu)),
+    "stray-process": lambda node, gpu: _on(
+        node, "systemd-run", f"--unit=stray-{gpu}", "--collect", "python3", "-c", STRAY, str(gpu)
+    ),
     "exporter-frozen": _exporter_fault("frozen"),
     "exporter-wrong": _exporter_fault("wrong"),
     "exporter-impossible": _exporter_fault("impossible"),

@@ -31,9 +31,15 @@ PROGRAM_OF_MODULE = {
 IDLE = ["sh", "-c", "trap exit TERM INT; sleep inf & wait"]
 # What the GPU Operator's exporter collects unless it is given a file.
 OPERATOR_COUNTERS = {
-    "gauge": "DEV_SM_CLOCK DEV_MEM_CLOCK DEV_MEMORY_TEMP DEV_GPU_TEMP DEV_POWER_USAGE DEV_GPU_UTIL DEV_MEM_COPY_UTIL DEV_XID_ERRORS DEV_FB_FREE DEV_FB_USED "
-    "DEV_FB_RESERVED DEV_ROW_REMAP_FAILURE PROF_GR_ENGINE_ACTIVE PROF_PIPE_TENSOR_ACTIVE PROF_DRAM_ACTIVE PROF_PCIE_TX_BYTES PROF_PCIE_RX_BYTES",
-    "counter": "DEV_TOTAL_ENERGY_CONSUMPTION DEV_PCIE_REPLAY_COUNTER DEV_UNCORRECTABLE_REMAPPED_ROWS DEV_CORRECTABLE_REMAPPED_ROWS",
+    "gauge": (
+        "DEV_SM_CLOCK DEV_MEM_CLOCK DEV_MEMORY_TEMP DEV_GPU_TEMP DEV_POWER_USAGE DEV_GPU_UTIL DEV_MEM_COPY_UTIL"
+        " DEV_XID_ERRORS DEV_FB_FREE DEV_FB_USED DEV_FB_RESERVED DEV_ROW_REMAP_FAILURE PROF_GR_ENGINE_ACTIVE"
+        " PROF_PIPE_TENSOR_ACTIVE PROF_DRAM_ACTIVE PROF_PCIE_TX_BYTES PROF_PCIE_RX_BYTES"
+    ),
+    "counter": (
+        "DEV_TOTAL_ENERGY_CONSUMPTION DEV_PCIE_REPLAY_COUNTER DEV_UNCORRECTABLE_REMAPPED_ROWS"
+        " DEV_CORRECTABLE_REMAPPED_ROWS"
+    ),
     "label": "DRIVER_VERSION",
 }
 
@@ -64,7 +70,12 @@ GPU_NODES = [
     Image("python", ["python"], command=["python3"]),
     Image("driver", ["busybox"], IDLE, tags=tuple(f"{version}-debian12" for version in DRIVERS)),
     # Like the original, it has no entrypoint: arguments alone replace the program.
-    Image("rocm-device-plugin", ["python", "stand-ins"], workdir="/usr/bin", command=["./k8s-device-plugin", "-logtostderr=true", "-v=5"]),
+    Image(
+        "rocm-device-plugin",
+        ["python", "stand-ins"],
+        workdir="/usr/bin",
+        command=["./k8s-device-plugin", "-logtostderr=true", "-v=5"],
+    ),
     Image("amd-exporter", ["python", "stand-ins"], ["amd-metrics-exporter"]),
     Image("rocm", ["python", "stand-ins"], command=["sh"]),
 ]
@@ -86,8 +97,14 @@ def _fill_layers(trees: Path, base: Path, prometheus: Path) -> None:
     shutil.copy(str(distribution("nvidia-ml-py").locate_file("pynvml.py")), library)
     for module, names in PROGRAM_OF_MODULE.items():
         for name in names:
-            write(trees / "stand-ins/usr/bin" / name, f"#!/usr/bin/python3 -u\nfrom stand_ins.{module} import main\nmain()\n", 0o755)
-    counters = "".join(f"DCGM_FI_{name}, {kind}, {name}\n" for kind, names in OPERATOR_COUNTERS.items() for name in names.split())
+            write(
+                trees / "stand-ins/usr/bin" / name,
+                f"#!/usr/bin/python3 -u\nfrom stand_ins.{module} import main\nmain()\n",
+                0o755,
+            )
+    counters = "".join(
+        f"DCGM_FI_{name}, {kind}, {name}\n" for kind, names in OPERATOR_COUNTERS.items() for name in names.split()
+    )
     write(trees / "stand-ins/etc/dcgm-exporter/dcp-metrics-included.csv", counters)
     rocm.install(trees / "stand-ins")
     link(trees / "stand-ins/usr/bin/amd-smi", "/opt/rocm/bin/amd-smi")
@@ -112,7 +129,13 @@ def _write_archive(path: Path, images: list[Image], layers: Path) -> None:
             digests[layer] = "sha256:" + hashlib.sha256((layers / f"{layer}.tar").read_bytes()).hexdigest()
         for image in images:
             environment = ["PATH=/usr/sbin:/usr/bin:/sbin:/bin", *image.environment]
-            config = {"Entrypoint": image.entrypoint, "Cmd": image.command, "Env": environment, "User": image.user, "WorkingDir": image.workdir}
+            config = {
+                "Entrypoint": image.entrypoint,
+                "Cmd": image.command,
+                "Env": environment,
+                "User": image.user,
+                "WorkingDir": image.workdir,
+            }
             rootfs = {"type": "layers", "diff_ids": [digests[layer] for layer in image.layers]}
             add_json(f"{image.name}.json", {"architecture": "amd64", "os": "linux", "config": config, "rootfs": rootfs})
         add_json(
@@ -139,4 +162,6 @@ def archives(base: Path, prometheus: Path) -> Path:
         shutil.rmtree(work)
 
     sources = [Path(__file__), Path(rocm.__file__), *sorted((SOURCE / "images").glob("*.py"))]
-    return cached("images", [*DRIVERS, str(base), str(prometheus), distribution("nvidia-ml-py").version, *sources], make)
+    return cached(
+        "images", [*DRIVERS, str(base), str(prometheus), distribution("nvidia-ml-py").version, *sources], make
+    )

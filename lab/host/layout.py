@@ -110,7 +110,11 @@ def has_operator() -> bool:
 
 def read_shape(path: Path = SHAPE) -> list[Node]:
     try:
-        entries = [] if is_aks(path) else [item for item in yaml.safe_load(path.read_text()).items() if item[0] != "gpu_operator"]
+        entries = (
+            []
+            if is_aks(path)
+            else [item for item in yaml.safe_load(path.read_text()).items() if item[0] != "gpu_operator"]
+        )
         return [Node(name, number, **(entry or {})) for number, (name, entry) in enumerate(entries, 1)]
     except (OSError, yaml.YAMLError, TypeError, AttributeError) as error:
         raise LabError(f"{path} is not a lab shape like lab/shapes/default.yml: {error}") from error
@@ -121,5 +125,7 @@ def find_node(name: str) -> Node:
     with contextlib.suppress(FileNotFoundError):
         nodes |= {name: Node(**json.loads((RUN / "nodes" / name / "node.json").read_text()))}
     if name not in nodes:
-        raise LabError(f"The lab has no node {name}. It has: {', '.join(sorted(folder.name for folder in RUN.glob('nodes/*')))}.")
+        raise LabError(
+            f"The lab has no node {name}. It has: {', '.join(sorted(folder.name for folder in RUN.glob('nodes/*')))}."
+        )
     return nodes[name]

@@ -16,7 +16,13 @@ MASKED_UNITS = """
     sys-kernel-tracing.mount sys-kernel-config.mount sys-fs-fuse-connections.mount dev-hugepages.mount timers.target
     e2scrub_reap.service modprobe@.service
 """.split()  # noqa: SIM905
-ENABLED_UNITS = ("kubelet.service", "kube-proxy.service", "load-images.service", "load-modules.service", "first-boot.service")
+ENABLED_UNITS = (
+    "kubelet.service",
+    "kube-proxy.service",
+    "load-images.service",
+    "load-modules.service",
+    "first-boot.service",
+)
 # By containerd's major version.
 CRI_PLUGIN = {1: "io.containerd.grpc.v1.cri", 2: "io.containerd.cri.v1.runtime"}
 NVIDIA_HANDLER = """
@@ -34,7 +40,10 @@ OWN_RUNC = """
 
 def with_runtime(config: str, like_aks: bool) -> str:
     """On AKS, NVIDIA's runtime is containerd's default, and no handler is named nvidia."""
-    for usual, of_aks in (("runtimes.nvidia", "runtimes.nvidia-container-runtime"), ('name = "runc"', 'name = "nvidia-container-runtime"')):
+    for usual, of_aks in (
+        ("runtimes.nvidia", "runtimes.nvidia-container-runtime"),
+        ('name = "runc"', 'name = "nvidia-container-runtime"'),
+    ):
         config = config.replace(of_aks, usual).replace(usual, of_aks if like_aks else usual)
     return config
 
@@ -47,8 +56,16 @@ def _network(node: Node) -> dict[str, object]:
 
 def _add_user(root: Path) -> None:
     """`ops` logs in by SSH, and has sudo."""
-    for name, line in (("passwd", "ops:x:1000:1000::/home/ops:/bin/sh"), ("group", "ops:x:1000:"), ("shadow", "ops:*:20000::::::")):
-        write(root / "etc" / name, f"{(NODE_IMAGE / 'etc' / name).read_text()}{line}\n", 0o600 if name == "shadow" else 0o644)
+    for name, line in (
+        ("passwd", "ops:x:1000:1000::/home/ops:/bin/sh"),
+        ("group", "ops:x:1000:"),
+        ("shadow", "ops:*:20000::::::"),
+    ):
+        write(
+            root / "etc" / name,
+            f"{(NODE_IMAGE / 'etc' / name).read_text()}{line}\n",
+            0o600 if name == "shadow" else 0o644,
+        )
     write(root / "home/ops/.ssh/authorized_keys", SSH_KEY.with_suffix(".pub").read_text())
     write(root / "etc/sudoers.d/ops", "ops ALL=(ALL) NOPASSWD: ALL\n", 0o440)
     run("chown", "-R", "1000:1000", root / "home/ops")
@@ -71,7 +88,13 @@ def create(node: Node) -> None:
     for unit in ENABLED_UNITS:
         link(root / "etc/systemd/system/multi-user.target.wants" / unit, f"../{unit}")
     labels = ",".join(f"{key}={value}" for key, value in node.labels.items())
-    settings = {"ADDRESS": node.address, "LABELS": labels, "DNS": GATEWAY, "POD_NETWORK": POD_NETWORK, "KUBELET_ROOT": "/var/lib/kubelet"}
+    settings = {
+        "ADDRESS": node.address,
+        "LABELS": labels,
+        "DNS": GATEWAY,
+        "POD_NETWORK": POD_NETWORK,
+        "KUBELET_ROOT": "/var/lib/kubelet",
+    }
     write(root / "etc/default/kubernetes", "".join(f"{name}={value}\n" for name, value in settings.items()))
     write(root / "etc/hostname", f"{node.name}\n")
     write(root / "etc/hosts", f"127.0.0.1 localhost\n{node.address} {node.name}\n")

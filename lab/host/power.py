@@ -30,7 +30,18 @@ def _keep_powered(node: Node, disk: str, descriptor: int) -> None:
     status = -signal.SIGHUP.value
     while status == -signal.SIGHUP:
         cgroups.remove(cgroups.of_node(node))
-        status = start(node.name, [*cgroups.entering(cgroups.of_node(node)), *namespaces, sys.executable, "-m", "lab.host.boot", node.name, disk]).wait()
+        status = start(
+            node.name,
+            [
+                *cgroups.entering(cgroups.of_node(node)),
+                *namespaces,
+                sys.executable,
+                "-m",
+                "lab.host.boot",
+                node.name,
+                disk,
+            ],
+        ).wait()
     if disk:
         os.close(descriptor)
     say(f"{node.name} is off (status {status})")
@@ -38,7 +49,9 @@ def _keep_powered(node: Node, disk: str, descriptor: int) -> None:
 
 def switch_on(node: Node) -> threading.Thread:
     run("ip", "route", "replace", node.pod_network, "via", node.address)
-    supply = threading.Thread(target=_keep_powered, args=(node, *(_attach_disk(node) if node.spare_disk else ("", -1))), daemon=True)
+    supply = threading.Thread(
+        target=_keep_powered, args=(node, *(_attach_disk(node) if node.spare_disk else ("", -1))), daemon=True
+    )
     supply.start()
     return supply
 

@@ -25,7 +25,9 @@ def conda() -> str | None:
 
 
 def missing_packages() -> list[str]:
-    return [name for program, names in PACKAGE_OF_PROGRAM.items() if not shutil.which(program) for name in names.split()]
+    return [
+        name for program, names in PACKAGE_OF_PROGRAM.items() if not shutil.which(program) for name in names.split()
+    ]
 
 
 def obstacle() -> str | None:
@@ -53,4 +55,6 @@ def install_packages() -> None:
     if packages := missing_packages():
         say(f"installing with apt: {' '.join(packages)}")
         run("apt-get", "update")
-        run("env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "install", "--yes", "--no-install-recommends", *packages)
+        run(
+            "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "install", "--yes", "--no-install-recommends", *packages
+        )

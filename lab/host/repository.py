@@ -12,7 +12,18 @@ from pathlib import Path
 
 from . import build, cuda, packages
 from .cache import cached
-from .layout import DRIVERS, GATEWAY, KERNELS, REPOSITORY, REPOSITORY_PORT, REPOSITORY_URL, SOURCE, TOOLKIT, LabError, Node
+from .layout import (
+    DRIVERS,
+    GATEWAY,
+    KERNELS,
+    REPOSITORY,
+    REPOSITORY_PORT,
+    REPOSITORY_URL,
+    SOURCE,
+    TOOLKIT,
+    LabError,
+    Node,
+)
 from .packages import Package
 from .system import link, run, write
 
@@ -20,7 +31,10 @@ KEY = "archive-keyring.gpg"
 # Names the toolkit of a new node, also for a process that lacks the environment of `up`.
 FIRST_TOOLKIT = "first-toolkit"
 WITH_KERNEL = [f"linux-image-{KERNELS[0]}_*", "linux-image-amd64_6.1.151-*", "kubelet_1.34.3-*"]
-DRIVER_PARTS = "nvidia-kernel-open-dkms nvidia-kernel-support nvidia-modprobe firmware-nvidia-gsp nvidia-driver-cuda nvidia-persistenced"
+DRIVER_PARTS = (
+    "nvidia-kernel-open-dkms nvidia-kernel-support nvidia-modprobe firmware-nvidia-gsp nvidia-driver-cuda"
+    " nvidia-persistenced"
+)
 WITH_DRIVER = [
     *(f"{name}_{{driver}}-*" for name in (*DRIVER_PARTS.split(), "libcuda1", "libnvidia-ml1", "libnvidia-cfg1")),
     *("*container*_{toolkit}-*", f"linux-headers-{KERNELS[0]}_*", "dkms_*", "gcc-12_*", "cuda-keyring_*"),
@@ -29,8 +43,18 @@ WITH_DRIVER = [
 
 def _pack(package: Package, folder: Path) -> str:
     """Returns its entry in the index."""
-    fields = {"Package": package.name, "Version": package.version, "Architecture": "amd64", "Maintainer": "The lab", "Depends": ", ".join(package.depends)}
-    control = "".join(f"{name}: {value}\n" for name, value in {**fields, "Conflicts": package.conflicts, "Description": "A stand-in"}.items() if value)
+    fields = {
+        "Package": package.name,
+        "Version": package.version,
+        "Architecture": "amd64",
+        "Maintainer": "The lab",
+        "Depends": ", ".join(package.depends),
+    }
+    control = "".join(
+        f"{name}: {value}\n"
+        for name, value in {**fields, "Conflicts": package.conflicts, "Description": "A stand-in"}.items()
+        if value
+    )
     path = folder / ("cuda-keyring_1.1-1_all.deb" if package.name == "cuda-keyring" else package.file_name)
     with tempfile.TemporaryDirectory() as tree:
         Path(tree).chmod(0o755)
@@ -38,16 +62,27 @@ def _pack(package: Package, folder: Path) -> str:
         for name, script in package.scripts.items():
             write(Path(tree, "DEBIAN", name), f"#!/bin/sh -e\n{script}\n", 0o755)
         for name, content in package.files.items():
-            link(Path(tree, name), content) if isinstance(content, Path) else write(Path(tree, name), content, 0o755 if "bin/" in name else 0o644)
+            (
+                link(Path(tree, name), content)
+                if isinstance(content, Path)
+                else write(Path(tree, name), content, 0o755 if "bin/" in name else 0o644)
+            )
         run("dpkg-deb", "--root-owner-group", "-Zgzip", "--build", tree, path)
-    return f"{control}Filename: ./{path.name}\nSize: {path.stat().st_size}\nSHA256: {hashlib.sha256(path.read_bytes()).hexdigest()}\n"
+    return (
+        f"{control}Filename: ./{path.name}\nSize: {path.stat().st_size}\nSHA256:"
+        f" {hashlib.sha256(path.read_bytes()).hexdigest()}\n"
+    )
 
 
 def _publish(folder: Path, content: Iterable[Package], gpg: list[str]) -> None:
     folder.mkdir()
     index = "\n".join(_pack(package, folder) for package in content).encode()
     write(folder / "Packages", index)
-    write(folder / "Release", f"Date: {email.utils.formatdate(0, usegmt=True)}\nSHA256:\n {hashlib.sha256(index).hexdigest()} {len(index)} Packages\n")
+    write(
+        folder / "Release",
+        f"Date: {email.utils.formatdate(0, usegmt=True)}\nSHA256:\n {hashlib.sha256(index).hexdigest()} {len(index)}"
+        " Packages\n",
+    )
     run(*gpg, "--clearsign", "--output", folder / "InRelease", folder / "Release")
 
 
@@ -61,7 +96,11 @@ def create() -> Path:
                 run(*gpg, "--output", folder / KEY, "--export")
                 nvidia = [packages.keyring((folder / KEY).read_bytes(), f"{REPOSITORY_URL}/cuda")]
                 nvidia += [package for version in DRIVERS for package in packages.driver(version, *libraries[version])]
-                _publish(folder / "cuda", [*nvidia, *(package for version in packages.TOOLKITS for package in packages.toolkit(version))], gpg)
+                _publish(
+                    folder / "cuda",
+                    [*nvidia, *(package for version in packages.TOOLKITS for package in packages.toolkit(version))],
+                    gpg,
+                )
                 _publish(folder / "debian", packages.distribution(), gpg)
             finally:
                 run("gpgconf", f"--homedir={home}", "--kill", "gpg-agent")
@@ -86,4 +125,6 @@ def subscribe(node: Node, root: Path) -> None:
 
 
 def serve() -> None:
-    http.server.ThreadingHTTPServer((GATEWAY, REPOSITORY_PORT), functools.partial(http.server.SimpleHTTPRequestHandler, directory=REPOSITORY)).serve_forever()
+    http.server.ThreadingHTTPServer(
+        (GATEWAY, REPOSITORY_PORT), functools.partial(http.server.SimpleHTTPRequestHandler, directory=REPOSITORY)
+    ).serve_forever()

@@ -7,7 +7,10 @@ from .system import write
 
 VERSION, OLD_VERSION = "7.0.0", "6.2.4"
 VERSION_FILE = "opt/rocm/.info/version"
-AMD_SMI = '#!/usr/bin/python3 -I\nimport sys\nsys.path.insert(0, "/opt/rocm/libexec")\nfrom amdsmi_cli.amd_smi import main\nmain()\n'
+AMD_SMI = (
+    '#!/usr/bin/python3 -I\nimport sys\nsys.path.insert(0, "/opt/rocm/libexec")\nfrom amdsmi_cli.amd_smi import'
+    " main\nmain()\n"
+)
 
 
 def install(root: Path) -> None:

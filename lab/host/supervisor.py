@@ -16,7 +16,12 @@ RESTART_SECONDS = 10
 
 
 def make_network() -> None:
-    for command in ("link set lo up", "link add lab0 address 02:77:00:00:00:00 type bridge", f"address add {GATEWAY}/24 dev lab0", "link set lab0 up"):
+    for command in (
+        "link set lo up",
+        "link add lab0 address 02:77:00:00:00:00 type bridge",
+        f"address add {GATEWAY}/24 dev lab0",
+        "link set lab0 up",
+    ):
         run("ip", *command.split())
     Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
 

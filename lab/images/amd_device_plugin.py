@@ -44,7 +44,9 @@ class Plugin(KubeletPlugin):
         response = b""
         for container in fields(request)[1]:
             paths = [KFD, *(path for address in fields(container)[1] for path in self.files[address.decode()])]
-            response += field(1, b"".join(field(3, field(1, str(path)) + field(2, str(path)) + field(3, "rw")) for path in paths))
+            response += field(
+                1, b"".join(field(3, field(1, str(path)) + field(2, str(path)) + field(3, "rw")) for path in paths)
+            )
         return response
 
 

@@ -66,7 +66,9 @@ def _labels(index: int, gpu: Gpu, pod: Labels, wanted: list[str]) -> Labels:
         "gpu_compute_partition_type": "spx",
         "gpu_memory_partition_type": "nps1",
         "deployment_mode": "baremetal",
-        **{name: pod.get(name, "") for name in ("pod", "namespace", "container", "job_id", "job_user", "job_partition")},
+        **{
+            name: pod.get(name, "") for name in ("pod", "namespace", "container", "job_id", "job_user", "job_partition")
+        },
         **{name: value for name, value in optional.items() if name.upper() in map(str.upper, wanted)},
     }
 
@@ -81,7 +83,9 @@ def render(meters: list[Meter]) -> str:
     for index, meter in enumerate(meters if MODULE.exists() else []):
         pod = holders.get(meter.gpu.address, [{}])[-1]
         own = metadata.get((pod.get("namespace", ""), pod.get("pod", "")), {}).get("labels", {})
-        labels = _labels(index, meter.gpu, pod, settings.get("Labels", [])) | {name.lower(): own.get(key, "") for name, key in extra.items()}
+        labels = _labels(index, meter.gpu, pod, settings.get("Labels", [])) | {
+            name.lower(): own.get(key, "") for name, key in extra.items()
+        }
         for name, value in meter.values().items():
             families.setdefault(name, []).append((labels, value))
     lines = []
@@ -89,7 +93,10 @@ def render(meters: list[Meter]) -> str:
         if name.upper() in map(str.upper, settings.get("Fields") or [name]):
             lines += [f"# HELP {prefix}{name} {name}", f"# TYPE {prefix}{name} gauge"]
             for labels, value in samples:
-                lines.append(f"{prefix}{name}{{{','.join(f'{key}={json.dumps(text)}' for key, text in sorted(labels.items()))}}} {value}")
+                lines.append(
+                    f"{prefix}{name}{{{','.join(f'{key}={json.dumps(text)}' for key, text in sorted(labels.items()))}}}"
+                    f" {value}"
+                )
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -132,4 +139,6 @@ def main() -> None:
         def log_message(self, *_: object) -> None:
             pass
 
-    ThreadingHTTPServer(("", int(os.environ.get("METRICS_EXPORTER_PORT") or read_config().get("ServerPort") or 5000)), Handler).serve_forever()
+    ThreadingHTTPServer(
+        ("", int(os.environ.get("METRICS_EXPORTER_PORT") or read_config().get("ServerPort") or 5000)), Handler
+    ).serve_forever()

@@ -42,7 +42,10 @@ class Gpu:
     def processes(self) -> list[int]:
         """Their pids as the caller sees them: 0 for one outside its namespace."""
         with self.files[-1].open("rb") as device:
-            locks = [FLOCK.unpack(fcntl.fcntl(device, fcntl.F_GETLK, FLOCK.pack(fcntl.F_WRLCK, 0, slot, 1, 0))) for slot in SLOTS]
+            locks = [
+                FLOCK.unpack(fcntl.fcntl(device, fcntl.F_GETLK, FLOCK.pack(fcntl.F_WRLCK, 0, slot, 1, 0)))
+                for slot in SLOTS
+            ]
         return [pid for kind, *_, pid in locks if kind != fcntl.F_UNLCK]
 
     def load(self) -> None:
@@ -60,7 +63,11 @@ class Gpu:
         used = IDLE_MB + count * LOAD_MB
         names = ("gfx", "umc", "watts", "hotspot", "memory_temperature")
         values = dict(zip(names, (97, 41, 702, 78, 61) if count else (0, 0, 138, 41, 35), strict=True))
-        return values | {"used": used, "free": TOTAL_MB - used, "uncorrectable": int(self.read("ras/umc_err_count").split()[1])}
+        return values | {
+            "used": used,
+            "free": TOTAL_MB - used,
+            "uncorrectable": int(self.read("ras/umc_err_count").split()[1]),
+        }
 
 
 def bound_gpus() -> list[Gpu]:

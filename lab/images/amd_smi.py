@@ -35,16 +35,27 @@ def _version() -> Json:
 
 def _list(gpu: Gpu) -> Json:
     number = int(gpu.files[0].name.removeprefix("card")) // 8
-    return {"bdf": gpu.address, "uuid": gpu.uuid} | ({} if IS_OLD else {"kfd_id": 45412 + number, "node_id": 2 + number, "partition_id": 0})
+    return {"bdf": gpu.address, "uuid": gpu.uuid} | (
+        {} if IS_OLD else {"kfd_id": 45412 + number, "node_id": 2 + number, "partition_id": 0}
+    )
 
 
 def _static(gpu: Gpu) -> Json:
-    asic = {"market_name": MODEL, "vendor_id": gpu.read("vendor"), "device_id": gpu.read("device"), "asic_serial": f"0x{gpu.read('unique_id').upper()}"}
+    asic = {
+        "market_name": MODEL,
+        "vendor_id": gpu.read("vendor"),
+        "device_id": gpu.read("device"),
+        "asic_serial": f"0x{gpu.read('unique_id').upper()}",
+    }
     return {
         "asic": asic | ({} if IS_OLD else {"num_compute_units": 304, "target_graphics_version": "gfx942"}),
         "bus": {"bdf": gpu.address, "max_pcie_width": 16, "max_pcie_speed": _amount(32, "GT/s")},
         "driver": {"name": "amdgpu", "version": _driver()},
-        "board": {"product_serial": gpu.read("serial_number"), "product_name": gpu.read("product_name"), "manufacturer_name": "AMD"},
+        "board": {
+            "product_serial": gpu.read("serial_number"),
+            "product_name": gpu.read("product_name"),
+            "manufacturer_name": "AMD",
+        },
         "vram": {"type": "HBM", "vendor": "N/A", "size": _amount(TOTAL_MB, "MB")},
         "partition": {"compute_partition": "SPX", "memory_partition": "NPS1", "partition_id": 0},
     }
@@ -53,19 +64,37 @@ def _static(gpu: Gpu) -> Json:
 def _metric(gpu: Gpu) -> Json:
     now = gpu.readings()
     return {
-        "usage": {"gfx_activity": _amount(now["gfx"], "%"), "umc_activity": _amount(now["umc"], "%"), "mm_activity": "N/A"},
+        "usage": {
+            "gfx_activity": _amount(now["gfx"], "%"),
+            "umc_activity": _amount(now["umc"], "%"),
+            "mm_activity": "N/A",
+        },
         "power": {"socket_power": _amount(now["watts"], "W"), "gfx_voltage": "N/A", "throttle_status": "N/A"},
-        "temperature": {"edge": "N/A", "hotspot": _amount(now["hotspot"], "C"), "mem": _amount(now["memory_temperature"], "C")},
-        "ecc": {"total_correctable_count": 0, "total_uncorrectable_count": now["uncorrectable"], "total_deferred_count": 0},
+        "temperature": {
+            "edge": "N/A",
+            "hotspot": _amount(now["hotspot"], "C"),
+            "mem": _amount(now["memory_temperature"], "C"),
+        },
+        "ecc": {
+            "total_correctable_count": 0,
+            "total_uncorrectable_count": now["uncorrectable"],
+            "total_deferred_count": 0,
+        },
         "fan": "N/A",
-        "mem_usage": {"total_vram": _amount(TOTAL_MB, "MB"), "used_vram": _amount(now["used"], "MB"), "free_vram": _amount(now["free"], "MB")},
+        "mem_usage": {
+            "total_vram": _amount(TOTAL_MB, "MB"),
+            "used_vram": _amount(now["used"], "MB"),
+            "free_vram": _amount(now["free"], "MB"),
+        },
     }
 
 
 def _process(gpu: Gpu) -> Json:
     memory, nothing = _amount(LOAD_MB << 20, "B"), _amount(0, "B")
     details = {"memory_usage": {"gtt_mem": nothing, "cpu_mem": nothing, "vram_mem": memory}, "mem_usage": memory}
-    found: list[object] = [{"name": Path(f"/proc/{pid}/comm").read_text().strip(), "pid": pid, **details} for pid in gpu.processes() if pid]
+    found: list[object] = [
+        {"name": Path(f"/proc/{pid}/comm").read_text().strip(), "pid": pid, **details} for pid in gpu.processes() if pid
+    ]
     return {"process_list": [{"process_info": entry} for entry in found or ["No running processes detected"]]}
 
 
@@ -88,7 +117,11 @@ def _parse() -> argparse.Namespace:
 
 def main() -> None:
     if not (gpus := usable_gpus()):
-        problem = "Unable to get devices" if MODULE.exists() else "Drivers not loaded (amdgpu, amd_hsmp drivers not found in modules)"
+        problem = (
+            "Unable to get devices"
+            if MODULE.exists()
+            else "Drivers not loaded (amdgpu, amd_hsmp drivers not found in modules)"
+        )
         print(f"ERROR:root:{problem}", file=sys.stderr)
         sys.exit(255)
     arguments = _parse()
@@ -98,7 +131,12 @@ def main() -> None:
     # ROCm 7 shows the partition only when asked.
     hidden = () if IS_OLD or arguments.sections else ("partition",)
     entries = [
-        {"gpu": index} | {key: value for key, value in COMMANDS[arguments.command](gpu).items() if key in (arguments.sections or [key]) and key not in hidden}
+        {"gpu": index}
+        | {
+            key: value
+            for key, value in COMMANDS[arguments.command](gpu).items()
+            if key in (arguments.sections or [key]) and key not in hidden
+        }
         for index, gpu in enumerate(gpus)
         if {"all", str(index), gpu.address, gpu.uuid} & set(arguments.gpu)
     ]

@@ -22,7 +22,9 @@ def _chosen() -> str:
 
 
 def _start(name: str) -> subprocess.Popen[bytes]:
-    return subprocess.Popen(["/usr/bin/nvidia-device-plugin"], env={**os.environ, "CONFIG_FILE": str(CONFIGS / name) if name else ""})
+    return subprocess.Popen(
+        ["/usr/bin/nvidia-device-plugin"], env={**os.environ, "CONFIG_FILE": str(CONFIGS / name) if name else ""}
+    )
 
 
 def main() -> None:

@@ -17,7 +17,9 @@ def start_embedded_dcgm(gpus: list[Device]) -> None:
     try:
         for gpu in gpus:
             if gpu.mig_enabled:
-                profile = pynvml.nvmlDeviceGetGpuInstanceProfileInfo(gpu.handle, pynvml.NVML_GPU_INSTANCE_PROFILE_1_SLICE)
+                profile = pynvml.nvmlDeviceGetGpuInstanceProfileInfo(
+                    gpu.handle, pynvml.NVML_GPU_INSTANCE_PROFILE_1_SLICE
+                )
                 instances = (pynvml.c_nvmlGpuInstance_t * profile.instanceCount)()
                 pynvml.nvmlDeviceGetGpuInstances(gpu.handle, profile.id, instances, ctypes.byref(ctypes.c_uint()))
     except pynvml.NVMLError:

@@ -53,7 +53,9 @@ def resources_of(gpus: list[Device], strategy: str) -> dict[str, list[Device]]:
         if whole:
             raise ValueError("all devices on the node must be configured with the same migEnabled value")
         if any(not gpu.slices for gpu in gpus):
-            raise ValueError("invalid MIG configuration: at least one device with migEnabled=true was not configured correctly")
+            raise ValueError(
+                "invalid MIG configuration: at least one device with migEnabled=true was not configured correctly"
+            )
         if len({device.profile for device in slices}) > 1:
             raise ValueError("invalid MIG configuration: more than one MIG device type present on node")
         return {"nvidia.com/gpu": slices}
@@ -68,7 +70,14 @@ def resources_of(gpus: list[Device], strategy: str) -> dict[str, list[Device]]:
 class Plugin(KubeletPlugin):
     def __init__(self, resource: str, devices: list[Device], sharing: dict[str, Any], by_mounts: bool) -> None:
         self.by_mounts = by_mounts
-        replicas = next((entry["replicas"] for entry in sharing.get("resources", []) if entry["name"] in (resource, resource.partition("/")[2])), None)
+        replicas = next(
+            (
+                entry["replicas"]
+                for entry in sharing.get("resources", [])
+                if entry["name"] in (resource, resource.partition("/")[2])
+            ),
+            None,
+        )
         suffixes = [f"::{replica}" for replica in range(replicas)] if replicas else [""]
         self.devices = {device.uuid + suffix: device for device in devices for suffix in suffixes}
         resource += ".shared" if replicas and sharing.get("renameByDefault") else ""
@@ -80,7 +89,10 @@ class Plugin(KubeletPlugin):
         while context.is_active():
             if sent != unhealthy:
                 sent = set(unhealthy)
-                yield b"".join(field(1, field(1, name) + field(2, "Unhealthy" if name in sent else "Healthy")) for name in self.devices)
+                yield b"".join(
+                    field(1, field(1, name) + field(2, "Unhealthy" if name in sent else "Healthy"))
+                    for name in self.devices
+                )
             time.sleep(0.5)
 
     def allocate(self, request: bytes, context: Any) -> bytes:
@@ -88,10 +100,20 @@ class Plugin(KubeletPlugin):
         for container in fields(request)[1]:
             names = [name.decode() for name in fields(container)[1]]
             if self.one_at_most and len(names) > 1:
-                context.abort(grpc.StatusCode.UNKNOWN, f"request for '{self.resource}: {len(names)}' too large: maximum request size for shared resources is 1")
+                context.abort(
+                    grpc.StatusCode.UNKNOWN,
+                    f"request for '{self.resource}: {len(names)}' too large: maximum request size for shared resources"
+                    " is 1",
+                )
             uuids = dict.fromkeys(self.devices[name].uuid for name in names)
-            variable = field(1, field(1, "NVIDIA_VISIBLE_DEVICES") + field(2, MOUNTED_NAMES if self.by_mounts else ",".join(uuids)))
-            mounts = (field(2, field(1, f"{MOUNTED_NAMES}/{uuid}") + field(2, "/dev/null")) for uuid in uuids if self.by_mounts)
+            variable = field(
+                1, field(1, "NVIDIA_VISIBLE_DEVICES") + field(2, MOUNTED_NAMES if self.by_mounts else ",".join(uuids))
+            )
+            mounts = (
+                field(2, field(1, f"{MOUNTED_NAMES}/{uuid}") + field(2, "/dev/null"))
+                for uuid in uuids
+                if self.by_mounts
+            )
             response += field(1, variable + b"".join(mounts))
         return response
 
@@ -101,7 +123,9 @@ def watch_health(devices: dict[str, Device]) -> None:
     device_of_gpu = {device.index: name for name, device in devices.items()}
     events = pynvml.nvmlEventSetCreate()
     for index in device_of_gpu:
-        pynvml.nvmlDeviceRegisterEvents(pynvml.nvmlDeviceGetHandleByIndex(index), pynvml.nvmlEventTypeXidCriticalError, events)
+        pynvml.nvmlDeviceRegisterEvents(
+            pynvml.nvmlDeviceGetHandleByIndex(index), pynvml.nvmlEventTypeXidCriticalError, events
+        )
     while True:
         try:
             event = pynvml.nvmlEventSetWait_v2(events, 5000)
@@ -115,7 +139,9 @@ def watch_health(devices: dict[str, Device]) -> None:
 
 def list_strategies(config: dict[str, Any]) -> list[str]:
     """As with every flag, the environment comes before the file."""
-    given = os.environ.get("DEVICE_LIST_STRATEGY") or config.get("flags", {}).get("plugin", {}).get("deviceListStrategy", "envvar")
+    given = os.environ.get("DEVICE_LIST_STRATEGY") or config.get("flags", {}).get("plugin", {}).get(
+        "deviceListStrategy", "envvar"
+    )
     strategies: list[str] = given.split(",") if isinstance(given, str) else given
     if unknown := set(strategies) - {"envvar", "volume-mounts", "cdi-annotations", "cdi-cri"}:
         raise ValueError(f"invalid --device-list-strategy option: invalid strategy: {min(unknown)}")
@@ -134,7 +160,10 @@ def start() -> list[Plugin]:
     gpus = read_gpus()
     strategy = os.environ.get("MIG_STRATEGY") or config.get("flags", {}).get("migStrategy", "none")
     by_mounts = list_strategies(config) == ["volume-mounts"]
-    plugins = [Plugin(resource, devices, sharing or {}, by_mounts) for resource, devices in resources_of(gpus, strategy).items()]
+    plugins = [
+        Plugin(resource, devices, sharing or {}, by_mounts)
+        for resource, devices in resources_of(gpus, strategy).items()
+    ]
     for plugin in plugins:
         threading.Thread(target=watch_health, args=(plugin.devices,), daemon=True).start()
     return plugins

@@ -24,7 +24,9 @@ from .gpus import Device, end_on_sigterm, is_admin, is_true, read_gpus
 from .pod_mapper import Labels, Metadata
 
 PER_PROCESS = ("DCGM_FI_DEV_GPU_UTIL", "DCGM_FI_DEV_FB_USED")
-DEFAULT_COUNTERS = "".join(f"DCGM_FI_DEV_{name}, gauge, {name}\n" for name in ("GPU_UTIL", "FB_USED", "FB_FREE", "GPU_TEMP", "POWER_USAGE"))
+DEFAULT_COUNTERS = "".join(
+    f"DCGM_FI_DEV_{name}, gauge, {name}\n" for name in ("GPU_UTIL", "FB_USED", "FB_FREE", "GPU_TEMP", "POWER_USAGE")
+)
 # `lab/ctl fault` makes files here, for what goes wrong inside DCGM.
 FAULTS = Path("/dev/shm/faults")
 FALSE_TEMPERATURES = {"wrong": 5, "impossible": 4294967295}
@@ -102,28 +104,47 @@ class Exporter:
                 self.last_xid[pynvml.nvmlDeviceGetIndex(event.device)] = event.eventData
         samples = []
         for gpu, device, identity in self.entities:
-            values = {counter: value for counter in self.counters if (value := self._read(counter.name, gpu, device)) is not None}
-            labels = identity | {counter.name: str(value) for counter, value in values.items() if counter.kind == "label"}
+            values = {
+                counter: value
+                for counter in self.counters
+                if (value := self._read(counter.name, gpu, device)) is not None
+            }
+            labels = identity | {
+                counter.name: str(value) for counter, value in values.items() if counter.kind == "label"
+            }
             for counter, value in values.items():
                 extra = {XID: {"err_code": str(value)}, HEALTH: {"health_watch": "ALL"}}.get(counter.name, {})
                 if counter.kind != "label" and not isinstance(value, str):
                     samples.append(Sample(counter, device, labels | extra, value))
         self.samples = samples
 
-    def _attributed(self, sample: Sample, pods: list[Labels], metadata: dict[tuple[str, str], Metadata]) -> Iterator[Sample]:
+    def _attributed(
+        self, sample: Sample, pods: list[Labels], metadata: dict[tuple[str, str], Metadata]
+    ) -> Iterator[Sample]:
         if self.with_pod_labels:
-            pods = [pod | pod_mapper.pod_labels(metadata.get((pod["namespace"], pod["pod"]), {}), sample.labels | pod) for pod in pods]
+            pods = [
+                pod | pod_mapper.pod_labels(metadata.get((pod["namespace"], pod["pod"]), {}), sample.labels | pod)
+                for pod in pods
+            ]
         if not pods:
             yield sample
         elif not self.virtual:
-            yield replace(sample, labels=sample.labels | {name: value for name, value in pods[-1].items() if name != "vgpu"})
+            yield replace(
+                sample, labels=sample.labels | {name: value for name, value in pods[-1].items() if name != "vgpu"}
+            )
         elif sample.counter.name not in PER_PROCESS:
             yield from (replace(sample, labels=sample.labels | pod) for pod in pods)
         else:
             yield sample
             for pod in pods:
-                memory, part = pod_mapper.share_of(sample.device, metadata.get((pod["namespace"], pod["pod"]), {}).get("uid"))
-                yield replace(sample, labels=sample.labels | pod, value=memory if "_FB_" in sample.counter.name else round(sample.value * part))
+                memory, part = pod_mapper.share_of(
+                    sample.device, metadata.get((pod["namespace"], pod["pod"]), {}).get("uid")
+                )
+                yield replace(
+                    sample,
+                    labels=sample.labels | pod,
+                    value=memory if "_FB_" in sample.counter.name else round(sample.value * part),
+                )
 
     def render(self) -> str:
         holders = pod_mapper.holders() if self.kubernetes else {}
@@ -135,7 +156,10 @@ class Exporter:
             for sample in self._attributed(collected, holders.get(key, []), metadata):
                 labels = ",".join(f"{name}={json.dumps(value)}" for name, value in sample.labels.items())
                 families.setdefault(sample.counter, []).append(f"{sample.counter.name}{{{labels}}} {sample.value}\n")
-        return "".join(f"# HELP {counter.name} {counter.help}\n# TYPE {counter.name} {counter.kind}\n{''.join(rows)}" for counter, rows in families.items())
+        return "".join(
+            f"# HELP {counter.name} {counter.help}\n# TYPE {counter.name} {counter.kind}\n{''.join(rows)}"
+            for counter, rows in families.items()
+        )
 
 
 def _tls() -> ssl.SSLContext | None:

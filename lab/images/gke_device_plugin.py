@@ -30,7 +30,9 @@ class Plugin(KubeletPlugin):
         for container in fields(request)[1]:
             devices = ["/dev/nvidiactl", *(f"/dev/{name.decode()}" for name in fields(container)[1])]
             mounts = {DRIVER_IN_CONTAINER: DRIVER_ON_HOST, **{path: path for path in devices}}
-            response += field(1, b"".join(field(2, field(1, inside) + field(2, on_host)) for inside, on_host in mounts.items()))
+            response += field(
+                1, b"".join(field(2, field(1, inside) + field(2, on_host)) for inside, on_host in mounts.items())
+            )
         return response
 
 

@@ -33,7 +33,11 @@ def _slices(gpu: Device) -> list[Device]:
                 raise
             continue
         profile = pynvml.nvmlDeviceGetName(handle).rpartition(" MIG ")[2]
-        found.append(Device(handle, pynvml.nvmlDeviceGetUUID(handle), gpu.index, profile, pynvml.nvmlDeviceGetGpuInstanceId(handle)))
+        found.append(
+            Device(
+                handle, pynvml.nvmlDeviceGetUUID(handle), gpu.index, profile, pynvml.nvmlDeviceGetGpuInstanceId(handle)
+            )
+        )
     return found
 
 

@@ -75,7 +75,10 @@ class Grafana:
             case _ if authorization != self.authorization:
                 return 401, {"message": "Unauthorized"}
             case ["api", "search"]:
-                return 200, [{"uid": uid, "title": dashboard["title"], "type": "dash-db"} for uid, dashboard in self.dashboards.items()]
+                return 200, [
+                    {"uid": uid, "title": dashboard["title"], "type": "dash-db"}
+                    for uid, dashboard in self.dashboards.items()
+                ]
             case ["api", "dashboards", "uid", uid] if uid in self.dashboards:
                 return 200, {"dashboard": self.dashboards[uid]}
             case ["api", "datasources", "uid", uid, "health"] if uid in self.sources:

@@ -35,11 +35,17 @@ class KubeletPlugin(ABC):
             "ListAndWatch": grpc.unary_stream_rpc_method_handler(self.list_and_watch),
             "Allocate": grpc.unary_unary_rpc_method_handler(self.allocate),
         }
-        self.server = grpc.server(ThreadPoolExecutor(4), [grpc.method_handlers_generic_handler("v1beta1.DevicePlugin", methods)])
+        self.server = grpc.server(
+            ThreadPoolExecutor(4), [grpc.method_handlers_generic_handler("v1beta1.DevicePlugin", methods)]
+        )
         self.server.add_insecure_port(f"unix://{self.socket}")
         self.server.start()
         try:
-            call(str(SOCKETS / "kubelet.sock"), "/v1beta1.Registration/Register", field(1, "v1beta1") + field(2, self.socket.name) + field(3, self.resource))
+            call(
+                str(SOCKETS / "kubelet.sock"),
+                "/v1beta1.Registration/Register",
+                field(1, "v1beta1") + field(2, self.socket.name) + field(3, self.resource),
+            )
             print(f"Registered device plugin for '{self.resource}' with Kubelet")
         except grpc.RpcError:
             print("Could not contact Kubelet. Did you enable the device plugin feature gate?")

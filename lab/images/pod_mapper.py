@@ -23,11 +23,17 @@ Metadata = dict[str, Any]
 
 
 def _is_counted(resource: str) -> bool:
-    return resource == "nvidia.com/gpu" or resource.startswith("nvidia.com/mig-") or resource in os.environ.get("NVIDIA_RESOURCE_NAMES", "").split(",")
+    return (
+        resource == "nvidia.com/gpu"
+        or resource.startswith("nvidia.com/mig-")
+        or resource in os.environ.get("NVIDIA_RESOURCE_NAMES", "").split(",")
+    )
 
 
 def holders() -> dict[str, list[Labels]]:
-    return holders_of(os.environ.get("DCGM_POD_RESOURCES_KUBELET_SOCKET", "/var/lib/kubelet/pod-resources/kubelet.sock"), _is_counted)
+    return holders_of(
+        os.environ.get("DCGM_POD_RESOURCES_KUBELET_SOCKET", "/var/lib/kubelet/pod-resources/kubelet.sock"), _is_counted
+    )
 
 
 def holders_of(socket: str, is_counted: Callable[[str], bool]) -> dict[str, list[Labels]]:
@@ -51,7 +57,9 @@ def holders_of(socket: str, is_counted: Callable[[str], bool]) -> dict[str, list
 def ask_api(path: str) -> Any:
     url = f"https://{os.environ['KUBERNETES_SERVICE_HOST']}/api/v1/{path}"
     request = urllib.request.Request(url, headers={"Authorization": f"Bearer {(ACCOUNT / 'token').read_text()}"})
-    with urllib.request.urlopen(request, context=ssl.create_default_context(cafile=ACCOUNT / "ca.crt"), timeout=5) as response:
+    with urllib.request.urlopen(
+        request, context=ssl.create_default_context(cafile=ACCOUNT / "ca.crt"), timeout=5
+    ) as response:
         return json.load(response)
 
 
@@ -59,7 +67,10 @@ def pod_metadata() -> dict[tuple[str, str], Metadata]:
     """By namespace and name. Empty without a token that may list pods."""
     try:
         selector = f"?fieldSelector=spec.nodeName={node}" if (node := os.environ.get("NODE_NAME")) else ""
-        return {(pod["metadata"]["namespace"], pod["metadata"]["name"]): pod["metadata"] for pod in ask_api(f"pods{selector}")["items"]}
+        return {
+            (pod["metadata"]["namespace"], pod["metadata"]["name"]): pod["metadata"]
+            for pod in ask_api(f"pods{selector}")["items"]
+        }
     except OSError:
         return {}
 
@@ -67,10 +78,17 @@ def pod_metadata() -> dict[tuple[str, str], Metadata]:
 def pod_labels(metadata: Metadata, taken: Collection[str]) -> Labels:
     """The allowlist's patterns match anywhere in a key. With none, every label passes; with a bad one, none does."""
     try:
-        patterns = [re.compile(pattern.strip()) for pattern in os.environ.get("DCGM_EXPORTER_KUBERNETES_POD_LABEL_ALLOWLIST_REGEX", "").split(",")]
+        patterns = [
+            re.compile(pattern.strip())
+            for pattern in os.environ.get("DCGM_EXPORTER_KUBERNETES_POD_LABEL_ALLOWLIST_REGEX", "").split(",")
+        ]
     except re.error:
         return {}
-    allowed = {re.sub(r"[^a-zA-Z0-9_]", "_", key): value for key, value in metadata.get("labels", {}).items() if any(one.search(key) for one in patterns)}
+    allowed = {
+        re.sub(r"[^a-zA-Z0-9_]", "_", key): value
+        for key, value in metadata.get("labels", {}).items()
+        if any(one.search(key) for one in patterns)
+    }
     return {f"pod_label_{name}" if name in taken else name: value for name, value in allowed.items()}
 
 

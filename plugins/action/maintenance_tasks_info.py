@@ -18,7 +18,10 @@ class ActionModule(ActionBase):
 
     def _read(self, path: str) -> int:
         reader = Reader(self._task, self._templar)
-        refusal = f"The tasks in {path} cannot be run, so no node is cordoned for them. Correct the file, which must be a list of tasks"
+        refusal = (
+            f"The tasks in {path} cannot be run, so no node is cordoned for them. Correct the file, which must be a"
+            " list of tasks"
+        )
         try:
             count = reader.read(path)
         except RecursionError:

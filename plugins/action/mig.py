@@ -13,4 +13,7 @@ class ActionModule(NodeAction):
     def arguments(self, task_vars: Json) -> Json:
         given = dict(self._task.args)
         config_file = find_file(given.get("config_file"), task_vars)
-        return {**given, "rules": mig_layout.rules(given.get("layout"), str(config_file) if config_file else None, "layout")}
+        return {
+            **given,
+            "rules": mig_layout.rules(given.get("layout"), str(config_file) if config_file else None, "layout"),
+        }

@@ -14,8 +14,17 @@ from ..plugin_utils._node_action import JobAction
 class ActionModule(JobAction):
     def arguments(self, task_vars: Json) -> Json:
         given = dict(self._task.args)
-        upgrade_os, rollback = (values.boolean(given.get(name, default), name) for name, default in (("upgrade_os", False), ("rollback", True)))
-        wish = driver.wish(driver.parse(given.get("settings") or {}, "settings"), upgrade_os, rollback, given.get("partition"))
+        upgrade_os, rollback = (
+            values.boolean(given.get(name, default), name)
+            for name, default in (("upgrade_os", False), ("rollback", True))
+        )
+        wish = driver.wish(
+            driver.parse(given.get("settings") or {}, "settings"), upgrade_os, rollback, given.get("partition")
+        )
         job = uuid.uuid4().hex
         timeout = values.seconds(given.get("timeout", 3600), "timeout")
-        return {**given, "timeout": timeout, "request": {"id": job, "work": "driver", "wish": wish, "change_id": str(given.get("change_id") or job)}}
+        return {
+            **given,
+            "timeout": timeout,
+            "request": {"id": job, "work": "driver", "wish": wish, "change_id": str(given.get("change_id") or job)},
+        }

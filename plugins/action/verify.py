@@ -18,7 +18,13 @@ class ActionModule(ControllerAction):
     def execute(self, arguments: Json, task_vars: Json) -> Json:
         if self._task.check_mode and _run_notes.recall("changes predicted", None):
             verdict = "No verdict: check mode predicts changes, and the fleet can be judged only after them."
-            return {"changed": False, "summary": {"status": "skipped"}, "table": "", "verdict": verdict, "acceptable": True}
+            return {
+                "changed": False,
+                "summary": {"status": "skipped"},
+                "table": "",
+                "verdict": verdict,
+                "acceptable": True,
+            }
         result = super().execute(arguments, task_vars)
         if "summary" in result:
             # A module cannot carry the page's files, so it is written here.

@@ -78,12 +78,18 @@ class Connection(ConnectionBase):
         given = {key: planned.get(f"gpufleet_{key}", self.get_option(key)) for key in ("kubeconfig", "context", "aks")}
         kubeconfig = given["kubeconfig"] or _aks_kubeconfig.path(given["aks"])
         context = given["context"] or _run_notes.recall("context", kubeconfig)
-        return {"kubeconfig": kubeconfig, "context": context, "retry_for": _run_notes.retry_for(self.get_option("retry_for"))}
+        return {
+            "kubeconfig": kubeconfig,
+            "context": context,
+            "retry_for": _run_notes.retry_for(self.get_option("retry_for")),
+        }
 
     def _connect(self) -> Connection:
         if not self._connected:
             try:
-                self._route = _routes.recall(self._cluster(), self.get_option("node")) or _routes.find(self._cluster(), self.get_option("node"))
+                self._route = _routes.recall(self._cluster(), self.get_option("node")) or _routes.find(
+                    self._cluster(), self.get_option("node")
+                )
             except FleetError as error:
                 raise AnsibleConnectionFailure(str(error)) from None
             self._connected = True
@@ -91,7 +97,9 @@ class Connection(ConnectionBase):
 
     def _run(self, command: list[str], stdin: bytes = b"") -> pod_exec.Finished:
         def send() -> pod_exec.Finished:
-            return pod_exec.run(self._route.client, self._route.pod, [*agent.ON_NODE, *command], stdin, most=replies.FILE)
+            return pod_exec.run(
+                self._route.client, self._route.pod, [*agent.ON_NODE, *command], stdin, most=replies.FILE
+            )
 
         self._connect()
         try:
@@ -111,7 +119,9 @@ class Connection(ConnectionBase):
     def _transfer(self, command: list[str], stdin: bytes = b"") -> bytes:
         finished = self._run(command, stdin)
         if finished.status:
-            raise AnsibleError(f"{command[-1]} on {self.get_option('node')}: {finished.stderr.decode(errors='replace').strip()}")
+            raise AnsibleError(
+                f"{command[-1]} on {self.get_option('node')}: {finished.stderr.decode(errors='replace').strip()}"
+            )
         return finished.stdout
 
     def put_file(self, in_path: str, out_path: str) -> None:

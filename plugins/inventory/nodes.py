@@ -57,17 +57,27 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
     inventory: Any
 
     def verify_file(self, path: str) -> bool:
-        return bool(super().verify_file(path)) and path.lower().endswith(("nodes.yml", "nodes.yaml", "gpufleet.yml", "gpufleet.yaml"))
+        return bool(super().verify_file(path)) and path.lower().endswith(
+            ("nodes.yml", "nodes.yaml", "gpufleet.yml", "gpufleet.yaml")
+        )
 
     def _add(self, node: Json, cluster: Json) -> None:
         name = name_of(node)
-        address = next((entry["address"] for entry in node["status"].get("addresses", []) if entry["type"] == "InternalIP"), None)
+        address = next(
+            (entry["address"] for entry in node["status"].get("addresses", []) if entry["type"] == "InternalIP"), None
+        )
         variables = {"kubernetes_labels": labels_of(node), "kubernetes_address": address}
         if name not in self.inventory.hosts:
-            variables |= {"ansible_connection": "gpufleet.cluster.node", "ansible_pipelining": True, "ansible_python_interpreter": "auto_silent"}
+            variables |= {
+                "ansible_connection": "gpufleet.cluster.node",
+                "ansible_pipelining": True,
+                "ansible_python_interpreter": "auto_silent",
+            }
             variables |= {f"gpufleet_{key}": value for key, value in cluster.items() if value}
         self.inventory.add_host(name, "gpufleet_nodes")
-        self.inventory.add_host(name, self.inventory.add_group(f"gpufleet_pool_{labels_of(node)[POOL].replace('-', '_')}"))
+        self.inventory.add_host(
+            name, self.inventory.add_group(f"gpufleet_pool_{labels_of(node)[POOL].replace('-', '_')}")
+        )
         for key, value in variables.items():
             self.inventory.set_variable(name, key, value)
         strict = self.get_option("strict")
@@ -77,10 +87,17 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
 
     def _cluster(self, loader: Any, path: str) -> Json:
         # Ansible skips a key that it does not know, and a skipped `context` means another cluster.
-        self.set_options(direct=Section(self._read_config_data(path), path, self.option_definitions, separator=": ").values)
+        self.set_options(
+            direct=Section(self._read_config_data(path), path, self.option_definitions, separator=": ").values
+        )
         extra = load_extra_vars(loader)
-        given = {key: str(extra.get(f"gpufleet_{key}") or "").strip() and extra[f"gpufleet_{key}"] for key in ("kubeconfig", "context")}
-        return {key: str(self.templar.template(value or self.get_option(key)) or "").strip() for key, value in given.items()}
+        given = {
+            key: str(extra.get(f"gpufleet_{key}") or "").strip() and extra[f"gpufleet_{key}"]
+            for key in ("kubeconfig", "context")
+        }
+        return {
+            key: str(self.templar.template(value or self.get_option(key)) or "").strip() for key, value in given.items()
+        }
 
     def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
         super().parse(inventory, loader, path, cache)

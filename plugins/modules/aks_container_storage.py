@@ -71,9 +71,15 @@ def work(params: Json, check_mode: bool) -> Json:
     arm, client = Arm(aks_sign_in.of_module(params)), Client(params)
     identity.require_same(arm.running_cluster(), arm.sign_in.subscription_id, list(client.each(NODES)), client.host)
     if params["state"] == "present":
-        return container_storage.install(arm, client, names, syntax.short_name(params["storage_class"], "storage_class"), check_mode)
+        return container_storage.install(
+            arm, client, names, syntax.short_name(params["storage_class"], "storage_class"), check_mode
+        )
     removed = container_storage.remove(arm, client, check_mode)
-    return {"changed": bool(removed), "removed": removed, "diff": {"before": "".join(f"{line}\n" for line in removed), "after": ""}}
+    return {
+        "changed": bool(removed),
+        "removed": removed,
+        "diff": {"before": "".join(f"{line}\n" for line in removed), "after": ""},
+    }
 
 
 def main() -> None:

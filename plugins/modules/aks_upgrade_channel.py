@@ -58,7 +58,12 @@ from ..module_utils._clients.kube import module
 from ..module_utils._description import aks_channel, aks_sign_in
 from ..module_utils._description.aks_channel import KEYS
 
-ARGUMENTS = {**aks_sign_in.ARGUMENTS, "node_os": {"type": "str"}, "window": {"type": "raw"}, "reimage": {"type": "bool", "default": False}}
+ARGUMENTS = {
+    **aks_sign_in.ARGUMENTS,
+    "node_os": {"type": "str"},
+    "window": {"type": "raw"},
+    "reimage": {"type": "bool", "default": False},
+}
 
 
 def work(params: Json, check_mode: bool) -> Json:

@@ -63,7 +63,13 @@ ARGUMENTS = {
 
 def work(params: Json, check_mode: bool) -> Json:
     most = description.max_unavailable(params["max_unavailable"], "max_unavailable")
-    return plugin_pods.converge(Client(params), {name for pool in params["pools"] for name in pool["nodes"]}, most, params["wait_timeout"], check_mode)
+    return plugin_pods.converge(
+        Client(params),
+        {name for pool in params["pools"] for name in pool["nodes"]},
+        most,
+        params["wait_timeout"],
+        check_mode,
+    )
 
 
 def main() -> None:

@@ -50,7 +50,11 @@ from ..module_utils._clients.kube.client import Client
 from ..module_utils._description import cache, description
 from ..module_utils._model.kube.objects import name_of
 
-ARGUMENTS = {**readings.ARGUMENTS, "settings": {"type": "dict", "default": {}}, "pools": {"type": "list", "elements": "dict", "required": True}}
+ARGUMENTS = {
+    **readings.ARGUMENTS,
+    "settings": {"type": "dict", "default": {}},
+    "pools": {"type": "list", "elements": "dict", "required": True},
+}
 
 
 def work(params: Json, check_mode: bool) -> Json:
@@ -59,16 +63,27 @@ def work(params: Json, check_mode: bool) -> Json:
     plans = nodes.plan(readings.Readings(client, params["readings"]), pools)
     outcomes = plans if check_mode else nodes.change(client, plans, fleet.rollout_timeout)
     lines = nodes.lines(outcomes)
-    lines += [*(f"make the namespace {name}" for name in clearing.new_namespaces), *(f"remove {item['kind']} {name_of(item)}" for item in clearing.remove)]
+    lines += [
+        *(f"make the namespace {name}" for name in clearing.new_namespaces),
+        *(f"remove {item['kind']} {name_of(item)}" for item in clearing.remove),
+    ]
     if not check_mode:
         claims.carry_out(client, clearing, fleet.rollout_timeout)
     # The API server would refuse a dry run over a volume that is still there.
-    staying = [claim for claim in claims.wanted(pools) if not check_mode or claim["volume"] not in map(name_of, clearing.remove)]
+    staying = [
+        claim
+        for claim in claims.wanted(pools)
+        if not check_mode or claim["volume"] not in map(name_of, clearing.remove)
+    ]
     return {
         "changed": bool(lines),
         "lines": lines,
         "claims": staying,
-        "wishes": {pool["name"]: wish for pool in pools if not fleet.scope.limits_nodes and (wish := cache.wanted(pool["cache"]))},
+        "wishes": {
+            pool["name"]: wish
+            for pool in pools
+            if not fleet.scope.limits_nodes and (wish := cache.wanted(pool["cache"]))
+        },
         "warnings": nodes.warnings(outcomes) + clearing.warnings,
         "diff": {"before": "", "after": "".join(f"{line}\n" for line in lines)},
     }

@@ -90,7 +90,9 @@ ARGUMENTS = {
 
 
 def work(params: Json, check_mode: bool) -> Json:
-    drivers = Drivers(Client(params), description.parse(params["settings"]), params["pools"], check_mode, params["readings"])
+    drivers = Drivers(
+        Client(params), description.parse(params["settings"]), params["pools"], check_mode, params["readings"]
+    )
     if params["state"] == "failed":
         return drivers.record_failure(params["node"], params["failure"])
     if params["state"] == "reported":

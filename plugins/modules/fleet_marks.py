@@ -55,7 +55,10 @@ from ..module_utils._clients.kube.client import Client
 from ..module_utils._description import description
 from ..module_utils._plan import survey
 
-ARGUMENTS = {"settings": {"type": "dict", "default": {}}, "pools": {"type": "list", "elements": "dict", "required": True}}
+ARGUMENTS = {
+    "settings": {"type": "dict", "default": {}},
+    "pools": {"type": "list", "elements": "dict", "required": True},
+}
 
 
 def work(params: Json, check_mode: bool) -> Json:

@@ -73,7 +73,11 @@ def work(params: Json, check_mode: bool) -> Json:
     operator = gpu_operator.detect(client)
     if not operator:
         raise FleetError("The cluster has no GPU Operator.")
-    return {"changed": True, "msg": ""} if check_mode else driver.upgrade(client, operator, params["node"], fleet.rollout_timeout)
+    return (
+        {"changed": True, "msg": ""}
+        if check_mode
+        else driver.upgrade(client, operator, params["node"], fleet.rollout_timeout)
+    )
 
 
 def main() -> None:

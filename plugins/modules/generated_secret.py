@@ -59,10 +59,15 @@ def work(params: Json, check_mode: bool) -> Json:
     name, namespace, field = params["name"], params["namespace"], params["field"]
     if present := client.get(client.path("v1", "Secret", namespace, name)):
         if not present.get("data", {}).get(field):
-            raise FleetError(f"The Secret {namespace}/{name} has no {field}. Add it, or delete the Secret to have one made.")
+            raise FleetError(
+                f"The Secret {namespace}/{name} has no {field}. Add it, or delete the Secret to have one made."
+            )
         return {}
     if not check_mode:
-        secret = {"metadata": {"name": name, "namespace": namespace, "labels": OURS}, "stringData": {field: secrets.token_urlsafe(24)}}
+        secret = {
+            "metadata": {"name": name, "namespace": namespace, "labels": OURS},
+            "stringData": {field: secrets.token_urlsafe(24)},
+        }
         try:
             client.request("POST", client.path("v1", "Secret", namespace), ownership.stamped(secret))
         except ApiError as error:

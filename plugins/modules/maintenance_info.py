@@ -91,7 +91,15 @@ ARGUMENTS = {
 
 def work(params: Json, _check_mode: bool) -> Json:
     fleet = description.parse(params["settings"])
-    return order.plan(Client(params), fleet, params["nodes"], Work.from_options(params), params["drain"], params["drain_all"], params["ended_pods"])
+    return order.plan(
+        Client(params),
+        fleet,
+        params["nodes"],
+        Work.from_options(params),
+        params["drain"],
+        params["drain_all"],
+        params["ended_pods"],
+    )
 
 
 def main() -> None:

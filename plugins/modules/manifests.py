@@ -98,7 +98,11 @@ def work(params: Json, check_mode: bool) -> Json:
     scope = syntax.labels({SCOPE: params["scope"] or None}, "scope")[SCOPE]
     items = documents.prepare(params["definitions"], scope)
     client = Client(params)
-    surplus = apply.surplus(client, items, scope, params["pools"], [*apply.PRUNED_KINDS, *params["prune_kinds"]]) if params["prune"] else []
+    surplus = (
+        apply.surplus(client, items, scope, params["pools"], [*apply.PRUNED_KINDS, *params["prune_kinds"]])
+        if params["prune"]
+        else []
+    )
     # A task that does not prune may leave out a pool's objects, which then stay in the record.
     whole = apply.Whole(scope, params["pools"] if params["prune"] else [])
     return apply.converge(client, items, surplus, params["wait_timeout"] if params["wait"] else None, check_mode, whole)

@@ -75,11 +75,17 @@ ARGUMENTS = {
 
 def main() -> None:
     module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
-    answer = node_program.ask(module, "mig", {"rules": module.params["rules"], "check_mode": module.check_mode, "timeout": module.params["timeout"]})
+    answer = node_program.ask(
+        module,
+        "mig",
+        {"rules": module.params["rules"], "check_mode": module.check_mode, "timeout": module.params["timeout"]},
+    )
     if "failure" in answer:
         module.fail_json(msg=f"MIG: {answer.pop('failure')}.", **{"reboot_required": False, **answer})
     if not all(gpu["planned"] for gpu in answer["gpus"]):
-        module.warn("This driver names its profiles only once MIG is on, so check mode cannot know whether the layout fits.")
+        module.warn(
+            "This driver names its profiles only once MIG is on, so check mode cannot know whether the layout fits."
+        )
     diff = {side: {f"GPU {gpu['index']}": gpu[side] for gpu in answer["gpus"]} for side in ("before", "after")}
     module.exit_json(diff=diff, **answer)
 

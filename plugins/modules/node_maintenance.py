@@ -165,7 +165,17 @@ ARGUMENTS = {
     "state": {
         "type": "str",
         "required": True,
-        "choices": ["claimed", "drained", "paused", "rebooted", "verified", "reverting", "released", "failed", "finished"],
+        "choices": [
+            "claimed",
+            "drained",
+            "paused",
+            "rebooted",
+            "verified",
+            "reverting",
+            "released",
+            "failed",
+            "finished",
+        ],
     },
     "reason": {"type": "str", "default": "maintenance"},
     "builtin": {"type": "bool", "default": False},

@@ -125,9 +125,13 @@ def work(params: Json, check_mode: bool) -> Json:
     if params["state"] == "absent":
         return converge.release(Client(params), name, only_nodes, params["evict"], check_mode)
     if not params["selector"]:
-        raise FleetError("selector is missing or empty, which would take every node. Give a label that the pool's nodes have.")
+        raise FleetError(
+            "selector is missing or empty, which would take every node. Give a label that the pool's nodes have."
+        )
     selector = syntax.labels(params["selector"], "selector")
-    marks = Marks(name, syntax.labels(params["labels"], "labels"), syntax.taints(params["taints"], "taints"), params["take_over"])
+    marks = Marks(
+        name, syntax.labels(params["labels"], "labels"), syntax.taints(params["taints"], "taints"), params["take_over"]
+    )
     pools.check_labels(marks.labels, selector, "labels")
     others = [syntax.labels(other, "other_selectors") for other in params["other_selectors"]]
     return converge.converge(Client(params), marks, selector, only_nodes, params["evict"], check_mode, others)

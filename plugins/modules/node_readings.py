@@ -40,14 +40,20 @@ from ..module_utils._clients.kube.client import Client
 from ..module_utils._description import description
 from ..module_utils._runs import questions
 
-ARGUMENTS = {**readings.ARGUMENTS, "settings": {"type": "dict", "default": {}}, "pools": {"type": "list", "elements": "dict", "required": True}}
+ARGUMENTS = {
+    **readings.ARGUMENTS,
+    "settings": {"type": "dict", "default": {}},
+    "pools": {"type": "list", "elements": "dict", "required": True},
+}
 
 
 def work(params: Json, _check_mode: bool) -> Json:
     fleet = description.parse(params["settings"])
     if not (params["readings"] and fleet.agent):
         return {"nodes": []}
-    asked = {name: questions.of_pool(pool, fleet.upgrade.rollback) for pool in params["pools"] for name in pool["nodes"]}
+    asked = {
+        name: questions.of_pool(pool, fleet.upgrade.rollback) for pool in params["pools"] for name in pool["nodes"]
+    }
     return {"nodes": readings.take(Client(params), asked, params["readings"])}
 
 

@@ -48,11 +48,17 @@ from ..module_utils._capabilities.device_plugin import node_setup
 from ..module_utils._clients.kube import module, readings
 from ..module_utils._clients.kube.client import Client
 
-ARGUMENTS = {**readings.ARGUMENTS, "pools": {"type": "list", "elements": "dict", "required": True}, "agent": {"type": "bool", "default": True}}
+ARGUMENTS = {
+    **readings.ARGUMENTS,
+    "pools": {"type": "list", "elements": "dict", "required": True},
+    "agent": {"type": "bool", "default": True},
+}
 
 
 def work(params: Json, check_mode: bool) -> Json:
-    return node_setup.converge(readings.Readings(Client(params), params["readings"]), params["pools"], params["agent"], check_mode)
+    return node_setup.converge(
+        readings.Readings(Client(params), params["readings"]), params["pools"], params["agent"], check_mode
+    )
 
 
 def main() -> None:

@@ -115,14 +115,21 @@ ARGUMENTS = {
 def main() -> None:
     module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
     request = module.params["request"]
-    answer = node_program.ask(module, "cache plan", request["wish"]) if module.check_mode else node_program.ask(module, "job", request)
+    answer = (
+        node_program.ask(module, "cache plan", request["wish"])
+        if module.check_mode
+        else node_program.ask(module, "job", request)
+    )
     if "failure" in answer:
         module.fail_json(msg=f"Cache: {answer.pop('failure')}.", **answer)
     for warning in answer.pop("warnings", []):
         module.warn(warning)
     if answer.get("changed"):
         state = {key: answer[key] for key in ("disks", "formatted", "erased")}
-        answer["diff"] = {"before": {"mounted": answer["mounted"]}, "after": {"mounted": module.params["state"] == "present", **state}}
+        answer["diff"] = {
+            "before": {"mounted": answer["mounted"]},
+            "after": {"mounted": module.params["state"] == "present", **state},
+        }
     module.exit_json(**{key: value for key, value in answer.items() if key not in ("mounted", "unused")})
 
 

@@ -10,7 +10,9 @@ from . import _run_notes
 
 
 def path(described: object) -> str | None:
-    if not isinstance(described, Mapping) or not any(values.word(key) == "fetch_kubeconfig" and entry for key, entry in described.items()):
+    if not isinstance(described, Mapping) or not any(
+        values.word(key) == "fetch_kubeconfig" and entry for key, entry in described.items()
+    ):
         return None
     # Every task over the node connection passes here, and most need none of these.
     from ..module_utils._clients.azure import kubeconfig

@@ -22,7 +22,10 @@ from ..module_utils._description.aks_sign_in import ARGUMENTS
 from . import _aks_kubeconfig, _ini_files, _inventory, _paths, _run_notes, _variable_names
 from ._variable_names import PREFIX
 
-LIMIT_REFUSAL = "--limit would skip the tasks that run on the controller. Use -e gpufleet_only_nodes=NODE,NODE or -e gpufleet_only_pools=POOL."
+LIMIT_REFUSAL = (
+    "--limit would skip the tasks that run on the controller. Use -e gpufleet_only_nodes=NODE,NODE or -e"
+    " gpufleet_only_pools=POOL."
+)
 
 
 def _is_on_localhost(task_vars: Json) -> bool:
@@ -88,7 +91,10 @@ class ControllerAction(ActionBase):
         except FleetError as error:
             raise AnsibleActionFail(str(error)) from None
         if self.only_reads:
-            warnings += [f"{PREFIX}{key} is empty, and is ignored. A run that changes anything refuses it." for key in scope.blank_limits(settings)]
+            warnings += [
+                f"{PREFIX}{key} is empty, and is ignored. A run that changes anything refuses it."
+                for key in scope.blank_limits(settings)
+            ]
         for warning in warnings:
             _warn_once(warning)
         return _paths.resolved(settings, task_vars)
@@ -104,7 +110,11 @@ class ControllerAction(ActionBase):
         if not self.uses_kubernetes:
             return {}
         try:
-            patience = {"retry_for": _run_notes.retry_for(given.get("retry_for", self.variable("gpufleet_retry_for", task_vars)))}
+            patience = {
+                "retry_for": _run_notes.retry_for(
+                    given.get("retry_for", self.variable("gpufleet_retry_for", task_vars))
+                )
+            }
             if given.get("host"):
                 return patience
             kubeconfig = given.get("kubeconfig") or self.variable("gpufleet_kubeconfig", task_vars)
@@ -114,20 +124,35 @@ class ControllerAction(ActionBase):
                     kubeconfig = _aks_kubeconfig.path(aks)
         except FleetError as error:
             raise AnsibleActionFail(str(error)) from None
-        cluster = {"kubeconfig": kubeconfig or None, "context": given.get("context") or self.variable("gpufleet_context", task_vars)}
+        cluster = {
+            "kubeconfig": kubeconfig or None,
+            "context": given.get("context") or self.variable("gpufleet_context", task_vars),
+        }
         # `kubectl config use-context` in another terminal must not move a run to another cluster.
-        return {**cluster, **patience, "context": cluster["context"] or _run_notes.recall("context", cluster["kubeconfig"])}
+        return {
+            **cluster,
+            **patience,
+            "context": cluster["context"] or _run_notes.recall("context", cluster["kubeconfig"]),
+        }
 
     def _readings(self, cluster: object) -> str | None:
         """What was read of the nodes holds within one play, and only while that has changed nothing."""
         play = self._task.get_play()._uuid
-        return None if _run_notes.recall("stirred", play) else str(_run_notes.path("readings", [play, cluster, self._task.args.get("host")]))
+        return (
+            None
+            if _run_notes.recall("stirred", play)
+            else str(_run_notes.path("readings", [play, cluster, self._task.args.get("host")]))
+        )
 
     def arguments(self, task_vars: Json) -> Json:
         self._refuse_null_limits()
         cluster = self._cluster(task_vars)
         settings = {"settings": self._settings(task_vars)} if self.takes_settings else {}
-        readings = {"readings": self._readings([cluster.get("kubeconfig"), cluster.get("context")])} if self.takes_readings else {}
+        readings = (
+            {"readings": self._readings([cluster.get("kubeconfig"), cluster.get("context")])}
+            if self.takes_readings
+            else {}
+        )
         return {**self._task.args, **cluster, **settings, **readings}
 
     def execute(self, arguments: Json, task_vars: Json) -> Json:
@@ -140,7 +165,9 @@ class ControllerAction(ActionBase):
         saved = self._connection, self._task.delegate_to
         self._connection, self._task.delegate_to = local, None
         try:
-            result = self._execute_module(module_args=arguments, task_vars={**task_vars, "ansible_python_interpreter": sys.executable})
+            result = self._execute_module(
+                module_args=arguments, task_vars={**task_vars, "ansible_python_interpreter": sys.executable}
+            )
         finally:
             self._connection, self._task.delegate_to = saved
         # The arguments may hold a Secret, and are too long to read.
@@ -167,5 +194,9 @@ class AzureAction(ControllerAction):
     def arguments(self, task_vars: Json) -> Json:
         """gpufleet_aks gives what the task leaves out."""
         described = self.variable("gpufleet_aks", task_vars)
-        usual = {values.word(key): value for key, value in described.items() if values.word(key) in ARGUMENTS} if isinstance(described, Mapping) else {}
+        usual = (
+            {values.word(key): value for key, value in described.items() if values.word(key) in ARGUMENTS}
+            if isinstance(described, Mapping)
+            else {}
+        )
         return {**usual, **super().arguments(task_vars)}

@@ -28,5 +28,14 @@ def check(sources: Iterable[str]) -> None:
     # A source may also be a list of hosts, and too long for a path.
     for source in (Path(source) for source in sources if "," not in source):
         for path in sorted(source.iterdir()) if source.is_dir() else [source]:
-            if path.suffix in ("", ".ini") and not path.name.startswith(".") and os.access(path, os.R_OK) and path.is_file() and _is_misread(path):
-                raise FleetError(f"{path} starts with a byte order mark, which Ansible misreads in an INI inventory. Save it as UTF-8 without one.")
+            if (
+                path.suffix in ("", ".ini")
+                and not path.name.startswith(".")
+                and os.access(path, os.R_OK)
+                and path.is_file()
+                and _is_misread(path)
+            ):
+                raise FleetError(
+                    f"{path} starts with a byte order mark, which Ansible misreads in an INI inventory. Save it as"
+                    " UTF-8 without one."
+                )

@@ -57,7 +57,9 @@ class Inventory:
 
     def _unlisted_groups(self) -> list[str]:
         """Those with a file in group_vars, and no entry in the inventory."""
-        folders = (source if os.path.isdir(source) else os.path.dirname(source) for source in self.sources if "," not in source)
+        folders = (
+            source if os.path.isdir(source) else os.path.dirname(source) for source in self.sources if "," not in source
+        )
         names = {path.stem for folder in folders for path in Path(folder, "group_vars").glob("[!.]*")}
         return sorted(names - set(self.inventory.groups))
 
@@ -72,7 +74,9 @@ class Inventory:
     def _places(self) -> Iterator[Place]:
         own = {"all", *(group.name for group in self.localhost.get_groups())}
         for name, group in self.inventory.groups.items():
-            yield Place(f"the group {name}", self._variables(group), name in own, (group.depth, group.priority), name == "all")
+            yield Place(
+                f"the group {name}", self._variables(group), name in own, (group.depth, group.priority), name == "all"
+            )
         yield from map(self._host, {**self.inventory.hosts, self.localhost.name: self.localhost}.values())
         # Several inventories may share one group_vars, so these count only where nothing else describes a fleet.
         if POOLS not in self.task_vars:
@@ -82,21 +86,35 @@ class Inventory:
     def _chosen(self) -> set[str]:
         """What the run was given with -e or by its play, whatever the inventory says."""
         inherited = {name for place in self.places if place.is_seen for name in place.variables}
-        return {name for name in FLEET_WIDE if name in self.manager.extra_vars or (name in self.task_vars and name not in inherited)}
+        return {
+            name
+            for name in FLEET_WIDE
+            if name in self.manager.extra_vars or (name in self.task_vars and name not in inherited)
+        }
 
     def _check_unseen(self, place: Place, chosen: set[str]) -> None:
         if POOLS in chosen and POOLS in place.variables:
             return
-        differing = [name for name, value in place.variables.items() if name not in self.task_vars or self.task_vars[name] != value]
+        differing = [
+            name
+            for name, value in place.variables.items()
+            if name not in self.task_vars or self.task_vars[name] != value
+        ]
         if ignored := [name for name in differing if name not in chosen]:
-            raise FleetError(f"This run would ignore {listed(ignored)} of {place.title}: it runs on localhost, which is not part of that. {FIX}")
+            raise FleetError(
+                f"This run would ignore {listed(ignored)} of {place.title}: it runs on localhost, which is not part of"
+                f" that. {FIX}"
+            )
 
     def _check_rivals(self, first: Place, second: Place, chosen: set[str]) -> None:
         if not first.rank or first.rank != second.rank:
             return
         shared = [name for name in first.variables if name in second.variables and name not in chosen]
         if differing := [name for name in shared if first.variables[name] != second.variables[name]]:
-            raise FleetError(f"localhost is in {first.title} and {second.title}, which differ in {listed(differing)}. One would be ignored. {FIX}")
+            raise FleetError(
+                f"localhost is in {first.title} and {second.title}, which differ in {listed(differing)}. One would be"
+                f" ignored. {FIX}"
+            )
 
     def check(self, arguments: Collection[str]) -> None:
         """Refuses a description that the run would ignore. `arguments` are the variables that the task replaces."""

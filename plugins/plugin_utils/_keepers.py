@@ -22,7 +22,10 @@ from ..module_utils._maintenance import keeper
 from . import _run_notes
 
 COLLECTIONS = Path(__file__).parents[5]
-PROGRAM = f"import json, sys; sys.path.insert(0, sys.argv[1]); from {keeper.__name__} import keep; sys.path.pop(0); keep(**json.load(sys.stdin))"
+PROGRAM = (
+    f"import json, sys; sys.path.insert(0, sys.argv[1]); from {keeper.__name__} import keep; sys.path.pop(0);"
+    " keep(**json.load(sys.stdin))"
+)
 EXIT_SECONDS = 30
 
 

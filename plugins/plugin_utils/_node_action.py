@@ -48,7 +48,11 @@ class JobAction(NodeAction):
             try:
                 result = super().execute(arguments, task_vars)
                 # A module that lost its stream, or its interpreter during an upgrade, gives no result.
-                if "module_stdout" in result and not result["module_stdout"] and not result.get("module_stderr", "").strip():
+                if (
+                    "module_stdout" in result
+                    and not result["module_stdout"]
+                    and not result.get("module_stderr", "").strip()
+                ):
                     raise AnsibleConnectionFailure(result["msg"])
             except AnsibleConnectionFailure as error:
                 if time.monotonic() > heard + SILENCE_SECONDS:
@@ -58,4 +62,7 @@ class JobAction(NodeAction):
             if not result.get("running"):
                 return result
             heard = time.monotonic()
-        return {"failed": True, "msg": f"The work has not ended after {seconds} s. Read journalctl -u 'gpufleet-*' on the node."}
+        return {
+            "failed": True,
+            "msg": f"The work has not ended after {seconds} s. Read journalctl -u 'gpufleet-*' on the node.",
+        }

@@ -15,10 +15,15 @@ def build() -> str:
     """In base64. The same sources give the same bytes."""
     pynvml = importlib.util.find_spec("pynvml")
     if not pynvml or not pynvml.origin or pynvml.submodule_search_locations:
-        raise FleetError("The controller's Python lacks nvidia-ml-py. Run pip install -r on the collection's requirements.txt.")
+        raise FleetError(
+            "The controller's Python lacks nvidia-ml-py. Run pip install -r on the collection's requirements.txt."
+        )
     source = Path(__file__).with_name("_node")
     files = {f"gpufleet_node/{path.relative_to(source)}": path.read_bytes() for path in sorted(source.rglob("*.py"))}
-    files |= {"pynvml.py": Path(pynvml.origin).read_bytes(), "__main__.py": b"from gpufleet_node.main import main\nmain()\n"}
+    files |= {
+        "pynvml.py": Path(pynvml.origin).read_bytes(),
+        "__main__.py": b"from gpufleet_node.main import main\nmain()\n",
+    }
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, content in files.items():

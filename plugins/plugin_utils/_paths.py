@@ -17,8 +17,14 @@ def find_file(path: object, task_vars: Json) -> object:
     """In the current folder, beside the inventory, or beside the playbook."""
     if not isinstance(path, str) or not path.strip():
         return path
-    inventories = [source if os.path.isdir(source) else os.path.dirname(source) for source in task_vars.get("ansible_inventory_sources", [])]
-    candidates = [os.path.abspath(os.path.join(folder, os.path.expanduser(path.strip()))) for folder in (".", *inventories, task_vars["playbook_dir"])]
+    inventories = [
+        source if os.path.isdir(source) else os.path.dirname(source)
+        for source in task_vars.get("ansible_inventory_sources", [])
+    ]
+    candidates = [
+        os.path.abspath(os.path.join(folder, os.path.expanduser(path.strip())))
+        for folder in (".", *inventories, task_vars["playbook_dir"])
+    ]
     return next(filter(os.path.exists, candidates), candidates[0])
 
 
@@ -30,13 +36,23 @@ def _changed(value: Any, keys: tuple[str, ...], change: Callable[[object], objec
         return change(value)
     if not isinstance(value, Mapping):
         return value
-    return {key: _changed(entry, keys[1:], change) if keys[0] in (ANY_KEY, values.word(key)) else entry for key, entry in value.items()}
+    return {
+        key: _changed(entry, keys[1:], change) if keys[0] in (ANY_KEY, values.word(key)) else entry
+        for key, entry in value.items()
+    }
 
 
 def resolved(settings: Json, task_vars: Json) -> Json:
     for keys in (("pools", "mig", "config_file"), ("monitoring", "dashboards"), ("monitoring", "counters_file")):
         settings = _changed(settings, keys, lambda path: find_file(path, task_vars))
     settings = _changed(
-        settings, ("operator", ANY_KEY, "chart"), lambda chart: find_file(chart, task_vars) if values.word(chart).startswith((".", "~")) else chart
+        settings,
+        ("operator", ANY_KEY, "chart"),
+        lambda chart: find_file(chart, task_vars) if values.word(chart).startswith((".", "~")) else chart,
     )
-    return {**settings, "report_dir": os.path.abspath(os.path.expanduser(str(settings.get("report_dir") or variables.ALL["report_dir"].default)))}
+    return {
+        **settings,
+        "report_dir": os.path.abspath(
+            os.path.expanduser(str(settings.get("report_dir") or variables.ALL["report_dir"].default))
+        ),
+    }

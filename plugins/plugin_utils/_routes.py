@@ -41,13 +41,21 @@ def _keep_file(path: str) -> str:
 def find(options: Json, node: str) -> Route:
     _run_notes.forget("route", _key(options, node))
     client = Client({**options, "scratch": str(_run_notes.folder())})
-    pod = {"metadata": {key: value for key, value in agent.require(client, node)["metadata"].items() if key in ("namespace", "name")}}
+    pod = {
+        "metadata": {
+            key: value for key, value in agent.require(client, node)["metadata"].items() if key in ("namespace", "name")
+        }
+    }
     login = client.credentials.current()
     settings = asdict(login.configuration)
     settings |= {name: _keep_file(settings[name]) for name in FILES if settings[name]}
     sources = list(map(os.path.expanduser, (client.credentials.kubeconfig or "").split(os.pathsep)))
     token = login.authorization
-    _run_notes.keep("route", _key(options, node), {"settings": settings, "token": token, "pod": pod, "sources": sources, "stamps": _stamps(sources)})
+    _run_notes.keep(
+        "route",
+        _key(options, node),
+        {"settings": settings, "token": token, "pod": pod, "sources": sources, "stamps": _stamps(sources)},
+    )
     return Route(client, pod, is_recalled=False)
 
 

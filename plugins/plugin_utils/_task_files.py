@@ -59,7 +59,10 @@ class Reader:
         """Ansible looks up the module of `action` and `local_action` only when the task runs."""
         if self.templar.is_template(task.action):
             return
-        if not any(loader.has_plugin(task.action, collection_list=task.collections) for loader in (module_loader, action_loader)):
+        if not any(
+            loader.has_plugin(task.action, collection_list=task.collections)
+            for loader in (module_loader, action_loader)
+        ):
             raise AnsibleError(f"There is no module {task.action}.", obj=task.get_ds())
 
     def _as_import(self, include: Any) -> dict[str, Any]:

@@ -12,7 +12,10 @@ from tests.benchmarks.simulated import cluster
 BENCHMARKS = {"marking": marking, "fleet": fleet, "connection": connection}
 SIMULATED = {
     "marking": "the nodes are Node objects with no kubelet",
-    "fleet": "kubelets, agents and exporters answer after 50 ms, and do no work; the API server, its controllers and Prometheus are real",
+    "fleet": (
+        "kubelets, agents and exporters answer after 50 ms, and do no work; the API server, its controllers and"
+        " Prometheus are real"
+    ),
 }
 INSIDE = "--inside"
 
@@ -26,7 +29,10 @@ def start(name):
     print(f"\n{name}. Simulated: {SIMULATED.get(name, 'nothing that is timed')}.", flush=True)
     if name not in SIMULATED:
         return measure(name)
-    return subprocess.run(["unshare", "--net", sys.executable, "-m", __package__, INSIDE, name], check=False).returncode == 0
+    return (
+        subprocess.run(["unshare", "--net", sys.executable, "-m", __package__, INSIDE, name], check=False).returncode
+        == 0
+    )
 
 
 def main(names):

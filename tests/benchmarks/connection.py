@@ -22,6 +22,15 @@ def measure(folder):
         lab.run("ansible-playbook", "-i", lab.INVENTORY, "playbooks/site.yml", "--tags=node_agent", quiet=True)
         for _ in range(timing.REPEATS):
             for way, variables in ways.items():
-                runs[way].append(timing.once("ansible-playbook", "-i", "h100-1,", play, "-e", json.dumps(shared | variables)))
+                runs[way].append(
+                    timing.once("ansible-playbook", "-i", "h100-1,", play, "-e", json.dumps(shared | variables))
+                )
     node, ssh = (timing.median(runs[way]).seconds / TASKS for way in ways)
-    return [timing.report("A task over the node connection", f"{node:.2f} s, {node / ssh:.2f} x SSH's {ssh:.2f} s", "1.5 x at most", node <= 1.5 * ssh)]
+    return [
+        timing.report(
+            "A task over the node connection",
+            f"{node:.2f} s, {node / ssh:.2f} x SSH's {ssh:.2f} s",
+            "1.5 x at most",
+            node <= 1.5 * ssh,
+        )
+    ]

@@ -16,14 +16,24 @@ POOL = {
     "mig": {"layout": {"1g.10gb": 7}},
     "cache": {"path": "/mnt/gpu-cache"},
 }
-DESCRIPTION = {"name": "bench", "pools": [POOL], "admission": {"mode": "deny"}, "tenants": [{"name": "team", "quota": {"nvidia.com/gpu": 8}}]}
+DESCRIPTION = {
+    "name": "bench",
+    "pools": [POOL],
+    "admission": {"mode": "deny"},
+    "tenants": [{"name": "team", "quota": {"nvidia.com/gpu": 8}}],
+}
 
 
 @contextlib.contextmanager
 def converged(folder, size):
     """Yields the cluster, and the start of a command that runs a playbook on it."""
     with cluster.running(folder, size) as fleet, servers.running(folder, fleet.start_jobs()):
-        settings = {**DESCRIPTION, "kubeconfig": str(fleet.kubeconfig), "report_dir": str(folder), "verify_probe": "none"}
+        settings = {
+            **DESCRIPTION,
+            "kubeconfig": str(fleet.kubeconfig),
+            "report_dir": str(folder),
+            "verify_probe": "none",
+        }
         (folder / "fleet.json").write_text(json.dumps({f"gpufleet_{name}": value for name, value in settings.items()}))
         command = ("ansible-playbook", "-i", "localhost,", "-e", f"@{folder}/fleet.json")
         with fleet.controllers():
@@ -43,7 +53,10 @@ def _verify(fleet, command):
     with fleet.prometheus():
         runs = [timing.once(*command, *VERIFY) for _ in range(timing.REPEATS)]
     report = json.loads((fleet.folder / "verify.json").read_text())
-    assert (report["status"], [device["attribution"] for device in report["devices"]]) == ("pass", ["exact"] * 56 * fleet.size), runs[-1].output
+    assert (report["status"], [device["attribution"] for device in report["devices"]]) == (
+        "pass",
+        ["exact"] * 56 * fleet.size,
+    ), runs[-1].output
     return timing.median(runs)
 
 
@@ -58,9 +71,24 @@ def measure(folder):
     tasks = [site[size].output.count("TASK [") for size in (10, 1000)]
     few, many, hundred, thousand = (run.seconds for run in (site[10], site[1000], verify[100], verify[1000]))
     return [
-        timing.report("site with nothing to change, tasks", f"{tasks[1]} at 1,000 nodes and {tasks[0]} at 10", "the same", tasks[0] == tasks[1]),
-        timing.report("The same, time", f"{many:.1f} s, {many / few:.2f} x the {few:.1f} s at 10 nodes", "2 x at most", many <= 2 * few),
-        timing.report("verify of 1,000 nodes", f"{thousand / hundred:.1f} x the {hundred:.1f} s of 100", "12 x at most", thousand <= 12 * hundred),
+        timing.report(
+            "site with nothing to change, tasks",
+            f"{tasks[1]} at 1,000 nodes and {tasks[0]} at 10",
+            "the same",
+            tasks[0] == tasks[1],
+        ),
+        timing.report(
+            "The same, time",
+            f"{many:.1f} s, {many / few:.2f} x the {few:.1f} s at 10 nodes",
+            "2 x at most",
+            many <= 2 * few,
+        ),
+        timing.report(
+            "verify of 1,000 nodes",
+            f"{thousand / hundred:.1f} x the {hundred:.1f} s of 100",
+            "12 x at most",
+            thousand <= 12 * hundred,
+        ),
         timing.report("The same, time", f"{thousand:.0f} s", "about a minute, taken as 75 s", thousand <= 75),
         timing.report("The same, memory", f"{verify[1000].mib:.0f} MiB", "under 1 GiB", verify[1000].mib < 1024),
     ]

@@ -22,7 +22,9 @@ class Run(NamedTuple):
 def _mib(pid):
     """Of the process and all below it. Pages that they share count once for each."""
     with contextlib.suppress(OSError):
-        children = [child for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()]
+        children = [
+            child for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()
+        ]
         return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) / 256 + sum(map(_mib, children))
     return 0
 

@@ -40,7 +40,9 @@ def on_node(tmp_path, monkeypatch):
 
 
 def test_saved_evidence_is_judged_as_the_release_judged_it(tmp_path):
-    verify.work({"settings": {"verify_from_evidence": str(STORED / "evidence.json"), "report_dir": str(tmp_path)}}, False)
+    verify.work(
+        {"settings": {"verify_from_evidence": str(STORED / "evidence.json"), "report_dir": str(tmp_path)}}, False
+    )
     today, released = json.loads((tmp_path / "verify.json").read_text()), stored("verify.json")
 
     def verdicts(report):
@@ -60,7 +62,9 @@ def test_the_reports_still_make_their_pages_and_tables():
 
 def test_a_nodes_marks_are_undone():
     labels = {"gpufleet/pool": "training", "team": "research"}
-    patch = marks.patch_for(node(labels=labels, taints=[GPU_TAINT], annotations={"gpufleet/marks": text("marks.json")}), marks.Marks())
+    patch = marks.patch_for(
+        node(labels=labels, taints=[GPU_TAINT], annotations={"gpufleet/marks": text("marks.json")}), marks.Marks()
+    )
     assert (patch["metadata"]["labels"], patch["spec"]["taints"]) == ({"gpufleet/pool": None, "team": "physics"}, [])
 
 
@@ -78,7 +82,12 @@ def test_the_ledgers_halt_stops_an_earlier_run_and_not_a_later_one():
 
 
 def test_a_namespaces_earlier_level_is_known():
-    assert pod_security.replaced({"metadata": {"name": "gpufleet-system", "annotations": {"gpufleet/replaced": text("namespace.json")}}}) == "baseline"
+    assert (
+        pod_security.replaced(
+            {"metadata": {"name": "gpufleet-system", "annotations": {"gpufleet/replaced": text("namespace.json")}}}
+        )
+        == "baseline"
+    )
 
 
 def test_a_failed_driver_version_is_remembered():

@@ -37,7 +37,12 @@ def test_nothing_that_was_released_is_gone_or_changed(today, part):
 @pytest.mark.parametrize("part", ["plugins", "fragments", "roles"])
 def test_no_option_has_become_required(today, part):
     def required(read):
-        return {(name, option) for name in RELEASED[part] for option, spec in read[part][name]["options"].items() if spec.get("required")}
+        return {
+            (name, option)
+            for name in RELEASED[part]
+            for option, spec in read[part][name]["options"].items()
+            if spec.get("required")
+        }
 
     assert required(today) <= required(RELEASED)
 

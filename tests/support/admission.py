@@ -11,8 +11,17 @@ SETTINGS = {
     "name": "prod",
     "pools": [
         {"name": "training", "selector": {"rack": "a"}},
-        {"name": "reserved", "selector": {"rack": "b"}, "taints": [f"{GPU}=present:NoSchedule", "team=ml:NoExecute", "soft=yes:PreferNoSchedule"]},
-        {"name": "slices", "selector": {"rack": "c"}, "taints": ["sku=mig:NoSchedule"], "mig": {"layout": {"1g.10gb": 5, "2g.20gb": 1}}},
+        {
+            "name": "reserved",
+            "selector": {"rack": "b"},
+            "taints": [f"{GPU}=present:NoSchedule", "team=ml:NoExecute", "soft=yes:PreferNoSchedule"],
+        },
+        {
+            "name": "slices",
+            "selector": {"rack": "c"},
+            "taints": ["sku=mig:NoSchedule"],
+            "mig": {"layout": {"1g.10gb": 5, "2g.20gb": 1}},
+        },
         {"name": "notebooks", "selector": {"rack": "d"}, "taints": []},
     ],
     "admission": {"mode": "deny", "exempt_namespaces": ["vendor"]},
@@ -21,7 +30,11 @@ SETTINGS = {
 
 
 def container(limits=None, env=None, name="main"):
-    variables = [{"name": "NVIDIA_VISIBLE_DEVICES", **({"value": env} if isinstance(env, str) else env)}] if env is not None else []
+    variables = (
+        [{"name": "NVIDIA_VISIBLE_DEVICES", **({"value": env} if isinstance(env, str) else env)}]
+        if env is not None
+        else []
+    )
     return {"name": name, "image": "job", "resources": {"limits": limits or {}}, "env": variables}
 
 
@@ -32,7 +45,9 @@ def spec(limits=None, *tolerated, env=None, **more):
 
 def affinity(*pools):
     terms = [{"matchExpressions": [{"key": "gpufleet/pool", "operator": "In", "values": [pool]}]} for pool in pools]
-    return {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}}
+    return {
+        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+    }
 
 
 def item(kind, pod_spec, namespace="jobs", name="case", metadata=None, **more):
@@ -43,7 +58,12 @@ def item(kind, pod_spec, namespace="jobs", name="case", metadata=None, **more):
         "Job": ("batch/v1", job),
         "CronJob": ("batch/v1", {"schedule": "0 0 * * *", "jobTemplate": {"spec": job}}),
     }.get(kind, ("apps/v1", {"selector": {"matchLabels": {"app": name}}, "template": template}))
-    return {"apiVersion": version, "kind": kind, "metadata": {"name": name, "namespace": namespace, **(metadata or {})}, "spec": own}
+    return {
+        "apiVersion": version,
+        "kind": kind,
+        "metadata": {"name": name, "namespace": namespace, **(metadata or {})},
+        "spec": own,
+    }
 
 
 class Cluster:
@@ -72,13 +92,29 @@ class Cluster:
 
     def prepare(self):
         for name in ("jobs", "vendor", "gpufleet-system"):
-            self.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"gpufleet/exempt": "true"}}})
+            self.create(
+                {
+                    "apiVersion": "v1",
+                    "kind": "Namespace",
+                    "metadata": {"name": name, "labels": {"gpufleet/exempt": "true"}},
+                }
+            )
         node = {"metadata": {"name": "t4", "labels": {"rack": "d"}}, "status": {"capacity": {SHARED: "4"}}}
         self.create({"apiVersion": "v1", "kind": "Node", **node})
         scheduling = {"tolerations": [{"key": GPU, "operator": "Exists"}]}
-        self.create({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "tolerant"}, "handler": "nvidia", "scheduling": scheduling})
+        self.create(
+            {
+                "apiVersion": "node.k8s.io/v1",
+                "kind": "RuntimeClass",
+                "metadata": {"name": "tolerant"},
+                "handler": "nvidia",
+                "scheduling": scheduling,
+            }
+        )
         for kind in ("Pod", "Deployment"):
-            self.create(item(kind, spec(env="all"), name=f"old-{kind.lower()}", metadata={"finalizers": ["example.com/keep"]}))
+            self.create(
+                item(kind, spec(env="all"), name=f"old-{kind.lower()}", metadata={"finalizers": ["example.com/keep"]})
+            )
         self.refused_switch = self.violators_of_the_switch()
         self.module("placement", admission_confirm=True)
         self.module("tenants")

@@ -54,5 +54,12 @@ def job_spec(node):
 
 
 def start_job(name, spec):
-    lab.apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "vision", "labels": {"app": name}}, "spec": spec})
+    lab.apply(
+        {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": name, "namespace": "vision", "labels": {"app": name}},
+            "spec": spec,
+        }
+    )
     lab.kubectl("wait", "--namespace=vision", "--for=condition=Ready", f"pod/{name}", "--timeout=240s")

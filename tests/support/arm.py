@@ -9,11 +9,17 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from azure.mgmt.containerservice import models
 from azure.mgmt.kubernetesconfiguration.v2023_05_01 import models as extension_models
 
-MODELS = {"agentPools": models.AgentPool, "managedClusters": models.ManagedCluster, "maintenanceConfigurations": models.MaintenanceConfiguration}
+MODELS = {
+    "agentPools": models.AgentPool,
+    "managedClusters": models.ManagedCluster,
+    "maintenanceConfigurations": models.MaintenanceConfiguration,
+}
 
 
 def sign_in(settings):
-    return {key: value for key, value in settings.items() if key not in ("ca_cert", "federated_token_file")} | {"ca_bundle": settings["ca_cert"]}
+    return {key: value for key, value in settings.items() if key not in ("ca_cert", "federated_token_file")} | {
+        "ca_bundle": settings["ca_cert"]
+    }
 
 
 def run(name, /, settings, check_mode=False, **arguments):
@@ -33,16 +39,28 @@ def faults(value, kind, where=""):
     """The keys that the SDK does not know, and the values that it would not take."""
     if typing.get_origin(kind) in (typing.Union, types.UnionType):
         options = [option for option in typing.get_args(kind) if option is not type(None)]
-        return faults(value, next((option for option in options if isinstance(option, enum.EnumMeta)), options[0]), where)
+        return faults(
+            value, next((option for option in options if isinstance(option, enum.EnumMeta)), options[0]), where
+        )
     if typing.get_origin(kind) is list:
-        return [fault for item in value for fault in faults(item, typing.get_args(kind)[0], where)] if isinstance(value, list) else [where]
+        return (
+            [fault for item in value for fault in faults(item, typing.get_args(kind)[0], where)]
+            if isinstance(value, list)
+            else [where]
+        )
     if typing.get_origin(kind) is dict:
-        return [fault for key, item in value.items() for fault in faults(item, typing.get_args(kind)[1], f"{where}.{key}")]
+        return [
+            fault for key, item in value.items() for fault in faults(item, typing.get_args(kind)[1], f"{where}.{key}")
+        ]
     if isinstance(kind, enum.EnumMeta):
         return [] if value in [member.value for member in kind] else [where]
     if kind.__module__.startswith("azure."):
         fields = _fields(kind)
-        return [fault for key, item in value.items() for fault in (faults(item, fields[key], f"{where}.{key}") if key in fields else [f"{where}.{key}"])]
+        return [
+            fault
+            for key, item in value.items()
+            for fault in (faults(item, fields[key], f"{where}.{key}") if key in fields else [f"{where}.{key}"])
+        ]
     return [] if type(value) in {int: (int,), bool: (bool,), float: (int, float)}.get(kind, (str,)) else [where]
 
 

@@ -18,7 +18,12 @@ from tests.support import lab
 PROJECT = lab.CHECKOUT / "extensions/awx"
 BEARER, AZURE = "OpenShift or Kubernetes API Bearer Token", "Microsoft Azure Resource Manager"
 KUBECONFIG, PROMETHEUS = "gpufleet kubeconfig", "gpufleet Prometheus"
-SETTINGS = {"awx_scm_url": "https://git.invalid/fleet", "awx_image": "lab.invalid/ee:1", "awx_cluster_credential": "cluster", "awx_more_credentials": ["azure"]}
+SETTINGS = {
+    "awx_scm_url": "https://git.invalid/fleet",
+    "awx_image": "lab.invalid/ee:1",
+    "awx_cluster_credential": "cluster",
+    "awx_more_credentials": ["azure"],
+}
 RECORDER = """
 import json, os
 from ansible.plugins.action import ActionBase
@@ -47,7 +52,17 @@ def configure(folder, *arguments, ok=True, **settings):
     record = folder / "record"
     record.touch()
     environment = {"ANSIBLE_COLLECTIONS_PATH": str(folder), "AWX_RECORD": str(record)}
-    output = lab.run("ansible-playbook", "configure.yml", "-e", json.dumps(settings), *arguments, cwd=PROJECT, env=environment, ok=ok, quiet=True)
+    output = lab.run(
+        "ansible-playbook",
+        "configure.yml",
+        "-e",
+        json.dumps(settings),
+        *arguments,
+        cwd=PROJECT,
+        env=environment,
+        ok=ok,
+        quiet=True,
+    )
     return output.text, list(map(json.loads, record.read_text().splitlines()))
 
 
@@ -84,7 +99,11 @@ class Awx:
     def __init__(self, folder, calls, collections=None):
         self.folder, self.calls, self.inventory = folder, calls, None
         self.project = shutil.copytree(PROJECT, folder / "project")
-        self.environment = {"PATH": f"{lab.BIN}:{os.environ['PATH']}", "KUBECONFIG": "/nonexistent", "ANSIBLE_NOCOLOR": "1"}
+        self.environment = {
+            "PATH": f"{lab.BIN}:{os.environ['PATH']}",
+            "KUBECONFIG": "/nonexistent",
+            "ANSIBLE_NOCOLOR": "1",
+        }
         self.environment |= {"ANSIBLE_COLLECTIONS_PATH": str(collections)} if collections else {}
 
     def made(self, module):
@@ -101,7 +120,12 @@ class Awx:
             trust = {"K8S_AUTH_VERIFY_SSL": "True", "K8S_AUTH_SSL_CA_CERT": self._file(inputs["ssl_ca_cert"])}
             return {"K8S_AUTH_HOST": inputs["host"], "K8S_AUTH_API_KEY": inputs["bearer_token"], **trust}, {}
         if kind == AZURE:
-            names = {"AZURE_SUBSCRIPTION_ID": "subscription", "AZURE_CLIENT_ID": "client", "AZURE_TENANT": "tenant", "AZURE_SECRET": "secret"}
+            names = {
+                "AZURE_SUBSCRIPTION_ID": "subscription",
+                "AZURE_CLIENT_ID": "client",
+                "AZURE_TENANT": "tenant",
+                "AZURE_SECRET": "secret",
+            }
             return {name: inputs[key] for name, key in names.items()}, {}
         own = self.made("credential_type")[kind]
         assert set(own["inputs"]["required"]) <= set(inputs) <= {field["id"] for field in own["inputs"]["fields"]}
@@ -111,7 +135,10 @@ class Awx:
             return ImmutableSandboxedEnvironment().from_string(text).render(tower=tower, **inputs)
 
         tower.filename = self._file(render(own["injectors"]["file"]["template"]))
-        return tuple({name: render(text) for name, text in own["injectors"].get(part, {}).items()} for part in ("env", "extra_vars"))
+        return tuple(
+            {name: render(text) for name, text in own["injectors"].get(part, {}).items()}
+            for part in ("env", "extra_vars")
+        )
 
     def describe(self, description):
         (self.project / "inventory/group_vars/all.yml").write_text(yaml.safe_dump(description))
@@ -136,7 +163,9 @@ class Awx:
         options = ["--check"] if (job_type or template["job_type"]) == "check" else []
         options += [f"--forks={template['forks']}"] if template["forks"] else []
         variables = {**template["extra_vars"], **submitted(answers or {}), **(passed_on or {})}
-        return self.run(template["playbook"], credentials, variables, options + (["--diff"] if template["diff_mode"] else []), ok)
+        return self.run(
+            template["playbook"], credentials, variables, options + (["--diff"] if template["diff_mode"] else []), ok
+        )
 
     def run(self, playbook, credentials, variables, options, ok):
         private = Path(tempfile.mkdtemp(dir=self.folder))
@@ -148,7 +177,10 @@ class Awx:
         for injected, extra in (self.inject(*credential) for credential in credentials):
             environment |= injected
             options += ["-e", f"@{self._file(yaml.dump(extra, Dumper=Unsafe))}"] if extra else []
-        options += ["-e", f"@{self._file(yaml.dump({**variables, 'awx_job_id': 1, 'awx_user_name': 'sre'}, Dumper=Unsafe))}"]
+        options += [
+            "-e",
+            f"@{self._file(yaml.dump({**variables, 'awx_job_id': 1, 'awx_user_name': 'sre'}, Dumper=Unsafe))}",
+        ]
         runner = ansible_runner.run(
             private_data_dir=str(private),
             playbook=playbook,
@@ -168,19 +200,27 @@ class Awx:
         assert runner.status == ("successful" if ok else "failed"), f"{playbook}: {failures}\n{output[-4000:]}"
         stats = next(event["event_data"] for event in events if event["event"] == "playbook_on_stats")
         reports = private / "project/reports"
-        everything = output + json.dumps(events) + "".join(path.read_text() for path in reports.rglob("*") if path.is_file())
-        return Job(" ".join(output.split()), everything, stats["artifact_data"], sum(stats["changed"].values()), reports)
+        everything = (
+            output + json.dumps(events) + "".join(path.read_text() for path in reports.rglob("*") if path.is_file())
+        )
+        return Job(
+            " ".join(output.split()), everything, stats["artifact_data"], sum(stats["changed"].values()), reports
+        )
 
     def workflow(self, name, credentials, answers):
         """Yields each node's identifier and job, so that the caller can look at the cluster before it approves."""
-        assert set(answers) <= {question["variable"] for question in self.made("workflow_job_template")[name]["survey_spec"]["spec"]}
+        assert set(answers) <= {
+            question["variable"] for question in self.made("workflow_job_template")[name]["survey_spec"]["spec"]
+        }
         artifacts = {}
         for node in chain(self.calls, name):
             job, template = None, node.get("unified_job_template")
             if template in self.made("inventory_source"):
                 self.update_inventory(credentials[0])
             elif template in self.made("job_template"):
-                job = self.launch(template, credentials, job_type=node.get("job_type"), passed_on=artifacts | submitted(answers))
+                job = self.launch(
+                    template, credentials, job_type=node.get("job_type"), passed_on=artifacts | submitted(answers)
+                )
                 artifacts |= job.artifacts
             yield node["identifier"], job
 

@@ -13,7 +13,9 @@ def browser():
         pytest.skip("Chromium is not on the PATH")
     with sync_playwright() as playwright:
         # The browser may look up no host.
-        browser = playwright.chromium.launch(executable_path=program, args=["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"])
+        browser = playwright.chromium.launch(
+            executable_path=program, args=["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
+        )
         yield browser
         browser.close()
 

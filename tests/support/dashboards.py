@@ -28,6 +28,9 @@ def queries(dashboard):
 
 def filled(text, dashboard, **chosen):
     """With each variable as chosen, or as the dashboard opens."""
-    opening = {name: variable.get("allValue") or variable.get("current", {}).get("value", "") for name, variable in variables(dashboard).items()}
+    opening = {
+        name: variable.get("allValue") or variable.get("current", {}).get("value", "")
+        for name, variable in variables(dashboard).items()
+    }
     values = {"__range": "10s", "__interval": "2s", "__rate_interval": "8s", **opening, **chosen}
     return VARIABLE.sub(lambda found: values[found[1] or found[2]], text)

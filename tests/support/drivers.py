@@ -10,7 +10,11 @@ OLD, NEW, BROKEN = layout.DRIVERS
 NODES = ["gpu-1", "gpu-2", "gpu-3"]
 NO_VERDICT = "--skip-tags=verify"
 MIRROR = f"{layout.REPOSITORY_URL}/cuda"
-OVER_SSH = {"ansible_connection": "ssh", "ansible_ssh_common_args": f"-F {layout.RUN}/ssh_config", "ansible_ssh_args": "-o ControlMaster=no"}
+OVER_SSH = {
+    "ansible_connection": "ssh",
+    "ansible_ssh_common_args": f"-F {layout.RUN}/ssh_config",
+    "ansible_ssh_args": "-o ControlMaster=no",
+}
 
 
 class Fleet(lab.Ansible):
@@ -23,7 +27,9 @@ class Fleet(lab.Ansible):
             **(pool or {}),
         }
         hosts = self.file("ssh.yml", {"all": {"hosts": {"gpu-3": OVER_SSH}}})
-        return super().start(playbook, "-i", hosts, *arguments, **{"pools": [described], "verify_probe": "none", **variables})
+        return super().start(
+            playbook, "-i", hosts, *arguments, **{"pools": [described], "verify_probe": "none", **variables}
+        )
 
 
 def on(node, *command, ok=True):
@@ -31,12 +37,24 @@ def on(node, *command, ok=True):
 
 
 def loaded():
-    return [on(node, "sh", "-c", "cat /sys/module/nvidia/version 2> /dev/null || true").strip() or None for node in NODES]
+    return [
+        on(node, "sh", "-c", "cat /sys/module/nvidia/version 2> /dev/null || true").strip() or None for node in NODES
+    ]
 
 
 def packages(node):
     """The driver's and the toolkit's, each with its version and whether it is held."""
-    rows = map(str.split, on(node, "dpkg-query", "--show", "--showformat=${Package} ${Version} ${db:Status-Abbrev}\n", "*nvidia*", "libcuda*").splitlines())
+    rows = map(
+        str.split,
+        on(
+            node,
+            "dpkg-query",
+            "--show",
+            "--showformat=${Package} ${Version} ${db:Status-Abbrev}\n",
+            "*nvidia*",
+            "libcuda*",
+        ).splitlines(),
+    )
     return {row[0]: (row[1], row[2]) for row in rows if len(row) == 3 and row[2][1] not in "nc"}
 
 
@@ -57,8 +75,8 @@ class Watcher:
     """It sees every state of every node."""
 
     TEMPLATE = (
-        '{{.metadata.name}}|{{.spec.unschedulable}}|{{range .status.conditions}}{{if eq .type "Ready"}}{{.status}}{{end}}{{end}}'
-        '|{{index .metadata.annotations "gpufleet/maintenance"}}{{"\\n"}}'
+        "{{.metadata.name}}|{{.spec.unschedulable}}|{{range .status.conditions}}{{if eq .type"
+        ' "Ready"}}{{.status}}{{end}}{{end}}|{{index .metadata.annotations "gpufleet/maintenance"}}{{"\\n"}}'
     )
 
     def __init__(self, on_phase=lambda node, phase: None):
@@ -74,7 +92,14 @@ class Watcher:
                 self.on_phase(node, json.loads(record)["phase"])
 
     def __enter__(self):
-        self.process = lab.start(layout.PROGRAMS / "kubectl", f"--kubeconfig={layout.KUBECONFIG}", "get", "nodes", "--watch", f"--template={self.TEMPLATE}")
+        self.process = lab.start(
+            layout.PROGRAMS / "kubectl",
+            f"--kubeconfig={layout.KUBECONFIG}",
+            "get",
+            "nodes",
+            "--watch",
+            f"--template={self.TEMPLATE}",
+        )
         self.thread = threading.Thread(target=self._follow)
         self.thread.start()
         return self

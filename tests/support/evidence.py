@@ -10,7 +10,12 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model imp
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.report import report
 
 NOW = datetime(2027, 1, 10, tzinfo=UTC)
-VALUES = {"DCGM_FI_DEV_GPU_TEMP": 40, "DCGM_FI_DEV_GPU_UTIL": 90, "DCGM_FI_DEV_FB_USED": 1000, "DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION": 5_000_000}
+VALUES = {
+    "DCGM_FI_DEV_GPU_TEMP": 40,
+    "DCGM_FI_DEV_GPU_UTIL": 90,
+    "DCGM_FI_DEV_FB_USED": 1000,
+    "DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION": 5_000_000,
+}
 HEALTH = {
     "temperature_c": 41,
     "power_w": 100,
@@ -24,10 +29,20 @@ HEALTH = {
     "active_nvlinks": 12,
     "fabric": None,
 }
-DRIVER = {"loaded": "580.105.08", "library": "580.105.08", "on_disk": "580.105.08", "fabric_manager": None, "pci_gpus": 0, "uuids": [], "xids": {}}
+DRIVER = {
+    "loaded": "580.105.08",
+    "library": "580.105.08",
+    "on_disk": "580.105.08",
+    "fabric_manager": None,
+    "pci_gpus": 0,
+    "uuids": [],
+    "xids": {},
+}
 
 
-def node(name="n1", ready=True, cordoned=False, gpus=2, labels=None, annotations=None, taints=(), resource="nvidia.com/gpu"):
+def node(
+    name="n1", ready=True, cordoned=False, gpus=2, labels=None, annotations=None, taints=(), resource="nvidia.com/gpu"
+):
     status = {"conditions": [{"type": "Ready", "status": str(ready)}], "allocatable": {resource: str(gpus)}}
     metadata = {"name": name, "labels": labels or {}, "annotations": annotations or {}}
     return {"metadata": metadata, "spec": {"unschedulable": cordoned, "taints": list(taints)}, "status": status}
@@ -35,27 +50,48 @@ def node(name="n1", ready=True, cordoned=False, gpus=2, labels=None, annotations
 
 def pod(name, resource="nvidia.com/gpu", **spec):
     container = {"name": "main", "image": "job", "resources": {"limits": {resource: "1"} if resource else {}}}
-    return {"metadata": {"name": name, "namespace": "ml", "uid": f"uid-{name}"}, "spec": {"containers": [container], **spec}, "status": {"phase": "Running"}}
+    return {
+        "metadata": {"name": name, "namespace": "ml", "uid": f"uid-{name}"},
+        "spec": {"containers": [container], **spec},
+        "status": {"phase": "Running"},
+    }
 
 
 def exporter_pod(root="/data/kubelet", status=None, **env):
-    container = {"name": "main", "image": "dcgm-exporter", "env": [{"name": name, "value": value} for name, value in env.items()]}
+    container = {
+        "name": "main",
+        "image": "dcgm-exporter",
+        "env": [{"name": name, "value": value} for name, value in env.items()],
+    }
     item = pod("exporter", containers=[container], volumes=[{"hostPath": {"path": f"{root}/pod-resources"}}])
-    return {**item, "status": {"phase": "Running", "containerStatuses": [{"name": "main", "restartCount": 3, **(status or {})}]}}
+    return {
+        **item,
+        "status": {"phase": "Running", "containerStatuses": [{"name": "main", "restartCount": 3, **(status or {})}]},
+    }
 
 
 def labels_for(named, sliced=False, **more):
     """`named` has a list of pods for each device."""
 
     def identity(index):
-        return {"gpu": "0", "UUID": "GPU-0", "GPU_I_ID": str(7 + index), "GPU_I_PROFILE": "1g.11gb"} if sliced else {"gpu": str(index), "UUID": f"GPU-{index}"}
+        return (
+            {"gpu": "0", "UUID": "GPU-0", "GPU_I_ID": str(7 + index), "GPU_I_PROFILE": "1g.11gb"}
+            if sliced
+            else {"gpu": str(index), "UUID": f"GPU-{index}"}
+        )
 
-    return [{**identity(index), **more, **({"namespace": "ml", "pod": name} if name else {})} for index, names in enumerate(named) for name in names or [None]]
+    return [
+        {**identity(index), **more, **({"namespace": "ml", "pod": name} if name else {})}
+        for index, names in enumerate(named)
+        for name in names or [None]
+    ]
 
 
 def page(named, values=VALUES, sliced=False):
     label_sets = [",".join(f'{key}="{value}"' for key, value in labels.items()) for labels in labels_for(named, sliced)]
-    return "".join(f"{name}{{{labels}}} {value}\n" for name, value in values.items() if value is not None for labels in label_sets)
+    return "".join(
+        f"{name}{{{labels}}} {value}\n" for name, value in values.items() if value is not None for labels in label_sets
+    )
 
 
 def store(named, sliced=False, **more):
@@ -67,26 +103,54 @@ def _gpus(running, sliced):
         return [{"pid": 7, "name": "python", "pod_uid": name and f"uid-{name}"} for name in names]
 
     def gpu(index, names):
-        identity = {"index": index, "uuid": f"GPU-{index}", "pci_bus_id": f"00000000:0{index}:00.0", "name": "NVIDIA A100-SXM4-80GB", "memory_mib": 81920}
-        return {**identity, "error": None, "mig_mode": "disabled", "mig_devices": [], "processes": processes(names), "health": dict(HEALTH)}
+        identity = {
+            "index": index,
+            "uuid": f"GPU-{index}",
+            "pci_bus_id": f"00000000:0{index}:00.0",
+            "name": "NVIDIA A100-SXM4-80GB",
+            "memory_mib": 81920,
+        }
+        return {
+            **identity,
+            "error": None,
+            "mig_mode": "disabled",
+            "mig_devices": [],
+            "processes": processes(names),
+            "health": dict(HEALTH),
+        }
 
     if not sliced:
         return [gpu(index, names) for index, names in enumerate(running)]
     slices = [
-        {"uuid": f"MIG-{index}", "profile": "1g.12gb", "gpu_instance_id": 7 + index, "processes": processes(names)} for index, names in enumerate(running)
+        {"uuid": f"MIG-{index}", "profile": "1g.12gb", "gpu_instance_id": 7 + index, "processes": processes(names)}
+        for index, names in enumerate(running)
     ]
     return [{**gpu(0, []), "mig_mode": "enabled", "mig_devices": slices}]
 
 
 def evidence(
-    allocated=(["a"], []), running=None, exported=None, live=None, sliced=False, values=None, gpu=None, health=None, driver=None, exporter=None, **changes
+    allocated=(["a"], []),
+    running=None,
+    exported=None,
+    live=None,
+    sliced=False,
+    values=None,
+    gpu=None,
+    health=None,
+    driver=None,
+    exporter=None,
+    **changes,
 ):
     """Each link follows the one before, unless it is given. `gpu` and `health` change the last GPU."""
     exported = exported or allocated
     gpus = _gpus(running or allocated, sliced)
     gpus[-1]["health"].update(health or {})
     gpus[-1].update(gpu or {})
-    allocations = [{"pod_uid": f"uid-{name}", "ids": [f"{'MIG' if sliced else 'GPU'}-{index}::0"]} for index, names in enumerate(allocated) for name in names]
+    allocations = [
+        {"pod_uid": f"uid-{name}", "ids": [f"{'MIG' if sliced else 'GPU'}-{index}::0"]}
+        for index, names in enumerate(allocated)
+        for name in names
+    ]
     host = {
         "nvml": {"error": None, "driver_version": "580.105.08", "cuda_version": "13.0", "gpus": gpus},
         "driver": {**DRIVER, **(driver or {})},
@@ -118,4 +182,8 @@ def with_host(given, **parts):
 
 def judged(*nodes, observed=(), **settings):
     rules = description.parse(settings).verification
-    return report.build("prod", NOW, verdict.of_fleet(Case("prod", list(nodes), list(observed)), rules.own_checks, rules.waivers, date(2027, 1, 10)))
+    return report.build(
+        "prod",
+        NOW,
+        verdict.of_fleet(Case("prod", list(nodes), list(observed)), rules.own_checks, rules.waivers, date(2027, 1, 10)),
+    )

@@ -32,7 +32,11 @@ class Refusing(BaseHTTPRequestHandler):
 def gateway(tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Refusing) as server:
         server.socket = credentials.loopback_tls(tmp_path).wrap_socket(server.socket, server_side=True)
-        server.heard, server.url, server.ca = [], f"https://127.0.0.1:{server.server_port}", (tmp_path / "ca.crt").read_text()
+        server.heard, server.url, server.ca = (
+            [],
+            f"https://127.0.0.1:{server.server_port}",
+            (tmp_path / "ca.crt").read_text(),
+        )
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()

@@ -29,4 +29,6 @@ def counts(arrangement):
 
 
 ARRANGEMENTS = list(_fillings())
-LAYOUTS = [dict(items) for items in sorted({tuple(counts(arrangement).items()) for arrangement in ARRANGEMENTS if arrangement})]
+LAYOUTS = [
+    dict(items) for items in sorted({tuple(counts(arrangement).items()) for arrangement in ARRANGEMENTS if arrangement})
+]

@@ -92,7 +92,14 @@ def running(shape):
 
 
 def kubectl(*arguments, ok=True):
-    return run(layout.PROGRAMS / "kubectl", f"--kubeconfig={layout.KUBECONFIG}", f"--cache-dir={layout.RUN}/kubectl", *arguments, ok=ok, quiet=True).raw
+    return run(
+        layout.PROGRAMS / "kubectl",
+        f"--kubeconfig={layout.KUBECONFIG}",
+        f"--cache-dir={layout.RUN}/kubectl",
+        *arguments,
+        ok=ok,
+        quiet=True,
+    ).raw
 
 
 def get(*arguments):
@@ -133,13 +140,22 @@ def job_spec(node, gpus=1, resource="nvidia.com/gpu", **more):
         "runtimeClassName": "nvidia",
         "tolerations": [{"key": "nvidia.com/gpu", "operator": "Exists"}],
         "terminationGracePeriodSeconds": 1,
-        "containers": [{"name": "job", "image": "lab.invalid/cuda-job:1", "command": LOAD, "resources": {"limits": limits}}],
+        "containers": [
+            {"name": "job", "image": "lab.invalid/cuda-job:1", "command": LOAD, "resources": {"limits": limits}}
+        ],
         **more,
     }
 
 
 def start_job(name, node, **options):
-    apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "jobs"}, "spec": job_spec(node, **options)})
+    apply(
+        {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": name, "namespace": "jobs"},
+            "spec": job_spec(node, **options),
+        }
+    )
     kubectl("wait", "--namespace=jobs", "--for=condition=Ready", f"pod/{name}", "--timeout=90s")
 
 
@@ -154,12 +170,17 @@ def workload(kind, name, pod_spec, namespace="jobs"):
 
 
 def set_exporter_env(pool, setting):
-    kubectl("set", "env", "--namespace=gpufleet-system", f"daemonset/gpu-exporter-{pool}", "--containers=exporter", setting)
+    kubectl(
+        "set", "env", "--namespace=gpufleet-system", f"daemonset/gpu-exporter-{pool}", "--containers=exporter", setting
+    )
     kubectl("rollout", "status", "--namespace=gpufleet-system", f"daemonset/gpu-exporter-{pool}")
 
 
 def await_allocatable(node, count):
-    wait_until(lambda: get("node", node)["status"]["allocatable"].get("nvidia.com/gpu") == str(count), f"{count} GPUs on {node}")
+    wait_until(
+        lambda: get("node", node)["status"]["allocatable"].get("nvidia.com/gpu") == str(count),
+        f"{count} GPUs on {node}",
+    )
 
 
 class Ansible:
@@ -176,9 +197,21 @@ class Ansible:
             "report_dir": str(self.folder),
             **variables,
         }
-        extra = {name if name.startswith("maintenance_") else f"gpufleet_{name}": value for name, value in settings.items()}
+        extra = {
+            name if name.startswith("maintenance_") else f"gpufleet_{name}": value for name, value in settings.items()
+        }
         path = playbook if isinstance(playbook, Path) else f"gpufleet.cluster.{playbook}"
-        return start("ansible-playbook", "-i", inventory, path, "-e", json.dumps(extra), *arguments, env=env, start_new_session=True)
+        return start(
+            "ansible-playbook",
+            "-i",
+            inventory,
+            path,
+            "-e",
+            json.dumps(extra),
+            *arguments,
+            env=env,
+            start_new_session=True,
+        )
 
     def play(self, playbook, *arguments, ok=True, **variables):
         return finish(self.start(playbook, *arguments, **variables), ok)
@@ -188,12 +221,19 @@ class Ansible:
         return self.folder / name
 
     def tasks(self, tasks, *arguments, hosts="localhost", **options):
-        return self.play(self.file("play.yml", [{"hosts": hosts, "gather_facts": False, "tasks": tasks}]), *arguments, **options)
+        return self.play(
+            self.file("play.yml", [{"hosts": hosts, "gather_facts": False, "tasks": tasks}]), *arguments, **options
+        )
 
     def module(self, name, parameters, *arguments, hosts="localhost", keywords=None, **options):
         """The module's result, also where it failed."""
         result = self.folder / "result.json"
-        keep = {"copy": {"content": "{{ result | to_json }}", "dest": str(result)}, "delegate_to": "localhost", "check_mode": False, "diff": False}
+        keep = {
+            "copy": {"content": "{{ result | to_json }}", "dest": str(result)},
+            "delegate_to": "localhost",
+            "check_mode": False,
+            "diff": False,
+        }
         call = {f"gpufleet.cluster.{name}": parameters, "register": "result", "ignore_errors": True, **(keywords or {})}
         self.tasks([call, keep], *arguments, hosts=hosts, **options)
         return json.loads(result.read_text())
@@ -202,4 +242,8 @@ class Ansible:
         return json.loads((self.folder / "verify.json").read_text())
 
     def findings(self, *statuses):
-        return [check for check in self.report()["checks"] if check["status"] in (statuses or ("warn", "unknown", "fail")) and not check["behind"]]
+        return [
+            check
+            for check in self.report()["checks"]
+            if check["status"] in (statuses or ("warn", "unknown", "fail")) and not check["behind"]
+        ]

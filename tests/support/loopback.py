@@ -123,7 +123,10 @@ class Api(Quiet):
 
     def _run_command(self):
         proof = hashlib.sha1((self.headers["Sec-WebSocket-Key"] + WEBSOCKET_GUID).encode()).digest()
-        agreed = {"Sec_WebSocket_Accept": base64.b64encode(proof).decode(), "Sec_WebSocket_Protocol": "v4.channel.k8s.io"}
+        agreed = {
+            "Sec_WebSocket_Accept": base64.b64encode(proof).decode(),
+            "Sec_WebSocket_Protocol": "v4.channel.k8s.io",
+        }
         self.answer(101, Upgrade="websocket", Connection="Upgrade", **agreed)
         for frame in (b"\1ran", b"\3" + json.dumps({"status": "Success"}).encode()):
             self.wfile.write(bytes([0x82, len(frame)]) + frame)

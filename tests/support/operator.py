@@ -14,8 +14,16 @@ DESCRIPTION = yaml.safe_load((lab.CHECKOUT / "extensions/molecule/operator/vars/
 
 class Fleet(lab.Ansible):
     def start(self, playbook, *arguments, **variables):
-        described = {name.removeprefix("gpufleet_"): value for name, value in DESCRIPTION.items()} | {"monitoring": {}, "admission": {"mode": "deny"}}
-        return super().start(playbook, *arguments, env={"PATH": f"{lab.BIN}:{layout.PROGRAMS}:{os.environ['PATH']}"}, **(described | variables))
+        described = {name.removeprefix("gpufleet_"): value for name, value in DESCRIPTION.items()} | {
+            "monitoring": {},
+            "admission": {"mode": "deny"},
+        }
+        return super().start(
+            playbook,
+            *arguments,
+            env={"PATH": f"{lab.BIN}:{layout.PROGRAMS}:{os.environ['PATH']}"},
+            **(described | variables),
+        )
 
 
 def pools(**changes):
@@ -37,11 +45,16 @@ def query(promql):
 
 def run_their_prometheus(rules="groups: []"):
     names = {"namespace": "namespace", "pod": "pod_name", "container": "pod_container_name"}
-    relabelings = [{"source_labels": [f"__meta_kubernetes_{source}"], "target_label": target} for target, source in names.items()]
+    relabelings = [
+        {"source_labels": [f"__meta_kubernetes_{source}"], "target_label": target} for target, source in names.items()
+    ]
     job = {
         "job_name": "nvidia-dcgm-exporter",
         "kubernetes_sd_configs": [{"role": "pod", "selectors": [{"role": "pod", "label": "app=nvidia-dcgm-exporter"}]}],
-        "relabel_configs": [{"source_labels": ["__meta_kubernetes_pod_container_port_number"], "regex": "9400", "action": "keep"}, *relabelings],
+        "relabel_configs": [
+            {"source_labels": ["__meta_kubernetes_pod_container_port_number"], "regex": "9400", "action": "keep"},
+            *relabelings,
+        ],
     }
     config = {"global": {"scrape_interval": "2s"}, "rule_files": ["rules.yml"], "scrape_configs": [job]}
     container = {
@@ -54,12 +67,31 @@ def run_their_prometheus(rules="groups: []"):
     }
     metadata = {"name": "prometheus", "namespace": "theirs"}
     role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "view"}
-    binding = {"metadata": {"name": "theirs"}, "roleRef": role, "subjects": [{"kind": "ServiceAccount", "name": "default", "namespace": "theirs"}]}
+    binding = {
+        "metadata": {"name": "theirs"},
+        "roleRef": role,
+        "subjects": [{"kind": "ServiceAccount", "name": "default", "namespace": "theirs"}],
+    }
     lab.apply(
         *({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}} for name in ("theirs", "jobs")),
         {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", **binding},
-        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"prometheus.yml": json.dumps(config), "rules.yml": rules}},
-        lab.workload("Deployment", "prometheus", {"containers": [container], "volumes": [{"name": "config", "configMap": {"name": "prometheus"}}]}, "theirs"),
-        {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"selector": {"app": "prometheus"}, "ports": [{"port": 9090}]}},
+        {
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": metadata,
+            "data": {"prometheus.yml": json.dumps(config), "rules.yml": rules},
+        },
+        lab.workload(
+            "Deployment",
+            "prometheus",
+            {"containers": [container], "volumes": [{"name": "config", "configMap": {"name": "prometheus"}}]},
+            "theirs",
+        ),
+        {
+            "apiVersion": "v1",
+            "kind": "Service",
+            "metadata": metadata,
+            "spec": {"selector": {"app": "prometheus"}, "ports": [{"port": 9090}]},
+        },
     )
     lab.kubectl("rollout", "status", "--namespace=theirs", "deployment/prometheus", "--timeout=90s")

@@ -17,7 +17,16 @@ CRITICAL_PODS_NEED_A_QUOTA = {
     "apiVersion": "apiserver.config.k8s.io/v1",
     "kind": "ResourceQuotaConfiguration",
     "limitedResources": [
-        {"resource": "pods", "matchScopes": [{"scopeName": "PriorityClass", "operator": "In", "values": ["system-node-critical", "system-cluster-critical"]}]}
+        {
+            "resource": "pods",
+            "matchScopes": [
+                {
+                    "scopeName": "PriorityClass",
+                    "operator": "In",
+                    "values": ["system-node-critical", "system-cluster-critical"],
+                }
+            ],
+        }
     ],
 }
 
@@ -43,16 +52,37 @@ class Platform(admission.Cluster):
             "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
         }
         spec = {"group": group, "scope": "Cluster", "names": {"kind": kind, "plural": plural}, "versions": [version]}
-        self.create({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": f"{plural}.{group}"}, "spec": spec})
+        self.create(
+            {
+                "apiVersion": "apiextensions.k8s.io/v1",
+                "kind": "CustomResourceDefinition",
+                "metadata": {"name": f"{plural}.{group}"},
+                "spec": spec,
+            }
+        )
         wait_until(lambda: self.client.resource(f"{group}/v1", kind), kind)
 
     def forbid(self, resource, allowed, message, probe, **scope):
         """A policy, which is in force once it refuses `probe`."""
-        rule = {"apiGroups": ["", "apps"], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": [resource]}
-        spec = {"matchConstraints": {"resourceRules": [rule], **scope}, "validations": [{"expression": allowed, "message": message}]}
+        rule = {
+            "apiGroups": ["", "apps"],
+            "apiVersions": ["v1"],
+            "operations": ["CREATE", "UPDATE"],
+            "resources": [resource],
+        }
+        spec = {
+            "matchConstraints": {"resourceRules": [rule], **scope},
+            "validations": [{"expression": allowed, "message": message}],
+        }
         named = {"apiVersion": POLICIES, "metadata": {"name": f"guard-{resource}"}}
         self.create({**named, "kind": "ValidatingAdmissionPolicy", "spec": spec})
-        self.create({**named, "kind": "ValidatingAdmissionPolicyBinding", "spec": {"policyName": f"guard-{resource}", "validationActions": ["Deny"]}})
+        self.create(
+            {
+                **named,
+                "kind": "ValidatingAdmissionPolicyBinding",
+                "spec": {"policyName": f"guard-{resource}", "validationActions": ["Deny"]},
+            }
+        )
         wait_until(lambda: message in self.refusal(probe), "the policy")
 
     def refusal(self, item):
@@ -64,11 +94,20 @@ class Platform(admission.Cluster):
 
     def state(self):
         kinds = ("Namespace", "Node", "ResourceQuota")
-        return {(kind, item["metadata"]["name"]): item["metadata"]["resourceVersion"] for kind in kinds for item in self.client.all_of("v1", kind)}
+        return {
+            (kind, item["metadata"]["name"]): item["metadata"]["resourceVersion"]
+            for kind in kinds
+            for item in self.client.all_of("v1", kind)
+        }
 
     def play(self, *arguments, ok=True, **settings):
         """The start of `site`. The later roles are skipped: they wait for pods, which nothing runs here."""
-        described = {"name": "prod", "pools": [{"name": "training", "selector": {"rack": "a"}}], "kubeconfig": self.access["kubeconfig"], **settings}
+        described = {
+            "name": "prod",
+            "pools": [{"name": "training", "selector": {"rack": "a"}}],
+            "kubeconfig": self.access["kubeconfig"],
+            **settings,
+        }
         variables = {f"gpufleet_{name}": value for name, value in described.items()}
         later = [{"role": f"gpufleet.cluster.{role}", "when": "false", "tags": [role]} for role in ROLES_WITH_PODS]
         roles = [{"role": "gpufleet.cluster.node_pools", "tags": ["node_pools"]}, *later]
@@ -82,6 +121,8 @@ def running(folder):
     lab.require_lab()
     plugins = [{"name": "ResourceQuota", "configuration": CRITICAL_PODS_NEED_A_QUOTA}]
     config = folder / "admission.json"
-    config.write_text(json.dumps({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "AdmissionConfiguration", "plugins": plugins}))
+    config.write_text(
+        json.dumps({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "AdmissionConfiguration", "plugins": plugins})
+    )
     with api_server.running(folder, flags=[f"--admission-control-config-file={config}"]) as server:
         yield Platform(server.kubeconfig, folder)

@@ -16,7 +16,11 @@ def _text_constants(path):
 
 def _fragment(collection, name):
     part = name.removeprefix("gpufleet.cluster.cluster").lstrip(".").upper() or "DOCUMENTATION"
-    (fragments,) = (node for node in ast.parse((collection / "plugins/doc_fragments/cluster.py").read_text()).body if isinstance(node, ast.ClassDef))
+    (fragments,) = (
+        node
+        for node in ast.parse((collection / "plugins/doc_fragments/cluster.py").read_text()).body
+        if isinstance(node, ast.ClassDef)
+    )
     texts = {node.targets[0].id: node.value.value for node in fragments.body if isinstance(node, ast.Assign)}
     return yaml.safe_load(texts[part])["options"]
 
@@ -64,7 +68,9 @@ def read(collection):
         for kind in ("modules", "connection", "inventory", "lookup")
         for path in sorted(collection.glob(f"plugins/{kind}/*.py"))
     }
-    shared = sorted({name for plugin in plugins.values() for name in plugin["fragments"] if name.startswith("gpufleet.")})
+    shared = sorted(
+        {name for plugin in plugins.values() for name in plugin["fragments"] if name.startswith("gpufleet.")}
+    )
     return {
         "plugins": plugins,
         "fragments": {name: {"options": _options(_fragment(collection, name))} for name in shared},

@@ -6,8 +6,12 @@ import pytest
 
 
 def pytest_addoption(parser):
-    parser.addoption("--share", metavar="K/N", help="run the K-th of N parts of the tests, and those marked every_commit")
-    parser.addoption("--stop-at", type=float, metavar="EPOCH", help="after this time, start only tests marked every_commit")
+    parser.addoption(
+        "--share", metavar="K/N", help="run the K-th of N parts of the tests, and those marked every_commit"
+    )
+    parser.addoption(
+        "--stop-at", type=float, metavar="EPOCH", help="after this time, start only tests marked every_commit"
+    )
 
 
 def _function(item):

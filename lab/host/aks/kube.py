@@ -22,13 +22,18 @@ IS_A_USER = {
 
 @functools.cache
 def _access() -> tuple[ssl.SSLContext, str]:
-    return ssl.create_default_context(cafile=PKI / "ca.crt"), json.loads(KUBECONFIG.read_text())["users"][0]["user"]["token"]
+    return ssl.create_default_context(cafile=PKI / "ca.crt"), json.loads(KUBECONFIG.read_text())["users"][0]["user"][
+        "token"
+    ]
 
 
 def call(method: str, path: str, body: Json | None = None, tolerate: tuple[int, ...] = ()) -> Any:
     """None for a tolerated status."""
     tls, token = _access()
-    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
+    headers = {
+        "Authorization": f"Bearer {token}",
+        "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
+    }
     connection = http.client.HTTPSConnection(GATEWAY, API_PORT, context=tls, timeout=30)
     try:
         connection.request(method, path, json.dumps(body) if body else None, headers)

@@ -18,10 +18,16 @@ from ..system import link, write
 PREFIX = "kubernetes.azure.com/"
 # The rows of dcgm-exporter's default-counters.csv.
 COUNTERS = {
-    "gauge": "DEV_SM_CLOCK DEV_MEM_CLOCK DEV_MEMORY_TEMP DEV_GPU_TEMP DEV_POWER_USAGE DEV_GPU_UTIL DEV_MEM_COPY_UTIL DEV_ENC_UTIL DEV_DEC_UTIL "
-    "DEV_XID_ERRORS DEV_FB_FREE DEV_FB_USED DEV_FB_RESERVED DEV_VGPU_LICENSE_STATUS DEV_ROW_REMAP_FAILURE PROF_GR_ENGINE_ACTIVE "
-    "PROF_PIPE_TENSOR_ACTIVE PROF_DRAM_ACTIVE PROF_PCIE_TX_BYTES PROF_PCIE_RX_BYTES",
-    "counter": "DEV_TOTAL_ENERGY_CONSUMPTION DEV_PCIE_REPLAY_COUNTER DEV_NVLINK_BANDWIDTH_TOTAL DEV_UNCORRECTABLE_REMAPPED_ROWS DEV_CORRECTABLE_REMAPPED_ROWS",
+    "gauge": (
+        "DEV_SM_CLOCK DEV_MEM_CLOCK DEV_MEMORY_TEMP DEV_GPU_TEMP DEV_POWER_USAGE DEV_GPU_UTIL DEV_MEM_COPY_UTIL"
+        " DEV_ENC_UTIL DEV_DEC_UTIL DEV_XID_ERRORS DEV_FB_FREE DEV_FB_USED DEV_FB_RESERVED DEV_VGPU_LICENSE_STATUS"
+        " DEV_ROW_REMAP_FAILURE PROF_GR_ENGINE_ACTIVE PROF_PIPE_TENSOR_ACTIVE PROF_DRAM_ACTIVE PROF_PCIE_TX_BYTES"
+        " PROF_PCIE_RX_BYTES"
+    ),
+    "counter": (
+        "DEV_TOTAL_ENERGY_CONSUMPTION DEV_PCIE_REPLAY_COUNTER DEV_NVLINK_BANDWIDTH_TOTAL"
+        " DEV_UNCORRECTABLE_REMAPPED_ROWS DEV_CORRECTABLE_REMAPPED_ROWS"
+    ),
     "label": "DRIVER_VERSION",
 }
 # A node has no gRPC, and borrows that of the container images.
@@ -63,7 +69,10 @@ def labels_of(pool: Pool, machine: Machine) -> dict[str, str]:
 
 
 def taints_of(pool: Pool) -> list[Json]:
-    parts = ((*pair.partition("="), effect) for pair, _, effect in (taint.rpartition(":") for taint in pool.properties.get("nodeTaints", [])))
+    parts = (
+        (*pair.partition("="), effect)
+        for pair, _, effect in (taint.rpartition(":") for taint in pool.properties.get("nodeTaints", []))
+    )
     return [{"key": key, **({"value": value} if value else {}), "effect": effect} for key, _, value, effect in parts]
 
 
@@ -87,7 +96,11 @@ def _enable(root: Path, name: str, unit: str) -> None:
 
 
 def _add_managed_services(root: Path, strategy: str) -> None:
-    shutil.copytree(SOURCE / "images", root / "usr/lib/python3/dist-packages/stand_ins", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(
+        SOURCE / "images",
+        root / "usr/lib/python3/dist-packages/stand_ins",
+        ignore=shutil.ignore_patterns("__pycache__"),
+    )
     rows = (f"DCGM_FI_{name}, {kind}, {name}\n" for kind, names in COUNTERS.items() for name in names.split())
     write(root / "etc/dcgm-exporter/default-counters.csv", "".join(rows))
     (root / "opt/container-base").mkdir()
@@ -97,10 +110,22 @@ def _add_managed_services(root: Path, strategy: str) -> None:
         ("nvidia-dcgm-exporter", "dcgm-exporter", "exporter", exporter),
     ):
         write(root / "usr/bin" / program, f"#!/usr/bin/python3\nfrom stand_ins.{module} import main\nmain()\n", 0o755)
-        service = f"Environment={BORROWED} {settings}\nExecStartPre=mkdir -p /var/lib/kubelet/device-plugins\nExecStart=/usr/bin/{program}\n"
-        _enable(root, name, f"{AFTER_DRIVER} mig-partition.service kubelet.service\n\n[Service]\n{service}Restart=always\nRestartSec=5\n")
+        service = (
+            f"Environment={BORROWED} {settings}\nExecStartPre=mkdir -p"
+            f" /var/lib/kubelet/device-plugins\nExecStart=/usr/bin/{program}\n"
+        )
+        _enable(
+            root,
+            name,
+            f"{AFTER_DRIVER} mig-partition.service"
+            f" kubelet.service\n\n[Service]\n{service}Restart=always\nRestartSec=5\n",
+        )
     detector = "ExecStart=/usr/bin/python3 /usr/lib/stand-ins/problem_detector.py\nRestart=always\nRestartSec=1\n"
-    _enable(root, "node-problem-detector", f"[Unit]\nAfter=nvidia-device-plugin.service nvidia-dcgm-exporter.service\n\n[Service]\n{detector}")
+    _enable(
+        root,
+        "node-problem-detector",
+        f"[Unit]\nAfter=nvidia-device-plugin.service nvidia-dcgm-exporter.service\n\n[Service]\n{detector}",
+    )
 
 
 def _add_mig_services(root: Path, profile: str) -> None:
@@ -118,8 +143,14 @@ def _remove_programs(root: Path, names: tuple[str, ...]) -> None:
 
 
 def _add_gpu_software(root: Path, pool: Pool, machine: Machine) -> None:
-    write(root / "etc/containerd/config.toml", node_disk.with_runtime((root / "etc/containerd/config.toml").read_text(), like_aks=True))
-    write(root / "usr/lib/python3/dist-packages/pynvml.py", Path(str(distribution("nvidia-ml-py").locate_file("pynvml.py"))).read_bytes())
+    write(
+        root / "etc/containerd/config.toml",
+        node_disk.with_runtime((root / "etc/containerd/config.toml").read_text(), like_aks=True),
+    )
+    write(
+        root / "usr/lib/python3/dist-packages/pynvml.py",
+        Path(str(distribution("nvidia-ml-py").locate_file("pynvml.py"))).read_bytes(),
+    )
     if machine.image.broken:
         # DKMS builds this source last, so the module is older than the library.
         write(root / "usr/src/nvidia-stale/dkms.conf", f"version={DRIVERS[0]}\nlicense=Dual MIT/GPL\n")

@@ -7,7 +7,9 @@ API = "/apis/admissionregistration.k8s.io/v1"
 POD = "(has(object.spec.template) ? object.spec.template.spec : object.spec)"
 BASELINE = {
     "Host PID namespaces are disallowed": f"!{POD}.?hostPID.orValue(false)",
-    "Privileged containers are disallowed": f"!{POD}.containers.exists(c, c.?securityContext.?privileged.orValue(false))",
+    "Privileged containers are disallowed": (
+        f"!{POD}.containers.exists(c, c.?securityContext.?privileged.orValue(false))"
+    ),
     "HostPath volumes are forbidden": f"!{POD}.?volumes.orValue([]).exists(v, has(v.hostPath))",
 }
 NODE_EDITS = {

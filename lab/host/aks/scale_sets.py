@@ -22,7 +22,12 @@ PAUSE = 0.2
 DRIVER = "localdisk.csi.acstor.io"
 STORAGE: dict[str, Json] = {
     "csidrivers": {"metadata": {"name": DRIVER}, "spec": {"attachRequired": False, "podInfoOnMount": True}},
-    "storageclasses": {"metadata": {"name": "local-csi"}, "provisioner": DRIVER, "volumeBindingMode": "WaitForFirstConsumer", "allowVolumeExpansion": True},
+    "storageclasses": {
+        "metadata": {"name": "local-csi"},
+        "provisioner": DRIVER,
+        "volumeBindingMode": "WaitForFirstConsumer",
+        "allowVolumeExpansion": True,
+    },
 }
 
 
@@ -46,12 +51,18 @@ def _ready() -> set[str]:
 
 def _evictable(node: str) -> dict[str, Json]:
     return {
-        path: pod for path, pod in kube.pods_on(node).items() if not any(owner["kind"] in ("DaemonSet", "Node") for owner in pod.get("ownerReferences", []))
+        path: pod
+        for path, pod in kube.pods_on(node).items()
+        if not any(owner["kind"] in ("DaemonSet", "Node") for owner in pod.get("ownerReferences", []))
     }
 
 
 def _evict(path: str, pod: Json) -> bool:
-    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod["name"], "namespace": pod["namespace"]}}
+    eviction = {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": pod["name"], "namespace": pod["namespace"]},
+    }
     return "deletionTimestamp" in pod or bool(kube.call("POST", f"{path}/eviction", eviction, tolerate=(404, 429, 500)))
 
 
@@ -61,8 +72,13 @@ def _relabel(running: Running, labels: dict[str, str], taints: list[Json]) -> bo
     node = kube.call("GET", path)
     owned = {(taint["key"], taint["effect"]) for taint in (*running.taints, *taints)}
     others = [taint for taint in node["spec"].get("taints", []) if (taint["key"], taint["effect"]) not in owned]
-    metadata = {"resourceVersion": node["metadata"]["resourceVersion"], "labels": {**dict.fromkeys(running.labels), **labels}}
-    return bool(kube.call("PATCH", path, {"metadata": metadata, "spec": {"taints": [*others, *taints]}}, tolerate=(409,)))
+    metadata = {
+        "resourceVersion": node["metadata"]["resourceVersion"],
+        "labels": {**dict.fromkeys(running.labels), **labels},
+    }
+    return bool(
+        kube.call("PATCH", path, {"metadata": metadata, "spec": {"taints": [*others, *taints]}}, tolerate=(409,))
+    )
 
 
 class ScaleSets(Datacenter):
@@ -75,14 +91,22 @@ class ScaleSets(Datacenter):
         for machine in machines:
             with self.lock:
                 taken = {running.node.number for running in self.running.values()}
-                node = describe(pool, machine, next(number for number in itertools.count(1) if number not in taken), self.subscription)
+                node = describe(
+                    pool,
+                    machine,
+                    next(number for number in itertools.count(1) if number not in taken),
+                    self.subscription,
+                )
                 make_disk(node, pool, machine)
                 self.running[node.name] = Running(node, power.switch_on(node), pool.name, node.labels, taints_of(pool))
         names = {machine.name for machine in machines}
         try:
             wait_until(lambda: names <= _ready(), "nodes", 240, PAUSE)
         except LabError:
-            raise Failure("NodesNotReady", f"Not all nodes reached Ready state. Expected: {len(names)}, Actual: {len(names & _ready())}") from None
+            raise Failure(
+                "NodesNotReady",
+                f"Not all nodes reached Ready state. Expected: {len(names)}, Actual: {len(names & _ready())}",
+            ) from None
 
     def drain(self, pool: Pool, machine: Machine, operation: Operation) -> None:
         settings, node = pool.properties["upgradeSettings"], f"{NODES}/{machine.name}"
@@ -93,9 +117,22 @@ class ScaleSets(Datacenter):
             blocked = [pod["name"] for path, pod in pods.items() if not _evict(path, pod)]
             if blocked and time.monotonic() > deadline:
                 quarantine = {"metadata": {"labels": {f"{PREFIX}upgrade-status": "Quarantined"}}}
-                kube.call("PATCH", node, quarantine if settings.get("undrainableNodeBehavior") == "Cordon" else {"spec": {"unschedulable": None}})
-                reason = "Eviction failed with Too many Requests error. This is often caused by a restrictive Pod Disruption Budget (PDB) policy."
-                raise Failure("UpgradeFailed", f"Drain node {machine.name} failed when evicting pod {blocked[0]}. {reason}")
+                kube.call(
+                    "PATCH",
+                    node,
+                    (
+                        quarantine
+                        if settings.get("undrainableNodeBehavior") == "Cordon"
+                        else {"spec": {"unschedulable": None}}
+                    ),
+                )
+                reason = (
+                    "Eviction failed with Too many Requests error. This is often caused by a restrictive Pod Disruption"
+                    " Budget (PDB) policy."
+                )
+                raise Failure(
+                    "UpgradeFailed", f"Drain node {machine.name} failed when evicting pod {blocked[0]}. {reason}"
+                )
             operation.pause(PAUSE)
 
     def destroy(self, machine: Machine) -> None:

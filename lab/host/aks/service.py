@@ -39,7 +39,9 @@ def control(words: list[str]) -> list[Json]:
         raise LabError("This lab has no Azure. Start it with `--shape lab/shapes/aks.yml`.")
     settings = json.loads(AZURE.read_text())
     tls = ssl.create_default_context(cafile=settings["ca_cert"])
-    with contextlib.closing(http.client.HTTPSConnection(settings["endpoint"].removeprefix("https://"), context=tls)) as connection:
+    with contextlib.closing(
+        http.client.HTTPSConnection(settings["endpoint"].removeprefix("https://"), context=tls)
+    ) as connection:
         connection.request("POST", CONTROL_PATH, json.dumps(words), {"Authorization": settings["client_secret"]})
         reply = connection.getresponse()
         answer = json.load(reply)

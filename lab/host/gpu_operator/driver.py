@@ -25,7 +25,15 @@ def version_of(pod: Json) -> str:
 def install(view: View, node: Node, version: str) -> None:
     with labels.paused(view, node.name, "driver-upgrade", "device-plugin", "dcgm-exporter", "mig-manager"):
         # Nodes start with a driver, for a policy that brings none. One that the operator serves would never have had it.
-        run(*cluster.entering(node), "dpkg", "--purge", *DRIVER_PARTS.split(), "libcuda1", "libnvidia-ml1", "libnvidia-cfg1")
+        run(
+            *cluster.entering(node),
+            "dpkg",
+            "--purge",
+            *DRIVER_PARTS.split(),
+            "libcuda1",
+            "libnvidia-ml1",
+            "libnvidia-cfg1",
+        )
         shutil.rmtree(root_of(node) / ROOT, ignore_errors=True)
         (root_of(node) / ROOT).mkdir(parents=True, exist_ok=True)
         for package in ("libnvidia-ml1", "libcuda1"):

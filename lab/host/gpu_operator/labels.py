@@ -11,7 +11,16 @@ from .view import View
 DEPLOY = "nvidia.com/gpu.deploy."
 MIG_CONFIG = "nvidia.com/mig.config"
 DISCOVERY = "node-feature-discovery-worker"
-OPERANDS = ("driver", "container-toolkit", "device-plugin", "gpu-feature-discovery", "dcgm", "dcgm-exporter", "operator-validator", "node-status-exporter")
+OPERANDS = (
+    "driver",
+    "container-toolkit",
+    "device-plugin",
+    "gpu-feature-discovery",
+    "dcgm",
+    "dcgm-exporter",
+    "operator-validator",
+    "node-status-exporter",
+)
 APPS = {
     "driver": "nvidia-driver-daemonset",
     "device-plugin": "nvidia-device-plugin-daemonset",
@@ -33,7 +42,11 @@ def reconcile(view: View, node: Node) -> None:
         return
     deploy = [DEPLOY + name for name in (*OPERANDS, *["mig-manager"] * capable)]
     wanted = {"nvidia.com/gpu.present": "true", "nvidia.com/mig.capable": str(capable).lower()}
-    if capable and view.enabled("migManager") and view.settings("migManager").get("config", {}).get("default", "all-disabled"):
+    if (
+        capable
+        and view.enabled("migManager")
+        and view.settings("migManager").get("config", {}).get("default", "all-disabled")
+    ):
         wanted[MIG_CONFIG] = "all-disabled"
     if present.get(f"{DEPLOY}operands") == "false":
         put(node.name, {name: None for name in deploy if name in present})
@@ -54,7 +67,10 @@ def paused(view: View, node: str, reason: str, *operands: str) -> Iterator[None]
     apps = {APPS[name] for name in _swap(node, operands, "true", f"paused-for-{reason}")}
 
     def gone() -> bool:
-        return not any(pod["namespace"] == view.namespace and pod.get("labels", {}).get("app") in apps for pod in pods_on(node).values())
+        return not any(
+            pod["namespace"] == view.namespace and pod.get("labels", {}).get("app") in apps
+            for pod in pods_on(node).values()
+        )
 
     try:
         wait_until(gone, f"the operands to leave {node}")

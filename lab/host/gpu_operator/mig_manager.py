@@ -21,11 +21,15 @@ STATE = "nvidia.com/mig.config.state"
 def _mig_parted(node: Node, action: str, entries: object) -> str:
     root = driver.root_of(node)
     environment = (f"LAB_NVML_DEV={root}/dev", f"LD_LIBRARY_PATH={root}/{driver.ROOT}/{LIBRARIES}:{root}/{LIBRARIES}")
-    return run("env", *environment, sys.executable, "-m", f"{__package__}.mig_parted", action, json.dumps(entries)).strip()
+    return run(
+        "env", *environment, sys.executable, "-m", f"{__package__}.mig_parted", action, json.dumps(entries)
+    ).strip()
 
 
 def _selected(view: View, name: str) -> object:
-    config = yaml.safe_load(call("GET", f"/api/v1/namespaces/{view.namespace}/configmaps/{mig_config_map(view)}")["data"]["config.yaml"])
+    config = yaml.safe_load(
+        call("GET", f"/api/v1/namespaces/{view.namespace}/configmaps/{mig_config_map(view)}")["data"]["config.yaml"]
+    )
     if set(config) != {"version", "mig-configs"} or config["version"] != "v1":
         raise LabError("the file needs `version: v1` and `mig-configs`, and takes nothing else")
     return config["mig-configs"][name]

@@ -15,7 +15,9 @@ Entry = dict[str, Any]
 
 
 def _check(entry: Entry) -> None:
-    if set(entry) - {"device-filter", "mig-devices"} != {"devices", "mig-enabled"} or not isinstance(entry["mig-enabled"], bool):
+    if set(entry) - {"device-filter", "mig-devices"} != {"devices", "mig-enabled"} or not isinstance(
+        entry["mig-enabled"], bool
+    ):
         sys.exit(f"missing or unexpected field in {entry}")
     counts = entry.get("mig-devices")
     if (counts is None and entry["mig-enabled"]) or (counts and not entry["mig-enabled"]):
@@ -27,7 +29,9 @@ def _check(entry: Entry) -> None:
 def _matches(entry: Entry, index: int, gpu: Any) -> bool:
     filters = entry.get("device-filter") or []
     models = [model.lower() for model in ([filters] if isinstance(filters, str) else filters)]
-    return (entry["devices"] == "all" or index in entry["devices"]) and (not models or f"{pynvml.nvmlDeviceGetPciInfo(gpu).pciDeviceId:#010x}" in models)
+    return (entry["devices"] == "all" or index in entry["devices"]) and (
+        not models or f"{pynvml.nvmlDeviceGetPciInfo(gpu).pciDeviceId:#010x}" in models
+    )
 
 
 def _profiles(gpu: Any) -> dict[str, Any]:
@@ -62,7 +66,9 @@ def _compute_profiles(instance: Any) -> list[Any]:
 def _clear(gpu: Any) -> None:
     for _, instance in list(_instances(gpu)):
         for profile in _compute_profiles(instance):
-            for part in _listed(pynvml.nvmlGpuInstanceGetComputeInstances, instance, profile, pynvml.c_nvmlComputeInstance_t):
+            for part in _listed(
+                pynvml.nvmlGpuInstanceGetComputeInstances, instance, profile, pynvml.c_nvmlComputeInstance_t
+            ):
                 pynvml.nvmlComputeInstanceDestroy(part)
         pynvml.nvmlGpuInstanceDestroy(instance)
 
@@ -84,7 +90,9 @@ def _apply(gpu: Any, entry: Entry) -> None:
         try:
             for name in order:
                 instance = pynvml.nvmlDeviceCreateGpuInstance(gpu, profiles[name].id)
-                pynvml.nvmlGpuInstanceCreateComputeInstance(instance, max(_compute_profiles(instance), key=lambda part: part.sliceCount).id)
+                pynvml.nvmlGpuInstanceCreateComputeInstance(
+                    instance, max(_compute_profiles(instance), key=lambda part: part.sliceCount).id
+                )
             return
         except pynvml.NVMLError:
             _clear(gpu)

@@ -17,9 +17,18 @@ def mig_config_map(view: View) -> str:
     return str(view.settings("migManager").get("config", {}).get("name") or "default-mig-parted-config")
 
 
-def _pod(settings: Json, name: str, environment: dict[str, str], mounts: dict[str, Json], tag_suffix: str = "", **container: object) -> Json:
+def _pod(
+    settings: Json,
+    name: str,
+    environment: dict[str, str],
+    mounts: dict[str, Json],
+    tag_suffix: str = "",
+    **container: object,
+) -> Json:
     """`mounts` has a volume's source by its path in the container."""
-    variables: Json = {"NODE_NAME": {"valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}} | {key: {"value": text} for key, text in environment.items()}
+    variables: Json = {"NODE_NAME": {"valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}} | {
+        key: {"value": text} for key, text in environment.items()
+    }
     variables |= {entry["name"]: {"value": entry.get("value", "")} for entry in settings.get("env", [])}
     container |= {
         "name": name,
@@ -27,11 +36,18 @@ def _pod(settings: Json, name: str, environment: dict[str, str], mounts: dict[st
         "env": [{"name": key, **source} for key, source in variables.items()],
         "securityContext": {"privileged": True},
         "volumeMounts": [
-            {"name": f"volume-{number}", "mountPath": path, "subPath": path.rpartition("/")[2] if path == COUNTERS else ""}
+            {
+                "name": f"volume-{number}",
+                "mountPath": path,
+                "subPath": path.rpartition("/")[2] if path == COUNTERS else "",
+            }
             for number, path in enumerate(mounts)
         ],
     }
-    return {"containers": [container], "volumes": [{"name": f"volume-{number}", **source} for number, source in enumerate(mounts.values())]}
+    return {
+        "containers": [container],
+        "volumes": [{"name": f"volume-{number}", **source} for number, source in enumerate(mounts.values())],
+    }
 
 
 def _from_host(path: str) -> dict[str, Json]:
@@ -47,31 +63,50 @@ def _driver(view: View) -> Json:
 
 
 def _mig_manager(view: View) -> Json:
-    return _pod(view.settings("migManager"), "nvidia-mig-manager", {}, {"/mig-parted-config": {"configMap": {"name": mig_config_map(view)}}})
+    return _pod(
+        view.settings("migManager"),
+        "nvidia-mig-manager",
+        {},
+        {"/mig-parted-config": {"configMap": {"name": mig_config_map(view)}}},
+    )
 
 
 def _device_plugin(view: View) -> Json:
-    settings, mounts, command = view.settings("devicePlugin"), _from_host("/var/lib/kubelet/device-plugins"), "nvidia-device-plugin"
+    settings, mounts, command = (
+        view.settings("devicePlugin"),
+        _from_host("/var/lib/kubelet/device-plugins"),
+        "nvidia-device-plugin",
+    )
     environment = {"MIG_STRATEGY": view.settings("mig").get("strategy", "none"), "NVIDIA_MIG_MONITOR_DEVICES": "all"}
     if name := settings.get("config", {}).get("name"):
         command, mounts["/available-configs"] = "config-manager", {"configMap": {"name": name}}
         environment["DEFAULT_CONFIG"] = settings["config"].get("default", "")
-    return _pod(settings, "nvidia-device-plugin", environment, mounts, command=[command]) | _with_gpus(view, "nvidia-device-plugin")
+    return _pod(settings, "nvidia-device-plugin", environment, mounts, command=[command]) | _with_gpus(
+        view, "nvidia-device-plugin"
+    )
 
 
 def _exporter(view: View) -> Json:
     settings, mounts = view.settings("dcgmExporter"), _from_host("/var/lib/kubelet/pod-resources")
     environment = {"LISTEN": ":9400", "KUBERNETES": "true", "COLLECTORS": "/etc/dcgm-exporter/dcp-metrics-included.csv"}
     if name := settings.get("config", {}).get("name"):
-        environment["COLLECTORS"], mounts[COUNTERS] = COUNTERS, {"configMap": {"name": name, "items": [dict.fromkeys(("key", "path"), "dcgm-metrics.csv")]}}
+        environment["COLLECTORS"], mounts[COUNTERS] = (
+            COUNTERS,
+            {"configMap": {"name": name, "items": [dict.fromkeys(("key", "path"), "dcgm-metrics.csv")]}},
+        )
     if settings.get("enablePodLabels"):
         environment["KUBERNETES_ENABLE_POD_LABELS"] = "true"
     if patterns := settings.get("podLabelAllowlistRegex"):
         environment["KUBERNETES_POD_LABEL_ALLOWLIST_REGEX"] = ",".join(patterns)
     environment = {f"DCGM_EXPORTER_{key}": value for key, value in environment.items()}
-    pod = _pod(settings, "nvidia-dcgm-exporter", environment, mounts, ports=[{"name": "metrics", "containerPort": 9400}])
+    pod = _pod(
+        settings, "nvidia-dcgm-exporter", environment, mounts, ports=[{"name": "metrics", "containerPort": 9400}]
+    )
     # The variables alone do not give it a token.
-    access = {"automountServiceAccountToken": bool(settings.get("enablePodLabels") or settings.get("enablePodUID")), "hostPID": settings.get("hostPID", False)}
+    access = {
+        "automountServiceAccountToken": bool(settings.get("enablePodLabels") or settings.get("enablePodUID")),
+        "hostPID": settings.get("hostPID", False),
+    }
     return pod | access | _with_gpus(view, "nvidia-dcgm-exporter")
 
 
@@ -84,8 +119,15 @@ PARTS: dict[str, tuple[str, Callable[[View], Json]]] = {
 
 
 def _metadata(view: View, name: str, annotations: dict[str, str] | None = None) -> Json:
-    owner = {"apiVersion": "nvidia.com/v1", "kind": "ClusterPolicy", "controller": True} | {key: view.policy["metadata"][key] for key in ("name", "uid")}
-    return {"name": name, "labels": {"app": name, "app.kubernetes.io/managed-by": "gpu-operator"}, "annotations": annotations, "ownerReferences": [owner]}
+    owner = {"apiVersion": "nvidia.com/v1", "kind": "ClusterPolicy", "controller": True} | {
+        key: view.policy["metadata"][key] for key in ("name", "uid")
+    }
+    return {
+        "name": name,
+        "labels": {"app": name, "app.kubernetes.io/managed-by": "gpu-operator"},
+        "annotations": annotations,
+        "ownerReferences": [owner],
+    }
 
 
 def _daemon_set(view: View, operand: str, pod: Json) -> Json:
@@ -95,7 +137,9 @@ def _daemon_set(view: View, operand: str, pod: Json) -> Json:
     labels = common.get("labels", {}) | _metadata(view, app)["labels"]
     annotations = common.get("annotations", {}) | view.settings(PARTS[operand][0]).get("annotations", {})
     strategy = "OnDelete" if operand == "driver" else common.get("updateStrategy", "RollingUpdate")
-    digest = {HASH: hashlib.sha256(json.dumps([pod, labels, annotations, strategy], sort_keys=True).encode()).hexdigest()[:10]}
+    digest = {
+        HASH: hashlib.sha256(json.dumps([pod, labels, annotations, strategy], sort_keys=True).encode()).hexdigest()[:10]
+    }
     template = {"metadata": {"labels": labels, "annotations": annotations | digest}, "spec": pod}
     spec = {"selector": {"matchLabels": {"app": app}}, "updateStrategy": {"type": strategy}, "template": template}
     return {"metadata": _metadata(view, app, digest), "spec": spec}
@@ -106,10 +150,15 @@ def _companions(view: View, operand: str) -> dict[str, Json]:
     if not (readable := {"device-plugin": "nodes", "dcgm-exporter": "pods"}.get(operand)):
         return {}
     name, core = f"nvidia-{operand}", f"/api/v1/namespaces/{view.namespace}"
-    binding = {"roleRef": {"kind": "ClusterRole", "name": name}, "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": view.namespace}]}
+    binding = {
+        "roleRef": {"kind": "ClusterRole", "name": name},
+        "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": view.namespace}],
+    }
     objects: dict[str, Json] = {
         f"{core}/serviceaccounts": {},
-        f"{RBAC}/clusterroles": {"rules": [{"apiGroups": [""], "resources": [readable], "verbs": ["get", "list", "watch"]}]},
+        f"{RBAC}/clusterroles": {
+            "rules": [{"apiGroups": [""], "resources": [readable], "verbs": ["get", "list", "watch"]}]
+        },
         f"{RBAC}/clusterrolebindings": binding,
     }
     if operand == "dcgm-exporter":

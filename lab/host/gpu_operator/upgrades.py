@@ -12,8 +12,12 @@ AT_REST = (None, "upgrade-done", "upgrade-required")
 
 
 def _uses_gpu(pod: Json) -> bool:
-    resources = (name for container in pod["spec"]["containers"] for name in container.get("resources", {}).get("limits", {}))
-    return pod["status"]["phase"] in ("Running", "Pending") and any(name.startswith(("nvidia.com/gpu", "nvidia.com/mig-")) for name in resources)
+    resources = (
+        name for container in pod["spec"]["containers"] for name in container.get("resources", {}).get("limits", {})
+    )
+    return pod["status"]["phase"] in ("Running", "Pending") and any(
+        name.startswith(("nvidia.com/gpu", "nvidia.com/mig-")) for name in resources
+    )
 
 
 def _delete(pod: Json) -> None:
@@ -53,7 +57,9 @@ class Upgrades:
             case "wait-for-jobs-required":
                 return "pod-deletion-required"
             case "pod-deletion-required":
-                users = list(filter(_uses_gpu, call("GET", f"/api/v1/pods?fieldSelector=spec.nodeName={node}")["items"]))
+                users = list(
+                    filter(_uses_gpu, call("GET", f"/api/v1/pods?fieldSelector=spec.nodeName={node}")["items"])
+                )
                 for user in users:
                     _delete(user)
                 return None if users else "drain-required"
@@ -69,6 +75,10 @@ class Upgrades:
                 return "uncordon-required"
             case "uncordon-required":
                 keeps = WAS_CORDONED in view.nodes[node]["metadata"].get("annotations", {})
-                call("PATCH", f"{NODES}/{node}", {"metadata": {"annotations": {WAS_CORDONED: None}}} if keeps else {"spec": {"unschedulable": None}})
+                call(
+                    "PATCH",
+                    f"{NODES}/{node}",
+                    {"metadata": {"annotations": {WAS_CORDONED: None}}} if keeps else {"spec": {"unschedulable": None}},
+                )
                 return "upgrade-done"
         return None

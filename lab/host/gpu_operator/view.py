@@ -29,7 +29,14 @@ class View:
 
     def pod(self, app: str, node: str) -> Json | None:
         living = (pod for pod in self.pods if "deletionTimestamp" not in pod["metadata"])
-        return next((pod for pod in living if (pod["metadata"].get("labels", {}).get("app"), pod["spec"].get("nodeName")) == (app, node)), None)
+        return next(
+            (
+                pod
+                for pod in living
+                if (pod["metadata"].get("labels", {}).get("app"), pod["spec"].get("nodeName")) == (app, node)
+            ),
+            None,
+        )
 
     def container(self, app: str, node: str) -> str | None:
         """The id of the running container. A new pod and a reboot both change it."""
@@ -44,6 +51,7 @@ def read() -> View | None:
     policy = min(listing["items"], key=lambda one: one["metadata"]["creationTimestamp"])
     namespace = policy["metadata"].get("annotations", {}).get("meta.helm.sh/release-namespace", "gpu-operator")
     nodes, daemon_sets = (
-        {item["metadata"]["name"]: item for item in call("GET", path)["items"]} for path in (NODES, f"/apis/apps/v1/namespaces/{namespace}/daemonsets")
+        {item["metadata"]["name"]: item for item in call("GET", path)["items"]}
+        for path in (NODES, f"/apis/apps/v1/namespaces/{namespace}/daemonsets")
     )
     return View(policy, namespace, nodes, daemon_sets, call("GET", f"/api/v1/namespaces/{namespace}/pods")["items"])

@@ -40,7 +40,9 @@ def _on(node: Node) -> Iterator[Sandbox]:
             name = Path(record["result"]["interfaces"][ip["interface"]]["sandbox"]).name
             # A record outlives a reboot.
             if (root / "run/netns" / name).exists():
-                yield Sandbox(node, name, dict(record["cniArgs"])["K8S_POD_UID"], ip["address"].partition("/")[0], ip["gateway"])
+                yield Sandbox(
+                    node, name, dict(record["cniArgs"])["K8S_POD_UID"], ip["address"].partition("/")[0], ip["gateway"]
+                )
 
 
 def find() -> list[Sandbox]:

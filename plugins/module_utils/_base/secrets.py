@@ -59,7 +59,9 @@ def _hidden_headers(headers: Any) -> Any:
     if isinstance(headers, Mapping):
         # `files` are paths, in Prometheus's http_headers.
         public = (*PUBLIC_HEADERS, "files")
-        return {name: value if str(name).lower() in public else _hidden_headers(value) for name, value in headers.items()}
+        return {
+            name: value if str(name).lower() in public else _hidden_headers(value) for name, value in headers.items()
+        }
     return [HIDDEN for __ in headers] if isinstance(headers, list) else HIDDEN
 
 
@@ -76,7 +78,10 @@ def _without(text: str, secrets: set[str]) -> str:
 def hidden(value: Any) -> Any:
     """A copy that can be shown: without logins, and without the values of queries and headers."""
     if isinstance(value, Mapping):
-        return {key: _hidden_headers(entry) if entry and HEADER_KEYS.fullmatch(str(key)) else hidden(entry) for key, entry in value.items()}
+        return {
+            key: _hidden_headers(entry) if entry and HEADER_KEYS.fullmatch(str(key)) else hidden(entry)
+            for key, entry in value.items()
+        }
     if isinstance(value, list):
         return [hidden(entry) for entry in value]
     return _without(value, set(_in_text(value))) if isinstance(value, str) else value

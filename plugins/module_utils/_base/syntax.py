@@ -17,13 +17,19 @@ WORD_RULE = "up to 63 letters, digits, '-', '_' or '.', with a letter or digit a
 
 def short_name(value: object, where: str) -> str:
     if not isinstance(value, str) or len(value.strip()) > 40 or not re.fullmatch(DNS_LABEL, value.strip()):
-        raise FleetError(f"{where}: {value!r} is not a valid name. Use up to 40 lower-case letters, digits and inner dashes.")
+        raise FleetError(
+            f"{where}: {value!r} is not a valid name. Use up to 40 lower-case letters, digits and inner dashes."
+        )
     return value.strip()
 
 
 def _key(key: object, where: str) -> str:
     key = key.strip() if isinstance(key, str) else key
-    if not isinstance(key, str) or not re.fullmatch(rf"({DNS_LABEL}(\.{DNS_LABEL})*/)?{WORD}", key) or len(key.partition("/")[0]) > 253:
+    if (
+        not isinstance(key, str)
+        or not re.fullmatch(rf"({DNS_LABEL}(\.{DNS_LABEL})*/)?{WORD}", key)
+        or len(key.partition("/")[0]) > 253
+    ):
         raise FleetError(f"{where}: {key!r} is not a valid key. After an optional domain and '/', use {WORD_RULE}.")
     return key
 
@@ -52,11 +58,19 @@ def taint(value: object, where: str) -> Json:
         key, __, text = pair.partition("=")
         value = {"key": key, "value": text, "effect": effect}
     parts = {str(key).strip().lower(): part for key, part in value.items()} if isinstance(value, Mapping) else {}
-    if not isinstance(value, Mapping) or len(parts) < len(value) or not {"key", "effect"} <= set(parts) <= {"key", "value", "effect"}:
-        raise FleetError(f"{where}: {value!r} is not a taint. Write key=value:NoSchedule, or a map of key, value and effect.")
+    if (
+        not isinstance(value, Mapping)
+        or len(parts) < len(value)
+        or not {"key", "effect"} <= set(parts) <= {"key", "value", "effect"}
+    ):
+        raise FleetError(
+            f"{where}: {value!r} is not a taint. Write key=value:NoSchedule, or a map of key, value and effect."
+        )
     spelled = next((name for name in EFFECTS if name.lower() == str(parts["effect"]).strip().lower()), None)
     if not spelled:
-        raise FleetError(f"{where}: {parts['effect']!r} is not a taint effect. {suggestion(str(parts['effect']), EFFECTS)}")
+        raise FleetError(
+            f"{where}: {parts['effect']!r} is not a taint effect. {suggestion(str(parts['effect']), EFFECTS)}"
+        )
     text = "" if parts.get("value") is None else _value(parts["value"], where)
     return {"key": _key(parts["key"], where), "effect": spelled, **({"value": text} if text else {})}
 

@@ -17,7 +17,12 @@ def by_reason(reasons: dict[str, str]) -> str:
     for name, reason in reasons.items():
         groups.setdefault(reason.rstrip("."), []).append(name)
     rest = [name for names in list(groups.values())[3:] for name in names]
-    return " ".join([*(f"{listed(names)}: {reason}." for reason, names in list(groups.items())[:3]), *([f"Also {listed(rest)}."] if rest else [])])
+    return " ".join(
+        [
+            *(f"{listed(names)}: {reason}." for reason, names in list(groups.items())[:3]),
+            *([f"Also {listed(rest)}."] if rest else []),
+        ]
+    )
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -18,7 +18,9 @@ CREDENTIALS = 16 * MIB
 
 
 def _too_large(path: str | Path, what: str, most: int) -> FleetError:
-    return FleetError(f"{what} {path} is larger than {most // MIB} MiB, the most that is read. Check that it is the right file.")
+    return FleetError(
+        f"{what} {path} is larger than {most // MIB} MiB, the most that is read. Check that it is the right file."
+    )
 
 
 def check_size(path: str | Path | None, what: str, most: int) -> None:

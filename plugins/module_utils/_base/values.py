@@ -37,7 +37,9 @@ class Section:
             if word(key) not in keys:
                 raise FleetError(f"{self.prefix}{key} is not a known key. {suggestion(word(key), keys)}")
             if spellings.setdefault(word(key), key) != key:
-                raise FleetError(f"{self.prefix}{word(key)} is given twice, as {spellings[word(key)]!r} and {key!r}. Remove one.")
+                raise FleetError(
+                    f"{self.prefix}{word(key)} is given twice, as {spellings[word(key)]!r} and {key!r}. Remove one."
+                )
         self.values = {word(key): entry for key, entry in value.items() if not _is_blank(entry)}
         self.blank = [word(key) for key, entry in value.items() if _is_blank(entry) or entry == []]
 
@@ -154,7 +156,9 @@ def boolean(value: object, where: str) -> bool:
 
 def seconds(value: object, where: str) -> int:
     if re.fullmatch(r"[0-9]+\s*M", str(value).strip()):
-        raise FleetError(f"{where}: the M of {value!r} may be minutes or months. Write m for minutes, or give days, like 90d.")
+        raise FleetError(
+            f"{where}: the M of {value!r} may be minutes or months. Write m for minutes, or give days, like 90d."
+        )
     if not re.fullmatch(r"[0-9]{1,12}|([0-9]{1,12}\s*[smhdw]\s*)+", word(value)):
         raise FleetError(f"{where}: {value!r} is not a time. Give seconds, or write it like 90s, 15m or 12h.")
     return sum(int(count) * UNITS[unit] for count, unit in re.findall(r"([0-9]+)\s*([a-z]?)", word(value)))

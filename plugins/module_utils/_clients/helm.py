@@ -35,7 +35,10 @@ class Helm:
     def __init__(self, client: Client) -> None:
         program = shutil.which("helm")
         if not program:
-            raise FleetError("gpufleet_operator needs the helm program, which is not on the controller's PATH. Install it, or install the operator yourself.")
+            raise FleetError(
+                "gpufleet_operator needs the helm program, which is not on the controller's PATH. Install it, or"
+                " install the operator yourself."
+            )
         self.client, self.program = client, program
 
     def _environment(self) -> dict[str, str]:
@@ -52,37 +55,57 @@ class Helm:
             "HELM_KUBECAFILE": credentials.configuration.ssl_ca_cert or "",
             "HELM_KUBEINSECURE_SKIP_TLS_VERIFY": str(not credentials.configuration.verify_ssl),
         }
-        return {**inherited, **trust, "KUBECONFIG": os.devnull, "HELM_KUBEAPISERVER": self.client.host, "HELM_KUBETOKEN": token}
+        return {
+            **inherited,
+            **trust,
+            "KUBECONFIG": os.devnull,
+            "HELM_KUBEAPISERVER": self.client.host,
+            "HELM_KUBETOKEN": token,
+        }
 
     def _run(self, chart: Chart, *arguments: str, stdin: str = "", unless: str | None = None) -> str:
         command = [self.program, *arguments, f"--namespace={chart.namespace}"]
         # AnsibleModule.run_command cannot take a variable out of the environment.
         # pylint: disable-next=ansible-bad-function
-        done = subprocess.run(command, input=stdin, capture_output=True, text=True, env=self._environment(), check=False)
+        done = subprocess.run(
+            command, input=stdin, capture_output=True, text=True, env=self._environment(), check=False
+        )
         if done.returncode and not (unless and unless in done.stderr):
             said = done.stderr.partition("Error: ")[2] or done.stderr
             raise FleetError(f"helm {arguments[0]} failed for {chart.release}: {' '.join(said.split())[:500]}")
         return done.stdout
 
     def _source(self, chart: Chart) -> list[str]:
-        return [chart.chart, *(f"--{flag}={value}" for flag, value in (("version", chart.version), ("repo", chart.repository)) if value)]
+        return [
+            chart.chart,
+            *(f"--{flag}={value}" for flag, value in (("version", chart.version), ("repo", chart.repository)) if value),
+        ]
 
     def plan(self, chart: Chart) -> Step | None:
         import yaml
 
         version = str(yaml.safe_load(self._run(chart, "show", "chart", *self._source(chart)))["version"])
         if chart.version and chart.version.lstrip("v") != version.lstrip("v"):
-            raise FleetError(f"The chart {chart.chart} has the version {version}, and {chart.version} is described. Correct one.")
-        release: Json = json.loads(self._run(chart, "get", "metadata", chart.release, "--output=json", unless="release: not found") or "{}")
+            raise FleetError(
+                f"The chart {chart.chart} has the version {version}, and {chart.version} is described. Correct one."
+            )
+        release: Json = json.loads(
+            self._run(chart, "get", "metadata", chart.release, "--output=json", unless="release: not found") or "{}"
+        )
         if str(release.get("status")).startswith("pending"):
             raise FleetError(
-                f"The Helm release {chart.release} is {release['status']}. Wait for that helm, or if it was killed, run helm rollback or uninstall."
+                f"The Helm release {chart.release} is {release['status']}. Wait for that helm, or if it was killed, run"
+                " helm rollback or uninstall."
             )
         if not release or (release["status"] != "deployed" and release["revision"] == 1):
             return Step(chart, None, version, [])
         given = json.loads(self._run(chart, "get", "values", chart.release, "--output=json")) or {}
         changed = sorted(key for key in {*given, *chart.values} if given.get(key) != chart.values.get(key))
-        return Step(chart, release["version"], version, changed) if changed or (release["version"], release["status"]) != (version, "deployed") else None
+        return (
+            Step(chart, release["version"], version, changed)
+            if changed or (release["version"], release["status"]) != (version, "deployed")
+            else None
+        )
 
     def carry_out(self, step: Step, seconds: float) -> None:
         chart = step.chart
@@ -92,5 +115,9 @@ class Helm:
         options = ["--install", "--reset-values", "--values=-", f"--timeout={seconds:.0f}s"]
         # Helm 4 applies on the server, and would stop at the fields that we have set since.
         # It would also wait for the ClusterPolicy, which is not ready while a node is held back.
-        options += ["--wait"] if self._run(chart, "version", "--short").startswith("v3") else ["--server-side=false", "--wait=legacy"]
+        options += (
+            ["--wait"]
+            if self._run(chart, "version", "--short").startswith("v3")
+            else ["--server-side=false", "--wait=legacy"]
+        )
         self._run(chart, "upgrade", chart.release, *self._source(chart), *options, stdin=json.dumps(chart.values))

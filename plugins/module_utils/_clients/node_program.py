@@ -17,7 +17,9 @@ def ask(module: AnsibleModule, action: str, request: dict[str, Any]) -> dict[str
     with tempfile.NamedTemporaryFile(suffix=".zip") as program:
         program.write(base64.b64decode(module.params["program"]))
         program.flush()
-        status, stdout, stderr = module.run_command([sys.executable, "-I", program.name, action], data=json.dumps(request))
+        status, stdout, stderr = module.run_command(
+            [sys.executable, "-I", program.name, action], data=json.dumps(request)
+        )
     if status:
         module.fail_json(msg=f"The node program failed: {stderr.strip().splitlines()[-1:]}")
     answer: dict[str, Any] = json.loads(stdout)

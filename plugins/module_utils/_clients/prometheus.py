@@ -31,14 +31,19 @@ from .._model.names import APP, MONITORING_NAMESPACE
 from .kube.client import Client
 
 POD_LABELS = "namespace, pod, pod_namespace, pod_name, exported_namespace, exported_pod"
-KEPT_LABELS = ", ".join(("job, instance, gpu, UUID, uuid, GPU_I_ID, GPU_I_PROFILE", POD_LABELS, *PLACE_LABELS, *amd.IDENTITY))
+KEPT_LABELS = ", ".join(
+    ("job, instance, gpu, UUID, uuid, GPU_I_ID, GPU_I_PROFILE", POD_LABELS, *PLACE_LABELS, *amd.IDENTITY)
+)
 RULES_LOADED = "gpufleet:rules:info"
 # Proxies refuse long addresses.
 LONGEST_GET = 4000
 # Prometheus gives up after two minutes, and says why.
 TIMEOUT = 130
 NOT_SERVERS = ("operator", "exporter", "adapter", "alertmanager", "pushgateway", "state-metrics")
-TOO_LARGE = re.compile(r"too (many (?!requests)|large|big)|exceed|limit|query timed out|read operation timed out|maximum|\b(413|504)\b", re.IGNORECASE)
+TOO_LARGE = re.compile(
+    r"too (many (?!requests)|large|big)|exceed|limit|query timed out|read operation timed out|maximum|\b(413|504)\b",
+    re.IGNORECASE,
+)
 
 
 class QueryTooLarge(FleetError):
@@ -64,19 +69,27 @@ class Prometheus:
 
     def _over_http(self, url: str, query: Json) -> Json:
         form = urlencode(query)
-        request = {"method": "GET", "url": f"{url}?{form}"} if len(form) < LONGEST_GET else {"method": "POST", "url": url, "data": form}
+        request = (
+            {"method": "GET", "url": f"{url}?{form}"}
+            if len(form) < LONGEST_GET
+            else {"method": "POST", "url": url, "data": form}
+        )
         # A redirect would take the token along.
         redirects = "none" if self.source.headers else "urllib2"
         options = {"headers": self.source.headers, "follow_redirects": redirects, "use_netrc": not self.source.headers}
         try:
-            with Request().open(**request, **options, context=self._tls, timeout=TIMEOUT, force_basic_auth=True) as response:
+            with Request().open(
+                **request, **options, context=self._tls, timeout=TIMEOUT, force_basic_auth=True
+            ) as response:
                 return dict(json.loads(replies.read(response, replies.API, "its answer")))
         except HTTPError as error:
             said = ""
             with contextlib.suppress(ValueError, KeyError, TypeError, OSError):
                 said = f": {json.loads(error.read(replies.MIB))['error']}"
             advice = ". Check gpufleet_prometheus_token" if error.code in (401, 403) else ""
-            raise FleetError(f"it answered {error.code}{' '.join(self._without_secrets(said).split())[:400]}{advice}") from None
+            raise FleetError(
+                f"it answered {error.code}{' '.join(self._without_secrets(said).split())[:400]}{advice}"
+            ) from None
 
     def _without_secrets(self, text: str) -> str:
         """A gateway may quote the credentials that it refuses."""
@@ -89,9 +102,18 @@ class Prometheus:
         return text
 
     def _get(self, route: str, **query: Any) -> Json:
-        address, given = f"{self.address}/api/v1/{route}", {name: value for name, value in query.items() if value is not None}
+        address, given = (
+            f"{self.address}/api/v1/{route}",
+            {name: value for name, value in query.items() if value is not None},
+        )
         try:
-            return dict((self.client.request("GET", address, tries=2, timeout=TIMEOUT, **given) if self.client else self._over_http(address, given))["data"])
+            return dict(
+                (
+                    self.client.request("GET", address, tries=2, timeout=TIMEOUT, **given)
+                    if self.client
+                    else self._over_http(address, given)
+                )["data"]
+            )
         except (OSError, UrlError) as error:
             is_untrusted = isinstance(getattr(error, "reason", error), ssl.SSLCertVerificationError)
             raise FleetError(f"{error}. Set gpufleet_prometheus_ca_cert" if is_untrusted else str(error)) from None
@@ -125,11 +147,17 @@ class Prometheus:
 
     def rule_errors(self) -> list[str]:
         groups = (group for group in self._get("rules")["groups"] if group["name"].startswith("gpufleet"))
-        return [f"{rule['name']}: {rule['lastError']}" for group in groups for rule in group["rules"] if rule.get("lastError")]
+        return [
+            f"{rule['name']}: {rule['lastError']}"
+            for group in groups
+            for rule in group["rules"]
+            if rule.get("lastError")
+        ]
 
     def witnesses(self) -> list[str]:
         rows = self.query(
-            f"count by (__name__) ({self._any_of(WITNESSES)}) or on (__name__) count by (__name__) ({self._any_of(amd.WITNESSES, amd.IS_DEVICE)})"
+            f"count by (__name__) ({self._any_of(WITNESSES)}) or on (__name__) count by (__name__)"
+            f" ({self._any_of(amd.WITNESSES, amd.IS_DEVICE)})"
         )
         stored = {row["metric"]["__name__"] for row in rows}
         return [name for name in (*WITNESSES, *amd.WITNESSES) if name in stored]
@@ -142,14 +170,24 @@ class Prometheus:
         counters = (self._any_of([name]) for name in READINGS["energy_j"].names)
         queries = [f"max by (UUID) (changes({name}[5m])) == 0 and on (UUID) {name} offset 5m > 0" for name in counters]
         of_amd = (self._any_of([name], amd.IS_DEVICE, amd.IS_CARD) for name in amd.spellings(amd.NAMES["energy"][0]))
-        queries += [f"max by (UUID) ({amd.Amd.relabelled(f'changes({name}[5m]) and {name} offset 5m > 0')}) == 0" for name in of_amd]
+        queries += [
+            f"max by (UUID) ({amd.Amd.relabelled(f'changes({name}[5m]) and {name} offset 5m > 0')}) == 0"
+            for name in of_amd
+        ]
         return {row["metric"].get("UUID") for row in self.query(" or ".join(f"({query})" for query in queries))}
 
     def activity_of(self, namespace: str, pod: str) -> float | None:
         """None where no utilisation is collected."""
         terms, devices = [], []
         for prefix in ("", "exported_"):
-            raw = Raw(",".join(filter(None, (self.matchers, f"{prefix}namespace={json.dumps(namespace)}", f"{prefix}pod={json.dumps(pod)}"))))
+            raw = Raw(
+                ",".join(
+                    filter(
+                        None,
+                        (self.matchers, f"{prefix}namespace={json.dumps(namespace)}", f"{prefix}pod={json.dumps(pod)}"),
+                    )
+                )
+            )
             terms += [raw.select(ACTIVITY), raw.amd.of_devices("utilisation")]
             devices.append(raw.select(READINGS["temperature_c"].names))
         # Beside AKS's exporter, ours names the pod of a slice, and AKS's has the slice's activity.
@@ -160,7 +198,11 @@ class Prometheus:
     def scrape_errors(self) -> dict[str, str]:
         """By the target's host."""
         targets = self._get("targets", state="active")["activeTargets"]
-        return {target["labels"]["instance"].rpartition(":")[0].strip("[]"): target["lastError"] for target in targets if target.get("lastError")}
+        return {
+            target["labels"]["instance"].rpartition(":")[0].strip("[]"): target["lastError"]
+            for target in targets
+            if target.get("lastError")
+        }
 
 
 def candidates(client: Client, source: Source) -> list[Prometheus]:

@@ -32,17 +32,32 @@ def parse_pool(given: Section, pool: str) -> Json:
         try:
             aks_pool.name(pool, "")
         except FleetError:
-            raise FleetError(f"{given.prefix}name is missing: AKS takes up to 12 lower-case letters and digits, so it cannot call the pool {pool}.") from None
+            raise FleetError(
+                f"{given.prefix}name is missing: AKS takes up to 12 lower-case letters and digits, so it cannot call"
+                f" the pool {pool}."
+            ) from None
     name, manage = given.get("name", aks_pool.name, pool), given.get("manage", values.boolean, True)
     if not manage and (key := next((key for key in given.values if key not in ("name", "manage", "vm_size")), None)):
-        raise FleetError(f"{given.prefix}{key} would do nothing, since a pool with manage: false is never written to. Remove it.")
+        raise FleetError(
+            f"{given.prefix}{key} would do nothing, since a pool with manage: false is never written to. Remove it."
+        )
     wish = aks_pool.parse(given, name)
     if str(wish.fields.get("mode")).lower() == "system":
         raise FleetError(f"{given.prefix}properties.mode: a system pool cannot be a fleet's own. Remove it.")
-    latest, canary = given.optional("node_image", values.one_of("latest")) is not None, given.get("canary", values.boolean, False)
+    latest, canary = (
+        given.optional("node_image", values.one_of("latest")) is not None,
+        given.get("canary", values.boolean, False),
+    )
     if canary and not latest:
         raise FleetError(f"{given.prefix}canary proves a new image, and node_image is missing. Add node_image: latest.")
-    return {"name": name, "manage": manage, "latest": latest, "canary": canary, "fields": wish.fields, "tags": wish.tags or {}}
+    return {
+        "name": name,
+        "manage": manage,
+        "latest": latest,
+        "canary": canary,
+        "fields": wish.fields,
+        "tags": wish.tags or {},
+    }
 
 
 def selector(aks: Json, pool: str) -> dict[str, str]:
@@ -57,16 +72,28 @@ def mig_profile(rules: list[Json], vm_size: str | None, where: str) -> str | Non
     everywhere = any(rule["devices"] == "all" for rule in rules) or (size and named >= set(range(size.gpus)))
     layout = rules[0]["layout"]
     if any(rule["layout"] != layout for rule in rules) or (layout and not everywhere):
-        raise FleetError(f"{where}: AKS cuts every GPU of a pool alike. Give one layout for all of them, or use two pools.")
+        raise FleetError(
+            f"{where}: AKS cuts every GPU of a pool alike. Give one layout for all of them, or use two pools."
+        )
     if not layout:
         return None
     aks_pool.check_mig(vm_size, where)
     for profile, count in sizes.MIG_COUNTS.items():
-        name = size.mig_names[profile] if size else next((name for name in layout if name.startswith(f"{profile[3:]}.") and name.endswith("gb")), None)
+        name = (
+            size.mig_names[profile]
+            if size
+            else next((name for name in layout if name.startswith(f"{profile[3:]}.") and name.endswith("gb")), None)
+        )
         if layout == {name: count}:
             return profile
-    choices = [f"{{{size.mig_names[profile] if size else profile[3:]}: {count}}}" for profile, count in sizes.MIG_COUNTS.items()]
-    raise FleetError(f"{where}: AKS has five layouts for {vm_size or 'a GPU'}, and this is none of them. Choose from: {listed(choices)}.")
+    choices = [
+        f"{{{size.mig_names[profile] if size else profile[3:]}: {count}}}"
+        for profile, count in sizes.MIG_COUNTS.items()
+    ]
+    raise FleetError(
+        f"{where}: AKS has five layouts for {vm_size or 'a GPU'}, and this is none of them. Choose from:"
+        f" {listed(choices)}."
+    )
 
 
 def sets_mig(aks: Json) -> bool:

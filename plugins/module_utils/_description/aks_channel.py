@@ -32,9 +32,17 @@ def _span(value: object, where: str) -> Json:
 
 def _schedule(given: Section) -> Json:
     if ("day_of_month" in given and ("day" in given or "week" in given)) or ("week" in given and "day" not in given):
-        raise FleetError(f"{given.prefix}day alone is weekly, day with week is monthly, and so is day_of_month alone. Choose one of these.")
+        raise FleetError(
+            f"{given.prefix}day alone is weekly, day with week is monthly, and so is day_of_month alone. Choose one of"
+            " these."
+        )
     if "day_of_month" in given:
-        return {"absoluteMonthly": {"intervalMonths": given.get("interval", between(1, 6), 1), "dayOfMonth": given.required("day_of_month", between(1, 31))}}
+        return {
+            "absoluteMonthly": {
+                "intervalMonths": given.get("interval", between(1, 6), 1),
+                "dayOfMonth": given.required("day_of_month", between(1, 31)),
+            }
+        }
     if "day" not in given:
         return {"daily": {"intervalDays": given.get("interval", between(1, 7), 1)}}
     day = {"dayOfWeek": given.required("day", spelled(*DAYS))}

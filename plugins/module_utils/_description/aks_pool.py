@@ -16,7 +16,18 @@ from .._model.azure import sizes
 SPOT_KEY = "kubernetes.azure.com/scalesetpriority"
 RESERVED_LABEL = r"(kubernetes\.azure\.com|(?!(.*\.)?(node|kubelet)\.kubernetes\.io/)(.*\.)?(kubernetes|k8s)\.io)/.*"
 # Azure owns these, or another key sets them.
-NOT_PASSED = ("nodeLabels", "nodeTaints", "tags", "nodeImageVersion", "provisioningState", "eTag", "count", "minCount", "maxCount", "enableAutoScaling")
+NOT_PASSED = (
+    "nodeLabels",
+    "nodeTaints",
+    "tags",
+    "nodeImageVersion",
+    "provisioningState",
+    "eTag",
+    "count",
+    "minCount",
+    "maxCount",
+    "enableAutoScaling",
+)
 name = values.matching(r"[a-z][a-z0-9]{0,11}", "gpu1: up to 12 lower-case letters and digits")
 
 
@@ -39,7 +50,10 @@ def _minutes(least: int, most: int) -> Parser[int]:
     def parse(value: object, where: str) -> int:
         minutes, rest = divmod(values.seconds(value, where), 60)
         if rest or not least <= minutes <= most:
-            raise FleetError(f"{where}: Azure takes whole minutes from {least}m to {most}m, and this is {value}. A bare number is seconds.")
+            raise FleetError(
+                f"{where}: Azure takes whole minutes from {least}m to {most}m, and this is {value}. A bare number is"
+                " seconds."
+            )
         return minutes
 
     return parse
@@ -47,21 +61,34 @@ def _minutes(least: int, most: int) -> Parser[int]:
 
 def _price(value: object, where: str) -> float:
     if not re.fullmatch(r"-1(\.0)?|(?=.*[1-9])[0-9]+(\.[0-9]{1,5})?", str(value).strip()):
-        raise FleetError(f"{where} must be a price in US dollars with up to 5 decimals, or -1 for the on-demand price, and is {value!r}.")
+        raise FleetError(
+            f"{where} must be a price in US dollars with up to 5 decimals, or -1 for the on-demand price, and is"
+            f" {value!r}."
+        )
     return float(str(value))
 
 
 _share = values.share(r"[0-9]{1,4}|(100|[0-9]{1,2})%", "1 or 33%")
 FIELDS: dict[str, tuple[str, Parser[object]]] = {
     "vm_size": ("vmSize", values.matching(r"\w+", "Standard_NC24ads_A100_v4")),
-    "zones": ("availabilityZones", lambda value, where: sorted(values.matching("[1-9]", "[1, 2]")(zone, where) for zone in values.names(value, where))),
+    "zones": (
+        "availabilityZones",
+        lambda value, where: sorted(
+            values.matching("[1-9]", "[1, 2]")(zone, where) for zone in values.names(value, where)
+        ),
+    ),
     "spot": ("scaleSetPriority", lambda value, where: "Spot" if values.boolean(value, where) else "Regular"),
     "spot_max_price": ("spotMaxPrice", _price),
     "eviction_policy": ("scaleSetEvictionPolicy", spelled("Delete", "Deallocate")),
     "os_sku": ("osSKU", values.matching(r"\w+", "Ubuntu2404 or AzureLinux")),
     "os_disk_type": ("osDiskType", spelled("Managed", "Ephemeral")),
     "os_disk_size_gb": ("osDiskSizeGB", between(30, 2048)),
-    "subnet_id": ("vnetSubnetID", values.matching(r"(?i)/subscriptions/\S+/subnets/[^/\s]+", "/subscriptions/.../virtualNetworks/NET/subnets/NAME")),
+    "subnet_id": (
+        "vnetSubnetID",
+        values.matching(
+            r"(?i)/subscriptions/\S+/subnets/[^/\s]+", "/subscriptions/.../virtualNetworks/NET/subnets/NAME"
+        ),
+    ),
     "gpu_driver": ("gpuProfile.driver", spelled("Install", "None")),
     "management_mode": ("gpuProfile.nvidia.managementMode", spelled("Managed", "Unmanaged")),
     "max_surge": ("upgradeSettings.maxSurge", _share),
@@ -92,7 +119,10 @@ class Wish:
 
 
 def flatten(properties: Mapping[str, object], prefix: str = "") -> Json:
-    nested = (flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value} for key, value in properties.items())
+    nested = (
+        flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+        for key, value in properties.items()
+    )
     return {path: value for part in nested for path, value in part.items()}
 
 
@@ -103,7 +133,10 @@ def _passed(value: object, where: str) -> Json:
     keys = {path: key for key, (path, __) in FIELDS.items()}
     for path in fields:
         if path in keys or path.partition(".")[0] in (*NOT_PASSED, MIG):
-            raise FleetError(f"{where}.{path} cannot be passed here. " + (f"Use {keys[path]}." if path in keys else "Use the key that sets it, or remove it."))
+            raise FleetError(
+                f"{where}.{path} cannot be passed here. "
+                + (f"Use {keys[path]}." if path in keys else "Use the key that sets it, or remove it.")
+            )
         if "_" in path:
             raise FleetError(f"{where}.{path} is not one of Azure's names, which are like maxPods.")
     return fields
@@ -112,8 +145,13 @@ def _passed(value: object, where: str) -> Json:
 def _tags(value: object, where: str) -> dict[str, str]:
     if not isinstance(value, Mapping):
         raise FleetError(f"{where} must be a map, such as {{team: research}}.")
-    key = values.matching(r"(?i)(?!gpufleet)[^<>%&\\?/]{1,512}", "cost-centre, without <>%&\\?/ and not starting with gpufleet")
-    return {key(tag, where): values.matching(r".{0,256}", "up to 256 characters")(text, f"{where}.{tag}") for tag, text in value.items()}
+    key = values.matching(
+        r"(?i)(?!gpufleet)[^<>%&\\?/]{1,512}", "cost-centre, without <>%&\\?/ and not starting with gpufleet"
+    )
+    return {
+        key(tag, where): values.matching(r".{0,256}", "up to 256 characters")(text, f"{where}.{tag}")
+        for tag, text in value.items()
+    }
 
 
 def _scale(given: Section) -> Json:
@@ -124,7 +162,10 @@ def _scale(given: Section) -> Json:
         return {} if count is None else {"enableAutoScaling": False, "minCount": None, "maxCount": None, "count": count}
     first = least or 0 if count is None else count
     if not (least or 0) <= first <= most:
-        raise FleetError(f"{given.prefix}min_count, count and max_count must not fall in that order. With autoscaling, count is only the first size.")
+        raise FleetError(
+            f"{given.prefix}min_count, count and max_count must not fall in that order. With autoscaling, count is only"
+            " the first size."
+        )
     return {"enableAutoScaling": True, "minCount": least or 0, "maxCount": most, "count": first}
 
 
@@ -143,18 +184,29 @@ def _pace(fields: Json, where: str) -> Json:
 
 
 def parse(given: Section, pool: str) -> Wish:
-    fields = {path: parser(given.values[key], given.prefix + key) for key, (path, parser) in FIELDS.items() if key in given}
-    if fields.get("scaleSetPriority") != "Spot" and (key := next((key for key in ("spot_max_price", "eviction_policy") if key in given), None)):
+    fields = {
+        path: parser(given.values[key], given.prefix + key) for key, (path, parser) in FIELDS.items() if key in given
+    }
+    if fields.get("scaleSetPriority") != "Spot" and (
+        key := next((key for key in ("spot_max_price", "eviction_policy") if key in given), None)
+    ):
         raise FleetError(f"{given.prefix}{key} is for a Spot pool. Add spot: true, or remove it.")
     if (fields.get(MODE), fields.get(DRIVER)) == ("Managed", "None"):
         raise FleetError(f"{given.prefix}gpu_driver: a managed pool always has AKS's driver. Remove one of the two.")
-    return Wish(pool, {**given.get("properties", _passed, {}), **fields, **_scale(given), **_pace(fields, given.prefix)}, given.optional("tags", _tags))
+    return Wish(
+        pool,
+        {**given.get("properties", _passed, {}), **fields, **_scale(given), **_pace(fields, given.prefix)},
+        given.optional("tags", _tags),
+    )
 
 
 def check_mig(vm_size: str | None, where: str) -> None:
     size = sizes.of(vm_size)
     if size and not size.mig_memory:
-        raise FleetError(f"{where}: AKS sets MIG on A100, H100 and H200 sizes, and {vm_size} has {size.model}. Choose another size, or use time_slicing.")
+        raise FleetError(
+            f"{where}: AKS sets MIG on A100, H100 and H200 sizes, and {vm_size} has {size.model}. Choose another size,"
+            " or use time_slicing."
+        )
 
 
 def own_labels(labels: dict[str, str], where: str) -> dict[str, str]:

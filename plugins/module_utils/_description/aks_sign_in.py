@@ -9,7 +9,19 @@ from .._base.values import Section
 
 AUTHS = ("service_principal", "workload_identity", "managed_identity", "cli")
 ARGUMENTS: dict[str, Json] = {
-    **{name: {"type": "str"} for name in ("resource_group", "cluster", "subscription_id", "tenant_id", "client_id", "cloud", "endpoint", "authority")},
+    **{
+        name: {"type": "str"}
+        for name in (
+            "resource_group",
+            "cluster",
+            "subscription_id",
+            "tenant_id",
+            "client_id",
+            "cloud",
+            "endpoint",
+            "authority",
+        )
+    },
     "auth": {"type": "str", "choices": list(AUTHS)},
     "client_secret": {"type": "str", "no_log": True},
     "ca_bundle": {"type": "path"},

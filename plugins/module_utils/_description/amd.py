@@ -12,10 +12,17 @@ from .aks_pool import DRIVER, MODE
 
 RESOURCE = "amd.com/gpu"
 TAINT = {"key": RESOURCE, "value": "present", "effect": "NoSchedule"}
-LABELS = {"feature.node.kubernetes.io/amd-gpu": "true", "feature.node.kubernetes.io/amd-vgpu": "true", "kubernetes.azure.com/accelerator": "amd"}
+LABELS = {
+    "feature.node.kubernetes.io/amd-gpu": "true",
+    "feature.node.kubernetes.io/amd-vgpu": "true",
+    "kubernetes.azure.com/accelerator": "amd",
+}
 NOT_INSTALLED = "the collection installs no driver for AMD: it is the node image's, or AMD's operator's"
 NVIDIA_ONLY = {
-    "mig": "MIG is NVIDIA's, and the pool has vendor: amd. Remove it. Partitions that amd-smi or AMD's operator made are used as found",
+    "mig": (
+        "MIG is NVIDIA's, and the pool has vendor: amd. Remove it. Partitions that amd-smi or AMD's operator made are"
+        " used as found"
+    ),
     "time_slicing": "AMD's device plugin cannot share a GPU. Remove it",
 }
 

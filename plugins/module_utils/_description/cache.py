@@ -21,7 +21,9 @@ def _path(value: object, where: str) -> str:
 
 def _some(parse: values.Parser[str]) -> values.Parser[list[str]]:
     """One value or a list. A model's name has spaces, so a string is not split."""
-    return lambda value, where: list(dict.fromkeys(values.list_of(parse)(value if isinstance(value, list) else [value], where)))
+    return lambda value, where: list(
+        dict.fromkeys(values.list_of(parse)(value if isinstance(value, list) else [value], where))
+    )
 
 
 def _serial(value: object, where: str) -> str:
@@ -34,7 +36,10 @@ def uses_container_storage(value: object, where: str) -> bool:
     given = Section(value, where, KEYS)
     chosen = given.get("backend", values.one_of("local", "container_storage"), "local") == "container_storage"
     if chosen and (key := next((key for key in given.values if key not in ("backend", "path")), None)):
-        raise FleetError(f"{given.prefix}{key} is for the backend local. With container_storage, pods ask for volumes themselves. Remove it.")
+        raise FleetError(
+            f"{given.prefix}{key} is for the backend local. With container_storage, pods ask for volumes themselves."
+            " Remove it."
+        )
     return chosen
 
 
@@ -45,14 +50,18 @@ def parse(value: object, where: str) -> Json:
     filesystem = given.optional("filesystem", values.one_of("xfs", "ext4"))
     return {
         "path": given.required("path", _path),
-        "devices": given.get("devices", _some(values.matching(r"/dev/[^\x00-\x1f]+", "/dev/disk/by-id/nvme-SAMSUNG_*")), []),
+        "devices": given.get(
+            "devices", _some(values.matching(r"/dev/[^\x00-\x1f]+", "/dev/disk/by-id/nvme-SAMSUNG_*")), []
+        ),
         "models": given.get("models", _some(values.matching(r"\S.*", "SAMSUNG MZQL27T6HBLA-00A07")), []),
         "disks": given.optional("disks", values.whole_number(1)),
         "filesystem": filesystem or "xfs",
         # Without this, a node that has no xfsprogs makes ext4.
         **({"only_xfs": True} if filesystem == "xfs" else {}),
         "erase": given.get("erase", _some(_serial), []),
-        "namespaces": sorted(namespace(name, f"{given.prefix}namespaces") for name in given.get("namespaces", values.object_names, [])),
+        "namespaces": sorted(
+            namespace(name, f"{given.prefix}namespaces") for name in given.get("namespaces", values.object_names, [])
+        ),
         "state": given.get("state", values.one_of("present", "absent"), "present"),
     }
 

@@ -42,7 +42,9 @@ def _chart(vendor: str, value: object, where: str) -> Chart:
     return Chart(
         chart=chart,
         # The newest would change under a run that asks for nothing.
-        version=given.optional("version", version) if chart.startswith(("/", ".")) else given.required("version", version),
+        version=given.optional("version", version)
+        if chart.startswith(("/", "."))
+        else given.required("version", version),
         repository=given.optional("repository", values.matching(r"https?://\S+", "https://charts.example")),
         release=given.get("release", cache.namespace, USUAL[vendor][0]),
         namespace=given.get("namespace", cache.namespace, USUAL[vendor][1]),

@@ -28,7 +28,11 @@ def _counter(value: object, where: str, separator: str = ".") -> Counter:
     entry = Section({"name": value} if isinstance(value, str) else value, where, COLUMNS, separator)
     name = entry.required("name", _name)
     known = next((counter for counter in DEFAULTS if counter.name == name), Counter(name, "gauge", name))
-    return Counter(name, entry.get("type", values.one_of("gauge", "counter", "label"), known.kind), entry.get("help", values.text, known.help))
+    return Counter(
+        name,
+        entry.get("type", values.one_of("gauge", "counter", "label"), known.kind),
+        entry.get("help", values.text, known.help),
+    )
 
 
 def _cells(line: str) -> list[str]:
@@ -64,20 +68,35 @@ def from_file(value: object, where: str) -> list[Counter]:
         try:
             counter = _counter(dict(zip(COLUMNS, cells, strict=False)), f"{path}, line {number}", ", ")
         except FleetError as error:
-            raise FleetError(f"{error} Each line has a field, a type and a help text, in that order, or starts with #.") from None
+            raise FleetError(
+                f"{error} Each line has a field, a type and a help text, in that order, or starts with #."
+            ) from None
         if found.setdefault(counter.name, counter).kind != counter.kind:
-            raise FleetError(f"{path}, line {number}: {counter.name} is a {counter.kind} here, and a {found[counter.name].kind} above. Remove one.")
+            raise FleetError(
+                f"{path}, line {number}: {counter.name} is a {counter.kind} here, and a {found[counter.name].kind}"
+                " above. Remove one."
+            )
     if not found:
-        raise FleetError(f"The counters file {path} names no field. Write lines like: DCGM_FI_DEV_GPU_TEMP, gauge, GPU temperature.")
+        raise FleetError(
+            f"The counters file {path} names no field. Write lines like: DCGM_FI_DEV_GPU_TEMP, gauge, GPU temperature."
+        )
     return list(found.values())
 
 
 def parse(monitoring: Section) -> list[Counter]:
     if "counters" in monitoring and "counters_file" in monitoring:
-        raise FleetError(f"{monitoring.prefix}counters and counters_file both replace the list of fields. Remove one, or use extra_counters.")
-    key, read = ("counters_file", from_file) if "counters_file" in monitoring else ("counters", values.list_of(_counter))
+        raise FleetError(
+            f"{monitoring.prefix}counters and counters_file both replace the list of fields. Remove one, or use"
+            " extra_counters."
+        )
+    key, read = (
+        ("counters_file", from_file) if "counters_file" in monitoring else ("counters", values.list_of(_counter))
+    )
     chosen = monitoring.get(key, read, DEFAULTS) + monitoring.get("extra_counters", values.list_of(_counter), [])
     counters = list({counter.name: counter for counter in chosen}.values())
     if not any(counter.name in WITNESSES and counter.kind != "label" for counter in counters):
-        raise FleetError(f"{monitoring.prefix}{key} has no field that every GPU reports, so nothing could be verified. Add {WITNESSES[0]}.")
+        raise FleetError(
+            f"{monitoring.prefix}{key} has no field that every GPU reports, so nothing could be verified. Add"
+            f" {WITNESSES[0]}."
+        )
     return counters

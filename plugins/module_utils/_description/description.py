@@ -23,7 +23,9 @@ OUTPUTS = ("verify", "upgrade", "versions", "node_images", "usage", "teardown")
 # These reach the cluster, diffs or reports as they are written.
 SHOWN = ("pools", "tenants", "checks", "waivers", "images")
 SEVERITIES = ("pass", "warn", "unknown", "fail")
-NO_DESCRIPTION = "gpufleet_pools is not set. Describe the fleet in group_vars/all of your inventory, and check the path after -i."
+NO_DESCRIPTION = (
+    "gpufleet_pools is not set. Describe the fleet in group_vars/all of your inventory, and check the path after -i."
+)
 max_unavailable = values.share(r"[1-9][0-9]*|([1-9][0-9]?|100)%", "2 or 10%")
 
 
@@ -189,7 +191,9 @@ def _refuse_credentials(given: Settings) -> None:
     for key in SHOWN:
         for where, text in secrets.texts(given.values.get(key), given.prefix + key):
             if secrets.has_credential(text):
-                raise FleetError(f"{where} has a URL with a credential, which diffs and reports would show. Remove the credential.")
+                raise FleetError(
+                    f"{where} has a URL with a credential, which diffs and reports would show. Remove the credential."
+                )
 
 
 def _fleet(given: Settings, read_only: bool) -> Fleet:
@@ -201,9 +205,16 @@ def _fleet(given: Settings, read_only: bool) -> Fleet:
         raise FleetError(f"gpufleet_checks: there is no pool {stranger}. {suggestion(stranger, known)}")
     tenants = given.optional("tenants", lambda value, where: tenancy.tenants(value, where, known))
     helmed = given.get("operator", charts.parse, {})
-    cluster = given.required("aks", aks.parse_cluster) if given.values.get("aks") or any(pool.aks for pool in described) else None
+    cluster = (
+        given.required("aks", aks.parse_cluster)
+        if given.values.get("aks") or any(pool.aks for pool in described)
+        else None
+    )
     if cluster and cluster["fetch_kubeconfig"] and ("kubeconfig" in given or "context" in given):
-        raise FleetError("gpufleet_aks.fetch_kubeconfig and gpufleet_kubeconfig or gpufleet_context both name the cluster. Remove one.")
+        raise FleetError(
+            "gpufleet_aks.fetch_kubeconfig and gpufleet_kubeconfig or gpufleet_context both name the cluster. Remove"
+            " one."
+        )
     images = given.settings("images", variables.IMAGES)
     return Fleet(
         name=given.required("name", syntax.short_name) if described else given.optional("name", syntax.short_name),

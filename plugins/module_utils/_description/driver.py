@@ -16,14 +16,18 @@ URL = r"(https?|file)://[\w./:~+%=-]+"
 def _version(value: object, where: str) -> str:
     version = values.version(value, where)
     if not re.match(r"\d{3}(\.|$)", version):
-        raise FleetError(f'{where}: {version} is no version of the driver. Write it like "580.105.08", or "580" for a branch.')
+        raise FleetError(
+            f'{where}: {version} is no version of the driver. Write it like "580.105.08", or "580" for a branch.'
+        )
     return version
 
 
 def _location(pattern: str, example: str) -> values.Parser[str]:
     def parse(value: object, where: str) -> str:
         if "@" in str(value):
-            raise FleetError(f"{where} must hold no password, since logs would show it. Give the login to apt or dnf on the nodes.")
+            raise FleetError(
+                f"{where} must hold no password, since logs would show it. Give the login to apt or dnf on the nodes."
+            )
         return values.matching(pattern, example)(value, where)
 
     return parse
@@ -36,7 +40,9 @@ def parse(value: object, where: str) -> Json:
         "version": given.required("version", _version) if given.values else None,
         "modules": given.optional("modules", values.one_of("auto", "open", "proprietary")),
         "repository": given.optional("repository", _location(URL, "https://mirror.example/cuda/ubuntu2404/x86_64")),
-        "repository_key": given.optional("repository_key", _location(rf"{URL}|(/[\w.+-]+)+", "a URL, or /etc/keys/mirror.gpg")),
+        "repository_key": given.optional(
+            "repository_key", _location(rf"{URL}|(/[\w.+-]+)+", "a URL, or /etc/keys/mirror.gpg")
+        ),
         "toolkit_version": given.optional("toolkit_version", values.version),
         "default_runtime": given.optional("default_runtime", values.boolean),
         "harden": given.optional("harden", values.boolean),

@@ -14,7 +14,9 @@ from .._base.values import Section
 from . import check_ids
 
 AREAS = tuple(check_ids.BY_AREA)
-_check_id = values.lowered(values.matching(rf"({'|'.join(AREAS)})\.[a-z0-9_-]+", f"gpu.hot, starting with one of {', '.join(AREAS)}"))
+_check_id = values.lowered(
+    values.matching(rf"({'|'.join(AREAS)})\.[a-z0-9_-]+", f"gpu.hot, starting with one of {', '.join(AREAS)}")
+)
 
 
 @dataclass(frozen=True)
@@ -41,16 +43,24 @@ def _expression(value: object, where: str) -> Any:
     try:
         import jmespath
     except ImportError as error:
-        raise FleetError(f"{where} needs the jmespath package. Run pip install -r on the collection's requirements.txt.") from error
+        raise FleetError(
+            f"{where} needs the jmespath package. Run pip install -r on the collection's requirements.txt."
+        ) from error
     try:
         return jmespath.compile(values.text(value, where))
     except jmespath.exceptions.JMESPathError as error:
-        raise FleetError(f"{where} is not JMESPath: {str(error).splitlines()[0].rstrip(':')}. A number stands in backticks, like `80`.") from None
+        raise FleetError(
+            f"{where} is not JMESPath: {str(error).splitlines()[0].rstrip(':')}. A number stands in backticks, like"
+            " `80`."
+        ) from None
 
 
 def _devices(value: object, where: str) -> list[str]:
     """NVML writes GPU- or MIG- before a UUID in lower case."""
-    return [name[:4].upper() + name[4:].lower() if re.fullmatch(r"(?i)(gpu|mig)-[0-9a-f-]+", name) else name for name in values.names(value, where)]
+    return [
+        name[:4].upper() + name[4:].lower() if re.fullmatch(r"(?i)(gpu|mig)-[0-9a-f-]+", name) else name
+        for name in values.names(value, where)
+    ]
 
 
 def own_check(value: object, where: str) -> OwnCheck:
@@ -70,8 +80,17 @@ def waiver(value: object, where: str) -> Waiver:
     entry = Section(value, where, ("check", "reason", "until", "pool", "node", "device"))
     if empty := next((key for key in ("pool", "node", "device") if entry.is_blank(key)), None):
         raise FleetError(f"{where}.{empty} is empty, which would waive it everywhere. Name one, or leave the key out.")
-    places = entry.get("pool", values.object_names, []), entry.get("node", values.object_names, []), entry.get("device", _devices, [])
-    return Waiver(entry.required("check", _check_id), entry.required("reason", values.text), entry.required("until", values.day), *places)
+    places = (
+        entry.get("pool", values.object_names, []),
+        entry.get("node", values.object_names, []),
+        entry.get("device", _devices, []),
+    )
+    return Waiver(
+        entry.required("check", _check_id),
+        entry.required("reason", values.text),
+        entry.required("until", values.day),
+        *places,
+    )
 
 
 def waivers(value: object, where: str, own_checks: list[OwnCheck]) -> list[Waiver]:
@@ -79,5 +98,8 @@ def waivers(value: object, where: str, own_checks: list[OwnCheck]) -> list[Waive
     known = check_ids.ALL | {check.id for check in own_checks}
     for index, entry in enumerate(parsed):
         if entry.check not in known:
-            raise FleetError(f"{where}[{index}].check: there is no check {entry.check}, so it would waive nothing. {suggestion(entry.check, known)}")
+            raise FleetError(
+                f"{where}[{index}].check: there is no check {entry.check}, so it would waive nothing."
+                f" {suggestion(entry.check, known)}"
+            )
     return parsed

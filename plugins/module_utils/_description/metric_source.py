@@ -38,7 +38,10 @@ def _url(value: object, where: str) -> str:
     if not isinstance(value, str) or not values.word(value).startswith(("http://", "https://")):
         raise FleetError(f"{where} must start with http:// or https://.")
     if "?" in value.rpartition("@")[2]:
-        raise FleetError(f"{where} must have no query. Give a credential as gpufleet_prometheus_token or gpufleet_prometheus_headers.")
+        raise FleetError(
+            f"{where} must have no query. Give a credential as gpufleet_prometheus_token or"
+            " gpufleet_prometheus_headers."
+        )
     return value.strip().rstrip("/")
 
 
@@ -52,7 +55,10 @@ def _pairs(value: object, where: str) -> dict[object, object]:
     """A map, or as a survey gives it: a=1, b="2"."""
     if isinstance(value, Mapping):
         return dict(value)
-    pairs = [re.fullmatch(r'\s*([\w-]+)\s*=\s*(?:"([^"]*)"|([^"~\s][^"]*?))\s*', part) for part in str(value).strip().strip("{}").split(",")]
+    pairs = [
+        re.fullmatch(r'\s*([\w-]+)\s*=\s*(?:"([^"]*)"|([^"~\s][^"]*?))\s*', part)
+        for part in str(value).strip().strip("{}").split(",")
+    ]
     if not all(pairs):
         raise FleetError(f"{where} must be a map, or text like name=value, with commas between the pairs.")
     return {pair[1]: pair[2] or pair[3] or "" for pair in pairs if pair}
@@ -66,7 +72,9 @@ def _header_name(value: object, where: str) -> str:
 
 
 def _headers(value: object, where: str) -> dict[str, str]:
-    return {_header_name(key, where): _header_value(text, f"{where}.{key}") for key, text in _pairs(value, where).items()}
+    return {
+        _header_name(key, where): _header_value(text, f"{where}.{key}") for key, text in _pairs(value, where).items()
+    }
 
 
 def _matchers(value: object, where: str) -> str:
@@ -76,15 +84,25 @@ def _matchers(value: object, where: str) -> str:
 
 def source(given: Section) -> Source:
     if "prometheus_url" in given and "prometheus_service" in given:
-        raise FleetError("gpufleet_prometheus_url and gpufleet_prometheus_service both say where Prometheus is. Remove one.")
-    if "prometheus_url" not in given and (key := next((key for key in ("token", "ca_cert", "headers") if given.values.get(f"prometheus_{key}")), None)):
+        raise FleetError(
+            "gpufleet_prometheus_url and gpufleet_prometheus_service both say where Prometheus is. Remove one."
+        )
+    if "prometheus_url" not in given and (
+        key := next((key for key in ("token", "ca_cert", "headers") if given.values.get(f"prometheus_{key}")), None)
+    ):
         raise FleetError(f"gpufleet_prometheus_{key} is for gpufleet_prometheus_url, which is not set.")
     token = given.optional("prometheus_token", _header_value)
     return Source(
         url=given.optional("prometheus_url", _url),
-        service=given.optional("prometheus_service", values.matching(r"[a-z0-9-]+/[a-z0-9-]+:[a-z0-9-]+(/[\w.-]+)*", "monitoring/thanos-query:9090")),
+        service=given.optional(
+            "prometheus_service",
+            values.matching(r"[a-z0-9-]+/[a-z0-9-]+:[a-z0-9-]+(/[\w.-]+)*", "monitoring/thanos-query:9090"),
+        ),
         ca_cert=given.optional("prometheus_ca_cert", values.text),
-        headers={**given.get("prometheus_headers", _headers, {}), **({"Authorization": f"Bearer {token}"} if token else {})},
+        headers={
+            **given.get("prometheus_headers", _headers, {}),
+            **({"Authorization": f"Bearer {token}"} if token else {}),
+        },
         matchers=given.get("prometheus_selector", _matchers, ""),
     )
 
@@ -99,7 +117,9 @@ def _moment(value: object, where: str) -> float:
     try:
         moment = datetime.fromisoformat(str(value).strip().upper())
     except ValueError:
-        raise FleetError(f"{where}: {value!r} is not a time. Write it like 2027-01-01, or 2027-01-01T12:00:00Z.") from None
+        raise FleetError(
+            f"{where}: {value!r} is not a time. Write it like 2027-01-01, or 2027-01-01T12:00:00Z."
+        ) from None
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 

@@ -46,7 +46,10 @@ def _counts(value: object, where: str) -> dict[str, int]:
     for name, count in value.items():
         profile = _profile(name, where)
         if spellings.setdefault(values.word(name), name) != name:
-            raise FleetError(f"{where}: {values.word(name)} is given twice, as {spellings[values.word(name)]!r} and {name!r}. Remove one.")
+            raise FleetError(
+                f"{where}: {values.word(name)} is given twice, as {spellings[values.word(name)]!r} and {name!r}. Remove"
+                " one."
+            )
         counts[profile] = counts.get(profile, 0) + values.whole_number(0)(count, f"{where}.{name}")
     if counts and not any(counts.values()):
         raise FleetError(f"{where}: every count is 0. Give one above 0, or turn MIG off.")
@@ -66,7 +69,10 @@ def _own_layout(value: object, where: str) -> dict[str, int] | None:
     if values.word(value) in ("disabled", "off", "false"):
         return None
     if isinstance(value, str):
-        raise FleetError(f"{where}: {value!r} needs a config_file that has this name. Else write `disabled`, or a map like {{1g.10gb: 7}}.")
+        raise FleetError(
+            f"{where}: {value!r} needs a config_file that has this name. Else write `disabled`, or a map like"
+            " {1g.10gb: 7}."
+        )
     if not value:
         raise FleetError(f"{where} is empty. Write `disabled`, or a map like {{1g.10gb: 7}}.")
     return _counts(value, where)
@@ -74,7 +80,12 @@ def _own_layout(value: object, where: str) -> dict[str, int] | None:
 
 def _own_rule(value: object, where: str) -> Json:
     entry = Section(value, where, ("devices", "layout"))
-    return {"devices": entry.required("devices", _devices), "filters": [], "layout": entry.required("layout", _own_layout), "strict": True}
+    return {
+        "devices": entry.required("devices", _devices),
+        "filters": [],
+        "layout": entry.required("layout", _own_layout),
+        "strict": True,
+    }
 
 
 def _filters(value: object, where: str) -> list[str]:
@@ -94,7 +105,11 @@ def _parted_rule(value: object, where: str) -> Json:
         raise FleetError(f"{where} has mig-devices, and mig-enabled is false. Remove one.")
     else:
         layout = None
-    return {"devices": entry.required("devices", _devices), "filters": entry.get("device-filter", _filters, []), "layout": layout}
+    return {
+        "devices": entry.required("devices", _devices),
+        "filters": entry.get("device-filter", _filters, []),
+        "layout": layout,
+    }
 
 
 def _load(text: str | bytes, where: str) -> Any:
@@ -108,7 +123,9 @@ def _load(text: str | bytes, where: str) -> Any:
             first: dict[str, yaml.Node] = {}
             for key in (key for key, _value in node.value if isinstance(key, yaml.ScalarNode) and key.value != "<<"):
                 if first.setdefault(key.value.strip(), key) is not key:
-                    raise FleetError(f"{where}, line {key.start_mark.line + 1}: {key.value} is given twice. Remove or rename one.")
+                    raise FleetError(
+                        f"{where}, line {key.start_mark.line + 1}: {key.value} is given twice. Remove or rename one."
+                    )
             return node
 
     try:
@@ -117,7 +134,9 @@ def _load(text: str | bytes, where: str) -> Any:
         raise FleetError(f"{where} is not valid YAML: {' '.join(str(error).split())[:200]}") from None
     candidates = [item for item in documents if not isinstance(item, dict) or item.get("kind") in (None, "ConfigMap")]
     if len(candidates) != 1:
-        raise FleetError(f"{where} must hold one mig-parted configuration, plain or in a ConfigMap, and holds {len(candidates)}.")
+        raise FleetError(
+            f"{where} must hold one mig-parted configuration, plain or in a ConfigMap, and holds {len(candidates)}."
+        )
     document = candidates[0]
     if not isinstance(document, dict) or "kind" not in document:
         return document
@@ -135,12 +154,16 @@ def _from_file(path: str, name: object, where: str) -> list[Json]:
     named = config.values.get("mig-configs")
     if not named or not isinstance(named, Mapping):
         raise FleetError(f"{path}: mig-configs must be a map of names to lists of entries.")
-    layouts = {str(key): values.list_of(_parted_rule)(entries, f"{path}: mig-configs.{key}") for key, entries in named.items()}
+    layouts = {
+        str(key): values.list_of(_parted_rule)(entries, f"{path}: mig-configs.{key}") for key, entries in named.items()
+    }
     if empty := next((key for key, rules in layouts.items() if not rules), None):
         raise FleetError(f"{path}: mig-configs.{empty} has no entry.")
     if name is None and len(layouts) == 1:
         return next(iter(layouts.values()))
-    alike = [key for key in layouts if key == str(name).strip()] or [key for key in layouts if values.word(key) == values.word(name)]
+    alike = [key for key in layouts if key == str(name).strip()] or [
+        key for key in layouts if values.word(key) == values.word(name)
+    ]
     if len(alike) > 1:
         raise FleetError(f"{where}: {name!r} may be {' or '.join(alike)} of {path}. Write it in the same letter case.")
     if not isinstance(name, (str, int)) or not alike:
@@ -165,12 +188,18 @@ def rules(layout: object, config_file: str | None, where: str) -> list[Json]:
 
 def _in_force(all_rules: list[Json]) -> list[Json]:
     """A rule for every GPU overrides those before it."""
-    start = max((position for position, rule in enumerate(all_rules) if rule["devices"] == "all" and not rule["filters"]), default=0)
+    start = max(
+        (position for position, rule in enumerate(all_rules) if rule["devices"] == "all" and not rule["filters"]),
+        default=0,
+    )
     return all_rules[start:]
 
 
 def _alike(some_rules: list[Json]) -> bool:
-    return all(rule["layout"] for rule in some_rules) and len({name for rule in some_rules for name in rule["layout"]}) == 1
+    return (
+        all(rule["layout"] for rule in some_rules)
+        and len({name for rule in some_rules for name in rule["layout"]}) == 1
+    )
 
 
 def strategy(all_rules: list[Json], chosen: str | None, where: str) -> str:
@@ -181,5 +210,7 @@ def strategy(all_rules: list[Json], chosen: str | None, where: str) -> str:
     # Which filtered rules apply, only the node can tell. It checks again before it changes anything.
     certain = [] if any(rule["filters"] for rule in in_force) else in_force
     if chosen == "single" and certain and not _alike(certain):
-        raise FleetError(f"{where}: single needs the same one profile on every GPU, and this layout has unlike slices. Use mixed.")
+        raise FleetError(
+            f"{where}: single needs the same one profile on every GPU, and this layout has unlike slices. Use mixed."
+        )
     return chosen or ("single" if whole_node and _alike(in_force) else "mixed")

@@ -54,7 +54,9 @@ class Monitoring:
     def retention_mib(self) -> int:
         """Prometheus needs the last fifth of its volume for compaction."""
         unit = self.storage_size.lstrip("0123456789")
-        size = int(self.storage_size.removesuffix(unit)) * (1024 if unit.endswith("i") else 1000) ** (2 + "MGT".index(unit[0]))
+        size = int(self.storage_size.removesuffix(unit)) * (1024 if unit.endswith("i") else 1000) ** (
+            2 + "MGT".index(unit[0])
+        )
         return max(int(size * 0.8) >> 20, 1)
 
 
@@ -74,7 +76,10 @@ def _refuse_secrets(value: object, where: str) -> None:
     for key, entry in inner:
         named = re.fullmatch(INLINE_SECRETS, values.word(key)) and not isinstance(entry, Mapping)
         if named or (isinstance(entry, str) and re.match(r"\s*\w+://([^/?]*|[^/?:]*:[^?]*)@", entry)):
-            raise FleetError(f"{where}.{key} would store a secret in the clear. Name a Secret in secrets, and use a key that reads it from a file.")
+            raise FleetError(
+                f"{where}.{key} would store a secret in the clear. Name a Secret in secrets, and use a key that reads"
+                " it from a file."
+            )
         _refuse_secrets(entry, f"{where}.{key}")
 
 
@@ -131,10 +136,17 @@ def parse(entry: Settings) -> Monitoring:
         alertmanagers=entry.get("alertmanagers", _one_or_more(_alertmanager), []),
         remote_write=entry.get("remote_write", _one_or_more(_remote_write), []),
         external_labels=entry.get("external_labels", _external_labels, {}),
-        secrets=[_secret_name(name, f"{entry.prefix}secrets") for name in entry.get("secrets", values.object_names, [])],
-        scrape_namespaces=[cache.namespace(name, f"{entry.prefix}scrape_namespaces") for name in entry.get("scrape_namespaces", values.object_names, [])],
+        secrets=[
+            _secret_name(name, f"{entry.prefix}secrets") for name in entry.get("secrets", values.object_names, [])
+        ],
+        scrape_namespaces=[
+            cache.namespace(name, f"{entry.prefix}scrape_namespaces")
+            for name in entry.get("scrape_namespaces", values.object_names, [])
+        ],
         dashboards=entry.get("dashboards", _one_or_more(values.text), []),
-        prometheus=entry.optional("prometheus", values.lowered(values.matching(r"[a-z0-9-]+/[a-z0-9.-]+", "NAMESPACE/NAME"))),
+        prometheus=entry.optional(
+            "prometheus", values.lowered(values.matching(r"[a-z0-9-]+/[a-z0-9.-]+", "NAMESPACE/NAME"))
+        ),
     )
 
 
@@ -143,6 +155,8 @@ def parse_images(entry: Settings) -> dict[str, str]:
     reference = values.matching(r"[\w][\w.:/@-]*", "registry.example/team/image:1.0")
     registry = entry.optional("registry", reference)
     usual = {name: key.default for name, key in entry.keys.items() if key.default}
-    defaults = {key: f"{registry.rstrip('/')}/{image.partition('/')[2]}" if registry else image for key, image in usual.items()}
+    defaults = {
+        key: f"{registry.rstrip('/')}/{image.partition('/')[2]}" if registry else image for key, image in usual.items()
+    }
     images = {key: entry.get(key, reference, image) for key, image in defaults.items()}
     return images | ({AMD_PROBE: entry.required(AMD_PROBE, reference)} if AMD_PROBE in entry else {})

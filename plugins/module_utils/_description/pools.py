@@ -72,15 +72,21 @@ def _mig(entry: Section) -> tuple[list[Json] | None, str | None]:
         return None, None
     mig = entry.section("mig", ("layout", "strategy", "config_file"))
     rules = mig_layout.rules(mig.values.get("layout"), mig.optional("config_file", values.text), f"{mig.prefix}layout")
-    return rules, mig_layout.strategy(rules, mig.optional("strategy", values.one_of("single", "mixed")), f"{mig.prefix}strategy")
+    return rules, mig_layout.strategy(
+        rules, mig.optional("strategy", values.one_of("single", "mixed")), f"{mig.prefix}strategy"
+    )
 
 
 def _selector(value: object, where: str) -> dict[str, str]:
     selector = syntax.labels(value, where)
     if not selector:
-        raise FleetError(f"{where} is empty, which would take every node of the cluster. Give a label that the pool's nodes have.")
+        raise FleetError(
+            f"{where} is empty, which would take every node of the cluster. Give a label that the pool's nodes have."
+        )
     if ours := next((key for key in selector if key.startswith("gpufleet/")), None):
-        raise FleetError(f"{where}: a new node does not have {ours} yet. Select on a label that the nodes have from the start.")
+        raise FleetError(
+            f"{where}: a new node does not have {ours} yet. Select on a label that the nodes have from the start."
+        )
     return selector
 
 
@@ -103,21 +109,34 @@ def on_aks(pool: Pool, found: Json) -> Pool:
     settings = {**not_none(pool.aks), "found": found}
     vm_size = settings["fields"].get("vmSize") or found.get("vmSize")
     settings = aks.with_mig(
-        {**settings, "fields": {**settings["fields"], **({"vmSize": vm_size} if vm_size else {})}}, pool.mig_rules, f"Pool {pool.name}: mig"
+        {**settings, "fields": {**settings["fields"], **({"vmSize": vm_size} if vm_size else {})}},
+        pool.mig_rules,
+        f"Pool {pool.name}: mig",
     )
     size, managed = sizes.of(vm_size), aks.is_managed(settings)
     if size and size.vendor != pool.vendor:
-        raise FleetError(f"Pool {pool.name}: {vm_size} has {size.model}, and the pool's vendor is {pool.vendor}. Set vendor: {size.vendor}.")
+        raise FleetError(
+            f"Pool {pool.name}: {vm_size} has {size.model}, and the pool's vendor is {pool.vendor}. Set vendor:"
+            f" {size.vendor}."
+        )
     if pool.mig_rules and settings["manage"] and not aks.sets_mig(settings) and pool.owners["mig"] != "external":
         raise FleetError(
-            f"Pool {pool.name}: AKS cuts GPUs only with its own driver. Remove gpu_driver, or set owners: {{mig: external}} to only verify the layout."
+            f"Pool {pool.name}: AKS cuts GPUs only with its own driver. Remove gpu_driver, or set owners: {{mig:"
+            " external} to only verify the layout."
         )
     if pool.mig_strategy == "mixed" and settings["fields"].get("minCount") == 0:
         raise FleetError(
-            f"Pool {pool.name}: the autoscaler does not know the resources of the strategy mixed, so no pod would wake it. Use single, or min_count: 1."
+            f"Pool {pool.name}: the autoscaler does not know the resources of the strategy mixed, so no pod would wake"
+            " it. Use single, or min_count: 1."
         )
-    if managed and settings["manage"] and (key := "time_slicing" if pool.replicas else "the strategy mixed" if pool.mig_strategy == "mixed" else None):
-        raise FleetError(f"Pool {pool.name}: AKS's own device plugin cannot be given {key}. Remove that, or use an unmanaged pool.")
+    if (
+        managed
+        and settings["manage"]
+        and (key := "time_slicing" if pool.replicas else "the strategy mixed" if pool.mig_strategy == "mixed" else None)
+    ):
+        raise FleetError(
+            f"Pool {pool.name}: AKS's own device plugin cannot be given {key}. Remove that, or use an unmanaged pool."
+        )
     by_size = pool.cache and not (pool.cache["devices"] or pool.cache["models"])
     if size and size.disks == 0 and (by_size or pool.container_storage):
         raise FleetError(f"Pool {pool.name}: {vm_size} has no local NVMe disk. Remove cache, or choose another size.")
@@ -127,7 +146,11 @@ def on_aks(pool: Pool, found: Json) -> Pool:
         owners=_aks_owners(pool, ("mig", "plugin") if managed else ("mig",)),
         expected_gpus=pool.expected_gpus or (size.gpus if size else None),
         expected_model=pool.expected_model or (size.model if size else None),
-        cache={**pool.cache, "disks": pool.cache["disks"] or size.disks} if pool.cache and by_size and size else pool.cache,
+        cache=(
+            {**pool.cache, "disks": pool.cache["disks"] or size.disks}
+            if pool.cache and by_size and size
+            else pool.cache
+        ),
     )
 
 
@@ -158,7 +181,11 @@ def parse(value: object, where: str) -> Pool:
     pool = Pool(
         name=name,
         selector=selector,
-        taints=entry.get("taints", syntax.taints, [] if in_azure and not in_azure["manage"] else [amd.TAINT if is_amd else VENDOR_TAINT]),
+        taints=entry.get(
+            "taints",
+            syntax.taints,
+            [] if in_azure and not in_azure["manage"] else [amd.TAINT if is_amd else VENDOR_TAINT],
+        ),
         labels=labels,
         take_over=entry.setting("take_over", values.boolean),
         expected_gpus=expect.optional("gpus", values.whole_number(1)),
@@ -169,8 +196,14 @@ def parse(value: object, where: str) -> Pool:
         owners={part: owners.get(part, values.one_of("auto", "gpufleet", "external"), "auto") for part in PARTS},
         mig_rules=rules,
         mig_strategy=strategy,
-        replicas=entry.section("time_slicing", ("replicas",)).required("replicas", values.whole_number(1)) if "time_slicing" in entry else None,
-        runtime_class=entry.optional("runtime_class", values.matching(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?", "nvidia, or default for none")),
+        replicas=(
+            entry.section("time_slicing", ("replicas",)).required("replicas", values.whole_number(1))
+            if "time_slicing" in entry
+            else None
+        ),
+        runtime_class=entry.optional(
+            "runtime_class", values.matching(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?", "nvidia, or default for none")
+        ),
         kubelet_root=entry.optional("kubelet_root", values.matching(r"(/[\w.-]+)+/?", "/var/lib/kubelet")),
         aks=in_azure,
         price=entry.optional("price", _price),
@@ -183,6 +216,10 @@ def parse(value: object, where: str) -> Pool:
 def check_labels(labels: dict[str, str], selector: dict[str, str], where: str) -> None:
     for key, value in labels.items():
         if key.startswith("gpufleet/"):
-            raise FleetError(f"{where}: labels under gpufleet/ are the collection's own. Choose another key than {key}.")
+            raise FleetError(
+                f"{where}: labels under gpufleet/ are the collection's own. Choose another key than {key}."
+            )
         if selector.get(key, value) != value:
-            raise FleetError(f"{where}: {key}={value} would take the nodes out of the pool's own selector. Choose another key.")
+            raise FleetError(
+                f"{where}: {key}={value} would take the nodes out of the pool's own selector. Choose another key."
+            )

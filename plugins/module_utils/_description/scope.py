@@ -17,7 +17,9 @@ EMPTY = "{} is set, and empty: it names nothing. Give names. To reach everything
 # The words of which people make the name of a limit.
 PLAYBOOKS = {"gpufleet", "site", "verify", "upgrade", "usage", "maintain", "maintenance", "reboot", "teardown", "run"}
 THINGS = re.compile(r"(node|pool|nodepool|host)s?")
-QUALIFIERS = re.compile(r"only|just|except|skip|scope|(limit|target|filter|select|restrict)(s|ed)?|(include|exclude|ignore)d?")
+QUALIFIERS = re.compile(
+    r"only|just|except|skip|scope|(limit|target|filter|select|restrict)(s|ed)?|(include|exclude|ignore)d?"
+)
 FILLERS = {"to", "on", "these", "name", "names", "list"}
 
 

@@ -66,9 +66,17 @@ class Tenant:
 
 def admission(given: Settings, of_operators: list[str]) -> Admission:
     entry = given.section("admission", ADMISSION_KEYS)
-    added = [cache.namespace(name, f"{entry.prefix}exempt_namespaces") for name in entry.get("exempt_namespaces", values.object_names, [])]
+    added = [
+        cache.namespace(name, f"{entry.prefix}exempt_namespaces")
+        for name in entry.get("exempt_namespaces", values.object_names, [])
+    ]
     mode = entry.get("mode", values.one_of("warn", "deny", "disabled"), "warn")
-    return Admission(mode, sorted({*SYSTEM_NAMESPACES, *of_operators, *added}), given.setting("admission_confirm", values.boolean), "admission" in given)
+    return Admission(
+        mode,
+        sorted({*SYSTEM_NAMESPACES, *of_operators, *added}),
+        given.setting("admission_confirm", values.boolean),
+        "admission" in given,
+    )
 
 
 def _map(value: object, where: str) -> dict[str, object]:
@@ -91,7 +99,12 @@ def _quota(value: object, where: str) -> tuple[dict[str, int], dict[str, str]]:
     rest = {}
     for typed, amount in _amounts(value, where).items():
         # Only the name after another vendor's domain, or a page size, may have capitals.
-        key = typed.lower() if re.fullmatch(r"(?i)[a-z.-]+", typed) or re.sub(r"^(requests|limits)\.", "", typed.lower()).startswith(GPU_PREFIXES) else typed
+        key = (
+            typed.lower()
+            if re.fullmatch(r"(?i)[a-z.-]+", typed)
+            or re.sub(r"^(requests|limits)\.", "", typed.lower()).startswith(GPU_PREFIXES)
+            else typed
+        )
         resource = key.removeprefix("requests.").removeprefix("limits.")
         if quota_keys.is_mistyped_gpu(resource):
             raise FleetError(f"{where}.{key} would limit no GPU. Did you mean {quota_keys.nearest(resource)}?")
@@ -107,7 +120,10 @@ def _quota(value: object, where: str) -> tuple[dict[str, int], dict[str, str]]:
 
 
 def _annotations(value: object, where: str) -> dict[str, str]:
-    texts = {key: str(text).lower() if isinstance(text, bool) else values.text(text, f"{where}.{key}") for key, text in _map(value, where).items()}
+    texts = {
+        key: str(text).lower() if isinstance(text, bool) else values.text(text, f"{where}.{key}")
+        for key, text in _map(value, where).items()
+    }
     syntax.labels(dict.fromkeys(texts, ""), where)
     return texts
 
@@ -116,8 +132,13 @@ def _labels(entry: Section) -> dict[str, str]:
     labels = entry.get("labels", syntax.labels, {})
     keyed = {"workload": "workload", POD_SECURITY: "pod_security"}
     if taken := next((key for key in labels if key in keyed or key.startswith("gpufleet/")), None):
-        raise FleetError(f"{entry.prefix}labels cannot set {taken}. " + (f"Use the key {keyed[taken]}." if taken in keyed else "Choose another key."))
-    workload = syntax.labels({"workload": entry.values["workload"]}, entry.prefix.rstrip(".")) if "workload" in entry else {}
+        raise FleetError(
+            f"{entry.prefix}labels cannot set {taken}. "
+            + (f"Use the key {keyed[taken]}." if taken in keyed else "Choose another key.")
+        )
+    workload = (
+        syntax.labels({"workload": entry.values["workload"]}, entry.prefix.rstrip(".")) if "workload" in entry else {}
+    )
     level = entry.optional("pod_security", values.one_of("privileged", "baseline", "restricted"))
     return {**labels, **workload, **({POD_SECURITY: level} if level else {})}
 
@@ -128,10 +149,14 @@ def _tenant(value: object, where: str) -> Tenant:
     if name in SYSTEM_NAMESPACES or name.startswith("kube-"):
         raise FleetError(f"{where}.name: {name} is a system namespace, and cannot be a tenant's. Choose another name.")
     if entry.is_blank("pools"):
-        raise FleetError(f"{where}.pools is empty. Leave it out for every pool, or give the tenant a GPU quota of 0 for none.")
+        raise FleetError(
+            f"{where}.pools is empty. Leave it out for every pool, or give the tenant a GPU quota of 0 for none."
+        )
     network = entry.get("network", values.one_of("isolated", "strict", "open"), "isolated")
     if network == "open" and (entry.values.get("ingress") or entry.values.get("egress")):
-        raise FleetError(f"{where}: an open network has no policy to which ingress or egress could add. Remove them, or network.")
+        raise FleetError(
+            f"{where}: an open network has no policy to which ingress or egress could add. Remove them, or network."
+        )
     gpus, quota = entry.get("quota", _quota, ({}, {}))
     return Tenant(
         name=name,
@@ -155,5 +180,8 @@ def tenants(value: object, where: str, pools: set[str]) -> list[Tenant]:
         raise FleetError(f"{where} has two tenants named {repeated}. Remove one.")
     for tenant in parsed:
         if stranger := next((name for name in tenant.pools if pools and name not in pools), None):
-            raise FleetError(f"{where}: the tenant {tenant.name} names a pool {stranger}, and there is none. {suggestion(stranger, pools)}")
+            raise FleetError(
+                f"{where}: the tenant {tenant.name} names a pool {stranger}, and there is none."
+                f" {suggestion(stranger, pools)}"
+            )
     return parsed

@@ -22,20 +22,30 @@ FLEET = {
 
 POOL = {
     "name": Key("Up to 40 lower-case letters, digits and dashes", unset="required"),
-    "selector": Key("Labels that the pool's nodes have from the start. A node can be in one pool only", unset="this or `aks`"),
+    "selector": Key(
+        "Labels that the pool's nodes have from the start. A node can be in one pool only", unset="this or `aks`"
+    ),
     "aks": Key("A node pool to make, or to use. See [AKS](aks.md#a-pool)"),
     "vendor": Key("Or [`amd`](amd.md)", "nvidia"),
-    "taints": Key("Strings, or maps of `key`, `value` and `effect`. `[]` is none", unset="the vendor's: `nvidia.com/gpu=present:NoSchedule`"),
+    "taints": Key(
+        "Strings, or maps of `key`, `value` and `effect`. `[]` is none",
+        unset="the vendor's: `nvidia.com/gpu=present:NoSchedule`",
+    ),
     "labels": Key("Labels to set"),
     "take_over": Key("Replace another owner's value of one of these labels or taints", "false"),
     "expect": Key(
-        "`gpus` on each node; `model`, as whole words of the GPU's name, such as `H100`; and `cuda`, the version that jobs need", unset="not checked"
+        "`gpus` on each node; `model`, as whole words of the GPU's name, such as `H100`; and `cuda`, the version that"
+        " jobs need",
+        unset="not checked",
     ),
     "driver": Key("See [Drivers](drivers.md)", unset=AS_FOUND),
     "cache": Key("See [The NVMe cache](cache.md)", unset=AS_FOUND),
     "mig": Key("See [MIG and time slicing](mig.md)", unset=AS_FOUND),
     "time_slicing": Key("See [MIG and time slicing](mig.md#time-slicing)", unset=AS_FOUND),
-    "owners": Key("For `plugin`, `exporter`, `mig` and `driver`: `auto`, `gpufleet` or `external`. See [Pools](pools.md)", unset="each `auto`"),
+    "owners": Key(
+        "For `plugin`, `exporter`, `mig` and `driver`: `auto`, `gpufleet` or `external`. See [Pools](pools.md)",
+        unset="each `auto`",
+    ),
     "runtime_class": Key("The RuntimeClass that gives a pod its GPUs. `default` is none", unset="read from the node"),
     "kubelet_root": Key("The kubelet's `--root-dir`", unset="read from the node"),
     "price": Key("The price of one GPU-hour, for [`usage`](usage.md)"),
@@ -44,7 +54,10 @@ POOL = {
 MONITORING = {
     "stack": Key("`bundled` installs Prometheus and Grafana; `existing` installs neither", "auto"),
     "interval": Key("Between the exporter's collections, and between scrapes", "10s"),
-    "counters": Key("Replaces the list of DCGM fields. An entry is a name, or a map of `name`, `type` and `help`", unset="see [Monitoring](monitoring.md)"),
+    "counters": Key(
+        "Replaces the list of DCGM fields. An entry is a name, or a map of `name`, `type` and `help`",
+        unset="see [Monitoring](monitoring.md)",
+    ),
     "counters_file": Key("Replaces that list with [a counters file](input.md#counters-files) of dcgm-exporter"),
     "extra_counters": Key("Adds to that list"),
     "retention": Key("How long Prometheus keeps data, while it fits in 80% of `storage_size`", "35d"),
@@ -63,11 +76,15 @@ MONITORING = {
 }
 
 IMAGES = {
-    "agent": Key("It needs `sh`, `head`, `seq`, `sleep` and `nsenter`; with tenants, also `httpd`, `wget` and `timeout`", "docker.io/library/busybox:1.37.0"),
+    "agent": Key(
+        "It needs `sh`, `head`, `seq`, `sleep` and `nsenter`; with tenants, also `httpd`, `wget` and `timeout`",
+        "docker.io/library/busybox:1.37.0",
+    ),
     "device_plugin": Key("NVIDIA's device plugin", "nvcr.io/nvidia/k8s-device-plugin:v0.20.0"),
     "exporter": Key("dcgm-exporter", "nvcr.io/nvidia/k8s/dcgm-exporter:4.6.1-4.8.4-distroless"),
     "load": Key(
-        "Runs the [probe's](verify.md#the-probe-pod) CUDA load. It needs `python3`, 3.9 or later, and glibc: Alpine will not do",
+        "Runs the [probe's](verify.md#the-probe-pod) CUDA load. It needs `python3`, 3.9 or later, and glibc: Alpine"
+        " will not do",
         "docker.io/library/python:3.13.15-slim-bookworm",
     ),
     "probe": Key(
@@ -85,9 +102,18 @@ IMAGES = {
 EVERY_RUN = {
     "kubeconfig": Key("The path of a kubeconfig", unset="see [Access](access.md)"),
     "context": Key("Its context", unset="the current one"),
-    "only_pools": Key("Names, with commas between them. An empty one is refused, and so is `--limit`: see [Scope](input.md#scope)", unset="all"),
-    "only_nodes": Key("Only these nodes are marked, maintained and verified. A DaemonSet still covers its whole pool", unset="all"),
-    "agent": Key("`disabled` runs no agent. Then NVML is not read, the driver is only verified, and MIG, time slicing and a cache cannot be set", "enabled"),
+    "only_pools": Key(
+        "Names, with commas between them. An empty one is refused, and so is `--limit`: see [Scope](input.md#scope)",
+        unset="all",
+    ),
+    "only_nodes": Key(
+        "Only these nodes are marked, maintained and verified. A DaemonSet still covers its whole pool", unset="all"
+    ),
+    "agent": Key(
+        "`disabled` runs no agent. Then NVML is not read, the driver is only verified, and MIG, time slicing and a"
+        " cache cannot be set",
+        "enabled",
+    ),
     "rollout_timeout": Key("The longest wait for pods, for a reboot, and for a node's checks after maintenance", "10m"),
     "retry_for": Key(
         "How long an API server that stops answering, or is overloaded, is waited for",
@@ -96,11 +122,16 @@ EVERY_RUN = {
     "report_dir": Key("Where the reports go", "reports"),
     "admission_confirm": Key("Switch placement to `deny` although running workloads break a rule", "false"),
     "quota_confirm": Key("Lower a tenant's quota although more than that is in use", "false"),
-    "teardown_confirm": Key("The pools whose AKS pool, MIG layout and cache may go, and `prometheus` for its volume. See [Teardown](teardown.md)"),
+    "teardown_confirm": Key(
+        "The pools whose AKS pool, MIG layout and cache may go, and `prometheus` for its volume. See"
+        " [Teardown](teardown.md)"
+    ),
 }
 
 PROMETHEUS = {
-    "prometheus_url": Key("The address of [your own Prometheus](monitoring.md#your-own-stack)", unset="found by its Service"),
+    "prometheus_url": Key(
+        "The address of [your own Prometheus](monitoring.md#your-own-stack)", unset="found by its Service"
+    ),
     "prometheus_service": Key("Or its Service, as `NAMESPACE/NAME:PORT`", unset="found"),
     "prometheus_token": Key("A bearer token for that address"),
     "prometheus_ca_cert": Key("The file of its certificate authority"),
@@ -124,7 +155,9 @@ VERIFY = {
 }
 
 UPGRADE = {
-    "upgrade_max_unavailable": Key("The most nodes of the fleet that are out of service, or a share such as `10%`", "1"),
+    "upgrade_max_unavailable": Key(
+        "The most nodes of the fleet that are out of service, or a share such as `10%`", "1"
+    ),
     "upgrade_wait_for_jobs": Key("How long a cordoned node waits for its jobs", "0"),
     "upgrade_evict": Key("Evict the jobs that remain, instead of skipping the node", "false"),
     "upgrade_drain_timeout": Key("How long evictions are retried", "10m"),

@@ -58,7 +58,9 @@ def run(client: Client, fleet: Fleet, evidence: Evidence) -> str:
         try:
             name = pods.start({**spec, "tolerations": [*spec["tolerations"], OUR_CORDON]})
         except FleetError as error:
-            raise NotRun(f"The {load.stack} probe was refused: {error}. Allow it, or set gpufleet_upgrade_probe=false.") from None
+            raise NotRun(
+                f"The {load.stack} probe was refused: {error}. Allow it, or set gpufleet_upgrade_probe=false."
+            ) from None
         pod = _await_end(pods, name, patience)
         if not pod:
             raise not_run("it was removed")

@@ -48,7 +48,9 @@ def write_off(slot: Slot) -> Json:
     def edit(entries: Json) -> bool:
         now = clock.now()
         if slot.has_slot(entries):
-            recent = {name: entry for name, entry in entries.get("gone", {}).items() if now < entry["time"] + REMEMBER_SECONDS}
+            recent = {
+                name: entry for name, entry in entries.get("gone", {}).items() if now < entry["time"] + REMEMBER_SECONDS
+            }
             entries["gone"] = {**recent, slot.name: {"run": slot.run.id, "time": now}}
         elif slot.name not in entries["slots"] or entries["slots"][slot.name]["expires"] > now:
             return False

@@ -12,13 +12,30 @@ from .._clients.kube import agent
 from .._clients.kube.client import ApiError, Client, pod_path
 from .._model import owners
 from .._model.kube.causes import Cause
-from .._model.kube.objects import controller_of, full_name, holds_gpu, is_leaving, is_ours, is_ready, matches_selector, name_of
+from .._model.kube.objects import (
+    controller_of,
+    full_name,
+    holds_gpu,
+    is_leaving,
+    is_ours,
+    is_ready,
+    matches_selector,
+    name_of,
+)
 from . import quotas
 
 NODE_BOUND = ("DaemonSet", "Node")
 QUOTA_REMEDY = "raise the quota, or scale the workload down"
 # As the kernel cuts their names.
-DAEMONS = ("nvidia-persiste", "nv-fabricmanage", "nv-hostengine", "nvidia-imex", "dcgm-exporter", "nvidia-device-p", "gpuagent")
+DAEMONS = (
+    "nvidia-persiste",
+    "nv-fabricmanage",
+    "nv-hostengine",
+    "nvidia-imex",
+    "dcgm-exporter",
+    "nvidia-device-p",
+    "gpuagent",
+)
 
 
 def is_node_bound(pod: Json) -> bool:
@@ -37,7 +54,11 @@ def is_job(pod: Json) -> bool:
 
 def budgets_of(pod: Json, budgets: list[Json]) -> list[str]:
     nearby = (budget for budget in budgets if budget["metadata"]["namespace"] == pod["metadata"]["namespace"])
-    return [full_name(budget) for budget in nearby if budget["spec"].get("selector") is not None and matches_selector(pod, budget["spec"]["selector"])]
+    return [
+        full_name(budget)
+        for budget in nearby
+        if budget["spec"].get("selector") is not None and matches_selector(pod, budget["spec"]["selector"])
+    ]
 
 
 def read_budgets(client: Client) -> list[Json]:
@@ -56,7 +77,11 @@ def _gpu_processes(client: Client, helper: Json, pods: list[Json], bystanders: C
         # A job outlives a broken NVML. Whatever has a GPU open then counts, but for what holds one at all times.
         serving = {pod["metadata"]["uid"] for pod in pods if is_ours(pod) or owners.part_of(pod)}
         holders = agent.ask(client, helper, "holders")["holders"]
-        processes += [holder for holder in holders if identity(holder) not in (*serving, *bystanders) and holder["name"] not in DAEMONS]
+        processes += [
+            holder
+            for holder in holders
+            if identity(holder) not in (*serving, *bystanders) and holder["name"] not in DAEMONS
+        ]
     return list({process["pid"]: process for process in processes}.values())
 
 
@@ -92,7 +117,9 @@ class Occupants:
         self.pods = [pod for pod in staying if pod in asking or pod["metadata"]["uid"] in using]
         self.jobs = [pod for pod in self.pods if is_job(pod) or pod["metadata"]["uid"] in using]
         known = {pod["metadata"]["uid"] for pod in pods}
-        self.processes = [f"{process['name']} ({process['pid']})" for process in processes if process["pod_uid"] not in known]
+        self.processes = [
+            f"{process['name']} ({process['pid']})" for process in processes if process["pod_uid"] not in known
+        ]
         self.immovable = [f"the process {process}" for process in self.processes]
         self.immovable += [f"{full_name(pod)}, which is bound to the node" for pod in self.pods if is_node_bound(pod)]
         self.immovable += ["what its agent, which is down, cannot list"] if has_agent and not helper else []
@@ -116,7 +143,11 @@ class NoRight(FleetError):
 def check_replacement(client: Client, pod: Json) -> None:
     """An admission policy that is newer than the pod may refuse its successor."""
     metadata = {key: pod["metadata"][key] for key in ("labels", "annotations") if key in pod["metadata"]}
-    spec = {key: value for key, value in pod["spec"].items() if key not in ("nodeName", "ephemeralContainers", "priority", "preemptionPolicy", "overhead")}
+    spec = {
+        key: value
+        for key, value in pod["spec"].items()
+        if key not in ("nodeName", "ephemeralContainers", "priority", "preemptionPolicy", "overhead")
+    }
     successor = {"metadata": {**metadata, "generateName": f"{name_of(pod)[:50].rstrip('-.')}-"}, "spec": spec}
     try:
         client.request("POST", pod_path(pod).rpartition("/")[0], successor, dryRun="All")
@@ -124,16 +155,25 @@ def check_replacement(client: Client, pod: Json) -> None:
         if Cause.NO_RIGHT in error.causes:
             raise NoRight(f"{full_name(pod)} was not evicted, since its replacement cannot be tried: {error}") from None
         if Cause.QUOTA_FULL not in error.causes:
-            raise FleetError(f"{full_name(pod)} was not evicted, since its replacement would be refused: {error}") from None
+            raise FleetError(
+                f"{full_name(pod)} was not evicted, since its replacement would be refused: {error}"
+            ) from None
         # The pod itself still counts against its quota, so the server's answer alone says nothing.
         if why := quotas.shut_out(client, [pod]).get(full_name(pod)):
-            raise FleetError(f"{full_name(pod)} was not evicted, since it could not come back: {why} ({QUOTA_REMEDY}).") from None
+            raise FleetError(
+                f"{full_name(pod)} was not evicted, since it could not come back: {why} ({QUOTA_REMEDY})."
+            ) from None
 
 
 def _evict(client: Client, pod: Json, dry_run: bool = False) -> ApiError | None:
     """The refusal, if there is one."""
     options = {"preconditions": {"uid": pod["metadata"]["uid"]}}
-    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name_of(pod)}, "deleteOptions": options}
+    eviction = {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": name_of(pod)},
+        "deleteOptions": options,
+    }
     try:
         client.request("POST", f"{pod_path(pod)}/eviction", eviction, tries=1, dryRun="All" if dry_run else None)
     except ApiError as error:
@@ -202,4 +242,7 @@ def evict_all(
                 note(evicted)
     budgets = read_budgets(client)
     remaining = [_why_it_stays(pod, refusals.get(full_name(pod)), budgets) for pod in present.pods]
-    raise FleetError(f"{node} is not empty after {seconds:.0f} s: {listed([*remaining, *present.immovable])}. Make room for it, or raise the drain timeout.")
+    raise FleetError(
+        f"{node} is not empty after {seconds:.0f} s: {listed([*remaining, *present.immovable])}. Make room for it, or"
+        " raise the drain timeout."
+    )

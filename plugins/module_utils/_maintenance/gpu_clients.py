@@ -23,7 +23,10 @@ def await_release(client: Client, node: str, seconds: float) -> list[Json]:
             holders: list[Json] = agent.ask(client, helper, "holders")["holders"] if helper else []
             if not any(holder["pod_uid"] in ours for holder in holders):
                 return holders
-    raise FleetError(f"{listed(map(full_name, pods)) or 'A process of our pods'} still holds the GPUs of {node} after {seconds:.0f} s. Look at its kubelet.")
+    raise FleetError(
+        f"{listed(map(full_name, pods)) or 'A process of our pods'} still holds the GPUs of {node} after {seconds:.0f}"
+        " s. Look at its kubelet."
+    )
 
 
 def expected_on(client: Client, node: Json) -> set[str]:

@@ -65,7 +65,9 @@ def standing_xids(evidence: Evidence) -> list[str]:
     return [f"On {evidence.name}, {check.message}. {check.remedy}" for check in failures]
 
 
-def _await(client: Client, fleet: Fleet, node: Json, seconds: float, judged: Callable[[Evidence], Iterator[Check]]) -> Inspection:
+def _await(
+    client: Client, fleet: Fleet, node: Json, seconds: float, judged: Callable[[Evidence], Iterator[Check]]
+) -> Inspection:
     read = _reader(client, fleet, node)
     for __ in attempts(seconds):
         evidence = read()
@@ -88,7 +90,9 @@ def await_health(client: Client, fleet: Fleet, name: str, seconds: float) -> Evi
     evidence, problems = _await(client, fleet, node, seconds, judged)
     if problems:
         first = problems[0]
-        raise FleetError(f"{name} does not pass {first.id} after {seconds:.0f} s: {first.message}. {first.remedy or ''}".strip())
+        raise FleetError(
+            f"{name} does not pass {first.id} after {seconds:.0f} s: {first.message}. {first.remedy or ''}".strip()
+        )
     return evidence
 
 

@@ -53,7 +53,9 @@ def holding(client: Client, run: Run) -> Iterator[None]:
             ledger.free(client, run)
 
 
-def take(client: Client, slot: str, run: Run, seconds: float = ADOPT_SECONDS, decide: Callable[[Json], Answer] | None = None) -> Answer:
+def take(
+    client: Client, slot: str, run: Run, seconds: float = ADOPT_SECONDS, decide: Callable[[Json], Answer] | None = None
+) -> Answer:
     """Waits until no other run has the slot and `decide`, which is given the ledger, has an answer."""
 
     def edit(entries: Json) -> Answer:
@@ -74,4 +76,7 @@ def take(client: Client, slot: str, run: Run, seconds: float = ADOPT_SECONDS, de
 def require(client: Client, slot: str, run: Run) -> None:
     """For the moment before a disruptive step: a run that stalled may have lost its slot."""
     if not ledger.renew(client, slot, run):
-        raise FleetError(f"Another run has taken over {slot}, since this one could not renew its slot. Run again when that has ended.")
+        raise FleetError(
+            f"Another run has taken over {slot}, since this one could not renew its slot. Run again when that has"
+            " ended."
+        )

@@ -75,7 +75,15 @@ def _occupants(client: Client, node: Json, scope: str, pods: list[Json], ended: 
     return drain.Occupants(client, name_of(node), scope, False, bystanders, pods, ask_agent=False, ended=ended)
 
 
-def plan(client: Client, fleet: Fleet, names: list[str] | None, work: Work, scope: str, drain_all: list[str], ended_pods: list[str]) -> Json:
+def plan(
+    client: Client,
+    fleet: Fleet,
+    names: list[str] | None,
+    work: Work,
+    scope: str,
+    drain_all: list[str],
+    ended_pods: list[str],
+) -> Json:
     found = survey.Survey(fleet, survey.read_fleet_record(client, fleet), list(client.each(NODES)), [])
     nodes = {name_of(node): node for node in _choose(found, names, work)}
     pods: dict[str, list[Json]] = defaultdict(list)

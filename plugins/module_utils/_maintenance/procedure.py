@@ -38,7 +38,8 @@ def require_ready(turn: Turn, node: Json) -> None:
     if not turn.work.has_changed(node):
         raise Interrupted(Answer("skipped", work.NOT_READY))
     raise FleetError(
-        f"{turn.name} is not Ready, so its maintenance cannot be finished. Repair it, or leave it out with gpufleet_only_nodes or the annotation {record.HOLD}."
+        f"{turn.name} is not Ready, so its maintenance cannot be finished. Repair it, or leave it out with"
+        f" gpufleet_only_nodes or the annotation {record.HOLD}."
     )
 
 

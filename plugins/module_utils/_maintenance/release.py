@@ -22,7 +22,10 @@ PATIENCE = 10
 
 class Refused(FleetError):
     def __init__(self, name: str, findings: list[str]) -> None:
-        super().__init__(f"{name} is not given back: {listed(findings, 10)}. Deal with that and run again, or set force=true to give it back as it is.")
+        super().__init__(
+            f"{name} is not given back: {listed(findings, 10)}. Deal with that and run again, or set force=true to give"
+            " it back as it is."
+        )
         self.findings = findings
 
     def returned(self) -> Json:

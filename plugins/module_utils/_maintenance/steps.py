@@ -79,7 +79,11 @@ def _lost_outcome(turn: Turn) -> Json:
     node = turn.node()
     evicted = evicted_from(node)
     line = f"{turn.name} failed: it is unreachable, or left the play before its turn was over"
-    return {"outcome": "failed", "line": line + (f" (evicted {', '.join(evicted)})" if evicted else ""), "evicted": evicted}
+    return {
+        "outcome": "failed",
+        "line": line + (f" (evicted {', '.join(evicted)})" if evicted else ""),
+        "evicted": evicted,
+    }
 
 
 def take(params: Json, check_mode: bool) -> Json:

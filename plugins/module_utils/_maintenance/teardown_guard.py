@@ -64,7 +64,10 @@ class Guard:
         try:
             yield
         finally:
-            self.client.update_node(self.client.node(name), lambda node: record.lift(node) if _is_ours(node) or not is_cordoned(before) else None)
+            self.client.update_node(
+                self.client.node(name),
+                lambda node: record.lift(node) if _is_ours(node) or not is_cordoned(before) else None,
+            )
 
     def lift_leftover(self, name: str) -> None:
         if is_left_cordoned(self.client.node(name)):

@@ -39,7 +39,10 @@ class Slot:
 
     def renew_slot(self) -> None:
         if not ledger.renew(self.client, self.name, self.run):
-            raise FleetError(f"This run does not hold the slot of {self.name}. Claim it first; if it was claimed, another run has taken it over.")
+            raise FleetError(
+                f"This run does not hold the slot of {self.name}. Claim it first; if it was claimed, another run has"
+                " taken it over."
+            )
 
     def leave_as_found(self) -> None:
         """Gives back a node that was not changed. Its plugin never stopped, and still knows any sick GPU."""
@@ -73,7 +76,10 @@ class Turn(Slot):
 
         def patch(node: Json) -> Json | None:
             if not record.stayed_cordoned(node) or not self.work.owns(node):
-                raise FleetError(f"{self.name} is not under this maintenance's cordon, so pods may have landed on it. Run again to drain it.")
+                raise FleetError(
+                    f"{self.name} is not under this maintenance's cordon, so pods may have landed on it. Run again to"
+                    " drain it."
+                )
             return record.advance(node, paused, named=self.work.named, **changes)
 
         self.renew_slot()

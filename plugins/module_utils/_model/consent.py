@@ -37,7 +37,10 @@ def read(given: Collection[str], fleet: str | None, pools: Collection[str]) -> C
     volume_name = LONG_VOLUME if VOLUME in pools else VOLUME
     for name in given:
         if name not in (*pools, volume_name, LONG_VOLUME, fleet):
-            raise FleetError(f"{VARIABLE}: there is no pool or volume {name}, and nothing was changed. {suggestion(name, {*pools, volume_name})}")
+            raise FleetError(
+                f"{VARIABLE}: there is no pool or volume {name}, and nothing was changed."
+                f" {suggestion(name, {*pools, volume_name})}"
+            )
     return Consent(frozenset(given) & frozenset(pools), volume_name in given or LONG_VOLUME in given, volume_name)
 
 
@@ -50,6 +53,9 @@ def sentences(kept: Iterable[Kept], most: int | None = None) -> list[str]:
     for entry, nodes in groups.items():
         where = f" on {listed(sorted(nodes), most or len(nodes))}" if nodes else ""
         why = f", since {entry.obstacle.rstrip('.')}" if entry.obstacle else ""
-        how = f"run teardown again{' after that' if entry.obstacle else ''}{f' with {entry.name} in {VARIABLE}' if entry.name else ''}"
+        how = (
+            "run teardown"
+            f" again{' after that' if entry.obstacle else ''}{f' with {entry.name} in {VARIABLE}' if entry.name else ''}"
+        )
         lines.append(f"Kept {entry.what}{where}{why}. To remove it, {how}.")
     return lines

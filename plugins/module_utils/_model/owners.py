@@ -30,12 +30,19 @@ class Runner:
 
     def runs_on(self, node: Json) -> bool:
         spec = self.template["spec"]
-        return spec["nodeName"] == name_of(node) if spec.get("nodeName") else selects_node(spec, node) and not repelling_taints(spec, node)
+        return (
+            spec["nodeName"] == name_of(node)
+            if spec.get("nodeName")
+            else selects_node(spec, node) and not repelling_taints(spec, node)
+        )
 
 
 def _part_and_container(template: Json) -> tuple[str, Json] | None:
     names = " ".join(labels_of(template).get(key, "") for key in (APP, "app", "name"))
-    mounts_plugins = any(volume.get("hostPath", {}).get("path", "").rstrip("/").endswith("/device-plugins") for volume in template["spec"].get("volumes", []))
+    mounts_plugins = any(
+        volume.get("hostPath", {}).get("path", "").rstrip("/").endswith("/device-plugins")
+        for volume in template["spec"].get("volumes", [])
+    )
     for container in template["spec"]["containers"]:
         own_names = f"{container['image']} {container['name']}"
         if "dcgm-exporter" in own_names or AMD_EXPORTER.search(own_names):
@@ -44,7 +51,10 @@ def _part_and_container(template: Json) -> tuple[str, Json] | None:
         identity = f"{own_names} {names}"
         if mounts_plugins and AMD_PLUGIN.search(identity):
             return "plugin", container
-        if mounts_plugins and any(word in identity for word in ("nvidia-device-plugin", "nvidia/k8s-device-plugin", "nvidia-gpu-device-plugin")):
+        if mounts_plugins and any(
+            word in identity
+            for word in ("nvidia-device-plugin", "nvidia/k8s-device-plugin", "nvidia-gpu-device-plugin")
+        ):
             return "plugin", container
     return ("exporter", template["spec"]["containers"][0]) if "dcgm-exporter" in names else None
 
@@ -62,7 +72,9 @@ def serving_container(template: Json) -> Json:
 
 def _is_amds(template: Json) -> bool:
     container = serving_container(template)
-    identity = " ".join((container["image"], container["name"], *(labels_of(template).get(key, "") for key in (APP, "app", "name"))))
+    identity = " ".join(
+        (container["image"], container["name"], *(labels_of(template).get(key, "") for key in (APP, "app", "name")))
+    )
     return bool(AMD_EXPORTER.search(identity) or AMD_PLUGIN.search(identity))
 
 
@@ -73,9 +85,17 @@ def serves(template: Json, part: str, vendor: str) -> bool:
 
 def exporter_port(template: Json) -> int:
     container = serving_container(template)
-    settings = (entry.get("value", "") for entry in container.get("env", []) if entry["name"] in ("DCGM_EXPORTER_LISTEN", "METRICS_EXPORTER_PORT"))
+    settings = (
+        entry.get("value", "")
+        for entry in container.get("env", [])
+        if entry["name"] in ("DCGM_EXPORTER_LISTEN", "METRICS_EXPORTER_PORT")
+    )
     listen, usual = next(settings, "").rpartition(":")[2], AMD_EXPORTER_PORT if _is_amds(template) else 9400
-    return int(listen) if listen.isdigit() else int(next((port["containerPort"] for port in container.get("ports", [])), usual))
+    return (
+        int(listen)
+        if listen.isdigit()
+        else int(next((port["containerPort"] for port in container.get("ports", [])), usual))
+    )
 
 
 def serves_tls(template: Json) -> bool:
@@ -86,7 +106,9 @@ def serves_tls(template: Json) -> bool:
         return bool(probe.get("scheme") == "HTTPS")
     arguments = " ".join((*container.get("command", []), *container.get("args", [])))
     variables = (entry for entry in container.get("env", []) if entry.get("value") or entry.get("valueFrom"))
-    return "-web-config-file" in arguments or any(entry["name"] == "DCGM_EXPORTER_WEB_CONFIG_FILE" for entry in variables)
+    return "-web-config-file" in arguments or any(
+        entry["name"] == "DCGM_EXPORTER_WEB_CONFIG_FILE" for entry in variables
+    )
 
 
 def has_aks_exporter(node: Json) -> bool:

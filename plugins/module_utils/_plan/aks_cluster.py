@@ -32,7 +32,15 @@ def wish_of(pool: Pool) -> Wish:
     settings = not_none(pool.aks)
     labels = {**aks_pool.own_labels(pool.labels, pool.name), POOL: pool.name}
     guarded = frozenset(settings.get("guarded_labels", ()))
-    return Wish(azure_name(pool), settings["fields"], settings["tags"], labels, aks_pool.own_taints(pool.taints), pool.take_over, guarded)
+    return Wish(
+        azure_name(pool),
+        settings["fields"],
+        settings["tags"],
+        labels,
+        aks_pool.own_taints(pool.taints),
+        pool.take_over,
+        guarded,
+    )
 
 
 def nodes_of(client: Client, name: str) -> list[Json]:
@@ -58,24 +66,41 @@ class Cluster:
         return [pool for pool in self.fleet.pools if pool.aks and self.fleet.scope.has_whole_pool(pool.name)]
 
     def canaries_of(self, name: str) -> list[str]:
-        return [other for other, pool in self.pools.items() if (pool["properties"].get("tags") or {}).get(CANARY_TAG) == name]
+        return [
+            other
+            for other, pool in self.pools.items()
+            if (pool["properties"].get("tags") or {}).get(CANARY_TAG) == name
+        ]
 
     def _check_pool(self, pool: Pool) -> None:
         current = self.pools.get(azure_name(pool))
         if not pool.is_made_in_azure:
             if not current:
-                raise FleetError(f"Pool {pool.name}: {self.arm.cluster.title} has no pool {azure_name(pool)}. It has: {listed(self.pools, 20)}.")
+                raise FleetError(
+                    f"Pool {pool.name}: {self.arm.cluster.title} has no pool {azure_name(pool)}. It has:"
+                    f" {listed(self.pools, 20)}."
+                )
             return
         if current and current["properties"].get("mode") == "System":
-            raise FleetError(f"Pool {pool.name} is a system pool of AKS, which must not be tainted or deleted from here. Set aks: {{manage: false}}.")
+            raise FleetError(
+                f"Pool {pool.name} is a system pool of AKS, which must not be tainted or deleted from here. Set aks:"
+                " {manage: false}."
+            )
         earlier = (current["properties"].get("nodeLabels") or {}).get(POOL, pool.name) if current else pool.name
         if earlier != pool.name:
             raise FleetError(
-                f"The AKS pool {azure_name(pool)} is still in the pool {earlier}. Run the teardown playbook with gpufleet_only_pools={earlier} first."
+                f"The AKS pool {azure_name(pool)} is still in the pool {earlier}. Run the teardown playbook with"
+                f" gpufleet_only_pools={earlier} first."
             )
         for name, other in self.pools.items():
-            if (other["properties"].get("nodeLabels") or {}).get(POOL) == pool.name and name not in (azure_name(pool), *self.canaries_of(azure_name(pool))):
-                raise FleetError(f"Pool {pool.name} is the AKS pool {name}, which cannot be renamed. Describe {azure_name(pool)} as a second pool.")
+            if (other["properties"].get("nodeLabels") or {}).get(POOL) == pool.name and name not in (
+                azure_name(pool),
+                *self.canaries_of(azure_name(pool)),
+            ):
+                raise FleetError(
+                    f"Pool {pool.name} is the AKS pool {name}, which cannot be renamed. Describe {azure_name(pool)} as"
+                    " a second pool."
+                )
         pool_plan.make(current, wish_of(pool), pool_plan.DISRUPTIONS)
         node_os.check(pool, current)
 
@@ -85,12 +110,15 @@ class Cluster:
         others = [item for item in classes if not container_storage.is_set_from_here(item, classes)]
         for pool in (pool for pool in self.fleet.pools if others and cache.wanted(pool.cache)):
             future = [{**pool.labels, **pool.selector, AGENT_POOL: azure_name(pool)}] if pool.aks else []
-            present = [labels_of(node) for node in self.client.each(NODES) if pool.selector.items() <= labels_of(node).items()]
+            present = [
+                labels_of(node) for node in self.client.each(NODES) if pool.selector.items() <= labels_of(node).items()
+            ]
             for item in others:
                 if any(container_storage.reaches(item, labels) for labels in present or future):
                     raise FleetError(
-                        f"Pool {pool.name}: the StorageClass {name_of(item)} lets Azure Container Storage take the disks of its local cache. "
-                        f"Limit that class with the annotation {container_storage.AFFINITY}, or use the backend container_storage."
+                        f"Pool {pool.name}: the StorageClass {name_of(item)} lets Azure Container Storage take the"
+                        f" disks of its local cache. Limit that class with the annotation {container_storage.AFFINITY},"
+                        " or use the backend container_storage."
                     )
 
     def check(self) -> list[str]:
@@ -110,7 +138,9 @@ def read(client: Client, fleet: Fleet) -> Cluster:
     def fill(pool: Pool) -> Pool:
         current = found.get(azure_name(pool)) if pool.aks else None
         return (
-            described_pools.on_aks(pool, {path: pool_plan.value_at(current["properties"], path) for path in ("vmSize", MODE, "nodeTaints")})
+            described_pools.on_aks(
+                pool, {path: pool_plan.value_at(current["properties"], path) for path in ("vmSize", MODE, "nodeTaints")}
+            )
             if current
             else pool
         )

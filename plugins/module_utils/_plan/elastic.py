@@ -38,7 +38,10 @@ def _about_plugin(pool: Pool, owner: str) -> str:
     if pool.owners["plugin"] != "auto":
         return ""
     if owner == "external":
-        return " It gets no device plugin of ours, since another's may serve its first node. If none will, set owners: {plugin: gpufleet}."
+        return (
+            " It gets no device plugin of ours, since another's may serve its first node. If none will, set owners:"
+            " {plugin: gpufleet}."
+        )
     return " Our device plugin waits for one. If its image runs a plugin of its own, set owners: {plugin: external}."
 
 

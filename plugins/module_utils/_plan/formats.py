@@ -21,16 +21,24 @@ from . import gpu_operator
 NODE_RECORDS = (marks.RECORD, SETUP, MAINTENANCE, DRIVER, PREVIOUS_IMAGE, RECORD)
 
 
-def _stored(client: Client, nodes: list[Json], operator: gpu_operator.Operator | None) -> Iterator[tuple[str | None, str]]:
+def _stored(
+    client: Client, nodes: list[Json], operator: gpu_operator.Operator | None
+) -> Iterator[tuple[str | None, str]]:
     """Each record's text, and where it is. The fleet's own record is checked as it is read."""
     for node in nodes:
         for key in NODE_RECORDS:
             yield annotations_of(node).get(key), f"The annotation {key} of node {name_of(node)}"
     for name in (SYSTEM_NAMESPACE, MONITORING_NAMESPACE):
         namespace = client.get(f"/api/v1/namespaces/{name}") or {}
-        yield annotations_of(namespace).get(pod_security.RECORD), f"The annotation {pod_security.RECORD} of namespace {name}"
+        yield (
+            annotations_of(namespace).get(pod_security.RECORD),
+            f"The annotation {pod_security.RECORD} of namespace {name}",
+        )
     if operator:
-        yield annotations_of(operator.item).get(gpu_operator.REPLACED), f"The annotation {gpu_operator.REPLACED} of {operator.title}"
+        yield (
+            annotations_of(operator.item).get(gpu_operator.REPLACED),
+            f"The annotation {gpu_operator.REPLACED} of {operator.title}",
+        )
     slots = client.get(f"{CONFIG_MAPS}/{NAME}") or {}
     yield slots.get("data", {}).get(KEY), f"The ConfigMap {SYSTEM_NAMESPACE}/{NAME}"
     for item in client.each(CONFIG_MAPS, selecting({SCOPE: CACHE_SCOPE})):

@@ -22,7 +22,11 @@ PARTS = {
     "exporter": ("dcgmExporter", "dcgm-exporter"),
 }
 DEPLOY = "nvidia.com/gpu.deploy."
-MIG_CONFIG, MIG_STATE, PLUGIN_CONFIG = "nvidia.com/mig.config", "nvidia.com/mig.config.state", "nvidia.com/device-plugin.config"
+MIG_CONFIG, MIG_STATE, PLUGIN_CONFIG = (
+    "nvidia.com/mig.config",
+    "nvidia.com/mig.config.state",
+    "nvidia.com/device-plugin.config",
+)
 UPGRADE_STATE, SKIP = "nvidia.com/gpu-driver-upgrade-state", "nvidia.com/gpu-driver-upgrade.skip"
 # On the operator's object: by path, the value before ours.
 REPLACED = "gpufleet/replaced"
@@ -63,19 +67,32 @@ class Operator:
         labels = labels_of(node)
         if labels.get(f"{DEPLOY}operands") == "false":
             return set()
-        return {part for part, (__, name) in PARTS.items() if self._is_enabled(part) and labels.get(DEPLOY + name) not in ("false", "pre-installed")}
+        return {
+            part
+            for part, (__, name) in PARTS.items()
+            if self._is_enabled(part) and labels.get(DEPLOY + name) not in ("false", "pre-installed")
+        }
 
     def can_drive(self, part: str) -> bool:
         """Under DRA, claims cut and share the GPUs. An NVIDIADriver object has its own version."""
-        return part == "exporter" or not (self.uses_dra or (part == "driver" and self.setting("driver.useNvidiaDriverCRD")))
+        return part == "exporter" or not (
+            self.uses_dra or (part == "driver" and self.setting("driver.useNvidiaDriverCRD"))
+        )
 
 
 def detect(client: Client, chart: Chart | None = None) -> Operator | None:
     """Helm leaves definitions behind, so only an object counts."""
-    items = [item for version, kind in KINDS for item in client.all_of(version, kind) if item.get("status", {}).get("state") != "ignored"]
+    items = [
+        item
+        for version, kind in KINDS
+        for item in client.all_of(version, kind)
+        if item.get("status", {}).get("state") != "ignored"
+    ]
     if len(items) > 1:
         names = listed(f"{item['kind']} {name_of(item)}" for item in items)
         raise FleetError(f"The GPU Operator has more than one configuration: {names}. Remove all but one.")
     if items:
         return Operator(items[0], bool(client.all_of("nvidia.com/v1alpha1", "NVIDIADriver")))
-    return Operator({"kind": "Helm release", "metadata": {"name": chart.release}, "spec": chart.values}) if chart else None
+    return (
+        Operator({"kind": "Helm release", "metadata": {"name": chart.release}, "spec": chart.values}) if chart else None
+    )

@@ -52,9 +52,15 @@ def _other_exporters(found: Survey) -> Json:
     """Where Prometheus finds the exporters that others run on the fleet's nodes."""
     others = [runner for runner in found.runners if runner.part == "exporter" and not is_ours(runner.item)]
     jobs = {}
-    for runner in (runner for runner in others if any(found.is_exported_by(pool, runner) for pool in found.fleet.pools)):
+    for runner in (
+        runner for runner in others if any(found.is_exported_by(pool, runner) for pool in found.fleet.pools)
+    ):
         labels = runner.item["spec"].get("selector", {}).get("matchLabels") or labels_of(runner.template)
-        job: Json = {"namespace": runner.item["metadata"]["namespace"], "selector": selecting(labels), "port": owners.exporter_port(runner.template)}
+        job: Json = {
+            "namespace": runner.item["metadata"]["namespace"],
+            "selector": selecting(labels),
+            "port": owners.exporter_port(runner.template),
+        }
         if owners.serves_tls(runner.template):
             job["tls"] = True
         jobs[job["namespace"], job["selector"]] = job
@@ -68,22 +74,32 @@ def has_other_prometheus(client: Client) -> bool:
 def stack_of(client: Client, fleet: Fleet) -> str:
     if fleet.monitoring.stack != "auto":
         return fleet.monitoring.stack
-    return "existing" if not client.get(OUR_PROMETHEUS) and (fleet.source.url or fleet.source.service or has_other_prometheus(client)) else "bundled"
+    return (
+        "existing"
+        if not client.get(OUR_PROMETHEUS) and (fleet.source.url or fleet.source.service or has_other_prometheus(client))
+        else "bundled"
+    )
 
 
 def _has_storage(client: Client, fleet: Fleet) -> bool:
     classes = client.all_of("storage.k8s.io/v1", "StorageClass")
     chosen = fleet.monitoring.storage_class
     if chosen and chosen not in map(name_of, classes):
-        raise FleetError(f"gpufleet_monitoring.storage_class: the cluster has no StorageClass {chosen}. It has: {listed(map(name_of, classes)) or 'none'}.")
+        raise FleetError(
+            f"gpufleet_monitoring.storage_class: the cluster has no StorageClass {chosen}. It has:"
+            f" {listed(map(name_of, classes)) or 'none'}."
+        )
     claim = client.get(f"/api/v1/namespaces/{MONITORING_NAMESPACE}/persistentvolumeclaims/prometheus")
     return bool(chosen or claim or any(annotations_of(item).get(DEFAULT_CLASS) == "true" for item in classes))
 
 
 def _check_secrets(client: Client, names: list[str]) -> None:
-    if absent := [name for name in names if not client.get(f"/api/v1/namespaces/{MONITORING_NAMESPACE}/secrets/{name}")]:
+    if absent := [
+        name for name in names if not client.get(f"/api/v1/namespaces/{MONITORING_NAMESPACE}/secrets/{name}")
+    ]:
         raise FleetError(
-            f"gpufleet_monitoring.secrets: the namespace {MONITORING_NAMESPACE} has no Secret {listed(absent)}. Make it, and the namespace if need be."
+            f"gpufleet_monitoring.secrets: the namespace {MONITORING_NAMESPACE} has no Secret {listed(absent)}. Make"
+            " it, and the namespace if need be."
         )
 
 
@@ -92,17 +108,35 @@ def make(client: Client, found: Survey, warnings: list[str]) -> Json:
     stack = stack_of(client, found.fleet)
     persistent = stack == "bundled" and _has_storage(client, found.fleet)
     if stack == "bundled" and not persistent:
-        warnings.append("The cluster has no default StorageClass, so Prometheus loses its data when it restarts. Set gpufleet_monitoring.storage_class.")
-    unused = [key for key in ("alertmanagers", "remote_write", "external_labels", "secrets", "scrape_namespaces") if getattr(settings, key)]
+        warnings.append(
+            "The cluster has no default StorageClass, so Prometheus loses its data when it restarts. Set"
+            " gpufleet_monitoring.storage_class."
+        )
+    unused = [
+        key
+        for key in ("alertmanagers", "remote_write", "external_labels", "secrets", "scrape_namespaces")
+        if getattr(settings, key)
+    ]
     if stack == "existing" and unused:
-        warnings.append(f"gpufleet_monitoring: {listed(unused)} is for the bundled Prometheus, and the cluster's own is used. Set that there.")
+        warnings.append(
+            f"gpufleet_monitoring: {listed(unused)} is for the bundled Prometheus, and the cluster's own is used. Set"
+            " that there."
+        )
     if stack == "bundled":
         _check_secrets(client, settings.secrets)
     present = [name for name in settings.scrape_namespaces if client.get(f"/api/v1/namespaces/{name}")]
     tenants = [tenant.name for tenant in found.fleet.tenants or []]
     if absent := [name for name in settings.scrape_namespaces if name not in (*present, *tenants)]:
-        warnings.append(f"gpufleet_monitoring.scrape_namespaces: {listed(absent)} does not exist, and is not scraped. Make it, and run again.")
-    extras = {"stack": stack, "persistent": persistent, "counters": as_csv(settings.counters), "tolerate": [toleration(taint) for taint in settings.tolerate]}
+        warnings.append(
+            f"gpufleet_monitoring.scrape_namespaces: {listed(absent)} does not exist, and is not scraped. Make it, and"
+            " run again."
+        )
+    extras = {
+        "stack": stack,
+        "persistent": persistent,
+        "counters": as_csv(settings.counters),
+        "tolerate": [toleration(taint) for taint in settings.tolerate],
+    }
     extras |= {"scrape_namespaces": [name for name in present if name not in tenants], "tenants": tenants}
     extras |= secrets.hidden(settings.destinations)
     # Prometheus restarts when it changes, as for its ConfigMap.

@@ -45,7 +45,11 @@ def setup_of(pool: Json, node: Json, facts: Json, class_of_handler: dict[str, st
         return Setup(kubelet_root, None, GKE_DRIVER_ROOT)
     if pool.get("vendor") == "amd":
         runtime_class: str | None = None
-    elif pool["driver"] and pool["owners"]["driver"] != "external" and (facts.get("named_nvidia") or facts.get("toolkit") is False):
+    elif (
+        pool["driver"]
+        and pool["owners"]["driver"] != "external"
+        and (facts.get("named_nvidia") or facts.get("toolkit") is False)
+    ):
         # The driver role makes this handler, and it stays whichever runtime is the default.
         runtime_class = class_of_handler.get("nvidia", "nvidia")
     elif "handler" in facts:
@@ -60,8 +64,16 @@ def setup_of(pool: Json, node: Json, facts: Json, class_of_handler: dict[str, st
 
 def variant(pool: Json, setup: Setup, usual: bool, shared: bool) -> Json:
     # A node that joins later has no label of ours, and so gets the usual set-up.
-    expression = {"key": SETUP, "operator": "DoesNotExist"} if usual else {"key": SETUP, "operator": "In", "values": [setup.id]}
-    return {"name": pool["name"] + ("" if usual else f"-{setup.id[:6]}"), "pool": pool, "expression": expression, "shared": shared, **setup._asdict()}
+    expression = (
+        {"key": SETUP, "operator": "DoesNotExist"} if usual else {"key": SETUP, "operator": "In", "values": [setup.id]}
+    )
+    return {
+        "name": pool["name"] + ("" if usual else f"-{setup.id[:6]}"),
+        "pool": pool,
+        "expression": expression,
+        "shared": shared,
+        **setup._asdict(),
+    }
 
 
 def likely_variant(pool: Json, nodes: list[Json]) -> Json:

@@ -22,8 +22,8 @@ def _parts(operator: Operator, pool: Pool, nodes: list[Json]) -> set[str]:
         has, lacks = ([name for name in by_node if (part in by_node[name]) == wanted] for wanted in (True, False))
         if has and lacks and pool.owners[part] != "external":
             raise FleetError(
-                f"Pool {pool.name}: {operator.title} runs the {part} on {listed(has)}, and gpufleet would on {listed(lacks)}. "
-                f"Split the pool, or set owners: {{{part}: external}}."
+                f"Pool {pool.name}: {operator.title} runs the {part} on {listed(has)}, and gpufleet would on"
+                f" {listed(lacks)}. Split the pool, or set owners: {{{part}: external}}."
             )
     return {part for part in PARTS if all(part in parts for parts in by_node.values())}
 
@@ -41,11 +41,15 @@ def parts_of(operator: Operator | None, pool: Pool, nodes: list[Json], installed
             raise FleetError(f"Pool {pool.name}: both gpufleet and {operator.title} would run the {part}. {fix}.")
     if pool.driver and pool.owners["driver"] != "external":
         if "driver" in parts and (key := next((key for key in pool.driver if key != "version"), None)):
-            raise FleetError(f"Pool {pool.name}: driver.{key} is for gpufleet's own driver, and {operator.title} runs this one. Set it there.")
+            raise FleetError(
+                f"Pool {pool.name}: driver.{key} is for gpufleet's own driver, and {operator.title} runs this one. Set"
+                " it there."
+            )
         if "driver" not in parts and any("toolkit" in operator.parts_on(node) for node in nodes):
             raise FleetError(
-                f"Pool {pool.name}: {operator.title} runs the container toolkit and not the driver on every node, and gpufleet would install both. "
-                "Give it both or neither, or set owners: {driver: external} to only verify the version."
+                f"Pool {pool.name}: {operator.title} runs the container toolkit and not the driver on every node, and"
+                " gpufleet would install both. Give it both or neither, or set owners: {driver: external} to only"
+                " verify the version."
             )
     return parts
 
@@ -58,8 +62,15 @@ def _every_gpu_once(pool: Pool) -> list[Json]:
         return rules
     rest = [index for index in range(pool.expected_gpus or 0) if index not in named]
     if not pool.expected_gpus or (rest and rules[0]["devices"] != "all"):
-        raise FleetError(f"Pool {pool.name}: the GPU Operator needs a layout for every GPU. Set expect.gpus, and add an entry with devices: all.")
-    return [{**rule, "devices": rest} if rule["devices"] == "all" else rule for rule in rules if rest or rule["devices"] != "all"]
+        raise FleetError(
+            f"Pool {pool.name}: the GPU Operator needs a layout for every GPU. Set expect.gpus, and add an entry with"
+            " devices: all."
+        )
+    return [
+        {**rule, "devices": rest} if rule["devices"] == "all" else rule
+        for rule in rules
+        if rest or rule["devices"] != "all"
+    ]
 
 
 def _mig_entries(pool: Pool) -> list[Json]:
@@ -90,8 +101,16 @@ def requests(operator: Operator | None, pool: Pool, parts: set[str]) -> Json | N
     if not operator or not parts:
         return None
     driven = {part for part in parts & set(pool.owners) if pool.owners[part] == "auto" and operator.can_drive(part)}
-    if "driver" in driven and pool.driver_version and "." not in pool.driver_version and not operator.setting("driver.usePrecompiled"):
-        raise FleetError(f"Pool {pool.name}: {operator.title} takes a whole driver version, and {pool.driver_version} is a branch. Write it out.")
+    if (
+        "driver" in driven
+        and pool.driver_version
+        and "." not in pool.driver_version
+        and not operator.setting("driver.usePrecompiled")
+    ):
+        raise FleetError(
+            f"Pool {pool.name}: {operator.title} takes a whole driver version, and {pool.driver_version} is a branch."
+            " Write it out."
+        )
     return {
         "driven": sorted(driven),
         "driver": pool.driver_version if "driver" in driven else None,

@@ -29,25 +29,40 @@ def _other_owner(part: str, nodes: list[Json], runners: list[Runner]) -> str | N
     for node in nodes:
         if part == "mig" and OPERATOR_MIG in labels_of(node):
             return f"the GPU Operator's MIG manager, on {name_of(node)}"
-        if part == "plugin" and _advertises(node) and POOL not in labels_of(node) and not any(runner.runs_on(node) for runner in ours):
+        if (
+            part == "plugin"
+            and _advertises(node)
+            and POOL not in labels_of(node)
+            and not any(runner.runs_on(node) for runner in ours)
+        ):
             return f"a service on {name_of(node)}, which advertises GPUs already"
     return None
 
 
-def resolve(pool: Pool, nodes: list[Json], runners: list[Runner], recorded: dict[str, str], awaited: str | None = None) -> dict[str, str]:
+def resolve(
+    pool: Pool, nodes: list[Json], runners: list[Runner], recorded: dict[str, str], awaited: str | None = None
+) -> dict[str, str]:
     """`gpufleet` or `external` for the plugin, the exporter and MIG. `recorded` is the last run's answer, and `awaited` an owner that Helm is to install."""
     owners: dict[str, str] = {}
     runners = [runner for runner in runners if serves(runner.template, runner.part, pool.vendor)]
     for part in ("plugin", "exporter", "mig"):
         chosen, other = pool.owners[part], _other_owner(part, nodes, runners) or awaited
-        installed = any(runner.part == part and is_ours(runner.item) and labels_of(runner.item).get(POOL) == pool.name for runner in runners)
+        installed = any(
+            runner.part == part and is_ours(runner.item) and labels_of(runner.item).get(POOL) == pool.name
+            for runner in runners
+        )
         if other and (chosen == "gpufleet" or (chosen == "auto" and installed)):
-            raise FleetError(f"Pool {pool.name}: {other} runs the {part} too, and two must not. Remove it, or set owners: {{{part}: external}}.")
+            raise FleetError(
+                f"Pool {pool.name}: {other} runs the {part} too, and two must not. Remove it, or set owners: {{{part}:"
+                " external}."
+            )
         # A plugin that is a service on the node shows only by what the node advertises.
         still_served = part == "plugin" and recorded.get(part) == "external" and _is_still_served(nodes)
         # The collection can pause only its own clients for a MIG change.
         foreign_clients = part == "mig" and ("external" in owners.values() or any(map(has_aks_exporter, nodes)))
-        owners[part] = chosen if chosen != "auto" else "external" if other or still_served or foreign_clients else "gpufleet"
+        owners[part] = (
+            chosen if chosen != "auto" else "external" if other or still_served or foreign_clients else "gpufleet"
+        )
     return owners
 
 
@@ -60,8 +75,8 @@ def plugin_warnings(pool: Pool, nodes: list[Json], runners: list[Runner], owner:
         if not unproven or any(map(is_ready, nodes)):
             return []
         return [
-            f"Pool {pool.name} gets our device plugin, since no node is Ready and the GPU count of {listed(unproven)} may be stale. "
-            "If its nodes run a plugin of their own, set owners: {plugin: external}."
+            f"Pool {pool.name} gets our device plugin, since no node is Ready and the GPU count of {listed(unproven)}"
+            " may be stale. If its nodes run a plugin of their own, set owners: {plugin: external}."
         ]
     plugins = [runner for runner in runners if serves(runner.template, "plugin", pool.vendor)]
     other = _other_owner("plugin", nodes, plugins) or "a service on its nodes"

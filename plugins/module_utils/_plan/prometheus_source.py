@@ -17,7 +17,9 @@ from . import monitoring_plan, survey
 def is_bundled(client: Client, fleet: Fleet) -> bool:
     # Credentials that may not look for ours can still find it as they would find anyone's.
     with contextlib.suppress(ApiError):
-        return monitoring_plan.stack_of(client, fleet) == "bundled" and bool(fleet.pools or client.get(monitoring_plan.OUR_PROMETHEUS))
+        return monitoring_plan.stack_of(client, fleet) == "bundled" and bool(
+            fleet.pools or client.get(monitoring_plan.OUR_PROMETHEUS)
+        )
     return False
 
 
@@ -30,7 +32,12 @@ def locate(client: Client, fleet: Fleet, bundled: bool) -> Prometheus | None:
         return _at_url(fleet)
     if fleet.source.service:
         namespace, service, *prefix = fleet.source.service.split("/")
-        return Prometheus(client, "/".join([f"/api/v1/namespaces/{namespace}/services/{service}/proxy", *prefix]), fleet.source.service, fleet.source)
+        return Prometheus(
+            client,
+            "/".join([f"/api/v1/namespaces/{namespace}/services/{service}/proxy", *prefix]),
+            fleet.source.service,
+            fleet.source,
+        )
     if bundled:
         return Prometheus(client, service_proxy("prometheus"), f"{MONITORING_NAMESPACE}/prometheus", fleet.source)
     # A cluster may have several. The one that has GPU series is the one to ask.
@@ -51,5 +58,7 @@ def find(params: Json, fleet: Fleet) -> Prometheus:
         survey.read_fleet_record(client, fleet)
     found = locate(client, fleet, is_bundled(client, fleet))
     if not found:
-        raise FleetError("No Prometheus was found in the cluster. Set gpufleet_prometheus_service or gpufleet_prometheus_url.")
+        raise FleetError(
+            "No Prometheus was found in the cluster. Set gpufleet_prometheus_service or gpufleet_prometheus_url."
+        )
     return found

@@ -16,7 +16,10 @@ def _slim(pod: Json) -> Json:
     """The pods of a thousand nodes are held at once."""
     spec = {key: pod["spec"][key] for key in PLACEMENT_FIELDS if key in pod["spec"]}
     for kind in ("containers", "initContainers"):
-        spec[kind] = [{key: entry[key] for key in ("resources", "restartPolicy") if key in entry} for entry in pod["spec"].get(kind, [])]
+        spec[kind] = [
+            {key: entry[key] for key in ("resources", "restartPolicy") if key in entry}
+            for entry in pod["spec"].get(kind, [])
+        ]
     return {"metadata": {**pod["metadata"], "annotations": {}}, "spec": spec}
 
 

@@ -41,7 +41,10 @@ def check(arm: Arm, cluster: Json, fleet: Fleet, nodes: list[Json]) -> list[str]
     try:
         found = arm.get(arm.child("Deployment Safeguards", PATH, API_VERSION))
     except AzureError as error:
-        return [f"Azure did not say whether Deployment Safeguards would refuse our pods. {error} To see for yourself: az aks safeguards show {target}"]
+        return [
+            f"Azure did not say whether Deployment Safeguards would refuse our pods. {error} To see for yourself: az"
+            f" aks safeguards show {target}"
+        ]
     settings = found["properties"] if found else {}
     is_automatic = cluster.get("sku", {}).get("name") == "Automatic"
     if settings.get("level") != "Enforce" and not is_automatic:
@@ -51,7 +54,10 @@ def check(arm: Arm, cluster: Json, fleet: Fleet, nodes: list[Json]) -> list[str]
     only_warn = f"az aks safeguards update {target} --level Warn"
     if pools := _pools_to_label(fleet, nodes):
         fix = f"{LEAVE_AUTOMATIC}: {leave_automatic} && " if is_automatic else "Have them only warn: "
-        raise FleetError(f"{cause}, which refuse to label single nodes, as the pool {listed(pools)} needs. Nothing was changed. {fix}{only_warn}")
+        raise FleetError(
+            f"{cause}, which refuse to label single nodes, as the pool {listed(pools)} needs. Nothing was changed."
+            f" {fix}{only_warn}"
+        )
     theirs = settings.get("excludedNamespaces") or []
     excluded = [*theirs, *(settings.get("systemExcludedNamespaces") or [])]
     missing = [name for name in _namespaces(fleet) if name not in excluded]

@@ -58,7 +58,11 @@ class Survey:
 
     def operated(self, pool: Pool) -> set[str]:
         """The pool's parts that the GPU Operator runs."""
-        installed = [runner.part for runner in self.runners if is_ours(runner.item) and labels_of(runner.item).get(POOL) == pool.name]
+        installed = [
+            runner.part
+            for runner in self.runners
+            if is_ours(runner.item) and labels_of(runner.item).get(POOL) == pool.name
+        ]
         return operator_parts.parts_of(self.operator, pool, self.members(pool), installed)
 
     def owners(self, pool: Pool) -> dict[str, str]:
@@ -66,7 +70,9 @@ class Survey:
         awaited = "AMD's GPU Operator" if pool.vendor == "amd" and "amd" in self.fleet.operator else None
         recorded = self.record.get("pools", {}).get(pool.name, {}).get("owners", {})
         if pool.is_elastic and not self.members(pool):
-            pool = replace(pool, owners={**pool.owners, **dict.fromkeys(self._likely_others(pool, recorded), "external")})
+            pool = replace(
+                pool, owners={**pool.owners, **dict.fromkeys(self._likely_others(pool, recorded), "external")}
+            )
         return pool_owners.resolve(pool, self.members(pool), self.runners, recorded, awaited)
 
     def plugin_warnings(self, pool: Pool, owner: str) -> list[str]:
@@ -80,7 +86,11 @@ class Survey:
         for part in ("plugin", "exporter"):
             if pool.owners[part] != "auto" or recorded.get(part) == "gpufleet":
                 continue
-            others = [runner for runner in self.runners if not is_ours(runner.item) and owners.serves(runner.template, part, pool.vendor)]
+            others = [
+                runner
+                for runner in self.runners
+                if not is_ours(runner.item) and owners.serves(runner.template, part, pool.vendor)
+            ]
             # A plugin that is a service on the node leaves no other trace than the record.
             if recorded.get(part) == "external" or any(_may_select(runner, pool) for runner in others):
                 yield part
@@ -109,25 +119,47 @@ class Survey:
         for node in self.nodes:
             claims = [pool.name for pool in self.fleet.pools if has_labels(node, pool.selector)]
             if len(claims) > 1:
-                raise FleetError(f"The pools {' and '.join(claims)} claim the same node, {name_of(node)}. Narrow a selector.")
+                raise FleetError(
+                    f"The pools {' and '.join(claims)} claim the same node, {name_of(node)}. Narrow a selector."
+                )
 
 
 def no_match(pool: Pool, nodes: list[Json]) -> str:
-    seen = sorted({f"{key}={value}" for node in nodes for key, value in node["metadata"].get("labels", {}).items() if key in pool.selector})
+    seen = sorted(
+        {
+            f"{key}={value}"
+            for node in nodes
+            for key, value in node["metadata"].get("labels", {}).items()
+            if key in pool.selector
+        }
+    )
     return f"no node has the labels {selecting(pool.selector)}" + (f" (the cluster has {listed(seen)})" if seen else "")
 
 
 def read_fleet_record(client: Client, fleet: Fleet) -> Json:
     """Refuses another fleet's cluster."""
     stored = client.get(RECORD_PATH)
-    record = read_record(stored.get("data", {}).get(RECORD_KEY, ""), f"The ConfigMap {SYSTEM_NAMESPACE}/gpufleet") if stored else {}
+    record = (
+        read_record(stored.get("data", {}).get(RECORD_KEY, ""), f"The ConfigMap {SYSTEM_NAMESPACE}/gpufleet")
+        if stored
+        else {}
+    )
     if fleet.name and record.get("name", fleet.name) != fleet.name:
-        raise FleetError(f"Wrong cluster: {client.host} holds the fleet {record['name']}, and gpufleet_name is {fleet.name}. Check the kubeconfig and context.")
+        raise FleetError(
+            f"Wrong cluster: {client.host} holds the fleet {record['name']}, and gpufleet_name is {fleet.name}. Check"
+            " the kubeconfig and context."
+        )
     return record
 
 
 def take(client: Client, fleet: Fleet) -> Survey:
     record = read_fleet_record(client, fleet)
-    candidates = (item for source in (client.each("/apis/apps/v1/daemonsets"), client.each(PODS, fields=OTHERS_UNFINISHED)) for item in source)
+    candidates = (
+        item
+        for source in (client.each("/apis/apps/v1/daemonsets"), client.each(PODS, fields=OTHERS_UNFINISHED))
+        for item in source
+    )
     runners = list(filter(None, map(owners.runner_of, candidates)))
-    return Survey(fleet, record, list(client.each(NODES)), runners, gpu_operator.detect(client, fleet.operator.get("nvidia")))
+    return Survey(
+        fleet, record, list(client.each(NODES)), runners, gpu_operator.detect(client, fleet.operator.get("nvidia"))
+    )

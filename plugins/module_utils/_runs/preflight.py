@@ -24,8 +24,13 @@ CURABLE = (Cause.NO_ACCOUNT, Cause.POD_SECURITY, Cause.PRIORITY_QUOTA, Cause.SEC
 CACHE_SECONDS = 15
 FIXES = {
     Cause.NO_ACCOUNT: "See why Kubernetes makes no ServiceAccount default in {namespace}",
-    Cause.POD_SECURITY: "Let {namespace} keep its label pod-security.kubernetes.io/enforce, which something has changed",
-    Cause.SECURITY_CONTEXT_CONSTRAINT: "Grant a constraint that admits them: oc adm policy add-scc-to-group CONSTRAINT system:serviceaccounts:{namespace}",
+    Cause.POD_SECURITY: (
+        "Let {namespace} keep its label pod-security.kubernetes.io/enforce, which something has changed"
+    ),
+    Cause.SECURITY_CONTEXT_CONSTRAINT: (
+        "Grant a constraint that admits them: oc adm policy add-scc-to-group CONSTRAINT"
+        " system:serviceaccounts:{namespace}"
+    ),
     Cause.PRIORITY_QUOTA: "Give {namespace} a ResourceQuota with that scope",
     Cause.QUOTA_FULL: "Raise that quota in {namespace}",
     None: "Exempt the namespace {namespace} from that policy (docs/security.md says what each pod needs)",
@@ -60,20 +65,30 @@ def _sentence(refused: dict[str, Refusal], namespace: str) -> str:
     return f"The cluster refuses the pods of {listed(refused)}: {first.text}. {fix}."
 
 
-def _try_before_namespace(client: Client, workloads: list[Json], namespace: str, found: Findings, check_mode: bool) -> None:
+def _try_before_namespace(
+    client: Client, workloads: list[Json], namespace: str, found: Findings, check_mode: bool
+) -> None:
     """No pod can be tried in a namespace that is not there. A policy that holds everywhere shows in `default` too."""
     labels = {**OURS, "kubernetes.io/metadata.name": namespace}
     # Ours has a Pod Security level, by which a policy may select.
     labels["pod-security.kubernetes.io/enforce"] = "privileged" if workloads[0]["kind"] == "DaemonSet" else "restricted"
-    elsewhere = {name: refusal for name, refusal in _refused(client, workloads, "default").items() if refusal.cause is None}
-    certain = {name: refusal for name, refusal in elsewhere.items() if dry_run.holds_in(client, refusal, {"metadata": {"labels": labels}})}
+    elsewhere = {
+        name: refusal for name, refusal in _refused(client, workloads, "default").items() if refusal.cause is None
+    }
+    certain = {
+        name: refusal
+        for name, refusal in elsewhere.items()
+        if dry_run.holds_in(client, refusal, {"metadata": {"labels": labels}})
+    }
     if certain:
         found.refusals.append(_sentence(certain, namespace))
         return
     found.untried += map(title, workloads)
     if not check_mode:
         return
-    warning = f"Our pods cannot be tried in {namespace} before it exists. The real run tries them there before it makes any."
+    warning = (
+        f"Our pods cannot be tried in {namespace} before it exists. The real run tries them there before it makes any."
+    )
     if elsewhere:
         warning += f" In the namespace default they are refused: {next(iter(elsewhere.values())).text}."
     found.warnings.append(warning)
@@ -85,7 +100,9 @@ def _try_in_namespace(client: Client, workloads: list[Json], namespace: str, fou
         if not any(refusal.cause in CURABLE for refusal in refused.values()):
             break
     if forbidden := [name for name, refusal in refused.items() if refusal.cause is Cause.NO_RIGHT]:
-        found.warnings.append(f"{listed(forbidden)} could not be tried, since this account may not create pods in {namespace}.")
+        found.warnings.append(
+            f"{listed(forbidden)} could not be tried, since this account may not create pods in {namespace}."
+        )
     later = [name for name, refusal in refused.items() if refusal.cause in CURABLE and not prepared]
     found.untried += later
     if final := {name: refusal for name, refusal in refused.items() if name not in (*forbidden, *later)}:
@@ -120,8 +137,15 @@ def _try_node(client: Client, pool: Json) -> str | None:
         if error.status == 404:
             return None
         refusal = dry_run.refusal_of(error)
-        fix = "Give this account the verb patch on nodes" if refusal.cause is Cause.NO_RIGHT else "Let this account change nodes in that policy"
-        return f"The cluster refuses to change the labels of node {name}, as the pool {pool['name']} needs: {refusal.text}. {fix}."
+        fix = (
+            "Give this account the verb patch on nodes"
+            if refusal.cause is Cause.NO_RIGHT
+            else "Let this account change nodes in that policy"
+        )
+        return (
+            f"The cluster refuses to change the labels of node {name}, as the pool {pool['name']} needs:"
+            f" {refusal.text}. {fix}."
+        )
     return None
 
 

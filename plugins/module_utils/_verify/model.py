@@ -151,7 +151,12 @@ class Evidence:
         return (self.in_prometheus or None) if self.scrape.status == "skipped" else None
 
     def exporter_setting(self, name: str) -> str | None:
-        variables = (entry for pod in self.exporters for container in pod["spec"]["containers"] for entry in container.get("env", []))
+        variables = (
+            entry
+            for pod in self.exporters
+            for container in pod["spec"]["containers"]
+            for entry in container.get("env", [])
+        )
         return next((entry.get("value") for entry in variables if entry["name"] == name), None)
 
     @property
@@ -161,8 +166,18 @@ class Evidence:
         # AMD's reads the GPUs when it is asked, through a cache of this age.
         return 15 if self.is_amd else int(setting) / 1000 if setting.isdigit() else 30
 
-    def check(self, check_id: str, status: str, message: str, remedy: str | None = None, device: str | None = None, behind: str | None = None) -> Check:
-        return Check(check_id, status, message, None if status == "pass" else remedy, self.pool.name, self.name, device, behind)
+    def check(
+        self,
+        check_id: str,
+        status: str,
+        message: str,
+        remedy: str | None = None,
+        device: str | None = None,
+        behind: str | None = None,
+    ) -> Check:
+        return Check(
+            check_id, status, message, None if status == "pass" else remedy, self.pool.name, self.name, device, behind
+        )
 
     def gap(self, check_id: str, gap: Gap) -> Check:
         return self.check(check_id, gap.status, gap.reason, gap.remedy)

@@ -23,7 +23,12 @@ def _source_as_json(source: Any) -> Any:
     if not isinstance(source, (Scrape, Stored)):
         return None if isinstance(source, Gap) else source
     devices = [
-        {"uuid": uuid, "gpu_instance_id": instance, **vars(series), **{name: sorted(getattr(series, name)) for name in SETS}}
+        {
+            "uuid": uuid,
+            "gpu_instance_id": instance,
+            **vars(series),
+            **{name: sorted(getattr(series, name)) for name in SETS},
+        }
         for (uuid, instance), series in source.devices.items()
     ]
     return {**vars(source), "devices": devices}
@@ -41,7 +46,12 @@ def node_as_json(evidence: Evidence) -> Json:
 
 
 def _devices(entries: list[Json]) -> dict[DeviceKey, Series]:
-    return {(entry.pop("uuid"), entry.pop("gpu_instance_id")): Series(**{**entry, **{name: set(entry[name]) for name in SETS}}) for entry in entries}
+    return {
+        (entry.pop("uuid"), entry.pop("gpu_instance_id")): Series(
+            **{**entry, **{name: set(entry[name]) for name in SETS}}
+        )
+        for entry in entries
+    }
 
 
 def _node_from_json(entry: Json) -> Evidence:
@@ -56,12 +66,23 @@ def _node_from_json(entry: Json) -> Evidence:
 
 
 def dump(case: Case) -> str:
-    return json.dumps({"format": 1, "fleet": case.fleet, "nodes": list(map(node_as_json, case.nodes)), "observed": list(map(asdict, case.observed))})
+    return json.dumps(
+        {
+            "format": 1,
+            "fleet": case.fleet,
+            "nodes": list(map(node_as_json, case.nodes)),
+            "observed": list(map(asdict, case.observed)),
+        }
+    )
 
 
 def load(path: str) -> Case:
     stored = read_record(user_files.read(path, "The evidence", user_files.EVIDENCE), f"The evidence {path}")
     try:
-        return Case(stored["fleet"], list(map(_node_from_json, stored["nodes"])), [Check(**check) for check in stored["observed"]])
+        return Case(
+            stored["fleet"],
+            list(map(_node_from_json, stored["nodes"])),
+            [Check(**check) for check in stored["observed"]],
+        )
     except (KeyError, TypeError, AttributeError):
         raise FleetError(f"{path} is not the evidence.json of a verify run.") from None

@@ -18,7 +18,10 @@ SYS = Path("/sys")
 ROCM = "/opt/rocm/bin"
 # Display controllers and processing accelerators. A board's own graphics have another class.
 GPU_CLASSES = ("0x0380", "0x1200")
-NO_DRIVER = "the AMD driver is missing: the kernel module amdgpu is not loaded. Use a node image that has it, or let AMD's GPU Operator install it"
+NO_DRIVER = (
+    "the AMD driver is missing: the kernel module amdgpu is not loaded. Use a node image that has it, or let AMD's GPU"
+    " Operator install it"
+)
 NO_TOOL = f"amd-smi is neither on the PATH nor in {ROCM}. Install the package amd-smi-lib on the node"
 
 
@@ -33,7 +36,11 @@ def is_loaded() -> bool:
 def pci_gpus() -> int:
     """One that is passed to a virtual machine is not counted."""
     devices = (path.parent for path in SYS.glob("bus/pci/devices/*/vendor") if read_text(path).strip() == "0x1002")
-    return sum(read_text(device / "class").startswith(GPU_CLASSES) and (device / "driver").resolve().name in ("amdgpu", "driver") for device in devices)
+    return sum(
+        read_text(device / "class").startswith(GPU_CLASSES)
+        and (device / "driver").resolve().name in ("amdgpu", "driver")
+        for device in devices
+    )
 
 
 def _version_in(text: object) -> str | None:
@@ -45,7 +52,15 @@ def _version_in(text: object) -> str | None:
 def driver() -> Json:
     """In the form of NVIDIA's facts."""
     loaded = _version_in(read_text(SYS / "module/amdgpu/version"))
-    return {"loaded": loaded, "on_disk": None, "library": None, "fabric_manager": None, "pci_gpus": pci_gpus(), "uuids": [], "xids": None}
+    return {
+        "loaded": loaded,
+        "on_disk": None,
+        "library": None,
+        "fabric_manager": None,
+        "pci_gpus": pci_gpus(),
+        "uuids": [],
+        "xids": None,
+    }
 
 
 def _ask(path: str, subcommand: str, deadline: float) -> dict[int, Json]:
@@ -53,7 +68,11 @@ def _ask(path: str, subcommand: str, deadline: float) -> dict[int, Json]:
     with tempfile.TemporaryFile("w+", errors="replace") as output:
         try:
             running = subprocess.Popen(
-                [path, subcommand, "--json"], stdin=subprocess.DEVNULL, stdout=output, stderr=output, env={**os.environ, **commands.QUIET}
+                [path, subcommand, "--json"],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env={**os.environ, **commands.QUIET},
             )
             running.wait(max(deadline - time.monotonic(), 0))
         except subprocess.TimeoutExpired:
@@ -66,15 +85,27 @@ def _ask(path: str, subcommand: str, deadline: float) -> dict[int, Json]:
     try:
         return amd_smi.rows(text)
     except NodeError as error:
-        raise NodeError(f"amd-smi {subcommand} failed: {commands.gist(text).replace('. ', '; ') or error}. Run it on the node, and look at dmesg") from None
+        raise NodeError(
+            f"amd-smi {subcommand} failed: {commands.gist(text).replace('. ', '; ') or error}. Run it on the node, and"
+            " look at dmesg"
+        ) from None
 
 
 def _plugin_id(device: amd_smi.Device) -> str | None:
     """What the ROCm device plugin calls it: the PCI address, or for a later partition the platform device with its render node."""
     if not device.partition:
         return device.address
-    minor = re.search(r"drm_render_minor (\d+)", read_text(SYS / f"class/kfd/kfd/topology/nodes/{device.listed.get('node_id')}/properties"))
-    return next((path.parent.parent.name for path in SYS.glob(f"devices/platform/amdgpu_xcp*/drm/renderD{minor[1]}")), None) if minor else None
+    minor = re.search(
+        r"drm_render_minor (\d+)",
+        read_text(SYS / f"class/kfd/kfd/topology/nodes/{device.listed.get('node_id')}/properties"),
+    )
+    return (
+        next(
+            (path.parent.parent.name for path in SYS.glob(f"devices/platform/amdgpu_xcp*/drm/renderD{minor[1]}")), None
+        )
+        if minor
+        else None
+    )
 
 
 def _jobs(listed: list[Json]) -> list[Json]:
@@ -91,7 +122,12 @@ def _read(path: str, seconds: float) -> Json:
     running = {}
     with contextlib.suppress(NodeError):
         running = {index: _jobs(own) for index, own in amd_smi.processes(_ask(path, "process", deadline)).items()}
-    cards = amd_smi.cards([amd_smi.Device(row, static.get(index, {}), metric.get(index, {}), running.get(index)) for index, row in listed.items()])
+    cards = amd_smi.cards(
+        [
+            amd_smi.Device(row, static.get(index, {}), metric.get(index, {}), running.get(index))
+            for index, row in listed.items()
+        ]
+    )
     gpus = list(map(amd_smi.gpu, cards))
     aliases = {
         (gpu["mig_devices"] or [gpu])[position]["uuid"]: {"index": str(device.listed["gpu"]), "id": _plugin_id(device)}

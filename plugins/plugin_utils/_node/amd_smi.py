@@ -69,13 +69,22 @@ def processes(listing: dict[int, Json]) -> dict[int, list[Json]]:
     found = {}
     for index, row in listing.items():
         if isinstance(row.get("process_list"), list):
-            entries = [entry["process_info"] for entry in row["process_list"] if number(at(entry, "process_info", "pid"))]
+            entries = [
+                entry["process_info"] for entry in row["process_list"] if number(at(entry, "process_info", "pid"))
+            ]
             found[index] = [
-                {"pid": int(entry["pid"]), "memory_mib": mib(at(entry, "memory_usage", "vram_mem") or at(entry, "mem_usage"), "B")} for entry in entries
+                {
+                    "pid": int(entry["pid"]),
+                    "memory_mib": mib(at(entry, "memory_usage", "vram_mem") or at(entry, "mem_usage"), "B"),
+                }
+                for entry in entries
             ]
     # Some releases list a process under every GPU. It runs where it has memory.
     placed = {process["pid"] for own in found.values() for process in own if process["memory_mib"]}
-    return {index: [process for process in own if process["memory_mib"] or process["pid"] not in placed] for index, own in found.items()}
+    return {
+        index: [process for process in own if process["memory_mib"] or process["pid"] not in placed]
+        for index, own in found.items()
+    }
 
 
 def _memory(device: Device) -> int | None:
@@ -110,7 +119,11 @@ def gpu(card: list[Device]) -> Json:
     """Only partition 0 has the card's values."""
     first = card[0]
     uuid = at(first.listed, "uuid") or first.address
-    mode = str(at(first.static, "partition", "compute_partition") or at(first.static, "partition", "accelerator_partition") or MODES.get(len(card), "cpx"))
+    mode = str(
+        at(first.static, "partition", "compute_partition")
+        or at(first.static, "partition", "accelerator_partition")
+        or MODES.get(len(card), "cpx")
+    )
     # Partitions may all have the card's UUID.
     parts = [
         {

@@ -57,7 +57,11 @@ def plugin_config(record: Json, layouts: Layouts) -> Json:
         config["flags"]["plugin"] = {"deviceListStrategy": "volume-mounts"}
     if record["replicas"] > 1:
         slices = [resource_of(name) for name in _profiles(layouts) if strategy == "mixed"]
-        config["sharing"] = {"timeSlicing": {"resources": [{"name": name, "replicas": record["replicas"]} for name in ("nvidia.com/gpu", *slices)]}}
+        config["sharing"] = {
+            "timeSlicing": {
+                "resources": [{"name": name, "replicas": record["replicas"]} for name in ("nvidia.com/gpu", *slices)]
+            }
+        }
     return config
 
 

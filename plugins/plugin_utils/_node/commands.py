@@ -18,7 +18,13 @@ def attempt(*command: str, seconds: float | None = None) -> tuple[int, str]:
     """The exit status, and both streams as one."""
     try:
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env={**os.environ, **QUIET}, timeout=seconds, check=False
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env={**os.environ, **QUIET},
+            timeout=seconds,
+            check=False,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         return 127, str(error)
@@ -49,4 +55,6 @@ def answer(*command: str) -> str:
 
 def active(*units: str) -> list[str]:
     states = attempt("systemctl", "is-active", *units, seconds=15)[1].split()
-    return [unit for position, unit in enumerate(units) if states[position : position + 1] in (["active"], ["activating"])]
+    return [
+        unit for position, unit in enumerate(units) if states[position : position + 1] in (["active"], ["activating"])
+    ]

@@ -44,7 +44,9 @@ def read_record(path: Path) -> Json | None:
     except (ValueError, KeyError, TypeError) as error:
         raise NodeError(f"{path} is damaged. Remove it, and run the site playbook") from error
     if version != 1:
-        raise NodeError(f"{path} has format {version}, which this release cannot read. Upgrade gpufleet.cluster", later_format=True)
+        raise NodeError(
+            f"{path} has format {version}, which this release cannot read. Upgrade gpufleet.cluster", later_format=True
+        )
     return record
 
 

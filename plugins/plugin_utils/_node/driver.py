@@ -28,7 +28,10 @@ def _version_in(text: str) -> str | None:
 
 def module_field(name: str, kernel: str = "") -> str:
     """Of the module on disk. Debian's packages call it nvidia-current."""
-    answers = (commands.answer("modinfo", *(["-k", kernel] if kernel else []), "-F", name, module) for module in ("nvidia", "nvidia-current"))
+    answers = (
+        commands.answer("modinfo", *(["-k", kernel] if kernel else []), "-F", name, module)
+        for module in ("nvidia", "nvidia-current")
+    )
     return next(filter(None, answers), "").strip()
 
 
@@ -52,7 +55,11 @@ def xids_in(log: str) -> dict[str, list[int]]:
 
 
 def pci_devices(pci_class: str) -> list[Path]:
-    devices = (path.parent for path in sorted(Path("/sys/bus/pci/devices").glob("*/vendor")) if read_text(path).strip() == "0x10de")
+    devices = (
+        path.parent
+        for path in sorted(Path("/sys/bus/pci/devices").glob("*/vendor"))
+        if read_text(path).strip() == "0x10de"
+    )
     return [device for device in devices if read_text(device / "class").startswith(pci_class)]
 
 
@@ -103,10 +110,18 @@ def read() -> Json:
     log = kernel_log.read()
     return {
         **versions(),
-        "fabric_manager": {"running": fabric_manager_runs(), "version": fabric_manager_version()} if sees_nvswitches() else None,
+        "fabric_manager": {"running": fabric_manager_runs(), "version": fabric_manager_version()}
+        if sees_nvswitches()
+        else None,
         # One that is passed to a virtual machine is not the driver's.
-        "pci_gpus": sum((device / "driver").resolve().name in ("nvidia", "driver") for device in pci_devices(GPU_CLASS)),
-        "uuids": sorted(uuid for path in Path("/proc/driver/nvidia/gpus").glob("*/information") for uuid in UUID.findall(read_text(path))),
+        "pci_gpus": sum(
+            (device / "driver").resolve().name in ("nvidia", "driver") for device in pci_devices(GPU_CLASS)
+        ),
+        "uuids": sorted(
+            uuid
+            for path in Path("/proc/driver/nvidia/gpus").glob("*/information")
+            for uuid in UUID.findall(read_text(path))
+        ),
         "device_group": device_group(),
         "xids": None if log is None else xids_in(log),
         "faults": None if log is None else kernel_log.faults_in(log),

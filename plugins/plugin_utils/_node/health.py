@@ -29,7 +29,9 @@ def _clock_events(gpu: Any) -> int:
 
 
 def _active_links(gpu: Any) -> int | None:
-    states = [unless(LACKING, pynvml.nvmlDeviceGetNvLinkState, gpu, link) for link in range(pynvml.NVML_NVLINK_MAX_LINKS)]
+    states = [
+        unless(LACKING, pynvml.nvmlDeviceGetNvLinkState, gpu, link) for link in range(pynvml.NVML_NVLINK_MAX_LINKS)
+    ]
     return sum(map(bool, states)) if any(state is not None for state in states) else None
 
 
@@ -45,7 +47,9 @@ READINGS: dict[str, Callable[[Any], object]] = {
     "energy_j": lambda gpu: pynvml.nvmlDeviceGetTotalEnergyConsumption(gpu) / 1000,
     "utilisation": lambda gpu: pynvml.nvmlDeviceGetUtilizationRates(gpu).gpu / 100,
     "memory_used_mib": lambda gpu: pynvml.nvmlDeviceGetMemoryInfo(gpu).used >> 20,
-    "uncorrected_errors": lambda gpu: pynvml.nvmlDeviceGetTotalEccErrors(gpu, pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, pynvml.NVML_VOLATILE_ECC),
+    "uncorrected_errors": lambda gpu: pynvml.nvmlDeviceGetTotalEccErrors(
+        gpu, pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, pynvml.NVML_VOLATILE_ECC
+    ),
     "remap_pending": lambda gpu: pynvml.nvmlDeviceGetRemappedRows(gpu)[2],
     "remap_failed": lambda gpu: pynvml.nvmlDeviceGetRemappedRows(gpu)[3],
     "clock_events": _clock_events,

@@ -42,7 +42,17 @@ def _look(request: Json) -> Json | None:
         raise NodeError(f"the work on the node ended with no result. Read journalctl -u {unit} there")
     shutil.copyfile(sys.argv[0], program)
     write_json(sent, request)
-    commands.run("systemd-run", "--collect", f"--unit={unit}", "--setenv=HOME=/root", sys.executable, "-I", str(program), "perform", str(sent))
+    commands.run(
+        "systemd-run",
+        "--collect",
+        f"--unit={unit}",
+        "--setenv=HOME=/root",
+        sys.executable,
+        "-I",
+        str(program),
+        "perform",
+        str(sent),
+    )
     return None
 
 

@@ -41,13 +41,25 @@ def parse_checkpoint(text: str) -> Json:
     """It keeps the allocations of finished pods too."""
     data = json.loads(text)["Data"]
     allocations = [
-        {"pod_uid": entry["PodUID"], "resource": entry["ResourceName"], "ids": sorted({name for names in entry["DeviceIDs"].values() for name in names})}
+        {
+            "pod_uid": entry["PodUID"],
+            "resource": entry["ResourceName"],
+            "ids": sorted({name for names in entry["DeviceIDs"].values() for name in names}),
+        }
         for entry in data.get("PodDeviceEntries") or []
         if entry["ResourceName"].startswith(GPU_RESOURCES)
     ]
-    registered = [name for resource, names in (data.get("RegisteredDevices") or {}).items() if resource.startswith(GPU_RESOURCES) for name in names]
+    registered = [
+        name
+        for resource, names in (data.get("RegisteredDevices") or {}).items()
+        if resource.startswith(GPU_RESOURCES)
+        for name in names
+    ]
     names = registered + [name for allocation in allocations for name in allocation["ids"]]
-    return {"allocations": allocations, "replicas": max((int(name.rpartition("::")[2]) + 1 for name in names if "::" in name), default=1)}
+    return {
+        "allocations": allocations,
+        "replicas": max((int(name.rpartition("::")[2]) + 1 for name in names if "::" in name), default=1),
+    }
 
 
 def read_checkpoint() -> Json:

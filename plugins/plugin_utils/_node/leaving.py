@@ -17,8 +17,24 @@ STATE = applied.RECORD.parent
 
 def _files(cache_path: str | None) -> list[Path]:
     """Also the locked folder of a cache that could never be built."""
-    guard = [Path(cache_path)] if cache_path and not cache_steps.RECORD.exists() and mount_point.is_locked(cache_path) else []
-    return [path for path in (applied.RECORD, record.PATH, cache_steps.RECORD, machine.WORKSPACE, applied.RUN, job.FOLDER, *guard) if path.exists()]
+    guard = (
+        [Path(cache_path)]
+        if cache_path and not cache_steps.RECORD.exists() and mount_point.is_locked(cache_path)
+        else []
+    )
+    return [
+        path
+        for path in (
+            applied.RECORD,
+            record.PATH,
+            cache_steps.RECORD,
+            machine.WORKSPACE,
+            applied.RUN,
+            job.FOLDER,
+            *guard,
+        )
+        if path.exists()
+    ]
 
 
 def belongings(request: Json) -> Json:

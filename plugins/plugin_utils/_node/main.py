@@ -24,7 +24,12 @@ def _or_error(read: Callable[[], Json]) -> Json:
 
 def _vendor() -> str:
     """A node with NVIDIA's GPUs may have AMD's graphics on its board."""
-    return "amd" if not (driver.library() or driver.pci_devices(driver.GPU_CLASS)) and (amd.program() or amd.is_loaded() or amd.pci_gpus()) else "nvidia"
+    return (
+        "amd"
+        if not (driver.library() or driver.pci_devices(driver.GPU_CLASS))
+        and (amd.program() or amd.is_loaded() or amd.pci_gpus())
+        else "nvidia"
+    )
 
 
 def read_gpus(request: Json) -> Json:
@@ -43,7 +48,9 @@ def evidence(request: Json) -> Json:
         "cache": cache_evidence.read(request.get("cache"), request.get("measure_cache", False)),
         "plugin_config": applied.read_plugin_config(),
         "restore_error": json.loads(read_text(partition.OUTCOME) or "{}").get("error"),
-        "partition": _or_error(lambda: partition.differences(request["wish"])) if request.get("wish") and readable else None,
+        "partition": _or_error(lambda: partition.differences(request["wish"]))
+        if request.get("wish") and readable
+        else None,
     }
 
 
@@ -72,7 +79,9 @@ def perform(request: Json) -> Json:
 
 ACTIONS: dict[str, Callable[[Json], Json]] = {
     "gpus": read_gpus,
-    "mig": lambda request: child.result(lambda: mig.converge(request["rules"], request["check_mode"]), request["timeout"]),
+    "mig": lambda request: child.result(
+        lambda: mig.converge(request["rules"], request["check_mode"]), request["timeout"]
+    ),
     "holders": lambda __: {"holders": processes.gpu_holders()},
     "evidence": evidence,
     "readings": readings,

@@ -73,11 +73,15 @@ def plan(rules: list[Json], despite_processes: bool = False) -> list[Job]:
         try:
             jobs.append(_plan_gpu(gpu, rules, despite_processes))
         except NodeError as error:
-            raise NodeError(f"GPU {gpu.index} ({pynvml.nvmlDeviceGetName(gpu.handle)}): {error}", **error.details) from None
+            raise NodeError(
+                f"GPU {gpu.index} ({pynvml.nvmlDeviceGetName(gpu.handle)}): {error}", **error.details
+            ) from None
     # A mig-parted file is written for many kinds of node, and skips what a node lacks.
     for rule in (rule for rule in rules if rule.get("strict")):
         if rule["devices"] != "all" and max(rule["devices"]) >= count:
-            raise NodeError(f"the layout names GPU {max(rule['devices'])}, and the node has {count} GPUs, counted from 0")
+            raise NodeError(
+                f"the layout names GPU {max(rule['devices'])}, and the node has {count} GPUs, counted from 0"
+            )
         if rule["layout"] is not None and not any(job.modes for job in jobs):
             raise NodeError("no GPU of this node has MIG. Use time slicing to share it")
     return jobs
@@ -106,7 +110,11 @@ def undo(jobs: list[Job]) -> str:
                 raise NodeError("its mode stays changed until a reboot")
         except (pynvml.NVMLError, NodeError) as error:
             failures.append(f"GPU {job.gpu.index}: {explain(error)}")
-    return f"Putting the earlier layout back failed too ({'; '.join(failures)})" if failures else "The earlier layout is back"
+    return (
+        f"Putting the earlier layout back failed too ({'; '.join(failures)})"
+        if failures
+        else "The earlier layout is back"
+    )
 
 
 def _change(job: Job) -> bool:
@@ -137,12 +145,25 @@ def apply(jobs: list[Job]) -> None:
     if pending:
         holders = processes.gpu_holders()
         named = ", ".join(f"{holder['name']} ({holder['pid']})" for holder in holders)
-        cause = f"held by {named}. Stop them and run again, or reboot" if holders else "the GPU cannot be reset from here. Reboot the node"
-        raise NodeError(f"the MIG mode of GPU {', '.join(pending)} is pending: {cause}", reboot_required=True, holders=holders, changed=True)
+        cause = (
+            f"held by {named}. Stop them and run again, or reboot"
+            if holders
+            else "the GPU cannot be reset from here. Reboot the node"
+        )
+        raise NodeError(
+            f"the MIG mode of GPU {', '.join(pending)} is pending: {cause}",
+            reboot_required=True,
+            holders=holders,
+            changed=True,
+        )
 
 
 def converge(rules: list[Json], check_mode: bool) -> Json:
     jobs = plan(rules)
     if not check_mode:
         apply(jobs)
-    return {"changed": any(job.changes for job in jobs), "gpus": [job.summary() for job in jobs], "reboot_required": False}
+    return {
+        "changed": any(job.changes for job in jobs),
+        "gpus": [job.summary() for job in jobs],
+        "reboot_required": False,
+    }

@@ -41,14 +41,25 @@ def _computes(instance: Any) -> list[tuple[int, Any]]:
     return [
         (info.sliceCount, handle)
         for info in _compute_profiles(instance)
-        for handle in _fill(pynvml.nvmlGpuInstanceGetComputeInstances, instance, info.id, pynvml.c_nvmlComputeInstance_t, info.instanceCount)
+        for handle in _fill(
+            pynvml.nvmlGpuInstanceGetComputeInstances,
+            instance,
+            info.id,
+            pynvml.c_nvmlComputeInstance_t,
+            info.instanceCount,
+        )
     ]
 
 
 def processes_on(device: Any) -> list[Any]:
     unsupported = (pynvml.NVML_ERROR_NOT_SUPPORTED,)
-    graphics = unless((*unsupported, pynvml.NVML_ERROR_INVALID_ARGUMENT), pynvml.nvmlDeviceGetGraphicsRunningProcesses, device) or []
-    return list({process.pid: process for process in graphics + pynvml.nvmlDeviceGetComputeRunningProcesses(device)}.values())
+    graphics = (
+        unless((*unsupported, pynvml.NVML_ERROR_INVALID_ARGUMENT), pynvml.nvmlDeviceGetGraphicsRunningProcesses, device)
+        or []
+    )
+    return list(
+        {process.pid: process for process in graphics + pynvml.nvmlDeviceGetComputeRunningProcesses(device)}.values()
+    )
 
 
 class MigGpu:
@@ -78,29 +89,52 @@ class MigGpu:
         for index in range(pynvml.NVML_GPU_INSTANCE_PROFILE_COUNT):
             info = unless(NO_SUCH_PROFILE, pynvml.nvmlDeviceGetGpuInstanceProfileInfo, self.handle, index)
             places = info and unless(
-                NO_SUCH_PROFILE, _fill, pynvml.nvmlDeviceGetGpuInstancePossiblePlacements, self.handle, info.id, pynvml.c_nvmlGpuInstancePlacement_t, 32
+                NO_SUCH_PROFILE,
+                _fill,
+                pynvml.nvmlDeviceGetGpuInstancePossiblePlacements,
+                self.handle,
+                info.id,
+                pynvml.c_nvmlGpuInstancePlacement_t,
+                32,
             )
             if places:
                 name = info.name.replace("MIG ", "")
-                found[name] = Profile(name, info.id, info.sliceCount, info.instanceCount, places[0].size, tuple(place.start for place in places))
+                found[name] = Profile(
+                    name,
+                    info.id,
+                    info.sliceCount,
+                    info.instanceCount,
+                    places[0].size,
+                    tuple(place.start for place in places),
+                )
         return found
 
     def devices(self) -> list[Any]:
         slots = range(pynvml.nvmlDeviceGetMaxMigDeviceCount(self.handle)) if self.is_enabled() else ()
-        handles = (unless((pynvml.NVML_ERROR_NOT_FOUND,), pynvml.nvmlDeviceGetMigDeviceHandleByIndex, self.handle, slot) for slot in slots)
+        handles = (
+            unless((pynvml.NVML_ERROR_NOT_FOUND,), pynvml.nvmlDeviceGetMigDeviceHandleByIndex, self.handle, slot)
+            for slot in slots
+        )
         return [handle for handle in handles if handle is not None]
 
     def gpu_instances(self) -> Iterator[tuple[Profile, Any, Any]]:
         """The profile, the handle and the info of each."""
         for profile in self.profiles.values() if self.is_enabled() else ():
             # NVML understates the most for the A30, so the array has room to spare.
-            for handle in _fill(pynvml.nvmlDeviceGetGpuInstances, self.handle, profile.id, pynvml.c_nvmlGpuInstance_t, 16):
+            for handle in _fill(
+                pynvml.nvmlDeviceGetGpuInstances, self.handle, profile.id, pynvml.c_nvmlGpuInstance_t, 16
+            ):
                 yield profile, handle, pynvml.nvmlGpuInstanceGetInfo(handle)
 
     def instances(self) -> list[Instance]:
         busy = {pynvml.nvmlDeviceGetGpuInstanceId(device) for device in self.devices() if processes_on(device)}
         found = [
-            Instance(profile, info.placement.start, tuple(sorted((slices for slices, __ in _computes(handle)), reverse=True)), info.id in busy)
+            Instance(
+                profile,
+                info.placement.start,
+                tuple(sorted((slices for slices, __ in _computes(handle)), reverse=True)),
+                info.id in busy,
+            )
             for profile, handle, info in self.gpu_instances()
         ]
         return sorted(found, key=lambda instance: instance.start)
@@ -113,7 +147,9 @@ class MigGpu:
             if not fitting:
                 raise NodeError(f"{instance.profile.name} has no compute instance of {slices} slices")
             # A GPU may offer two of one size. The larger share of its multiprocessors is the one that fills the instance.
-            best = max(fitting, key=lambda info: info.multiprocessorCount) if len(instance.computes) == 1 else fitting[0]
+            best = (
+                max(fitting, key=lambda info: info.multiprocessorCount) if len(instance.computes) == 1 else fitting[0]
+            )
             pynvml.nvmlGpuInstanceCreateComputeInstance(handle, best.id)
 
     def destroy(self, instance: Instance) -> None:

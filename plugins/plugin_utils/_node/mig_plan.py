@@ -67,7 +67,9 @@ def _passes_filter(text: str, device_id: int, subsystem_id: int) -> bool:
 def rule_for(rules: list[Json], index: int, device_id: int, subsystem_id: int) -> Json | None:
     """As in mig-parted, the last rule that matches wins."""
     for rule in reversed(rules):
-        filtered_out = rule["filters"] and not any(_passes_filter(text, device_id, subsystem_id) for text in rule["filters"])
+        filtered_out = rule["filters"] and not any(
+            _passes_filter(text, device_id, subsystem_id) for text in rule["filters"]
+        )
         if not filtered_out and (rule["devices"] == "all" or index in rule["devices"]):
             return rule
     return None
@@ -76,7 +78,9 @@ def rule_for(rules: list[Json], index: int, device_id: int, subsystem_id: int) -
 def _abilities(profiles: Mapping[str, Profile]) -> str:
     slices = max(profile.slices for profile in profiles.values())
     units = max(profile.size for profile in profiles.values())
-    offers = ", ".join(f"{p.most} x {p.name} ({p.size})" for p in sorted(profiles.values(), key=lambda p: (p.slices, p.name)))
+    offers = ", ".join(
+        f"{p.most} x {p.name} ({p.size})" for p in sorted(profiles.values(), key=lambda p: (p.slices, p.name))
+    )
     return f"It has {slices} compute slices and {units} memory units. It takes up to (memory units each): {offers}"
 
 
@@ -102,7 +106,9 @@ def _shapes(layout: Mapping[str, int], profiles: Mapping[str, Profile]) -> list[
     return shapes
 
 
-def _place(missing: list[Shape], taken: tuple[Instance, ...], profiles: Mapping[str, Profile]) -> tuple[Instance, ...] | None:
+def _place(
+    missing: list[Shape], taken: tuple[Instance, ...], profiles: Mapping[str, Profile]
+) -> tuple[Instance, ...] | None:
     if not missing:
         return ()
     name, computes = missing[0]
@@ -118,7 +124,9 @@ def _place(missing: list[Shape], taken: tuple[Instance, ...], profiles: Mapping[
 def _within_limits(shapes: list[Shape], profiles: Mapping[str, Profile]) -> bool:
     counts = Counter(name for name, __ in shapes)
     slices = sum(profiles[name].slices * count for name, count in counts.items())
-    return slices <= max(profile.slices for profile in profiles.values()) and all(count <= profiles[name].most for name, count in counts.items())
+    return slices <= max(profile.slices for profile in profiles.values()) and all(
+        count <= profiles[name].most for name, count in counts.items()
+    )
 
 
 def solve(present: list[Instance], layout: Mapping[str, int], profiles: Mapping[str, Profile]) -> Plan:
@@ -133,8 +141,14 @@ def solve(present: list[Instance], layout: Mapping[str, int], profiles: Mapping[
             kept = busy + spared
             if Counter(instance.shape for instance in kept) - Counter(shapes):
                 continue
-            created = _place(list((Counter(shapes) - Counter(instance.shape for instance in kept)).elements()), kept, profiles)
+            created = _place(
+                list((Counter(shapes) - Counter(instance.shape for instance in kept)).elements()), kept, profiles
+            )
             if created is not None:
                 return Plan(tuple(instance for instance in present if instance not in kept), created)
     in_the_way = ", ".join(f"{instance.profile.name} at {instance.start}" for instance in busy)
-    raise NodeError(f"{wanted or 'an empty GPU'} needs the place of an instance that is in use ({in_the_way}). End its processes first", busy=True)
+    raise NodeError(
+        f"{wanted or 'an empty GPU'} needs the place of an instance that is in use ({in_the_way}). End its processes"
+        " first",
+        busy=True,
+    )

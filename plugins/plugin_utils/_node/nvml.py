@@ -30,7 +30,10 @@ UNREAD: Json = {
 def _usage(device: Any) -> Json:
     memory = unless(UNAVAILABLE, pynvml.nvmlDeviceGetMemoryInfo, device)
     running = unless(UNAVAILABLE, processes_on, device)
-    described = [{**processes.describe(p.pid), "memory_mib": None if p.usedGpuMemory is None else p.usedGpuMemory >> 20} for p in running or []]
+    described = [
+        {**processes.describe(p.pid), "memory_mib": None if p.usedGpuMemory is None else p.usedGpuMemory >> 20}
+        for p in running or []
+    ]
     return {"memory_mib": memory.total >> 20 if memory else None, "processes": None if running is None else described}
 
 
@@ -43,7 +46,14 @@ def _mig_devices(gpu: MigGpu) -> list[Json]:
             profile = device_name(profiles[instance], pynvml.nvmlDeviceGetAttributes(device).computeInstanceSliceCount)
         else:
             profile = pynvml.nvmlDeviceGetName(device).rpartition(" MIG ")[2]
-        found.append({"uuid": pynvml.nvmlDeviceGetUUID(device), "profile": profile, "gpu_instance_id": instance, **_usage(device)})
+        found.append(
+            {
+                "uuid": pynvml.nvmlDeviceGetUUID(device),
+                "profile": profile,
+                "gpu_instance_id": instance,
+                **_usage(device),
+            }
+        )
     return found
 
 
@@ -53,7 +63,15 @@ def _emit_gpu(index: int, emit: child.Emit) -> None:
         identity = {"uuid": pynvml.nvmlDeviceGetUUID(gpu.handle), "name": pynvml.nvmlDeviceGetName(gpu.handle)}
         emit({"index": index, **identity, "pci_bus_id": pynvml.nvmlDeviceGetPciInfo(gpu.handle).busId})
         modes = [MODES[mode] for mode in gpu.modes() or (None, None)]
-        emit({"index": index, "mig_mode": modes[0], "mig_pending": modes[1], "mig_devices": _mig_devices(gpu), **_usage(gpu.handle)})
+        emit(
+            {
+                "index": index,
+                "mig_mode": modes[0],
+                "mig_pending": modes[1],
+                "mig_devices": _mig_devices(gpu),
+                **_usage(gpu.handle),
+            }
+        )
         emit({"index": index, "health": health.read(gpu.handle), "error": None})
     except Exception as error:
         emit({"index": index, "error": child.explain(error)})
@@ -61,7 +79,13 @@ def _emit_gpu(index: int, emit: child.Emit) -> None:
 
 def _emit_all(emit: child.Emit) -> None:
     cuda, count = pynvml.nvmlSystemGetCudaDriverVersion(), pynvml.nvmlDeviceGetCount()
-    emit({"driver_version": pynvml.nvmlSystemGetDriverVersion(), "cuda_version": f"{cuda // 1000}.{cuda % 1000 // 10}", "count": count})
+    emit(
+        {
+            "driver_version": pynvml.nvmlSystemGetDriverVersion(),
+            "cuda_version": f"{cuda // 1000}.{cuda % 1000 // 10}",
+            "count": count,
+        }
+    )
     threads = [threading.Thread(target=_emit_gpu, args=(index, emit)) for index in range(count)]
     for thread in threads:
         thread.start()

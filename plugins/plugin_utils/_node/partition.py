@@ -37,7 +37,11 @@ def _as_found() -> Json:
 
 def _plan(record: Json, wish: Json, despite_processes: bool = False) -> list[mig.Job]:
     jobs = mig.plan((record["mig"] if wish["owns_mig"] else None) or [], despite_processes)
-    if record["strategy"] == "single" and wish["owns_mig"] and applied.fitting_strategy([job.layout for job in jobs]) == "mixed":
+    if (
+        record["strategy"] == "single"
+        and wish["owns_mig"]
+        and applied.fitting_strategy([job.layout for job in jobs]) == "mixed"
+    ):
         raise NodeError("the strategy single needs the same one profile on every GPU of the node. Use mixed")
     return jobs
 
@@ -99,7 +103,10 @@ def _differences(wish: Json) -> Json:
         "record_differs": wanted != record,
         "has_layout": bool(record["mig"]),
         "replicas": {"before": record["replicas"], "after": wanted["replicas"]},
-        "strategy": {"before": (applied.read_plugin_config() or {}).get("flags", {}).get("migStrategy"), "after": config["flags"]["migStrategy"]},
+        "strategy": {
+            "before": (applied.read_plugin_config() or {}).get("flags", {}).get("migStrategy"),
+            "after": config["flags"]["migStrategy"],
+        },
     }
 
 
@@ -135,11 +142,15 @@ def _is_unused(jobs: list[mig.Job]) -> bool:
 def _restore(wish: Json) -> Json:
     record = applied.read()
     found = mig.plan([])
-    wanted = record or (applied.merged(_as_found(), wish) if wish["starts_new_nodes"] and _is_unused(found) else _as_found())
+    wanted = record or (
+        applied.merged(_as_found(), wish) if wish["starts_new_nodes"] and _is_unused(found) else _as_found()
+    )
     try:
         jobs = _plan(wanted, wish)
         if any(job.plan and job.plan.destroy for job in jobs):
-            raise NodeError("the GPUs have other MIG instances than they should, and the agent destroys none. Run the site playbook")
+            raise NodeError(
+                "the GPUs have other MIG instances than they should, and the agent destroys none. Run the site playbook"
+            )
         _apply(wanted, jobs, may_reboot=False, meanwhile=wanted)
     except NodeError as error:
         # The plugin gets its configuration even where the record cannot be written.
@@ -199,8 +210,13 @@ def own_layout() -> Json:
     def compare() -> Json:
         jobs = mig.plan(replaced, despite_processes=True)
         changing = [job for job in jobs if job.changes]
-        devices = [job for job in changing if processes_on(job.gpu.handle) or any(instance.in_use for instance in job.present)]
-        return {"layout": bool(changing), "layout_obstacle": f"a process uses GPU {devices[0].gpu.index}" if devices else None}
+        devices = [
+            job for job in changing if processes_on(job.gpu.handle) or any(instance.in_use for instance in job.present)
+        ]
+        return {
+            "layout": bool(changing),
+            "layout_obstacle": f"a process uses GPU {devices[0].gpu.index}" if devices else None,
+        }
 
     if not replaced:
         return {"layout": False, "layout_obstacle": None}

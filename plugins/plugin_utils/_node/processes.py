@@ -21,7 +21,11 @@ def pod_uid_in(cgroups: str) -> str | None:
 
 
 def describe(pid: int) -> Json:
-    return {"pid": pid, "name": read_text(PROC / str(pid) / "comm").strip() or None, "pod_uid": pod_uid_in(read_text(PROC / str(pid) / "cgroup"))}
+    return {
+        "pid": pid,
+        "name": read_text(PROC / str(pid) / "comm").strip() or None,
+        "pod_uid": pod_uid_in(read_text(PROC / str(pid) / "cgroup")),
+    }
 
 
 def arguments_of(program: str) -> list[str]:

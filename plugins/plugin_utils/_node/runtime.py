@@ -9,10 +9,21 @@ from . import commands, processes
 from .common import Json, read_text
 
 USUAL_CONFIG = Path("/etc/containerd/config.toml")
-RANCHER_CONFIGS = ("/var/lib/rancher/k3s/agent/etc/containerd/config.toml", "/var/lib/rancher/rke2/agent/etc/containerd/config.toml")
+RANCHER_CONFIGS = (
+    "/var/lib/rancher/k3s/agent/etc/containerd/config.toml",
+    "/var/lib/rancher/rke2/agent/etc/containerd/config.toml",
+)
 TOOLKIT_CONFIG = Path("/etc/nvidia-container-runtime/config.toml")
-HARDENED = {"accept-nvidia-visible-devices-envvar-when-unprivileged": False, "accept-nvidia-visible-devices-as-volume-mounts": True}
-DROP_INS = ("etc/containerd/conf.d/*.toml", "etc/k0s/containerd.d/*.toml", "etc/crio/crio.conf", "etc/crio/crio.conf.d/*")
+HARDENED = {
+    "accept-nvidia-visible-devices-envvar-when-unprivileged": False,
+    "accept-nvidia-visible-devices-as-volume-mounts": True,
+}
+DROP_INS = (
+    "etc/containerd/conf.d/*.toml",
+    "etc/k0s/containerd.d/*.toml",
+    "etc/crio/crio.conf",
+    "etc/crio/crio.conf.d/*",
+)
 
 
 def parse(config: str) -> Json:
@@ -36,7 +47,11 @@ def other_settings(dump: str) -> set[tuple[str, str, str]]:
     for line in map(str.strip, dump.splitlines()):
         key, equals, value = line.partition(" = ")
         section = line if line.startswith("[") else section
-        if equals and not re.search(r"\.runtimes\.nvidia\b", section) and key not in ("imports", "default_runtime_name"):
+        if (
+            equals
+            and not re.search(r"\.runtimes\.nvidia\b", section)
+            and key not in ("imports", "default_runtime_name")
+        ):
             found.add((section, key, value))
     return found
 
@@ -49,8 +64,17 @@ def containerd_config() -> Path:
 def read() -> Json:
     main = containerd_config()
     # Only containerd knows which drop-ins it imports, and which one wins. k3s and k0s have theirs elsewhere than on the PATH.
-    effective = commands.answer("containerd", "--config", str(main), "config", "dump") if main == USUAL_CONFIG and processes.arguments_of("containerd") else ""
-    return parse(effective or "\n".join(map(read_text, [main, *(path for pattern in DROP_INS for path in sorted(Path("/").glob(pattern)))])))
+    effective = (
+        commands.answer("containerd", "--config", str(main), "config", "dump")
+        if main == USUAL_CONFIG and processes.arguments_of("containerd")
+        else ""
+    )
+    return parse(
+        effective
+        or "\n".join(
+            map(read_text, [main, *(path for pattern in DROP_INS for path in sorted(Path("/").glob(pattern)))])
+        )
+    )
 
 
 def is_hardened() -> bool:

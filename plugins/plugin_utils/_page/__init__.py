@@ -41,4 +41,6 @@ def render(document: Json) -> str:
 
 
 def write_beside(path: str) -> str:
-    return report.save(str(Path(path).parent), "verify.html", render(json.loads(Path(path).read_text(encoding="utf-8"))))
+    return report.save(
+        str(Path(path).parent), "verify.html", render(json.loads(Path(path).read_text(encoding="utf-8")))
+    )

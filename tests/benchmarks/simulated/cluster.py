@@ -27,7 +27,10 @@ def make_network():
 
 @contextlib.contextmanager
 def _process(arguments, folder):
-    with (folder / "programs.log").open("a") as log, subprocess.Popen(arguments, cwd=folder, stdout=log, stderr=log) as process:
+    with (
+        (folder / "programs.log").open("a") as log,
+        subprocess.Popen(arguments, cwd=folder, stdout=log, stderr=log) as process,
+    ):
         try:
             yield
         finally:
@@ -45,19 +48,45 @@ class Cluster:
         self.client.request("PATCH", f"{NODES}/{machine.name(number)}", {"spec": {"taints": None}}, **MERGE)
 
     def _start(self, pod):
-        affinity = pod["spec"].get("affinity", {}).get("nodeAffinity", {}).get("requiredDuringSchedulingIgnoredDuringExecution", {})
-        pinned = [field["values"][0] for term in affinity.get("nodeSelectorTerms", []) for field in term.get("matchFields", [])]
+        affinity = (
+            pod["spec"]
+            .get("affinity", {})
+            .get("nodeAffinity", {})
+            .get("requiredDuringSchedulingIgnoredDuringExecution", {})
+        )
+        pinned = [
+            field["values"][0]
+            for term in affinity.get("nodeSelectorTerms", [])
+            for field in term.get("matchFields", [])
+        ]
         node = pod["spec"].get("nodeName") or next(iter(pinned), machine.name(0))
         if "nodeName" not in pod["spec"]:
-            self.client.request("POST", f"{pod_path(pod)}/binding", {"metadata": {"name": pod["metadata"]["name"]}, "target": {"name": node}})
+            self.client.request(
+                "POST",
+                f"{pod_path(pod)}/binding",
+                {"metadata": {"name": pod["metadata"]["name"]}, "target": {"name": node}},
+            )
         address = machine.address(int(node.rpartition("-")[2]))
-        states = [{"name": entry["name"], "image": entry["image"], "ready": True, "state": {"running": {}}} for entry in pod["spec"]["containers"]]
-        conditions = [{"type": kind, "status": "True"} for kind in ("PodScheduled", "Initialized", "ContainersReady", "Ready")]
-        status = {"phase": "Running", "podIP": address, "hostIP": address, "conditions": conditions, "containerStatuses": states}
+        states = [
+            {"name": entry["name"], "image": entry["image"], "ready": True, "state": {"running": {}}}
+            for entry in pod["spec"]["containers"]
+        ]
+        conditions = [
+            {"type": kind, "status": "True"} for kind in ("PodScheduled", "Initialized", "ContainersReady", "Ready")
+        ]
+        status = {
+            "phase": "Running",
+            "podIP": address,
+            "hostIP": address,
+            "conditions": conditions,
+            "containerStatuses": states,
+        }
         self.client.request("PATCH", f"{pod_path(pod)}/status", {"status": status}, **MERGE)
         if pod["metadata"]["name"].startswith("device-plugin"):
             gpus = {"nvidia.com/gpu": len(machine.GPUS) * len(machine.SLICES)}
-            self.client.request("PATCH", f"{NODES}/{node}/status", {"status": {"capacity": gpus, "allocatable": gpus}}, **MERGE)
+            self.client.request(
+                "PATCH", f"{NODES}/{node}/status", {"status": {"capacity": gpus, "allocatable": gpus}}, **MERGE
+            )
 
     @contextlib.contextmanager
     def starting_pods(self):
@@ -88,21 +117,42 @@ class Cluster:
         return dict(concurrently(start, [(number, gpu) for number in range(self.size) for gpu in machine.GPUS]))
 
     def controllers(self):
-        flags = {"kubeconfig": self.kubeconfig, "controllers": CONTROLLERS, "leader_elect": "false", "secure_port": 0, "kube_api_qps": 500}
+        flags = {
+            "kubeconfig": self.kubeconfig,
+            "controllers": CONTROLLERS,
+            "leader_elect": "false",
+            "secure_port": 0,
+            "kube_api_qps": 500,
+        }
         return _process(command("kube-controller-manager", build.programs(), **flags), self.folder)
 
     @contextlib.contextmanager
     def prometheus(self):
         """It stores only the families that verify asks for, and evaluates only the rule that says that rules are loaded."""
-        targets = [{"targets": [f"{machine.address(number)}:9400"], "labels": {"node": machine.name(number)}} for number in range(self.size)]
-        scrapes = [{"job_name": "gpu-exporter", "metrics_path": "/stored", "scrape_interval": "60s", "static_configs": targets}]
-        rules = [{"name": "gpufleet-series", "interval": "5s", "rules": [{"record": "gpufleet:rules:info", "expr": "vector(1)"}]}]
+        targets = [
+            {"targets": [f"{machine.address(number)}:9400"], "labels": {"node": machine.name(number)}}
+            for number in range(self.size)
+        ]
+        scrapes = [
+            {"job_name": "gpu-exporter", "metrics_path": "/stored", "scrape_interval": "60s", "static_configs": targets}
+        ]
+        rules = [
+            {
+                "name": "gpufleet-series",
+                "interval": "5s",
+                "rules": [{"record": "gpufleet:rules:info", "expr": "vector(1)"}],
+            }
+        ]
         (self.folder / "rules.yml").write_text(json.dumps({"groups": rules}))
-        (self.folder / "prometheus.yml").write_text(json.dumps({"scrape_configs": scrapes, "rule_files": ["rules.yml"]}))
+        (self.folder / "prometheus.yml").write_text(
+            json.dumps({"scrape_configs": scrapes, "rule_files": ["rules.yml"]})
+        )
 
         def scraped():
             path = "/api/v1/namespaces/gpufleet-monitoring/services/prometheus:http/proxy/api/v1/query"
-            return [row["value"][1] for row in self.client.request("GET", path, query="sum(up)")["data"]["result"]] == [str(self.size)]
+            return [row["value"][1] for row in self.client.request("GET", path, query="sum(up)")["data"]["result"]] == [
+                str(self.size)
+            ]
 
         with _process(prometheus.server(), self.folder):
             wait_until(scraped, "Prometheus to scrape every node", 300, 2)

@@ -27,7 +27,9 @@ async def _serve(folder, uids, started):
         if command[-1].endswith("/health"):
             output = json.dumps({"status": "OK"})
         elif command[0] != "nvidia-smi":
-            output = json.dumps(machine.answer(_number(request), command[-1], json.loads((await stream.receive_bytes())[1:]), uids))
+            output = json.dumps(
+                machine.answer(_number(request), command[-1], json.loads((await stream.receive_bytes())[1:]), uids)
+            )
         await asyncio.sleep(DELAY)
         await stream.send_bytes(STDOUT + output.encode())
         await stream.send_bytes(STATUS + b'{"status": "Success"}')
@@ -44,7 +46,14 @@ async def _serve(folder, uids, started):
         return web.json_response({"database": "ok"})
 
     application = web.Application()
-    application.add_routes([web.get("/exec/{pod:.*}", execute), web.get("/metrics", metrics), web.get("/stored", stored), web.get("/api/health", health)])
+    application.add_routes(
+        [
+            web.get("/exec/{pod:.*}", execute),
+            web.get("/metrics", metrics),
+            web.get("/stored", stored),
+            web.get("/api/health", health),
+        ]
+    )
     runner = web.AppRunner(application, access_log=None)
     await runner.setup()
     for port, tls in ((machine.KUBELET_PORT, credentials.loopback_tls(folder)), (9400, None), (3000, None)):

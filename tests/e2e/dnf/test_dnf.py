@@ -16,7 +16,10 @@ from tests.support import lab
 
 OLD, NEW = "3:580.105.08-1.el9", "3:595.91.07-1.el9"
 OPTIONS = ["--variant=apt", "--include=python3,dnf,dnf-plugins-core,rpm,createrepo-c,gpg,gpg-agent", "bookworm"]
-START = 'ip link set lo up && mount -t proc proc "$0/proc" && exec env -i HOME=/root PATH=/usr/sbin:/usr/bin chroot "$0" python3 /inside.py'
+START = (
+    'ip link set lo up && mount -t proc proc "$0/proc" && exec env -i HOME=/root PATH=/usr/sbin:/usr/bin chroot "$0"'
+    " python3 /inside.py"
+)
 
 
 @pytest.fixture(scope="module")
@@ -27,22 +30,38 @@ def results(tmp_path_factory):
     run("cp", "--archive", cached("dnf", OPTIONS, lambda folder: run("mmdebstrap", *OPTIONS, folder)), root)
     shutil.copy(Path(__file__).with_name("inside.py"), root)
     (root / "node.zip").write_bytes(base64.b64decode(_node_zip.build()))
-    done = subprocess.run(["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "sh", "-c", START, root], stdout=subprocess.PIPE, check=True)
+    done = subprocess.run(
+        ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "sh", "-c", START, root],
+        stdout=subprocess.PIPE,
+        check=True,
+    )
     shutil.rmtree(root)
     return json.loads(done.stdout)
 
 
 def test_a_bare_node_gets_the_newest_of_the_branch_with_headers_and_locks(results):
     bare = results["bare"]
-    assert (bare["installed"]["kmod-nvidia-open-dkms"], bare["installed"]["nvidia-fabricmanager"]) == (OLD, "580.105.08-1.el9")
-    assert {bare["installed"][name] for name in ("kernel-devel", "kernel-devel-matched", "kernel-core")} == {"5.14.0-500.el9"}
+    assert (bare["installed"]["kmod-nvidia-open-dkms"], bare["installed"]["nvidia-fabricmanager"]) == (
+        OLD,
+        "580.105.08-1.el9",
+    )
+    assert {bare["installed"][name] for name in ("kernel-devel", "kernel-devel-matched", "kernel-core")} == {
+        "5.14.0-500.el9"
+    }
     assert bare["held"] == sorted(name for name in bare["installed"] if "nvidia" in name)
 
 
 def test_another_branch_needs_no_stream_and_goes_back_with_no_repository(results):
     upgrade = results["upgrade"]
-    assert {upgrade["installed"][name] for name in ("kmod-nvidia-open-dkms", "nvidia-kmod-common", "libnvidia-ml", "nvidia-driver-cuda")} == {NEW}
-    assert (upgrade["plan"]["remove"], "libnvidia-nscq" in upgrade["installed"], "580" in upgrade["locks"]) == (["libnvidia-nscq"], False, False)
+    assert {
+        upgrade["installed"][name]
+        for name in ("kmod-nvidia-open-dkms", "nvidia-kmod-common", "libnvidia-ml", "nvidia-driver-cuda")
+    } == {NEW}
+    assert (upgrade["plan"]["remove"], "libnvidia-nscq" in upgrade["installed"], "580" in upgrade["locks"]) == (
+        ["libnvidia-nscq"],
+        False,
+        False,
+    )
     assert upgrade["back"] == results["bare"]["installed"]
 
 

@@ -23,7 +23,10 @@ def test_a_failed_build_is_rolled_back_and_the_same_command_resumes(fleet):
     output = fleet.play("upgrade", version=NEW, only_nodes="gpu-1,gpu-2", ok=False).text
     assert "Bad return status for module build" in output
     assert (packages("gpu-1"), loaded()) == (before, [OLD] * 3)
-    assert "gpu-1 skipped: the change of its driver or OS is unfinished" in fleet.play("site", "--tags=driver,mig", version=NEW).text
+    assert (
+        "gpu-1 skipped: the change of its driver or OS is unfinished"
+        in fleet.play("site", "--tags=driver,mig", version=NEW).text
+    )
     lab.ctl("heal", "gpu-1")
     fleet.play("upgrade", version=NEW, only_nodes="gpu-1,gpu-2")
     assert (loaded(), lab.cordoned(), annotation("gpu-1", "driver")) == ([NEW, NEW, OLD], [], {})
@@ -48,7 +51,10 @@ def test_a_probe_that_cannot_start_stops_the_rollout_and_keeps_the_driver(fleet)
 
 
 def test_an_unattended_upgrade_that_has_the_lock_is_waited_for(fleet):
-    hold_lock = "import fcntl, time; lock = open('/var/lib/dpkg/lock-frontend', 'w'); fcntl.lockf(lock, fcntl.LOCK_EX); time.sleep(600)"
+    hold_lock = (
+        "import fcntl, time; lock = open('/var/lib/dpkg/lock-frontend', 'w'); fcntl.lockf(lock, fcntl.LOCK_EX);"
+        " time.sleep(600)"
+    )
     on("gpu-1", "apt-mark", "unhold", "libcuda1")
     on("gpu-1", "systemd-run", "--collect", "--unit=unattended", "python3", "-c", hold_lock)
     run = fleet.start("site", "--tags=driver")
@@ -74,7 +80,9 @@ def test_a_module_that_something_holds_takes_a_reboot(fleet):
 
 def test_a_pinning_package_and_the_other_kind_of_module_give_way(fleet):
     on("gpu-1", "sh", "-c", f"apt-get update && apt-get install --yes nvidia-driver-pinning-{OLD}")
-    fleet.play("upgrade", NO_VERDICT, version=NEW, driver={"modules": "proprietary", "repository": None}, only_nodes="gpu-1")
+    fleet.play(
+        "upgrade", NO_VERDICT, version=NEW, driver={"modules": "proprietary", "repository": None}, only_nodes="gpu-1"
+    )
     assert [name for name in packages("gpu-1") if "dkms" in name or "pinning" in name] == ["nvidia-kernel-dkms"]
     fleet.play("upgrade", NO_VERDICT, version=NEW, driver={"modules": "open"}, only_nodes="gpu-1")
     assert f"Open Kernel Module for x86_64  {NEW}" in on("gpu-1", "cat", "/proc/driver/nvidia/version")
@@ -91,7 +99,10 @@ def test_a_layout_that_was_made_by_hand_survives_the_reload(fleet):
         return [device["profile"] for device in fleet.module("gpu_info", {}, hosts="gpu-1")["gpus"][1]["mig_devices"]]
 
     lab.kubectl("label", "node", "gpu-1", "gpufleet/paused=by-hand")
-    wait_until(lambda: not on("gpu-1", "pgrep", "--full", "dcgm-exporte[r]|nvidia-device-plugi[n]", ok=None), "the clients to end")
+    wait_until(
+        lambda: not on("gpu-1", "pgrep", "--full", "dcgm-exporte[r]|nvidia-device-plugi[n]", ok=None),
+        "the clients to end",
+    )
     assert fleet.module("mig", {"layout": [{"devices": [1], "layout": {"7g.80gb": 1}}]}, hosts="gpu-1")["changed"]
     assert fleet.module("node_driver", {"settings": {"version": NEW}}, hosts="gpu-1")["after"]["driver"] == NEW
     assert profiles() == ["7g.80gb"]
@@ -105,7 +116,10 @@ def test_a_node_that_does_not_return_stops_the_rollout_and_holds_its_place_in_th
     with Watcher() as watcher:
         assert "gpu-1 is not back" in fleet.play("upgrade", upgrade_os=True, rollout_timeout=30, ok=False).text
         assert "gpu-1 is not Ready" in fleet.play("upgrade", upgrade_os=True, rollout_timeout=30, ok=False).text
-        assert "the budget of 1 is spent on gpu-1" in fleet.play("upgrade", NO_VERDICT, upgrade_os=True, only_nodes="gpu-2").text
+        assert (
+            "the budget of 1 is spent on gpu-1"
+            in fleet.play("upgrade", NO_VERDICT, upgrade_os=True, only_nodes="gpu-2").text
+        )
     assert watcher.touched == ["gpu-1"]
     on("gpu-1", "mv", "/root/kubelet.service", WANTS)
     on("gpu-1", "systemctl", "start", "kubelet")

@@ -17,7 +17,9 @@ from lab.host import build
 from lab.host.cache import cached
 from lab.host.system import link, run, wait_until, write
 
-PACKAGES = "linux-image-cloud-amd64,tiny-initramfs,systemd-sysv,udev,dbus,python3,openssh-server,mdadm,xfsprogs,e2fsprogs"
+PACKAGES = (
+    "linux-image-cloud-amd64,tiny-initramfs,systemd-sysv,udev,dbus,python3,openssh-server,mdadm,xfsprogs,e2fsprogs"
+)
 OPTIONS = ["--variant=apt", f"--include={PACKAGES}", *build.NO_DOCUMENTATION, "bookworm"]
 MODEL = "QEMU NVMe Ctrl"
 FILES = {
@@ -27,7 +29,13 @@ FILES = {
     "etc/systemd/network/all.network": "[Match]\nType=ether\n[Network]\nAddress=10.0.2.15/24\n",
     "etc/ssh/sshd_config.d/quick.conf": "UsePAM no\nAuthorizedKeysFile /mnt/key.pub\n",
 }
-MASKED = ("timers.target", "getty.target", "systemd-logind.service", "systemd-random-seed.service", "e2scrub_reap.service")
+MASKED = (
+    "timers.target",
+    "getty.target",
+    "systemd-logind.service",
+    "systemd-random-seed.service",
+    "e2scrub_reap.service",
+)
 
 
 def _make_system(folder):
@@ -38,12 +46,17 @@ def _make_system(folder):
         write(root / name, content)
     for unit in MASKED:
         link(root / "etc/systemd/system" / unit, "/dev/null")
-    link(root / "etc/systemd/system/multi-user.target.wants/systemd-networkd.service", "/lib/systemd/system/systemd-networkd.service")
+    link(
+        root / "etc/systemd/system/multi-user.target.wants/systemd-networkd.service",
+        "/lib/systemd/system/systemd-networkd.service",
+    )
     link(root / "var/lib/gpufleet", "/mnt/state")
     shutil.copy(next(root.glob("boot/vmlinuz-*")), folder / "kernel")
     with (folder / "os").open("wb") as disk:
         disk.truncate(800 << 20)
-    subprocess.run(["sfdisk", "--quiet", folder / "os"], input=b"label: dos\nlabel-id: 0x600df1ee\nstart=2048\n", check=True)
+    subprocess.run(
+        ["sfdisk", "--quiet", folder / "os"], input=b"label: dos\nlabel-id: 0x600df1ee\nstart=2048\n", check=True
+    )
     run("mkfs.ext4", "-q", "-O", "^has_journal", "-E", f"offset={1 << 20}", "-d", root, folder / "os", "799M")
     shutil.rmtree(root)
 
@@ -60,7 +73,13 @@ class Guest:
         run("mkfs.ext4", "-q", "-d", folder / "state.d", folder / "state", "32M")
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
-        options = {"HostName": "127.0.0.1", "Port": self.port, "User": "root", "IdentityFile": folder / "key", "UserKnownHostsFile": folder / "hosts"}
+        options = {
+            "HostName": "127.0.0.1",
+            "Port": self.port,
+            "User": "root",
+            "IdentityFile": folder / "key",
+            "UserKnownHostsFile": folder / "hosts",
+        }
         options |= {"StrictHostKeyChecking": "accept-new", "ConnectTimeout": 5, "LogLevel": "ERROR"}
         write(folder / "ssh_config", "".join(f"{name} {value}\n" for name, value in options.items()))
 
@@ -78,11 +97,25 @@ class Guest:
         command = ["qemu-system-x86_64", "-accel", "tcg", "-m", "768", "-nodefaults", "-display", "none", "-no-reboot"]
         command += ["-serial", f"file:{self.folder}/console", "-kernel", self.system / "kernel"]
         command += ["-append", "root=PARTUUID=600df1ee-01 rootwait ro console=ttyS0 quiet mitigations=off panic=-1"]
-        command += ["-nic", f"user,model=virtio,restrict=on,hostfwd=tcp:127.0.0.1:{self.port}-:22", "-drive", f"file={self.folder}/state,format=raw,if=virtio"]
+        command += [
+            "-nic",
+            f"user,model=virtio,restrict=on,hostfwd=tcp:127.0.0.1:{self.port}-:22",
+            "-drive",
+            f"file={self.folder}/state,format=raw,if=virtio",
+        ]
         for serial in serials:
-            command += ["-drive", f"file={self.folder / serial},format=raw,if=none,id={serial}", "-device", f"nvme,drive={serial},serial={serial}"]
+            command += [
+                "-drive",
+                f"file={self.folder / serial},format=raw,if=none,id={serial}",
+                "-device",
+                f"nvme,drive={serial},serial={serial}",
+            ]
         self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL)
-        wait_until(lambda: self.process.poll() is not None or self.ssh("udevadm settle && echo up", check=False), f"the guest. See {self.folder}/console", 300)
+        wait_until(
+            lambda: self.process.poll() is not None or self.ssh("udevadm settle && echo up", check=False),
+            f"the guest. See {self.folder}/console",
+            300,
+        )
         assert self.process.poll() is None, (self.folder / "console").read_text()
 
     def reboot(self, *serials, meanwhile=lambda: None):
@@ -105,5 +138,14 @@ class Guest:
 
     @property
     def variables(self):
-        ssh = {"ansible_ssh_common_args": f"-F {self.folder}/ssh_config", "ansible_ssh_args": "-o ControlMaster=no", "ansible_ssh_timeout": 60}
-        return {**ssh, "ansible_pipelining": True, "ansible_python_interpreter": "/usr/bin/python3", "ansible_remote_tmp": "/tmp"}
+        ssh = {
+            "ansible_ssh_common_args": f"-F {self.folder}/ssh_config",
+            "ansible_ssh_args": "-o ControlMaster=no",
+            "ansible_ssh_timeout": 60,
+        }
+        return {
+            **ssh,
+            "ansible_pipelining": True,
+            "ansible_python_interpreter": "/usr/bin/python3",
+            "ansible_remote_tmp": "/tmp",
+        }

@@ -43,7 +43,10 @@ def module(guest, *arguments, **more):
 
 def change(guest, **more):
     """Without Ansible, whose start takes long under emulation."""
-    request, result = {"id": uuid.uuid4().hex, "work": "cache", "wish": cache.parse({**ASKED, **more}, "cache")}, {"running": True}
+    request, result = (
+        {"id": uuid.uuid4().hex, "work": "cache", "wish": cache.parse({**ASKED, **more}, "cache")},
+        {"running": True},
+    )
     while result.get("running"):
         result = guest.program("job", request)
     return result

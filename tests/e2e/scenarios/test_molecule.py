@@ -10,4 +10,12 @@ SCENARIOS = sorted(path.parent.name for path in (lab.CHECKOUT / "extensions/mole
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_scenario(scenario):
     lab.require_lab()
-    assert subprocess.run([lab.BIN / "molecule", "test", "--scenario-name", scenario], cwd=lab.CHECKOUT, stdin=subprocess.DEVNULL, check=False).returncode == 0
+    assert (
+        subprocess.run(
+            [lab.BIN / "molecule", "test", "--scenario-name", scenario],
+            cwd=lab.CHECKOUT,
+            stdin=subprocess.DEVNULL,
+            check=False,
+        ).returncode
+        == 0
+    )

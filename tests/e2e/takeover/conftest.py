@@ -37,11 +37,15 @@ class Fleet(lab.Ansible):
         self.environment = {"ANSIBLE_COLLECTIONS_PATH": str(collections)} if collections else {}
 
     def start(self, playbook, *arguments, **variables):
-        return super().start(playbook, *arguments, inventory=self.inventory, env=self.environment, **{**DESCRIPTION, **variables})
+        return super().start(
+            playbook, *arguments, inventory=self.inventory, env=self.environment, **{**DESCRIPTION, **variables}
+        )
 
     def maintain_notebooks(self, task, **options):
         tasks = str(self.file("tasks.yml", [task]))
-        return self.play("maintain", only_pools="notebooks", maintenance_reason="firmware", maintenance_tasks=tasks, **options)
+        return self.play(
+            "maintain", only_pools="notebooks", maintenance_reason="firmware", maintenance_tasks=tasks, **options
+        )
 
 
 @dataclass
@@ -54,14 +58,22 @@ class Released:
 
 def jobs():
     """What changes when a job is restarted, replaced or told to leave."""
-    pods = [(pod["metadata"], pod["status"]["containerStatuses"][0]) for pod in lab.get("pods", "--namespace=vision")["items"]]
+    pods = [
+        (pod["metadata"], pod["status"]["containerStatuses"][0])
+        for pod in lab.get("pods", "--namespace=vision")["items"]
+    ]
     return {metadata["uid"]: (metadata.get("deletionTimestamp"), container["state"]) for metadata, container in pods}
 
 
 def prepare_cluster():
     lab.ctl("shell", "system-1", "install", "-d", "-m", "777", "/srv/prometheus")
     default = {"name": "local", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}
-    volume = {"storageClassName": "local", "capacity": {"storage": "50Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/srv/prometheus"}}
+    volume = {
+        "storageClassName": "local",
+        "capacity": {"storage": "50Gi"},
+        "accessModes": ["ReadWriteOnce"],
+        "hostPath": {"path": "/srv/prometheus"},
+    }
     lab.apply(
         {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": default, "provisioner": "none"},
         {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "local"}, "spec": volume},
@@ -72,7 +84,9 @@ def prepare_cluster():
 
 
 def start_jobs():
-    trainer = lab.job_spec("h100-1", volumes=[{"name": "cache", "persistentVolumeClaim": {"claimName": "gpu-cache-training"}}])
+    trainer = lab.job_spec(
+        "h100-1", volumes=[{"name": "cache", "persistentVolumeClaim": {"claimName": "gpu-cache-training"}}]
+    )
     trainer["containers"][0]["volumeMounts"] = [{"name": "cache", "mountPath": "/cache"}]
     for name, spec in (("trainer", trainer), ("server", lab.job_spec("a100-1"))):
         lab.apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "vision"}, "spec": spec})

@@ -17,7 +17,10 @@ REPORTS = ("verify.json", "evidence.json", "usage.json")
 
 def collect(report_folder):
     texts = {name: lab.get(item)["metadata"]["annotations"][key] for name, (item, key) in ANNOTATIONS.items()}
-    texts |= {name: lab.get("configmap", item, "--namespace=gpufleet-system")["data"][name] for name, item in CONFIG_MAPS.items()}
+    texts |= {
+        name: lab.get("configmap", item, "--namespace=gpufleet-system")["data"][name]
+        for name, item in CONFIG_MAPS.items()
+    }
     texts |= {name: lab.ctl("shell", node, "cat", f"/var/lib/gpufleet/{name}") for name, node in NODE_FILES.items()}
     texts |= {name: (report_folder / name).read_text() for name in REPORTS}
     return {name: json.loads(text) for name, text in texts.items()}

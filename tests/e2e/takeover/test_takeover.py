@@ -19,7 +19,9 @@ def assert_nothing_is_lost(released):
 
 def test_the_golden_files_are_what_the_release_stores(released):
     golden = {path.name: json.loads(path.read_text()) for path in (release.GOLDEN / "stored").glob("*.json")}
-    assert {name: sorted(record) for name, record in golden.items()} == {name: sorted(record) for name, record in released.stored.items()}
+    assert {name: sorted(record) for name, record in golden.items()} == {
+        name: sorted(record) for name, record in released.stored.items()
+    }
     assert [list(state) for _, state in released.jobs.values()] == [["running"]] * 2
 
 
@@ -41,7 +43,9 @@ def test_verify_finds_the_same_slices_with_the_same_pods(released, today):
 
 
 def test_prometheus_still_has_what_it_recorded_for_the_release(released):
-    answer = json.loads(lab.kubectl("get", f"--raw={PROMETHEUS}/api/v1/query?query=gpufleet:gpu:info&time={released.time}"))
+    answer = json.loads(
+        lab.kubectl("get", f"--raw={PROMETHEUS}/api/v1/query?query=gpufleet:gpu:info&time={released.time}")
+    )
     assert {series["metric"]["node"] for series in answer["data"]["result"]} >= {"a100-1", "h100-1"}
 
 

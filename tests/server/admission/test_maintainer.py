@@ -20,14 +20,23 @@ RBAC = "rbac.authorization.k8s.io"
 def maintainer(cluster, tmp_path):
     for item in yaml.safe_load((lab.CHECKOUT / "extensions/maintainer.yml").read_text())["items"]:
         apply.send(cluster.client, item)
-    granted = cluster.client.request("POST", "/api/v1/namespaces/gpufleet-system/serviceaccounts/gpufleet-maintainer/token", {"spec": {}})
+    granted = cluster.client.request(
+        "POST", "/api/v1/namespaces/gpufleet-system/serviceaccounts/gpufleet-maintainer/token", {"spec": {}}
+    )
     with open(cluster.access["kubeconfig"]) as file:
         config = json.load(file)
     config["users"][0]["user"]["token"] = granted["status"]["token"]
     (tmp_path / "kubeconfig").write_text(json.dumps(config))
     access = {"kubeconfig": str(tmp_path / "kubeconfig")}
-    last_right = {"spec": {"resourceAttributes": {"namespace": "gpufleet-monitoring", "verb": "get", "resource": "secrets"}}}
-    wait_until(lambda: Client(access).request("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", last_right)["status"]["allowed"], "the role")
+    last_right = {
+        "spec": {"resourceAttributes": {"namespace": "gpufleet-monitoring", "verb": "get", "resource": "secrets"}}
+    }
+    wait_until(
+        lambda: Client(access).request("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", last_right)[
+            "status"
+        ]["allowed"],
+        "the role",
+    )
     return access
 
 
@@ -43,5 +52,7 @@ def test_a_binding_is_planned_with_its_new_role_and_refused_without(maintainer, 
 
 
 def test_a_new_tenant_is_planned(maintainer):
-    result = tenants.work({**maintainer, "settings": {**SETTINGS, "tenants": [*SETTINGS["tenants"], {"name": "newcomer"}]}}, True)
+    result = tenants.work(
+        {**maintainer, "settings": {**SETTINGS, "tenants": [*SETTINGS["tenants"], {"name": "newcomer"}]}}, True
+    )
     assert "RoleBinding newcomer/gpufleet-scraping" in result["applied"]

@@ -22,8 +22,15 @@ def client(tmp_path_factory):
 
 
 def node(labels=None, provider="", **info):
-    status = {"conditions": [{"type": "Ready", "status": "True"}], "nodeInfo": {"osImage": "Ubuntu 24.04.3 LTS", **info}}
-    return {"metadata": {"generateName": "gpu-", "labels": labels or {}}, "spec": {"providerID": provider}, "status": status}
+    status = {
+        "conditions": [{"type": "Ready", "status": "True"}],
+        "nodeInfo": {"osImage": "Ubuntu 24.04.3 LTS", **info},
+    }
+    return {
+        "metadata": {"generateName": "gpu-", "labels": labels or {}},
+        "spec": {"providerID": provider},
+        "status": status,
+    }
 
 
 def state_of(client, described, version, loaded=LOADED, **owners):
@@ -66,7 +73,11 @@ def test_a_node_of_an_image_is_only_verified(client, owner, described):
     [
         node(),
         node(provider="aws:///us-east-1a/i-1", kubeletVersion="v1.33.5+k3s1"),
-        node({"eks.amazonaws.com/compute-type": "hybrid"}, "eks-hybrid:///us-east-1/prod/mi-1", kubeletVersion=EKS_KUBELET),
+        node(
+            {"eks.amazonaws.com/compute-type": "hybrid"},
+            "eks-hybrid:///us-east-1/prod/mi-1",
+            kubeletVersion=EKS_KUBELET,
+        ),
     ],
     ids=["own machine", "k3s on EC2", "EKS hybrid node"],
 )
@@ -84,5 +95,8 @@ def test_a_pool_can_claim_the_driver_of_its_own_image_and_of_no_other(client):
     karpenter = {"karpenter.sh/nodepool": "gpu"}
     state = state_of(client, node(karpenter), LOADED, loaded=None, driver="gpufleet")
     assert (state.refusal, list(state.needs), state.upgrade_os) == (None, ["driver"], True)
-    for described in (node(karpenter, osImage="Bottlerocket OS 1.50.0"), node({"kubernetes.azure.com/cluster": "rg", **karpenter})):
+    for described in (
+        node(karpenter, osImage="Bottlerocket OS 1.50.0"),
+        node({"kubernetes.azure.com/cluster": "rg", **karpenter}),
+    ):
         assert "belongs to the node image" in state_of(client, described, NEWER, driver="gpufleet").refusal

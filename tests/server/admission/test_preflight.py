@@ -7,7 +7,11 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._runs import pref
 from tests.support import admission, platforms
 from tests.support.platforms import PRIVILEGED, node
 
-OUR_NAMESPACES = {("Namespace", "gpufleet-system"), ("Namespace", "gpufleet-monitoring"), ("ResourceQuota", "gpufleet-critical-pods")}
+OUR_NAMESPACES = {
+    ("Namespace", "gpufleet-system"),
+    ("Namespace", "gpufleet-monitoring"),
+    ("ResourceQuota", "gpufleet-critical-pods"),
+}
 
 
 @pytest.fixture
@@ -23,7 +27,13 @@ def privileged(namespace="default", kind="Pod", **more):
 
 
 def outside(*namespaces):
-    return {"namespaceSelector": {"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": list(namespaces)}]}}
+    return {
+        "namespaceSelector": {
+            "matchExpressions": [
+                {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": list(namespaces)}
+            ]
+        }
+    }
 
 
 def is_labelled(platform):
@@ -37,7 +47,10 @@ def test_gke_admits_our_critical_pods_and_teardown_removes_the_quota(platform):
     platform.play()
     assert platform.refusal(critical) == ""
     assert "changed=0" in platform.play()
-    assert "ResourceQuota gpufleet-system/gpufleet-critical-pods" in platform.module("teardown", check_mode=True)["removed"]
+    assert (
+        "ResourceQuota gpufleet-system/gpufleet-critical-pods"
+        in platform.module("teardown", check_mode=True)["removed"]
+    )
 
 
 def test_a_policy_for_every_namespace_is_found_before_any_write(platform):
@@ -45,7 +58,10 @@ def test_a_policy_for_every_namespace_is_found_before_any_write(platform):
     before = platform.state()
     for mode in (["--check"], []):
         output = platform.play(*mode, ok=False)
-        assert "refuses the pods of DaemonSet gpufleet-system/node-agent-training, DaemonSet gpufleet-system/device-plugin-training" in output
+        assert (
+            "refuses the pods of DaemonSet gpufleet-system/node-agent-training, DaemonSet"
+            " gpufleet-system/device-plugin-training" in output
+        )
         assert "no privileged pods. Exempt the namespace gpufleet-system from that policy" in output
     assert platform.state() == before
     platform.play("--check", "--skip-tags=preflight")
@@ -56,7 +72,10 @@ def test_a_policy_for_every_namespace_is_found_before_any_write(platform):
 
 @pytest.mark.parametrize(
     ("allowed", "scope"),
-    [(f"!{PRIVILEGED}", outside("gpufleet-system")), (f"!{PRIVILEGED} || object.metadata.namespace.startsWith('gpufleet-')", {})],
+    [
+        (f"!{PRIVILEGED}", outside("gpufleet-system")),
+        (f"!{PRIVILEGED} || object.metadata.namespace.startsWith('gpufleet-')", {}),
+    ],
     ids=["by-selector", "by-expression"],
 )
 def test_a_policy_that_exempts_our_namespace_refuses_nothing(platform, allowed, scope):
@@ -82,7 +101,12 @@ def test_what_only_our_namespace_can_tell_is_found_before_any_node_changes(platf
 
 
 def test_a_cluster_that_guards_its_nodes_is_found_before_any_write(platform):
-    platform.forbid("nodes", "!('gpufleet/pool' in object.metadata.labels)", "no edits of single nodes", node("new", **{"gpufleet/pool": "x"}))
+    platform.forbid(
+        "nodes",
+        "!('gpufleet/pool' in object.metadata.labels)",
+        "no edits of single nodes",
+        node("new", **{"gpufleet/pool": "x"}),
+    )
     before = platform.state()
     assert "refuses to change the labels of node gpu-1, as the pool training needs" in platform.play(ok=False)
     assert platform.state() == before
@@ -91,7 +115,12 @@ def test_a_cluster_that_guards_its_nodes_is_found_before_any_write(platform):
 def test_an_aks_pool_with_no_node_is_tried_on_another_node(platform):
     planned = [{"name": "new", "marks": None, "aks": {"manage": False}, "nodes": []}]
     assert preflight.run(platform.client, [], planned, False, False) == {"untried": [], "warnings": []}
-    platform.forbid("nodes", "!('gpufleet/pool' in object.metadata.labels)", "no edits of single nodes", node("new", **{"gpufleet/pool": "x"}))
+    platform.forbid(
+        "nodes",
+        "!('gpufleet/pool' in object.metadata.labels)",
+        "no edits of single nodes",
+        node("new", **{"gpufleet/pool": "x"}),
+    )
     with pytest.raises(FleetError, match="labels of node gpu-1, as the pool new needs"):
         preflight.run(platform.client, [], planned, False, False)
     labelled_by_azure = [{**planned[0], "aks": {"manage": True}}]
@@ -103,7 +132,10 @@ def test_openshift_admits_the_privileged_pods_and_those_with_no_fixed_user(platf
     platform.serve("security.openshift.io", "SecurityContextConstraints", "securitycontextconstraints")
     account = "authorizer.serviceAccount(request.namespace, object.spec.?serviceAccountName.orValue('default'))"
     may_use = f"{account}.group('security.openshift.io').resource('securitycontextconstraints').namespace(request.namespace).name('privileged').check('use')"
-    restricted = f"!{PRIVILEGED} && !object.spec.?securityContext.runAsUser.hasValue() && !object.spec.?securityContext.fsGroup.hasValue()"
+    restricted = (
+        f"!{PRIVILEGED} && !object.spec.?securityContext.runAsUser.hasValue() &&"
+        " !object.spec.?securityContext.fsGroup.hasValue()"
+    )
     allowed = f"({restricted}) || {may_use}.allowed()"
     platform.forbid("pods", allowed, "unable to validate against any security context constraint", privileged())
     platform.play()

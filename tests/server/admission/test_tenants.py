@@ -35,9 +35,22 @@ def test_a_tenant_comes_and_goes_and_its_namespace_stays(cluster):
         return cluster.module("tenants", check_mode, tenants=[*SETTINGS["tenants"], *more])
 
     level = "pod-security.kubernetes.io/enforce"
-    cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "team", "labels": {level: "restricted", "theirs": "1"}}})
+    cluster.create(
+        {
+            "apiVersion": "v1",
+            "kind": "Namespace",
+            "metadata": {"name": "team", "labels": {level: "restricted", "theirs": "1"}},
+        }
+    )
     ports = [{"name": "dns", "port": 53, "protocol": "UDP", "targetPort": 5353}]
-    dns = cluster.create({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "kube-dns", "namespace": "kube-system"}, "spec": {"ports": ports}})
+    dns = cluster.create(
+        {
+            "apiVersion": "v1",
+            "kind": "Service",
+            "metadata": {"name": "kube-dns", "namespace": "kube-system"},
+            "spec": {"ports": ports},
+        }
+    )
     https = {"ports": [{"port": 443}]}
     team = {"name": "team", "workload": "training", "annotations": {"logs/route": "a: {{ b }}"}, "egress": [https]}
     team |= {"quota": {f"limits.{GPU}": "8", "cpu": 0.5}, "default_limits": {"cpu": "100m"}}
@@ -49,15 +62,32 @@ def test_a_tenant_comes_and_goes_and_its_namespace_stays(cluster):
     assert content("ResourceQuota")["gpufleet"]["hard"] == {"cpu": "500m", f"requests.{GPU}": "8", **closed}
     assert content("LimitRange")["gpufleet"]["limits"][0]["defaultRequest"] == {"cpu": "100m"}
     to_dns = content("NetworkPolicy", "networking.k8s.io/v1")["gpufleet-usual"]["egress"][1]
-    assert ({port["port"] for port in to_dns["ports"]}, to_dns["to"][-1]) == ({53, 5353}, {"ipBlock": {"cidr": f"{dns['spec']['clusterIP']}/32"}})
+    assert ({port["port"] for port in to_dns["ports"]}, to_dns["to"][-1]) == (
+        {53, 5353},
+        {"ipBlock": {"cidr": f"{dns['spec']['clusterIP']}/32"}},
+    )
 
     apply({**team, "network": "strict", "egress": []})
-    assert content("NetworkPolicy", "networking.k8s.io/v1") == {"gpufleet-deny": {"podSelector": {}, "policyTypes": ["Ingress", "Egress"]}}
-    assert ("stay as they are" in cluster.module("tenants", tenants=None)["warnings"][0], list(content("ResourceQuota"))) == (True, ["gpufleet"])
+    assert content("NetworkPolicy", "networking.k8s.io/v1") == {
+        "gpufleet-deny": {"podSelector": {}, "policyTypes": ["Ingress", "Egress"]}
+    }
+    assert (
+        "stay as they are" in cluster.module("tenants", tenants=None)["warnings"][0],
+        list(content("ResourceQuota")),
+    ) == (True, ["gpufleet"])
     assert "The namespace team stays" in apply()["warnings"][0]
     metadata = cluster.client.get("/api/v1/namespaces/team")["metadata"]
-    assert metadata["labels"] == {"kubernetes.io/metadata.name": "team", level: "restricted", "theirs": "1", "workload": "training"}
-    assert (metadata["annotations"], "deletionTimestamp" in metadata, content("ResourceQuota")) == (team["annotations"], False, {})
+    assert metadata["labels"] == {
+        "kubernetes.io/metadata.name": "team",
+        level: "restricted",
+        "theirs": "1",
+        "workload": "training",
+    }
+    assert (metadata["annotations"], "deletionTimestamp" in metadata, content("ResourceQuota")) == (
+        team["annotations"],
+        False,
+        {},
+    )
 
 
 def test_nothing_is_written_for_a_bad_new_tenant_or_one_that_the_default_level_would_strand(cluster):
@@ -69,9 +99,13 @@ def test_nothing_is_written_for_a_bad_new_tenant_or_one_that_the_default_level_w
     assert cluster.client.get("/api/v1/namespaces/new") is None
     cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "legacy"}})
     cluster.create(item("Pod", spec({GPU: 1}, GPU, hostPID=True), "legacy"))
-    with pytest.raises(FleetError, match=r"could not start again: case: host namespaces\. Give the tenant a pod_security"):
+    with pytest.raises(
+        FleetError, match=r"could not start again: case: host namespaces\. Give the tenant a pod_security"
+    ):
         apply({"name": "legacy"})
-    (warning,) = cluster.module("tenants", True, tenants=[*SETTINGS["tenants"], {"name": "legacy", "pod_security": "privileged", "pools": "slices"}])[
-        "warnings"
-    ]
+    (warning,) = cluster.module(
+        "tenants",
+        True,
+        tenants=[*SETTINGS["tenants"], {"name": "legacy", "pod_security": "privileged", "pools": "slices"}],
+    )["warnings"]
     assert "case selects none of its pools" in warning

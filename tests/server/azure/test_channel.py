@@ -7,14 +7,22 @@ from tests.support import arm
 WINDOWS = [
     {"start_time": "22:00"},
     {"day": "saturday", "interval": 2, "start_time": "02:30", "duration_hours": 8, "utc_offset": "+01:00"},
-    {"day": "Sunday", "week": "last", "start_time": "00:00", "not_allowed": [{"start": "2027-01-01", "end": "2027-01-05"}]},
+    {
+        "day": "Sunday",
+        "week": "last",
+        "start_time": "00:00",
+        "not_allowed": [{"start": "2027-01-01", "end": "2027-01-05"}],
+    },
     {"day_of_month": 3, "start_time": "00:00"},
 ]
 
 
 def test_each_kind_of_window_is_set_once_and_removed(azure):
     for window in [*WINDOWS, "absent"]:
-        assert [azure.module("aks_upgrade_channel", window=window, check_mode=check)["changed"] for check in (True, False, False)] == [True, True, False]
+        assert [
+            azure.module("aks_upgrade_channel", window=window, check_mode=check)["changed"]
+            for check in (True, False, False)
+        ] == [True, True, False]
     assert [request["method"] for request in azure.writes()] == ["PUT"] * 4 + ["DELETE"]
 
 
@@ -23,12 +31,20 @@ def test_a_channel_change_keeps_unknown_fields_and_sends_no_image(azure, pool):
     assert [azure.module("aks_upgrade_channel", node_os="none")["changed"] for _ in range(2)] == [True, False]
     request = azure.writes()[-1]
     sent = request["body"]["properties"]
-    assert (sent["autoUpgradeProfile"]["nodeOSUpgradeChannel"], "labFutureSetting" in sent["autoUpgradeProfile"], "labFutureProfile" in sent) == (
+    assert (
+        sent["autoUpgradeProfile"]["nodeOSUpgradeChannel"],
+        "labFutureSetting" in sent["autoUpgradeProfile"],
+        "labFutureProfile" in sent,
+    ) == (
         "None",
         True,
         True,
     )
-    assert ("nodeImageVersion" in str(sent), len(sent["agentPoolProfiles"]), "if-match" in request["headers"]) == (False, 2, True)
+    assert ("nodeImageVersion" in str(sent), len(sent["agentPoolProfiles"]), "if-match" in request["headers"]) == (
+        False,
+        2,
+        True,
+    )
 
 
 def test_a_change_that_reimages_needs_to_be_told(azure):

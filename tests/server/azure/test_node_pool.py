@@ -12,9 +12,28 @@ A100 = {"vm_size": "Standard_NC24ads_A100_v4"}
 SPOT = "kubernetes.azure.com/scalesetpriority"
 EVERYTHING = {
     **A100,
-    **{"max_count": "4", "zones": [2, "1"], "os_sku": "Ubuntu2404", "os_disk_type": "managed", "os_disk_size_gb": 256, "mig_profile": "mig3g"},
-    **{"gpu_driver": "install", "management_mode": "unmanaged", "max_surge": "33%", "drain_timeout": "2h", "soak": 300, "undrainable": "cordon"},
-    **{"labels": {"team": "a"}, "taints": ["gpu=yes:NoSchedule"], "tags": {"Cost": 12}, "properties": {"maxPods": 60, "scaleDownMode": "Deallocate"}},
+    **{
+        "max_count": "4",
+        "zones": [2, "1"],
+        "os_sku": "Ubuntu2404",
+        "os_disk_type": "managed",
+        "os_disk_size_gb": 256,
+        "mig_profile": "mig3g",
+    },
+    **{
+        "gpu_driver": "install",
+        "management_mode": "unmanaged",
+        "max_surge": "33%",
+        "drain_timeout": "2h",
+        "soak": 300,
+        "undrainable": "cordon",
+    },
+    **{
+        "labels": {"team": "a"},
+        "taints": ["gpu=yes:NoSchedule"],
+        "tags": {"Cost": 12},
+        "properties": {"maxPods": 60, "scaleDownMode": "Deallocate"},
+    },
     "subnet_id": "/subscriptions/s/resourceGroups/g/providers/Microsoft.Network/virtualNetworks/n/subnets/gpu",
 }
 
@@ -26,44 +45,76 @@ def client(azure):
 def edit(azure, **changes):
     """As another owner would."""
     other = client(azure)
-    other.converge(pools.resource(other, "gpu"), lambda pool: Write("PUT", {"properties": {**pool["properties"], **changes}}))
+    other.converge(
+        pools.resource(other, "gpu"), lambda pool: Write("PUT", {"properties": {**pool["properties"], **changes}})
+    )
 
 
 def test_the_judge_of_bodies_finds_faults():
     body = {"properties": {"vm_size": "x", "count": "1", "gpuProfile": {"driver": "install"}, "nodeLabels": {"a": 1}}}
-    assert arm.faults(body, models.AgentPool) == [f".properties.{name}" for name in ("vm_size", "count", "gpuProfile.driver", "nodeLabels.a")]
+    assert arm.faults(body, models.AgentPool) == [
+        f".properties.{name}" for name in ("vm_size", "count", "gpuProfile.driver", "nodeLabels.a")
+    ]
 
 
 def test_a_pool_is_predicted_made_left_alone_and_deleted(azure, pool):
     assert (pool(**EVERYTHING, check_mode=True)["diff"]["after"]["gpuInstanceProfile"], azure.writes()) == ("MIG3g", [])
     made = pool(**EVERYTHING)["pool"]["properties"]
-    assert (made["provisioningState"], made["count"], made["availabilityZones"], made["maxPods"]) == ("Succeeded", 0, ["1", "2"], 60)
-    assert made["upgradeSettings"].items() >= {"maxSurge": "33%", "drainTimeoutInMinutes": 120, "nodeSoakDurationInMinutes": 5}.items()
+    assert (made["provisioningState"], made["count"], made["availabilityZones"], made["maxPods"]) == (
+        "Succeeded",
+        0,
+        ["1", "2"],
+        60,
+    )
+    assert (
+        made["upgradeSettings"].items()
+        >= {"maxSurge": "33%", "drainTimeoutInMinutes": 120, "nodeSoakDurationInMinutes": 5}.items()
+    )
     assert azure.writes()[0]["headers"]["if-none-match"] == "*"
-    assert not pool(**{**EVERYTHING, "vm_size": "standard_nc24ads_a100_v4", "spot": False, "tags": {"cost": "12"}})["changed"]
+    assert not pool(**{**EVERYTHING, "vm_size": "standard_nc24ads_a100_v4", "spot": False, "tags": {"cost": "12"}})[
+        "changed"
+    ]
     with pytest.raises(FleetError, match="add confirm: gpu"):
         pool(state="absent")
-    assert [pool(state="absent", confirm="gpu", check_mode=check)["changed"] for check in (True, False, False)] == [True, True, False]
+    assert [pool(state="absent", confirm="gpu", check_mode=check)["changed"] for check in (True, False, False)] == [
+        True,
+        True,
+        False,
+    ]
     assert [request["method"] for request in azure.writes()] == ["PUT", "DELETE"]
 
 
 def test_others_keys_and_spots_own_are_kept(azure, pool):
-    found = pool(**A100, spot=True, labels={"team": "a", "old": "1"}, taints=["old=1:NoSchedule"], tags={"old": "1"})["pool"]["properties"]
+    found = pool(**A100, spot=True, labels={"team": "a", "old": "1"}, taints=["old=1:NoSchedule"], tags={"old": "1"})[
+        "pool"
+    ]["properties"]
     edit(
-        azure, nodeLabels={**found["nodeLabels"], "theirs": "1"}, nodeTaints=[*found["nodeTaints"], "theirs=1:NoSchedule"], tags={**found["tags"], "owner": "x"}
+        azure,
+        nodeLabels={**found["nodeLabels"], "theirs": "1"},
+        nodeTaints=[*found["nodeTaints"], "theirs=1:NoSchedule"],
+        tags={**found["tags"], "owner": "x"},
     )
     after = pool(labels={"team": "b"}, taints=[], tags={})["pool"]["properties"]
     assert after["nodeLabels"] == {"team": "b", "theirs": "1", SPOT: "spot"}
-    assert sorted(azure.writes()[-1]["body"]["properties"]["nodeTaints"]) == [f"{SPOT}=spot:NoSchedule", "theirs=1:NoSchedule"]
+    assert sorted(azure.writes()[-1]["body"]["properties"]["nodeTaints"]) == [
+        f"{SPOT}=spot:NoSchedule",
+        "theirs=1:NoSchedule",
+    ]
     assert sorted(after["tags"]) == ["gpufleet-keys", "owner"]
     with pytest.raises(FleetError, match="the label theirs with another owner's value"):
         pool(labels={"theirs": "2"})
-    assert pool(labels={"theirs": "2"}, take_over=True)["pool"]["properties"]["nodeLabels"] == {"theirs": "2", SPOT: "spot"}
+    assert pool(labels={"theirs": "2"}, take_over=True)["pool"]["properties"]["nodeLabels"] == {
+        "theirs": "2",
+        SPOT: "spot",
+    }
 
 
 def test_nothing_stale_is_sent_when_the_pool_changes_between_the_read_and_the_write(azure, pool, monkeypatch):
     pool(**A100, max_count=4, count=1)
-    reading, pending = Arm.settled, [lambda: azure.control("scale", "gpu", "3") or edit(azure, nodeLabels={"theirs": "1"})]
+    reading, pending = (
+        Arm.settled,
+        [lambda: azure.control("scale", "gpu", "3") or edit(azure, nodeLabels={"theirs": "1"})],
+    )
 
     def overtaken(*arguments):
         found = reading(*arguments)
@@ -75,7 +126,11 @@ def test_nothing_stale_is_sent_when_the_pool_changes_between_the_read_and_the_wr
     after = pool(max_count=5, count=1)["pool"]["properties"]
     assert (after["count"], after["maxCount"], after["nodeLabels"]) == (3, 5, {"theirs": "1"})
     refused, accepted = azure.writes()[-2:]
-    assert (refused["status"], accepted["status"], "nodeImageVersion" in accepted["body"]["properties"]) == (412, 200, False)
+    assert (refused["status"], accepted["status"], "nodeImageVersion" in accepted["body"]["properties"]) == (
+        412,
+        200,
+        False,
+    )
 
 
 @pytest.mark.parametrize(
@@ -100,18 +155,34 @@ def test_an_immutable_field_needs_a_new_pool(azure, pool, change, named):
 def test_what_disrupts_can_be_left_out(azure, pool):
     pool(**A100, count=2, taints=["a=1:NoExecute"])
     azure.control("publish-image")
-    wish = {"count": 1, "os_sku": "Ubuntu2404", "taints": ["a=2:NoExecute"], "labels": {"team": "a"}, "node_image": "latest"}
+    wish = {
+        "count": 1,
+        "os_sku": "Ubuntu2404",
+        "taints": ["a=2:NoExecute"],
+        "labels": {"team": "a"},
+        "node_image": "latest",
+    }
     careful = pool(**wish, may_disrupt=False)
     assert [step.split()[1] for step in careful["deferred"]] == ["os_sku", "count", "a=2:NoExecute", "to"]
-    assert [careful["pool"]["properties"][key] for key in ("count", "nodeTaints", "nodeLabels")] == [2, ["a=1:NoExecute"], {"team": "a"}]
+    assert [careful["pool"]["properties"][key] for key in ("count", "nodeTaints", "nodeLabels")] == [
+        2,
+        ["a=1:NoExecute"],
+        {"team": "a"},
+    ]
     done = pool(**wish)["pool"]["properties"]
-    assert (done["count"], done["nodeTaints"], done["nodeImageVersion"] != careful["pool"]["properties"]["nodeImageVersion"]) == (1, ["a=2:NoExecute"], True)
+    assert (
+        done["count"],
+        done["nodeTaints"],
+        done["nodeImageVersion"] != careful["pool"]["properties"]["nodeImageVersion"],
+    ) == (1, ["a=2:NoExecute"], True)
     assert not pool(**wish)["changed"]
 
 
 def test_a_failed_pool_is_never_ok(azure, pool):
     azure.control("fail-next", "ZonalAllocationFailed")
-    with pytest.raises(FleetError, match=r"^Pool gpu: the operation ended as Failed\. .*Try other zones, another size, or later\.$"):
+    with pytest.raises(
+        FleetError, match=r"^Pool gpu: the operation ended as Failed\. .*Try other zones, another size, or later\.$"
+    ):
         pool(**A100)
     with pytest.raises(FleetError, match="it is Failed in Azure"):
         pool(**A100, may_disrupt=False)

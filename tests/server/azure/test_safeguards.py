@@ -34,7 +34,9 @@ def test_no_safeguards_and_those_that_warn_pass(azure):
 def test_the_command_keeps_their_exclusions_and_adds_the_operators(azure):
     azure.control("safeguards", "Enforce", "theirs", "gpufleet-system")
     message = refusal(azure, operator={"nvidia": {"chart": "./chart"}})
-    assert message.endswith("az aks safeguards update CLUSTER --excluded-ns theirs gpufleet-system gpufleet-monitoring gpu-operator")
+    assert message.endswith(
+        "az aks safeguards update CLUSTER --excluded-ns theirs gpufleet-system gpufleet-monitoring gpu-operator"
+    )
     assert azure.writes() == []
 
 

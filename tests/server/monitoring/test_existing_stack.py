@@ -19,13 +19,33 @@ from tests.support import admission, lab
 
 PLANNED = {"stack": "existing", "exporter_pods": [], "aks_exporter": False}
 RELEASE = {"matchLabels": {"release": "stack"}}
-LIKE_THE_CHART = {"podMonitorSelector": RELEASE, "podMonitorNamespaceSelector": {}, "ruleSelector": RELEASE, "ruleNamespaceSelector": {}}
+LIKE_THE_CHART = {
+    "podMonitorSelector": RELEASE,
+    "podMonitorNamespaceSelector": {},
+    "ruleSelector": RELEASE,
+    "ruleNamespaceSelector": {},
+}
 
 
 def loose_definition(kind, plural):
-    version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}}
-    spec = {"group": "monitoring.coreos.com", "names": {"kind": kind, "plural": plural}, "scope": "Namespaced", "versions": [version]}
-    return {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": f"{plural}.monitoring.coreos.com"}, "spec": spec}
+    version = {
+        "name": "v1",
+        "served": True,
+        "storage": True,
+        "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
+    }
+    spec = {
+        "group": "monitoring.coreos.com",
+        "names": {"kind": kind, "plural": plural},
+        "scope": "Namespaced",
+        "versions": [version],
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.monitoring.coreos.com"},
+        "spec": spec,
+    }
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +66,14 @@ def prometheus(cluster):
 
     def make(spec):
         cluster.client.delete(path)
-        cluster.create({"apiVersion": operator.VERSION, "kind": "Prometheus", "metadata": {"name": "main", "namespace": "monitoring"}, "spec": spec})
+        cluster.create(
+            {
+                "apiVersion": operator.VERSION,
+                "kind": "Prometheus",
+                "metadata": {"name": "main", "namespace": "monitoring"},
+                "spec": spec,
+            }
+        )
 
     yield make
     cluster.client.delete(path)
@@ -63,10 +90,14 @@ def places(result):
 def test_the_objects_fit_the_operators_real_schemas(cluster, prometheus, captures):
     for name in ("podmonitors", "prometheusrules"):
         cluster.create(yaml.safe_load((captures.parent / f"crds/crd-{name}.yaml").read_text()))
-    wait_until(lambda: len(cluster.client.request("GET", f"/apis/{operator.VERSION}")["resources"]) >= 3, "the definitions")
+    wait_until(
+        lambda: len(cluster.client.request("GET", f"/apis/{operator.VERSION}")["resources"]) >= 3, "the definitions"
+    )
     prometheus(LIKE_THE_CHART)
     client = admission.Client(cluster.access)
-    items = documents.prepare(delivery.for_prometheus(client, fleet(), {**PLANNED, "beside_aks": ["training"]}, False)["definitions"], "test")
+    items = documents.prepare(
+        delivery.for_prometheus(client, fleet(), {**PLANNED, "beside_aks": ["training"]}, False)["definitions"], "test"
+    )
     assert [apply.converge(client, items, [], None, False)["applied"] for _ in range(2)] == [
         ["PodMonitor gpufleet-system/gpufleet", "PrometheusRule gpufleet-system/gpufleet"],
         [],
@@ -81,9 +112,15 @@ def test_verify_fails_on_a_prometheus_that_ignores_the_rule_and_warns_where_it_g
         assert stores.rules(answers=True).status == "warn"
         if not stores.client.resource(operator.VERSION, "PrometheusRule"):
             cluster.create(loose_definition("PrometheusRule", "prometheusrules"))
-        wait_until(lambda: admission.Client(cluster.access).resource(operator.VERSION, "PrometheusRule"), "the definition")
+        wait_until(
+            lambda: admission.Client(cluster.access).resource(operator.VERSION, "PrometheusRule"), "the definition"
+        )
         stores.client = admission.Client(cluster.access)
-        metadata = {"name": "gpufleet", "namespace": "monitoring", "labels": {"app.kubernetes.io/managed-by": "gpufleet"}}
+        metadata = {
+            "name": "gpufleet",
+            "namespace": "monitoring",
+            "labels": {"app.kubernetes.io/managed-by": "gpufleet"},
+        }
         stores.client.request(
             "POST",
             stores.client.path(operator.VERSION, "PrometheusRule", "monitoring"),
@@ -94,10 +131,24 @@ def test_verify_fails_on_a_prometheus_that_ignores_the_rule_and_warns_where_it_g
 
 
 def test_they_carry_the_labels_and_lie_in_the_namespace_that_prometheus_selects(cluster, prometheus):
-    either = {"matchExpressions": [{"key": "team", "operator": "In", "values": ["sre", "ml"]}, {"key": "old", "operator": "DoesNotExist"}]}
-    prometheus({"podMonitorSelector": RELEASE, "ruleSelector": either, "ruleNamespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "grafana"}}})
+    either = {
+        "matchExpressions": [
+            {"key": "team", "operator": "In", "values": ["sre", "ml"]},
+            {"key": "old", "operator": "DoesNotExist"},
+        ]
+    }
+    prometheus(
+        {
+            "podMonitorSelector": RELEASE,
+            "ruleSelector": either,
+            "ruleNamespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "grafana"}},
+        }
+    )
     result = delivery.for_prometheus(cluster.client, fleet(), PLANNED, False)
-    assert places(result) == {"PodMonitor": ("monitoring", {"release": "stack"}), "PrometheusRule": ("grafana", {"team": "sre"})}
+    assert places(result) == {
+        "PodMonitor": ("monitoring", {"release": "stack"}),
+        "PrometheusRule": ("grafana", {"team": "sre"}),
+    }
     prometheus({"ruleSelector": {}})
     result = delivery.for_prometheus(cluster.client, fleet(), PLANNED, False)
     assert (list(places(result)), "selects no PodMonitor" in result["warnings"][0]) == (["PrometheusRule"], True)
@@ -107,15 +158,27 @@ def test_they_carry_the_labels_and_lie_in_the_namespace_that_prometheus_selects(
 
 def test_dashboards_go_where_grafanas_sidecar_looks(cluster, prometheus):
     prometheus(LIKE_THE_CHART)
-    assert places(delivery.for_grafana(cluster.client, fleet(), PLANNED, False)) == {"ConfigMap": ("monitoring", {"grafana_dashboard": "1"})}
-    sidecar = {"name": "grafana-sc-dashboard", "image": "sidecar", "env": [{"name": "LABEL", "value": "boards"}, {"name": "LABEL_VALUE", "value": "yes"}]}
+    assert places(delivery.for_grafana(cluster.client, fleet(), PLANNED, False)) == {
+        "ConfigMap": ("monitoring", {"grafana_dashboard": "1"})
+    }
+    sidecar = {
+        "name": "grafana-sc-dashboard",
+        "image": "sidecar",
+        "env": [{"name": "LABEL", "value": "boards"}, {"name": "LABEL_VALUE", "value": "yes"}],
+    }
     cluster.create(admission.item("Deployment", {"containers": [sidecar]}, "grafana"))
-    assert places(delivery.for_grafana(cluster.client, fleet(), PLANNED, False)) == {"ConfigMap": ("grafana", {"boards": "yes"})}
+    assert places(delivery.for_grafana(cluster.client, fleet(), PLANNED, False)) == {
+        "ConfigMap": ("grafana", {"boards": "yes"})
+    }
 
 
 def test_without_an_operator_they_are_files(cluster, tmp_path):
     described = fleet(report_dir=str(tmp_path))
     for deliver in (delivery.for_prometheus, delivery.for_grafana):
-        assert [deliver(cluster.client, described, PLANNED, check_mode)["changed"] for check_mode in (True, False, False)] == [True, True, False]
+        assert [
+            deliver(cluster.client, described, PLANNED, check_mode)["changed"] for check_mode in (True, False, False)
+        ] == [True, True, False]
     assert sorted(path.name for path in tmp_path.glob("monitoring/*")) == ["dashboards", "rules.yml", "scrape.yml"]
-    assert json.loads((tmp_path / "monitoring/dashboards/gpus-by-pod.json").read_text())["uid"] == "gpufleet-gpus-by-pod"
+    assert (
+        json.loads((tmp_path / "monitoring/dashboards/gpus-by-pod.json").read_text())["uid"] == "gpufleet-gpus-by-pod"
+    )

@@ -14,7 +14,12 @@ from tests.server.monitoring import test_existing_stack as stack
 from tests.support import admission, lab
 
 cluster, prometheus = stack.cluster, stack.prometheus
-EVERYWHERE = {"podMonitorSelector": {}, "podMonitorNamespaceSelector": {}, "ruleSelector": {}, "ruleNamespaceSelector": {}}
+EVERYWHERE = {
+    "podMonitorSelector": {},
+    "podMonitorNamespaceSelector": {},
+    "ruleSelector": {},
+    "ruleNamespaceSelector": {},
+}
 ENFORCING = {**EVERYWHERE, "enforcedNamespaceLabel": "namespace"}
 
 
@@ -25,7 +30,9 @@ def delivered(cluster, **planned):
 def may(cluster, verb, namespace):
     attributes = {"verb": verb, "resource": "pods", "namespace": namespace}
     review = {"spec": {"user": "system:serviceaccount:monitoring:prometheus-k8s", "resourceAttributes": attributes}}
-    return cluster.client.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)["status"]["allowed"]
+    return cluster.client.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)["status"][
+        "allowed"
+    ]
 
 
 def as_maintainer(cluster):
@@ -40,7 +47,9 @@ def as_maintainer(cluster):
 def test_the_maintainer_lets_its_account_find_the_exporter_and_teardown_finds_that_grant(cluster, prometheus):
     for kind, plural in (("PodMonitor", "podmonitors"), ("PrometheusRule", "prometheusrules")):
         cluster.create(stack.loose_definition(kind, plural))
-        wait_until(lambda kind=kind: admission.Client(cluster.access).resource(operator.VERSION, kind), "the definition")
+        wait_until(
+            lambda kind=kind: admission.Client(cluster.access).resource(operator.VERSION, kind), "the definition"
+        )
     prometheus({**EVERYWHERE, "serviceAccountName": "prometheus-k8s"})
     maintainer = as_maintainer(cluster)
     items = documents.prepare(delivered(cluster)["definitions"], "gpufleet.prometheus")
@@ -52,7 +61,13 @@ def test_the_maintainer_lets_its_account_find_the_exporter_and_teardown_finds_th
     assert not may(cluster, "list", "grafana")
     found = apply.find_ours(admission.Client(cluster.access), teardown.KINDS, {})
     # The ConfigMap is the record of the others.
-    assert sorted(item["kind"] for item in found) == ["ConfigMap", "PodMonitor", "PrometheusRule", "Role", "RoleBinding"]
+    assert sorted(item["kind"] for item in found) == [
+        "ConfigMap",
+        "PodMonitor",
+        "PrometheusRule",
+        "Role",
+        "RoleBinding",
+    ]
 
 
 def test_a_monitor_that_could_not_look_into_our_namespace_is_a_warning(cluster, prometheus):
@@ -73,7 +88,14 @@ def test_a_monitor_that_could_not_look_into_our_namespace_is_a_warning(cluster, 
     [
         ({}, True),
         ({"excludedFromEnforcement": [{"resource": "podmonitors", "namespace": "gpufleet-system"}]}, True),
-        ({"excludedFromEnforcement": [{"resource": "prometheusrules", "namespace": "gpufleet-system", "name": "other"}]}, True),
+        (
+            {
+                "excludedFromEnforcement": [
+                    {"resource": "prometheusrules", "namespace": "gpufleet-system", "name": "other"}
+                ]
+            },
+            True,
+        ),
         ({"excludedFromEnforcement": [{"resource": "prometheusrules", "namespace": "gpufleet-system"}]}, False),
         ({"prometheusRulesExcludedFromEnforce": [{"ruleNamespace": "gpufleet-system", "ruleName": "gpufleet"}]}, False),
     ],

@@ -31,7 +31,11 @@ MANAGED = {"rack": "a", "kubernetes.azure.com/dcgm-exporter": "enabled"}
 WEB_CONFIG = {"args": ["--web-config-file=/etc/dcgm-exporter/web-config.yaml"]}
 POD, NODE = config.POD, config.NODE
 OURS = evidence.page([["a"], []], {"DCGM_FI_DEV_GPU_TEMP": 40, "DCGM_FI_DEV_POWER_USAGE": 100}, sliced=True)
-OF_AKS = evidence.page([[], []], {"DCGM_FI_DEV_GPU_TEMP": 40, "DCGM_FI_DEV_POWER_USAGE": 100, "DCGM_FI_PROF_GR_ENGINE_ACTIVE": 0.7}, sliced=True)
+OF_AKS = evidence.page(
+    [[], []],
+    {"DCGM_FI_DEV_GPU_TEMP": 40, "DCGM_FI_DEV_POWER_USAGE": 100, "DCGM_FI_PROF_GR_ENGINE_ACTIVE": 0.7},
+    sliced=True,
+)
 
 
 @contextlib.contextmanager
@@ -70,7 +74,10 @@ def fleet(**pool):
 
 
 def daemon_set(**container):
-    template = {"metadata": {"labels": {"app": "theirs"}}, "spec": {"containers": [{"name": "main", "image": "dcgm-exporter", **container}]}}
+    template = {
+        "metadata": {"labels": {"app": "theirs"}},
+        "spec": {"containers": [{"name": "main", "image": "dcgm-exporter", **container}]},
+    }
     return {"metadata": {"name": "theirs", "namespace": "gpu"}, "spec": {"template": template}}
 
 
@@ -83,7 +90,11 @@ def found_at(job, port, labels):
     """The job with one target, which has the labels that discovery would give it."""
     at_port = {"target_label": "__address__", "replacement": f"127.0.0.1:{port}"}
     static = {key: value for key, value in job.items() if key != "kubernetes_sd_configs"}
-    return {**static, "static_configs": [{"targets": ["found:1"], "labels": labels}], "relabel_configs": [*job["relabel_configs"], at_port]}
+    return {
+        **static,
+        "static_configs": [{"targets": ["found:1"], "labels": labels}],
+        "relabel_configs": [*job["relabel_configs"], at_port],
+    }
 
 
 def pod_target(job, port):
@@ -140,14 +151,23 @@ def test_prometheus_scrapes_an_exporter_that_serves_tls(tmp_path):
 @pytest.fixture
 def own_address():
     """The API server proxies to no loopback address."""
-    addresses = subprocess.run(["hostname", "--all-ip-addresses"], capture_output=True, text=True, check=True).stdout.split()
-    return next((address for address in addresses if "." in address), None) or pytest.skip("This machine has only a loopback address.")
+    addresses = subprocess.run(
+        ["hostname", "--all-ip-addresses"], capture_output=True, text=True, check=True
+    ).stdout.split()
+    return next((address for address in addresses if "." in address), None) or pytest.skip(
+        "This machine has only a loopback address."
+    )
 
 
 def read_through_the_api_server(cluster, address, port):
     container = {"name": "main", "image": "dcgm-exporter", "ports": [{"containerPort": port}]}
     pod = cluster.create(
-        {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": f"at-{port}", "namespace": "monitoring"}, "spec": {"containers": [container]}}
+        {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": f"at-{port}", "namespace": "monitoring"},
+            "spec": {"containers": [container]},
+        }
     )
     status = {"phase": "Running", "podIP": address, "podIPs": [{"ip": address}]}
     pod = cluster.client.request("PUT", f"{cluster.client.path_of(pod)}/status", {**pod, "status": status})
@@ -159,7 +179,9 @@ def test_verify_reads_an_exporter_that_serves_tls(cluster, own_address, tmp_path
         assert read_through_the_api_server(cluster, own_address, port) == scrape.parse(OURS)
 
 
-@pytest.mark.parametrize(("answer", "status", "words"), [(401, "skipped", "asks for a login"), (503, "fail", "does not answer: overloaded")])
+@pytest.mark.parametrize(
+    ("answer", "status", "words"), [(401, "skipped", "asks for a login"), (503, "fail", "does not answer: overloaded")]
+)
 def test_verify_keeps_what_an_exporter_answered(cluster, own_address, answer, status, words):
     with exporter("overloaded", own_address, status=answer) as port:
         gap = read_through_the_api_server(cluster, own_address, port)
@@ -176,7 +198,9 @@ def test_ours_runs_beside_aks_exporter_without_the_profiling_counters_unless_the
     assert plan({"rack": "a"})["beside_aks"] == []
 
 
-@pytest.mark.parametrize(("beside_aks", "copies"), [(["gpus"], 1), ([], 2)], ids=["our job", "a job that keeps everything"])
+@pytest.mark.parametrize(
+    ("beside_aks", "copies"), [(["gpus"], 1), ([], 2)], ids=["our job", "a job that keeps everything"]
+)
 def test_the_pod_of_ours_and_the_load_of_aks_exporter_are_joined_and_nothing_counts_twice(tmp_path, beside_aks, copies):
     ours, of_aks = config.exporter_jobs(fleet(), {"exporter_pods": [], "aks_exporter": True, "beside_aks": beside_aks})
     node = {f"{NODE}name": "n1", f"{NODE}labelpresent_rack": "true", f"{NODE}label_rack": "a"}
@@ -190,7 +214,11 @@ def test_the_pod_of_ours_and_the_load_of_aks_exporter_are_joined_and_nothing_cou
     with exporter(OURS) as our_port, exporter(OF_AKS) as aks_port:
         jobs = [pod_target(ours, our_port), found_at(of_aks, aks_port, node)]
         with scraping(tmp_path, jobs, rules.groups({}, 1)) as store:
-            wait_until(lambda: values(store, "gpufleet:pod:busy_gpus and on () gpufleet:pod:utilisation_ratio"), "the rules", 30)
+            wait_until(
+                lambda: values(store, "gpufleet:pod:busy_gpus and on () gpufleet:pod:utilisation_ratio"),
+                "the rules",
+                30,
+            )
             for name, value in expected.items():
                 assert values(store, name) == pytest.approx(value), name
                 assert values(store, rules.inline(name, "", {})) == pytest.approx(value), name
@@ -201,9 +229,13 @@ def test_the_pod_of_ours_and_the_load_of_aks_exporter_are_joined_and_nothing_cou
             assert store.rule_errors() == []
 
 
-@pytest.mark.parametrize(("instances", "status"), [(["10.0.0.1:9400", "10.1.0.1:19400"], "pass"), (["10.1.0.1:19400"], "fail")])
+@pytest.mark.parametrize(
+    ("instances", "status"), [(["10.0.0.1:9400", "10.1.0.1:19400"], "pass"), (["10.1.0.1:19400"], "fail")]
+)
 def test_aks_exporter_is_no_second_scrape_of_ours_and_no_substitute(instances, status):
-    stored = scrape.by_device(labels for instance in instances for labels in evidence.labels_for([["a"], []], job="gpu", instance=instance))
+    stored = scrape.by_device(
+        labels for instance in instances for labels in evidence.labels_for([["a"], []], job="gpu", instance=instance)
+    )
     given = evidence.evidence(node=evidence.node(labels=MANAGED), stored=evidence.Stored(stored))
     assert [check.status for check in monitoring_checks.of_node(given) if check.id == "monitoring.target"] == [status]
 
@@ -215,7 +247,11 @@ def test_a_slice_has_our_pod_and_the_activity_of_aks_exporter():
 
 def test_verify_warns_of_rules_that_the_operator_has_confined(cluster, tmp_path):
     # The operator adds this label to every rule.
-    info = {"record": "gpufleet:rules:info", "expr": "vector(1)", "labels": {"format": "1", "namespace": "gpufleet-system"}}
+    info = {
+        "record": "gpufleet:rules:info",
+        "expr": "vector(1)",
+        "labels": {"format": "1", "namespace": "gpufleet-system"},
+    }
     with scraping(tmp_path, [], [{"name": "gpufleet-series", "interval": "1s", "rules": [info]}]) as store:
         wait_until(store.has_our_rules, "the rules", 30)
         check = Stores(cluster.client, stack.fleet(prometheus_url=store.address), Access()).rules(answers=True)

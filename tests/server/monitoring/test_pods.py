@@ -26,7 +26,12 @@ def pod_of(role, openshift):
 def test_openshift_chooses_the_ids_and_elsewhere_they_are_the_images(role, user):
     restricted = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
     assert pod_of(role, openshift=True)["securityContext"] == restricted
-    assert pod_of(role, openshift=False)["securityContext"] == {**restricted, "runAsUser": user, "runAsGroup": user, "fsGroup": user}
+    assert pod_of(role, openshift=False)["securityContext"] == {
+        **restricted,
+        "runAsUser": user,
+        "runAsGroup": user,
+        "fsGroup": user,
+    }
 
 
 def test_grafana_does_not_update_the_plugins_on_its_read_only_root():

@@ -17,20 +17,37 @@ class Promtool:
     def expect(self, expression, samples, minute=2):
         """`samples` are pairs of labels and a value, and no other may be there. promtool compares exactly, so both sides are rounded."""
         expected = [{"labels": written("", labels), "value": round(value * 10000)} for labels, value in samples]
-        self.values.append({"expr": f"round(10000 * ({expression}))", "eval_time": f"{minute}m", "exp_samples": expected})
+        self.values.append(
+            {"expr": f"round(10000 * ({expression}))", "eval_time": f"{minute}m", "exp_samples": expected}
+        )
 
     def run(self, inputs, workloads=None, step=1, only=""):
         """`step` is in minutes. A long history is quicker with `only` the rules whose names start so."""
         groups = [
-            {**group, "rules": [rule for rule in group["rules"] if rule.get("record", "").startswith(only)]} for group in rules.groups(workloads or {}, 60)
+            {**group, "rules": [rule for rule in group["rules"] if rule.get("record", "").startswith(only)]}
+            for group in rules.groups(workloads or {}, 60)
         ]
         (self.folder / "rules.json").write_text(json.dumps({"groups": groups}))
-        case = {"interval": f"{step}m", "input_series": inputs, "promql_expr_test": self.values, "alert_rule_test": self.alerts}
+        case = {
+            "interval": f"{step}m",
+            "input_series": inputs,
+            "promql_expr_test": self.values,
+            "alert_rule_test": self.alerts,
+        }
         order = ["gpufleet-series", "gpufleet-alerts"]
         (self.folder / "test.json").write_text(
-            json.dumps({"rule_files": ["rules.json"], "evaluation_interval": f"{step}m", "group_eval_order": order, "tests": [case]})
+            json.dumps(
+                {
+                    "rule_files": ["rules.json"],
+                    "evaluation_interval": f"{step}m",
+                    "group_eval_order": order,
+                    "tests": [case],
+                }
+            )
         )
-        done = subprocess.run([promtool(), "test", "rules", "test.json"], cwd=self.folder, capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            [promtool(), "test", "rules", "test.json"], cwd=self.folder, capture_output=True, text=True, check=False
+        )
         if done.returncode:
             pytest.fail("\n".join(line[:900] for line in (done.stdout + done.stderr).splitlines()[:60]), pytrace=False)
 

@@ -39,7 +39,10 @@ def written(name, labels):
 def series(name, labels, values):
     """`values` has one entry a step, with None where the series is gone. A single number stands for three steps."""
     steps = values if isinstance(values, list) else [values] * 3
-    return {"series": written(name, labels), "values": " ".join("stale" if value is None else repr(value) for value in steps)}
+    return {
+        "series": written(name, labels),
+        "values": " ".join("stale" if value is None else repr(value) for value in steps),
+    }
 
 
 class Exporter:
@@ -69,7 +72,11 @@ class Exporter:
         old, factor, new = SPELLINGS[quantity]
         if self.generation == "4.9":
             return series(f"DCGM_FI_{new}", labels, values)
-        return series(f"DCGM_FI_{old}", labels, [value and value * factor for value in values] if isinstance(values, list) else values * factor)
+        return series(
+            f"DCGM_FI_{old}",
+            labels,
+            [value and value * factor for value in values] if isinstance(values, list) else values * factor,
+        )
 
 
 def on_card(gpu=0, host="n1", **more):

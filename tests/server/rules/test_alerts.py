@@ -7,7 +7,17 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.mon
 from tests.server.rules.exporter import GENERATIONS, GIB, Exporter, on_card, series
 
 ALERTS = {rule["alert"]: rule for group in rules.groups({}, 10) for rule in group["rules"] if "alert" in rule}
-SOUND = {"heat": 50, "memory_heat": 50, "engine": 0.5, "used": 10 * GIB, "free": 70 * GIB, "uncorrected": 0, "pending": 0, "failed": 0, "events": 4}
+SOUND = {
+    "heat": 50,
+    "memory_heat": 50,
+    "engine": 0.5,
+    "used": 10 * GIB,
+    "free": 70 * GIB,
+    "uncorrected": 0,
+    "pending": 0,
+    "failed": 0,
+    "events": 4,
+}
 # The rows of one card. Under MIG the first instance has the device's fault.
 SHAPES = {
     "whole": [{"pod": "ml/a"}],
@@ -49,7 +59,9 @@ STEP, START, END = 5, 15, 80
 
 def firing(tool, minute, *alerts):
     """Each is a node, an alert, its severity and how many there are. No other may fire."""
-    samples = [({"node": node, "alertname": name, "severity": severity}, count) for node, name, severity, count in alerts]
+    samples = [
+        ({"node": node, "alertname": name, "severity": severity}, count) for node, name, severity, count in alerts
+    ]
     tool.expect('count by (node, alertname, severity) (ALERTS{alertstate="firing"})', samples, minute)
 
 
@@ -64,9 +76,13 @@ def faulty_node(exporter, shape, fault):
         wrong = fault if isinstance(fault, dict) else dict.fromkeys(SOUND)
         if number and shape == "mig" and isinstance(fault, dict):
             wrong = {key: value for key, value in wrong.items() if key not in OWN_TO_AN_INSTANCE}
-        inputs += exporter.rows({key: during(wrong.get(key, SOUND.get(key)), SOUND.get(key)) for key in SOUND | wrong}, **place)
+        inputs += exporter.rows(
+            {key: during(wrong.get(key, SOUND.get(key)), SOUND.get(key)) for key in SOUND | wrong}, **place
+        )
     if fault == "unattributed":
-        inputs += exporter.rows({key: during(value, None) for key, value in SOUND.items()}, instance=SHAPES[shape][0].get("instance"))
+        inputs += exporter.rows(
+            {key: during(value, None) for key, value in SOUND.items()}, instance=SHAPES[shape][0].get("instance")
+        )
     return inputs + exporter.rows({"heat": during(None if fault == "silent" else 40, 40)}, gpu=1)
 
 
@@ -74,7 +90,11 @@ def faulty_node(exporter, shape, fault):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_each_alert_waits_fires_alone_and_clears(tool, generation, shape):
     """Each fault has a node of its own."""
-    inputs = [row for number, (fault, *_) in enumerate(FAULTS) for row in faulty_node(Exporter(generation, f"n{number}"), shape, fault)]
+    inputs = [
+        row
+        for number, (fault, *_) in enumerate(FAULTS)
+        for row in faulty_node(Exporter(generation, f"n{number}"), shape, fault)
+    ]
     for minute in (STEP, 2 * STEP, *sorted({START + wait - early for *_, wait in FAULTS for early in (0, STEP)})):
         due = [
             (f"n{number}", name, severity, 2 if (name, shape) == ("GpuAllocatedButIdle", "shared") else 1)
@@ -106,7 +126,10 @@ def test_a_page_outlasts_a_link_error_that_replaces_its_code(tool):
 
 def test_an_applications_xid_and_the_power_cap_are_no_faults(tool):
     firing(tool, 15)
-    rows = [Exporter().rows({"heat": [40] * 4, "xid": [0] + [code] * 3, "events": [0x107] * 4}, gpu=code) for code in (13, 31, 43, 45)]
+    rows = [
+        Exporter().rows({"heat": [40] * 4, "xid": [0] + [code] * 3, "events": [0x107] * 4}, gpu=code)
+        for code in (13, 31, 43, 45)
+    ]
     tool.run([row for card in rows for row in card], step=5)
 
 
@@ -114,7 +137,11 @@ def test_a_removed_node_a_reboot_and_a_cordoned_node_alert_nobody(tool):
     removed, rebooted, cordoned = (Exporter(host=host) for host in ("removed", "rebooted", "cordoned"))
     inputs = removed.up([1, 0, None]) + removed.rows({"heat": [40, None]})
     inputs += rebooted.up([1, 0, 0, 0, 1, 1] + [1] * 6) + rebooted.rows({"heat": [40] + [None] * 5 + [40] * 6})
-    inputs += cordoned.up([1] * 12) + cordoned.rows({"heat": [40, None]}) + [series("kube_node_spec_unschedulable", {"node": "cordoned"}, [1] * 12)]
+    inputs += (
+        cordoned.up([1] * 12)
+        + cordoned.rows({"heat": [40, None]})
+        + [series("kube_node_spec_unschedulable", {"node": "cordoned"}, [1] * 12)]
+    )
     for minute in range(0, 60, 5):
         firing(tool, minute)
     tool.run(inputs, step=5)
@@ -123,11 +150,21 @@ def test_a_removed_node_a_reboot_and_a_cordoned_node_alert_nobody(tool):
 def test_a_nodes_only_gpu_is_missed_and_so_is_an_exporter_that_never_ran(tool):
     exporter = Exporter()
     firing(tool, 35, ("n1", "GpuMissing", "critical", 1), ("n2", "GpuExporterGone", "warning", 1))
-    tool.run([*exporter.up([1] * 8), *exporter.rows({"heat": [40, None]}), series("up", {"job": "gpufleet-node", "node": "n2"}, [1] * 8)], step=5)
+    tool.run(
+        [
+            *exporter.up([1] * 8),
+            *exporter.rows({"heat": [40, None]}),
+            series("up", {"job": "gpufleet-node", "node": "n2"}, [1] * 8),
+        ],
+        step=5,
+    )
 
 
 def test_an_alert_names_its_device(tool):
-    annotations = {**ALERTS["GpuMemoryNearlyFull"]["annotations"], "description": "MIG instance 1 on GPU 0 of n1 has 97.5% of its memory in use."}
+    annotations = {
+        **ALERTS["GpuMemoryNearlyFull"]["annotations"],
+        "description": "MIG instance 1 on GPU 0 of n1 has 97.5% of its memory in use.",
+    }
     expected = {"exp_labels": on_card(slice="1", profile="3g.40gb", severity="warning"), "exp_annotations": annotations}
     tool.alerts.append({"alertname": "GpuMemoryNearlyFull", "eval_time": "15m", "exp_alerts": [expected]})
     tool.run(Exporter().rows({"used": [39 * GIB] * 4, "free": [GIB] * 4}, instance=("1", "3g.40gb")), step=5)
@@ -139,7 +176,17 @@ def test_a_slow_scrape_cannot_fire_an_alert_with_one_sample():
 
 def test_every_alert_is_tested_and_has_its_runbook_entry():
     assert set(ALERTS) == {name for _, name, *_ in FAULTS + AMD_FAULTS}
-    entries = re.findall(r"^### (\w+)\n\n\*\*(\w+)\*\*, after (\d+) min", (Path(__file__).parents[3] / "docs/alerts.md").read_text(), re.M)
-    assert entries == [(name, rule["labels"]["severity"], str(int(rule["for"].removesuffix("s")) // 60)) for name, rule in ALERTS.items()]
+    entries = re.findall(
+        r"^### (\w+)\n\n\*\*(\w+)\*\*, after (\d+) min",
+        (Path(__file__).parents[3] / "docs/alerts.md").read_text(),
+        re.M,
+    )
+    assert entries == [
+        (name, rule["labels"]["severity"], str(int(rule["for"].removesuffix("s")) // 60))
+        for name, rule in ALERTS.items()
+    ]
     for name, rule in ALERTS.items():
-        assert rule["annotations"]["runbook_url"] == f"https://github.com/gpufleet/cluster/blob/main/docs/alerts.md#{name.lower()}"
+        assert (
+            rule["annotations"]["runbook_url"]
+            == f"https://github.com/gpufleet/cluster/blob/main/docs/alerts.md#{name.lower()}"
+        )

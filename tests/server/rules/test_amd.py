@@ -8,16 +8,32 @@ from tests.server.rules.test_series import both, each
 
 TARGET = {"job": "gpu-exporter", "instance": "m1:5000", "node": "m1", "pool": "b"}
 MONITOR = {"namespace": "system", "pod": "exporter-x"}
-BOARD = {"gpu_package_power": 600, "gpu_power_usage": 0, "gpu_energy_consumed": 5e9, "gpu_edge_temperature": 0, "gpu_junction_temperature": 70}
+BOARD = {
+    "gpu_package_power": 600,
+    "gpu_power_usage": 0,
+    "gpu_energy_consumed": 5e9,
+    "gpu_edge_temperature": 0,
+    "gpu_junction_temperature": 70,
+}
 BOARD |= {"gpu_memory_temperature": 60, "gpu_ecc_correct_total": 3, "gpu_ecc_uncorrect_total": 0, "gpu_health": 1}
 
 
 def rows(values, index, prefix="", pod=None, target=None, **more):
-    labels = {"gpu_id": str(index), "hostname": "m1", "card_model": "MI300X", "serial_number": f"69224700{index}", "gpu_partition_id": "0"}
+    labels = {
+        "gpu_id": str(index),
+        "hostname": "m1",
+        "card_model": "MI300X",
+        "serial_number": f"69224700{index}",
+        "gpu_partition_id": "0",
+    }
     moved = "exported_" if target else ""
     holder = {f"{moved}namespace": "ml", f"{moved}pod": pod} if pod else {}
     return [
-        series(prefix + name, {**labels, "gpu_compute_partition_type": "spx", **TARGET, **(target or {}), **holder, **more}, value)
+        series(
+            prefix + name,
+            {**labels, "gpu_compute_partition_type": "spx", **TARGET, **(target or {}), **holder, **more},
+            value,
+        )
         for name, value in values.items()
     ]
 
@@ -36,12 +52,42 @@ def mixed_fleet(**scrape):
         *nvidia.rows({"watts": 300, "util": 0.5, "used": GIB, "free": GIB, "heat": 50, "joules": 7}, pod="ml/cuda"),
         series("up", {**TARGET, **(scrape["target"] or {})}, 1),
         *rows({**BOARD, **memory, "gpu_gfx_activity": 80}, 0, pod="whole", gpu_uuid="u-0", **scrape),
-        *rows({**BOARD, **memory, "gpu_gfx_activity": 0}, 1, serial_number="N/A", gpu_partition_id="NA", gpu_compute_partition_type="none", **scrape),
+        *rows(
+            {**BOARD, **memory, "gpu_gfx_activity": 0},
+            1,
+            serial_number="N/A",
+            gpu_partition_id="NA",
+            gpu_compute_partition_type="none",
+            **scrape,
+        ),
         *rows({**BOARD, **memory, "gpu_gfx_activity": 30}, 2, gpu_uuid="u-2", **halves),
-        *rows({**dict.fromkeys(BOARD, 999), **memory, "gpu_health": 1, "gpu_gfx_activity": 0}, 3, pod="half", gpu_uuid="u-3", gpu_partition_id="1", **halves),
+        *rows(
+            {**dict.fromkeys(BOARD, 999), **memory, "gpu_health": 1, "gpu_gfx_activity": 0},
+            3,
+            pod="half",
+            gpu_uuid="u-3",
+            gpu_partition_id="1",
+            **halves,
+        ),
         *rows({"gpu_gfx_busy_instantaneous": 0}, 2, xcc_index="0", gpu_uuid="u-2", **halves),
-        *rows({"gpu_gfx_busy_instantaneous": 50}, 3, pod="half", xcc_index="0", gpu_uuid="u-3", gpu_partition_id="1", **halves),
-        *rows({"gpu_gfx_busy_instantaneous": 70}, 3, pod="half", xcc_index="1", gpu_uuid="u-3", gpu_partition_id="1", **halves),
+        *rows(
+            {"gpu_gfx_busy_instantaneous": 50},
+            3,
+            pod="half",
+            xcc_index="0",
+            gpu_uuid="u-3",
+            gpu_partition_id="1",
+            **halves,
+        ),
+        *rows(
+            {"gpu_gfx_busy_instantaneous": 70},
+            3,
+            pod="half",
+            xcc_index="1",
+            gpu_uuid="u-3",
+            gpu_partition_id="1",
+            **halves,
+        ),
         # Another program's metric of the same name.
         series("gpu_used_vram", {"job": "game", "namespace": "ml", "pod": "game"}, 1),
     ]
@@ -49,7 +95,10 @@ def mixed_fleet(**scrape):
 
 CARDS = [on_card(), card("u-0", 0), card("m1/1", 1), card("692247002", 2)]
 DEVICES = [*CARDS[:3], *({**CARDS[3], "slice": number, "profile": "dpx"} for number in "01")]
-HOLDERS = [{**DEVICES[at], "namespace": "ml", "pod": pod, "workload": "training"} for at, pod in ((0, "cuda"), (1, "whole"), (4, "half"))]
+HOLDERS = [
+    {**DEVICES[at], "namespace": "ml", "pod": pod, "workload": "training"}
+    for at, pod in ((0, "cuda"), (1, "whole"), (4, "half"))
+]
 EXPECTED = {
     "gpu:info": each(CARDS, 1),
     "gpu:utilisation_ratio": each(CARDS, 0.5, 0.8, 0, 0.3),

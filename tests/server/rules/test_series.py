@@ -10,8 +10,27 @@ from tests.server.rules.exporter import GENERATIONS, GIB, Exporter, on_card, ser
 TENANTS = {"ml": "training", "web": "serving"}
 BIG, SMALL, SPARE = ("1", "3g.40gb"), ("9", "1g.10gb"), ("5", "2g.20gb")
 NODE = {"node": "n1", "pool": "a"}
-BOARD = {"heat": 61, "memory_heat": 70, "joules": 5000, "hertz": 1.41e9, "pcie_out": 11, "pcie_in": 12, "nvlink_out": 13, "nvlink_in": 14}
-BOARD |= {"corrected": 3, "uncorrected": 2, "pending": 1, "failed": 0, "events": 4, "sm": 0.5, "occupancy": 0.25, "tensor": 0.125, "dram": 0.375}
+BOARD = {
+    "heat": 61,
+    "memory_heat": 70,
+    "joules": 5000,
+    "hertz": 1.41e9,
+    "pcie_out": 11,
+    "pcie_in": 12,
+    "nvlink_out": 13,
+    "nvlink_in": 14,
+}
+BOARD |= {
+    "corrected": 3,
+    "uncorrected": 2,
+    "pending": 1,
+    "failed": 0,
+    "events": 4,
+    "sm": 0.5,
+    "occupancy": 0.25,
+    "tensor": 0.125,
+    "dram": 0.375,
+}
 
 
 def node_of(exporter):
@@ -19,9 +38,20 @@ def node_of(exporter):
     shared = {**BOARD, "watts": 200, "engine": 0.55, "free": 50 * GIB}
     return [
         *exporter.up(),
-        *exporter.rows({**BOARD, "watts": 300, "util": 0.8, "engine": 0.7, "used": 60 * GIB, "free": 20 * GIB, "xid": 13}, gpu=0, pod="ml/train"),
-        *exporter.rows({**BOARD, "watts": 140, "engine": 0.7, "used": 30 * GIB, "free": 10 * GIB}, gpu=1, instance=BIG, pod="ml/tune"),
-        *exporter.rows({**BOARD, "watts": 139, "engine": 0.35, "used": GIB, "free": 9 * GIB}, gpu=1, instance=SMALL, pod="lab/note"),
+        *exporter.rows(
+            {**BOARD, "watts": 300, "util": 0.8, "engine": 0.7, "used": 60 * GIB, "free": 20 * GIB, "xid": 13},
+            gpu=0,
+            pod="ml/train",
+        ),
+        *exporter.rows(
+            {**BOARD, "watts": 140, "engine": 0.7, "used": 30 * GIB, "free": 10 * GIB},
+            gpu=1,
+            instance=BIG,
+            pod="ml/tune",
+        ),
+        *exporter.rows(
+            {**BOARD, "watts": 139, "engine": 0.35, "used": GIB, "free": 9 * GIB}, gpu=1, instance=SMALL, pod="lab/note"
+        ),
         *exporter.rows({**BOARD, "watts": 140, "engine": 0, "used": 0, "free": 20 * GIB}, gpu=1, instance=SPARE),
         *exporter.rows({"util": 0.6, "used": 30 * GIB}, gpu=2),
         *exporter.rows({**shared, "util": 0.65, "used": 20 * GIB}, gpu=2, pod="web/a", vgpu="0"),
@@ -93,14 +123,21 @@ SCRAPES = {
     "plain": lambda generation: node_of(Exporter(generation)),
     "exported_pod": lambda generation: node_of(Exporter(generation, **MONITOR)),
     "no node or pool on the target": lambda generation: [*node_of(Exporter(generation, node="", pool="")), FLEET_NODE],
-    "twice": lambda generation: node_of(Exporter(generation)) + node_of(Exporter(generation, **MONITOR, node="", pool="", hostname="exporter-x")),
+    "twice": lambda generation: (
+        node_of(Exporter(generation))
+        + node_of(Exporter(generation, **MONITOR, node="", pool="", hostname="exporter-x"))
+    ),
     "twice, with no pool": lambda generation: [
         *node_of(Exporter(generation, pool="")),
         *node_of(Exporter(generation, **MONITOR, node="", pool="")),
         FLEET_NODE,
     ],
-    "beside a replaced exporter pod": lambda generation: node_of(Exporter(generation, **MONITOR)) + node_of(Exporter(generation, **{**MONITOR, "pod": "old"})),
-    "beside the other generation": lambda generation: node_of(Exporter(generation)) + node_of(Exporter("4.9" if generation == "4.8" else "4.8", **MONITOR)),
+    "beside a replaced exporter pod": lambda generation: (
+        node_of(Exporter(generation, **MONITOR)) + node_of(Exporter(generation, **{**MONITOR, "pod": "old"}))
+    ),
+    "beside the other generation": lambda generation: (
+        node_of(Exporter(generation)) + node_of(Exporter("4.9" if generation == "4.8" else "4.8", **MONITOR))
+    ),
 }
 
 
@@ -122,13 +159,21 @@ def test_every_series_for_whole_mig_and_shared_gpus(tool, generation, scrape):
 def test_every_recorded_series_is_tested_and_described():
     recorded = {rule["record"] for group in rules.groups({}, 10) for rule in group["rules"] if "record" in rule}
     assert recorded == {f"gpufleet:{name}" for name in INLINED | RECORDED_ONLY}
-    assert recorded == set(re.findall(r"`(gpufleet:\w+:\w+)`", (Path(__file__).parents[3] / "docs/series.md").read_text()))
+    assert recorded == set(
+        re.findall(r"`(gpufleet:\w+:\w+)`", (Path(__file__).parents[3] / "docs/series.md").read_text())
+    )
 
 
 def test_matchers_keep_another_cluster_out(tool):
     other = Exporter(cluster="test", pool="b")
-    inputs = [*node_of(Exporter(cluster="prod")), *other.up(), *other.rows(dict.fromkeys([*BOARD, "util", "watts", "used", "xid"], 99), gpu=0, pod="ml/other")]
-    inputs.append(series("kube_pod_labels", {"cluster": "test", "namespace": "ml", "pod": "train", "label_workload": "other"}, 1))
+    inputs = [
+        *node_of(Exporter(cluster="prod")),
+        *other.up(),
+        *other.rows(dict.fromkeys([*BOARD, "util", "watts", "used", "xid"], 99), gpu=0, pod="ml/other"),
+    ]
+    inputs.append(
+        series("kube_pod_labels", {"cluster": "test", "namespace": "ml", "pod": "train", "label_workload": "other"}, 1)
+    )
     for name, samples in INLINED.items():
         tool.expect(rules.inline(f"gpufleet:{name}", 'cluster="prod"', TENANTS), samples)
     tool.run(inputs)
@@ -137,12 +182,23 @@ def test_matchers_keep_another_cluster_out(tool):
 def test_the_workload_is_the_pods_label_and_then_its_tenants(tool):
     exporter, odd = Exporter(), 'a "$1" \\ é'
     tenants = {"ml": "training", "x.y": odd}
-    inputs = [series("kube_pod_labels", {"namespace": "ml", "pod": pod, "label_workload": "kube", "uid": uid}, 1) for pod in "ab" for uid in "12"]
-    inputs += exporter.rows({"heat": 40}, gpu=0, pod="ml/a", workload="own") + Exporter(**MONITOR).rows({"heat": 40}, gpu=0, pod="ml/a")
+    inputs = [
+        series("kube_pod_labels", {"namespace": "ml", "pod": pod, "label_workload": "kube", "uid": uid}, 1)
+        for pod in "ab"
+        for uid in "12"
+    ]
+    inputs += exporter.rows({"heat": 40}, gpu=0, pod="ml/a", workload="own") + Exporter(**MONITOR).rows(
+        {"heat": 40}, gpu=0, pod="ml/a"
+    )
     for gpu, pod in enumerate(["ml/b", "ml/c", "x.y/d", "xzy/e"], 1):
         inputs += exporter.rows({"heat": 40}, gpu=gpu, pod=pod)
     holders = [("ml", "a", "own"), ("ml", "b", "kube"), ("ml", "c", "training"), ("x.y", "d", odd), ("xzy", "e", "")]
-    both(tool, "pod:allocated_gpus", [(on_card(gpu, namespace=space, pod=pod, workload=kind), 1) for gpu, (space, pod, kind) in enumerate(holders)], tenants)
+    both(
+        tool,
+        "pod:allocated_gpus",
+        [(on_card(gpu, namespace=space, pod=pod, workload=kind), 1) for gpu, (space, pod, kind) in enumerate(holders)],
+        tenants,
+    )
     both(tool, "pod:busy_gpus", [], tenants)
     both(tool, "device:utilisation_ratio", [], tenants)
     tool.run(inputs, tenants)
@@ -162,7 +218,10 @@ def test_a_pod_that_lingers_beside_its_successor_doubles_nothing(tool):
 
 def test_recorded_series_left_by_a_restart_break_no_rule(tool):
     holder = {"namespace": "ml", "pod": "a"}
-    left = [series("gpufleet:gpu:info", on_card(pool="old"), [1]), series("gpufleet:pod:allocated_gpus", on_card(pool="old", **holder), [1])]
+    left = [
+        series("gpufleet:gpu:info", on_card(pool="old"), [1]),
+        series("gpufleet:pod:allocated_gpus", on_card(pool="old", **holder), [1]),
+    ]
     tool.expect("gpufleet:pod:utilisation_ratio", [(on_card(**holder), 0.5)])
     tool.expect("gpufleet:node:physical_gpus", [(NODE, 1)], 7)
     tool.run(left + Exporter().rows({"util": [0.5] * 8}, pod="ml/a"))
@@ -182,8 +241,19 @@ def test_impossible_samples_are_dropped_and_counted(tool, generation):
 
 
 def test_blank_codes_are_no_values(tool):
-    blanks = {"GPU_TEMP": 2147483634, "POWER_USAGE": 140737488355328, "TOTAL_ENERGY_CONSUMPTION": 140737488355330, "ECC_DBE_VOL_TOTAL": 9223372036854775794}
-    for name in ("temperature_celsius", "power_watts", "energy_joules_total", "ecc_uncorrected_total", "impossible_samples"):
+    blanks = {
+        "GPU_TEMP": 2147483634,
+        "POWER_USAGE": 140737488355328,
+        "TOTAL_ENERGY_CONSUMPTION": 140737488355330,
+        "ECC_DBE_VOL_TOTAL": 9223372036854775794,
+    }
+    for name in (
+        "temperature_celsius",
+        "power_watts",
+        "energy_joules_total",
+        "ecc_uncorrected_total",
+        "impossible_samples",
+    ):
         both(tool, f"gpu:{name}", [])
     both(tool, "gpu:info", [(on_card(), 1)])
     tool.run([series(f"DCGM_FI_DEV_{name}", Exporter().labels(), value) for name, value in blanks.items()])
@@ -192,11 +262,24 @@ def test_blank_codes_are_no_values(tool):
 def test_the_ratio_is_percent_on_dcgm_4_6(tool):
     old, new = Exporter("4.8"), Exporter("4.9", "n2")
     both(tool, "device:utilisation_ratio", [(on_card(), 0.01), (on_card(host="n2"), 1)])
-    tool.run([series("DCGM_FI_DEV_GPU_UTIL_RATIO", old.labels(), 1), *old.rows({"used": GIB}), *new.rows({"util": 1, "used": GIB})])
+    tool.run(
+        [
+            series("DCGM_FI_DEV_GPU_UTIL_RATIO", old.labels(), 1),
+            *old.rows({"used": GIB}),
+            *new.rows({"util": 1, "used": GIB}),
+        ]
+    )
 
 
 def test_the_names_of_exporter_1(tool):
-    labels = {"uuid": "GPU-1", "gpu": "0", "kubernetes_node": "n1", "Hostname": "exporter-x", "pod_namespace": "ml", "pod_name": "a"}
+    labels = {
+        "uuid": "GPU-1",
+        "gpu": "0",
+        "kubernetes_node": "n1",
+        "Hostname": "exporter-x",
+        "pod_namespace": "ml",
+        "pod_name": "a",
+    }
     both(tool, "pod:busy_gpus", [({"uuid": "GPU-1", "gpu": "0", "node": "n1", "namespace": "ml", "pod": "a"}, 0.4)])
     tool.run([series("dcgm_gpu_utilization", labels, 40)])
 
@@ -208,7 +291,9 @@ def test_an_a30_has_four_parts_and_a_partitioned_card_is_no_device(tool):
     tool.run(exporter.rows({"engine": 0.4}) + exporter.rows({"engine": 0.8}, instance=half))
 
 
-@pytest.mark.parametrize("sign", [("up", {"job": "gpufleet-node"}), ("up", {"job": "gpu-exporter-aks"}), ("kube_node_info", {})], ids=str)
+@pytest.mark.parametrize(
+    "sign", [("up", {"job": "gpufleet-node"}), ("up", {"job": "gpu-exporter-aks"}), ("kube_node_info", {})], ids=str
+)
 def test_physical_gpus_outlast_an_outage_and_end_with_the_node(tool, sign):
     exporter = Exporter()
     inputs = [series(sign[0], {**sign[1], "node": "n1"}, [0] * 8 + [None])]
@@ -221,7 +306,11 @@ def test_physical_gpus_outlast_an_outage_and_end_with_the_node(tool, sign):
 
 def test_a_replaced_card_counts_once_and_a_lost_one_for_a_week(tool):
     exporter, steps, day = Exporter(), 7 * 32 + 8, 1440
-    inputs = exporter.up([1] * steps) + exporter.rows({"heat": [40, None]}, gpu=0) + exporter.rows({"heat": [40, None]}, gpu=1)
+    inputs = (
+        exporter.up([1] * steps)
+        + exporter.rows({"heat": [40, None]}, gpu=0)
+        + exporter.rows({"heat": [40, None]}, gpu=1)
+    )
     inputs += exporter.rows({"heat": [None, None] + [40] * steps}, gpu=0, UUID="GPU-new")
     for minute, count in ((90, 2), (7 * day - 45, 2), (7 * day + 45, 1)):
         tool.expect("gpufleet:node:physical_gpus", [(NODE, count)], minute)
@@ -239,6 +328,17 @@ def test_a_replaced_card_counts_once_and_a_lost_one_for_a_week(tool):
 )
 def test_real_pages(tool, captures, page, cards, size, allocated):
     families = text_string_to_metric_families((captures / f"dcgm-metrics/{page}.prom").read_text())
-    for name, total in (("node:physical_gpus", cards), ("device:size_gpus", size), ("pod:allocated_gpus", allocated), ("gpu:impossible_samples", 0)):
+    for name, total in (
+        ("node:physical_gpus", cards),
+        ("device:size_gpus", size),
+        ("pod:allocated_gpus", allocated),
+        ("gpu:impossible_samples", 0),
+    ):
         tool.expect(f"sum(gpufleet:{name}) or vector(0)", [({}, total)])
-    tool.run([series(sample.name.removesuffix("_total"), sample.labels, sample.value) for family in families for sample in family.samples])
+    tool.run(
+        [
+            series(sample.name.removesuffix("_total"), sample.labels, sample.value)
+            for family in families
+            for sample in family.samples
+        ]
+    )

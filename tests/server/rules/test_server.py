@@ -20,11 +20,16 @@ def test_prometheus_2_34_runs_the_rules_and_agrees_with_inline_subqueries(tmp_pa
         address = f"127.0.0.1:{probe.getsockname()[1]}"
 
     def ask(route, **form):
-        with urllib.request.urlopen(f"http://{address}/api/v1/{route}", urllib.parse.urlencode(form).encode() or None) as answer:
+        with urllib.request.urlopen(
+            f"http://{address}/api/v1/{route}", urllib.parse.urlencode(form).encode() or None
+        ) as answer:
             return json.load(answer)["data"]
 
     def values(promql):
-        return {frozenset(row["metric"].items()): round(float(row["value"][1]), 4) for row in ask("query", query=promql)["result"]}
+        return {
+            frozenset(row["metric"].items()): round(float(row["value"][1]), 4)
+            for row in ask("query", query=promql)["result"]
+        }
 
     def has_run():
         try:
@@ -37,18 +42,28 @@ def test_prometheus_2_34_runs_the_rules_and_agrees_with_inline_subqueries(tmp_pa
     for row in node_of(Exporter("4.8")) + node_of(Exporter("4.9", **MONITOR)):
         name, _, labels = row["series"].removesuffix("}").partition("{")
         pairs = (pair.split("=") for pair in labels.split(","))
-        constants.append({"record": name, "expr": row["values"].split()[0], "labels": {key: json.loads(value) for key, value in pairs}})
+        constants.append(
+            {
+                "record": name,
+                "expr": row["values"].split()[0],
+                "labels": {key: json.loads(value) for key, value in pairs},
+            }
+        )
     groups = [{**group, "interval": "1s"} for group in rules.groups(TENANTS, 1)]
     groups[0]["rules"][:0] = constants
     (tmp_path / "rules.yml").write_text(json.dumps({"groups": groups}))
     (tmp_path / "prometheus.yml").write_text("rule_files: [rules.yml]")
-    with subprocess.Popen([*server(major=2), f"--web.listen-address={address}", "--log.level=warn"], cwd=tmp_path) as process:
+    with subprocess.Popen(
+        [*server(major=2), f"--web.listen-address={address}", "--log.level=warn"], cwd=tmp_path
+    ) as process:
         try:
             wait_until(has_run, "the rules to run", 60)
             assert {rule["health"] for group in ask("rules")["groups"] for rule in group["rules"]} == {"ok"}
             for name, samples in INLINED.items():
                 expected = {frozenset(labels.items()): round(value, 4) for labels, value in samples}
                 assert values(f"gpufleet:{name} + 0") == expected, name
-                assert values(f"max_over_time({rules.inline(f'gpufleet:{name}', '', TENANTS)}[1m:1s])") == expected, name
+                assert values(f"max_over_time({rules.inline(f'gpufleet:{name}', '', TENANTS)}[1m:1s])") == expected, (
+                    name
+                )
         finally:
             process.kill()

@@ -10,7 +10,10 @@ from lab.azure.server import running
 from lab.azure.state import NODE_RESOURCE_GROUP, Datacenter
 from tests.support import arm
 
-POOL = {"name": "gpu", "aks": {"vm_size": "Standard_NC48ads_A100_v4", "count": 2, "node_image": "latest", "max_unavailable": 1}}
+POOL = {
+    "name": "gpu",
+    "aks": {"vm_size": "Standard_NC48ads_A100_v4", "count": 2, "node_image": "latest", "max_unavailable": 1},
+}
 OTHER_POOL = {"name": "metal", "selector": {"rack": "metal"}}
 NAMES = ["n0", "n1"]
 LEDGER = "/api/v1/namespaces/gpufleet-system/configmaps/gpufleet-maintenance"
@@ -85,8 +88,14 @@ def lose_an_agent(cluster):
 
 OBSTACLES = {
     "a job": (lambda cluster: cluster.add_pod("train", "n1"), "skipped: Azure would evict jobs/train"),
-    "a job with a claim": (lambda cluster: cluster.add_pod("train", "n1", claim=True), "skipped: Azure would evict jobs/train"),
-    "a job that asks for no GPU": (lambda cluster: cluster.add_pod("train", "n1", gpus=0, process=True), "skipped: Azure would evict jobs/train"),
+    "a job with a claim": (
+        lambda cluster: cluster.add_pod("train", "n1", claim=True),
+        "skipped: Azure would evict jobs/train",
+    ),
+    "a job that asks for no GPU": (
+        lambda cluster: cluster.add_pod("train", "n1", gpus=0, process=True),
+        "skipped: Azure would evict jobs/train",
+    ),
     "an agent that is down": (lose_an_agent, "skipped: Azure would evict"),
     "a hold": (lambda cluster: cluster.hold("n1"), "skipped: n1 is on hold"),
     "a cordon": (lambda cluster: cluster.cordon("n1"), "skipped: someone has cordoned n1"),
@@ -155,7 +164,12 @@ def test_a_run_that_lost_its_slot_neither_asks_azure_nor_lifts_the_cordons(clust
     cluster.add_pod("train", "n1")
 
     def take_over():
-        ledger = {"format": 1, "slots": {"the pool gpu": {"run": "theirs", "expires": cluster.clock.now() + 30}}, "done": {}, "halt": None}
+        ledger = {
+            "format": 1,
+            "slots": {"the pool gpu": {"run": "theirs", "expires": cluster.clock.now() + 30}},
+            "done": {},
+            "halt": None,
+        }
         cluster.api.patch(LEDGER, {"data": {"ledger.json": json.dumps(ledger)}})
         cluster.end_pod("train")
 

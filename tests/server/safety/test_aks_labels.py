@@ -7,7 +7,11 @@ from lab.azure.server import running
 from lab.azure.state import NODE_RESOURCE_GROUP
 from tests.support import arm
 
-IN_AZURE = {"kubernetes.azure.com/agentpool": "gpu", "kubernetes.azure.com/cluster": NODE_RESOURCE_GROUP, "gpufleet/pool": "gpu"}
+IN_AZURE = {
+    "kubernetes.azure.com/agentpool": "gpu",
+    "kubernetes.azure.com/cluster": NODE_RESOURCE_GROUP,
+    "gpufleet/pool": "gpu",
+}
 
 
 def pools(**labels):

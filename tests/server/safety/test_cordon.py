@@ -26,8 +26,21 @@ def we_cordon(cluster):
 
 
 def the_release_cordons(cluster):
-    stored = {"format": 1, "reason": "firmware", "phase": "cordoned", "touched": False, "since": 0, "was_cordoned": cluster.is_cordoned("n1")}
-    write(cluster, lambda __: {"metadata": {"annotations": {"gpufleet/maintenance": json.dumps(stored)}}, "spec": {"unschedulable": True}})
+    stored = {
+        "format": 1,
+        "reason": "firmware",
+        "phase": "cordoned",
+        "touched": False,
+        "since": 0,
+        "was_cordoned": cluster.is_cordoned("n1"),
+    }
+    write(
+        cluster,
+        lambda __: {
+            "metadata": {"annotations": {"gpufleet/maintenance": json.dumps(stored)}},
+            "spec": {"unschedulable": True},
+        },
+    )
 
 
 def they_cordon(cluster):
@@ -40,7 +53,9 @@ def they_uncordon(cluster):
 
 def they_apply_a_cordon(cluster):
     node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1"}, "spec": {"unschedulable": True}}
-    cluster.api.request("PATCH", "/api/v1/nodes/n1", node, kind="application/apply-patch+yaml", fieldManager="repair-operator")
+    cluster.api.request(
+        "PATCH", "/api/v1/nodes/n1", node, kind="application/apply-patch+yaml", fieldManager="repair-operator"
+    )
 
 
 def managers_are_erased(cluster):
@@ -74,7 +89,9 @@ HISTORIES = [
 ]
 
 
-@pytest.mark.parametrize(("history", "stays"), HISTORIES, ids=["-".join(step.__name__ for step in history) for history, __ in HISTORIES])
+@pytest.mark.parametrize(
+    ("history", "stays"), HISTORIES, ids=["-".join(step.__name__ for step in history) for history, __ in HISTORIES]
+)
 def test_only_our_own_cordon_is_lifted(cluster, history, stays):
     cluster.add_node("n1")
     for step in history:
@@ -134,8 +151,12 @@ def test_a_cordon_of_the_release_is_protected_when_it_is_resumed(cluster):
     assert record.cordon(cluster.node("n1"), "firmware") is None
 
 
-@pytest.mark.parametrize(("value", "manager"), [(None, "gpufleet"), ("no-driver", "gpufleet"), ("true", "kubectl-label")])
-@pytest.mark.parametrize("end", [record.lift, lambda node: record.advance(node, paused=False)], ids=["given back", "resumed"])
+@pytest.mark.parametrize(
+    ("value", "manager"), [(None, "gpufleet"), ("no-driver", "gpufleet"), ("true", "kubectl-label")]
+)
+@pytest.mark.parametrize(
+    "end", [record.lift, lambda node: record.advance(node, paused=False)], ids=["given back", "resumed"]
+)
 def test_only_our_own_pause_is_removed(cluster, value, manager, end):
     cluster.add_node("n1")
     cluster.patch_node("n1", {"metadata": {"labels": {PAUSED: value}}}, manager)
@@ -154,7 +175,9 @@ def test_the_plugin_starts_on_a_node_whose_maintenance_installed_its_driver(clus
     assert cluster.pod("device-plugin-training-n1")
 
 
-@pytest.mark.parametrize("history", [[they_uncordon], [they_uncordon, they_cordon]], ids=["uncordoned", "cordoned again"])
+@pytest.mark.parametrize(
+    "history", [[they_uncordon], [they_uncordon, they_cordon]], ids=["uncordoned", "cordoned again"]
+)
 def test_the_operator_is_not_let_go_on_a_node_where_a_job_may_have_landed(cluster, history):
     cluster.add_node("n1", labels={gpu_operator.SKIP: "true"})
     cluster.annotate("n1", {RECORD: '{"format": 1, "held": true}'})

@@ -49,14 +49,28 @@ def test_a_new_credential_restarts_prometheus_and_the_secret_goes_with_the_last(
     rotated = {"url": "https://mimir.example/push?api_key=rotated"}
     assert deliver(cluster, rotated)[0]["monitoring"]["secret_checksum"] not in (before, None)
     assert stored(cluster) == [rotated]
-    public = {"url": "https://azure.example/write?api-version=2023-04-24", "write_relabel_configs": [{"regex": "a.b?c", "action": "drop"}]}
+    public = {
+        "url": "https://azure.example/write?api-version=2023-04-24",
+        "write_relabel_configs": [{"regex": "a.b?c", "action": "drop"}],
+    }
     assert (deliver(cluster, public)[0]["monitoring"]["secret_checksum"], stored(cluster)) == (None, None)
-    assert yaml.safe_load(cluster.api.get(f"{NAMESPACE}/configmaps/prometheus")["data"]["prometheus.yml"])["remote_write"] == [public]
+    assert yaml.safe_load(cluster.api.get(f"{NAMESPACE}/configmaps/prometheus")["data"]["prometheus.yml"])[
+        "remote_write"
+    ] == [public]
 
 
 def test_the_diff_does_not_show_what_the_first_release_stored(cluster):
-    metadata = {"name": "prometheus", "namespace": "gpufleet-monitoring", "labels": {"app.kubernetes.io/name": "prometheus"}}
-    released = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"prometheus.yml": yaml.safe_dump({"remote_write": STORES})}}
+    metadata = {
+        "name": "prometheus",
+        "namespace": "gpufleet-monitoring",
+        "labels": {"app.kubernetes.io/name": "prometheus"},
+    }
+    released = {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": metadata,
+        "data": {"prometheus.yml": yaml.safe_dump({"remote_write": STORES})},
+    }
     cluster.run().module("manifests", scope="gpufleet.prometheus", definitions=released)
     shown = json.dumps(deliver(cluster, STORES[0]))
     assert (MARKER in shown, "api_key=(hidden)" in shown) == (False, True)
@@ -64,7 +78,9 @@ def test_the_diff_does_not_show_what_the_first_release_stored(cluster):
 
 def test_a_verbose_check_prints_no_credential_and_mounts_the_secret(cluster):
     monitoring = {"stack": "bundled", "remote_write": STORES}
-    status, output = cluster.playbook("gpufleet.cluster.site", "--tags=prometheus", "--check", "--diff", "-vvv", monitoring=monitoring)
+    status, output = cluster.playbook(
+        "gpufleet.cluster.site", "--tags=prometheus", "--check", "--diff", "-vvv", monitoring=monitoring
+    )
     assert status == 0, output
     # The test's own -e is not the product's output.
     assert [line for line in output.splitlines() if MARKER in line and "extra_vars" not in line] == []

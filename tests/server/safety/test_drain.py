@@ -21,7 +21,9 @@ def test_a_job_is_listed_and_is_evicted_only_on_request(cluster, pod, state):
     cluster.add_pod("train", "n1", **pod)
     is_job = state == "busy"
     assert cluster.run().module("maintenance_info")["lines"] == [f"n1: {state}; pods jobs/train"]
-    assert gate.Stakes(cluster.api, [cluster.node("n1")], evict=False, has_agent=True).blockers == ["jobs/train"] * is_job
+    assert (
+        gate.Stakes(cluster.api, [cluster.node("n1")], evict=False, has_agent=True).blockers == ["jobs/train"] * is_job
+    )
 
     result = cluster.run().maintain()["n1"]
     if is_job:

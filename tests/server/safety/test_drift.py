@@ -80,11 +80,31 @@ CONTROLLERS = "kube-controller-manager"
 FILLED_IN = [
     (STORE, CONTROLLERS, {"metadata": {"annotations": {"deployment.kubernetes.io/revision": "2"}}}),
     (f"{STORE}/status", CONTROLLERS, {"status": {"observedGeneration": 1, "replicas": 1}}),
-    (STORE, "kubectl-rollout", {"spec": {"template": {"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": "now"}}}}}),
-    (f"{IN_SYSTEM}/serviceaccounts/store", "openshift", {"secrets": [{"name": "token"}], "imagePullSecrets": [{"name": "pull"}]}),
-    (f"{IN_SYSTEM}/persistentvolumeclaims/store", CONTROLLERS, {"spec": {"volumeName": "store", "storageClassName": "standard"}}),
-    ("/api/v1/persistentvolumes/store", CONTROLLERS, {"spec": {"claimRef": {"kind": "PersistentVolumeClaim", "uid": "1"}}}),
-    (f"/apis/{RBAC}/v1/clusterroles/store", "kubectl-label", {"metadata": {"labels": {f"{RBAC}/aggregate-to-view": "true"}}}),
+    (
+        STORE,
+        "kubectl-rollout",
+        {"spec": {"template": {"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": "now"}}}}},
+    ),
+    (
+        f"{IN_SYSTEM}/serviceaccounts/store",
+        "openshift",
+        {"secrets": [{"name": "token"}], "imagePullSecrets": [{"name": "pull"}]},
+    ),
+    (
+        f"{IN_SYSTEM}/persistentvolumeclaims/store",
+        CONTROLLERS,
+        {"spec": {"volumeName": "store", "storageClassName": "standard"}},
+    ),
+    (
+        "/api/v1/persistentvolumes/store",
+        CONTROLLERS,
+        {"spec": {"claimRef": {"kind": "PersistentVolumeClaim", "uid": "1"}}},
+    ),
+    (
+        f"/apis/{RBAC}/v1/clusterroles/store",
+        "kubectl-label",
+        {"metadata": {"labels": {f"{RBAC}/aggregate-to-view": "true"}}},
+    ),
 ]
 
 
@@ -98,8 +118,16 @@ def remove(path):
 
 # The object, its JSON patch or None to delete it, and words of the finding.
 TENANTS_DRIFT = [
-    (f"{POLICIES}/gpufleet-deny", [add("/spec/ingress", [{}]), add("/spec/egress", [{}])], "spec.egress was added, spec.ingress was added"),
-    (f"{POLICIES}/gpufleet-usual", [add("/spec/podSelector", {"matchLabels": {"a": "b"}})], "spec.podSelector.matchLabels.a was added"),
+    (
+        f"{POLICIES}/gpufleet-deny",
+        [add("/spec/ingress", [{}]), add("/spec/egress", [{}])],
+        "spec.egress was added, spec.ingress was added",
+    ),
+    (
+        f"{POLICIES}/gpufleet-usual",
+        [add("/spec/podSelector", {"matchLabels": {"a": "b"}})],
+        "spec.podSelector.matchLabels.a was added",
+    ),
     (f"{POLICIES}/gpufleet-added", [add("/spec/egress/0/ports/0/endPort", 9000)], "spec.egress was changed"),
     (QUOTA, [remove("/spec/hard/cpu")], "the quota cpu=0.5"),
     (QUOTA, [add("/spec/hard/pods", "1")], "spec.hard.pods was added"),
@@ -108,14 +136,34 @@ TENANTS_DRIFT = [
 ]
 OTHER_DRIFT = [
     (BINDING, [add("/spec/matchResources", {"objectSelector": {"matchLabels": {"a": "b"}}})], "spec.matchResources."),
-    (f"{ADMISSION}/validatingadmissionpolicies/gpufleet-blanket-toleration", None, "gpufleet-blanket-toleration was removed"),
+    (
+        f"{ADMISSION}/validatingadmissionpolicies/gpufleet-blanket-toleration",
+        None,
+        "gpufleet-blanket-toleration was removed",
+    ),
     (SCRAPING, [add("/subjects/-", {"kind": "User", "name": "guest"})], "subjects[guest] was added"),
-    (EXPORTER, [add(f"{POD}/containers/0/env/-", {"name": "DEBUG", "value": "1"})], "containers[meter].env[DEBUG] was added"),
-    (EXPORTER, [add(f"{POD}/containers/0/env/0", {"name": "FIRST"}), add(f"{POD}/containers/0/image", "meter:2")], "image was changed"),
+    (
+        EXPORTER,
+        [add(f"{POD}/containers/0/env/-", {"name": "DEBUG", "value": "1"})],
+        "containers[meter].env[DEBUG] was added",
+    ),
+    (
+        EXPORTER,
+        [add(f"{POD}/containers/0/env/0", {"name": "FIRST"}), add(f"{POD}/containers/0/image", "meter:2")],
+        "image was changed",
+    ),
     (EXPORTER, [add(f"{POD}/containers/0/imagePullPolicy", "Never")], "imagePullPolicy was changed"),
-    (EXPORTER, [add(f"{POD}/containers/0/livenessProbe", {"exec": {"command": ["true"]}})], "livenessProbe.exec.command was added"),
+    (
+        EXPORTER,
+        [add(f"{POD}/containers/0/livenessProbe", {"exec": {"command": ["true"]}})],
+        "livenessProbe.exec.command was added",
+    ),
     (EXPORTER, [add(f"{POD}/containers/0/ports/0/containerPort", 81)], "ports[http].containerPort was changed"),
-    (EXPORTER, [add(f"{POD}/containers/0/env", [{"name": "MODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}])], "value was removed"),
+    (
+        EXPORTER,
+        [add(f"{POD}/containers/0/env", [{"name": "MODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}])],
+        "value was removed",
+    ),
     (EXPORTER, [remove(f"{POD}/containers/0/env")], "env[MODE] was removed"),
     (EXPORTER, [add("/metadata/managedFields", [{}]), add(f"{POD}/hostPID", True)], "hostPID was added"),
     (SERVICE, [add("/spec/type", "NodePort")], "spec.type was changed"),
@@ -129,7 +177,9 @@ def fleet(cluster, tmp_path):
     site(cluster)
     # No controller counts a quota's use, and until then the server refuses verify's trials.
     hard = cluster.api.get(QUOTA)["spec"]["hard"]
-    cluster.api.patch(f"{QUOTA}/status", {"status": {"hard": hard, "used": dict.fromkeys(hard, "0")}}, "kube-controller-manager")
+    cluster.api.patch(
+        f"{QUOTA}/status", {"status": {"hard": hard, "used": dict.fromkeys(hard, "0")}}, "kube-controller-manager"
+    )
     return cluster
 
 
@@ -149,7 +199,11 @@ def checks(cluster, settings=None, **arguments):
 
 
 def failures(cluster, settings=None, **arguments):
-    return [(check["id"], check["message"]) for check in checks(cluster, settings, **arguments) if check["status"] not in ("pass", "skipped")]
+    return [
+        (check["id"], check["message"])
+        for check in checks(cluster, settings, **arguments)
+        if check["status"] not in ("pass", "skipped")
+    ]
 
 
 def edit(cluster, path, patch):
@@ -201,7 +255,10 @@ def test_a_policy_that_was_opened_fails_and_is_closed_again(fleet):
 
 def test_a_tenant_that_the_release_made_is_held_against_the_description(fleet):
     fleet.api.remove(INVENTORY)
-    assert [(check["id"], check["status"]) for check in checks(fleet)] == [("node.objects", "skipped"), ("tenant.namespace", "pass")]
+    assert [(check["id"], check["status"]) for check in checks(fleet)] == [
+        ("node.objects", "skipped"),
+        ("tenant.namespace", "pass"),
+    ]
     cases = list({case[0]: case for case in TENANTS_DRIFT}.values())
     for path, patch, __ in cases:
         edit(fleet, path, patch)
@@ -220,13 +277,18 @@ def test_what_others_may_add_is_no_drift(fleet):
 
 def test_an_allowed_scope_on_a_quota_is_no_drift(fleet):
     scope = {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", "values": ["none"]}]}
-    fleet.api.patch(QUOTA, {"metadata": {"annotations": {"gpufleet/allow-fields-of": "kubectl-patch"}}, "spec": {"scopeSelector": scope}})
+    fleet.api.patch(
+        QUOTA,
+        {"metadata": {"annotations": {"gpufleet/allow-fields-of": "kubectl-patch"}}, "spec": {"scopeSelector": scope}},
+    )
     assert (failures(fleet), site(fleet)) == ([], [])
 
 
 def test_what_controllers_fill_in_is_no_drift(cluster, tmp_path):
     def converge():
-        return cluster.run().module("manifests", scope="gpufleet.store", definitions=WITH_CONTROLLERS, wait=False)["changed"]
+        return cluster.run().module("manifests", scope="gpufleet.store", definitions=WITH_CONTROLLERS, wait=False)[
+            "changed"
+        ]
 
     cluster.settings |= {"report_dir": str(tmp_path), "verify_settle": 0, "verify_probe": "none"}
     cluster.provision(training=["n1"])
@@ -244,7 +306,10 @@ def test_an_injected_sidecar_is_no_drift_and_outlasts_a_repair(fleet):
     assert failures(fleet) == []
     edit(fleet, EXPORTER, [add(f"{POD}/containers/-", {"name": "debug", "image": "shell"})])
     site(fleet)
-    assert [entry["name"] for entry in fleet.api.get(EXPORTER)["spec"]["template"]["spec"]["containers"]] == ["meter", "proxy"]
+    assert [entry["name"] for entry in fleet.api.get(EXPORTER)["spec"]["template"]["spec"]["containers"]] == [
+        "meter",
+        "proxy",
+    ]
     assert site(fleet) == []
 
 
@@ -252,7 +317,11 @@ def test_a_restore_from_a_backup_is_no_drift(fleet):
     for path in (EXPORTER, SERVICE, LIMITS, BINDING, f"{POLICIES}/gpufleet-usual"):
         item = fleet.api.get(path)
         fleet.api.remove(path)
-        item["metadata"] = {key: value for key, value in item["metadata"].items() if key in ("name", "namespace", "labels", "annotations")}
+        item["metadata"] = {
+            key: value
+            for key, value in item["metadata"].items()
+            if key in ("name", "namespace", "labels", "annotations")
+        }
         item["spec"] = {key: value for key, value in item["spec"].items() if not key.startswith("clusterIP")}
         fleet.api.create(item, "velero")
     assert (failures(fleet), site(fleet)) == ([], [])
@@ -294,7 +363,9 @@ def test_a_task_that_does_not_prune_keeps_the_record_of_what_it_leaves_out(clust
     metadata = {"name": "cache", "namespace": "gpufleet-system", "labels": {"gpufleet/pool": "training"}}
 
     def converge(definitions, prune):
-        return cluster.run().module("manifests", scope="gpufleet.nvme-cache", pools=["training"], definitions=definitions, prune=prune)["changed"]
+        return cluster.run().module(
+            "manifests", scope="gpufleet.nvme-cache", pools=["training"], definitions=definitions, prune=prune
+        )["changed"]
 
     whole = [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}]
     assert [converge(whole, True), converge([], False), converge(whole, True)] == [True, False, False]
@@ -310,13 +381,28 @@ def test_a_pool_that_was_torn_down_is_not_missed(fleet):
 def test_the_auditor_finds_drift_with_and_without_the_description(fleet, tmp_path):
     for item in yaml.safe_load((lab.CHECKOUT / "extensions/auditor.yml").read_text())["items"]:
         apply.send(fleet.api, item)
-    granted = fleet.api.request("POST", "/api/v1/namespaces/default/serviceaccounts/gpufleet-auditor/token", {"spec": {}})
+    granted = fleet.api.request(
+        "POST", "/api/v1/namespaces/default/serviceaccounts/gpufleet-auditor/token", {"spec": {}}
+    )
     config = json.loads(fleet.kubeconfig.read_text())
     config["users"][0]["user"]["token"] = granted["status"]["token"]
     (tmp_path / "kubeconfig").write_text(json.dumps(config))
-    review = {"spec": {"user": "system:serviceaccount:default:gpufleet-auditor", "resourceAttributes": {"verb": "list", "resource": "nodes"}}}
-    wait_until(lambda: fleet.api.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)["status"]["allowed"], "the role")
+    review = {
+        "spec": {
+            "user": "system:serviceaccount:default:gpufleet-auditor",
+            "resourceAttributes": {"verb": "list", "resource": "nodes"},
+        }
+    }
+    wait_until(
+        lambda: fleet.api.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)["status"][
+            "allowed"
+        ],
+        "the role",
+    )
     edit(fleet, f"{POLICIES}/gpufleet-deny", [add("/spec/ingress", [{}])])
     edit(fleet, EXPORTER, [add(f"{POD}/hostPID", True)])
-    for settings, expected in (({}, ["node.objects", "tenant.namespace"]), ({"pools": [], "tenants": None}, ["node.objects"] * 2)):
+    for settings, expected in (
+        ({}, ["node.objects", "tenant.namespace"]),
+        ({"pools": [], "tenants": None}, ["node.objects"] * 2),
+    ):
         assert [name for name, __ in failures(fleet, settings, kubeconfig=str(tmp_path / "kubeconfig"))] == expected

@@ -31,7 +31,9 @@ def test_the_playbook_tells_its_later_tasks_of_that_pod(cluster):
     cluster.api.remove("/apis/apps/v1/namespaces/gpufleet-system/daemonsets/node-agent-training")
     cluster.settle()
     settings["pools"][0]["owners"] = {"exporter": "external"}
-    status, output = cluster.playbook("gpufleet.cluster.upgrade", "--check", "--skip-tags=verify", agent="disabled", **settings)
+    status, output = cluster.playbook(
+        "gpufleet.cluster.upgrade", "--check", "--skip-tags=verify", agent="disabled", **settings
+    )
     assert status == 0, output
     assert "n1: idle; pods jobs/web" in output
     assert "n1 done" in output

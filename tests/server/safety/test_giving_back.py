@@ -12,7 +12,10 @@ FAULTS = {
     "gpufleet/hold": lambda cluster: cluster.hold("n1"),
     "node.ready": lambda cluster: cluster.set_ready("n1", False),
 }
-OUT = {"failed": lambda cluster: maintenance.fail(cluster, "n1"), "paused": lambda cluster: maintenance.kill_after(cluster, "n1", "paused")}
+OUT = {
+    "failed": lambda cluster: maintenance.fail(cluster, "n1"),
+    "paused": lambda cluster: maintenance.kill_after(cluster, "n1", "paused"),
+}
 
 
 @pytest.fixture
@@ -101,7 +104,11 @@ def test_no_run_relies_on_checks_that_it_has_not_made(fleet, whose):
 
 def test_a_hold_during_the_change_keeps_the_node_out_and_fails_nothing(fleet):
     assert maintenance.outcomes(fleet.run().maintain(tasks=fleet.hold)) == {"n1": "skipped"}
-    assert (fleet.is_cordoned("n1"), maintenance.ledger(fleet)["halt"], maintenance.ledger(fleet)["slots"]) == (True, None, {})
+    assert (fleet.is_cordoned("n1"), maintenance.ledger(fleet)["halt"], maintenance.ledger(fleet)["slots"]) == (
+        True,
+        None,
+        {},
+    )
 
 
 def test_another_revision_does_not_excuse_the_xid_that_failed_the_node(fleet):

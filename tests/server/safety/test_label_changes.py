@@ -44,18 +44,34 @@ def test_a_label_waits_for_an_upgrade_that_may_evict(served, wanted):
     run = served.run()
     run.site()
     assert served.controllers.ended == []
-    assert [(labels(served, node).get("team"), labels(served, node)["floor"]) for node in ("n1", "n2")] == [("vision", "2"), (wanted.get("team"), "2")]
+    assert [(labels(served, node).get("team"), labels(served, node)["floor"]) for node in ("n1", "n2")] == [
+        ("vision", "2"),
+        (wanted.get("team"), "2"),
+    ]
     (result,) = marks_of(run)
-    assert (result["deferred_labels"], result["stranded_pods"]) == ({"n1": ["team"]}, ["jobs/server-n1", "jobs/trainer"])
-    assert "Pool training: changing the label team on n1 would end jobs/server-n1, so it waits for the upgrade playbook." in run.warnings
+    assert (result["deferred_labels"], result["stranded_pods"]) == (
+        {"n1": ["team"]},
+        ["jobs/server-n1", "jobs/trainer"],
+    )
+    assert (
+        "Pool training: changing the label team on n1 would end jobs/server-n1, so it waits for the upgrade playbook."
+        in run.warnings
+    )
 
     (line,) = said_by_upgrade(served)
-    assert line.startswith("n1 skipped changing the label team: that would end the GPU job jobs/server-n1. Set gpufleet_upgrade_evict")
+    assert line.startswith(
+        "n1 skipped changing the label team: that would end the GPU job jobs/server-n1. Set gpufleet_upgrade_evict"
+    )
     served.writes.clear()
     predicted = said_by_upgrade(served, upgrade_evict=True, check_mode=True)
     assert (served.writes, served.controllers.ended) == ([], [])
-    assert said_by_upgrade(served, upgrade_evict=True) == predicted == ["n1: changing the label team ends jobs/server-n1"]
-    assert (labels(served).get("team"), [name for name, __ in served.controllers.ended]) == (wanted.get("team"), ["server-n1"])
+    assert (
+        said_by_upgrade(served, upgrade_evict=True) == predicted == ["n1: changing the label team ends jobs/server-n1"]
+    )
+    assert (labels(served).get("team"), [name for name, __ in served.controllers.ended]) == (
+        wanted.get("team"),
+        ["server-n1"],
+    )
     again = served.run()
     again.site()
     assert (again.changed, "deferred_labels" in served.record("n1", "gpufleet/marks")) == (False, False)
@@ -88,7 +104,9 @@ def test_a_node_that_leaves_the_selector_keeps_its_marks_until_upgrade(served):
     assert marks_of(run)[0]["deferred_removals"] == ["n1"]
     assert "that would end the GPU job jobs/server-n1" in said_by_upgrade(served)[0]
     assert said_by_upgrade(served, upgrade_evict=True, only_nodes="n2") == []
-    assert said_by_upgrade(served, upgrade_evict=True) == ["n1: taking off the marks of the pool that it has left ends jobs/server-n1"]
+    assert said_by_upgrade(served, upgrade_evict=True) == [
+        "n1: taking off the marks of the pool that it has left ends jobs/server-n1"
+    ]
     assert (served.pod("server-n1"), {"team", "gpufleet/pool"} & set(labels(served))) == (None, set())
 
 
@@ -144,10 +162,16 @@ def test_a_noexecute_taint_that_comes_back_waits_too(cluster):
 def test_half_of_a_change_ends_no_pod_either():
     def daemon(name, *terms):
         required = {
-            "nodeSelectorTerms": [{"matchExpressions": [{"key": key, "operator": "In", "values": [value]} for key, value in term.items()]} for term in terms]
+            "nodeSelectorTerms": [
+                {"matchExpressions": [{"key": key, "operator": "In", "values": [value]} for key, value in term.items()]}
+                for term in terms
+            ]
         }
         spec = {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}}
-        return {"metadata": {"name": name, "namespace": "jobs", "ownerReferences": owned_by("DaemonSet", name, name)}, "spec": spec}
+        return {
+            "metadata": {"name": name, "namespace": "jobs", "ownerReferences": owned_by("DaemonSet", name, name)},
+            "spec": spec,
+        }
 
     old, new = (dict.fromkeys("abc", value) for value in ("old", "new"))
     before, after = ({"metadata": {"name": "n1", "labels": values}, "spec": {}} for values in (old, new))
@@ -160,7 +184,14 @@ def test_the_playbook_changes_the_label_and_limits_a_new_resource(served):
     served.run(tenants=tenants).module("tenants")
     served.api.patch("/api/v1/nodes/n2/status", {"status": {"capacity": {"nvidia.com/mig-1g.10gb": "7"}}}, "kubelet")
     settings = {"pools": pools(labels={"team": "speech"}, owners={"exporter": "external"}), "tenants": tenants}
-    status, output = served.playbook("gpufleet.cluster.upgrade", "--skip-tags=verify", agent="disabled", upgrade_evict=True, **settings)
+    status, output = served.playbook(
+        "gpufleet.cluster.upgrade", "--skip-tags=verify", agent="disabled", upgrade_evict=True, **settings
+    )
     assert (status, labels(served)["team"]) == (0, "speech"), output
     assert "n1: changing the label team ends jobs/server-n1" in output
-    assert served.api.get("/api/v1/namespaces/vision/resourcequotas/gpufleet")["spec"]["hard"]["requests.nvidia.com/mig-1g.10gb"] == "0"
+    assert (
+        served.api.get("/api/v1/namespaces/vision/resourcequotas/gpufleet")["spec"]["hard"][
+            "requests.nvidia.com/mig-1g.10gb"
+        ]
+        == "0"
+    )

@@ -30,11 +30,26 @@ WITH_GPUS = set(NODES) - {"inferentia", "plain"}
 @pytest.fixture
 def report(cluster, tmp_path):
     for name, (labels, capacity) in NODES.items():
-        cluster.api.create({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}, "status": {"capacity": capacity}})
+        cluster.api.create(
+            {
+                "apiVersion": "v1",
+                "kind": "Node",
+                "metadata": {"name": name, "labels": labels},
+                "status": {"capacity": capacity},
+            }
+        )
     record = write_record({"name": "prod", "pools": {"old": {"selector": {"rack": "old"}, "owners": {}}}})
-    cluster.run().module("manifests", scope="gpufleet.record", prune=False, definitions=workloads.record({"record": record}))
-    ours = {"app.kubernetes.io/managed-by": "gpufleet", "app.kubernetes.io/name": "device-plugin", "gpufleet/pool": "inference"}
-    cluster.add_pod("device-plugin-inference", "crashing", gpus=0, owner="DaemonSet", namespace="gpufleet-system", labels=ours)
+    cluster.run().module(
+        "manifests", scope="gpufleet.record", prune=False, definitions=workloads.record({"record": record})
+    )
+    ours = {
+        "app.kubernetes.io/managed-by": "gpufleet",
+        "app.kubernetes.io/name": "device-plugin",
+        "gpufleet/pool": "inference",
+    }
+    cluster.add_pod(
+        "device-plugin-inference", "crashing", gpus=0, owner="DaemonSet", namespace="gpufleet-system", labels=ours
+    )
     cluster.add_pod("trainer", "left")
 
     def run(**settings):
@@ -52,14 +67,25 @@ def nodes_in(checks):
 def test_an_audit_has_every_node_that_has_or_had_gpus(report):
     pools = {check["node"]: check["pool"] for check in report() if check["node"]}
     assert set(pools) == WITH_GPUS
-    assert [pools[name] for name in ("crashing", "joined", "instinct", "lost")] == ["inference", "old", "amd-nodes", "gpu-nodes"]
+    assert [pools[name] for name in ("crashing", "joined", "instinct", "lost")] == [
+        "inference",
+        "old",
+        "amd-nodes",
+        "gpu-nodes",
+    ]
 
 
 def test_a_node_that_no_pool_selects_gets_a_finding(report):
     checks = report(name="prod", pools=POOLS)
     assert nodes_in(checks) == WITH_GPUS
     for node, status, pool, message, remedy in [
-        ("left", "fail", "training", "selector is rack=a: it was not verified, and jobs/trainer holds a GPU there", "the selector's labels"),
+        (
+            "left",
+            "fail",
+            "training",
+            "selector is rack=a: it was not verified, and jobs/trainer holds a GPU there",
+            "the selector's labels",
+        ),
         ("departed", "warn", "old", "has left the description", "teardown with gpufleet_only_pools=old"),
         ("emptied", "warn", None, "its capacity of nvidia.com/gpu is 0", "describe a pool"),
     ]:

@@ -31,7 +31,9 @@ def fleet(cluster):
 
 def exported(item, **metadata):
     """As `kubectl get -o yaml` shows it, less what cannot be created."""
-    kept = {key: value for key, value in item["metadata"].items() if key in ("name", "namespace", "labels", "annotations")}
+    kept = {
+        key: value for key, value in item["metadata"].items() if key in ("name", "namespace", "labels", "annotations")
+    }
     return {**item, "metadata": {**kept, **metadata}}
 
 
@@ -106,9 +108,13 @@ def test_a_pod_with_our_labels_is_a_users(fleet):
 
 def test_what_a_user_applies_with_the_manifests_module_is_no_part_of_the_fleet(cluster):
     cluster.add_namespace("jobs")
-    cluster.run().module("manifests", scope="mine", definitions=admission.item("Pod", admission.spec({admission.GPU: 1})))
+    cluster.run().module(
+        "manifests", scope="mine", definitions=admission.item("Pod", admission.spec({admission.GPU: 1}))
+    )
     assert not is_ours(cluster.pod("case"))
-    assert cluster.run().module("manifests", scope="mine", definitions=[], prune_kinds=["v1/Pod"])["pruned"] == ["Pod jobs/case"]
+    assert cluster.run().module("manifests", scope="mine", definitions=[], prune_kinds=["v1/Pod"])["pruned"] == [
+        "Pod jobs/case"
+    ]
 
 
 def test_a_pod_with_our_labels_puts_no_node_into_a_pool(fleet, tmp_path):
@@ -122,13 +128,19 @@ def test_a_pod_with_our_labels_puts_no_node_into_a_pool(fleet, tmp_path):
 @pytest.mark.parametrize("is_applied_by_us", [False, True])
 def test_a_config_map_of_the_operator_is_not_ours_by_its_name(cluster, is_applied_by_us):
     cluster.add_namespace("gpu-operator")
-    item = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "gpufleet-counters", "namespace": "gpu-operator"}}
+    item = {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": "gpufleet-counters", "namespace": "gpu-operator"},
+    }
     if is_applied_by_us:
         cluster.run().module("manifests", scope="gpufleet-operator", definitions=item)
     else:
         cluster.api.create(item)
     spec = {"dcgmExporter": {"config": {"name": "gpufleet-counters"}}}
-    operator = Operator({"kind": "ClusterPolicy", "metadata": {"name": "main"}, "spec": spec, "status": {"namespace": "gpu-operator"}})
+    operator = Operator(
+        {"kind": "ClusterPolicy", "metadata": {"name": "main"}, "spec": spec, "status": {"namespace": "gpu-operator"}}
+    )
     described = description.parse({"name": "prod", "pools": [{"name": "gpu", "selector": {"a": "b"}}]})
     found = SimpleNamespace(fleet=described, nodes=[], operated=lambda pool: {"exporter"})
     assert ("dcgmExporter.config.name" in Settings(cluster.api, operator, found).work_out().values) is is_applied_by_us
@@ -136,24 +148,40 @@ def test_a_config_map_of_the_operator_is_not_ours_by_its_name(cluster, is_applie
 
 def marks_of(cluster):
     metadata = cluster.api.get(TEAM)["metadata"]
-    return {key: metadata["labels"].get(key) for key in ("cost", "same", "new", LEVEL)}, metadata.get("annotations", {}).get("route")
+    return {key: metadata["labels"].get(key) for key in ("cost", "same", "new", LEVEL)}, metadata.get(
+        "annotations", {}
+    ).get("route")
 
 
 @pytest.fixture
 def shared(cluster):
-    metadata = {"name": "team", "labels": {"cost": "physics", "same": "1", "workload": "web", LEVEL: "baseline"}, "annotations": {"route": "old"}}
+    metadata = {
+        "name": "team",
+        "labels": {"cost": "physics", "same": "1", "workload": "web", LEVEL: "baseline"},
+        "annotations": {"route": "old"},
+    }
     cluster.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
     return cluster.provision(training=["n1"])
 
 
-@pytest.mark.parametrize("keys", [{"labels": {"cost": "ml"}}, {"annotations": {"route": "new"}}, {"workload": "training"}])
+@pytest.mark.parametrize(
+    "keys", [{"labels": {"cost": "ml"}}, {"annotations": {"route": "new"}}, {"workload": "training"}]
+)
 def test_a_tenant_does_not_overwrite_anothers_value(shared, keys):
-    with pytest.raises(FleetError, match=r"The namespace team has the \w+ \w+ with another owner's value.*take_over: true"):
+    with pytest.raises(
+        FleetError, match=r"The namespace team has the \w+ \w+ with another owner's value.*take_over: true"
+    ):
         shared.run(tenants=[{"name": "first"}, {"name": "team", **keys}]).module("tenants")
     assert shared.writes == []
 
 
-TAKING = {"name": "team", "take_over": True, "labels": {"cost": "ml", "same": "1", "new": "1"}, "annotations": {"route": "new"}, "pod_security": "privileged"}
+TAKING = {
+    "name": "team",
+    "take_over": True,
+    "labels": {"cost": "ml", "same": "1", "new": "1"},
+    "annotations": {"route": "new"},
+    "pod_security": "privileged",
+}
 ENDINGS = {
     "teardown": (lambda cluster: cluster.run().teardown(), "1"),
     "it leaves the list": (lambda cluster: cluster.run(tenants=[]).module("tenants"), "1"),
@@ -166,7 +194,9 @@ def test_what_a_tenant_took_over_is_put_back(shared, end, added):
     assert [shared.run(tenants=[TAKING]).module("tenants")["changed"] for __ in range(2)] == [True, False]
     assert marks_of(shared) == ({"cost": "ml", "same": "1", "new": "1", LEVEL: "privileged"}, "new")
     # The key is ours by now, and the record keeps the first value.
-    shared.run(tenants=[{**TAKING, "take_over": False, "labels": {**TAKING["labels"], "cost": "vision"}}]).module("tenants")
+    shared.run(tenants=[{**TAKING, "take_over": False, "labels": {**TAKING["labels"], "cost": "vision"}}]).module(
+        "tenants"
+    )
     end(shared)
     assert marks_of(shared) == ({"cost": "physics", "same": "1", "new": added, LEVEL: "baseline"}, "old")
     assert not end(shared)["changed"]
@@ -181,7 +211,9 @@ def test_a_value_that_its_owner_has_set_since_stays(shared):
 
 def test_a_label_that_the_release_set_needs_no_take_over(cluster):
     cluster.provision(training=["n1"])
-    apply.send(cluster.api, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "team", "labels": {"cost": "ml"}}})
+    apply.send(
+        cluster.api, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "team", "labels": {"cost": "ml"}}}
+    )
     cluster.run(tenants=[{"name": "team", "labels": {"cost": "vision"}}]).module("tenants")
     record = json.loads(cluster.api.get(TEAM)["metadata"]["annotations"]["gpufleet/marks"])
     assert record["labels"] == {"cost": {"value": "vision", "replaced": None}}
@@ -189,7 +221,11 @@ def test_a_label_that_the_release_set_needs_no_take_over(cluster):
 
 def test_the_list_before_deny_follows_owner_references(cluster):
     def create(kind, name, owner=None):
-        metadata = {"ownerReferences": owned_by(owner["kind"], owner["metadata"]["name"], owner["metadata"]["uid"])} if owner else {}
+        metadata = (
+            {"ownerReferences": owned_by(owner["kind"], owner["metadata"]["name"], owner["metadata"]["uid"])}
+            if owner
+            else {}
+        )
         return cluster.api.create(admission.item(kind, admission.spec(env="all"), name=name, metadata=metadata))
 
     cluster.provision(training=["n1"]).add_namespace("jobs")

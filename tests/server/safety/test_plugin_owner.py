@@ -21,7 +21,9 @@ def test_a_pool_that_is_left_to_another_plugin_says_so_until_that_is_described(c
     cluster.add_node("n2", "training")
 
     def warnings(**pool):
-        return [warning for warning in cluster.run(pools=[POOL | pool]).site()["warnings"] if "device plugin" in warning]
+        return [
+            warning for warning in cluster.run(pools=[POOL | pool]).site()["warnings"] if "device plugin" in warning
+        ]
 
     for __ in range(2):
         (warning,) = warnings()

@@ -26,7 +26,9 @@ def cordoned(fleet):
 
 
 def current(fleet):
-    return [pod["spec"]["nodeName"] for pod in fleet.pods() if pod["spec"]["containers"][0]["image"] == NEW["device_plugin"]]
+    return [
+        pod["spec"]["nodeName"] for pod in fleet.pods() if pod["spec"]["containers"][0]["image"] == NEW["device_plugin"]
+    ]
 
 
 def count_cordons(fleet):
@@ -78,7 +80,9 @@ def test_which_plugins_stay_and_check_mode_agrees(fleet, obstacle, budget, left,
     assert (predicted, check.writes) == (result, [])
 
 
-@pytest.mark.parametrize("other", [restart, lambda run: run.maintain(nodes=["n3"], reboot=True)], ids=["restart", "maintenance"])
+@pytest.mark.parametrize(
+    "other", [restart, lambda run: run.maintain(nodes=["n3"], reboot=True)], ids=["restart", "maintenance"]
+)
 def test_two_runs_keep_to_one_budget(fleet, other):
     counts = count_cordons(fleet)
     first, second = fleet.run(), fleet.run()
@@ -145,7 +149,9 @@ def test_a_node_that_vanishes_is_no_failure(fleet, name):
 @pytest.mark.parametrize("method", ["PATCH /api/v1/nodes/", "DELETE"], ids=["after the cordon", "after the deletion"])
 def test_a_killed_restart_is_finished_by_the_next_run(fleet, method):
     killed = fleet.run()
-    fleet.wire.after_write.append(lambda write: write.run is killed and repr(write).startswith(method) and killed.kill())
+    fleet.wire.after_write.append(
+        lambda write: write.run is killed and repr(write).startswith(method) and killed.kill()
+    )
     with pytest.raises(Killed):
         restart(killed)
     assert cordoned(fleet) == ["n1"]

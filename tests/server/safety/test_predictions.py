@@ -25,7 +25,11 @@ def _guarded_pod(cluster):
 
 def _refused_replacement(cluster):
     cluster.add_pod("web", "n1", gpus=0)
-    cluster.api.patch("/api/v1/namespaces/jobs", {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}, "kubectl")
+    cluster.api.patch(
+        "/api/v1/namespaces/jobs",
+        {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}},
+        "kubectl",
+    )
 
 
 def _failed_under_anothers_cordon(cluster):
@@ -52,7 +56,11 @@ def test_a_roll_out_is_predicted(cluster, prepare, settings, expected):
     check = cluster.run(check_mode=True, **settings)
     predicted, pods = outcomes(check.maintain()), len(cluster.pods("n2"))
     assert (check.writes, pods) == ([], 3 + (prepare is _job))
-    assert predicted == outcomes(cluster.run(**settings).maintain()) == dict(zip(("n1", "n2"), expected.split(), strict=True))
+    assert (
+        predicted
+        == outcomes(cluster.run(**settings).maintain())
+        == dict(zip(("n1", "n2"), expected.split(), strict=True))
+    )
 
 
 def test_the_slot_of_a_live_run_is_predicted_to_come_free(cluster):

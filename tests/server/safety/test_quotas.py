@@ -25,7 +25,10 @@ def site(cluster, limits, **settings):
 def count_use(cluster, used):
     """As the quota controller does."""
     limits = cluster.api.get(QUOTA)["spec"]["hard"]
-    cluster.api.patch(f"{QUOTA}/status", {"status": {"hard": limits, "used": {**dict.fromkeys(limits, "0"), f"requests.{GPU}": str(used)}}})
+    cluster.api.patch(
+        f"{QUOTA}/status",
+        {"status": {"hard": limits, "used": {**dict.fromkeys(limits, "0"), f"requests.{GPU}": str(used)}}},
+    )
 
 
 @pytest.fixture
@@ -43,7 +46,9 @@ def test_site_lowers_a_quota_only_as_far_as_its_use(servers, earlier):
         site(servers, {GPU: earlier})
     (warning,) = site(servers, {GPU: 1})["warnings"]
     assert hard(servers) == {GPU: "3"}
-    assert warning.startswith(f"Tenant vision: 3 requests.{GPU} are in use, and the description allows 1. Its quota is held at 3")
+    assert warning.startswith(
+        f"Tenant vision: 3 requests.{GPU} are in use, and the description allows 1. Its quota is held at 3"
+    )
     assert not site(servers, {GPU: 1})["changed"]
     for name in ("server-0", "server-1"):
         servers.end_pod(name)
@@ -81,7 +86,9 @@ def test_a_device_class_in_use_is_not_closed(cluster):
     common = {"apiVersion": "resource.k8s.io/v1"}
     cluster.api.create({**common, "kind": "DeviceClass", "metadata": {"name": "gpu.nvidia.com"}, "spec": {}})
     spec = {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu.nvidia.com", "count": 2}}]}}
-    cluster.api.create({**common, "kind": "ResourceClaim", "metadata": {"name": "trainer", "namespace": "vision"}, "spec": spec})
+    cluster.api.create(
+        {**common, "kind": "ResourceClaim", "metadata": {"name": "trainer", "namespace": "vision"}, "spec": spec}
+    )
     site(cluster, {GPU: 4})
     assert hard(cluster) == {GPU: "4", "gpu.nvidia.com.deviceclass.resource.k8s.io/devices": "2"}
 
@@ -95,7 +102,9 @@ def test_upgrade_evicts_only_what_the_quota_lets_back(servers, limit, outcome, l
     outcomes = servers.run(upgrade_evict=True).upgrade()
     assert sum(pod["metadata"]["namespace"] == "vision" for pod in servers.pods()) == left
     assert {result["outcome"] for result in outcomes.values()} == {outcome}
-    assert (f"the quota vision/gpufleet allows 1 requests.{GPU}, and 3 are in use" in outcomes["n1"]["msg"]) == bool(left)
+    assert (f"the quota vision/gpufleet allows 1 requests.{GPU}, and 3 are in use" in outcomes["n1"]["msg"]) == bool(
+        left
+    )
 
 
 def pod(limits, **spec):
@@ -113,7 +122,12 @@ SIDECAR = {"restartPolicy": "Always", "resources": {"requests": {"cpu": "600m"}}
         ({"memory": "3Gi"}, {}, pod({"memory": "2Gi"}), "allows 3Gi memory, and 4Gi are in use"),
         ({"memory": "4Gi"}, {}, pod({"memory": "2Gi"}), None),
         ({"pods": "1"}, {}, pod({}), "allows 1 pods, and 2 are in use"),
-        ({"requests.cpu": "2"}, {}, pod({"cpu": "500m"}, initContainers=[SIDECAR]), "allows 2 requests.cpu, and 2200m are in use"),
+        (
+            {"requests.cpu": "2"},
+            {},
+            pod({"cpu": "500m"}, initContainers=[SIDECAR]),
+            "allows 2 requests.cpu, and 2200m are in use",
+        ),
         ({f"limits.{GPU}": "0"}, {}, pod({GPU: "1"}), None),
         ({"pods": "1"}, HIGH, pod({}), None),
         ({"pods": "1"}, HIGH, pod({}, priorityClassName="high"), "allows 1 pods, and 2 are in use"),
@@ -127,11 +141,19 @@ def test_a_quota_shuts_out_only_the_pods_that_it_counts(limits, scope, server, r
 
 
 def slicing(profile, count):
-    return {"name": "inference", "selector": {"rack": "inference"}, "mig": {"layout": {profile: count}, "strategy": "mixed"}}
+    return {
+        "name": "inference",
+        "selector": {"rack": "inference"},
+        "mig": {"layout": {profile: count}, "strategy": "mixed"},
+    }
 
 
 def offer(cluster, node, resource):
-    cluster.api.patch(f"/api/v1/nodes/{node}/status", {"status": {"capacity": {resource: "7"}, "allocatable": {resource: "7"}}}, "kubelet")
+    cluster.api.patch(
+        f"/api/v1/nodes/{node}/status",
+        {"status": {"capacity": {resource: "7"}, "allocatable": {resource: "7"}}},
+        "kubelet",
+    )
 
 
 def prepare_layout(cluster, limits, **settings):
@@ -145,7 +167,12 @@ def sliced(cluster):
     cluster.settings["pools"] = [slicing("1g.10gb", 7)]
     cluster.add_node("n1", "inference", gpus=0)
     offer(cluster, "n1", SMALL)
-    cluster.add_pod("server", "n1", namespace="vision", containers=[{"name": "main", "image": "job", "resources": {"limits": {SMALL: 1}}}])
+    cluster.add_pod(
+        "server",
+        "n1",
+        namespace="vision",
+        containers=[{"name": "main", "image": "job", "resources": {"limits": {SMALL: 1}}}],
+    )
     site(cluster, {SMALL: 4, "pods": 9})
     return cluster
 
@@ -172,7 +199,9 @@ def test_the_old_profile_keeps_its_quota_while_it_is_in_use(sliced):
 
 def test_the_old_profile_leaves_the_quota_once_no_node_has_it(sliced):
     sliced.end_pod("server")
-    sliced.api.patch("/api/v1/nodes/n1/status", {"status": {"capacity": {SMALL: None}, "allocatable": {SMALL: None}}}, "kubelet")
+    sliced.api.patch(
+        "/api/v1/nodes/n1/status", {"status": {"capacity": {SMALL: None}, "allocatable": {SMALL: None}}}, "kubelet"
+    )
     prepare_layout(sliced, {LARGE: 2, "pods": 9})
     assert hard(sliced) == {GPU: "0", LARGE: "2", "pods": "9"}
     assert not site(sliced, {LARGE: 2, "pods": 9}, pools=[slicing("3g.40gb", 2)])["changed"]

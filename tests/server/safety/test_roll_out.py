@@ -42,7 +42,12 @@ def test_a_halt_gives_back_a_node_that_waits_for_its_job(cluster):
 
 @pytest.mark.parametrize(
     ("last", "phase", "repeats"),
-    [("claimed", None, True), ("drained", "drained", True), ("paused", "changing", True), ("verified", "changed", False)],
+    [
+        ("claimed", None, True),
+        ("drained", "drained", True),
+        ("paused", "changing", True),
+        ("verified", "changed", False),
+    ],
 )
 def test_a_killed_run_is_resumed_from_each_phase(cluster, last, phase, repeats):
     cluster.provision(training=["n1", "n2"])
@@ -89,10 +94,20 @@ def test_a_user_does_not_resume_our_work_by_its_name(cluster):
     assert outcomes(cluster.run().upgrade()) == {"n1": "done"}
 
 
-@pytest.mark.parametrize("resume", [lambda run: run.upgrade(), lambda run: run.maintain(reason="upgrade")], ids=["ours", "named"])
+@pytest.mark.parametrize(
+    "resume", [lambda run: run.upgrade(), lambda run: run.maintain(reason="upgrade")], ids=["ours", "named"]
+)
 def test_a_record_of_the_first_release_resumes(cluster, resume):
     cluster.provision(training=["n1"])
-    stored = {"format": 1, "reason": "upgrade", "phase": "failed", "was_cordoned": False, "touched": True, "since": 1, "failure": "x"}
+    stored = {
+        "format": 1,
+        "reason": "upgrade",
+        "phase": "failed",
+        "was_cordoned": False,
+        "touched": True,
+        "since": 1,
+        "failure": "x",
+    }
     patch = {"metadata": {"annotations": {"gpufleet/maintenance": json.dumps(stored)}}, "spec": {"unschedulable": True}}
     cluster.patch_node("n1", patch, "gpufleet")
     assert (outcomes(resume(cluster.run())), cluster.is_cordoned("n1")) == ({"n1": "done"}, False)
@@ -178,7 +193,10 @@ def test_a_roll_out_does_not_answer_for_a_held_node(cluster, tmp_path, sick, acc
     cluster.provision(training=["n1", "n2"])
     cluster.hold("n1")
     cluster.machines[sick].remap_failed = True
-    waivers = [{"check": check, "reason": "none runs here", "until": "2999-01-01"} for check in ("monitoring.prometheus", "monitoring.grafana")]
+    waivers = [
+        {"check": check, "reason": "none runs here", "until": "2999-01-01"}
+        for check in ("monitoring.prometheus", "monitoring.grafana")
+    ]
     run = cluster.run(report_dir=str(tmp_path), verify_probe="none", verify_settle=0, waivers=waivers)
     result = run.module("verify", excuse_held=True)
     assert (result["summary"]["status"], result["acceptable"]) == ("fail", acceptable), result["table"]

@@ -30,8 +30,17 @@ def play(cluster, folder, tasks, *arguments):
     """Each task's result, and the output."""
     tasks = [{**task, "register": f"result_{index}"} for index, task in enumerate(tasks)]
     text = PLAY.replace("TASKS", json.dumps(tasks)).replace("NAMES", str([task["register"] for task in tasks]))
-    write(folder, {"play.yml": text.replace("RESULTS", str(folder / "results.json")).replace("KUBECONFIG", str(cluster.kubeconfig))})
-    output = lab.finish(lab.start("ansible-playbook", "-i", folder / "inventory", folder / "play.yml", *arguments), True).text
+    write(
+        folder,
+        {
+            "play.yml": (
+                text.replace("RESULTS", str(folder / "results.json")).replace("KUBECONFIG", str(cluster.kubeconfig))
+            )
+        },
+    )
+    output = lab.finish(
+        lab.start("ansible-playbook", "-i", folder / "inventory", folder / "play.yml", *arguments), True
+    ).text
     return json.loads((folder / "results.json").read_text()), output
 
 
@@ -56,7 +65,9 @@ def test_an_empty_or_misnamed_limit_writes_nothing_however_it_arrives(cluster, t
     ]
     with cluster.settling():
         results, __ = play(cluster, tmp_path, [task for task, __ in cases])
-    assert [task for (task, expected), result in zip(cases, results, strict=True) if expected not in result.get("msg", "")] == []
+    assert [
+        task for (task, expected), result in zip(cases, results, strict=True) if expected not in result.get("msg", "")
+    ] == []
     assert [cluster.node(name)["metadata"]["labels"]["gpufleet/pool"] for name in ("n1", "n2")] == ["training"] * 2
 
 
@@ -65,7 +76,11 @@ def test_what_does_no_harm_is_a_warning_once_a_run(cluster, tmp_path):
     own = {"gpufleet_ticket": "{{ not_defined }}", "gpufleet_only_nodes": "{{ wanted | default(omit) }}"}
     write(tmp_path, {"inventory/hosts": "localhost\n", "inventory/group_vars/all.yml": EAST | own})
     judged = {"only_pools": "", "verify_from_evidence": str(tmp_path / "absent.json")}
-    results, output = play(cluster, tmp_path, [call("maintenance_info"), call("maintenance_info", {"wanted": "n2"}), call("verify", settings=judged)])
+    results, output = play(
+        cluster,
+        tmp_path,
+        [call("maintenance_info"), call("maintenance_info", {"wanted": "n2"}), call("verify", settings=judged)],
+    )
     assert [result.get("order") for result in results] == [["n1", "n2"], ["n2"], None]
     assert "absent.json" in results[2]["msg"]
     assert output.count("Unknown variables are ignored: gpufleet_ticket.") == 1
@@ -75,18 +90,33 @@ def test_what_does_no_harm_is_a_warning_once_a_run(cluster, tmp_path):
 @pytest.mark.parametrize(
     ("hosts", "variables", "expected"),
     [
-        ("[east]\na\n[west]\nb\n", {"group_vars/east": EAST, "group_vars/west": EAST}, "gpufleet_name, gpufleet_pools of the group east"),
-        ("[east]\n[east:vars]\ngpufleet_context=east\n", {"group_vars/all": EAST}, "gpufleet_context of the group east"),
+        (
+            "[east]\na\n[west]\nb\n",
+            {"group_vars/east": EAST, "group_vars/west": EAST},
+            "gpufleet_name, gpufleet_pools of the group east",
+        ),
+        (
+            "[east]\n[east:vars]\ngpufleet_context=east\n",
+            {"group_vars/all": EAST},
+            "gpufleet_context of the group east",
+        ),
         ("a gpufleet_only_nodes=n1\n", {"group_vars/all": EAST}, "gpufleet_only_nodes of the host a"),
         ("localhost\n", {"group_vars/prod.yml": EAST}, "gpufleet_name, gpufleet_pools of group_vars/prod"),
-        ("[a]\nlocalhost\n[b]\nlocalhost\n", {"group_vars/a": {"gpufleet_name": "a"}, "group_vars/b": EAST}, "differ in gpufleet_name"),
+        (
+            "[a]\nlocalhost\n[b]\nlocalhost\n",
+            {"group_vars/a": {"gpufleet_name": "a"}, "group_vars/b": EAST},
+            "differ in gpufleet_name",
+        ),
     ],
     ids=["groups", "context", "host", "unlisted", "rivals"],
 )
 def test_a_description_that_the_run_cannot_see_is_refused(cluster, tmp_path, hosts, variables, expected):
     write(tmp_path / "inventory", {"hosts": hosts, **variables})
     arguments = ("-i", tmp_path / "inventory", "-m", "gpufleet.cluster.maintenance_info", "-a", "nodes=n1", "localhost")
-    assert expected in lab.finish(lab.start("ansible", *arguments, env={"KUBECONFIG": str(cluster.kubeconfig)}), False).text
+    assert (
+        expected
+        in lab.finish(lab.start("ansible", *arguments, env={"KUBECONFIG": str(cluster.kubeconfig)}), False).text
+    )
 
 
 @pytest.mark.parametrize("is_chosen", [False, True])
@@ -104,5 +134,16 @@ def test_an_inventory_that_hides_nothing_is_accepted(cluster, tmp_path, is_chose
         "group_vars/locked": "$ANSIBLE_VAULT;1.1;AES256\n3030\n",
     }
     write(tmp_path / "inventory", inventory)
-    arguments = ("-i", tmp_path / "inventory", "-m", "gpufleet.cluster.maintenance_info", "localhost", "-e", json.dumps(EAST if is_chosen else {}))
-    assert "n1: idle" in lab.finish(lab.start("ansible", *arguments, env={"KUBECONFIG": str(cluster.kubeconfig)}), True).text
+    arguments = (
+        "-i",
+        tmp_path / "inventory",
+        "-m",
+        "gpufleet.cluster.maintenance_info",
+        "localhost",
+        "-e",
+        json.dumps(EAST if is_chosen else {}),
+    )
+    assert (
+        "n1: idle"
+        in lab.finish(lab.start("ansible", *arguments, env={"KUBECONFIG": str(cluster.kubeconfig)}), True).text
+    )

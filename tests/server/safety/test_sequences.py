@@ -16,13 +16,30 @@ SEQUENCES = int(os.environ.get("GPUFLEET_SEQUENCES", "25"))
 SEED = int(os.environ.get("GPUFLEET_SEED", "1"))
 STEPS = 4
 # After ten examples hypothesis mostly makes near-copies, which cost as much as new ones. So it starts anew after ten.
-BATCH = settings(max_examples=10, stateful_step_count=1 + STEPS, suppress_health_check=list(HealthCheck), report_multiple_bugs=False)
+BATCH = settings(
+    max_examples=10, stateful_step_count=1 + STEPS, suppress_health_check=list(HealthCheck), report_multiple_bugs=False
+)
 
 JOBS = [*PODS, "start a bare process"]
-TROUBLES = ["cordon", "uncordon", "uncordon and cordon", "hold", "pause", "raise an xid", "fail a remapping", "go down", "vanish"]
+TROUBLES = [
+    "cordon",
+    "uncordon",
+    "uncordon and cordon",
+    "hold",
+    "pause",
+    "raise an xid",
+    "fail a remapping",
+    "go down",
+    "vanish",
+]
 REMEDIES = ["end the jobs", "lift the hold", "repair", "join"]
 GPU_TAINT = "nvidia.com/gpu=present:NoSchedule"
-LIMITS = [("only_nodes", ["n1"]), ("only_nodes", ["n2", "n3"]), ("only_pools", ["training"]), ("only_pools", ["inference"])]
+LIMITS = [
+    ("only_nodes", ["n1"]),
+    ("only_nodes", ["n2", "n3"]),
+    ("only_pools", ["training"]),
+    ("only_pools", ["inference"]),
+]
 EMPTY_LIMITS = [(variable, value) for variable in ("only_nodes", "only_pools") for value in ([], "", " ")]
 
 nodes = st.sampled_from([IN_HAND, *sorted(POOL_OF)])
@@ -40,10 +57,14 @@ maintenances = st.builds(
     reboot=st.booleans(),
     forks=forks,
 )
-convergences = st.builds(Command, st.just("site"), limits) | st.builds(Command, st.just("upgrade"), limits, evict=st.booleans(), forks=forks)
+convergences = st.builds(Command, st.just("site"), limits) | st.builds(
+    Command, st.just("upgrade"), limits, evict=st.booleans(), forks=forks
+)
 releases = st.builds(Command, st.just("release"), node=nodes)
 teardowns = st.builds(Command, st.just("teardown"), limits)
-commands = st.sampled_from([releases] * 2 + [convergences] * 3 + [maintenances] * 6 + [teardowns]).flatmap(lambda chosen: chosen)
+commands = st.sampled_from([releases] * 2 + [convergences] * 3 + [maintenances] * 6 + [teardowns]).flatmap(
+    lambda chosen: chosen
+)
 labels = st.sampled_from([{}, {"team": "vision"}, {"team": "speech"}, {"owner": "us"}])
 taints = st.sampled_from([[GPU_TAINT], [GPU_TAINT, "team=ml:NoExecute"], []])
 # Most runs have few writes. A roll-out of the whole fleet has about thirty.
@@ -83,19 +104,38 @@ class Fleet(RuleBasedStateMachine):
         self._live_through(history)
         self.operators.play(command)
 
-    @rule(history=histories, pool=st.sampled_from(sorted(POOLS)), labels=labels, taints=taints, plugin=st.sampled_from([1, 2]), command=convergences)
+    @rule(
+        history=histories,
+        pool=st.sampled_from(sorted(POOLS)),
+        labels=labels,
+        taints=taints,
+        plugin=st.sampled_from([1, 2]),
+        command=convergences,
+    )
     def edit_the_description(self, history, pool, labels, taints, plugin, command):
         self._live_through(history)
         self.operators.describe(pool, labels=labels, taints=taints)
         self.operators.configure(images={"device_plugin": "example.com/plugin:2"} if plugin == 2 else {})
         self.operators.play(command)
 
-    @rule(history=histories, command=commands, at_write=writes, event=st.none() | st.sampled_from(JOBS + TROUBLES * 2), resume=st.booleans())
+    @rule(
+        history=histories,
+        command=commands,
+        at_write=writes,
+        event=st.none() | st.sampled_from(JOBS + TROUBLES * 2),
+        resume=st.booleans(),
+    )
     def kill(self, history, command, at_write, event, resume):
         self._live_through(history)
         self.operators.kill(command, at_write, event, resume)
 
-    @rule(history=histories, command=maintenances, at_write=writes, event=st.sampled_from([*PODS, *TROUBLES]), node=st.just(IN_HAND) | nodes)
+    @rule(
+        history=histories,
+        command=maintenances,
+        at_write=writes,
+        event=st.sampled_from([*PODS, *TROUBLES]),
+        node=st.just(IN_HAND) | nodes,
+    )
     def disturb(self, history, command, at_write, event, node):
         self._live_through(history)
         self.operators.disturb(command, at_write, event, node)
@@ -114,5 +154,7 @@ def test_the_promises_hold_in_any_sequence(server, tmp_path):
     """A sequence counts only if it is whole, and differs from the earlier ones."""
     finished, batches = set(), itertools.count()
     while len(finished) < SEQUENCES:
-        run_state_machine_as_test(seed(f"{SEED}/{next(batches)}")(lambda: Fleet(server, tmp_path, finished)), settings=BATCH)
+        run_state_machine_as_test(
+            seed(f"{SEED}/{next(batches)}")(lambda: Fleet(server, tmp_path, finished)), settings=BATCH
+        )
         print(f"{len(finished)} sequences have passed, with the seed {SEED}.")

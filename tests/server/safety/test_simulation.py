@@ -49,7 +49,9 @@ def test_a_killed_run_writes_no_more_and_is_resumed(cluster):
 
 def test_two_runs_share_the_work(cluster):
     cluster.provision(training=["n1", "n2"])
-    cluster.clock.together(*(lambda run=run: run.maintain(reboot=True) for run in (cluster.run(), cluster.run())), turns=[0, 1] * 20)
+    cluster.clock.together(
+        *(lambda run=run: run.maintain(reboot=True) for run in (cluster.run(), cluster.run())), turns=[0, 1] * 20
+    )
     assert [machine.boots for machine in cluster.machines.values()] == [1, 1]
 
 

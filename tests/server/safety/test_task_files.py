@@ -31,10 +31,18 @@ ACCEPTED = {
 
 
 def test_the_collections_own_task_files_are_accepted(tmp_path):
-    files = ["playbooks/tasks/upgrade_node.yml", "playbooks/tasks/undo_upgrade.yml", "roles/mig/tasks/change.yml", "roles/driver/tasks/undo.yml"]
+    files = [
+        "playbooks/tasks/upgrade_node.yml",
+        "playbooks/tasks/undo_upgrade.yml",
+        "roles/mig/tasks/change.yml",
+        "roles/driver/tasks/undo.yml",
+    ]
     prepare = {"import_role": {"name": "gpufleet.cluster.maintenance", "tasks_from": "prepare"}}
     (tmp_path / "relative.yml").write_text(SOUND)
-    tasks = [{**prepare, "vars": {"maintenance_tasks": str(path)}} for path in [*(lab.CHECKOUT / name for name in files), "relative.yml"]]
+    tasks = [
+        {**prepare, "vars": {"maintenance_tasks": str(path)}}
+        for path in [*(lab.CHECKOUT / name for name in files), "relative.yml"]
+    ]
     (tmp_path / "play.yml").write_text(yaml.safe_dump([{"hosts": "localhost", "gather_facts": False, "tasks": tasks}]))
     output = lab.finish(lab.start("ansible-playbook", "-i", "a,", tmp_path / "play.yml"), True).text
     assert (f"ok={len(tasks)} " in output, "WARNING" in output) == (True, False)
@@ -46,9 +54,16 @@ def test_mistakes_are_found_and_what_ansible_can_run_is_accepted(tmp_path):
     for index, text in enumerate(texts):
         (tmp_path / f"{index}.yml").write_text(text)
     paths = [str(tmp_path / f"{index}.yml") for index in range(len(texts))]
-    parse = {"gpufleet.cluster.maintenance_tasks_info": {"files": ["{{ item }}"]}, "loop": paths, "register": "parsed", "ignore_errors": True}
+    parse = {
+        "gpufleet.cluster.maintenance_tasks_info": {"files": ["{{ item }}"]},
+        "loop": paths,
+        "register": "parsed",
+        "ignore_errors": True,
+    }
     keep = {"copy": {"content": "{{ parsed.results | to_json }}", "dest": str(tmp_path / "results.json")}}
-    (tmp_path / "play.yml").write_text(yaml.safe_dump([{"hosts": "localhost", "gather_facts": False, "tasks": [parse, keep]}]))
+    (tmp_path / "play.yml").write_text(
+        yaml.safe_dump([{"hosts": "localhost", "gather_facts": False, "tasks": [parse, keep]}])
+    )
     output = lab.finish(lab.start("ansible-playbook", "-i", "a,", tmp_path / "play.yml"), True).text
     results = dict(zip(texts, json.loads((tmp_path / "results.json").read_text()), strict=True))
     assert {text: results[text] for text, cause in BROKEN.items() if cause not in results[text].get("msg", "")} == {}
@@ -65,14 +80,22 @@ def maintain(cluster, tmp_path):
         """With the fleet in the variables of localhost alone."""
         (tmp_path / "host_vars").mkdir()
         (tmp_path / "hosts").write_text(hosts)
-        fleet = {f"gpufleet_{key}": value for key, value in {**cluster.settings, "kubeconfig": str(cluster.kubeconfig)}.items()}
+        fleet = {
+            f"gpufleet_{key}": value
+            for key, value in {**cluster.settings, "kubeconfig": str(cluster.kubeconfig)}.items()
+        }
         (tmp_path / "host_vars/localhost.yml").write_text(yaml.safe_dump(fleet))
         for name, text in files.items():
             (tmp_path / f"{name}.yml").write_text(text)
         variables = {f"maintenance_{name}": str(tmp_path / f"{name}.yml") for name in files}
         environment = {"KUBECONFIG": str(tmp_path / "absent"), "ANSIBLE_SSH_EXECUTABLE": "false"}
         with cluster.settling():
-            return lab.finish(lab.start("ansible-playbook", "-i", tmp_path / "hosts", playbook, "-e", json.dumps(variables), env=environment), None)
+            return lab.finish(
+                lab.start(
+                    "ansible-playbook", "-i", tmp_path / "hosts", playbook, "-e", json.dumps(variables), env=environment
+                ),
+                None,
+            )
 
     return run
 
@@ -84,10 +107,16 @@ def test_a_mistyped_module_cordons_no_node(cluster, maintain, tmp_path, caller):
         finished = maintain(tasks=SOUND, undo_tasks="- comand: reboot\n")
     else:
         role = {"role": "gpufleet.cluster.maintenance", "maintenance_node": "n1"}
-        (tmp_path / "own.yml").write_text(yaml.safe_dump([{"hosts": "localhost", "gather_facts": False, "roles": [role]}]))
+        (tmp_path / "own.yml").write_text(
+            yaml.safe_dump([{"hosts": "localhost", "gather_facts": False, "roles": [role]}])
+        )
         finished = maintain(tmp_path / "own.yml", tasks="- comand: reboot\n")
     assert cluster.node("n1")["metadata"]["resourceVersion"] == before
-    assert (finished.status, "tasks.yml:1:3" in finished.text, "no node is cordoned" in finished.text) == (2, True, True)
+    assert (finished.status, "tasks.yml:1:3" in finished.text, "no node is cordoned" in finished.text) == (
+        2,
+        True,
+        True,
+    )
 
 
 def test_tasks_delegate_to_a_listed_localhost_and_act_on_the_cluster_that_was_planned(cluster, maintain, tmp_path):

@@ -32,7 +32,11 @@ def equip(cluster, name, **things):
             return remove("cache")
         return remove("holds", "settings") if request["idle"] else remove("holds")
 
-    cluster.machines[name].answers |= {"belongings": lambda __: has, "job": job, "put back": lambda __: remove("layout")}
+    cluster.machines[name].answers |= {
+        "belongings": lambda __: has,
+        "job": job,
+        "put back": lambda __: remove("layout"),
+    }
     return lambda: {key for key in EVERYTHING if has[key]}
 
 
@@ -44,7 +48,9 @@ def slots(cluster):
 def our_traces(cluster, name):
     node = cluster.node(name)
     keys = [*node["metadata"]["labels"], *node["metadata"].get("annotations", {})]
-    return [key for key in keys if key.startswith(("gpufleet/", "karpenter.sh/", "cluster-autoscaler."))] + list(node["spec"].get("taints") or [])
+    return [key for key in keys if key.startswith(("gpufleet/", "karpenter.sh/", "cluster-autoscaler."))] + list(
+        node["spec"].get("taints") or []
+    )
 
 
 @pytest.fixture
@@ -82,7 +88,9 @@ def test_a_node_that_joined_after_the_last_run_and_is_down_is_not_forgotten(flee
     fleet.add_node("n2", "training")
     has = equip(fleet, "n2")
     fleet.set_ready("n2", False)
-    assert "on n2, since the node or its agent is down" in " ".join(fleet.run(teardown_confirm="training").teardown()["kept"])
+    assert "on n2, since the node or its agent is down" in " ".join(
+        fleet.run(teardown_confirm="training").teardown()["kept"]
+    )
     fleet.set_ready("n2", True)
     assert (fleet.run(teardown_confirm="training").teardown()["kept"], has()) == ([], set())
 
@@ -90,7 +98,9 @@ def test_a_node_that_joined_after_the_last_run_and_is_down_is_not_forgotten(flee
 def test_a_node_is_changed_under_a_cordon_and_a_slot(fleet):
     equip(fleet, "n1")
     seen = []
-    fleet.wire.before_write.append(lambda write: write.method == "EXEC" and seen.append((fleet.is_cordoned("n1"), list(slots(fleet)))))
+    fleet.wire.before_write.append(
+        lambda write: write.method == "EXEC" and seen.append((fleet.is_cordoned("n1"), list(slots(fleet))))
+    )
     fleet.run(teardown_confirm="training").teardown()
     assert seen == [(True, ["n1"])] * 3
     assert (fleet.is_cordoned("n1"), our_traces(fleet, "n1")) == (False, [])
@@ -128,7 +138,9 @@ def fail_a_maintenance(fleet):
     run.end()
 
 
-@pytest.mark.parametrize("prepare", [lambda fleet: fleet.cordon("n1"), cordon_again_after_a_dead_run, fail_a_maintenance])
+@pytest.mark.parametrize(
+    "prepare", [lambda fleet: fleet.cordon("n1"), cordon_again_after_a_dead_run, fail_a_maintenance]
+)
 def test_anothers_cordon_stays_and_so_does_a_failed_nodes(fleet, prepare):
     has = equip(fleet, "n1")
     prepare(fleet)
@@ -162,7 +174,12 @@ def operated(fleet):
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     spec = {"group": "nvidia.com", "scope": "Cluster", "names": {"kind": "ClusterPolicy", "plural": "clusterpolicies"}}
     spec["versions"] = [{"name": "v1", "served": True, "storage": True, "schema": schema}]
-    definition = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "clusterpolicies.nvidia.com"}, "spec": spec}
+    definition = {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": "clusterpolicies.nvidia.com"},
+        "spec": spec,
+    }
     fleet.api.create(definition)
     wait_until(lambda: fleet.api.resource("nvidia.com/v1", "ClusterPolicy"), "the definition")
     fleet.api.create({"apiVersion": "nvidia.com/v1", "kind": "ClusterPolicy", "metadata": {"name": "main"}, "spec": {}})
@@ -196,7 +213,10 @@ def test_the_operators_labels_go_back_under_the_same_cordon_and_slot(operated, p
 
     operated.wire.before_write.append(watch)
     operated.run().teardown()
-    found = {name: (operated.node(name)["metadata"]["labels"][SHARING], operated.is_cordoned(name)) for name in ("n1", "left")}
+    found = {
+        name: (operated.node(name)["metadata"]["labels"][SHARING], operated.is_cordoned(name))
+        for name in ("n1", "left")
+    }
     assert found == {"n1": (sharing, cordoned), "left": ("theirs", False)}
     assert set(seen.values()) == {(True, True)}
 
@@ -221,12 +241,18 @@ def test_one_pool_goes_while_another_is_maintained(fleet):
     fleet.provision(inference=["n2"])
     fleet.run().step("n2", "claimed")
     fleet.run(only_pools="training").teardown()
-    assert (our_traces(fleet, "n1"), list(slots(fleet)), bool(fleet.pod("device-plugin-inference-n2"))) == ([], ["n2"], True)
+    assert (our_traces(fleet, "n1"), list(slots(fleet)), bool(fleet.pod("device-plugin-inference-n2"))) == (
+        [],
+        ["n2"],
+        True,
+    )
 
 
 def test_labels_stay_for_a_daemon_set_that_selects_them_by_affinity(fleet):
     def affinity(kind, **term):
-        return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{kind: [term]}]}}}
+        return {
+            "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{kind: [term]}]}}
+        }
 
     fleet.add_daemon_set("server", {}, affinity=affinity("matchExpressions", key="gpufleet/pool", operator="Exists"))
     # As the real controller makes it: with the node's name in place of the template's affinity.
@@ -244,7 +270,10 @@ def add_claim(fleet, path="/mnt/cache"):
     fleet.add_namespace("jobs")
     labels, shared = {"gpufleet/pool": "training"}, {"accessModes": ["ReadWriteMany"]}
     terms = [{"matchExpressions": [{"key": "rack", "operator": "In", "values": ["training"]}]}]
-    names = {"claim": {"namespace": "jobs", "name": "gpu-cache-training"}, "volume": {"name": "gpufleet-cache.training.jobs"}}
+    names = {
+        "claim": {"namespace": "jobs", "name": "gpu-cache-training"},
+        "volume": {"name": "gpufleet-cache.training.jobs"},
+    }
     volume = {
         "capacity": {"storage": "1Gi"},
         "claimRef": names["claim"],
@@ -253,8 +282,18 @@ def add_claim(fleet, path="/mnt/cache"):
     }
     claim = {"volumeName": names["volume"]["name"], "resources": {"requests": {"storage": "1Gi"}}}
     items = [
-        {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {**names["volume"], "labels": labels}, "spec": volume | shared},
-        {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {**names["claim"], "labels": labels}, "spec": claim | shared},
+        {
+            "apiVersion": "v1",
+            "kind": "PersistentVolume",
+            "metadata": {**names["volume"], "labels": labels},
+            "spec": volume | shared,
+        },
+        {
+            "apiVersion": "v1",
+            "kind": "PersistentVolumeClaim",
+            "metadata": {**names["claim"], "labels": labels},
+            "spec": claim | shared,
+        },
     ]
     fleet.run().module("manifests", scope="gpufleet.nvme-cache", definitions=items, prune=False)
 
@@ -273,14 +312,19 @@ def test_the_claim_of_a_renamed_pool_stays_until_its_pod_has_ended(fleet):
     for __ in range(2):
         kept = fleet.run(only_pools="training").teardown()["kept"]
         assert deleted(fleet) == []
-    assert "Kept the PersistentVolumeClaim jobs/gpu-cache-training, since jobs/job uses it. To remove it, run teardown again after that." in kept
+    assert (
+        "Kept the PersistentVolumeClaim jobs/gpu-cache-training, since jobs/job uses it. To remove it, run teardown"
+        " again after that." in kept
+    )
     fleet.run(only_pools="renamed", teardown_confirm="renamed").teardown()
     assert has() == {"cache"}
     fleet.end_pod("job")
     assert (fleet.run(only_pools="training").teardown()["kept"], deleted(fleet)) == ([], [CLAIM, VOLUME])
 
 
-@pytest.mark.parametrize(("node", "phase", "stays"), [("n1", "Running", True), (None, "Pending", True), ("n1", "Succeeded", False)])
+@pytest.mark.parametrize(
+    ("node", "phase", "stays"), [("n1", "Running", True), (None, "Pending", True), ("n1", "Succeeded", False)]
+)
 def test_only_an_unfinished_pod_keeps_a_claim(fleet, node, phase, stays):
     add_claim(fleet)
     fleet.add_pod("copy", node, gpus=0, volumes=MOUNT)
@@ -316,15 +360,34 @@ def later_ledger(fleet):
 
 
 def later_cache(fleet):
-    item = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "nvme-cache-training", "namespace": "gpufleet-system"}}
-    fleet.run().module("manifests", scope="gpufleet.nvme-cache", definitions=[{**item, "data": {"cache.json": LATER}}], prune=False)
+    item = {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": "nvme-cache-training", "namespace": "gpufleet-system"},
+    }
+    fleet.run().module(
+        "manifests", scope="gpufleet.nvme-cache", definitions=[{**item, "data": {"cache.json": LATER}}], prune=False
+    )
 
 
 def later_namespace(fleet):
     fleet.api.patch("/api/v1/namespaces/gpufleet-system", {"metadata": {"annotations": {"gpufleet/replaced": LATER}}})
 
 
-@pytest.mark.parametrize("store", ["marks", "setup", "maintenance", "driver", "previous-image", "operator", later_ledger, later_cache, later_namespace])
+@pytest.mark.parametrize(
+    "store",
+    [
+        "marks",
+        "setup",
+        "maintenance",
+        "driver",
+        "previous-image",
+        "operator",
+        later_ledger,
+        later_cache,
+        later_namespace,
+    ],
+)
 def test_a_later_format_is_refused_before_the_first_write(fleet, store):
     if callable(store):
         store(fleet)
@@ -339,7 +402,10 @@ def test_a_later_format_is_refused_before_the_first_write(fleet, store):
 
 
 def test_so_is_one_on_a_nodes_disk_and_a_damaged_record(fleet):
-    fleet.machines["n1"].answers["belongings"] = {"failure": "/var/lib/gpufleet/cache.json has format 2", "later_format": True}
+    fleet.machines["n1"].answers["belongings"] = {
+        "failure": "/var/lib/gpufleet/cache.json has format 2",
+        "later_format": True,
+    }
     with pytest.raises(FleetError, match=r"On n1, /var/lib/gpufleet/cache\.json has format 2"):
         fleet.run().teardown()
     fleet.machines["n1"].answers.clear()

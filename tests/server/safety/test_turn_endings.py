@@ -25,7 +25,9 @@ def maintain(cluster, tmp_path):
     def play(*tasks, arguments=(), **settings):
         (tmp_path / "tasks.yml").write_text(json.dumps(tasks))
         variables = ("-e", f"maintenance_tasks={tmp_path}/tasks.yml")
-        status, output = cluster.playbook("gpufleet.cluster.maintain", *variables, *arguments, agent="disabled", **settings)
+        status, output = cluster.playbook(
+            "gpufleet.cluster.maintain", *variables, *arguments, agent="disabled", **settings
+        )
         print(output)
         return status, " ".join(output.split())
 
@@ -66,10 +68,15 @@ def test_ctrl_c_leaves_its_reason(fleet, tmp_path):
     hang = {"ansible.builtin.shell": f"touch {begun}; sleep 60", "delegate_to": "localhost"}
     (tmp_path / "tasks.yml").write_text(json.dumps([hang]))
     settings = {**cluster.settings, "kubeconfig": str(cluster.kubeconfig), "agent": "disabled"}
-    variables = {"maintenance_tasks": f"{tmp_path}/tasks.yml", **{f"gpufleet_{key}": value for key, value in settings.items()}}
+    variables = {
+        "maintenance_tasks": f"{tmp_path}/tasks.yml",
+        **{f"gpufleet_{key}": value for key, value in settings.items()},
+    }
     # A shell's background job starts with the signal ignored.
     as_in_a_terminal = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
-    with lab.start("ansible-playbook", "gpufleet.cluster.maintain", "-e", json.dumps(variables), **as_in_a_terminal) as process:
+    with lab.start(
+        "ansible-playbook", "gpufleet.cluster.maintain", "-e", json.dumps(variables), **as_in_a_terminal
+    ) as process:
         wait_until(lambda: begun.exists() or process.poll() is not None, "the tasks", 300)
         os.killpg(process.pid, signal.SIGINT)
         print(process.communicate()[0])
@@ -82,7 +89,11 @@ def test_a_play_of_single_steps_may_leave_a_node_drained(fleet, tmp_path):
     (tmp_path / "drain.yml").write_text(json.dumps([{"hosts": "localhost", "gather_facts": False, "tasks": steps}]))
     status, output = cluster.playbook(tmp_path / "drain.yml", agent="disabled")
     assert status == 0, output
-    assert (cluster.is_cordoned("n1"), cluster.record("n1").get("phase"), maintenance.ledger(cluster)["halt"]) == (True, "drained", None)
+    assert (cluster.is_cordoned("n1"), cluster.record("n1").get("phase"), maintenance.ledger(cluster)["halt"]) == (
+        True,
+        "drained",
+        None,
+    )
 
 
 def test_the_only_host_that_is_unreachable_is_summed_up(fleet, maintain):

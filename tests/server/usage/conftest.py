@@ -34,7 +34,17 @@ def blocks(tmp_path_factory):
     text = folder / "history.txt"
     history.write(text, [history.PROD, history.BARE, history.OTHER])
     subprocess.run(
-        [prometheus.promtool(), "tsdb", "create-blocks-from", "openmetrics", "--quiet", "--max-block-duration=5000h", text, folder / "data"], check=True
+        [
+            prometheus.promtool(),
+            "tsdb",
+            "create-blocks-from",
+            "openmetrics",
+            "--quiet",
+            "--max-block-duration=5000h",
+            text,
+            folder / "data",
+        ],
+        check=True,
     )
     text.unlink()
     return folder / "data"

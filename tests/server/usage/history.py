@@ -13,9 +13,17 @@ INTERVAL = 240
 HOSTILE = '=1+1";</script><img src=x onerror=alert(1)>\\$data'
 WORKLOADS = {"vision": "training", "serving": "inference"}
 PRICES = {"training": 4.0, "inference": 2.5}
-OLD = {"load": ("DCGM_FI_DEV_GPU_UTIL", 100), "engine": ("DCGM_FI_PROF_GR_ENGINE_ACTIVE", 1), "watts": ("DCGM_FI_DEV_POWER_USAGE", 1)}
+OLD = {
+    "load": ("DCGM_FI_DEV_GPU_UTIL", 100),
+    "engine": ("DCGM_FI_PROF_GR_ENGINE_ACTIVE", 1),
+    "watts": ("DCGM_FI_DEV_POWER_USAGE", 1),
+}
 OLD |= {"used": ("DCGM_FI_DEV_FB_USED", 1024), "free": ("DCGM_FI_DEV_FB_FREE", 1024)}
-NEW = {"load": ("DCGM_FI_DEV_GPU_UTIL_RATIO", 1), "engine": ("DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO", 1), "watts": ("DCGM_FI_DEV_BOARD_POWER_WATTS", 1)}
+NEW = {
+    "load": ("DCGM_FI_DEV_GPU_UTIL_RATIO", 1),
+    "engine": ("DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO", 1),
+    "watts": ("DCGM_FI_DEV_BOARD_POWER_WATTS", 1),
+}
 NEW |= {"used": ("DCGM_FI_DEV_FB_USED_BYTES", 2**30), "free": ("DCGM_FI_DEV_FB_FREE_BYTES", 2**30)}
 
 
@@ -85,7 +93,14 @@ PROD = Cluster(
 BARE = Cluster(
     "bare",
     [
-        Node("h100-1", "", H100, 80, outages=((26.5, 27.5),), cards=[_whole(0, 26, 30, 300, "ml/a", 0.5, 40), _whole(1, 26, 29, 70), Card(1, 29, 30, 0, [])]),
+        Node(
+            "h100-1",
+            "",
+            H100,
+            80,
+            outages=((26.5, 27.5),),
+            cards=[_whole(0, 26, 30, 300, "ml/a", 0.5, 40), _whole(1, 26, 29, 70), Card(1, 29, 30, 0, [])],
+        ),
         Node("gone", "", T4, 16, cards=[_whole(0, 26, 27.8, 50, "ml/b", 0.25, 12)]),
     ],
     prometheus_outages=((28, 28.7),),
@@ -108,13 +123,20 @@ def _inside(day, spans):
 
 def _spans(cluster, node, card):
     """The card's time, cut wherever anything changes: first day, last day, whether Prometheus ran, and whether the exporter did."""
-    cuts = {card.first, card.last, node.new_names_from, *(day for span in (*cluster.prometheus_outages, *node.outages) for day in span)}
+    cuts = {
+        card.first,
+        card.last,
+        node.new_names_from,
+        *(day for span in (*cluster.prometheus_outages, *node.outages) for day in span),
+    }
     for first, last in pairwise(sorted(day for day in cuts if card.first <= day <= card.last)):
         yield first, last, not _inside(first, cluster.prometheus_outages), not _inside(first, node.outages)
 
 
 def _series(cluster, node, card, day, exporting):
-    target = {"job": cluster.job or "dcgm", "instance": f"{node.name}:9400"} | ({"namespace": "monitoring", "pod": "exporter"} if node.displaced else {})
+    target = {"job": cluster.job or "dcgm", "instance": f"{node.name}:9400"} | (
+        {"namespace": "monitoring", "pod": "exporter"} if node.displaced else {}
+    )
     if cluster.job == "gpu-exporter":
         target["node"] = node.name
         yield "up", {"job": "gpufleet-node", "node": node.name, "pool": node.pool}, 1
@@ -136,7 +158,9 @@ def _series(cluster, node, card, day, exporting):
         else:
             readings |= {"load": device.load, "free": node.gib - device.gib}
         prefix = "exported_" if node.displaced else ""
-        for holder in [dict(zip((f"{prefix}namespace", f"{prefix}pod"), _names(pod), strict=True)) for pod in device.pods] or [{}]:
+        for holder in [
+            dict(zip((f"{prefix}namespace", f"{prefix}pod"), _names(pod), strict=True)) for pod in device.pods
+        ] or [{}]:
             for reading, value in readings.items():
                 name, factor = (NEW if new else OLD)[reading]
                 if value is not None:
@@ -154,8 +178,12 @@ def write(path, clusters):
             for card in node.cards:
                 for first, last, running, exporting in _spans(cluster, node, card):
                     for name, labels, value in _series(cluster, node, card, first, exporting) if running else ():
-                        text = ",".join(f"{key}={json.dumps(value)}" for key, value in {**labels, "cluster": cluster.name}.items())
-                        runs[f"{name}{{{text}}}"].add((math.ceil(first * DAY / INTERVAL), math.ceil(last * DAY / INTERVAL), value))
+                        text = ",".join(
+                            f"{key}={json.dumps(value)}" for key, value in {**labels, "cluster": cluster.name}.items()
+                        )
+                        runs[f"{name}{{{text}}}"].add(
+                            (math.ceil(first * DAY / INTERVAL), math.ceil(last * DAY / INTERVAL), value)
+                        )
     with path.open("w") as file:
         for series, own in sorted(runs.items()):
             samples = {scrape: value for first, last, value in own for scrape in range(first, last)}
@@ -179,7 +207,14 @@ def _entries(cluster, node, card, since, until):
                 if device.load is None:
                     yield "(unknown)", {"unknown_gpu_hours": held}
                 else:
-                    yield pod, {"allocated_gpu_hours": held, "busy_gpu_hours": held * device.load, "idle_gpu_hours": held * (1 - device.load)}
+                    yield (
+                        pod,
+                        {
+                            "allocated_gpu_hours": held,
+                            "busy_gpu_hours": held * device.load,
+                            "idle_gpu_hours": held * (1 - device.load),
+                        },
+                    )
         yield "(unallocated)", {"unallocated_gpu_hours": left, "energy_kwh": left * card.watts / 1000}
 
 
@@ -190,9 +225,17 @@ def truth(cluster, group, since=0, until=DAYS):
             for who, used in _entries(cluster, node, card, since, until):
                 namespace, pod = _names(who) if "/" in who else (who, who)
                 workload = WORKLOADS.get(namespace, "(none)") if "/" in who else who
-                labels = {"namespace": namespace, "pod": pod, "workload": workload, "pool": node.pool or "(none)", "node": node.name}
+                labels = {
+                    "namespace": namespace,
+                    "pod": pod,
+                    "workload": workload,
+                    "pool": node.pool or "(none)",
+                    "node": node.name,
+                }
                 costs = {
-                    name.replace("gpu_hours", "cost"): hours * PRICES[node.pool] for name, hours in used.items() if node.pool in PRICES and "hours" in name
+                    name.replace("gpu_hours", "cost"): hours * PRICES[node.pool]
+                    for name, hours in used.items()
+                    if node.pool in PRICES and "hours" in name
                 }
                 if max(used.values()) > 1e-9:
                     rows[tuple(labels[name] for name in group)].update(used | costs)

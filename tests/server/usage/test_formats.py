@@ -22,8 +22,21 @@ def report_of(pods, pool="training"):
     totals = {"physical_gpu_hours": 10 * len(pods) + 20, **ledger.figures(ledger.totals)}
     start = "2026-06-01T00:00:00Z"
     return {
-        **{"fleet": pool, "start": start, "end": "2026-06-01T10:00:00Z", "only": [pool], "by": "pod", "group": ledger.group, "warnings": [pool]},
-        **{"totals": totals, "rows": ledger.sorted_rows(), "pools": [{"pool": pool, **totals}], "periods": [{"start": start, "hours": 10, **totals}]},
+        **{
+            "fleet": pool,
+            "start": start,
+            "end": "2026-06-01T10:00:00Z",
+            "only": [pool],
+            "by": "pod",
+            "group": ledger.group,
+            "warnings": [pool],
+        },
+        **{
+            "totals": totals,
+            "rows": ledger.sorted_rows(),
+            "pools": [{"pool": pool, **totals}],
+            "periods": [{"start": start, "hours": 10, **totals}],
+        },
         "would_fit": ledger.would_fit(),
     }
 
@@ -61,7 +74,11 @@ def test_the_recorded_count_shows_a_gpu_that_was_lost_before_the_history():
 @pytest.mark.parametrize("name", ["=1+1", "+1", "-1", "@A1", "\t=1", " =1", "a;=1", "a\r\n=1", HOSTILE])
 @pytest.mark.parametrize("separator", [",", ";", "\t"])
 def test_no_cell_is_a_formula(name, separator):
-    cells = [cell for row in csv.reader(io.StringIO(formats.as_csv(report_of([name])), newline=""), delimiter=separator) for cell in row]
+    cells = [
+        cell
+        for row in csv.reader(io.StringIO(formats.as_csv(report_of([name])), newline=""), delimiter=separator)
+        for cell in row
+    ]
     assert any("'" in cell for cell in cells)
     assert [cell for cell in cells if cell.strip().startswith(tuple("=+-@"))] == []
 
@@ -85,7 +102,9 @@ def show(open_html):
 def test_the_page_draws_the_hours_to_scale_and_hostile_names_stay_text(show):
     page = show(report_of([HOSTILE, "b"], pool=HOSTILE))
     expect(page.locator("h1")).to_have_text("5% of 40.0 GPU-hours were busy")
-    assert [bar.bounding_box()["height"] for bar in page.locator("#periods i").all()] == pytest.approx([10, 90, 50, 50], abs=1)
+    assert [bar.bounding_box()["height"] for bar in page.locator("#periods i").all()] == pytest.approx(
+        [10, 90, 50, 50], abs=1
+    )
     expect(page.locator("#fits tbody tr").first).to_contain_text("1g.10gb")
     for place in ("#subtitle", "#warnings", "#rows", "#pools", "#fits"):
         assert HOSTILE in page.locator(place).text_content()

@@ -31,13 +31,18 @@ def measure(url):
 
     @functools.cache
     def remembering(address, matchers):
-        server = prometheus_source.find({}, description.parse({"prometheus_url": address, "prometheus_selector": matchers}))
+        server = prometheus_source.find(
+            {}, description.parse({"prometheus_url": address, "prometheus_selector": matchers})
+        )
         server.query, server.query_range = functools.cache(server.query), functools.cache(server.query_range)
         return server
 
     def measure(cluster, since=0, until=30, address=url, **settings):
         window = {"usage_window": round((until - since) * DAY), "usage_end": date(until)}
-        return run.measure(remembering(address, f'cluster="{cluster.name}"'), description.parse((DESCRIPTION if cluster is PROD else {}) | window | settings))
+        return run.measure(
+            remembering(address, f'cluster="{cluster.name}"'),
+            description.parse((DESCRIPTION if cluster is PROD else {}) | window | settings),
+        )
 
     return measure
 
@@ -49,12 +54,16 @@ def assert_true_to_history(report, cluster, since=0, until=30):
     columns = [name for name in report["totals"] if name != "physical_gpu_hours"]
     whole = sum(expected.values(), Counter())
     for key, row, true in [*((key, rows[key], expected[key]) for key in rows), ("total", report["totals"], whole)]:
-        assert {name: row[name] or 0 for name in columns} == pytest.approx({name: true[name] for name in columns}, rel=0.01, abs=1e-6), key
-    assert sum(report["totals"][f"{state}_gpu_hours"] for state in ("allocated", "unallocated", "unknown")) == pytest.approx(
-        report["totals"]["physical_gpu_hours"]
-    )
+        assert {name: row[name] or 0 for name in columns} == pytest.approx(
+            {name: true[name] for name in columns}, rel=0.01, abs=1e-6
+        ), key
+    assert sum(
+        report["totals"][f"{state}_gpu_hours"] for state in ("allocated", "unallocated", "unknown")
+    ) == pytest.approx(report["totals"]["physical_gpu_hours"])
     for part in ("rows", "pools", "periods"):
-        assert {name: sum(row[name] for row in report[part]) for name in FIGURES} == pytest.approx({name: report["totals"][name] for name in FIGURES}, abs=0.01)
+        assert {name: sum(row[name] for row in report[part]) for name in FIGURES} == pytest.approx(
+            {name: report["totals"][name] for name in FIGURES}, abs=0.01
+        )
 
 
 @pytest.mark.parametrize("by", ["namespace", "workload", "pod", "pool", "node"])
@@ -71,8 +80,13 @@ def test_pods_that_would_fit_a_part_of_their_gpu_are_named(measure):
 
 
 def test_pools_and_nodes_narrow_the_report(measure):
-    assert_true_to_history(measure(PROD, only_pools="training"), PROD._replace(nodes=[node for node in PROD.nodes if node.pool == "training"]))
-    assert_true_to_history(measure(PROD, only_nodes="t4-1"), PROD._replace(nodes=[node for node in PROD.nodes if node.name == "t4-1"]))
+    assert_true_to_history(
+        measure(PROD, only_pools="training"),
+        PROD._replace(nodes=[node for node in PROD.nodes if node.pool == "training"]),
+    )
+    assert_true_to_history(
+        measure(PROD, only_nodes="t4-1"), PROD._replace(nodes=[node for node in PROD.nodes if node.name == "t4-1"])
+    )
     with pytest.raises(FleetError, match="Did you mean t4-1"):
         measure(PROD, only_nodes="t4-2")
 
@@ -105,7 +119,9 @@ def test_history_younger_than_one_step_is_refused_with_the_way_to_see_it(measure
 
 
 def test_a_piece_that_the_server_refuses_is_halved_and_no_tick_counts_twice(blocks, tmp_path):
-    shutil.copytree(blocks, tmp_path / "data", ignore=shutil.ignore_patterns("lock", "wal", "chunks_head", "queries.active"))
+    shutil.copytree(
+        blocks, tmp_path / "data", ignore=shutil.ignore_patterns("lock", "wal", "chunks_head", "queries.active")
+    )
     ticks, promql = grid.Grid.between(START + DAY, START + 2 * DAY, 293), 'up{job="gpufleet-node", node="t4-1"} * 1'
     with serving(tmp_path, "--query.max-samples=100") as url:
         server = prometheus_source.find({}, description.parse({"prometheus_url": url}))
@@ -118,13 +134,33 @@ def test_a_piece_that_the_server_refuses_is_halved_and_no_tick_counts_twice(bloc
 
 
 def playbook(*arguments):
-    command = [Path(sys.executable).with_name("ansible-playbook"), "-i", "localhost,", "playbooks/usage.yml", *arguments]
+    command = [
+        Path(sys.executable).with_name("ansible-playbook"),
+        "-i",
+        "localhost,",
+        "playbooks/usage.yml",
+        *arguments,
+    ]
     environment = os.environ | {"ANSIBLE_SHOW_CUSTOM_STATS": "1"}
-    return subprocess.run(command, cwd=Path(__file__).parents[3], env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+    return subprocess.run(
+        command,
+        cwd=Path(__file__).parents[3],
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
 
 
 def test_the_playbook_needs_only_a_url_and_writes_its_files_in_check_mode(url, tmp_path):
-    settings = {"prometheus_url": url, "prometheus_selector": 'cluster="prod"', "report_dir": str(tmp_path), "usage_window": "5m", "usage_end": date(29)}
+    settings = {
+        "prometheus_url": url,
+        "prometheus_selector": 'cluster="prod"',
+        "report_dir": str(tmp_path),
+        "usage_window": "5m",
+        "usage_end": date(29),
+    }
     ran = playbook("--check", "-e", json.dumps({f"gpufleet_{name}": value for name, value in settings.items()}))
     assert ran.returncode == 0, ran.stdout + ran.stderr
     for text in ("changed=0", "NAMESPACE", "TOTAL", "gpufleet_usage", str(tmp_path / "usage.html")):

@@ -46,9 +46,16 @@ class Api(Client):
 
     def kinds(self):
         """Each kind that a namespace can hold, as its group's path and its plural."""
-        groups = ["/api/v1", *(f"/apis/{group['preferredVersion']['groupVersion']}" for group in self.request("GET", "/apis")["groups"])]
+        groups = [
+            "/api/v1",
+            *(f"/apis/{group['preferredVersion']['groupVersion']}" for group in self.request("GET", "/apis")["groups"]),
+        ]
         served = [(group, entry) for group in groups for entry in (self.get(group) or {}).get("resources", [])]
-        return [(group, entry["name"]) for group, entry in served if {"list", "delete"} <= set(entry["verbs"]) and entry["namespaced"]]
+        return [
+            (group, entry["name"])
+            for group, entry in served
+            if {"list", "delete"} <= set(entry["verbs"]) and entry["namespaced"]
+        ]
 
     def paths(self, kinds, namespace):
         """Of every object of these kinds."""

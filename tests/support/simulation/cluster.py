@@ -61,7 +61,10 @@ class Cluster:
 
     def playbook(self, name, *arguments, **settings):
         """A real ansible-playbook, in real time. No agent answers it, so give it agent="disabled"."""
-        variables = {f"gpufleet_{key}": value for key, value in {**self.settings, "kubeconfig": str(self.kubeconfig), **settings}.items()}
+        variables = {
+            f"gpufleet_{key}": value
+            for key, value in {**self.settings, "kubeconfig": str(self.kubeconfig), **settings}.items()
+        }
         with self.settling(), lab.start("ansible-playbook", name, "-e", json.dumps(variables), *arguments) as process:
             output = process.communicate()[0]
         return process.returncode, output
@@ -104,7 +107,11 @@ class Cluster:
         self.machines[name] = Machine(name, **machine)
         resources = {"cpu": "96", "memory": "1800Gi", "pods": "110"}
         labels = {"kubernetes.io/hostname": name, **({"rack": pool} if pool else {}), **(labels or {})}
-        status = {"conditions": [{"type": "Ready", "status": "True"}], "capacity": resources, "nodeInfo": {"bootID": "boot-0"}}
+        status = {
+            "conditions": [{"type": "Ready", "status": "True"}],
+            "capacity": resources,
+            "nodeInfo": {"bootID": "boot-0"},
+        }
         node = {"metadata": {"name": name, "labels": labels}, "spec": {"taints": list(taints)}, "status": status}
         self.api.request("POST", NODES, node, fieldManager="kubelet")
         self.settle()
@@ -153,7 +160,11 @@ class Cluster:
         status = {"conditions": conditions, "nodeInfo": {"bootID": f"boot-{self.machines[name].boots}"}}
         self.api.patch(f"{NODES}/{name}/status", {"status": status}, "kubelet")
         for pod in self.pods(name):
-            self.api.patch(f"{path_of(pod)}/status", {"status": {"conditions": [{"type": "Ready", "status": str(ready)}]}}, "kubelet")
+            self.api.patch(
+                f"{path_of(pod)}/status",
+                {"status": {"conditions": [{"type": "Ready", "status": str(ready)}]}},
+                "kubelet",
+            )
         self.settle()
 
     def reboot(self, name):
@@ -171,9 +182,13 @@ class Cluster:
 
     def add_namespace(self, name, labels=None):
         if not self.api.get(f"{NAMESPACES}/{name}"):
-            self.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels or {}}})
+            self.api.create(
+                {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels or {}}}
+            )
 
-    def add_pod(self, name, node, gpus=1, claim=False, process=False, owner="Job", namespace="jobs", labels=None, **spec):
+    def add_pod(
+        self, name, node, gpus=1, claim=False, process=False, owner="Job", namespace="jobs", labels=None, **spec
+    ):
         """A running pod. It holds `gpus` by a limit, or one by a `claim`. `owner` is its controller's kind, or None."""
         self.add_namespace(namespace)
         container = {"name": "main", "image": "job", "resources": {"limits": {GPU: gpus} if gpus and not claim else {}}}
@@ -184,7 +199,9 @@ class Cluster:
         if owner:
             metadata["ownerReferences"] = controllers.owned_by(owner, name, f"uid-{name}", OWNERS.get(owner, "apps/v1"))
         spec = {"nodeName": node, "containers": [container], "tolerations": [GPU_TOLERATION], **spec}
-        pod = self.controllers.start(self.api.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}))
+        pod = self.controllers.start(
+            self.api.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+        )
         if process:
             self.machines[node].start_process(pod_uid=pod["metadata"]["uid"])
         self.settle()
@@ -195,16 +212,39 @@ class Cluster:
         self.add_namespace(namespace)
         container = {"name": "main", "image": "job", "resources": {"limits": {GPU: gpus} if gpus else {}}}
         spec = {"nodeSelector": node_selector, "containers": [container], "tolerations": [GPU_TOLERATION], **spec}
-        own = {"selector": {"matchLabels": {"app": name}}, "template": {"metadata": {"labels": {"app": name}}, "spec": spec}}
-        self.api.create({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": name, "namespace": namespace}, "spec": own})
+        own = {
+            "selector": {"matchLabels": {"app": name}},
+            "template": {"metadata": {"labels": {"app": name}}, "spec": spec},
+        }
+        self.api.create(
+            {
+                "apiVersion": "apps/v1",
+                "kind": "DaemonSet",
+                "metadata": {"name": name, "namespace": namespace},
+                "spec": own,
+            }
+        )
         self.settle()
 
     def add_disruption_budget(self, name, labels, allowed=0, namespace="jobs"):
         """It allows that many evictions."""
         spec = {"selector": {"matchLabels": labels}, "minAvailable": 1}
-        item = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": name, "namespace": namespace}, "spec": spec}
-        status = {"observedGeneration": 1, "disruptionsAllowed": allowed, "currentHealthy": 1 + allowed, "desiredHealthy": 1, "expectedPods": 1 + allowed}
-        self.api.patch(f"{self.api.path_of(self.api.create(item))}/status", {"status": status}, "kube-controller-manager")
+        item = {
+            "apiVersion": "policy/v1",
+            "kind": "PodDisruptionBudget",
+            "metadata": {"name": name, "namespace": namespace},
+            "spec": spec,
+        }
+        status = {
+            "observedGeneration": 1,
+            "disruptionsAllowed": allowed,
+            "currentHealthy": 1 + allowed,
+            "desiredHealthy": 1,
+            "expectedPods": 1 + allowed,
+        }
+        self.api.patch(
+            f"{self.api.path_of(self.api.create(item))}/status", {"status": status}, "kube-controller-manager"
+        )
 
     def pods(self, node=None):
         return self.api.items(PODS, fieldSelector=f"spec.nodeName={node}" if node else "")

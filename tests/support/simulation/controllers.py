@@ -34,18 +34,24 @@ def owned_by(kind, name, uid, api_version="apps/v1"):
 def _meets(values, rule):
     value = values.get(rule["key"])
     listed = value in rule.get("values", [])
-    return {"In": listed, "NotIn": not listed, "Exists": value is not None, "DoesNotExist": value is None}[rule["operator"]]
+    return {"In": listed, "NotIn": not listed, "Exists": value is not None, "DoesNotExist": value is None}[
+        rule["operator"]
+    ]
 
 
 def selects(spec, node):
     labels = node["metadata"].get("labels", {})
-    required = spec.get("affinity", {}).get("nodeAffinity", {}).get("requiredDuringSchedulingIgnoredDuringExecution", {})
+    required = (
+        spec.get("affinity", {}).get("nodeAffinity", {}).get("requiredDuringSchedulingIgnoredDuringExecution", {})
+    )
 
     def matches(term):
         by_label = all(_meets(labels, rule) for rule in term.get("matchExpressions", []))
         return by_label and all(_meets({"metadata.name": name_of(node)}, rule) for rule in term.get("matchFields", []))
 
-    return spec.get("nodeSelector", {}).items() <= labels.items() and any(map(matches, required.get("nodeSelectorTerms", [{}])))
+    return spec.get("nodeSelector", {}).items() <= labels.items() and any(
+        map(matches, required.get("nodeSelectorTerms", [{}]))
+    )
 
 
 def is_repelled(spec, node, *effects):
@@ -61,7 +67,8 @@ def is_repelled(spec, node, *effects):
 def pod_status(pod, crashes=False):
     state = {"waiting": {"reason": "CrashLoopBackOff"}} if crashes else {"running": {}}
     containers = [
-        {"name": entry["name"], "image": entry["image"], "ready": not crashes, "restartCount": 0, "state": state} for entry in pod["spec"]["containers"]
+        {"name": entry["name"], "image": entry["image"], "ready": not crashes, "restartCount": 0, "state": state}
+        for entry in pod["spec"]["containers"]
     ]
     conditions = [{"type": "PodScheduled", "status": "True"}, {"type": "Ready", "status": str(not crashes)}]
     return {"phase": "Running", "conditions": conditions, "containerStatuses": containers}
@@ -146,7 +153,9 @@ class Controllers:
         self.pods.remove(pod)
         self.ended.append((name_of(pod), cause))
         if machine := self.machines.get(host):
-            machine.processes = [process for process in machine.processes if process["pod_uid"] != pod["metadata"]["uid"]]
+            machine.processes = [
+                process for process in machine.processes if process["pod_uid"] != pod["metadata"]["uid"]
+            ]
 
     def _revision(self, daemon_set):
         metadata, template = daemon_set["metadata"], daemon_set["spec"]["template"]
@@ -159,7 +168,13 @@ class Controllers:
                 "labels": {**template["metadata"]["labels"], REVISION: revision},
                 "ownerReferences": owned_by("DaemonSet", metadata["name"], metadata["uid"]),
             }
-            item = {"apiVersion": "apps/v1", "kind": "ControllerRevision", "metadata": own, "revision": metadata["generation"], "data": {}}
+            item = {
+                "apiVersion": "apps/v1",
+                "kind": "ControllerRevision",
+                "metadata": own,
+                "revision": metadata["generation"],
+                "data": {},
+            }
             self.api.create(item, "kube-controller-manager")
         return revision
 
@@ -171,7 +186,12 @@ class Controllers:
             "labels": {**template["metadata"]["labels"], REVISION: self._revision(daemon_set)},
             "ownerReferences": owned_by("DaemonSet", metadata["name"], metadata["uid"]),
         }
-        item = {"apiVersion": "v1", "kind": "Pod", "metadata": own, "spec": {**template["spec"], "nodeName": name_of(node)}}
+        item = {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": own,
+            "spec": {**template["spec"], "nodeName": name_of(node)},
+        }
         pod = self.start(self.api.create(item, "kube-controller-manager"))
         self.pods.append(pod)
         return pod
@@ -181,7 +201,11 @@ class Controllers:
         revision = self._revision(daemon_set)
         owner = owned_by("DaemonSet", metadata["name"], metadata["uid"])
         pods = {pod["spec"]["nodeName"]: pod for pod in self.pods if pod["metadata"].get("ownerReferences") == owner}
-        wanted = [node for node in self.nodes.values() if selects(spec, node) and not is_repelled(spec, node, "NoSchedule", "NoExecute")]
+        wanted = [
+            node
+            for node in self.nodes.values()
+            if selects(spec, node) and not is_repelled(spec, node, "NoSchedule", "NoExecute")
+        ]
         for node in filter(is_ready, wanted):
             if name_of(node) not in pods:
                 pods[name_of(node)] = self._add_daemon_pod(daemon_set, node)
@@ -202,7 +226,9 @@ class Controllers:
         if not machine:
             return
         here = [pod for pod in self.pods if pod["spec"].get("nodeName") == machine.name and is_ready(pod)]
-        is_served = machine.has_own_plugin or any(pod["metadata"].get("labels", {}).get(APP) == "device-plugin" for pod in here)
+        is_served = machine.has_own_plugin or any(
+            pod["metadata"].get("labels", {}).get(APP) == "device-plugin" for pod in here
+        )
         count = str(machine.gpus - machine.withheld if is_served else 0)
         if node["status"].get("allocatable", {}).get(GPU, "0") != count:
             status = {"capacity": {GPU: str(machine.gpus)}, "allocatable": {GPU: count}}

@@ -6,7 +6,15 @@ from dataclasses import dataclass, field
 from tests.support import evidence
 
 GPU = "nvidia.com/gpu"
-NO_BELONGINGS = {"cache": None, "holds": [], "settings": [], "layout": None, "layout_obstacle": None, "files": [], "edited": []}
+NO_BELONGINGS = {
+    "cache": None,
+    "holds": [],
+    "settings": [],
+    "layout": None,
+    "layout_obstacle": None,
+    "files": [],
+    "edited": [],
+}
 _pids = itertools.count(1000)
 
 
@@ -81,12 +89,21 @@ class Machine:
     def answer(self, action, request):
         self.asked.append((action, request))
         if action == "readings":
-            return {"format": 1, "answers": {name: self.answer(name, question) for name, question in request["questions"]}}
+            return {
+                "format": 1,
+                "answers": {name: self.answer(name, question) for name, question in request["questions"]},
+            }
         usual = {
             "gpus": self._nvml(),
             "evidence": self._evidence(),
             "holders": {"holders": self.processes},
-            "setup": {"kubelet_root": "/var/lib/kubelet", "toolkit": True, "handler": None, "named_nvidia": False, "replicas": 1},
+            "setup": {
+                "kubelet_root": "/var/lib/kubelet",
+                "toolkit": True,
+                "handler": None,
+                "named_nvidia": False,
+                "replicas": 1,
+            },
             "plan": {"gpus": [], "plugin_differs": False, "record_differs": False, "has_layout": False},
             "belongings": NO_BELONGINGS,
         }

@@ -59,12 +59,28 @@ class Operators:
     def _add_others_things(self):
         taint = {"key": "maker", "value": "acme", "effect": "PreferNoSchedule"}
         taints = [*self.cluster.node("n1")["spec"]["taints"], taint]
-        self.cluster.patch_node("n1", {"metadata": {"labels": {"owner": "ops"}, "annotations": {SCALE_DOWN[0]: "true"}}, "spec": {"taints": taints}})
-        self.promises.their_marks |= {("n1", "labels", "owner"): "ops", ("n1", "annotations", SCALE_DOWN[0]): "true", ("n1", "taints", "maker"): "acme"}
+        self.cluster.patch_node(
+            "n1",
+            {
+                "metadata": {"labels": {"owner": "ops"}, "annotations": {SCALE_DOWN[0]: "true"}},
+                "spec": {"taints": taints},
+            },
+        )
+        self.promises.their_marks |= {
+            ("n1", "labels", "owner"): "ops",
+            ("n1", "annotations", SCALE_DOWN[0]): "true",
+            ("n1", "taints", "maker"): "acme",
+        }
         self.cluster.add_daemon_set("vision", {"team": "vision"})
         self.cluster.add_disruption_budget("guard", GUARDED)
         labels = labels_of(self.cluster.api.get("/api/v1/namespaces/gpufleet-system/configmaps/gpufleet"))
-        copy = self.cluster.api.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "copy", "namespace": "jobs", "labels": labels}})
+        copy = self.cluster.api.create(
+            {
+                "apiVersion": "v1",
+                "kind": "ConfigMap",
+                "metadata": {"name": "copy", "namespace": "jobs", "labels": labels},
+            }
+        )
         self.promises.their_objects.add(self.cluster.api.path_of(copy))
 
     # The description
@@ -246,7 +262,10 @@ class Operators:
             real = self._start(command)
             outcome = self._play(real, command)
             if is_foreseeable:
-                breach = f"check mode said {predicted} ({self._said.get(checked)}), and the run {outcome} ({self._said.get(real)})"
+                breach = (
+                    f"check mode said {predicted} ({self._said.get(checked)}), and the run {outcome}"
+                    f" ({self._said.get(real)})"
+                )
                 self.promises.require(_came_true(predicted, outcome, command.forks), breach)
             if _has_failed(outcome) or command.playbook == "maintain":
                 return
@@ -296,7 +315,9 @@ class Operators:
             run = self._start(command)
             outcome = self._play(run, command)
             if would_end_well:
-                self.promises.require(not _has_failed(outcome), f"a node that vanished failed the run: {self._said[run]}")
+                self.promises.require(
+                    not _has_failed(outcome), f"a node that vanished failed the run: {self._said[run]}"
+                )
 
     def _would_fail(self, command):
         return _has_failed(self._play(self._start(command, check_mode=True), command))
@@ -316,7 +337,10 @@ class Operators:
     def check(self):
         self.promises.check_state()
         # Which nodes a report has can change only with these.
-        state = [(name, labels_of(node), node["status"]["capacity"], is_ready(node)) for name, node in self.promises.nodes().items()]
+        state = [
+            (name, labels_of(node), node["status"]["capacity"], is_ready(node))
+            for name, node in self.promises.nodes().items()
+        ]
         if state != self._reported:
             self._reported = state
             self.promises.check_report(self._report())

@@ -24,7 +24,11 @@ class Command:
     node: str | None = None
 
     def __repr__(self):
-        given = [f"{field.name}={getattr(self, field.name)!r}" for field in fields(self)[1:] if getattr(self, field.name) != field.default]
+        given = [
+            f"{field.name}={getattr(self, field.name)!r}"
+            for field in fields(self)[1:]
+            if getattr(self, field.name) != field.default
+        ]
         return f"Command({', '.join([repr(self.playbook), *given])})"
 
     @property
@@ -90,12 +94,20 @@ class Promises:
 
     def jobs(self):
         """What must not be ended unasked, by uid or pid: its name, its node, and whether eviction may end it."""
-        processes = [(name, process) for name, machine in self.cluster.machines.items() for process in machine.processes]
-        found = {process["pid"]: ("a bare process", name, False) for name, process in processes if not process["pod_uid"]}
+        processes = [
+            (name, process) for name, machine in self.cluster.machines.items() for process in machine.processes
+        ]
+        found = {
+            process["pid"]: ("a bare process", name, False) for name, process in processes if not process["pod_uid"]
+        }
         using = {process["pod_uid"] for __, process in processes}
         for pod in self.cluster.pods():
             metadata, spec = pod["metadata"], pod["spec"]
-            has_gpu = GPU in spec["containers"][0]["resources"].get("limits", {}) or "resourceClaims" in spec or metadata["uid"] in using
+            has_gpu = (
+                GPU in spec["containers"][0]["resources"].get("limits", {})
+                or "resourceClaims" in spec
+                or metadata["uid"] in using
+            )
             is_guarded = GUARDED.items() <= labels_of(pod).items()
             if (has_gpu or is_guarded or "ownerReferences" not in metadata) and not is_leaving(pod):
                 found[metadata["uid"]] = (f"the pod {name_of(pod)}", spec["nodeName"], not is_guarded)
@@ -125,7 +137,11 @@ class Promises:
     def _after_teardown(self):
         nodes = self.nodes()
         # Every label under gpufleet/ goes with the collection.
-        self.their_marks = {key: value for key, value in self.their_marks.items() if key[2] != PAUSED or PAUSED in labels_of(nodes[key[0]])}
+        self.their_marks = {
+            key: value
+            for key, value in self.their_marks.items()
+            if key[2] != PAUSED or PAUSED in labels_of(nodes[key[0]])
+        }
 
     def forget(self, name):
         """The node has left the cluster."""
@@ -145,9 +161,15 @@ class Promises:
         for name, node in nodes.items():
             if has_record(node):
                 continue
-            self.require(is_cordoned(node) == (name in self.their_cordons), f"{name} has a cordon that nothing will lift")
+            self.require(
+                is_cordoned(node) == (name in self.their_cordons), f"{name} has a cordon that nothing will lift"
+            )
             self.require(labels_of(node).get(PAUSED) != "true", f"{name} has a pause that nothing will end")
-            left = [key for key in SCALE_DOWN if key in annotations_of(node) and (name, "annotations", key) not in self.their_marks]
+            left = [
+                key
+                for key in SCALE_DOWN
+                if key in annotations_of(node) and (name, "annotations", key) not in self.their_marks
+            ]
             self.require(not left, f"{name} keeps {left} for ever")
 
     def check_report(self, checks):
@@ -192,15 +214,23 @@ class Promises:
         self.require(not busy, f"{name} was {what} under {busy}")
         if name not in self.disturbed:
             self.require(is_cordoned(node), f"{name} was {what} with no cordon")
-        self.require(all(annotations_of(node).get(key) == "true" for key in SCALE_DOWN), f"an autoscaler could delete {name} while it was {what}")
+        self.require(
+            all(annotations_of(node).get(key) == "true" for key in SCALE_DOWN),
+            f"an autoscaler could delete {name} while it was {what}",
+        )
         self._note_change(name)
 
     def _note_change(self, name):
-        self._xids_at_change.setdefault(name, (self.cluster.machines[name].boots, len(self.cluster.machines[name].xids)))
+        self._xids_at_change.setdefault(
+            name, (self.cluster.machines[name].boots, len(self.cluster.machines[name].xids))
+        )
 
     def _require_in_reach(self, command, node, what):
         name = name_of(node)
-        self.require(command.reaches(node) or command.reaches(self._at_start.get(name, node)), f"{name} was {what}, outside the limit")
+        self.require(
+            command.reaches(node) or command.reaches(self._at_start.get(name, node)),
+            f"{name} was {what}, outside the limit",
+        )
 
     def _require_open(self, command, node, what):
         self._require_in_reach(command, node, what)
@@ -213,7 +243,10 @@ class Promises:
             return
         self._require_open(command, self._before[name], f"rid of {name_of(pod)}")
         if labels_of(pod).get(APP) == "device-plugin" and name not in self.disturbed:
-            self.require(not self.cluster.machines[name].withheld, f"the plugin of {name} was restarted, and offers its sick GPU again")
+            self.require(
+                not self.cluster.machines[name].withheld,
+                f"the plugin of {name} was restarted, and offers its sick GPU again",
+            )
 
     def _check_node_write(self, command, before, after):
         name = name_of(before)
@@ -234,10 +267,17 @@ class Promises:
         self._require_open(command, node, "cordoned")
         if has_record(node) or not is_ready(node):
             return
-        fleet = [other for other in self.nodes().values() if POOL in labels_of(other) and name_of(other) not in self.disturbed]
+        fleet = [
+            other
+            for other in self.nodes().values()
+            if POOL in labels_of(other) and name_of(other) not in self.disturbed
+        ]
         out = [name_of(other) for other in fleet if is_cordoned(other) or not is_ready(other)]
         allowed = self.cluster.settings["upgrade_max_unavailable"]
-        self.require(len(out) <= allowed or name in self.disturbed, f"cordoning {name} took {out} out, with a budget of {allowed}")
+        self.require(
+            len(out) <= allowed or name in self.disturbed,
+            f"cordoning {name} took {out} out, with a budget of {allowed}",
+        )
 
     def _is_sick(self, name):
         """An XID from before the change is not the change's doing, and only warns."""

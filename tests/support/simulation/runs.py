@@ -76,7 +76,9 @@ class Run:
         spec = {**credentials.ARGUMENTS, **spec}
         given = {**{key: value for key, value in implied.items() if key in spec}, **arguments}
         given["settings"] = {**self.settings, **(arguments.get("settings") or {})}
-        checked = ArgumentSpecValidator(spec).validate({key: value for key, value in given.items() if key in spec or key != "settings"})
+        checked = ArgumentSpecValidator(spec).validate(
+            {key: value for key, value in given.items() if key in spec or key != "settings"}
+        )
         assert not checked.error_messages, checked.error_messages
         token = current_run.set(self)
         try:
@@ -172,7 +174,12 @@ class Run:
         return self.roll_out(plan["order"], reason=reason, drain=drain, **options)
 
     def _mark(self, pool, only_nodes, **more):
-        arguments = {"name": pool["name"], "selector": pool["selector"], "take_over": pool["take_over"], **pool["marks"]}
+        arguments = {
+            "name": pool["name"],
+            "selector": pool["selector"],
+            "take_over": pool["take_over"],
+            **pool["marks"],
+        }
         return self.module("node_pool", **arguments, **({"only_nodes": only_nodes} if only_nodes else {}), **more)
 
     def _apply(self, app, plan):
@@ -184,7 +191,10 @@ class Run:
         plan = self.module("fleet_info")
         self.module("manifests", scope="gpufleet.record", prune=False, definitions=workloads.record(plan))
         pools = [pool for pool in plan["pools"] if pool["marks"] is not None]
-        marked = [self._mark(pool, plan["only_nodes"], other_selectors=[other["selector"] for other in pools]) for pool in pools]
+        marked = [
+            self._mark(pool, plan["only_nodes"], other_selectors=[other["selector"] for other in pools])
+            for pool in pools
+        ]
         self._apply("node-agent", plan)
         return plan, [node for result in marked for node in result["deferred_taints"]]
 
@@ -193,7 +203,9 @@ class Run:
         plan, __ = self._prepare()
         self._apply("device-plugin", plan)
         most = plan["upgrade"]["max_unavailable"]
-        self.module("device_plugin_pods", pools=plan["pools"], max_unavailable=most, wait_timeout=plan["rollout_timeout"])
+        self.module(
+            "device_plugin_pods", pools=plan["pools"], max_unavailable=most, wait_timeout=plan["rollout_timeout"]
+        )
         self._apply("gpu-exporter", plan)
         return plan
 
@@ -208,7 +220,9 @@ class Run:
                 self._mark(next(pool for pool in plan["pools"] if node in pool["nodes"]), [node], evict=True)
 
         own = {"reason": "upgrade", "builtin": True}
-        order = self.module("maintenance_info", nodes=waiting, drain="gpu", drain_all=waiting, ended_pods=self._ended_pods, **own)["order"]
+        order = self.module(
+            "maintenance_info", nodes=waiting, drain="gpu", drain_all=waiting, ended_pods=self._ended_pods, **own
+        )["order"]
         options = {"revision": plan["revision"], "tasks": mark, **own, **options}
         return self.roll_out(order, options_of=lambda node: {"drain": "all" if node in waiting else "gpu"}, **options)
 

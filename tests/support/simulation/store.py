@@ -11,7 +11,11 @@ ALL_KEYS = {"key": base64.b64encode(b"/registry/").decode(), "range_end": base64
 # etcd's limit for one transaction.
 MOST_OPERATIONS = 128
 # The API server makes and renews these in its own time.
-ITS_OWN = (b"/registry/leases/kube-system/apiserver-", b"/registry/configmaps/kube-system/", b"/registry/apiregistration.k8s.io/")
+ITS_OWN = (
+    b"/registry/leases/kube-system/apiserver-",
+    b"/registry/configmaps/kube-system/",
+    b"/registry/apiregistration.k8s.io/",
+)
 
 
 class Store:
@@ -48,6 +52,10 @@ class Store:
     def restore(self, snapshot):
         present = self.snapshot()
         operations = [{"request_delete_range": {"key": key}} for key in present if key not in snapshot]
-        operations += [{"request_put": {"key": key, "value": value}} for key, value in snapshot.items() if present.get(key) != value]
+        operations += [
+            {"request_put": {"key": key, "value": value}}
+            for key, value in snapshot.items()
+            if present.get(key) != value
+        ]
         for start in range(0, len(operations), MOST_OPERATIONS):
             self._call("txn", {"success": operations[start : start + MOST_OPERATIONS]})

@@ -11,7 +11,13 @@ from types import SimpleNamespace
 
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base import clock as _clock
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base import threads
-from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import agent, client, credentials, pod_exec, retries
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import (
+    agent,
+    client,
+    credentials,
+    pod_exec,
+    retries,
+)
 from ansible_collections.gpufleet.cluster.plugins.module_utils._maintenance import lease
 
 from tests.support.simulation.api import Api
@@ -77,7 +83,11 @@ class Wire:
 
     def _credentials(self, load, options):
         """Parsing the kubeconfig would cost more than most tasks."""
-        given = {name: options[name] for name in credentials.ARGUMENTS if name != "retry_for" and options.get(name) is not None}
+        given = {
+            name: options[name]
+            for name in credentials.ARGUMENTS
+            if name != "retry_for" and options.get(name) is not None
+        }
         return self.cluster.api.credentials if given == {"kubeconfig": str(self.cluster.kubeconfig)} else load(options)
 
     def keep_renewing(self, holder, slot, is_alive):
@@ -167,4 +177,8 @@ class Wire:
                 return pod_exec.Finished(0, b"", b"")
             return pod_exec.Finished(0, json.dumps(machine.answer(action, request)).encode(), b"")
 
-        return perform() if action in READINGS else self._write("EXEC", machine.name, {"action": action, **request}, perform)
+        return (
+            perform()
+            if action in READINGS
+            else self._write("EXEC", machine.name, {"action": action, **request}, perform)
+        )

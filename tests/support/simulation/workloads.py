@@ -2,19 +2,30 @@
 
 SYSTEM = "gpufleet-system"
 IMAGES = {"node-agent": "agent", "device-plugin": "device_plugin", "gpu-exporter": "exporter"}
-SCOPES = {"node-agent": "gpufleet.node-agent", "device-plugin": "gpufleet.device-plugin", "gpu-exporter": "gpufleet.exporter"}
+SCOPES = {
+    "node-agent": "gpufleet.node-agent",
+    "device-plugin": "gpufleet.device-plugin",
+    "gpu-exporter": "gpufleet.exporter",
+}
 UNLESS_PAUSED = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "gpufleet/paused", "operator": "DoesNotExist"}]}]}
 
 
 def record(plan):
     namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": SYSTEM}}
     metadata = {"name": "gpufleet", "namespace": SYSTEM}
-    return [namespace, {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"fleet.json": plan["record"]}}]
+    return [
+        namespace,
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"fleet.json": plan["record"]}},
+    ]
 
 
 def _daemon_set(app, pool, image):
     labels = {"app.kubernetes.io/name": app, "app.kubernetes.io/managed-by": "gpufleet", "gpufleet/pool": pool["name"]}
-    pod = {"nodeSelector": pool["selector"], "tolerations": [{"operator": "Exists"}], "containers": [{"name": app, "image": image}]}
+    pod = {
+        "nodeSelector": pool["selector"],
+        "tolerations": [{"operator": "Exists"}],
+        "containers": [{"name": app, "image": image}],
+    }
     if app != "node-agent":
         pod["affinity"] = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": UNLESS_PAUSED}}
     spec = {

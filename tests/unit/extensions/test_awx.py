@@ -30,7 +30,11 @@ def test_each_object_is_made_before_another_names_it(calls):
             assert sum(made.count((module, call[key])) for module in REFERENCES[key]) == 1, (key, call)
         for successor in call.get("success_nodes", []):
             assert (call["workflow_job_template"], successor) in made
-        made.append((call["workflow_job_template"], call["identifier"]) if "identifier" in call else (call["module"], call["name"]))
+        made.append(
+            (call["workflow_job_template"], call["identifier"])
+            if "identifier" in call
+            else (call["module"], call["name"])
+        )
     assert len(set(made)) == len(made) > 20
 
 
@@ -41,7 +45,9 @@ def test_the_credential_types_can_be_made_before_any_setting_is_known(tmp_path):
 
 
 def test_every_playbook_has_a_wrapper_and_a_template(server):
-    wrapped = [yaml.safe_load((awx.PROJECT / call["playbook"]).read_text()) for call in server.made("job_template").values()]
+    wrapped = [
+        yaml.safe_load((awx.PROJECT / call["playbook"]).read_text()) for call in server.made("job_template").values()
+    ]
     imported = sorted(play["ansible.builtin.import_playbook"] for (play,) in wrapped)
     assert imported == sorted(f"gpufleet.cluster.{path.stem}" for path in (lab.CHECKOUT / "playbooks").glob("*.yml"))
 
@@ -54,7 +60,10 @@ def test_the_collection_takes_every_answer_of_every_survey(server):
         for variable, question in questions_of(call).items():
             name = variable.removeprefix("gpufleet_")
             assert name in description.VARIABLES
-            assert (question["type"], "default" in question) == ("multiplechoice" if "choices" in question else "text", False)
+            assert (question["type"], "default" in question) == (
+                "multiplechoice" if "choices" in question else "text",
+                False,
+            )
             assert (type(question["question_name"]), type(question["required"])) == (str, bool)
             choices = question.get("choices", [])
             assert all(isinstance(choice, str) for choice in choices)
@@ -67,28 +76,55 @@ def test_the_collection_takes_every_answer_of_every_survey(server):
 
 
 def test_the_forks_hold_the_widest_window_that_a_survey_offers(server):
-    budgets = {name: questions_of(call).get("gpufleet_upgrade_max_unavailable") for name, call in server.made("job_template").items()}
-    spare = {name: server.made("job_template")[name]["forks"] - max(map(int, budget["choices"])) for name, budget in budgets.items() if budget}
+    budgets = {
+        name: questions_of(call).get("gpufleet_upgrade_max_unavailable")
+        for name, call in server.made("job_template").items()
+    }
+    spare = {
+        name: server.made("job_template")[name]["forks"] - max(map(int, budget["choices"]))
+        for name, budget in budgets.items()
+        if budget
+    }
     assert (set(spare), min(spare.values()) >= 0) == ({"gpufleet upgrade", "gpufleet reboot"}, True)
 
 
 @pytest.mark.parametrize("playbook", ["site", "upgrade"])
 def test_a_workflow_applies_what_it_checked(server, calls, playbook):
     name, template = f"gpufleet {playbook} with approval", server.made("job_template")[f"gpufleet {playbook}"]
-    steps = [("approval" if "approval_node" in node else node["unified_job_template"], node.get("job_type")) for node in awx.chain(calls, name)]
-    assert steps[2:] == [(template["name"], "check"), ("approval", None), (template["name"], None), ("gpufleet verify", None)]
+    steps = [
+        ("approval" if "approval_node" in node else node["unified_job_template"], node.get("job_type"))
+        for node in awx.chain(calls, name)
+    ]
+    assert steps[2:] == [
+        (template["name"], "check"),
+        ("approval", None),
+        (template["name"], None),
+        ("gpufleet verify", None),
+    ]
     # AWX refuses a node's job type unless the template prompts for it.
     assert (template["ask_job_type_on_launch"], template["diff_mode"]) == (True, True)
-    assert (server.made("project")[steps[0][0]]["scm_update_on_launch"], server.made("inventory_source")[steps[1][0]]["update_on_launch"]) == (False, False)
+    assert (
+        server.made("project")[steps[0][0]]["scm_update_on_launch"],
+        server.made("inventory_source")[steps[1][0]]["update_on_launch"],
+    ) == (False, False)
     assert questions_of(server.made("workflow_job_template")[name]) == questions_of(template)
 
 
 def test_the_schedule_needs_no_answer_and_only_teardown_needs_a_credential(server):
     (schedule,) = server.made("schedule").values()
     templates = server.made("job_template")
-    assert [name for name, question in questions_of(templates[schedule["unified_job_template"]]).items() if question["required"]] == []
-    assert [name for name, call in templates.items() if call["credentials"] != ["cluster", "azure"]] == ["gpufleet teardown"]
-    assert (templates["gpufleet teardown"]["credentials"], templates["gpufleet teardown"]["ask_credential_on_launch"]) == ([], True)
+    assert [
+        name
+        for name, question in questions_of(templates[schedule["unified_job_template"]]).items()
+        if question["required"]
+    ] == []
+    assert [name for name, call in templates.items() if call["credentials"] != ["cluster", "azure"]] == [
+        "gpufleet teardown"
+    ]
+    assert (
+        templates["gpufleet teardown"]["credentials"],
+        templates["gpufleet teardown"]["ask_credential_on_launch"],
+    ) == ([], True)
 
 
 def test_only_teardown_just_lists_unless_told_to_run(server):
@@ -103,8 +139,15 @@ def test_ansible_builder_makes_a_context_with_the_collection_and_its_libraries(t
     build = tmp_path / "context/_build"
     (wanted,) = yaml.safe_load((build / "requirements.yml").read_text())["collections"]
     assert (build / wanted["name"]).read_bytes() == archive.read_bytes()
-    assert (build / "requirements.txt").read_text().split() == (lab.CHECKOUT / "requirements-azure.txt").read_text().split()
+    assert (build / "requirements.txt").read_text().split() == (
+        lab.CHECKOUT / "requirements-azure.txt"
+    ).read_text().split()
     oldest = yaml.safe_load((lab.CHECKOUT / "meta/runtime.yml").read_text())["requires_ansible"].removesuffix(".0")
     assert f"ansible-core{oldest}" in (tmp_path / "context/Containerfile").read_text()
     with tarfile.open(archive) as files:
-        assert {"requirements.txt", "extensions/awx/.gitignore", "extensions/awx/configure.yml", "extensions/maintainer.yml"} <= set(files.getnames())
+        assert {
+            "requirements.txt",
+            "extensions/awx/.gitignore",
+            "extensions/awx/configure.yml",
+            "extensions/maintainer.yml",
+        } <= set(files.getnames())

@@ -18,7 +18,10 @@ def test_the_message_for_a_mistake_quotes_no_credential(server, gateway, tmp_pat
         return server.inject(awx.BEARER, {"host": host, "bearer_token": token, "ssl_ca_cert": gateway.ca})[0], {}
 
     def prometheus(**settings):
-        return {}, {f"prometheus_{key}": value for key, value in {"url": gateway.url, "ca_cert": str(tmp_path / "ca.crt"), **settings}.items()}
+        return {}, {
+            f"prometheus_{key}": value
+            for key, value in {"url": gateway.url, "ca_cert": str(tmp_path / "ca.crt"), **settings}.items()
+        }
 
     with_login, sound = gateway.url.replace("//", f"//sre:{MARKER}%21@"), kubeconfig(tmp_path, gateway.url)
     cases = [

@@ -24,7 +24,11 @@ def azure(tmp_path):
 
 def sign_in(azure, kind=ClientSecretCredential, **changes):
     settings = azure.settings
-    proof = {"client_secret": settings["client_secret"]} if kind is ClientSecretCredential else {"token_file_path": settings["federated_token_file"]}
+    proof = (
+        {"client_secret": settings["client_secret"]}
+        if kind is ClientSecretCredential
+        else {"token_file_path": settings["federated_token_file"]}
+    )
     options = {name: settings[name] for name in ("tenant_id", "client_id", "authority")} | proof | changes
     return kind(**options, disable_instance_discovery=True, connection_verify=settings["ca_cert"])
 
@@ -35,9 +39,15 @@ class Client:
         self.token = sign_in(azure).get_token(f"{azure.settings['endpoint']}/.default").token
 
     def __call__(self, method, path, body=None, version="2026-09-01", headers=None):
-        url = path if path.startswith("https:") else f"{self.azure.settings['endpoint']}{self.azure.cloud.cluster_id}{path}?api-version={version}"
+        url = (
+            path
+            if path.startswith("https:")
+            else f"{self.azure.settings['endpoint']}{self.azure.cloud.cluster_id}{path}?api-version={version}"
+        )
         headers = {"Authorization": f"Bearer {self.token}", **(headers or {})}
-        return requests.request(method, url, json=body, headers=headers, verify=self.azure.settings["ca_cert"], timeout=10)
+        return requests.request(
+            method, url, json=body, headers=headers, verify=self.azure.settings["ca_cert"], timeout=10
+        )
 
     def wait(self, reply):
         assert reply.ok, reply.text
@@ -65,8 +75,14 @@ def recording(captures):
 @pytest.mark.parametrize("kind", [ClientSecretCredential, WorkloadIdentityCredential])
 def test_the_sdk_manages_a_pool(azure, kind):
     settings = azure.settings
-    options = {"credential_scopes": [f"{settings['endpoint']}/.default"], "connection_verify": settings["ca_cert"], "polling_interval": 0.05}
-    pools = ContainerServiceClient(sign_in(azure, kind), settings["subscription_id"], base_url=settings["endpoint"], **options).agent_pools
+    options = {
+        "credential_scopes": [f"{settings['endpoint']}/.default"],
+        "connection_verify": settings["ca_cert"],
+        "polling_interval": 0.05,
+    }
+    pools = ContainerServiceClient(
+        sign_in(azure, kind), settings["subscription_id"], base_url=settings["endpoint"], **options
+    ).agent_pools
     cluster = settings["resource_group"], settings["cluster"]
     before = pools.begin_create_or_update(*cluster, "gpu", {"properties": A100}).result().properties.node_image_version
     azure.control("publish-image")
@@ -78,10 +94,17 @@ def test_the_sdk_manages_a_pool(azure, kind):
 
 def test_a_wrong_sign_in_is_refused(azure, arm):
     scope = f"{azure.settings['endpoint']}/.default"
-    for changes, asked, code in (({"client_secret": "x"}, scope, 7000215), ({"tenant_id": "x"}, scope, 90002), ({}, "api://other/.default", 500011)):
+    for changes, asked, code in (
+        ({"client_secret": "x"}, scope, 7000215),
+        ({"tenant_id": "x"}, scope, 90002),
+        ({}, "api://other/.default", 500011),
+    ):
         with pytest.raises((ClientAuthenticationError, ValueError)) as caught:
             sign_in(azure, **changes).get_token(asked)
-        assert f"AADSTS{code}" in f"{caught.value} {caught.value.__context__} {caught.value.__cause__ and caught.value.__cause__.__context__}"
+        assert (
+            f"AADSTS{code}" in f"{caught.value} {caught.value.__context__}"
+            f" {caught.value.__cause__ and caught.value.__cause__.__context__}"
+        )
     assert arm("GET", "", headers={"Authorization": "Bearer x"}).status_code == 401
 
 
@@ -90,9 +113,15 @@ def test_a_creation_is_answered_as_recorded(arm, recording, name):
     first, *_, poll, _ = recording(name)
     sent, expected = first["request_body"]["properties"], first["response_body"]["properties"]
     reply = arm.put(sent | (A100 if "nc6s" in sent["vmSize"] else {}))
-    assert (reply.status_code, set(reply.json()), "Retry-After" in reply.headers) == (first["status"], set(first["response_body"]), False)
+    assert (reply.status_code, set(reply.json()), "Retry-After" in reply.headers) == (
+        first["status"],
+        set(first["response_body"]),
+        False,
+    )
     shown = reply.json()["properties"]
-    differing = {key for key in {*shown, *expected} if shown.get(key) != expected.get(key) and not re.search("Version|Size", key)}
+    differing = {
+        key for key in {*shown, *expected} if shown.get(key) != expected.get(key) and not re.search("Version|Size", key)
+    }
     # The oldest recording is from before the last three were added or changed.
     assert differing == {"eTag", *(("maxPods", "securityProfile", "gpuProfile") if name == "add_mig_pool" else ())}
     assert set(arm.wait(reply)) == set(poll["response_body"])
@@ -105,7 +134,10 @@ def test_reads_are_answered_as_recorded(arm, recording):
     assert arm("GET", page["nextLink"]).json() == last
     profile = arm("GET", "/agentPools/system/upgradeProfiles/default").json()
     assert set(profile["properties"]) == set(recording("get_upgrades")[0]["response_body"]["properties"])
-    assert arm("GET", "x").json()["error"]["code"] == recording("error_cluster_not_found")[0]["response_body"]["error"]["code"]
+    assert (
+        arm("GET", "x").json()["error"]["code"]
+        == recording("error_cluster_not_found")[0]["response_body"]["error"]["code"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -126,7 +158,9 @@ def test_a_bad_pool_is_refused(arm, properties, code):
 
 
 def test_an_update_is_guarded(azure, arm):
-    creation = arm.put(A100 | {"gpuProfile": {"nvidia": {"managementMode": "Managed", "migStrategy": "Mixed"}}}, version=PREVIEW)
+    creation = arm.put(
+        A100 | {"gpuProfile": {"nvidia": {"managementMode": "Managed", "migStrategy": "Mixed"}}}, version=PREVIEW
+    )
     assert arm("GET", creation.headers["Azure-AsyncOperation"].partition("&")[0]).status_code == 400
     arm.wait(creation)
     pool = arm.pool()
@@ -139,7 +173,10 @@ def test_an_update_is_guarded(azure, arm):
     azure.control("fail-next", "NodesNotReady")
     assert arm.wait(arm.put(pool))["error"]["code"] == "NodesNotReady"
     assert arm.wait(arm.put(pool))["status"] == "Succeeded"
-    assert ["migStrategy" in shown["gpuProfile"]["nvidia"] for shown in (pool, arm.pool(version=PREVIEW))] == [False, True]
+    assert ["migStrategy" in shown["gpuProfile"]["nvidia"] for shown in (pool, arm.pool(version=PREVIEW))] == [
+        False,
+        True,
+    ]
     azure.control("quota", "StandardNCADSA100v4Family", "24")
     assert arm("POST", "/agentPools/gpu/upgradeNodeImageVersion").json()["code"] == "ErrCode_InsufficientVCPUQuota"
 
@@ -155,10 +192,22 @@ def test_a_stale_cluster_scales_and_rolls_back(azure, arm):
 
 
 def test_windows_and_extensions_come_and_go(arm):
-    window = {"maintenanceWindow": {"startTime": "01:00", "durationHours": 4, "schedule": {"daily": {"intervalDays": 1}}}}
+    window = {
+        "maintenanceWindow": {"startTime": "01:00", "durationHours": 4, "schedule": {"daily": {"intervalDays": 1}}}
+    }
     path = "/maintenanceConfigurations/aksManagedNodeOSUpgradeSchedule"
-    assert [arm(method, path, {"properties": window}).status_code for method in ("PUT", "PUT", "DELETE", "GET")] == [201, 200, 200, 404]
+    assert [arm(method, path, {"properties": window}).status_code for method in ("PUT", "PUT", "DELETE", "GET")] == [
+        201,
+        200,
+        200,
+        404,
+    ]
     path = "/providers/Microsoft.KubernetesConfiguration/extensions/acstor"
     for method in ("PUT", "PATCH", "DELETE"):
-        assert arm.wait(arm(method, path, {"properties": {"extensionType": "microsoft.azurecontainerstoragev2"}}))["status"] == "Succeeded"
+        assert (
+            arm.wait(arm(method, path, {"properties": {"extensionType": "microsoft.azurecontainerstoragev2"}}))[
+                "status"
+            ]
+            == "Succeeded"
+        )
     assert arm("GET", path).status_code == 404

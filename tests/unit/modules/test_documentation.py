@@ -24,9 +24,15 @@ def test_a_modules_documentation_matches_its_arguments(name):
         arguments |= credentials.ARGUMENTS if part == "DOCUMENTATION" else {}
 
     def essence(option):
-        return {key: list(value) if key == "choices" else value for key, value in option.items() if key not in ("description", "no_log", "version_added")}
+        return {
+            key: list(value) if key == "choices" else value
+            for key, value in option.items()
+            if key not in ("description", "no_log", "version_added")
+        }
 
-    assert {key: essence(option) for key, option in documented.items()} == {key: essence(option) for key, option in arguments.items()}
+    assert {key: essence(option) for key, option in documented.items()} == {
+        key: essence(option) for key, option in arguments.items()
+    }
     assert (CHECKOUT / f"plugins/action/{name}.py").exists()
     grouped = yaml.safe_load((CHECKOUT / "meta/runtime.yml").read_text())["action_groups"]["cluster"]
     assert (name in grouped) == ("kubeconfig" in arguments)
@@ -40,12 +46,26 @@ def test_the_reference_of_the_variables_is_fresh_and_whole():
 
 
 def test_the_roles_name_only_known_variables():
-    specs = [yaml.safe_load(path.read_text())["argument_specs"] for path in CHECKOUT.glob("roles/*/meta/argument_specs.yml")]
-    names = {name for spec in specs for entry in spec.values() for name in entry.get("options", {}) if name.startswith("gpufleet_")}
+    specs = [
+        yaml.safe_load(path.read_text())["argument_specs"] for path in CHECKOUT.glob("roles/*/meta/argument_specs.yml")
+    ]
+    names = {
+        name
+        for spec in specs
+        for entry in spec.values()
+        for name in entry.get("options", {})
+        if name.startswith("gpufleet_")
+    }
     assert "gpufleet_pools" in names
     assert names <= {f"gpufleet_{name}" for name in variables.ALL}
 
 
 def test_the_guides_name_every_key():
-    assert [name for name in (*aks.KEYS, *aks.POOL_KEYS) if f"`{name}`" not in (CHECKOUT / "docs/aks.md").read_text()] == []
-    assert [name for name in (*tenancy.KEYS, *tenancy.ADMISSION_KEYS) if f"`{name}`" not in (CHECKOUT / "docs/tenants.md").read_text()] == []
+    assert [
+        name for name in (*aks.KEYS, *aks.POOL_KEYS) if f"`{name}`" not in (CHECKOUT / "docs/aks.md").read_text()
+    ] == []
+    assert [
+        name
+        for name in (*tenancy.KEYS, *tenancy.ADMISSION_KEYS)
+        if f"`{name}`" not in (CHECKOUT / "docs/tenants.md").read_text()
+    ] == []

@@ -13,7 +13,14 @@ from ansible.playbook.task import Task
 from ansible.plugins.doc_fragments.constructed import ModuleDocFragment as Constructed
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base import syntax
 from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.aks import pool_task
-from ansible_collections.gpufleet.cluster.plugins.module_utils._description import aks_channel, aks_sign_in, cache, description, driver, mig_layout
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import (
+    aks_channel,
+    aks_sign_in,
+    cache,
+    description,
+    driver,
+    mig_layout,
+)
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description.aks_channel import KEYS
 
 PLUGINS = Path(__file__).parents[3] / "plugins"
@@ -23,10 +30,16 @@ EMPTY = {"list": [], "dict": {}, "str": "", "bool": False}
 READERS = {
     "aks_container_storage": lambda _, params: aks_sign_in.of_module(params),
     "aks_node_pool": lambda _, params: (aks_sign_in.of_module(params), pool_task.wish_of(params)),
-    "aks_upgrade_channel": lambda _, params: (aks_sign_in.of_module(params), aks_channel.parse({key: params[key] for key in KEYS}, "")),
+    "aks_upgrade_channel": lambda _, params: (
+        aks_sign_in.of_module(params),
+        aks_channel.parse({key: params[key] for key in KEYS}, ""),
+    ),
     "mig": lambda _, params: mig_layout.rules(params["layout"], params["config_file"], "layout"),
     "node_driver": lambda _, params: driver.parse(params["settings"], "settings"),
-    "node_pool": lambda _, params: (syntax.taints(params["taints"], "taints"), syntax.labels(params["selector"], "selector")),
+    "node_pool": lambda _, params: (
+        syntax.taints(params["taints"], "taints"),
+        syntax.labels(params["selector"], "selector"),
+    ),
     "nvme_cache": lambda given, _: cache.parse(given, "nvme_cache"),
 }
 
@@ -78,7 +91,9 @@ def check_tasks(tasks):
             given = {key: rendered(value, registered) for key, value in (task[action] or {}).items()}
             result = validator(name).validate(given)
             assert result.error_messages == []
-            READERS.get(name, lambda _, params: description.parse(params.get("settings") or {}))(given, result.validated_parameters)
+            READERS.get(name, lambda _, params: description.parse(params.get("settings") or {}))(
+                given, result.validated_parameters
+            )
             registered[task.get("register")] = name
     return used
 
@@ -99,7 +114,10 @@ def test_a_lookups_examples_are_valid(name):
 def test_an_inventorys_example_is_valid(name):
     found = plugin("inventory", name)
     options = yaml.safe_load(Constructed.DOCUMENTATION)["options"] | yaml.safe_load(found.DOCUMENTATION)["options"]
-    spec = {key: {part: option[part] for part in ("type", "required", "choices") if part in option} for key, option in options.items()}
+    spec = {
+        key: {part: option[part] for part in ("type", "required", "choices") if part in option}
+        for key, option in options.items()
+    }
     spec = {key: {**option, "type": option["type"].replace("boolean", "bool")} for key, option in spec.items()}
     assert ArgumentSpecValidator(spec).validate(yaml.safe_load(found.EXAMPLES)).error_messages == []
 
@@ -107,7 +125,11 @@ def test_an_inventorys_example_is_valid(name):
 @pytest.mark.parametrize("name", names("connection"))
 def test_a_connections_example_is_valid(name):
     found = plugin("connection", name)
-    known = {variable["name"] for option in yaml.safe_load(found.DOCUMENTATION)["options"].values() for variable in option.get("vars", [])}
+    known = {
+        variable["name"]
+        for option in yaml.safe_load(found.DOCUMENTATION)["options"].values()
+        for variable in option.get("vars", [])
+    }
     (play,) = yaml.safe_load(found.EXAMPLES)
     assert set(play) <= set(Play.fattributes)
     assert (play["connection"], set(play["vars"]) - known) == (PREFIX + name, set())

@@ -28,7 +28,9 @@ def settings(text):
 @pytest.mark.parametrize("place", BLOCKS)
 def test_a_guides_example_is_read(place, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("counters.csv").write_text(re.findall(r"```csv\n(.*?)```", (CHECKOUT / "docs/input.md").read_text(), re.DOTALL)[0])
+    Path("counters.csv").write_text(
+        re.findall(r"```csv\n(.*?)```", (CHECKOUT / "docs/input.md").read_text(), re.DOTALL)[0]
+    )
     # A guide leaves out the fleet's name, and nothing else.
     description.parse({"name": "prod", **settings(BLOCKS[place])})
 

@@ -41,9 +41,16 @@ class Machine:
 
     def start_client(self, uuid=None):
         """Another process that holds the GPUs, with a CUDA context on one device if it is named."""
-        context = f"pynvml.nvmlLib.labCreateContext(pynvml.nvmlDeviceGetHandleByUUID({uuid!r}), 100, 50)" if uuid else "0"
-        code = f"import ctypes, pynvml; ctypes.CDLL({str(self.library)!r}); pynvml.nvmlInit(); print({context}, flush=True); input()"
-        process = subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        context = (
+            f"pynvml.nvmlLib.labCreateContext(pynvml.nvmlDeviceGetHandleByUUID({uuid!r}), 100, 50)" if uuid else "0"
+        )
+        code = (
+            f"import ctypes, pynvml; ctypes.CDLL({str(self.library)!r}); pynvml.nvmlInit(); print({context},"
+            " flush=True); input()"
+        )
+        process = subprocess.Popen(
+            [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
         self.processes.append(process)
         assert process.stdout.readline() == "0\n"
         return process.pid

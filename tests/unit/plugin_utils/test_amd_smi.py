@@ -11,12 +11,24 @@ def test_both_shapes_give_nvidias_fields(tmp_path, monkeypatch, rocm):
     install(tmp_path, monkeypatch, answers(running={1: 1}), rocm)
     read = amd.read(20)
     idle, busy = read["gpus"]
-    assert (read["error"], read["driver_version"], read["aliases"]["u-1"]) == (None, "6.12.12", {"index": "1", "id": "0000:01:00.0"})
+    assert (read["error"], read["driver_version"], read["aliases"]["u-1"]) == (
+        None,
+        "6.12.12",
+        {"index": "1", "id": "0000:01:00.0"},
+    )
     assert (set(busy), set(busy["health"])) == ({*nvml.UNREAD, "index", "error"}, set(health.READINGS))
-    assert (busy["uuid"], busy["name"], busy["memory_mib"], busy["mig_devices"]) == ("u-1", "AMD Instinct MI300X", 196592, [])
+    assert (busy["uuid"], busy["name"], busy["memory_mib"], busy["mig_devices"]) == (
+        "u-1",
+        "AMD Instinct MI300X",
+        196592,
+        [],
+    )
     known = {name: value for name, value in busy["health"].items() if value is not None}
     assert known == {"temperature_c": 70, "power_w": 500, "utilisation": 0.9, "memory_used_mib": 1024}
-    assert (idle["processes"], [(process["pid"], process["memory_mib"]) for process in busy["processes"]]) == ([], [(1, 1024)])
+    assert (idle["processes"], [(process["pid"], process["memory_mib"]) for process in busy["processes"]]) == (
+        [],
+        [(1, 1024)],
+    )
 
 
 def test_partitions_belong_to_their_card_and_have_the_plugins_ids(tmp_path, monkeypatch):
@@ -26,13 +38,21 @@ def test_partitions_belong_to_their_card_and_have_the_plugins_ids(tmp_path, monk
     (tmp_path / "sys/class/kfd/kfd/topology/nodes/5/properties").write_text("simd_count 152\ndrm_render_minor 137\n")
     read = amd.read(20)
     assert [(gpu["index"], gpu["health"]["power_w"]) for gpu in read["gpus"]] == [(0, 500), (2, 500)]
-    parts = [(read["aliases"][part["uuid"]]["id"], part["profile"], len(part["processes"])) for part in read["gpus"][1]["mig_devices"]]
+    parts = [
+        (read["aliases"][part["uuid"]]["id"], part["profile"], len(part["processes"]))
+        for part in read["gpus"][1]["mig_devices"]
+    ]
     assert parts == [("0000:01:00.0", "dpx", 0), ("amdgpu_xcp_7", "dpx", 1)]
 
 
 @pytest.mark.parametrize(
     ("given", "loaded", "words"),
-    [(None, False, "amdgpu is not loaded"), ({}, False, "amdgpu is not loaded"), (None, True, "amd-smi is neither"), ({}, True, "amd-smi list failed")],
+    [
+        (None, False, "amdgpu is not loaded"),
+        ({}, False, "amdgpu is not loaded"),
+        (None, True, "amd-smi is neither"),
+        ({}, True, "amd-smi list failed"),
+    ],
 )
 def test_what_is_missing_is_named(tmp_path, monkeypatch, given, loaded, words):
     install(tmp_path, monkeypatch, given, loaded=loaded)
@@ -57,7 +77,10 @@ def test_processes_that_were_not_listed_are_unknown(tmp_path, monkeypatch):
 
 
 def test_a_process_runs_where_it_has_memory():
-    listing = {index: {"process_list": [{"process_info": {"pid": 9, "mem_usage": used}}]} for index, used in enumerate(("0.0 B", "2.0 GB"))}
+    listing = {
+        index: {"process_list": [{"process_info": {"pid": 9, "mem_usage": used}}]}
+        for index, used in enumerate(("0.0 B", "2.0 GB"))
+    }
     assert amd_smi.processes(listing) == {0: [], 1: [{"pid": 9, "memory_mib": 2048}]}
 
 

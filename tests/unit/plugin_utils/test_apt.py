@@ -8,7 +8,13 @@ import types
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import driver
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.common import NodeError
-from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.install import apt, compilers, machine, packages, repositories
+from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.install import (
+    apt,
+    compilers,
+    machine,
+    packages,
+    repositories,
+)
 
 from tests.support import loopback
 
@@ -56,14 +62,22 @@ def pack(folder, name, version, depends=None, config=None):
         (tree / "usr/src" / name).mkdir(parents=True)
         (tree / "usr/src" / name / ".config").write_text(config)
     subprocess.run(["dpkg-deb", "--build", tree, file], check=True, capture_output=True)
-    return f"{control}Filename: {file.name}\nSize: {file.stat().st_size}\nSHA256: {hashlib.sha256(file.read_bytes()).hexdigest()}\n"
+    return (
+        f"{control}Filename: {file.name}\nSize: {file.stat().st_size}\nSHA256:"
+        f" {hashlib.sha256(file.read_bytes()).hexdigest()}\n"
+    )
 
 
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):
     folder = tmp_path_factory.mktemp("repository")
-    entries = [pack(folder, name, f"{VERSION}-0ubuntu1") for name in ("nvidia-dkms-580-open", "libnvidia-compute-580", "nvidia-persistenced")]
-    entries += [pack(folder, name, "1") for name in ("gcc-91", "gcc-92", f"linux-image-{COMING}", f"linux-headers-{RUNNING}")]
+    entries = [
+        pack(folder, name, f"{VERSION}-0ubuntu1")
+        for name in ("nvidia-dkms-580-open", "libnvidia-compute-580", "nvidia-persistenced")
+    ]
+    entries += [
+        pack(folder, name, "1") for name in ("gcc-91", "gcc-92", f"linux-image-{COMING}", f"linux-headers-{RUNNING}")
+    ]
     entries += [pack(folder, f"linux-headers-{COMING}", "1", config=BUILT_WITH.format(92))]
     entries += [pack(folder, "linux-image-generic", "2", depends=f"linux-image-{COMING}")]
     (folder / "Packages").write_text("\n".join(entries))
@@ -75,10 +89,18 @@ def url(tmp_path_factory):
 def node(tmp_path, monkeypatch, url):
     for name in ("etc/apt.conf.d", "boot", "dpkg"):
         (tmp_path / name).mkdir(parents=True)
-    installed = "Package: linux-image-generic\nStatus: install ok installed\nVersion: 1\nArchitecture: all\nMaintainer: m\nDescription: d\n"
+    installed = (
+        "Package: linux-image-generic\nStatus: install ok installed\nVersion: 1\nArchitecture: all\nMaintainer:"
+        " m\nDescription: d\n"
+    )
     (tmp_path / "dpkg/status").write_text(installed)
     (tmp_path / "key").write_text("a key that signed nothing")
-    settings = {"Dir::Etc": tmp_path / "etc", "Dir::State": tmp_path, "Dir::State::status": tmp_path / "dpkg/status", "Dir::Log": tmp_path}
+    settings = {
+        "Dir::Etc": tmp_path / "etc",
+        "Dir::State": tmp_path,
+        "Dir::State::status": tmp_path / "dpkg/status",
+        "Dir::Log": tmp_path,
+    }
     settings |= {"Acquire::Retries": 0, "Acquire::http::Proxy": "DIRECT", "Debug::NoLocking": "true"}
     (tmp_path / "apt.conf").write_text("".join(f'{name} "{value}";\n' for name, value in settings.items()))
     monkeypatch.setenv("APT_CONFIG", str(tmp_path / "apt.conf"))
@@ -141,7 +163,12 @@ def test_the_compilers_package_follows_the_kernels_configuration(text, package):
     assert compilers.package_in(f"#\nCONFIG_CC_VERSION_TEXT={text}\nCONFIG_CC_IS_GCC=y\n") == package
 
 
-ANSWERS = [("404", "404 Not Found"), ("401", "401 Unauthorized"), ("403", "403 Forbidden"), ("silent", "Connection failed")]
+ANSWERS = [
+    ("404", "404 Not Found"),
+    ("401", "401 Unauthorized"),
+    ("403", "403 Forbidden"),
+    ("silent", "Connection failed"),
+]
 
 
 @pytest.mark.parametrize(("path", "answer"), [*ANSWERS, ("200", "Clearsigned file isn't valid")])
@@ -170,7 +197,9 @@ def test_nvidias_404_and_the_nodes_own_failure_are_not_blamed_on_the_version(nod
 
 
 def test_a_version_that_working_repositories_lack_is_blamed_on_the_version(node, url):
-    assert refusal("580.1", repository=f"{url}/ubuntu").endswith(f"on offer: {VERSION}. Correct driver.version, or set driver.repository")
+    assert refusal("580.1", repository=f"{url}/ubuntu").endswith(
+        f"on offer: {VERSION}. Correct driver.version, or set driver.repository"
+    )
 
 
 def test_a_dead_repository_that_is_not_needed_stops_only_an_os_upgrade(node, url):

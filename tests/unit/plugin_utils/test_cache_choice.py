@@ -20,7 +20,13 @@ def disk(serial, **more):
 
 
 def member(serial, size=2, uuid="u"):
-    return disk(serial, signatures=signature("linux_raid_member", "gpufleet:cache-v1", uuid), array_size=size, holders=("md127",), busy=True)
+    return disk(
+        serial,
+        signatures=signature("linux_raid_member", "gpufleet:cache-v1", uuid),
+        array_size=size,
+        holders=("md127",),
+        busy=True,
+    )
 
 
 def decide(*disks, **settings):
@@ -47,7 +53,13 @@ def test_only_the_clouds_local_models_are_taken_by_default(model, local):
     assert choice.has_model(model, []) == local
 
 
-IN_USE = [{"mounts": ("/",)}, {"holders": ("dm-0",)}, {"busy": True}, {"unusable": "it cannot be read"}, {"model": "Amazon Elastic Block Store"}]
+IN_USE = [
+    {"mounts": ("/",)},
+    {"holders": ("dm-0",)},
+    {"busy": True},
+    {"unusable": "it cannot be read"},
+    {"model": "Amazon Elastic Block Store"},
+]
 FILLED = [
     {"partitions": ("p1",)},
     {"signatures": signature("LVM2_member")},
@@ -61,7 +73,9 @@ FILLED = [
 def test_a_disk_is_formatted_only_if_it_is_free_and_either_blank_or_listed(kinds):
     disks = [replace(disk(str(number)), **use, **content) for number, (use, content, _) in enumerate(kinds)]
     erase = [str(number) for number, (_, _, listed) in enumerate(kinds) if listed]
-    allowed = "".join(str(number) for number, (use, content, listed) in enumerate(kinds) if not use and (listed or not content))
+    allowed = "".join(
+        str(number) for number, (use, content, listed) in enumerate(kinds) if not use and (listed or not content)
+    )
     assert decide(disk("z"), *disks, erase=erase) == ("", f"z{allowed}", "")
 
 
@@ -69,7 +83,10 @@ def test_a_disk_is_formatted_only_if_it_is_free_and_either_blank_or_listed(kinds
     ("disks", "outcome"),
     [
         ([member("a"), member("b"), disk("c")], ("ab", "", "c")),
-        ([disk("a", signatures=signature("ext4", "gpufleet-v1"), mounts=("/mnt/c",), busy=True), disk("b")], ("a", "", "b")),
+        (
+            [disk("a", signatures=signature("ext4", "gpufleet-v1"), mounts=("/mnt/c",), busy=True), disk("b")],
+            ("a", "", "b"),
+        ),
         ([member("a"), disk("b")], ("", "ab", "")),
         ([member("a", uuid="one"), member("b", uuid="two")], ("", "ab", "")),
         ([disk("a", signatures=signature("xfs", "gpufleet-new"))], ("", "a", "")),
@@ -88,7 +105,11 @@ def test_a_whole_cache_is_kept_and_a_broken_one_is_built_anew(disks, outcome):
         ([disk("a")], {"disks": "2"}, "1 usable disks, and 2 are expected"),
         ([disk("a"), disk("b", named=True, busy=True)], {}, r"b \(/dev/b\) is refused: it is in use"),
         ([member("a"), member("b"), disk("c", signatures=signature("xfs", "gpufleet-v1"))], {}, "hold 2 caches"),
-        ([disk("a", **FILLED[0]), replace(disk("b", **FILLED[0]), serial="a")], {"erase": ["a"]}, "no serial number of its own"),
+        (
+            [disk("a", **FILLED[0]), replace(disk("b", **FILLED[0]), serial="a")],
+            {"erase": ["a"]},
+            "no serial number of its own",
+        ),
     ],
 )
 def test_doubt_changes_nothing(disks, settings, words):
@@ -105,7 +126,15 @@ def test_a_late_member_is_waited_for_although_a_spare_could_replace_it():
 
 @pytest.mark.parametrize(
     "settings",
-    [{"path": "/"}, {"path": "/mnt/../etc"}, {"path": "cache"}, {"path": "/dev/shm/c"}, {"erase": True}, {"namespaces": ["../x"]}, {"devices": ["nvme1n1"]}],
+    [
+        {"path": "/"},
+        {"path": "/mnt/../etc"},
+        {"path": "cache"},
+        {"path": "/dev/shm/c"},
+        {"erase": True},
+        {"namespaces": ["../x"]},
+        {"devices": ["nvme1n1"]},
+    ],
 )
 def test_a_bad_description_is_refused(settings):
     with pytest.raises(FleetError, match=f"cache.{next(iter(settings))}"):

@@ -20,5 +20,13 @@ def test_only_the_default_gives_way_to_what_the_node_has(given, programs, made, 
 
 
 def test_the_default_wish_is_the_one_that_nodes_have_recorded():
-    recorded = {"devices": [], "models": [], "disks": None, "filesystem": "xfs", "erase": [], "namespaces": [], "state": "present"}
+    recorded = {
+        "devices": [],
+        "models": [],
+        "disks": None,
+        "filesystem": "xfs",
+        "erase": [],
+        "namespaces": [],
+        "state": "present",
+    }
     assert cache.parse({"path": "/mnt/cache"}, "cache") == {"path": "/mnt/cache", **recorded}

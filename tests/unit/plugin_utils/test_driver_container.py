@@ -19,7 +19,10 @@ def test_the_library_of_a_driver_container_is_loaded_and_judged(machine, tmp_pat
     shutil.copy(machine.library, folder / "libnvidia-ml.so.580.105.08")
     (folder / "libnvidia-ml.so.1").symlink_to("libnvidia-ml.so.580.105.08")
     answer = json.loads(
-        subprocess.check_output([sys.executable, "-c", PROGRAM, tmp_path / "driver"], env={"PYTHONPATH": ":".join(sys.path), "LAB_NVML_DEV": str(tmp_path)})
+        subprocess.check_output(
+            [sys.executable, "-c", PROGRAM, tmp_path / "driver"],
+            env={"PYTHONPATH": ":".join(sys.path), "LAB_NVML_DEV": str(tmp_path)},
+        )
     )
     assert (answer["error"], len(answer["gpus"])) == (None, 1)
     monkeypatch.setattr(driver, "CONTAINER_ROOT", tmp_path / "driver")

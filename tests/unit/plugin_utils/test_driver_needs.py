@@ -2,7 +2,15 @@ import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import driver
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node import commands, runtime
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.common import NodeError
-from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.install import apt, needs, record, repositories, runtime_setup, selection, versions
+from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.install import (
+    apt,
+    needs,
+    record,
+    repositories,
+    runtime_setup,
+    selection,
+    versions,
+)
 
 V100, T4, H100, GH200, B200 = 0x1DB5, 0x1EB8, 0x2330, 0x2342, 0x2901
 OLD, NEW = "580.105.08", "595.91.07"
@@ -11,7 +19,15 @@ SOUND = {
     **dict.fromkeys(("loaded", "on_disk", "library"), OLD),
     **dict.fromkeys(("nvswitch", "nvlink5", "nouveau", "unsigned_refused", "operator", "fabric_manager_runs"), False),
     **dict.fromkeys(("persistenced", "toolkit", "packaged"), True),
-    **{"gpus": [H100], "modules": "open", "fabric_manager": None, "manager": "apt", "kernel": "6.8.0", "packages": {}, "runtime": RUNTIME},
+    **{
+        "gpus": [H100],
+        "modules": "open",
+        "fabric_manager": None,
+        "manager": "apt",
+        "kernel": "6.8.0",
+        "packages": {},
+        "runtime": RUNTIME,
+    },
 }
 BARE = {**SOUND, **dict.fromkeys(("loaded", "on_disk", "library", "modules", "persistenced", "packaged"))}
 
@@ -87,12 +103,20 @@ def offering(**names_by_version):
 
 UBUNTU = offering(
     **{
-        "570.211.01-0ubuntu1": "nvidia-dkms-570-open libnvidia-compute-570 nvidia-utils-570 nvidia-persistenced nvidia-fabricmanager-570 libnvidia-nscq-570",
+        "570.211.01-0ubuntu1": (
+            "nvidia-dkms-570-open libnvidia-compute-570 nvidia-utils-570 nvidia-persistenced nvidia-fabricmanager-570"
+            " libnvidia-nscq-570"
+        ),
         "580.95.05-0ubuntu1": "nvidia-dkms-580-open libnvidia-compute-580 nvidia-persistenced",
         f"{OLD}-0ubuntu1": "nvidia-dkms-580-open nvidia-dkms-580 libnvidia-compute-580 nvidia-persistenced",
-        "580.178.04-0ubuntu0.24.04.1": "nvidia-dkms-580-open libnvidia-compute-580 nvidia-compute-utils-580 nvidia-fabricmanager-580 "
-        "nvidia-dkms-580-server-open libnvidia-compute-580-server nvidia-compute-utils-580-server",
-        f"{NEW}-1ubuntu1": "nvidia-dkms-open libnvidia-compute nvidia-persistenced nvidia-modprobe nvidia-fabricmanager libnvidia-nscq libnvsdm",
+        "580.178.04-0ubuntu0.24.04.1": (
+            "nvidia-dkms-580-open libnvidia-compute-580 nvidia-compute-utils-580 nvidia-fabricmanager-580 "
+            "nvidia-dkms-580-server-open libnvidia-compute-580-server nvidia-compute-utils-580-server"
+        ),
+        f"{NEW}-1ubuntu1": (
+            "nvidia-dkms-open libnvidia-compute nvidia-persistenced nvidia-modprobe nvidia-fabricmanager libnvidia-nscq"
+            " libnvsdm"
+        ),
     }
 )
 
@@ -102,37 +126,60 @@ def chosen(facts, wanted):
 
 
 def test_ubuntus_names_carry_the_branch_before_590_and_the_newest_is_found_by_number():
-    assert chosen(BARE, wish("580")).install == dict.fromkeys(["nvidia-dkms-580-open", "libnvidia-compute-580", "nvidia-persistenced"], f"{OLD}-0ubuntu1")
-    assert {"nvidia-fabricmanager-570", "libnvidia-nscq-570", "nvidia-utils-570"} < set(chosen({**BARE, "nvswitch": True}, wish("570")).install)
+    assert chosen(BARE, wish("580")).install == dict.fromkeys(
+        ["nvidia-dkms-580-open", "libnvidia-compute-580", "nvidia-persistenced"], f"{OLD}-0ubuntu1"
+    )
+    assert {"nvidia-fabricmanager-570", "libnvidia-nscq-570", "nvidia-utils-570"} < set(
+        chosen({**BARE, "nvswitch": True}, wish("570")).install
+    )
 
 
 def test_a_node_with_canonicals_server_packages_keeps_to_them():
-    present = ["nvidia-dkms-580-server-open", "libnvidia-compute-580-server", "nvidia-compute-utils-580-server", "nvidia-fabricmanager-580"]
-    change = chosen({**SOUND, "nvswitch": True, "packages": dict.fromkeys(present, f"{OLD}-0ubuntu0.24.04.1")}, wish("580.178.04"))
+    present = [
+        "nvidia-dkms-580-server-open",
+        "libnvidia-compute-580-server",
+        "nvidia-compute-utils-580-server",
+        "nvidia-fabricmanager-580",
+    ]
+    change = chosen(
+        {**SOUND, "nvswitch": True, "packages": dict.fromkeys(present, f"{OLD}-0ubuntu0.24.04.1")}, wish("580.178.04")
+    )
     assert (change.install, change.remove) == (dict.fromkeys(present, "580.178.04-0ubuntu0.24.04.1"), [])
 
 
 def test_nothing_stays_at_the_old_version():
     present = dict.fromkeys(["nvidia-dkms-580-open", "libnvidia-compute-580", "nvidia-modprobe"], f"{OLD}-0ubuntu1")
     change = chosen({**SOUND, "packages": {**present, "nvidia-container-toolkit": "1.19.1-1"}}, wish(NEW))
-    assert (change.install["nvidia-modprobe"], change.remove) == (f"{NEW}-1ubuntu1", ["nvidia-dkms-580-open", "libnvidia-compute-580"])
+    assert (change.install["nvidia-modprobe"], change.remove) == (
+        f"{NEW}-1ubuntu1",
+        ["nvidia-dkms-580-open", "libnvidia-compute-580"],
+    )
 
 
 def test_a_driver_without_its_fabric_manager_is_not_taken_for_nvswitches():
     with pytest.raises(selection.NotOffered, match=f"the fabric manager {OLD}"):
         chosen({**BARE, "nvswitch": True}, wish())
-    assert {"libnvsdm", "nvlsm", "infiniband-diags"} < set(chosen({**BARE, "nvswitch": True, "nvlink5": True}, wish(NEW)).install)
+    assert {"libnvsdm", "nvlsm", "infiniband-diags"} < set(
+        chosen({**BARE, "nvswitch": True, "nvlink5": True}, wish(NEW)).install
+    )
 
 
 def test_only_the_drivers_packages_are_held():
     installed = {"libcuda1": f"{OLD}-1", "kmod-nvidia-open-dkms": f"3:{OLD}-1.el9", "libnvidia-container1": "1.20.0-1"}
-    others = {"cuda-toolkit-13-0": "13.0.2-1", "libnvme1": "1.3-1", "systemd": "252.39-1", "linux-modules-nvidia-580-server-generic": "6.8.0-88.89"}
+    others = {
+        "cuda-toolkit-13-0": "13.0.2-1",
+        "libnvme1": "1.3-1",
+        "systemd": "252.39-1",
+        "linux-modules-nvidia-580-server-generic": "6.8.0-88.89",
+    }
     assert versions.held_set({**installed, **others}) == installed
 
 
 def test_a_desktop_tool_belongs_to_the_driver_only_at_its_version():
     assert versions.held_set({"libxnvctrl0": "525.85.05-3~deb12u1"}) == {}
-    assert list(versions.held_set({"libcuda1": f"{OLD}-1", "nvidia-settings": "510.47.03-0ubuntu4", "libxnvctrl0": f"{OLD}-1"})) == ["libcuda1", "libxnvctrl0"]
+    assert list(
+        versions.held_set({"libcuda1": f"{OLD}-1", "nvidia-settings": "510.47.03-0ubuntu4", "libxnvctrl0": f"{OLD}-1"})
+    ) == ["libcuda1", "libxnvctrl0"]
 
 
 @pytest.mark.parametrize(
@@ -145,17 +192,33 @@ def test_a_desktop_tool_belongs_to_the_driver_only_at_its_version():
     ],
 )
 def test_nvidias_repository_and_key_of_each_system(system, like, version, architecture, key):
-    facts = {"system": {"id": system, "like": like, "version": version}, "architecture": architecture, "manager": "apt" if key.endswith("deb") else "dnf"}
+    facts = {
+        "system": {"id": system, "like": like, "version": version},
+        "architecture": architecture,
+        "manager": "apt" if key.endswith("deb") else "dnf",
+    }
     assert repositories.of_nvidia(facts)[0].key == f"{repositories.DRIVERS}/{key}"
 
 
 def test_new_kernels_are_told_from_their_metapackages():
-    names = ["linux-image-generic", "linux-image-6.8.0-90-generic", "linux-image-unsigned-6.8.0-1-nvidia", "linux-image-6.1.0-41-amd64-unsigned"]
-    assert apt.Apt.kernels_in(selection.Transaction(dict.fromkeys(names))) == ["6.8.0-90-generic", "6.8.0-1-nvidia", "6.1.0-41-amd64"]
+    names = [
+        "linux-image-generic",
+        "linux-image-6.8.0-90-generic",
+        "linux-image-unsigned-6.8.0-1-nvidia",
+        "linux-image-6.1.0-41-amd64-unsigned",
+    ]
+    assert apt.Apt.kernels_in(selection.Transaction(dict.fromkeys(names))) == [
+        "6.8.0-90-generic",
+        "6.8.0-1-nvidia",
+        "6.1.0-41-amd64",
+    ]
 
 
 def test_a_password_in_a_repositorys_url_stays_on_the_node():
-    assert commands.gist("Hit:1\nE: Failed to fetch https://ops:secret@mirror.example/a.deb  404\n") == "E: Failed to fetch https://mirror.example/a.deb 404"
+    assert (
+        commands.gist("Hit:1\nE: Failed to fetch https://ops:secret@mirror.example/a.deb  404\n")
+        == "E: Failed to fetch https://mirror.example/a.deb 404"
+    )
 
 
 @pytest.mark.parametrize(("unit", "folder"), [("k3s-agent", "k3s"), ("k3s", "k3s"), ("rke2-agent", "rke2")])

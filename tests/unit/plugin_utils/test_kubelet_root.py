@@ -30,7 +30,10 @@ def open_sockets(proc, *sockets):
     ("arguments", "root"),
     [
         (["/usr/bin/kubelet", "--config=/var/lib/kubelet/config.yaml"], "/var/lib/kubelet"),
-        (["kubelet", "--volume-plugin-dir=/var/lib/kubelet/volumeplugins", "--root-dir=/data/kubelet/"], "/data/kubelet"),
+        (
+            ["kubelet", "--volume-plugin-dir=/var/lib/kubelet/volumeplugins", "--root-dir=/data/kubelet/"],
+            "/data/kubelet",
+        ),
         (["/var/lib/k0s/bin/kubelet", "--root-dir=/var/lib/k0s/kubelet"], "/var/lib/k0s/kubelet"),
     ],
     ids=["kubeadm", "RKE2", "k0s"],
@@ -52,7 +55,12 @@ def test_a_kubelet_inside_another_program_is_found_by_its_socket(proc, name, tit
     """k3s erases its arguments, and MicroK8s has them in a file."""
     start(proc, name, title)
     others = [(LISTENING, "/var/lib/kubelet/device-plugins/kubelet.sock"), (CONNECTED, "/earlier/pod-resources/17")]
-    open_sockets(proc, *others, (LISTENING, "/run/proxy/pod-resources/kubelet.sock"), (LISTENING, f"{root}/pod-resources/2749182"))
+    open_sockets(
+        proc,
+        *others,
+        (LISTENING, "/run/proxy/pod-resources/kubelet.sock"),
+        (LISTENING, f"{root}/pod-resources/2749182"),
+    )
     assert kubelet.root() == root
 
 
@@ -70,7 +78,10 @@ def test_the_kernel_lists_a_renamed_socket_under_its_first_name(proc):
 
 @pytest.mark.parametrize(
     "arguments",
-    [["--kubelet-arg=root-dir=/data/kubelet", "--kubelet-arg=max-pods=50"], ["--kubelet-arg", "--root-dir=/data/kubelet"]],
+    [
+        ["--kubelet-arg=root-dir=/data/kubelet", "--kubelet-arg=max-pods=50"],
+        ["--kubelet-arg", "--root-dir=/data/kubelet"],
+    ],
 )
 def test_arguments_that_k3s_still_shows_count_before_its_kubelet_listens(proc, arguments):
     start(proc, "k3s-agent", "/usr/local/bin/k3s", "agent", *arguments)

@@ -14,7 +14,10 @@ def converge(layout, check_mode=False, config_file=None):
 
 def devices(index=0):
     """By UUID, from the names that NVML gives them."""
-    return {pynvml.nvmlDeviceGetUUID(device): pynvml.nvmlDeviceGetName(device).rpartition(" ")[2] for device in MigGpu(index).devices()}
+    return {
+        pynvml.nvmlDeviceGetUUID(device): pynvml.nvmlDeviceGetName(device).rpartition(" ")[2]
+        for device in MigGpu(index).devices()
+    }
 
 
 def spelled_out(layout):
@@ -84,7 +87,9 @@ def test_an_instance_in_use_is_kept_and_planned_around(machine):
     assert devices() == before
 
 
-@pytest.mark.parametrize(("layout", "message"), [({"1g.5gb": 7}, "has no profile 1g.5gb"), ({"4g.40gb": 2}, "does not fit")])
+@pytest.mark.parametrize(
+    ("layout", "message"), [({"1g.5gb": 7}, "has no profile 1g.5gb"), ({"4g.40gb": 2}, "does not fit")]
+)
 def test_one_gpu_that_cannot_do_it_means_no_change_to_any(machine, layout, message):
     machine.fit("a100-40", "h100")
     with pytest.raises(NodeError, match=rf"GPU 1 \(NVIDIA H100.*{message}.*2 x 3g.40gb"):

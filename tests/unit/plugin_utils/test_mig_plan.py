@@ -6,12 +6,17 @@ from hypothesis import strategies as st
 
 from tests.support.geometry import ARRANGEMENTS, LAYOUTS, TABLE, counts
 
-PROFILES = {name: Profile(name, number, slices, most, size, tuple(starts)) for number, (name, (slices, most, size, starts)) in enumerate(TABLE.items())}
+PROFILES = {
+    name: Profile(name, number, slices, most, size, tuple(starts))
+    for number, (name, (slices, most, size, starts)) in enumerate(TABLE.items())
+}
 WAYS = {tuple(layout.items()): [way for way in ARRANGEMENTS if counts(way) == layout] for layout in LAYOUTS}
 
 
 def instances(arrangement, busy=()):
-    return [Instance(PROFILES[name], start, (PROFILES[name].slices,), start in busy) for name, start in sorted(arrangement)]
+    return [
+        Instance(PROFILES[name], start, (PROFILES[name].slices,), start in busy) for name, start in sorted(arrangement)
+    ]
 
 
 def places(some):
@@ -54,7 +59,14 @@ def test_compute_instances_share_a_gpu_instance():
 
 @pytest.mark.parametrize(
     ("filters", "matches"),
-    [([], True), (["0x233010DE"], True), (["0x233010de:0x16C110DE"], True), (["0x233010DE:0x1"], False), (["nonsense"], False), (["0x1", "0x233010DE"], True)],
+    [
+        ([], True),
+        (["0x233010DE"], True),
+        (["0x233010de:0x16C110DE"], True),
+        (["0x233010DE:0x1"], False),
+        (["nonsense"], False),
+        (["0x1", "0x233010DE"], True),
+    ],
 )
 def test_the_last_rule_that_passes_its_filter_wins(filters, matches):
     rules = [{"devices": "all", "filters": []}, {"devices": [0], "filters": filters}, {"devices": [1], "filters": []}]

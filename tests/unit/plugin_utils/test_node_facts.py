@@ -10,14 +10,20 @@ from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node import appl
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.common import NodeError
 
 UID = "0b1c2d3e-1111-2222-3333-444455556666"
-RUNTIMES = '[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.{}.options]\n  BinaryName = "/usr/bin/nvidia-container-runtime"\n'
+RUNTIMES = (
+    '[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.{}.options]\n  BinaryName ='
+    ' "/usr/bin/nvidia-container-runtime"\n'
+)
 
 
 @pytest.mark.parametrize(
     ("cgroups", "uid"),
     [
         (f"0::/kubepods/burstable/pod{UID}/abc", UID),
-        (f"0::/kubepods.slice/kubepods-besteffort.slice/kubepods-besteffort-pod{UID.replace('-', '_')}.slice/cri-containerd-abc.scope", UID),
+        (
+            f"0::/kubepods.slice/kubepods-besteffort.slice/kubepods-besteffort-pod{UID.replace('-', '_')}.slice/cri-containerd-abc.scope",
+            UID,
+        ),
         ("0::/system.slice/nvidia-persistenced.service", None),
     ],
 )
@@ -25,7 +31,14 @@ def test_a_process_is_mapped_to_its_pod(cgroups, uid):
     assert processes.pod_uid_in(cgroups) == uid
 
 
-@pytest.mark.parametrize("arguments", [["kubelet", "--root-dir=/data"], ["kubelet", "--root-dir", "/data", "--v=2"], ["--root-dir=/x", "--root-dir=/data"]])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["kubelet", "--root-dir=/data"],
+        ["kubelet", "--root-dir", "/data", "--v=2"],
+        ["--root-dir=/x", "--root-dir=/data"],
+    ],
+)
 def test_a_flag_is_read_in_both_forms(arguments):
     assert processes.flag(arguments, "--root-dir") == "/data"
 
@@ -34,7 +47,11 @@ def test_a_flag_is_read_in_both_forms(arguments):
     ("config", "toolkit", "handler"),
     [
         (RUNTIMES.format("nvidia-cdi") + RUNTIMES.format('"nvidia"'), True, "nvidia"),
-        ('default_runtime_name = "nvidia-container-runtime"\n' + RUNTIMES.format("nvidia-container-runtime"), True, None),
+        (
+            'default_runtime_name = "nvidia-container-runtime"\n' + RUNTIMES.format("nvidia-container-runtime"),
+            True,
+            None,
+        ),
         ('# default_runtime_name = "gpu"\n' + RUNTIMES.format("gpu"), True, "gpu"),
         ('[crio.runtime.runtimes.nvidia]\nruntime_path = "/usr/bin/nvidia-container-runtime"', True, "nvidia"),
         ('default_runtime_name = "runc"', False, None),
@@ -49,7 +66,9 @@ def test_the_checkpoint_gives_gpu_allocations_and_the_sharing_in_force():
         {"PodUID": UID, "ResourceName": "nvidia.com/gpu", "DeviceIDs": {"0": ["GPU-a::1"], "1": ["GPU-b::0"]}},
         {"PodUID": UID, "ResourceName": "rdma/hca", "DeviceIDs": {"-1": ["7"]}},
     ]
-    parsed = kubelet.parse_checkpoint(json.dumps({"Data": {"PodDeviceEntries": entries, "RegisteredDevices": {"nvidia.com/gpu": ["GPU-a::3"]}}}))
+    parsed = kubelet.parse_checkpoint(
+        json.dumps({"Data": {"PodDeviceEntries": entries, "RegisteredDevices": {"nvidia.com/gpu": ["GPU-a::3"]}}})
+    )
     assert parsed == {
         "allocations": [{"pod_uid": UID, "resource": "nvidia.com/gpu", "ids": ["GPU-a::1", "GPU-b::0"]}],
         "replicas": 4,
@@ -66,7 +85,10 @@ def test_a_record_of_a_later_format_is_refused(tmp_path, monkeypatch):
 def test_sharing_under_mixed_names_each_resource():
     config = applied.plugin_config({"strategy": None, "replicas": 2}, [{"1g.10gb+me": 1}, None])
     assert config["flags"] == {"migStrategy": "mixed"}
-    assert [entry["name"] for entry in config["sharing"]["timeSlicing"]["resources"]] == ["nvidia.com/gpu", "nvidia.com/mig-1g.10gb.me"]
+    assert [entry["name"] for entry in config["sharing"]["timeSlicing"]["resources"]] == [
+        "nvidia.com/gpu",
+        "nvidia.com/mig-1g.10gb.me",
+    ]
 
 
 def test_the_zip_is_reproducible_and_parses_as_python_3_9():
@@ -74,11 +96,16 @@ def test_the_zip_is_reproducible_and_parses_as_python_3_9():
     assert {entry.date_time for entry in archive.infolist()} == {(1980, 1, 1, 0, 0, 0)}
     for name in archive.namelist():
         tree = ast.parse(archive.read(name), feature_version=(3, 9))
-        assert not [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and node.level > name.count("/")], name
+        assert not [
+            node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and node.level > name.count("/")
+        ], name
 
 
 def test_xids_are_read_by_pci_address():
-    log = "4,9,1,-;NVRM: Xid (PCI:0000:9b:00): 31, pid=7, name=secret\n[1.2] NVRM: Xid (PCI:0001:0a:00 GPU-I:05): 94, pid=8\nNVRM: GPU at PCI:0000:9b:00"
+    log = (
+        "4,9,1,-;NVRM: Xid (PCI:0000:9b:00): 31, pid=7, name=secret\n[1.2] NVRM: Xid (PCI:0001:0a:00 GPU-I:05): 94,"
+        " pid=8\nNVRM: GPU at PCI:0000:9b:00"
+    )
     assert driver.xids_in(log) == {"00000000:9B:00.0": [31], "00000001:0A:00.0": [94]}
 
 

@@ -26,9 +26,16 @@ def test_the_page_shows_the_verdict_the_broken_link_and_each_device(show):
 
 
 def test_hostile_names_and_messages_stay_text(show):
-    document = judged(evidence(exported=[[], []], node=node(HOSTILE)), observed=[Check("node.pool", "fail", HOSTILE, HOSTILE, HOSTILE)])
+    document = judged(
+        evidence(exported=[[], []], node=node(HOSTILE)),
+        observed=[Check("node.pool", "fail", HOSTILE, HOSTILE, HOSTILE)],
+    )
     document["fleet"] = HOSTILE
-    document["devices"][0] |= {"pods": [HOSTILE], "profile": HOSTILE, "chain": {**document["devices"][0]["chain"], "exporter": [HOSTILE]}}
+    document["devices"][0] |= {
+        "pods": [HOSTILE],
+        "profile": HOSTILE,
+        "chain": {**document["devices"][0]["chain"], "exporter": [HOSTILE]},
+    }
     page = show(document)
     page.locator(".device").first.click()
     for place in ("#subtitle", "#findings", "#pools", "dialog"):
@@ -41,7 +48,9 @@ def test_a_thousand_nodes_are_mapped_drawn_in_pages_and_filtered(show):
     document = judged(evidence(exported=[[], []], node=node("broken")))
     for number in range(999):
         document["checks"] += [{**check, "node": f"n{number}"} for check in sound["checks"]]
-        document["devices"] += [{**row, "node": f"n{number}", "pods": [f"ml/job-{number}-x"]} for row in sound["devices"]]
+        document["devices"] += [
+            {**row, "node": f"n{number}", "pods": [f"ml/job-{number}-x"]} for row in sound["devices"]
+        ]
     page = show(document)
     expect(page.locator(".overview button")).to_have_count(1000)
     expect(page.locator(".node")).to_have_count(24)

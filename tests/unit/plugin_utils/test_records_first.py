@@ -7,12 +7,27 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import cache, mig_layout
-from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node import applied, cdi, commands, driver, kubelet, mig, partition, runtime
+from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node import (
+    applied,
+    cdi,
+    commands,
+    driver,
+    kubelet,
+    mig,
+    partition,
+    runtime,
+)
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.cache import disks, mount_point, volume
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.cache import steps as cache_steps
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.cache.choice import LABEL, Disk
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.common import NodeError
-from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.install import kernel_modules, packages, record, runtime_setup, steps
+from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.install import (
+    kernel_modules,
+    packages,
+    record,
+    runtime_setup,
+    steps,
+)
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.mig_gpu import MigGpu
 
 THEIRS, OURS = {"3g.40gb": 2}, {"1g.10gb": 7}
@@ -92,13 +107,17 @@ def sliced(machine):
     return machine
 
 
-@pytest.mark.parametrize("step", [lambda: partition.change(wish({"7g.80gb": 1}), False), partition.put_back], ids=["change", "put back"])
+@pytest.mark.parametrize(
+    "step", [lambda: partition.change(wish({"7g.80gb": 1}), False), partition.put_back], ids=["change", "put back"]
+)
 def test_a_full_disk_fails_before_a_layout_changes(sliced, state, step):
     partition.change(wish(OURS), False)
     with full(state), pytest.raises(NodeError) as refusal:
         step()
     assert layouts() == [OURS] * 2
-    assert str(refusal.value).endswith("applied.json cannot be written: No space left on device. Free some space there, and run again")
+    assert str(refusal.value).endswith(
+        "applied.json cannot be written: No space left on device. Free some space there, and run again"
+    )
     assert os.listdir(state) == ["applied.json"]
 
 
@@ -110,7 +129,9 @@ def test_after_a_full_disk_the_earlier_layout_still_comes_back(sliced, state):
     assert layouts() == [THEIRS] * 2
 
 
-@pytest.mark.parametrize(("owner", "name"), [(applied, "write"), (MigGpu, "destroy"), (MigGpu, "create"), (mig, "apply")])
+@pytest.mark.parametrize(
+    ("owner", "name"), [(applied, "write"), (MigGpu, "destroy"), (MigGpu, "create"), (mig, "apply")]
+)
 def test_a_killed_change_keeps_the_layout_that_it_replaced(sliced, tmp_path, monkeypatch, owner, name):
     monkeypatch.setattr(cdi, "refresh", lambda: (tmp_path / "cdi").write_text(str(layouts())))
     with killed_after(owner, name):

@@ -10,8 +10,16 @@ from tests.support import lab
 
 # A playbook, its environment and its variables, for a file and a server's address.
 CERTIFICATES = {
-    "cluster": lambda path, url: ("verify", {"K8S_AUTH_HOST": url, "K8S_AUTH_API_KEY": "t", "K8S_AUTH_SSL_CA_CERT": path}, {}),
-    "prometheus": lambda path, url: ("usage", {}, {"gpufleet_prometheus_url": url, "gpufleet_prometheus_ca_cert": path}),
+    "cluster": lambda path, url: (
+        "verify",
+        {"K8S_AUTH_HOST": url, "K8S_AUTH_API_KEY": "t", "K8S_AUTH_SSL_CA_CERT": path},
+        {},
+    ),
+    "prometheus": lambda path, url: (
+        "usage",
+        {},
+        {"gpufleet_prometheus_url": url, "gpufleet_prometheus_ca_cert": path},
+    ),
 }
 FILES = CERTIFICATES | {
     "KUBECONFIG": lambda path, url: ("verify", {"KUBECONFIG": path}, {}),
@@ -28,7 +36,12 @@ def closed_url():
 
 
 def failure(folder, playbook, environment, variables):
-    isolated = {"ANSIBLE_COLLECTIONS_PATH": f"{sys.prefix}/collections", "KUBECONFIG": "/nonexistent", "K8S_AUTH_KUBECONFIG": "", "K8S_AUTH_HOST": ""}
+    isolated = {
+        "ANSIBLE_COLLECTIONS_PATH": f"{sys.prefix}/collections",
+        "KUBECONFIG": "/nonexistent",
+        "K8S_AUTH_KUBECONFIG": "",
+        "K8S_AUTH_HOST": "",
+    }
     command = ["ansible-playbook", "-i", "localhost,", f"gpufleet.cluster.{playbook}", "-e", json.dumps(variables)]
     return lab.finish(lab.start(*command, cwd=folder, env=isolated | environment), ok=False).text
 
@@ -49,4 +62,6 @@ def test_a_missing_certificate_is_named_with_its_folder(tmp_path, closed_url, na
 @pytest.mark.parametrize("variable", ["maintenance_tasks", "maintenance_undo_tasks"])
 def test_a_file_of_tasks_that_would_not_be_found_is_refused_before_any_drain(tmp_path, variable):
     (tmp_path / "tasks.yml").write_text("[]")
-    assert "There is no file tasks.yml. Give its full path" in failure(tmp_path, "maintain", {}, {"maintenance_reboot": True, variable: "tasks.yml"})
+    assert "There is no file tasks.yml. Give its full path" in failure(
+        tmp_path, "maintain", {}, {"maintenance_reboot": True, variable: "tasks.yml"}
+    )

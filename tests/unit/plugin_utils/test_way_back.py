@@ -6,7 +6,13 @@ from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.install imp
 
 @pytest.fixture(autouse=True)
 def own_folders(tmp_path, monkeypatch):
-    for module, name in ((applied, "RECORD"), (applied, "RUN"), (applied, "PLUGIN_CONFIG"), (partition, "OUTCOME"), (record, "PATH")):
+    for module, name in (
+        (applied, "RECORD"),
+        (applied, "RUN"),
+        (applied, "PLUGIN_CONFIG"),
+        (partition, "OUTCOME"),
+        (record, "PATH"),
+    ):
         monkeypatch.setattr(module, name, tmp_path / name)
     monkeypatch.setattr(cdi, "SPECIFICATIONS", [])
 
@@ -16,10 +22,17 @@ def test_the_layout_that_was_replaced_comes_back_and_is_not_restored_again(machi
     mig.converge(mig_layout.rules({"3g.40gb": 2}, None, "layout"), False)
     applied.write({"mig": None, "strategy": None, "replicas": 1, "replaced": None})
     assert not partition.own_layout()["layout"]
-    partition.change({"mig": mig_layout.rules({"1g.10gb": 7}, None, "layout"), "strategy": None, "replicas": None, "owns_mig": True}, False)
+    partition.change(
+        {"mig": mig_layout.rules({"1g.10gb": 7}, None, "layout"), "strategy": None, "replicas": None, "owns_mig": True},
+        False,
+    )
     assert partition.own_layout() == {"layout": True, "layout_obstacle": None}
     partition.put_back()
-    assert ([job.found for job in mig.plan([])], partition.own_layout()["layout"], applied.read()["mig"]) == ([{"3g.40gb": 2}], False, None)
+    assert ([job.found for job in mig.plan([])], partition.own_layout()["layout"], applied.read()["mig"]) == (
+        [{"3g.40gb": 2}],
+        False,
+        None,
+    )
 
 
 def test_a_busy_node_keeps_the_record_of_its_settings_and_an_edit_is_never_undone(tmp_path, monkeypatch):
@@ -27,7 +40,10 @@ def test_a_busy_node_keeps_the_record_of_its_settings_and_an_edit_is_never_undon
     ours.write_text("new")
     edited.write_text("theirs")
     monkeypatch.setattr(runtime_setup.runtime, "TOOLKIT_CONFIG", ours)
-    record.update(replaced={str(ours): "old", str(edited): "old"}, written=dict.fromkeys((str(ours), str(edited)), record.digest("new")))
+    record.update(
+        replaced={str(ours): "old", str(edited): "old"},
+        written=dict.fromkeys((str(ours), str(edited)), record.digest("new")),
+    )
     steps.perform({"step": "forget", "idle": False})
     assert (runtime_setup.to_undo(), ours.read_text()) == (([str(ours)], [str(edited)]), "new")
     steps.perform({"step": "forget", "idle": True})

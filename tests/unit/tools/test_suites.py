@@ -28,7 +28,9 @@ def passed(tmp_path):
 
     def run(*options):
         command = [sys.executable, "-m", "pytest", "-p", "tests.support.turns", "-rp", tmp_path, *options]
-        lines = subprocess.run(command, cwd=lab.CHECKOUT, capture_output=True, text=True, check=True).stdout.splitlines()
+        lines = subprocess.run(
+            command, cwd=lab.CHECKOUT, capture_output=True, text=True, check=True
+        ).stdout.splitlines()
         return [line.partition("::test_")[2] for line in lines if line.startswith("PASSED")]
 
     return run
@@ -46,7 +48,9 @@ def test_no_suite_and_no_scenario_is_left_out(selections):
 
 def test_every_scenario_with_slow_steps_has_a_turn():
     files = lab.CHECKOUT.glob("extensions/molecule/*/tests/*.py")
-    assert {path.parents[1].name for path in files if "mark.slow" in path.read_text()} == set(suites.SCENARIOS_WITH_SLOW_STEPS)
+    assert {path.parents[1].name for path in files if "mark.slow" in path.read_text()} == set(
+        suites.SCENARIOS_WITH_SLOW_STEPS
+    )
 
 
 def test_the_shares_make_the_whole_and_each_has_the_tests_of_every_commit(passed):

@@ -8,7 +8,10 @@ def test_site_made_a_verified_mig_pool_with_a_cache_and_one_at_zero_nodes():
     report = json.loads((lab.CHECKOUT / "reports/aks/verify.json").read_text())
     passed = {(check["id"], check["pool"]) for check in report["checks"] if check["status"] == "pass"}
     assert report["status"] == "pass"
-    assert {("node.pool", "batch"), *((name, "inference") for name in ("mig.layout", "cache.writable", "gpu.model", "attribution.probe"))} <= passed
+    assert {
+        ("node.pool", "batch"),
+        *((name, "inference") for name in ("mig.layout", "cache.writable", "gpu.model", "attribution.probe")),
+    } <= passed
     assert [device["profile"] for device in report["devices"]] == ["1g.10gb"] * 7
     assert sorted(aks.writes()) == ["PUT ", "PUT /agentPools/batch", "PUT /agentPools/inference"]
     assert "individual nodes" in lab.kubectl("taint", "node", *aks.nodes(), "nvidia.com/gpu-", ok=False)
@@ -29,7 +32,9 @@ def test_a_node_of_the_autoscaler_serves_a_job_with_no_ansible_run(fleet):
     first = set(aks.nodes())
     lab.ctl("azure", "scale", "inference", "2")
     (added,) = set(aks.nodes()) - first
-    spec = aks.job_spec(added) | {"volumes": [{"name": "cache", "persistentVolumeClaim": {"claimName": "gpu-cache-inference"}}]}
+    spec = aks.job_spec(added) | {
+        "volumes": [{"name": "cache", "persistentVolumeClaim": {"claimName": "gpu-cache-inference"}}]
+    }
     spec["containers"][0]["volumeMounts"] = [{"name": "cache", "mountPath": "/cache"}]
     aks.start_job("server", spec)
     # The whole GPU of the first boot was never on offer, and the slices were only once they were cut.
@@ -38,7 +43,9 @@ def test_a_node_of_the_autoscaler_serves_a_job_with_no_ansible_run(fleet):
     assert aks.nodes()[added]["status"]["allocatable"]["nvidia.com/gpu"] == "7"
     lab.ctl("azure", "publish-image")
     fleet.play("verify", verify_probe="none")
-    assert [(device["node"], device["attribution"]) for device in fleet.report()["devices"] if device["pods"]] == [(added, "exact")]
+    assert [(device["node"], device["attribution"]) for device in fleet.report()["devices"] if device["pods"]] == [
+        (added, "exact")
+    ]
     assert len(fleet.check("cache.writable")) == 2
     assert [(check["id"], check["status"]) for check in fleet.findings()] == [("node.image", "warn")] * 2
 
@@ -59,12 +66,19 @@ def test_upgrade_proves_the_image_on_a_canary_and_then_moves_the_pool(fleet):
         True,
         made.replace("PUT", "DELETE"),
     )
-    assert rest == ["PUT /agentPools/inference", "POST /agentPools/inference/upgradeNodeImageVersion", "PUT /agentPools/inference"]
+    assert rest == [
+        "PUT /agentPools/inference",
+        "POST /agentPools/inference/upgradeNodeImageVersion",
+        "PUT /agentPools/inference",
+    ]
     assert all(map(aks.rebooted_at, aks.nodes()))
     assert [taint["key"] for node in aks.nodes().values() for taint in node["spec"]["taints"]] == ["nvidia.com/gpu"]
     assert f"inference done: image {old} -> {new}; driver {OLD} -> {NEW}" in output
     assert (fleet.report()["status"], lab.cordoned(), len(aks.nodes())) == ("pass", [], 1)
-    assert fleet.check("node.image")[0]["message"] == f"the node runs {new} with driver {NEW}; before the last upgrade, the pool ran {old} with driver {OLD}"
+    assert (
+        fleet.check("node.image")[0]["message"]
+        == f"the node runs {new} with driver {NEW}; before the last upgrade, the pool ran {old} with driver {OLD}"
+    )
 
 
 def test_teardown_deletes_only_the_pool_that_is_named(fleet):

@@ -12,8 +12,17 @@ PROMETHEUS = "/api/v1/namespaces/gpufleet-monitoring/services/prometheus:http/pr
 
 
 def amd_pod(name, gpus=1, tolerated=AMD):
-    container = {"name": "job", "image": "lab.invalid/rocm:1", "command": ["rocm-load", "3600"], "resources": {"limits": {AMD: gpus}}}
-    spec = {"tolerations": [{"key": tolerated, "operator": "Exists"}], "terminationGracePeriodSeconds": 1, "containers": [container]}
+    container = {
+        "name": "job",
+        "image": "lab.invalid/rocm:1",
+        "command": ["rocm-load", "3600"],
+        "resources": {"limits": {AMD: gpus}},
+    }
+    spec = {
+        "tolerations": [{"key": tolerated, "operator": "Exists"}],
+        "terminationGracePeriodSeconds": 1,
+        "containers": [container],
+    }
     return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "jobs"}, "spec": spec}
 
 
@@ -46,8 +55,17 @@ def test_a_job_on_each_vendor_is_attributed_exactly(ansible):
     wait_until(lambda: len(by_node("gpufleet:pod:busy_gpus > 0.5")) == 2, "both jobs' load")
     ansible.play("verify")
     assert (faults(ansible), held(ansible), len(ansible.report()["devices"])) == ([], HELD, 3)
-    passed = {check["id"] for check in ansible.report()["checks"] if (check["node"], check["status"]) == ("mi300-1", "pass")}
-    assert passed >= {"driver.amdgpu", "gpu.model", "monitoring.values", "attribution.kubelet", "attribution.exporter", "attribution.prometheus"}
+    passed = {
+        check["id"] for check in ansible.report()["checks"] if (check["node"], check["status"]) == ("mi300-1", "pass")
+    }
+    assert passed >= {
+        "driver.amdgpu",
+        "gpu.model",
+        "monitoring.values",
+        "attribution.kubelet",
+        "attribution.exporter",
+        "attribution.prometheus",
+    }
 
 
 def test_both_vendors_are_recorded():
@@ -107,13 +125,19 @@ def test_rocm_6_gives_the_same_gpus(ansible):
 @pytest.mark.parametrize(("images", "status"), [(lab.images(), "pass"), (lab.images(amd_probe=None), "skipped")])
 def test_the_probe(ansible, images, status):
     lab.kubectl("delete", "--namespace=jobs", "pod/rocm", "--ignore-not-found")
-    ansible.play("verify", verify_probe="pool", only_pools="rocm", images={key: image for key, image in images.items() if image})
+    ansible.play(
+        "verify", verify_probe="pool", only_pools="rocm", images={key: image for key, image in images.items() if image}
+    )
     assert [check["status"] for check in ansible.report()["checks"] if check["id"] == "attribution.probe"] == [status]
 
 
 @pytest.mark.slow
 def test_maintenance_gives_the_node_back(ansible):
-    ansible.play("maintain", only_nodes="mi300-1", maintenance_tasks=str(ansible.file("tasks.yml", [{"command": "touch /run/maintained"}])))
+    ansible.play(
+        "maintain",
+        only_nodes="mi300-1",
+        maintenance_tasks=str(ansible.file("tasks.yml", [{"command": "touch /run/maintained"}])),
+    )
     lab.ctl("shell", "mi300-1", "test", "-e", "/run/maintained")
     assert lab.cordoned() == []
 
@@ -122,10 +146,15 @@ def test_maintenance_gives_the_node_back(ansible):
 def test_a_missing_driver_is_the_one_finding(ansible):
     lab.ctl("fault", "mi300-1", "amd-driver-missing")
     try:
-        assert "The AMD driver is missing on mi300-1" in ansible.play("site", ok=False, only_pools="rocm", verify_settle=3).text
+        assert (
+            "The AMD driver is missing on mi300-1"
+            in ansible.play("site", ok=False, only_pools="rocm", verify_settle=3).text
+        )
     finally:
         lab.ctl("heal", "mi300-1")
-    assert [(check["id"], "amdgpu is not loaded" in check["message"]) for check in faults(ansible)] == [("driver.amdgpu", True)]
+    assert [(check["id"], "amdgpu is not loaded" in check["message"]) for check in faults(ansible)] == [
+        ("driver.amdgpu", True)
+    ]
 
 
 @pytest.mark.slow
@@ -133,4 +162,7 @@ def test_teardown_leaves_nothing(ansible):
     lab.kubectl("delete", "--namespace=jobs", "pods", "--all")
     ansible.play("teardown")
     node = lab.get("node", "mi300-1")
-    assert (node["spec"].get("taints"), [key for key in node["metadata"]["labels"] if key.startswith("gpufleet/")]) == (None, [])
+    assert (node["spec"].get("taints"), [key for key in node["metadata"]["labels"] if key.startswith("gpufleet/")]) == (
+        None,
+        [],
+    )

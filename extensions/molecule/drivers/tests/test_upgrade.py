@@ -5,7 +5,19 @@ import pytest
 
 from lab.host.system import wait_until
 from tests.support import lab
-from tests.support.drivers import BROKEN, NEW, NO_VERDICT, NODES, OLD, Watcher, annotation, loaded, on, packages, started
+from tests.support.drivers import (
+    BROKEN,
+    NEW,
+    NO_VERDICT,
+    NODES,
+    OLD,
+    Watcher,
+    annotation,
+    loaded,
+    on,
+    packages,
+    started,
+)
 
 
 @pytest.mark.slow
@@ -34,7 +46,9 @@ def test_the_broken_version_stops_at_the_canary_and_is_rolled_back_with_no_repos
     assert f"It was rolled back, and it runs driver {OLD}" in output
     assert f"gpu-1 {OLD} 6.1.0-40-amd64 cordoned, failed" in output
     assert list(annotation("gpu-1", "driver")["failed"]) == [BROKEN]
-    assert f"Driver {BROKEN} failed on gpu-1" in fleet.play("upgrade", version=BROKEN, only_nodes="gpu-2", ok=False).text
+    assert (
+        f"Driver {BROKEN} failed on gpu-1" in fleet.play("upgrade", version=BROKEN, only_nodes="gpu-2", ok=False).text
+    )
 
 
 def test_a_rolling_upgrade_keeps_the_budget_and_anothers_cordon(fleet):
@@ -45,7 +59,9 @@ def test_a_rolling_upgrade_keeps_the_budget_and_anothers_cordon(fleet):
     assert (watcher.most_out, sorted(watcher.touched), lab.cordoned(), loaded()) == (2, NODES, ["gpu-3"], [NEW] * 3)
     lab.kubectl("uncordon", "gpu-3")
     assert [started(node) for node in NODES] == before
-    assert {version for node in NODES for name, (version, _) in packages(node).items() if "container" not in name} == {f"{NEW}-1"}
+    assert {version for node in NODES for name, (version, _) in packages(node).items() if "container" not in name} == {
+        f"{NEW}-1"
+    }
     assert {state for node in NODES for _, state in packages(node).values()} == {"hi"}
     assert f"gpu-1, gpu-2, gpu-3 {OLD} -> {NEW}" in output
     assert [(check["id"], check["node"]) for check in fleet.findings()] == [("node.ready", "gpu-3")]

@@ -28,7 +28,9 @@ def name_for(pool: Pool) -> str:
 
 def body(current: Json) -> Json:
     """It has the pool's labels, so the pool's agent, plugin and exporter run on it. Its taint keeps jobs away."""
-    copied = {key: value for key, value in pool_plan.without_stale(current["properties"]).items() if key not in NOT_COPIED}
+    copied = {
+        key: value for key, value in pool_plan.without_stale(current["properties"]).items() if key not in NOT_COPIED
+    }
     own = {"count": 1, "enableAutoScaling": False, "nodeTaints": [*copied.get("nodeTaints", []), TAINT]}
     return {"properties": {**copied, **own, "tags": {**copied.get("tags", {}), CANARY_TAG: current["name"]}}}
 
@@ -37,7 +39,9 @@ def await_service(cluster: Cluster, pool: Pool, node: str, probe: bool) -> None:
     """Until the node passes its checks. With `probe`, CUDA runs there too."""
     client, fleet = cluster.client, cluster.fleet
     # AKS's own plugin is no pod to wait for.
-    if aks.is_managed(pool.aks) and not any(allocatable_gpus(client.node(node)) for __ in attempts(fleet.rollout_timeout)):
+    if aks.is_managed(pool.aks) and not any(
+        allocatable_gpus(client.node(node)) for __ in attempts(fleet.rollout_timeout)
+    ):
         raise FleetError(f"AKS's device plugin advertises no GPU on {node}.")
     evidence = inspection.await_health(client, fleet, node, fleet.rollout_timeout)
     if probe and can_probe(evidence, fleet) and allocatable_gpus(evidence.node):
@@ -46,9 +50,17 @@ def await_service(cluster: Cluster, pool: Pool, node: str, probe: bool) -> None:
 
 def remove(cluster: Cluster, name: str) -> list[str]:
     """Returns a warning where it stays. A pod that tolerates every taint can have started there."""
-    pods = [pod for node in nodes_of(cluster.client, name) for pod in drain.at_stake(cluster.client.pods_on(name_of(node)), "gpu") if not is_ours(pod)]
+    pods = [
+        pod
+        for node in nodes_of(cluster.client, name)
+        for pod in drain.at_stake(cluster.client.pods_on(name_of(node)), "gpu")
+        if not is_ours(pod)
+    ]
     if pods and not cluster.fleet.upgrade.evict:
-        return [f"The canary pool {name} stays, since {listed(map(full_name, pods))} runs there. Run again when that has ended."]
+        return [
+            f"The canary pool {name} stays, since {listed(map(full_name, pods))} runs there. Run again when that has"
+            " ended."
+        ]
     pools.delete(cluster.arm, name)
     return []
 
@@ -57,9 +69,17 @@ def prove(cluster: Cluster, pool: Pool, current: Json, latest: str) -> list[str]
     """Returns warnings. The canary is deleted whatever the outcome."""
     name = name_for(pool)
     if name in cluster.pools and name not in cluster.canaries_of(azure_name(pool)):
-        raise FleetError(f"Pool {pool.name}: its canary would be called {name}, and that pool is someone else's. Remove it, or set canary: false.")
+        raise FleetError(
+            f"Pool {pool.name}: its canary would be called {name}, and that pool is someone else's. Remove it, or set"
+            " canary: false."
+        )
     try:
-        made = pools.require_sound(cluster.arm.converge(pools.resource(cluster.arm, name), lambda found: None if found else Write("PUT", body(current))), name)
+        made = pools.require_sound(
+            cluster.arm.converge(
+                pools.resource(cluster.arm, name), lambda found: None if found else Write("PUT", body(current))
+            ),
+            name,
+        )
         if images.is_behind(images.of_pool(made), latest):
             raise FleetError(f"It got the image {images.of_pool(made)}. Run again.")
         if late := await_nodes(cluster, name, made, pool.selector):
@@ -67,5 +87,12 @@ def prove(cluster: Cluster, pool: Pool, current: Json, latest: str) -> list[str]
         for node in nodes_of(cluster.client, name):
             await_service(cluster, pool, name_of(node), cluster.fleet.upgrade.probe)
     except FleetError as error:
-        raise FleetError(" ".join([f"Pool {pool.name} keeps its image, since the canary did not prove {latest}. {error}", *remove(cluster, name)])) from None
+        raise FleetError(
+            " ".join(
+                [
+                    f"Pool {pool.name} keeps its image, since the canary did not prove {latest}. {error}",
+                    *remove(cluster, name),
+                ]
+            )
+        ) from None
     return remove(cluster, name)

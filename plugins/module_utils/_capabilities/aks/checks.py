@@ -45,14 +45,25 @@ def read(client: Client, fleet: Fleet) -> Azure:
         return Azure(fleet)
     try:
         found = aks_cluster.read(client, fleet)
-        names = [aks_cluster.azure_name(pool) for pool in fleet.pools if pool.aks and pool.name in (fleet.only_pools or [pool.name])]
-        return Azure(found.fleet, found.pools, {name: pools.latest_image(found.arm, name) for name in names if name in found.pools})
+        names = [
+            aks_cluster.azure_name(pool)
+            for pool in fleet.pools
+            if pool.aks and pool.name in (fleet.only_pools or [pool.name])
+        ]
+        return Azure(
+            found.fleet,
+            found.pools,
+            {name: pools.latest_image(found.arm, name) for name in names if name in found.pools},
+        )
     except WrongCluster:
         raise
     except NotSetUp as error:
         return Azure(fleet, gap=Gap("skipped", f"Azure was not asked. {error}".rstrip(".")))
     except FleetError as error:
-        return Azure(fleet, gap=Gap("unknown", f"Azure gave no answer. {error}".rstrip("."), "Repair that, and run verify again."))
+        return Azure(
+            fleet,
+            gap=Gap("unknown", f"Azure gave no answer. {error}".rstrip("."), "Repair that, and run verify again."),
+        )
 
 
 def _state(azure: Azure, pool: Pool, ready: int) -> tuple[str, str, str | None]:
@@ -69,7 +80,11 @@ def _state(azure: Azure, pool: Pool, ready: int) -> tuple[str, str, str | None]:
     properties = current["properties"]
     count = properties.get("count") or 0
     if state_of(current) not in ENDED or properties.get("powerState", {}).get("code") == "Stopped":
-        return "warn", f"it is {'stopped' if state_of(current) in ENDED else state_of(current)} in Azure", "Run verify again when it is in service."
+        return (
+            "warn",
+            f"it is {'stopped' if state_of(current) in ENDED else state_of(current)} in Azure",
+            "Run verify again when it is in service.",
+        )
     if taint_text(gate.CLOSED) in (properties.get("nodeTaints") or []):
         return "warn", "an upgrade has closed it to new pods", "If no upgrade is running, run the site playbook."
     # The autoscaler counts a node minutes before it joins.
@@ -80,8 +95,14 @@ def _state(azure: Azure, pool: Pool, ready: int) -> tuple[str, str, str | None]:
 def of_pool(azure: Azure, pool: Pool, nodes: list[Json]) -> Iterator[Check]:
     own = [node for node in nodes if labels_of(node).get(AGENT_POOL) == aks_cluster.azure_name(pool)]
     status, message, remedy = _state(azure, pool, sum(map(is_ready, own)))
-    if status == "pass" and (unmarked := [name_of(node) for node in own if not pool.selector.items() <= labels_of(node).items()]):
-        status, message, remedy = "fail", f"{listed(unmarked)} is not in the fleet yet, and was not verified", "Run the site playbook."
+    if status == "pass" and (
+        unmarked := [name_of(node) for node in own if not pool.selector.items() <= labels_of(node).items()]
+    ):
+        status, message, remedy = (
+            "fail",
+            f"{listed(unmarked)} is not in the fleet yet, and was not verified",
+            "Run the site playbook.",
+        )
     yield Check("node.pool", status, message, None if status == "pass" else remedy, pool.name)
     if not own:
         yield Check("gpu.count", "skipped", "the pool has no node, so no GPU was read", pool=pool.name)
@@ -93,18 +114,32 @@ def image(azure: Azure, evidence: Evidence) -> Iterator[Check]:
         return
     latest, built = azure.latest.get(labels_of(evidence.node).get(AGENT_POOL, "")), images.built_on(running)
     days = int(evidence.time - built.timestamp()) // 86400 if built else 0
-    behind, follows = bool(latest and images.is_behind(running, latest)), bool(evidence.pool.aks and evidence.pool.aks["latest"])
+    behind, follows = (
+        bool(latest and images.is_behind(running, latest)),
+        bool(evidence.pool.aks and evidence.pool.aks["latest"]),
+    )
     old = (behind and follows) or (days > OLD_DAYS and (behind or not latest))
     message = f"the node runs {running} with driver {driver_checks.version_of(evidence) or 'unknown'}"
-    message += (f", which is {days} days old" if days > OLD_DAYS else "") + (f", and the latest image is {latest}" if behind else "")
+    message += (f", which is {days} days old" if days > OLD_DAYS else "") + (
+        f", and the latest image is {latest}" if behind else ""
+    )
     if previous := node_record(evidence.node, PREVIOUS_IMAGE):
         message += f"; before the last upgrade, the pool ran {previous['image']} with driver {previous['driver']}"
-    yield evidence.check("node.image", "warn" if old else "pass", message, "Run the upgrade playbook." if follows else "Upgrade the pool's node image.")
+    yield evidence.check(
+        "node.image",
+        "warn" if old else "pass",
+        message,
+        "Run the upgrade playbook." if follows else "Upgrade the pool's node image.",
+    )
 
 
 def services(evidence: Evidence) -> Iterator[Check]:
     reported = {name: entry for kind, name in SERVICES.items() if (entry := condition(evidence.node, kind))}
-    sick = [f"its {name}: {entry.get('message', 'unhealthy').rstrip('.')}" for name, entry in reported.items() if entry["status"] == "True"]
+    sick = [
+        f"its {name}: {entry.get('message', 'unhealthy').rstrip('.')}"
+        for name, entry in reported.items()
+        if entry["status"] == "True"
+    ]
     if reported:
         message = f"AKS reports {'; '.join(sick)}" if sick else "AKS reports its GPU services as healthy"
         yield evidence.check("plugin.managed", verdict(not sick), message, "Reboot or reimage the node.")
@@ -114,7 +149,10 @@ def storage(client: Client, access: Access, fleet: list[Evidence]) -> Iterator[C
     users = [evidence for evidence in fleet if evidence.pool.container_storage and is_ready(evidence.node)]
     try:
         classes = container_storage.classes(client) if users else []
-        drivers = {name_of(item): item["spec"].get("drivers") or [] for item in (client.all_of("storage.k8s.io/v1", "CSINode") if users else [])}
+        drivers = {
+            name_of(item): item["spec"].get("drivers") or []
+            for item in (client.all_of("storage.k8s.io/v1", "CSINode") if users else [])
+        }
     except ApiError as error:
         if not access.refusal(error, "list storageclasses and csinodes", "Azure Container Storage was not checked"):
             raise
@@ -126,7 +164,10 @@ def storage(client: Client, access: Access, fleet: list[Evidence]) -> Iterator[C
         elif not any(container_storage.reaches(item, labels_of(evidence.node)) for item in classes):
             problem = ("no StorageClass of Azure Container Storage reaches the node", "Run the site playbook.")
         elif container_storage.DRIVER not in (driver["name"] for driver in drivers.get(evidence.name, [])):
-            problem = ("Azure Container Storage's driver has not registered with the kubelet", "Look at its pods in kube-system, and run verify again.")
+            problem = (
+                "Azure Container Storage's driver has not registered with the kubelet",
+                "Look at its pods in kube-system, and run verify again.",
+            )
         else:
             yield evidence.check("cache.container_storage", "pass", "Azure Container Storage's driver serves the node")
             continue

@@ -36,16 +36,22 @@ def await_nodes(cluster: Cluster, name: str, current: Json, labels: dict[str, st
 
 
 def _pods(cluster: Cluster, nodes: list[Json]) -> list[Json]:
-    return [pod for found in concurrently(cluster.client.pods_on, map(name_of, nodes)) for pod in found if not is_ours(pod)]
+    return [
+        pod for found in concurrently(cluster.client.pods_on, map(name_of, nodes)) for pod in found if not is_ours(pod)
+    ]
 
 
 def _allowed(cluster: Cluster, wish: Wish, current: Json | None) -> set[str]:
     if wish.guarded_labels:
         return set()
     nodes = nodes_of(cluster.client, wish.name)
-    if any(is_cordoned(node) or record.HOLD in annotations_of(node) for node in nodes) or drain.at_stake(_pods(cluster, nodes), "all"):
+    if any(is_cordoned(node) or record.HOLD in annotations_of(node) for node in nodes) or drain.at_stake(
+        _pods(cluster, nodes), "all"
+    ):
         return set()
-    half_upgraded = current and any(images.is_behind(labels_of(node).get(IMAGE, ""), images.of_pool(current)) for node in nodes)
+    half_upgraded = current and any(
+        images.is_behind(labels_of(node).get(IMAGE, ""), images.of_pool(current)) for node in nodes
+    )
     return {pool_plan.EVICT} if half_upgraded else {pool_plan.EVICT, pool_plan.RETRY}
 
 
@@ -53,7 +59,11 @@ def _pool(cluster: Cluster, pool: Pool, leave_failed: bool, check_mode: bool) ->
     name, wish = azure_name(pool), wish_of(pool)
     if gate.is_taken(cluster.client, pool.name):
         return Plan(None, {}, {}, []), [f"Pool {pool.name} is left as it is, since another run is upgrading it."]
-    current = cluster.pools.get(name) if check_mode else cluster.arm.settled(pools.resource(cluster.arm, name), _patience(cluster, name))
+    current = (
+        cluster.pools.get(name)
+        if check_mode
+        else cluster.arm.settled(pools.resource(cluster.arm, name), _patience(cluster, name))
+    )
     has_work = pool_plan.make(current, wish, pool_plan.DISRUPTIONS).body
     plan, warnings = pools.predict(current, wish, _allowed(cluster, wish, current) if has_work else ())
     warnings += marks.warnings(cluster, pool) if has_work else []
@@ -64,9 +74,14 @@ def _pool(cluster: Cluster, pool: Pool, leave_failed: bool, check_mode: bool) ->
     elif not plan.body and not leave_failed:
         pools.require_sound(current, name)
     if plan.deferred and not leave_failed:
-        warnings.append(f"Pool {pool.name} waits for the upgrade playbook, since this would evict pods or reimage nodes: {'; '.join(plan.deferred)}.")
+        warnings.append(
+            f"Pool {pool.name} waits for the upgrade playbook, since this would evict pods or reimage nodes:"
+            f" {'; '.join(plan.deferred)}."
+        )
     if canaries := cluster.canaries_of(name):
-        warnings.append(f"The canary pool {listed(canaries)} is left from an upgrade. Run the upgrade playbook to remove it.")
+        warnings.append(
+            f"The canary pool {listed(canaries)} is left from an upgrade. Run the upgrade playbook to remove it."
+        )
     return plan, warnings
 
 
@@ -103,12 +118,21 @@ def node_pools(cluster: Cluster, leave_failed: bool, check_mode: bool) -> Json:
     if not check_mode:
         warnings += _await_reboots(cluster, [name for name, (plan, __) in done.items() if plan.body])
     changed = {name: plan for name, (plan, __) in done.items() if plan.body}
-    of_channel: Json = channel.converge(cluster.arm, wanted, check_mode) if wanted else {"changed": False, "warnings": []}
-    diffs = [{"before_header": f"pool {name}", "after_header": f"pool {name}", "before": plan.before, "after": plan.after} for name, plan in changed.items()]
+    of_channel: Json = (
+        channel.converge(cluster.arm, wanted, check_mode) if wanted else {"changed": False, "warnings": []}
+    )
+    diffs = [
+        {"before_header": f"pool {name}", "after_header": f"pool {name}", "before": plan.before, "after": plan.after}
+        for name, plan in changed.items()
+    ]
     return {
         "changed": bool(changed or of_channel["changed"]),
         "diff": diffs + ([of_channel["diff"]] if of_channel["changed"] else []),
-        "warnings": [*warnings, *(warning for __, of_pool in done.values() for warning in of_pool), *of_channel["warnings"]],
+        "warnings": [
+            *warnings,
+            *(warning for __, of_pool in done.values() for warning in of_pool),
+            *of_channel["warnings"],
+        ],
     }
 
 
@@ -117,8 +141,18 @@ def storage(cluster: Cluster, check_mode: bool) -> Json:
     users = [azure_name(pool) for pool in cluster.fleet.pools if pool.container_storage]
     if users:
         present = [name for name in users if name in cluster.pools or check_mode]
-        return container_storage.install(cluster.arm, cluster.client, present, container_storage.CLASS, check_mode) if present else {}
+        return (
+            container_storage.install(cluster.arm, cluster.client, present, container_storage.CLASS, check_mode)
+            if present
+            else {}
+        )
     for pool in (pool for pool in cluster.in_reach() if pool.cache):
-        if any(is_ours(item) and container_storage.reaches(item, {AGENT_POOL: azure_name(pool)}) for item in container_storage.classes(cluster.client)):
-            raise FleetError(f"Pool {pool.name}: Azure Container Storage still has its disks. Remove it with aks_container_storage and state: absent.")
+        if any(
+            is_ours(item) and container_storage.reaches(item, {AGENT_POOL: azure_name(pool)})
+            for item in container_storage.classes(cluster.client)
+        ):
+            raise FleetError(
+                f"Pool {pool.name}: Azure Container Storage still has its disks. Remove it with aks_container_storage"
+                " and state: absent."
+            )
     return {}

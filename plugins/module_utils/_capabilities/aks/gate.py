@@ -59,7 +59,9 @@ class Stakes:
                 # A new image may be the cure for a node that is down, so its agent is not missed.
                 found = drain.Occupants(client, name, "all", has_agent and is_ready(node), ())
             except FleetError as error:
-                return drain.at_stake(client.pods_on(name), "all"), [] if evict else [f"what cannot be listed on {name} ({error})"]
+                return drain.at_stake(client.pods_on(name), "all"), (
+                    [] if evict else [f"what cannot be listed on {name} ({error})"]
+                )
             return found.pods, [] if evict else found.blockers(evict=False)
 
         seen = concurrently(look, nodes)
@@ -79,10 +81,12 @@ class Stakes:
         for pod in self.pods:
             guards = drain.budgets_of(pod, list(budgets.values()))
             # Kubernetes evicts no pod that two budgets select.
-            if len(guards) > 1 or any(not budgets[guard].get("status", {}).get("disruptionsAllowed") for guard in guards):
+            if len(guards) > 1 or any(
+                not budgets[guard].get("status", {}).get("disruptionsAllowed") for guard in guards
+            ):
                 raise FleetError(
-                    f"Pool {pool} was not touched: the disruption budget {listed(guards)} allows no eviction of {full_name(pod)}, "
-                    "so Azure's drain would fail. Make room for it, or relax the budget."
+                    f"Pool {pool} was not touched: the disruption budget {listed(guards)} allows no eviction of"
+                    f" {full_name(pod)}, so Azure's drain would fail. Make room for it, or relax the budget."
                 )
         concurrently(lambda pod: drain.check_replacement(self.client, pod), filter(controller_of, self.pods))
 

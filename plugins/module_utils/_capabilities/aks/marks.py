@@ -29,13 +29,20 @@ def _node_changes(cluster: Cluster, pool: Pool) -> list[tuple[Json, Json]]:
     if not labels and not added:
         return []
     taints = syntax.taints(added, f"The taints of pool {pool.name}")
-    return [(node, impact.with_marks(node, labels, taints_of(node) + taints)) for node in nodes_of(cluster.client, azure_name(pool))]
+    return [
+        (node, impact.with_marks(node, labels, taints_of(node) + taints))
+        for node in nodes_of(cluster.client, azure_name(pool))
+    ]
 
 
 def _guarded(cluster: Cluster, pool: Pool) -> Pool:
     changes = _node_changes(cluster, pool)
     pods, templates = residents.read_residents(cluster.client, [name_of(node) for node, __ in changes])
-    keys = {key for before, after in changes for key in impact.ending_labels(before, after, pods[name_of(before)], templates)}
+    keys = {
+        key
+        for before, after in changes
+        for key in impact.ending_labels(before, after, pods[name_of(before)], templates)
+    }
     return replace(pool, aks={**not_none(pool.aks), "guarded_labels": sorted(keys)}) if keys else pool
 
 

@@ -16,14 +16,21 @@ from ..._model.azure import images, sizes
 
 
 def wish_of(params: Json) -> Wish:
-    given = Section({key: params[key] for key in (*aks_pool.KEYS, "mig_profile", "labels", "taints")}, "", params, separator="")
+    given = Section(
+        {key: params[key] for key in (*aks_pool.KEYS, "mig_profile", "labels", "taints")}, "", params, separator=""
+    )
     wish = aks_pool.parse(given, aks_pool.name(params["name"], "name"))
     if profile := given.optional("mig_profile", aks_pool.spelled(*sizes.MIG_COUNTS, "disabled")):
         if profile != "disabled":
             aks_pool.check_mig(params["vm_size"], "mig_profile")
         wish = replace(wish, fields={**wish.fields, MIG: None if profile == "disabled" else profile})
     labels, taints = given.optional("labels", syntax.labels), given.optional("taints", syntax.taints)
-    return replace(wish, labels=labels and aks_pool.own_labels(labels, "labels"), taints=taints and aks_pool.own_taints(taints), take_over=params["take_over"])
+    return replace(
+        wish,
+        labels=labels and aks_pool.own_labels(labels, "labels"),
+        taints=taints and aks_pool.own_taints(taints),
+        take_over=params["take_over"],
+    )
 
 
 def absent(arm: Arm, name: str, confirm: str | None, check_mode: bool) -> Json:
@@ -52,5 +59,13 @@ def present(arm: Arm, wish: Wish, follows_latest: bool, may_disrupt: bool, check
             pool = pool if check_mode else pools.upgrade_image(arm, pool, latest)
         else:
             deferred.append(f"move to the image {latest}")
-    warnings += [f"Pool {wish.name}: may_disrupt is false, so this was left: {'; '.join(deferred)}."] if deferred else []
-    return {"changed": bool(after), "pool": pool, "deferred": deferred, "diff": {"before": before, "after": after}, "warnings": warnings}
+    warnings += (
+        [f"Pool {wish.name}: may_disrupt is false, so this was left: {'; '.join(deferred)}."] if deferred else []
+    )
+    return {
+        "changed": bool(after),
+        "pool": pool,
+        "deferred": deferred,
+        "diff": {"before": before, "after": after},
+        "warnings": warnings,
+    }

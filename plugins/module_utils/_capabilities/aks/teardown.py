@@ -33,13 +33,20 @@ class Plan:
 
     @property
     def has_storage(self) -> bool:
-        return self.cluster.fleet.scope.is_whole_fleet and any(map(is_ours, container_storage.classes(self.cluster.client)))
+        return self.cluster.fleet.scope.is_whole_fleet and any(
+            map(is_ours, container_storage.classes(self.cluster.client))
+        )
 
     def storage_lines(self) -> list[str]:
-        return container_storage.remove(self.cluster.arm, self.cluster.client, check_mode=True) if self.has_storage else []
+        return (
+            container_storage.remove(self.cluster.arm, self.cluster.client, check_mode=True) if self.has_storage else []
+        )
 
     def lines(self) -> list[str]:
-        return [*(f"the AKS pool {name}, with its nodes" for name in self.deleted), *(f"the marks of the AKS pool {name}" for name in self.released)]
+        return [
+            *(f"the AKS pool {name}, with its nodes" for name in self.deleted),
+            *(f"the marks of the AKS pool {name}" for name in self.released),
+        ]
 
     def delete(self) -> None:
         concurrently(lambda name: pools.delete(self.cluster.arm, name), self.deleted, at_once=4)
@@ -60,7 +67,11 @@ def ours(cluster: Cluster) -> dict[str, str]:
     """Our names by Azure's. A pool with manage: false is never written to. One that has left the description is known by its label."""
     described = {pool.aks["name"]: pool.name for pool in cluster.fleet.pools if pool.aks}
     borrowed = [pool.aks["name"] for pool in cluster.fleet.pools if pool.aks and not pool.aks["manage"]]
-    candidates = {name: pool for name, pool in cluster.pools.items() if name not in borrowed and pool["properties"].get("mode") != "System"}
+    candidates = {
+        name: pool
+        for name, pool in cluster.pools.items()
+        if name not in borrowed and pool["properties"].get("mode") != "System"
+    }
     return {name: own for name, pool in candidates.items() if (own := _mark(pool) or described.get(name))}
 
 
@@ -83,7 +94,14 @@ def plan(cluster: Cluster, named: Collection[str]) -> Plan:
         if own in named and not jobs:
             result.deleted.append(name)
             continue
-        result.kept.append(Kept(f"the AKS pool {name} and its cost", own, name=own, obstacle=f"{listed(jobs)} holds a GPU there" if jobs else None))
+        result.kept.append(
+            Kept(
+                f"the AKS pool {name} and its cost",
+                own,
+                name=own,
+                obstacle=f"{listed(jobs)} holds a GPU there" if jobs else None,
+            )
+        )
         # Only by its label can a later run find a pool that is not described. A job may depend on the labels.
         if _mark(cluster.pools[name]) and name in described and not jobs:
             pools.require_sound(cluster.pools[name], name)

@@ -59,7 +59,11 @@ def _work(cluster: Cluster, pool: Pool) -> Work | None:
     closed = taint_text(gate.CLOSED) in (current["properties"].get("nodeTaints") or [])
     leftovers = closed or bool(cluster.canaries_of(name)) or any(map(gate.is_closed, nodes_of(cluster.client, name)))
     work = Work(
-        pool, current, latest if images.is_behind(images.of_pool(current), latest) else None, pool_plan.make(current, wish_of(pool), ()).deferred, leftovers
+        pool,
+        current,
+        latest if images.is_behind(images.of_pool(current), latest) else None,
+        pool_plan.make(current, wish_of(pool), ()).deferred,
+        leftovers,
     )
     return work if work.steps else None
 
@@ -82,7 +86,11 @@ def versions(cluster: Cluster, pool: Pool) -> Json:
 def _require_quota(cluster: Cluster, due: list[Work]) -> list[str]:
     """Returns a warning where it cannot be read."""
     # A lower count and a new taint replace no node.
-    surging = [work for work in due if work.image or pool_plan.make(work.current, wish_of(work.pool), (pool_plan.EVICT,)).deferred]
+    surging = [
+        work
+        for work in due
+        if work.image or pool_plan.make(work.current, wish_of(work.pool), (pool_plan.EVICT,)).deferred
+    ]
     if not surging:
         return []
     try:
@@ -117,13 +125,17 @@ def plan(cluster: Cluster) -> Json:
     warnings = _require_quota(cluster, due)
     if cluster.fleet.scope.limits_nodes and any(pool.is_made_in_azure for pool in cluster.fleet.pools):
         warnings.append("Azure upgrades whole pools, so a run with gpufleet_only_nodes leaves their images.")
-    lines = [f"{work.pool.name}: {'; '.join(work.steps)}{'; a canary first' if work.wants_canary else ''}" for work in due]
+    lines = [
+        f"{work.pool.name}: {'; '.join(work.steps)}{'; a canary first' if work.wants_canary else ''}" for work in due
+    ]
     return {"pools": [work.pool.name for work in due], "lines": lines, "started": clock.now(), "warnings": warnings}
 
 
 def _change(cluster: Cluster, work: Work, wish: Wish) -> None:
     arm, name = cluster.arm, azure_name(work.pool)
-    current = pools.require_sound(pools.converge(arm, wish, lambda __: pool_plan.DISRUPTIONS, pools.patience(arm, work.current))[0], name)
+    current = pools.require_sound(
+        pools.converge(arm, wish, lambda __: pool_plan.DISRUPTIONS, pools.patience(arm, work.current))[0], name
+    )
     # Another OS has another image.
     if work.image and images.is_behind(images.of_pool(current), latest := pools.latest_image(arm, name)):
         pools.upgrade_image(arm, current, latest)
@@ -142,9 +154,17 @@ def _replace_nodes(cluster: Cluster, work: Work, turn: Gate) -> str | None:
     """Returns what is wrong with the new nodes, if anything."""
     client, name, wish = cluster.client, azure_name(work.pool), wish_of(work.pool)
     try:
-        _change(cluster, work, wish if cluster.fleet.upgrade.evict else replace(wish, taints=[*(wish.taints or []), gate.CLOSED]))
+        _change(
+            cluster,
+            work,
+            wish if cluster.fleet.upgrade.evict else replace(wish, taints=[*(wish.taints or []), gate.CLOSED]),
+        )
     except FleetError as error:
-        advice = "" if cluster.fleet.upgrade.evict else " The pool may take no new pod until the upgrade playbook has run again."
+        advice = (
+            ""
+            if cluster.fleet.upgrade.evict
+            else " The pool may take no new pod until the upgrade playbook has run again."
+        )
         raise FleetError(f"{error}{advice}") from None
     turn.lift()
     current = pools.require_sound(pools.converge(cluster.arm, wish, lambda __: ())[0], name)
@@ -165,11 +185,18 @@ def _sides(found: Json, part: str) -> str:
 def _note_previous(cluster: Cluster, pool: Pool, before: Json) -> None:
     """On the new nodes, for the report."""
     noted = write_record({part: _sides(before, part) for part in ("image", "driver")})
-    each_node(cluster.client, nodes_of(cluster.client, azure_name(pool)), lambda __: {"metadata": {"annotations": {PREVIOUS_IMAGE: noted}}})
+    each_node(
+        cluster.client,
+        nodes_of(cluster.client, azure_name(pool)),
+        lambda __: {"metadata": {"annotations": {PREVIOUS_IMAGE: noted}}},
+    )
 
 
 def _outcome(pool: str, outcome: str, text: str, **more: object) -> Json:
-    return {"changed": outcome in ("done", "failed"), "upgrade": {"pool": pool, "outcome": outcome, "line": f"{pool} {outcome}: {text}", **more}}
+    return {
+        "changed": outcome in ("done", "failed"),
+        "upgrade": {"pool": pool, "outcome": outcome, "line": f"{pool} {outcome}: {text}", **more},
+    }
 
 
 def _upgrade(cluster: Cluster, work: Work, turn: Gate, warnings: list[str], check_mode: bool) -> Json:
@@ -196,7 +223,13 @@ def _upgrade(cluster: Cluster, work: Work, turn: Gate, warnings: list[str], chec
     if _sides(before, "image") != _sides(after, "image"):
         _note_previous(cluster, work.pool, before)
     moves = [f"{part} {_sides(before, part)} -> {_sides(after, part)}" for part in ("image", "driver")]
-    return _outcome(name, "failed" if failure else "done", "; ".join([*work.changes, *moves, *filter(None, [failure])]), before=before, after=after)
+    return _outcome(
+        name,
+        "failed" if failure else "done",
+        "; ".join([*work.changes, *moves, *filter(None, [failure])]),
+        before=before,
+        after=after,
+    )
 
 
 def _take_turn(cluster: Cluster, pool: Pool, turn: Gate, check_mode: bool) -> Json:

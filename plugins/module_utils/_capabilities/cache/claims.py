@@ -22,7 +22,9 @@ def wanted(pools: list[Json]) -> list[Json]:
             "name": f"gpu-cache-{pool['name']}",
             "volume": f"gpufleet-cache.{pool['name']}.{namespace}",
             "path": f"{pool['cache']['path']}/namespaces/{namespace}",
-            "expressions": [{"key": key, "operator": "In", "values": [value]} for key, value in sorted(pool["selector"].items())],
+            "expressions": [
+                {"key": key, "operator": "In", "values": [value]} for key, value in sorted(pool["selector"].items())
+            ],
         }
         for pool in pools
         if pool["cache"] and pool["cache"]["state"] == "present"
@@ -41,12 +43,20 @@ def _fits(volume: Json, claim: Json) -> bool:
     """A volume's path and nodes cannot be changed, and one whose claim was deleted never binds again."""
     terms = volume["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"]
     released = volume.get("status", {}).get("phase") in ("Released", "Failed")
-    return (volume["spec"]["hostPath"]["path"], terms, released) == (claim["path"], [{"matchExpressions": claim["expressions"]}], False)
+    return (volume["spec"]["hostPath"]["path"], terms, released) == (
+        claim["path"],
+        [{"matchExpressions": claim["expressions"]}],
+        False,
+    )
 
 
 def claim_names(pod: Json) -> set[str]:
     """The full names of the claims that the pod mounts."""
-    claims = (volume["persistentVolumeClaim"] for volume in pod["spec"].get("volumes", []) if "persistentVolumeClaim" in volume)
+    claims = (
+        volume["persistentVolumeClaim"]
+        for volume in pod["spec"].get("volumes", [])
+        if "persistentVolumeClaim" in volume
+    )
     return {f"{pod['metadata']['namespace']}/{claim['claimName']}" for claim in claims}
 
 
@@ -55,7 +65,9 @@ def claim_of(client: Client, item: Json) -> Json | None:
     if item["kind"] == "PersistentVolumeClaim":
         return item
     reference = item["spec"].get("claimRef")
-    claim = reference and client.get(f"/api/v1/namespaces/{reference['namespace']}/persistentvolumeclaims/{reference['name']}")
+    claim = reference and client.get(
+        f"/api/v1/namespaces/{reference['namespace']}/persistentvolumeclaims/{reference['name']}"
+    )
     return claim if claim and claim["spec"].get("volumeName") == name_of(item) else None
 
 
@@ -70,7 +82,9 @@ def users(client: Client, claim: Json | None) -> list[Json]:
 def _refuse_if_used(client: Client, volume: Json, fate: str) -> None:
     claim = claim_of(client, volume)
     if claim and (pods := users(client, claim)):
-        raise FleetError(f"The claim {full_name(claim)} must {fate}, and {listed(map(full_name, pods))} uses it. End that first.")
+        raise FleetError(
+            f"The claim {full_name(claim)} must {fate}, and {listed(map(full_name, pods))} uses it. End that first."
+        )
 
 
 def plan(client: Client, pools: list[Json], whole_pools: bool) -> Plan:
@@ -81,14 +95,23 @@ def plan(client: Client, pools: list[Json], whole_pools: bool) -> Plan:
         claim, reference = claims.get(name_of(volume)), volume["spec"]["claimRef"]
         title = f"{reference['namespace']}/{reference['name']}"
         if not claim and caches[labels_of(volume)[POOL]]["state"] == "present":
-            result.warnings.append(f"The claim {title} has left the description, and stays. Delete it and the volume {name_of(volume)} when you are done.")
+            result.warnings.append(
+                f"The claim {title} has left the description, and stays. Delete it and the volume {name_of(volume)}"
+                " when you are done."
+            )
         elif not _fits(volume, claim) if claim else whole_pools:
             if not whole_pools:
-                raise FleetError(f"The claim {title} must be made anew for the whole pool. Run without gpufleet_only_nodes.")
+                raise FleetError(
+                    f"The claim {title} must be made anew for the whole pool. Run without gpufleet_only_nodes."
+                )
             bound = [item for item in ours if item["spec"].get("volumeName") == name_of(volume)]
             _refuse_if_used(client, volume, "be made anew" if claim else "go")
             result.remove += [*bound, volume]
-    result.new_namespaces = [name for name in sorted({claim["namespace"] for claim in claims.values()}) if not client.get(f"/api/v1/namespaces/{name}")]
+    result.new_namespaces = [
+        name
+        for name in sorted({claim["namespace"] for claim in claims.values()})
+        if not client.get(f"/api/v1/namespaces/{name}")
+    ]
     return result
 
 
@@ -103,4 +126,7 @@ def carry_out(client: Client, planned: Plan, seconds: float) -> None:
     for path in paths:
         client.delete(path)
     if not any(not any(map(client.get, paths)) for __ in attempts(seconds)):
-        raise FleetError(f"{listed(map(name_of, planned.remove))} is not gone after {seconds:.0f} s. Delete the finished pods that name the claim.")
+        raise FleetError(
+            f"{listed(map(name_of, planned.remove))} is not gone after {seconds:.0f} s. Delete the finished pods that"
+            " name the claim."
+        )

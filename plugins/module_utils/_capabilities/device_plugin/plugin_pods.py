@@ -30,7 +30,9 @@ def _sickness(client: Client, node: Json, pod: Json, agents: dict[str, Json]) ->
         return None
     healthy, capacity = allocatable_gpus(node), node["status"].get("capacity", {})
     # A resource of an earlier layout can linger in the capacity, with nothing allocatable.
-    by_capacity = UNHEALTHY if not healthy or any(str(count) != capacity.get(name) for name, count in healthy.items()) else None
+    by_capacity = (
+        UNHEALTHY if not healthy or any(str(count) != capacity.get(name) for name, count in healthy.items()) else None
+    )
     if name_of(node) not in agents:
         return by_capacity
     try:
@@ -49,7 +51,14 @@ def _sickness(client: Client, node: Json, pod: Json, agents: dict[str, Json]) ->
 def _await_successor(client: Client, name: str, old: Json, seconds: float) -> None:
     trouble, steady = None, 0
     for __ in attempts(seconds):
-        pod = next((pod for pod in client.pods_on(name) if is_ours(pod, "device-plugin") and pod["metadata"]["uid"] != old["metadata"]["uid"]), None)
+        pod = next(
+            (
+                pod
+                for pod in client.pods_on(name)
+                if is_ours(pod, "device-plugin") and pod["metadata"]["uid"] != old["metadata"]["uid"]
+            ),
+            None,
+        )
         trouble = pod and trouble_of(pod, client.all_of("v1", "Event", SYSTEM_NAMESPACE))
         if trouble:
             break
@@ -57,7 +66,10 @@ def _await_successor(client: Client, name: str, old: Json, seconds: float) -> No
         steady = steady + 1 if pod and is_ready(pod) and allocatable_gpus(client.node(name)) else 0
         if steady == 3:
             return
-    raise FleetError(f"The new device plugin on {name} does not serve its GPUs: {trouble or f'not after {seconds:.0f} s'}. The other nodes keep the old one.")
+    raise FleetError(
+        f"The new device plugin on {name} does not serve its GPUs: {trouble or f'not after {seconds:.0f} s'}. The other"
+        " nodes keep the old one."
+    )
 
 
 def _is_restarting(node: Json) -> bool:
@@ -137,7 +149,9 @@ class Restarts:
         for name in ledger.slots_of(entries, self.run):
             del entries["slots"][name]
         members = (node for node in self.client.each(NODES) if POOL in labels_of(node) or name_of(node) in self.queue)
-        nodes = {name_of(node): _as_given_back(node) if self.check_mode else node for node in members if not is_leaving(node)}
+        nodes = {
+            name_of(node): _as_given_back(node) if self.check_mode else node for node in members if not is_leaving(node)
+        }
         # Until one has worked, each is a canary.
         size = budget.allowance(self.max_unavailable, len(nodes)) if self.replaced else 1
         answers = {}
@@ -167,7 +181,9 @@ class Restarts:
         """The cordon keeps new pods away while the kubelet has no plugin, since it would reject them."""
         name = name_of(node)
         lease.require(self.client, name, self.run)
-        node = self.client.update_node(node, lambda fresh: record.cordon(fresh, REASON) if _is_available(fresh) else None)
+        node = self.client.update_node(
+            node, lambda fresh: record.cordon(fresh, REASON) if _is_available(fresh) else None
+        )
         try:
             if not _is_available(node):
                 return Answer("skipped", UNAVAILABLE)

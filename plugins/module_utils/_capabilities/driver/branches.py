@@ -6,7 +6,15 @@ from datetime import date
 
 from ..._description.driver import numbers
 
-LAST_MONTH = {535: "2026-06", 550: "2025-04", 570: "2026-01", 580: "2028-06", 595: "2027-03", 610: "2026-08", 620: "2029-09"}
+LAST_MONTH = {
+    535: "2026-06",
+    550: "2025-04",
+    570: "2026-01",
+    580: "2028-06",
+    595: "2027-03",
+    610: "2026-08",
+    620: "2029-09",
+}
 # Every branch before this one has ended.
 OLDEST_IN_SUPPORT = 580
 
@@ -17,4 +25,7 @@ def warning(pool: str, version: str, today: date) -> str | None:
         return None
     ended = f" in {LAST_MONTH[branch]}" if branch in LAST_MONTH else ""
     supported = ", ".join(str(other) for other, last in LAST_MONTH.items() if last >= month) or "a newer one"
-    return f"Pool {pool}: the driver branch {branch} reached its end of life{ended}, and gets no security fixes. Move to one in support: {supported}."
+    return (
+        f"Pool {pool}: the driver branch {branch} reached its end of life{ended}, and gets no security fixes. Move to"
+        f" one in support: {supported}."
+    )

@@ -58,7 +58,15 @@ class Drivers:
         return results
 
     def _job(self, state: State, step: str, **more: object) -> Json:
-        return node_job.run(self.client, state.name, "driver", self.fleet.rollout_timeout, step=step, wish=state.wish(self.fleet.upgrade.rollback), **more)
+        return node_job.run(
+            self.client,
+            state.name,
+            "driver",
+            self.fleet.rollout_timeout,
+            step=step,
+            wish=state.wish(self.fleet.upgrade.rollback),
+            **more,
+        )
 
     def _note(self, state: State) -> None:
         if state.unread:
@@ -66,11 +74,20 @@ class Drivers:
         waits = state.settings["version"] if "driver" in state.needs else None
         if state.in_maintenance:
             # A version that is installed and has not passed its checks still waits.
-            self._patch(state.node, lambda node: None if notes.of(node)["waits"] == state.settings.get("version") else notes.patch(node, waits=waits))
+            self._patch(
+                state.node,
+                lambda node: (
+                    None if notes.of(node)["waits"] == state.settings.get("version") else notes.patch(node, waits=waits)
+                ),
+            )
             return
         loaded = state.found.get("loaded")
         # A version that runs on a node in service has passed its checks there.
-        failed = {version: reason for version, reason in notes.of(state.node)["failed"].items() if not driver.satisfies(loaded, version)}
+        failed = {
+            version: reason
+            for version, reason in notes.of(state.node)["failed"].items()
+            if not driver.satisfies(loaded, version)
+        }
         self._patch(state.node, lambda node: notes.patch(node, waits=waits, failed=failed))
         self._patch(state.node, lambda node: notes.keep_clients_off(node, state.lacks_driver))
 
@@ -78,25 +95,50 @@ class Drivers:
         found = states.read(Readings(self.client, self.readings), self.fleet, self.pools, upgrade_os)
         if refusals := {state.name: state.refusal for state in found if state.refusal}:
             raise FleetError(f"No driver was changed. {by_reason(refusals)}")
-        self.warnings += filter(None, (branches.warning(pool["name"], pool["driver"]["version"], date.today()) for pool in self.pools if pool["driver"]))
+        self.warnings += filter(
+            None,
+            (
+                branches.warning(pool["name"], pool["driver"]["version"], date.today())
+                for pool in self.pools
+                if pool["driver"]
+            ),
+        )
         if unread := [state for state in found if state.unread]:
-            self.warnings.append(f"The driver of {listed(state.name for state in unread)} cannot be planned yet: {unread[0].unread}.")
+            self.warnings.append(
+                f"The driver of {listed(state.name for state in unread)} cannot be planned yet: {unread[0].unread}."
+            )
         if managed := [state.name for state in found if upgrade_os and not state.upgrade_os]:
-            self.warnings.append(f"The OS of {listed(managed)} comes with the provider's node image, and is not upgraded from here.")
+            self.warnings.append(
+                f"The OS of {listed(managed)} comes with the provider's node image, and is not upgraded from here."
+            )
         concurrently(self._note, found)
         unheld = [state for state in found if state.settings and state.found.get("unheld") and not state.in_maintenance]
         self.changed |= bool(unheld)
         try:
-            self._each([] if self.check_mode else unheld, lambda state: self._job(state, "hold"), "The driver's packages are not held.")
+            self._each(
+                [] if self.check_mode else unheld,
+                lambda state: self._job(state, "hold"),
+                "The driver's packages are not held.",
+            )
         except FleetError as error:
             self.warnings.append(str(error))
         return found
 
     def _result(self, pending: list[State], planned: list[State], **more: object) -> Json:
-        changes = {state.name: {"settings": state.settings, "upgrade_os": state.upgrade_os, "partition": state.pool["wish"]} for state in pending}
+        changes = {
+            state.name: {"settings": state.settings, "upgrade_os": state.upgrade_os, "partition": state.pool["wish"]}
+            for state in pending
+        }
         after = {state.name: list(state.needs.values()) for state in planned if state.needs}
         diff = {"before": {state.name: state.found["loaded"] for state in planned if state.needs}, "after": after}
-        return {"changed": self.changed, "changes": changes, "rollback": self.fleet.upgrade.rollback, "warnings": self.warnings, "diff": diff, **more}
+        return {
+            "changed": self.changed,
+            "changes": changes,
+            "rollback": self.fleet.upgrade.rollback,
+            "warnings": self.warnings,
+            "diff": diff,
+            **more,
+        }
 
     def _obstacle(self, state: State, failures: dict[str, dict[str, str]]) -> str | None:
         """Why `site` leaves the node."""
@@ -125,8 +167,13 @@ class Drivers:
         failures = states.failures(self.client) if needy else {}
         waiting = {state.name: why for state in needy if (why := self._obstacle(state, failures))}
         free = [state for state in needy if state.name not in waiting]
-        bare, pending = [state for state in free if state.lacks_driver], [state for state in free if not state.lacks_driver]
-        self._fetch([state for state in free if state.needs and state.found["from_packages"] and not state.in_maintenance])
+        bare, pending = (
+            [state for state in free if state.lacks_driver],
+            [state for state in free if not state.lacks_driver],
+        )
+        self._fetch(
+            [state for state in free if state.needs and state.found["from_packages"] and not state.in_maintenance]
+        )
         # Whether a pending node changes is for its maintenance to say: it may be busy.
         self.changed |= bool(bare)
         if not self.check_mode:
@@ -135,17 +182,24 @@ class Drivers:
             alone = [state for state in bare if state in canaries or CONTROL_PLANE in labels_of(state.node)]
             for state in alone:
                 self._each([state], self._bring_up, "The installation failed, so no further node was tried.")
-            self._each([state for state in bare if state not in alone], self._bring_up, "The driver could not be installed.")
+            self._each(
+                [state for state in bare if state not in alone], self._bring_up, "The driver could not be installed."
+            )
         lines = [
-            f"{state.name} waits for upgrade, since {waiting[state.name]}: {'; '.join(state.needs.values()) or 'the OS'}"
+            f"{state.name} waits for upgrade, since {waiting[state.name]}:"
+            f" {'; '.join(state.needs.values()) or 'the OS'}"
             for state in needy
             if state.name in waiting
         ]
-        return self._result(pending, free, lines=[*(f"{state.name}: {'; '.join(state.needs.values())}" for state in bare), *lines])
+        return self._result(
+            pending, free, lines=[*(f"{state.name}: {'; '.join(state.needs.values())}" for state in bare), *lines]
+        )
 
     def _fetch(self, chosen: list[State]) -> dict[str, Json]:
         step = "predict" if self.check_mode else "prepare"
-        return self._each(chosen, lambda state: self._job(state, step), "The packages cannot be had, so no node was touched.")
+        return self._each(
+            chosen, lambda state: self._job(state, step), "The packages cannot be had, so no node was touched."
+        )
 
     def _guard_against_failed_versions(self, found: list[State]) -> None:
         """A version that failed is tried first on the node where it did, so that it costs no second node."""
@@ -156,7 +210,8 @@ class Drivers:
             if takers - set(reasons) and not first & set(reasons):
                 name, reason = min(reasons.items())
                 raise FleetError(
-                    f"Driver {version} failed on {name}: {reason}. Choose another version, or try it there again with -e gpufleet_only_nodes={name}."
+                    f"Driver {version} failed on {name}: {reason}. Choose another version, or try it there again with"
+                    f" -e gpufleet_only_nodes={name}."
                 )
 
     def prepare(self) -> Json:
@@ -164,18 +219,24 @@ class Drivers:
         self._guard_against_failed_versions(found)
         # A node that is half changed has its downloads, and may be in another run's hands.
         unfinished = [state for state in found if state.unfinished]
-        fresh = [state for state in found if state.found and (state.needs or state.upgrade_os) and state not in unfinished]
+        fresh = [
+            state for state in found if state.found and (state.needs or state.upgrade_os) and state not in unfinished
+        ]
         plans = self._fetch([state for state in fresh if state.found["from_packages"]])
         pending = [state for state in fresh if state.needs or plans.get(state.name, {}).get("updates")] + unfinished
         self.changed |= bool(pending)
-        reboots = {state.name: why for state in pending if (why := table.reason_to_reboot(state, plans.get(state.name, {})))}
+        reboots = {
+            state.name: why for state in pending if (why := table.reason_to_reboot(state, plans.get(state.name, {})))
+        }
         lines = [table.plan_line(state, plans.get(state.name, {}), reboots.get(state.name)) for state in pending]
         return self._result(pending, pending, reboots=sorted(reboots), lines=lines, versions=table.versions(found))
 
     def record_failure(self, name: str, reason: str) -> Json:
         node = departure.find(self.client, name)
         if node and (version := notes.of(node)["waits"]):
-            self._patch(node, lambda fresh: notes.patch(fresh, failed={**notes.of(fresh)["failed"], version: reason[:300]}))
+            self._patch(
+                node, lambda fresh: notes.patch(fresh, failed={**notes.of(fresh)["failed"], version: reason[:300]})
+            )
         return {"changed": self.changed}
 
     def report(self, before: Json) -> Json:

@@ -63,13 +63,23 @@ def _with_owner(state: State, owner: str | None) -> State:
     if not owner or not state.settings:
         return replace(state, refusal=state.found["refusal"])
     wanted, loaded = state.settings["version"], state.found["loaded"]
-    if state.pool["owners"].get("driver") == "gpufleet" or not driver.satisfies(loaded, wanted) or set(state.settings) != {"version"}:
+    if (
+        state.pool["owners"].get("driver") == "gpufleet"
+        or not driver.satisfies(loaded, wanted)
+        or set(state.settings) != {"version"}
+    ):
         advice = "Change it there, or set owners: {driver: external} to only verify it"
         if not loaded and images.owner_of(state.node, state.pool):
             advice = "Build it into the image, or have the GPU Operator install it"
             if state.pool["owners"].get("driver") != "gpufleet":
                 advice += ". For a plain distribution under EKS or Karpenter, set owners: {driver: gpufleet}"
-        return replace(state, refusal=f"its driver ({loaded or 'not loaded'}) belongs to {owner}, so the pool's driver {wanted} cannot be applied. {advice}")
+        return replace(
+            state,
+            refusal=(
+                f"its driver ({loaded or 'not loaded'}) belongs to {owner}, so the pool's driver {wanted} cannot be"
+                f" applied. {advice}"
+            ),
+        )
     return replace(state, settings={})
 
 
@@ -80,7 +90,11 @@ def settings_of(pool: Json) -> Json:
 def _operated(client: Client) -> dict[str, str]:
     # The server's cache spares etcd a reading of every pod.
     pages = (client.request("GET", PODS, labelSelector=labels, resourceVersion="0") for labels in OPERATOR_PODS)
-    return {pod["spec"].get("nodeName"): f"the GPU Operator ({full_name(pod)})" for page in pages for pod in page["items"] or []}
+    return {
+        pod["spec"].get("nodeName"): f"the GPU Operator ({full_name(pod)})"
+        for page in pages
+        for pod in page["items"] or []
+    }
 
 
 def read(readings: Readings, fleet: Fleet, pools: list[Json], upgrade_os: bool) -> list[State]:
@@ -101,7 +115,11 @@ def read(readings: Readings, fleet: Fleet, pools: list[Json], upgrade_os: bool) 
         return _with_owner(state, image or operated.get(state.name) or state.found["owner"])
 
     own = [pool for pool in pools if upgrade_os or "driver" not in (pool.get("operator") or {}).get("driven", ())]
-    return concurrently(lambda entry: ask(*entry), [(pool, nodes[name]) for pool in own for name in pool["nodes"] if name in nodes], READERS)
+    return concurrently(
+        lambda entry: ask(*entry),
+        [(pool, nodes[name]) for pool in own for name in pool["nodes"] if name in nodes],
+        READERS,
+    )
 
 
 def failures(client: Client) -> dict[str, dict[str, str]]:

@@ -21,7 +21,10 @@ PATIENCE = 420
 
 def _sides(state: Json) -> tuple[Json, Json]:
     before, after = (
-        {**{f"GPU {gpu['index']}": gpu[side] for gpu in state["gpus"]}, **{key: state[key][side] for key in ("strategy", "replicas")}}
+        {
+            **{f"GPU {gpu['index']}": gpu[side] for gpu in state["gpus"]},
+            **{key: state[key][side] for key in ("strategy", "replicas")},
+        }
         for side in ("before", "after")
     )
     return before, after
@@ -66,19 +69,36 @@ def _survey(readings: Readings, pools: list[Json], nodes: dict[str, Json], check
     disruptive = {
         name: state
         for name, state in read.items()
-        if (wishes[name]["owns_mig"] and state["gpus"]) or (wishes[name]["starts_new_nodes"] and state["plugin_differs"])
+        if (wishes[name]["owns_mig"] and state["gpus"])
+        or (wishes[name]["starts_new_nodes"] and state["plugin_differs"])
     }
     operated, renoted = node_labels.survey(client, pools, nodes, check_mode)
-    unfinished = [name for name, node in nodes.items() if record.is_own_work(node, work.UPGRADE) and any(name in pool["nodes"] for pool in pools)]
+    unfinished = [
+        name
+        for name, node in nodes.items()
+        if record.is_own_work(node, work.UPGRADE) and any(name in pool["nodes"] for pool in pools)
+    ]
     unrecorded = [name for name, state in read.items() if state["record_differs"] and name not in disruptive]
     if not check_mode:
         concurrently(lambda name: _record(readings, name, wishes[name]), unrecorded)
     unread = [name for name in states if name not in read and (wishes[name]["mig"] or wishes[name]["replicas"])]
-    warnings = [f"The MIG layout and sharing of {listed(unread)} cannot be planned yet: {states[unread[0]]['unread']}."] if unread else []
-    diff = {side: {name: _sides(state)[position] for name, state in disruptive.items()} for position, side in enumerate(("before", "after"))}
+    warnings = (
+        [f"The MIG layout and sharing of {listed(unread)} cannot be planned yet: {states[unread[0]]['unread']}."]
+        if unread
+        else []
+    )
+    diff = {
+        side: {name: _sides(state)[position] for name, state in disruptive.items()}
+        for position, side in enumerate(("before", "after"))
+    }
     diff["after"] |= {name: {"through the GPU Operator": parts} for name, parts in operated.items()}
     changed = bool(unrecorded or renoted)
-    return {"changed": changed, "pending": sorted({*disruptive, *operated, *unfinished}), "warnings": warnings, "diff": diff}
+    return {
+        "changed": changed,
+        "pending": sorted({*disruptive, *operated, *unfinished}),
+        "warnings": warnings,
+        "diff": diff,
+    }
 
 
 def change(client: Client, pools: list[Json], name: str, may_reboot: bool, check_mode: bool) -> Json:

@@ -30,7 +30,10 @@ def _slowed_by(bits: Iterable[int]) -> str:
 
 XID = "gpufleet:gpu:xid"
 # The gauge keeps the last code, so a code that has stood for an hour is no news. A gap in the series does not make it new.
-OLD_XID = f"{XID} == on (uuid) group_left () max by (uuid) (last_over_time({XID}[6h] offset 1h)) unless changes({XID}[1h]) > 0"
+OLD_XID = (
+    f"{XID} == on (uuid) group_left () max by (uuid) (last_over_time({XID}[6h] offset 1h)) unless"
+    f" changes({XID}[1h]) > 0"
+)
 
 
 def _new_xid(codes: list[int]) -> str:
@@ -50,7 +53,10 @@ VISIBLE = "sum by (node) (gpufleet:node:visible_gpus)"
 ANSWERING = f"group by (node) (up{{{EXPORTER_JOBS}}} == 1)"
 CORDONED = "kube_node_spec_unschedulable == 1"
 MISSING = f"{PHYSICAL} - on (node) group_left () ({VISIBLE} or 0 * {ANSWERING}) > 0 unless on (node) {CORDONED}"
-EXPECTED = f'{PHYSICAL} or on (node) group by (node,pool) (up{{{NODE_JOB}}}) or on (node) group by (node,pool) (up{{{EXPORTER_JOBS},node!=""}} == 0)'
+EXPECTED = (
+    f"{PHYSICAL} or on (node) group by (node,pool) (up{{{NODE_JOB}}}) or on (node) group by (node,pool)"
+    f' (up{{{EXPORTER_JOBS},node!=""}} == 0)'
+)
 SILENT = f"({EXPECTED}) unless on (node) ({VISIBLE} or ({ANSWERING} and on (node) {PHYSICAL}) or {CORDONED})"
 
 ALERTS = [
@@ -60,7 +66,8 @@ ALERTS = [
         1,
         NEW_FATAL_XID,
         "A GPU has reported a fatal XID.",
-        GPU + " has reported XID {{ $value }}. Run verify, which reads what it needs. Most often that is a drain and a reboot.",
+        GPU + " has reported XID {{ $value }}. Run verify, which reads what it needs. Most often that is a drain and a"
+        " reboot.",
     ),
     Alert(
         "GpuUncorrectableMemoryErrors",
@@ -185,7 +192,11 @@ def rules(interval: int) -> list[Json]:
             "expr": alert.expression,
             "for": f"{max(alert.minutes * 60, 2 * interval)}s",
             "labels": {"severity": alert.severity},
-            "annotations": {"summary": alert.summary, "description": alert.description, "runbook_url": f"{RUNBOOK}#{alert.name.lower()}"},
+            "annotations": {
+                "summary": alert.summary,
+                "description": alert.description,
+                "runbook_url": f"{RUNBOOK}#{alert.name.lower()}",
+            },
         }
         for alert in ALERTS
     ]

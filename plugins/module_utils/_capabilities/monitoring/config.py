@@ -37,7 +37,9 @@ def _exporter_job(name: str, namespace: str, selector: str, port: int) -> Json:
     """No target has pod, namespace or container. Those labels are the workload's, as the exporter wrote them."""
     return {
         "job_name": name,
-        "kubernetes_sd_configs": [{"role": "pod", "namespaces": {"names": [namespace]}, "selectors": [{"role": "pod", "label": selector}]}],
+        "kubernetes_sd_configs": [
+            {"role": "pod", "namespaces": {"names": [namespace]}, "selectors": [{"role": "pod", "label": selector}]}
+        ],
         "relabel_configs": [
             _keep(f"{POD}phase", "Running"),
             # Each container and port of a pod becomes this one address, and so one target.
@@ -67,7 +69,9 @@ def _aks_job(fleet: Fleet, beside_aks: list[str]) -> Json:
     address = _copy(f"{NODE}address_InternalIP", "__address__", replacement=f"$1:{AKS_EXPORTER_PORT}")
     job: Json = {
         "job_name": "gpu-exporter-aks",
-        "kubernetes_sd_configs": [{"role": "node", "selectors": [{"role": "node", "label": f"{AKS_EXPORTER}=enabled"}]}],
+        "kubernetes_sd_configs": [
+            {"role": "node", "selectors": [{"role": "node", "label": f"{AKS_EXPORTER}=enabled"}]}
+        ],
         "relabel_configs": [address, _copy(f"{NODE}name", "node"), *_pools_of_nodes(fleet)],
     }
     if beside_aks:
@@ -90,7 +94,9 @@ def exporter_jobs(fleet: Fleet, planned: Json) -> Iterator[Json]:
         )
     yield ours
     for number, job in enumerate(planned["exporter_pods"], 1):
-        theirs = _exporter_job(f"gpu-exporter-{job['namespace']}-{number}", job["namespace"], job["selector"], job["port"])
+        theirs = _exporter_job(
+            f"gpu-exporter-{job['namespace']}-{number}", job["namespace"], job["selector"], job["port"]
+        )
         yield {**theirs, **OVER_TLS} if job.get("tls") else theirs
     if planned["aks_exporter"]:
         yield _aks_job(fleet, planned.get("beside_aks", []))
@@ -134,7 +140,10 @@ def _workload_job(fleet: Fleet, namespaces: list[str]) -> Json:
             _copy("__meta_kubernetes_namespace", "namespace"),
             _copy(f"{POD}name", "pod"),
             _copy(f"{POD}node_name", "node"),
-            *(_copy("namespace", "workload", regex=namespace, replacement=workload) for namespace, workload in fleet.workloads.items()),
+            *(
+                _copy("namespace", "workload", regex=namespace, replacement=workload)
+                for namespace, workload in fleet.workloads.items()
+            ),
             _copy(f"{POD}label_workload", "workload", regex="(.+)"),
         ],
         "metric_relabel_configs": [{"source_labels": ["__name__"], "regex": RESERVED_METRICS, "action": "drop"}],
@@ -151,7 +160,11 @@ def bundled(fleet: Fleet, planned: Json) -> Json:
             "external_labels": {"cluster": fleet.name, **settings.external_labels},
         },
         "rule_files": ["rules.yml"],
-        "scrape_configs": [*exporter_jobs(fleet, planned), node_job(fleet), *([_workload_job(fleet, namespaces)] if namespaces else [])],
+        "scrape_configs": [
+            *exporter_jobs(fleet, planned),
+            node_job(fleet),
+            *([_workload_job(fleet, namespaces)] if namespaces else []),
+        ],
         "alerting": {"alertmanagers": settings.alertmanagers},
         "remote_write": settings.remote_write,
     }

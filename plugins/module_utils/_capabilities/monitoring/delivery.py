@@ -27,7 +27,12 @@ def _yaml(document: Json) -> str:
 
 
 def _config_map(name: str, namespace: str, labels: dict[str, str], data: dict[str, str]) -> Json:
-    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": namespace, "labels": labels}, "data": data}
+    return {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": name, "namespace": namespace, "labels": labels},
+        "data": data,
+    }
 
 
 def _write(fleet: Fleet, files: dict[str, str], check_mode: bool) -> Json:
@@ -42,14 +47,19 @@ def _write(fleet: Fleet, files: dict[str, str], check_mode: bool) -> Json:
                     path.write_text(text, encoding="utf-8")
     except OSError as error:
         raise FleetError(f"{error.filename} cannot be written: {error.strerror}. Set gpufleet_report_dir.") from None
-    note = f"No Prometheus Operator runs here, so the files in {folder} are yours to give to your Prometheus and Grafana."
+    note = (
+        f"No Prometheus Operator runs here, so the files in {folder} are yours to give to your Prometheus and Grafana."
+    )
     return {"changed": bool(diffs), "definitions": [], "diff": diffs, "warnings": [note] if diffs else []}
 
 
 def for_prometheus(client: Client, fleet: Fleet, planned: Json, check_mode: bool) -> Json:
     groups = rules.groups(fleet.workloads, fleet.monitoring.interval)
     if planned["stack"] == "bundled":
-        data = {"prometheus.yml": _yaml(config.without_credentials(fleet, planned)), "rules.yml": _yaml({"groups": groups})}
+        data = {
+            "prometheus.yml": _yaml(config.without_credentials(fleet, planned)),
+            "rules.yml": _yaml({"groups": groups}),
+        }
         return {"definitions": [_config_map("prometheus", MONITORING_NAMESPACE, {APP: "prometheus"}, data)]}
     prometheus, warnings = operator.choose(client, fleet.monitoring.prometheus)
     if prometheus:
@@ -57,7 +67,9 @@ def for_prometheus(client: Client, fleet: Fleet, planned: Json, check_mode: bool
         definitions, limits = operator.objects_for(client, prometheus, fleet.monitoring.interval, groups, beside_aks)
         return {"definitions": definitions, "warnings": [*warnings, *limits]}
     jobs = [*config.exporter_jobs(fleet, planned), config.node_job(fleet)]
-    return _write(fleet, {"scrape.yml": _yaml({"scrape_configs": jobs}), "rules.yml": _yaml({"groups": groups})}, check_mode)
+    return _write(
+        fleet, {"scrape.yml": _yaml({"scrape_configs": jobs}), "rules.yml": _yaml({"groups": groups})}, check_mode
+    )
 
 
 def converge_secret(client: Client, fleet: Fleet, planned: Json, check_mode: bool) -> Json:
@@ -85,10 +97,17 @@ def for_grafana(client: Client, fleet: Fleet, planned: Json, check_mode: bool) -
         # A sidecar puts everyone's files into one folder.
         (namespace, labels), prefix = operator.dashboard_place(client, prometheus), "gpufleet-"
     else:
-        return _write(fleet, {f"dashboards/{name}": json.dumps(dashboard, indent=1) + "\n" for name, dashboard in ours.items()}, check_mode)
-    texts = {name: json.dumps(dashboard, indent=1 if name in ours else None) for name, dashboard in (ours | own).items()}
+        return _write(
+            fleet,
+            {f"dashboards/{name}": json.dumps(dashboard, indent=1) + "\n" for name, dashboard in ours.items()},
+            check_mode,
+        )
+    texts = {
+        name: json.dumps(dashboard, indent=1 if name in ours else None) for name, dashboard in (ours | own).items()
+    }
     return {
         "definitions": [
-            _config_map(f"gpufleet-dashboard-{name.removesuffix('.json')}", namespace, labels, {prefix + name: text}) for name, text in texts.items()
+            _config_map(f"gpufleet-dashboard-{name.removesuffix('.json')}", namespace, labels, {prefix + name: text})
+            for name, text in texts.items()
         ]
     }

@@ -27,25 +27,42 @@ def choose(client: Client, named: str | None) -> tuple[Json | None, list[str]]:
     """The Prometheus to serve, if the operator runs one, and a warning if that was a guess."""
     found = {full_name(item): item for item in client.all_of(VERSION, "Prometheus")}
     if named and named not in found:
-        raise FleetError(f"gpufleet_monitoring.prometheus: the cluster has no Prometheus {named}. {suggestion(named, found)}")
+        raise FleetError(
+            f"gpufleet_monitoring.prometheus: the cluster has no Prometheus {named}. {suggestion(named, found)}"
+        )
     if named or not found:
         return found.get(named or ""), []
-    best = min(found, key=lambda name: (sum(found[name]["spec"].get(f"{part}Selector") is None for part in SELECTORS.values()), name))
-    return found[best], [f"The cluster has the Prometheuses {listed(found)}, and {best} is served. Choose with gpufleet_monitoring.prometheus."] if len(
-        found
-    ) > 1 else []
+    best = min(
+        found,
+        key=lambda name: (sum(found[name]["spec"].get(f"{part}Selector") is None for part in SELECTORS.values()), name),
+    )
+    return found[best], (
+        [
+            f"The cluster has the Prometheuses {listed(found)}, and {best} is served. Choose with"
+            " gpufleet_monitoring.prometheus."
+        ]
+        if len(found) > 1
+        else []
+    )
 
 
 def _labels_for(selector: Json) -> dict[str, str]:
     needed = (entry for entry in selector.get("matchExpressions") or [] if entry["operator"] in ("In", "Exists"))
-    return {**{entry["key"]: (entry.get("values") or ["true"])[0] for entry in needed}, **(selector.get("matchLabels") or {})}
+    return {
+        **{entry["key"]: (entry.get("values") or ["true"])[0] for entry in needed},
+        **(selector.get("matchLabels") or {}),
+    }
 
 
 def _namespace_for(client: Client, prometheus: Json, selector: Json | None) -> str | None:
     own = str(prometheus["metadata"]["namespace"])
     if selector is None:
         return own
-    watched = [name_of(item) for item in client.each("/api/v1/namespaces") if matches_selector(item, selector)] if selector else [SYSTEM_NAMESPACE]
+    watched = (
+        [name_of(item) for item in client.each("/api/v1/namespaces") if matches_selector(item, selector)]
+        if selector
+        else [SYSTEM_NAMESPACE]
+    )
     return next((name for name in (SYSTEM_NAMESPACE, own, *watched) if name in watched), None)
 
 
@@ -55,8 +72,15 @@ def _selected(client: Client, prometheus: Json, kind: str) -> Json:
     selector = prometheus["spec"].get(f"{part}Selector")
     namespace = _namespace_for(client, prometheus, prometheus["spec"].get(f"{part}NamespaceSelector"))
     if selector is None or not namespace:
-        raise NotSelected(f"The Prometheus {full_name(prometheus)} selects no {kind}. Give it a {part}Selector, and a {part}NamespaceSelector that matches.")
-    return {"apiVersion": VERSION, "kind": kind, "metadata": {"name": "gpufleet", "namespace": namespace, "labels": _labels_for(selector)}}
+        raise NotSelected(
+            f"The Prometheus {full_name(prometheus)} selects no {kind}. Give it a {part}Selector, and a"
+            f" {part}NamespaceSelector that matches."
+        )
+    return {
+        "apiVersion": VERSION,
+        "kind": kind,
+        "metadata": {"name": "gpufleet", "namespace": namespace, "labels": _labels_for(selector)},
+    }
 
 
 def _copy(source: str, target: str, **more: str) -> Json:
@@ -73,7 +97,12 @@ def _endpoint(job: str, interval: int, keeps_pod: bool, *more: Json) -> Json:
     if not keeps_pod:
         # Else they name the exporter, and the workload's names move to exported_pod and so on.
         relabelings.append({"action": "labeldrop", "regex": "pod|namespace|container"})
-    return {"port": "metrics", "interval": f"{interval}s", "scrapeTimeout": f"{min(interval, 10)}s", "relabelings": relabelings}
+    return {
+        "port": "metrics",
+        "interval": f"{interval}s",
+        "scrapeTimeout": f"{min(interval, 10)}s",
+        "relabelings": relabelings,
+    }
 
 
 def _aks_endpoint(interval: int, keeps_pod: bool, pools: list[str]) -> Json:
@@ -81,22 +110,29 @@ def _aks_endpoint(interval: int, keeps_pod: bool, pools: list[str]) -> Json:
     of_pools = {"action": "keep", "sourceLabels": ["pool"], "regex": "|".join(pools)}
     address = _copy(f"{POD}host_ip", "__address__", replacement=f"$1:{AKS_EXPORTER_PORT}")
     only_profiling = {"action": "keep", "sourceLabels": ["__name__"], "regex": f"{PROFILING}.*"}
-    return {**_endpoint(AKS_PROFILING_JOB, interval, keeps_pod, of_pools, address), "metricRelabelings": [only_profiling]}
+    return {
+        **_endpoint(AKS_PROFILING_JOB, interval, keeps_pod, of_pools, address),
+        "metricRelabelings": [only_profiling],
+    }
 
 
 def _pod_monitor(client: Client, prometheus: Json, interval: int, beside_aks: list[str]) -> Json:
     monitor = _selected(client, prometheus, "PodMonitor")
     if prometheus["spec"].get("ignoreNamespaceSelectors") and monitor["metadata"]["namespace"] != SYSTEM_NAMESPACE:
         raise NotSelected(
-            f"The Prometheus {full_name(prometheus)} has ignoreNamespaceSelectors, and takes no PodMonitor from {SYSTEM_NAMESPACE}, "
-            f"so it cannot scrape the exporter. Give it a podMonitorNamespaceSelector that matches {SYSTEM_NAMESPACE}."
+            f"The Prometheus {full_name(prometheus)} has ignoreNamespaceSelectors, and takes no PodMonitor from"
+            f" {SYSTEM_NAMESPACE}, so it cannot scrape the exporter. Give it a podMonitorNamespaceSelector that matches"
+            f" {SYSTEM_NAMESPACE}."
         )
     # The workload's namespace then moves to exported_namespace, and its pod must move along.
     keeps_pod = operator_limits.enforced_label(prometheus, monitor) == "namespace"
     endpoints = [_endpoint("gpu-exporter", interval, keeps_pod)]
     if beside_aks:
         endpoints.append(_aks_endpoint(interval, keeps_pod, beside_aks))
-    targets = {"namespaceSelector": {"matchNames": [SYSTEM_NAMESPACE]}, "selector": {"matchLabels": {APP: "gpu-exporter"}}}
+    targets = {
+        "namespaceSelector": {"matchNames": [SYSTEM_NAMESPACE]},
+        "selector": {"matchLabels": {APP: "gpu-exporter"}},
+    }
     return {**monitor, "spec": {**targets, "podMetricsEndpoints": endpoints}}
 
 
@@ -106,16 +142,26 @@ def _right_to_list_pods(prometheus: Json) -> list[Json]:
     if not account:
         return []
     name = "gpufleet-prometheus"
-    common = {"apiVersion": f"{RBAC}/v1", "metadata": {"name": name, "namespace": SYSTEM_NAMESPACE, "labels": {APP: "prometheus"}}}
+    common = {
+        "apiVersion": f"{RBAC}/v1",
+        "metadata": {"name": name, "namespace": SYSTEM_NAMESPACE, "labels": {APP: "prometheus"}},
+    }
     rule = {"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"]}
     subject = {"kind": "ServiceAccount", "name": account, "namespace": prometheus["metadata"]["namespace"]}
     return [
         {**common, "kind": "Role", "rules": [rule]},
-        {**common, "kind": "RoleBinding", "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": name}, "subjects": [subject]},
+        {
+            **common,
+            "kind": "RoleBinding",
+            "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": name},
+            "subjects": [subject],
+        },
     ]
 
 
-def objects_for(client: Client, prometheus: Json, interval: int, groups: list[Json], beside_aks: list[str]) -> tuple[list[Json], list[str]]:
+def objects_for(
+    client: Client, prometheus: Json, interval: int, groups: list[Json], beside_aks: list[str]
+) -> tuple[list[Json], list[str]]:
     """What makes this Prometheus scrape our exporter and evaluate the rules, and a warning for whatever it will not do."""
     objects, warnings = [], []
     try:
@@ -141,5 +187,7 @@ def dashboard_place(client: Client, prometheus: Json) -> tuple[str, dict[str, st
             settings = {entry["name"]: entry.get("value", "") for entry in container.get("env", [])}
             if "dashboard" in container["name"] and settings.get("LABEL"):
                 watched = settings.get("NAMESPACE", "").split(",")[0].strip()
-                return workload["metadata"]["namespace"] if watched in ("", "ALL") else watched, {settings["LABEL"]: settings.get("LABEL_VALUE") or "1"}
+                return workload["metadata"]["namespace"] if watched in ("", "ALL") else watched, {
+                    settings["LABEL"]: settings.get("LABEL_VALUE") or "1"
+                }
     return own, {"grafana_dashboard": "1"}

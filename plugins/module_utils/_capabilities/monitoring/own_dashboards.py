@@ -24,7 +24,10 @@ def _read(path: Path) -> Json:
     dashboard = document.get("dashboard", document) if isinstance(document, dict) else None
     uid = str(dashboard.get("uid") or "").strip() if isinstance(dashboard, dict) else ""
     if not isinstance(dashboard, dict) or not dashboard.get("title") or not re.fullmatch(r"[A-Za-z0-9_-]{0,40}", uid):
-        raise FleetError(f"{path} is not a dashboard with a title, and a uid of up to 40 plain characters. Export it from Grafana in the classic model.")
+        raise FleetError(
+            f"{path} is not a dashboard with a title, and a uid of up to 40 plain characters. Export it from Grafana in"
+            " the classic model."
+        )
     if len(json.dumps(dashboard)) > MOST_BYTES:
         raise FleetError(f"The dashboard {path} is over 1 MB, which no ConfigMap holds. Split it.")
     return {**dashboard, "id": None, "uid": uid or f"own-{digest(dashboard['title'])}"}
@@ -43,7 +46,9 @@ def read(paths: list[str], taken: set[str]) -> dict[str, Json]:
     """By file name. A folder stands for its JSON files, and `taken` are the uids of ours."""
     found: dict[str, Json] = {}
     for given in map(Path, paths):
-        files = sorted(path for path in given.iterdir() if path.suffix.lower() == ".json") if given.is_dir() else [given]
+        files = (
+            sorted(path for path in given.iterdir() if path.suffix.lower() == ".json") if given.is_dir() else [given]
+        )
         if not files:
             raise FleetError(f"gpufleet_monitoring.dashboards: the folder {given} has no JSON file.")
         for path in files:

@@ -17,13 +17,24 @@ CARD_FIELDS = {
     "energy_joules_total": "energy",
     "temperature_celsius": "temperature",
     "sm_clock_hertz": "sm_clock",
-    **{f"{link}_bytes_per_second": link for link in ("pcie_transmit", "pcie_receive", "nvlink_transmit", "nvlink_receive")},
+    **{
+        f"{link}_bytes_per_second": link
+        for link in ("pcie_transmit", "pcie_receive", "nvlink_transmit", "nvlink_receive")
+    },
     "ecc_corrected_total": "corrected_errors",
     "ecc_uncorrected_total": "uncorrected_errors",
     **{key: key for key in ("remap_pending", "remap_failed", "clock_events")},
 }
 DEVICE_RATIOS = ("sm_activity", "sm_occupancy", "tensor_activity", "memory_bandwidth")
-OTHER_FIELDS = ("memory_temperature", "xid", "utilisation", "engine_activity", "memory_used", "memory_free", "memory_capacity")
+OTHER_FIELDS = (
+    "memory_temperature",
+    "xid",
+    "utilisation",
+    "engine_activity",
+    "memory_used",
+    "memory_free",
+    "memory_capacity",
+)
 LAST_SEEN = "gpufleet:slot:last_seen_timestamp_seconds"
 FORGET_AFTER = 7 * 86400
 # A recorded series has to be written well within Prometheus's five minutes of looking back.
@@ -50,12 +61,16 @@ class Definitions:
 
     def _on_device(self, values: str) -> str:
         """An exporter can show a partitioned card beside its instances, and then it is no device."""
-        partitioned = by("group", CARD, 'gpufleet:device:size_gpus{slice!=""}') if self.recorded else self.raw.partitioned_cards()
+        partitioned = (
+            by("group", CARD, 'gpufleet:device:size_gpus{slice!=""}') if self.recorded else self.raw.partitioned_cards()
+        )
         return self._on_card(f"({values}) unless on (uuid,slice) {partitioned}")
 
     def _on_holder(self, values: str) -> str:
         if self.recorded:
-            return times(values, HOLDER, best(HOLDER, "timestamp(gpufleet:pod:allocated_gpus)"), (*ABOUT_A_CARD, "workload"))
+            return times(
+                values, HOLDER, best(HOLDER, "timestamp(gpufleet:pod:allocated_gpus)"), (*ABOUT_A_CARD, "workload")
+            )
         return self._on_card(times(values, POD, self.raw.workloads(self.workloads), ("workload",)))
 
     def _card_field(self, key: str) -> str:
@@ -65,7 +80,9 @@ class Definitions:
         """The 0 lets the alert tell a fault that came back from one that was never cleared."""
         # A card that has fallen off the bus may report nothing but its code.
         lost = times(self.raw.of_card("xid"), CARD, best(CARD, "last_over_time(gpufleet:gpu:info[10m])"), ABOUT_A_CARD)
-        return " or on (uuid) ".join([self._card_field("xid"), *([lost] if self.recorded else []), f"0 * ({self.series('gpufleet:gpu:info')})"])
+        return " or on (uuid) ".join(
+            [self._card_field("xid"), *([lost] if self.recorded else []), f"0 * ({self.series('gpufleet:gpu:info')})"]
+        )
 
     def _device_ratio(self, key: str) -> str:
         return self._on_device(f"clamp_max({self.raw.of_device(key)}, 1)")
@@ -87,7 +104,10 @@ class Definitions:
 
     def _memory_total(self) -> str:
         """What the driver reserves is left out where that can be told, since no pod can use it."""
-        return f"({self.raw.of_device_itself('memory_used')}) + {self.raw.of_device('memory_free')} or {self.raw.of_device('memory_capacity')}"
+        return (
+            f"({self.raw.of_device_itself('memory_used')}) + {self.raw.of_device('memory_free')} or"
+            f" {self.raw.of_device('memory_capacity')}"
+        )
 
     def _allocated(self) -> str:
         holders = self.raw.holders()
@@ -108,10 +128,14 @@ class Definitions:
             "gpufleet:gpu:info": raw.cards,
             **{f"gpufleet:gpu:{name}": partial(self._card_field, key) for name, key in CARD_FIELDS.items()},
             # A card without this sensor reports 0.
-            "gpufleet:gpu:memory_temperature_celsius": lambda: self._on_card(f"{raw.of_card('memory_temperature')} > 0"),
+            "gpufleet:gpu:memory_temperature_celsius": lambda: self._on_card(
+                f"{raw.of_card('memory_temperature')} > 0"
+            ),
             "gpufleet:gpu:xid": self._xid,
             "gpufleet:gpu:healthy": lambda: self._on_card(by("min", CARD, copied(raw.amd.health(), UUID))),
-            "gpufleet:gpu:impossible_samples": lambda: self._on_card(raw.impossible([*CARD_FIELDS.values(), *DEVICE_RATIOS, *OTHER_FIELDS])),
+            "gpufleet:gpu:impossible_samples": lambda: self._on_card(
+                raw.impossible([*CARD_FIELDS.values(), *DEVICE_RATIOS, *OTHER_FIELDS])
+            ),
             "gpufleet:device:size_gpus": self._size,
             "gpufleet:device:utilisation_ratio": lambda: self._on_device(self._utilisation()),
             "gpufleet:device:memory_used_bytes": lambda: self._on_device(raw.of_device_itself("memory_used")),
@@ -121,8 +145,12 @@ class Definitions:
             "gpufleet:pod:allocated_gpus": self._allocated,
             "gpufleet:pod:busy_gpus": self._busy,
             "gpufleet:pod:utilisation_ratio": lambda: self._own_or_devices("utilisation", self._utilisation()),
-            "gpufleet:pod:memory_used_bytes": lambda: self._own_or_devices("memory_used", raw.of_device_itself("memory_used")),
-            "gpufleet:pod:power_watts": lambda: times(self.series("gpufleet:pod:allocated_gpus"), CARD, raw.of_card("power")),
+            "gpufleet:pod:memory_used_bytes": lambda: self._own_or_devices(
+                "memory_used", raw.of_device_itself("memory_used")
+            ),
+            "gpufleet:pod:power_watts": lambda: times(
+                self.series("gpufleet:pod:allocated_gpus"), CARD, raw.of_card("power")
+            ),
             "gpufleet:node:visible_gpus": lambda: by("count", ("node", "pool"), self.series("gpufleet:gpu:info")),
         }
 
@@ -130,11 +158,17 @@ class Definitions:
 def _physical(raw: Raw) -> dict[str, str]:
     """A card is remembered by its index, which its replacement takes over. The rule reads its own last value, so a week costs no more than an hour."""
     slot = ("node", "pool", "gpu")
-    remembered = f"{by('max', slot, f'last_over_time({LAST_SEEN}[1h])')} > time() - {FORGET_AFTER} and on (node) {raw.nodes()}"
+    remembered = (
+        f"{by('max', slot, f'last_over_time({LAST_SEEN}[1h])')} > time() - {FORGET_AFTER} and on (node) {raw.nodes()}"
+    )
     count = by("count", ("node",), by("group", ("node", "gpu"), LAST_SEEN))
     return {
-        LAST_SEEN: f"time() * {by('group', slot, 'gpufleet:gpu:info')} or on (node,gpu) topk by (node,gpu) (1, {remembered})",
-        "gpufleet:node:physical_gpus": times(count, ("node",), best(("node",), by("max", ("node", "pool"), LAST_SEEN)), ("pool",)),
+        LAST_SEEN: (
+            f"time() * {by('group', slot, 'gpufleet:gpu:info')} or on (node,gpu) topk by (node,gpu) (1, {remembered})"
+        ),
+        "gpufleet:node:physical_gpus": times(
+            count, ("node",), best(("node",), by("max", ("node", "pool"), LAST_SEEN)), ("pool",)
+        ),
     }
 
 
@@ -146,7 +180,9 @@ def inline(name: str, matchers: str, workloads: dict[str, str], with_amd: bool =
 def groups(workloads: dict[str, str], interval: int) -> list[Json]:
     """`interval` is the time between scrapes, in seconds."""
     raw = Raw()
-    expressions = {name: define() for name, define in Definitions(raw, workloads, recorded=True).all().items()} | _physical(raw)
+    expressions = {
+        name: define() for name, define in Definitions(raw, workloads, recorded=True).all().items()
+    } | _physical(raw)
     records: list[Json] = [{"record": name, "expr": expression} for name, expression in expressions.items()]
     records.append({"record": "gpufleet:rules:info", "expr": "vector(1)", "labels": {"format": "1"}})
     every = f"{min(interval, LONGEST_INTERVAL)}s"

@@ -29,9 +29,21 @@ def of_node(evidence: Evidence) -> Iterator[Check]:
     if state := labels.get(MIG_STATE):
         status = {"success": "pass", "failed": "fail"}.get(state, "warn")
         layout = f" of {labels[MIG_CONFIG]}" if MIG_CONFIG in labels else ""
-        yield evidence.check("mig.operator", status, f"the MIG manager says {state}{layout}", "Read the log of its pod on this node.")
+        yield evidence.check(
+            "mig.operator", status, f"the MIG manager says {state}{layout}", "Read the log of its pod on this node."
+        )
     if state := labels.get(UPGRADE_STATE):
         status = {"upgrade-done": "pass", "upgrade-failed": "fail"}.get(state, "warn")
-        yield evidence.check("driver.operator", status, f"the upgrade controller says {state}", "Look at the node's driver pod, and run the upgrade playbook.")
+        yield evidence.check(
+            "driver.operator",
+            status,
+            f"the upgrade controller says {state}",
+            "Look at the node's driver pod, and run the upgrade playbook.",
+        )
     if "sharing" in _waits(evidence):
-        yield evidence.check("plugin.sharing", "warn", "the operator's plugin does not have the pool's time slicing yet", "Run the upgrade playbook.")
+        yield evidence.check(
+            "plugin.sharing",
+            "warn",
+            "the operator's plugin does not have the pool's time slicing yet",
+            "Run the upgrade playbook.",
+        )

@@ -59,7 +59,10 @@ class Operators:
     def _hold(self, operator: Operator | None) -> None:
         """Also with the controller off, since a chart can turn it on."""
         if operator and operator.has_driver_objects:
-            raise FleetError(f"{operator.title} has NVIDIADriver objects, whose nodes cannot be held back from a new driver. Make this change yourself.")
+            raise FleetError(
+                f"{operator.title} has NVIDIADriver objects, whose nodes cannot be held back from a new driver. Make"
+                " this change yourself."
+            )
         if operator and driver.pods(self.client, operator):
             self.restarts_driver = True
             if not self.check_mode:
@@ -67,8 +70,13 @@ class Operators:
 
     def _refuse_a_second(self, chart: Chart) -> None:
         present = self._detect()
-        if present and [annotations_of(present.item).get(f"meta.helm.sh/release-{part}") for part in ("name", "namespace")] != [chart.release, chart.namespace]:
-            raise FleetError(f"gpufleet_operator would install a second operator beside {present.title}. Name its release and namespace, or remove it.")
+        if present and [
+            annotations_of(present.item).get(f"meta.helm.sh/release-{part}") for part in ("name", "namespace")
+        ] != [chart.release, chart.namespace]:
+            raise FleetError(
+                f"gpufleet_operator would install a second operator beside {present.title}. Name its release and"
+                " namespace, or remove it."
+            )
 
     def _charts(self) -> None:
         helm = Helm(self.client) if self.fleet.operator else None
@@ -84,10 +92,15 @@ class Operators:
                     slices.refuse_to_lose(self.client, planned)
             if step.before and not self.may_disrupt:
                 self.chart_waits |= vendor == "nvidia"
-                self.warnings.append(f"{step.line}. That waits for the upgrade playbook, since a chart can bring another driver.")
+                self.warnings.append(
+                    f"{step.line}. That waits for the upgrade playbook, since a chart can bring another driver."
+                )
                 continue
             if step.before and vendor == "amd" and not self.fleet.upgrade.evict and self._has_amd_jobs():
-                self.warnings.append(f"{step.line}. That waits, since AMD's operator may evict the jobs that run. Set gpufleet_upgrade_evict.")
+                self.warnings.append(
+                    f"{step.line}. That waits, since AMD's operator may evict the jobs that run. Set"
+                    " gpufleet_upgrade_evict."
+                )
                 continue
             if vendor == "nvidia":
                 self._hold(self._detect())
@@ -98,7 +111,10 @@ class Operators:
 
     def _has_amd_jobs(self) -> bool:
         return any(
-            name.startswith("amd.com/") for pod in self.client.each(PODS, fields=UNFINISHED) if pod["spec"].get("nodeName") for name in requested_gpus(pod)
+            name.startswith("amd.com/")
+            for pod in self.client.each(PODS, fields=UNFINISHED)
+            if pod["spec"].get("nodeName")
+            for name in requested_gpus(pod)
         )
 
     def _started(self) -> Operator | None:
@@ -109,7 +125,10 @@ class Operators:
         if self.check_mode and "nvidia" in self.fleet.operator:
             self.warnings.append("Check mode cannot show the configuration of a GPU Operator that does not run yet.")
         elif operator or "nvidia" in self.fleet.operator:
-            raise FleetError("The GPU Operator has not taken up its configuration, which names no namespace yet. Look at the operator's pod.")
+            raise FleetError(
+                "The GPU Operator has not taken up its configuration, which names no namespace yet. Look at the"
+                " operator's pod."
+            )
         return None
 
     def _without_disruption(self, operator: Operator, values: Json) -> Json:
@@ -117,7 +136,10 @@ class Operators:
         if self.is_new or not driver.pods(self.client, operator):
             return values
         if VERSION in values and not driver.has_controller(operator):
-            raise FleetError(f"The upgrade controller of {operator.title} is off, so it takes no new driver. Set its driver.upgradePolicy.autoUpgrade.")
+            raise FleetError(
+                f"The upgrade controller of {operator.title} is off, so it takes no new driver. Set its"
+                " driver.upgradePolicy.autoUpgrade."
+            )
         if VERSION in values and not self.may_disrupt:
             # Even a node that is held back would get it at its next reboot.
             self.warnings.append(f"The GPU Operator's {VERSION} waits for the upgrade playbook.")
@@ -130,8 +152,16 @@ class Operators:
         # The driver stays at a teardown, so its version is not recorded.
         replaced = {**{path: operator.setting(path) for path in values if path != VERSION}, **replaced_in(operator)}
         metadata = {"annotations": {REPLACED: write_record({"values": replaced})}} if replaced else {}
-        options = {"kind": "application/merge-patch+json", "dryRun": "All" if dry_run else None, "fieldManager": "gpufleet"}
-        return Operator(self.client.request("PATCH", self.client.path_of(operator.item), {"metadata": metadata, "spec": nested(values)}, **options))
+        options = {
+            "kind": "application/merge-patch+json",
+            "dryRun": "All" if dry_run else None,
+            "fieldManager": "gpufleet",
+        }
+        return Operator(
+            self.client.request(
+                "PATCH", self.client.path_of(operator.item), {"metadata": metadata, "spec": nested(values)}, **options
+            )
+        )
 
     def _await_operands(self, operator: Operator, values: Json) -> None:
         def is_current(item: Json) -> bool:
@@ -146,12 +176,20 @@ class Operators:
         items: list[Json] = []
         for __ in attempts(RECONCILE_SECONDS):
             listing = self.client.all_of("apps/v1", "DaemonSet", operator.namespace or "")
-            items = [item for item in listing if name_of(item) in OPERANDS or name_of(item).startswith(driver.DAEMON_SET)]
-            if items and all(map(is_current, items)) and any(item.get("status", {}).get("desiredNumberScheduled") for item in items):
+            items = [
+                item for item in listing if name_of(item) in OPERANDS or name_of(item).startswith(driver.DAEMON_SET)
+            ]
+            if (
+                items
+                and all(map(is_current, items))
+                and any(item.get("status", {}).get("desiredNumberScheduled") for item in items)
+            ):
                 break
         else:
             if stale := [name_of(item) for item in items if not is_current(item)]:
-                raise FleetError(f"The GPU Operator has not updated {listed(stale)} after {RECONCILE_SECONDS} s. Read its log.")
+                raise FleetError(
+                    f"The GPU Operator has not updated {listed(stale)} after {RECONCILE_SECONDS} s. Read its log."
+                )
         self.warnings += rollout.wait(self.client, items, self.fleet.rollout_timeout)
 
     def _configure(self, operator: Operator) -> str | None:
@@ -162,11 +200,18 @@ class Operators:
         changes = apply.plan(self.client, items, self.check_mode)
         # An older operator's schema drops a field that it does not know.
         tried = self._patch(operator, wanted.values, dry_run=True) if wanted.values else operator
-        values = self._without_disruption(operator, {path: value for path, value in wanted.values.items() if tried.setting(path) != operator.setting(path)})
+        values = self._without_disruption(
+            operator,
+            {path: value for path, value in wanted.values.items() if tried.setting(path) != operator.setting(path)},
+        )
         if POINTERS["mig"] in values:
             slices.refuse_to_lose(self.client, operator)
         in_use = str([values.get(path, operator.setting(path)) for path in OPERANDS.values()])
-        surplus = [item for item in apply.find_ours(self.client, ["v1/ConfigMap"], {SCOPE: OWN_SCOPE}) if name_of(item) not in in_use]
+        surplus = [
+            item
+            for item in apply.find_ours(self.client, ["v1/ConfigMap"], {SCOPE: OWN_SCOPE})
+            if name_of(item) not in in_use
+        ]
         self.changed |= bool(changes or values or surplus)
         self.diff += [documents.diff_of(change.before, change.after) for change in changes]
         if values:
@@ -187,16 +232,28 @@ class Operators:
     def _pending(self, operator: Operator, pools: list[Json], next_version: str | None) -> list[str]:
         """The nodes in reach that the upgrade controller still has to do."""
         served, nodes = driver.pods(self.client, operator), {name_of(node): node for node in self.client.each(NODES)}
-        versions = {name: pool["operator"]["driver"] for pool in pools if pool.get("operator") for name in pool["nodes"] if name in served}
+        versions = {
+            name: pool["operator"]["driver"]
+            for pool in pools
+            if pool.get("operator")
+            for name in pool["nodes"]
+            if name in served
+        }
         pending, outside = list[str](), list[str]()
         for name, node in ((name, nodes[name]) for name in served if name in nodes):
             pod, current = served[name]
             unfinished = record.is_own_work(node, UPGRADE) and bool(record.of(node).get("probe"))
             # An operator that is down leaves its old template standing.
             outdated = not current or not driver.has_version(pod, operator.setting(VERSION))
-            expected = (driver.is_held(node) and (self.restarts_driver or outdated)) or (self.check_mode and self.restarts_driver)
+            expected = (driver.is_held(node) and (self.restarts_driver or outdated)) or (
+                self.check_mode and self.restarts_driver
+            )
             due = (expected and driver.has_controller(operator)) or unfinished
-            waits = versions.get(name) if (due or next_version) and not driver.has_version(pod, versions.get(name)) else None
+            waits = (
+                versions.get(name)
+                if (due or next_version) and not driver.has_version(pod, versions.get(name))
+                else None
+            )
             frees = driver.is_held(node) and not due and not self.chart_waits
             renotes = name in versions and not unfinished and bool(notes.patch(node, waits=waits))
             self.changed |= frees or renotes
@@ -205,15 +262,23 @@ class Operators:
             if renotes and not self.check_mode:
                 driver.note_waits(self.client, node, waits)
             if due:
-                (pending if name in versions and (driver.is_held(node) or SKIP not in labels_of(node)) else outside).append(name)
+                (
+                    pending if name in versions and (driver.is_held(node) or SKIP not in labels_of(node)) else outside
+                ).append(name)
         if pending and not self.may_disrupt:
-            self.warnings.append(f"The GPU Operator is held back from restarting the driver of {listed(pending)}. Run the upgrade playbook.")
+            self.warnings.append(
+                f"The GPU Operator is held back from restarting the driver of {listed(pending)}. Run the upgrade"
+                " playbook."
+            )
         if outside:
             self.warnings.append(
-                f"{listed(outside)} keeps its driver, since this run does not reach it. Removing its label {SKIP} lets the operator evict its jobs."
+                f"{listed(outside)} keeps its driver, since this run does not reach it. Removing its label {SKIP} lets"
+                " the operator evict its jobs."
             )
         self.lines += [
-            f"{name}: the GPU Operator's driver, now {labels_of(nodes[name]).get(UPGRADE_STATE, 'in no state')}" for name in pending if self.may_disrupt
+            f"{name}: the GPU Operator's driver, now {labels_of(nodes[name]).get(UPGRADE_STATE, 'in no state')}"
+            for name in pending
+            if self.may_disrupt
         ]
         return pending
 
@@ -223,4 +288,10 @@ class Operators:
         operator = self._started()
         next_version = self._configure(operator) if operator else None
         pending = self._pending(self._detect() or operator, pools, next_version) if operator else []
-        return {"changed": self.changed, "lines": self.lines, "nodes": pending, "warnings": self.warnings, "diff": self.diff}
+        return {
+            "changed": self.changed,
+            "lines": self.lines,
+            "nodes": pending,
+            "warnings": self.warnings,
+            "diff": self.diff,
+        }

@@ -24,9 +24,16 @@ KEEP_CORDON = "nvidia.com/gpu-driver-upgrade.node-initial-state.unschedulable"
 
 def pods(client: Client, operator: Operator) -> dict[str, tuple[Json, bool]]:
     """By node: its driver's pod, and whether that is of the newest template."""
-    daemon_sets = (item for item in client.all_of("apps/v1", "DaemonSet", operator.namespace or "default") if name_of(item).startswith(DAEMON_SET))
+    daemon_sets = (
+        item
+        for item in client.all_of("apps/v1", "DaemonSet", operator.namespace or "default")
+        if name_of(item).startswith(DAEMON_SET)
+    )
     return {
-        pod["spec"].get("nodeName", ""): (pod, current) for item in daemon_sets for pod, current in rollout.daemon_pods(client, item) if not is_leaving(pod)
+        pod["spec"].get("nodeName", ""): (pod, current)
+        for item in daemon_sets
+        for pod, current in rollout.daemon_pods(client, item)
+        if not is_leaving(pod)
     }
 
 
@@ -52,7 +59,9 @@ def _hold_patch(node: Json, held: bool, state: str | None = None, annotations: J
     labels = {SKIP: "true" if held else None}
     if state:
         labels[UPGRADE_STATE] = state
-    return {"metadata": {"labels": labels, "annotations": {**operator_notes.noted(node, held=held), **(annotations or {})}}}
+    return {
+        "metadata": {"labels": labels, "annotations": {**operator_notes.noted(node, held=held), **(annotations or {})}}
+    }
 
 
 def hold_all(client: Client, operator: Operator) -> None:
@@ -89,8 +98,8 @@ def _follow(client: Client, operator: Operator, name: str, seconds: float) -> li
     trouble = pod and trouble_of(pod, client.all_of("v1", "Event", pod["metadata"]["namespace"]))
     outcome = "failed" if seen[-1] == FAILED else f"has stalled in {seen[-1]} for {seconds:.0f} s"
     raise FleetError(
-        f"The GPU Operator's upgrade of {name} {outcome}{f': {trouble}' if trouble else ''}. It went through {', '.join(seen)}. "
-        "Look at the node's driver pod. To go back, describe the earlier version and run upgrade"
+        f"The GPU Operator's upgrade of {name} {outcome}{f': {trouble}' if trouble else ''}. It went through"
+        f" {', '.join(seen)}. Look at the node's driver pod. To go back, describe the earlier version and run upgrade"
     )
 
 
@@ -101,12 +110,18 @@ def upgrade(client: Client, operator: Operator, name: str, seconds: float) -> Js
     if SKIP in labels_of(node) and not is_held(node):
         raise FleetError(f"Someone has set {SKIP} on {name}. Remove it, or leave the node out.")
     # NVIDIA's way to try a node again. It also gets a node out of a state in which it stalled with another version.
-    again = labels_of(node).get(UPGRADE_STATE) not in (None, DONE) and not pods(client, operator).get(name, (None, False))[1]
+    again = (
+        labels_of(node).get(UPGRADE_STATE) not in (None, DONE)
+        and not pods(client, operator).get(name, (None, False))[1]
+    )
     state = REQUIRED if again or labels_of(node).get(UPGRADE_STATE) == FAILED else None
 
     def let_go(fresh: Json) -> Json:
         if not record.stayed_cordoned(fresh):
-            raise FleetError(f"Someone has uncordoned {name}, and the GPU Operator would evict any job that has landed there. Run again to drain it.")
+            raise FleetError(
+                f"Someone has uncordoned {name}, and the GPU Operator would evict any job that has landed there. Run"
+                " again to drain it."
+            )
         return _hold_patch(fresh, False, state, {KEEP_CORDON: "true"})
 
     client.update_node(node, let_go)

@@ -19,7 +19,10 @@ POINTERS = {"mig": "migManager.config.name", "sharing": "devicePlugin.config.nam
 
 
 def note(client: Client, node: Json, **changes: object) -> None:
-    client.update_node(node, lambda fresh: None if is_noted(fresh, **changes) else {"metadata": {"annotations": noted(fresh, **changes)}})
+    client.update_node(
+        node,
+        lambda fresh: None if is_noted(fresh, **changes) else {"metadata": {"annotations": noted(fresh, **changes)}},
+    )
 
 
 def _has_layout(client: Client, node: Json, pool: Json, agents: dict[str, Json]) -> bool:
@@ -28,7 +31,10 @@ def _has_layout(client: Client, node: Json, pool: Json, agents: dict[str, Json])
     if name not in agents or not is_ready(node):
         return (labels.get(MIG_CONFIG), labels.get(MIG_STATE)) == (pool["operator"]["mig"]["name"], "success")
     try:
-        return not agent.ask(client, agents[name], "plan", {"wish": pool["wish"]}, 200)["gpus"] and labels.get(MIG_STATE) != "failed"
+        return (
+            not agent.ask(client, agents[name], "plan", {"wish": pool["wish"]}, 200)["gpus"]
+            and labels.get(MIG_STATE) != "failed"
+        )
     except agent.NodeFailure as error:
         raise FleetError(f"The layout cannot be planned on {name}, and nothing was changed. {error}.") from None
 
@@ -38,14 +44,29 @@ def _waits(client: Client, node: Json, pool: Json, agents: dict[str, Json]) -> l
     mig = asked["mig"] and not _has_layout(client, node, pool, agents)
     # One replica is what a node with no label has.
     shares = asked["sharing"] and (pool["replicas"] > 1 or PLUGIN_CONFIG in labels_of(node))
-    return [*(["mig"] if mig else []), *(["sharing"] if shares and labels_of(node).get(PLUGIN_CONFIG) != asked["sharing"]["name"] else [])]
+    return [
+        *(["mig"] if mig else []),
+        *(["sharing"] if shares and labels_of(node).get(PLUGIN_CONFIG) != asked["sharing"]["name"] else []),
+    ]
 
 
-def survey(client: Client, pools: list[Json], nodes: dict[str, Json], check_mode: bool) -> tuple[dict[str, list[str]], bool]:
+def survey(
+    client: Client, pools: list[Json], nodes: dict[str, Json], check_mode: bool
+) -> tuple[dict[str, list[str]], bool]:
     """What each node waits for, and whether a note of that changed."""
-    pool_of = {name: pool for pool in pools if pool.get("operator") for name in pool["nodes"] if name in nodes and is_ready(nodes[name])}
+    pool_of = {
+        name: pool
+        for pool in pools
+        if pool.get("operator")
+        for name in pool["nodes"]
+        if name in nodes and is_ready(nodes[name])
+    }
     agents = agent.find(client) if pool_of else {}
-    waits = dict(zip(pool_of, concurrently(lambda name: _waits(client, nodes[name], pool_of[name], agents), pool_of), strict=True))
+    waits = dict(
+        zip(
+            pool_of, concurrently(lambda name: _waits(client, nodes[name], pool_of[name], agents), pool_of), strict=True
+        )
+    )
     stale = [name for name in waits if not is_noted(nodes[name], waits=waits[name])]
     concurrently(lambda name: note(client, nodes[name], waits=waits[name]), [] if check_mode else stale)
     return {name: parts for name, parts in waits.items() if parts}, bool(stale)
@@ -54,9 +75,13 @@ def survey(client: Client, pools: list[Json], nodes: dict[str, Json], check_mode
 def _require_configured(client: Client, asked: Json, parts: list[str]) -> None:
     operator = gpu_operator.detect(client)
     for part in parts:
-        stored = operator and client.get(f"/api/v1/namespaces/{operator.namespace}/configmaps/{operator.setting(POINTERS[part])}")
+        stored = operator and client.get(
+            f"/api/v1/namespaces/{operator.namespace}/configmaps/{operator.setting(POINTERS[part])}"
+        )
         if not stored or asked[part]["name"] not in str(stored.get("data")):
-            raise FleetError("The GPU Operator does not know this layout or sharing yet. Run the role gpu_operator first.")
+            raise FleetError(
+                "The GPU Operator does not know this layout or sharing yet. Run the role gpu_operator first."
+            )
 
 
 def await_mig(client: Client, name: str, seconds: float) -> None:
@@ -67,7 +92,10 @@ def await_mig(client: Client, name: str, seconds: float) -> None:
             return
         if state == "failed":
             raise FleetError(f"The GPU Operator's MIG manager failed on {name}. Read the log of its pod there.")
-    raise FleetError(f"The GPU Operator's MIG manager {f'is still {state}' if state else 'has not started'} on {name} after {seconds:.0f} s. Look at its pod.")
+    raise FleetError(
+        f"The GPU Operator's MIG manager {f'is still {state}' if state else 'has not started'} on {name} after"
+        f" {seconds:.0f} s. Look at its pod."
+    )
 
 
 def relabel(client: Client, name: str, labels: Json, **notes: object) -> None:
@@ -86,7 +114,12 @@ def change(client: Client, pool: Json, name: str, seconds: float) -> None:
     node = client.node(name)
     parts = _waits(client, node, pool, agent.find(client, name))
     _require_configured(client, pool["operator"], parts)
-    replaced = {**{LABELS[part]: labels_of(node).get(LABELS[part]) for part in parts}, **node_record(node, RECORD).get("replaced", {})}
-    relabel(client, name, {LABELS[part]: pool["operator"][part]["name"] for part in parts}, replaced=replaced, waits=None)
+    replaced = {
+        **{LABELS[part]: labels_of(node).get(LABELS[part]) for part in parts},
+        **node_record(node, RECORD).get("replaced", {}),
+    }
+    relabel(
+        client, name, {LABELS[part]: pool["operator"][part]["name"] for part in parts}, replaced=replaced, waits=None
+    )
     if "mig" in parts:
         await_mig(client, name, seconds)

@@ -39,7 +39,10 @@ class Settings:
     warnings: list[str] = field(default_factory=list)
 
     def _asked(self) -> list[tuple[Pool, Json]]:
-        asked = ((pool, operator_parts.requests(self.operator, pool, self.found.operated(pool))) for pool in self.found.fleet.pools)
+        asked = (
+            (pool, operator_parts.requests(self.operator, pool, self.found.operated(pool)))
+            for pool in self.found.fleet.pools
+        )
         return [(pool, requests) for pool, requests in asked if requests]
 
     def _config_map(self, name: str) -> Json | None:
@@ -61,7 +64,14 @@ class Settings:
 
     def _point(self, path: str, purpose: str, data: dict[str, str]) -> None:
         self.values[path] = name = f"{OUR_NAMES}{purpose}-{digest(data)}"
-        self.config_maps.append({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": self.operator.namespace}, "data": data})
+        self.config_maps.append(
+            {
+                "apiVersion": "v1",
+                "kind": "ConfigMap",
+                "metadata": {"name": name, "namespace": self.operator.namespace},
+                "data": data,
+            }
+        )
 
     def _tolerations(self, pools: list[Pool]) -> None:
         # A list replaces the toleration that its pods have built in.
@@ -76,7 +86,9 @@ class Settings:
             self._point(path, "counters", {"dcgm-metrics.csv": as_csv(counters)})
         elif self.operator.setting(path) != self._theirs(path):
             self.values[path] = self._theirs(path)
-        if not self.operator.setting("dcgmExporter.enablePodLabels") and not self.operator.setting("dcgmExporter.podLabelAllowlistRegex"):
+        if not self.operator.setting("dcgmExporter.enablePodLabels") and not self.operator.setting(
+            "dcgmExporter.podLabelAllowlistRegex"
+        ):
             self.values |= {"dcgmExporter.enablePodLabels": True, "dcgmExporter.podLabelAllowlistRegex": ["^workload$"]}
         if shared:
             self._load_by_pod()
@@ -96,7 +108,9 @@ class Settings:
 
     def _sharing(self, wanted: list[Json]) -> None:
         path = POINTERS["sharing"]
-        earlier = {key: text for key, text in self._data(self.operator.setting(path)).items() if key.startswith(OUR_NAMES)}
+        earlier = {
+            key: text for key, text in self._data(self.operator.setting(path)).items() if key.startswith(OUR_NAMES)
+        }
         theirs = self._data(self._theirs(path))
         if not self.operator.setting("devicePlugin.config.default") and len(theirs) < 2:
             # The plugin gives a node without the label a ConfigMap's only entry. That must never be one of ours.
@@ -104,7 +118,11 @@ class Settings:
             theirs = theirs or {"unshared": '{"version": "v1"}'}
         elif self.operator.setting("devicePlugin.config.default") == "unshared":
             theirs = {"unshared": '{"version": "v1"}', **theirs}
-        self._point(path, "sharing", {**theirs, **earlier, **{entry["name"]: json.dumps(entry["content"], sort_keys=True) for entry in wanted}})
+        self._point(
+            path,
+            "sharing",
+            {**theirs, **earlier, **{entry["name"]: json.dumps(entry["content"], sort_keys=True) for entry in wanted}},
+        )
 
     def _layouts_in(self, name: str | None) -> Json:
         import yaml
@@ -112,42 +130,66 @@ class Settings:
         try:
             return dict((yaml.safe_load(self._data(name).get("config.yaml", "")) or {}).get("mig-configs") or {})
         except (yaml.YAMLError, AttributeError, TypeError, ValueError):
-            raise FleetError(f"The ConfigMap {self.operator.namespace}/{name} holds no mig-parted configuration. Repair it.") from None
+            raise FleetError(
+                f"The ConfigMap {self.operator.namespace}/{name} holds no mig-parted configuration. Repair it."
+            ) from None
 
     def _layouts(self, wanted: list[Json]) -> None:
         """Every name that a node uses must stay known."""
         import yaml
 
         path = POINTERS["mig"]
-        layouts = {"all-disabled": [{"devices": "all", "mig-enabled": False}], **self._layouts_in(self.operator.setting(path))}
+        layouts = {
+            "all-disabled": [{"devices": "all", "mig-enabled": False}],
+            **self._layouts_in(self.operator.setting(path)),
+        }
         layouts = {**self._layouts_in("default-mig-parted-config"), **layouts, **self._layouts_in(self._theirs(path))}
         for node in self.found.nodes:
             used = labels_of(node).get(MIG_CONFIG)
             # With no ConfigMap named, a node's manager reads the one that it generated.
-            if used and (used not in layouts or not self.operator.setting(path)) and (generated := self._layouts_in(f"{name_of(node)}-mig-config").get(used)):
+            if (
+                used
+                and (used not in layouts or not self.operator.setting(path))
+                and (generated := self._layouts_in(f"{name_of(node)}-mig-config").get(used))
+            ):
                 layouts[used] = generated
         layouts |= {entry["name"]: entry["content"] for entry in wanted}
-        self._point(path, "mig", {"config.yaml": yaml.safe_dump({"version": "v1", "mig-configs": json.loads(json.dumps(layouts))})})
+        self._point(
+            path,
+            "mig",
+            {"config.yaml": yaml.safe_dump({"version": "v1", "mig-configs": json.loads(json.dumps(layouts))})},
+        )
 
     def _strategy(self, pools: list[Pool]) -> None:
         """It is one for the whole cluster, and a change renames the resources of every node that has slices."""
-        present, wanted = self.operator.setting("mig.strategy") or "single", {pool.mig_strategy for pool in pools} - {"none"}
+        present, wanted = (
+            self.operator.setting("mig.strategy") or "single",
+            {pool.mig_strategy for pool in pools} - {"none"},
+        )
         needed = "mixed" if "mixed" in wanted or present == "mixed" else "single"
         if wanted and needed != present:
-            if cut := [name_of(node) for node in self.found.nodes if labels_of(node).get(MIG_CONFIG, "all-disabled") != "all-disabled"]:
+            if cut := [
+                name_of(node)
+                for node in self.found.nodes
+                if labels_of(node).get(MIG_CONFIG, "all-disabled") != "all-disabled"
+            ]:
                 raise FleetError(
-                    f"The pools need the MIG strategy {needed}, and {self.operator.title} has {present}. A change renames the resources of {listed(cut)}. "
-                    "Make it there when their jobs allow."
+                    f"The pools need the MIG strategy {needed}, and {self.operator.title} has {present}. A change"
+                    f" renames the resources of {listed(cut)}. Make it there when their jobs allow."
                 )
             self.values["mig.strategy"] = needed
         if needed == "mixed" and (names := [pool.name for pool in pools if pool.mig_strategy == "single"]):
-            self.warnings.append(f"The GPU Operator has one MIG strategy, mixed, so the slices of {listed(names)} are advertised as nvidia.com/mig-PROFILE.")
+            self.warnings.append(
+                f"The GPU Operator has one MIG strategy, mixed, so the slices of {listed(names)} are advertised as"
+                " nvidia.com/mig-PROFILE."
+            )
 
     def _version(self, asked: list[tuple[Pool, Json]]) -> None:
         versions = {requests["driver"]: pool.name for pool, requests in asked if requests["driver"]}
         if len(versions) > 1:
             raise FleetError(
-                f"The pools {' and '.join(versions.values())} want different drivers, and {self.operator.title} has one version. Give both the same."
+                f"The pools {' and '.join(versions.values())} want different drivers, and {self.operator.title} has one"
+                " version. Give both the same."
             )
         if versions:
             self.values[VERSION] = min(versions)

@@ -12,7 +12,11 @@ from ..._description.pools import Pool
 from ..._model.kube.objects import tolerates, toleration
 
 GPU_TOLERATION = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}
-CONTROL_PLANE_TOLERATION = {"key": "node-role.kubernetes.io/control-plane", "operator": "Exists", "effect": "NoSchedule"}
+CONTROL_PLANE_TOLERATION = {
+    "key": "node-role.kubernetes.io/control-plane",
+    "operator": "Exists",
+    "effect": "NoSchedule",
+}
 SPOT_TAINT = {"key": SPOT_KEY, "value": "spot", "effect": "NoSchedule"}
 DISCOVERY = "node-feature-discovery"
 

@@ -49,17 +49,24 @@ def _kept(client: Client, node: Json, pool: str | None, named: Collection[str]) 
     replaced = node_record(node, RECORD).get("replaced")
     if not replaced:
         return None
-    obstacle = "the node is down" if not is_ready(node) else teardown_guard.why_busy(node, client.pods_on(name_of(node)))
+    obstacle = (
+        "the node is down" if not is_ready(node) else teardown_guard.why_busy(node, client.pods_on(name_of(node)))
+    )
     name = pool if MIG_CONFIG in replaced else None
     if MIG_CONFIG in replaced and not pool:
         obstacle = "the node is in no pool"
     return Kept(LAYOUT, pool, name_of(node), name, obstacle) if obstacle or (name and name not in named) else None
 
 
-def _restore_node(guard: Guard, node: Json, pool: str | None, named: Collection[str], seconds: float) -> Kept | str | None:
+def _restore_node(
+    guard: Guard, node: Json, pool: str | None, named: Collection[str], seconds: float
+) -> Kept | str | None:
     """What it keeps, or a warning."""
     client, name, record = guard.client, name_of(node), node_record(node, RECORD)
-    labels = {key: value or ("all-disabled" if key == MIG_CONFIG else None) for key, value in record.get("replaced", {}).items()}
+    labels = {
+        key: value or ("all-disabled" if key == MIG_CONFIG else None)
+        for key, value in record.get("replaced", {}).items()
+    }
     try:
         with guard.cordoned(name) if labels else nullcontext():
             if kept := _kept(client, node, pool, named):
@@ -69,25 +76,39 @@ def _restore_node(guard: Guard, node: Json, pool: str | None, named: Collection[
                 node_labels.await_mig(client, name, seconds)
     except FleetError as error:
         return str(error)
-    return f"{name} keeps the label {gpu_operator.SKIP}: without it, the GPU Operator would evict its jobs for a new driver." if record.get("held") else None
+    return (
+        f"{name} keeps the label {gpu_operator.SKIP}: without it, the GPU Operator would evict its jobs for a new"
+        " driver."
+        if record.get("held")
+        else None
+    )
 
 
 def _restore_settings(client: Client, operator: Operator, check_mode: bool) -> list[str]:
     earlier = replaced_in(operator)
     # New tolerations would restart its driver.
     kept = [path for path in earlier if path == "daemonsets.tolerations" and "driver" in operator.parts_on({})]
-    patch = {"metadata": {"annotations": {REPLACED: None}}, "spec": nested({path: value for path, value in earlier.items() if path not in kept})}
+    patch = {
+        "metadata": {"annotations": {REPLACED: None}},
+        "spec": nested({path: value for path, value in earlier.items() if path not in kept}),
+    }
     if not check_mode:
         client.request("PATCH", client.path_of(operator.item), patch, kind="application/merge-patch+json")
     return [f"The GPU Operator keeps our {listed(kept)}, since a change would restart its driver."] if kept else []
 
 
-def run(guard: Guard, fleet: Fleet, pool_of: dict[str, str], named: Collection[str], check_mode: bool) -> tuple[list[str], list[Kept], list[str]]:
+def run(
+    guard: Guard, fleet: Fleet, pool_of: dict[str, str], named: Collection[str], check_mode: bool
+) -> tuple[list[str], list[Kept], list[str]]:
     """What goes, what is kept, and warnings. `pool_of` has the nodes of the run's pools, and `named` the pools whose MIG may be cleared."""
     client = guard.client
     operator, whole = gpu_operator.detect(client), fleet.scope.is_whole_fleet
     config_maps = apply.find_ours(client, ["v1/ConfigMap"], {SCOPE: OWN_SCOPE}) if whole else []
-    nodes = [node for node in client.each(NODES) if RECORD in annotations_of(node) and (whole or name_of(node) in pool_of)] if operator else []
+    nodes = (
+        [node for node in client.each(NODES) if RECORD in annotations_of(node) and (whole or name_of(node) in pool_of)]
+        if operator
+        else []
+    )
 
     def restore(node: Json) -> Kept | str | None:
         pool = pool_of.get(name_of(node))
@@ -97,9 +118,20 @@ def run(guard: Guard, fleet: Fleet, pool_of: dict[str, str], named: Collection[s
         return _restore_node(guard, node, pool, named, fleet.rollout_timeout)
 
     outcomes = concurrently(restore, nodes)
-    kept, warnings = [entry for entry in outcomes if isinstance(entry, Kept)], [entry for entry in outcomes if isinstance(entry, str)]
-    staying = [entry.node for entry in kept] if check_mode else [name for name in map(name_of, nodes) if node_record(client.node(name), RECORD).get("replaced")]
-    restored = [name_of(node) for node in nodes if name_of(node) not in staying and set(node_record(node, RECORD)) - {"format", "held", "cordoned"}]
+    kept, warnings = (
+        [entry for entry in outcomes if isinstance(entry, Kept)],
+        [entry for entry in outcomes if isinstance(entry, str)],
+    )
+    staying = (
+        [entry.node for entry in kept]
+        if check_mode
+        else [name for name in map(name_of, nodes) if node_record(client.node(name), RECORD).get("replaced")]
+    )
+    restored = [
+        name_of(node)
+        for node in nodes
+        if name_of(node) not in staying and set(node_record(node, RECORD)) - {"format", "held", "cordoned"}
+    ]
     lines = [f"the GPU Operator's labels of node {name}" for name in restored]
     if staying:
         return lines, kept, warnings

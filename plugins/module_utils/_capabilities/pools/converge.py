@@ -69,7 +69,9 @@ def assess(client: Client, plans: list[tuple[Json, Marks]]) -> list[Change]:
     return [change(node, marks) for node, marks in plans]
 
 
-def desired(nodes: list[Json], marks: Marks, selector: dict[str, str], other_selectors: Sequence[dict[str, str]]) -> list[tuple[Json, Marks]]:
+def desired(
+    nodes: list[Json], marks: Marks, selector: dict[str, str], other_selectors: Sequence[dict[str, str]]
+) -> list[tuple[Json, Marks]]:
     """The pool's nodes, and those that have left it. One that moves to another pool is that pool's to mark, in one step."""
     plans = []
     for node in nodes:
@@ -85,9 +87,14 @@ def write(client: Client, plans: list[tuple[Json, Marks]], check_mode: bool) -> 
     changes = [(node, patch) for node, marks in plans if (patch := marking.patch_for(node, marks))]
     wanted = {name_of(node): marks for node, marks in plans}
     if not check_mode:
-        each_node(client, [node for node, __ in changes], lambda fresh: marking.patch_for(fresh, wanted[name_of(fresh)]))
+        each_node(
+            client, [node for node, __ in changes], lambda fresh: marking.patch_for(fresh, wanted[name_of(fresh)])
+        )
     views = {name_of(node): marking.before_and_after(node, patch) for node, patch in changes}
-    diff = {"before": {name: view[0] for name, view in views.items()}, "after": {name: view[1] for name, view in views.items()}}
+    diff = {
+        "before": {name: view[0] for name, view in views.items()},
+        "after": {name: view[1] for name, view in views.items()},
+    }
     return {"changed": bool(changes), "changed_nodes": list(views), "diff": diff}
 
 
@@ -102,10 +109,15 @@ def _deferral_warnings(pool: str, deferred: list[Change]) -> list[str]:
     if labelled := [change for change in staying if change.ending_labels]:
         keys = listed(sorted({key for change in labelled for key in change.ending_labels}))
         nodes = listed(change.name for change in labelled)
-        notes.append(f"changing the label {keys} on {nodes} would end {ended(labelled)}, so it waits for the upgrade playbook")
+        notes.append(
+            f"changing the label {keys} on {nodes} would end {ended(labelled)}, so it waits for the upgrade playbook"
+        )
     if leaving := [change for change in deferred if change.leaves_pool]:
         nodes = listed(change.name for change in leaving)
-        notes.append(f"taking its labels and taints off {nodes} would end {ended(leaving)}, so that waits for the upgrade playbook")
+        notes.append(
+            f"taking its labels and taints off {nodes} would end {ended(leaving)}, so that waits for the upgrade"
+            " playbook"
+        )
     return [f"Pool {pool}: {note}." for note in notes]
 
 
@@ -120,7 +132,9 @@ def _apply(client: Client, pool: str, plans: list[tuple[Json, Marks]], evict: bo
         **write(client, plans, check_mode),
         "nodes": [change.name for change in changes if not change.leaves_pool],
         "stranded_pods": stranded,
-        "deferred_taints": {change.name: list(map(taint_text, change.evicting_taints)) for change in staying if change.evicting_taints},
+        "deferred_taints": {
+            change.name: list(map(taint_text, change.evicting_taints)) for change in staying if change.evicting_taints
+        },
         "deferred_labels": {change.name: sorted(change.ending_labels) for change in staying if change.ending_labels},
         "deferred_removals": [change.name for change in deferred if change.leaves_pool],
         "warnings": [*stranding_warning(pool, stranded), *_deferral_warnings(pool, deferred)],
@@ -138,11 +152,16 @@ def converge(
 ) -> Json:
     nodes = list(client.each(NODES))
     if not any(has_labels(node, selector) for node in nodes):
-        raise FleetError(f"Pool {marks.pool}: no node has the labels {selecting(selector)}. Correct the selector, or label the nodes.")
+        raise FleetError(
+            f"Pool {marks.pool}: no node has the labels {selecting(selector)}. Correct the selector, or label the"
+            " nodes."
+        )
     nodes = [node for node in nodes if not only_nodes or name_of(node) in only_nodes]
     return _apply(client, str(marks.pool), desired(nodes, marks, selector, other_selectors), evict, check_mode)
 
 
 def release(client: Client, pool: str, only_nodes: Collection[str], evict: bool, check_mode: bool) -> Json:
-    nodes = [node for node in client.each(NODES, selecting({POOL: pool})) if not only_nodes or name_of(node) in only_nodes]
+    nodes = [
+        node for node in client.each(NODES, selecting({POOL: pool})) if not only_nodes or name_of(node) in only_nodes
+    ]
     return _apply(client, pool, [(node, Marks()) for node in nodes], evict, check_mode)

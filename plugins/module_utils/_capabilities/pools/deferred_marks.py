@@ -75,15 +75,23 @@ def _blocker(client: Client, change: Change, evict: bool, budgets: Budgets) -> s
     if record.HOLD in annotations_of(change.node):
         return f"it has the annotation {record.HOLD}"
     if others := impact.names(pod for pod in change.impact.ended if not impact.is_daemon(pod)):
-        return f"the NoExecute taint that it had before ours would evict {listed(others)}. Drain the node, and run again"
+        return (
+            f"the NoExecute taint that it had before ours would evict {listed(others)}. Drain the node, and run again"
+        )
     try:
         jobs = [] if evict else _jobs(client, change)
     except FleetError as error:
         return f"its GPU processes could not be checked ({error})"
     if jobs:
-        return f"that would end the GPU job {listed(jobs)}. Set gpufleet_upgrade_evict, or change what its DaemonSet selects"
+        return (
+            f"that would end the GPU job {listed(jobs)}. Set gpufleet_upgrade_evict, or change what its DaemonSet"
+            " selects"
+        )
     if exhausted := budgets.take(change.impact.ended):
-        return f"the disruption budget {listed(exhausted)} does not allow ending {listed(impact.names(change.impact.ended))}"
+        return (
+            f"the disruption budget {listed(exhausted)} does not allow ending"
+            f" {listed(impact.names(change.impact.ended))}"
+        )
     return None
 
 

@@ -59,7 +59,12 @@ def _namespace(client: Client, tenant: Tenant, around: objects.Surroundings, rec
     if faults:
         return Check("tenant.namespace", "fail", f"{tenant.name}: {'; '.join(faults)}", RUN_SITE)
     if held:
-        return Check("tenant.namespace", "warn", f"{tenant.name}: its quota is held above the description: {listed(map(str, held))}", quotas.REMEDY)
+        return Check(
+            "tenant.namespace",
+            "warn",
+            f"{tenant.name}: its quota is held above the description: {listed(map(str, held))}",
+            quotas.REMEDY,
+        )
     return Check("tenant.namespace", "pass", f"{tenant.name}: the namespace is as described")
 
 
@@ -75,7 +80,11 @@ def _if_allowed(access: Access, check_id: str, permission: str, checks: Callable
         return list(checks())
     except ApiError as error:
         gap = access.refusal(error, permission, "placement and the tenants were not proved")
-        return [Check(check_id, "skipped", gap.reason) if gap else Check(check_id, "unknown", str(error), "Run verify again.")]
+        return [
+            Check(check_id, "skipped", gap.reason)
+            if gap
+            else Check(check_id, "unknown", str(error), "Run verify again.")
+        ]
 
 
 def of_cluster(client: Client, fleet: Fleet, nodes: list[Json], access: Access, may_probe: bool) -> Iterator[Check]:
@@ -85,9 +94,19 @@ def of_cluster(client: Client, fleet: Fleet, nodes: list[Json], access: Access, 
     yield from drift
     if not fleet.pools:
         return
-    yield from _if_allowed(access, "placement.policy", "create pods and Deployments in a dry run", lambda: [dry_runs.of_placement(client, fleet)])
+    yield from _if_allowed(
+        access,
+        "placement.policy",
+        "create pods and Deployments in a dry run",
+        lambda: [dry_runs.of_placement(client, fleet)],
+    )
     described, resources = fleet.tenants or [], tenants.gpu_resources(nodes, fleet)
-    namespaces = _if_allowed(access, "tenant.namespace", "read namespaces, quotas and network policies", lambda: _namespaces(client, fleet, recorded))
+    namespaces = _if_allowed(
+        access,
+        "tenant.namespace",
+        "read namespaces, quotas and network policies",
+        lambda: _namespaces(client, fleet, recorded),
+    )
     yield from namespaces
     sound = [tenant for tenant, check in zip(described, namespaces, strict=False) if check.status in ("pass", "warn")]
     trials = (check for tenant in sound for check in dry_runs.of_tenant(client, fleet, tenant, resources))

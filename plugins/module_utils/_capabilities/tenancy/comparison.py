@@ -27,7 +27,9 @@ def _rules(value: Any, key: str = "") -> Any:
         return [_rules(entry, key) for entry in value]
     if not isinstance(value, dict):
         return value
-    kept = {name: _rules(inner, name) for name, inner in value.items() if inner or (inner == {} and name != "matchLabels")}
+    kept = {
+        name: _rules(inner, name) for name, inner in value.items() if inner or (inner == {} and name != "matchLabels")
+    }
     return {"protocol": "TCP", **kept} if key == "ports" else kept
 
 

@@ -35,15 +35,25 @@ def gpu_resources(nodes: list[Json], fleet: Fleet) -> list[str]:
 
 
 def surroundings(client: Client, fleet: Fleet) -> Surroundings:
-    classes = [name_of(item) for version in ("v1", "v1beta1") for item in client.all_of(f"resource.k8s.io/{version}", "DeviceClass")]
+    classes = [
+        name_of(item)
+        for version in ("v1", "v1beta1")
+        for item in client.all_of(f"resource.k8s.io/{version}", "DeviceClass")
+    ]
     claimed = [f"{name}.deviceclass.resource.k8s.io/devices" for name in DEVICE_CLASSES if name in classes]
     services = (service for namespace in DNS_NAMESPACES for service in client.all_of("v1", "Service", namespace))
     tenants = [tenant.name for tenant in fleet.tenants or []]
     # A tenant could start a Prometheus of its own to get in.
-    scrapers = {item["metadata"]["namespace"] for item in client.all_of("monitoring.coreos.com/v1", "Prometheus")} - set(tenants)
+    scrapers = {
+        item["metadata"]["namespace"] for item in client.all_of("monitoring.coreos.com/v1", "Prometheus")
+    } - set(tenants)
     return Surroundings(
         gpu_keys=[*(f"requests.{name}" for name in gpu_resources(list(client.each(NODES)), fleet)), *claimed],
-        dns=[service for service in services if any((port["port"], port["protocol"]) == (53, "UDP") for port in service["spec"].get("ports", []))],
+        dns=[
+            service
+            for service in services
+            if any((port["port"], port["protocol"]) == (53, "UDP") for port in service["spec"].get("ports", []))
+        ],
         scrapers=sorted({MONITORING_NAMESPACE, *scrapers}),
     )
 
@@ -67,13 +77,21 @@ def _pool_policies(client: Client, fleet: Fleet, tenants: list[Tenant]) -> list[
     confined = [tenant for tenant in tenants if tenant.pools]
     found = placement.read_rules(client, fleet) if confined else None
     selectors = {pool.name: pool.selector for pool in fleet.pools}
-    return [item for tenant in confined if found for item in policy.only_pools(found, tenant.name, {name: selectors[name] for name in tenant.pools})]
+    return [
+        item
+        for tenant in confined
+        if found
+        for item in policy.only_pools(found, tenant.name, {name: selectors[name] for name in tenant.pools})
+    ]
 
 
 def _warnings(client: Client, fleet: Fleet, tenant: Tenant, live: Json | None) -> Iterator[str]:
     defaults = {*tenant.default_limits, *tenant.default_requests}
     if bare := sorted({key.rpartition(".")[2] for key in tenant.quota} & {"cpu", "memory"} - defaults):
-        yield f"Tenant {tenant.name}: its quota counts {listed(bare)}, so a pod that does not state that is refused. Give it default_limits."
+        yield (
+            f"Tenant {tenant.name}: its quota counts {listed(bare)}, so a pod that does not state that is refused. Give"
+            " it default_limits."
+        )
     if live:
         yield from adoption.warnings(client, fleet, tenant, live)
 
@@ -90,13 +108,19 @@ def converge(client: Client, fleet: Fleet, check_mode: bool) -> Json:
     described = [tenant.name for tenant in fleet.tenants or []]
     departed = {name_of(namespace): namespace for namespace in marked(client) if name_of(namespace) not in described}
     if fleet.tenants is None:
-        note = f"gpufleet_tenants is not set, so {listed(departed)} stay as they are. To remove their quotas and policies, set it to []."
+        note = (
+            f"gpufleet_tenants is not set, so {listed(departed)} stay as they are. To remove their quotas and policies,"
+            " set it to []."
+        )
         return {"applied": [], "pruned": [], "warnings": [note] if departed else []}
     live = {name: client.get(f"{NAMESPACES}/{name}") for name in described}
     planned = {tenant.name: marks.plan(tenant, live[tenant.name]) for tenant in fleet.tenants}
     around = surroundings(client, fleet)
     warnings = [note for tenant in fleet.tenants for note in _warnings(client, fleet, tenant, live[tenant.name])]
-    content = [*(item for tenant in fleet.tenants for item in objects.content(tenant, around)), *_pool_policies(client, fleet, fleet.tenants)]
+    content = [
+        *(item for tenant in fleet.tenants for item in objects.content(tenant, around)),
+        *_pool_policies(client, fleet, fleet.tenants),
+    ]
     content, excesses = quotas.hold_back(client, content, fleet.quota_confirm)
     warnings += excesses
     # Not the bindings below: they hold nothing that a user wrote, and their roles are not there either.
@@ -111,9 +135,14 @@ def converge(client: Client, fleet: Fleet, check_mode: bool) -> Json:
         apply.plan(client, items, check_mode)
         for name, patch in given_back.items():
             _patch_metadata(client, name, patch)
-    result = apply.converge(client, items, apply.surplus(client, items, SCOPE, None, KINDS), None, check_mode, apply.Whole(SCOPE))
+    result = apply.converge(
+        client, items, apply.surplus(client, items, SCOPE, None, KINDS), None, check_mode, apply.Whole(SCOPE)
+    )
     unmark(client, [] if check_mode else list(departed))
     diff = [*result["diff"], *(marks.diff_of(live[name] or {}, patch) for name, patch in given_back.items())]
     diff += [marks.diff_of(namespace, marks.release(namespace)) for namespace in departed.values()]
-    warnings += [f"The namespace {name} stays, with no quota and no policy of ours, since it is no tenant any more." for name in departed]
+    warnings += [
+        f"The namespace {name} stays, with no quota and no policy of ours, since it is no tenant any more."
+        for name in departed
+    ]
     return {**result, "changed": bool(diff), "diff": diff, "warnings": [*warnings, *result["warnings"]]}

@@ -39,7 +39,10 @@ def _unmanaged_warnings(live: dict[str, Json], described: list[str], gpu_keys: l
     for namespace in sorted(set(live) - set(described)):
         limits = live[namespace]["spec"].get("hard", {})
         if any(map(_is_gpu_key, limits)) and (unlimited := [key for key in gpu_keys if key not in limits]):
-            warnings.append(f"The quota of {namespace} does not limit {listed(unlimited)}, and gpufleet_tenants does not have that tenant. Add it there.")
+            warnings.append(
+                f"The quota of {namespace} does not limit {listed(unlimited)}, and gpufleet_tenants does not have that"
+                " tenant. Add it there."
+            )
     return warnings
 
 

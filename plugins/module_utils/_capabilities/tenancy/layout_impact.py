@@ -26,7 +26,9 @@ def _resources_of(pool: Pool, is_operated: bool) -> set[str]:
     return names | {name + SHARED for name in names}
 
 
-def _offers(fleet: Fleet, nodes: list[Json], changing: Collection[str], operated: Collection[str]) -> list[tuple[Json, set[str]]]:
+def _offers(
+    fleet: Fleet, nodes: list[Json], changing: Collection[str], operated: Collection[str]
+) -> list[tuple[Json, set[str]]]:
     """Each node, with the resources that it offers once the `changing` ones have their pool's layout."""
     layouts = [(pool.selector, _resources_of(pool, pool.name in operated)) for pool in fleet.pools if pool.mig_rules]
 
@@ -53,7 +55,10 @@ def find(client: Client, fleet: Fleet, changing: Collection[str], operated: Coll
     pods = client.each(PODS, fields=OTHERS_UNFINISHED) if gone else ()
     # A pod on a node that does not change keeps its place.
     at_risk = (pod for pod in pods if not pod["spec"].get("nodeName") or pod["spec"]["nodeName"] in changing)
-    stranded = {full_name(pod): sorted(gone & set(requested_gpus(pod))) for pod in impact.stranded_without(gone, at_risk, offers)}
+    stranded = {
+        full_name(pod): sorted(gone & set(requested_gpus(pod)))
+        for pod in impact.stranded_without(gone, at_risk, offers)
+    }
     stale = _quotas_naming(client, gone - {name for __, names in offers for name in names})
 
     def naming(found: dict[str, list[str]]) -> str:
@@ -61,7 +66,13 @@ def find(client: Client, fleet: Fleet, changing: Collection[str], operated: Coll
 
     warnings = []
     if stranded:
-        warnings.append(f"With the new layout these pods have no node, and cannot start again: {naming(stranded)}. Change what they ask for.")
+        warnings.append(
+            f"With the new layout these pods have no node, and cannot start again: {naming(stranded)}. Change what they"
+            " ask for."
+        )
     if stale:
-        warnings.append(f"With the new layout no node has what these quotas grant: {naming(stale)}. Grant the new resources instead.")
+        warnings.append(
+            f"With the new layout no node has what these quotas grant: {naming(stale)}. Grant the new resources"
+            " instead."
+        )
     return {"stranded_pods": sorted(stranded), "stale_quotas": sorted(stale), "warnings": warnings}

@@ -37,7 +37,9 @@ def _present(live: Json, part: str) -> dict[str, str]:
 def _only_we_applied(live: Json, part: str, key: str) -> bool:
     """An earlier release kept no record."""
     entries = live["metadata"].get("managedFields") or []
-    setters = [entry for entry in entries if f"f:{key}" in entry.get("fieldsV1", {}).get("f:metadata", {}).get(f"f:{part}", {})]
+    setters = [
+        entry for entry in entries if f"f:{key}" in entry.get("fieldsV1", {}).get("f:metadata", {}).get(f"f:{part}", {})
+    ]
     return [(entry.get("manager"), entry["operation"]) for entry in setters] == [(OUR_MANAGER, "Apply")]
 
 
@@ -48,7 +50,9 @@ def _replaced(tenant: Tenant, live: Json, part: str, key: str) -> str | None:
         return None
     # The key pod_security asks for just this.
     if not tenant.take_over and key != POD_SECURITY:
-        what = f"the {part.removesuffix('s')} {key} with another owner's value" + (f", {present!r}" if part == "labels" else "")
+        what = f"the {part.removesuffix('s')} {key} with another owner's value" + (
+            f", {present!r}" if part == "labels" else ""
+        )
         raise FleetError(f"The namespace {tenant.name} has {what}. Use that value, or give the tenant take_over: true.")
     return present
 
@@ -69,7 +73,11 @@ def _given_back(live: Json, still_wanted: dict[str, dict[str, str]]) -> Json:
     patch: Json = {}
     for part in PARTS:
         for key, mark in _record(live).get(part, {}).items():
-            if key not in still_wanted.get(part, {}) and mark["replaced"] is not None and _present(live, part).get(key) == mark["value"]:
+            if (
+                key not in still_wanted.get(part, {})
+                and mark["replaced"] is not None
+                and _present(live, part).get(key) == mark["value"]
+            ):
                 patch.setdefault(part, {})[key] = mark["replaced"]
     return patch
 
@@ -99,6 +107,9 @@ def release(live: Json) -> Json:
 
 def diff_of(live: Json, patch: Json) -> Json:
     header = f"Namespace {name_of(live)}"
-    before = {part: {key: _present(live, part)[key] for key in keys if key in _present(live, part)} for part, keys in patch.items()}
+    before = {
+        part: {key: _present(live, part)[key] for key in keys if key in _present(live, part)}
+        for part, keys in patch.items()
+    }
     after = {part: {key: value for key, value in keys.items() if value is not None} for part, keys in patch.items()}
     return {"before_header": header, "after_header": header, "before": before, "after": after}

@@ -63,7 +63,10 @@ def _reaches(client: Client, source: Json, target: Json | None) -> bool:
     """With no target, whether its own server answers."""
     address = target["status"]["podIP"] if target else "127.0.0.1"
     url = f"http://{f'[{address}]' if ':' in address else address}:{PORT}/hostname"
-    return pod_exec.run(client, source, ["timeout", "2", "wget", "-q", "-Y", "off", "-O", "-", url], seconds=20).status == 0
+    return (
+        pod_exec.run(client, source, ["timeout", "2", "wget", "-q", "-Y", "off", "-O", "-", url], seconds=20).status
+        == 0
+    )
 
 
 def _passes(client: Client, source: Json, target: Json | None) -> bool:
@@ -78,29 +81,56 @@ def _is_dropped(client: Client, source: Json, target: Json) -> bool:
 def _may_open(rules: list[Json]) -> bool:
     """Whether one of the user's own rules covers the probe's port."""
     ports = (port for rule in rules for port in rule.get("ports") or [{}])
-    return any("port" not in port or (isinstance(port["port"], int) and port["port"] <= PORT <= port.get("endPort", port["port"])) for port in ports)
+    return any(
+        "port" not in port
+        or (isinstance(port["port"], int) and port["port"] <= PORT <= port.get("endPort", port["port"]))
+        for port in ports
+    )
 
 
 def _judge(client: Client, tenant: Tenant, inside: list[Json], outside: list[Json]) -> tuple[str, str, str | None]:
     def controls_pass() -> bool:
         return _passes(client, outside[0], outside[1]) and _passes(client, inside[0], None)
 
-    silent = "unknown", "the probe pods do not answer where no policy of ours applies", "The agent's image needs httpd, wget and timeout."
+    silent = (
+        "unknown",
+        "the probe pods do not answer where no policy of ours applies",
+        "The agent's image needs httpd, wget and timeout.",
+    )
     if not controls_pass():
         return silent
-    closed_in, closed_out = concurrently(lambda path: _is_dropped(client, *path), [(outside[0], inside[0]), (inside[1], outside[1])])
+    closed_in, closed_out = concurrently(
+        lambda path: _is_dropped(client, *path), [(outside[0], inside[0]), (inside[1], outside[1])]
+    )
     if not controls_pass():
         return silent
     if tenant.network == "isolated" and not _passes(client, inside[1], inside[0]):
-        return "fail", "a pod cannot reach another in its own namespace", "Look at the network plugin, and at other policies."
+        return (
+            "fail",
+            "a pod cannot reach another in its own namespace",
+            "Look at the network plugin, and at other policies.",
+        )
     if not closed_in and not closed_out:
         remedy = "Turn on the network plugin's policy engine. If it is on, look for a policy that allows everything."
-        return "warn", "its network policies are not enforced: traffic from another namespace, and to it, passes", remedy
+        return (
+            "warn",
+            "its network policies are not enforced: traffic from another namespace, and to it, passes",
+            remedy,
+        )
     for closed, added, direction in ((closed_in, tenant.ingress, "from"), (closed_out, tenant.egress, "to")):
         if not closed and not _may_open(added):
-            return "fail", f"traffic {direction} another namespace passes", "Look for another policy in the namespace that allows it."
+            return (
+                "fail",
+                f"traffic {direction} another namespace passes",
+                "Look for another policy in the namespace that allows it.",
+            )
     blocked = " and ".join(word for closed, word in ((closed_in, "from"), (closed_out, "to")) if closed)
-    return "pass", f"traffic {blocked} another namespace is dropped" + (", and traffic inside passes" if tenant.network == "isolated" else ""), None
+    return (
+        "pass",
+        f"traffic {blocked} another namespace is dropped"
+        + (", and traffic inside passes" if tenant.network == "isolated" else ""),
+        None,
+    )
 
 
 def probe(client: Client, fleet: Fleet, tenants: list[Tenant], access: Access) -> list[Check]:
@@ -110,7 +140,12 @@ def probe(client: Client, fleet: Fleet, tenants: list[Tenant], access: Access) -
         gap = access.refusal(error, "create pods and use pods/exec", "the tenants' networks were not probed")
         full = has_cause(error, Cause.QUOTA_FULL)
         status = "skipped" if gap or full else error.status if isinstance(error, NotStarted) else "unknown"
-        return Check(ID, status, f"{tenant.name}: its isolation was not tested: {gap.reason if gap else error}", "Run verify again, or waive this check.")
+        return Check(
+            ID,
+            status,
+            f"{tenant.name}: its isolation was not tested: {gap.reason if gap else error}",
+            "Run verify again, or waive this check.",
+        )
 
     def of_tenant(tenant: Tenant) -> Check:
         try:

@@ -60,7 +60,9 @@ def _use(client: Client, item: Json, live: Json) -> quota.Amounts:
     uncounted = any(key.endswith(CLAIMED) and key not in used for key in item["spec"]["hard"])
     if not uncounted or not any(pod["spec"].get("resourceClaims") for pod in pods):
         return used
-    claims = client.all_of("resource.k8s.io/v1", "ResourceClaim", namespace) or client.all_of("resource.k8s.io/v1beta1", "ResourceClaim", namespace)
+    claims = client.all_of("resource.k8s.io/v1", "ResourceClaim", namespace) or client.all_of(
+        "resource.k8s.io/v1beta1", "ResourceClaim", namespace
+    )
     devices: Counter[str] = sum(map(_claimed_devices, claims), Counter())
     return {key: Decimal(count) for key, count in devices.items()} | used
 
@@ -70,7 +72,11 @@ def excesses(client: Client, item: Json) -> list[Excess]:
     live = client.get(client.path_of(item)) or {}
     used = _use(client, item, live)
     present = live.get("spec", {}).get("hard", {})
-    return [Excess(key, wanted, used[key], present.get(key)) for key, wanted in sorted(item["spec"]["hard"].items()) if used.get(key, 0) > quota.amount(wanted)]
+    return [
+        Excess(key, wanted, used[key], present.get(key))
+        for key, wanted in sorted(item["spec"]["hard"].items())
+        if used.get(key, 0) > quota.amount(wanted)
+    ]
 
 
 def with_limits(item: Json, limits: dict[str, str]) -> Json:

@@ -74,8 +74,16 @@ class Arm:
         from azure.core.pipeline.policies import BearerTokenCredentialPolicy, UserAgentPolicy
 
         # No retry policy: it would send a body again that has gone stale.
-        policies = [UserAgentPolicy("gpufleet"), BearerTokenCredentialPolicy(credential, f"{self.sign_in.endpoint}/.default")]
-        options: Json = {"policies": policies, "connection_verify": self.sign_in.ca_bundle or True, "connection_timeout": 30, "read_timeout": 120}
+        policies = [
+            UserAgentPolicy("gpufleet"),
+            BearerTokenCredentialPolicy(credential, f"{self.sign_in.endpoint}/.default"),
+        ]
+        options: Json = {
+            "policies": policies,
+            "connection_verify": self.sign_in.ca_bundle or True,
+            "connection_timeout": 30,
+            "read_timeout": 120,
+        }
         self._pipeline: PipelineClient = PipelineClient(self.sign_in.endpoint, **options)  # type: ignore[type-arg]
 
     def child(self, title: str, path: str, api_version: str = API_VERSION) -> Resource:
@@ -84,29 +92,43 @@ class Arm:
     def _url(self, resource: Resource, action: str = "", **query: str) -> str:
         return f"{self.sign_in.endpoint}{resource.path}{action}?{urlencode({'api-version': resource.api_version, **query}, quote_via=quote)}"
 
-    def _send(self, title: str, method: str, url: str, body: Json | None = None, headers: dict[str, str] | None = None) -> tuple[Json, Mapping[str, str]]:
+    def _send(
+        self, title: str, method: str, url: str, body: Json | None = None, headers: dict[str, str] | None = None
+    ) -> tuple[Json, Mapping[str, str]]:
         from azure.core.exceptions import AzureError as LibraryError
         from azure.core.exceptions import ClientAuthenticationError
         from azure.core.rest import HttpRequest
 
         # The token goes with every request.
-        if urlsplit(url).netloc.lower().removesuffix(":443") != urlsplit(self.sign_in.endpoint).netloc.lower().removesuffix(":443"):
-            raise FleetError(f"{title}: Azure's reply points to {urlsplit(url).hostname}, which is not the endpoint. It was not followed.")
+        if urlsplit(url).netloc.lower().removesuffix(":443") != urlsplit(
+            self.sign_in.endpoint
+        ).netloc.lower().removesuffix(":443"):
+            raise FleetError(
+                f"{title}: Azure's reply points to {urlsplit(url).hostname}, which is not the endpoint. It was not"
+                " followed."
+            )
         try:
             request = HttpRequest(method, url, json=body, headers={"Accept": "application/json", **(headers or {})})
             response = self._pipeline.send_request(request, stream=True)
             content = replies.join(response.iter_bytes(), replies.AZURE, f"{title}: Azure's reply")
         except (ClientAuthenticationError, OSError, ValueError) as error:
-            reason = one_line(str(error).replace(self.sign_in.client_secret or "\0", "(hidden)").partition("Trace ID")[0])
+            reason = one_line(
+                str(error).replace(self.sign_in.client_secret or "\0", "(hidden)").partition("Trace ID")[0]
+            )
             raise FleetError(f"The Azure sign-in {self.sign_in.auth} failed: {reason}.") from None
         except LibraryError as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise FleetError(f"The certificate of {self.sign_in.endpoint} is not trusted. Set ca_bundle.") from None
-            raise AzureError(f"{self.sign_in.endpoint} cannot be reached: {one_line(error)}. Check the network.", 0) from None
+            raise AzureError(
+                f"{self.sign_in.endpoint} cannot be reached: {one_line(error)}. Check the network.", 0
+            ) from None
         try:
             reply = dict(json.loads(content or "{}"))
         except (ValueError, TypeError):
-            raise AzureError(f"{title}: Azure answered {response.status_code}, and not with JSON. Check the endpoint.", response.status_code) from None
+            raise AzureError(
+                f"{title}: Azure answered {response.status_code}, and not with JSON. Check the endpoint.",
+                response.status_code,
+            ) from None
         if response.status_code >= 300:
             raise AzureError(f"{title}: {explain(reply)}", response.status_code, reply, _retry_after(response.headers))
         return reply, response.headers
@@ -119,7 +141,9 @@ class Arm:
             asked: list[float] = []
             yield asked.append
             if time.monotonic() + max(asked, default=0) > deadline:
-                raise StillRunning(f"{title} is still busy after {allowed:.0f} s. Run again to go on waiting, or raise the timeout.")
+                raise StillRunning(
+                    f"{title} is still busy after {allowed:.0f} s. Run again to go on waiting, or raise the timeout."
+                )
             time.sleep(max([pause, *asked]))
             pause = min(pause * (1.2 if longest == LONGEST_POLL else 2), longest)
 
@@ -175,7 +199,9 @@ class Arm:
                 raise FleetError(f"{title}: the operation ended as {operation['status']}. {explain(operation)}")
             pause(_retry_after(headers))
 
-    def converge(self, resource: Resource, decide: Callable[[Json | None], Write | None], seconds: float | None = None) -> Json | None:
+    def converge(
+        self, resource: Resource, decide: Callable[[Json | None], Write | None], seconds: float | None = None
+    ) -> Json | None:
         """Read, compare, write, and wait. Every try reads and decides anew, so that nothing stale is sent. Returns the resource afterwards."""
         failures = 0
         for pause in self._pauses(resource.title, LONGEST_PAUSE, seconds):
@@ -184,7 +210,13 @@ class Arm:
             if not write:
                 return current
             try:
-                headers = self._send(resource.title, write.method, self._url(resource, write.action), write.body, _precondition(current, write))[1]
+                headers = self._send(
+                    resource.title,
+                    write.method,
+                    self._url(resource, write.action),
+                    write.body,
+                    _precondition(current, write),
+                )[1]
             except AzureError as error:
                 failures += not error.is_contention
                 if not error.is_contention and (not error.is_transient or failures >= TRIES):

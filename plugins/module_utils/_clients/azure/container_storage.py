@@ -44,14 +44,28 @@ def classes(client: Client) -> list[Json]:
 
 def is_set_from_here(item: Json, every_class: list[Json]) -> bool:
     """The extension brings the class local-csi, which would reach every node."""
-    return is_ours(item) or (name_of(item) == "local-csi" and any(is_ours(other) and INSTALLED in annotations_of(other) for other in every_class))
+    return is_ours(item) or (
+        name_of(item) == "local-csi"
+        and any(is_ours(other) and INSTALLED in annotations_of(other) for other in every_class)
+    )
 
 
 def _limit_its_own_class(client: Client, names: list[str], check_mode: bool) -> bool:
     found = classes(client)
-    loose = [item for item in found if is_set_from_here(item, found) and not is_ours(item) and annotations_of(item).get(AFFINITY) != _affinity(names)]
+    loose = [
+        item
+        for item in found
+        if is_set_from_here(item, found)
+        and not is_ours(item)
+        and annotations_of(item).get(AFFINITY) != _affinity(names)
+    ]
     for item in () if check_mode else loose:
-        client.request("PATCH", client.path_of(item), {"metadata": {"annotations": {AFFINITY: _affinity(names)}}}, kind="application/merge-patch+json")
+        client.request(
+            "PATCH",
+            client.path_of(item),
+            {"metadata": {"annotations": {AFFINITY: _affinity(names)}}},
+            kind="application/merge-patch+json",
+        )
     return bool(loose)
 
 
@@ -75,7 +89,10 @@ def _storage_class(name: str, names: list[str], installed: bool) -> Json:
     return {
         "apiVersion": "storage.k8s.io/v1",
         "kind": "StorageClass",
-        "metadata": {"name": name, "annotations": {AFFINITY: _affinity(names), **({INSTALLED: "true"} if installed else {})}},
+        "metadata": {
+            "name": name,
+            "annotations": {AFFINITY: _affinity(names), **({INSTALLED: "true"} if installed else {})},
+        },
         "provisioner": DRIVER,
         "reclaimPolicy": "Delete",
         "volumeBindingMode": "WaitForFirstConsumer",
@@ -85,11 +102,20 @@ def _storage_class(name: str, names: list[str], installed: bool) -> Json:
 
 def _extension(arm: Arm) -> tuple[Resource, Json | None]:
     """Someone may have installed it under another name."""
-    by_type = {item["properties"]["extensionType"].lower(): item for item in arm.each(arm.child(arm.cluster.title, EXTENSIONS, API_VERSION))}
+    by_type = {
+        item["properties"]["extensionType"].lower(): item
+        for item in arm.each(arm.child(arm.cluster.title, EXTENSIONS, API_VERSION))
+    }
     if OLD_TYPE in by_type:
-        raise FleetError(f"{arm.cluster.title} has version 1 of Azure Container Storage, and version 2 cannot run beside it. Remove it first.")
+        raise FleetError(
+            f"{arm.cluster.title} has version 1 of Azure Container Storage, and version 2 cannot run beside it. Remove"
+            " it first."
+        )
     found = by_type.get(TYPE)
-    return arm.child("Azure Container Storage", f"{EXTENSIONS}/{found['name'] if found else 'acstor'}", API_VERSION), found
+    return (
+        arm.child("Azure Container Storage", f"{EXTENSIONS}/{found['name'] if found else 'acstor'}", API_VERSION),
+        found,
+    )
 
 
 def _write(current: Json | None) -> Write | None:
@@ -105,9 +131,15 @@ def _refuse_local_caches(client: Client, found: dict[str, Json], names: list[str
     """The agent formats a new node's disks while the pool's cache is in this ConfigMap."""
     for name in names:
         labelled = (labels_of(node) for node in client.each(NODES, f"{identity.AGENT_POOL}={name}"))
-        for pool in {labels.get("gpufleet/pool") for labels in (found.get(name, {}).get("properties", {}).get("nodeLabels") or {}, *labelled)} - {None}:
+        for pool in {
+            labels.get("gpufleet/pool")
+            for labels in (found.get(name, {}).get("properties", {}).get("nodeLabels") or {}, *labelled)
+        } - {None}:
             if client.get(f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/configmaps/nvme-cache-{pool}"):
-                raise FleetError(f"Pool {pool} has a local cache on the same disks. Remove it first: run site with the backend local and state: absent.")
+                raise FleetError(
+                    f"Pool {pool} has a local cache on the same disks. Remove it first: run site with the backend local"
+                    " and state: absent."
+                )
 
 
 def install(arm: Arm, client: Client, names: list[str], class_name: str, check_mode: bool) -> Json:
@@ -125,10 +157,15 @@ def install(arm: Arm, client: Client, names: list[str], class_name: str, check_m
         apply.write(client, items, changes, [], None)
         done = arm.converge(resource, _write)
         if not done or pool_plan.has_failed(done):
-            raise FleetError("Azure Container Storage did not start. Look at the cluster's extensions in Azure, and run again.")
+            raise FleetError(
+                "Azure Container Storage did not start. Look at the cluster's extensions in Azure, and run again."
+            )
     limited = _limit_its_own_class(client, names, check_mode)
     of_extension = [{"before": "", "after": "Azure Container Storage, with its local NVMe driver\n"}] if write else []
-    return {"changed": bool(changes or write or limited), "diff": [*(documents.diff_of(change.before, change.after) for change in changes), *of_extension]}
+    return {
+        "changed": bool(changes or write or limited),
+        "diff": [*(documents.diff_of(change.before, change.after) for change in changes), *of_extension],
+    }
 
 
 def remove(arm: Arm, client: Client, check_mode: bool) -> list[str]:
@@ -136,8 +173,14 @@ def remove(arm: Arm, client: Client, check_mode: bool) -> list[str]:
     ours = [item for item in classes(client) if is_ours(item)]
     resource, extension = _extension(arm) if any(INSTALLED in annotations_of(item) for item in ours) else (None, None)
     if resource and extension:
-        if volumes := [name_of(item) for item in client.all_of("v1", "PersistentVolume") if item["spec"].get("csi", {}).get("driver") == DRIVER]:
-            raise FleetError(f"Azure Container Storage still has the volumes {listed(volumes)}. Delete their pods and claims first.")
+        if volumes := [
+            name_of(item)
+            for item in client.all_of("v1", "PersistentVolume")
+            if item["spec"].get("csi", {}).get("driver") == DRIVER
+        ]:
+            raise FleetError(
+                f"Azure Container Storage still has the volumes {listed(volumes)}. Delete their pods and claims first."
+            )
         if not check_mode:
             arm.converge(resource, lambda current: Write("DELETE") if current else None)
     for item in () if check_mode else ours:

@@ -11,15 +11,27 @@ from ..._base.types import Json
 # A pattern for the codes and the text, and what to do about it.
 FIXES = (
     (r"InsufficientVCPUQuota|QuotaExceeded", "Ask Azure for more quota, or lower the pool's count or max_surge."),
-    (r"SkuNotAvailable|AllocationFailed|Overconstrained", "Azure has no capacity for this size there. Try other zones, another size, or later."),
-    (r"VMSizeNotSupported|not supported for subscription|not allowed in your subscription", "Choose a size that the region offers this subscription."),
+    (
+        r"SkuNotAvailable|AllocationFailed|Overconstrained",
+        "Azure has no capacity for this size there. Try other zones, another size, or later.",
+    ),
+    (
+        r"VMSizeNotSupported|not supported for subscription|not allowed in your subscription",
+        "Choose a size that the region offers this subscription.",
+    ),
     (r"PropertyChangeNotAllowed", "That needs a new pool: describe one under another name."),
     (r"deletion was issued", "Wait until it is gone, and run again."),
     (r"AuthorizationFailed", "Give this identity a role that allows it: see docs/aks.md."),
     (r"disable local accounts", "Fetch the user's kubeconfig instead."),
-    (r"ResourceNotFound|ResourceGroupNotFound|SubscriptionNotFound", "Check the subscription, the resource group and the cluster's name."),
+    (
+        r"ResourceNotFound|ResourceGroupNotFound|SubscriptionNotFound",
+        "Check the subscription, the resource group and the cluster's name.",
+    ),
     (r"NodesNotReady", "Look at the nodes' network and kubelet, and run again."),
-    (r"Drain|Eviction|disruption budget", "Make room for the pod that it names, or raise the pool's drain_timeout, and run again."),
+    (
+        r"Drain|Eviction|disruption budget",
+        "Make room for the pod that it names, or raise the pool's drain_timeout, and run again.",
+    ),
 )
 TRANSIENT = (0, 408, 429, 500, 502, 503, 504)
 
@@ -40,7 +52,12 @@ def _causes(body: object) -> Iterator[Json]:
 
 def explain(body: object) -> str:
     causes = list(_causes(body))
-    known = ((cause, fix) for pattern, fix in FIXES for cause in causes if re.search(pattern, f"{cause['code']} {cause.get('subcode')} {cause.get('message')}"))
+    known = (
+        (cause, fix)
+        for pattern, fix in FIXES
+        for cause in causes
+        if re.search(pattern, f"{cause['code']} {cause.get('subcode')} {cause.get('message')}")
+    )
     cause, fix = next(known, (causes[0] if causes else {}, ""))
     message = one_line(cause.get("message") or "Azure gives no reason")
     code = f" ({cause['code']})" if cause else ""
@@ -58,7 +75,9 @@ class AzureError(FleetError):
     @property
     def is_contention(self) -> bool:
         """Another writer came first, or Azure asks for a pause."""
-        return self.status in (412, 429) or (self.status in (400, 409) and bool(re.search(r"EtagMismatch|in.progress", self.said, re.IGNORECASE)))
+        return self.status in (412, 429) or (
+            self.status in (400, 409) and bool(re.search(r"EtagMismatch|in.progress", self.said, re.IGNORECASE))
+        )
 
     @property
     def is_transient(self) -> bool:

@@ -9,7 +9,12 @@ from ..._base.types import Json
 from .client import Arm
 from .sign_in import SignIn
 
-LOGINS = {"service_principal": "spn", "workload_identity": "workloadidentity", "managed_identity": "msi", "cli": "azurecli"}
+LOGINS = {
+    "service_principal": "spn",
+    "workload_identity": "workloadidentity",
+    "managed_identity": "msi",
+    "cli": "azurecli",
+}
 
 
 def unattended(plugin: Json, chosen: SignIn) -> Json:
@@ -22,14 +27,24 @@ def unattended(plugin: Json, chosen: SignIn) -> Json:
         "--tenant-id": chosen.tenant_id if chosen.auth != "cli" else None,
         "--client-id": chosen.client_id if chosen.auth != "cli" else None,
     }
-    secret = [{"name": "AZURE_CLIENT_SECRET", "value": chosen.client_secret}] if chosen.auth == "service_principal" and chosen.client_secret else []
-    return {**plugin, "args": ["get-token", *(word for pair in flags.items() if pair[1] for word in pair)], "env": secret}
+    secret = (
+        [{"name": "AZURE_CLIENT_SECRET", "value": chosen.client_secret}]
+        if chosen.auth == "service_principal" and chosen.client_secret
+        else []
+    )
+    return {
+        **plugin,
+        "args": ["get-token", *(word for pair in flags.items() if pair[1] for word in pair)],
+        "env": secret,
+    }
 
 
 def fetch(arm: Arm, role: str) -> str:
     import yaml
 
-    action, query = ("/listClusterAdminCredential", {}) if role == "admin" else ("/listClusterUserCredential", {"format": "exec"})
+    action, query = (
+        ("/listClusterAdminCredential", {}) if role == "admin" else ("/listClusterUserCredential", {"format": "exec"})
+    )
     config = yaml.safe_load(base64.b64decode(arm.ask(arm.cluster, action, "POST", **query)["kubeconfigs"][0]["value"]))
     for user in (entry["user"] for entry in config["users"]):
         if "--server-id" in (user.get("exec") or {}).get("args", []):

@@ -23,7 +23,10 @@ def _token(kind: str, key: str) -> str:
 def _recorded(properties: Json, pool: str) -> set[str]:
     version, *tokens = (properties.get("tags") or {}).get(RECORD, FORMAT).split() or [""]
     if version != FORMAT:
-        raise FleetError(f"Pool {pool}: its tag {RECORD} has format {version!r}, which this release cannot read. Upgrade gpufleet.cluster.")
+        raise FleetError(
+            f"Pool {pool}: its tag {RECORD} has format {version!r}, which this release cannot read. Upgrade"
+            " gpufleet.cluster."
+        )
     return set(tokens)
 
 
@@ -32,7 +35,9 @@ def _taints(texts: list[str]) -> dict[str, str]:
     return {f"{text.rpartition(':')[0].partition('=')[0]}:{text.rpartition(':')[2]}": text for text in texts}
 
 
-def _merge(kind: str, present: dict[str, str], wanted: dict[str, str] | None, ours: set[str], wish: Wish) -> dict[str, str]:
+def _merge(
+    kind: str, present: dict[str, str], wanted: dict[str, str] | None, ours: set[str], wish: Wish
+) -> dict[str, str]:
     """Brings `ours` up to date. A key that had the wanted value already stays its owner's."""
     if wanted is None:
         return present
@@ -45,7 +50,10 @@ def _merge(kind: str, present: dict[str, str], wanted: dict[str, str] | None, ou
         token = _token(kind, key)
         earlier = present.get(by_token.get(token, key))
         if earlier not in (None, value) and token not in ours and not wish.take_over and key != POOL:
-            raise FleetError(f"Pool {wish.name} has the {kind} {key} with another owner's value, {earlier!r}. Use that value, or set take_over: true.")
+            raise FleetError(
+                f"Pool {wish.name} has the {kind} {key} with another owner's value, {earlier!r}. Use that value, or set"
+                " take_over: true."
+            )
         if earlier != value or key == POOL:
             ours.add(token)
             merged[by_token.get(token, key)] = value
@@ -57,13 +65,30 @@ def merge(properties: Json, wish: Wish) -> Json:
     present_taints = _taints(properties.get("nodeTaints") or [])
     present_tags = {key: value for key, value in (properties.get("tags") or {}).items() if key != RECORD}
     labels = _merge("label", properties.get("nodeLabels") or {}, wish.labels, ours, wish)
-    taints = _merge("taint", present_taints, None if wish.taints is None else _taints([taint_text(taint) for taint in wish.taints]), ours, wish)
+    taints = _merge(
+        "taint",
+        present_taints,
+        None if wish.taints is None else _taints([taint_text(taint) for taint in wish.taints]),
+        ours,
+        wish,
+    )
     tags = _merge("tag", present_tags, wish.tags, ours, wish)
     ours &= {_token(kind, key) for kind, keys in (("label", labels), ("taint", taints), ("tag", tags)) for key in keys}
     if len(ours) > MOST_KEYS:
-        raise FleetError(f"Pool {wish.name}: {len(ours)} labels, taints and tags are more than the {MOST_KEYS} that can be recorded. Remove some.")
-    return {"nodeLabels": labels, "nodeTaints": list(taints.values()), "tags": tags | ({RECORD: " ".join([FORMAT, *sorted(ours)])} if ours else {})}
+        raise FleetError(
+            f"Pool {wish.name}: {len(ours)} labels, taints and tags are more than the {MOST_KEYS} that can be recorded."
+            " Remove some."
+        )
+    return {
+        "nodeLabels": labels,
+        "nodeTaints": list(taints.values()),
+        "tags": tags | ({RECORD: " ".join([FORMAT, *sorted(ours)])} if ours else {}),
+    }
 
 
 def new_evicting_taints(properties: Json, wish: Wish) -> list[Json]:
-    return [taint for taint in wish.taints or [] if taint["effect"] == "NoExecute" and taint_text(taint) not in (properties.get("nodeTaints") or [])]
+    return [
+        taint
+        for taint in wish.taints or []
+        if taint["effect"] == "NoExecute" and taint_text(taint) not in (properties.get("nodeTaints") or [])
+    ]

@@ -17,15 +17,52 @@ from .client import state_of
 from .errors import explain
 
 IMMUTABLE = (
-    *(FIELDS[key][0] for key in ("vm_size", "zones", "spot", "spot_max_price", "eviction_policy", "os_disk_type", "os_disk_size_gb", "subnet_id")),
-    *(MIG, "gpuProfile", "type", "osType", "kubeletDiskType", "maxPods", "podSubnetID", "kubeletConfig", "linuxOSConfig", "creationData"),
-    *("enableEncryptionAtHost", "enableUltraSSD", "enableNodePublicIP", "proximityPlacementGroupID", "hostGroupID", "capacityReservationGroupID"),
+    *(
+        FIELDS[key][0]
+        for key in (
+            "vm_size",
+            "zones",
+            "spot",
+            "spot_max_price",
+            "eviction_policy",
+            "os_disk_type",
+            "os_disk_size_gb",
+            "subnet_id",
+        )
+    ),
+    *(
+        MIG,
+        "gpuProfile",
+        "type",
+        "osType",
+        "kubeletDiskType",
+        "maxPods",
+        "podSubnetID",
+        "kubeletConfig",
+        "linuxOSConfig",
+        "creationData",
+    ),
+    *(
+        "enableEncryptionAtHost",
+        "enableUltraSSD",
+        "enableNodePublicIP",
+        "proximityPlacementGroupID",
+        "hostGroupID",
+        "capacityReservationGroupID",
+    ),
 )
 SCALE = ("enableAutoScaling", "minCount", "maxCount", "count")
 # A change to anything else may reimage the nodes.
 HARMLESS = (*SCALE, "upgradeSettings", "scaleDownMode", "mode")
 # What an absent field means.
-ABSENT = {"scaleSetPriority": "Regular", "scaleSetEvictionPolicy": "Delete", "spotMaxPrice": -1, DRIVER: "Install", MODE: "Unmanaged", UNAVAILABLE: "0"}
+ABSENT = {
+    "scaleSetPriority": "Regular",
+    "scaleSetEvictionPolicy": "Delete",
+    "spotMaxPrice": -1,
+    DRIVER: "Install",
+    MODE: "Unmanaged",
+    UNAVAILABLE: "0",
+}
 # A nodeImageVersion in a PUT asks for that version, which may be a rollback by then.
 NOT_SENT = ("nodeImageVersion", "provisioningState", "eTag", "status", "currentOrchestratorVersion")
 NEW_POOL = {"mode": "User", "type": "VirtualMachineScaleSets", "osType": "Linux", "count": 1}
@@ -88,8 +125,15 @@ def _differing(properties: Json, wish: Wish) -> Json:
         # The count is the autoscaler's.
         fields["count"] = min(max(properties.get("count") or 0, fields["minCount"]), fields["maxCount"])
     differing = {path: value for path, value in fields.items() if _plain(value) != _plain(value_at(properties, path))}
-    if fixed := [_step(path, value_at(properties, path), value) for path, value in differing.items() if _is_immutable(path, value_at(properties, path), value)]:
-        raise FleetError(f"Pool {wish.name} needs a new pool to change {listed(fixed)}. Describe one under another name, and tear this one down afterwards.")
+    if fixed := [
+        _step(path, value_at(properties, path), value)
+        for path, value in differing.items()
+        if _is_immutable(path, value_at(properties, path), value)
+    ]:
+        raise FleetError(
+            f"Pool {wish.name} needs a new pool to change {listed(fixed)}. Describe one under another name, and tear"
+            " this one down afterwards."
+        )
     # Azure wants both bounds, also a zero that compares as absent.
     return differing | {path: fields[path] for path in SCALE if path in fields and differing.keys() & set(SCALE)}
 
@@ -107,7 +151,11 @@ def _creation(wish: Wish) -> Plan:
 def _held_back(properties: Json, fields: Json, allowed: Collection[str]) -> list[str]:
     count = int(properties.get("count") or 0)
     shrinks = EVICT not in allowed and int(fields.get("count", count)) < count
-    return [path for path in fields if count and (shrinks if path in SCALE else REIMAGE not in allowed and path.partition(".")[0] not in HARMLESS)]
+    return [
+        path
+        for path in fields
+        if count and (shrinks if path in SCALE else REIMAGE not in allowed and path.partition(".")[0] not in HARMLESS)
+    ]
 
 
 def _without_evicting_taints(properties: Json, wish: Wish) -> tuple[Wish, list[str]]:
@@ -117,7 +165,9 @@ def _without_evicting_taints(properties: Json, wish: Wish) -> tuple[Wish, list[s
         return wish, []
     present = syntax.taints(properties.get("nodeTaints") or [], f"The taints of pool {wish.name}")
     earlier = [taint for taint in present if syntax.taint_slot(taint) in map(syntax.taint_slot, evicting)]
-    return replace(wish, taints=[taint for taint in wish.taints or [] if taint not in evicting] + earlier), [f"add {syntax.taint_text(t)}" for t in evicting]
+    return replace(wish, taints=[taint for taint in wish.taints or [] if taint not in evicting] + earlier), [
+        f"add {syntax.taint_text(t)}" for t in evicting
+    ]
 
 
 def _without_guarded_labels(properties: Json, wish: Wish) -> tuple[Wish, list[str]]:
@@ -125,8 +175,12 @@ def _without_guarded_labels(properties: Json, wish: Wish) -> tuple[Wish, list[st
     keys = sorted(key for key in wish.guarded_labels if present.get(key) != wanted.get(key))
     if not keys:
         return wish, []
-    labels = {key: value for key, value in wanted.items() if key not in keys} | {key: present[key] for key in keys if key in present}
-    return replace(wish, labels=labels), [f"change {_step(f'the label {key}', present.get(key), wanted.get(key))}" for key in keys]
+    labels = {key: value for key, value in wanted.items() if key not in keys} | {
+        key: present[key] for key in keys if key in present
+    }
+    return replace(wish, labels=labels), [
+        f"change {_step(f'the label {key}', present.get(key), wanted.get(key))}" for key in keys
+    ]
 
 
 def has_failed(pool: Json) -> bool:
@@ -148,7 +202,11 @@ def make(current: Json | None, wish: Wish, allowed: Collection[str]) -> Plan:
     found = current["properties"]
     fields = _differing(found, wish)
     held = _held_back(found, fields, allowed)
-    deferred = [f"change {_step(path, value_at(found, path), fields[path])}" for path in held if _plain(fields[path]) != _plain(value_at(found, path))]
+    deferred = [
+        f"change {_step(path, value_at(found, path), fields[path])}"
+        for path in held
+        if _plain(fields[path]) != _plain(value_at(found, path))
+    ]
     if EVICT not in allowed:
         wish, taints = _without_evicting_taints(found, wish)
         wish, labels = _without_guarded_labels(found, wish)

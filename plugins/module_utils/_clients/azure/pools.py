@@ -28,7 +28,8 @@ def require_sound(pool: Json | None, name: str) -> Json:
         raise FleetError(f"Pool {name} has been deleted meanwhile. Run again.")
     if pool_plan.has_failed(pool):
         raise FleetError(
-            f"Pool {name}: {pool_plan.failure_of(pool)}. Remove the cause. A retry may drain nodes, so it takes the upgrade playbook, or may_disrupt."
+            f"Pool {name}: {pool_plan.failure_of(pool)}. Remove the cause. A retry may drain nodes, so it takes the"
+            " upgrade playbook, or may_disrupt."
         )
     return pool
 
@@ -36,12 +37,14 @@ def require_sound(pool: Json | None, name: str) -> Json:
 def predict(current: Json | None, wish: Wish, allowed: Collection[str]) -> tuple[Plan, list[str]]:
     """The plan, and what it cannot know."""
     busy = current and state_of(current) not in ENDED
-    return pool_plan.make(current, wish, allowed), [
-        f"Pool {wish.name} is {state_of(current)}, and a real run waits for that to end."
-    ] if current and busy else []
+    return pool_plan.make(current, wish, allowed), (
+        [f"Pool {wish.name} is {state_of(current)}, and a real run waits for that to end."] if current and busy else []
+    )
 
 
-def converge(arm: Arm, wish: Wish, allowed: Callable[[Json | None], Collection[str]], seconds: float | None = None) -> tuple[Json | None, Plan]:
+def converge(
+    arm: Arm, wish: Wish, allowed: Callable[[Json | None], Collection[str]], seconds: float | None = None
+) -> tuple[Json | None, Plan]:
     """The pool afterwards, and the first plan that had something to send. `allowed` is asked before each try, since a job may have started."""
     plans: list[Plan] = []
 
@@ -66,17 +69,24 @@ def latest_image(arm: Arm, name: str) -> str:
 def patience(arm: Arm, pool: Json) -> float:
     """The seconds that replacing every node may take."""
     settings = pool["properties"].get("upgradeSettings") or {}
-    minutes = MINUTES_TO_REIMAGE + settings.get("drainTimeoutInMinutes", 30) + settings.get("nodeSoakDurationInMinutes", 0)
+    minutes = (
+        MINUTES_TO_REIMAGE + settings.get("drainTimeoutInMinutes", 30) + settings.get("nodeSoakDurationInMinutes", 0)
+    )
     return float(max(arm.timeout, 60 * minutes * (pool["properties"].get("count") or 0)))
 
 
 def upgrade_image(arm: Arm, pool: Json, latest: str) -> Json:
     def decide(current: Json | None) -> Write | None:
-        return Write("POST", action="/upgradeNodeImageVersion") if current and images.is_behind(images.of_pool(current), latest) else None
+        return (
+            Write("POST", action="/upgradeNodeImageVersion")
+            if current and images.is_behind(images.of_pool(current), latest)
+            else None
+        )
 
     done = require_sound(arm.converge(resource(arm, pool["name"]), decide, patience(arm, pool)), pool["name"])
     if images.is_behind(images.of_pool(done), latest):
         raise FleetError(
-            f"Pool {pool['name']}: the upgrade has ended, and the image is {images.of_pool(done)}, not {latest}. Look at its activity log in Azure."
+            f"Pool {pool['name']}: the upgrade has ended, and the image is {images.of_pool(done)}, not {latest}. Look"
+            " at its activity log in Azure."
         )
     return done

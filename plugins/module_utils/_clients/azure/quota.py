@@ -21,7 +21,11 @@ def surge_nodes(pool: Json) -> int:
     properties = pool["properties"]
     count = properties.get("count") or 0
     surge = str(value_at(properties, SURGE) or ("10%" if is_zero(value_at(properties, UNAVAILABLE) or 0) else 0))
-    return 0 if is_spot(pool) else min(count, math.ceil(count * int(surge[:-1]) / 100) if surge.endswith("%") else int(surge))
+    return (
+        0
+        if is_spot(pool)
+        else min(count, math.ceil(count * int(surge[:-1]) / 100) if surge.endswith("%") else int(surge))
+    )
 
 
 class Quota:
@@ -31,7 +35,9 @@ class Quota:
         self.location = location
         self.sizes = {sku["name"].lower(): sku for sku in offered if sku["resourceType"] == "virtualMachines"}
         usages = arm.each(Resource(TITLE, f"{compute}/locations/{location}/usages", "2024-07-01"))
-        self.free = {usage["name"]["value"].lower(): int(usage["limit"]) - int(usage["currentValue"]) for usage in usages}
+        self.free = {
+            usage["name"]["value"].lower(): int(usage["limit"]) - int(usage["currentValue"]) for usage in usages
+        }
 
     def require(self, pool: Json, nodes: int, purpose: str, fix: str) -> None:
         size = self.sizes.get(pool["properties"]["vmSize"].lower())

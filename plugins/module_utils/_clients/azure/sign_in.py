@@ -54,17 +54,31 @@ def _addresses(found: Json) -> tuple[str, str]:
         raise FleetError(f"The endpoint {endpoint} needs its sign-in address. Set authority or AZURE_AUTHORITY_HOST.")
     usual = (endpoint, "") if endpoint else CLOUDS[values.one_of(*CLOUDS)(cloud, "cloud")]
     authority = found["authority"] or usual[1]
-    return https_url(usual[0], "endpoint").rstrip("/"), https_url(authority if "://" in authority else f"https://{authority}", "authority").rstrip("/")
+    return https_url(usual[0], "endpoint").rstrip("/"), https_url(
+        authority if "://" in authority else f"https://{authority}", "authority"
+    ).rstrip("/")
 
 
 def resolve(target: Json, environment: Mapping[str, str]) -> SignIn:
     found = {
         **target,
-        **{key: target.get(key) or next(filter(None, (environment.get(name, "").strip() for name in names)), None) for key, names in VARIABLES.items()},
+        **{
+            key: target.get(key) or next(filter(None, (environment.get(name, "").strip() for name in names)), None)
+            for key, names in VARIABLES.items()
+        },
     }
-    auth = found["auth"] or ("service_principal" if found["client_secret"] or found["certificate"] else "workload_identity" if found["token_file"] else None)
+    auth = found["auth"] or (
+        "service_principal"
+        if found["client_secret"] or found["certificate"]
+        else "workload_identity"
+        if found["token_file"]
+        else None
+    )
     if not auth:
-        raise NotSetUp(f"No Azure sign-in is chosen. Set a service principal's AZURE_* variables, or auth (in gpufleet_aks) to one of: {', '.join(AUTHS)}.")
+        raise NotSetUp(
+            "No Azure sign-in is chosen. Set a service principal's AZURE_* variables, or auth (in gpufleet_aks) to one"
+            f" of: {', '.join(AUTHS)}."
+        )
     needed = {
         "service_principal": ("tenant_id", "client_id", "certificate" if found["certificate"] else "client_secret"),
         "workload_identity": ("tenant_id", "client_id", "token_file"),
@@ -74,21 +88,37 @@ def resolve(target: Json, environment: Mapping[str, str]) -> SignIn:
     for key in ("ca_bundle", "certificate", "token_file"):
         user_files.check_size(found[key], f"The Azure sign-in's {key}", user_files.CREDENTIALS)
     endpoint, authority = _addresses(found)
-    rest = {key: found[key] for key in ("ca_bundle", "tenant_id", "client_id", "certificate", "token_file", "client_secret")}
-    return SignIn(auth, values.matching(r"[\w-]+", "a GUID")(found["subscription_id"], "subscription_id"), endpoint, authority, **rest)
+    rest = {
+        key: found[key] for key in ("ca_bundle", "tenant_id", "client_id", "certificate", "token_file", "client_secret")
+    }
+    return SignIn(
+        auth,
+        values.matching(r"[\w-]+", "a GUID")(found["subscription_id"], "subscription_id"),
+        endpoint,
+        authority,
+        **rest,
+    )
 
 
 def credential(chosen: SignIn) -> Any:
     try:
         from azure import identity
     except ImportError:
-        raise NotSetUp("The controller's Python lacks azure-identity. Run pip install -r on the collection's requirements-azure.txt.") from None
+        raise NotSetUp(
+            "The controller's Python lacks azure-identity. Run pip install -r on the collection's"
+            " requirements-azure.txt."
+        ) from None
     if chosen.auth == "cli":
         return identity.AzureCliCredential(subscription=chosen.subscription_id, process_timeout=60)
     if chosen.auth == "managed_identity":
         return identity.ManagedIdentityCredential(client_id=chosen.client_id)
     # Discovery would ask the public cloud about a private one.
-    options: Json = {"authority": chosen.authority, "disable_instance_discovery": True, "connection_verify": chosen.ca_bundle or True, "retry_total": 2}
+    options: Json = {
+        "authority": chosen.authority,
+        "disable_instance_discovery": True,
+        "connection_verify": chosen.ca_bundle or True,
+        "retry_total": 2,
+    }
     options |= {"tenant_id": chosen.tenant_id, "client_id": chosen.client_id}
     if chosen.auth == "workload_identity":
         return identity.WorkloadIdentityCredential(token_file_path=chosen.token_file, **options)

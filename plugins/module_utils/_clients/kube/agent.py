@@ -14,7 +14,23 @@ from . import pod_exec
 from .client import Client, selecting
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-ON_NODE = ["nsenter", "-t", "1", "-m", "-u", "-i", "-n", "-p", "--", "env", "-i", f"PATH={PATH}", "HOME=/root", "USER=root", "LANG=C.UTF-8"]
+ON_NODE = [
+    "nsenter",
+    "-t",
+    "1",
+    "-m",
+    "-u",
+    "-i",
+    "-n",
+    "-p",
+    "--",
+    "env",
+    "-i",
+    f"PATH={PATH}",
+    "HOME=/root",
+    "USER=root",
+    "LANG=C.UTF-8",
+]
 # The ConfigMap's path is gone after nsenter, and an open file is not.
 PROGRAM = ["sh", "-c", 'exec "$@" 3< /gpufleet/node.zip', "sh", *ON_NODE, "python3", "-I", "/proc/self/fd/3"]
 SECONDS = 45
@@ -42,7 +58,11 @@ def lacks_python(pod: Json) -> bool:
 
 def running(client: Client, node: str = "") -> dict[str, Json]:
     """The agents by node, also those that can run only plain commands."""
-    pods = client.each(f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/pods", selecting({**OURS, APP: "node-agent"}), f"spec.nodeName={node}" if node else "")
+    pods = client.each(
+        f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/pods",
+        selecting({**OURS, APP: "node-agent"}),
+        f"spec.nodeName={node}" if node else "",
+    )
     return {pod["spec"]["nodeName"]: pod for pod in pods if is_ours(pod) and is_ready(pod)}
 
 
@@ -55,9 +75,13 @@ def require(client: Client, node: str) -> Json:
     """By the node's name or address."""
     if pod := running(client, node).get(node):
         return pod
-    if re.fullmatch(r"[\d.]+|.*:.*", node) and (pod := next((pod for pod in running(client).values() if pod["status"].get("hostIP") == node), None)):
+    if re.fullmatch(r"[\d.]+|.*:.*", node) and (
+        pod := next((pod for pod in running(client).values() if pod["status"].get("hostIP") == node), None)
+    ):
         return pod
-    raise FleetError(f"No node agent runs on {node}. Check that the node is Ready and in a pool, and run the site playbook.")
+    raise FleetError(
+        f"No node agent runs on {node}. Check that the node is Ready and in a pool, and run the site playbook."
+    )
 
 
 def ask(client: Client, pod: Json, action: str, request: Json | None = None, seconds: float = SECONDS) -> Json:

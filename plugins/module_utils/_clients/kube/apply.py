@@ -61,7 +61,12 @@ class Whole:
 
 
 def send(client: Client, item: Json, dry_run: bool = False) -> Json:
-    options = {"fieldManager": OUR_MANAGER, "force": "true", "fieldValidation": "Strict", "dryRun": "All" if dry_run else None}
+    options = {
+        "fieldManager": OUR_MANAGER,
+        "force": "true",
+        "fieldValidation": "Strict",
+        "dryRun": "All" if dry_run else None,
+    }
     # The server answers a field of the wrong type with 500, which is not worth many retries.
     return client.request("PATCH", client.path_of(item), item, kind="application/apply-patch+yaml", tries=4, **options)
 
@@ -98,7 +103,10 @@ def _claim(client: Client, item: Json, live: Json | None) -> Json:
             f"If it is ours, as after a restore from a backup, run: {ownership.adoption_command(live)}"
         )
     if live and labels_of(live).get(SCOPE) not in (None, labels_of(item).get(SCOPE)):
-        raise FleetError(f"{title(item)} exists and belongs to the scope {labels_of(live)[SCOPE]}. Remove it, or choose another name.")
+        raise FleetError(
+            f"{title(item)} exists and belongs to the scope {labels_of(live)[SCOPE]}. Remove it, or choose another"
+            " name."
+        )
     return ownership.stamped(item) if ownership.has_our_label(item) else item
 
 
@@ -137,7 +145,11 @@ def _try(client: Client, item: Json, live: Json | None) -> Change:
 def _binds_one_of(item: Json, items: list[Json]) -> bool:
     role = item.get("roleRef", {})
     namespace = item["metadata"].get("namespace") if role.get("kind") == "Role" else None
-    return any((other["kind"], name_of(other), other["metadata"].get("namespace")) == (role.get("kind"), role.get("name"), namespace) for other in items)
+    return any(
+        (other["kind"], name_of(other), other["metadata"].get("namespace"))
+        == (role.get("kind"), role.get("name"), namespace)
+        for other in items
+    )
 
 
 def _refusal(item: Json, live: Json | None, error: ApiError) -> FleetError:
@@ -168,7 +180,11 @@ def _compare(client: Client, items: list[Json], check_mode: bool) -> list[Change
             return _try(client, item, live)
         except ApiError as error:
             # A namespace that is not made yet cannot be tried. In check mode, an earlier task may be the one to make it.
-            if error.body.get("details", {}).get("kind") == "namespaces" and error.status == 404 and (check_mode or namespace in namespaces):
+            if (
+                error.body.get("details", {}).get("kind") == "namespaces"
+                and error.status == 404
+                and (check_mode or namespace in namespaces)
+            ):
                 return Change(item, None, item)
             # Only an account that may bind any role can try a binding whose role is not made yet.
             if error.status == 404 and _binds_one_of(item, items):
@@ -195,13 +211,19 @@ def find_ours(client: Client, kinds: Iterable[str], labels: dict[str, str]) -> l
     return [item for found in concurrently(find, dict.fromkeys(kinds)) for item in found]
 
 
-def surplus(client: Client, items: list[Json], scope: str, pools: Collection[str] | None, kinds: Iterable[str]) -> list[Json]:
+def surplus(
+    client: Client, items: list[Json], scope: str, pools: Collection[str] | None, kinds: Iterable[str]
+) -> list[Json]:
     searched = [*kinds, *(f"{item['apiVersion']}/{item['kind']}" for item in items)]
     wanted = {client.path_of(item) for item in items}
     return [
         item
-        for item in find_ours(client, (kind for kind in searched if kind.rpartition("/")[2] not in NEVER_PRUNED), {SCOPE: scope})
-        if client.path_of(item) not in wanted and not is_leaving(item) and Whole(scope, pools).covers(scope, labels_of(item).get(POOL))
+        for item in find_ours(
+            client, (kind for kind in searched if kind.rpartition("/")[2] not in NEVER_PRUNED), {SCOPE: scope}
+        )
+        if client.path_of(item) not in wanted
+        and not is_leaving(item)
+        and Whole(scope, pools).covers(scope, labels_of(item).get(POOL))
     ]
 
 
@@ -212,20 +234,28 @@ def _carry_out(client: Client, change: Change) -> Json:
     return send(client, change.wanted)
 
 
-def write(client: Client, items: list[Json], changes: list[Change], pruned: list[Json], wait_seconds: float | None) -> list[str]:
+def write(
+    client: Client, items: list[Json], changes: list[Change], pruned: list[Json], wait_seconds: float | None
+) -> list[str]:
     """Returns the roll-outs' warnings."""
     for change in changes:
         _carry_out(client, change)
     # A workload that left may hold what its successor needs. The rest stays until no old pod uses it.
     for item in (item for item in pruned if item["kind"] in WORKLOADS):
         client.delete(client.path_of(item))
-    warnings = [] if wait_seconds is None else rollout.wait(client, [item for item in items if item["kind"] in WORKLOADS], wait_seconds)
+    warnings = (
+        []
+        if wait_seconds is None
+        else rollout.wait(client, [item for item in items if item["kind"] in WORKLOADS], wait_seconds)
+    )
     for item in (item for item in pruned if item["kind"] not in WORKLOADS):
         client.delete(client.path_of(item))
     return warnings
 
 
-def _record(client: Client, applied: list[Change], pruned: list[Json], whole: Whole | None, check_mode: bool) -> list[str]:
+def _record(
+    client: Client, applied: list[Change], pruned: list[Json], whole: Whole | None, check_mode: bool
+) -> list[str]:
     """Returns the titles whose entries in the inventory differ."""
     fresh = {}
     for change in applied:
@@ -237,19 +267,34 @@ def _record(client: Client, applied: list[Change], pruned: list[Json], whole: Wh
     gone = set(map(title, pruned))
 
     def edit(entries: inventory.Inventory) -> inventory.Inventory:
-        kept = {name: entry for name, entry in entries.items() if name not in gone and not (whole and whole.covers(entry.scope, entry.pool))}
-        return kept | {name: inventory.renewed(entries.get(name), entry, stored) for name, (entry, stored) in fresh.items()}
+        kept = {
+            name: entry
+            for name, entry in entries.items()
+            if name not in gone and not (whole and whole.covers(entry.scope, entry.pool))
+        }
+        return kept | {
+            name: inventory.renewed(entries.get(name), entry, stored) for name, (entry, stored) in fresh.items()
+        }
 
     return inventory.update(client, edit, check_mode)
 
 
-def converge(client: Client, items: list[Json], pruned: list[Json], wait_seconds: float | None, check_mode: bool, whole: Whole | None = None) -> Json:
+def converge(
+    client: Client,
+    items: list[Json],
+    pruned: list[Json],
+    wait_seconds: float | None,
+    check_mode: bool,
+    whole: Whole | None = None,
+) -> Json:
     """The result of a task that applies these objects."""
     compared = _compare(client, items, check_mode)
     changes = [change for change in compared if change.is_needed]
     diff = [diff_of(change.before, change.after) for change in changes] + [diff_of(item, None) for item in pruned]
     if not check_mode:
-        compared = [replace(change, after=_carry_out(client, change)) if change.is_needed else change for change in compared]
+        compared = [
+            replace(change, after=_carry_out(client, change)) if change.is_needed else change for change in compared
+        ]
     warnings, recorded = [], []
     # Before the wait, which may fail.
     try:
@@ -257,9 +302,18 @@ def converge(client: Client, items: list[Json], pruned: list[Json], wait_seconds
     except ApiError as error:
         if error.status != 403:
             raise
-        warnings.append(f"These objects are not recorded for verify, since this account may not write the {inventory.TITLE}. Grant that.")
+        warnings.append(
+            f"These objects are not recorded for verify, since this account may not write the {inventory.TITLE}. Grant"
+            " that."
+        )
     if recorded and not diff:
-        diff.append({"after_header": inventory.TITLE, "before": "", "after": "".join(f"the record of {name}\n" for name in recorded)})
+        diff.append(
+            {
+                "after_header": inventory.TITLE,
+                "before": "",
+                "after": "".join(f"the record of {name}\n" for name in recorded),
+            }
+        )
     if not check_mode:
         warnings += write(client, items, [], pruned, wait_seconds)
     return {

@@ -80,16 +80,25 @@ class Client:
             body = dict(json.loads(data))
         except (ValueError, TypeError):
             body = {}
-        text = " ".join(str(body.get("message") or body.get("error") or data[:2000].decode(errors="replace")).split())[:600]
+        text = " ".join(str(body.get("message") or body.get("error") or data[:2000].decode(errors="replace")).split())[
+            :600
+        ]
         if status == 401:
             text = f"{self.host} refused the credentials (401). Renew the token, or log in again."
         pause = int(retry_after) if retry_after.isdigit() else 0
         # A disruption budget answers 429 too, and gives a cause.
         if status == 429 and not proxied and not body.get("details", {}).get("causes"):
-            return Overloaded(status, f"{self.host} throttles this run (429). Run again later, or give its account a higher priority level.", body, pause)
+            return Overloaded(
+                status,
+                f"{self.host} throttles this run (429). Run again later, or give its account a higher priority level.",
+                body,
+                pause,
+            )
         return ApiError(status, text or f"{self.host} answered {status}.", body, pause)
 
-    def _attempt(self, login: Login, method: str, path: str, data: bytes | None, media: Json, timeout: float, most: int) -> Reply:
+    def _attempt(
+        self, login: Login, method: str, path: str, data: bytes | None, media: Json, timeout: float, most: int
+    ) -> Reply:
         from urllib3 import Timeout
         from urllib3.exceptions import HTTPError, ReadTimeoutError
 
@@ -99,11 +108,21 @@ class Client:
         response = None
         try:
             with transport.manager.request(
-                method, self.host + path, body=data, headers=headers, timeout=times, retries=False, preload_content=False
+                method,
+                self.host + path,
+                body=data,
+                headers=headers,
+                timeout=times,
+                retries=False,
+                preload_content=False,
             ) as response:
                 content = replies.read(response, most, f"The reply to {method} {path.partition('?')[0]}")
         except ReadTimeoutError:
-            raise ApiError(0, f"{self.host} timed out after {timeout:.0f} s. Check the network, and run again.", cause=Cause.NO_ANSWER) from None
+            raise ApiError(
+                0,
+                f"{self.host} timed out after {timeout:.0f} s. Check the network, and run again.",
+                cause=Cause.NO_ANSWER,
+            ) from None
         except HTTPError as error:
             if response is not None:
                 raise ApiError(0, f"The reply of {self.host} broke off. Check the network, and run again.") from None
@@ -139,7 +158,9 @@ class Client:
 
     def try_to_create(self, item: Json) -> tuple[Json, list[str]]:
         """A dry run: the object as admission leaves it, and admission's warnings."""
-        reply = self._respond("POST", self.path(item["apiVersion"], item["kind"], item["metadata"]["namespace"]), item, dryRun="All")
+        reply = self._respond(
+            "POST", self.path(item["apiVersion"], item["kind"], item["metadata"]["namespace"]), item, dryRun="All"
+        )
         return dict(json.loads(reply.data)), reply.warnings
 
     def warnings_of_patch(self, path: str, patch: Json) -> list[str]:
@@ -151,7 +172,9 @@ class Client:
         try:
             return dict(json.loads(data))
         except (ValueError, TypeError):
-            raise FleetError(f"{self.host} answered {method} {path} with something else than JSON. Check the address, and any proxy.") from None
+            raise FleetError(
+                f"{self.host} answered {method} {path} with something else than JSON. Check the address, and any proxy."
+            ) from None
 
     def _unless_absent(self, method: str, path: str, body: object = None) -> Json | None:
         try:
@@ -215,7 +238,13 @@ class Client:
                 return node
             metadata = {**patch.get("metadata", {}), "resourceVersion": node["metadata"]["resourceVersion"]}
             try:
-                return self.request("PATCH", f"{NODES}/{name}", {**patch, "metadata": metadata}, kind="application/merge-patch+json", fieldManager="gpufleet")
+                return self.request(
+                    "PATCH",
+                    f"{NODES}/{name}",
+                    {**patch, "metadata": metadata},
+                    kind="application/merge-patch+json",
+                    fieldManager="gpufleet",
+                )
             except ApiError as error:
                 if error.status != 409:
                     raise
@@ -225,7 +254,9 @@ class Client:
     def resources(self, api_version: str) -> list[Json]:
         if not self._resources.get(api_version):
             listing = self.get("/api/v1" if api_version == "v1" else f"/apis/{api_version}") or {}
-            self._resources[api_version] = [resource for resource in listing.get("resources", []) if "/" not in resource["name"]]
+            self._resources[api_version] = [
+                resource for resource in listing.get("resources", []) if "/" not in resource["name"]
+            ]
         return self._resources[api_version]
 
     def resource(self, api_version: str, kind: str) -> Json | None:
@@ -234,19 +265,27 @@ class Client:
     def path(self, api_version: str, kind: str, namespace: str = "", name: str = "") -> str:
         resource = self.resource(api_version, kind)
         if not resource:
-            raise FleetError(f"The cluster does not serve {kind} in {api_version}. Check the spelling, or install its definition first.")
+            raise FleetError(
+                f"The cluster does not serve {kind} in {api_version}. Check the spelling, or install its definition"
+                " first."
+            )
         parts = ["namespaces", namespace] if namespace and resource["namespaced"] else []
         tail = "/".join(quote(part, safe=":") for part in (*parts, resource["name"], name) if part)
         return f"/api/v1/{tail}" if api_version == "v1" else f"/apis/{api_version}/{tail}"
 
     def path_of(self, item: Json) -> str:
-        return self.path(item["apiVersion"], item["kind"], item["metadata"].get("namespace", ""), item["metadata"]["name"])
+        return self.path(
+            item["apiVersion"], item["kind"], item["metadata"].get("namespace", ""), item["metadata"]["name"]
+        )
 
     def all_of(self, api_version: str, kind: str, namespace: str = "", labels: str = "") -> list[Json]:
         """Empty where the cluster does not serve the kind."""
         if not self.resource(api_version, kind):
             return []
-        return [{**item, "apiVersion": api_version, "kind": kind} for item in self.each(self.path(api_version, kind, namespace), labels)]
+        return [
+            {**item, "apiVersion": api_version, "kind": kind}
+            for item in self.each(self.path(api_version, kind, namespace), labels)
+        ]
 
 
 def attempts_at_conflict() -> Iterator[None]:

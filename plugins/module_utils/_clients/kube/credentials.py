@@ -116,12 +116,17 @@ def _plugin_failures_raised() -> Iterator[None]:
     finally:
         logging.getLogger().removeHandler(collector)
     if failures:
-        raise FleetError(f"The kubeconfig's credential plugin failed: {' '.join(failures[0].split())[:300]}. Install it, or log in again.")
+        raise FleetError(
+            f"The kubeconfig's credential plugin failed: {' '.join(failures[0].split())[:300]}. Install it, or log in"
+            " again."
+        )
 
 
 def _checked_address(host: str) -> str:
     if re.match(r"(\w+://)?[^/]*@", host):
-        raise FleetError("The API server's address must hold no password, since logs would show it. Give a token or a certificate.")
+        raise FleetError(
+            "The API server's address must hold no password, since logs would show it. Give a token or a certificate."
+        )
     address = (host if "://" in host else f"https://{host}").rstrip("/")
     try:
         parts = urlsplit(address)
@@ -165,7 +170,9 @@ def _reading_kubeconfig(path: str) -> Iterator[None]:
         raise FleetError(f"The kubeconfig {path} cannot be used: {error}") from None
     except Exception as error:
         # A parser's message quotes the file, and so perhaps a token.
-        raise FleetError(f"The kubeconfig {path} is not valid ({type(error).__name__}). Check it with `kubectl config view`.") from None
+        raise FleetError(
+            f"The kubeconfig {path} is not valid ({type(error).__name__}). Check it with `kubectl config view`."
+        ) from None
 
 
 def _sign_in(path: str, merged: Any, context: str, scratch: str | None) -> Login:
@@ -180,7 +187,9 @@ def _sign_in(path: str, merged: Any, context: str, scratch: str | None) -> Login
         cluster = merged["clusters"].get_with_name(loader.current_context["context"]["cluster"])["cluster"]
         host = _checked_address(cluster["server"])
         proxy = proxies.choose(host, cluster.safe_get("proxy-url"), os.environ)
-    configuration = Configuration(host, loaded.ssl_ca_cert, loaded.cert_file, loaded.key_file, loaded.verify_ssl, loaded.tls_server_name, proxy)
+    configuration = Configuration(
+        host, loaded.ssl_ca_cert, loaded.cert_file, loaded.key_file, loaded.verify_ssl, loaded.tls_server_name, proxy
+    )
     # The client's releases differ in the key that they file the token under.
     authorization = next(iter(loaded.api_key.values()), "").strip()
     expiry = getattr(loader, "expiry", None)
@@ -191,13 +200,19 @@ def _from_kubeconfig(path: str, context: str | None, scratch: str | None) -> Cre
     try:
         from kubernetes.config import kube_config
     except ImportError as error:
-        raise FleetError("The controller's Python lacks the kubernetes package. Run pip install -r on the collection's requirements.txt.") from error
+        raise FleetError(
+            "The controller's Python lacks the kubernetes package. Run pip install -r on the collection's"
+            " requirements.txt."
+        ) from error
 
     if not any(os.path.isfile(os.path.expanduser(part)) for part in path.split(os.pathsep)):
         # Whether as YAML, as JSON or in base64, the content has credentials.
         if re.search(r"[\n{]|^[A-Za-z0-9+/=]{200,}$", path):
             raise FleetError("The kubeconfig must be a file's path, and looks like its content. Put that into a file.")
-        raise FleetError(f"There is no kubeconfig at {path}. Set gpufleet_kubeconfig or KUBECONFIG, or K8S_AUTH_HOST and K8S_AUTH_API_KEY.")
+        raise FleetError(
+            f"There is no kubeconfig at {path}. Set gpufleet_kubeconfig or KUBECONFIG, or K8S_AUTH_HOST and"
+            " K8S_AUTH_API_KEY."
+        )
     for part in path.split(os.pathsep):
         user_files.check_size(os.path.expanduser(part), "The kubeconfig", user_files.CREDENTIALS)
     with _reading_kubeconfig(path):
@@ -221,5 +236,10 @@ def load(options: Mapping[str, Any]) -> Credentials:
         return _from_token(options)
     if options.get("api_key") or (os.environ.get("K8S_AUTH_API_KEY") and not names_kubeconfig):
         raise FleetError("A token is given, but no host for it. Set host or K8S_AUTH_HOST.")
-    path = options.get("kubeconfig") or os.environ.get("K8S_AUTH_KUBECONFIG") or os.environ.get("KUBECONFIG") or "~/.kube/config"
+    path = (
+        options.get("kubeconfig")
+        or os.environ.get("K8S_AUTH_KUBECONFIG")
+        or os.environ.get("KUBECONFIG")
+        or "~/.kube/config"
+    )
     return _from_kubeconfig(path, options.get("context") or os.environ.get("K8S_AUTH_CONTEXT"), options.get("scratch"))

@@ -81,7 +81,11 @@ def _pod_of(workload: Json, namespace: str) -> Json:
 
 def try_workload(client: Client, workload: Json, namespace: str) -> Refusal | None:
     """A policy may judge the workload, its pod, or both."""
-    metadata = {"generateName": f"{name_of(workload)}-", "namespace": namespace, "labels": workload["metadata"]["labels"]}
+    metadata = {
+        "generateName": f"{name_of(workload)}-",
+        "namespace": namespace,
+        "labels": workload["metadata"]["labels"],
+    }
     of_workload = _create(client, {**workload, "metadata": metadata})
     if of_workload and of_workload.cause is not Cause.NO_RIGHT:
         return of_workload

@@ -109,7 +109,9 @@ def _write(client: Client, stored: Json | None, entries: Inventory) -> None:
         client.request("PATCH", PATH, patch, kind="application/merge-patch+json")
         return
     metadata = {"name": NAME, "namespace": SYSTEM_NAMESPACE, "labels": {**OURS, SCOPE: "gpufleet.objects"}}
-    client.request("POST", PATH.rpartition("/")[0], ownership.stamped({"metadata": metadata, "binaryData": _encode(entries)}))
+    client.request(
+        "POST", PATH.rpartition("/")[0], ownership.stamped({"metadata": metadata, "binaryData": _encode(entries)})
+    )
 
 
 def _has_a_home(client: Client) -> bool:

@@ -21,7 +21,11 @@ class Module(AnsibleModule):
 
 def run(arguments: Json, work: Callable[[Json, bool], Json], uses_kubernetes: bool = True, **rules: Any) -> None:
     """`work` gets the parameters and whether this is check mode."""
-    module = Module(argument_spec={**(credentials.ARGUMENTS if uses_kubernetes else {}), **arguments}, supports_check_mode=True, **rules)
+    module = Module(
+        argument_spec={**(credentials.ARGUMENTS if uses_kubernetes else {}), **arguments},
+        supports_check_mode=True,
+        **rules,
+    )
     # A large cluster's lists are millions of small objects with no cycles, which the collector would walk again and again.
     gc.set_threshold(100_000)
     try:

@@ -76,7 +76,13 @@ def _exit_status(status: Json) -> int:
 
 
 def run(
-    client: Client, pod: Json, command: list[str], stdin: bytes = b"", seconds: float | None = None, container: str = "", most: int = replies.COMMAND
+    client: Client,
+    pod: Json,
+    command: list[str],
+    stdin: bytes = b"",
+    seconds: float | None = None,
+    container: str = "",
+    most: int = replies.COMMAND,
 ) -> Finished:
     import websocket
 
@@ -84,7 +90,9 @@ def run(
     if stdin:
         # This protocol cannot close stdin, so the far side counts the bytes.
         command = ["sh", "-c", 'head -c "$0" | "$@"', str(len(stdin)), *command]
-    query = urlencode({"command": command, "container": container, "stdin": bool(stdin), "stdout": True, "stderr": True}, doseq=True)
+    query = urlencode(
+        {"command": command, "container": container, "stdin": bool(stdin), "stdout": True, "stderr": True}, doseq=True
+    )
     stream = _connect(client, f"{pod_path(pod)}/exec?{query}", min(seconds or 30, 30))
     channels = {channel: bytearray() for channel in (STDOUT, STDERR, STATUS)}
     try:
@@ -108,11 +116,15 @@ def run(
     finally:
         stream.shutdown()
     if not channels[STATUS]:
-        raise OutcomeUnknown("the stream timed out without a status, so the command's outcome is unknown", Cause.NO_ANSWER)
+        raise OutcomeUnknown(
+            "the stream timed out without a status, so the command's outcome is unknown", Cause.NO_ANSWER
+        )
     return Finished(_exit_status(json.loads(channels[STATUS])), bytes(channels[STDOUT]), bytes(channels[STDERR]))
 
 
-def read(client: Client, pod: Json, command: list[str], stdin: bytes = b"", seconds: float | None = None, container: str = "") -> Finished:
+def read(
+    client: Client, pod: Json, command: list[str], stdin: bytes = b"", seconds: float | None = None, container: str = ""
+) -> Finished:
     """For a command that changes nothing, and so may be sent again."""
     for __ in range(2):
         try:

@@ -54,4 +54,6 @@ class Readings:
 
     def ask(self, name: str, action: str, request: Json, seconds: float = agent.SECONDS) -> Json:
         answer: Json | None = self._taken.get(name, {}).get(digest([action, request]))
-        return answer or agent.ask(self.client, self._pod(name) or agent.require(self.client, name), action, request, seconds)
+        return answer or agent.ask(
+            self.client, self._pod(name) or agent.require(self.client, name), action, request, seconds
+        )

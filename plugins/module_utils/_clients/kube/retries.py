@@ -19,7 +19,9 @@ REST = 10
 class ApiError(ClusterError):
     """The status is 0 where no answer came."""
 
-    def __init__(self, status: int, text: str, body: Json | None = None, retry_after: int = 0, cause: Cause | None = None) -> None:
+    def __init__(
+        self, status: int, text: str, body: Json | None = None, retry_after: int = 0, cause: Cause | None = None
+    ) -> None:
         super().__init__(text, cause)
         if status != 403:
             # A policy's own message may quote the authorizer's words.
@@ -37,7 +39,11 @@ class Unreachable(ApiError):
     """The connection to the API server itself was refused, or broke."""
 
     def __init__(self, host: str, cause: object) -> None:
-        super().__init__(0, f"{host} cannot be reached: {str(cause).rpartition(': ')[2].rstrip('.')}. Check the address and the network, and run again.")
+        super().__init__(
+            0,
+            f"{host} cannot be reached: {str(cause).rpartition(': ')[2].rstrip('.')}. Check the address and the"
+            " network, and run again.",
+        )
 
 
 class Retries:

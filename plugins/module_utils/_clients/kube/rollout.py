@@ -12,7 +12,17 @@ from ..._base.syntax import taint_text
 from ..._base.text import listed
 from ..._base.types import Json
 from ..._model.kube.documents import title
-from ..._model.kube.objects import annotations_of, condition, controller_of, is_leaving, is_ready, labels_of, name_of, repelling_taints, selects_node
+from ..._model.kube.objects import (
+    annotations_of,
+    condition,
+    controller_of,
+    is_leaving,
+    is_ready,
+    labels_of,
+    name_of,
+    repelling_taints,
+    selects_node,
+)
 from ..._model.kube.pod_trouble import one_line, trouble_of
 from .client import METADATA, NODES, Client, selecting
 
@@ -52,11 +62,18 @@ def daemon_pods(client: Client, workload: Json) -> list[tuple[Json, bool]]:
     """Each pod, and whether it is of the newest template."""
     revisions = _owned(_children(client, workload, "apps/v1", "ControllerRevision"), workload)
     newest = labels_of(max(revisions, key=lambda revision: revision["revision"], default={})).get(REVISION)
-    return [(pod, labels_of(pod).get(REVISION) == newest) for pod in _owned(_children(client, workload, "v1", "Pod"), workload)]
+    return [
+        (pod, labels_of(pod).get(REVISION) == newest)
+        for pod in _owned(_children(client, workload, "v1", "Pod"), workload)
+    ]
 
 
 def _refusal_to_create(owner: Json, events: list[Json]) -> str | None:
-    refusals = [event for event in events if event["involvedObject"].get("uid") == owner["metadata"]["uid"] and event.get("reason") == "FailedCreate"]
+    refusals = [
+        event
+        for event in events
+        if event["involvedObject"].get("uid") == owner["metadata"]["uid"] and event.get("reason") == "FailedCreate"
+    ]
     return one_line(refusals[-1]["message"], 500) if refusals else None
 
 
@@ -69,32 +86,55 @@ def _note(progress: Progress, place: str, trouble: str | None) -> None:
 
 def _place(daemon_pod: Json) -> str | None:
     """One that is not scheduled yet names its node in its affinity."""
-    required = daemon_pod["spec"].get("affinity", {}).get("nodeAffinity", {}).get("requiredDuringSchedulingIgnoredDuringExecution", {})
-    named = (entry["values"][0] for term in required.get("nodeSelectorTerms", []) for entry in term.get("matchFields", []))
+    required = (
+        daemon_pod["spec"]
+        .get("affinity", {})
+        .get("nodeAffinity", {})
+        .get("requiredDuringSchedulingIgnoredDuringExecution", {})
+    )
+    named = (
+        entry["values"][0] for term in required.get("nodeSelectorTerms", []) for entry in term.get("matchFields", [])
+    )
     return daemon_pod["spec"].get("nodeName") or next(named, None)
 
 
 def is_updated(daemon_set: Json) -> bool:
     """By its controller's counts, every pod is of the newest template, and ready."""
     status = daemon_set.get("status", {})
-    counts = {status.get(key, 0) for key in ("desiredNumberScheduled", "currentNumberScheduled", "updatedNumberScheduled", "numberReady")}
-    return status.get("observedGeneration") == daemon_set["metadata"]["generation"] and len(counts) == 1 and not status.get("numberMisscheduled")
+    counts = {
+        status.get(key, 0)
+        for key in ("desiredNumberScheduled", "currentNumberScheduled", "updatedNumberScheduled", "numberReady")
+    }
+    return (
+        status.get("observedGeneration") == daemon_set["metadata"]["generation"]
+        and len(counts) == 1
+        and not status.get("numberMisscheduled")
+    )
 
 
 def _is_done(client: Client, daemon_set: Json) -> bool:
     """This spares a list of the pods. The nodes are counted, since the controller may not have seen a new label yet."""
     spec = daemon_set["spec"]["template"]["spec"]
     nodes = client.each(NODES, selecting(spec.get("nodeSelector", {})), accept=METADATA)
-    return is_updated(daemon_set) and sum(selects_node(spec, node) for node in nodes) == daemon_set["status"].get("numberReady", 0)
+    return is_updated(daemon_set) and sum(selects_node(spec, node) for node in nodes) == daemon_set["status"].get(
+        "numberReady", 0
+    )
 
 
 def _daemon_set_progress(client: Client, workload: Json, events: list[Json]) -> Progress:
     spec = workload["spec"]["template"]["spec"]
-    selected = [node for node in client.each(NODES, selecting(spec.get("nodeSelector", {}))) if is_ready(node) and selects_node(spec, node)]
+    selected = [
+        node
+        for node in client.each(NODES, selecting(spec.get("nodeSelector", {})))
+        if is_ready(node) and selects_node(spec, node)
+    ]
     nodes = [node for node in selected if not repelling_taints(spec, node)]
     if selected and not nodes:
         taint = taint_text(repelling_taints(spec, selected[0])[0])
-        raise FleetError(f"{title(workload)} runs on no node: it does not tolerate {taint} on {name_of(selected[0])}. Add the toleration.")
+        raise FleetError(
+            f"{title(workload)} runs on no node: it does not tolerate {taint} on {name_of(selected[0])}. Add the"
+            " toleration."
+        )
     pods = {}
     for pod, current in daemon_pods(client, workload):
         pods[_place(pod)] = (pod, current)
@@ -121,7 +161,12 @@ def _replicas_progress(client: Client, workload: Json, events: list[Json]) -> Pr
     if workload["kind"] == "Deployment":
         key = "deployment.kubernetes.io/revision"
         sets = _owned(_children(client, workload, "apps/v1", "ReplicaSet"), workload)
-        pods = [pod for owner in sets if annotations_of(owner).get(key) == annotations_of(workload).get(key) for pod in _owned(pods, owner)]
+        pods = [
+            pod
+            for owner in sets
+            if annotations_of(owner).get(key) == annotations_of(workload).get(key)
+            for pod in _owned(pods, owner)
+        ]
         refusal = condition(workload, "ReplicaFailure").get("message")
     else:
         pods = [pod for pod in _owned(pods, workload) if labels_of(pod).get(REVISION) == status.get("updateRevision")]

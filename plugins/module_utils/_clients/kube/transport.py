@@ -71,7 +71,9 @@ def _tls_options(configuration: Configuration) -> dict[str, Any]:
         try:
             context.load_cert_chain(configuration.cert_file, configuration.key_file)
         except OSError as error:
-            raise Misconfigured(f"The client certificate {configuration.cert_file} cannot be used: {error}. Give it and its key as PEM.") from None
+            raise Misconfigured(
+                f"The client certificate {configuration.cert_file} cannot be used: {error}. Give it and its key as PEM."
+            ) from None
     return {"ssl_context": context, "cert_reqs": context.verify_mode, "server_hostname": configuration.tls_server_name}
 
 
@@ -86,7 +88,9 @@ def _socks_manager(proxy: str, **options: Any) -> Any:
     try:
         from urllib3.contrib.socks import SOCKSProxyManager
     except ImportError:
-        raise Misconfigured("A SOCKS proxy needs PySocks. Run pip install -r on the collection's requirements.txt.") from None
+        raise Misconfigured(
+            "A SOCKS proxy needs PySocks. Run pip install -r on the collection's requirements.txt."
+        ) from None
 
     # As with kubectl, the proxy resolves the server's name.
     url = proxies.without_login(proxy).replace("socks5://", "socks5h://")
@@ -177,6 +181,7 @@ class Transport:
         # A 5xx is how a proxy says that the server is away.
         if refused := re.search(r"Tunnel connection failed: (4\d\d.*)", str(cause)):
             return Misconfigured(
-                f"The proxy {proxy} answers {refused[1].strip()} for {host}. Check the login in its URL and its rules, or add the server to NO_PROXY."
+                f"The proxy {proxy} answers {refused[1].strip()} for {host}. Check the login in its URL and its rules,"
+                " or add the server to NO_PROXY."
             )
         return Unreachable(f"{host} through the proxy {proxy}" if self.configuration.proxy else host, cause)

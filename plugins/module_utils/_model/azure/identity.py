@@ -19,7 +19,9 @@ class WrongCluster(FleetError):
 
 
 def _belongs(node: Json, subscription: str, group: str) -> bool:
-    if machine := re.match(r"azure:///subscriptions/([^/]+)/resourcegroups/([^/]+)/", node["spec"].get("providerID", "").lower()):
+    if machine := re.match(
+        r"azure:///subscriptions/([^/]+)/resourcegroups/([^/]+)/", node["spec"].get("providerID", "").lower()
+    ):
         return machine.groups() == (subscription.lower(), group.lower())
     return labels_of(node).get(NODE_GROUP, "").lower() == group.lower()
 
@@ -28,4 +30,7 @@ def require_same(cluster: Json, subscription: str, nodes: list[Json], host: str)
     """A cluster's machines are in a resource group that no other cluster has."""
     group = cluster["properties"]["nodeResourceGroup"]
     if not any(_belongs(node, subscription, group) for node in nodes):
-        raise WrongCluster(f"{host} is not the AKS cluster {cluster['name']}: none of its nodes is in {group}. Check the kubeconfig's context.")
+        raise WrongCluster(
+            f"{host} is not the AKS cluster {cluster['name']}: none of its nodes is in {group}. Check the kubeconfig's"
+            " context."
+        )

@@ -14,7 +14,10 @@ def of_pool(pool: Json) -> str:
 
 def _versions(image: str) -> list[tuple[int, ...]]:
     """From 202506.16.0 or 2022.11.02. A security patch adds its own date to the image's."""
-    return [tuple(int(part or 0) for part in found) for found in re.findall(r"[-:](20\d\d)\.?(\d\d)\.(\d\d)(?:\.(\d+))?", image)]
+    return [
+        tuple(int(part or 0) for part in found)
+        for found in re.findall(r"[-:](20\d\d)\.?(\d\d)\.(\d\d)(?:\.(\d+))?", image)
+    ]
 
 
 def is_behind(image: str, latest: str) -> bool:

@@ -28,7 +28,9 @@ class Size(NamedTuple):
 SIZES = {
     **dict.fromkeys(("nc4as_t4_v3", "nc8as_t4_v3", "nc16as_t4_v3"), Size("T4", 1, 0)),
     "nc64as_t4_v3": Size("T4", 4, 0),
-    **dict.fromkeys(("nv6ads_a10_v5", "nv12ads_a10_v5", "nv18ads_a10_v5", "nv36ads_a10_v5", "nv36adms_a10_v5"), Size("A10", 1, 0)),
+    **dict.fromkeys(
+        ("nv6ads_a10_v5", "nv12ads_a10_v5", "nv18ads_a10_v5", "nv36ads_a10_v5", "nv36adms_a10_v5"), Size("A10", 1, 0)
+    ),
     "nv72ads_a10_v5": Size("A10", 2, 0),
     "nc6s_v3": Size("V100", 1, 0),
     "nc12s_v3": Size("V100", 2, 0),

@@ -17,7 +17,11 @@ WORKLOADS = ("DaemonSet", "Deployment", "StatefulSet")
 CHECKSUM = "gpufleet/config-checksum"
 PROMETHEUS_CONFIG = f"ConfigMap {MONITORING_NAMESPACE}/prometheus"
 VOLATILE_METADATA = ("managedFields", "resourceVersion", "generation", "uid", "creationTimestamp")
-VOLATILE_ANNOTATIONS = ("deprecated.daemonset.template.generation", "deployment.kubernetes.io/revision", "kubectl.kubernetes.io/last-applied-configuration")
+VOLATILE_ANNOTATIONS = (
+    "deprecated.daemonset.template.generation",
+    "deployment.kubernetes.io/revision",
+    "kubectl.kubernetes.io/last-applied-configuration",
+)
 
 
 def title(item: Json) -> str:
@@ -33,9 +37,13 @@ def _flatten(definition: object) -> Iterator[Json]:
         except yaml.YAMLError as error:
             # The parser's own message quotes the text, which may be a Secret's.
             mark = getattr(error, "problem_mark", None)
-            raise FleetError(f"A definition is not valid YAML{f', at its line {mark.line + 1}' if mark else ''}.") from None
+            raise FleetError(
+                f"A definition is not valid YAML{f', at its line {mark.line + 1}' if mark else ''}."
+            ) from None
         if any(isinstance(document, str) for document in documents):
-            raise FleetError("A definition is plain text, not a manifest. For a file, use lookup('ansible.builtin.file', PATH).")
+            raise FleetError(
+                "A definition is plain text, not a manifest. For a file, use lookup('ansible.builtin.file', PATH)."
+            )
         # YAML has dates, and JSON does not.
         yield from _flatten(json.loads(json.dumps(documents, default=str)))
     elif isinstance(definition, list):
@@ -43,7 +51,11 @@ def _flatten(definition: object) -> Iterator[Json]:
             yield from _flatten(entry)
     elif isinstance(definition, dict) and definition.get("kind") == "List":
         yield from _flatten(definition.get("items") or [])
-    elif isinstance(definition, dict) and {"apiVersion", "kind"} <= set(definition) and isinstance(definition.get("metadata"), dict):
+    elif (
+        isinstance(definition, dict)
+        and {"apiVersion", "kind"} <= set(definition)
+        and isinstance(definition.get("metadata"), dict)
+    ):
         if not isinstance(definition["metadata"].get("name"), str) or not definition["metadata"]["name"]:
             raise FleetError(f"A {definition['kind']} has no metadata.name.")
         yield copy.deepcopy(definition)
@@ -66,8 +78,14 @@ def _mentioned(value: object) -> Iterator[str]:
 def _add_checksum(workload: Json, items: list[Json]) -> None:
     template = (workload.get("spec") or {}).get("template") or {}
     names = set(_mentioned(template))
-    same_namespace = (item for item in items if item["metadata"].get("namespace") == workload["metadata"].get("namespace"))
-    contents = [(item.get("data"), item.get("binaryData")) for item in same_namespace if item["kind"] == "ConfigMap" and name_of(item) in names]
+    same_namespace = (
+        item for item in items if item["metadata"].get("namespace") == workload["metadata"].get("namespace")
+    )
+    contents = [
+        (item.get("data"), item.get("binaryData"))
+        for item in same_namespace
+        if item["kind"] == "ConfigMap" and name_of(item) in names
+    ]
     if contents:
         metadata = template.setdefault("metadata", {})
         metadata["annotations"] = {**(metadata.get("annotations") or {}), CHECKSUM: digest(contents)}
@@ -82,7 +100,11 @@ def prepare(definitions: object, scope: str) -> list[Json]:
             raise FleetError(f"{title(item)} is defined twice. Remove one.")
         seen.add(title(item))
         # A Namespace is shared between scopes.
-        item["metadata"]["labels"] = {**labels_of(item), **OURS, **({} if item["kind"] == "Namespace" else {SCOPE: scope})}
+        item["metadata"]["labels"] = {
+            **labels_of(item),
+            **OURS,
+            **({} if item["kind"] == "Namespace" else {SCOPE: scope}),
+        }
         if item["kind"] in WORKLOADS:
             _add_checksum(item, items)
     return sorted(items, key=lambda item: (item["kind"] != "Namespace", item["kind"] in (*WORKLOADS, "Pod", "Job")))
@@ -93,8 +115,15 @@ def essence(item: Json | None) -> Json:
     if not item:
         return {}
     metadata = {key: value for key, value in item["metadata"].items() if key not in VOLATILE_METADATA}
-    annotations = {key: value for key, value in (metadata.pop("annotations", None) or {}).items() if key not in VOLATILE_ANNOTATIONS}
-    return {**{key: value for key, value in item.items() if key != "status"}, "metadata": metadata | ({"annotations": annotations} if annotations else {})}
+    annotations = {
+        key: value
+        for key, value in (metadata.pop("annotations", None) or {}).items()
+        if key not in VOLATILE_ANNOTATIONS
+    }
+    return {
+        **{key: value for key, value in item.items() if key != "status"},
+        "metadata": metadata | ({"annotations": annotations} if annotations else {}),
+    }
 
 
 def _without_credentials(text: str) -> str:
@@ -117,7 +146,10 @@ def diff_of(before: Json | None, after: Json | None) -> Json:
     for section in ("data", "stringData") if item["kind"] == "Secret" else ():
         earlier = old.get(section) or {}
         if new.get(section):
-            new[section] = {key: "(hidden)" if earlier.get(key, value) == value else "(hidden, changed)" for key, value in new[section].items()}
+            new[section] = {
+                key: "(hidden)" if earlier.get(key, value) == value else "(hidden, changed)"
+                for key, value in new[section].items()
+            }
         if earlier:
             old[section] = dict.fromkeys(earlier, "(hidden)")
     for side in (old, new):

@@ -116,7 +116,9 @@ def baseline(wanted: Json, stored: Json) -> Baseline:
     fields, open_paths = _fields(stored), _open_paths(stored)
     return Baseline(
         sent={place.path: value for place, value in fields if place.path in ours},
-        filled={place.path: value for place, value in fields if place.path not in ours and not place.is_within(open_paths)},
+        filled={
+            place.path: value for place, value in fields if place.path not in ours and not place.is_within(open_paths)
+        },
     )
 
 
@@ -143,7 +145,11 @@ def differences(live: Json, expected: Baseline) -> list[str]:
         elif is_edit and known[place.path] != value:
             changed.append(place.path)
     # An empty map that has gained a key is not gone.
-    removed = [path for path in expected.sent if path not in present and not any(other.startswith(f"{path}.") for other in present)]
+    removed = [
+        path
+        for path in expected.sent
+        if path not in present and not any(other.startswith(f"{path}.") for other in present)
+    ]
     return [
         *(f"{path} was changed" for path in sorted(changed)),
         *(f"{path} was added" for path in _named(added, set(known))),

@@ -117,7 +117,9 @@ def ending_labels(before: Json, after: Json, pods: Iterable[Json], templates: Ma
     # Half of a change can end a pod that the whole change would not.
     while True:
         partly = with_marks(after, {key: old.get(key) for key in kept}, [])
-        needed = {key for spec in specs if _is_deselected(spec, before, partly) for key in _selector_keys(spec)} & changed
+        needed = {
+            key for spec in specs if _is_deselected(spec, before, partly) for key in _selector_keys(spec)
+        } & changed
         if needed <= kept:
             return kept
         kept |= needed

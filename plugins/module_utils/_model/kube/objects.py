@@ -101,7 +101,11 @@ def tolerates(pod_spec: Json, taint: Json) -> bool:
 
 
 def repelling_taints(pod_spec: Json, node: Json) -> list[Json]:
-    barring = (taint for taint in taints_of(node) if taint["effect"] != "PreferNoSchedule" and not taint["key"].startswith(STATE_TAINTS))
+    barring = (
+        taint
+        for taint in taints_of(node)
+        if taint["effect"] != "PreferNoSchedule" and not taint["key"].startswith(STATE_TAINTS)
+    )
     return [taint for taint in barring if not tolerates(pod_spec, taint)]
 
 
@@ -110,22 +114,34 @@ def _meets(values: Mapping[str, str], requirement: Json) -> bool:
     if requirement["operator"] in ("Gt", "Lt"):
         difference = int(value) - int(wanted[0]) if value and value.isdigit() else 0
         return difference > 0 if requirement["operator"] == "Gt" else difference < 0
-    return {"In": value in wanted, "NotIn": value not in wanted, "Exists": value is not None, "DoesNotExist": value is None}[requirement["operator"]]
+    return {
+        "In": value in wanted,
+        "NotIn": value not in wanted,
+        "Exists": value is not None,
+        "DoesNotExist": value is None,
+    }[requirement["operator"]]
 
 
 def matches_selector(item: Json, selector: Json) -> bool:
-    return has_labels(item, selector.get("matchLabels") or {}) and all(_meets(labels_of(item), entry) for entry in selector.get("matchExpressions") or [])
+    return has_labels(item, selector.get("matchLabels") or {}) and all(
+        _meets(labels_of(item), entry) for entry in selector.get("matchExpressions") or []
+    )
 
 
 def required_terms(pod_spec: Json) -> list[Json]:
     """A node must meet one of these."""
-    required = (pod_spec.get("affinity") or {}).get("nodeAffinity", {}).get("requiredDuringSchedulingIgnoredDuringExecution", {})
+    required = (
+        (pod_spec.get("affinity") or {})
+        .get("nodeAffinity", {})
+        .get("requiredDuringSchedulingIgnoredDuringExecution", {})
+    )
     return list(required.get("nodeSelectorTerms", [{}]))
 
 
 def selects_node(pod_spec: Json, node: Json) -> bool:
     return has_labels(node, pod_spec.get("nodeSelector") or {}) and any(
-        matches_selector(node, term) and all(_meets({"metadata.name": name_of(node)}, entry) for entry in term.get("matchFields", []))
+        matches_selector(node, term)
+        and all(_meets({"metadata.name": name_of(node)}, entry) for entry in term.get("matchFields", []))
         for term in required_terms(pod_spec)
     )
 

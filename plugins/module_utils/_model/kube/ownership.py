@@ -60,7 +60,11 @@ def _we_set_the_label(item: Json) -> bool:
     is_created = SCOPE not in _labels(item) and (not _is_pod(item) or _labels(item).get(APP) == "probe")
     for entry in item.get("metadata", {}).get("managedFields") or []:
         labels = entry.get("fieldsV1", {}).get("f:metadata", {}).get("f:labels", {})
-        if entry.get("manager") == OUR_MANAGER and f"f:{MANAGED_BY}" in labels and (entry["operation"] == "Apply" or is_created):
+        if (
+            entry.get("manager") == OUR_MANAGER
+            and f"f:{MANAGED_BY}" in labels
+            and (entry["operation"] == "Apply" or is_created)
+        ):
             return True
     return False
 

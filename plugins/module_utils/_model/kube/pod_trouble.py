@@ -36,7 +36,10 @@ def _container_trouble(status: Json) -> str | None:
     if waiting.get("reason") in START_REASONS:
         return f"{waiting['reason']}: {one_line(waiting.get('message', ''))}"
     if ended := _failed_end(status):
-        return f"container {status['name']} ends with {ended.get('reason', 'Error')} ({ended['exitCode']}): {one_line(ended.get('message', 'no message'))}"
+        return (
+            f"container {status['name']} ends with {ended.get('reason', 'Error')} ({ended['exitCode']}):"
+            f" {one_line(ended.get('message', 'no message'))}"
+        )
     return None
 
 
@@ -46,7 +49,9 @@ def trouble_of(pod: Json, events: list[Json]) -> str | None:
     own_events = [event for event in events if event["involvedObject"].get("uid") == pod["metadata"]["uid"]]
     scheduled = condition(pod, "PodScheduled")
     if scheduled.get("reason") == "Unschedulable":
-        if any(event.get("reason") == "TriggeredScaleUp" for event in own_events) or "unbound immediate" in scheduled.get("message", ""):
+        if any(
+            event.get("reason") == "TriggeredScaleUp" for event in own_events
+        ) or "unbound immediate" in scheduled.get("message", ""):
             return None
         return f"no node takes it: {one_line(scheduled.get('message', '').partition(' preemption:')[0])}"
     containers = status.get("initContainerStatuses", []) + status.get("containerStatuses", [])
@@ -56,5 +61,7 @@ def trouble_of(pod: Json, events: list[Json]) -> str | None:
         return one_line(status.get("message", "it failed"))
     # An event is history once the kubelet has got past the sandbox.
     if not any(event.get("reason") in ("Pulling", "Pulled") for event in own_events):
-        return next((one_line(event["message"]) for event in reversed(own_events) if event.get("reason") in EVENT_REASONS), None)
+        return next(
+            (one_line(event["message"]) for event in reversed(own_events) if event.get("reason") in EVENT_REASONS), None
+        )
     return None

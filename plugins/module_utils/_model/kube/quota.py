@@ -40,7 +40,11 @@ def _most(first: Amounts, second: Amounts) -> Amounts:
 
 def _stated(holder: Json) -> Amounts:
     resources = holder.get("resources") or {}
-    return {f"{side}.{name}": amount(text) for side in ("requests", "limits") for name, text in resources.get(side, {}).items()}
+    return {
+        f"{side}.{name}": amount(text)
+        for side in ("requests", "limits")
+        for name, text in resources.get(side, {}).items()
+    }
 
 
 def demand(pod: Json) -> Amounts:
@@ -56,7 +60,11 @@ def demand(pod: Json) -> Amounts:
     running = _sum([sidecars, *map(_stated, spec["containers"])])
     overhead = _stated({"resources": {"requests": spec.get("overhead", {})}})
     total = _sum([_most(running, starting) | _stated(spec), overhead])
-    bare = {key.removeprefix("requests."): value for key, value in total.items() if key.removeprefix("requests.").startswith(BARE)}
+    bare = {
+        key.removeprefix("requests."): value
+        for key, value in total.items()
+        if key.removeprefix("requests.").startswith(BARE)
+    }
     # Kubernetes counts only the request of an extended resource.
     counted = {key: value for key, value in total.items() if not (key.startswith("limits.") and "/" in key)}
     return {**counted, **bare, "pods": Decimal(1), "count/pods": Decimal(1)}
@@ -72,7 +80,9 @@ def _is_in_scope(pod: Json, scope: Json) -> bool:
     spec = pod["spec"]
     if scope["scopeName"] == "PriorityClass":
         name, values = spec.get("priorityClassName"), scope.get("values") or []
-        return {"In": name in values, "NotIn": name not in values, "Exists": bool(name), "DoesNotExist": not name}[scope["operator"]]
+        return {"In": name in values, "NotIn": name not in values, "Exists": bool(name), "DoesNotExist": not name}[
+            scope["operator"]
+        ]
     asked = demand(pod)
     best_effort = not any(asked.get(f"{side}.{name}") for side in ("requests", "limits") for name in ("cpu", "memory"))
     return {
@@ -112,5 +122,7 @@ def refusal(pod: Json, quotas: list[Json], pods: list[Json]) -> str | None:
         # The replacement takes what the pod frees, so it fits unless the quota is exceeded now.
         for key, limit in sorted(hard(quota).items()):
             if asked.get(key) and in_use.get(key, 0) > limit:
-                return f"the quota {full_name(quota)} allows {text_of(limit)} {key}, and {text_of(in_use[key])} are in use"
+                return (
+                    f"the quota {full_name(quota)} allows {text_of(limit)} {key}, and {text_of(in_use[key])} are in use"
+                )
     return None

@@ -40,7 +40,13 @@ SERIAL = "[^ /]*[1-9][^ /]{3,}|[^ /]{3,}[1-9][^ /]*"
 IDENTITY = ("gpu_id", "gpu_uuid", "serial_number", MODE, PARTITION)
 IS_DEVICE, IS_CARD = 'gpu_id!=""', f'{PARTITION}!~"[1-9][0-9]*"'
 # A partition's part of its card, by its profile and model.
-SIZES = (("1/2", "(?i:dpx);.*"), ("1/3", "(?i:tpx);.*"), ("1/4", "(?i:qpx);.*"), ("1/6", "(?i:cpx);.*MI300A.*"), ("1/8", "(?i:cpx);.*"))
+SIZES = (
+    ("1/2", "(?i:dpx);.*"),
+    ("1/3", "(?i:tpx);.*"),
+    ("1/4", "(?i:qpx);.*"),
+    ("1/6", "(?i:cpx);.*MI300A.*"),
+    ("1/8", "(?i:cpx);.*"),
+)
 
 
 def spellings(names: Iterable[str]) -> tuple[str, ...]:
@@ -55,8 +61,16 @@ EVERY_NAME = spellings((*(name for names, __ in NAMES.values() for name in names
 def identity(labels: Mapping[str, str]) -> dict[str, str]:
     """What `Amd.relabelled` makes of a series's labels. The label gpu_uuid is optional, and differs between a card's partitions."""
     split, serial = re.fullmatch(SPLIT, labels.get(MODE, "")), labels.get("serial_number", "")
-    card = (not split and labels.get("gpu_uuid")) or (re.fullmatch(SERIAL, serial) and serial) or f"{labels.get('hostname', '')}/{labels['gpu_id']}"
-    return {"UUID": card, "gpu": labels["gpu_id"], **({"GPU_I_ID": labels.get(PARTITION, ""), "GPU_I_PROFILE": labels[MODE].lower()} if split else {})}
+    card = (
+        (not split and labels.get("gpu_uuid"))
+        or (re.fullmatch(SERIAL, serial) and serial)
+        or f"{labels.get('hostname', '')}/{labels['gpu_id']}"
+    )
+    return {
+        "UUID": card,
+        "gpu": labels["gpu_id"],
+        **({"GPU_I_ID": labels.get(PARTITION, ""), "GPU_I_PROFILE": labels[MODE].lower()} if split else {}),
+    }
 
 
 @dataclass(frozen=True)
@@ -65,17 +79,30 @@ class Amd:
 
     @staticmethod
     def relabelled(rows: str) -> str:
-        rows = replaced(f'label_join({rows},"UUID","/","hostname","gpu_id")', "UUID", "$1", "serial_number", f"({SERIAL})")
+        rows = replaced(
+            f'label_join({rows},"UUID","/","hostname","gpu_id")', "UUID", "$1", "serial_number", f"({SERIAL})"
+        )
         rows = replaced(rows, "GPU_I_PROFILE", "$1", MODE, f"({SPLIT})")
         # For a moment, GPU_I_ID starts with a semicolon on a whole card.
         rows = f'label_join({rows},"GPU_I_ID",";","GPU_I_PROFILE","{PARTITION}","gpu_uuid")'
-        return replaced(replaced(rows, "UUID", "$1", "GPU_I_ID", ";.*;(.+)"), "GPU_I_ID", "$1", "GPU_I_ID", "(?:[^;]+;([^;]*)|;[^;]*);.*")
+        return replaced(
+            replaced(rows, "UUID", "$1", "GPU_I_ID", ";.*;(.+)"),
+            "GPU_I_ID",
+            "$1",
+            "GPU_I_ID",
+            "(?:[^;]+;([^;]*)|;[^;]*);.*",
+        )
 
     def witnesses(self, *matchers: str) -> str:
         return self.relabelled(self.select(WITNESSES, IS_DEVICE, *matchers))
 
     def cards(self, *matchers: str) -> str:
-        return copied(self.witnesses(IS_CARD, *matchers), ("gpu", "gpu_id"), ("modelName", "card_model"), ("modelName", "card_series"))
+        return copied(
+            self.witnesses(IS_CARD, *matchers),
+            ("gpu", "gpu_id"),
+            ("modelName", "card_model"),
+            ("modelName", "card_series"),
+        )
 
     def _either(self, name: str, *matchers: str) -> str:
         return f"({' or '.join(self.select(spelling, IS_DEVICE, *matchers) for spelling in spellings([name]))})"
@@ -101,5 +128,10 @@ class Amd:
 
     def impossible(self) -> str:
         """The rows, with their names, whose value no GPU can have."""
-        terms = (f"{self.select(spellings(names), IS_DEVICE, IS_CARD)} > {FIELDS[key].most / factor}" for key, (names, factor) in NAMES.items())
-        return self.relabelled(f"({' or on (__name__,instance,gpu_id) '.join(terms)}){''.join(f' != {blank:.1f}' for blank in BLANKS)}")
+        terms = (
+            f"{self.select(spellings(names), IS_DEVICE, IS_CARD)} > {FIELDS[key].most / factor}"
+            for key, (names, factor) in NAMES.items()
+        )
+        return self.relabelled(
+            f"({' or on (__name__,instance,gpu_id) '.join(terms)}){''.join(f' != {blank:.1f}' for blank in BLANKS)}"
+        )

@@ -14,7 +14,9 @@ def quoted(text: str) -> str:
 
 def one_of(texts: Iterable[str]) -> str:
     """A regular expression for exactly these texts."""
-    return "|".join("".join(f"\\{letter}" if letter in r"\.+*?()|[]{}^$" else letter for letter in text) for text in texts)
+    return "|".join(
+        "".join(f"\\{letter}" if letter in r"\.+*?()|[]{}^$" else letter for letter in text) for text in texts
+    )
 
 
 def by(operator: str, labels: Labels, expression: str) -> str:

@@ -23,7 +23,12 @@ ABOUT_A_CARD = ("node", "pool", "gpu", "model")
 
 UUID = ("uuid", "UUID")
 SLICE = (("slice", "GPU_I_ID"), ("profile", "GPU_I_PROFILE"))
-POD_SPELLINGS = (("namespace", "pod_namespace"), ("pod", "pod_name"), ("namespace", "exported_namespace"), ("pod", "exported_pod"))
+POD_SPELLINGS = (
+    ("namespace", "pod_namespace"),
+    ("pod", "pod_name"),
+    ("namespace", "exported_namespace"),
+    ("pod", "exported_pod"),
+)
 # A series that agrees with its target's `up` on these names no pod but the target's own.
 AS_THE_TARGET = "on (instance,namespace,pod,exported_pod,pod_name)"
 BLANK_CODES = sorted({float(blank + offset) for blank in BLANKS for offset in range(4)})
@@ -86,7 +91,10 @@ class Raw:
 
     def of_device_itself(self, key: str) -> str:
         """For the fields where a pod's row may hold its processes' part. The device then has a row of its own."""
-        return f"{_per_device(f'{self._dcgm_samples(key)} and {AS_THE_TARGET} {self.select(UP)}')} or {self.of_device(key)}"
+        return (
+            f"{_per_device(f'{self._dcgm_samples(key)} and {AS_THE_TARGET} {self.select(UP)}')} or"
+            f" {self.of_device(key)}"
+        )
 
     def of_holder(self, key: str) -> str:
         return self._held("max", HOLDER, self.samples(key))
@@ -112,23 +120,41 @@ class Raw:
 
         def rows(*matchers: str) -> str:
             of_amd = f" or {self.amd.cards(*matchers)}" if self.with_amd else ""
-            return by("group", ("UUID", "uuid", "gpu", "modelName", "pool", *PLACE_LABELS), self.select(WITNESSES, *matchers) + of_amd)
+            return by(
+                "group",
+                ("UUID", "uuid", "gpu", "modelName", "pool", *PLACE_LABELS),
+                self.select(WITNESSES, *matchers) + of_amd,
+            )
 
         def described(ranked: str) -> str:
-            first_place = replaced(f'label_join({ranked},"places",";",{",".join(map(quoted, PLACE_LABELS))})', "node", "$1", "places", ";*([^;]*).*")
+            first_place = replaced(
+                f'label_join({ranked},"places",";",{",".join(map(quoted, PLACE_LABELS))})',
+                "node",
+                "$1",
+                "places",
+                ";*([^;]*).*",
+            )
             return by("max", (*CARD, *ABOUT_A_CARD), copied(first_place, UUID, ("model", "modelName")))
 
         no_pool = 'pool=""'
         pools = best(("node",), by("group", ("node", "pool"), self.select(UP, NODE_JOB, 'pool!=""')))
         with_pool, with_node, others = rows('pool!=""'), rows(no_pool, 'node!=""'), rows(no_pool, 'node=""')
-        in_fleet = times(by("group", (*CARD, "node", "gpu", "model"), described(rows(no_pool))), ("node",), pools, ("pool",))
-        return having("uuid", best(CARD, f"{described(f'4 * {with_pool} or 2 * {with_node} or {others}')} or 3 * {in_fleet}"))
+        in_fleet = times(
+            by("group", (*CARD, "node", "gpu", "model"), described(rows(no_pool))), ("node",), pools, ("pool",)
+        )
+        return having(
+            "uuid", best(CARD, f"{described(f'4 * {with_pool} or 2 * {with_node} or {others}')} or 3 * {in_fleet}")
+        )
 
     def workloads(self, of_namespace: dict[str, str]) -> str:
         """One series for each pod that holds a GPU, with its workload where that is known."""
         labels = (*POD, "workload")
         own = self._held("group", labels, self.witnesses('workload!=""'))
-        labelled = by("group", labels, copied(self.select("kube_pod_labels", 'label_workload!=""'), ("workload", "label_workload")))
+        labelled = by(
+            "group",
+            labels,
+            copied(self.select("kube_pod_labels", 'label_workload!=""'), ("workload", "label_workload")),
+        )
         tenants = self._held("group", POD, self.witnesses())
         for workload in sorted(set(of_namespace.values())):
             namespaces = sorted(namespace for namespace in of_namespace if of_namespace[namespace] == workload)
@@ -142,18 +168,29 @@ class Raw:
             for name, factor in field.names.items():
                 by_limit[field.most / (0.01 if name == AMBIGUOUS_RATIO else factor)].append(name)
         terms = [f"{self.select(names)} > {limit}" for limit, names in by_limit.items()]
-        terms += [f"{self.select([name for names in by_limit.values() for name in names])} < 0", f"({self._true_ratio()}) > 1"]
+        terms += [
+            f"{self.select([name for names in by_limit.values() for name in names])} < 0",
+            f"({self._true_ratio()}) > 1",
+        ]
         wrong = " or on (__name__,UUID,uuid) ".join(terms)
         # The processes of a pod can add up to more than 100%, beside a sound row for the device.
         utilisation = self.select(FIELDS["utilisation"].names)
         explained = f"{utilisation} and on (instance,UUID) ({self._dcgm_samples('utilisation')})"
         of_amd = f" or on (__name__,UUID) {self.amd.impossible()}" if self.with_amd else ""
-        rows = copied(f"({wrong}){_not_blank()} unless on (__name__,instance,UUID,uuid) ({explained}){of_amd}", UUID, ("metric", "__name__"))
+        rows = copied(
+            f"({wrong}){_not_blank()} unless on (__name__,instance,UUID,uuid) ({explained}){of_amd}",
+            UUID,
+            ("metric", "__name__"),
+        )
         return by("count", CARD, by("group", (*CARD, "metric"), rows))
 
     def nodes(self) -> str:
         """The nodes that exist, whether or not they answer."""
-        return by("group", ("node",), f"{self.select(UP, NODE_JOB)} or {self.select('kube_node_info')} or {self.select(UP, EXPORTER_JOBS)}")
+        return by(
+            "group",
+            ("node",),
+            f"{self.select(UP, NODE_JOB)} or {self.select('kube_node_info')} or {self.select(UP, EXPORTER_JOBS)}",
+        )
 
 
 def _per_device(rows: str) -> str:

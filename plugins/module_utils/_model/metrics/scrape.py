@@ -9,7 +9,17 @@ from dataclasses import dataclass, field
 
 from ..._base.errors import FleetError
 from . import amd
-from .names import AMBIGUOUS_RATIO, BLANKS, FIELDS, MIB, NEW_UNITS, OWN_TO_AN_INSTANCE, PLACE_LABELS, READINGS, WITNESSES
+from .names import (
+    AMBIGUOUS_RATIO,
+    BLANKS,
+    FIELDS,
+    MIB,
+    NEW_UNITS,
+    OWN_TO_AN_INSTANCE,
+    PLACE_LABELS,
+    READINGS,
+    WITNESSES,
+)
 
 # The GPU's UUID, and the id of the GPU instance under MIG. No label holds a MIG device's own UUID.
 DeviceKey = tuple[str, "int | None"]
@@ -69,12 +79,17 @@ def by_device(label_sets: Iterable[Mapping[str, str]]) -> dict[DeviceKey, Series
         labels = {**given, **amd.identity(given)} if is_amd else given
         if uuid := labels.get("UUID") or labels.get("uuid"):
             instance = int(labels["GPU_I_ID"]) if labels.get("GPU_I_ID", "").isdigit() else None
-            series = devices.setdefault((uuid, instance), Series(labels.get("gpu", "?"), labels.get("GPU_I_PROFILE") or None))
+            series = devices.setdefault(
+                (uuid, instance), Series(labels.get("gpu", "?"), labels.get("GPU_I_PROFILE") or None)
+            )
             if pod := _first(labels, "exported_pod", "pod_name", "pod"):
                 series.pods.add(f"{_first(labels, 'exported_namespace', 'pod_namespace', 'namespace')}/{pod}")
             if labels.get("instance"):
                 series.targets.add(f"{labels.get('job', '')} at {labels['instance']}")
-                series.places |= {labels["instance"].rpartition(":")[0].strip("[]"), *(labels[name] for name in PLACE_LABELS if name in labels)}
+                series.places |= {
+                    labels["instance"].rpartition(":")[0].strip("[]"),
+                    *(labels[name] for name in PLACE_LABELS if name in labels),
+                }
             series.amd_card = uuid if is_amd else None
             series.displaced |= bool(labels.get("exported_pod"))
     # An exporter can be told to show a partitioned GPU beside its instances.
@@ -145,7 +160,9 @@ def parse(page: str) -> Scrape:
     try:
         from prometheus_client.parser import text_string_to_metric_families
     except ImportError as error:
-        raise FleetError("the controller's Python lacks prometheus-client. Run pip install -r on the collection's requirements.txt") from error
+        raise FleetError(
+            "the controller's Python lacks prometheus-client. Run pip install -r on the collection's requirements.txt"
+        ) from error
 
     families = defaultdict(list)
     for line in page.split("\n"):
@@ -156,7 +173,11 @@ def parse(page: str) -> Scrape:
     if not witness:
         return Scrape(None, {})
     try:
-        devices = by_device(sample.labels for family in text_string_to_metric_families("\n".join(families[witness])) for sample in family.samples)
+        devices = by_device(
+            sample.labels
+            for family in text_string_to_metric_families("\n".join(families[witness]))
+            for sample in family.samples
+        )
         (_add_amd_readings if witness in amd.WITNESSES else _add_readings)(devices, families)
     except (ValueError, IndexError) as error:
         raise FleetError(f"its page is not in Prometheus's format ({error})") from None

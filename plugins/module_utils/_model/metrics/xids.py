@@ -25,7 +25,9 @@ class Action(Enum):
     LOOK_UP = "Look the code up in NVIDIA's XID catalogue or fabric manager guide, and watch whether it repeats."
     RESTART_JOB = "Restart the job that it ended. Ask the vendor if it repeats with other jobs."
     UPDATE_DRIVER = "Bring the vGPU drivers of the host and the guest to versions that go together."
-    READ_LOG = "Read its line in dmesg on the node. Drain and reboot if that says Fatal, or asks for a reset or a reboot."
+    READ_LOG = (
+        "Read its line in dmesg on the node. Drain and reboot if that says Fatal, or asks for a reset or a reboot."
+    )
     STOP_PEER_TRAFFIC = "End the jobs that send traffic between this GPU and others, and run verify again."
     RECOVER_IMEX = "Look at nvidia-imex on the nodes of this NVLink domain, and run verify again."
     # A reset would do, but it leaves no line in the log, and drivers before 565 give no other sign of it.

@@ -38,14 +38,21 @@ def _merge(
     given_back = {key: earlier for key, earlier in replaced.items() if key not in wanted and key not in deferred}
     values = {key: value for key, value in {**present, **given_back, **wanted}.items() if value is not None}
     # A key that had the wanted value already stays its owner's.
-    ours = {key: replaced.get(key, present.get(key)) for key in wanted if key in replaced or present.get(key) != wanted[key]}
+    ours = {
+        key: replaced.get(key, present.get(key)) for key in wanted if key in replaced or present.get(key) != wanted[key]
+    }
     return values, ours | {key: earlier for key, earlier in replaced.items() if key in deferred}
 
 
-def _refuse_overwrites(node: Json, what: str, present: dict[str, str], ours: dict[str, str | None], earlier: Json) -> None:
+def _refuse_overwrites(
+    node: Json, what: str, present: dict[str, str], ours: dict[str, str | None], earlier: Json
+) -> None:
     for key in ours:
         if key in present and key not in earlier and key != POOL:
-            raise FleetError(f"Node {name_of(node)} has the {what} {key} with another owner's value, {present[key]!r}. Use that value, or set take_over: true.")
+            raise FleetError(
+                f"Node {name_of(node)} has the {what} {key} with another owner's value, {present[key]!r}. Use that"
+                " value, or set take_over: true."
+            )
 
 
 def patch_for(node: Json, marks: Marks) -> Json | None:
@@ -59,13 +66,24 @@ def patch_for(node: Json, marks: Marks) -> Json | None:
         _refuse_overwrites(node, "label", labels_of(node), our_labels, record.get("labels", {}))
         _refuse_overwrites(node, "taint", present_taints, our_taints, record.get("taints", {}))
     waiting = {"deferred_labels": sorted(marks.deferred_labels)} if marks.deferred_labels else {}
-    new_record = write_record({"pool": marks.pool, "labels": our_labels, "taints": our_taints, **waiting}) if marks.pool else None
+    new_record = (
+        write_record({"pool": marks.pool, "labels": our_labels, "taints": our_taints, **waiting})
+        if marks.pool
+        else None
+    )
     if (labels, taints, new_record) == (labels_of(node), present_taints, annotations_of(node).get(RECORD)):
         return None
 
-    untouched = {taint_slot(taint): taint for taint in taints_of(node) if taints.get(taint_slot(taint)) == taint.get("value", "")}
-    entries = [untouched.get(slot) or dict(zip(("key", "effect", "value"), (*slot.split(":"), value), strict=True)) for slot, value in taints.items()]
-    label_changes = {key: labels.get(key) for key in {*labels, *labels_of(node)} if labels.get(key) != labels_of(node).get(key)}
+    untouched = {
+        taint_slot(taint): taint for taint in taints_of(node) if taints.get(taint_slot(taint)) == taint.get("value", "")
+    }
+    entries = [
+        untouched.get(slot) or dict(zip(("key", "effect", "value"), (*slot.split(":"), value), strict=True))
+        for slot, value in taints.items()
+    ]
+    label_changes = {
+        key: labels.get(key) for key in {*labels, *labels_of(node)} if labels.get(key) != labels_of(node).get(key)
+    }
     return {"metadata": {"labels": label_changes, "annotations": {RECORD: new_record}}, "spec": {"taints": entries}}
 
 
@@ -87,6 +105,12 @@ def new_taints(node: Json, marks: Marks) -> list[Json]:
 
 def before_and_after(node: Json, patch: Json) -> tuple[Json, Json]:
     changes = patch["metadata"]["labels"]
-    before = {"labels": {key: labels_of(node)[key] for key in changes if key in labels_of(node)}, "taints": [taint_text(taint) for taint in taints_of(node)]}
-    after = {"labels": {key: value for key, value in changes.items() if value is not None}, "taints": [taint_text(taint) for taint in patch["spec"]["taints"]]}
+    before = {
+        "labels": {key: labels_of(node)[key] for key in changes if key in labels_of(node)},
+        "taints": [taint_text(taint) for taint in taints_of(node)],
+    }
+    after = {
+        "labels": {key: value for key, value in changes.items() if value is not None},
+        "taints": [taint_text(taint) for taint in patch["spec"]["taints"]],
+    }
     return before, after

@@ -26,7 +26,11 @@ def unproven(nodes: list[Json], name: str, passed: list[str]) -> str | None:
     notes = {name_of(node): of(node) for node in nodes}
     version = notes.get(name, {}).get("waits")
     failed = [other for other in notes if version in notes[other]["failed"] and other not in passed]
-    return f"driver {version} failed on {failed[0]}, and has not passed there since" if failed and name not in failed else None
+    return (
+        f"driver {version} failed on {failed[0]}, and has not passed there since"
+        if failed and name not in failed
+        else None
+    )
 
 
 def keep_clients_off(node: Json, wanted: bool) -> Json | None:

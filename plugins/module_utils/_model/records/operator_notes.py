@@ -12,7 +12,9 @@ RECORD = "gpufleet/operator"
 
 def noted(node: Json, **changes: object) -> Json:
     """The annotations of a patch."""
-    record = {key: value for key, value in {**node_record(node, RECORD), **changes}.items() if value and key != "format"}
+    record = {
+        key: value for key, value in {**node_record(node, RECORD), **changes}.items() if value and key != "format"
+    }
     return {RECORD: write_record(record) if record else None}
 
 

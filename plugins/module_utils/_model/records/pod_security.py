@@ -13,7 +13,11 @@ RECORD = "gpufleet/replaced"
 
 def replaced(namespace: Json) -> str | None:
     text = annotations_of(namespace).get(RECORD)
-    return str(read_record(text, f"The annotation {RECORD} of namespace {name_of(namespace)}")["values"][LEVEL]) if text else None
+    return (
+        str(read_record(text, f"The annotation {RECORD} of namespace {name_of(namespace)}")["values"][LEVEL])
+        if text
+        else None
+    )
 
 
 def noting(wanted: Json, live: Json) -> Json:

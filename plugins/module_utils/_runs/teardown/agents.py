@@ -20,7 +20,13 @@ def is_daemon_set(item: Json) -> bool:
 
 
 def confined_to(daemon_set: Json) -> list[str]:
-    terms = daemon_set["spec"]["template"]["spec"].get("affinity", {}).get("nodeAffinity", {}).get(REQUIRED, {}).get("nodeSelectorTerms", [])
+    terms = (
+        daemon_set["spec"]["template"]["spec"]
+        .get("affinity", {})
+        .get("nodeAffinity", {})
+        .get(REQUIRED, {})
+        .get("nodeSelectorTerms", [])
+    )
     return [name for term in terms for entry in term.get("matchFields", []) for name in entry["values"]]
 
 
@@ -38,6 +44,8 @@ def confine(daemon_set: Json, nodes: Collection[str]) -> Json:
     terms = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]} for name in sorted(nodes)]
     pod["affinity"] = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}
     # A node that is reimaged must not be partitioned anew.
-    for variable in (entry for container in pod["containers"] for entry in container.get("env", []) if entry["name"] == "WISH"):
+    for variable in (
+        entry for container in pod["containers"] for entry in container.get("env", []) if entry["name"] == "WISH"
+    ):
         variable["value"] = json.dumps({**json.loads(variable["value"]), "starts_new_nodes": False}, sort_keys=True)
     return item

@@ -20,11 +20,21 @@ PASSING_KINDS = ("Event", "PodMetrics")
 
 def _kinds(client: Client) -> list[tuple[str, str]]:
     """Each with one version. A kind may be missing from its group's preferred one, as the Prometheus Operator's ScrapeConfig is."""
-    groups = [["v1"], *([version["groupVersion"] for version in group["versions"]] for group in client.request("GET", "/apis")["groups"])]
+    groups = [
+        ["v1"],
+        *(
+            [version["groupVersion"] for version in group["versions"]]
+            for group in client.request("GET", "/apis")["groups"]
+        ),
+    ]
 
     def of_group(versions: list[str]) -> list[tuple[str, str]]:
         served = [(version, entry) for version in reversed(versions) for entry in client.resources(version)]
-        found = {entry["kind"]: version for version, entry in served if entry["namespaced"] and {"list", "delete"} <= set(entry["verbs"])}
+        found = {
+            entry["kind"]: version
+            for version, entry in served
+            if entry["namespaced"] and {"list", "delete"} <= set(entry["verbs"])
+        }
         return [(version, kind) for kind, version in found.items() if kind not in PASSING_KINDS]
 
     return [kind for found in concurrently(of_group, groups) for kind in found]
@@ -32,7 +42,11 @@ def _kinds(client: Client) -> list[tuple[str, str]]:
 
 def _obstacle(client: Client, namespace: str, going: list[Json]) -> str | None:
     try:
-        content = [item for found in concurrently(lambda kind: client.all_of(*kind, namespace), _kinds(client)) for item in found]
+        content = [
+            item
+            for found in concurrently(lambda kind: client.all_of(*kind, namespace), _kinds(client))
+            for item in found
+        ]
     except FleetError as error:
         # Nor could Kubernetes finish deleting it while an API is down.
         return f"not all that it holds can be listed: {str(error).rstrip('.')}"
@@ -48,7 +62,12 @@ def _unlabel(client: Client, namespace: Json, check_mode: bool) -> list[str]:
     if (keys or earlier) and not check_mode:
         # First, so that it is never without a level. One that its owner has set since is not among the keys.
         if earlier and pod_security.LEVEL in keys:
-            client.request("PATCH", client.path_of(bare), {"metadata": {"labels": {pod_security.LEVEL: earlier}}}, kind="application/merge-patch+json")
+            client.request(
+                "PATCH",
+                client.path_of(bare),
+                {"metadata": {"labels": {pod_security.LEVEL: earlier}}},
+                kind="application/merge-patch+json",
+            )
         apply.send(client, bare)
     parts = [*(f"the label {key}" for key in keys), *([f"the annotation {pod_security.RECORD}"] if earlier else [])]
     return [f"{part} of {title(namespace)}" for part in parts]

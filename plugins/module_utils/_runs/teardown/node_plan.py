@@ -16,7 +16,12 @@ from ..._model.kube.objects import full_name, holds_gpu, name_of
 from ..._model.records import marks
 
 # The things that a node can have of ours, by their keys in the node program's answer.
-TITLES = {"cache": "the cache at {}", "holds": "the package holds ({})", "settings": "the runtime's settings ({})", "layout": "the MIG layout"}
+TITLES = {
+    "cache": "the cache at {}",
+    "holds": "the package holds ({})",
+    "settings": "the runtime's settings ({})",
+    "layout": "the MIG layout",
+}
 # A job that lands while one of these goes would be hurt.
 DISRUPTIVE = {"cache", "settings", "layout"}
 
@@ -31,7 +36,9 @@ class Plan:
 
 def _uses_cache(pod: Json, claims: Collection[str], path: str) -> bool:
     folders = (volume["hostPath"]["path"] for volume in pod["spec"].get("volumes", []) if "hostPath" in volume)
-    return not claim_names(pod).isdisjoint(claims) or any(PurePosixPath(folder).is_relative_to(path) for folder in folders)
+    return not claim_names(pod).isdisjoint(claims) or any(
+        PurePosixPath(folder).is_relative_to(path) for folder in folders
+    )
 
 
 def decide(node: Json, pool: str, has: Json, pods: list[Json], named: bool, claims: Collection[str]) -> Plan:
@@ -41,7 +48,11 @@ def decide(node: Json, pool: str, has: Json, pods: list[Json], named: bool, clai
     """
     busy = why_busy(node, pods)
     users = [full_name(pod) for pod in pods if has["cache"] and _uses_cache(pod, claims, has["cache"])]
-    obstacles = {"cache": f"{listed(users)} uses it" if users else None, "settings": busy, "layout": busy or has["layout_obstacle"]}
+    obstacles = {
+        "cache": f"{listed(users)} uses it" if users else None,
+        "settings": busy,
+        "layout": busy or has["layout_obstacle"],
+    }
     plan = Plan()
     for key in (key for key in TITLES if has[key]):
         title = TITLES[key].format(", ".join(has[key]) if isinstance(has[key], list) else has[key])

@@ -61,7 +61,9 @@ def _carry_out(client: Client, member: Member, pod: Json, has: Json, plan: node_
     """What fails moves to the plan's `kept`, and does not stop the rest."""
     steps = {
         ("cache",): lambda: node_job.run(client, member.name, "cache", PATIENCE, step="forget"),
-        ("holds", "settings"): lambda: node_job.run(client, member.name, "driver", PATIENCE, step="forget", idle="settings" in plan.going),
+        ("holds", "settings"): lambda: node_job.run(
+            client, member.name, "driver", PATIENCE, step="forget", idle="settings" in plan.going
+        ),
         ("layout",): lambda: agent.ask(client, pod, "put back", {}, LAYOUT_SECONDS),
     }
     for keys, step in steps.items():
@@ -70,7 +72,12 @@ def _carry_out(client: Client, member: Member, pod: Json, has: Json, plan: node_
             if going:
                 step()
         except FleetError as error:
-            plan.kept += [Kept(plan.going.pop(key), member.pool, member.name, None if "holds" in keys else member.pool, str(error)) for key in going]
+            plan.kept += [
+                Kept(
+                    plan.going.pop(key), member.pool, member.name, None if "holds" in keys else member.pool, str(error)
+                )
+                for key in going
+            ]
     if has["files"] and not plan.kept:
         try:
             agent.ask(client, pod, "forget", {"cache_path": member.cache_path}, LAYOUT_SECONDS)
@@ -81,7 +88,9 @@ def _carry_out(client: Client, member: Member, pod: Json, has: Json, plan: node_
 def _look(client: Client, member: Member) -> tuple[Json, node_plan.Plan]:
     """What the node has of ours, and what becomes of it."""
     has = agent.ask(client, not_none(member.agent), "belongings", {"cache_path": member.cache_path}, PATIENCE)
-    return has, node_plan.decide(member.node, member.pool, has, client.pods_on(member.name), member.named, member.claims)
+    return has, node_plan.decide(
+        member.node, member.pool, has, client.pods_on(member.name), member.named, member.claims
+    )
 
 
 def _clear(guard: Guard, member: Member, check_mode: bool) -> tuple[Json, node_plan.Plan]:
@@ -113,7 +122,11 @@ def clear(guard: Guard, member: Member, check_mode: bool) -> Outcome:
             return Outcome()
         return Outcome(kept=[Kept(UNREAD, member.pool, name, member.pool, str(error))])
     files = [f"our files ({', '.join(has['files'])})"] if has["files"] and not plan.kept else []
-    edited = [f"{name} keeps our settings in {listed(has['edited'])}, since someone has edited that."] if has["edited"] else []
+    edited = (
+        [f"{name} keeps our settings in {listed(has['edited'])}, since someone has edited that."]
+        if has["edited"]
+        else []
+    )
     return Outcome([f"{title} on {name}" for title in (*plan.going.values(), *files)], plan.kept, edited)
 
 
@@ -163,14 +176,27 @@ def unmark(client: Client, nodes: list[Json], pool_of: dict[str, str], check_mod
     for node, pods in zip(marked, concurrently(client.pods_on, map(name_of, marked)), strict=True):
         name, effect = name_of(node), node_plan.of_unmarking(node, pods, templates)
         if jobs := impact.names(effect.ended):
-            outcome.kept.append(Kept("our labels and taints", pool_of.get(name), name, obstacle=f"{listed(jobs)} would be ended without them"))
+            outcome.kept.append(
+                Kept(
+                    "our labels and taints",
+                    pool_of.get(name),
+                    name,
+                    obstacle=f"{listed(jobs)} would be ended without them",
+                )
+            )
             continue
         going.append(node)
         stranded += effect.stranded
         if _stays_cordoned(node):
-            outcome.warnings.append(f"{name} stays cordoned, since its maintenance did not finish: {record.of(node).get('failure', 'it was cut off')}.")
+            outcome.warnings.append(
+                f"{name} stays cordoned, since its maintenance did not finish:"
+                f" {record.of(node).get('failure', 'it was cut off')}."
+            )
     if stranded:
-        outcome.warnings.append(f"Without our labels and taints, these pods cannot come back after a restart: {listed(impact.names(stranded), 10)}.")
+        outcome.warnings.append(
+            "Without our labels and taints, these pods cannot come back after a restart:"
+            f" {listed(impact.names(stranded), 10)}."
+        )
     outcome.removed = list(map(_marks_title, going))
     if not check_mode:
         concurrently(lambda node: _remove_marks(client, node), going)

@@ -47,6 +47,12 @@ def strangers(content: list[Json], ours: Collection[str]) -> list[str]:
         owners = {owner["uid"] for owner in item["metadata"].get("ownerReferences", [])}
         # These carry the labels of our Services and workloads, and outlive them for a moment.
         derived = has_our_label(item) and (owners or item["kind"] == "Endpoints")
-        return not (owners & present or derived or is_leaving(item) or title(item) in ours or (item["kind"], name_of(item)) in AUTOMATIC)
+        return not (
+            owners & present
+            or derived
+            or is_leaving(item)
+            or title(item) in ours
+            or (item["kind"], name_of(item)) in AUTOMATIC
+        )
 
     return [title(item) for item in content if is_strange(item)]

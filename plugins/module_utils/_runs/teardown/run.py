@@ -23,7 +23,16 @@ from ..._model import consent
 from ..._model.azure.identity import AGENT_POOL
 from ..._model.consent import Consent, Kept
 from ..._model.kube.documents import title
-from ..._model.kube.objects import allocatable_gpus, annotations_of, full_name, is_leaving, is_ours, is_ready, labels_of, name_of
+from ..._model.kube.objects import (
+    allocatable_gpus,
+    annotations_of,
+    full_name,
+    is_leaving,
+    is_ours,
+    is_ready,
+    labels_of,
+    name_of,
+)
 from ..._model.names import APP, CACHE_SCOPE, POOL, SCOPE, SETUP, SYSTEM_NAMESPACE
 from ..._model.records.ledger_record import NAME
 from ..._model.records.operator_notes import RECORD
@@ -67,7 +76,11 @@ class Reach:
         concurrently(lambda item: self.client.delete(self.client.path_of(item)), items)
 
     def our_pods(self, *apps: str) -> list[Json]:
-        return [pod for pod in self.client.all_of("v1", "Pod", SYSTEM_NAMESPACE) if is_ours(pod) and labels_of(pod).get(APP) in apps]
+        return [
+            pod
+            for pod in self.client.all_of("v1", "Pod", SYSTEM_NAMESPACE)
+            if is_ours(pod) and labels_of(pod).get(APP) in apps
+        ]
 
     def await_end(self, apps: tuple[str, ...], among: list[Json]) -> None:
         """A dead node's pods never end, and are not waited for."""
@@ -80,7 +93,11 @@ class Reach:
 def _started_agents(client: Client) -> dict[str, str]:
     """The pools of the nodes on which an agent has started. On a node that is down, its pod keeps the phase and is not Ready."""
     pods = client.all_of("v1", "Pod", SYSTEM_NAMESPACE)
-    return {pod["spec"]["nodeName"]: labels_of(pod)[POOL] for pod in pods if is_ours(pod, "node-agent") and pod["status"].get("phase") == "Running"}
+    return {
+        pod["spec"]["nodeName"]: labels_of(pod)[POOL]
+        for pod in pods
+        if is_ours(pod, "node-agent") and pod["status"].get("phase") == "Running"
+    }
 
 
 def _has_our_notes(node: Json) -> bool:
@@ -90,14 +107,27 @@ def _has_our_notes(node: Json) -> bool:
 def _read(client: Client, fleet: Fleet) -> Reach:
     stored, scope = survey.read_fleet_record(client, fleet), fleet.scope
     if scope.limits_nodes:
-        raise FleetError("Teardown works on whole pools. Use gpufleet_only_pools, or take the node out of the pool's selector and run site.")
+        raise FleetError(
+            "Teardown works on whole pools. Use gpufleet_only_pools, or take the node out of the pool's selector and"
+            " run site."
+        )
     azure = aks_cluster.read(client, fleet) if fleet.aks else None
-    known = sorted({*stored.get("pools", {}), *(pool.name for pool in fleet.pools), *(aks_teardown.ours(azure).values() if azure else ())})
+    known = sorted(
+        {
+            *stored.get("pools", {}),
+            *(pool.name for pool in fleet.pools),
+            *(aks_teardown.ours(azure).values() if azure else ()),
+        }
+    )
     scope.check_pools(known)
     allowed = consent.read(fleet.teardown_confirm, fleet.name, known)
-    if not azure and (orphans := [name for name, pool in stored.get("pools", {}).items() if pool.get("aks") and scope.has_pool(name)]):
+    if not azure and (
+        orphans := [name for name, pool in stored.get("pools", {}).items() if pool.get("aks") and scope.has_pool(name)]
+    ):
         raise FleetError(f"The pool {listed(orphans)} is defined in Azure, and gpufleet_aks is missing. Set it.")
-    found = [item for item in apply.find_ours(client, KINDS, {}) if objects.is_the_fleets(item) and not is_leaving(item)]
+    found = [
+        item for item in apply.find_ours(client, KINDS, {}) if objects.is_the_fleets(item) and not is_leaving(item)
+    ]
     everyone = list(client.each(NODES))
     formats.refuse_later(client, everyone, operator_found.detect(client))
     # A node that joined after the last run has no label of ours, and its agent may have given it a layout and a cache.
@@ -115,13 +145,19 @@ def _read(client: Client, fleet: Fleet) -> Reach:
 def _stop_gpu_clients(reach: Reach) -> None:
     """From here on no new job gets a GPU, so a node that is idle stays so."""
     served = {pod["spec"].get("nodeName") for pod in reach.our_pods("device-plugin")} & set(map(name_of, reach.nodes))
-    reach.delete([item for item in reach.items if item["kind"] == "DaemonSet" and labels_of(item).get(APP) in GPU_CLIENTS])
+    reach.delete(
+        [item for item in reach.items if item["kind"] == "DaemonSet" and labels_of(item).get(APP) in GPU_CLIENTS]
+    )
     # Without its ConfigMap, no agent that starts builds a cache anew.
-    reach.delete([item for item in reach.items if item["kind"] == "ConfigMap" and name_of(item).startswith("nvme-cache-")])
+    reach.delete(
+        [item for item in reach.items if item["kind"] == "ConfigMap" and name_of(item).startswith("nvme-cache-")]
+    )
     reach.await_end(GPU_CLIENTS, reach.nodes)
     # GPUs that are still advertised would look like another owner's plugin to the next run.
     for __ in attempts(30):
-        if not any(name_of(node) in served and is_ready(node) and allocatable_gpus(node) for node in reach.client.each(NODES)):
+        if not any(
+            name_of(node) in served and is_ready(node) and allocatable_gpus(node) for node in reach.client.each(NODES)
+        ):
             return
 
 
@@ -161,7 +197,9 @@ def _trim_record(reach: Reach, kept: list[Kept], check_mode: bool) -> list[str]:
     done = [name for name in pools if reach.fleet.scope.has_pool(name) and name not in {entry.pool for entry in kept}]
     if done and not check_mode:
         text = write_record({**reach.record, "pools": {name: pool for name, pool in pools.items() if name not in done}})
-        reach.client.request("PATCH", survey.RECORD_PATH, {"data": {survey.RECORD_KEY: text}}, kind="application/merge-patch+json")
+        reach.client.request(
+            "PATCH", survey.RECORD_PATH, {"data": {survey.RECORD_KEY: text}}, kind="application/merge-patch+json"
+        )
     return [f"the pool {name} from the fleet's record" for name in done]
 
 
@@ -170,19 +208,29 @@ def _in_use(client: Client, items: list[Json]) -> dict[str, Kept]:
 
     def check(item: Json) -> Kept | None:
         pods = [full_name(pod) for pod in claims.users(client, claims.claim_of(client, item)) if not is_ours(pod)]
-        return Kept(f"the {title(item)}", labels_of(item).get(POOL), obstacle=f"{listed(pods)} uses it") if pods else None
+        return (
+            Kept(f"the {title(item)}", labels_of(item).get(POOL), obstacle=f"{listed(pods)} uses it") if pods else None
+        )
 
     storage = [item for item in items if item["kind"] in STORAGE]
     return {title(item): kept for item, kept in zip(storage, concurrently(check, storage), strict=True) if kept}
 
 
-def _remove_objects(reach: Reach, remaining: list[Json], on_nodes: list[Kept], kept: list[Kept], check_mode: bool) -> Outcome:
+def _remove_objects(
+    reach: Reach, remaining: list[Json], on_nodes: list[Kept], kept: list[Kept], check_mode: bool
+) -> Outcome:
     client, whole, outcome = reach.client, reach.fleet.scope.is_whole_fleet, Outcome()
     volume = objects.CLAIM in map(title, reach.items) and not reach.allowed.volume
     outcome.kept += [Kept(f"Prometheus's volume ({objects.CLAIM})", name=reach.allowed.volume_name)] if volume else []
     with_agent = {entry.pool for entry in on_nodes if entry.pool}
-    with_cache = {entry.pool for entry in on_nodes if entry.pool and entry.what.startswith((node_plan.TITLES["cache"].format(""), nodes.UNREAD))}
-    used = _in_use(client, [item for item in reach.items if not objects.stays(item, with_agent, with_cache, volume, True)])
+    with_cache = {
+        entry.pool
+        for entry in on_nodes
+        if entry.pool and entry.what.startswith((node_plan.TITLES["cache"].format(""), nodes.UNREAD))
+    }
+    used = _in_use(
+        client, [item for item in reach.items if not objects.stays(item, with_agent, with_cache, volume, True)]
+    )
     outcome.kept += used.values()
     kept = [*kept, *used.values()]
     staying: list[Json] = []
@@ -200,14 +248,19 @@ def _remove_objects(reach: Reach, remaining: list[Json], on_nodes: list[Kept], k
         reach.delete([item for item in going if title(item) != objects.RECORD])
         # This run may have made the ledger, for its own slots.
         reach.delete([LEDGER] if whole else [])
-        reach.await_end(("node-agent",), [node for node in remaining if name_of(node) not in {entry.node for entry in on_nodes}])
+        reach.await_end(
+            ("node-agent",), [node for node in remaining if name_of(node) not in {entry.node for entry in on_nodes}]
+        )
     emptied, of_namespaces = namespaces.release(client, going, staying, check_mode) if whole else ([], Outcome())
     outcome.add(of_namespaces)
     if not check_mode:
         reach.delete([*(item for item in going if title(item) == objects.RECORD), *emptied])
         # A dead node's pods hold their namespace.
         for __ in attempts(reach.fleet.rollout_timeout if all(map(is_ready, remaining)) else 0):
-            if not any(client.get(client.path_of(item)) for item in (*emptied, *(item for item in going if title(item) == objects.CLAIM))):
+            if not any(
+                client.get(client.path_of(item))
+                for item in (*emptied, *(item for item in going if title(item) == objects.CLAIM))
+            ):
                 break
     outcome.removed += [*map(title, [*going, *emptied]), *(f"the mark of namespace {name}" for name in marked)]
     return outcome
@@ -231,7 +284,9 @@ def _walk(reach: Reach, held: Guard, check_mode: bool) -> Outcome:
         in_azure = aks_teardown.plan(reach.azure, reach.allowed.pools) if reach.azure else None
         if in_azure:
             in_azure.delete()
-    remaining = [node for node in reach.nodes if not in_azure or labels_of(node).get(AGENT_POOL) not in in_azure.deleted]
+    remaining = [
+        node for node in reach.nodes if not in_azure or labels_of(node).get(AGENT_POOL) not in in_azure.deleted
+    ]
     pool_of = {name_of(node): reach.pool_of[name_of(node)] for node in remaining if name_of(node) in reach.pool_of}
     outcome.add(Outcome(*operator_teardown.run(held, fleet, pool_of, reach.allowed.pools, check_mode)))
     outcome.add(_clear_nodes(reach, held, remaining, check_mode))

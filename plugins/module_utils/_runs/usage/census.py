@@ -62,8 +62,12 @@ class _Reader:
                 node.visible[start + tick] = max(value, node.visible[start + tick])
                 self.gpu_data[start + tick] = self.running[start + tick] = 1
         witnesses = Raw(self.server.matchers).witnesses()
-        for labels, __ in over_time(self.server, "max", f"group by (job, instance, {', '.join(PLACE_LABELS)}) ({witnesses})", grid.coarse()):
-            self.targets[labels.get("job", ""), labels.get("instance", "")].add(next((labels[name] for name in PLACE_LABELS if name in labels), ""))
+        for labels, __ in over_time(
+            self.server, "max", f"group by (job, instance, {', '.join(PLACE_LABELS)}) ({witnesses})", grid.coarse()
+        ):
+            self.targets[labels.get("job", ""), labels.get("instance", "")].add(
+                next((labels[name] for name in PLACE_LABELS if name in labels), "")
+            )
 
     def read_lists(self, piece: int) -> None:
         grid, start = self.grids[piece], self.starts[piece]
@@ -93,7 +97,9 @@ class _Reader:
             names = self.targets.get((labels.get("job", ""), labels.get("instance", "")), set())
             for tick, __ in values if len(names) == 1 else ():
                 self.node(min(names)).failing[start + tick] = 1
-        for _labels, values in at_each_tick(self.server, f"group({self.select('up')}) or group({self.select('gpufleet:rules:info')})", grid):
+        for _labels, values in at_each_tick(
+            self.server, f"group({self.select('up')}) or group({self.select('gpufleet:rules:info')})", grid
+        ):
             for tick, __ in values:
                 # Our own list of nodes works whenever Prometheus does, also when every pool is scaled to nothing.
                 self.working_lists[start + tick] |= FLEET_LIST
@@ -104,13 +110,28 @@ def most_devices(server: Prometheus, start: int, end: int) -> int:
     """From a few moments. It only sets the step."""
     count = f"count(group by (UUID, uuid, GPU_I_ID) ({Raw(server.matchers).witnesses()}))"
     moments = (Grid(end - (end - start) * part // 4, 1, 1) for part in range(4))
-    return max((value for moment in moments for _labels, values in at_each_tick(server, count, moment) for __, value in values), default=0)
+    return max(
+        (
+            value
+            for moment in moments
+            for _labels, values in at_each_tick(server, count, moment)
+            for __, value in values
+        ),
+        default=0,
+    )
 
 
 def take(server: Prometheus, pieces: list[Grid], now: float, described: dict[str, int]) -> Census:
     """`described` has the cards that a node of each pool should have."""
     first, last = pieces[0].first, pieces[-1].last
-    reader = _Reader(server, [Grid.between(first - MARGIN, first - 1, MARGIN_STEP), *pieces, Grid.between(last, min(now, last + MARGIN), MARGIN_STEP)])
+    reader = _Reader(
+        server,
+        [
+            Grid.between(first - MARGIN, first - 1, MARGIN_STEP),
+            *pieces,
+            Grid.between(last, min(now, last + MARGIN), MARGIN_STEP),
+        ],
+    )
     for read in (reader.read_cards, reader.read_lists):
         concurrently(read, range(len(reader.grids)), AT_ONCE)
     start, end = reader.starts[1], reader.starts[-2]

@@ -41,14 +41,30 @@ def suggest(model: str, profile: str, use: Use, card_bytes: float, tick_hours: f
     # AMD's GPUs have neither MIG nor time slicing, and the exporter may give a part number as the model.
     if re.search(r"\b(AMD|Instinct|Radeon|MI[0-9]{2,3}\w*|[0-9]{3}-[A-Z][0-9]{5})\b", model):
         return None
-    parts, profiles = next(((parts, names) for pattern, parts, names in MIG_MODELS if re.search(pattern, model)), (1, ""))
+    parts, profiles = next(
+        ((parts, names) for pattern, parts, names in MIG_MODELS if re.search(pattern, model)), (1, "")
+    )
     size = _slice(profile, parts).gpus
     # A pod that shares already holds less than the device's size.
     alone = use.peak_devices == 1 and use.held >= 0.95 * size * use.ticks
-    if not alone or use.ticks * tick_hours < LEAST_HOURS or use.measured < 0.9 * use.held or min(use.peak_busy, use.peak_bytes) < 0:
+    if (
+        not alone
+        or use.ticks * tick_hours < LEAST_HOURS
+        or use.measured < 0.9 * use.held
+        or min(use.peak_busy, use.peak_bytes) < 0
+    ):
         return None
-    choices = [_slice(name, parts) for name in profiles.split()] or [Part(f"1/{count} of a shared GPU", 1 / count, card_bytes / count) for count in SHARERS]
-    part = next((part for part in choices if part.gpus < size and use.peak_busy <= part.gpus and use.peak_bytes < USABLE * part.memory), None)
+    choices = [_slice(name, parts) for name in profiles.split()] or [
+        Part(f"1/{count} of a shared GPU", 1 / count, card_bytes / count) for count in SHARERS
+    ]
+    part = next(
+        (
+            part
+            for part in choices
+            if part.gpus < size and use.peak_busy <= part.gpus and use.peak_bytes < USABLE * part.memory
+        ),
+        None,
+    )
     if not part:
         return None
     return {

@@ -32,7 +32,11 @@ def table(report: Json) -> str:
 
     def line(name: str, row: Json) -> list[str]:
         cost = (
-            ["-" if row["allocated_cost"] is None else f"{sum(row[f'{state}_cost'] for state in ('allocated', 'unallocated', 'unknown')):,.2f}"]
+            [
+                "-"
+                if row["allocated_cost"] is None
+                else f"{sum(row[f'{state}_cost'] for state in ('allocated', 'unallocated', 'unknown')):,.2f}"
+            ]
             if priced
             else []
         )
@@ -41,13 +45,23 @@ def table(report: Json) -> str:
     rest = [row for row in report["rows"][MOST_ROWS:] if row[report["group"][0]] not in (UNALLOCATED, UNKNOWN)]
     shown = report["rows"][:MOST_ROWS] + report["rows"][MOST_ROWS + len(rest) :]
     rows = [[report["by"].upper(), *map(str.upper, STATES), "KWH", *(["COST"] if priced else [])]]
-    rows += [line("/".join(dict.fromkeys(row[name] for name in report["group"])), row) for row in shown] + [line("TOTAL", report["totals"])]
+    rows += [line("/".join(dict.fromkeys(row[name] for name in report["group"])), row) for row in shown] + [
+        line("TOTAL", report["totals"])
+    ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [f"GPU-hours from {report['start']} to {report['end']}: {report['totals']['physical_gpu_hours']:,.1f} in all"]
+    lines = [
+        f"GPU-hours from {report['start']} to {report['end']}: {report['totals']['physical_gpu_hours']:,.1f} in all"
+    ]
     lines += ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
     lines += [f"The total includes {len(rest)} more rows, which are in usage.csv."] if rest else []
     for row in report["would_fit"][:MOST_FITS]:
-        lines.append(_plain(f"{row['namespace']}/{row['pod']} would fit {row['fits']} ({row['model']}), freeing {row['freed_gpu_hours']:,.1f} GPU-hours", 240))
+        lines.append(
+            _plain(
+                f"{row['namespace']}/{row['pod']} would fit {row['fits']} ({row['model']}), freeing"
+                f" {row['freed_gpu_hours']:,.1f} GPU-hours",
+                240,
+            )
+        )
     if more := report["would_fit"][MOST_FITS:]:
         lines.append(f"The report has {len(more)} more pods that would fit a part of their GPU.")
     return "\n".join(lines)

@@ -52,7 +52,9 @@ def pieces(start: float, end: float, devices: int) -> list[Grid]:
     affordable = max(ENOUGH_TICKS, MOST_DEVICE_TICKS / max(1, devices))
     step = next((step for step in STEPS if step >= fine and (end - start) / step <= affordable), STEPS[-1])
     period = next((period for period in PERIODS if (end - start) / period <= MOST_PERIODS), PERIODS[-1])
-    grids = (Grid.between(start + at, min(end, start + at + period), step) for at in range(0, math.ceil(end - start), period))
+    grids = (
+        Grid.between(start + at, min(end, start + at + period), step) for at in range(0, math.ceil(end - start), period)
+    )
     return [grid for grid in grids if grid.size]
 
 
@@ -79,4 +81,7 @@ def over_time(server: Prometheus, function: str, promql: str, grid: Grid) -> lis
 def at_each_tick(server: Prometheus, promql: str, grid: Grid) -> list[tuple[Json, list[tuple[int, int]]]]:
     """Labels, and whole values by the tick's position in the grid."""
     rows = _halving(server, lambda part: server.query_range(promql, part.first, part.last, part.step), grid)
-    return [(row["metric"], [(round((time - grid.first) / grid.step), int(float(value))) for time, value in row["values"]]) for row in rows]
+    return [
+        (row["metric"], [(round((time - grid.first) / grid.step), int(float(value))) for time, value in row["values"]])
+        for row in rows
+    ]

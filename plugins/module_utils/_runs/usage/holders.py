@@ -80,6 +80,8 @@ def read(server: Prometheus, workloads: dict[str, str], grid: Grid) -> Piece:
         uses[holder].add(Use(peak_bytes=value))
     for labels, value in over_time(server, "sum", f"sum by (node) {series('gpu:power_watts')}", grid):
         piece.watts[labels.get("node", "")] += value
-    for labels, value in over_time(server, "max", f"max by (model) {series('device:memory_total_bytes')}", grid.coarse()):
+    for labels, value in over_time(
+        server, "max", f"max by (model) {series('device:memory_total_bytes')}", grid.coarse()
+    ):
         piece.memory_by_model[labels.get("model", "")] = value
     return piece

@@ -21,7 +21,9 @@ class Node:
 
     def pool(self, piece: int) -> str:
         """The pool that it was last seen in, or else first."""
-        return self.pools.get(max((seen for seen in self.pools if seen <= piece), default=min(self.pools, default=0)), "")
+        return self.pools.get(
+            max((seen for seen in self.pools if seen <= piece), default=min(self.pools, default=0)), ""
+        )
 
 
 def _existence(node: Node, working_lists: Sequence[int], blind_from: int) -> list[bool]:

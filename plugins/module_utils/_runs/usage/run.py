@@ -21,8 +21,16 @@ def _date(moment: float) -> str:
 
 
 def _narrowed(shares: list[dict[str, census.Share]], fleet: Fleet) -> list[dict[str, census.Share]]:
-    fleet.check_only_pools(sorted({pool.name for pool in fleet.pools} | {share.pool for piece in shares for share in piece.values() if share.pool}))
-    shares = [{node: share for node, share in piece.items() if share.pool in (fleet.only_pools or [share.pool])} for piece in shares]
+    fleet.check_only_pools(
+        sorted(
+            {pool.name for pool in fleet.pools}
+            | {share.pool for piece in shares for share in piece.values() if share.pool}
+        )
+    )
+    shares = [
+        {node: share for node, share in piece.items() if share.pool in (fleet.only_pools or [share.pool])}
+        for piece in shares
+    ]
     fleet.check_only_nodes(sorted({node for piece in shares for node in piece}))
     return [{node: share for node, share in piece.items() if node in (fleet.only_nodes or [node])} for piece in shares]
 
@@ -39,11 +47,14 @@ def measure(server: Prometheus, fleet: Fleet) -> Json:
     if not any(counted.shares):
         selector = f" with {server.matchers}" if server.matchers else ""
         raise FleetError(
-            f"{server.title} has no GPU metrics{selector} from {_date(start)} to {_date(end)}, sampled every {pieces[0].step} s. "
-            "If it has only just started, use a shorter window. Otherwise check the window, and run the verify playbook."
+            f"{server.title} has no GPU metrics{selector} from {_date(start)} to {_date(end)}, sampled every"
+            f" {pieces[0].step} s. If it has only just started, use a shorter window. Otherwise check the window, and"
+            " run the verify playbook."
         )
     shares = _narrowed(counted.shares, fleet)
-    ledger = Ledger(fleet.usage.by, {pool.name: pool.price for pool in fleet.pools if pool.price is not None}, tick_hours)
+    ledger = Ledger(
+        fleet.usage.by, {pool.name: pool.price for pool in fleet.pools if pool.price is not None}, tick_hours
+    )
 
     def read(position: int) -> holders.Piece:
         reported = any(share.visible for share in shares[position].values())
@@ -61,10 +72,12 @@ def measure(server: Prometheus, fleet: Fleet) -> Json:
         f"Prometheus has no data for {counted.ticks_without_data * tick_hours:,.1f} hours of the window. They count as unknown.": counted.ticks_without_data,
         f"No GPU of {listed(counted.silent)} ever reported, so their hours are left out. Set the pool's expect.gpus to count them as unknown.": counted.silent,
         f"The costs leave out the pools without a price: {listed(unpriced)}.": unpriced,
-        "Some nodes' series name no pool, so gpufleet_only_pools leaves them out.": fleet.only_pools
-        and any(not share.pool for piece in counted.shares for share in piece.values()),
-        f"A fleet of this size is sampled every {pieces[0].step} s, so short jobs' figures are rough. A shorter window is finer.": pieces[0].step
-        not in grid.FINE_STEPS,
+        "Some nodes' series name no pool, so gpufleet_only_pools leaves them out.": (
+            fleet.only_pools and any(not share.pool for piece in counted.shares for share in piece.values())
+        ),
+        f"A fleet of this size is sampled every {pieces[0].step} s, so short jobs' figures are rough. A shorter window is finer.": (
+            pieces[0].step not in grid.FINE_STEPS
+        ),
         "No power was reported, so the energy is not known.": ledger.pools and not ledger.totals["energy_kwh"],
     }
     physical = sum(share.physical for piece in shares for share in piece.values()) * tick_hours
@@ -81,7 +94,10 @@ def measure(server: Prometheus, fleet: Fleet) -> Json:
         "warnings": [text for text, applies in warnings.items() if applies],
         "totals": {"physical_gpu_hours": round(physical, 4), **ledger.figures(ledger.totals)},
         "rows": ledger.sorted_rows(),
-        "pools": [{"pool": name, **ledger.figures(account)} for name, account in sorted(ledger.pools.items(), key=lambda item: (item[0] == NO_NAME, item[0]))],
+        "pools": [
+            {"pool": name, **ledger.figures(account)}
+            for name, account in sorted(ledger.pools.items(), key=lambda item: (item[0] == NO_NAME, item[0]))
+        ],
         "periods": [
             {"start": _date(piece.first), "hours": round(piece.size * tick_hours, 4), **ledger.figures(account)}
             for piece, account in zip(pieces, ledger.periods, strict=True)
@@ -92,5 +108,8 @@ def measure(server: Prometheus, fleet: Fleet) -> Json:
 
 def usage(params: Json, fleet: Fleet) -> Json:
     report = measure(prometheus_source.find(params, fleet), fleet)
-    paths = {"report": save(fleet.report_dir, "usage.json", dump(report)), "csv": save(fleet.report_dir, "usage.csv", formats.as_csv(report))}
+    paths = {
+        "report": save(fleet.report_dir, "usage.json", dump(report)),
+        "csv": save(fleet.report_dir, "usage.csv", formats.as_csv(report)),
+    }
     return {"summary": formats.summary(report) | paths, "table": formats.table(report), "warnings": report["warnings"]}

@@ -31,7 +31,12 @@ MOST_NAMESPACES = 4
 def _unread(error: FleetError, permission: str, access: Access) -> Check:
     if gap := access.refusal(error, permission, "not all of our objects were checked for drift"):
         return Check(ID, "skipped", gap.reason)
-    return Check(ID, "unknown", f"not all of our objects were checked for drift: {error}", "Put that right, and run verify again.")
+    return Check(
+        ID,
+        "unknown",
+        f"not all of our objects were checked for drift: {error}",
+        "Put that right, and run verify again.",
+    )
 
 
 def _is_due(entry: Entry, fleet: Fleet, pools: set[str]) -> bool:
@@ -48,7 +53,11 @@ def _read_kind(client: Client, entries: list[Entry]) -> list[Json]:
     if kind == "Namespace":
         return list(filter(None, (client.get(client.path(version, kind, name=entry.name)) for entry in entries)))
     namespaces = {entry.namespace for entry in entries}
-    return [item for namespace in (namespaces if len(namespaces) <= MOST_NAMESPACES else [""]) for item in client.all_of(version, kind, namespace)]
+    return [
+        item
+        for namespace in (namespaces if len(namespaces) <= MOST_NAMESPACES else [""])
+        for item in client.all_of(version, kind, namespace)
+    ]
 
 
 def _finding(name: str, entry: Entry, live: Json | None) -> Check | None:
@@ -89,7 +98,9 @@ def _checks(client: Client, fleet: Fleet, recorded: Inventory, access: Access) -
     for name, entry in recorded.items():
         if _is_due(entry, fleet, pools):
             by_kind[entry.api_version, entry.kind][name] = entry
-    results = dict(zip(by_kind, concurrently(lambda entries: _of_kind(client, entries, access), by_kind.values()), strict=True))
+    results = dict(
+        zip(by_kind, concurrently(lambda entries: _of_kind(client, entries, access), by_kind.values()), strict=True)
+    )
     checks = [check for found in results.values() for check in found]
     yield from checks
     compared = sum(len(by_kind[kind]) for kind, found in results.items() if not found)

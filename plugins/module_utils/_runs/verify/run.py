@@ -44,7 +44,9 @@ def _in_scope(fleet: Fleet, pool_of: dict[str, str | None]) -> set[str]:
 def _select(client: Client, found: Survey) -> tuple[dict[str, Pool], list[GpuNode]]:
     """The pool of each node to verify, and the GPU nodes that the description leaves out."""
     fleet = found.fleet
-    our_pods = list(filter(is_ours, client.each(f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/pods", selecting(OURS), UNFINISHED)))
+    our_pods = list(
+        filter(is_ours, client.each(f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/pods", selecting(OURS), UNFINISHED))
+    )
     with_gpus = gpu_nodes.find(found.nodes, our_pods, found.record)
     pools = {name_of(node): pool for pool in fleet.pools for node in found.members(pool)}
     if not fleet.pools:
@@ -52,7 +54,9 @@ def _select(client: Client, found: Survey) -> tuple[dict[str, Pool], list[GpuNod
     strays = [entry for entry in with_gpus if entry.name not in pools]
     pool_of = {entry.name: entry.our_pool for entry in strays} | {name: pool.name for name, pool in pools.items()}
     names = _in_scope(fleet, pool_of)
-    return {name: pool for name, pool in pools.items() if name in names}, [entry for entry in strays if entry.name in names]
+    return {name: pool for name, pool in pools.items() if name in names}, [
+        entry for entry in strays if entry.name in names
+    ]
 
 
 def _stray_checks(client: Client, fleet: Fleet, strays: list[GpuNode]) -> list[Check]:
@@ -84,9 +88,20 @@ def _pool_checks(client: Client, found: Survey, azure: aks_checks.Azure, pools: 
         elif not found.members(pool) and found.fleet.scope.has_pool(pool.name):
             yield _empty_pool(client, found, pool)
     for name in found.departed_pools() if found.fleet.pools and not found.fleet.scope.limits_pools else ():
-        yield Check("node.pool", "warn", "the pool has left the description, and was not verified", f"Run teardown with gpufleet_only_pools={name}.", name)
+        yield Check(
+            "node.pool",
+            "warn",
+            "the pool has left the description, and was not verified",
+            f"Run teardown with gpufleet_only_pools={name}.",
+            name,
+        )
     if not pools and not found.fleet.pools:
-        yield Check("node.pool", "unknown", "the cluster shows no GPU node, so nothing was verified", "Check the context, or describe the pools.")
+        yield Check(
+            "node.pool",
+            "unknown",
+            "the cluster shows no GPU node, so nothing was verified",
+            "Check the context, or describe the pools.",
+        )
 
 
 def _may_start(client: Client, access: Access) -> bool:
@@ -103,7 +118,9 @@ def _record(client: Client, fleet: Fleet, access: Access) -> Json:
     try:
         return survey.read_fleet_record(client, fleet)
     except ApiError as error:
-        if not access.refusal(error, "get the ConfigMap gpufleet-system/gpufleet", "the fleet's name and MIG layouts were not compared"):
+        if not access.refusal(
+            error, "get the ConfigMap gpufleet-system/gpufleet", "the fleet's name and MIG layouts were not compared"
+        ):
             raise
         return {}
 
@@ -125,7 +142,10 @@ def gather(client: Client, fleet: Fleet, check_mode: bool) -> Case:
         nodes, observed = Settling(Reader(client, fleet, found.record, access), stores, probes).run(pools)
     # With no metrics at all there is nothing to hold the pods against, and that must not look like health.
     blind = bool(nodes) and bool(access.missing) and all(evidence.exported is None for evidence in nodes)
-    observed += [*(check for evidence in nodes for check in aks_checks.image(azure, evidence)), *aks_checks.storage(client, access, nodes)]
+    observed += [
+        *(check for evidence in nodes for check in aks_checks.image(azure, evidence)),
+        *aks_checks.storage(client, access, nodes),
+    ]
     observed += tenant_checks.of_cluster(client, fleet, found.nodes, access, may_probe=probing != "none")
     checks = [*access.checks("unknown" if blind else "skipped"), *_pool_checks(client, found, azure, pools), *observed]
     checks += _stray_checks(client, fleet, strays)
@@ -137,7 +157,9 @@ def _reopen(fleet: Fleet, path: str) -> Case:
     pool_of = {check.node: check.pool for check in case.observed if check.node}
     names = _in_scope(fleet, pool_of | {evidence.name: evidence.pool.name for evidence in case.nodes})
     nodes = [evidence for evidence in case.nodes if evidence.name in names]
-    return replace(case, nodes=nodes, observed=[check for check in case.observed if not check.node or check.node in names])
+    return replace(
+        case, nodes=nodes, observed=[check for check in case.observed if not check.node or check.node in names]
+    )
 
 
 def _without_held(case: Case, document: Json) -> tuple[str, list[str]]:
@@ -147,15 +169,22 @@ def _without_held(case: Case, document: Json) -> tuple[str, list[str]]:
     status = report.worst(statuses)
     if status == document["status"]:
         return status, []
-    return status, [f"The findings on {listed(sorted(held))} do not fail this run, since a hold keeps it from there. See the report."]
+    return status, [
+        f"The findings on {listed(sorted(held))} do not fail this run, since a hold keeps it from there. See the"
+        " report."
+    ]
 
 
 def verify(params: Json, fleet: Fleet, check_mode: bool) -> Json:
     settings = fleet.verification
-    case = _reopen(fleet, settings.from_evidence) if settings.from_evidence else gather(Client(params), fleet, check_mode)
+    case = (
+        _reopen(fleet, settings.from_evidence) if settings.from_evidence else gather(Client(params), fleet, check_mode)
+    )
     now = datetime.now(UTC)
     taken = datetime.fromtimestamp(max(evidence.time for evidence in case.nodes), UTC) if case.nodes else now
-    document = report.build(case.fleet, taken, verdict.of_fleet(case, settings.own_checks, settings.waivers, now.date()))
+    document = report.build(
+        case.fleet, taken, verdict.of_fleet(case, settings.own_checks, settings.waivers, now.date())
+    )
     path = report.save(fleet.report_dir, "verify.json", report.dump(document))
     report.save(fleet.report_dir, "verify.junit.xml", junit.render(document))
     if settings.save_evidence:

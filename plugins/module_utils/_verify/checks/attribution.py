@@ -21,14 +21,25 @@ CLAIMS = {
 
 def _links(evidence: Evidence, device: Device, holders: frozenset[str], broken: Break) -> Json:
     pods = chain.pods_by_uid(evidence)
-    running = device.processes and sorted({pods.get(process["pod_uid"]) or f"{chain.process_name(process)} ({process['pid']})" for process in device.processes})
+    running = device.processes and sorted(
+        {
+            pods.get(process["pod_uid"]) or f"{chain.process_name(process)} ({process['pid']})"
+            for process in device.processes
+        }
+    )
 
     def named(source: object) -> list[str] | None:
         series = getattr(source, "devices", {}).get(device.key)
         return sorted(series.pods) if series else None
 
     kubelet = None if evidence.gpus is None else sorted(holders)
-    return {"broken": broken.link, "processes": running, "kubelet": kubelet, "exporter": named(evidence.scrape), "prometheus": named(evidence.stored)}
+    return {
+        "broken": broken.link,
+        "processes": running,
+        "kubelet": kubelet,
+        "exporter": named(evidence.scrape),
+        "prometheus": named(evidence.stored),
+    }
 
 
 def _row(evidence: Evidence, device: Device, result: Followed) -> DeviceRow:
@@ -53,7 +64,9 @@ def _likewise(results: list[Followed], named: frozenset[str]) -> list[str]:
     for result in results:
         labels[result.holders] += [result.device.label] if result.device else []
     pods = {holders: "" if holders in (named, frozenset()) else listed(sorted(holders)) for holders in labels}
-    return [text for holders, own in labels.items() if (text := " of ".join(filter(None, (listed(own, 7), pods[holders]))))]
+    return [
+        text for holders, own in labels.items() if (text := " of ".join(filter(None, (listed(own, 7), pods[holders]))))
+    ]
 
 
 def _finding(evidence: Evidence, group: list[tuple[Followed, Break]]) -> Check:
@@ -61,7 +74,10 @@ def _finding(evidence: Evidence, group: list[tuple[Followed, Break]]) -> Check:
     (first, broken), *others = sorted(group, key=lambda pair: not pair[0].holders)
     likewise = _likewise([result for result, other in others if other.message != broken.message], first.holders)
     message = broken.message + (f". Likewise {listed(likewise, 8)}" if likewise else "")
-    device, *also = ((result.device.uuid or result.device.key[0]) if result.device else None for result in (first, *(result for result, __ in others)))
+    device, *also = (
+        (result.device.uuid or result.device.key[0]) if result.device else None
+        for result in (first, *(result for result, __ in others))
+    )
     whole_node = bool(others) and not likewise
     status = "unknown" if broken.behind or all(other.attribution == "unknown" for __, other in group) else "fail"
     check = evidence.check(broken.link, status, message, broken.remedy, None if whole_node else device, broken.behind)
@@ -70,7 +86,11 @@ def _finding(evidence: Evidence, group: list[tuple[Followed, Break]]) -> Check:
 
 def _unbroken_links(evidence: Evidence, results: list[Followed], findings: list[Check]) -> Iterator[Check]:
     held = sum(bool(result.holders) and result.attribution != "unknown" for result in results)
-    unread = {KUBELET: evidence.host if evidence.gpus is None else None, EXPORTER: evidence.scrape, PROMETHEUS: evidence.stored}
+    unread = {
+        KUBELET: evidence.host if evidence.gpus is None else None,
+        EXPORTER: evidence.scrape,
+        PROMETHEUS: evidence.stored,
+    }
     cause = None
     for link, claim in CLAIMS.items():
         source, own = unread[link], next((check for check in findings if check.id == link), None)
@@ -94,12 +114,22 @@ def of_node(evidence: Evidence) -> Findings:
     results = chain.follow(evidence)
     if evidence.exported is None and isinstance(evidence.scrape, Gap) and evidence.scrape.status == "skipped":
         # Nothing past the kubelet is in this run's reach.
-        results = [replace(result, broken=None, attribution="unknown") if result.broken and result.broken.link == EXPORTER else result for result in results]
+        results = [
+            replace(result, broken=None, attribution="unknown")
+            if result.broken and result.broken.link == EXPORTER
+            else result
+            for result in results
+        ]
     suspicions = {result.suspicion for result in results if result.suspicion}
     # A break that an earlier reading did not have comes from a pod that started or ended in between.
     passing = set() if evidence.lasting is None else suspicions - set(evidence.lasting)
-    results = [replace(result, broken=None, attribution="unknown") if result.suspicion in passing else result for result in results]
-    thorough = not any(result.broken and result.broken.firm for result in results) and not (isinstance(evidence.host, Gap) and evidence.host.status in BAD)
+    results = [
+        replace(result, broken=None, attribution="unknown") if result.suspicion in passing else result
+        for result in results
+    ]
+    thorough = not any(result.broken and result.broken.firm for result in results) and not (
+        isinstance(evidence.host, Gap) and evidence.host.status in BAD
+    )
     groups = defaultdict(list)
     for result in results:
         if result.broken:
@@ -107,7 +137,19 @@ def of_node(evidence: Evidence) -> Findings:
     findings = [_finding(evidence, group) for group in groups.values()]
     checks = [*findings, *_unbroken_links(evidence, results, findings)]
     if passing:
-        checks.append(evidence.check("attribution.churn", "skipped", f"pods started or ended on {len(passing)} devices while they were read"))
+        checks.append(
+            evidence.check(
+                "attribution.churn", "skipped", f"pods started or ended on {len(passing)} devices while they were read"
+            )
+        )
     if claiming := chain.claiming_pods(evidence):
-        checks.append(evidence.check("attribution.dra", "skipped", f"DRA is not checked, so these pods were not followed: {listed(sorted(claiming))}"))
-    return Findings(checks, [_row(evidence, result.device, result) for result in results if result.device], suspicions, thorough)
+        checks.append(
+            evidence.check(
+                "attribution.dra",
+                "skipped",
+                f"DRA is not checked, so these pods were not followed: {listed(sorted(claiming))}",
+            )
+        )
+    return Findings(
+        checks, [_row(evidence, result.device, result) for result in results if result.device], suspicions, thorough
+    )

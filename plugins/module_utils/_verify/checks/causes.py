@@ -44,7 +44,11 @@ EXPLAINS = {
 
 def _explains(cause: Check, effect: Check) -> bool:
     # A driver that NVML or amd-smi cannot start takes everything with it. One that was only not read does not.
-    reach = EXPLAINS["driver.mismatch"][1:] if cause.id in ("driver.nvml", "driver.amdgpu") and cause.status == "fail" else EXPLAINS[cause.id]
+    reach = (
+        EXPLAINS["driver.mismatch"][1:]
+        if cause.id in ("driver.nvml", "driver.amdgpu") and cause.status == "fail"
+        else EXPLAINS[cause.id]
+    )
     other_gpu = effect.id.startswith("gpu.") and effect.device not in (None, cause.device) and cause.device is not None
     # The XID of an NVSwitch, or of a GPU that NVML has lost, names no device.
     if effect.id == "gpu.xid" and not effect.device and cause.id in ("gpu.ecc", "gpu.nvlink"):

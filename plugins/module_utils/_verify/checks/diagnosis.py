@@ -8,8 +8,13 @@ from ..._model.kube.objects import full_name, is_ours, labels_of, requested_gpus
 from ..._model.owners import AKS_EXPORTER
 from ..model import Evidence, Gap
 
-RELABELLED = "Look for metric_relabel_configs that drop or rewrite pod and namespace, or exported_pod and exported_namespace."
-OF_AKS = "AKS starts its exporter without --kubernetes, so it names no pod. Remove the pool's owners.exporter and run the site playbook, to run ours beside it."
+RELABELLED = (
+    "Look for metric_relabel_configs that drop or rewrite pod and namespace, or exported_pod and exported_namespace."
+)
+OF_AKS = (
+    "AKS starts its exporter without --kubernetes, so it names no pod. Remove the pool's owners.exporter and run the"
+    " site playbook, to run ours beside it."
+)
 RESTART = "Restart the exporter on this node."
 # For a pod on a device that it was not given: one that holds another, and one that asked for none.
 TRESPASS = {
@@ -26,7 +31,10 @@ TRESPASS = {
 
 def of_sharers(evidence: Evidence) -> str:
     if _is_on(evidence, "KUBERNETES_VIRTUAL_GPUS"):
-        return "The exporter has KUBERNETES_VIRTUAL_GPUS=true already. Read its log, and check that its version knows that setting."
+        return (
+            "The exporter has KUBERNETES_VIRTUAL_GPUS=true already. Read its log, and check that its version knows that"
+            " setting."
+        )
     return "Set KUBERNETES_VIRTUAL_GPUS=true on the exporter: without it, a shared GPU gets the name of one pod."
 
 
@@ -38,7 +46,9 @@ def _unlisted_resource(evidence: Evidence, holders: set[str]) -> str | None:
     counted = ["nvidia.com/gpu", *(evidence.exporter_setting("NVIDIA_RESOURCE_NAMES") or "").split(",")]
     asked = (name for pod in evidence.pods if full_name(pod) in holders for name in requested_gpus(pod))
     name = next((name for name in asked if name not in counted and not name.startswith("nvidia.com/mig-")), None)
-    return name and f"Add {name} to NVIDIA_RESOURCE_NAMES on the exporter: it ignores every resource that is not listed."
+    return (
+        name and f"Add {name} to NVIDIA_RESOURCE_NAMES on the exporter: it ignores every resource that is not listed."
+    )
 
 
 def _id_type(evidence: Evidence) -> str | None:
@@ -49,7 +59,9 @@ def _id_type(evidence: Evidence) -> str | None:
     needed = "device-name" if by_name else "uid"
     if (evidence.exporter_setting("DCGM_EXPORTER_KUBERNETES_GPU_ID_TYPE") or "uid") == needed:
         return None
-    return f"Set DCGM_EXPORTER_KUBERNETES_GPU_ID_TYPE={needed} on the exporter: that is how the device plugin names GPUs."
+    return (
+        f"Set DCGM_EXPORTER_KUBERNETES_GPU_ID_TYPE={needed} on the exporter: that is how the device plugin names GPUs."
+    )
 
 
 def _kubelet_root(evidence: Evidence) -> str | None:
@@ -83,7 +95,9 @@ def _socket(evidence: Evidence) -> str:
         lacking.append("The site playbook does that.")
     if lacking:
         return " ".join(lacking)
-    remedy = "The exporter is set to name pods, and has a volume for the kubelet's socket. Read its log, and restart it."
+    remedy = (
+        "The exporter is set to name pods, and has a volume for the kubelet's socket. Read its log, and restart it."
+    )
     if not _kubelet_root(evidence):
         remedy += " The node was not read, so check too that the volume is under the kubelet's --root-dir."
     return remedy
@@ -101,7 +115,9 @@ def of_exporter(evidence: Evidence, holders: set[str], named: set[str], is_slice
     others_named = any(series.pods for series in (evidence.exported or {}).values())
     if labels_of(evidence.node).get(AKS_EXPORTER) == "enabled" and not evidence.exporters and not others_named:
         return OF_AKS
-    slices = "The exporter cannot match MIG devices to their instances. Check that it runs privileged, or else upgrade it."
+    slices = (
+        "The exporter cannot match MIG devices to their instances. Check that it runs privileged, or else upgrade it."
+    )
     if unlisted := _unlisted_resource(evidence, holders):
         return unlisted
     if is_slice and others_named:

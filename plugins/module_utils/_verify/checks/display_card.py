@@ -8,7 +8,10 @@ from ..model import Evidence
 NAMES = ("DGX Display", "NVIDIA DGX Display")
 # Four GPUs, and that card.
 CARDS_OF_A_STATION = 5
-DOUBT = "Only NVML can tell whether one is a display card. Run the site playbook with the node agent, or look at nvidia-smi -L."
+DOUBT = (
+    "Only NVML can tell whether one is a display card. Run the site playbook with the node agent, or look at"
+    " nvidia-smi -L."
+)
 
 
 def left_out(gpus: list[Json]) -> list[Json]:

@@ -12,7 +12,10 @@ from ..._model.records import notes, record
 from ..model import Check, Evidence, Gap, cause_and_remedy, verdict
 
 FIRST_DRIVER_OF_CUDA = {11: 450, 12: 525, 13: 580}
-GPUS_TAKEN = "Running containers have lost their GPUs, as after `systemctl daemon-reload`. Restart the node's GPU pods, and move the toolkit to CDI."
+GPUS_TAKEN = (
+    "Running containers have lost their GPUs, as after `systemctl daemon-reload`. Restart the node's GPU pods, and move"
+    " the toolkit to CDI."
+)
 
 
 def version_of(evidence: Evidence) -> str | None:
@@ -25,14 +28,26 @@ def version_of(evidence: Evidence) -> str | None:
 def _mismatch(evidence: Evidence, facts: Json) -> Iterator[Check]:
     loaded, library, on_disk = facts["loaded"], facts["library"], facts["on_disk"]
     if loaded and (library or on_disk):
-        message = f"the loaded module is {loaded}, the library {library or 'unknown'}, and the module on disk {on_disk or 'unknown'}"
+        message = (
+            f"the loaded module is {loaded}, the library {library or 'unknown'}, and the module on disk"
+            f" {on_disk or 'unknown'}"
+        )
         status = "fail" if library not in (None, loaded) else "warn" if on_disk not in (None, loaded) else "pass"
-        yield evidence.check("driver.mismatch", status, message, "Reboot the node, or give the pool a driver.version and run the upgrade playbook.")
+        yield evidence.check(
+            "driver.mismatch",
+            status,
+            message,
+            "Reboot the node, or give the pool a driver.version and run the upgrade playbook.",
+        )
 
 
 def _fabric(evidence: Evidence, facts: Json) -> Iterator[Check]:
     manager, version = facts["fabric_manager"], version_of(evidence)
-    states = {gpu["index"]: gpu["health"]["fabric"] for gpu in evidence.gpus or [] if gpu["health"] and gpu["health"]["fabric"]}
+    states = {
+        gpu["index"]: gpu["health"]["fabric"]
+        for gpu in evidence.gpus or []
+        if gpu["health"] and gpu["health"]["fabric"]
+    }
     waiting = [index for index, state in states.items() if state != "ready"]
     install = f"Install nvidia-fabricmanager {version or 'in the version of the driver'} and start it."
     if manager and version and manager["version"] not in (None, version):
@@ -47,7 +62,9 @@ def _fabric(evidence: Evidence, facts: Json) -> Iterator[Check]:
         if manager or states:
             yield evidence.check("driver.fabric", "pass", "the NVLink fabric is up")
         return
-    yield evidence.check("driver.fabric", "fail", message, f"{remedy} Until the fabric is up, CUDA fails with error 802.")
+    yield evidence.check(
+        "driver.fabric", "fail", message, f"{remedy} Until the fabric is up, CUDA fails with error 802."
+    )
 
 
 def _cuda(evidence: Evidence, wanted: str, version: str) -> Check:
@@ -57,11 +74,20 @@ def _cuda(evidence: Evidence, wanted: str, version: str) -> Check:
     if newest:
         # Within a major version, a newer CUDA runs on an older driver, without its newer features.
         status = "fail" if numbers(newest)[0] < major else "warn" if numbers(newest) < numbers(wanted)[:2] else "pass"
-        return evidence.check("driver.cuda", status, f"driver {version} supports CUDA {newest}, and the pool needs {wanted}", remedy)
+        return evidence.check(
+            "driver.cuda", status, f"driver {version} supports CUDA {newest}, and the pool needs {wanted}", remedy
+        )
     if major not in FIRST_DRIVER_OF_CUDA:
-        return evidence.check("driver.cuda", "skipped", f"only NVML can tell whether driver {version} supports CUDA {wanted}")
+        return evidence.check(
+            "driver.cuda", "skipped", f"only NVML can tell whether driver {version} supports CUDA {wanted}"
+        )
     first = FIRST_DRIVER_OF_CUDA[major]
-    return evidence.check("driver.cuda", verdict(numbers(version)[0] >= first), f"the driver is {version}, and CUDA {wanted} needs {first} or later", remedy)
+    return evidence.check(
+        "driver.cuda",
+        verdict(numbers(version)[0] >= first),
+        f"the driver is {version}, and CUDA {wanted} needs {first} or later",
+        remedy,
+    )
 
 
 def _version(evidence: Evidence, wanted: str, version: str) -> Check:
@@ -69,9 +95,19 @@ def _version(evidence: Evidence, wanted: str, version: str) -> Check:
     if satisfies(version, wanted):
         return evidence.check("driver.version", "pass", message)
     if evidence.is_amd:
-        return evidence.check("driver.version", "fail", message, "Change the driver in the node image or in AMD's operator, or change driver.version.")
+        return evidence.check(
+            "driver.version",
+            "fail",
+            message,
+            "Change the driver in the node image or in AMD's operator, or change driver.version.",
+        )
     if wanted in noted["failed"]:
-        return evidence.check("driver.version", "fail", f"{message}, which failed here: {noted['failed'][wanted]}", "Choose another version.")
+        return evidence.check(
+            "driver.version",
+            "fail",
+            f"{message}, which failed here: {noted['failed'][wanted]}",
+            "Choose another version.",
+        )
     # A change that a run has planned, and that waits for an idle node, is no fault. Inside the maintenance it must have happened.
     if noted["waits"] == wanted and not record.of(evidence.node).get("probe"):
         return evidence.check("driver.version", "warn", message, "Run the upgrade playbook.")
@@ -83,7 +119,11 @@ def _described(evidence: Evidence) -> Iterator[Check]:
     if not version:
         wanted = {"driver.version": pool.driver_version, "driver.cuda": pool.expected_cuda}
         status = "skipped" if isinstance(evidence.host, Gap) and evidence.host.status == "skipped" else "unknown"
-        yield from (evidence.check(check_id, status, "the driver's version was not read") for check_id, value in wanted.items() if value)
+        yield from (
+            evidence.check(check_id, status, "the driver's version was not read")
+            for check_id, value in wanted.items()
+            if value
+        )
         return
     if pool.driver_version:
         yield _version(evidence, pool.driver_version, version)
@@ -96,8 +136,17 @@ def _container(evidence: Evidence) -> Check:
         return evidence.gap("driver.container", evidence.container)
     if error := evidence.container["error"]:
         # These are NVML's words for device files that a container may no longer open.
-        remedy = GPUS_TAKEN if "Unknown Error" in error else "Restart the plugin's pod. If this stays, check the NVIDIA container toolkit."
-        return evidence.check("driver.container", "fail", f"the host sees its GPUs, and nvidia-smi in the device plugin's pod says: {error}", remedy)
+        remedy = (
+            GPUS_TAKEN
+            if "Unknown Error" in error
+            else "Restart the plugin's pod. If this stays, check the NVIDIA container toolkit."
+        )
+        return evidence.check(
+            "driver.container",
+            "fail",
+            f"the host sees its GPUs, and nvidia-smi in the device plugin's pod says: {error}",
+            remedy,
+        )
     return evidence.check("driver.container", "pass", "nvidia-smi works in the device plugin's pod")
 
 
@@ -115,7 +164,11 @@ def of_node(evidence: Evidence) -> Iterator[Check]:
     else:
         error = evidence.host["nvml"]["error"]
         yield from _mismatch(evidence, evidence.host["driver"])
-        yield evidence.check("driver.nvml", "fail", *cause_and_remedy(error)) if error else evidence.check("driver.nvml", "pass", "NVML answers")
+        yield (
+            evidence.check("driver.nvml", "fail", *cause_and_remedy(error))
+            if error
+            else evidence.check("driver.nvml", "pass", "NVML answers")
+        )
         yield from _fabric(evidence, evidence.host["driver"])
         yield _container(evidence)
     yield from _described(evidence)
@@ -131,7 +184,9 @@ def of_pools(fleet: list[Evidence]) -> Iterator[Check]:
     for name, members in pools.items():
         ((usual, count),) = Counter(sorted(map(str, map(version_of, members)))).most_common(1)
         for evidence in (evidence for evidence in members if version_of(evidence) != usual):
-            message = f"the driver is {version_of(evidence)}, and {count} of the pool's {len(members)} nodes have {usual}"
+            message = (
+                f"the driver is {version_of(evidence)}, and {count} of the pool's {len(members)} nodes have {usual}"
+            )
             yield evidence.check("driver.uniform", "warn", message, "Bring the pool to one version.")
         if count == len(members) > 1:
             yield Check("driver.uniform", "pass", f"all {count} nodes have driver {usual}", pool=name)

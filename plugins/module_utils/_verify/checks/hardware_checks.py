@@ -43,13 +43,21 @@ def _gpus(evidence: Evidence) -> list[Gpu]:
 
 def _ecc(gpu: Gpu) -> Fault | None:
     count = gpu.readings["uncorrected_errors"]
-    return Fault("fail", f"has had {count:.0f} uncorrectable memory errors since the driver loaded", RESET) if count else None
+    return (
+        Fault("fail", f"has had {count:.0f} uncorrectable memory errors since the driver loaded", RESET)
+        if count
+        else None
+    )
 
 
 def _remapping(gpu: Gpu) -> Fault | None:
     if gpu.readings["remap_failed"]:
         return Fault("fail", "could not remap a bad memory row", "Replace the GPU.")
-    return Fault("warn", "waits for a reset to remap a bad memory row", "Drain the node and reboot it.") if gpu.readings.get("remap_pending") else None
+    return (
+        Fault("warn", "waits for a reset to remap a bad memory row", "Drain the node and reboot it.")
+        if gpu.readings.get("remap_pending")
+        else None
+    )
 
 
 def _thermal(gpu: Gpu) -> Fault | None:
@@ -60,7 +68,9 @@ def _thermal(gpu: Gpu) -> Fault | None:
     if reason == UNEXPLAINED_SLOWDOWN:
         text = f"shows {SLOWDOWNS[reason]}{heat}, as it also does while its clocks change"
         return Fault("warn", text, "Run verify again. If it stays, check the node's cooling and power.")
-    return Fault("warn" if reason == SOFTWARE_SLOWDOWN else "fail", f"is held down by {SLOWDOWNS[reason]}{heat}", COOLING)
+    return Fault(
+        "warn" if reason == SOFTWARE_SLOWDOWN else "fail", f"is held down by {SLOWDOWNS[reason]}{heat}", COOLING
+    )
 
 
 # The id, the reading that it needs, its judge, and what a pass says.
@@ -73,20 +83,32 @@ CONDITIONS: list[tuple[str, str, Callable[[Gpu], Fault | None], str]] = [
 
 def _conditions(evidence: Evidence) -> Iterator[Check]:
     gpus = _gpus(evidence)
-    for check_id, reading, judge, sound in (condition for condition in CONDITIONS if not evidence.is_amd or condition[0] == "gpu.ecc"):
+    for check_id, reading, judge, sound in (
+        condition for condition in CONDITIONS if not evidence.is_amd or condition[0] == "gpu.ecc"
+    ):
         read = [gpu for gpu in gpus if gpu.readings.get(reading) is not None]
         faults = [(gpu, fault) for gpu in read if (fault := judge(gpu))]
-        yield from (evidence.check(check_id, fault.status, f"GPU {gpu.index} {fault.text}", fault.remedy, gpu.uuid) for gpu, fault in faults)
+        yield from (
+            evidence.check(check_id, fault.status, f"GPU {gpu.index} {fault.text}", fault.remedy, gpu.uuid)
+            for gpu, fault in faults
+        )
         if not faults:
             yield (
-                evidence.check(check_id, "pass", f"{len(read)} GPUs show {sound}") if read else evidence.check(check_id, "skipped", "no source here reports it")
+                evidence.check(check_id, "pass", f"{len(read)} GPUs show {sound}")
+                if read
+                else evidence.check(check_id, "skipped", "no source here reports it")
             )
 
 
 def _amd_health(evidence: Evidence) -> Iterator[Check]:
-    judged = [(uuid, series) for (uuid, __), series in (evidence.exported or {}).items() if "healthy" in series.readings]
+    judged = [
+        (uuid, series) for (uuid, __), series in (evidence.exported or {}).items() if "healthy" in series.readings
+    ]
     sick = {uuid: series.index for uuid, series in reversed(judged) if not series.readings["healthy"]}
-    yield from (evidence.check("gpu.health", "fail", f"AMD's exporter holds GPU {index} as unhealthy", RESET, uuid) for uuid, index in sick.items())
+    yield from (
+        evidence.check("gpu.health", "fail", f"AMD's exporter holds GPU {index} as unhealthy", RESET, uuid)
+        for uuid, index in sick.items()
+    )
     if judged and not sick:
         yield evidence.check("gpu.health", "pass", f"AMD's exporter holds {len(judged)} devices as healthy")
 
@@ -130,7 +152,9 @@ def _expected_count(evidence: Evidence, count: int, source: str) -> Check:
     message = f"{source} shows {count} working GPUs, and the pool expects {wanted}"
     if count - 1 == wanted and display_card.may_be_exported(evidence):
         return evidence.check("gpu.count", "warn", message, display_card.DOUBT)
-    return evidence.check("gpu.count", verdict(count == wanted), message, "Look at dmesg and lspci, or correct expect.gpus.")
+    return evidence.check(
+        "gpu.count", verdict(count == wanted), message, "Look at dmesg and lspci, or correct expect.gpus."
+    )
 
 
 def _count(evidence: Evidence, working: list[Json], fitted: int) -> Check:
@@ -149,7 +173,13 @@ def of_node(evidence: Evidence) -> Iterator[Check]:
     if gpus is not None and not isinstance(evidence.host, Gap):
         for gpu in (gpu for gpu in gpus if gpu["error"]):
             cause, remedy = cause_and_remedy(gpu["error"])
-            yield evidence.check("gpu.responds", "fail", f"GPU {gpu['index']}: {cause}", remedy, gpu["uuid"] or _last_known_uuid(evidence, gpu["index"]))
+            yield evidence.check(
+                "gpu.responds",
+                "fail",
+                f"GPU {gpu['index']}: {cause}",
+                remedy,
+                gpu["uuid"] or _last_known_uuid(evidence, gpu["index"]),
+            )
         working = [gpu for gpu in gpus if not gpu["error"]]
         models = sorted({gpu["name"] for gpu in display_card.left_out(working)})
         yield _count(evidence, working, max(len(gpus), evidence.host["driver"]["pci_gpus"]))
@@ -159,7 +189,10 @@ def of_node(evidence: Evidence) -> Iterator[Check]:
     if pool.expected_model and models:
         right = all(_is_model(name, pool.expected_model) for name in models)
         yield evidence.check(
-            "gpu.model", verdict(right), f"the GPUs are {listed(models)}, and the pool expects {pool.expected_model}", "Correct the selector or expect.model."
+            "gpu.model",
+            verdict(right),
+            f"the GPUs are {listed(models)}, and the pool expects {pool.expected_model}",
+            "Correct the selector or expect.model.",
         )
     elif pool.expected_model:
         yield evidence.check("gpu.model", "skipped", f"{evidence.tool} was not read")

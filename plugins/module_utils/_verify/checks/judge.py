@@ -10,7 +10,16 @@ from ..._capabilities.cache import checks as cache_checks
 from ..._capabilities.operator import checks as operator_checks
 from ..._model.kube.objects import is_ready
 from ..model import BAD, Check, Evidence, Findings, Gap
-from . import attribution, causes, driver_checks, hardware_checks, monitoring_checks, node_checks, plugin_checks, xid_checks
+from . import (
+    attribution,
+    causes,
+    driver_checks,
+    hardware_checks,
+    monitoring_checks,
+    node_checks,
+    plugin_checks,
+    xid_checks,
+)
 
 
 def machine(evidence: Evidence, earlier_xids: Collection[str] = ()) -> list[Check]:
@@ -33,8 +42,17 @@ def node(evidence: Evidence, observed: tuple[Check, ...] = ()) -> Findings:
     checks = [node_checks.readiness(evidence), *node_checks.marks(evidence)]
     if not is_ready(evidence.node):
         return Findings(checks)
-    if silent := next((gap for gap in (evidence.host, evidence.scrape) if isinstance(gap, Gap) and gap.timed_out), None):
-        checks.append(evidence.check("node.reachable", "unknown", silent.reason, "Look at the node's kubelet and its network, and run verify again."))
+    if silent := next(
+        (gap for gap in (evidence.host, evidence.scrape) if isinstance(gap, Gap) and gap.timed_out), None
+    ):
+        checks.append(
+            evidence.check(
+                "node.reachable",
+                "unknown",
+                silent.reason,
+                "Look at the node's kubelet and its network, and run verify again.",
+            )
+        )
     chain = attribution.of_node(evidence)
     checks += [
         *machine(evidence),
@@ -49,7 +67,9 @@ def node(evidence: Evidence, observed: tuple[Check, ...] = ()) -> Findings:
     suspicions = set(filter(None, map(_suspicion, checks)))
     passing = set() if evidence.lasting is None else suspicions - set(evidence.lasting)
     checks = [
-        replace(check, status="skipped", message="the load changed while it was read", remedy=None) if _suspicion(check) in passing else check
+        replace(check, status="skipped", message="the load changed while it was read", remedy=None)
+        if _suspicion(check) in passing
+        else check
         for check in checks
     ]
     return Findings(causes.collapse(checks), chain.devices, suspicions | chain.suspicions, chain.thorough)

@@ -28,12 +28,24 @@ def readiness(evidence: Evidence) -> Check:
         cause = condition(evidence.node, "Ready").get("message", "it has not reported").rstrip(".")
         # A node that has gone silent may be sound, and only cut off.
         status = "fail" if condition(evidence.node, "Ready").get("status") == "False" else "unknown"
-        return evidence.check("node.ready", status, f"the node is not Ready: {cause}", "Look at the machine and its kubelet.")
+        return evidence.check(
+            "node.ready", status, f"the node is not Ready: {cause}", "Look at the machine and its kubelet."
+        )
     if record := node_record(evidence.node, MAINTENANCE):
         state = f"failed: {record['failure']}" if record.get("failure") else f"is in the phase {record['phase']}"
-        return evidence.check("node.ready", "fail" if record.get("failure") else "warn", f"its maintenance {state}", "Run that maintenance again to finish it.")
+        return evidence.check(
+            "node.ready",
+            "fail" if record.get("failure") else "warn",
+            f"its maintenance {state}",
+            "Run that maintenance again to finish it.",
+        )
     if is_cordoned(evidence.node):
-        return evidence.check("node.ready", "warn", "the node is Ready, and someone has cordoned it", "Uncordon it when its owner is done.")
+        return evidence.check(
+            "node.ready",
+            "warn",
+            "the node is Ready, and someone has cordoned it",
+            "Uncordon it when its owner is done.",
+        )
     return evidence.check("node.ready", "pass", "the node is Ready")
 
 
@@ -43,7 +55,9 @@ def marks(evidence: Evidence) -> Iterator[Check]:
     if missing := [taint for taint in pool.taints if taint_text(taint) not in present]:
         deferred = all(taint["effect"] == "NoExecute" for taint in missing)
         message = f"the node lacks the taint {listed(map(taint_text, missing))}"
-        yield evidence.check("node.taints", "warn" if deferred else "fail", message, RUN_UPGRADE if deferred else RUN_SITE)
+        yield evidence.check(
+            "node.taints", "warn" if deferred else "fail", message, RUN_UPGRADE if deferred else RUN_SITE
+        )
     elif pool.taints:
         yield evidence.check("node.taints", "pass", f"the node has {listed(map(taint_text, pool.taints))}")
     yield from _labels(evidence)
@@ -70,7 +84,11 @@ def _labels(evidence: Evidence) -> Iterator[Check]:
 
 
 def layout_text(layout: object) -> str:
-    return (" + ".join(f"{count} x {name}" for name, count in layout.items()) or "no instances") if isinstance(layout, dict) else "MIG off"
+    return (
+        (" + ".join(f"{count} x {name}" for name, count in layout.items()) or "no instances")
+        if isinstance(layout, dict)
+        else "MIG off"
+    )
 
 
 def partition(evidence: Evidence) -> Iterator[Check]:
@@ -92,8 +110,16 @@ def partition(evidence: Evidence) -> Iterator[Check]:
     if not state["gpus"] and (evidence.pool.mig_rules or state["has_layout"]):
         yield evidence.check("mig.layout", "pass", "every GPU has its layout")
     if evidence.own_plugin and not state["gpus"] and state["plugin_differs"]:
-        now, wanted = (f"strategy {state['strategy'][side]} with {state['replicas'][side]} replicas" for side in ("before", "after"))
-        yield evidence.check("plugin.sharing", "warn" if waits else "fail", f"the plugin has {now}, and the pool wants {wanted}", RUN_UPGRADE)
+        now, wanted = (
+            f"strategy {state['strategy'][side]} with {state['replicas'][side]} replicas"
+            for side in ("before", "after")
+        )
+        yield evidence.check(
+            "plugin.sharing",
+            "warn" if waits else "fail",
+            f"the plugin has {now}, and the pool wants {wanted}",
+            RUN_UPGRADE,
+        )
 
 
 def unshared(gpus: list[Json], strategy: str) -> Counter[str]:

@@ -140,6 +140,8 @@ def allocatable(evidence: Evidence) -> Check:
         message += f", and its device plugin does not run: {trouble}"
         return evidence.check("plugin.allocatable", "fail", message, "Read the plugin's log.")
     if not found and not evidence.own_plugin and _uses_dra(evidence):
-        return evidence.check("plugin.allocatable", "skipped", "the node gives out its GPUs by DRA, which is not checked")
+        return evidence.check(
+            "plugin.allocatable", "skipped", "the node gives out its GPUs by DRA, which is not checked"
+        )
     status, text, remedy = _outcome(evidence, found)
     return evidence.check("plugin.allocatable", status, f"{message}, {text}", remedy)

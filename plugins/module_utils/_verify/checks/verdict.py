@@ -18,7 +18,9 @@ FIELDS_OF_EMPTY_LISTS = {"pid", "pod_uid", "profile", "gpu_instance_id", "resour
 
 
 def _own_checks(evidence: Evidence, rules: list[OwnCheck]) -> Iterator[Check]:
-    rules = [rule for rule in rules if evidence.pool.name in (rule.pools or [evidence.pool.name]) and is_ready(evidence.node)]
+    rules = [
+        rule for rule in rules if evidence.pool.name in (rule.pools or [evidence.pool.name]) and is_ready(evidence.node)
+    ]
     document = saved.node_as_json(evidence) if rules else {}
     for rule in rules:
         # An expression over a source that is null can come out true, which must not pass.
@@ -30,17 +32,34 @@ def _own_checks(evidence: Evidence, rules: list[OwnCheck]) -> Iterator[Check]:
         if gap:
             yield evidence.check(rule.id, "skipped" if gap["status"] == "skipped" else "unknown", gap["reason"])
         elif answer is True and (typos := _absent_fields(_fields(rule.that.parsed), document)):
-            yield evidence.check(rule.id, "unknown", f"the evidence has no field {min(typos)}", "Look its name up in a saved evidence.json.")
+            yield evidence.check(
+                rule.id,
+                "unknown",
+                f"the evidence has no field {min(typos)}",
+                "Look its name up in a saved evidence.json.",
+            )
         elif answer is True or answer is False:
-            yield evidence.check(rule.id, "pass" if answer else rule.status, f"this holds: {rule.that.expression}" if answer else rule.message, rule.remedy)
+            yield evidence.check(
+                rule.id,
+                "pass" if answer else rule.status,
+                f"this holds: {rule.that.expression}" if answer else rule.message,
+                rule.remedy,
+            )
         else:
-            yield evidence.check(rule.id, "unknown", f"its expression gives {str(answer)[:200]}, not true or false", "Try it on a saved evidence.json.")
+            yield evidence.check(
+                rule.id,
+                "unknown",
+                f"its expression gives {str(answer)[:200]}, not true or false",
+                "Try it on a saved evidence.json.",
+            )
 
 
 def _fields(tree: object) -> set[str]:
     if not isinstance(tree, dict):
         return set()
-    return {tree["value"]} if tree["type"] == "field" else {name for child in tree["children"] for name in _fields(child)}
+    return (
+        {tree["value"]} if tree["type"] == "field" else {name for child in tree["children"] for name in _fields(child)}
+    )
 
 
 def _keys(value: object) -> set[str]:
@@ -54,12 +73,18 @@ def _absent_fields(named: set[str], document: Json) -> set[str]:
 
 
 def _covers(waiver: Waiver, check: Check) -> bool:
-    places = ((waiver.pools, check.pool), (waiver.nodes, check.node), *((waiver.devices, device) for device in (check.device, *check.also)))
+    places = (
+        (waiver.pools, check.pool),
+        (waiver.nodes, check.node),
+        *((waiver.devices, device) for device in (check.device, *check.also)),
+    )
     return waiver.check == check.id and all(not wanted or found in wanted for wanted, found in places)
 
 
 def _waived(check: Check, waivers: list[Waiver], today: date) -> Check:
-    waiver = max((waiver for waiver in waivers if _covers(waiver, check)), key=lambda waiver: waiver.until, default=None)
+    waiver = max(
+        (waiver for waiver in waivers if _covers(waiver, check)), key=lambda waiver: waiver.until, default=None
+    )
     if not waiver or check.status not in BAD:
         return check
     if waiver.until < today:
@@ -74,7 +99,14 @@ def apply_waivers(checks: list[Check], waivers: list[Waiver], today: date) -> li
     standing = {(check.id, check.node) for check in checks if check.status in BAD}
 
     def follow(check: Check) -> Check:
-        cause = next((key for key in ((check.behind, check.node), (check.behind, None)) if key in excused and key not in standing), None)
+        cause = next(
+            (
+                key
+                for key in ((check.behind, check.node), (check.behind, None))
+                if key in excused and key not in standing
+            ),
+            None,
+        )
         return replace(check, status="warn", waiver=excused[cause]) if cause and check.status in BAD else check
 
     return list(map(follow, checks))
@@ -91,4 +123,6 @@ def of_fleet(case: Case, own_checks: list[OwnCheck], waivers: list[Waiver], toda
         node = judge.node(evidence, tuple(observed[evidence.name]))
         findings.checks += [*node.checks, *_own_checks(evidence, own_checks)]
         findings.devices += node.devices
-    return Findings(apply_waivers([*findings.checks, *driver_checks.of_pools(case.nodes)], waivers, today), findings.devices)
+    return Findings(
+        apply_waivers([*findings.checks, *driver_checks.of_pools(case.nodes)], waivers, today), findings.devices
+    )

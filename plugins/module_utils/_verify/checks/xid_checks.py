@@ -87,7 +87,12 @@ def _finding(evidence: Evidence, device: Device, verdicts: list[Verdict]) -> Che
 
 
 def fatal_ids(evidence: Evidence) -> list[str]:
-    return sorted(device.id_of(record) for device in xid_records.devices(evidence) for record in device.records if record.meaning.severity is Severity.FATAL)
+    return sorted(
+        device.id_of(record)
+        for device in xid_records.devices(evidence)
+        for record in device.records
+        if record.meaning.severity is Severity.FATAL
+    )
 
 
 def of_node(evidence: Evidence, earlier: Collection[str] = ()) -> list[Check]:

@@ -8,7 +8,15 @@ from dataclasses import dataclass
 from ..._base import clock
 from ..._base.errors import FleetError
 from ..._base.types import Json
-from ..._model.kube.objects import allocatable_gpus, annotations_of, condition, full_name, is_cordoned, is_ready, requested_gpus
+from ..._model.kube.objects import (
+    allocatable_gpus,
+    annotations_of,
+    condition,
+    full_name,
+    is_cordoned,
+    is_ready,
+    requested_gpus,
+)
 from ..._model.kube.pod_trouble import IMAGE_REASONS, trouble_of
 from ..._model.records.record import HOLD
 from ..checks.chain import claiming_pods
@@ -63,35 +71,64 @@ class Probes(ProbePods):
         try:
             probe.name = self.start(pod_for(evidence, self.stores.fleet, resource, self.seconds))
         except FleetError as error:
-            refused = Gap("unknown", f"the probe pod was refused: {error}", "Allow it, or set gpufleet_verify_probe=none.")
-            probe.refusal, probe.deadline = self.stores.access.refusal(error, "create a pod and a PriorityClass", "no probe was run") or refused, 0
+            refused = Gap(
+                "unknown", f"the probe pod was refused: {error}", "Allow it, or set gpufleet_verify_probe=none."
+            )
+            probe.refusal, probe.deadline = (
+                self.stores.access.refusal(error, "create a pod and a PriorityClass", "no probe was run") or refused,
+                0,
+            )
 
     def start_where_needed(self, evidence: list[Evidence]) -> None:
         self.served_pools |= {entry.pool.name for entry in evidence if _runs_gpu_pod(entry) and is_ready(entry.node)}
         for entry in evidence:
-            needed = free_resource(entry) if self.mode == "node" else self.mode == "pool" and entry.pool.name not in self.served_pools
-            if needed and entry.name not in self.by_node and is_ready(entry.node) and not is_cordoned(entry.node) and (resource := free_resource(entry)):
+            needed = (
+                free_resource(entry)
+                if self.mode == "node"
+                else self.mode == "pool" and entry.pool.name not in self.served_pools
+            )
+            if (
+                needed
+                and entry.name not in self.by_node
+                and is_ready(entry.node)
+                and not is_cordoned(entry.node)
+                and (resource := free_resource(entry))
+            ):
                 self.served_pools.add(entry.pool.name)
                 self._start(entry, resource)
 
     def _not_running(self, evidence: Evidence, probe: Probe, pod: Json | None) -> Check:
         if not pod:
             probe.deadline = 0
-            return evidence.check("attribution.probe", "unknown", "the probe pod was preempted or removed", "Run verify again.")
+            return evidence.check(
+                "attribution.probe", "unknown", "the probe pod was preempted or removed", "Run verify again."
+            )
         trouble = trouble_of(pod, self.client.all_of("v1", "Event", self.namespace))
         state, load = load_container.state_of(pod), probe.load
         if load_container.lacks_program(pod):
             probe.deadline = 0
-            return evidence.check("attribution.probe", "unknown", f"the probe pod did not start: {trouble}", f"Set gpufleet_images.{load.image}.")
+            return evidence.check(
+                "attribution.probe",
+                "unknown",
+                f"the probe pod did not start: {trouble}",
+                f"Set gpufleet_images.{load.image}.",
+            )
         disrupted = any(entry["type"] == "DisruptionTarget" for entry in pod["status"].get("conditions", []))
         if "terminated" in state and not disrupted:
             probe.deadline = 0
-            return evidence.check("attribution.probe", "fail", f"{load.stack} does not run in a pod: {trouble or 'the load ended at once'}", load.advice)
+            return evidence.check(
+                "attribution.probe",
+                "fail",
+                f"{load.stack} does not run in a pod: {trouble or 'the load ended at once'}",
+                load.advice,
+            )
         if condition(pod, "PodScheduled").get("reason") == "Unschedulable" and not free_resource(evidence):
             probe.deadline = 0
             return evidence.check("attribution.probe", "skipped", "a job took the node's last free device first")
         if "running" in state:
-            return evidence.check("attribution.probe", "unknown", "the probe pod runs, and its GPU has given no result yet", load.advice)
+            return evidence.check(
+                "attribution.probe", "unknown", "the probe pod runs, and its GPU has given no result yet", load.advice
+            )
         if trouble:
             probe.deadline = min(probe.deadline, clock.monotonic() + 20)
         remedy = (
@@ -99,7 +136,9 @@ class Probes(ProbePods):
             if state.get("waiting", {}).get("reason") in IMAGE_REASONS
             else "Run verify again, or raise gpufleet_verify_probe_timeout."
         )
-        return evidence.check("attribution.probe", "unknown", f"the probe pod did not start: {trouble or 'it is still pending'}", remedy)
+        return evidence.check(
+            "attribution.probe", "unknown", f"the probe pod did not start: {trouble or 'it is still pending'}", remedy
+        )
 
     def check(self, evidence: Evidence, findings: Findings, patience: float) -> Check:
         probe = self.by_node[evidence.name]
@@ -110,19 +149,37 @@ class Probes(ProbePods):
             return self._not_running(evidence, probe, pod)
         if not probe.running:
             probe.running, probe.deadline = True, clock.monotonic() + max(patience, 2 * evidence.interval + 10)
-        rows = [row for row in findings.devices if full_name(pod) in row.pods and row.attribution in ("exact", "shared", "consistent")]
+        rows = [
+            row
+            for row in findings.devices
+            if full_name(pod) in row.pods and row.attribution in ("exact", "shared", "consistent")
+        ]
         if not rows:
-            return evidence.check("attribution.probe", "unknown", f"the probe {full_name(pod)} runs, and could not be followed to its series")
+            return evidence.check(
+                "attribution.probe",
+                "unknown",
+                f"the probe {full_name(pod)} runs, and could not be followed to its series",
+            )
         probe.followed = True
         if not self.stores.prometheus or isinstance(evidence.stored, Gap):
-            return evidence.check("attribution.probe", "pass", f"the exporter names the probe {full_name(pod)}", device=rows[0].uuid)
+            return evidence.check(
+                "attribution.probe", "pass", f"the exporter names the probe {full_name(pod)}", device=rows[0].uuid
+            )
         try:
             activity = self.stores.prometheus.activity_of(self.namespace, probe.name)
         except FleetError as error:
             return evidence.check("attribution.probe", "unknown", f"Prometheus does not answer: {error}")
         if activity == 0:
             return evidence.check(
-                "attribution.probe", "fail", "the probe loads its GPU, and Prometheus shows it as idle", "Restart the exporter.", rows[0].uuid
+                "attribution.probe",
+                "fail",
+                "the probe loads its GPU, and Prometheus shows it as idle",
+                "Restart the exporter.",
+                rows[0].uuid,
             )
-        shown = "names the probe, and holds no utilisation" if activity is None else "shows the probe's load under its name"
-        return evidence.check("attribution.probe", "pass", f"Prometheus {shown} ({full_name(pod)})", device=rows[0].uuid)
+        shown = (
+            "names the probe, and holds no utilisation" if activity is None else "shows the probe's load under its name"
+        )
+        return evidence.check(
+            "attribution.probe", "pass", f"Prometheus {shown} ({full_name(pod)})", device=rows[0].uuid
+        )

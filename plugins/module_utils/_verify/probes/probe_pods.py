@@ -42,7 +42,14 @@ def _unprivileged(evidence: Evidence) -> Json:
 
 def pod_for(evidence: Evidence, fleet: Fleet, resource: str, seconds: int) -> Json:
     """It goes through the scheduler like a user's pod: nodeName would race real pods for the GPU."""
-    runtime = next((pod["spec"].get("runtimeClassName") for pod in evidence.pods if owners.part_of(pod) and pod["spec"].get("runtimeClassName")), None)
+    runtime = next(
+        (
+            pod["spec"].get("runtimeClassName")
+            for pod in evidence.pods
+            if owners.part_of(pod) and pod["spec"].get("runtimeClassName")
+        ),
+        None,
+    )
     on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [evidence.name]}]}
     load = load_container.choose(evidence, fleet, resource)
     return {
@@ -53,8 +60,12 @@ def pod_for(evidence: Evidence, fleet: Fleet, resource: str, seconds: int) -> Js
         "automountServiceAccountToken": False,
         "preemptionPolicy": "Never",
         "runtimeClassName": runtime,
-        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [on_node]}}},
-        "tolerations": [toleration(taint) for taint in taints_of(evidence.node) if not taint["key"].startswith(STATE_TAINTS)],
+        "affinity": {
+            "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [on_node]}}
+        },
+        "tolerations": [
+            toleration(taint) for taint in taints_of(evidence.node) if not taint["key"].startswith(STATE_TAINTS)
+        ],
     }
 
 
@@ -112,7 +123,13 @@ class ProbePods:
         self.tried += 1
         # Below -10, the cluster autoscaler adds no node for it.
         self._create(CLASSES, {"metadata": self._metadata(self.id), "value": -100, "preemptionPolicy": "Never"})
-        self._create(self.pods_path, {"metadata": self._metadata(name), "spec": {**spec, "priorityClassName": self.id, "activeDeadlineSeconds": self.seconds}})
+        self._create(
+            self.pods_path,
+            {
+                "metadata": self._metadata(name),
+                "spec": {**spec, "priorityClassName": self.id, "activeDeadlineSeconds": self.seconds},
+            },
+        )
         self.started += 1
         return name
 
@@ -126,7 +143,8 @@ class ProbePods:
         return [
             f"{path}/{name_of(item)}"
             for item in items
-            if name_of(item).startswith(self.id) or datetime.fromisoformat(item["metadata"]["annotations"][EXPIRY]) < now
+            if name_of(item).startswith(self.id)
+            or datetime.fromisoformat(item["metadata"]["annotations"][EXPIRY]) < now
         ]
 
     def __exit__(self, *__: object) -> None:

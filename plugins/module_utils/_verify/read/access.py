@@ -20,6 +20,11 @@ class Access:
 
     def checks(self, status: str) -> list[Check]:
         return [
-            Check("node.access", status, f"these credentials may not {permission}, so {cost}", "Grant that. extensions/auditor.yml has a read-only role.")
+            Check(
+                "node.access",
+                status,
+                f"these credentials may not {permission}, so {cost}",
+                "Grant that. extensions/auditor.yml has a read-only role.",
+            )
             for permission, cost in sorted(self.missing.items())
         ]

@@ -38,7 +38,11 @@ class Reader:
     def _host(self, evidence: Evidence) -> Json | Gap:
         pod = next((pod for pod in evidence.pods if is_ours(pod, "node-agent")), None)
         if not self.fleet.agent or not (pod or (self.fleet.pools and self.recorded_owners)):
-            return Gap("skipped", f"{evidence.tool} was not read, since the node agent is " + ("not installed" if self.fleet.agent else "disabled"))
+            return Gap(
+                "skipped",
+                f"{evidence.tool} was not read, since the node agent is "
+                + ("not installed" if self.fleet.agent else "disabled"),
+            )
         if not pod or not is_ready(pod):
             return Gap("unknown", f"no node agent runs here, so {evidence.tool} was not read", "Run the site playbook.")
         owned = self.recorded_owners.get(evidence.pool.name)
@@ -55,7 +59,9 @@ class Reader:
             is_from_exec = isinstance(error, (pod_exec.NotStarted, pod_exec.OutcomeUnknown))
             timed_out = is_from_exec and has_cause(error, Cause.NO_ANSWER, Cause.NO_CONNECTION)
             gap = Gap("unknown", f"the node agent gave no answer: {error}", "Run the site playbook.", timed_out)
-            return self.access.refusal(error, "use pods/exec", "NVML and the kubelet's allocations were not read") or gap
+            return (
+                self.access.refusal(error, "use pods/exec", "NVML and the kubelet's allocations were not read") or gap
+            )
 
     def _container(self, evidence: Evidence) -> Json | Gap:
         if evidence.is_amd:
@@ -65,29 +71,47 @@ class Reader:
             return Gap("skipped", "it needs a device plugin's pod, and a host whose GPUs all answer")
         try:
             finished = pod_exec.read(
-                self.client, pod, ["nvidia-smi", "-L"], seconds=self.fleet.verification.nvml_timeout, container=owners.serving_container(pod)["name"]
+                self.client,
+                pod,
+                ["nvidia-smi", "-L"],
+                seconds=self.fleet.verification.nvml_timeout,
+                container=owners.serving_container(pod)["name"],
             )
         except FleetError as error:
             if has_cause(error, Cause.NO_PROGRAM):
                 return Gap("skipped", "the device plugin's pod has no nvidia-smi")
             gap = Gap("unknown", f"nvidia-smi could not be run in {full_name(pod)}: {error}", "Run verify again.")
-            return self.access.refusal(error, "use pods/exec on the device plugin", "nvidia-smi was not run there") or gap
+            return (
+                self.access.refusal(error, "use pods/exec on the device plugin", "nvidia-smi was not run there") or gap
+            )
         if finished.status in (126, 127):
             return Gap("skipped", "the device plugin's pod has no nvidia-smi")
-        return {"error": (one_line((finished.stdout + finished.stderr).decode(errors="replace")) or "nothing") if finished.status else None}
+        return {
+            "error": (one_line((finished.stdout + finished.stderr).decode(errors="replace")) or "nothing")
+            if finished.status
+            else None
+        }
 
     def _scrape(self, evidence: Evidence) -> scrape.Scrape | Gap:
         exporters = evidence.exporters
         on_aks = owners.has_aks_exporter(evidence.node)
         if len(exporters) > 1:
-            return Gap("fail", f"{len(exporters)} exporters run here: {listed(map(full_name, exporters))}", "Remove all but one.")
+            return Gap(
+                "fail",
+                f"{len(exporters)} exporters run here: {listed(map(full_name, exporters))}",
+                "Remove all but one.",
+            )
         if exporters:
             page = self._scrape_pod(evidence, exporters[0])
             return self._with_activity_from_aks(evidence, page) if on_aks and not isinstance(page, Gap) else page
         if on_aks:
             return self._scrape_aks(evidence)
         missing = "AMD metrics exporter" if evidence.is_amd else "dcgm-exporter"
-        return Gap("fail", f"no {missing} runs here", "Run the site playbook, or let the other owner's exporter tolerate the node's taints.")
+        return Gap(
+            "fail",
+            f"no {missing} runs here",
+            "Run the site playbook, or let the other owner's exporter tolerate the node's taints.",
+        )
 
     def _scrape_pod(self, evidence: Evidence, pod: Json) -> scrape.Scrape | Gap:
         if trouble := trouble_of(pod, []):
@@ -127,7 +151,13 @@ class Reader:
 
     def _pods(self, names: Collection[str]) -> dict[str, list[Json]]:
         if len(names) <= CONCURRENCY:
-            return dict(zip(names, concurrently(lambda name: list(map(excerpt.of_pod, self.client.pods_on(name))), names), strict=True))
+            return dict(
+                zip(
+                    names,
+                    concurrently(lambda name: list(map(excerpt.of_pod, self.client.pods_on(name))), names),
+                    strict=True,
+                )
+            )
         pods = defaultdict(list)
         for pod in self.client.each(PODS, fields=UNFINISHED):
             if pod["spec"].get("nodeName") in names:
@@ -136,7 +166,9 @@ class Reader:
 
     def _read(self, pool: Pool, node: Json, pods: list[Json]) -> Evidence:
         own_plugin = any(is_ours(pod, "device-plugin") for pod in pods)
-        evidence = Evidence(pool, excerpt.of_node(node), pods, NOT_ASKED, NOT_ASKED, NOT_ASKED, NOT_ASKED, own_plugin, time.time())
+        evidence = Evidence(
+            pool, excerpt.of_node(node), pods, NOT_ASKED, NOT_ASKED, NOT_ASKED, NOT_ASKED, own_plugin, time.time()
+        )
         if not is_ready(node):
             return evidence
         evidence = replace(evidence, host=self._host(evidence))

@@ -11,7 +11,17 @@ from ..._description import amd
 from ..._description.description import Fleet
 from ..._description.pools import KARPENTER_POOL, Pool
 from ..._model.azure.identity import AGENT_POOL
-from ..._model.kube.objects import GPU_PREFIXES, annotations_of, full_name, has_labels, holds_gpu, is_ours, labels_of, name_of, taints_of
+from ..._model.kube.objects import (
+    GPU_PREFIXES,
+    annotations_of,
+    full_name,
+    has_labels,
+    holds_gpu,
+    is_ours,
+    labels_of,
+    name_of,
+    taints_of,
+)
 from ..._model.names import APP, POOL, SETUP
 from ..._model.records import marks
 from ..model import Check
@@ -95,7 +105,9 @@ def _sign(node: Json, our_pod: Json | None, recorded_pool: str | None) -> str | 
 
 def find(nodes: list[Json], our_pods: list[Json], record: Json) -> list[GpuNode]:
     """`record` is the fleet's. A node that joined after the last run has no marks, and only its selector and our pods show it."""
-    pods = {pod["spec"].get("nodeName"): pod for pod in our_pods if is_ours(pod) and labels_of(pod).get(APP) in NODE_APPS}
+    pods = {
+        pod["spec"].get("nodeName"): pod for pod in our_pods if is_ours(pod) and labels_of(pod).get(APP) in NODE_APPS
+    }
     selectors = {name: pool["selector"] for name, pool in record.get("pools", {}).items() if pool["selector"]}
     found = []
     for node in nodes:
@@ -118,12 +130,17 @@ def stray(found: GpuNode, fleet: Fleet, pods: list[Json]) -> Check:
     pool = next((pool for pool in fleet.pools if pool.name == found.our_pool), None)
     if pool:
         message = f"the node has left the pool {pool.name}, whose selector is {selecting(pool.selector)}: {unverified}"
-        remedy = "Give the node the selector's labels again. If it is meant to leave, run the site playbook, which removes our marks."
+        remedy = (
+            "Give the node the selector's labels again. If it is meant to leave, run the site playbook, which removes"
+            " our marks."
+        )
         return Check("node.pool", "fail", message, remedy, pool.name, found.name)
     if found.our_pool:
         message = f"the node is in the pool {found.our_pool}, which has left the description: {unverified}"
         remedy = f"Describe the pool again, or run teardown with gpufleet_only_pools={found.our_pool}."
         return Check("node.pool", "warn", message, remedy, found.our_pool, found.name)
     message = f"the node has or had GPUs ({found.sign}), and no pool selects it: {unverified}"
-    remedy = "Give it a pool's labels, or describe a pool for it. To leave it out, name your pools in gpufleet_only_pools."
+    remedy = (
+        "Give it a pool's labels, or describe a pool for it. To leave it out, name your pools in gpufleet_only_pools."
+    )
     return Check("node.pool", "warn", message, remedy, None, found.name)

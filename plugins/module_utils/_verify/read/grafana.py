@@ -78,7 +78,9 @@ def _ask_health(client: Client, access: Access) -> Gap | None:
     except FleetError as error:
         if has_cause(error, Cause.NO_PROGRAM):
             return NO_TOOLS
-        refusal = access.refusal(error, f"use pods/exec in {MONITORING_NAMESPACE}", "Grafana's data source was not asked")
+        refusal = access.refusal(
+            error, f"use pods/exec in {MONITORING_NAMESPACE}", "Grafana's data source was not asked"
+        )
         return refusal or Gap("unknown", f"its data source could not be asked: {error}", "Run verify again.")
 
 

@@ -31,7 +31,11 @@ NONE_FOUND = Gap("skipped", "no Prometheus was found", "Set gpufleet_prometheus_
 def _places(evidence: Evidence) -> set[str]:
     """The names and addresses under which a series may come from this node."""
     exporters = (name for pod in evidence.exporters for name in (pod["metadata"]["name"], pod["status"].get("podIP")))
-    return {evidence.name, *filter(None, exporters), *(entry["address"] for entry in evidence.node["status"].get("addresses", []))}
+    return {
+        evidence.name,
+        *filter(None, exporters),
+        *(entry["address"] for entry in evidence.node["status"].get("addresses", [])),
+    }
 
 
 class Stores:
@@ -45,7 +49,9 @@ class Stores:
         try:
             self.prometheus = prometheus_source.locate(client, fleet, self.bundled)
         except ApiError as error:
-            self.gap = self.access.refusal(error, "list services", "no Prometheus was looked for") or Gap("unknown", str(error))
+            self.gap = self.access.refusal(error, "list services", "no Prometheus was looked for") or Gap(
+                "unknown", str(error)
+            )
 
     def _gap(self, error: FleetError, name: str, remedy: str) -> Gap:
         return self.access.refusal(error, "get services/proxy", "Prometheus and Grafana were not read") or Gap(
@@ -55,12 +61,18 @@ class Stores:
     def _read(self, store: Prometheus, fleet: list[Evidence]) -> list[Evidence]:
         stored = store.witnesses()
         # Prometheus may keep other metrics than the exporter's first.
-        chosen = {entry.name: entry.scrape.witness for entry in fleet if not isinstance(entry.scrape, Gap) and entry.scrape.witness in stored}
+        chosen = {
+            entry.name: entry.scrape.witness
+            for entry in fleet
+            if not isinstance(entry.scrape, Gap) and entry.scrape.witness in stored
+        }
         by_uuid: dict[str, dict[DeviceKey, Series]] = defaultdict(dict)
         by_place: dict[str, dict[DeviceKey, Series]] = defaultdict(dict)
         # Each exporter has one prefix or none, and a fleet may have both.
         always = (*stored[:1], *amd.WITNESSES[:2], *[name for name in stored if name in amd.WITNESSES][:1])
-        for witness in reversed([name for name in stored if name in chosen.values() or "temp" in name.lower() or name in always]):
+        for witness in reversed(
+            [name for name in stored if name in chosen.values() or "temp" in name.lower() or name in always]
+        ):
             for key, series in store.devices(witness).items():
                 by_uuid[key[0]][key] = series
                 for place in series.places:
@@ -70,7 +82,11 @@ class Stores:
         def own(entry: Evidence) -> dict[DeviceKey, Series]:
             if isinstance(entry.scrape, Gap) or not entry.scrape.devices:
                 return {key: series for place in sorted(_places(entry)) for key, series in by_place[place].items()}
-            return {key: series for (uuid, __), shown in entry.scrape.devices.items() for key, series in by_uuid[shown.amd_card or uuid].items()}
+            return {
+                key: series
+                for (uuid, __), shown in entry.scrape.devices.items()
+                for key, series in by_uuid[shown.amd_card or uuid].items()
+            }
 
         devices = {entry.name: own(entry) for entry in fleet}
         errors: dict[str, str] = {}
@@ -82,7 +98,11 @@ class Stores:
         def stored_of(entry: Evidence) -> Stored:
             series = devices[entry.name]
             error = next((errors[place] for place in sorted(_places(entry)) if place in errors), None)
-            return Stored(amd_devices.aligned(entry, series), None if series else error, bool(series) and all(uuid in frozen for uuid, __ in series))
+            return Stored(
+                amd_devices.aligned(entry, series),
+                None if series else error,
+                bool(series) and all(uuid in frozen for uuid, __ in series),
+            )
 
         return [replace(entry, stored=stored_of(entry)) for entry in fleet]
 
@@ -91,29 +111,48 @@ class Stores:
         self.prometheus_fails = False
         if self.prometheus:
             try:
-                return self._read(self.prometheus, fleet), Check("monitoring.prometheus", "pass", f"Prometheus answers, at {self.prometheus.title}")
+                return self._read(self.prometheus, fleet), Check(
+                    "monitoring.prometheus", "pass", f"Prometheus answers, at {self.prometheus.title}"
+                )
             except FleetError as error:
                 ours = self.bundled and not (self.fleet.source.url or self.fleet.source.service)
-                gap = self._gap(error, f"Prometheus at {self.prometheus.title}", OURS_REMEDY if ours else "Repair it, or set gpufleet_prometheus_url.")
+                gap = self._gap(
+                    error,
+                    f"Prometheus at {self.prometheus.title}",
+                    OURS_REMEDY if ours else "Repair it, or set gpufleet_prometheus_url.",
+                )
                 self.prometheus_fails = ours and gap.status == "fail"
-        return [replace(entry, stored=gap) for entry in fleet], Check("monitoring.prometheus", gap.status, gap.reason, gap.remedy)
+        return [replace(entry, stored=gap) for entry in fleet], Check(
+            "monitoring.prometheus", gap.status, gap.reason, gap.remedy
+        )
 
     def _rule_objects(self) -> list[Json]:
         with contextlib.suppress(ApiError):
-            return list(filter(is_ours, self.client.all_of("monitoring.coreos.com/v1", "PrometheusRule", labels=selecting(OURS))))
+            return list(
+                filter(
+                    is_ours, self.client.all_of("monitoring.coreos.com/v1", "PrometheusRule", labels=selecting(OURS))
+                )
+            )
         return []
 
     def _time_to_load(self) -> float:
         """New rules pass through the operator, the kubelet and a reload."""
-        made = [datetime.fromisoformat(item["metadata"]["creationTimestamp"]).timestamp() for item in self._rule_objects()]
+        made = [
+            datetime.fromisoformat(item["metadata"]["creationTimestamp"]).timestamp() for item in self._rule_objects()
+        ]
         return min(max(made) + LOADING - time.time(), LOADING) if made and self.fleet.verification.settle is None else 0
 
     def _delivered(self) -> str | None:
         """What to do if the rules that we gave to a Prometheus are not in force. None where we gave none."""
         with contextlib.suppress(ApiError):
             if self._rule_objects():
-                return "Compare the PrometheusRule gpufleet with the ruleSelector and ruleNamespaceSelector of your Prometheus, or run the site playbook."
-            if self.bundled and "rules.yml" in (self.client.get(f"/api/v1/namespaces/{MONITORING_NAMESPACE}/configmaps/prometheus") or {}).get("data", {}):
+                return (
+                    "Compare the PrometheusRule gpufleet with the ruleSelector and ruleNamespaceSelector of your"
+                    " Prometheus, or run the site playbook."
+                )
+            if self.bundled and "rules.yml" in (
+                self.client.get(f"/api/v1/namespaces/{MONITORING_NAMESPACE}/configmaps/prometheus") or {}
+            ).get("data", {}):
                 return OURS_REMEDY
         return None
 
@@ -131,17 +170,25 @@ class Stores:
             errors = self.prometheus.rule_errors()
         if errors:
             return Check(
-                "monitoring.rules", "fail", f"{len(errors)} of the rules fail, such as {errors[0][:300]}", "Look at the labels of the series that it names."
+                "monitoring.rules",
+                "fail",
+                f"{len(errors)} of the rules fail, such as {errors[0][:300]}",
+                "Look at the labels of the series that it names.",
             )
         if confined_to:
-            message = f"Prometheus confines the rules to the namespace {confined_to}, so the series and alerts of pods are wrong or absent"
+            message = (
+                f"Prometheus confines the rules to the namespace {confined_to}, so the series and alerts of pods are"
+                " wrong or absent"
+            )
             return Check("monitoring.rules", "warn", message, operator_limits.how_to_exclude(confined_to))
         if loaded:
             return Check("monitoring.rules", "pass", "Prometheus evaluates the recording rules and the alerts")
         remedy = self._delivered()
         status = "fail" if remedy else "warn" if self.fleet.pools else "skipped"
         advice = remedy or "Run the site playbook, and give your Prometheus the rules.yml that it writes."
-        return Check("monitoring.rules", status, "Prometheus has none of the collection's rules, so no alert would fire", advice)
+        return Check(
+            "monitoring.rules", status, "Prometheus has none of the collection's rules, so no alert would fire", advice
+        )
 
     def grafana(self) -> Check:
         """It is asked again only while something is wrong."""
@@ -158,10 +205,17 @@ class Stores:
             gap = self._gap(error, "Grafana", OURS_REMEDY)
             return Check("monitoring.grafana", gap.status, gap.reason, gap.remedy)
         if self.prometheus_fails:
-            return Check("monitoring.grafana", "unknown", "Grafana answers, and has no Prometheus to query", behind="monitoring.prometheus")
+            return Check(
+                "monitoring.grafana",
+                "unknown",
+                "Grafana answers, and has no Prometheus to query",
+                behind="monitoring.prometheus",
+            )
         fault = grafana.data_source_fault(self.client, self.access)
         if not fault:
             return Check("monitoring.grafana", "pass", "Grafana answers, and its data source is healthy")
         if fault.status == "skipped":
-            return Check("monitoring.grafana", "skipped", f"Grafana answers, and its data source was not asked: {fault.reason}")
+            return Check(
+                "monitoring.grafana", "skipped", f"Grafana answers, and its data source was not asked: {fault.reason}"
+            )
         return Check("monitoring.grafana", fault.status, f"Grafana answers, but {fault.reason}", fault.remedy)

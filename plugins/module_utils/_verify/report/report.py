@@ -33,7 +33,10 @@ def build(fleet: str | None, time: datetime, findings: Findings) -> Json:
 
 def dump(report: Json) -> str:
     """One check or device a line, for grep."""
-    lines = {key: "[\n" + ",\n".join(map(json.dumps, value)) + "\n]" if isinstance(value, list) else json.dumps(value) for key, value in report.items()}
+    lines = {
+        key: "[\n" + ",\n".join(map(json.dumps, value)) + "\n]" if isinstance(value, list) else json.dumps(value)
+        for key, value in report.items()
+    }
     return "{" + ",\n".join(f'"{key}": {text}' for key, text in lines.items()) + "}\n"
 
 
@@ -45,7 +48,9 @@ def save(folder: str, name: str, content: str) -> str:
         draft.write_text(content, encoding="utf-8", errors="replace")
         draft.replace(path)
     except OSError as error:
-        raise FleetError(f"The report cannot be written to {path}: {error.strerror}. Set gpufleet_report_dir.") from None
+        raise FleetError(
+            f"The report cannot be written to {path}: {error.strerror}. Set gpufleet_report_dir."
+        ) from None
     return str(path)
 
 
@@ -54,10 +59,18 @@ def grouped_findings(report: Json) -> list[list[Json]]:
     groups: dict[object, list[Json]] = {}
     for check in report["checks"]:
         if check["id"] == "node.access" or (check["status"] in SEVERITIES[1:] and not check["behind"]):
-            alike = (check["id"], check["status"], check["remedy"], check["waiver"], None if check["node"] else check["message"])
+            alike = (
+                check["id"],
+                check["status"],
+                check["remedy"],
+                check["waiver"],
+                None if check["node"] else check["message"],
+            )
             groups.setdefault(alike, []).append(check)
     rank = {status: -position for position, status in enumerate(("skipped", *SEVERITIES))}
-    return sorted(groups.values(), key=lambda group: (group[0]["id"] != "node.access", rank[group[0]["status"]], -len(group)))
+    return sorted(
+        groups.values(), key=lambda group: (group[0]["id"] != "node.access", rank[group[0]["status"]], -len(group))
+    )
 
 
 def counts(report: Json) -> dict[str, int]:
@@ -68,6 +81,13 @@ def counts(report: Json) -> dict[str, int]:
 def summary(report: Json, path: str) -> Json:
     """Small enough for set_stats, whatever the fleet's size."""
     findings = [
-        {**{key: group[0][key] for key in ("id", "status", "node", "message", "remedy")}, "count": len(group)} for group in grouped_findings(report)[:10]
+        {**{key: group[0][key] for key in ("id", "status", "node", "message", "remedy")}, "count": len(group)}
+        for group in grouped_findings(report)[:10]
     ]
-    return {"status": report["status"], "counts": counts(report), "devices": len(report["devices"]), "findings": findings, "report": path}
+    return {
+        "status": report["status"],
+        "counts": counts(report),
+        "devices": len(report["devices"]),
+        "findings": findings,
+        "report": path,
+    }

@@ -107,7 +107,12 @@ def _bar(disk: Disk) -> str | None:
 
 
 def refusal(disk: Disk, erase: list[str], others: list[Disk]) -> str | None:
-    twins = [other for other in others if other.number != disk.number and (other.wwid, other.serial, other.model) == (disk.wwid, disk.serial, disk.model)]
+    twins = [
+        other
+        for other in others
+        if other.number != disk.number
+        and (other.wwid, other.serial, other.model) == (disk.wwid, disk.serial, disk.model)
+    ]
     if disk.wwid and twins:
         return f"it is a second path to {twins[0].device}"
     content = None if disk.is_ours else content_of(disk)
@@ -138,7 +143,10 @@ def decide(disks: list[Disk], wish: Json, awaited: Collection[str] = ()) -> Plan
     if any(disk.named and disk.title in refused for disk in disks):
         raise NodeError(f"a disk that is named cannot be used{details}", refused=refused)
     if len(whole) > 1:
-        raise NodeError(f"the disks hold {len(whole)} caches. Remove them with state: absent, or name the disks of one", refused=refused)
+        raise NodeError(
+            f"the disks hold {len(whole)} caches. Remove them with state: absent, or name the disks of one",
+            refused=refused,
+        )
     if whole:
         return Plan(keep=whole[0], unused=[disk for disk in usable if disk not in whole[0]], refused=refused)
     present = {disk.name for disk in usable}
@@ -146,10 +154,18 @@ def decide(disks: list[Disk], wish: Json, awaited: Collection[str] = ()) -> Plan
     if (late := sorted(set(awaited) - present)) and present & set(awaited):
         raise NodeError(f"the disk {late[0]} is not back yet{details}", refused=refused)
     if len(usable) < members:
-        raise NodeError(f"the cache had {members} disks, and {len(usable)} are left{details}. To build a smaller one, use state: absent first", refused=refused)
+        raise NodeError(
+            f"the cache had {members} disks, and {len(usable)} are left{details}. To build a smaller one, use state:"
+            " absent first",
+            refused=refused,
+        )
     if wish["disks"] and len(usable) < wish["disks"]:
-        raise NodeError(f"the node has {len(usable)} usable disks, and {wish['disks']} are expected{details}", refused=refused)
+        raise NodeError(
+            f"the node has {len(usable)} usable disks, and {wish['disks']} are expected{details}", refused=refused
+        )
     if not usable:
-        advice = details or ". Only the local disks of Azure, AWS and GCP are taken by default: check models and devices"
+        advice = (
+            details or ". Only the local disks of Azure, AWS and GCP are taken by default: check models and devices"
+        )
         raise NodeError(f"the node has no disk for the cache{advice}", refused=refused)
     return Plan(build=usable, refused=refused)

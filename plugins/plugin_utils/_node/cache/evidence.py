@@ -65,8 +65,15 @@ def _throughput(path: str, free: int) -> Json:
         return {"error": "too little space is free"}
     try:
         with contextlib.ExitStack() as stack:
-            write, written = _rate(os.pwritev, {stack.enter_context(_nameless_file(path, os.O_DIRECT)): blocks for __ in range(STREAMS)})
-            return {"error": None, "write": write, "read": _rate(os.preadv, written)[0], "mib": sum(written.values()) * BLOCK >> 20}
+            write, written = _rate(
+                os.pwritev, {stack.enter_context(_nameless_file(path, os.O_DIRECT)): blocks for __ in range(STREAMS)}
+            )
+            return {
+                "error": None,
+                "write": write,
+                "read": _rate(os.preadv, written)[0],
+                "mib": sum(written.values()) * BLOCK >> 20,
+            }
     except OSError as error:
         return {"error": error.strerror}
 

@@ -30,7 +30,9 @@ def check_free(path: str) -> None:
     if mount := mounted_at(path):
         raise NodeError(f"another file system ({mount['type']}) is mounted at {path}. Choose another path")
     if os.path.lexists(path) and (not os.path.isdir(path) or os.listdir(path)):
-        raise NodeError(f"{path} is no empty folder, and the cache would hide what is in it. Move that away, or choose another path")
+        raise NodeError(
+            f"{path} is no empty folder, and the cache would hide what is in it. Move that away, or choose another path"
+        )
 
 
 def _set_immutable(path: str, wanted: bool, dry_run: bool = False) -> bool:
@@ -52,7 +54,10 @@ def lock(path: str) -> None:
     try:
         _set_immutable(path, True)
     except OSError as error:
-        raise NodeError(f"{path} cannot be made immutable ({error.strerror}), so nothing would guard the disk below it. Choose another path") from None
+        raise NodeError(
+            f"{path} cannot be made immutable ({error.strerror}), so nothing would guard the disk below it. Choose"
+            " another path"
+        ) from None
 
 
 def is_locked(path: str) -> bool:
@@ -72,7 +77,9 @@ def mount(device: str, kind: str, path: str) -> None:
     try:
         commands.run("mount", f"--types={kind}", "--options=noatime,nosuid,nodev", device, path)
     except NodeError as error:
-        raise NodeError(f"{error}. Look at dmesg. state: absent erases the cache, so that it can be built anew") from None
+        raise NodeError(
+            f"{error}. Look at dmesg. state: absent erases the cache, so that it can be built anew"
+        ) from None
 
 
 def missing_folders(path: str, namespaces: list[str]) -> list[str]:

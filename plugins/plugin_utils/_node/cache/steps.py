@@ -26,7 +26,11 @@ def _record() -> Json:
 
 
 def _other_paths(path: str) -> list[str]:
-    return [wish["path"] for wish in _record().get("earlier", []) if os.path.realpath(wish["path"]) != os.path.realpath(path)]
+    return [
+        wish["path"]
+        for wish in _record().get("earlier", [])
+        if os.path.realpath(wish["path"]) != os.path.realpath(path)
+    ]
 
 
 def recorded_wish() -> Json | None:
@@ -66,10 +70,15 @@ def _summary(wish: Json, plan: Plan, device: Disk | None) -> Json:
     warnings = [f"{title} is refused: {reason}." for title, reason in plan.refused.items()]
     if plan.unused or kind not in (wish["filesystem"], for_new) or len(plan.keep or plan.build) < (wish["disks"] or 0):
         state = f"{kind} on {len(plan.keep)} of {wish['disks'] or len(plan.keep + plan.unused)} disks"
-        warnings.append(f"The cache stays as it is, {state}, to keep its data. state: absent erases it, so that it can be built anew.")
+        warnings.append(
+            f"The cache stays as it is, {state}, to keep its data. state: absent erases it, so that it can be built"
+            " anew."
+        )
     is_recorded = recorded_wish() == _to_record(wish) and "earlier" not in _record()
     return {
-        "changed": not mounted or bool(mount_point.missing_folders(wish["path"], wish["namespaces"])) or not is_recorded,
+        "changed": (
+            not mounted or bool(mount_point.missing_folders(wish["path"], wish["namespaces"])) or not is_recorded
+        ),
         "mounted": mounted,
         "disks": [disk.name for disk in plan.keep or plan.build],
         "formatted": [disk.name for disk in unformatted],
@@ -134,11 +143,20 @@ def _ours(wish: Json) -> list[Disk]:
 def _removal(wish: Json) -> Json:
     recorded = recorded_wish()
     if recorded and os.path.realpath(recorded["path"]) != os.path.realpath(wish["path"]):
-        raise NodeError(f"the node's cache is at {recorded['path']}, and not at {wish['path']}. Give that path to remove it")
+        raise NodeError(
+            f"the node's cache is at {recorded['path']}, and not at {wish['path']}. Give that path to remove it"
+        )
     ours = _ours(wish)
     changed = bool(ours or recorded or mount_point.is_locked(wish["path"]))
     mounted = changed and bool(mount_point.mounted_at(wish["path"]))
-    return {"changed": changed, "mounted": mounted, "erased": [disk.name for disk in ours], "disks": [], "formatted": [], "refused": {}}
+    return {
+        "changed": changed,
+        "mounted": mounted,
+        "erased": [disk.name for disk in ours],
+        "disks": [],
+        "formatted": [],
+        "refused": {},
+    }
 
 
 def _remove(wish: Json) -> Json:
@@ -147,7 +165,9 @@ def _remove(wish: Json) -> Json:
     devices = list(filter(None, map(volume.running, groups.values())))
     mount = mount_point.mounted_at(path)
     # A disk that has died shows no mark of ours any more.
-    is_ours = mount and (any(is_mounted(device, path) for device in devices) or _record().get("mount") == _mount_id(path))
+    is_ours = mount and (
+        any(is_mounted(device, path) for device in devices) or _record().get("mount") == _mount_id(path)
+    )
     if summary["changed"]:
         require_room(RECORD)
     if is_ours and commands.attempt("umount", path)[0]:

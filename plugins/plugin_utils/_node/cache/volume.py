@@ -48,12 +48,20 @@ def running(members: list[Disk]) -> Disk | None:
     if not members[0].is_member:
         return members[0]
     names = _arrays_over(members)
-    if len(names) != 1 or read_text(Path("/sys/block", names[0], "md/array_state")).strip() in ("", "inactive", "clear"):
+    if len(names) != 1 or read_text(Path("/sys/block", names[0], "md/array_state")).strip() in (
+        "",
+        "inactive",
+        "clear",
+    ):
         return None
     array = disks.describe(f"/dev/{names[0]}")
     # Further in, a new array can show what its disks held long ago.
-    array = replace(array, signatures=tuple(entry for entry in array.signatures if int(entry["offset"], 16) < DATA_OFFSET_MIB * MIB))
-    if foreign := f"it is held by {array.holders[0]}" if array.holders else None if array.is_ours else content_of(array):
+    array = replace(
+        array, signatures=tuple(entry for entry in array.signatures if int(entry["offset"], 16) < DATA_OFFSET_MIB * MIB)
+    )
+    if foreign := (
+        f"it is held by {array.holders[0]}" if array.holders else None if array.is_ours else content_of(array)
+    ):
         raise NodeError(f"the cache's array {array.device} is put to another use: {foreign}. Clear it by hand")
     return array
 
@@ -105,8 +113,16 @@ def build(chosen: list[Disk]) -> list[Disk]:
     erase(chosen)
     devices = [disk.device for disk in chosen]
     if len(devices) > 1:
-        layout = ("--level=0", f"--raid-devices={len(devices)}", "--metadata=1.2", "--chunk=512", f"--data-offset={DATA_OFFSET_MIB}M")
-        commands.run("mdadm", "--create", ARRAY, "--run", f"--homehost={ARRAY_HOST}", f"--name={ARRAY_NAME}", *layout, *devices)
+        layout = (
+            "--level=0",
+            f"--raid-devices={len(devices)}",
+            "--metadata=1.2",
+            "--chunk=512",
+            f"--data-offset={DATA_OFFSET_MIB}M",
+        )
+        commands.run(
+            "mdadm", "--create", ARRAY, "--run", f"--homehost={ARRAY_HOST}", f"--name={ARRAY_NAME}", *layout, *devices
+        )
     return [disks.describe(device) for device in devices]
 
 

@@ -34,7 +34,9 @@ MODES = {"simulate": "--simulate", "download": "--download-only", "apply": "--no
 
 
 def parse_simulation(output: str) -> Transaction:
-    return Transaction(dict(re.findall(r"^Inst (\S+) (?:\[\S+\] )?\((\S+)", output, re.M)), re.findall(r"^Remv (\S+)", output, re.M))
+    return Transaction(
+        dict(re.findall(r"^Inst (\S+) (?:\[\S+\] )?\((\S+)", output, re.M)), re.findall(r"^Remv (\S+)", output, re.M)
+    )
 
 
 def _in_turn(*command: str) -> None:
@@ -56,12 +58,23 @@ class Apt:
     @staticmethod
     def _states() -> list[tuple[str, str, str, str]]:
         native = ("all", commands.run("dpkg", "--print-architecture").strip())
-        rows = commands.run("dpkg-query", "--show", "--showformat=${db:Status-Want} ${db:Status-Status} ${Package} ${Architecture} ${Version}\n")
+        rows = commands.run(
+            "dpkg-query",
+            "--show",
+            "--showformat=${db:Status-Want} ${db:Status-Status} ${Package} ${Architecture} ${Version}\n",
+        )
         found = re.findall(r"^(\S+) (\S+) (\S+) (\S+) (\S+)$", rows, re.M)
-        return [(name if arch in native else f"{name}:{arch}", version, want, status) for want, status, name, arch, version in found]
+        return [
+            (name if arch in native else f"{name}:{arch}", version, want, status)
+            for want, status, name, arch, version in found
+        ]
 
     def installed(self) -> dict[str, str]:
-        return {name: version for name, version, __, status in self._states() if status not in ("not-installed", "config-files")}
+        return {
+            name: version
+            for name, version, __, status in self._states()
+            if status not in ("not-installed", "config-files")
+        }
 
     def held(self) -> set[str]:
         return {name for name, __, want, __ in self._states() if want == "hold"}
@@ -106,10 +119,23 @@ class Apt:
             (self.folder / name).mkdir()
             for path in (SYSTEM / name).glob("*"):
                 (self.folder / name / path.name).symlink_to(path)
-        sources = [path for pattern in ("sources.list", "sources.list.d/*.list", "sources.list.d/*.sources") for path in SYSTEM.glob(pattern)]
-        known = {word.rstrip("/") for path in sources for line in read_text(path).splitlines() for word in line.partition("#")[0].split()}
+        sources = [
+            path
+            for pattern in ("sources.list", "sources.list.d/*.list", "sources.list.d/*.sources")
+            for path in SYSTEM.glob(pattern)
+        ]
+        known = {
+            word.rstrip("/")
+            for path in sources
+            for line in read_text(path).splitlines()
+            for word in line.partition("#")[0].split()
+        }
         # apt refuses one source that is listed with two keys.
-        lines = [f"deb [signed-by={self._key(key, number)}] {url}/ /\n" for number, (url, key) in enumerate(repositories) if url not in known]
+        lines = [
+            f"deb [signed-by={self._key(key, number)}] {url}/ /\n"
+            for number, (url, key) in enumerate(repositories)
+            if url not in known
+        ]
         (self.folder / "sources.list.d/gpufleet.list").write_text("".join(lines))
         status, output = commands.attempt("apt-get", *self.options, "update")
         if not status and "Failed to fetch" not in output:
@@ -118,7 +144,9 @@ class Apt:
 
     def offered(self, names: Collection[str]) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
-        for name, version in re.findall(r"^\s*(\S+) \|\s+(\S+) \|.*Packages$", commands.run("apt-cache", *self.options, "madison", *names), re.M):
+        for name, version in re.findall(
+            r"^\s*(\S+) \|\s+(\S+) \|.*Packages$", commands.run("apt-cache", *self.options, "madison", *names), re.M
+        ):
             found.setdefault(name, []).append(version)
         return found
 
@@ -129,15 +157,30 @@ class Apt:
 
     def transact(self, mode: str, wanted: Transaction, again: bool = False) -> Transaction:
         """A simulation returns all that would change. `again` also takes what is installed already."""
-        versions = [upstream(version) for name, version in wanted.install.items() if version and is_drivers(name, version)]
+        versions = [
+            upstream(version) for name, version in wanted.install.items() if version and is_drivers(name, version)
+        ]
         # apt would take the newest version of each dependency, and then find that it does not fit.
         pin = f"Package: /{DRIVER_NAMES}/\nPin: version {versions[0]}-*\nPin-Priority: 1001\n" if versions else ""
-        names = [*(f"{name}={version}" if version else name for name, version in wanted.install.items()), *(f"{name}-" for name in wanted.remove)]
-        return self._get(mode, pin, "--allow-downgrades", "--allow-change-held-packages", *(["--reinstall"] if again else []), "install", *names)
+        names = [
+            *(f"{name}={version}" if version else name for name, version in wanted.install.items()),
+            *(f"{name}-" for name in wanted.remove),
+        ]
+        return self._get(
+            mode,
+            pin,
+            "--allow-downgrades",
+            "--allow-change-held-packages",
+            *(["--reinstall"] if again else []),
+            "install",
+            *names,
+        )
 
     def upgrade(self, mode: str, spared: Collection[str]) -> Transaction:
         """It removes nothing."""
-        return self._get(mode, f"Package: {' '.join(spared)}\nPin: version *\nPin-Priority: -1\n", "--with-new-pkgs", "upgrade")
+        return self._get(
+            mode, f"Package: {' '.join(spared)}\nPin: version *\nPin-Priority: -1\n", "--with-new-pkgs", "upgrade"
+        )
 
     def finish_interrupted(self) -> None:
         # A package that cannot be configured is about to be replaced.
@@ -146,7 +189,11 @@ class Apt:
 
     @staticmethod
     def kernels_in(transaction: Transaction) -> list[str]:
-        return [found[1] for name in transaction.install if (found := re.fullmatch(r"linux-image-(?:unsigned-)?(\d.*?)(?:-unsigned)?", name))]
+        return [
+            found[1]
+            for name in transaction.install
+            if (found := re.fullmatch(r"linux-image-(?:unsigned-)?(\d.*?)(?:-unsigned)?", name))
+        ]
 
     @staticmethod
     def headers(kernel: str) -> str:
@@ -155,9 +202,17 @@ class Apt:
     def for_building(self, _kernel: str) -> dict[str, str | None]:
         """The headers' metapackages, so that a kernel that arrives unattended gets its module too."""
         installed = self.installed()
-        wanted = {name.replace("-image-", "-headers-"): version for name, version in installed.items() if re.match(r"linux-image-[a-z]", name)}
+        wanted = {
+            name.replace("-image-", "-headers-"): version
+            for name, version in installed.items()
+            if re.match(r"linux-image-[a-z]", name)
+        }
         offered = self.offered(wanted) if wanted else {}
-        return {name: version for name, version in wanted.items() if name not in installed and version in offered.get(name, [])}
+        return {
+            name: version
+            for name, version in wanted.items()
+            if name not in installed and version in offered.get(name, [])
+        }
 
     def _config_on_offer(self, kernel: str) -> str:
         """The configuration of a kernel that is still to be installed. It is kept, for the run that has no network."""

@@ -16,7 +16,11 @@ from .selection import Transaction
 
 LOCKS = Path("/etc/dnf/plugins/versionlock.list")
 LOCK_PLUGIN = Path("/etc/dnf/plugins/versionlock.conf")
-MODES = {"simulate": ["--assumeno"], "download": ["--assumeyes", "--downloadonly"], "apply": ["--assumeyes", "--cacheonly"]}
+MODES = {
+    "simulate": ["--assumeno"],
+    "download": ["--assumeyes", "--downloadonly"],
+    "apply": ["--assumeyes", "--cacheonly"],
+}
 ROW = re.compile(r"^ (\S+)\s+(?:x86_64|aarch64|i686|noarch)\s+(\S+)", re.M)
 
 
@@ -38,15 +42,29 @@ class Dnf:
         return [Repository(*entry) for entry in json.loads(read_text(self.folder / "repositories.json") or "[]")]
 
     def _command(self, *arguments: str) -> list[str]:
-        command = ["dnf", f"--setopt=cachedir={self.folder}/cache", "--setopt=keepcache=1", "--setopt=*.metadata_expire=-1", "--setopt=install_weak_deps=0"]
+        command = [
+            "dnf",
+            f"--setopt=cachedir={self.folder}/cache",
+            "--setopt=keepcache=1",
+            "--setopt=*.metadata_expire=-1",
+            "--setopt=install_weak_deps=0",
+        ]
         for number, (url, key) in enumerate(self._repositories()):
             name, source = f"cuda-gpufleet-{number}", f"file://{key}" if key.startswith("/") else key
-            command += [f"--repofrompath={name},{url}", f"--setopt={name}.gpgcheck=1", f"--setopt={name}.gpgkey={source}"]
+            command += [
+                f"--repofrompath={name},{url}",
+                f"--setopt={name}.gpgcheck=1",
+                f"--setopt={name}.gpgkey={source}",
+            ]
         # On RHEL 8 and 9 a module stream would hide every other branch.
         return [*command, "--setopt=cuda*.module_hotfixes=1", *arguments]
 
     def installed(self) -> dict[str, str]:
-        return dict(re.findall(r"^(\S+) (\S+)$", commands.run("rpm", "--query", "--all", "--queryformat=%{NAME} %{EVR}\n"), re.M))
+        return dict(
+            re.findall(
+                r"^(\S+) (\S+)$", commands.run("rpm", "--query", "--all", "--queryformat=%{NAME} %{EVR}\n"), re.M
+            )
+        )
 
     def held(self) -> set[str]:
         return set(re.findall(r"^([^#!\s]\S*)-\d+:\S+$", read_text(LOCKS), re.M))
@@ -71,7 +89,13 @@ class Dnf:
 
     def offered(self, names: Collection[str]) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
-        query = self._command("--disableplugin=versionlock", "repoquery", f"--arch={platform.machine()},noarch", "--queryformat=%{name} %{evr}", *names)
+        query = self._command(
+            "--disableplugin=versionlock",
+            "repoquery",
+            f"--arch={platform.machine()},noarch",
+            "--queryformat=%{name} %{evr}",
+            *names,
+        )
         for name, version in re.findall(r"^(\S+) (\d\S*)$", commands.run(*query), re.M):
             found.setdefault(name, []).append(version)
         return found
@@ -108,7 +132,13 @@ class Dnf:
 
     def transact(self, mode: str, wanted: Transaction, again: bool = False) -> Transaction:
         names = [f"{name}-{version}" if version else name for name, version in wanted.install.items()]
-        done = self._run(mode, "--disableplugin=versionlock", "--allowerasing", "reinstall" if again else "install", *names) if names else Transaction()
+        done = (
+            self._run(
+                mode, "--disableplugin=versionlock", "--allowerasing", "reinstall" if again else "install", *names
+            )
+            if names
+            else Transaction()
+        )
         if mode == "apply" and (left := [name for name in wanted.remove if name in self.installed()]):
             # Unlike dnf, rpm takes nothing else along.
             commands.run("rpm", "--erase", *left)
@@ -123,7 +153,11 @@ class Dnf:
     @staticmethod
     def kernels_in(transaction: Transaction) -> list[str]:
         suffixes = {"kernel-core": "", "kernel-uek-core": "", "kernel-64k-core": "+64k"}
-        return [f"{version}.{platform.machine()}{suffixes[name]}" for name, version in transaction.install.items() if name in suffixes]
+        return [
+            f"{version}.{platform.machine()}{suffixes[name]}"
+            for name, version in transaction.install.items()
+            if name in suffixes
+        ]
 
     @staticmethod
     def headers(kernel: str) -> str:

@@ -12,7 +12,15 @@ LOADED = Path("/sys/module")
 # In the order in which they unload.
 MODULES = ("nvidia_drm", "nvidia_modeset", "nvidia_uvm", "nvidia_peermem", "nvidia")
 PERSISTENCE, FABRIC_MANAGER = "nvidia-persistenced", "nvidia-fabricmanager"
-SERVICES = (PERSISTENCE, FABRIC_MANAGER, "nvidia-imex", "nvidia-powerd", "nvidia-dcgm", "nvidia-dcgm-exporter", "dcgm-exporter")
+SERVICES = (
+    PERSISTENCE,
+    FABRIC_MANAGER,
+    "nvidia-imex",
+    "nvidia-powerd",
+    "nvidia-dcgm",
+    "nvidia-dcgm-exporter",
+    "dcgm-exporter",
+)
 NOUVEAU = Path("/etc/modprobe.d/gpufleet-nouveau.conf")
 UMAD = Path("/etc/modules-load.d/gpufleet-nvlink.conf")
 
@@ -59,4 +67,7 @@ def enable_services(nvswitch: bool, nvlink5: bool) -> list[str]:
 def start_services(names: list[str]) -> None:
     for name in (name for name in SERVICES if name in names):
         if commands.attempt("systemctl", "start", name)[0]:
-            raise NodeError(f"{name} does not start: {commands.gist(commands.answer('journalctl', '--unit', name, '--lines=10', '--output=cat'))}")
+            raise NodeError(
+                f"{name} does not start:"
+                f" {commands.gist(commands.answer('journalctl', '--unit', name, '--lines=10', '--output=cat'))}"
+            )

@@ -25,7 +25,11 @@ def manager(folder: Path = WORKSPACE) -> Apt | Dnf:
 
 def _system() -> Json:
     release = dict(re.findall(r"""^(\w+)=["']?(.*?)["']?$""", read_text(Path("/etc/os-release")), re.M))
-    return {"id": release.get("ID", "linux"), "like": release.get("ID_LIKE", "").split(), "version": release.get("VERSION_ID", "")}
+    return {
+        "id": release.get("ID", "linux"),
+        "like": release.get("ID_LIKE", "").split(),
+        "version": release.get("VERSION_ID", ""),
+    }
 
 
 def _manager_name() -> str | None:
@@ -47,7 +51,9 @@ def next_kernel(coming: list[str]) -> str:
 def _refuses_unsigned_modules() -> bool:
     if not SECURE_BOOT.exists() or not SECURE_BOOT.read_bytes().endswith(b"\1"):
         return False
-    return not any("already enrolled" in commands.attempt("mokutil", "--test-key", key, seconds=15)[1] for key in DKMS_KEYS)
+    return not any(
+        "already enrolled" in commands.attempt("mokutil", "--test-key", key, seconds=15)[1] for key in DKMS_KEYS
+    )
 
 
 def _has_nvlink5() -> bool:

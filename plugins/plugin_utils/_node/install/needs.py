@@ -20,7 +20,9 @@ def module_kind(facts: Json, wish: Json) -> str:
     branch = numbers(wish["version"])[0]
     old = any(gpu < FIRST_TURING for gpu in facts["gpus"])
     if old and branch > LAST_FOR_VOLTA:
-        raise NodeError(f"its GPUs are older than Turing, and {LAST_FOR_VOLTA} is their last branch. Choose a version of that one")
+        raise NodeError(
+            f"its GPUs are older than Turing, and {LAST_FOR_VOLTA} is their last branch. Choose a version of that one"
+        )
     new = any(gpu >= FIRST_BLACKWELL or gpu in GRACE_HOPPER for gpu in facts["gpus"])
     possible = [kind for kind, barred in (("open", old), ("proprietary", new or branch >= OPEN_ONLY)) if not barred]
     if not possible:
@@ -38,14 +40,18 @@ def _of_driver(facts: Json, wish: Json) -> dict[str, str]:
         return {"driver": f"driver {earlier} -> {wish['version']} ({kind})"}
     if facts["on_disk"] != version:
         return {"module": f"build the module {version} for the kernel {facts['kernel']}"}
-    return {} if facts["loaded"] == version else {"load": f"load {version} in place of {facts['loaded'] or 'no module'}"}
+    return (
+        {} if facts["loaded"] == version else {"load": f"load {version} in place of {facts['loaded'] or 'no module'}"}
+    )
 
 
 def _of_runtime(facts: Json, wish: Json) -> dict[str, str]:
     runtime, toolkit = facts["runtime"], facts["packages"].get(TOOLKIT[0])
     found = {}
     if not satisfies(toolkit, wish["toolkit_version"]) if wish["toolkit_version"] else not facts["toolkit"]:
-        found["toolkit"] = f"container toolkit {upstream(toolkit or 'none')} -> {wish['toolkit_version'] or 'the newest'}"
+        found["toolkit"] = (
+            f"container toolkit {upstream(toolkit or 'none')} -> {wish['toolkit_version'] or 'the newest'}"
+        )
     if not runtime["toolkit"] or runtime["outdated"]:
         found["runtime"] = "give containerd the NVIDIA runtime"
     elif wish["default_runtime"] not in (None, runtime["handler"] is None):
@@ -87,6 +93,11 @@ def refuse_obstacles(facts: Json, needs: dict[str, str]) -> None:
     if needs and not facts["gpus"]:
         raise NodeError("it has no NVIDIA GPU on its PCI bus. Narrow the pool's selector")
     if facts["unsigned_refused"] and {"driver", "module"} & set(needs):
-        raise NodeError("Secure Boot is on, and would refuse the module. Enrol DKMS's key with mokutil --import, or turn Secure Boot off")
+        raise NodeError(
+            "Secure Boot is on, and would refuse the module. Enrol DKMS's key with mokutil --import, or turn Secure"
+            " Boot off"
+        )
     if "runtime" in needs and not facts["runtime"]["service"]:
-        raise NodeError("it runs none of containerd.service, k3s and RKE2. Give its container runtime the NVIDIA handler yourself")
+        raise NodeError(
+            "it runs none of containerd.service, k3s and RKE2. Give its container runtime the NVIDIA handler yourself"
+        )

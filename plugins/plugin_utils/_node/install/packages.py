@@ -33,7 +33,12 @@ class Plan:
     kernels: list[str]
 
     def summary(self) -> Json:
-        return {"install": self.effect.install, "remove": self.effect.remove, "updates": len(self.updates.install), "kernel": self.kernels[-1]}
+        return {
+            "install": self.effect.install,
+            "remove": self.effect.remove,
+            "updates": len(self.updates.install),
+            "kernel": self.kernels[-1],
+        }
 
 
 def _spared(facts: Json) -> list[str]:
@@ -46,21 +51,29 @@ def _resolve(manager: Apt | Dnf, facts: Json, wish: Json, needs: Collection[str]
     coming = machine.next_kernel(manager.kernels_in(updates))
     kernels = [coming] if updates or facts["nouveau"] else list(dict.fromkeys([facts["kernel"], coming]))
     if {"driver", "module"} & set(needs) or (updates and any("dkms" in name for name in facts["packages"])):
-        wanted.install |= {manager.headers(kernel): None for kernel in kernels if not Path("/lib/modules", kernel, "build").exists()}
+        wanted.install |= {
+            manager.headers(kernel): None for kernel in kernels if not Path("/lib/modules", kernel, "build").exists()
+        }
         wanted.install |= manager.for_building(coming)
         wanted.install |= dict.fromkeys(manager.compilers_for(kernels))
     if wanted:
         wanted.install |= dict.fromkeys(manager.for_holding())
     effect = manager.transact("simulate", wanted) if wanted else Transaction()
     if strays := [kernel for kernel in manager.kernels_in(effect) if kernel not in kernels]:
-        raise NodeError(f"the change would bring the kernel {strays[0]} along. Install it first, or set gpufleet_upgrade_os")
+        raise NodeError(
+            f"the change would bring the kernel {strays[0]} along. Install it first, or set gpufleet_upgrade_os"
+        )
     if others := [name for name in effect.remove if name not in facts["packages"]]:
         raise NodeError(f"the change would remove {', '.join(others[:5])}. Remove or replace that first")
     return Plan(wanted, effect, updates, kernels)
 
 
 def _way_back(manager: Apt | Dnf, facts: Json, plan: Plan) -> Transaction:
-    touched = {name: version for name, version in facts["packages"].items() if name in (*plan.effect.install, *plan.effect.remove)}
+    touched = {
+        name: version
+        for name, version in facts["packages"].items()
+        if name in (*plan.effect.install, *plan.effect.remove)
+    }
     offered = manager.offered(touched) if touched else {}
     if gone := [f"{name} {version}" for name, version in touched.items() if version not in offered.get(name, [])]:
         advice = "Add one that does, or set gpufleet_upgrade_rollback=false"
@@ -80,7 +93,9 @@ def _explained(lack: selection.NotOffered | None, *troubles: str) -> NodeError:
     return NodeError(f"{text}. {advice}" if advice else text)
 
 
-def _refresh_and_resolve(manager: Apt | Dnf, facts: Json, wish: Json, needs: Collection[str], way_back: bool) -> tuple[Plan, Transaction]:
+def _refresh_and_resolve(
+    manager: Apt | Dnf, facts: Json, wish: Json, needs: Collection[str], way_back: bool
+) -> tuple[Plan, Transaction]:
     """NVIDIA's repositories are asked only for what the node's own lack, and never beside a mirror."""
     sources = [repositories.mirror(facts, wish)] if wish["repository"] else []
     lack: selection.NotOffered | None = None
@@ -174,7 +189,11 @@ def _apply(transaction: Transaction, present: Collection[str]) -> None:
 def build_modules(kernels: list[str]) -> None:
     version = driver.versions()["library"]
     for kernel in kernels:
-        output = commands.attempt("dkms", "autoinstall", "-k", kernel)[1] if driver.module_field("version", kernel) != version else ""
+        output = (
+            commands.attempt("dkms", "autoinstall", "-k", kernel)[1]
+            if driver.module_field("version", kernel) != version
+            else ""
+        )
         if driver.module_field("version", kernel) != version:
             raise NodeError(f"there is no module {version} for the kernel {kernel}: {commands.gist(output)}")
 

@@ -15,7 +15,16 @@ from typing import Any
 from ..common import Json, boot_id, read_record, write_json
 
 PATH = Path("/var/lib/gpufleet/driver.json")
-EMPTY: Json = {"held": [], "held_by_others": [], "lost_layout": None, "replaced": {}, "written": {}, "before": None, "restart": None, "reboot": None}
+EMPTY: Json = {
+    "held": [],
+    "held_by_others": [],
+    "lost_layout": None,
+    "replaced": {},
+    "written": {},
+    "before": None,
+    "restart": None,
+    "reboot": None,
+}
 
 
 def read() -> Json:

@@ -43,4 +43,7 @@ def of_nvidia(facts: Json) -> list[Repository]:
     """The driver's, then the toolkit's."""
     nvidias, debians = ARCHITECTURES.get(facts["architecture"], (facts["architecture"],) * 2)
     toolkit = f"deb/{debians}" if facts["manager"] == "apt" else f"rpm/{facts['architecture']}"
-    return [_with_usual_key(f"{DRIVERS}/{_folder(facts['system'])}/{nvidias}", facts), Repository(f"{TOOLKIT}/stable/{toolkit}", f"{TOOLKIT}/gpgkey")]
+    return [
+        _with_usual_key(f"{DRIVERS}/{_folder(facts['system'])}/{nvidias}", facts),
+        Repository(f"{TOOLKIT}/stable/{toolkit}", f"{TOOLKIT}/gpgkey"),
+    ]

@@ -39,13 +39,22 @@ def snapshot() -> Files:
 
 def _edited_by_others(paths: Collection[str | Path]) -> list[str]:
     written = record.read()["written"]
-    return [path for path, content in _contents(paths).items() if written.get(path, record.digest(content)) != record.digest(content)]
+    return [
+        path
+        for path, content in _contents(paths).items()
+        if written.get(path, record.digest(content)) != record.digest(content)
+    ]
 
 
 def read() -> Json:
     # Before containerd 2.1 the drop-in replaces the whole CRI section, so it is a copy, and hides later edits of the main file.
     shadows = DROP_IN.exists() and bool(_edited_by_others([runtime.containerd_config()]))
-    return {**runtime.read(), "service": service(), "hardened": runtime.is_hardened(), "outdated": shadows or record.is_due("restart")}
+    return {
+        **runtime.read(),
+        "service": service(),
+        "hardened": runtime.is_hardened(),
+        "outdated": shadows or record.is_due("restart"),
+    }
 
 
 def _put(files: Files) -> None:
@@ -67,7 +76,9 @@ def _remember(paths: Collection[Path], **also: object) -> None:
     for path in paths:
         if path.parent.exists():
             require_room(path)
-    kept = {path: content for path, content in record.read()["replaced"].items() if path not in _edited_by_others(paths)}
+    kept = {
+        path: content for path, content in record.read()["replaced"].items() if path not in _edited_by_others(paths)
+    }
     record.update(replaced={**_contents(paths), **kept}, written=_written_but(paths), **also)
 
 
@@ -76,7 +87,9 @@ def note_written() -> None:
     noted = record.read()
     changed = _contents([path for path in noted["replaced"] if path not in noted["written"]])
     if changed:
-        record.update(written={**noted["written"], **{path: record.digest(content) for path, content in changed.items()}})
+        record.update(
+            written={**noted["written"], **{path: record.digest(content) for path, content in changed.items()}}
+        )
 
 
 def _configure_containerd(default: bool) -> None:
@@ -84,14 +97,25 @@ def _configure_containerd(default: bool) -> None:
     dump = ("containerd", "--config", str(main), "config", "dump")
     DROP_IN.unlink(missing_ok=True)
     others = runtime.other_settings(commands.run(*dump))
-    commands.run("nvidia-ctk", "runtime", "configure", "--runtime=containerd", f"--config={main}", *(["--set-as-default"] if default else []))
+    commands.run(
+        "nvidia-ctk",
+        "runtime",
+        "configure",
+        "--runtime=containerd",
+        f"--config={main}",
+        *(["--set-as-default"] if default else []),
+    )
     status, effective = commands.attempt(*dump)
     if status:
         raise NodeError(f"containerd refuses its new configuration: {commands.gist(effective)}")
     if runtime.parse(effective) != {"toolkit": True, "handler": None if default else "nvidia", "named_nvidia": True}:
-        raise NodeError(f"containerd's effective configuration is not what was set: {main} or another drop-in overrides {DROP_IN}")
+        raise NodeError(
+            f"containerd's effective configuration is not what was set: {main} or another drop-in overrides {DROP_IN}"
+        )
     if lost := sorted(others - runtime.other_settings(effective)):
-        raise NodeError(f"the drop-in would hide containerd's setting {lost[0][1]}, which another file makes. Move that into {main}")
+        raise NodeError(
+            f"the drop-in would hide containerd's setting {lost[0][1]}, which another file makes. Move that into {main}"
+        )
 
 
 def configure(default: bool) -> None:

@@ -24,13 +24,23 @@ def _needs_packages(wish: Json, found: dict[str, str]) -> bool:
 
 def survey(wish: Json) -> Json:
     facts = machine.facts()
-    state = {**{key: facts[key] for key in ("loaded", "kernel", "unheld")}, "owner": needs.other_owner(facts), "needs": {}, "refusal": None}
+    state = {
+        **{key: facts[key] for key in ("loaded", "kernel", "unheld")},
+        "owner": needs.other_owner(facts),
+        "needs": {},
+        "refusal": None,
+    }
     try:
         state["needs"] = needs.of(facts, wish)
         needs.refuse_obstacles(facts, state["needs"])
     except NodeError as error:
         state["refusal"] = str(error)
-    return {**state, "reboot_due": record.is_due("reboot"), "dependents": kernel_modules.dependents(), "from_packages": _needs_packages(wish, state["needs"])}
+    return {
+        **state,
+        "reboot_due": record.is_due("reboot"),
+        "dependents": kernel_modules.dependents(),
+        "from_packages": _needs_packages(wish, state["needs"]),
+    }
 
 
 def _predict(request: Json) -> Json:
@@ -41,7 +51,12 @@ def _predict(request: Json) -> Json:
     plan = packages.predict(facts, wish, found).summary() if _needs_packages(wish, found) else {"updates": 0}
     changed = found or plan["updates"] or (wish["version"] and facts["unheld"])
     diff = {"before": {"driver": facts["loaded"]}, "after": {"driver": list(found.values()) or facts["loaded"]}}
-    return {**plan, "changed": bool(changed), "reboot_required": bool(plan["updates"] or "nouveau" in found), "diff": diff}
+    return {
+        **plan,
+        "changed": bool(changed),
+        "reboot_required": bool(plan["updates"] or "nouveau" in found),
+        "diff": diff,
+    }
 
 
 def _prepare(request: Json) -> Json:
@@ -52,7 +67,9 @@ def _prepare(request: Json) -> Json:
 def _refuse_if_busy() -> None:
     devices = [device for gpu in nvml.read(20)["gpus"] for device in (gpu, *gpu["mig_devices"])]
     if running := [process for device in devices for process in device["processes"] or []]:
-        raise NodeError(f"{running[0]['name']} ({running[0]['pid']}) runs on a GPU. Change the driver inside the maintenance role")
+        raise NodeError(
+            f"{running[0]['name']} ({running[0]['pid']}) runs on a GPU. Change the driver inside the maintenance role"
+        )
 
 
 def _forget_lost_layout() -> None:
@@ -91,7 +108,11 @@ def _outcome(earlier: Json, changed: bool, reboot: str | None) -> Json:
         # No node is sent into a kernel that has no module.
         packages.build_modules([machine.next_kernel([])])
     now = {"driver": driver.versions()["loaded"], "kernel": machine.running_kernel()}
-    message = f"it needs a reboot, since {reboot}" if reboot else f"it runs driver {now['driver'] or 'none'} on the kernel {now['kernel']}"
+    message = (
+        f"it needs a reboot, since {reboot}"
+        if reboot
+        else f"it runs driver {now['driver'] or 'none'} on the kernel {now['kernel']}"
+    )
     return {
         "changed": changed,
         "reboot_required": bool(reboot),
@@ -111,7 +132,12 @@ def _change(request: Json) -> Json:
     layout = partition.found_layout()
     if not resumed:
         running = commands.active(*kernel_modules.SERVICES)
-        before = {"packages": facts["packages"], "files": runtime_setup.snapshot(), "services": running, "layout": layout}
+        before = {
+            "packages": facts["packages"],
+            "files": runtime_setup.snapshot(),
+            "services": running,
+            "layout": layout,
+        }
         record.update(before={"id": request["change_id"], **before}, lost_layout=None)
     if _needs_packages(wish, found) or (resumed and facts["unheld"] and wish["version"]):
         packages.install(facts, wish, found, resumed)
@@ -128,7 +154,11 @@ def _change(request: Json) -> Json:
         runtime_setup.configure(is_default if wish["default_runtime"] is None else wish["default_runtime"])
     # Also what a killed run wrote, which is no need any more.
     runtime_setup.note_written()
-    reboot = "the OS was upgraded" if record.is_due("reboot") else _activate(wish, services, layout or record.read()["before"]["layout"])
+    reboot = (
+        "the OS was upgraded"
+        if record.is_due("reboot")
+        else _activate(wish, services, layout or record.read()["before"]["layout"])
+    )
     if not reboot and (left := needs.of(machine.facts(), wish)):
         raise NodeError(f"this is still left after the change: {'; '.join(left.values())}")
     return _outcome(facts, bool(found or reboot), reboot)

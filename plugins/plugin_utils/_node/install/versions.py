@@ -7,7 +7,12 @@ import re
 DRIVER_NAMES = "nvidia|cuda|^libnv|xnvctrl"
 # Distributions ship these at a version of their own, also on machines that have no driver.
 DESKTOP_TOOLS = ("libxnvctrl", "nvidia-settings", "nvidia-xconfig")
-TOOLKIT = ("nvidia-container-toolkit", "nvidia-container-toolkit-base", "libnvidia-container-tools", "libnvidia-container1")
+TOOLKIT = (
+    "nvidia-container-toolkit",
+    "nvidia-container-toolkit-base",
+    "libnvidia-container-tools",
+    "libnvidia-container1",
+)
 
 
 def upstream(version: str) -> str:

@@ -23,7 +23,16 @@ def server(tmp_path_factory, calls):
         lab.ctl("network-policy", "on")
         for role in ("maintainer", "auditor"):
             lab.kubectl("apply", "--filename", lab.CHECKOUT / f"extensions/{role}.yml")
-        lab.run("ansible-galaxy", "collection", "install", "--force", "--offline", "-p", folder / "installed", awx.build_collection(folder))
+        lab.run(
+            "ansible-galaxy",
+            "collection",
+            "install",
+            "--force",
+            "--offline",
+            "-p",
+            folder / "installed",
+            awx.build_collection(folder),
+        )
         yield awx.Awx(folder, calls, folder / "installed")
 
 
@@ -42,7 +51,11 @@ def token(server):
 @pytest.fixture(scope="session")
 def bearer(token):
     cluster = json.loads(layout.KUBECONFIG.read_text())["clusters"][0]["cluster"]
-    return awx.BEARER, {"host": cluster["server"], "bearer_token": token, "ssl_ca_cert": base64.b64decode(cluster["certificate-authority-data"]).decode()}
+    return awx.BEARER, {
+        "host": cluster["server"],
+        "bearer_token": token,
+        "ssl_ca_cert": base64.b64decode(cluster["certificate-authority-data"]).decode(),
+    }
 
 
 @pytest.fixture(scope="session")
@@ -58,7 +71,9 @@ def first_site(server, description, bearer):
     """The jobs of the workflow on a new cluster, and the nodes that were marked when it asked for approval."""
     server.describe(description)
     jobs = {}
-    for name, job in server.workflow("gpufleet site with approval", [bearer], {"gpufleet_verify_probe": "none", "gpufleet_only_pools": ""}):
+    for name, job in server.workflow(
+        "gpufleet site with approval", [bearer], {"gpufleet_verify_probe": "none", "gpufleet_only_pools": ""}
+    ):
         jobs[name] = lab.get("nodes", "--selector=gpufleet/pool")["items"] if name == "approve" else job
     return jobs
 

@@ -34,7 +34,10 @@ MAINTAINER_ONLY = [
 
 
 def allowed(account):
-    answers = {request: lab.kubectl("auth", "can-i", account, *request.split(), ok=None).split()[-1] for request in NEITHER + MAINTAINER_ONLY}
+    answers = {
+        request: lab.kubectl("auth", "can-i", account, *request.split(), ok=None).split()[-1]
+        for request in NEITHER + MAINTAINER_ONLY
+    }
     assert set(answers.values()) <= {"yes", "no"}
     return [request for request, answer in answers.items() if answer == "yes"]
 
@@ -45,7 +48,16 @@ def test_what_each_role_leaves_out():
 
 def test_the_maintainer_grants_only_what_it_has():
     def grant(role, ok):
-        return lab.kubectl(MAINTAINER, "create", "clusterrolebinding", "more", f"--clusterrole={role}", "--user=someone", "--dry-run=server", ok=ok)
+        return lab.kubectl(
+            MAINTAINER,
+            "create",
+            "clusterrolebinding",
+            "more",
+            f"--clusterrole={role}",
+            "--user=someone",
+            "--dry-run=server",
+            ok=ok,
+        )
 
     assert "created" in grant("gpufleet-maintainer", ok=True)
     assert "not currently held" in grant("cluster-admin", ok=False)

@@ -11,7 +11,11 @@ pytestmark = pytest.mark.usefixtures("first_site")
 
 
 def unproved(job):
-    return {check["id"] for check in job.checks() if "may not" in check["message"] or check["status"] not in ("pass", "skipped")}
+    return {
+        check["id"]
+        for check in job.checks()
+        if "may not" in check["message"] or check["status"] not in ("pass", "skipped")
+    }
 
 
 def test_the_site_workflow_writes_only_after_approval(first_site, secrets):
@@ -20,7 +24,13 @@ def test_the_site_workflow_writes_only_after_approval(first_site, secrets):
     assert "+kind: DaemonSet" in check.text
     assert "grafana-admin, with a new password" in apply.text
     summary = verify.artifacts["gpufleet_verify"]
-    assert (summary["status"], summary["devices"], summary["findings"], verify.changed, unproved(verify)) == ("pass", 2 * 8 + 2 * 7, [], 0, set())
+    assert (summary["status"], summary["devices"], summary["findings"], verify.changed, unproved(verify)) == (
+        "pass",
+        2 * 8 + 2 * 7,
+        [],
+        0,
+        set(),
+    )
     assert [job.shows(*secrets) for job in (check, apply, verify)] == [[], [], []]
 
 
@@ -42,20 +52,44 @@ def test_the_nightly_verification_names_the_one_right_that_it_lacks(server, kube
 def test_with_exec_in_the_tenants_site_changes_nothing_and_proves_all(server, kubeconfig, secrets):
     for tenant in ("gpu-training", "gpu-inference"):
         role = "gpufleet-maintainer-exec"
-        lab.kubectl("create", "rolebinding", role, f"--namespace={tenant}", f"--clusterrole={role}", "--serviceaccount=gpufleet-system:gpufleet-maintainer")
-    job = server.launch("gpufleet site", [kubeconfig], {"gpufleet_verify_probe": "pool", "gpufleet_admission_confirm": "false"})
-    assert (job.changed, job.artifacts["gpufleet_verify"]["status"], unproved(job), job.shows(*secrets)) == (0, "pass", set(), [])
+        lab.kubectl(
+            "create",
+            "rolebinding",
+            role,
+            f"--namespace={tenant}",
+            f"--clusterrole={role}",
+            "--serviceaccount=gpufleet-system:gpufleet-maintainer",
+        )
+    job = server.launch(
+        "gpufleet site", [kubeconfig], {"gpufleet_verify_probe": "pool", "gpufleet_admission_confirm": "false"}
+    )
+    assert (job.changed, job.artifacts["gpufleet_verify"]["status"], unproved(job), job.shows(*secrets)) == (
+        0,
+        "pass",
+        set(),
+        [],
+    )
     assert [check["status"] for check in job.checks() if check["id"] == "tenant.network"] == ["pass", "pass"]
 
 
 def test_a_failed_verification_still_passes_on_its_findings(server, bearer, secrets):
     lab.ctl("fault", "h100-2", "row-remapping")
     try:
-        job = server.launch("gpufleet verify", [bearer], {"gpufleet_only_nodes": "h100-1, h100-2", "gpufleet_verify_probe": "none"}, ok=False)
+        job = server.launch(
+            "gpufleet verify",
+            [bearer],
+            {"gpufleet_only_nodes": "h100-1, h100-2", "gpufleet_verify_probe": "none"},
+            ok=False,
+        )
     finally:
         lab.ctl("heal", "h100-2")
     summary = job.artifacts["gpufleet_verify"]
-    assert (summary["status"], summary["devices"], {finding["node"] for finding in summary["findings"]}, job.shows(*secrets)) == ("fail", 16, {"h100-2"}, [])
+    assert (
+        summary["status"],
+        summary["devices"],
+        {finding["node"] for finding in summary["findings"]},
+        job.shows(*secrets),
+    ) == ("fail", 16, {"h100-2"}, [])
 
 
 def test_the_upgrade_workflow_evicts_only_when_the_survey_says_so(server, description, bearer, secrets):
@@ -63,28 +97,54 @@ def test_the_upgrade_workflow_evicts_only_when_the_survey_says_so(server, descri
     lab.apply(lab.workload("Deployment", "server", spec, "gpu-inference"))
     lab.kubectl("rollout", "status", "--namespace=gpu-inference", "deployment/server", "--timeout=90s")
     # AWX keeps the inventory in its database, so a path starts from the project's root.
-    layouts = {"version": "v1", "mig-configs": {"halves": [{"devices": "all", "mig-enabled": True, "mig-devices": {"3g.40gb": 2}}]}}
+    layouts = {
+        "version": "v1",
+        "mig-configs": {"halves": [{"devices": "all", "mig-enabled": True, "mig-devices": {"3g.40gb": 2}}]},
+    }
     (server.project / "mig.yml").write_text(json.dumps(layouts))
-    server.describe({**description, "gpufleet_pools": lab.pools(inference={"mig": {"config_file": "mig.yml", "layout": "halves"}})})
+    server.describe(
+        {**description, "gpufleet_pools": lab.pools(inference={"mig": {"config_file": "mig.yml", "layout": "halves"}})}
+    )
     server.update_inventory(bearer)
-    answers = {"gpufleet_only_pools": "inference", "gpufleet_upgrade_max_unavailable": "2", "gpufleet_upgrade_stop_after": "4h", "gpufleet_upgrade_os": "false"}
+    answers = {
+        "gpufleet_only_pools": "inference",
+        "gpufleet_upgrade_max_unavailable": "2",
+        "gpufleet_upgrade_stop_after": "4h",
+        "gpufleet_upgrade_os": "false",
+    }
 
-    spared = server.launch("gpufleet upgrade", [bearer], {**answers, "gpufleet_upgrade_evict": "false", "gpufleet_upgrade_wait_for_jobs": "0"})
+    spared = server.launch(
+        "gpufleet upgrade",
+        [bearer],
+        {**answers, "gpufleet_upgrade_evict": "false", "gpufleet_upgrade_wait_for_jobs": "0"},
+    )
     assert spared.artifacts["gpufleet_upgrade"]["a100-1"]["outcome"] == "skipped"
 
     jobs = {}
-    for name, job in server.workflow("gpufleet upgrade with approval", [bearer], {**answers, "gpufleet_upgrade_evict": "true"}):
+    for name, job in server.workflow(
+        "gpufleet upgrade with approval", [bearer], {**answers, "gpufleet_upgrade_evict": "true"}
+    ):
         jobs[name] = lab.get("node", "a100-1")["status"]["allocatable"]["nvidia.com/gpu"] if name == "approve" else job
     assert ("gpu-inference/server-" in jobs["check"].text, jobs["approve"]) == (True, "14")
     applied = jobs["apply"].artifacts
-    assert (set(applied), applied["gpufleet_upgrade"]["a100-1"]["outcome"]) == ({"gpufleet_upgrade", "gpufleet_verify", "gpufleet_versions"}, "done")
-    assert (jobs["verify"].artifacts["gpufleet_verify"]["status"], jobs["verify"].artifacts["gpufleet_verify"]["devices"]) == ("pass", 2 * 2)
+    assert (set(applied), applied["gpufleet_upgrade"]["a100-1"]["outcome"]) == (
+        {"gpufleet_upgrade", "gpufleet_verify", "gpufleet_versions"},
+        "done",
+    )
+    assert (
+        jobs["verify"].artifacts["gpufleet_verify"]["status"],
+        jobs["verify"].artifacts["gpufleet_verify"]["devices"],
+    ) == ("pass", 2 * 2)
     assert [job.shows(*secrets) for job in (spared, jobs["check"], jobs["apply"], jobs["verify"])] == [[], [], [], []]
     lab.kubectl("delete", "--namespace=gpu-inference", "deployment/server", "--cascade=foreground")
 
 
 def test_usage_passes_on_its_totals(server, bearer, secrets):
-    job = server.launch("gpufleet usage", [bearer], {"gpufleet_usage_window": "30m", "gpufleet_usage_by": "pool", "gpufleet_usage_end": ""})
+    job = server.launch(
+        "gpufleet usage",
+        [bearer],
+        {"gpufleet_usage_window": "30m", "gpufleet_usage_by": "pool", "gpufleet_usage_end": ""},
+    )
     summary = job.artifacts["gpufleet_usage"]
     assert (summary["by"], job.changed, job.shows(*secrets)) == ("pool", 0, [])
     assert 0 < summary["physical_gpu_hours"] <= 18 / 2
@@ -95,23 +155,35 @@ def test_only_the_named_node_is_rebooted(server, kubeconfig, secrets):
         return {node["metadata"]["name"]: node["status"]["nodeInfo"]["bootID"] for node in lab.get("nodes")["items"]}
 
     before = boots()
-    job = server.launch("gpufleet reboot", [kubeconfig], {"gpufleet_only_nodes": "h100-2", "gpufleet_upgrade_max_unavailable": "1"})
+    job = server.launch(
+        "gpufleet reboot", [kubeconfig], {"gpufleet_only_nodes": "h100-2", "gpufleet_upgrade_max_unavailable": "1"}
+    )
     assert {name: entry["outcome"] for name, entry in job.artifacts["gpufleet_upgrade"].items()} == {"h100-2": "done"}
-    assert ([name for name, boot in boots().items() if boot != before[name]], lab.cordoned(), job.shows(*secrets)) == (["h100-2"], [], [])
+    assert ([name for name, boot in boots().items() if boot != before[name]], lab.cordoned(), job.shows(*secrets)) == (
+        ["h100-2"],
+        [],
+        [],
+    )
 
 
 def test_the_auditor_can_verify_and_cannot_converge(server, bearer):
     token = lab.kubectl("create", "token", "gpufleet-auditor").strip()
     auditor = (awx.BEARER, {**bearer[1], "bearer_token": token})
     job = server.launch("gpufleet verify", [auditor])
-    assert (job.artifacts["gpufleet_verify"]["status"], "may not use pods/exec" in job.text, job.shows(token)) == ("pass", True, [])
+    assert (job.artifacts["gpufleet_verify"]["status"], "may not use pods/exec" in job.text, job.shows(token)) == (
+        "pass",
+        True,
+        [],
+    )
     refused = server.launch("gpufleet site", [auditor], ok=False)
     assert ("is forbidden" in refused.text, refused.changed, refused.shows(token)) == (True, 0, [])
 
 
 def test_teardown_needs_an_administrator_and_the_job_type_run(server, bearer, secrets):
     def ours():
-        return len(lab.get("daemonsets", "--namespace=gpufleet-system")["items"]), len(lab.get("nodes", "--selector=gpufleet/pool")["items"])
+        return len(lab.get("daemonsets", "--namespace=gpufleet-system")["items"]), len(
+            lab.get("nodes", "--selector=gpufleet/pool")["items"]
+        )
 
     before, answers = ours(), {"gpufleet_teardown_confirm": "training, inference, prometheus"}
     refused = server.launch("gpufleet teardown", [bearer], answers, job_type="run", ok=False)
@@ -124,6 +196,10 @@ def test_teardown_needs_an_administrator_and_the_job_type_run(server, bearer, se
     job = server.launch("gpufleet teardown", admin, answers, job_type="run")
     assert ("Kept " in job.text, ours()) == (False, (0, 0))
     assert "DaemonSet gpufleet-system/node-agent-training" in job.artifacts["gpufleet_teardown"]["removed"]
-    assert [one.shows(*secrets, json.loads(config)["users"][0]["user"]["token"]) for one in (refused, listed, job)] == [[], [], []]
+    assert [one.shows(*secrets, json.loads(config)["users"][0]["user"]["token"]) for one in (refused, listed, job)] == [
+        [],
+        [],
+        [],
+    ]
     # Its account is in gpufleet-system, and a later site needs it.
     assert lab.get("namespace", "gpufleet-system")["status"]["phase"] == "Active"

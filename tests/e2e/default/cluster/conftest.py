@@ -9,11 +9,15 @@ from tests.support import lab
 def fleet(tmp_path_factory):
     with lab.running("default"):
         lab.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "jobs"}})
-        lab.Ansible(tmp_path_factory.mktemp("fleet")).play("site", verify_probe="none", env={"KUBECONFIG": "/nonexistent"})
+        lab.Ansible(tmp_path_factory.mktemp("fleet")).play(
+            "site", verify_probe="none", env={"KUBECONFIG": "/nonexistent"}
+        )
         yield
 
 
 @pytest.fixture
 def ansible(tmp_path):
     yield lab.Ansible(tmp_path)
-    lab.kubectl("delete", "--namespace=jobs", "deployments,daemonsets,pods,poddisruptionbudgets,configmaps,secrets", "--all")
+    lab.kubectl(
+        "delete", "--namespace=jobs", "deployments,daemonsets,pods,poddisruptionbudgets,configmaps,secrets", "--all"
+    )

@@ -10,7 +10,9 @@ QUICK = {"only_nodes": "h100-1", "verify_probe": "none"}
 
 
 def site(ansible, *arguments, ok=True, **changes):
-    return ansible.play("site", "--tags=nvme_cache", *arguments, ok=ok, pools=lab.pools(training={"cache": {**CACHE, **changes}}))
+    return ansible.play(
+        "site", "--tags=nvme_cache", *arguments, ok=ok, pools=lab.pools(training={"cache": {**CACHE, **changes}})
+    )
 
 
 def on(node, command, ok=True):
@@ -19,21 +21,38 @@ def on(node, command, ok=True):
 
 def start_pod(name, command, namespace="jobs", user=1000, node="h100-1"):
     """As the restricted Pod Security level wants it."""
-    security = {"runAsNonRoot": True, "runAsUser": user, "runAsGroup": user, "seccompProfile": {"type": "RuntimeDefault"}}
-    container = {"name": "job", "image": "lab.invalid/busybox:1", "command": ["sh", "-c", command], "volumeMounts": [{"name": "cache", "mountPath": "/cache"}]}
+    security = {
+        "runAsNonRoot": True,
+        "runAsUser": user,
+        "runAsGroup": user,
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
+    container = {
+        "name": "job",
+        "image": "lab.invalid/busybox:1",
+        "command": ["sh", "-c", command],
+        "volumeMounts": [{"name": "cache", "mountPath": "/cache"}],
+    }
     spec = {
         "restartPolicy": "Never",
         "terminationGracePeriodSeconds": 0,
         "nodeSelector": {"kubernetes.io/hostname": node},
         "tolerations": [{"key": "nvidia.com/gpu", "operator": "Exists"}],
-        "containers": [{**container, "securityContext": {**security, "allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}}],
+        "containers": [
+            {
+                **container,
+                "securityContext": {**security, "allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+            }
+        ],
         "volumes": [{"name": "cache", "persistentVolumeClaim": {"claimName": "gpu-cache-training"}}],
     }
     lab.apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": namespace}, "spec": spec})
 
 
 def output_of(name, namespace="jobs"):
-    lab.kubectl("wait", f"--namespace={namespace}", "--for=jsonpath={.status.phase}=Succeeded", f"pod/{name}", "--timeout=150s")
+    lab.kubectl(
+        "wait", f"--namespace={namespace}", "--for=jsonpath={.status.phase}=Succeeded", f"pod/{name}", "--timeout=150s"
+    )
     output = lab.kubectl("logs", f"--namespace={namespace}", name).strip()
     lab.kubectl("delete", f"--namespace={namespace}", f"pod/{name}")
     return output
@@ -67,11 +86,18 @@ def test_pods_share_a_folder_over_a_reboot_and_wait_while_the_cache_is_missing(a
 
     lab.ctl("fault", "h100-1", "disk-lost")
     start_pod("reader", "echo more >> /cache/model/file && cat /cache/model/file", "vision", user=2000)
-    wait_until(lambda: "hostPath type check failed" in lab.kubectl("get", "events", "--namespace=vision"), "the pod to wait")
+    wait_until(
+        lambda: "hostPath type check failed" in lab.kubectl("get", "events", "--namespace=vision"), "the pod to wait"
+    )
     assert "Operation not permitted" in on("h100-1", f"mkdir -p {PATH}/namespaces/vision", ok=False)
     lab.await_allocatable("h100-1", 8)
-    assert findings(ansible, ok=False) == {"cache.mounted": f"no cache is mounted at {PATH}: {SPARE} is no disk of this node"}
-    assert (lab.get("pod", "reader", "--namespace=vision")["status"]["phase"], on("h100-1", f"ls -A {PATH}")) == ("Pending", "")
+    assert findings(ansible, ok=False) == {
+        "cache.mounted": f"no cache is mounted at {PATH}: {SPARE} is no disk of this node"
+    }
+    assert (lab.get("pod", "reader", "--namespace=vision")["status"]["phase"], on("h100-1", f"ls -A {PATH}")) == (
+        "Pending",
+        "",
+    )
 
     lab.ctl("heal", "h100-1")
     assert output_of("reader", "vision").split() == ["weights", "more"]

@@ -42,7 +42,11 @@ def by_pod(trainer, server, sleeper):
 
 def on_nodes(busy, idle, busy_a100, idle_a100, suffix="", idle_on_a100=1):
     """The lines of a graph by card or by device. Which GPU a pod gets is not known, so a legend is cut down to its node and its suffix."""
-    lines = {"h100-1": [busy] * 2 + [idle] * 6, "h100-2": [idle] * 8, "a100-1": [busy_a100] + [idle_a100] * idle_on_a100}
+    lines = {
+        "h100-1": [busy] * 2 + [idle] * 6,
+        "h100-2": [idle] * 8,
+        "a100-1": [busy_a100] + [idle_a100] * idle_on_a100,
+    }
     return {f"{node} {suffix}".strip(): values for node, values in lines.items() if None not in values}
 
 
@@ -56,7 +60,11 @@ def traffic():
 
 
 def holders(free):
-    return {"GPUs held": [1, 1, 1, SLICE] + [0] * free, "Utilisation": [LOAD] * 3 + [0] * (1 + free), "Memory": [GIB] * 3 + [0] * (1 + free)}
+    return {
+        "GPUs held": [1, 1, 1, SLICE] + [0] * free,
+        "Utilisation": [LOAD] * 3 + [0] * (1 + free),
+        "Memory": [GIB] * 3 + [0] * (1 + free),
+    }
 
 
 # By panel, then by legend or column.
@@ -68,7 +76,12 @@ EXPECTED = {
         "Not reporting": 0,
         "Utilisation": BUSY / 18,
         "Power": TRAINING_WATTS + INFERENCE_WATTS,
-        "Where the GPUs are": {"Busy": BUSY, "Allocated, idle": HELD - BUSY, "Unallocated": 18 - HELD, "Not reporting": 0},
+        "Where the GPUs are": {
+            "Busy": BUSY,
+            "Allocated, idle": HELD - BUSY,
+            "Unallocated": 18 - HELD,
+            "Not reporting": 0,
+        },
         "Allocated GPUs by namespace": {"jobs": HELD},
         "Utilisation by pool": {"training": 2 * LOAD / 16, "inference": SLICE * LOAD / 2},
         "Unallocated GPUs by pool": {"training": 13, "inference": 2 - SLICE},
@@ -115,14 +128,24 @@ EXPECTED = {
             "Remap pending": [0] * 16,
             "Remap failed": [0] * 16,
         },
-        "MIG slices": {"Size in GPUs": [SLICE] * 14, "Utilisation": [LOAD] + [0] * 13, "Memory used": [GIB] + [0] * 13, "Memory": [9.5 * GIB] * 14},
+        "MIG slices": {
+            "Size in GPUs": [SLICE] * 14,
+            "Utilisation": [LOAD] + [0] * 13,
+            "Memory used": [GIB] + [0] * 13,
+            "Memory": [9.5 * GIB] * 14,
+        },
     },
     "gpus-by-pod.json": {
         "Allocated GPUs": HELD,
         "Busy GPUs": BUSY,
         "Utilisation": BUSY / HELD,
         "Power": TRAINER_WATTS + SERVER_WATTS + H100_IDLE,
-        "Namespaces": {"Allocated GPUs": HELD, "Busy GPUs": BUSY, "Utilisation": BUSY / HELD, "Power": TRAINER_WATTS + SERVER_WATTS + H100_IDLE},
+        "Namespaces": {
+            "Allocated GPUs": HELD,
+            "Busy GPUs": BUSY,
+            "Utilisation": BUSY / HELD,
+            "Power": TRAINER_WATTS + SERVER_WATTS + H100_IDLE,
+        },
         "Workloads": {
             "Allocated GPUs": [2, 1 + SLICE],
             "Busy GPUs": [2 * LOAD, SLICE * LOAD],
@@ -157,7 +180,10 @@ EXPECTED = {
         },
         "Work: $metric": {TRAINER: 0.25},
         "Work per watt: $metric": {TRAINER: 0.25 / TRAINER_WATTS},
-        "Busy GPUs per kilowatt": {"jobs training": 1000 * 2 * LOAD / TRAINER_WATTS, "jobs": 1000 * SLICE * LOAD / (SERVER_WATTS + H100_IDLE)},
+        "Busy GPUs per kilowatt": {
+            "jobs training": 1000 * 2 * LOAD / TRAINER_WATTS,
+            "jobs": 1000 * SLICE * LOAD / (SERVER_WATTS + H100_IDLE),
+        },
         "Power of unallocated GPUs by pool": FREE_WATTS,
     },
 }
@@ -181,15 +207,23 @@ class Viewer:
 
     def ask(self, promql, instant=True):
         now = int(time.time())
-        path, times = ("query", {"time": now}) if instant else ("query_range", {"start": now - 10, "end": now, "step": 2})
-        with urllib.request.urlopen(f"{self.url}/api/v1/{path}?{urllib.parse.urlencode({'query': promql, **times})}", timeout=10) as response:
-            newest = [(row["metric"], row.get("value") or row["values"][-1]) for row in json.load(response)["data"]["result"]]
+        path, times = (
+            ("query", {"time": now}) if instant else ("query_range", {"start": now - 10, "end": now, "step": 2})
+        )
+        with urllib.request.urlopen(
+            f"{self.url}/api/v1/{path}?{urllib.parse.urlencode({'query': promql, **times})}", timeout=10
+        ) as response:
+            newest = [
+                (row["metric"], row.get("value") or row["values"][-1]) for row in json.load(response)["data"]["result"]
+            ]
         return [(labels, float(value)) for labels, (moment, value) in newest if moment == now]
 
     def rows(self, file, title, **chosen):
         (panel,) = [panel for panel in DASHBOARDS[file]["panels"] if panel["title"] == title]
         for target in panel["targets"]:
-            for labels, value in self.ask(filled(target["expr"], DASHBOARDS[file], **{"metric": "step_seconds", **chosen}), target["instant"]):
+            for labels, value in self.ask(
+                filled(target["expr"], DASHBOARDS[file], **{"metric": "step_seconds", **chosen}), target["instant"]
+            ):
                 yield target["legendFormat"], labels, value
 
     def panel(self, file, title, **chosen):
@@ -202,25 +236,46 @@ class Viewer:
 
     def choices(self, dashboard, variable):
         selector, label = variable_query(variable)
-        values = {labels[label] for labels, _ in self.ask(f"group by ({label}) ({filled(selector, dashboard)})") if labels}
+        values = {
+            labels[label] for labels, _ in self.ask(f"group by ({label}) ({filled(selector, dashboard)})") if labels
+        }
         return {re.search(variable.get("regex", "/(.*)/")[1:-1], value)[1] for value in values}
 
 
 def about(expected, within=0.01):
     """The exporter's total memory leaves out the little that the driver keeps."""
-    return {name: pytest.approx(sorted(values) if isinstance(values, list) else [values], rel=within, abs=1e-9) for name, values in expected.items()}
+    return {
+        name: pytest.approx(sorted(values) if isinstance(values, list) else [values], rel=within, abs=1e-9)
+        for name, values in expected.items()
+    }
 
 
 def start_pods():
     def pod(name, spec, **metadata):
-        return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "jobs", **metadata}, "spec": spec}
+        return {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": name, "namespace": "jobs", **metadata},
+            "spec": spec,
+        }
 
     trainer, sleeper = lab.job_spec("h100-1", gpus=2, volumes=[{"name": "www", "emptyDir": {}}]), lab.job_spec("h100-2")
     mounts = [{"name": "www", "mountPath": "/www"}]
-    trainer["containers"].append({"name": "metrics", "image": "lab.invalid/busybox:1", "command": ["sh", "-c", SERVE_METRICS], "volumeMounts": mounts})
+    trainer["containers"].append(
+        {
+            "name": "metrics",
+            "image": "lab.invalid/busybox:1",
+            "command": ["sh", "-c", SERVE_METRICS],
+            "volumeMounts": mounts,
+        }
+    )
     sleeper["containers"][0] |= {"image": "lab.invalid/busybox:1", "command": ["sleep", "3600"]}
     scrape = {"prometheus.io/scrape": "true", "prometheus.io/port": "8000"}
-    lab.apply(pod("trainer", trainer, labels={"workload": "training"}, annotations=scrape), pod("server", lab.job_spec("a100-1")), pod("sleeper", sleeper))
+    lab.apply(
+        pod("trainer", trainer, labels={"workload": "training"}, annotations=scrape),
+        pod("server", lab.job_spec("a100-1")),
+        pod("sleeper", sleeper),
+    )
 
 
 @contextlib.contextmanager
@@ -240,8 +295,15 @@ def viewer():
         with prometheus_url() as url:
             viewer = Viewer(url)
             # Then a rate has a full window, and every rule has seen the load.
-            loaded = 'count(gpufleet:pod:busy_gpus{namespace="jobs"} offset 4s > 0) == 3 and count(gpufleet:pod:busy_gpus offset 4s) == 4'
-            wait_until(lambda: viewer.ask(f"{loaded} and on () tokens_total offset 8s"), "the pods' load and metrics", seconds=90)
+            loaded = (
+                'count(gpufleet:pod:busy_gpus{namespace="jobs"} offset 4s > 0) == 3 and count(gpufleet:pod:busy_gpus'
+                " offset 4s) == 4"
+            )
+            wait_until(
+                lambda: viewer.ask(f"{loaded} and on () tokens_total offset 8s"),
+                "the pods' load and metrics",
+                seconds=90,
+            )
             yield viewer
     finally:
         lab.kubectl("delete", "--namespace=jobs", "pods", "--all")
@@ -250,18 +312,29 @@ def viewer():
 @pytest.mark.parametrize("file", DASHBOARDS)
 def test_every_panel_shows_the_expected_values(viewer, file):
     shown = {panel["title"]: viewer.panel(file, panel["title"]) for panel in DASHBOARDS[file]["panels"]}
-    expected = {title: about(values if isinstance(values, dict) else {title: values}) for title, values in EXPECTED[file].items()}
+    expected = {
+        title: about(values if isinstance(values, dict) else {title: values})
+        for title, values in EXPECTED[file].items()
+    }
     assert shown == expected | {title: {} for title in EMPTY_WHEN_HEALTHY & set(shown)}
 
 
 @pytest.mark.parametrize("dashboard", DASHBOARDS.values(), ids=DASHBOARDS)
 def test_every_variable_offers_the_expected_choices(viewer, dashboard):
-    offered = {name: viewer.choices(dashboard, variable) for name, variable in variables(dashboard).items() if variable["type"] == "query"}
+    offered = {
+        name: viewer.choices(dashboard, variable)
+        for name, variable in variables(dashboard).items()
+        if variable["type"] == "query"
+    }
     assert offered == {name: CHOICES[name] for name in offered}
 
 
 def test_each_device_is_shown_with_its_holder(viewer):
-    rows = [labels for column, labels, value in viewer.rows("fleet.json", "Who holds each GPU") if column == "GPUs held" and value]
+    rows = [
+        labels
+        for column, labels, value in viewer.rows("fleet.json", "Who holds each GPU")
+        if column == "GPUs held" and value
+    ]
     assert sorted((row["pod"], row["node"], row.get("profile", ""), row.get("workload", "")) for row in rows) == [
         ("server", "a100-1", "1g.10gb", ""),
         ("sleeper", "h100-2", "", ""),
@@ -271,8 +344,12 @@ def test_each_device_is_shown_with_its_holder(viewer):
 
 @pytest.mark.parametrize(("metric", "value", "work"), [("tokens_total", 100, 100), ("latency_seconds", 0.1, 1000)])
 def test_a_counter_is_a_rate_and_a_summary_is_a_mean(viewer, metric, value, work):
-    assert viewer.panel("gpus-by-pod.json", "Your metric: $metric", metric=metric) == about({TRAINER: value}, within=0.2)
-    assert viewer.panel("waste.json", "Work per watt: $metric", metric=metric) == about({TRAINER: work / TRAINER_WATTS}, within=0.2)
+    assert viewer.panel("gpus-by-pod.json", "Your metric: $metric", metric=metric) == about(
+        {TRAINER: value}, within=0.2
+    )
+    assert viewer.panel("waste.json", "Work per watt: $metric", metric=metric) == about(
+        {TRAINER: work / TRAINER_WATTS}, within=0.2
+    )
 
 
 def test_the_variables_narrow_the_panels(viewer):
@@ -283,25 +360,49 @@ def test_the_variables_narrow_the_panels(viewer):
 
 
 def test_a_fleet_that_does_not_report_shows_nothing_and_not_zero(viewer):
-    assert [panel["title"] for file in DASHBOARDS for panel in DASHBOARDS[file]["panels"] if viewer.panel(file, panel["title"], cluster="other")] == []
+    assert [
+        panel["title"]
+        for file in DASHBOARDS
+        for panel in DASHBOARDS[file]["panels"]
+        if viewer.panel(file, panel["title"], cluster="other")
+    ] == []
 
 
 def test_usage_adds_up_the_same_pods_from_the_recorded_series(viewer, tmp_path):
     wait_until(lambda: viewer.ask(f"sum(gpufleet:pod:busy_gpus offset 15s) > {BUSY - 0.01}"), "a whole step of load")
     lab.Ansible(tmp_path).play("usage", usage_window=13, usage_by="pod")
     rows = {row["pod"]: row for row in json.loads((tmp_path / "usage.json").read_text())["rows"]}
-    hours = {name: [row[f"{state}_gpu_hours"] for state in ("allocated", "busy", "unallocated")] for name, row in rows.items()}
-    gpus = {"trainer": [2, 2 * LOAD, 0], "server": [SLICE, SLICE * LOAD, 0], "sleeper": [1, 0, 0], "(unallocated)": [0, 0, 18 - HELD]}
-    assert hours == {name: pytest.approx([count * 13 / 3600 for count in counts], abs=0.0001) for name, counts in gpus.items()}
+    hours = {
+        name: [row[f"{state}_gpu_hours"] for state in ("allocated", "busy", "unallocated")]
+        for name, row in rows.items()
+    }
+    gpus = {
+        "trainer": [2, 2 * LOAD, 0],
+        "server": [SLICE, SLICE * LOAD, 0],
+        "sleeper": [1, 0, 0],
+        "(unallocated)": [0, 0, 18 - HELD],
+    }
+    assert hours == {
+        name: pytest.approx([count * 13 / 3600 for count in counts], abs=0.0001) for name, counts in gpus.items()
+    }
 
 
 def test_grafana_has_the_dashboards_and_reaches_prometheus():
     ask = (
-        "import base64, os, sys, urllib.request as r; login = base64.b64encode(b'admin:' + os.environb[b'GF_SECURITY_ADMIN_PASSWORD']).decode();"
-        "[print(r.urlopen(r.Request('http://127.0.0.1:3000/api/' + path, headers={'Authorization': 'Basic ' + login})).read()) for path in sys.argv[1:]]"
+        "import base64, os, sys, urllib.request as r; login = base64.b64encode(b'admin:' +"
+        " os.environb[b'GF_SECURITY_ADMIN_PASSWORD']).decode();[print(r.urlopen(r.Request('http://127.0.0.1:3000/api/'"
+        " + path, headers={'Authorization': 'Basic ' + login})).read()) for path in sys.argv[1:]]"
     )
     answers = lab.kubectl(
-        "exec", "--namespace=gpufleet-monitoring", "deployment/grafana", "--", "python3", "-c", ask, "search", "datasources/uid/gpufleet-prometheus/health"
+        "exec",
+        "--namespace=gpufleet-monitoring",
+        "deployment/grafana",
+        "--",
+        "python3",
+        "-c",
+        ask,
+        "search",
+        "datasources/uid/gpufleet-prometheus/health",
     )
     assert all(dashboard["title"] in answers for dashboard in DASHBOARDS.values())
     assert '"status": "OK"' in answers

@@ -89,7 +89,9 @@ def test_faults_that_take_nvml_away(ansible, stage):
         ("gpu.responds", "fail", "h100-2", uuid["h100-2", 5]),
         ("driver.mismatch", "fail", "a100-1", None),
     }
-    assert [row["attribution"] for row in ansible.report()["devices"] if row["node"] == "h100-1"] == ["idle"] * 3 + ["unknown"] + ["idle"] * 4
+    assert [row["attribution"] for row in ansible.report()["devices"] if row["node"] == "h100-1"] == ["idle"] * 3 + [
+        "unknown"
+    ] + ["idle"] * 4
     (lost,) = (check for check in ansible.findings() if check["node"] == "h100-1")
     assert "00000000:42:00.0 has reported XID 79" in lost["message"]
 
@@ -98,7 +100,14 @@ def test_faults_that_take_nvml_away(ansible, stage):
 def test_a_change_answers_only_for_the_xids_since_it_began(ansible, stage):
     def maintain(task, ok=True):
         tasks = ansible.file("tasks.yml", [{**task, "delegate_to": "localhost"}])
-        return ansible.play("maintain", ok=ok, only_nodes="h100-1", maintenance_tasks=str(tasks), rollout_timeout=45, verify_probe="none").text
+        return ansible.play(
+            "maintain",
+            ok=ok,
+            only_nodes="h100-1",
+            maintenance_tasks=str(tasks),
+            rollout_timeout=45,
+            verify_probe="none",
+        ).text
 
     stage(("h100-1", "xid", 0))
     assert "has reported XID 119" in maintain({"command": "true"})
@@ -121,7 +130,10 @@ def test_a_pod_that_takes_gpus_without_asking_and_a_node_that_is_cut_off(ansible
         ansible.play("verify", ok=False, **QUICK)
     finally:
         lab.ctl("heal", "h100-1")
-    assert found(ansible) == {("attribution.kubelet", "fail", "h100-2", uuid["h100-2", 0]), ("node.reachable", "unknown", "h100-1", None)}
+    assert found(ansible) == {
+        ("attribution.kubelet", "fail", "h100-2", uuid["h100-2", 0]),
+        ("node.reachable", "unknown", "h100-1", None),
+    }
     assert "jobs/thief runs on GPU 0" in ansible.findings("fail")[0]["message"]
 
 
@@ -146,7 +158,14 @@ def auditor():
     lab.kubectl("apply", "--filename", lab.CHECKOUT / "extensions/auditor.yml")
     server = json.loads(layout.KUBECONFIG.read_text())["clusters"][0]["cluster"]["server"]
     token = lab.kubectl("create", "token", "gpufleet-auditor").strip()
-    yield {"inventory": "localhost,", "env": {"K8S_AUTH_HOST": server, "K8S_AUTH_API_KEY": token, "K8S_AUTH_SSL_CA_CERT": str(layout.RUN / "pki/ca.crt")}}
+    yield {
+        "inventory": "localhost,",
+        "env": {
+            "K8S_AUTH_HOST": server,
+            "K8S_AUTH_API_KEY": token,
+            "K8S_AUTH_SSL_CA_CERT": str(layout.RUN / "pki/ca.crt"),
+        },
+    }
     lab.kubectl("delete", "--filename", lab.CHECKOUT / "extensions/auditor.yml")
 
 
@@ -157,10 +176,18 @@ def test_the_auditors_token_passes_a_healthy_cluster_and_names_what_it_lacks(ans
     assert ansible.report()["checks"][0]["id"] == "node.access"
     assert "may not use pods/exec" in output.text
     assert "may not create a pod" in output.text
-    assert [(row["pods"], row["attribution"]) for row in ansible.report()["devices"] if row["pods"]] == [(["jobs/trainer"], "consistent")]
+    assert [(row["pods"], row["attribution"]) for row in ansible.report()["devices"] if row["pods"]] == [
+        (["jobs/trainer"], "consistent")
+    ]
 
     def drop_rule(index):
-        lab.kubectl("patch", "clusterrole/gpufleet-auditor", "--type=json", "--patch", json.dumps([{"op": "remove", "path": f"/rules/{index}"}]))
+        lab.kubectl(
+            "patch",
+            "clusterrole/gpufleet-auditor",
+            "--type=json",
+            "--patch",
+            json.dumps([{"op": "remove", "path": f"/rules/{index}"}]),
+        )
 
     drop_rule("1/resources/0")
     ansible.play("verify", **auditor)
@@ -173,14 +200,24 @@ def test_the_auditors_token_passes_a_healthy_cluster_and_names_what_it_lacks(ans
 
 def their_prometheus(jobs):
     """As a ServiceMonitor does it: each target has the labels of the exporter's pod."""
-    exporters = lab.get("pods", "--namespace=gpufleet-system", "--selector=app.kubernetes.io/name=gpu-exporter")["items"]
+    exporters = lab.get("pods", "--namespace=gpufleet-system", "--selector=app.kubernetes.io/name=gpu-exporter")[
+        "items"
+    ]
     pods = {pod["spec"]["nodeName"]: pod for pod in exporters}
 
     def job(number, node, with_labels):
         labels = {"pod": pods[node]["metadata"]["name"], "namespace": "gpufleet-system"} if with_labels else {}
-        return {"job_name": f"job{number}", "static_configs": [{"targets": [f"{pods[node]['status']['podIP']}:9400"], "labels": labels}]}
+        return {
+            "job_name": f"job{number}",
+            "static_configs": [{"targets": [f"{pods[node]['status']['podIP']}:9400"], "labels": labels}],
+        }
 
-    config = json.dumps({"global": {"scrape_interval": "2s"}, "scrape_configs": [job(number, *entry) for number, entry in enumerate(jobs)]})
+    config = json.dumps(
+        {
+            "global": {"scrape_interval": "2s"},
+            "scrape_configs": [job(number, *entry) for number, entry in enumerate(jobs)],
+        }
+    )
     container = {
         "name": "prometheus",
         "image": "lab.invalid/prometheus:1",
@@ -190,8 +227,17 @@ def their_prometheus(jobs):
     metadata = {"name": "their-prometheus", "namespace": "jobs"}
     lab.apply(
         {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"prometheus.yml": config}},
-        lab.workload("Deployment", "theirs", {"containers": [container], "volumes": [{"name": "config", "configMap": {"name": metadata["name"]}}]}),
-        {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"selector": {"app": "theirs"}, "ports": [{"port": 80, "targetPort": 9090}]}},
+        lab.workload(
+            "Deployment",
+            "theirs",
+            {"containers": [container], "volumes": [{"name": "config", "configMap": {"name": metadata["name"]}}]},
+        ),
+        {
+            "apiVersion": "v1",
+            "kind": "Service",
+            "metadata": metadata,
+            "spec": {"selector": {"app": "theirs"}, "ports": [{"port": 80, "targetPort": 9090}]},
+        },
     )
     path = "/api/v1/namespaces/jobs/services/their-prometheus:80/proxy/api/v1/query?query=count(up==1)"
     wait_until(lambda: f'"{len(jobs)}"' in lab.kubectl("get", "--raw", path, ok=None), "their Prometheus to scrape")
@@ -208,9 +254,15 @@ def test_anothers_prometheus_is_found_and_its_faults_are_named(ansible, auditor)
         lab.kubectl("delete", "service", "their-prometheus", "--namespace=jobs")
         ansible.play("site", "--tags=prometheus")
     messages = {(check["id"], check["node"]): check["message"] for check in ansible.findings()}
-    assert sorted(messages) == [("monitoring.target", "a100-1"), ("monitoring.target", "h100-2"), ("node.objects", None)]
+    assert sorted(messages) == [
+        ("monitoring.target", "a100-1"),
+        ("monitoring.target", "h100-2"),
+        ("node.objects", None),
+    ]
     assert messages["node.objects", None] == "the Service gpufleet-monitoring/prometheus was removed"
-    assert [row["attribution"] for row in ansible.report()["devices"] if row["pods"] == ["jobs/trainer"]] == ["consistent"]
+    assert [row["attribution"] for row in ansible.report()["devices"] if row["pods"] == ["jobs/trainer"]] == [
+        "consistent"
+    ]
     assert "2 times" in messages["monitoring.target", "h100-2"]
 
 
@@ -219,12 +271,27 @@ def test_twenty_runs_with_pods_coming_and_going_give_no_failure(ansible):
     stop = threading.Event()
 
     def churn():
-        for number, node, seconds in zip(itertools.count(), itertools.cycle(lab.GPU_NODES), itertools.cycle([2, 5, 9, 14, 30])):
+        for number, node, seconds in zip(
+            itertools.count(), itertools.cycle(lab.GPU_NODES), itertools.cycle([2, 5, 9, 14, 30])
+        ):
             spec = lab.job_spec(node, restartPolicy="Never")
             spec["containers"][0]["command"] = [*lab.LOAD[:-1], str(seconds)]
-            lab.apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": f"job{number}", "namespace": "jobs"}, "spec": spec})
+            lab.apply(
+                {
+                    "apiVersion": "v1",
+                    "kind": "Pod",
+                    "metadata": {"name": f"job{number}", "namespace": "jobs"},
+                    "spec": spec,
+                }
+            )
             # Some are deleted while they run, some once they have ended, and some stay.
-            lab.kubectl("delete", "--namespace=jobs", f"pod/job{number - number % 2 * 6 - 3}", "--ignore-not-found", "--wait=false")
+            lab.kubectl(
+                "delete",
+                "--namespace=jobs",
+                f"pod/job{number - number % 2 * 6 - 3}",
+                "--ignore-not-found",
+                "--wait=false",
+            )
             if stop.wait(1.5):
                 return
 

@@ -37,7 +37,9 @@ def test_only_credentials_that_can_ask_the_data_source_pass_it(ansible, auditor)
 def test_a_lost_plugin_fails_also_for_the_auditor(ansible, auditor, restart):
     restart("set", "env", "deployment/grafana", "GF_PLUGINS_PREINSTALL_AUTO_UPDATE=true")
     for credentials in ({}, auditor):
-        assert verdict(ansible, **credentials).startswith("fail: Grafana answers, but it has lost its Prometheus plugin")
+        assert verdict(ansible, **credentials).startswith(
+            "fail: Grafana answers, but it has lost its Prometheus plugin"
+        )
 
 
 def test_a_data_source_that_does_not_reach_prometheus_fails(ansible, restart):

@@ -36,14 +36,23 @@ def work(ansible):
     yield Work(ansible)
     for node in lab.cordoned():
         lab.kubectl("uncordon", node)
-        lab.kubectl("annotate", "node", node, "gpufleet/maintenance-", "cluster-autoscaler.kubernetes.io/scale-down-disabled-", "karpenter.sh/do-not-disrupt-")
+        lab.kubectl(
+            "annotate",
+            "node",
+            node,
+            "gpufleet/maintenance-",
+            "cluster-autoscaler.kubernetes.io/scale-down-disabled-",
+            "karpenter.sh/do-not-disrupt-",
+        )
     lab.kubectl("delete", "--namespace=gpufleet-system", "configmap/gpufleet-maintenance", "--ignore-not-found")
 
 
 def most_cordoned_during(*processes):
     """From a watch, which sees every state of every node."""
     template = '--template={{.metadata.name}} {{.spec.unschedulable}}{{"\\n"}}'
-    watch = lab.start(lab.layout.PROGRAMS / "kubectl", f"--kubeconfig={lab.layout.KUBECONFIG}", "get", "nodes", "--watch", template)
+    watch = lab.start(
+        lab.layout.PROGRAMS / "kubectl", f"--kubeconfig={lab.layout.KUBECONFIG}", "get", "nodes", "--watch", template
+    )
     try:
         for process in processes:
             lab.finish(process)
@@ -58,7 +67,10 @@ def most_cordoned_during(*processes):
 
 @pytest.mark.every_commit
 def test_two_runs_at_once_stay_within_the_budget(ansible, work):
-    runs = [ansible.start("maintain", FORKS, maintenance_reason=reason, **work.tasks(name=f"{reason}.yml")) for reason in ("firmware", "bios")]
+    runs = [
+        ansible.start("maintain", FORKS, maintenance_reason=reason, **work.tasks(name=f"{reason}.yml"))
+        for reason in ("firmware", "bios")
+    ]
     assert most_cordoned_during(*runs) == 1
     assert sorted(work.reached()) == sorted(lab.GPU_NODES * 2)
     assert lab.cordoned() == []
@@ -68,7 +80,9 @@ def test_two_runs_at_once_stay_within_the_budget(ansible, work):
 def test_the_canary_goes_alone_and_a_long_job_holds_only_one_slot(ansible, work):
     lab.start_job("long", "a100-1")
     run = ansible.start("maintain", FORKS, upgrade_max_unavailable="2", upgrade_wait_for_jobs="10m", **work.tasks())
-    wait_until(lambda: work.reached() == ["h100-1", "h100-2"] and lab.cordoned() == ["a100-1"], "the idle nodes to finish", 180)
+    wait_until(
+        lambda: work.reached() == ["h100-1", "h100-2"] and lab.cordoned() == ["a100-1"], "the idle nodes to finish", 180
+    )
     assert lab.get("pod", "long", "--namespace=jobs")["status"]["phase"] == "Running"
     lab.kubectl("delete", "--namespace=jobs", "pod/long")
     lab.finish(run)
@@ -107,7 +121,9 @@ def test_a_killed_run_is_resumed_from_the_recorded_phase(ansible, work):
     wait_until(lambda: "h100-2" in work.reached(), "the second node", 180)
     # Longer than a lease: the slot must outlast a long task.
     time.sleep(35)
-    ledger = json.loads(lab.get("configmap", "gpufleet-maintenance", "--namespace=gpufleet-system")["data"]["ledger.json"])
+    ledger = json.loads(
+        lab.get("configmap", "gpufleet-maintenance", "--namespace=gpufleet-system")["data"]["ledger.json"]
+    )
     assert ledger["slots"]["h100-2"]["expires"] > time.time()
     lab.kill_tree(run.pid)
     run.wait()
@@ -136,7 +152,14 @@ def test_a_hold_a_job_and_anothers_cordon_are_respected(ansible, work):
 def test_check_mode_lists_the_stakes_and_a_refused_replacement_prevents_the_eviction(ansible, work):
     lab.apply(lab.workload("Deployment", "trainer", lab.job_spec("h100-1")))
     budget = {"maxUnavailable": 1, "selector": {"matchLabels": {"app": "trainer"}}}
-    lab.apply({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "guard", "namespace": "jobs"}, "spec": budget})
+    lab.apply(
+        {
+            "apiVersion": "policy/v1",
+            "kind": "PodDisruptionBudget",
+            "metadata": {"name": "guard", "namespace": "jobs"},
+            "spec": budget,
+        }
+    )
     lab.kubectl("rollout", "status", "--namespace=jobs", "deployment/trainer")
     (pod,) = [pod["metadata"]["name"] for pod in lab.get("pods", "--namespace=jobs")["items"]]
     before = lab.writes()
@@ -175,6 +198,9 @@ def test_a_process_counts_as_a_job_also_when_nvml_is_broken(ansible, work):
     wait_until(lambda: ansible.module("gpu_info", {}, hosts="h100-2")["gpus"][0]["processes"], "the process")
     lab.ctl("fault", "h100-2", "driver-mismatch")
     try:
-        assert "h100-2 skipped: it is busy with the process python3" in ansible.play("maintain", only_nodes="h100-2", **work.tasks()).text
+        assert (
+            "h100-2 skipped: it is busy with the process python3"
+            in ansible.play("maintain", only_nodes="h100-2", **work.tasks()).text
+        )
     finally:
         lab.ctl("heal", "h100-2")

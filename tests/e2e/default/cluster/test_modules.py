@@ -14,7 +14,13 @@ def test_node_pool_keeps_other_owners_keys_and_gives_back_what_it_replaced(ansib
     lab.kubectl("label", "node", "system-1", "owner=them", "team=theirs")
     lab.kubectl("taint", "node", "system-1", "theirs=1:PreferNoSchedule")
     found = marks()
-    pool = {"name": "extra", "selector": SYSTEM, "labels": {"team": "ours", "size": 2}, "taints": [{"key": "a", "effect": "NoSchedule"}], "take_over": True}
+    pool = {
+        "name": "extra",
+        "selector": SYSTEM,
+        "labels": {"team": "ours", "size": 2},
+        "taints": [{"key": "a", "effect": "NoSchedule"}],
+        "take_over": True,
+    }
     predicted = ansible.module("node_pool", pool, "--check", "--diff")
     assert predicted["diff"]["after"]["system-1"]["labels"] == {"gpufleet/pool": "extra", "team": "ours", "size": "2"}
     assert marks() == found
@@ -31,7 +37,12 @@ def test_node_pool_keeps_other_owners_keys_and_gives_back_what_it_replaced(ansib
 
 
 def config_map(name, value="1", **metadata):
-    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": "jobs", **metadata}, "data": {"key": value}}
+    return {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": name, "namespace": "jobs", **metadata},
+        "data": {"key": value},
+    }
 
 
 def sleeper(kind="Deployment", container=None, **spec):
@@ -40,15 +51,25 @@ def sleeper(kind="Deployment", container=None, **spec):
 
 
 def test_manifests_prunes_its_own_scope_and_hides_secrets(ansible):
-    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s", "namespace": "jobs"}, "stringData": {"key": "marker-value"}}
+    secret = {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": "s", "namespace": "jobs"},
+        "stringData": {"key": "marker-value"},
+    }
     ansible.module("manifests", {"scope": "other", "definitions": config_map("foreign")})
-    first = ansible.module("manifests", {"scope": "mine", "definitions": [config_map("a"), config_map("b"), secret]}, "--diff")
+    first = ansible.module(
+        "manifests", {"scope": "mine", "definitions": [config_map("a"), config_map("b"), secret]}, "--diff"
+    )
     assert "marker-value" not in str(first)
     assert "bWFya2VyLXZhbHVl" not in str(first)
     second = ansible.module("manifests", {"scope": "mine", "definitions": [config_map("a")]})
     assert (second["applied"], second["pruned"]) == ([], ["ConfigMap jobs/b"])
     assert lab.get("secret", "s", "--namespace=jobs")["data"]
-    assert "belongs to the scope other" in ansible.module("manifests", {"scope": "mine", "definitions": config_map("foreign")})["msg"]
+    assert (
+        "belongs to the scope other"
+        in ansible.module("manifests", {"scope": "mine", "definitions": config_map("foreign")})["msg"]
+    )
 
 
 def test_manifests_writes_nothing_if_one_object_is_bad(ansible):
@@ -73,8 +94,14 @@ def test_a_workload_rolls_with_its_config_map(ansible):
 @pytest.mark.parametrize(
     ("workload", "cause"),
     [
-        (sleeper(container={"image": "lab.invalid/absent:1", "imagePullPolicy": "Never"}), "the image lab.invalid/absent:1 cannot be pulled"),
-        (sleeper("DaemonSet", nodeSelector={"accelerator": "h100"}), "does not tolerate nvidia.com/gpu=present:NoSchedule"),
+        (
+            sleeper(container={"image": "lab.invalid/absent:1", "imagePullPolicy": "Never"}),
+            "the image lab.invalid/absent:1 cannot be pulled",
+        ),
+        (
+            sleeper("DaemonSet", nodeSelector={"accelerator": "h100"}),
+            "does not tolerate nvidia.com/gpu=present:NoSchedule",
+        ),
         (
             sleeper(
                 "DaemonSet",
@@ -83,7 +110,15 @@ def test_a_workload_rolls_with_its_config_map(ansible):
             ),
             "/absent is not a directory",
         ),
-        (sleeper(container={"command": ["sh", "-c", "echo no driver; exit 3"], "terminationMessagePolicy": "FallbackToLogsOnError"}), "Error (3): no driver"),
+        (
+            sleeper(
+                container={
+                    "command": ["sh", "-c", "echo no driver; exit 3"],
+                    "terminationMessagePolicy": "FallbackToLogsOnError",
+                }
+            ),
+            "Error (3): no driver",
+        ),
     ],
     ids=["image", "taint", "mount", "crash"],
 )

@@ -40,7 +40,12 @@ def assert_converged(ansible):
 
 def test_site_outlasts_restarts_of_the_api_server(ansible):
     process = ansible.start("site", **CHANGED)
-    for task in ("Label and taint each pool", "Plan the layout", "Run the exporter", "Read the GPUs and the metrics back"):
+    for task in (
+        "Label and taint each pool",
+        "Plan the layout",
+        "Run the exporter",
+        "Read the GPUs and the metrics back",
+    ):
         reach(process, task)
         lab.ctl("restart-api")
     assert "WARNING]: The MIG" not in lab.finish(process).text
@@ -65,7 +70,10 @@ def throttle(ansible):
     """Returns the kubeconfig of an administrator who has so many of the API server's shares. What exceeds them gets 429."""
     account = {"kind": "ServiceAccount", "name": "slowed", "namespace": "jobs"}
     everything = {"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "namespaces": ["*"], "clusterScope": True}
-    rule = {"subjects": [{"kind": "ServiceAccount", "serviceAccount": {"name": account["name"], "namespace": "jobs"}}], "resourceRules": [everything]}
+    rule = {
+        "subjects": [{"kind": "ServiceAccount", "serviceAccount": {"name": account["name"], "namespace": "jobs"}}],
+        "resourceRules": [everything],
+    }
     flow = {"priorityLevelConfiguration": {"name": "slowed"}, "matchingPrecedence": 2, "rules": [rule]}
     lab.kubectl("create", "serviceaccount", "slowed", "--namespace=jobs")
     lab.kubectl("create", "clusterrolebinding", "slowed", "--clusterrole=cluster-admin", "--serviceaccount=jobs:slowed")
@@ -75,18 +83,30 @@ def throttle(ansible):
     def throttle(shares):
         limited = {"nominalConcurrencyShares": shares, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}}
         lab.apply(
-            {"apiVersion": FLOWS, "kind": "PriorityLevelConfiguration", "metadata": {"name": "slowed"}, "spec": {"type": "Limited", "limited": limited}},
+            {
+                "apiVersion": FLOWS,
+                "kind": "PriorityLevelConfiguration",
+                "metadata": {"name": "slowed"},
+                "spec": {"type": "Limited", "limited": limited},
+            },
             {"apiVersion": FLOWS, "kind": "FlowSchema", "metadata": {"name": "slowed"}, "spec": flow},
         )
         return str(ansible.file("kubeconfig", content))
 
     yield throttle
-    lab.kubectl("delete", "flowschema,prioritylevelconfiguration,clusterrolebinding,serviceaccount", "slowed", "--namespace=jobs")
+    lab.kubectl(
+        "delete",
+        "flowschema,prioritylevelconfiguration,clusterrolebinding,serviceaccount",
+        "slowed",
+        "--namespace=jobs",
+    )
 
 
 def test_site_converges_while_it_is_throttled(ansible, throttle):
     ansible.play("site", **CHANGED, kubeconfig=throttle(shares=1))
-    refused = re.findall(r'rejected_requests_total\{flow_schema="slowed".*\} (\d+)', lab.kubectl("get", "--raw=/metrics"))
+    refused = re.findall(
+        r'rejected_requests_total\{flow_schema="slowed".*\} (\d+)', lab.kubectl("get", "--raw=/metrics")
+    )
     print(f"The API server answered 429 so often: {refused}")
     assert sum(map(int, refused)) > 0
     assert_converged(ansible)

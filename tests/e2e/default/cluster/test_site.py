@@ -43,8 +43,16 @@ def test_nodes_with_another_kubelet_root_or_runtime_get_their_own_daemonsets(ans
         assert "socket is in /var/lib/k0s/kubelet/pod-resources" in ansible.findings()[0]["remedy"]
 
         ansible.play("site", verify_probe="node")
-        exporters = lab.get("pods", "--namespace=gpufleet-system", "--selector=app.kubernetes.io/name=gpu-exporter")["items"]
-        assert {pod["spec"]["nodeName"]: (pod["spec"]["volumes"][0]["hostPath"]["path"], pod["spec"].get("runtimeClassName")) for pod in exporters} == {
+        exporters = lab.get("pods", "--namespace=gpufleet-system", "--selector=app.kubernetes.io/name=gpu-exporter")[
+            "items"
+        ]
+        assert {
+            pod["spec"]["nodeName"]: (
+                pod["spec"]["volumes"][0]["hostPath"]["path"],
+                pod["spec"].get("runtimeClassName"),
+            )
+            for pod in exporters
+        } == {
             "h100-1": ("/var/lib/kubelet/pod-resources", "nvidia"),
             "h100-2": ("/var/lib/k0s/kubelet/pod-resources", "nvidia"),
             "a100-1": ("/var/lib/kubelet/pod-resources", None),
@@ -63,7 +71,10 @@ def test_another_owners_exporter_is_used_and_never_doubled(ansible):
     container = {
         "name": "theirs",
         "image": "lab.invalid/dcgm-exporter:1",
-        "env": [{"name": "DCGM_EXPORTER_KUBERNETES", "value": "true"}, {"name": "DCGM_EXPORTER_LISTEN", "value": ":9500"}],
+        "env": [
+            {"name": "DCGM_EXPORTER_KUBERNETES", "value": "true"},
+            {"name": "DCGM_EXPORTER_LISTEN", "value": ":9500"},
+        ],
         "securityContext": {"privileged": True},
         "volumeMounts": [{"name": "kubelet", "mountPath": "/var/lib/kubelet/pod-resources"}],
     }
@@ -72,7 +83,9 @@ def test_another_owners_exporter_is_used_and_never_doubled(ansible):
     try:
         ansible.play("site", only_pools="inference")
         assert "gpu-exporter-inference" not in of_pool("inference", "daemonsets")
-        assert [check["status"] for check in ansible.report()["checks"] if check["id"] == "attribution.probe"] == ["pass"]
+        assert [check["status"] for check in ansible.report()["checks"] if check["id"] == "attribution.probe"] == [
+            "pass"
+        ]
         refusal = ansible.play("site", ok=False, pools=lab.pools(inference={"owners": {"exporter": "gpufleet"}}))
         assert "jobs/theirs runs the exporter too" in refusal.text
     finally:
@@ -116,7 +129,13 @@ def test_a_dead_node_does_not_stop_the_rest(ansible):
     lab.ctl("fault", "h100-2", "kubelet-down")
     try:
         lab.kubectl("wait", "--for=condition=Ready=Unknown", "node/h100-2", "--timeout=90s")
-        ansible.play("site", ok=False, monitoring={"interval": 2, "extra_counters": ["DCGM_FI_DEV_ENC_UTIL"]}, verify_probe="none", rollout_timeout=90)
+        ansible.play(
+            "site",
+            ok=False,
+            monitoring={"interval": 2, "extra_counters": ["DCGM_FI_DEV_ENC_UTIL"]},
+            verify_probe="none",
+            rollout_timeout=90,
+        )
         assert [(check["id"], check["node"]) for check in ansible.findings()] == [("node.ready", "h100-2")]
     finally:
         lab.ctl("heal", "h100-2")
@@ -128,9 +147,19 @@ def test_a_dead_node_does_not_stop_the_rest(ansible):
 def default_storage():
     lab.ctl("shell", "system-1", "install", "-d", "-m", "777", "/srv/prometheus")
     default = {"storageclass.kubernetes.io/is-default-class": "true"}
-    volume = {"storageClassName": "local", "capacity": {"storage": "50Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/srv/prometheus"}}
+    volume = {
+        "storageClassName": "local",
+        "capacity": {"storage": "50Gi"},
+        "accessModes": ["ReadWriteOnce"],
+        "hostPath": {"path": "/srv/prometheus"},
+    }
     lab.apply(
-        {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "local", "annotations": default}, "provisioner": "none"},
+        {
+            "apiVersion": "storage.k8s.io/v1",
+            "kind": "StorageClass",
+            "metadata": {"name": "local", "annotations": default},
+            "provisioner": "none",
+        },
         {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "local"}, "spec": volume},
     )
     yield
@@ -140,7 +169,9 @@ def default_storage():
 @pytest.mark.slow
 def test_prometheus_keeps_35_days_on_a_default_storage_class(ansible, default_storage):
     ansible.play("site", "--tags=prometheus")
-    flags = lab.kubectl("get", "--raw", "/api/v1/namespaces/gpufleet-monitoring/services/prometheus:http/proxy/api/v1/status/flags")
+    flags = lab.kubectl(
+        "get", "--raw", "/api/v1/namespaces/gpufleet-monitoring/services/prometheus:http/proxy/api/v1/status/flags"
+    )
     assert json.loads(flags)["data"]["storage.tsdb.retention.time"] == "5w"
     wait_until(lambda: "wal" in lab.ctl("shell", "system-1", "ls", "/srv/prometheus"), "Prometheus to write")
 

@@ -22,7 +22,13 @@ def test_probes_are_followed_into_prometheus_and_removed(ansible):
 
 @pytest.mark.slow
 def test_a_probe_that_cannot_start_is_unknown_and_removed(ansible):
-    ansible.play("verify", ok=False, only_pools="inference", images=lab.images(load="lab.invalid/absent:1"), verify_probe_timeout=8)
+    ansible.play(
+        "verify",
+        ok=False,
+        only_pools="inference",
+        images=lab.images(load="lab.invalid/absent:1"),
+        verify_probe_timeout=8,
+    )
     assert [(check["id"], check["status"]) for check in ansible.findings()] == [("attribution.probe", "unknown")]
     assert not lab.get("pods,priorityclasses", "--all-namespaces", "--selector=app.kubernetes.io/name=probe")["items"]
 
@@ -31,13 +37,25 @@ def test_a_probe_that_cannot_start_is_unknown_and_removed(ansible):
 def test_an_exporter_without_the_pod_resources_mount_is_caught(ansible):
     lab.start_job("trainer", "h100-1")
     patch = [{"op": "remove", "path": "/spec/template/spec/containers/0/volumeMounts/0"}]
-    lab.kubectl("patch", "--namespace=gpufleet-system", "daemonset/gpu-exporter-training", "--type=json", "--patch", json.dumps(patch))
+    lab.kubectl(
+        "patch",
+        "--namespace=gpufleet-system",
+        "daemonset/gpu-exporter-training",
+        "--type=json",
+        "--patch",
+        json.dumps(patch),
+    )
     lab.kubectl("rollout", "status", "--namespace=gpufleet-system", "daemonset/gpu-exporter-training")
     output = ansible.play("verify", ok=False, verify_probe="none", verify_settle=12)
     finding, drift = sorted(ansible.findings(), key=lambda check: check["id"])
     assert (drift["id"], "volumeMounts[pod-resources] was removed" in drift["message"]) == ("node.objects", True)
     (row,) = [row for row in ansible.report()["devices"] if row["pods"]]
-    assert (finding["id"], finding["status"], finding["node"], finding["device"]) == ("attribution.exporter", "fail", "h100-1", row["uuid"])
+    assert (finding["id"], finding["status"], finding["node"], finding["device"]) == (
+        "attribution.exporter",
+        "fail",
+        "h100-1",
+        row["uuid"],
+    )
     assert (row["pods"], row["attribution"]) == (["jobs/trainer"], "missing")
     assert "to jobs/trainer, but the exporter names no pod" in output.text
 

@@ -49,19 +49,34 @@ class Fleet(lab.Ansible):
 
 
 def item(version, kind, name, namespace=None, **content):
-    return {"apiVersion": version, "kind": kind, "metadata": {"name": name, **({"namespace": namespace} if namespace else {})}, **content}
+    return {
+        "apiVersion": version,
+        "kind": kind,
+        "metadata": {"name": name, **({"namespace": namespace} if namespace else {})},
+        **content,
+    }
 
 
 def definition(kind, version):
     plural, schema = f"{kind.lower()}s", {"openAPIV3Schema": {"type": "object"}}
     versions = [{"name": version, "served": True, "storage": True, "schema": schema}]
-    spec = {"group": "example.com", "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": versions}
+    spec = {
+        "group": "example.com",
+        "scope": "Namespaced",
+        "names": {"kind": kind, "plural": plural},
+        "versions": versions,
+    }
     return item("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"{plural}.example.com", spec=spec)
 
 
 def add_others_things():
     lab.ctl("shell", "system-1", "install", "-d", "-m", "777", "/srv/prometheus")
-    volume = {"storageClassName": "local", "capacity": {"storage": "50Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/srv/prometheus"}}
+    volume = {
+        "storageClassName": "local",
+        "capacity": {"storage": "50Gi"},
+        "accessModes": ["ReadWriteOnce"],
+        "hostPath": {"path": "/srv/prometheus"},
+    }
     lab.apply(
         *(item("v1", "Namespace", name) for name in ("jobs", "vision", "gpufleet-system")),
         item("storage.k8s.io/v1", "StorageClass", "local", provisioner="none"),
@@ -83,7 +98,9 @@ def add_others_things():
     lab.kubectl("taint", "node", "a100-1", "nvidia.com/gpu=present:NoSchedule")
     drivers.on("h100-1", "apt-mark", "hold", "runc", min(drivers.packages("h100-1")))
     for name in ("jobs", "vision", "gpufleet-system"):
-        lab.kubectl("wait", f"--namespace={name}", "--for=create", "serviceaccount/default", "configmap/kube-root-ca.crt")
+        lab.kubectl(
+            "wait", f"--namespace={name}", "--for=create", "serviceaccount/default", "configmap/kube-root-ca.crt"
+        )
 
 
 @pytest.fixture(scope="session")
@@ -97,7 +114,12 @@ def untouched():
 def fleet(untouched, tmp_path_factory):
     fleet = Fleet(tmp_path_factory.mktemp("fleet"))
     fleet.play("site", drivers.NO_VERDICT)
-    fleet.play("maintain", drivers.NO_VERDICT, only_nodes="a100-1", maintenance_tasks=str(fleet.file("tasks.yml", [{"ansible.builtin.ping": {}}])))
+    fleet.play(
+        "maintain",
+        drivers.NO_VERDICT,
+        only_nodes="a100-1",
+        maintenance_tasks=str(fleet.file("tasks.yml", [{"ansible.builtin.ping": {}}])),
+    )
     # It ends with a verification, whose probe runs.
     fleet.play("upgrade")
     drivers.on("h100-1", "sh", "-c", "echo weights > /mnt/gpu-cache/namespaces/vision/model")

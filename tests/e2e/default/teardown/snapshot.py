@@ -22,24 +22,42 @@ READINGS = {
     "holds": "apt-mark showhold",
     "packages": "dpkg-query --show | md5sum",
     "runtime": "containerd config dump | md5sum",
-    "settings": "find /etc/containerd /etc/nvidia-container-runtime /etc/apt /etc/systemd /etc/modprobe.d /etc/fstab -type f 2>/dev/null | sort | xargs md5sum",
-    "files": "find /var/lib/gpufleet /var/cache/gpufleet /run/gpufleet /run/gpufleet-job -maxdepth 1 2> /dev/null | sort",
+    "settings": (
+        "find /etc/containerd /etc/nvidia-container-runtime /etc/apt /etc/systemd /etc/modprobe.d /etc/fstab -type f"
+        " 2>/dev/null | sort | xargs md5sum"
+    ),
+    "files": (
+        "find /var/lib/gpufleet /var/cache/gpufleet /run/gpufleet /run/gpufleet-job -maxdepth 1 2> /dev/null | sort"
+    ),
 }
 
 
 def _objects():
-    kinds = [kind for kind in lab.kubectl("api-resources", "--verbs=list", "--output=name").split() if kind not in RESTLESS]
+    kinds = [
+        kind for kind in lab.kubectl("api-resources", "--verbs=list", "--output=name").split() if kind not in RESTLESS
+    ]
     text = lab.kubectl("get", ",".join(kinds), "--all-namespaces", "--output=json")
     # Warnings of deprecated kinds stand around it.
     for item in json.JSONDecoder().raw_decode(text, text.index("{\n"))[0]["items"]:
         metadata = item["metadata"]
         name = "/".join(filter(None, (metadata.get("namespace"), metadata["name"])))
         content = {key: value for key, value in item.items() if key not in ("metadata", "status")}
-        yield f"{item['kind']} {name}", {**content, **{key: metadata.get(key) for key in ("uid", "labels", "annotations", "deletionTimestamp")}}
+        yield (
+            f"{item['kind']} {name}",
+            {**content, **{key: metadata.get(key) for key in ("uid", "labels", "annotations", "deletionTimestamp")}},
+        )
 
 
 def _node(name):
-    output = lab.run(lab.CHECKOUT / "lab/ctl", "shell", name, "sh", "-c", "".join(f"{script}; echo @@\n" for script in READINGS.values()), quiet=True).raw
+    output = lab.run(
+        lab.CHECKOUT / "lab/ctl",
+        "shell",
+        name,
+        "sh",
+        "-c",
+        "".join(f"{script}; echo @@\n" for script in READINGS.values()),
+        quiet=True,
+    ).raw
     return {f"{name} {key}": text.strip() for key, text in zip(READINGS, output.split("@@")[:-1], strict=True)}
 
 
@@ -49,4 +67,6 @@ def take():
 
 def differences(before, after):
     """All of them, each as what it was and what it is."""
-    return {key: (before.get(key), after.get(key)) for key in sorted({*before, *after}) if before.get(key) != after.get(key)}
+    return {
+        key: (before.get(key), after.get(key)) for key in sorted({*before, *after}) if before.get(key) != after.get(key)
+    }

@@ -15,7 +15,9 @@ CREATED = datetime(2026, 12, 1, tzinfo=UTC)
 
 def pool(os_sku, size, **keys):
     described = {"name": "gpu", "aks": {"vm_size": size, "os_sku": os_sku}, **keys}
-    return description.parse({"name": "prod", "aks": {"resource_group": "ml", "cluster": "prod"}, "pools": [described]}).pools[0]
+    return description.parse(
+        {"name": "prod", "aks": {"resource_group": "ml", "cluster": "prod"}, "pools": [described]}
+    ).pools[0]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,9 @@ import typing
 
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import rules
-from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring.dashboards.fleet import ALERT_NAMES
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring.dashboards.fleet import (
+    ALERT_NAMES,
+)
 from grafana_foundation_sdk.cog import variants
 from grafana_foundation_sdk.models import dashboard as schema
 from grafana_foundation_sdk.models import prometheus, stat, table, timeseries
@@ -27,7 +29,10 @@ each_dashboard = pytest.mark.parametrize("dashboard", DASHBOARDS.values(), ids=D
 def fields(model):
     """The JSON keys of one of the SDK's models, with their types. Its own from_json lets unknown keys and wrong values through."""
     hints = typing.get_type_hints(model, vars(sys.modules[model.__module__]))
-    return {re.sub(r"_(.)", lambda letter: letter[1].upper(), name.removesuffix("_val")): kind for name, kind in hints.items()}
+    return {
+        re.sub(r"_(.)", lambda letter: letter[1].upper(), name.removesuffix("_val")): kind
+        for name, kind in hints.items()
+    }
 
 
 def violations(value, kind, path="") -> list[str]:
@@ -38,9 +43,17 @@ def violations(value, kind, path="") -> list[str]:
     if origin is typing.Literal:
         return [] if value in arguments else wrong
     if origin is list:
-        return [found for index, item in enumerate(value) for found in violations(item, arguments[0], f"{path}/{index}")] if type(value) is list else wrong
+        return (
+            [found for index, item in enumerate(value) for found in violations(item, arguments[0], f"{path}/{index}")]
+            if type(value) is list
+            else wrong
+        )
     if origin is dict:
-        return [found for key, item in value.items() for found in violations(item, arguments[1], f"{path}/{key}")] if type(value) is dict else wrong
+        return (
+            [found for key, item in value.items() for found in violations(item, arguments[1], f"{path}/{key}")]
+            if type(value) is dict
+            else wrong
+        )
     if kind is object:
         return []
     if kind in (str, bool, int, float):
@@ -50,7 +63,13 @@ def violations(value, kind, path="") -> list[str]:
     if type(value) is not dict:
         return wrong
     known = fields(prometheus.Dataquery if kind is variants.Dataquery else kind)
-    found = [found for key in value for found in (violations(value[key], known[key], f"{path}/{key}") if key in known else [f"{path}/{key} is unknown"])]
+    found = [
+        found
+        for key in value
+        for found in (
+            violations(value[key], known[key], f"{path}/{key}") if key in known else [f"{path}/{key} is unknown"]
+        )
+    ]
     if kind is schema.Panel:
         plugin = PLUGINS[value["type"]]
         found += violations(value["options"], plugin.Options, f"{path}/options")
@@ -91,9 +110,17 @@ def test_the_schema_check_catches_an_unknown_key_or_a_wrong_value(path, value):
 @each_dashboard
 def test_panels_fill_the_grid_without_overlapping(dashboard):
     boxes = [panel["gridPos"] for panel in dashboard["panels"]]
-    cells = [cell for box in boxes for cell in itertools.product(range(box["x"], box["x"] + box["w"]), range(box["y"], box["y"] + box["h"]))]
+    cells = [
+        cell
+        for box in boxes
+        for cell in itertools.product(range(box["x"], box["x"] + box["w"]), range(box["y"], box["y"] + box["h"]))
+    ]
     assert sorted(cells) == list(itertools.product(range(24), range(max(box["y"] + box["h"] for box in boxes))))
-    assert len({panel["id"] for panel in dashboard["panels"]}) == len({panel["title"] for panel in dashboard["panels"]}) == len(boxes)
+    assert (
+        len({panel["id"] for panel in dashboard["panels"]})
+        == len({panel["title"] for panel in dashboard["panels"]})
+        == len(boxes)
+    )
 
 
 @each_dashboard
@@ -107,7 +134,9 @@ def test_variables_are_defined_before_they_are_used_and_all_are_used(dashboard):
 
 @each_dashboard
 def test_it_names_no_data_source_and_keeps_to_the_chosen_cluster(dashboard):
-    assert set(re.findall(r'"datasource": (\{.*?"\})', json.dumps(dashboard))) == {'{"type": "prometheus", "uid": "${datasource}"}'}
+    assert set(re.findall(r'"datasource": (\{.*?"\})', json.dumps(dashboard))) == {
+        '{"type": "prometheus", "uid": "${datasource}"}'
+    }
     _, *others = (filled(query, dashboard, cluster="prod") for query in queries(dashboard))
     for query in others:
         assert all('cluster=~"prod"' in matchers for matchers in re.findall(r"\{(.*?)\}", query))
@@ -134,10 +163,19 @@ def test_links_lead_to_a_dashboard_that_has_the_variable():
     assert all(name in variables(by_uid[uid]) for uid, name in links)
 
 
-@pytest.mark.parametrize("chosen", [{"metric": "tokens_total"}, {"job": "", "metric": ""}], ids=["a metric", "nothing scraped"])
+@pytest.mark.parametrize(
+    "chosen", [{"metric": "tokens_total"}, {"job": "", "metric": ""}], ids=["a metric", "nothing scraped"]
+)
 def test_every_query_parses(tmp_path, chosen):
-    expressions = [filled(query, dashboard, **chosen) for dashboard in DASHBOARDS.values() for query in queries(dashboard)]
-    group = {"name": "panels", "rules": [{"record": f"query_{index}", "expr": expression} for index, expression in enumerate(expressions)]}
+    expressions = [
+        filled(query, dashboard, **chosen) for dashboard in DASHBOARDS.values() for query in queries(dashboard)
+    ]
+    group = {
+        "name": "panels",
+        "rules": [{"record": f"query_{index}", "expr": expression} for index, expression in enumerate(expressions)],
+    }
     (tmp_path / "rules.json").write_text(json.dumps({"groups": [group]}))
-    checked = subprocess.run([promtool(), "check", "rules", tmp_path / "rules.json"], capture_output=True, text=True, check=False)
+    checked = subprocess.run(
+        [promtool(), "check", "rules", tmp_path / "rules.json"], capture_output=True, text=True, check=False
+    )
     assert f"SUCCESS: {len(expressions)} rules found" in checked.stdout, checked.stderr

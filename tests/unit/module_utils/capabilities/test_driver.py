@@ -29,20 +29,34 @@ def test_a_bad_driver_is_refused(given, words):
 
 
 def test_false_is_kept_and_auto_is_as_found():
-    assert driver.parse({"version": "580", "harden": "no", "modules": "auto"}, "driver") == {"version": "580", "harden": False}
+    assert driver.parse({"version": "580", "harden": "no", "modules": "auto"}, "driver") == {
+        "version": "580",
+        "harden": False,
+    }
 
 
 @pytest.mark.parametrize(
     ("version", "today", "warns"),
-    [("595.91.07", "2027-03-31", False), ("595.91.07", "2027-04-01", True), ("560", "2026-12-25", True), ("700.1", "2026-12-25", False)],
+    [
+        ("595.91.07", "2027-03-31", False),
+        ("595.91.07", "2027-04-01", True),
+        ("560", "2026-12-25", True),
+        ("700.1", "2026-12-25", False),
+    ],
 )
 def test_a_branch_past_its_end_of_life_warns(version, today, warns):
     assert bool(branches.warning("p", version, date.fromisoformat(today))) == warns
 
 
-@pytest.mark.parametrize(("label", "wanted", "patched"), [(None, True, True), ("no-driver", False, True), ("true", False, False), ("true", True, False)])
+@pytest.mark.parametrize(
+    ("label", "wanted", "patched"),
+    [(None, True, True), ("no-driver", False, True), ("true", False, False), ("true", True, False)],
+)
 def test_the_pause_of_a_maintenance_is_left_alone(label, wanted, patched):
-    assert bool(notes.keep_clients_off({"metadata": {"labels": {"gpufleet/paused": label} if label else {}}}, wanted)) == patched
+    assert (
+        bool(notes.keep_clients_off({"metadata": {"labels": {"gpufleet/paused": label} if label else {}}}, wanted))
+        == patched
+    )
 
 
 def test_a_failed_version_waits_for_the_node_where_it_failed():

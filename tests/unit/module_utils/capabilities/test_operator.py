@@ -14,7 +14,12 @@ def operator(kind="ClusterPolicy", **spec):
 
 
 def node(name="n1", **deploy):
-    return {"metadata": {"name": name, "labels": {f"nvidia.com/gpu.deploy.{key.replace('_', '-')}": value for key, value in deploy.items()}}}
+    return {
+        "metadata": {
+            "name": name,
+            "labels": {f"nvidia.com/gpu.deploy.{key.replace('_', '-')}": value for key, value in deploy.items()},
+        }
+    }
 
 
 def pool(**keys):
@@ -38,11 +43,26 @@ def test_a_nodes_parts_follow_the_policy_and_its_labels(found, labels, parts):
 @pytest.mark.parametrize(
     ("keys", "nodes", "installed", "message"),
     [
-        ({"owners": {"driver": "gpufleet"}}, [node()], [], "both gpufleet and the GPU Operator (ClusterPolicy main) would run the driver"),
+        (
+            {"owners": {"driver": "gpufleet"}},
+            [node()],
+            [],
+            "both gpufleet and the GPU Operator (ClusterPolicy main) would run the driver",
+        ),
         ({}, [node()], ["exporter"], "set owners: {exporter: external}"),
         ({}, [node(), node("n2", operands="false")], [], "runs the plugin on n1, and gpufleet would on n2"),
-        ({"driver": {"version": "580.105.08", "modules": "open"}}, [node()], [], "driver.modules is for gpufleet's own driver"),
-        ({"driver": {"version": "580.105.08"}}, [node(driver="pre-installed")], [], "runs the container toolkit and not the driver"),
+        (
+            {"driver": {"version": "580.105.08", "modules": "open"}},
+            [node()],
+            [],
+            "driver.modules is for gpufleet's own driver",
+        ),
+        (
+            {"driver": {"version": "580.105.08"}},
+            [node(driver="pre-installed")],
+            [],
+            "runs the container toolkit and not the driver",
+        ),
     ],
 )
 def test_a_conflict_names_both_owners(keys, nodes, installed, message):
@@ -52,15 +72,27 @@ def test_a_conflict_names_both_owners(keys, nodes, installed, message):
 
 
 def test_only_what_is_left_to_auto_is_driven_and_dra_drives_only_the_exporter():
-    described = pool(mig={"layout": HALVES}, time_slicing={"replicas": 2}, driver={"version": "580.105.08"}, owners={"plugin": "external"})
+    described = pool(
+        mig={"layout": HALVES},
+        time_slicing={"replicas": 2},
+        driver={"version": "580.105.08"},
+        owners={"plugin": "external"},
+    )
     asked = operator_parts.requests(operator(), described, ALL)
     assert (asked["driven"], asked["sharing"], asked["driver"]) == (["driver", "exporter", "mig"], None, "580.105.08")
-    assert operator_parts.requests(operator("GPUCluster"), described, ALL) == {"driven": ["exporter"], "driver": None, "mig": None, "sharing": None}
+    assert operator_parts.requests(operator("GPUCluster"), described, ALL) == {
+        "driven": ["exporter"],
+        "driver": None,
+        "mig": None,
+        "sharing": None,
+    }
 
 
 def test_mig_parted_gets_each_gpu_once():
     layout = [{"devices": [1], "layout": HALVES}, {"devices": "all", "layout": "disabled"}]
-    assert operator_parts.requests(operator(), pool(mig={"layout": layout}, expect={"gpus": 3}), ALL)["mig"]["content"] == [
+    assert operator_parts.requests(operator(), pool(mig={"layout": layout}, expect={"gpus": 3}), ALL)["mig"][
+        "content"
+    ] == [
         {"devices": [0, 2], "mig-enabled": False},
         {"devices": [1], "mig-enabled": True, "mig-devices": HALVES},
     ]
@@ -70,7 +102,11 @@ def test_mig_parted_gets_each_gpu_once():
 
 @pytest.mark.parametrize(
     ("version", "image", "same"),
-    [("580.1", "r/driver:580.1-ubuntu22.04", True), ("580.1", "r/driver:580.105-ubuntu22.04", False), ("sha256:ab", "r/driver@sha256:ab", True)],
+    [
+        ("580.1", "r/driver:580.1-ubuntu22.04", True),
+        ("580.1", "r/driver:580.105-ubuntu22.04", False),
+        ("sha256:ab", "r/driver@sha256:ab", True),
+    ],
 )
 def test_a_drivers_image_is_known_by_tag_or_digest(version, image, same):
     assert driver.has_version({"spec": {"containers": [{"image": image}]}}, version) is same

@@ -2,7 +2,10 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.operator import taints
-from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.operator.settings import VIRTUAL_GPUS, Settings
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.operator.settings import (
+    VIRTUAL_GPUS,
+    Settings,
+)
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
 from ansible_collections.gpufleet.cluster.plugins.module_utils._plan.gpu_operator import Operator
 
@@ -14,7 +17,9 @@ SPOT_KEY = "kubernetes.azure.com/scalesetpriority"
 
 def fleet(pool, values=None):
     operator = {"nvidia": {"chart": "./chart", "values": values or {}}}
-    return description.parse({"name": "prod", "aks": {"resource_group": "ml", "cluster": "prod"}, "pools": [pool], "operator": operator})
+    return description.parse(
+        {"name": "prod", "aks": {"resource_group": "ml", "cluster": "prod"}, "pools": [pool], "operator": operator}
+    )
 
 
 def changes(pool, **exporter):
@@ -49,7 +54,10 @@ def test_the_operands_tolerate_azures_spot_taint():
 def test_node_discovery_tolerates_the_pools_taints_and_keeps_its_other_values():
     described = fleet(SPOT, {taints.DISCOVERY: {"worker": {"config": "kept"}}})
     worker = taints.for_discovery(described.operator["nvidia"], described.pools).values[taints.DISCOVERY]["worker"]
-    assert (worker["config"], [entry["key"] for entry in worker["tolerations"]][1:]) == ("kept", ["nvidia.com/gpu", SPOT_KEY])
+    assert (worker["config"], [entry["key"] for entry in worker["tolerations"]][1:]) == (
+        "kept",
+        ["nvidia.com/gpu", SPOT_KEY],
+    )
 
 
 @pytest.mark.parametrize(

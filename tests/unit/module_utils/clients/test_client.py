@@ -60,7 +60,9 @@ def test_a_server_that_has_answered_is_waited_for_and_may_refuse_as_it_starts(se
     assert sum(pauses) > 60
 
 
-@pytest.mark.parametrize(("answer", "message"), [(HANG_UP, "cannot be reached"), ((429, b"Too many requests"), "throttles this run")])
+@pytest.mark.parametrize(
+    ("answer", "message"), [(HANG_UP, "cannot be reached"), ((429, b"Too many requests"), "throttles this run")]
+)
 def test_an_outage_is_waited_for_once_and_not_by_each_request(server, pauses, answer, message):
     server.answers = [answer] * 1000
     client = connect(server, retry_for=30)
@@ -77,7 +79,10 @@ def test_a_server_that_never_answered_is_given_up_soon(server, pauses):
     assert sum(pauses) < 15
 
 
-@pytest.mark.parametrize(("path", "body"), [("/eviction", {"details": {"causes": [{"reason": "DisruptionBudget"}]}}), ("/pods/a/proxy/metrics", {})])
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [("/eviction", {"details": {"causes": [{"reason": "DisruptionBudget"}]}}), ("/pods/a/proxy/metrics", {})],
+)
 def test_a_429_from_a_budget_or_a_pod_is_no_outage(server, pauses, path, body):
     server.answers = [(429, {"message": "not now", **body})]
     with pytest.raises(FleetError, match="not now"):
@@ -87,7 +92,11 @@ def test_a_429_from_a_budget_or_a_pod_is_no_outage(server, pauses, path, body):
 
 @pytest.mark.parametrize(
     "answer",
-    [(200, b"", ("Content-Length", str(2**40))), (200, gzip.compress(bytes(2**23)), ("Content-Encoding", "gzip")), (503, bytes(2**20 + 1))],
+    [
+        (200, b"", ("Content-Length", str(2**40))),
+        (200, gzip.compress(bytes(2**23)), ("Content-Encoding", "gzip")),
+        (503, bytes(2**20 + 1)),
+    ],
     ids=["announced", "compressed", "an error"],
 )
 def test_a_reply_past_its_limit_is_refused_at_once(server, answer):
@@ -104,7 +113,10 @@ def test_a_login_page_in_the_servers_place_is_named(server):
 
 def test_overload_is_retried_after_the_time_asked_and_pages_are_followed(server, pauses):
     server.answers = [(429, {}), page("a", "next"), (503, {}), page("b", "")]
-    assert [item["metadata"]["name"] for item in Client({"host": server.url, "api_key": "t"}).each("/nodes")] == ["a", "b"]
+    assert [item["metadata"]["name"] for item in Client({"host": server.url, "api_key": "t"}).each("/nodes")] == [
+        "a",
+        "b",
+    ]
     assert pauses == [7, 7]
     assert server.requests[-1] == ("/nodes?limit=500&continue=next", "Bearer t")
 
@@ -140,7 +152,11 @@ def test_a_refusal_is_not_retried(server):
 @pytest.mark.parametrize(
     ("user", "context", "message"),
     [
-        ({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "/nonexistent/kubelogin"}}, None, "credential plugin failed"),
+        (
+            {"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "/nonexistent/kubelogin"}},
+            None,
+            "credential plugin failed",
+        ),
         ({"token": "t"}, "prd", "has no context prd. Did you mean prod?"),
     ],
 )

@@ -122,7 +122,9 @@ def test_a_ca_without_key_identifiers_is_trusted_where_python_is_strict(site, ca
         return create_as_python_3_13
 
     monkeypatch.setattr(ssl, "create_default_context", strictly(ssl.create_default_context))
-    monkeypatch.setattr(urllib3.connection, "create_urllib3_context", strictly(urllib3.connection.create_urllib3_context))
+    monkeypatch.setattr(
+        urllib3.connection, "create_urllib3_context", strictly(urllib3.connection.create_urllib3_context)
+    )
     with pytest.raises(urllib3.exceptions.SSLError, match="Key Identifier"):
         urllib3.PoolManager(ca_certs=str(site.authority.file)).request("GET", site.url, retries=False)
     call(site.client())
@@ -231,7 +233,9 @@ def test_a_server_that_restarts_behind_a_proxy_is_waited_for(site, call):
 def test_a_proxy_that_hangs_up_is_named_without_the_login(site, call):
     proxy = site.proxy(lambda *_: None)
     url = f"http://{LOGIN_IN_URL}@{proxy.address}"
-    assert f"through the proxy http://{proxy.address} cannot be reached" in refusal(call, lambda: site.client(proxy_url=url))
+    assert f"through the proxy http://{proxy.address} cannot be reached" in refusal(
+        call, lambda: site.client(proxy_url=url)
+    )
 
 
 def in_an_hour():
@@ -247,7 +251,9 @@ def in_16_threads(call, client):
 @pytest.fixture
 def a_minute_passes(monkeypatch):
     ahead = []
-    clock = types.SimpleNamespace(monotonic=lambda: time.monotonic() + sum(ahead), time=lambda: time.time() + sum(ahead))
+    clock = types.SimpleNamespace(
+        monotonic=lambda: time.monotonic() + sum(ahead), time=lambda: time.time() + sum(ahead)
+    )
     monkeypatch.setattr(credentials, "time", clock)
     return lambda: ahead.append(60)
 
@@ -264,7 +270,9 @@ def test_a_token_that_lasts_runs_the_plugin_once(site, call, a_minute_passes):
 
 
 def test_an_expired_token_runs_the_plugin_once_for_all_threads(site, call, a_minute_passes):
-    client = site.client(site.plugin({"token": "first", **EXPIRED}, {"token": "second", "expirationTimestamp": in_an_hour()}))
+    client = site.client(
+        site.plugin({"token": "first", **EXPIRED}, {"token": "second", "expirationTimestamp": in_an_hour()})
+    )
     a_minute_passes()
     assert in_16_threads(call, client) == [None] * 16
     assert ({heard.token for heard in site.api.heard}, site.plugin_runs()) == ({"second"}, 2)

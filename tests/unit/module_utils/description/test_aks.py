@@ -12,18 +12,34 @@ SEVEN = {"layout": {"1g.10gb": 7}}
 
 def parse(aks=None, **keys):
     pool = {"name": "gpu", "aks": {"vm_size": A100, **(aks or {})}, **keys}
-    return description.parse({"name": "prod", "aks": {"resource_group": "ml", "cluster": "prod"}, "pools": [pool]}).pools[0]
+    return description.parse(
+        {"name": "prod", "aks": {"resource_group": "ml", "cluster": "prod"}, "pools": [pool]}
+    ).pools[0]
 
 
 def test_the_size_gives_the_expected_gpus_and_disks_unless_the_pool_does():
     pool = parse(cache={"path": "/mnt/cache"})
-    assert (pool.expected_gpus, pool.expected_model, pool.cache["disks"], pool.selector) == (2, "A100", 2, {"gpufleet/pool": "gpu"})
+    assert (pool.expected_gpus, pool.expected_model, pool.cache["disks"], pool.selector) == (
+        2,
+        "A100",
+        2,
+        {"gpufleet/pool": "gpu"},
+    )
     pool = parse(cache={"path": "/mnt/cache", "disks": 1}, expect={"gpus": 1})
-    assert (pool.expected_gpus, pool.cache["disks"], parse({"vm_size": "Standard_NC9_New"}).expected_gpus) == (1, 1, None)
+    assert (pool.expected_gpus, pool.cache["disks"], parse({"vm_size": "Standard_NC9_New"}).expected_gpus) == (
+        1,
+        1,
+        None,
+    )
 
 
 def test_a_managed_pool_has_aks_as_its_owner_and_anothers_pool_gets_no_taint():
-    assert parse({"management_mode": "managed"}).owners == {"driver": "auto", "plugin": "external", "exporter": "auto", "mig": "external"}
+    assert parse({"management_mode": "managed"}).owners == {
+        "driver": "auto",
+        "plugin": "external",
+        "exporter": "auto",
+        "mig": "external",
+    }
     pool = parse({"manage": False, "name": "theirs"})
     assert (pool.taints, pool.selector) == ([], {"kubernetes.azure.com/agentpool": "theirs"})
 
@@ -83,8 +99,16 @@ def test_the_nodes_of_a_surge(properties, nodes):
 
 
 def test_an_images_date_is_read_in_each_spelling():
-    names = ("AKSUbuntu-1804gen2-2022.11.02", "AKSUbuntu-2204gen2containerd-202506.16.0", "AKSUbuntu-2204-202410.27.0-2024.12.01", "custom")
-    assert list(map(images.built_on, names)) == [*(datetime(*day, tzinfo=UTC) for day in ((2022, 11, 2), (2025, 6, 16), (2024, 12, 1))), None]
+    names = (
+        "AKSUbuntu-1804gen2-2022.11.02",
+        "AKSUbuntu-2204gen2containerd-202506.16.0",
+        "AKSUbuntu-2204-202410.27.0-2024.12.01",
+        "custom",
+    )
+    assert list(map(images.built_on, names)) == [
+        *(datetime(*day, tzinfo=UTC) for day in ((2022, 11, 2), (2025, 6, 16), (2024, 12, 1))),
+        None,
+    ]
 
 
 def test_only_an_earlier_image_is_behind():

@@ -23,17 +23,34 @@ def test_the_smallest_description_gets_the_documented_defaults():
 
 
 def test_each_tenant_of_a_pool_gets_a_claim_on_its_cache():
-    described = [{**POOL, "cache": {"path": "/mnt/cache", "namespaces": ["own"]}}, {"name": "other", "selector": {"rack": "r13"}}]
+    described = [
+        {**POOL, "cache": {"path": "/mnt/cache", "namespaces": ["own"]}},
+        {"name": "other", "selector": {"rack": "r13"}},
+    ]
     fleet = parse(pools=described, tenants=[{"name": "anywhere"}, {"name": "elsewhere", "pools": "other"}])
     assert fleet.pools[0].cache["namespaces"] == ["anywhere", "own"]
 
 
 def test_strings_are_read_as_a_survey_sends_them():
-    pool = {"expect": {"gpus": "8"}, "selector": {"gpu": True, "rack": 12}, "taints": ["a:NoExecute", {"key": "b", "value": 1, "effect": "NoSchedule"}]}
-    fleet = parse(pool, upgrade_evict="False", upgrade_wait_for_jobs="1h30m", only_nodes="a, b\nc", verify_fail_on="warn")
+    pool = {
+        "expect": {"gpus": "8"},
+        "selector": {"gpu": True, "rack": 12},
+        "taints": ["a:NoExecute", {"key": "b", "value": 1, "effect": "NoSchedule"}],
+    }
+    fleet = parse(
+        pool, upgrade_evict="False", upgrade_wait_for_jobs="1h30m", only_nodes="a, b\nc", verify_fail_on="warn"
+    )
     assert (fleet.pools[0].expected_gpus, fleet.pools[0].selector) == (8, {"gpu": "true", "rack": "12"})
-    assert fleet.pools[0].taints == [{"key": "a", "effect": "NoExecute"}, {"key": "b", "value": "1", "effect": "NoSchedule"}]
-    assert (fleet.upgrade.evict, fleet.upgrade.wait_for_jobs, fleet.scope.nodes, fleet.scope.pools) == (False, 5400, ("a", "b", "c"), None)
+    assert fleet.pools[0].taints == [
+        {"key": "a", "effect": "NoExecute"},
+        {"key": "b", "value": "1", "effect": "NoSchedule"},
+    ]
+    assert (fleet.upgrade.evict, fleet.upgrade.wait_for_jobs, fleet.scope.nodes, fleet.scope.pools) == (
+        False,
+        5400,
+        ("a", "b", "c"),
+        None,
+    )
     assert fleet.verification.fail_on == ("warn", "unknown", "fail")
 
 
@@ -56,7 +73,11 @@ def test_strings_are_read_as_a_survey_sends_them():
         ({"mig": {"layout": [{"devices": [0], "layout": "disabled"}] * 2}}, {}, "names GPU 0 twice"),
         ({"time_slicing": {"replicas": 0}}, {}, "1 or more"),
         ({}, {"tenants": [{"name": "a", "quota": {"nvidia.com/gpu": 1.5}}]}, "must be a whole number"),
-        ({}, {"tenants": [{"name": "a", "quota": {"nvida.com/gpu": 1}}]}, "would limit no GPU. Did you mean nvidia.com/gpu?"),
+        (
+            {},
+            {"tenants": [{"name": "a", "quota": {"nvida.com/gpu": 1}}]},
+            "would limit no GPU. Did you mean nvidia.com/gpu?",
+        ),
         ({}, {"tenants": [{"name": "a", "pools": ["trainig"]}]}, "Did you mean training?"),
         ({}, {"tenants": [{"name": "a", "pools": []}]}, "pools is empty"),
         ({}, {"tenants": [{"name": "kube-system"}]}, "is a system namespace"),
@@ -79,8 +100,13 @@ def test_a_mistake_gets_one_clear_line(pool, settings, message):
 
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8)
-KEYS = st.sampled_from(["layout", "devices", "replicas", "key", "effect", "gpus", "counters", "name", "1g.10gb"]) | st.integers()
-ANYTHING = st.recursive(SCALARS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3), max_leaves=6)
+KEYS = (
+    st.sampled_from(["layout", "devices", "replicas", "key", "effect", "gpus", "counters", "name", "1g.10gb"])
+    | st.integers()
+)
+ANYTHING = st.recursive(
+    SCALARS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3), max_leaves=6
+)
 
 
 @given(st.sampled_from(list(variables.POOL)), st.sampled_from(description.VARIABLES), ANYTHING)
@@ -94,7 +120,10 @@ def test_any_value_is_read_or_refused_without_a_traceback(key, variable, value):
 
 def test_a_mirror_replaces_only_the_host_of_default_images():
     images = parse(images={"registry": "mirror.example/gpu/", "agent": "mine:1"}).images
-    assert (images["agent"], images["device_plugin"]) == ("mine:1", "mirror.example/gpu/nvidia/k8s-device-plugin:v0.20.0")
+    assert (images["agent"], images["device_plugin"]) == (
+        "mine:1",
+        "mirror.example/gpu/nvidia/k8s-device-plugin:v0.20.0",
+    )
 
 
 def test_a_help_text_cannot_break_the_counters_file():
@@ -116,10 +145,14 @@ def test_the_strategy_follows_from_the_layout(layout, strategy):
     assert parse({"mig": {"layout": layout}}).pools[0].mig_strategy == strategy
 
 
-@pytest.mark.parametrize("text", [PARTED, "kind: ConfigMap\ndata:\n  config.yaml: |\n    " + PARTED.replace("\n", "\n    ")])
+@pytest.mark.parametrize(
+    "text", [PARTED, "kind: ConfigMap\ndata:\n  config.yaml: |\n    " + PARTED.replace("\n", "\n    ")]
+)
 def test_a_mig_parted_file_is_read_plain_or_in_a_config_map(tmp_path, text):
     (tmp_path / "mig.yml").write_text(text)
-    assert mig_layout.rules(None, str(tmp_path / "mig.yml"), "layout") == [{"devices": "all", "filters": [], "layout": {"1g.10gb": 7}}]
+    assert mig_layout.rules(None, str(tmp_path / "mig.yml"), "layout") == [
+        {"devices": "all", "filters": [], "layout": {"1g.10gb": 7}}
+    ]
 
 
 @pytest.mark.parametrize(

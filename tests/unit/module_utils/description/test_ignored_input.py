@@ -41,7 +41,11 @@ def test_an_empty_limit_is_refused(key, empty):
 )
 def test_a_node_is_in_scope_where_both_limits_allow_it(limits, pool, whole_pool, node):
     scope = parse(**limits).scope
-    assert (scope.has_pool("training"), scope.has_whole_pool("training"), scope.has_node("n1", "training")) == (pool, whole_pool, node)
+    assert (scope.has_pool("training"), scope.has_whole_pool("training"), scope.has_node("n1", "training")) == (
+        pool,
+        whole_pool,
+        node,
+    )
     assert scope.is_whole_fleet == (not limits)
 
 
@@ -66,14 +70,18 @@ def test_an_unknown_variable_that_reads_as_a_limit_is_refused(key, meant):
     assert f"Did you mean gpufleet_only_{meant}?" in refusal(**{key: "inference"})
 
 
-@pytest.mark.parametrize("key", ["training_pool", "memory_limit", "node_memory_limit", "read_only", "ticket", "teardown"])
+@pytest.mark.parametrize(
+    "key", ["training_pool", "memory_limit", "node_memory_limit", "read_only", "ticket", "teardown"]
+)
 def test_a_users_own_variable_changes_nothing(key):
     assert parse(**{key: "x"}) == parse()
 
 
 def test_a_waiver_needs_a_check_that_exists():
     own = [{"id": "gpu.hot", "that": "a"}]
-    assert "no check gpu.xids, so it would waive nothing. Did you mean gpu.xid?" in refusal(waivers=[{**WAIVER, "check": "gpu.xids"}])
+    assert "no check gpu.xids, so it would waive nothing. Did you mean gpu.xid?" in refusal(
+        waivers=[{**WAIVER, "check": "gpu.xids"}]
+    )
     assert "Did you mean gpu.hot?" in refusal(checks=own, waivers=[{**WAIVER, "check": "gpu.hott"}])
     assert parse(checks=own, waivers=[{**WAIVER, "check": "GPU.hot"}]).verification.waivers[0].check == "gpu.hot"
 
@@ -97,9 +105,25 @@ def test_a_quota_on_no_possible_gpu_is_refused(key, meant):
 
 
 def test_a_quota_may_name_every_real_resource():
-    gpus = ["gpu", "gpu.shared", "gpumem", "gpu-a100", "mig-1g.10gb.shared", "mig-1g.24gb-me", "mig-1g.24gb.me.all", "mig-1c.3g.40gb"]
+    gpus = [
+        "gpu",
+        "gpu.shared",
+        "gpumem",
+        "gpu-a100",
+        "mig-1g.10gb.shared",
+        "mig-1g.24gb-me",
+        "mig-1g.24gb.me.all",
+        "mig-1c.3g.40gb",
+    ]
     gpus = [*(f"nvidia.com/{name}" for name in gpus), "amd.com/gpu", "amd.com/cpx_nps4"]
-    others = ["cpu", "hugepages-2Mi", "rdma/hca", "nvidia.com/hostdev", "count/gpujobs.example.com", "gpu.nvidia.com.deviceclass.resource.k8s.io/devices"]
+    others = [
+        "cpu",
+        "hugepages-2Mi",
+        "rdma/hca",
+        "nvidia.com/hostdev",
+        "count/gpujobs.example.com",
+        "gpu.nvidia.com.deviceclass.resource.k8s.io/devices",
+    ]
     (tenant,) = parse(tenants=[{"name": "ml", "quota": dict.fromkeys(gpus + others, 1)}]).tenants
     assert (list(tenant.gpus), len(tenant.quota)) == (gpus, len(others))
 
@@ -146,12 +170,17 @@ def test_a_password_that_is_a_word_is_hidden_in_its_url_and_not_in_the_sentence(
 
 def test_a_link_or_a_digest_is_no_credential():
     link = "https://wiki.example/view?page=gpu-runbook#reset"
-    fleet = parse(tenants=[{"name": "ml", "annotations": {"help": link}}], images={"agent": "mirror:5000/busybox@sha256:abc"})
+    fleet = parse(
+        tenants=[{"name": "ml", "annotations": {"help": link}}], images={"agent": "mirror:5000/busybox@sha256:abc"}
+    )
     assert fleet.tenants[0].annotations == {"help": link}
 
 
 def lines_run(count):
-    pools = [{"name": f"pool-{index}", "selector": {"rack": str(index)}, "cache": {"path": "/mnt/cache"}} for index in range(count)]
+    pools = [
+        {"name": f"pool-{index}", "selector": {"rack": str(index)}, "cache": {"path": "/mnt/cache"}}
+        for index in range(count)
+    ]
     tenants = [{"name": f"team-{index}", "pools": [f"pool-{index}"]} for index in range(count)]
     lines = 0
 

@@ -54,8 +54,13 @@ usage_end: "2027-01-01t12:00:00z"
 agent: "False"
 verify_probe: "\\r\\n"
 """
-PARTED = 'version: v1\nmig-configs:\n  mine:\n  - devices: all\n    device-filter: "0x233010DE"\n    mig-enabled: true\n    mig-devices: {1g.10gb: 7}\n'
-COUNTERS = '# FIELD, type, "help\n\nDCGM_FI_DEV_GPU_TEMP , gauge, Heat (°C).\nDCGM_FI_DEV_XID_ERRORS,   counter, Last XID\n'
+PARTED = (
+    'version: v1\nmig-configs:\n  mine:\n  - devices: all\n    device-filter: "0x233010DE"\n    mig-enabled: true\n   '
+    " mig-devices: {1g.10gb: 7}\n"
+)
+COUNTERS = (
+    '# FIELD, type, "help\n\nDCGM_FI_DEV_GPU_TEMP , gauge, Heat (°C).\nDCGM_FI_DEV_XID_ERRORS,   counter, Last XID\n'
+)
 SAVED = {
     "plain": str.encode,
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
@@ -77,7 +82,11 @@ def test_a_description_is_the_same_in_another_case_and_with_stray_spaces():
     assert (training.selector, training.cache["path"]) == ({"Rack": "R12"}, "/mnt/Cache")
     assert training.taints[0] == {"key": "Team", "value": "ML", "effect": "NoSchedule"}
     assert fleet.tenants[0].quota == {"requests.memory": "64Gi", "requests.cpu": "500m", "hugepages-2Mi": "500M"}
-    assert (fleet.monitoring.retention, fleet.only_nodes, fleet.verification.waivers[0].devices) == (9 * 86400, ["h100-1", "h100-2"], ["GPU-5e0a"])
+    assert (fleet.monitoring.retention, fleet.only_nodes, fleet.verification.waivers[0].devices) == (
+        9 * 86400,
+        ["h100-1", "h100-2"],
+        ["GPU-5e0a"],
+    )
 
 
 @pytest.mark.parametrize(
@@ -91,7 +100,10 @@ def test_a_description_is_the_same_in_another_case_and_with_stray_spaces():
         ({"monitoring": {"remote_write": " https://me:secret@host"}}, "would store a secret"),
         ({"monitoring": {"counters": ["DCGM_FI_DEV_GPU_TEMP"], "counters_file": "x"}}, "both replace the list"),
         ({"tenants": [{"name": "Vision"}]}, "Write it in lower case"),
-        ({"waivers": [{"check": "gpu.xid", "reason": "RMA", "until": "2027-01-31", "node": " "}]}, "would waive it everywhere"),
+        (
+            {"waivers": [{"check": "gpu.xid", "reason": "RMA", "until": "2027-01-31", "node": " "}]},
+            "would waive it everywhere",
+        ),
         ({"ONLY_NODES": "a"}, "Did you mean gpufleet_only_nodes?"),
     ],
 )
@@ -101,7 +113,10 @@ def test_what_is_ambiguous_is_refused_with_its_cause(settings, message):
     assert message in str(refusal.value)
 
 
-@pytest.mark.parametrize(("typed", "amount"), [("1K", "1k"), ("1ki", "1Ki"), ("2 g", "2G"), ("1.5TiB", "1.5Ti"), (16, "16"), ("5m", "5m"), ("5M", "5M")])
+@pytest.mark.parametrize(
+    ("typed", "amount"),
+    [("1K", "1k"), ("1ki", "1Ki"), ("2 g", "2G"), ("1.5TiB", "1.5Ti"), (16, "16"), ("5m", "5m"), ("5M", "5M")],
+)
 def test_an_amount_gets_kubernetes_spelling(typed, amount):
     assert values.quantity(r".*", "")(typed, "amount") == amount
 
@@ -110,7 +125,9 @@ def test_an_amount_gets_kubernetes_spelling(typed, amount):
 @pytest.mark.parametrize("text", [PARTED, PARTED.upper()], ids=["lower", "upper"])
 def test_a_mig_parted_file_is_the_same_however_it_is_saved(tmp_path, save, text):
     (tmp_path / "mig.yml").write_bytes(save(text))
-    assert mig_layout.rules("Mine ", str(tmp_path / "mig.yml"), "layout") == [{"devices": "all", "filters": ["0x233010DE"], "layout": {"1g.10gb": 7}}]
+    assert mig_layout.rules("Mine ", str(tmp_path / "mig.yml"), "layout") == [
+        {"devices": "all", "filters": ["0x233010DE"], "layout": {"1g.10gb": 7}}
+    ]
 
 
 def test_layouts_that_differ_only_by_case_need_the_exact_name(tmp_path):
@@ -136,7 +153,9 @@ def test_a_key_that_is_twice_in_a_mig_parted_file_is_refused(tmp_path, text, mes
 
 
 def test_an_entry_may_override_the_one_that_it_merges(tmp_path):
-    (tmp_path / "mig.yml").write_text("version: v1\nmig-configs:\n  mine: [&first {devices: [0], mig-enabled: false}, {<<: *first, devices: [1]}]\n")
+    (tmp_path / "mig.yml").write_text(
+        "version: v1\nmig-configs:\n  mine: [&first {devices: [0], mig-enabled: false}, {<<: *first, devices: [1]}]\n"
+    )
     assert [rule["devices"] for rule in mig_layout.rules("mine", str(tmp_path / "mig.yml"), "layout")] == [[0], [1]]
 
 
@@ -151,23 +170,34 @@ def test_a_device_filter_that_could_match_nothing_is_refused(tmp_path):
     "text",
     [
         COUNTERS,
-        COUNTERS.replace("DCGM_FI_DEV_GPU_TEMP", "  dcgm_fi_dev_gpu_temp").replace("counter", "COUNTER").replace("#", " #"),
+        COUNTERS.replace("DCGM_FI_DEV_GPU_TEMP", "  dcgm_fi_dev_gpu_temp")
+        .replace("counter", "COUNTER")
+        .replace("#", " #"),
         "sep=;\n" + COUNTERS.replace(",", ";"),
         COUNTERS.replace(",", "\t"),
         COUNTERS.replace(",", "\t,\t"),
-        'Field,Metric type,Help\n"# a, b",,\n,,\n"DCGM_FI_DEV_GPU_TEMP","gauge","Heat (°C).",\nDCGM_FI_DEV_XID_ERRORS,counter,Last\xa0XID,\n',
+        (
+            'Field,Metric type,Help\n"# a, b",,\n,,\n"DCGM_FI_DEV_GPU_TEMP","gauge","Heat'
+            ' (°C).",\nDCGM_FI_DEV_XID_ERRORS,counter,Last\xa0XID,\n'
+        ),
     ],
     ids=["upstream", "case", "semicolons", "tabs", "tabs and commas", "spreadsheet"],
 )
 def test_a_counters_file_is_the_same_however_it_is_saved(tmp_path, save, text):
     (tmp_path / "counters.csv").write_bytes(save(text))
-    assert as_csv(counters(tmp_path / "counters.csv")) == "DCGM_FI_DEV_GPU_TEMP, gauge, Heat (°C).\nDCGM_FI_DEV_XID_ERRORS, counter, Last XID\n"
+    assert (
+        as_csv(counters(tmp_path / "counters.csv"))
+        == "DCGM_FI_DEV_GPU_TEMP, gauge, Heat (°C).\nDCGM_FI_DEV_XID_ERRORS, counter, Last XID\n"
+    )
 
 
 def test_a_help_text_keeps_its_commas_and_extra_counters_add_to_a_file(tmp_path):
     (tmp_path / "counters.csv").write_text("DCGM_FI_DEV_GPU_TEMP, gauge, Hot, or not; in C\n")
     found = counters(tmp_path / "counters.csv", extra_counters=["DCGM_FI_DEV_ENC_UTIL"])
-    assert [(counter.name, counter.help) for counter in found] == [("DCGM_FI_DEV_GPU_TEMP", "Hot, or not; in C"), ("DCGM_FI_DEV_ENC_UTIL",) * 2]
+    assert [(counter.name, counter.help) for counter in found] == [
+        ("DCGM_FI_DEV_GPU_TEMP", "Hot, or not; in C"),
+        ("DCGM_FI_DEV_ENC_UTIL",) * 2,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -190,10 +220,16 @@ def test_a_wrong_counters_file_is_refused_with_its_cause(tmp_path, content, mess
     assert message in str(refusal.value)
 
 
-@pytest.mark.parametrize("name", ["default-counters-4.8.2.csv", "dcp-metrics-included-4.8.2.csv", "default-counters-4.9.0-active-rows.csv"])
+@pytest.mark.parametrize(
+    "name", ["default-counters-4.8.2.csv", "dcp-metrics-included-4.8.2.csv", "default-counters-4.9.0-active-rows.csv"]
+)
 def test_upstreams_counters_files_are_read(captures, name):
     path = captures / "dcgm-counters" / name
-    rows = [tuple(cell.strip() for cell in line.split(",")) for line in path.read_text().splitlines() if line.startswith("DCGM")]
+    rows = [
+        tuple(cell.strip() for cell in line.split(","))
+        for line in path.read_text().splitlines()
+        if line.startswith("DCGM")
+    ]
     assert [(counter.name, counter.kind) for counter in counters(path)] == list(dict.fromkeys(row[:2] for row in rows))
 
 
@@ -209,7 +245,12 @@ def ask_prometheus(path):
 
 
 def choose_sign_in(path):
-    return sign_in.resolve(aks.parse_cluster({"resource_group": "ml", "cluster": "prod", "auth": "cli", "subscription_id": "0", "ca_bundle": path}, "aks"), {})
+    return sign_in.resolve(
+        aks.parse_cluster(
+            {"resource_group": "ml", "cluster": "prod", "auth": "cli", "subscription_id": "0", "ca_bundle": path}, "aks"
+        ),
+        {},
+    )
 
 
 @pytest.mark.parametrize(

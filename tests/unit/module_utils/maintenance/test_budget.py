@@ -36,14 +36,19 @@ def slot(run, expires=300):
     ],
 )
 def test_who_may_go(ledger, nodes, allowed, outcome):
-    assert budget.decide({"slots": {}, "done": {}, "halt": None, **ledger}, nodes, "a", RUN, "w", allowed, now=200).outcome == outcome
+    assert (
+        budget.decide({"slots": {}, "done": {}, "halt": None, **ledger}, nodes, "a", RUN, "w", allowed, now=200).outcome
+        == outcome
+    )
 
 
 @pytest.mark.parametrize("cordoned", [True, False])
 def test_only_our_own_cordon_is_lifted(cordoned):
     patch = record.cordon(node(cordoned=cordoned), "firmware")
     assert patch["spec"] == {"unschedulable": True}
-    assert record.lift(node(cordoned=True, annotations=patch["metadata"]["annotations"]))["spec"] == ({} if cordoned else {"unschedulable": None})
+    assert record.lift(node(cordoned=True, annotations=patch["metadata"]["annotations"]))["spec"] == (
+        {} if cordoned else {"unschedulable": None}
+    )
     assert record.lift(node(cordoned=True)) is None
 
 

@@ -18,7 +18,12 @@ def marked(before, wanted):
     if not patch:
         return before
     merged = {
-        part: {key: value for key, value in {**before["metadata"][part], **patch["metadata"][part]}.items() if value is not None} for part in patch["metadata"]
+        part: {
+            key: value
+            for key, value in {**before["metadata"][part], **patch["metadata"][part]}.items()
+            if value is not None
+        }
+        for part in patch["metadata"]
     }
     return node(**merged, taints=patch["spec"]["taints"])
 
@@ -43,7 +48,9 @@ def test_a_gpu_in_an_init_container_makes_a_pod_a_gpu_pod():
     def container(count, **more):
         return {"resources": {"limits": {"nvidia.com/mig-1g.10gb": count, "cpu": "1"}}, **more}
 
-    assert requested_gpus({"spec": {"containers": [container("0")], "initContainers": [container("2")]}}) == {"nvidia.com/mig-1g.10gb": 2}
-    assert requested_gpus({"spec": {"containers": [container("1")], "initContainers": [container("2", restartPolicy="Always")]}}) == {
-        "nvidia.com/mig-1g.10gb": 3
+    assert requested_gpus({"spec": {"containers": [container("0")], "initContainers": [container("2")]}}) == {
+        "nvidia.com/mig-1g.10gb": 2
     }
+    assert requested_gpus(
+        {"spec": {"containers": [container("1")], "initContainers": [container("2", restartPolicy="Always")]}}
+    ) == {"nvidia.com/mig-1g.10gb": 3}

@@ -7,7 +7,12 @@ from tests.support.evidence import evidence, node, page, pod
 
 # Synthetic: no real page of 4.9 or of the 1.x names is at hand.
 GENERATIONS = {
-    "4.8": {"DCGM_FI_DEV_GPU_TEMP": 40, "DCGM_FI_DEV_GPU_UTIL": 50, "DCGM_FI_DEV_FB_USED": 2048, "DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION": 7000},
+    "4.8": {
+        "DCGM_FI_DEV_GPU_TEMP": 40,
+        "DCGM_FI_DEV_GPU_UTIL": 50,
+        "DCGM_FI_DEV_FB_USED": 2048,
+        "DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION": 7000,
+    },
     "4.8 with the new spelling": {
         "DCGM_FI_DEV_GPU_TEMP_CELSIUS": 40,
         "DCGM_FI_DEV_GPU_UTIL_RATIO": 50,
@@ -20,7 +25,12 @@ GENERATIONS = {
         "DCGM_FI_DEV_FB_USED_BYTES": 2**31,
         "DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL": 7,
     },
-    "1.x": {"dcgm_gpu_temp": 40, "dcgm_gpu_utilization": 50, "dcgm_fb_used": 2048, "dcgm_total_energy_consumption": 7000},
+    "1.x": {
+        "dcgm_gpu_temp": 40,
+        "dcgm_gpu_utilization": 50,
+        "dcgm_fb_used": 2048,
+        "dcgm_total_energy_consumption": 7000,
+    },
 }
 REAL_PAGES = {
     "a100-gpu-and-mig-docs-excerpt": (1, 1),
@@ -38,22 +48,32 @@ def test_every_generation_gives_the_same_readings(generation):
     if generation == "1.x":
         text = text.replace("UUID=", "uuid=").replace("namespace=", "pod_namespace=").replace("pod=", "pod_name=")
     series = scrape.parse(text).devices["GPU-0", None]
-    assert (series.pods, series.readings) == ({"ml/a"}, {"temperature_c": 40, "utilisation": 0.5, "memory_used_mib": 2048, "energy_j": 7})
+    assert (series.pods, series.readings) == (
+        {"ml/a"},
+        {"temperature_c": 40, "utilisation": 0.5, "memory_used_mib": 2048, "energy_j": 7},
+    )
 
 
 def test_a_devices_own_row_is_its_value_and_sharers_are_not_added():
-    text = page([["a", "b"]], {"DCGM_FI_DEV_GPU_TEMP": 40, "DCGM_FI_DEV_GPU_UTIL": 45}) + page([[]], {"DCGM_FI_DEV_GPU_UTIL": 90})
+    text = page([["a", "b"]], {"DCGM_FI_DEV_GPU_TEMP": 40, "DCGM_FI_DEV_GPU_UTIL": 45}) + page(
+        [[]], {"DCGM_FI_DEV_GPU_UTIL": 90}
+    )
     assert scrape.parse(text).devices["GPU-0", None].readings == {"temperature_c": 40, "utilisation": 0.9}
 
 
 def test_a_pod_label_cannot_pose_as_another_device():
     text = 'DCGM_FI_DEV_GPU_TEMP{note="x\\",UUID=\\"GPU-1\\"} 99",UUID="GPU-0",gpu="0"} 40 1700000000\r\n'
-    assert {key: series.readings for key, series in scrape.parse(text).devices.items()} == {("GPU-0", None): {"temperature_c": 40}}
+    assert {key: series.readings for key, series in scrape.parse(text).devices.items()} == {
+        ("GPU-0", None): {"temperature_c": 40}
+    }
 
 
 @pytest.mark.parametrize("label", ["Hostname", "hostname", "node"])
 def test_a_series_tells_its_node_in_any_spelling(label):
-    assert scrape.by_device([{"UUID": "GPU-0", "instance": "10.0.0.1:9400", label: "n1"}])["GPU-0", None].places == {"10.0.0.1", "n1"}
+    assert scrape.by_device([{"UUID": "GPU-0", "instance": "10.0.0.1:9400", label: "n1"}])["GPU-0", None].places == {
+        "10.0.0.1",
+        "n1",
+    }
 
 
 def test_every_real_page_is_listed_here(captures):
@@ -69,12 +89,18 @@ def test_a_real_page_is_read_and_raises_no_alarm(captures, name):
     for item in pods:
         item["metadata"]["namespace"] = "dynamo-workload"
     unread = Gap("skipped", "not read")
-    given = evidence(host=unread, stored=unread, scrape=parsed, live=pods, node=node(gpus=len(parsed.devices)), own_plugin=False)
+    given = evidence(
+        host=unread, stored=unread, scrape=parsed, live=pods, node=node(gpus=len(parsed.devices)), own_plugin=False
+    )
     assert [check for check in judge.node(given).checks if check.status not in ("pass", "skipped")] == []
 
 
-@pytest.mark.parametrize("name", ["default-counters-4.8.2", "default-counters-4.9.0-active-rows", "1.x-compatibility-metrics-4.8.2"])
+@pytest.mark.parametrize(
+    "name", ["default-counters-4.8.2", "default-counters-4.9.0-active-rows", "1.x-compatibility-metrics-4.8.2"]
+)
 def test_upstreams_default_counters_have_the_main_readings(captures, name):
-    fields = {line.partition(",")[0].strip() for line in (captures / f"dcgm-counters/{name}.csv").read_text().splitlines()}
+    fields = {
+        line.partition(",")[0].strip() for line in (captures / f"dcgm-counters/{name}.csv").read_text().splitlines()
+    }
     roles = ("temperature_c", "power_w", "utilisation", "engine_activity", "memory_used_mib", "energy_j", "xid")
     assert [role for role in roles if not fields & set(names.READINGS[role].names)] == []

@@ -8,7 +8,9 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._plan.survey impo
 from tests.support.evidence import node
 
 DEPLOY = "nvidia.com/gpu.deploy.dcgm-exporter"
-OPERATOR = Operator({"kind": "ClusterPolicy", "metadata": {"name": "main"}, "spec": {}, "status": {"namespace": "gpu-operator"}})
+OPERATOR = Operator(
+    {"kind": "ClusterPolicy", "metadata": {"name": "main"}, "spec": {}, "status": {"namespace": "gpu-operator"}}
+)
 
 
 def exporter(namespace, selector):

@@ -9,11 +9,22 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._model.kube impor
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.kube.objects import selects_node
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records import pod_security
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records.versioned import write_record
-from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.teardown import agents, namespaces, node_plan, objects
+from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.teardown import (
+    agents,
+    namespaces,
+    node_plan,
+    objects,
+)
 
 from tests.support.evidence import node, pod
 
-HAS = {"cache": "/mnt/cache", "holds": ["libcuda1"], "settings": ["/etc/containerd/config.toml"], "layout": True, "layout_obstacle": None}
+HAS = {
+    "cache": "/mnt/cache",
+    "holds": ["libcuda1"],
+    "settings": ["/etc/containerd/config.toml"],
+    "layout": True,
+    "layout_obstacle": None,
+}
 OURS = {"app.kubernetes.io/managed-by": "gpufleet"}
 
 
@@ -23,10 +34,21 @@ def allowed(value, pools=("training", "inference"), fleet="prod"):
 
 
 def item(kind, name, namespace="gpufleet-system", labels=None, **metadata):
-    return {"kind": kind, "metadata": {"name": name, "namespace": namespace, "uid": name, "labels": labels or {}, **metadata}}
+    return {
+        "kind": kind,
+        "metadata": {"name": name, "namespace": namespace, "uid": name, "labels": labels or {}, **metadata},
+    }
 
 
-@pytest.mark.parametrize("value", [["training", "prometheus"], "training,prometheus", " training, prometheus,\n", ["training,gpufleet-monitoring/prometheus"]])
+@pytest.mark.parametrize(
+    "value",
+    [
+        ["training", "prometheus"],
+        "training,prometheus",
+        " training, prometheus,\n",
+        ["training,gpufleet-monitoring/prometheus"],
+    ],
+)
 def test_names_come_as_a_list_or_as_a_surveys_string(value):
     assert allowed(value) == (["training"], True)
 
@@ -37,7 +59,12 @@ def test_no_name_and_the_fleets_name_allow_nothing(value):
 
 
 @pytest.mark.parametrize(
-    ("value", "hint"), [("training,inferense", "Did you mean inference"), (True, "Choose from: inference, prometheus, training"), ("*", "Choose")]
+    ("value", "hint"),
+    [
+        ("training,inferense", "Did you mean inference"),
+        (True, "Choose from: inference, prometheus, training"),
+        ("*", "Choose"),
+    ],
 )
 def test_an_unknown_name_is_refused(value, hint):
     with pytest.raises(FleetError, match=f"there is no pool or volume .* {hint}"):
@@ -50,7 +77,10 @@ def test_a_pool_called_prometheus_does_not_take_the_volume_with_it():
 
 
 def test_nodes_share_a_sentence_that_says_what_would_remove_the_thing():
-    kept = [*(Kept("the layout", "a", name, "a") for name in ("n3", "n2", "n1")), Kept("the settings", "a", "n4", obstacle="it is busy.")]
+    kept = [
+        *(Kept("the layout", "a", name, "a") for name in ("n3", "n2", "n1")),
+        Kept("the settings", "a", "n4", obstacle="it is busy."),
+    ]
     assert consent.sentences(kept, 2) == [
         "Kept the layout on n1, n2 and 1 more. To remove it, run teardown again with a in gpufleet_teardown_confirm.",
         "Kept the settings on n4, since it is busy. To remove it, run teardown again after that.",
@@ -66,9 +96,24 @@ def test_nodes_share_a_sentence_that_says_what_would_remove_the_thing():
         (True, [pod("job")], {}, ["cache", "holds"]),
         (True, [pod("claimant", None, resourceClaims=[{"name": "gpu"}])], {}, ["cache", "holds"]),
         (True, [], {"layout_obstacle": "a process uses GPU 0"}, ["cache", "holds", "settings"]),
-        (True, [pod("copy", None, volumes=[{"persistentVolumeClaim": {"claimName": "gpu-cache-a"}}])], {}, ["holds", "settings", "layout"]),
-        (True, [pod("copy", None, volumes=[{"hostPath": {"path": "/mnt/cache/models"}}])], {}, ["holds", "settings", "layout"]),
-        (True, [pod("other", None, volumes=[{"hostPath": {"path": "/mnt/cache2"}}, {"emptyDir": {}}])], {}, ["cache", "holds", "settings", "layout"]),
+        (
+            True,
+            [pod("copy", None, volumes=[{"persistentVolumeClaim": {"claimName": "gpu-cache-a"}}])],
+            {},
+            ["holds", "settings", "layout"],
+        ),
+        (
+            True,
+            [pod("copy", None, volumes=[{"hostPath": {"path": "/mnt/cache/models"}}])],
+            {},
+            ["holds", "settings", "layout"],
+        ),
+        (
+            True,
+            [pod("other", None, volumes=[{"hostPath": {"path": "/mnt/cache2"}}, {"emptyDir": {}}])],
+            {},
+            ["cache", "holds", "settings", "layout"],
+        ),
     ],
 )
 def test_a_node_loses_only_what_is_allowed_and_unused(named, pods, changes, going):
@@ -83,18 +128,27 @@ def test_a_node_with_nothing_of_ours_keeps_nothing():
 def test_marks_stay_where_their_removal_would_end_a_job():
     def marked(**taints):
         record = write_record({"pool": "a", "labels": {"gpufleet/pool": None}, "taints": taints})
-        return node(labels={"gpufleet/pool": "a"}, annotations={"gpufleet/marks": record}, taints=[{"key": "t", "value": "ours", "effect": "NoExecute"}])
+        return node(
+            labels={"gpufleet/pool": "a"},
+            annotations={"gpufleet/marks": record},
+            taints=[{"key": "t", "value": "ours", "effect": "NoExecute"}],
+        )
 
     spec = {"nodeSelector": {"gpufleet/pool": "a"}, "tolerations": [{"key": "t", "value": "ours"}]}
     daemon = pod("daemon", **spec)
     daemon["metadata"]["ownerReferences"] = [{"kind": "DaemonSet", "controller": True}]
     pods = [daemon, pod("job", **spec), pod("tolerant", tolerations=[{"operator": "Exists"}]), pod("web", None)]
     assert impact.names(node_plan.of_unmarking(marked(**{"t:NoExecute": None}), pods, {}).ended) == ["ml/daemon"]
-    assert impact.names(node_plan.of_unmarking(marked(**{"t:NoExecute": "theirs"}), pods, {}).ended) == ["ml/daemon", "ml/job"]
+    assert impact.names(node_plan.of_unmarking(marked(**{"t:NoExecute": "theirs"}), pods, {}).ended) == [
+        "ml/daemon",
+        "ml/job",
+    ]
 
 
 def test_a_confined_agent_runs_on_its_nodes_whatever_their_labels_and_starts_no_new_one():
-    agent = item("DaemonSet", "node-agent-a", labels={**OURS, "app.kubernetes.io/name": "node-agent", "gpufleet/pool": "a"})
+    agent = item(
+        "DaemonSet", "node-agent-a", labels={**OURS, "app.kubernetes.io/name": "node-agent", "gpufleet/pool": "a"}
+    )
     container = {"env": [{"name": "WISH", "value": '{"starts_new_nodes": true}'}]}
     agent["spec"] = {"template": {"spec": {"nodeSelector": {"gpufleet/pool": "a"}, "containers": [container]}}}
     confined = agents.confine(agent, ["n2", "n1"])
@@ -107,7 +161,10 @@ def test_a_confined_agent_runs_on_its_nodes_whatever_their_labels_and_starts_no_
 def test_only_what_serves_a_kept_thing_stays():
     cache = {"gpufleet/scope": "gpufleet.nvme-cache", "gpufleet/pool": "a"}
     items = [
-        *(item("DaemonSet", f"agent-{pool}", labels={"app.kubernetes.io/name": "node-agent", "gpufleet/pool": pool}) for pool in "ab"),
+        *(
+            item("DaemonSet", f"agent-{pool}", labels={"app.kubernetes.io/name": "node-agent", "gpufleet/pool": pool})
+            for pool in "ab"
+        ),
         item("PersistentVolumeClaim", "claim", labels=cache),
         item("ConfigMap", "for-new-nodes", labels=cache),
         item("PersistentVolumeClaim", "prometheus", "gpufleet-monitoring"),
@@ -165,7 +222,10 @@ class Cluster:
 
 @pytest.mark.parametrize(
     ("down", "reason"),
-    [(None, "it holds Note gpufleet-monitoring/theirs"), ("example.com/v1alpha1", "not all that it holds can be listed: service unavailable")],
+    [
+        (None, "it holds Note gpufleet-monitoring/theirs"),
+        ("example.com/v1alpha1", "not all that it holds can be listed: service unavailable"),
+    ],
 )
 def test_a_namespace_stays_for_a_kind_of_any_version_and_for_an_api_that_is_down(down, reason):
     removable, outcome = namespaces.release(Cluster(down), [], [], check_mode=True)

@@ -24,13 +24,19 @@ MI300X = {"vm_size": "Standard_ND96isr_MI300X_v5"}
 
 
 def pool(**more):
-    return pools.parse({"name": "mi", "vendor": "amd", **({} if "aks" in more else {"selector": {"gpu": "mi"}}), **more}, "pool")
+    return pools.parse(
+        {"name": "mi", "vendor": "amd", **({} if "aks" in more else {"selector": {"gpu": "mi"}}), **more}, "pool"
+    )
 
 
 def test_the_defaults():
     assert pool().taints == [{"key": AMD, "value": "present", "effect": "NoSchedule"}]
     on_aks = pool(aks=MI300X)
-    assert (on_aks.aks["fields"]["gpuProfile.driver"], on_aks.expected_gpus, on_aks.expected_model) == ("None", 8, "MI300X")
+    assert (on_aks.aks["fields"]["gpuProfile.driver"], on_aks.expected_gpus, on_aks.expected_model) == (
+        "None",
+        8,
+        "MI300X",
+    )
 
 
 @pytest.mark.parametrize(
@@ -60,7 +66,12 @@ def test_what_cannot_work_is_refused(more, words):
     ],
 )
 def test_anothers_part_is_not_doubled(image, external):
-    theirs = pod("theirs", containers=[{"name": "main", "image": image}], nodeName="n1", volumes=[{"hostPath": {"path": "/var/lib/kubelet/device-plugins"}}])
+    theirs = pod(
+        "theirs",
+        containers=[{"name": "main", "image": image}],
+        nodeName="n1",
+        volumes=[{"hostPath": {"path": "/var/lib/kubelet/device-plugins"}}],
+    )
     owned = pool_owners.resolve(pool(), [node(gpus=0)], list(filter(None, [owners.runner_of(theirs)])), {})
     assert {part for part in ("plugin", "exporter") if owned[part] == "external"} == external
 
@@ -72,7 +83,16 @@ def test_an_operator_that_is_still_to_be_installed_owns_both():
 def test_placement_follows_the_pools_own_taint():
     found = rules.Rules([rules.target_of(pool(taints=["team=ml:NoSchedule"]), set())])
     for key, count in (("team", 0), (AMD, 1)):
-        assert len(list(rules.faults(found, {"kind": "Pod", **pod("a", AMD, tolerations=[{"key": key, "operator": "Exists"}])}))) == count
+        assert (
+            len(
+                list(
+                    rules.faults(
+                        found, {"kind": "Pod", **pod("a", AMD, tolerations=[{"key": key, "operator": "Exists"}])}
+                    )
+                )
+            )
+            == count
+        )
 
 
 def test_a_tenant_cannot_forge_the_names():
@@ -89,16 +109,28 @@ def on_amd(tmp_path, monkeypatch):
         monkeypatch.setattr(amd.processes, "describe", lambda pid: {"pid": pid, "name": "python", "pod_uid": "uid-a"})
 
         def labels(held):
-            return [{"gpu_id": str(index), "serial_number": f"6922{index}", "namespace": "ml", "pod": "a" * (index == held)} for index in range(2)]
+            return [
+                {"gpu_id": str(index), "serial_number": f"6922{index}", "namespace": "ml", "pod": "a" * (index == held)}
+                for index in range(2)
+            ]
 
-        values = {"amd_gpu_used_vram": 1024, "amd_gpu_gfx_activity": 90, "amd_gpu_junction_temperature": 70, "amd_gpu_health": health}
+        values = {
+            "amd_gpu_used_vram": 1024,
+            "amd_gpu_gfx_activity": 90,
+            "amd_gpu_junction_temperature": 70,
+            "amd_gpu_health": health,
+        }
         texts = [",".join(f'{key}="{value}"' for key, value in row.items()) for row in labels(exported)]
         page = scrape.parse("".join(f"{name}{{{text}}} {value}\n" for name, value in values.items() for text in texts))
         given = evidence(pool=replace(pool(), taints=[]), node=node(resource=AMD), pods=[pod("a", AMD)])
         given.host.update(nvml={**amd.read(20), "vendor": "amd"}, driver=amd.driver())
         given.host["kubelet"]["allocations"] = [{"pod_uid": "uid-a", "ids": ["0000:01:00.0"]}]
         series = scrape.by_device({**row, "job": "gpu", "instance": "10.0.0.1:5000"} for row in labels(stored))
-        return replace(given, scrape=replace(page, devices=amd_devices.aligned(given, page.devices)), stored=Stored(amd_devices.aligned(given, series)))
+        return replace(
+            given,
+            scrape=replace(page, devices=amd_devices.aligned(given, page.devices)),
+            stored=Stored(amd_devices.aligned(given, series)),
+        )
 
     return make
 
@@ -117,7 +149,11 @@ def on_amd(tmp_path, monkeypatch):
 )
 def test_each_link_is_followed(on_amd, fault, found, attributions):
     findings = judge.node(on_amd(**fault))
-    assert {f"{check.id} {check.status}" for check in findings.checks if check.status not in ("pass", "skipped") and not check.behind} == found
+    assert {
+        f"{check.id} {check.status}"
+        for check in findings.checks
+        if check.status not in ("pass", "skipped") and not check.behind
+    } == found
     assert [row.attribution for row in findings.devices] == attributions
 
 
@@ -133,11 +169,16 @@ def test_evidence_from_before_amd_still_loads(tmp_path):
 
 def test_a_partition_has_its_own_load_and_the_power_of_partition_0():
     def line(name, partition, value, more=""):
-        return f'{name}{{gpu_id="{partition}",gpu_partition_id="{partition}",gpu_compute_partition_type="DPX",serial_number="69220"{more}}} {value}\n'
+        return (
+            f'{name}{{gpu_id="{partition}",gpu_partition_id="{partition}",gpu_compute_partition_type="DPX",serial_number="69220"{more}}}'
+            f" {value}\n"
+        )
 
     values = {"gpu_used_vram": (10, 20), "gpu_package_power": (500, 0), "gpu_gfx_activity": (30, 0)}
     page = "".join(line(name, partition, pair[partition]) for name, pair in values.items() for partition in (0, 1))
-    page += line("gpu_gfx_busy_instantaneous", 1, 40, ',xcc_index="0"') + line("gpu_gfx_busy_instantaneous", 1, 60, ',xcc_index="1"')
+    page += line("gpu_gfx_busy_instantaneous", 1, 40, ',xcc_index="0"') + line(
+        "gpu_gfx_busy_instantaneous", 1, 60, ',xcc_index="1"'
+    )
     assert {key: series.readings for key, series in scrape.parse(page).devices.items()} == {
         ("69220", 0): {"memory_used_mib": 10, "power_w": 500},
         ("69220", 1): {"memory_used_mib": 20, "power_w": 500, "utilisation": 0.5},

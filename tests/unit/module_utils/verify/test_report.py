@@ -24,7 +24,13 @@ def unnamed(name="n1"):
 
 @pytest.mark.parametrize(
     ("statuses", "worst"),
-    [([], "unknown"), (["skipped"], "unknown"), (["pass", "skipped"], "pass"), (["warn", "unknown", "pass"], "unknown"), (["fail", "unknown"], "fail")],
+    [
+        ([], "unknown"),
+        (["skipped"], "unknown"),
+        (["pass", "skipped"], "pass"),
+        (["warn", "unknown", "pass"], "unknown"),
+        (["fail", "unknown"], "fail"),
+    ],
 )
 def test_the_status_is_the_worst_and_nothing_checked_is_unknown(statuses, worst):
     assert report.worst(statuses) == worst
@@ -32,7 +38,13 @@ def test_the_status_is_the_worst_and_nothing_checked_is_unknown(statuses, worst)
 
 @pytest.mark.parametrize(
     ("changes", "status"),
-    [({}, "warn"), ({"node": "n1", "device": "GPU-0"}, "warn"), ({"node": "n2"}, "fail"), ({"until": "2027-01-09"}, "fail"), ({"check": "gpu.xid"}, "fail")],
+    [
+        ({}, "warn"),
+        ({"node": "n1", "device": "GPU-0"}, "warn"),
+        ({"node": "n2"}, "fail"),
+        ({"until": "2027-01-09"}, "fail"),
+        ({"check": "gpu.xid"}, "fail"),
+    ],
 )
 def test_a_waiver_makes_a_warning_until_its_end(changes, status):
     assert judged(unnamed(), waivers=[{**WAIVER, **changes}])["status"] == status
@@ -66,11 +78,17 @@ def test_a_bad_rule_is_refused(settings, message):
     ],
 )
 def test_an_own_check_is_true_false_or_not_judged(given, that, status):
-    assert [check["status"] for check in judged(given, checks=[{**HOT, "that": that}])["checks"] if check["id"] == "gpu.hot"] == [status]
+    assert [
+        check["status"] for check in judged(given, checks=[{**HOT, "that": that}])["checks"] if check["id"] == "gpu.hot"
+    ] == [status]
 
 
 def test_saved_evidence_gives_the_same_report(tmp_path):
-    case = Case("prod", [unnamed(), evidence(sliced=True, node=node("n2"), host=Gap("unknown", "silent"))], [Check("monitoring.grafana", "pass", "ok")])
+    case = Case(
+        "prod",
+        [unnamed(), evidence(sliced=True, node=node("n2"), host=Gap("unknown", "silent"))],
+        [Check("monitoring.grafana", "pass", "ok")],
+    )
     (tmp_path / "evidence.json").write_text(saved.dump(case))
     assert saved.load(str(tmp_path / "evidence.json")) == case
     (tmp_path / "evidence.json").write_text(report.dump(judged(unnamed())))
@@ -80,7 +98,11 @@ def test_saved_evidence_gives_the_same_report(tmp_path):
 
 def test_evidence_holds_no_command_environment_or_annotation_of_a_pod():
     item = pod("a")
-    item["spec"]["containers"][0] |= {"command": ["marker"], "args": ["marker"], "env": [{"name": "TOKEN", "value": "marker"}]}
+    item["spec"]["containers"][0] |= {
+        "command": ["marker"],
+        "args": ["marker"],
+        "env": [{"name": "TOKEN", "value": "marker"}],
+    }
     item["metadata"]["annotations"] = {"note": "marker"}
     item["status"]["containerStatuses"] = [{"state": {"terminated": {"message": "marker"}}}]
     assert "marker" not in json.dumps(excerpt.of_pod(item))
@@ -88,8 +110,12 @@ def test_evidence_holds_no_command_environment_or_annotation_of_a_pod():
 
 def test_the_terminal_shows_the_verdict_then_permissions_then_equal_findings_once():
     denied = Check("node.access", "skipped", "may not exec")
-    noise = [Check(f"node.kind{number}", "warn", "\x1b[2J" + "x" * 900, "y" * 900, f"pool{number}") for number in range(40)]
-    lines = terminal.table(judged(*(unnamed(f"n{number}") for number in range(212)), observed=[*noise, denied])).splitlines()
+    noise = [
+        Check(f"node.kind{number}", "warn", "\x1b[2J" + "x" * 900, "y" * 900, f"pool{number}") for number in range(40)
+    ]
+    lines = terminal.table(
+        judged(*(unnamed(f"n{number}") for number in range(212)), observed=[*noise, denied])
+    ).splitlines()
     assert lines[0].startswith("FAIL: ")
     assert lines[1] == "SKIPPED node.access: may not exec"
     assert lines[2].startswith("FAIL attribution.exporter on 212 nodes: n0, n1, n2 and 209 more")
@@ -111,14 +137,24 @@ def test_junit_has_a_case_for_each_check_and_keeps_text_as_text():
 
 def test_the_manual_lists_exactly_the_checks_that_exist():
     patterns = ("_verify/**/*.py", "_runs/verify/*.py", "_capabilities/*/checks.py", "_capabilities/tenancy/*.py")
-    source = "".join(path.read_text() for pattern in patterns for path in (CHECKOUT / "plugins/module_utils").glob(pattern))
-    rows = re.findall(r"^\| `([a-z]+\.[a-z_]+)` \| (.+) \| (.+) \|$", (CHECKOUT / "docs/checks.md").read_text(), re.MULTILINE)
+    source = "".join(
+        path.read_text() for pattern in patterns for path in (CHECKOUT / "plugins/module_utils").glob(pattern)
+    )
+    rows = re.findall(
+        r"^\| `([a-z]+\.[a-z_]+)` \| (.+) \| (.+) \|$", (CHECKOUT / "docs/checks.md").read_text(), re.MULTILINE
+    )
     assert sorted(row[0] for row in rows) == sorted(check_ids.ALL)
     assert sorted(row[0] for row in rows) == sorted(
-        set(re.findall(r'"((?:node|driver|gpu|plugin|mig|cache|attribution|monitoring|placement|tenant)\.[a-z_]+)"', source))
+        set(
+            re.findall(
+                r'"((?:node|driver|gpu|plugin|mig|cache|attribution|monitoring|placement|tenant)\.[a-z_]+)"', source
+            )
+        )
     )
 
 
 @pytest.mark.parametrize(("devices", "status"), [("GPU-0", "fail"), ("GPU-0, GPU-1", "warn")])
 def test_a_waiver_for_one_device_does_not_cover_the_others_in_its_finding(devices, status):
-    assert judged(evidence([["a"], ["b"]], exported=[[], []]), waivers=[{**WAIVER, "device": devices}])["status"] == status
+    assert (
+        judged(evidence([["a"], ["b"]], exported=[[], []]), waivers=[{**WAIVER, "device": devices}])["status"] == status
+    )

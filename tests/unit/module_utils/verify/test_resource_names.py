@@ -9,16 +9,28 @@ from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node import appl
 
 
 def shared_slices(config):
-    return [entry["name"] for entry in config["sharing"]["timeSlicing"]["resources"] if entry["name"] != "nvidia.com/gpu"]
+    return [
+        entry["name"] for entry in config["sharing"]["timeSlicing"]["resources"] if entry["name"] != "nvidia.com/gpu"
+    ]
 
 
 @pytest.mark.parametrize(
     ("profile", "name"),
-    [("1g.10gb", "1g.10gb"), ("1g.10gb+me", "1g.10gb.me"), ("1g.24gb-me", "1g.24gb-me"), ("1g.24gb+me,gfx", "1g.24gb.me.gfx")],
+    [
+        ("1g.10gb", "1g.10gb"),
+        ("1g.10gb+me", "1g.10gb.me"),
+        ("1g.24gb-me", "1g.24gb-me"),
+        ("1g.24gb+me,gfx", "1g.24gb.me.gfx"),
+    ],
 )
 def test_placement_the_operator_verify_and_the_node_agree(profile, name, monkeypatch):
     monkeypatch.setattr(applied.runtime, "is_hardened", lambda: False)
-    described = {"name": "slices", "selector": {"rack": "a"}, "mig": {"layout": {profile: 1}, "strategy": "mixed"}, "time_slicing": {"replicas": 2}}
+    described = {
+        "name": "slices",
+        "selector": {"rack": "a"},
+        "mig": {"layout": {profile: 1}, "strategy": "mixed"},
+        "time_slicing": {"replicas": 2},
+    }
     (pool,) = description.parse({"name": "prod", "pools": [described]}).pools
     gpu = {"name": "NVIDIA RTX PRO 6000", "mig_mode": "enabled", "mig_devices": [{"profile": profile}]}
     names = {

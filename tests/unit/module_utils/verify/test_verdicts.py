@@ -58,7 +58,9 @@ def test_anothers_plugin_is_judged_by_resource_and_capacity(case):
 @pytest.mark.parametrize("expected", [None, 4, 5])
 def test_a_display_card_is_neither_demanded_nor_another_model(expected):
     pool = Pool("p", {}, expected_gpus=expected, expected_model="A100")
-    given = evidence(STATION, gpu=DISPLAY, health={"active_nvlinks": None}, driver={"pci_gpus": 5}, node=node(gpus=4), pool=pool)
+    given = evidence(
+        STATION, gpu=DISPLAY, health={"active_nvlinks": None}, driver={"pci_gpus": 5}, node=node(gpus=4), pool=pool
+    )
     assert findings(given) == []
 
 
@@ -83,7 +85,9 @@ def test_only_a_gpu_that_must_have_nvlinks_fails_for_having_none(name, links, st
 
 @pytest.mark.parametrize(("events", "status"), [(0x8, "warn"), (0x28, "warn"), (0x48, "fail"), (0x88, "fail")])
 def test_a_slowdown_fails_only_with_its_cause(events, status):
-    assert [check.status for check in findings(evidence(health={"clock_events": events, "temperature_c": 35}))] == [status]
+    assert [check.status for check in findings(evidence(health={"clock_events": events, "temperature_c": 35}))] == [
+        status
+    ]
 
 
 def unnamed(**changes):
@@ -102,9 +106,17 @@ STOPPED = {"fabric_manager": {"running": False, "version": "580.105.08"}}
 # The evidence, what its findings must say, and what they must not.
 ADVICE = {
     "all is set": (unnamed(exporter=exporter_pod(**SET_UP)), "Read its log", "KUBERNETES=true"),
-    "all is set, and the node is not read": (unnamed(exporter=exporter_pod(**SET_UP), host=NO_AGENT), "--root-dir", "KUBERNETES=true"),
+    "all is set, and the node is not read": (
+        unnamed(exporter=exporter_pod(**SET_UP), host=NO_AGENT),
+        "--root-dir",
+        "KUBERNETES=true",
+    ),
     "only the variable lacks": (unnamed(), "KUBERNETES=true", "mount"),
-    "only the mount is wrong": (unnamed(exporter=exporter_pod("/var/lib/kubelet", **SET_UP)), "Mount that", "site playbook"),
+    "only the mount is wrong": (
+        unnamed(exporter=exporter_pod("/var/lib/kubelet", **SET_UP)),
+        "Mount that",
+        "site playbook",
+    ),
     "the plugin's ids are not known": (
         unnamed(exporter=exporter_pod(DCGM_EXPORTER_KUBERNETES_GPU_ID_TYPE="device-name", **SET_UP), host=NO_AGENT),
         "Read its log",
@@ -121,8 +133,16 @@ ADVICE = {
     "the fabric manager is installed": (evidence(driver=STOPPED), "Start", "Install"),
     "no count is described": (evidence(driver={"pci_gpus": 3}), "lspci", "expect.gpus"),
     "too many are advertised": (evidence(node=node(gpus=3)), "configuration", "unhealthy"),
-    "nvidia-smi fails otherwise": (evidence(container={"error": "libnvidia-ml.so not found"}), "toolkit", "daemon-reload"),
-    "no layout is labelled": (evidence(node=node(labels={"nvidia.com/mig.config.state": "pending"})), "says pending", "None"),
+    "nvidia-smi fails otherwise": (
+        evidence(container={"error": "libnvidia-ml.so not found"}),
+        "toolkit",
+        "daemon-reload",
+    ),
+    "no layout is labelled": (
+        evidence(node=node(labels={"nvidia.com/mig.config.state": "pending"})),
+        "says pending",
+        "None",
+    ),
     "a process has just ended": (without_a_name(), "process 7", "None"),
     "no driver has a version": (
         with_host(evidence(driver={**STOPPED, "loaded": None}), nvml={"error": "not loaded", "driver_version": None}),
@@ -135,5 +155,7 @@ ADVICE = {
 @pytest.mark.parametrize("case", ADVICE)
 def test_advice_follows_from_the_evidence(case):
     given, said, unsaid = ADVICE[case]
-    text = " ".join(f"{check.message} {check.remedy or ''}" for check in judge.node(given).checks if check.status != "pass")
+    text = " ".join(
+        f"{check.message} {check.remedy or ''}" for check in judge.node(given).checks if check.status != "pass"
+    )
     assert (said in text, unsaid in text) == (True, False), text

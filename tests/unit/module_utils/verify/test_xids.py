@@ -55,8 +55,16 @@ CASES = {
     "a link that went down": (logged(link_down(0x021405C6)), "fail", "XID 149"),
     "one for which the catalogue asks no reset": (logged(link_down(0x026005C6)), "warn", "no reset"),
     "a link error from the exporter": (exported(145, host=NO_AGENT), "warn", "dmesg"),
-    "a link error from an older node program": (evidence(driver={"xids": {ADDRESS: [145]}}), "warn", "unknown severity"),
-    "a context switch that hangs": (logged(xid("109, pid=7, name=job, errorString CTX SWITCH TIMEOUT")), "fail", "XID 109"),
+    "a link error from an older node program": (
+        evidence(driver={"xids": {ADDRESS: [145]}}),
+        "warn",
+        "unknown severity",
+    ),
+    "a context switch that hangs": (
+        logged(xid("109, pid=7, name=job, errorString CTX SWITCH TIMEOUT")),
+        "fail",
+        "XID 109",
+    ),
     "a code that is not listed": (logged(xid("999, new")), "warn", "Look the code up"),
     "no power": (logged(TIMEOUT, xid("54, Auxiliary power is not connected")), "fail", "cables"),
     "a demanded reset": (logged(demand(1)), "fail", "a reset is required"),
@@ -70,15 +78,42 @@ CASES = {
     "a demand that was met": (logged(TIMEOUT, demand(1), asks=0), "warn", "before its last reset"),
     "a fault after that reset": (logged(demand(1), TIMEOUT, asks=0), "fail", "XID 119"),
     "a demand from the exporter": (exported(154, host=NO_AGENT), "warn", "dmesg"),
-    "a demand from the exporter that the driver denies": (exported(154, health={"recovery_action": 0}), "pass", "no XID"),
-    "a fault under the driver before": (logged(TIMEOUT, LOADED), "warn", "XID 119", "before the driver was last loaded"),
+    "a demand from the exporter that the driver denies": (
+        exported(154, health={"recovery_action": 0}),
+        "pass",
+        "no XID",
+    ),
+    "a fault under the driver before": (
+        logged(TIMEOUT, LOADED),
+        "warn",
+        "XID 119",
+        "before the driver was last loaded",
+    ),
     "the same fault under this one": (logged(TIMEOUT, LOADED, TIMEOUT), "fail", "2 times"),
-    "a fatal SXid": (logged(sxid("20034, Fatal, Link 12 LTSSM Fault Up")), "fail", "NVSwitch at 00000000:07:00.0", "SXid 20034"),
-    "a non-fatal SXid": (logged(sxid("12028, Non-fatal, Link 32 egress error"), sxid("12028, Data {0x1}")), "warn", "no drain"),
-    "a corrected SXid": (logged(sxid("11012, Non-fatal, Link 3 ECC"), sxid("11012, Severity 0 Engine instance 03")), "pass", "corrected"),
+    "a fatal SXid": (
+        logged(sxid("20034, Fatal, Link 12 LTSSM Fault Up")),
+        "fail",
+        "NVSwitch at 00000000:07:00.0",
+        "SXid 20034",
+    ),
+    "a non-fatal SXid": (
+        logged(sxid("12028, Non-fatal, Link 32 egress error"), sxid("12028, Data {0x1}")),
+        "warn",
+        "no drain",
+    ),
+    "a corrected SXid": (
+        logged(sxid("11012, Non-fatal, Link 3 ECC"), sxid("11012, Severity 0 Engine instance 03")),
+        "pass",
+        "corrected",
+    ),
     "an SXid that is always fatal": (logged(sxid("22003, Minion Halt")), "fail", "reboot"),
     "an SXid with no severity": (logged(sxid("10004, NVSWITCH Temperature 102C")), "warn", "SXid 10004"),
-    "a GPU that NVML no longer lists": (logged(FALLEN.replace(":01:", ":9b:")), "fail", "GPU at 00000000:9B:00.0", "XID 79"),
+    "a GPU that NVML no longer lists": (
+        logged(FALLEN.replace(":01:", ":9b:")),
+        "fail",
+        "GPU at 00000000:9B:00.0",
+        "XID 79",
+    ),
 }
 
 

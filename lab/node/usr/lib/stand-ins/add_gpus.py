@@ -54,7 +54,11 @@ def device_files(names: list[str]) -> list[str]:
 
 def visible_devices(config: dict[str, Any], named: str, is_admin: bool) -> str:
     settings = tomllib.loads(SETTINGS.read_text()) if SETTINGS.exists() else {}
-    mounts = [mount["destination"] for mount in config["mounts"] if mount["source"] == "/dev/null" and mount["destination"].startswith(MOUNTED_NAMES)]
+    mounts = [
+        mount["destination"]
+        for mount in config["mounts"]
+        if mount["source"] == "/dev/null" and mount["destination"].startswith(MOUNTED_NAMES)
+    ]
     if mounts and settings.get("accept-nvidia-visible-devices-as-volume-mounts"):
         return ",".join(path.removeprefix(MOUNTED_NAMES) for path in mounts)
     return named if is_admin or settings.get("accept-nvidia-visible-devices-envvar-when-unprivileged", True) else ""
@@ -63,7 +67,9 @@ def visible_devices(config: dict[str, Any], named: str, is_admin: bool) -> str:
 def libraries_for(environment: dict[str, str]) -> list[str]:
     """The harshest rule of any mode: CUDA only for a container that asks for it. jit-cdi gives every library."""
     asked = set(environment.get("NVIDIA_DRIVER_CAPABILITIES", "utility").split(","))
-    libraries = [DRIVER_ROOT + path for capability, path in LIBRARY_OF_CAPABILITY.items() if asked & {capability, "all"}]
+    libraries = [
+        DRIVER_ROOT + path for capability, path in LIBRARY_OF_CAPABILITY.items() if asked & {capability, "all"}
+    ]
     return [path for path in libraries if Path(path).exists()]
 
 
@@ -92,7 +98,11 @@ def files_for(config: dict[str, Any], version: Version) -> list[str]:
     if not Path(LIBRARY).exists():
         raise Refusal("initialization error: load library failed: libnvidia-ml.so.1")
     privileged = not config["linux"].get("maskedPaths")
-    files = ["/dev/nvidiactl", *device_files([] if visible == "none" else visible.split(",")), *libraries_for(environment)]
+    files = [
+        "/dev/nvidiactl",
+        *device_files([] if visible == "none" else visible.split(",")),
+        *libraries_for(environment),
+    ]
     if privileged:
         # containerd gives a privileged container every device of the node.
         return [*files, *device_files(["all"]), "/dev/nvidia-caps"]
@@ -112,7 +122,9 @@ def edit(config: dict[str, Any], container: str, version: Version) -> None:
     files = files_for(config, version)
     for path in dict.fromkeys(files):
         options = ["bind", "rw" if path.startswith("/dev/") else "ro"]
-        config["mounts"].append({"destination": path.removeprefix(DRIVER_ROOT), "source": path, "type": "bind", "options": options})
+        config["mounts"].append(
+            {"destination": path.removeprefix(DRIVER_ROOT), "source": path, "type": "bind", "options": options}
+        )
     if files and version >= JIT_CDI:
         # jit-cdi hides the request from the container.
         others = [entry for entry in config["process"]["env"] if not entry.startswith("NVIDIA_VISIBLE_DEVICES=")]
@@ -126,7 +138,9 @@ def main(arguments: list[str]) -> None:
         edit(config, container=arguments[-1], version=tuple(map(int, arguments[1].split("."))))
     except Refusal as refusal:
         # containerd shows the last error in this log as the reason.
-        Path(arguments[arguments.index("--log") + 1]).write_text(json.dumps({"level": "error", "msg": f"nvidia-container-cli: {refusal}"}) + "\n")
+        Path(arguments[arguments.index("--log") + 1]).write_text(
+            json.dumps({"level": "error", "msg": f"nvidia-container-cli: {refusal}"}) + "\n"
+        )
         sys.exit(1)
     path.write_text(json.dumps(config))
 

@@ -9,7 +9,11 @@ from add_gpus import enter_pod_cgroup
 
 
 def edit(config: dict[str, Any], container: str) -> None:
-    shared = [device["path"] for device in config["linux"].get("devices", []) if device["path"].startswith(("/dev/kfd", "/dev/dri/"))]
+    shared = [
+        device["path"]
+        for device in config["linux"].get("devices", [])
+        if device["path"].startswith(("/dev/kfd", "/dev/dri/"))
+    ]
     if not shared:
         return
     enter_pod_cgroup(config, container)
@@ -21,7 +25,14 @@ def edit(config: dict[str, Any], container: str) -> None:
     mounted = tuple(mount["destination"] for mount in config["mounts"] if mount.get("type") == "bind")
     for path in shared:
         if not any(Path(path).is_relative_to(folder) for folder in mounted):
-            config["mounts"].append({"destination": path, "source": path, "type": "bind", "options": ["bind", "ro" if path.startswith("/sys") else "rw"]})
+            config["mounts"].append(
+                {
+                    "destination": path,
+                    "source": path,
+                    "type": "bind",
+                    "options": ["bind", "ro" if path.startswith("/sys") else "rw"],
+                }
+            )
 
 
 if __name__ == "__main__":

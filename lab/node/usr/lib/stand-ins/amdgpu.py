@@ -20,8 +20,16 @@ def make_device(path: Path) -> None:
 
 def bind(index: int, device: Path) -> None:
     unique = hashlib.sha256(f"{socket.gethostname()} {index}".encode()).hexdigest()[:16]
-    attributes = {"unique_id": unique, "serial_number": f"6924{int(unique, 16) % 10**8:08}", "product_name": "AMD Instinct MI300X OAM"}
-    attributes |= {"current_compute_partition": "SPX", "current_memory_partition": "NPS1", "ras/umc_err_count": "ue: 0\nce: 0"}
+    attributes = {
+        "unique_id": unique,
+        "serial_number": f"6924{int(unique, 16) % 10**8:08}",
+        "product_name": "AMD Instinct MI300X OAM",
+    }
+    attributes |= {
+        "current_compute_partition": "SPX",
+        "current_memory_partition": "NPS1",
+        "ras/umc_err_count": "ue: 0\nce: 0",
+    }
     for name, value in attributes.items():
         (device / name).parent.mkdir(exist_ok=True)
         (device / name).write_text(f"{value}\n")

@@ -17,7 +17,9 @@ DEPENDENTS = ("nvidia_uvm", "nvidia_modeset", "nvidia_drm", "nvidia_peermem")
 
 
 def gpuctl(*arguments: str) -> str:
-    return subprocess.run(["/usr/lib/stand-ins/gpuctl", "/dev/nvidiactl", *arguments], check=True, capture_output=True, text=True).stdout
+    return subprocess.run(
+        ["/usr/lib/stand-ins/gpuctl", "/dev/nvidiactl", *arguments], check=True, capture_output=True, text=True
+    ).stdout
 
 
 def write(path: Path, text: str) -> None:

@@ -45,12 +45,18 @@ def configure(options: argparse.Namespace) -> None:
     elif containerd.get("default_runtime_name") == "nvidia":
         del containerd["default_runtime_name"]
     save(options.drop_in_config, {"version": main["version"], "plugins": {plugin: section}})
-    save(options.config, {**main, "imports": list(dict.fromkeys([*main.get("imports", []), f"{options.drop_in_config.parent}/*.toml"]))})
+    save(
+        options.config,
+        {**main, "imports": list(dict.fromkeys([*main.get("imports", []), f"{options.drop_in_config.parent}/*.toml"]))},
+    )
 
 
 def config(options: argparse.Namespace) -> None:
     settings = {name: value == "true" for name, _, value in (setting.partition("=") for setting in options.set)}
-    save(options.config_file, {**settings, **{name: value for name, value in load(options.config_file).items() if name not in settings}})
+    save(
+        options.config_file,
+        {**settings, **{name: value for name, value in load(options.config_file).items() if name not in settings}},
+    )
 
 
 def main() -> None:

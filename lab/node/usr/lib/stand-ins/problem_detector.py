@@ -17,7 +17,10 @@ def report(condition: str, unhealthy: bool) -> None:
     config = json.loads(Path("/etc/kubernetes/kube-proxy.kubeconfig").read_text())
     cluster, token = config["clusters"][0]["cluster"], config["users"][0]["user"]["token"]
     now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-    text = {"reason": condition if unhealthy else condition.replace("Unh", "H"), "message": f"{UNITS[condition]} is {'not ' * unhealthy}active"}
+    text = {
+        "reason": condition if unhealthy else condition.replace("Unh", "H"),
+        "message": f"{UNITS[condition]} is {'not ' * unhealthy}active",
+    }
     entry = {"type": condition, "status": str(unhealthy), "lastHeartbeatTime": now, "lastTransitionTime": now, **text}
     request = urllib.request.Request(
         f"{cluster['server']}/api/v1/nodes/{socket.gethostname()}/status",
@@ -32,7 +35,9 @@ def report(condition: str, unhealthy: bool) -> None:
 def main() -> None:
     reported: dict[str, bool] = {}
     while True:
-        states = subprocess.run(["systemctl", "is-active", *UNITS.values()], capture_output=True, text=True, check=False).stdout.split()
+        states = subprocess.run(
+            ["systemctl", "is-active", *UNITS.values()], capture_output=True, text=True, check=False
+        ).stdout.split()
         for condition, unhealthy in zip(UNITS, (state != "active" for state in states), strict=True):
             # The node may not be registered yet.
             with contextlib.suppress(OSError):

@@ -5,4 +5,9 @@ from . import fleet, node, pods, waste
 
 
 def by_file() -> dict[str, Json]:
-    return {"fleet.json": fleet.build(), "node.json": node.build(), "gpus-by-pod.json": pods.build(), "waste.json": waste.build()}
+    return {
+        "fleet.json": fleet.build(),
+        "node.json": node.build(),
+        "gpus-by-pod.json": pods.build(),
+        "waste.json": waste.build(),
+    }

@@ -2,7 +2,20 @@
 
 from ...._base.types import Json
 from .grafana import Column, dashboard, graph, stat, table
-from .queries import ON_NODES, allocated, card, fleet_utilisation, highest, holder, idle, node, not_reporting, top, total, unallocated
+from .queries import (
+    ON_NODES,
+    allocated,
+    card,
+    fleet_utilisation,
+    highest,
+    holder,
+    idle,
+    node,
+    not_reporting,
+    top,
+    total,
+    unallocated,
+)
 from .shared import holders_table, node_variables
 
 ALERT = "alertname, severity, node, gpu, namespace, pod"
@@ -35,11 +48,18 @@ def build() -> Json:
         [stat(*column) for column in _capacity("")],
         [table("Firing alerts", ALERT, [Column("Alerts", firing)])],
         [
-            graph("Where the GPUs are", states, description="In whole GPUs: a MIG slice counts by its size.", stacked=True),
+            graph(
+                "Where the GPUs are", states, description="In whole GPUs: a MIG slice counts by its size.", stacked=True
+            ),
             graph("Allocated GPUs by namespace", {"{{namespace}}": by_namespace}, stacked=True),
         ],
         [
-            graph("Utilisation by pool", {"{{pool}}": fleet_utilisation("pool")}, "percentunit", "Of all that reports, held or not, weighted by size."),
+            graph(
+                "Utilisation by pool",
+                {"{{pool}}": fleet_utilisation("pool")},
+                "percentunit",
+                "Of all that reports, held or not, weighted by size.",
+            ),
             graph("Unallocated GPUs by pool", {"{{pool}}": unallocated("pool")}),
             graph("Power by pool", {"{{pool}}": total(card("power_watts"), "pool")}, "watt", stacked=True),
         ],

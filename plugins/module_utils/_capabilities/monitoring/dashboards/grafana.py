@@ -21,13 +21,21 @@ class Column(NamedTuple):
 
 def _panel(kind: str, title: str, description: str, queries: dict[str, str], defaults: Json, options: Json) -> Json:
     instant = kind != "timeseries"
-    shape = {"datasource": SOURCE, "instant": instant, "range": not instant, "format": "table" if kind == "table" else "time_series"}
+    shape = {
+        "datasource": SOURCE,
+        "instant": instant,
+        "range": not instant,
+        "format": "table" if kind == "table" else "time_series",
+    }
     return {
         "type": kind,
         "title": title,
         "description": description,
         "datasource": SOURCE,
-        "targets": [{"refId": ascii_uppercase[index], "expr": query, "legendFormat": legend, **shape} for index, (legend, query) in enumerate(queries.items())],
+        "targets": [
+            {"refId": ascii_uppercase[index], "expr": query, "legendFormat": legend, **shape}
+            for index, (legend, query) in enumerate(queries.items())
+        ],
         "fieldConfig": {"defaults": defaults, "overrides": []},
         "options": options,
     }
@@ -39,12 +47,29 @@ def stat(title: str, query: str, unit: str = "none", description: str = "") -> J
     return _panel("stat", title, description, {title: query}, {"unit": unit, "noValue": "Unknown"}, options)
 
 
-def graph(title: str, by_legend: dict[str, str], unit: str = "none", description: str = "", stacked: bool = False) -> Json:
-    custom = {"spanNulls": False, "fillOpacity": 50 if stacked else 0, "stacking": {"mode": "normal" if stacked else "none"}, "axisSoftMin": 0}
+def graph(
+    title: str, by_legend: dict[str, str], unit: str = "none", description: str = "", stacked: bool = False
+) -> Json:
+    custom = {
+        "spanNulls": False,
+        "fillOpacity": 50 if stacked else 0,
+        "stacking": {"mode": "normal" if stacked else "none"},
+        "axisSoftMin": 0,
+    }
     if unit == "percentunit":
         custom["axisSoftMax"] = 1
-    options = {"legend": {"showLegend": True, "displayMode": "list", "placement": "bottom"}, "tooltip": {"mode": "multi", "sort": "desc"}}
-    return _panel("timeseries", title, description, by_legend, {"unit": unit, "color": {"mode": "palette-classic"}, "custom": custom}, options)
+    options = {
+        "legend": {"showLegend": True, "displayMode": "list", "placement": "bottom"},
+        "tooltip": {"mode": "multi", "sort": "desc"},
+    }
+    return _panel(
+        "timeseries",
+        title,
+        description,
+        by_legend,
+        {"unit": unit, "color": {"mode": "palette-classic"}, "custom": custom},
+        options,
+    )
 
 
 def _override(column: str, setting: str, value: object) -> Json:
@@ -53,16 +78,29 @@ def _override(column: str, setting: str, value: object) -> Json:
 
 def _drill_down(label: str) -> Json:
     carried = "${__url_time_range}&${datasource:queryparam}&${cluster:queryparam}"
-    return {"title": f"Show this {label}", "url": f"/d/{DRILL_DOWNS[label]}?{carried}&var-{label}=${{__value.raw:percentencode}}"}
+    return {
+        "title": f"Show this {label}",
+        "url": f"/d/{DRILL_DOWNS[label]}?{carried}&var-{label}=${{__value.raw:percentencode}}",
+    }
 
 
 def table(title: str, labels: str, columns: list[Column], description: str = "", largest_first: str = "") -> Json:
     """A row for each value of the labels. Every column's query must give exactly those labels."""
     names = labels.split(", ")
     options = {"showHeader": True, "sortBy": [{"displayName": largest_first or names[0], "desc": bool(largest_first)}]}
-    panel = _panel("table", title, description, {column.title: column.query for column in columns}, {"custom": {"filterable": True}}, options)
+    panel = _panel(
+        "table",
+        title,
+        description,
+        {column.title: column.query for column in columns},
+        {"custom": {"filterable": True}},
+        options,
+    )
     # Grafana puts the query's letter in a column's name only where there are several.
-    titles = {f"Value #{target['refId']}" if len(columns) > 1 else "Value": target["legendFormat"] for target in panel["targets"]}
+    titles = {
+        f"Value #{target['refId']}" if len(columns) > 1 else "Value": target["legendFormat"]
+        for target in panel["targets"]
+    }
     order = {name: index for index, name in enumerate([*names, *titles])}
     panel["transformations"] = [
         {"id": "merge", "options": {}},
@@ -109,7 +147,9 @@ def _laid_out(rows: list[list[Json]]) -> list[Json]:
     for row in rows:
         width, height = GRID_WIDTH // len(row), max(HEIGHTS[panel["type"]] for panel in row)
         for index, panel in enumerate(row):
-            panels.append({"id": len(panels) + 1, "gridPos": {"x": index * width, "y": top, "w": width, "h": height}, **panel})
+            panels.append(
+                {"id": len(panels) + 1, "gridPos": {"x": index * width, "y": top, "w": width, "h": height}, **panel}
+            )
         top += height
     return panels
 
@@ -123,7 +163,9 @@ def dashboard(uid: str, title: str, variables: list[Json], rows: list[list[Json]
         "graphTooltip": 1,
         "refresh": "1m",
         "time": {"from": "now-3h", "to": "now"},
-        "links": [{"type": "dashboards", "title": "GPU fleet", "tags": ["gpufleet"], "includeVars": True, "keepTime": True}],
+        "links": [
+            {"type": "dashboards", "title": "GPU fleet", "tags": ["gpufleet"], "includeVars": True, "keepTime": True}
+        ],
         "templating": {"list": [*_common_variables(lines), *variables]},
         "panels": _laid_out(rows),
     }

@@ -8,11 +8,22 @@ from .shared import holders_table, node_variables
 CARD, CARD_LEGEND = "node, gpu, uuid", "{{node}} GPU {{gpu}}"
 DEVICE, DEVICE_LEGEND = f"{CARD}, profile, slice", CARD_LEGEND + " {{profile}} {{slice}}"
 # The bits of NVML's clock event reasons that slow a working GPU.
-THROTTLES = {"power cap": 0x4, "hardware slowdown": 0x8, "heat (driver)": 0x20, "heat (hardware)": 0x40, "power brake": 0x80}
+THROTTLES = {
+    "power cap": 0x4,
+    "hardware slowdown": 0x8,
+    "heat (driver)": 0x20,
+    "heat (hardware)": 0x40,
+    "power brake": 0x80,
+}
 
 
 def _by_card(title: str, by_suffix: dict[str, str], unit: str, description: str = "") -> Json:
-    return graph(title, {f"{CARD_LEGEND} {suffix}".strip(): top(highest(query, CARD), CARD) for suffix, query in by_suffix.items()}, unit, description)
+    return graph(
+        title,
+        {f"{CARD_LEGEND} {suffix}".strip(): top(highest(query, CARD), CARD) for suffix, query in by_suffix.items()},
+        unit,
+        description,
+    )
 
 
 def _by_device(title: str, query: str, description: str) -> Json:
@@ -20,7 +31,11 @@ def _by_device(title: str, query: str, description: str) -> Json:
 
 
 def _traffic(title: str, link: str) -> Json:
-    return _by_card(title, {"sent": card(f"{link}_transmit_bytes_per_second"), "received": card(f"{link}_receive_bytes_per_second")}, "Bps")
+    return _by_card(
+        title,
+        {"sent": card(f"{link}_transmit_bytes_per_second"), "received": card(f"{link}_receive_bytes_per_second")},
+        "Bps",
+    )
 
 
 def _health() -> Json:
@@ -33,8 +48,16 @@ def _health() -> Json:
         "Remap failed": "remap_failed",
         "Samples dropped": "impossible_samples",
     }
-    columns = [Column("Reporting", highest(card("info"), labels)), *(Column(title, highest(card(name), labels)) for title, name in names.items())]
-    return table("Health", labels, columns, "An empty cell is one that the exporter does not report. A healthy GPU has XID 0 and no dropped samples.")
+    columns = [
+        Column("Reporting", highest(card("info"), labels)),
+        *(Column(title, highest(card(name), labels)) for title, name in names.items()),
+    ]
+    return table(
+        "Health",
+        labels,
+        columns,
+        "An empty cell is one that the exporter does not report. A healthy GPU has XID 0 and no dropped samples.",
+    )
 
 
 def _slices() -> Json:
@@ -48,29 +71,61 @@ def _slices() -> Json:
 
 def build() -> Json:
     throttled = {reason: f"floor({card('clock_events')} / {bit}) % 2 > 0" for reason, bit in THROTTLES.items()}
-    errors = {kind: f"rate({card(f'ecc_{kind}_total')}[$__rate_interval]) * 60" for kind in ("corrected", "uncorrected")}
+    errors = {
+        kind: f"rate({card(f'ecc_{kind}_total')}[$__rate_interval]) * 60" for kind in ("corrected", "uncorrected")
+    }
     rows = [
         [holders_table(with_free=True)],
         [
-            _by_card("Utilisation by card", {"": card("utilisation_ratio")}, "percentunit", "MIG slices are weighted by their size."),
+            _by_card(
+                "Utilisation by card",
+                {"": card("utilisation_ratio")},
+                "percentunit",
+                "MIG slices are weighted by their size.",
+            ),
             _by_device("Utilisation by device", device("utilisation_ratio"), "A device is a whole GPU or a MIG slice."),
-            _by_device("Memory used", f"{device('memory_used_bytes')} / ({device('memory_total_bytes')} > 0)", "Of the device's own memory."),
+            _by_device(
+                "Memory used",
+                f"{device('memory_used_bytes')} / ({device('memory_total_bytes')} > 0)",
+                "Of the device's own memory.",
+            ),
         ],
         [
-            _by_device("SM activity", device("sm_activity_ratio"), "The part of the time in which an SM has work, over all SMs."),
-            _by_device("SM occupancy", device("sm_occupancy_ratio"), "The warps on an SM, of the most that it can hold."),
+            _by_device(
+                "SM activity",
+                device("sm_activity_ratio"),
+                "The part of the time in which an SM has work, over all SMs.",
+            ),
+            _by_device(
+                "SM occupancy", device("sm_occupancy_ratio"), "The warps on an SM, of the most that it can hold."
+            ),
         ],
         [
-            _by_device("Tensor core activity", device("tensor_activity_ratio"), "The part of the cycles in which the tensor cores work."),
-            _by_device("Memory bandwidth", device("memory_bandwidth_ratio"), "The part of the cycles in which the memory moves data."),
+            _by_device(
+                "Tensor core activity",
+                device("tensor_activity_ratio"),
+                "The part of the cycles in which the tensor cores work.",
+            ),
+            _by_device(
+                "Memory bandwidth",
+                device("memory_bandwidth_ratio"),
+                "The part of the cycles in which the memory moves data.",
+            ),
         ],
         [_traffic("PCIe", "pcie"), _traffic("NVLink", "nvlink")],
         [
             _by_card("Power", {"": card("power_watts")}, "watt"),
-            _by_card("Temperature", {"core": card("temperature_celsius"), "memory": card("memory_temperature_celsius")}, "celsius"),
+            _by_card(
+                "Temperature",
+                {"core": card("temperature_celsius"), "memory": card("memory_temperature_celsius")},
+                "celsius",
+            ),
             _by_card("SM clock", {"": card("sm_clock_hertz")}, "hertz"),
         ],
-        [_by_card("Throttling", throttled, "bool_yes_no", "Empty while nothing holds a clock down."), _by_card("ECC errors a minute", errors, "none")],
+        [
+            _by_card("Throttling", throttled, "bool_yes_no", "Empty while nothing holds a clock down."),
+            _by_card("ECC errors a minute", errors, "none"),
+        ],
         [_health()],
         [_slices()],
     ]

@@ -11,7 +11,10 @@ COUNTER_NAMES = ".+_(total|count)"
 
 def variables() -> list[Json]:
     job = choice(
-        "job", f"up{{{TARGETS}}}", current={"text": "gpufleet-workloads", "value": "gpufleet-workloads"}, description="The job that scrapes your pods."
+        "job",
+        f"up{{{TARGETS}}}",
+        current={"text": "gpufleet-workloads", "value": "gpufleet-workloads"},
+        description="The job that scrapes your pods.",
     )
     # A histogram or a summary is offered under its own name, which is that of its sum without the ending.
     names = f'{{{SCRAPED}, __name__!~"up|scrape_.+|.+_(bucket|created)"}}'
@@ -25,7 +28,10 @@ def _rate(name_matchers: str) -> str:
 def _of_holders(histogram: str) -> str:
     counter = _rate(f'__name__="$metric", __name__=~"{COUNTER_NAMES}"')
     gauge = f'avg by (namespace, pod) ({{__name__="$metric", __name__!~"{COUNTER_NAMES}", quantile="", {SCRAPED}}})'
-    return f"group by ({POD}) ({holder('allocated_gpus', OF_PODS)}) * on (namespace, pod) group_left () ({counter} or {histogram} or {gauge})"
+    return (
+        f"group by ({POD}) ({holder('allocated_gpus', OF_PODS)}) * on (namespace, pod) group_left () ({counter} or"
+        f" {histogram} or {gauge})"
+    )
 
 
 def _observations(part: str) -> str:

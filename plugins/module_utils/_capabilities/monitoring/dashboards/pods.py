@@ -15,7 +15,12 @@ def _by_pod(title: str, query: str, unit: str, description: str) -> Json:
 
 
 def _of_devices(title: str, name: str) -> Json:
-    return _by_pod(title, weighted_mean(device(name), HELD, POD), "percentunit", "Pods that share a device all show the device's value.")
+    return _by_pod(
+        title,
+        weighted_mean(device(name), HELD, POD),
+        "percentunit",
+        "Pods that share a device all show the device's value.",
+    )
 
 
 def _totals(by: str) -> list[Column]:
@@ -35,26 +40,50 @@ def build() -> Json:
         [stat(*column) for column in _totals("")],
         [
             table("Namespaces", "namespace", _totals("namespace"), largest_first="Allocated GPUs"),
-            table("Workloads", "workload", _totals("workload"), "The row with no name is the pods that have no workload.", largest_first="Allocated GPUs"),
+            table(
+                "Workloads",
+                "workload",
+                _totals("workload"),
+                "The row with no name is the pods that have no workload.",
+                largest_first="Allocated GPUs",
+            ),
         ],
         [
             graph("Allocated GPUs by workload", {workload_legend: top(total(HELD, workload), workload)}, stacked=True),
-            graph("Utilisation by workload", {workload_legend: top(held_utilisation(workload), workload, rank=total(HELD, workload))}, "percentunit"),
+            graph(
+                "Utilisation by workload",
+                {workload_legend: top(held_utilisation(workload), workload, rank=total(HELD, workload))},
+                "percentunit",
+            ),
         ],
         [
-            _by_pod("Utilisation by pod", utilisation, "percentunit", "The mean over the pod's devices, weighted by size."),
+            _by_pod(
+                "Utilisation by pod", utilisation, "percentunit", "The mean over the pod's devices, weighted by size."
+            ),
             graph(
                 "Your metric: $metric",
-                {POD_LEGEND: top(own_metric.value(), POD, rank=total(f"{HELD} and on ({POD}) ({own_metric.value()})", POD))},
+                {
+                    POD_LEGEND: top(
+                        own_metric.value(), POD, rank=total(f"{HELD} and on ({POD}) ({own_metric.value()})", POD)
+                    )
+                },
                 "short",
                 own,
             ),
         ],
         [
             _by_pod(
-                "Memory by pod", total(holder("memory_used_bytes", OF_PODS), POD), "bytes", "The device's, where the exporter cannot tell its sharers apart."
+                "Memory by pod",
+                total(holder("memory_used_bytes", OF_PODS), POD),
+                "bytes",
+                "The device's, where the exporter cannot tell its sharers apart.",
             ),
-            _by_pod("Power by pod", total(holder("power_watts", OF_PODS), POD), "watt", "A card's power, split by the part of it that each pod holds."),
+            _by_pod(
+                "Power by pod",
+                total(holder("power_watts", OF_PODS), POD),
+                "watt",
+                "A card's power, split by the part of it that each pod holds.",
+            ),
         ],
         [
             _of_devices("SM occupancy by pod", "sm_occupancy_ratio"),

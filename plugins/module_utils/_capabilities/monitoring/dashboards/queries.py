@@ -35,7 +35,10 @@ def highest(query: str, by: str) -> str:
 
 def weighted_mean(values: str, weights: str, by: str = "", on: str = "uuid, slice") -> str:
     """Only what has a value has a weight, so that an unknown does not count as 0."""
-    return f"{total(f'{weights} * on ({on}) group_left {highest(values, on)}', by)} / {total(f'{weights} and on ({on}) {values}', by)}"
+    return (
+        f"{total(f'{weights} * on ({on}) group_left {highest(values, on)}', by)} /"
+        f" {total(f'{weights} and on ({on}) {values}', by)}"
+    )
 
 
 def top(query: str, by: str, rank: str = "") -> str:

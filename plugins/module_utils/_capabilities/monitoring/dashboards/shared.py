@@ -9,12 +9,19 @@ HOLDING = "node, gpu, profile, slice, namespace, pod, workload, uuid"
 
 
 def node_variables() -> list[Json]:
-    return [label_filter("pool", f"gpufleet:node:physical_gpus{{{CLUSTER}}}"), label_filter("node", f"gpufleet:node:physical_gpus{{{IN_POOLS}}}")]
+    return [
+        label_filter("pool", f"gpufleet:node:physical_gpus{{{CLUSTER}}}"),
+        label_filter("node", f"gpufleet:node:physical_gpus{{{IN_POOLS}}}"),
+    ]
 
 
 def pod_variables() -> list[Json]:
     scopes = {"namespace": ON_NODES, "workload": IN_NAMESPACES, "pod": IN_WORKLOADS}
-    return [*node_variables(), *(label_filter(name, holder("allocated_gpus", scope)) for name, scope in scopes.items()), *own_metric.variables()]
+    return [
+        *node_variables(),
+        *(label_filter(name, holder("allocated_gpus", scope)) for name, scope in scopes.items()),
+        *own_metric.variables(),
+    ]
 
 
 def holders_table(with_free: bool) -> Json:
@@ -27,5 +34,9 @@ def holders_table(with_free: bool) -> Json:
         column("Utilisation", "utilisation_ratio", "percentunit", device("utilisation_ratio")),
         column("Memory", "memory_used_bytes", "bytes", device("memory_used_bytes")),
     ]
-    description = "A row for each pod on a GPU or a MIG slice. Pods that share one hold equal parts. An empty cell is unknown."
-    return table("Who holds each GPU", HOLDING, columns, description + (" A row with no pod is free." if with_free else ""))
+    description = (
+        "A row for each pod on a GPU or a MIG slice. Pods that share one hold equal parts. An empty cell is unknown."
+    )
+    return table(
+        "Who holds each GPU", HOLDING, columns, description + (" A row with no pod is free." if with_free else "")
+    )

@@ -40,7 +40,10 @@ def starts_with(prefixes: Iterable[str]) -> str:
 def tolerates(taint: Json, by_name: bool = False) -> str:
     keys = [taint["key"]] if by_name else ["", taint["key"]]
     value = f"(t.?operator.orValue('') == 'Exists' || t.?value.orValue('') == {literal(taint.get('value', ''))})"
-    return f"variables.tolerations.exists(t, t.?key.orValue('') in {literal(keys)} && t.?effect.orValue('') in {literal(['', taint['effect']])} && {value})"
+    return (
+        f"variables.tolerations.exists(t, t.?key.orValue('') in {literal(keys)} && t.?effect.orValue('') in"
+        f" {literal(['', taint['effect']])} && {value})"
+    )
 
 
 def selects(key: str, value: str, if_silent: bool) -> str:
@@ -52,8 +55,16 @@ def _added_by_admission(rules: Rules) -> list[str]:
     of_resources = literal([{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in keys])
     of_runtimes = literal(rules.runtime_tolerations)
     return [
-        *([f"dyn({of_resources}.filter(t, variables.limits.exists(l, t.key in l)))"] if rules.tolerates_resources else []),
-        *([f"dyn({of_runtimes})[?variables.spec.?runtimeClassName.orValue('')].orValue([])"] if rules.runtime_tolerations else []),
+        *(
+            [f"dyn({of_resources}.filter(t, variables.limits.exists(l, t.key in l)))"]
+            if rules.tolerates_resources
+            else []
+        ),
+        *(
+            [f"dyn({of_runtimes})[?variables.spec.?runtimeClassName.orValue('')].orValue([])"]
+            if rules.runtime_tolerations
+            else []
+        ),
     ]
 
 
@@ -74,8 +85,13 @@ def variables(rules: Rules) -> list[Json]:
         "selector": "dyn(variables.spec.?nodeSelector.orValue({}))",
         "terms": "dyn(variables.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([]))",
         # For each required term, the pools that each of its expressions allows.
-        "pools": f"dyn(variables.terms.map(t, t.?matchExpressions.orValue([]).filter(e, e.key == {literal(POOL)} && e.operator == 'In').map(e, e.values)))",
-        "tolerations": f"!variables.exists ? dyn({tolerations}) : has({NEW}.nodeName) ? dyn([]) : dyn({added('tolerations')})",
+        "pools": (
+            f"dyn(variables.terms.map(t, t.?matchExpressions.orValue([]).filter(e, e.key == {literal(POOL)} &&"
+            " e.operator == 'In').map(e, e.values)))"
+        ),
+        "tolerations": (
+            f"!variables.exists ? dyn({tolerations}) : has({NEW}.nodeName) ? dyn([]) : dyn({added('tolerations')})"
+        ),
         "asks": asks_for(starts_with(GPU_PREFIXES)),
         "queued": "variables.parent.?suspend.orValue(false) || size(variables.spec.?schedulingGates.orValue([])) > 0",
     }
@@ -85,5 +101,11 @@ def variables(rules: Rules) -> list[Json]:
 def is_new() -> Json:
     """A workload that is only scaled, labelled or deleted is not judged again."""
     resumed = f"{OLD}.?suspend.orValue(false) && !{NEW}.?suspend.orValue(false)"
-    of_workload = f"{IS_CRON_JOB} ? {NEW}.jobTemplate.spec.template != {OLD}.jobTemplate.spec.template : {NEW}.template != {OLD}.template || ({resumed})"
-    return {"name": "is-new", "expression": f"request.operation == 'CREATE' || ({IS_POD} ? {NEW} != {OLD} : ({of_workload}))"}
+    of_workload = (
+        f"{IS_CRON_JOB} ? {NEW}.jobTemplate.spec.template != {OLD}.jobTemplate.spec.template : {NEW}.template !="
+        f" {OLD}.template || ({resumed})"
+    )
+    return {
+        "name": "is-new",
+        "expression": f"request.operation == 'CREATE' || ({IS_POD} ? {NEW} != {OLD} : ({of_workload}))",
+    }

@@ -25,12 +25,16 @@ NO_SUCH_RESOURCE = "gpufleet.example/probe"
 
 def gpu_resources(nodes: list[Json]) -> set[str]:
     """Also those at 0, as they are while a plugin restarts."""
-    return {name for node in nodes for name in node.get("status", {}).get("capacity", {}) if name.startswith(GPU_PREFIXES)}
+    return {
+        name for node in nodes for name in node.get("status", {}).get("capacity", {}) if name.startswith(GPU_PREFIXES)
+    }
 
 
 def _tolerates_resources(client: Client, image: str) -> bool:
     """Whether the API server runs ExtendedResourceToleration."""
-    namespace = SYSTEM_NAMESPACE if client.get(f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/serviceaccounts/default") else "default"
+    namespace = (
+        SYSTEM_NAMESPACE if client.get(f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/serviceaccounts/default") else "default"
+    )
     try:
         admitted, __ = client.try_to_create(samples.pod(namespace, samples.spec(image, {NO_SUCH_RESOURCE: 1})))
     except ApiError as error:
@@ -43,9 +47,15 @@ def _tolerates_resources(client: Client, image: str) -> bool:
 
 def read_rules(client: Client, fleet: Fleet) -> Rules:
     nodes = list(client.each(NODES))
-    targets = [rules.target_of(pool, gpu_resources([node for node in nodes if has_labels(node, pool.selector)])) for pool in fleet.pools]
+    targets = [
+        rules.target_of(pool, gpu_resources([node for node in nodes if has_labels(node, pool.selector)]))
+        for pool in fleet.pools
+    ]
     runtimes = {
-        name_of(item): [{key: entry.get(key, "") for key in ("key", "operator", "value", "effect")} for entry in item["scheduling"]["tolerations"]]
+        name_of(item): [
+            {key: entry.get(key, "") for key in ("key", "operator", "value", "effect")}
+            for entry in item["scheduling"]["tolerations"]
+        ]
         for item in client.all_of("node.k8s.io/v1", "RuntimeClass")
         if item.get("scheduling", {}).get("tolerations")
     }
@@ -54,8 +64,16 @@ def read_rules(client: Client, fleet: Fleet) -> Rules:
 
 def _running(client: Client) -> Iterator[Json]:
     for version, kind in WORKLOADS:
-        yield from (item for item in client.all_of(version, kind) if "True" not in (condition(item, end).get("status") for end in ("Complete", "Failed")))
-    yield from ({**pod, "kind": "Pod"} for pod in client.each(PODS, fields=OTHERS_UNFINISHED) if controller_of(pod).get("kind") not in ("DaemonSet", "Node"))
+        yield from (
+            item
+            for item in client.all_of(version, kind)
+            if "True" not in (condition(item, end).get("status") for end in ("Complete", "Failed"))
+        )
+    yield from (
+        {**pod, "kind": "Pod"}
+        for pod in client.each(PODS, fields=OTHERS_UNFINISHED)
+        if controller_of(pod).get("kind") not in ("DaemonSet", "Node")
+    )
 
 
 def _deployments_of_replica_sets(client: Client) -> dict[str, str]:
@@ -122,7 +140,9 @@ def converge(client: Client, fleet: Fleet, check_mode: bool) -> Json:
     if lines and settings.mode == "deny" and not settings.confirmed and mode_in_force(client) != "deny":
         raise Violated(lines)
     items = documents.prepare(policy.placement(found, settings.mode, exempt) if found else [], SCOPE)
-    result = apply.converge(client, items, apply.surplus(client, items, SCOPE, None, policy.KINDS), None, check_mode, apply.Whole(SCOPE))
+    result = apply.converge(
+        client, items, apply.surplus(client, items, SCOPE, None, policy.KINDS), None, check_mode, apply.Whole(SCOPE)
+    )
     consequence = "can start no other pod" if settings.mode == "deny" else "would be refused under deny"
     warnings = [f"These break the placement rules, and {consequence}: {listed(lines, 10)}."] if lines else []
     return {**result, "violators": lines, "warnings": [*warnings, *result["warnings"]]}

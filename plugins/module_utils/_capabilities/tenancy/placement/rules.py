@@ -58,10 +58,18 @@ class Rules:
     def demands(self) -> list[Demand]:
         groups: dict[tuple[str, ...], list[str]] = {}
         for name in self.resources:
-            groups.setdefault(tuple(target.name for target in self.targets if name in target.resources), []).append(name)
-        known = [Demand(names, (), [target for target in self.targets if target.name in pools]) for pools, names in groups.items()]
+            groups.setdefault(tuple(target.name for target in self.targets if name in target.resources), []).append(
+                name
+            )
+        known = [
+            Demand(names, (), [target for target in self.targets if target.name in pools])
+            for pools, names in groups.items()
+        ]
         by_vendor = {"nvidia": GPU_PREFIXES[:2], "amd": AMD_PREFIXES}
-        others = [Demand([], prefixes, [target for target in self.every_target if target.vendor == vendor]) for vendor, prefixes in by_vendor.items()]
+        others = [
+            Demand([], prefixes, [target for target in self.every_target if target.vendor == vendor])
+            for vendor, prefixes in by_vendor.items()
+        ]
         return [*known, *(demand for demand in others if demand.targets)]
 
     @property
@@ -71,7 +79,11 @@ class Rules:
 
 def gpu_taints(targets: list[Target]) -> list[Json]:
     """Pools without GPUs have Spot's taint too."""
-    return list({syntax.taint_text(taint): taint for target in targets for taint in target.taints if taint["key"] != SPOT_KEY}.values())
+    return list(
+        {
+            syntax.taint_text(taint): taint for target in targets for taint in target.taints if taint["key"] != SPOT_KEY
+        }.values()
+    )
 
 
 def described_resources(pool: Pool) -> set[str]:
@@ -80,7 +92,9 @@ def described_resources(pool: Pool) -> set[str]:
     if pool.mig_strategy != "mixed" or not pool.mig_rules:
         return {WHOLE_GPU}
     slices = mig_layout.slice_resources(pool.mig_rules)
-    all_cut = all(rule["layout"] for rule in pool.mig_rules) and any(rule["devices"] == "all" and not rule["filters"] for rule in pool.mig_rules)
+    all_cut = all(rule["layout"] for rule in pool.mig_rules) and any(
+        rule["devices"] == "all" and not rule["filters"] for rule in pool.mig_rules
+    )
     return slices if all_cut else {WHOLE_GPU, *slices}
 
 
@@ -89,7 +103,11 @@ def target_of(pool: Pool, advertised: set[str]) -> Target:
     in_azure = syntax.taints((pool.aks or {}).get("found", {}).get("nodeTaints") or [], pool.name)
     if pool.aks and pool.aks["fields"].get("scaleSetPriority") == "Spot":
         in_azure.append({"key": SPOT_KEY, "value": "spot", "effect": "NoSchedule"})
-    taints = {syntax.taint_slot(taint): taint for taint in (*in_azure, *pool.taints) if not taint["key"].startswith("gpufleet/")}
+    taints = {
+        syntax.taint_slot(taint): taint
+        for taint in (*in_azure, *pool.taints)
+        if not taint["key"].startswith("gpufleet/")
+    }
     barring = [taints[slot] for slot in sorted(taints) if taints[slot]["effect"] != "PreferNoSchedule"]
     # Another owner's plugin may have renamed them, so what the nodes say comes first where the description is silent.
     resources = advertised if advertised and not pool.mig_rules else advertised | described_resources(pool)
@@ -102,27 +120,49 @@ def pod_spec_of(item: Json) -> Json:
 
 
 def _tolerations(rules: Rules, spec: Json, containers: list[Json]) -> list[Json]:
-    resources = {name for container in containers for name in container.get("resources", {}).get("limits", {})} if rules.tolerates_resources else ()
+    resources = (
+        {name for container in containers for name in container.get("resources", {}).get("limits", {})}
+        if rules.tolerates_resources
+        else ()
+    )
     added = [{"key": name, "operator": "Exists", "effect": "NoSchedule"} for name in resources if "/" in name]
     return [*spec.get("tolerations", []), *rules.runtime_tolerations.get(spec.get("runtimeClassName", ""), []), *added]
 
 
 def _pools_by_affinity(spec: Json) -> list[list[list[str]]]:
     """For each required term, the pools that each of its expressions allows."""
-    terms = spec.get("affinity", {}).get("nodeAffinity", {}).get("requiredDuringSchedulingIgnoredDuringExecution", {}).get("nodeSelectorTerms", [])
-    return [[entry["values"] for entry in term.get("matchExpressions", []) if (entry["key"], entry["operator"]) == (POOL, "In")] for term in terms]
+    terms = (
+        spec.get("affinity", {})
+        .get("nodeAffinity", {})
+        .get("requiredDuringSchedulingIgnoredDuringExecution", {})
+        .get("nodeSelectorTerms", [])
+    )
+    return [
+        [
+            entry["values"]
+            for entry in term.get("matchExpressions", [])
+            if (entry["key"], entry["operator"]) == (POOL, "In")
+        ]
+        for term in terms
+    ]
 
 
 def _aims_at(spec: Json, target: Target) -> bool:
     by_affinity = any(all(target.name in pools for pools in term) for term in _pools_by_affinity(spec) or [[]])
-    return by_affinity and all(spec.get("nodeSelector", {}).get(key, value) == value for key, value in target.labels.items())
+    return by_affinity and all(
+        spec.get("nodeSelector", {}).get(key, value) == value for key, value in target.labels.items()
+    )
 
 
 def is_kept_to(spec: Json, selectors: dict[str, dict[str, str]]) -> bool:
     """Whether it selects one of these pools."""
     terms, chosen = _pools_by_affinity(spec), spec.get("nodeSelector", {})
     by_affinity = bool(terms) and all(any(set(pools) <= set(selectors) for pools in term) for term in terms)
-    return by_affinity or chosen.get(POOL) in selectors or any(selector.items() <= chosen.items() for selector in selectors.values())
+    return (
+        by_affinity
+        or chosen.get(POOL) in selectors
+        or any(selector.items() <= chosen.items() for selector in selectors.values())
+    )
 
 
 def _is_queued(item: Json) -> bool:
@@ -137,13 +177,23 @@ def faults(rules: Rules, item: Json) -> Iterator[str]:
     containers, asked = [*spec["containers"], *spec.get("initContainers", [])], requested_gpus({"spec": spec})
     tolerations = _tolerations(rules, spec, containers)
     if any(
-        entry["name"] == VISIBLE and ("valueFrom" in entry or entry.get("value", "") not in NO_DEVICE) for one in containers for entry in one.get("env", [])
+        entry["name"] == VISIBLE and ("valueFrom" in entry or entry.get("value", "") not in NO_DEVICE)
+        for one in containers
+        for entry in one.get("env", [])
     ):
         yield f"sets {VISIBLE}"
     for demand in () if _is_queued(item) else rules.demands:
-        wanted = any(name in demand.names or (name.startswith(demand.prefixes) and name not in rules.resources) for name in asked)
+        wanted = any(
+            name in demand.names or (name.startswith(demand.prefixes) and name not in rules.resources) for name in asked
+        )
         aimed = [target for target in demand.targets if _aims_at(spec, target)]
-        if wanted and aimed and not any(all(tolerates({"tolerations": tolerations}, taint) for taint in target.taints) for target in aimed):
+        if (
+            wanted
+            and aimed
+            and not any(
+                all(tolerates({"tolerations": tolerations}, taint) for taint in target.taints) for target in aimed
+            )
+        ):
             yield "asks for a GPU and lacks the toleration"
     by_name = {"tolerations": [entry for entry in tolerations if entry.get("key")]}
     in_reach = gpu_taints([target for target in rules.every_target if _aims_at(spec, target)])

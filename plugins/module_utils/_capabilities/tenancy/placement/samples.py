@@ -18,14 +18,28 @@ def spec(image: str, gpus: dict[str, int] | None = None, container: Json | None 
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }
     identity = {"runAsNonRoot": True, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}}
-    return {"containers": [{**own, **(container or {})}], "securityContext": identity, "automountServiceAccountToken": False, **more}
+    return {
+        "containers": [{**own, **(container or {})}],
+        "securityContext": identity,
+        "automountServiceAccountToken": False,
+        **more,
+    }
 
 
 def pod(namespace: str, pod_spec: Json) -> Json:
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "gpufleet-dry-run-", "namespace": namespace}, "spec": pod_spec}
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"generateName": "gpufleet-dry-run-", "namespace": namespace},
+        "spec": pod_spec,
+    }
 
 
 def deployment(namespace: str, pod_spec: Json) -> Json:
     labels = {"app": "gpufleet-dry-run"}
     template = {"metadata": {"labels": labels}, "spec": pod_spec}
-    return {**pod(namespace, {"selector": {"matchLabels": labels}, "template": template}), "apiVersion": "apps/v1", "kind": "Deployment"}
+    return {
+        **pod(namespace, {"selector": {"matchLabels": labels}, "template": template}),
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+    }

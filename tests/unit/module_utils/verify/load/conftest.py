@@ -28,7 +28,11 @@ class Gpus:
     def __init__(self, libraries, folder):
         self.libraries, self.folder, self.dev = libraries, folder, folder / "dev"
         self.dev.mkdir()
-        self.environment = {"PATH": os.environ["PATH"], "LAB_NVML_DEV": str(self.dev), "LD_LIBRARY_PATH": f"{folder}:{libraries}"}
+        self.environment = {
+            "PATH": os.environ["PATH"],
+            "LAB_NVML_DEV": str(self.dev),
+            "LD_LIBRARY_PATH": f"{folder}:{libraries}",
+        }
 
     def control(self, *arguments):
         return run(self.libraries / "gpuctl", self.dev / "nvidiactl", *map(str, arguments))
@@ -68,7 +72,9 @@ for slot in range(7):
 
     def run(self, *command, **variables):
         environment = {**self.environment, **variables}
-        return subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True, timeout=120, check=False)
+        return subprocess.run(
+            list(map(str, command)), env=environment, capture_output=True, text=True, timeout=120, check=False
+        )
 
 
 @pytest.fixture

@@ -21,7 +21,9 @@ def examine(gpus):
     def run(seconds=0, **variables):
         # How near to full the stand-in gets depends on how busy this machine is.
         options = [f"--seconds={seconds}", "--least-utilisation=0.01", f"--output={output}"]
-        done = gpus.run(sys.executable, "-S", "-B", gpu_test.__file__, *options, PYTHONPATH=str(gpus.folder), **variables)
+        done = gpus.run(
+            sys.executable, "-S", "-B", gpu_test.__file__, *options, PYTHONPATH=str(gpus.folder), **variables
+        )
         return done, json.loads(output.read_text())
 
     return run
@@ -36,7 +38,9 @@ def test_it_reads_and_loads_a_gpu_and_each_slice_with_no_privilege(gpus, examine
     assert [entry["status"] for entry in seen["loads"]] == ["pass"] * 3
     assert seen["loads"][0]["nvml_under_load"]["gpus"][0]["health"]["utilisation"] > 0
     assert [device["profile"] for device in seen["nvml"]["gpus"][1]["mig_devices"]] == ["1g.10gb"] * 2
-    assert [entry["uuid"][4:] for entry in seen["loads"]] == [entry["report"]["device"]["uuid"] for entry in seen["loads"]]
+    assert [entry["uuid"][4:] for entry in seen["loads"]] == [
+        entry["report"]["device"]["uuid"] for entry in seen["loads"]
+    ]
     assert len({entry["uuid"] for entry in seen["loads"]}) == 3
     assert not any(uuid[4:] in json.dumps(seen) + done.stdout for uuid in gpus.uuids + slices)
 
@@ -63,7 +67,9 @@ def test_it_leaves_a_busy_gpu_and_one_that_it_was_not_given_alone(gpus, examine)
             job.terminate()
     assert [entry["message"] for entry in seen["loads"]] == ["a process uses it", "CUDA_VISIBLE_DEVICES leaves it out"]
     assert (done.returncode, "ran on no device" in done.stderr) == (1, True)
-    assert seen["nvml"]["gpus"][0]["processes"] == [{"pid": "masked", "name": "masked", "pod_uid": None, "memory_mib": 512}]
+    assert seen["nvml"]["gpus"][0]["processes"] == [
+        {"pid": "masked", "name": "masked", "pod_uid": None, "memory_mib": 512}
+    ]
 
 
 def test_with_no_driver_it_says_so(examine):
@@ -73,7 +79,9 @@ def test_with_no_driver_it_says_so(examine):
 
 
 def test_a_serial_number_is_masked():
-    assert gpu_test.masked({"gpus": [{"name": "Tesla T4", "serial": "1320221039999"}]}) == {"gpus": [{"name": "Tesla T4", "serial": "masked"}]}
+    assert gpu_test.masked({"gpus": [{"name": "Tesla T4", "serial": "1320221039999"}]}) == {
+        "gpus": [{"name": "Tesla T4", "serial": "masked"}]
+    }
 
 
 def test_a_load_that_leaves_the_gpu_half_idle_fails():

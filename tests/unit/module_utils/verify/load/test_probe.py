@@ -38,7 +38,9 @@ def container(given, resource=GPU, **images):
         pytest.param(evidence(gpu={"name": "NVIDIA RTX PRO 6000 Blackwell Max-Q"}), GPU, "probe", id="no vGPU"),
         pytest.param(evidence(host=NO_AGENT), GPU, "probe", id="a whole GPU, by the exporter"),
         pytest.param(evidence(host=NO_AGENT, sliced=True), GPU, "load", id="slices, by the exporter"),
-        pytest.param(evidence(host=NO_AGENT, values={"DCGM_FI_DEV_GPU_TEMP": None}), GPU, "load", id="a vGPU, by the exporter"),
+        pytest.param(
+            evidence(host=NO_AGENT, values={"DCGM_FI_DEV_GPU_TEMP": None}), GPU, "load", id="a vGPU, by the exporter"
+        ),
         pytest.param(evidence(host=NO_AGENT, scrape=Gap("fail", "it is down")), GPU, "load", id="nothing is known"),
     ],
 )
@@ -67,4 +69,7 @@ def test_the_pods_commands_run_the_load_and_are_ready_only_after_a_result(gpus):
 
 def test_the_pod_asks_for_what_a_stock_image_does_not():
     environment = {entry["name"]: entry["value"] for entry in container(evidence())["env"]}
-    assert environment == {"NVIDIA_DRIVER_CAPABILITIES": "compute,utility", "LD_LIBRARY_PATH": "/usr/local/nvidia/lib64"}
+    assert environment == {
+        "NVIDIA_DRIVER_CAPABILITIES": "compute,utility",
+        "LD_LIBRARY_PATH": "/usr/local/nvidia/lib64",
+    }

@@ -30,7 +30,11 @@ def failure(gpus, seconds=0):
 
 @pytest.mark.parametrize(
     ("model", "name", "threads"),
-    [("h100", "NVIDIA H100 80GB HBM3", 112 * 2048), ("t4", "Tesla T4", 40 * 1024), ("a10-vgpu", "NVIDIA A10-24Q", 72 * 1536)],
+    [
+        ("h100", "NVIDIA H100 80GB HBM3", 112 * 2048),
+        ("t4", "Tesla T4", 40 * 1024),
+        ("a10-vgpu", "NVIDIA A10-24Q", 72 * 1536),
+    ],
 )
 def test_it_fills_every_multiprocessor_and_checks_every_thread(gpus, model, name, threads):
     gpus.fit(model)

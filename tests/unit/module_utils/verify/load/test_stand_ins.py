@@ -10,7 +10,9 @@ from lab.host.layout import SOURCE
 
 def dcgmproftester(gpus):
     code = "import sys; sys.argv[0] = 'dcgmproftester13'; from lab.images.cuda_load import main; main()"
-    return gpus.run(sys.executable, "-c", code, "--no-dcgm-validation", "-t", 1004, "-d", 0, PYTHONPATH=str(SOURCE.parent))
+    return gpus.run(
+        sys.executable, "-c", code, "--no-dcgm-validation", "-t", 1004, "-d", 0, PYTHONPATH=str(SOURCE.parent)
+    )
 
 
 def test_dcgmproftester_starts_on_a_slice_only_with_privilege(gpus):
@@ -25,7 +27,11 @@ def test_dcgmproftester_starts_on_a_slice_only_with_privilege(gpus):
 def test_dcgmproftester_drops_a_vgpu_and_passes(gpus):
     gpus.fit("a10-vgpu")
     done = dcgmproftester(gpus)
-    assert (done.returncode, done.stdout, done.stderr) == (0, "All Tests Passed.\n", "Virtualization mode 2 is unsupported.\n")
+    assert (done.returncode, done.stdout, done.stderr) == (
+        0,
+        "All Tests Passed.\n",
+        "Virtualization mode 2 is unsupported.\n",
+    )
 
 
 @pytest.fixture
@@ -39,13 +45,17 @@ def toolkit(libraries, tmp_path, monkeypatch):
     return module
 
 
-@pytest.mark.parametrize(("asked", "has_cuda"), [(None, False), ("utility", False), ("compute,utility", True), ("all", True)])
+@pytest.mark.parametrize(
+    ("asked", "has_cuda"), [(None, False), ("utility", False), ("compute,utility", True), ("all", True)]
+)
 def test_the_toolkit_gives_cuda_only_with_the_compute_capability(toolkit, asked, has_cuda):
     given = toolkit.libraries_for({"NVIDIA_DRIVER_CAPABILITIES": asked} if asked else {})
     assert any(path.endswith("libcuda.so.1") for path in given) == has_cuda
 
 
-@pytest.mark.parametrize(("version", "honours"), [((1, 17, 8), True), ((1, 18, 0), False), ((1, 20, 0), False), ((1, 20, 1), True)])
+@pytest.mark.parametrize(
+    ("version", "honours"), [((1, 17, 8), True), ((1, 18, 0), False), ((1, 20, 0), False), ((1, 20, 1), True)]
+)
 def test_some_toolkits_ignore_the_request_to_watch_mig(toolkit, version, honours):
     given = toolkit.mig_capabilities({"NVIDIA_MIG_MONITOR_DEVICES": "all"}, True, version)
     assert given == ["/dev/nvidia-caps/nvidia-cap2"] * honours
