@@ -4,6 +4,11 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
+# An object of Kubernetes, Azure or another program. Our own records have types.
 Json = dict[str, Any]
+# A module's arguments, which Ansible has checked, and what it returns to Ansible.
+Params = dict[str, Any]
+ModuleResult = dict[str, Any]
+
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
