@@ -14,7 +14,10 @@ description:
   - Each node takes a slot of the budget that all runs share, which cordoned nodes and those that are not Ready use up too.
   - A new pod that does not serve its GPUs stops every run that is under way, and so does a failure in one of those.
   - A node with a sick GPU keeps its pod, since a new plugin would advertise that GPU again.
-extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.pools]
+extends_documentation_fragment:
+  - gpufleet.cluster.cluster
+  - gpufleet.cluster.cluster.pools
+  - gpufleet.cluster.internal
 options:
   max_unavailable:
     description: The most nodes of the fleet that may be out of service at a time, or a share such as V(10%).

@@ -11,7 +11,10 @@ author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Keep a fleet's AKS pools as they are described
 description:
   - The roles and playbooks use it. It does for the whole description what the C(aks_*) modules do for one resource, and it looks at the pods first.
-extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings]
+extends_documentation_fragment:
+  - gpufleet.cluster.cluster
+  - gpufleet.cluster.cluster.settings
+  - gpufleet.cluster.internal
 options:
   step:
     description:

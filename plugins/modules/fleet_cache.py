@@ -12,7 +12,12 @@ short_description: Give a fleet's nodes their caches
 description:
   - It does on every node at once, through the agents, what M(gpufleet.cluster.nvme_cache) does on one. It plans all before it changes one.
   - It makes the namespaces that are missing, and removes the claims that must be made anew. The C(nvme_cache) role then applies RV(claims).
-extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings, gpufleet.cluster.cluster.pools, gpufleet.cluster.cluster.readings]
+extends_documentation_fragment:
+  - gpufleet.cluster.cluster
+  - gpufleet.cluster.cluster.settings
+  - gpufleet.cluster.cluster.pools
+  - gpufleet.cluster.cluster.readings
+  - gpufleet.cluster.internal
 """
 
 EXAMPLES = r"""

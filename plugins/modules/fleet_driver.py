@@ -12,7 +12,12 @@ short_description: Plan, prepare and report the drivers of a fleet's nodes
 description:
   - It reads every node at once through the agents, refuses what cannot work, and holds the driver's packages.
   - It takes no node out of service. M(gpufleet.cluster.node_driver) makes the changes in RV(changes), inside the C(maintenance) role.
-extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings, gpufleet.cluster.cluster.pools, gpufleet.cluster.cluster.readings]
+extends_documentation_fragment:
+  - gpufleet.cluster.cluster
+  - gpufleet.cluster.cluster.settings
+  - gpufleet.cluster.cluster.pools
+  - gpufleet.cluster.cluster.readings
+  - gpufleet.cluster.internal
 options:
   state:
     description: The step.

@@ -12,7 +12,10 @@ short_description: Check the fleet's description against the cluster
 description:
   - Validates the C(gpufleet_*) variables, finds each pool's nodes and who runs each of its parts, and returns what the roles need.
   - It refuses a missing description, C(--limit), and a cluster that records another fleet's name or is not the one in C(gpufleet_aks).
-extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings]
+extends_documentation_fragment:
+  - gpufleet.cluster.cluster
+  - gpufleet.cluster.cluster.settings
+  - gpufleet.cluster.internal
 """
 
 EXAMPLES = r"""

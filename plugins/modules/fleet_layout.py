@@ -12,7 +12,11 @@ short_description: List what a new MIG layout strands, and keep the tenants' GPU
 description:
   - It runs before a layout changes, so that no node offers a resource that a tenant's quota does not limit.
   - It changes only the GPU keys of the quotas that M(gpufleet.cluster.tenants) has made, and lowers none below its use.
-extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings, gpufleet.cluster.cluster.pools]
+extends_documentation_fragment:
+  - gpufleet.cluster.cluster
+  - gpufleet.cluster.cluster.settings
+  - gpufleet.cluster.cluster.pools
+  - gpufleet.cluster.internal
 options:
   changing:
     description: The nodes whose layout is about to change.

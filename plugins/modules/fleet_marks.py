@@ -12,7 +12,11 @@ short_description: Change the labels that would end a DaemonSet's pod
 description:
   - For the C(upgrade) playbook. It makes the label changes that M(gpufleet.cluster.node_pool) deferred, and unmarks the nodes that left their pool.
   - It drains no node. It ends a pod that holds a GPU only with C(gpufleet_upgrade_evict), and honours disruption budgets and C(gpufleet/hold).
-extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings, gpufleet.cluster.cluster.pools]
+extends_documentation_fragment:
+  - gpufleet.cluster.cluster
+  - gpufleet.cluster.cluster.settings
+  - gpufleet.cluster.cluster.pools
+  - gpufleet.cluster.internal
 """
 
 EXAMPLES = r"""

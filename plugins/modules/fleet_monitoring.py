@@ -13,7 +13,10 @@ description:
   - For the bundled stack or a Prometheus Operator's, it returns objects, which the roles apply.
   - A bundled configuration with credentials is returned without them. The module itself keeps the whole one in the Secret C(prometheus-config).
   - For any other stack it writes files into the folder C(monitoring) under C(gpufleet_report_dir).
-extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings]
+extends_documentation_fragment:
+  - gpufleet.cluster.cluster
+  - gpufleet.cluster.cluster.settings
+  - gpufleet.cluster.internal
 options:
   part:
     description: V(prometheus) for the scrape jobs and the rules, or V(grafana) for the dashboards.

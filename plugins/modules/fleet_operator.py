@@ -12,7 +12,11 @@ short_description: Drive NVIDIA's GPU Operator from a fleet's description, and i
 description:
   - It installs what C(gpufleet_operator) names, with the C(helm) program.
   - It gives the GPU Operator the pools' tolerations, layouts and time slicing, the counters, and the driver's version. The roles and playbooks use it.
-extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings, gpufleet.cluster.cluster.pools]
+extends_documentation_fragment:
+  - gpufleet.cluster.cluster
+  - gpufleet.cluster.cluster.settings
+  - gpufleet.cluster.cluster.pools
+  - gpufleet.cluster.internal
 options:
   may_disrupt:
     description: Whether to upgrade a chart, and to make a change that restarts the driver. Every node is held back from it, and listed in RV(nodes).

@@ -12,7 +12,9 @@ short_description: Make a Secret with a random password, once
 description:
   - The password is made inside the module and is never returned, so no log or diff can hold it.
   - A Secret of that name that has the field is left as it is, whoever made it.
-extends_documentation_fragment: [gpufleet.cluster.cluster]
+extends_documentation_fragment:
+  - gpufleet.cluster.cluster
+  - gpufleet.cluster.internal
 options:
   name:
     description: The Secret's name.

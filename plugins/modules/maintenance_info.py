@@ -12,7 +12,10 @@ short_description: Order nodes for a roll-out, and list what is at stake on each
 description:
   - Nodes whose maintenance is unfinished come first, then idle nodes, then busy ones by their number of jobs.
   - Last come those that will be skipped, since they are on hold, not Ready, or in another maintenance.
-extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings]
+extends_documentation_fragment:
+  - gpufleet.cluster.cluster
+  - gpufleet.cluster.cluster.settings
+  - gpufleet.cluster.internal
 options:
   nodes:
     description: The nodes, by default all. Unfinished ones are added. Those outside C(gpufleet_only_pools) and C(gpufleet_only_nodes) are left out.

@@ -13,6 +13,8 @@ description:
   - Fails on broken YAML, an unknown module or keyword, and a missing or broken import. It runs no task.
   - It follows an include whose target is no variable. A missing file there, or a mistake behind C(when), is a warning.
   - The role C(gpufleet.cluster.maintenance) calls it.
+extends_documentation_fragment:
+  - gpufleet.cluster.internal
 options:
   files:
     description: The paths on the controller, as for M(ansible.builtin.include_tasks). An empty one is skipped.

@@ -13,7 +13,12 @@ description:
   - It asks each agent at once what the roles C(driver), C(mig), C(nvme_cache) and C(node_setup) would ask in turn.
   - They use the answers until the play ends, or until a task of this collection changes something or fails. After such a task it reads nothing.
   - It only saves time. Leave it out of a play in which tasks of your own change the nodes between those roles.
-extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings, gpufleet.cluster.cluster.pools, gpufleet.cluster.cluster.readings]
+extends_documentation_fragment:
+  - gpufleet.cluster.cluster
+  - gpufleet.cluster.cluster.settings
+  - gpufleet.cluster.cluster.pools
+  - gpufleet.cluster.cluster.readings
+  - gpufleet.cluster.internal
 """
 
 EXAMPLES = r"""

@@ -12,7 +12,11 @@ short_description: Find each node's kubelet root and NVIDIA runtime
 description:
   - Asks every agent at once, and keeps the answer in the node's annotation C(gpufleet/setup).
   - Nodes that differ from the rest of their pool get a label of that name, and so DaemonSets of their own.
-extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.pools, gpufleet.cluster.cluster.readings]
+extends_documentation_fragment:
+  - gpufleet.cluster.cluster
+  - gpufleet.cluster.cluster.pools
+  - gpufleet.cluster.cluster.readings
+  - gpufleet.cluster.internal
 options:
   agent:
     description: Whether to ask the agents. Without them, the usual root and the RuntimeClass for the handler C(nvidia) are assumed.

@@ -12,7 +12,11 @@ short_description: Plan or change the MIG layout and the sharing of a fleet's no
 description:
   - Without O(node), it plans every node at once through the agents. It refuses an impossible layout, and returns the nodes that need maintenance.
   - With O(node), it changes that node, which must be in maintenance, and records on it what was applied.
-extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.pools, gpufleet.cluster.cluster.readings]
+extends_documentation_fragment:
+  - gpufleet.cluster.cluster
+  - gpufleet.cluster.cluster.pools
+  - gpufleet.cluster.cluster.readings
+  - gpufleet.cluster.internal
 options:
   node:
     description: The node to change.

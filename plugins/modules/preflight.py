@@ -12,7 +12,10 @@ short_description: Ask whether the cluster would take the fleet's pods and label
 description:
   - Tries each workload, its pod, and a change of one node of each pool by server-side dry run. It writes nothing.
   - It fails with one message that has the cluster's reasons and the fix. The role C(fleet) calls it before its first write.
-extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.pools]
+extends_documentation_fragment:
+  - gpufleet.cluster.cluster
+  - gpufleet.cluster.cluster.pools
+  - gpufleet.cluster.internal
 options:
   definitions:
     description: Manifests, as for M(gpufleet.cluster.manifests). Their DaemonSets, Deployments and StatefulSets are tried.

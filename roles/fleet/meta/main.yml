@@ -2,7 +2,7 @@
 # Other roles depend on this one, so it has no argument spec: that check runs under any --tags, and Ansible then counts the role as done.
 galaxy_info:
   author: The gpufleet.cluster contributors
-  description: Checks the description, and records the fleet in the cluster
+  description: Internal. Checks the description, and records the fleet in the cluster
   license: GPL-3.0-or-later
   min_ansible_version: "2.19"
 dependencies: []

@@ -1,7 +1,7 @@
 ---
 galaxy_info:
   author: The gpufleet.cluster contributors
-  description: Reads each node once for the roles that follow, which saves time in a large fleet
+  description: Internal. Reads each node once for the roles that follow, which saves time in a large fleet
   license: GPL-3.0-or-later
   min_ansible_version: "2.19"
 dependencies:

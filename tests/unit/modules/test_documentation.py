@@ -18,7 +18,7 @@ def test_a_modules_documentation_matches_its_arguments(name):
     module = importlib.import_module(f"ansible_collections.gpufleet.cluster.plugins.modules.{name}")
     documentation = yaml.safe_load(module.DOCUMENTATION)
     documented, arguments = documentation.get("options", {}), dict(module.ARGUMENTS)
-    for fragment in documentation.get("extends_documentation_fragment", []):
+    for fragment in set(documentation.get("extends_documentation_fragment", [])) - {"gpufleet.cluster.internal"}:
         part = fragment.removeprefix("gpufleet.cluster.cluster").lstrip(".").upper() or "DOCUMENTATION"
         documented |= yaml.safe_load(getattr(ModuleDocFragment, part))["options"]
         arguments |= credentials.ARGUMENTS if part == "DOCUMENTATION" else {}
