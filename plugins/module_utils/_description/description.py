@@ -12,10 +12,10 @@ from .._base.errors import FleetError
 from .._base.text import suggestion
 from .._base.types import Json
 from .._base.values import Settings
+from .._model.scope import Scope
 from . import aks, charts, house_rules, metric_source, monitoring, pools, scope, tenancy, variables
 from .monitoring import Monitoring
 from .pools import Pool
-from .scope import Scope
 
 VARIABLES = tuple(variables.ALL)
 # What the collection's own playbooks pass on to a later job of a workflow.

@@ -1,16 +1,15 @@
-"""The pools and nodes that a run may touch. No I/O."""
+"""gpufleet_only_pools and gpufleet_only_nodes, which limit the scope of a run."""
 
 from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from itertools import pairwise
 
 from .._base import values
 from .._base.errors import FleetError
-from .._base.text import suggestion
+from .._model.scope import Scope
 
 LIMITS = ("only_pools", "only_nodes")
 EMPTY = "{} is set, and empty: it names nothing. Give names. To reach everything, leave it out."
@@ -21,46 +20,6 @@ QUALIFIERS = re.compile(
     r"only|just|except|skip|scope|(limit|target|filter|select|restrict)(s|ed)?|(include|exclude|ignore)d?"
 )
 FILLERS = {"to", "on", "these", "name", "names", "list"}
-
-
-@dataclass(frozen=True)
-class Scope:
-    """A limit is None where it is absent, and else the names that it allows. No names allow nothing."""
-
-    pools: tuple[str, ...] | None = None
-    nodes: tuple[str, ...] | None = None
-
-    @property
-    def limits_pools(self) -> bool:
-        return self.pools is not None
-
-    @property
-    def limits_nodes(self) -> bool:
-        return self.nodes is not None
-
-    @property
-    def is_whole_fleet(self) -> bool:
-        return not self.limits_pools and not self.limits_nodes
-
-    def has_pool(self, pool: str | None) -> bool:
-        """Whether the limit on pools allows it. That on nodes may still leave out its nodes."""
-        return self.pools is None or pool in self.pools
-
-    def has_whole_pool(self, pool: str) -> bool:
-        return self.has_pool(pool) and not self.limits_nodes
-
-    def has_node(self, node: str, pool: str | None) -> bool:
-        return self.has_pool(pool) and (self.nodes is None or node in self.nodes)
-
-    def check_pools(self, known: Collection[str]) -> None:
-        for name in self.pools or ():
-            if name not in known:
-                raise FleetError(f"gpufleet_only_pools: there is no pool {name}. {suggestion(name, known)}")
-
-    def check_nodes(self, known: Collection[str]) -> None:
-        for name in self.nodes or ():
-            if name not in known:
-                raise FleetError(f"gpufleet_only_nodes: {name} is in no pool of this run. {suggestion(name, known)}")
 
 
 def limit(value: object, where: str) -> tuple[str, ...]:

@@ -1,16 +1,26 @@
-"""Recognising the pods that run a part of the GPU stack, whoever owns them. No I/O."""
+"""The parts of the GPU stack, their owners, and how to recognise the pods that run one."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from typing import Literal
 
 from .._base.types import Json
 from .kube.objects import controller_of, is_ours, labels_of, name_of, repelling_taints, selects_node
 from .kube.ownership import VERDICT
 from .names import APP
 
-OUR_APPS = {"device-plugin": "plugin", "gpu-exporter": "exporter"}
+Vendor = Literal["nvidia", "amd"]
+Part = Literal["driver", "plugin", "mig", "exporter"]
+Owner = Literal["gpufleet", "external"]
+Owners = dict[Part, Owner]
+# What a description says. The plan resolves `auto` from what runs in the cluster.
+OwnerChoice = Literal["auto", "gpufleet", "external"]
+OwnerChoices = dict[Part, OwnerChoice]
+
+PARTS: tuple[Part, ...] = ("driver", "plugin", "mig", "exporter")
+OUR_APPS: dict[str, Part] = {"device-plugin": "plugin", "gpu-exporter": "exporter"}
 AKS_EXPORTER = "kubernetes.azure.com/dcgm-exporter"
 AKS_EXPORTER_PORT = 19400
 AMD_EXPORTER_PORT = 5000
