@@ -15,14 +15,14 @@ def _text_constants(path):
 
 
 def _fragment(collection, name):
-    part = name.removeprefix("gpufleet.cluster.cluster").lstrip(".").upper() or "DOCUMENTATION"
+    file, __, part = name.removeprefix("gpufleet.cluster.").partition(".")
     (fragments,) = (
         node
-        for node in ast.parse((collection / "plugins/doc_fragments/cluster.py").read_text()).body
+        for node in ast.parse((collection / f"plugins/doc_fragments/{file}.py").read_text()).body
         if isinstance(node, ast.ClassDef)
     )
     texts = {node.targets[0].id: node.value.value for node in fragments.body if isinstance(node, ast.Assign)}
-    return yaml.safe_load(texts[part])["options"]
+    return yaml.safe_load(texts[part.upper() or "DOCUMENTATION"])["options"]
 
 
 def _options(options):
