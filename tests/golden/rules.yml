@@ -1,0 +1,599 @@
+# Written by: .venv/bin/python -m tests.golden.test_rules
+# A line can be folded only at a space, and a list of metric names has none.
+# yamllint disable rule:line-length
+---
+groups:
+  - name: gpufleet-series
+    interval: 30s
+    rules:
+      - record: gpufleet:gpu:info
+        expr: >-
+          ((topk by (uuid) (1, max by (uuid,node,pool,gpu,model) (label_replace(label_replace(label_replace(label_join(4
+          * group by (UUID,uuid,gpu,modelName,pool,node,kubernetes_node,hostname,Hostname) ({__name__=~"DCGM_FI_DEV_GPU_TEMP|DCGM_FI_DEV_GPU_TEMP_CELSIUS|dcgm_gpu_temp|DCGM_FI_DEV_POWER_USAGE|DCGM_FI_DEV_BOARD_POWER_WATTS|dcgm_power_usage|DCGM_FI_PROF_GR_ENGINE_ACTIVE|DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO|dcgm_fi_prof_gr_engine_active|DCGM_FI_DEV_FB_USED|DCGM_FI_DEV_FB_USED_BYTES|dcgm_fb_used|DCGM_FI_DEV_GPU_UTIL|DCGM_FI_DEV_GPU_UTIL_RATIO|dcgm_gpu_utilization",pool!=""}
+          or label_replace(label_replace(label_replace(label_replace(label_replace(label_join(label_replace(label_replace(label_join({__name__=~"gpu_used_vram|amd_gpu_used_vram|gpu_gfx_activity|amd_gpu_gfx_activity|gpu_health|amd_gpu_health",gpu_id!="",gpu_partition_id!~"[1-9][0-9]*",pool!=""},"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^
+          /]*[1-9][^ /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*"),"gpu","$1","gpu_id","(.+)"),"modelName","$1","card_model","(.+)"),"modelName","$1","card_series","(.+)"))
+          or 2 * group by (UUID,uuid,gpu,modelName,pool,node,kubernetes_node,hostname,Hostname) ({__name__=~"DCGM_FI_DEV_GPU_TEMP|DCGM_FI_DEV_GPU_TEMP_CELSIUS|dcgm_gpu_temp|DCGM_FI_DEV_POWER_USAGE|DCGM_FI_DEV_BOARD_POWER_WATTS|dcgm_power_usage|DCGM_FI_PROF_GR_ENGINE_ACTIVE|DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO|dcgm_fi_prof_gr_engine_active|DCGM_FI_DEV_FB_USED|DCGM_FI_DEV_FB_USED_BYTES|dcgm_fb_used|DCGM_FI_DEV_GPU_UTIL|DCGM_FI_DEV_GPU_UTIL_RATIO|dcgm_gpu_utilization",pool="",node!=""}
+          or label_replace(label_replace(label_replace(label_replace(label_replace(label_join(label_replace(label_replace(label_join({__name__=~"gpu_used_vram|amd_gpu_used_vram|gpu_gfx_activity|amd_gpu_gfx_activity|gpu_health|amd_gpu_health",gpu_id!="",gpu_partition_id!~"[1-9][0-9]*",pool="",node!=""},"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^
+          /]*[1-9][^ /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*"),"gpu","$1","gpu_id","(.+)"),"modelName","$1","card_model","(.+)"),"modelName","$1","card_series","(.+)"))
+          or group by (UUID,uuid,gpu,modelName,pool,node,kubernetes_node,hostname,Hostname) ({__name__=~"DCGM_FI_DEV_GPU_TEMP|DCGM_FI_DEV_GPU_TEMP_CELSIUS|dcgm_gpu_temp|DCGM_FI_DEV_POWER_USAGE|DCGM_FI_DEV_BOARD_POWER_WATTS|dcgm_power_usage|DCGM_FI_PROF_GR_ENGINE_ACTIVE|DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO|dcgm_fi_prof_gr_engine_active|DCGM_FI_DEV_FB_USED|DCGM_FI_DEV_FB_USED_BYTES|dcgm_fb_used|DCGM_FI_DEV_GPU_UTIL|DCGM_FI_DEV_GPU_UTIL_RATIO|dcgm_gpu_utilization",pool="",node=""}
+          or label_replace(label_replace(label_replace(label_replace(label_replace(label_join(label_replace(label_replace(label_join({__name__=~"gpu_used_vram|amd_gpu_used_vram|gpu_gfx_activity|amd_gpu_gfx_activity|gpu_health|amd_gpu_health",gpu_id!="",gpu_partition_id!~"[1-9][0-9]*",pool="",node=""},"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^
+          /]*[1-9][^ /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*"),"gpu","$1","gpu_id","(.+)"),"modelName","$1","card_model","(.+)"),"modelName","$1","card_series","(.+)")),"places",";","node","kubernetes_node","hostname","Hostname"),"node","$1","places",";*([^;]*).*"),"uuid","$1","UUID","(.+)"),"model","$1","modelName","(.+)"))
+          or 3 * (group by (uuid,node,gpu,model) (max by (uuid,node,pool,gpu,model) (label_replace(label_replace(label_replace(label_join(group
+          by (UUID,uuid,gpu,modelName,pool,node,kubernetes_node,hostname,Hostname) ({__name__=~"DCGM_FI_DEV_GPU_TEMP|DCGM_FI_DEV_GPU_TEMP_CELSIUS|dcgm_gpu_temp|DCGM_FI_DEV_POWER_USAGE|DCGM_FI_DEV_BOARD_POWER_WATTS|dcgm_power_usage|DCGM_FI_PROF_GR_ENGINE_ACTIVE|DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO|dcgm_fi_prof_gr_engine_active|DCGM_FI_DEV_FB_USED|DCGM_FI_DEV_FB_USED_BYTES|dcgm_fb_used|DCGM_FI_DEV_GPU_UTIL|DCGM_FI_DEV_GPU_UTIL_RATIO|dcgm_gpu_utilization",pool=""}
+          or label_replace(label_replace(label_replace(label_replace(label_replace(label_join(label_replace(label_replace(label_join({__name__=~"gpu_used_vram|amd_gpu_used_vram|gpu_gfx_activity|amd_gpu_gfx_activity|gpu_health|amd_gpu_health",gpu_id!="",gpu_partition_id!~"[1-9][0-9]*",pool=""},"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^
+          /]*[1-9][^ /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*"),"gpu","$1","gpu_id","(.+)"),"modelName","$1","card_model","(.+)"),"modelName","$1","card_series","(.+)")),"places",";","node","kubernetes_node","hostname","Hostname"),"node","$1","places",";*([^;]*).*"),"uuid","$1","UUID","(.+)"),"model","$1","modelName","(.+)"))))
+          * on (node) group_left (pool) ((topk by (node) (1, group by (node,pool) (up{job="gpufleet-node",pool!=""}))
+          ^ 0))) ^ 0)) unless on (uuid) vector(1)
+      - record: gpufleet:gpu:power_watts
+        expr: >-
+          (max by (uuid) (label_replace(((((DCGM_FI_DEV_POWER_USAGE or DCGM_FI_DEV_BOARD_POWER_WATTS or
+          dcgm_power_usage))) >= 0 <= 5000 or label_replace(label_replace(label_join(label_replace(label_replace(label_join(((gpu_package_power{gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}
+          or amd_gpu_package_power{gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}) > 0 <= 5000.0 or (gpu_average_package_power{gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}
+          or amd_gpu_average_package_power{gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}) > 0 <= 5000.0
+          or (gpu_power_usage{gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"} or amd_gpu_power_usage{gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"})
+          > 0 <= 5000.0),"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^ /]*[1-9][^ /]{3,}|[^
+          /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*")),"uuid","$1","UUID","(.+)")))
+          * on (uuid) group_left (node,pool,gpu,model) ((topk by (uuid) (1, timestamp(gpufleet:gpu:info))
+          ^ 0))
+      - record: gpufleet:gpu:energy_joules_total
+        expr: >-
+          (max by (uuid) (label_replace(((((DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION or dcgm_total_energy_consumption)
+          != 2147483632 != 2147483633 != 2147483634 != 2147483635 != 140737488355328 != 140737488355329
+          != 140737488355330 != 140737488355331) / 1000 or ((DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL) != 2147483632
+          != 2147483633 != 2147483634 != 2147483635)) >= 0 <= 10000000000000.0 or label_replace(label_replace(label_join(label_replace(label_replace(label_join(((gpu_energy_consumed{gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}
+          or amd_gpu_energy_consumed{gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}) >= 0 <= 1e+19) / 1000000,"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^
+          /]*[1-9][^ /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*")),"uuid","$1","UUID","(.+)")))
+          * on (uuid) group_left (node,pool,gpu,model) ((topk by (uuid) (1, timestamp(gpufleet:gpu:info))
+          ^ 0))
+      - record: gpufleet:gpu:temperature_celsius
+        expr: >-
+          (max by (uuid) (label_replace(((((DCGM_FI_DEV_GPU_TEMP or DCGM_FI_DEV_GPU_TEMP_CELSIUS or dcgm_gpu_temp)))
+          >= 0 <= 150 or label_replace(label_replace(label_join(label_replace(label_replace(label_join(((gpu_edge_temperature{gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}
+          or amd_gpu_edge_temperature{gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}) > 0 <= 150.0 or (gpu_junction_temperature{gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}
+          or amd_gpu_junction_temperature{gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}) > 0 <= 150.0),"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^
+          /]*[1-9][^ /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*")),"uuid","$1","UUID","(.+)")))
+          * on (uuid) group_left (node,pool,gpu,model) ((topk by (uuid) (1, timestamp(gpufleet:gpu:info))
+          ^ 0))
+      - record: gpufleet:gpu:sm_clock_hertz
+        expr: >-
+          (max by (uuid) (label_replace((((DCGM_FI_DEV_SM_CLOCK or dcgm_sm_clock)) * 1000000 or ((DCGM_FI_DEV_SM_CLOCK_HERTZ)
+          != 2147483632 != 2147483633 != 2147483634 != 2147483635)) >= 0 <= 10000000000.0,"uuid","$1","UUID","(.+)")))
+          * on (uuid) group_left (node,pool,gpu,model) ((topk by (uuid) (1, timestamp(gpufleet:gpu:info))
+          ^ 0))
+      - record: gpufleet:gpu:pcie_transmit_bytes_per_second
+        expr: >-
+          (max by (uuid) (label_replace((((DCGM_FI_PROF_PCIE_TX_BYTES or dcgm_fi_prof_pcie_tx_bytes) !=
+          2147483632 != 2147483633 != 2147483634 != 2147483635)) >= 0 <= 1000000000000.0,"uuid","$1","UUID","(.+)")))
+          * on (uuid) group_left (node,pool,gpu,model) ((topk by (uuid) (1, timestamp(gpufleet:gpu:info))
+          ^ 0))
+      - record: gpufleet:gpu:pcie_receive_bytes_per_second
+        expr: >-
+          (max by (uuid) (label_replace((((DCGM_FI_PROF_PCIE_RX_BYTES or dcgm_fi_prof_pcie_rx_bytes) !=
+          2147483632 != 2147483633 != 2147483634 != 2147483635)) >= 0 <= 1000000000000.0,"uuid","$1","UUID","(.+)")))
+          * on (uuid) group_left (node,pool,gpu,model) ((topk by (uuid) (1, timestamp(gpufleet:gpu:info))
+          ^ 0))
+      - record: gpufleet:gpu:nvlink_transmit_bytes_per_second
+        expr: >-
+          (max by (uuid) (label_replace((((DCGM_FI_PROF_NVLINK_TX_BYTES) != 2147483632 != 2147483633 !=
+          2147483634 != 2147483635)) >= 0 <= 10000000000000.0,"uuid","$1","UUID","(.+)"))) * on (uuid)
+          group_left (node,pool,gpu,model) ((topk by (uuid) (1, timestamp(gpufleet:gpu:info)) ^ 0))
+      - record: gpufleet:gpu:nvlink_receive_bytes_per_second
+        expr: >-
+          (max by (uuid) (label_replace((((DCGM_FI_PROF_NVLINK_RX_BYTES) != 2147483632 != 2147483633 !=
+          2147483634 != 2147483635)) >= 0 <= 10000000000000.0,"uuid","$1","UUID","(.+)"))) * on (uuid)
+          group_left (node,pool,gpu,model) ((topk by (uuid) (1, timestamp(gpufleet:gpu:info)) ^ 0))
+      - record: gpufleet:gpu:ecc_corrected_total
+        expr: >-
+          (max by (uuid) (label_replace(((((DCGM_FI_DEV_ECC_SBE_VOL_TOTAL))) >= 0 <= 1000000000.0 or label_replace(label_replace(label_join(label_replace(label_replace(label_join(((gpu_ecc_correct_total{gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}
+          or amd_gpu_ecc_correct_total{gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}) >= 0 <= 1000000000.0),"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^
+          /]*[1-9][^ /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*")),"uuid","$1","UUID","(.+)")))
+          * on (uuid) group_left (node,pool,gpu,model) ((topk by (uuid) (1, timestamp(gpufleet:gpu:info))
+          ^ 0))
+      - record: gpufleet:gpu:ecc_uncorrected_total
+        expr: >-
+          (max by (uuid) (label_replace(((((DCGM_FI_DEV_ECC_DBE_VOL_TOTAL))) >= 0 <= 1000000000.0 or label_replace(label_replace(label_join(label_replace(label_replace(label_join(((gpu_ecc_uncorrect_total{gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}
+          or amd_gpu_ecc_uncorrect_total{gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}) >= 0 <= 1000000000.0),"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^
+          /]*[1-9][^ /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*")),"uuid","$1","UUID","(.+)")))
+          * on (uuid) group_left (node,pool,gpu,model) ((topk by (uuid) (1, timestamp(gpufleet:gpu:info))
+          ^ 0))
+      - record: gpufleet:gpu:remap_pending
+        expr: >-
+          (max by (uuid) (label_replace((((DCGM_FI_DEV_ROW_REMAP_PENDING))) >= 0 <= 1,"uuid","$1","UUID","(.+)")))
+          * on (uuid) group_left (node,pool,gpu,model) ((topk by (uuid) (1, timestamp(gpufleet:gpu:info))
+          ^ 0))
+      - record: gpufleet:gpu:remap_failed
+        expr: >-
+          (max by (uuid) (label_replace((((DCGM_FI_DEV_ROW_REMAP_FAILURE or DCGM_FI_DEV_ROW_REMAP_FAILED)))
+          >= 0 <= 1,"uuid","$1","UUID","(.+)"))) * on (uuid) group_left (node,pool,gpu,model) ((topk by
+          (uuid) (1, timestamp(gpufleet:gpu:info)) ^ 0))
+      - record: gpufleet:gpu:clock_events
+        expr: >-
+          (max by (uuid) (label_replace((((DCGM_FI_DEV_CLOCKS_EVENT_REASONS or DCGM_FI_DEV_CLOCK_THROTTLE_REASONS)))
+          >= 0 <= 1048576,"uuid","$1","UUID","(.+)"))) * on (uuid) group_left (node,pool,gpu,model) ((topk
+          by (uuid) (1, timestamp(gpufleet:gpu:info)) ^ 0))
+      - record: gpufleet:gpu:memory_temperature_celsius
+        expr: >-
+          (max by (uuid) (label_replace(((((DCGM_FI_DEV_MEMORY_TEMP or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS
+          or dcgm_memory_temp))) >= 0 <= 150 or label_replace(label_replace(label_join(label_replace(label_replace(label_join(((gpu_memory_temperature{gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}
+          or amd_gpu_memory_temperature{gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}) >= 0 <= 150.0),"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^
+          /]*[1-9][^ /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*")),"uuid","$1","UUID","(.+)"))
+          > 0) * on (uuid) group_left (node,pool,gpu,model) ((topk by (uuid) (1, timestamp(gpufleet:gpu:info))
+          ^ 0))
+      - record: gpufleet:gpu:xid
+        expr: >-
+          (max by (uuid) (label_replace((((DCGM_FI_DEV_XID_ERRORS or DCGM_FI_DEV_XID_ERROR or dcgm_xid_errors)))
+          >= 0 <= 1000,"uuid","$1","UUID","(.+)"))) * on (uuid) group_left (node,pool,gpu,model) ((topk
+          by (uuid) (1, timestamp(gpufleet:gpu:info)) ^ 0)) or on (uuid) (max by (uuid) (label_replace((((DCGM_FI_DEV_XID_ERRORS
+          or DCGM_FI_DEV_XID_ERROR or dcgm_xid_errors))) >= 0 <= 1000,"uuid","$1","UUID","(.+)"))) * on
+          (uuid) group_left (node,pool,gpu,model) ((topk by (uuid) (1, last_over_time(gpufleet:gpu:info[10m]))
+          ^ 0)) or on (uuid) 0 * (gpufleet:gpu:info)
+      - record: gpufleet:gpu:healthy
+        expr: >-
+          (min by (uuid) (label_replace(label_replace(label_replace(label_join(label_replace(label_replace(label_join((gpu_health{gpu_id!=""}
+          or amd_gpu_health{gpu_id!=""}),"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^
+          /]*[1-9][^ /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*"),"uuid","$1","UUID","(.+)")))
+          * on (uuid) group_left (node,pool,gpu,model) ((topk by (uuid) (1, timestamp(gpufleet:gpu:info))
+          ^ 0))
+      - record: gpufleet:gpu:impossible_samples
+        expr: >-
+          (count by (uuid) (group by (uuid,metric) (label_replace(label_replace(({__name__=~"DCGM_FI_DEV_POWER_USAGE|DCGM_FI_DEV_BOARD_POWER_WATTS|dcgm_power_usage"}
+          > 5000.0 or on (__name__,UUID,uuid) {__name__=~"DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION|dcgm_total_energy_consumption"}
+          > 1e+16 or on (__name__,UUID,uuid) {__name__=~"DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL|DCGM_FI_PROF_NVLINK_TX_BYTES|DCGM_FI_PROF_NVLINK_RX_BYTES"}
+          > 10000000000000.0 or on (__name__,UUID,uuid) {__name__=~"DCGM_FI_DEV_GPU_TEMP|DCGM_FI_DEV_GPU_TEMP_CELSIUS|dcgm_gpu_temp|DCGM_FI_DEV_MEMORY_TEMP|DCGM_FI_DEV_MEMORY_TEMP_CELSIUS|dcgm_memory_temp"}
+          > 150.0 or on (__name__,UUID,uuid) {__name__=~"DCGM_FI_DEV_SM_CLOCK|dcgm_sm_clock"} > 10000.0
+          or on (__name__,UUID,uuid) DCGM_FI_DEV_SM_CLOCK_HERTZ > 10000000000.0 or on (__name__,UUID,uuid)
+          {__name__=~"DCGM_FI_PROF_PCIE_TX_BYTES|dcgm_fi_prof_pcie_tx_bytes|DCGM_FI_PROF_PCIE_RX_BYTES|dcgm_fi_prof_pcie_rx_bytes"}
+          > 1000000000000.0 or on (__name__,UUID,uuid) {__name__=~"DCGM_FI_DEV_ECC_SBE_VOL_TOTAL|DCGM_FI_DEV_ECC_DBE_VOL_TOTAL"}
+          > 1000000000.0 or on (__name__,UUID,uuid) {__name__=~"DCGM_FI_DEV_ROW_REMAP_PENDING|DCGM_FI_DEV_ROW_REMAP_FAILURE|DCGM_FI_DEV_ROW_REMAP_FAILED"}
+          > 1.0 or on (__name__,UUID,uuid) {__name__=~"DCGM_FI_DEV_CLOCKS_EVENT_REASONS|DCGM_FI_DEV_CLOCK_THROTTLE_REASONS"}
+          > 1048576.0 or on (__name__,UUID,uuid) {__name__=~"DCGM_FI_PROF_SM_ACTIVE|DCGM_FI_PROF_SM_UTIL_RATIO|DCGM_FI_PROF_SM_OCCUPANCY|DCGM_FI_PROF_SM_OCCUPANCY_RATIO|DCGM_FI_PROF_PIPE_TENSOR_ACTIVE|DCGM_FI_PROF_TENSOR_UTIL_RATIO|dcgm_fi_prof_pipe_tensor_active|DCGM_FI_PROF_DRAM_ACTIVE|DCGM_FI_PROF_DRAM_UTIL_RATIO|dcgm_fi_prof_dram_active|DCGM_FI_PROF_GR_ENGINE_ACTIVE|DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO|dcgm_fi_prof_gr_engine_active"}
+          > 1.1 or on (__name__,UUID,uuid) {__name__=~"DCGM_FI_DEV_XID_ERRORS|DCGM_FI_DEV_XID_ERROR|dcgm_xid_errors"}
+          > 1000.0 or on (__name__,UUID,uuid) {__name__=~"DCGM_FI_DEV_GPU_UTIL|DCGM_FI_DEV_GPU_UTIL_RATIO|dcgm_gpu_utilization"}
+          > 100.0 or on (__name__,UUID,uuid) {__name__=~"DCGM_FI_DEV_FB_USED|dcgm_fb_used|DCGM_FI_DEV_FB_FREE|dcgm_fb_free|DCGM_FI_DEV_FB_TOTAL"}
+          > 4194304.0 or on (__name__,UUID,uuid) {__name__=~"DCGM_FI_DEV_FB_USED_BYTES|DCGM_FI_DEV_FB_FREE_BYTES|DCGM_FI_DEV_FB_CAPACITY_BYTES"}
+          > 4398046511104.0 or on (__name__,UUID,uuid) {__name__=~"DCGM_FI_DEV_POWER_USAGE|DCGM_FI_DEV_BOARD_POWER_WATTS|dcgm_power_usage|DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION|dcgm_total_energy_consumption|DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL|DCGM_FI_PROF_NVLINK_TX_BYTES|DCGM_FI_PROF_NVLINK_RX_BYTES|DCGM_FI_DEV_GPU_TEMP|DCGM_FI_DEV_GPU_TEMP_CELSIUS|dcgm_gpu_temp|DCGM_FI_DEV_MEMORY_TEMP|DCGM_FI_DEV_MEMORY_TEMP_CELSIUS|dcgm_memory_temp|DCGM_FI_DEV_SM_CLOCK|dcgm_sm_clock|DCGM_FI_DEV_SM_CLOCK_HERTZ|DCGM_FI_PROF_PCIE_TX_BYTES|dcgm_fi_prof_pcie_tx_bytes|DCGM_FI_PROF_PCIE_RX_BYTES|dcgm_fi_prof_pcie_rx_bytes|DCGM_FI_DEV_ECC_SBE_VOL_TOTAL|DCGM_FI_DEV_ECC_DBE_VOL_TOTAL|DCGM_FI_DEV_ROW_REMAP_PENDING|DCGM_FI_DEV_ROW_REMAP_FAILURE|DCGM_FI_DEV_ROW_REMAP_FAILED|DCGM_FI_DEV_CLOCKS_EVENT_REASONS|DCGM_FI_DEV_CLOCK_THROTTLE_REASONS|DCGM_FI_PROF_SM_ACTIVE|DCGM_FI_PROF_SM_UTIL_RATIO|DCGM_FI_PROF_SM_OCCUPANCY|DCGM_FI_PROF_SM_OCCUPANCY_RATIO|DCGM_FI_PROF_PIPE_TENSOR_ACTIVE|DCGM_FI_PROF_TENSOR_UTIL_RATIO|dcgm_fi_prof_pipe_tensor_active|DCGM_FI_PROF_DRAM_ACTIVE|DCGM_FI_PROF_DRAM_UTIL_RATIO|dcgm_fi_prof_dram_active|DCGM_FI_PROF_GR_ENGINE_ACTIVE|DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO|dcgm_fi_prof_gr_engine_active|DCGM_FI_DEV_XID_ERRORS|DCGM_FI_DEV_XID_ERROR|dcgm_xid_errors|DCGM_FI_DEV_GPU_UTIL|DCGM_FI_DEV_GPU_UTIL_RATIO|dcgm_gpu_utilization|DCGM_FI_DEV_FB_USED|dcgm_fb_used|DCGM_FI_DEV_FB_FREE|dcgm_fb_free|DCGM_FI_DEV_FB_TOTAL|DCGM_FI_DEV_FB_USED_BYTES|DCGM_FI_DEV_FB_FREE_BYTES|DCGM_FI_DEV_FB_CAPACITY_BYTES"}
+          < 0 or on (__name__,UUID,uuid) (DCGM_FI_DEV_GPU_UTIL_RATIO and on (instance,UUID) {__name__=~"DCGM_FI_DEV_FB_USED_BYTES|DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL|DCGM_FI_DEV_SM_CLOCK_HERTZ"})
+          > 1) != 2147483632 != 2147483633 != 2147483634 != 2147483635 != 140737488355328 != 140737488355329
+          != 140737488355330 != 140737488355331 != 9223372036854775808 unless on (__name__,instance,UUID,uuid)
+          ({__name__=~"DCGM_FI_DEV_GPU_UTIL|DCGM_FI_DEV_GPU_UTIL_RATIO|dcgm_gpu_utilization"} and on (instance,UUID)
+          ((DCGM_FI_DEV_GPU_UTIL_RATIO and on (instance,UUID) {__name__=~"DCGM_FI_DEV_FB_USED_BYTES|DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL|DCGM_FI_DEV_SM_CLOCK_HERTZ"}
+          or ((DCGM_FI_DEV_GPU_UTIL or DCGM_FI_DEV_GPU_UTIL_RATIO or dcgm_gpu_utilization)) / 100) >=
+          0 <= 1)) or on (__name__,UUID) label_replace(label_replace(label_join(label_replace(label_replace(label_join(({__name__=~"gpu_gfx_activity|amd_gpu_gfx_activity",gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}
+          > 100.0 or on (__name__,instance,gpu_id) {__name__=~"gpu_umc_activity|amd_gpu_umc_activity",gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}
+          > 110.0 or on (__name__,instance,gpu_id) {__name__=~"gpu_used_vram|amd_gpu_used_vram",gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}
+          > 4194304.0 or on (__name__,instance,gpu_id) {__name__=~"gpu_free_vram|amd_gpu_free_vram",gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}
+          > 4194304.0 or on (__name__,instance,gpu_id) {__name__=~"gpu_total_vram|amd_gpu_total_vram",gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}
+          > 4194304.0 or on (__name__,instance,gpu_id) {__name__=~"gpu_edge_temperature|amd_gpu_edge_temperature|gpu_junction_temperature|amd_gpu_junction_temperature",gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}
+          > 150.0 or on (__name__,instance,gpu_id) {__name__=~"gpu_memory_temperature|amd_gpu_memory_temperature",gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}
+          > 150.0 or on (__name__,instance,gpu_id) {__name__=~"gpu_package_power|amd_gpu_package_power|gpu_average_package_power|amd_gpu_average_package_power|gpu_power_usage|amd_gpu_power_usage",gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}
+          > 5000.0 or on (__name__,instance,gpu_id) {__name__=~"gpu_energy_consumed|amd_gpu_energy_consumed",gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}
+          > 1e+19 or on (__name__,instance,gpu_id) {__name__=~"gpu_ecc_correct_total|amd_gpu_ecc_correct_total",gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}
+          > 1000000000.0 or on (__name__,instance,gpu_id) {__name__=~"gpu_ecc_uncorrect_total|amd_gpu_ecc_uncorrect_total",gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}
+          > 1000000000.0) != 65535.0 != 4294967295.0 != 18446744073709551616.0,"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^
+          /]*[1-9][^ /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*"),"uuid","$1","UUID","(.+)"),"metric","$1","__name__","(.+)"))))
+          * on (uuid) group_left (node,pool,gpu,model) ((topk by (uuid) (1, timestamp(gpufleet:gpu:info))
+          ^ 0))
+      - record: gpufleet:device:size_gpus
+        expr: >-
+          max without (size) ((label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_join((group
+          by (uuid,slice,profile) (label_replace(label_replace(label_replace(({__name__=~"DCGM_FI_DEV_GPU_TEMP|DCGM_FI_DEV_GPU_TEMP_CELSIUS|dcgm_gpu_temp|DCGM_FI_DEV_POWER_USAGE|DCGM_FI_DEV_BOARD_POWER_WATTS|dcgm_power_usage|DCGM_FI_PROF_GR_ENGINE_ACTIVE|DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO|dcgm_fi_prof_gr_engine_active|DCGM_FI_DEV_FB_USED|DCGM_FI_DEV_FB_USED_BYTES|dcgm_fb_used|DCGM_FI_DEV_GPU_UTIL|DCGM_FI_DEV_GPU_UTIL_RATIO|dcgm_gpu_utilization"}
+          or label_replace(label_replace(label_join(label_replace(label_replace(label_join({__name__=~"gpu_used_vram|amd_gpu_used_vram|gpu_gfx_activity|amd_gpu_gfx_activity|gpu_health|amd_gpu_health",gpu_id!=""},"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^
+          /]*[1-9][^ /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*")),"uuid","$1","UUID","(.+)"),"slice","$1","GPU_I_ID","(.+)"),"profile","$1","GPU_I_PROFILE","(.+)"))
+          unless on (uuid,slice) group by (uuid) (label_replace({__name__=~"DCGM_FI_DEV_GPU_TEMP|DCGM_FI_DEV_GPU_TEMP_CELSIUS|dcgm_gpu_temp|DCGM_FI_DEV_POWER_USAGE|DCGM_FI_DEV_BOARD_POWER_WATTS|dcgm_power_usage|DCGM_FI_PROF_GR_ENGINE_ACTIVE|DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO|dcgm_fi_prof_gr_engine_active|DCGM_FI_DEV_FB_USED|DCGM_FI_DEV_FB_USED_BYTES|dcgm_fb_used|DCGM_FI_DEV_GPU_UTIL|DCGM_FI_DEV_GPU_UTIL_RATIO|dcgm_gpu_utilization",GPU_I_ID!=""},"uuid","$1","UUID","(.+)")))
+          * on (uuid) group_left (node,pool,gpu,model) ((topk by (uuid) (1, timestamp(gpufleet:gpu:info))
+          ^ 0)),"size",";","profile","model"),"size","$1/4","size","([0-9])g.*;.*(A30|RTX PRO 6000).*"),"size","$1/7","size","([0-9])g.*"),"size","1/2","size","(?i:dpx);.*"),"size","1/3","size","(?i:tpx);.*"),"size","1/4","size","(?i:qpx);.*"),"size","1/6","size","(?i:cpx);.*MI300A.*"),"size","1/8","size","(?i:cpx);.*"),"size","","size",";.*"))
+          * on (size) group_left () (label_replace(vector(1/7),"size","1/7","size","") or label_replace(vector(2/7),"size","2/7","size","")
+          or label_replace(vector(3/7),"size","3/7","size","") or label_replace(vector(4/7),"size","4/7","size","")
+          or label_replace(vector(7/7),"size","7/7","size","") or label_replace(vector(1/4),"size","1/4","size","")
+          or label_replace(vector(2/4),"size","2/4","size","") or label_replace(vector(4/4),"size","4/4","size","")
+          or label_replace(vector(1/2),"size","1/2","size","") or label_replace(vector(1/3),"size","1/3","size","")
+          or label_replace(vector(1/6),"size","1/6","size","") or label_replace(vector(1/8),"size","1/8","size","")
+          or vector(1)))
+      - record: gpufleet:device:utilisation_ratio
+        expr: >-
+          ((max by (uuid,slice,profile) (label_replace(label_replace(label_replace((DCGM_FI_DEV_GPU_UTIL_RATIO
+          and on (instance,UUID) {__name__=~"DCGM_FI_DEV_FB_USED_BYTES|DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL|DCGM_FI_DEV_SM_CLOCK_HERTZ"}
+          or ((DCGM_FI_DEV_GPU_UTIL or DCGM_FI_DEV_GPU_UTIL_RATIO or dcgm_gpu_utilization)) / 100) >=
+          0 <= 1 and on (instance,namespace,pod,exported_pod,pod_name) up,"uuid","$1","UUID","(.+)"),"slice","$1","GPU_I_ID","(.+)"),"profile","$1","GPU_I_PROFILE","(.+)"))
+          or max by (uuid,slice,profile) (label_replace(label_replace(label_replace(((DCGM_FI_DEV_GPU_UTIL_RATIO
+          and on (instance,UUID) {__name__=~"DCGM_FI_DEV_FB_USED_BYTES|DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL|DCGM_FI_DEV_SM_CLOCK_HERTZ"}
+          or ((DCGM_FI_DEV_GPU_UTIL or DCGM_FI_DEV_GPU_UTIL_RATIO or dcgm_gpu_utilization)) / 100) >=
+          0 <= 1 or label_replace(label_replace(label_join(label_replace(label_replace(label_join(((gpu_gfx_activity{gpu_id!="",gpu_compute_partition_type!~"(?i:[dtqc]px)"}
+          or amd_gpu_gfx_activity{gpu_id!="",gpu_compute_partition_type!~"(?i:[dtqc]px)"}) >= 0 <= 100.0)
+          / 100 or avg without (xcc_index) ((gpu_gfx_busy_instantaneous{gpu_id!="",gpu_compute_partition_type=~"(?i:[dtqc]px)"}
+          or amd_gpu_gfx_busy_instantaneous{gpu_id!="",gpu_compute_partition_type=~"(?i:[dtqc]px)"}) >=
+          0 <= 100) / 100,"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^ /]*[1-9][^
+          /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*")),"uuid","$1","UUID","(.+)"),"slice","$1","GPU_I_ID","(.+)"),"profile","$1","GPU_I_PROFILE","(.+)"))
+          or clamp_max(max by (uuid,slice,profile) (label_replace(label_replace(label_replace((((DCGM_FI_PROF_GR_ENGINE_ACTIVE
+          or DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO or dcgm_fi_prof_gr_engine_active))) >= 0 <= 1.1,"uuid","$1","UUID","(.+)"),"slice","$1","GPU_I_ID","(.+)"),"profile","$1","GPU_I_PROFILE","(.+)")),
+          1)) unless on (uuid,slice) group by (uuid) (gpufleet:device:size_gpus{slice!=""})) * on (uuid)
+          group_left (node,pool,gpu,model) ((topk by (uuid) (1, timestamp(gpufleet:gpu:info)) ^ 0))
+      - record: gpufleet:device:memory_used_bytes
+        expr: >-
+          ((max by (uuid,slice,profile) (label_replace(label_replace(label_replace((((DCGM_FI_DEV_FB_USED
+          or dcgm_fb_used)) * 1048576 or ((DCGM_FI_DEV_FB_USED_BYTES) != 2147483632 != 2147483633 != 2147483634
+          != 2147483635)) >= 0 <= 4398046511104 and on (instance,namespace,pod,exported_pod,pod_name)
+          up,"uuid","$1","UUID","(.+)"),"slice","$1","GPU_I_ID","(.+)"),"profile","$1","GPU_I_PROFILE","(.+)"))
+          or max by (uuid,slice,profile) (label_replace(label_replace(label_replace(((((DCGM_FI_DEV_FB_USED
+          or dcgm_fb_used)) * 1048576 or ((DCGM_FI_DEV_FB_USED_BYTES) != 2147483632 != 2147483633 != 2147483634
+          != 2147483635)) >= 0 <= 4398046511104 or label_replace(label_replace(label_join(label_replace(label_replace(label_join(((gpu_used_vram{gpu_id!=""}
+          or amd_gpu_used_vram{gpu_id!=""}) >= 0 <= 4194304.0) * 1048576,"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^
+          /]*[1-9][^ /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*")),"uuid","$1","UUID","(.+)"),"slice","$1","GPU_I_ID","(.+)"),"profile","$1","GPU_I_PROFILE","(.+)")))
+          unless on (uuid,slice) group by (uuid) (gpufleet:device:size_gpus{slice!=""})) * on (uuid) group_left
+          (node,pool,gpu,model) ((topk by (uuid) (1, timestamp(gpufleet:gpu:info)) ^ 0))
+      - record: gpufleet:device:memory_total_bytes
+        expr: >-
+          (((max by (uuid,slice,profile) (label_replace(label_replace(label_replace((((DCGM_FI_DEV_FB_USED
+          or dcgm_fb_used)) * 1048576 or ((DCGM_FI_DEV_FB_USED_BYTES) != 2147483632 != 2147483633 != 2147483634
+          != 2147483635)) >= 0 <= 4398046511104 and on (instance,namespace,pod,exported_pod,pod_name)
+          up,"uuid","$1","UUID","(.+)"),"slice","$1","GPU_I_ID","(.+)"),"profile","$1","GPU_I_PROFILE","(.+)"))
+          or max by (uuid,slice,profile) (label_replace(label_replace(label_replace(((((DCGM_FI_DEV_FB_USED
+          or dcgm_fb_used)) * 1048576 or ((DCGM_FI_DEV_FB_USED_BYTES) != 2147483632 != 2147483633 != 2147483634
+          != 2147483635)) >= 0 <= 4398046511104 or label_replace(label_replace(label_join(label_replace(label_replace(label_join(((gpu_used_vram{gpu_id!=""}
+          or amd_gpu_used_vram{gpu_id!=""}) >= 0 <= 4194304.0) * 1048576,"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^
+          /]*[1-9][^ /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*")),"uuid","$1","UUID","(.+)"),"slice","$1","GPU_I_ID","(.+)"),"profile","$1","GPU_I_PROFILE","(.+)")))
+          + max by (uuid,slice,profile) (label_replace(label_replace(label_replace(((((DCGM_FI_DEV_FB_FREE
+          or dcgm_fb_free)) * 1048576 or ((DCGM_FI_DEV_FB_FREE_BYTES) != 2147483632 != 2147483633 != 2147483634
+          != 2147483635)) >= 0 <= 4398046511104 or label_replace(label_replace(label_join(label_replace(label_replace(label_join(((gpu_free_vram{gpu_id!=""}
+          or amd_gpu_free_vram{gpu_id!=""}) >= 0 <= 4194304.0) * 1048576,"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^
+          /]*[1-9][^ /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*")),"uuid","$1","UUID","(.+)"),"slice","$1","GPU_I_ID","(.+)"),"profile","$1","GPU_I_PROFILE","(.+)"))
+          or max by (uuid,slice,profile) (label_replace(label_replace(label_replace(((((DCGM_FI_DEV_FB_TOTAL))
+          * 1048576 or ((DCGM_FI_DEV_FB_CAPACITY_BYTES) != 2147483632 != 2147483633 != 2147483634 != 2147483635))
+          >= 0 <= 4398046511104 or label_replace(label_replace(label_join(label_replace(label_replace(label_join(((gpu_total_vram{gpu_id!=""}
+          or amd_gpu_total_vram{gpu_id!=""}) >= 0 <= 4194304.0) * 1048576,"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^
+          /]*[1-9][^ /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*")),"uuid","$1","UUID","(.+)"),"slice","$1","GPU_I_ID","(.+)"),"profile","$1","GPU_I_PROFILE","(.+)")))
+          unless on (uuid,slice) group by (uuid) (gpufleet:device:size_gpus{slice!=""})) * on (uuid) group_left
+          (node,pool,gpu,model) ((topk by (uuid) (1, timestamp(gpufleet:gpu:info)) ^ 0))
+      - record: gpufleet:device:sm_activity_ratio
+        expr: >-
+          ((clamp_max(max by (uuid,slice,profile) (label_replace(label_replace(label_replace((((DCGM_FI_PROF_SM_ACTIVE
+          or DCGM_FI_PROF_SM_UTIL_RATIO))) >= 0 <= 1.1,"uuid","$1","UUID","(.+)"),"slice","$1","GPU_I_ID","(.+)"),"profile","$1","GPU_I_PROFILE","(.+)")),
+          1)) unless on (uuid,slice) group by (uuid) (gpufleet:device:size_gpus{slice!=""})) * on (uuid)
+          group_left (node,pool,gpu,model) ((topk by (uuid) (1, timestamp(gpufleet:gpu:info)) ^ 0))
+      - record: gpufleet:device:sm_occupancy_ratio
+        expr: >-
+          ((clamp_max(max by (uuid,slice,profile) (label_replace(label_replace(label_replace((((DCGM_FI_PROF_SM_OCCUPANCY
+          or DCGM_FI_PROF_SM_OCCUPANCY_RATIO))) >= 0 <= 1.1,"uuid","$1","UUID","(.+)"),"slice","$1","GPU_I_ID","(.+)"),"profile","$1","GPU_I_PROFILE","(.+)")),
+          1)) unless on (uuid,slice) group by (uuid) (gpufleet:device:size_gpus{slice!=""})) * on (uuid)
+          group_left (node,pool,gpu,model) ((topk by (uuid) (1, timestamp(gpufleet:gpu:info)) ^ 0))
+      - record: gpufleet:device:tensor_activity_ratio
+        expr: >-
+          ((clamp_max(max by (uuid,slice,profile) (label_replace(label_replace(label_replace((((DCGM_FI_PROF_PIPE_TENSOR_ACTIVE
+          or DCGM_FI_PROF_TENSOR_UTIL_RATIO or dcgm_fi_prof_pipe_tensor_active))) >= 0 <= 1.1,"uuid","$1","UUID","(.+)"),"slice","$1","GPU_I_ID","(.+)"),"profile","$1","GPU_I_PROFILE","(.+)")),
+          1)) unless on (uuid,slice) group by (uuid) (gpufleet:device:size_gpus{slice!=""})) * on (uuid)
+          group_left (node,pool,gpu,model) ((topk by (uuid) (1, timestamp(gpufleet:gpu:info)) ^ 0))
+      - record: gpufleet:device:memory_bandwidth_ratio
+        expr: >-
+          ((clamp_max(max by (uuid,slice,profile) (label_replace(label_replace(label_replace(((((DCGM_FI_PROF_DRAM_ACTIVE
+          or DCGM_FI_PROF_DRAM_UTIL_RATIO or dcgm_fi_prof_dram_active))) >= 0 <= 1.1 or label_replace(label_replace(label_join(label_replace(label_replace(label_join(((gpu_umc_activity{gpu_id!="",gpu_compute_partition_type!~"(?i:[dtqc]px)"}
+          or amd_gpu_umc_activity{gpu_id!="",gpu_compute_partition_type!~"(?i:[dtqc]px)"}) >= 0 <= 110.0)
+          / 100,"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^ /]*[1-9][^ /]{3,}|[^
+          /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*")),"uuid","$1","UUID","(.+)"),"slice","$1","GPU_I_ID","(.+)"),"profile","$1","GPU_I_PROFILE","(.+)")),
+          1)) unless on (uuid,slice) group by (uuid) (gpufleet:device:size_gpus{slice!=""})) * on (uuid)
+          group_left (node,pool,gpu,model) ((topk by (uuid) (1, timestamp(gpufleet:gpu:info)) ^ 0))
+      - record: gpufleet:gpu:utilisation_ratio
+        expr: >-
+          (max by (uuid) (label_replace(label_replace(label_replace(label_join(label_replace(label_replace(label_join(((gpu_gfx_activity{gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}
+          or amd_gpu_gfx_activity{gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}) >= 0 <= 100.0) / 100,"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^
+          /]*[1-9][^ /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*"),"uuid","$1","UUID","(.+)")))
+          * on (uuid) group_left (node,pool,gpu,model) ((topk by (uuid) (1, timestamp(gpufleet:gpu:info))
+          ^ 0)) or on (uuid) sum by (uuid,node,pool,gpu,model) (max without (size) ((label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_join(gpufleet:device:utilisation_ratio,"size",";","profile","model"),"size","$1/4","size","([0-9])g.*;.*(A30|RTX
+          PRO 6000).*"),"size","$1/7","size","([0-9])g.*"),"size","1/2","size","(?i:dpx);.*"),"size","1/3","size","(?i:tpx);.*"),"size","1/4","size","(?i:qpx);.*"),"size","1/6","size","(?i:cpx);.*MI300A.*"),"size","1/8","size","(?i:cpx);.*"),"size","","size",";.*"))
+          * on (size) group_left () (label_replace(vector(1/7),"size","1/7","size","") or label_replace(vector(2/7),"size","2/7","size","")
+          or label_replace(vector(3/7),"size","3/7","size","") or label_replace(vector(4/7),"size","4/7","size","")
+          or label_replace(vector(7/7),"size","7/7","size","") or label_replace(vector(1/4),"size","1/4","size","")
+          or label_replace(vector(2/4),"size","2/4","size","") or label_replace(vector(4/4),"size","4/4","size","")
+          or label_replace(vector(1/2),"size","1/2","size","") or label_replace(vector(1/3),"size","1/3","size","")
+          or label_replace(vector(1/6),"size","1/6","size","") or label_replace(vector(1/8),"size","1/8","size","")
+          or vector(1))))
+      - record: gpufleet:pod:allocated_gpus
+        expr: >-
+          max without (size) ((label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_join(((((group
+          by (uuid,slice,profile,namespace,pod) (label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_join(({__name__=~"DCGM_FI_DEV_GPU_TEMP|DCGM_FI_DEV_GPU_TEMP_CELSIUS|dcgm_gpu_temp|DCGM_FI_DEV_POWER_USAGE|DCGM_FI_DEV_BOARD_POWER_WATTS|dcgm_power_usage|DCGM_FI_PROF_GR_ENGINE_ACTIVE|DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO|dcgm_fi_prof_gr_engine_active|DCGM_FI_DEV_FB_USED|DCGM_FI_DEV_FB_USED_BYTES|dcgm_fb_used|DCGM_FI_DEV_GPU_UTIL|DCGM_FI_DEV_GPU_UTIL_RATIO|dcgm_gpu_utilization"}
+          or label_replace(label_replace(label_join(label_replace(label_replace(label_join({__name__=~"gpu_used_vram|amd_gpu_used_vram|gpu_gfx_activity|amd_gpu_gfx_activity|gpu_health|amd_gpu_health",gpu_id!=""},"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^
+          /]*[1-9][^ /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*"))
+          unless on (instance,namespace,pod,exported_pod,pod_name) up,"was",";","namespace","pod"),"uuid","$1","UUID","(.+)"),"slice","$1","GPU_I_ID","(.+)"),"profile","$1","GPU_I_PROFILE","(.+)"),"namespace","$1","pod_namespace","(.+)"),"pod","$1","pod_name","(.+)"),"namespace","$1","exported_namespace","(.+)"),"pod","$1","exported_pod","(.+)")))
+          unless on (pod) vector(1)) * on (uuid,slice,profile) group_left () (1 / count by (uuid,slice,profile)
+          ((group by (uuid,slice,profile,namespace,pod) (label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_join(({__name__=~"DCGM_FI_DEV_GPU_TEMP|DCGM_FI_DEV_GPU_TEMP_CELSIUS|dcgm_gpu_temp|DCGM_FI_DEV_POWER_USAGE|DCGM_FI_DEV_BOARD_POWER_WATTS|dcgm_power_usage|DCGM_FI_PROF_GR_ENGINE_ACTIVE|DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO|dcgm_fi_prof_gr_engine_active|DCGM_FI_DEV_FB_USED|DCGM_FI_DEV_FB_USED_BYTES|dcgm_fb_used|DCGM_FI_DEV_GPU_UTIL|DCGM_FI_DEV_GPU_UTIL_RATIO|dcgm_gpu_utilization"}
+          or label_replace(label_replace(label_join(label_replace(label_replace(label_join({__name__=~"gpu_used_vram|amd_gpu_used_vram|gpu_gfx_activity|amd_gpu_gfx_activity|gpu_health|amd_gpu_health",gpu_id!=""},"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^
+          /]*[1-9][^ /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*"))
+          unless on (instance,namespace,pod,exported_pod,pod_name) up,"was",";","namespace","pod"),"uuid","$1","UUID","(.+)"),"slice","$1","GPU_I_ID","(.+)"),"profile","$1","GPU_I_PROFILE","(.+)"),"namespace","$1","pod_namespace","(.+)"),"pod","$1","pod_name","(.+)"),"namespace","$1","exported_namespace","(.+)"),"pod","$1","exported_pod","(.+)")))
+          unless on (pod) vector(1)))) * on (namespace,pod) group_left (workload) ((topk by (namespace,pod)
+          (1, 3 * ((group by (namespace,pod,workload) (label_replace(label_replace(label_replace(label_replace(label_join(({__name__=~"DCGM_FI_DEV_GPU_TEMP|DCGM_FI_DEV_GPU_TEMP_CELSIUS|dcgm_gpu_temp|DCGM_FI_DEV_POWER_USAGE|DCGM_FI_DEV_BOARD_POWER_WATTS|dcgm_power_usage|DCGM_FI_PROF_GR_ENGINE_ACTIVE|DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO|dcgm_fi_prof_gr_engine_active|DCGM_FI_DEV_FB_USED|DCGM_FI_DEV_FB_USED_BYTES|dcgm_fb_used|DCGM_FI_DEV_GPU_UTIL|DCGM_FI_DEV_GPU_UTIL_RATIO|dcgm_gpu_utilization",workload!=""}
+          or label_replace(label_replace(label_join(label_replace(label_replace(label_join({__name__=~"gpu_used_vram|amd_gpu_used_vram|gpu_gfx_activity|amd_gpu_gfx_activity|gpu_health|amd_gpu_health",gpu_id!="",workload!=""},"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^
+          /]*[1-9][^ /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*"))
+          unless on (instance,namespace,pod,exported_pod,pod_name) up,"was",";","namespace","pod"),"namespace","$1","pod_namespace","(.+)"),"pod","$1","pod_name","(.+)"),"namespace","$1","exported_namespace","(.+)"),"pod","$1","exported_pod","(.+)")))
+          unless on (pod) vector(1)) or 2 * group by (namespace,pod,workload) (label_replace(kube_pod_labels{label_workload!=""},"workload","$1","label_workload","(.+)"))
+          or label_replace((group by (namespace,pod) (label_replace(label_replace(label_replace(label_replace(label_join(({__name__=~"DCGM_FI_DEV_GPU_TEMP|DCGM_FI_DEV_GPU_TEMP_CELSIUS|dcgm_gpu_temp|DCGM_FI_DEV_POWER_USAGE|DCGM_FI_DEV_BOARD_POWER_WATTS|dcgm_power_usage|DCGM_FI_PROF_GR_ENGINE_ACTIVE|DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO|dcgm_fi_prof_gr_engine_active|DCGM_FI_DEV_FB_USED|DCGM_FI_DEV_FB_USED_BYTES|dcgm_fb_used|DCGM_FI_DEV_GPU_UTIL|DCGM_FI_DEV_GPU_UTIL_RATIO|dcgm_gpu_utilization"}
+          or label_replace(label_replace(label_join(label_replace(label_replace(label_join({__name__=~"gpu_used_vram|amd_gpu_used_vram|gpu_gfx_activity|amd_gpu_gfx_activity|gpu_health|amd_gpu_health",gpu_id!=""},"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^
+          /]*[1-9][^ /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*"))
+          unless on (instance,namespace,pod,exported_pod,pod_name) up,"was",";","namespace","pod"),"namespace","$1","pod_namespace","(.+)"),"pod","$1","pod_name","(.+)"),"namespace","$1","exported_namespace","(.+)"),"pod","$1","exported_pod","(.+)")))
+          unless on (pod) vector(1),"workload","training","namespace","vision")) ^ 0))) * on (uuid) group_left
+          (node,pool,gpu,model) ((topk by (uuid) (1, timestamp(gpufleet:gpu:info)) ^ 0)),"size",";","profile","model"),"size","$1/4","size","([0-9])g.*;.*(A30|RTX
+          PRO 6000).*"),"size","$1/7","size","([0-9])g.*"),"size","1/2","size","(?i:dpx);.*"),"size","1/3","size","(?i:tpx);.*"),"size","1/4","size","(?i:qpx);.*"),"size","1/6","size","(?i:cpx);.*MI300A.*"),"size","1/8","size","(?i:cpx);.*"),"size","","size",";.*"))
+          * on (size) group_left () (label_replace(vector(1/7),"size","1/7","size","") or label_replace(vector(2/7),"size","2/7","size","")
+          or label_replace(vector(3/7),"size","3/7","size","") or label_replace(vector(4/7),"size","4/7","size","")
+          or label_replace(vector(7/7),"size","7/7","size","") or label_replace(vector(1/4),"size","1/4","size","")
+          or label_replace(vector(2/4),"size","2/4","size","") or label_replace(vector(4/4),"size","4/4","size","")
+          or label_replace(vector(1/2),"size","1/2","size","") or label_replace(vector(1/3),"size","1/3","size","")
+          or label_replace(vector(1/6),"size","1/6","size","") or label_replace(vector(1/8),"size","1/8","size","")
+          or vector(1)))
+      - record: gpufleet:pod:busy_gpus
+        expr: >-
+          (gpufleet:pod:allocated_gpus) * on (uuid,slice,profile) group_left () (max by (uuid,slice,profile)
+          (gpufleet:device:utilisation_ratio))
+      - record: gpufleet:pod:utilisation_ratio
+        expr: >-
+          (((max by (uuid,slice,profile,namespace,pod) (label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_join(((DCGM_FI_DEV_GPU_UTIL_RATIO
+          and on (instance,UUID) {__name__=~"DCGM_FI_DEV_FB_USED_BYTES|DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL|DCGM_FI_DEV_SM_CLOCK_HERTZ"}
+          or ((DCGM_FI_DEV_GPU_UTIL or DCGM_FI_DEV_GPU_UTIL_RATIO or dcgm_gpu_utilization)) / 100) >=
+          0 <= 1 or label_replace(label_replace(label_join(label_replace(label_replace(label_join(((gpu_gfx_activity{gpu_id!="",gpu_compute_partition_type!~"(?i:[dtqc]px)"}
+          or amd_gpu_gfx_activity{gpu_id!="",gpu_compute_partition_type!~"(?i:[dtqc]px)"}) >= 0 <= 100.0)
+          / 100 or avg without (xcc_index) ((gpu_gfx_busy_instantaneous{gpu_id!="",gpu_compute_partition_type=~"(?i:[dtqc]px)"}
+          or amd_gpu_gfx_busy_instantaneous{gpu_id!="",gpu_compute_partition_type=~"(?i:[dtqc]px)"}) >=
+          0 <= 100) / 100,"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^ /]*[1-9][^
+          /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*"))
+          unless on (instance,namespace,pod,exported_pod,pod_name) up,"was",";","namespace","pod"),"uuid","$1","UUID","(.+)"),"slice","$1","GPU_I_ID","(.+)"),"profile","$1","GPU_I_PROFILE","(.+)"),"namespace","$1","pod_namespace","(.+)"),"pod","$1","pod_name","(.+)"),"namespace","$1","exported_namespace","(.+)"),"pod","$1","exported_pod","(.+)")))
+          unless on (pod) vector(1)) or ((group by (uuid,slice,profile,namespace,pod) (label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_join(({__name__=~"DCGM_FI_DEV_GPU_TEMP|DCGM_FI_DEV_GPU_TEMP_CELSIUS|dcgm_gpu_temp|DCGM_FI_DEV_POWER_USAGE|DCGM_FI_DEV_BOARD_POWER_WATTS|dcgm_power_usage|DCGM_FI_PROF_GR_ENGINE_ACTIVE|DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO|dcgm_fi_prof_gr_engine_active|DCGM_FI_DEV_FB_USED|DCGM_FI_DEV_FB_USED_BYTES|dcgm_fb_used|DCGM_FI_DEV_GPU_UTIL|DCGM_FI_DEV_GPU_UTIL_RATIO|dcgm_gpu_utilization"}
+          or label_replace(label_replace(label_join(label_replace(label_replace(label_join({__name__=~"gpu_used_vram|amd_gpu_used_vram|gpu_gfx_activity|amd_gpu_gfx_activity|gpu_health|amd_gpu_health",gpu_id!=""},"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^
+          /]*[1-9][^ /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*"))
+          unless on (instance,namespace,pod,exported_pod,pod_name) up,"was",";","namespace","pod"),"uuid","$1","UUID","(.+)"),"slice","$1","GPU_I_ID","(.+)"),"profile","$1","GPU_I_PROFILE","(.+)"),"namespace","$1","pod_namespace","(.+)"),"pod","$1","pod_name","(.+)"),"namespace","$1","exported_namespace","(.+)"),"pod","$1","exported_pod","(.+)")))
+          unless on (pod) vector(1)) * on (uuid,slice,profile) group_left () (max by (uuid,slice,profile)
+          (label_replace(label_replace(label_replace((DCGM_FI_DEV_GPU_UTIL_RATIO and on (instance,UUID)
+          {__name__=~"DCGM_FI_DEV_FB_USED_BYTES|DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL|DCGM_FI_DEV_SM_CLOCK_HERTZ"}
+          or ((DCGM_FI_DEV_GPU_UTIL or DCGM_FI_DEV_GPU_UTIL_RATIO or dcgm_gpu_utilization)) / 100) >=
+          0 <= 1 and on (instance,namespace,pod,exported_pod,pod_name) up,"uuid","$1","UUID","(.+)"),"slice","$1","GPU_I_ID","(.+)"),"profile","$1","GPU_I_PROFILE","(.+)"))
+          or max by (uuid,slice,profile) (label_replace(label_replace(label_replace(((DCGM_FI_DEV_GPU_UTIL_RATIO
+          and on (instance,UUID) {__name__=~"DCGM_FI_DEV_FB_USED_BYTES|DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL|DCGM_FI_DEV_SM_CLOCK_HERTZ"}
+          or ((DCGM_FI_DEV_GPU_UTIL or DCGM_FI_DEV_GPU_UTIL_RATIO or dcgm_gpu_utilization)) / 100) >=
+          0 <= 1 or label_replace(label_replace(label_join(label_replace(label_replace(label_join(((gpu_gfx_activity{gpu_id!="",gpu_compute_partition_type!~"(?i:[dtqc]px)"}
+          or amd_gpu_gfx_activity{gpu_id!="",gpu_compute_partition_type!~"(?i:[dtqc]px)"}) >= 0 <= 100.0)
+          / 100 or avg without (xcc_index) ((gpu_gfx_busy_instantaneous{gpu_id!="",gpu_compute_partition_type=~"(?i:[dtqc]px)"}
+          or amd_gpu_gfx_busy_instantaneous{gpu_id!="",gpu_compute_partition_type=~"(?i:[dtqc]px)"}) >=
+          0 <= 100) / 100,"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^ /]*[1-9][^
+          /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*")),"uuid","$1","UUID","(.+)"),"slice","$1","GPU_I_ID","(.+)"),"profile","$1","GPU_I_PROFILE","(.+)"))
+          or clamp_max(max by (uuid,slice,profile) (label_replace(label_replace(label_replace((((DCGM_FI_PROF_GR_ENGINE_ACTIVE
+          or DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO or dcgm_fi_prof_gr_engine_active))) >= 0 <= 1.1,"uuid","$1","UUID","(.+)"),"slice","$1","GPU_I_ID","(.+)"),"profile","$1","GPU_I_PROFILE","(.+)")),
+          1))) * on (uuid,slice,profile,namespace,pod) group_left (node,pool,gpu,model,workload) ((topk
+          by (uuid,slice,profile,namespace,pod) (1, timestamp(gpufleet:pod:allocated_gpus)) ^ 0))
+      - record: gpufleet:pod:memory_used_bytes
+        expr: >-
+          (((max by (uuid,slice,profile,namespace,pod) (label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_join(((((DCGM_FI_DEV_FB_USED
+          or dcgm_fb_used)) * 1048576 or ((DCGM_FI_DEV_FB_USED_BYTES) != 2147483632 != 2147483633 != 2147483634
+          != 2147483635)) >= 0 <= 4398046511104 or label_replace(label_replace(label_join(label_replace(label_replace(label_join(((gpu_used_vram{gpu_id!=""}
+          or amd_gpu_used_vram{gpu_id!=""}) >= 0 <= 4194304.0) * 1048576,"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^
+          /]*[1-9][^ /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*"))
+          unless on (instance,namespace,pod,exported_pod,pod_name) up,"was",";","namespace","pod"),"uuid","$1","UUID","(.+)"),"slice","$1","GPU_I_ID","(.+)"),"profile","$1","GPU_I_PROFILE","(.+)"),"namespace","$1","pod_namespace","(.+)"),"pod","$1","pod_name","(.+)"),"namespace","$1","exported_namespace","(.+)"),"pod","$1","exported_pod","(.+)")))
+          unless on (pod) vector(1)) or ((group by (uuid,slice,profile,namespace,pod) (label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_join(({__name__=~"DCGM_FI_DEV_GPU_TEMP|DCGM_FI_DEV_GPU_TEMP_CELSIUS|dcgm_gpu_temp|DCGM_FI_DEV_POWER_USAGE|DCGM_FI_DEV_BOARD_POWER_WATTS|dcgm_power_usage|DCGM_FI_PROF_GR_ENGINE_ACTIVE|DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO|dcgm_fi_prof_gr_engine_active|DCGM_FI_DEV_FB_USED|DCGM_FI_DEV_FB_USED_BYTES|dcgm_fb_used|DCGM_FI_DEV_GPU_UTIL|DCGM_FI_DEV_GPU_UTIL_RATIO|dcgm_gpu_utilization"}
+          or label_replace(label_replace(label_join(label_replace(label_replace(label_join({__name__=~"gpu_used_vram|amd_gpu_used_vram|gpu_gfx_activity|amd_gpu_gfx_activity|gpu_health|amd_gpu_health",gpu_id!=""},"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^
+          /]*[1-9][^ /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*"))
+          unless on (instance,namespace,pod,exported_pod,pod_name) up,"was",";","namespace","pod"),"uuid","$1","UUID","(.+)"),"slice","$1","GPU_I_ID","(.+)"),"profile","$1","GPU_I_PROFILE","(.+)"),"namespace","$1","pod_namespace","(.+)"),"pod","$1","pod_name","(.+)"),"namespace","$1","exported_namespace","(.+)"),"pod","$1","exported_pod","(.+)")))
+          unless on (pod) vector(1)) * on (uuid,slice,profile) group_left () (max by (uuid,slice,profile)
+          (label_replace(label_replace(label_replace((((DCGM_FI_DEV_FB_USED or dcgm_fb_used)) * 1048576
+          or ((DCGM_FI_DEV_FB_USED_BYTES) != 2147483632 != 2147483633 != 2147483634 != 2147483635)) >=
+          0 <= 4398046511104 and on (instance,namespace,pod,exported_pod,pod_name) up,"uuid","$1","UUID","(.+)"),"slice","$1","GPU_I_ID","(.+)"),"profile","$1","GPU_I_PROFILE","(.+)"))
+          or max by (uuid,slice,profile) (label_replace(label_replace(label_replace(((((DCGM_FI_DEV_FB_USED
+          or dcgm_fb_used)) * 1048576 or ((DCGM_FI_DEV_FB_USED_BYTES) != 2147483632 != 2147483633 != 2147483634
+          != 2147483635)) >= 0 <= 4398046511104 or label_replace(label_replace(label_join(label_replace(label_replace(label_join(((gpu_used_vram{gpu_id!=""}
+          or amd_gpu_used_vram{gpu_id!=""}) >= 0 <= 4194304.0) * 1048576,"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^
+          /]*[1-9][^ /]{3,}|[^ /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*")),"uuid","$1","UUID","(.+)"),"slice","$1","GPU_I_ID","(.+)"),"profile","$1","GPU_I_PROFILE","(.+)"))))
+          * on (uuid,slice,profile,namespace,pod) group_left (node,pool,gpu,model,workload) ((topk by
+          (uuid,slice,profile,namespace,pod) (1, timestamp(gpufleet:pod:allocated_gpus)) ^ 0))
+      - record: gpufleet:pod:power_watts
+        expr: >-
+          (gpufleet:pod:allocated_gpus) * on (uuid) group_left () (max by (uuid) (label_replace(((((DCGM_FI_DEV_POWER_USAGE
+          or DCGM_FI_DEV_BOARD_POWER_WATTS or dcgm_power_usage))) >= 0 <= 5000 or label_replace(label_replace(label_join(label_replace(label_replace(label_join(((gpu_package_power{gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}
+          or amd_gpu_package_power{gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}) > 0 <= 5000.0 or (gpu_average_package_power{gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}
+          or amd_gpu_average_package_power{gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"}) > 0 <= 5000.0
+          or (gpu_power_usage{gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"} or amd_gpu_power_usage{gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"})
+          > 0 <= 5000.0),"UUID","/","hostname","gpu_id"),"UUID","$1","serial_number","([^ /]*[1-9][^ /]{3,}|[^
+          /]{3,}[1-9][^ /]*)"),"GPU_I_PROFILE","$1","gpu_compute_partition_type","((?i:[dtqc]px))"),"GPU_I_ID",";","GPU_I_PROFILE","gpu_partition_id","gpu_uuid"),"UUID","$1","GPU_I_ID",";.*;(.+)"),"GPU_I_ID","$1","GPU_I_ID","(?:[^;]+;([^;]*)|;[^;]*);.*")),"uuid","$1","UUID","(.+)")))
+      - record: gpufleet:node:visible_gpus
+        expr: count by (node,pool) (gpufleet:gpu:info)
+      - record: gpufleet:slot:last_seen_timestamp_seconds
+        expr: >-
+          time() * group by (node,pool,gpu) (gpufleet:gpu:info) or on (node,gpu) topk by (node,gpu) (1,
+          max by (node,pool,gpu) (last_over_time(gpufleet:slot:last_seen_timestamp_seconds[1h])) > time()
+          - 604800 and on (node) group by (node) (up{job="gpufleet-node"} or kube_node_info or up{job=~"gpu-exporter.*"}))
+      - record: gpufleet:node:physical_gpus
+        expr: >-
+          (count by (node) (group by (node,gpu) (gpufleet:slot:last_seen_timestamp_seconds))) * on (node)
+          group_left (pool) ((topk by (node) (1, max by (node,pool) (gpufleet:slot:last_seen_timestamp_seconds))
+          ^ 0))
+      - record: gpufleet:rules:info
+        expr: vector(1)
+        labels:
+          format: '1'
+  - name: gpufleet-alerts
+    interval: 30s
+    rules:
+      - alert: GpuFatalXid
+        expr: >-
+          ((gpufleet:gpu:xid == 46 or gpufleet:gpu:xid == 48 or gpufleet:gpu:xid == 54 or gpufleet:gpu:xid
+          == 62 or gpufleet:gpu:xid == 64 or gpufleet:gpu:xid == 74 or gpufleet:gpu:xid == 79 or gpufleet:gpu:xid
+          == 95 or gpufleet:gpu:xid == 109 or gpufleet:gpu:xid == 110 or gpufleet:gpu:xid == 119 or gpufleet:gpu:xid
+          == 120 or gpufleet:gpu:xid == 136 or gpufleet:gpu:xid == 140 or gpufleet:gpu:xid == 143 or gpufleet:gpu:xid
+          == 151 or gpufleet:gpu:xid == 155 or gpufleet:gpu:xid == 156 or gpufleet:gpu:xid == 158 or gpufleet:gpu:xid
+          == 154) unless on (uuid) (gpufleet:gpu:xid == on (uuid) group_left () max by (uuid) (last_over_time(gpufleet:gpu:xid[6h]
+          offset 1h)) unless changes(gpufleet:gpu:xid[1h]) > 0)) or (((gpufleet:gpu:xid == 144 or gpufleet:gpu:xid
+          == 145 or gpufleet:gpu:xid == 146 or gpufleet:gpu:xid == 147 or gpufleet:gpu:xid == 148 or gpufleet:gpu:xid
+          == 149 or gpufleet:gpu:xid == 150) unless on (uuid) (gpufleet:gpu:xid == on (uuid) group_left
+          () max by (uuid) (last_over_time(gpufleet:gpu:xid[6h] offset 1h)) unless changes(gpufleet:gpu:xid[1h])
+          > 0)) and on (uuid) ALERTS{alertname="GpuFatalXid"})
+        for: 60s
+        labels:
+          severity: critical
+        annotations:
+          summary: A GPU has reported a fatal XID.
+          description: >-
+            GPU {{ $labels.gpu }} of {{ $labels.node }} has reported XID {{ $value }}. Run verify, which
+            reads what it needs. Most often that is a drain and a reboot.
+          runbook_url: https://github.com/gpufleet/cluster/blob/main/docs/alerts.md#gpufatalxid
+      - alert: GpuUncorrectableMemoryErrors
+        expr: gpufleet:gpu:ecc_uncorrected_total > 0
+        for: 60s
+        labels:
+          severity: critical
+        annotations:
+          summary: A GPU has had uncorrectable memory errors.
+          description: >-
+            GPU {{ $labels.gpu }} of {{ $labels.node }} has had {{ $value }} since the driver loaded.
+            Drain the node and reboot it.
+          runbook_url: https://github.com/gpufleet/cluster/blob/main/docs/alerts.md#gpuuncorrectablememoryerrors
+      - alert: GpuUnhealthy
+        expr: gpufleet:gpu:healthy == 0 unless on (uuid) gpufleet:gpu:ecc_uncorrected_total > 0
+        for: 300s
+        labels:
+          severity: critical
+        annotations:
+          summary: AMD's exporter holds a GPU as unhealthy.
+          description: >-
+            GPU {{ $labels.gpu }} of {{ $labels.node }} is marked as unhealthy. Look at dmesg, then drain
+            the node and reboot it.
+          runbook_url: https://github.com/gpufleet/cluster/blob/main/docs/alerts.md#gpuunhealthy
+      - alert: GpuRowRemappingFailed
+        expr: gpufleet:gpu:remap_failed > 0
+        for: 60s
+        labels:
+          severity: critical
+        annotations:
+          summary: A GPU could not remap a bad memory row.
+          description: >-
+            GPU {{ $labels.gpu }} of {{ $labels.node }} has bad memory that it cannot retire. Replace
+            it.
+          runbook_url: https://github.com/gpufleet/cluster/blob/main/docs/alerts.md#gpurowremappingfailed
+      - alert: GpuHardwareSlowdown
+        expr: >-
+          floor(gpufleet:gpu:clock_events / 64) % 2 == 1 or floor(gpufleet:gpu:clock_events / 128) % 2
+          == 1 or floor(gpufleet:gpu:clock_events / 8) % 2 == 1
+        for: 300s
+        labels:
+          severity: critical
+        annotations:
+          summary: A GPU's hardware has cut its clocks.
+          description: >-
+            GPU {{ $labels.gpu }} of {{ $labels.node }} is protecting itself from heat or a power fault.
+            Check the node's cooling and power.
+          runbook_url: https://github.com/gpufleet/cluster/blob/main/docs/alerts.md#gpuhardwareslowdown
+      - alert: GpuMissing
+        expr: >-
+          max by (node,pool) (gpufleet:node:physical_gpus) - on (node) group_left () (sum by (node) (gpufleet:node:visible_gpus)
+          or 0 * group by (node) (up{job=~"gpu-exporter.*"} == 1)) > 0 unless on (node) kube_node_spec_unschedulable
+          == 1
+        for: 900s
+        labels:
+          severity: critical
+        annotations:
+          summary: A node has lost a GPU.
+          description: >-
+            The exporter of {{ $labels.node }} answers, and {{ $value }} of the GPUs that it had no longer
+            report.
+          runbook_url: https://github.com/gpufleet/cluster/blob/main/docs/alerts.md#gpumissing
+      - alert: GpuExporterGone
+        expr: >-
+          (max by (node,pool) (gpufleet:node:physical_gpus) or on (node) group by (node,pool) (up{job="gpufleet-node"})
+          or on (node) group by (node,pool) (up{job=~"gpu-exporter.*",node!=""} == 0)) unless on (node)
+          (sum by (node) (gpufleet:node:visible_gpus) or (group by (node) (up{job=~"gpu-exporter.*"} ==
+          1) and on (node) max by (node,pool) (gpufleet:node:physical_gpus)) or kube_node_spec_unschedulable
+          == 1)
+        for: 1800s
+        labels:
+          severity: warning
+        annotations:
+          summary: A node reports no GPU metrics.
+          description: >-
+            {{ $labels.node }} exists, and nothing is known of its GPUs. No other alert can fire for them.
+          runbook_url: https://github.com/gpufleet/cluster/blob/main/docs/alerts.md#gpuexportergone
+      - alert: GpuXidMayBeFatal
+        expr: >-
+          ((gpufleet:gpu:xid == 144 or gpufleet:gpu:xid == 145 or gpufleet:gpu:xid == 146 or gpufleet:gpu:xid
+          == 147 or gpufleet:gpu:xid == 148 or gpufleet:gpu:xid == 149 or gpufleet:gpu:xid == 150) unless
+          on (uuid) (gpufleet:gpu:xid == on (uuid) group_left () max by (uuid) (last_over_time(gpufleet:gpu:xid[6h]
+          offset 1h)) unless changes(gpufleet:gpu:xid[1h]) > 0)) unless on (uuid) ALERTS{alertname="GpuFatalXid"}
+        for: 60s
+        labels:
+          severity: warning
+        annotations:
+          summary: A GPU has reported an XID whose severity only the node knows.
+          description: >-
+            GPU {{ $labels.gpu }} of {{ $labels.node }} has reported XID {{ $value }}. Run verify, which
+            reads its severity on the node.
+          runbook_url: https://github.com/gpufleet/cluster/blob/main/docs/alerts.md#gpuxidmaybefatal
+      - alert: GpuRowRemappingPending
+        expr: gpufleet:gpu:remap_pending > 0
+        for: 300s
+        labels:
+          severity: warning
+        annotations:
+          summary: A GPU waits for a reset to remap a bad memory row.
+          description: >-
+            GPU {{ $labels.gpu }} of {{ $labels.node }} needs a reset. Drain the node and reboot it when
+            its jobs allow.
+          runbook_url: https://github.com/gpufleet/cluster/blob/main/docs/alerts.md#gpurowremappingpending
+      - alert: GpuHot
+        expr: gpufleet:gpu:temperature_celsius > 85 or gpufleet:gpu:memory_temperature_celsius > 95
+        for: 600s
+        labels:
+          severity: warning
+        annotations:
+          summary: A GPU is hot.
+          description: >-
+            GPU {{ $labels.gpu }} of {{ $labels.node }}, or its memory, is at {{ $value }} C. Check the
+            node's cooling.
+          runbook_url: https://github.com/gpufleet/cluster/blob/main/docs/alerts.md#gpuhot
+      - alert: GpuThermalThrottling
+        expr: floor(gpufleet:gpu:clock_events / 32) % 2 == 1
+        for: 600s
+        labels:
+          severity: warning
+        annotations:
+          summary: The driver slows a GPU to keep it cool.
+          description: >-
+            GPU {{ $labels.gpu }} of {{ $labels.node }} runs below its clocks because of heat. Check the
+            node's cooling.
+          runbook_url: https://github.com/gpufleet/cluster/blob/main/docs/alerts.md#gputhermalthrottling
+      - alert: GpuMemoryNearlyFull
+        expr: gpufleet:device:memory_used_bytes / (gpufleet:device:memory_total_bytes > 0) > 0.95
+        for: 900s
+        labels:
+          severity: warning
+        annotations:
+          summary: A GPU's memory is nearly full.
+          description: >-
+            {{ if $labels.slice }}MIG instance {{ $labels.slice }} on {{ end }}GPU {{ $labels.gpu }} of
+            {{ $labels.node }} has {{ $value | humanizePercentage }} of its memory in use.
+          runbook_url: https://github.com/gpufleet/cluster/blob/main/docs/alerts.md#gpumemorynearlyfull
+      - alert: GpuBusyButUnattributed
+        expr: gpufleet:device:utilisation_ratio > 0.1 unless on (uuid,slice) gpufleet:pod:allocated_gpus
+        for: 900s
+        labels:
+          severity: warning
+        annotations:
+          summary: A GPU works for no known pod.
+          description: >-
+            {{ if $labels.slice }}MIG instance {{ $labels.slice }} on {{ end }}GPU {{ $labels.gpu }} of
+            {{ $labels.node }} is {{ $value | humanizePercentage }} busy, and the exporter names no pod
+            that holds it.
+          runbook_url: https://github.com/gpufleet/cluster/blob/main/docs/alerts.md#gpubusybutunattributed
+      - alert: GpuImpossibleSamples
+        expr: gpufleet:gpu:impossible_samples > 0
+        for: 900s
+        labels:
+          severity: warning
+        annotations:
+          summary: An exporter reports values that no GPU can have.
+          description: >-
+            {{ $value }} of the metrics of GPU {{ $labels.gpu }} of {{ $labels.node }} are being dropped.
+            Restart the node's exporter.
+          runbook_url: https://github.com/gpufleet/cluster/blob/main/docs/alerts.md#gpuimpossiblesamples
+      - alert: GpuAllocatedButIdle
+        expr: gpufleet:pod:utilisation_ratio < 0.05
+        for: 3600s
+        labels:
+          severity: info
+        annotations:
+          summary: A pod holds a GPU that it does not use.
+          description: >-
+            {{ $labels.namespace }}/{{ $labels.pod }} has left {{ if $labels.slice }}MIG instance {{ $labels.slice
+            }} on {{ end }}GPU {{ $labels.gpu }} of {{ $labels.node }} idle for an hour or more.
+          runbook_url: https://github.com/gpufleet/cluster/blob/main/docs/alerts.md#gpuallocatedbutidle
