@@ -1,4 +1,7 @@
 import importlib
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -6,10 +9,12 @@ import yaml
 from ansible_collections.gpufleet.cluster.plugins.doc_fragments.cluster import ModuleDocFragment
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import credentials
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import aks, tenancy, variables
+from ansible_collections.gpufleet.cluster.plugins.plugin_utils._controller import ControllerAction
 
 from tools import variables_doc
 
 CHECKOUT = Path(__file__).parents[3]
+RUNTIME = yaml.safe_load((CHECKOUT / "meta/runtime.yml").read_text())
 MODULES = sorted(path.stem for path in (CHECKOUT / "plugins/modules").glob("*.py"))
 
 
@@ -33,9 +38,36 @@ def test_a_modules_documentation_matches_its_arguments(name):
     assert {key: essence(option) for key, option in documented.items()} == {
         key: essence(option) for key, option in arguments.items()
     }
-    assert (CHECKOUT / f"plugins/action/{name}.py").exists()
-    grouped = yaml.safe_load((CHECKOUT / "meta/runtime.yml").read_text())["action_groups"]["cluster"]
-    assert (name in grouped) == ("kubeconfig" in arguments)
+    assert (name in RUNTIME["action_groups"]["cluster"]) == ("kubeconfig" in arguments)
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_a_modules_action_gives_it_what_it_takes(name):
+    routed = RUNTIME["plugin_routing"]["modules"].get(name, {}).get("action_plugin", name).rpartition(".")[2]
+    assert (CHECKOUT / f"plugins/action/{name}.py").exists() == (routed == name)
+    action = importlib.import_module(f"ansible_collections.gpufleet.cluster.plugins.action.{routed}").ActionModule
+    arguments = importlib.import_module(f"ansible_collections.gpufleet.cluster.plugins.modules.{name}").ARGUMENTS
+    if issubclass(action, ControllerAction):
+        assert action.takes_settings == ("settings" in arguments)
+        assert action.takes_readings == ("readings" in arguments)
+
+
+def test_module_defaults_reach_only_their_own_module_where_an_action_is_shared(tmp_path):
+    def refused(name):
+        return {f"gpufleet.cluster.{name}": {}, "register": name, "ignore_errors": True}
+
+    defaults = {
+        "group/gpufleet.cluster.cluster": {"settings": {"name": "of the group!"}},
+        "gpufleet.cluster.teardown": {"settings": {"name": "of the module!"}},
+    }
+    shown = {"ansible.builtin.debug": {"msg": "{{ fleet_info.msg }}|{{ teardown.msg }}|{{ tenants.msg }}"}}
+    tasks = [*map(refused, ("fleet_info", "teardown", "tenants")), shown]
+    play = {"hosts": "localhost", "gather_facts": False, "module_defaults": defaults, "tasks": tasks}
+    (tmp_path / "play.yml").write_text(yaml.safe_dump([play]))
+    command = [Path(sys.executable).with_name("ansible-playbook"), tmp_path / "play.yml"]
+    done = subprocess.run(command, cwd=CHECKOUT, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True)
+    sources = re.findall(r"of\s+the\s+(\w+)!", done.stdout.partition("TASK [ansible.builtin.debug]")[2])
+    assert sources == ["group", "module", "group"]
 
 
 def test_the_reference_of_the_variables_is_fresh_and_whole():
