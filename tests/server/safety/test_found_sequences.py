@@ -1,6 +1,8 @@
 """Sequences in which test_sequences.py has found a fault."""
 
 from tests.support.simulation.machines import GPU
+from tests.support.simulation.operators import Operators
+from tests.support.simulation.promises import Command
 
 
 def outcomes(results):
@@ -37,3 +39,11 @@ def test_the_playbook_tells_its_later_tasks_of_that_pod(cluster):
     assert status == 0, output
     assert "n1: idle; pods jobs/web" in output
     assert "n1 done" in output
+
+
+def test_site_after_a_teardown_does_what_check_mode_said(cluster, monkeypatch, tmp_path):
+    operators = Operators(cluster, monkeypatch, tmp_path)
+    operators.configure(upgrade_max_unavailable=1)
+    operators.play(Command("teardown"))
+    operators.play(Command("site"))
+    operators.check()

@@ -59,8 +59,9 @@ class Replies:
         if path.endswith("/eviction"):
             self.forget("pods", "poddisruptionbudgets")
             return
-        if path.endswith("/finalize"):
-            self.forget("namespaces")
+        if path.endswith("/finalize") or kind_of(path) == "namespaces":
+            # A dry run of any kind is refused while its namespace is missing.
+            self.forget("namespaces", *self._replies)
             return
         kind, item = kind_of(path), json.loads(reply.data)
         if method == "DELETE" or "deletionTimestamp" in item["metadata"]:
