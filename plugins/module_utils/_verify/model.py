@@ -6,27 +6,14 @@ from dataclasses import dataclass, field, replace
 
 from .._base.types import Json
 from .._description.pools import Pool
-from .._model import owners
+from .._model import owners, status
+from .._model.checks import check
 from .._model.kube.objects import full_name, is_leaving, name_of, requested_gpus
 from .._model.metrics.scrape import DeviceKey, Scrape, Series
 
-BAD = ("fail", "unknown")
-
-
-@dataclass(frozen=True)
-class Check:
-    id: str
-    status: str
-    message: str
-    remedy: str | None = None
-    pool: str | None = None
-    node: str | None = None
-    device: str | None = None
-    # The id of the finding that keeps this check from being judged.
-    behind: str | None = None
-    waiver: str | None = None
-    # The other devices that this finding speaks for.
-    also: list[str] = field(default_factory=list)
+# Until their importers name _model.
+Check = check.Check
+BAD = status.BAD
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,8 @@
 import json
-import re
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._description import check_ids
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import saved
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Case, Check, Gap
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read import excerpt
@@ -13,7 +10,6 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.report im
 
 from tests.support.evidence import evidence, judged, node, pod
 
-CHECKOUT = Path(__file__).parents[4]
 WAIVER = {"check": "attribution.exporter", "reason": "ticket 7", "until": "2027-01-10"}
 HOT = {"id": "gpu.hot", "that": "max(host.nvml.gpus[].health.temperature_c) < `50`", "message": "a GPU is hot"}
 
@@ -133,24 +129,6 @@ def test_junit_has_a_case_for_each_check_and_keeps_text_as_text():
         "kubelet gave GPU 0 to ml/a, but the exporter names no pod",
     ]
     assert (root.get("failures"), root.get("errors")) == ("2", "1")
-
-
-def test_the_manual_lists_exactly_the_checks_that_exist():
-    patterns = ("_verify/**/*.py", "_runs/verify/*.py", "_capabilities/*/checks.py", "_capabilities/tenancy/*.py")
-    source = "".join(
-        path.read_text() for pattern in patterns for path in (CHECKOUT / "plugins/module_utils").glob(pattern)
-    )
-    rows = re.findall(
-        r"^\| `([a-z]+\.[a-z_]+)` \| (.+) \| (.+) \|$", (CHECKOUT / "docs/checks.md").read_text(), re.MULTILINE
-    )
-    assert sorted(row[0] for row in rows) == sorted(check_ids.ALL)
-    assert sorted(row[0] for row in rows) == sorted(
-        set(
-            re.findall(
-                r'"((?:node|driver|gpu|plugin|mig|cache|attribution|monitoring|placement|tenant)\.[a-z_]+)"', source
-            )
-        )
-    )
 
 
 @pytest.mark.parametrize(("devices", "status"), [("GPU-0", "fail"), ("GPU-0, GPU-1", "warn")])

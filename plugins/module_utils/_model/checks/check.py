@@ -1,0 +1,31 @@
+"""The result of one check."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NewType
+
+from ..status import Status
+from .registry import CheckId
+
+# The id of one of the user's own checks, from gpufleet_checks.
+OwnCheckId = NewType("OwnCheckId", str)
+AnyCheckId = CheckId | OwnCheckId
+
+
+@dataclass(frozen=True)
+class Check:
+    """One finding or pass. verify.json and evidence.json hold its fields by name."""
+
+    id: AnyCheckId
+    status: Status
+    message: str
+    remedy: str | None = None
+    pool: str | None = None
+    node: str | None = None
+    device: str | None = None
+    # The id of the finding that keeps this check from being judged.
+    behind: AnyCheckId | None = None
+    waiver: str | None = None
+    # The other devices that this finding speaks for.
+    also: list[str] = field(default_factory=list)

@@ -1,0 +1,400 @@
+"""The registry of built-in checks. `make docs` writes docs/checks.md from it.
+
+A check has its id in `CheckId`, so that mypy refuses any other, and an entry in `REGISTRY`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+# The part of an id before the dot. The user's own checks are in these areas too.
+Area = Literal["node", "driver", "gpu", "mig", "plugin", "cache", "monitoring", "attribution", "placement", "tenant"]
+AREAS: tuple[Area, ...] = get_args(Area)
+
+CheckId = Literal[
+    "node.access",
+    "node.pool",
+    "node.objects",
+    "node.image",
+    "node.ready",
+    "node.reachable",
+    "node.taints",
+    "node.labels",
+    "driver.mismatch",
+    "driver.nvml",
+    "driver.amdgpu",
+    "driver.version",
+    "driver.uniform",
+    "driver.cuda",
+    "driver.fabric",
+    "driver.operator",
+    "driver.container",
+    "gpu.responds",
+    "gpu.count",
+    "gpu.model",
+    "gpu.xid",
+    "gpu.ecc",
+    "gpu.health",
+    "gpu.remapping",
+    "gpu.thermal",
+    "gpu.nvlink",
+    "mig.layout",
+    "mig.operator",
+    "plugin.sharing",
+    "plugin.allocatable",
+    "plugin.managed",
+    "cache.container_storage",
+    "cache.mounted",
+    "cache.disks",
+    "cache.space",
+    "cache.writable",
+    "cache.throughput",
+    "monitoring.exporter",
+    "monitoring.restarts",
+    "monitoring.frozen",
+    "monitoring.values",
+    "monitoring.samples",
+    "monitoring.utilisation",
+    "monitoring.target",
+    "monitoring.prometheus",
+    "monitoring.rules",
+    "monitoring.grafana",
+    "attribution.kubelet",
+    "attribution.exporter",
+    "attribution.prometheus",
+    "attribution.probe",
+    "attribution.churn",
+    "attribution.dra",
+    "placement.policy",
+    "tenant.namespace",
+    "tenant.quota",
+    "tenant.pools",
+    "tenant.network",
+]
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A built-in check. `meaning` and `remedy` are Markdown, with links relative to docs/."""
+
+    meaning: str
+    remedy: str
+    # Whether its source trails a change, as metrics and a node's status do. verify waits for such a finding to clear.
+    lags: bool = False
+
+
+REGISTRY: dict[CheckId, Definition] = {
+    "node.access": Definition(
+        meaning="The credentials lack a permission. It is `unknown` only if that leaves no metrics to judge",
+        remedy="Grant it, or accept what is skipped",
+    ),
+    "node.pool": Definition(
+        meaning=(
+            "A selector matches no node and [its pool may not be empty](pools.md#pools-with-no-node),"
+            " or a pool has left the description."
+            " [A GPU node that no pool selects](verify.md#which-nodes) warns,"
+            " and fails if it has left a described pool. An AKS pool is sound in Azure, and has its nodes"
+        ),
+        remedy="Correct the selector; or run `site`, `upgrade` or `teardown` for the pool",
+    ),
+    "node.objects": Definition(
+        meaning=(
+            "Each object that `site` applied is there, with no field changed, added or removed."
+            " See [drift](ownership.md#drift)"
+        ),
+        remedy="Run `site`",
+    ),
+    "node.image": Definition(
+        meaning=(
+            "An AKS node's image and driver."
+            " It warns of a newer image under `node_image: latest`, and else of one over 90 days old"
+        ),
+        remedy="Run `upgrade`",
+    ),
+    "node.ready": Definition(
+        meaning="The node is Ready. A silent one is `unknown`, a cordon warns, and a failed maintenance fails",
+        remedy="Look at the kubelet, or run the maintenance again",
+    ),
+    "node.reachable": Definition(
+        meaning="The node is Ready, and did not answer",
+        remedy="Look at its kubelet and its network",
+    ),
+    "node.taints": Definition(
+        meaning="The node has the pool's taints",
+        remedy="Run `site`; for `NoExecute`, `upgrade`",
+    ),
+    "node.labels": Definition(
+        meaning=(
+            "The node has the pool's labels. It warns of a change that waits because it would end a DaemonSet's pod"
+        ),
+        remedy="Run `site`; for one that waits, `upgrade`",
+    ),
+    "driver.mismatch": Definition(
+        meaning="The loaded module and the library are one version, read without NVML. Another module on disk warns",
+        remedy="Reboot, or describe a `driver.version` and run `upgrade`",
+    ),
+    "driver.nvml": Definition(
+        meaning="NVML starts and answers in time",
+        remedy="Install or load the driver",
+    ),
+    "driver.amdgpu": Definition(
+        meaning=(
+            "[AMD's driver](amd.md#the-driver) is loaded, and answers through amd-smi."
+            " A node that lacks only amd-smi warns"
+        ),
+        remedy="Install the driver, or amd-smi",
+    ),
+    "driver.version": Definition(
+        meaning="The driver is the described one. A change that `site` or `upgrade` has listed as waiting only warns",
+        remedy="Run `upgrade`, or change `driver.version`",
+    ),
+    "driver.uniform": Definition(
+        meaning="Where no whole version is described, the pool's nodes have the same one. It only warns",
+        remedy="Bring the pool to one version",
+    ),
+    "driver.cuda": Definition(
+        meaning="The driver supports `expect.cuda`. An older minor version warns",
+        remedy="Install a newer driver",
+    ),
+    "driver.fabric": Definition(
+        meaning="With NVSwitches, the fabric manager runs in the driver's version, and each GPU has registered",
+        remedy="Install that version, and start it",
+    ),
+    "driver.operator": Definition(
+        meaning=(
+            "The GPU Operator's upgrade controller is done with the node."
+            " Any other state warns, and `upgrade-failed` fails"
+        ),
+        remedy="Look at the driver's pod, and run `upgrade`",
+    ),
+    "driver.container": Definition(
+        meaning="`nvidia-smi` works in the device plugin's pod",
+        remedy="Restart the node's GPU pods; move the toolkit to CDI",
+        lags=True,
+    ),
+    "gpu.responds": Definition(
+        meaning="A GPU is lost, or its NVML calls hang",
+        remedy="Reboot; replace the GPU if it stays so",
+    ),
+    "gpu.count": Definition(
+        meaning=(
+            "The working GPUs are as many as expected, or as the PCI bus shows."
+            " A DGX Station's display card need not be counted"
+        ),
+        remedy="Look at dmesg and lspci",
+    ),
+    "gpu.model": Definition(
+        meaning="The GPUs are `expect.model`",
+        remedy="Correct the selector",
+    ),
+    "gpu.xid": Definition(
+        meaning=(
+            "The kernel's log and the exporter show no fatal XID or SXid, and the driver demands no reset or reboot."
+            " [The table](../plugins/module_utils/_model/metrics/xids.py) has each code."
+            " An application's passes with a note."
+            " Others warn, as do one whose severity was not read,"
+            " and one that a reset or a new load of the driver may have cured"
+        ),
+        remedy="Drain, and reset or reboot",
+    ),
+    "gpu.ecc": Definition(
+        meaning="No uncorrectable memory error since the driver loaded",
+        remedy="Drain and reboot; replace the GPU if it comes back",
+    ),
+    "gpu.health": Definition(
+        meaning="AMD's exporter holds each GPU as healthy",
+        remedy="Drain and reboot",
+    ),
+    "gpu.remapping": Definition(
+        meaning="No row remapping has failed. A pending one warns",
+        remedy="Replace the GPU; for a pending one, reboot",
+    ),
+    "gpu.thermal": Definition(
+        meaning=(
+            "No hardware slowdown."
+            " A software thermal slowdown warns, and so does a hardware slowdown that names no cause"
+        ),
+        remedy="Check the cooling and the power",
+    ),
+    "gpu.nvlink": Definition(
+        meaning=(
+            "Each GPU has as many NVLinks up as the node's best of its model."
+            " A card with none up counts as having no bridge. Links that are down on all are not seen"
+        ),
+        remedy="Drain and reboot",
+    ),
+    "mig.layout": Definition(
+        meaning="Each GPU has its layout. A change that waits for an idle node warns",
+        remedy="Run `upgrade`",
+    ),
+    "mig.operator": Definition(
+        meaning="The GPU Operator's MIG manager reports success",
+        remedy="Read its log",
+    ),
+    "plugin.sharing": Definition(
+        meaning="The plugin has the pool's strategy and replicas",
+        remedy="Run `upgrade`",
+    ),
+    "plugin.allocatable": Definition(
+        meaning=(
+            "For each resource, the node advertises what its devices make, and all of its capacity."
+            " It warns where another's plugin may be right"
+        ),
+        remedy="Read the plugin's log",
+        lags=True,
+    ),
+    "plugin.managed": Definition(
+        meaning="On a managed pool, AKS reports its plugin and its exporter as healthy",
+        remedy="Reboot or reimage the node",
+    ),
+    "cache.container_storage": Definition(
+        meaning="A StorageClass reaches the node, its driver has registered, and no local cache holds the disks",
+        remedy="Run `site`, or look at the driver's pods",
+    ),
+    "cache.mounted": Definition(
+        meaning="The cache is mounted, with each namespace's folder",
+        remedy="Look at the node's disks, or run `site`",
+    ),
+    "cache.disks": Definition(
+        meaning="It is ours, on the described disks, and on as many as expected. A disk that it does not use warns",
+        remedy="Correct `cache`, or build it anew",
+    ),
+    "cache.space": Definition(
+        meaning="It is less than 99% full, and has inodes. From 90% it warns",
+        remedy="Delete files",
+    ),
+    "cache.writable": Definition(
+        meaning="A write reaches the disks",
+        remedy="Look at dmesg",
+    ),
+    "cache.throughput": Definition(
+        meaning="On request, the speed of direct I/O. It sets no threshold",
+        remedy="Free some space, if it was not measured",
+    ),
+    "monitoring.exporter": Definition(
+        meaning="One exporter answers, and shows exactly NVML's devices",
+        remedy="Run `site`, or restart the exporter",
+        lags=True,
+    ),
+    "monitoring.restarts": Definition(
+        meaning="The exporter was killed for memory in the last day. It only warns",
+        remedy="Raise its limit to 1Gi",
+        lags=True,
+    ),
+    "monitoring.frozen": Definition(
+        meaning="The exporter's energy counters keep up with NVML's, or have moved in Prometheus within five minutes",
+        remedy="Restart the exporter",
+        lags=True,
+    ),
+    "monitoring.values": Definition(
+        meaning=(
+            "It is within 20 C, 60 points of utilisation and a quarter of the memory of NVML, in at least one reading"
+        ),
+        remedy="Restart or upgrade the exporter",
+        lags=True,
+    ),
+    "monitoring.samples": Definition(
+        meaning="A sample is impossible, and was left out. It only warns",
+        remedy="Drop such samples in queries",
+        lags=True,
+    ),
+    "monitoring.utilisation": Definition(
+        meaning="A device has no utilisation of either kind. It only warns",
+        remedy="Collect `DCGM_FI_PROF_GR_ENGINE_ACTIVE`",
+        lags=True,
+    ),
+    "monitoring.target": Definition(
+        meaning="Prometheus scrapes the node, and only once",
+        remedy="Look at its targets",
+        lags=True,
+    ),
+    "monitoring.prometheus": Definition(
+        meaning="Prometheus answers",
+        remedy="Look at its pod, or set `gpufleet_prometheus_url`",
+        lags=True,
+    ),
+    "monitoring.rules": Definition(
+        meaning=(
+            "Prometheus evaluates our rules with no error. Where they are yours to add, their absence only warns."
+            " So does a `namespace` that the operator enforces on them"
+        ),
+        remedy="Run `site`, and look at the operator's selectors",
+        lags=True,
+    ),
+    "monitoring.grafana": Definition(
+        meaning=(
+            "Our Grafana answers, and its data source is healthy."
+            " Without `pods/exec` there it can fail, and never passes"
+        ),
+        remedy="Run `site`, or read its log",
+        lags=True,
+    ),
+    "attribution.kubelet": Definition(
+        meaning=(
+            "Each process that NVML sees is in a pod that the kubelet gave that device to. One in no pod is `unknown`"
+        ),
+        remedy="Make the pod request its GPUs",
+        lags=True,
+    ),
+    "attribution.exporter": Definition(
+        meaning="The exporter names exactly the pods that hold each device",
+        remedy=(
+            "The finding names the cause: the socket, the id type, the resource name, sharing, MIG or a finished pod"
+        ),
+        lags=True,
+    ),
+    "attribution.prometheus": Definition(
+        meaning="Prometheus has those same names, in `pod` or `exported_pod`. The exporter's own name counts as none",
+        remedy="Look at `metric_relabel_configs`",
+        lags=True,
+    ),
+    "attribution.probe": Definition(
+        meaning="A CUDA kernel gives right results in a probe pod, and its load shows under its name",
+        remedy="Check the container toolkit and the probe's image",
+        lags=True,
+    ),
+    "attribution.churn": Definition(
+        meaning="Pods started or ended on some devices while they were read. It is always `skipped`",
+        remedy="None",
+        lags=True,
+    ),
+    "attribution.dra": Definition(
+        meaning="Pods with resource claims are not followed. It is always `skipped`",
+        remedy="None",
+        lags=True,
+    ),
+    "placement.policy": Definition(
+        meaning=(
+            "In dry runs, the server refuses misplaced pods, or in the mode `warn` warns of them,"
+            " and admits a sound one"
+        ),
+        remedy="Run `site`",
+    ),
+    "tenant.namespace": Definition(
+        meaning=(
+            "The namespace has its labels and annotations, and its quota,"
+            " limit range and network policies are as described. It warns of a quota that is held at its use"
+        ),
+        remedy="Run `site`; for a held quota, scale down or set `gpufleet_quota_confirm`",
+    ),
+    "tenant.quota": Definition(
+        meaning="A dry run of a pod just over the quota is refused, for every GPU resource",
+        remedy="Run `site`",
+    ),
+    "tenant.pools": Definition(
+        meaning="A dry run of a GPU pod is admitted only for the tenant's pools",
+        remedy="Run `site`",
+    ),
+    "tenant.network": Definition(
+        meaning=(
+            "Probe pods connect inside the namespace, and not into it or out of it."
+            " A network that enforces nothing warns"
+        ),
+        remedy="Turn on the network plugin's policy engine",
+    ),
+}
+
+
+def area_of(check_id: str) -> str:
+    return check_id.partition(".")[0]
