@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Unpack
 
 from .._base import clock
 from .._base.errors import FleetError
@@ -71,7 +72,7 @@ class Turn(Slot):
     probe: bool
     ended_pods: tuple[str, ...] = ()
 
-    def advance(self, paused: bool | None = None, **changes: object) -> Json:
+    def advance(self, paused: bool | None = None, **changes: Unpack[record.Changes]) -> Json:
         """Only while the slot and the cordon are still ours: another run or a person may have come between."""
 
         def patch(node: Json) -> Json | None:
@@ -80,8 +81,9 @@ class Turn(Slot):
                     f"{self.name} is not under this maintenance's cordon, so pods may have landed on it. Run again to"
                     " drain it."
                 )
-            return record.advance(node, paused, named=self.work.named, **changes)
+            return record.advance(node, paused, **changes)
 
+        changes["named"] = self.work.named
         self.renew_slot()
         return self.client.update_node(self.node(), patch)
 

@@ -1,40 +1,60 @@
-"""A node's annotation on its driver: the version that `waits` for the upgrade playbook, and those that `failed` there. No I/O."""
+"""A node's annotation on its driver, and the pause of a node that has none. No I/O."""
 
 from __future__ import annotations
+
+from typing import TypedDict, Unpack, cast
 
 from ..._base.types import Json
 from ..kube.objects import annotations_of, labels_of, name_of
 from ..names import PAUSED
-from .versioned import node_record, write_record
+from .versioned import Versioned, node_record, write_unless_empty
 
 DRIVER = "gpufleet/driver"
 NO_DRIVER = "no-driver"
 
 
-def of(node: Json) -> Json:
-    return {"waits": None, "failed": {}, **node_record(node, DRIVER)}
+class DriverRecord(Versioned):
+    # The version that waits for the upgrade playbook.
+    waits: str | None
+    # The reason for each version that failed on this node.
+    failed: dict[str, str]
 
 
-def patch(node: Json, **changes: object) -> Json | None:
-    notes = {key: value for key, value in {**of(node), **changes}.items() if value and key != "format"}
-    text = write_record(notes) if notes else None
-    return None if text == annotations_of(node).get(DRIVER) else {"metadata": {"annotations": {DRIVER: text}}}
+class Changes(TypedDict, total=False):
+    waits: str | None
+    failed: dict[str, str]
+
+
+def read(node: Json) -> DriverRecord:
+    return cast(DriverRecord, {"waits": None, "failed": {}, **node_record(node, DRIVER)})
+
+
+of = read
+
+
+def patch(node: Json, **changes: Unpack[Changes]) -> Json | None:
+    text = write_unless_empty({**read(node), **changes})
+    if text == annotations_of(node).get(DRIVER):
+        return None
+    return {"metadata": {"annotations": {DRIVER: text}}}
 
 
 def unproven(nodes: list[Json], name: str, passed: list[str]) -> str | None:
     """Why the node must not get the version that it waits for."""
-    notes = {name_of(node): of(node) for node in nodes}
-    version = notes.get(name, {}).get("waits")
-    failed = [other for other in notes if version in notes[other]["failed"] and other not in passed]
-    return (
-        f"driver {version} failed on {failed[0]}, and has not passed there since"
-        if failed and name not in failed
-        else None
-    )
+    records = {name_of(node): read(node) for node in nodes}
+    version = records[name]["waits"] if name in records else None
+    failed_on = [other for other in records if version in records[other]["failed"] and other not in passed]
+    if not failed_on or name in failed_on:
+        return None
+    return f"driver {version} failed on {failed_on[0]}, and has not passed there since"
 
 
 def keep_clients_off(node: Json, wanted: bool) -> Json | None:
-    """Without a driver the plugin and the exporter would crash, and fail their whole roll-out."""
-    if labels_of(node).get(PAUSED) != (None if wanted else NO_DRIVER):
+    """The patch that pauses a node with no driver, or ends that pause.
+
+    Without a driver the plugin and the exporter would crash, and fail their whole roll-out.
+    """
+    before, after = (None, NO_DRIVER) if wanted else (NO_DRIVER, None)
+    if labels_of(node).get(PAUSED) != before:
         return None
-    return {"metadata": {"labels": {PAUSED: NO_DRIVER if wanted else None}}}
+    return {"metadata": {"labels": {PAUSED: after}}}

@@ -2,21 +2,45 @@
 
 from __future__ import annotations
 
+from typing import TypedDict, Unpack, cast
+
 from ..._base.types import Json
 from ..kube.objects import annotations_of
-from .versioned import node_record, write_record
+from .versioned import Versioned, node_record, write_unless_empty
 
-# On a node: what waits for maintenance, the labels that ours replaced, and whether the skip label is ours.
 RECORD = "gpufleet/operator"
 
 
-def noted(node: Json, **changes: object) -> Json:
-    """The annotations of a patch."""
-    record = {
-        key: value for key, value in {**node_record(node, RECORD), **changes}.items() if value and key != "format"
-    }
-    return {RECORD: write_record(record) if record else None}
+class OperatorRecord(Versioned, total=False):
+    """Empty values are not stored."""
+
+    # The parts whose change waits for maintenance: mig and sharing.
+    waits: list[str]
+    # The labels that ours replaced. None stands for one that was absent.
+    replaced: dict[str, str | None]
+    # Whether the label that holds the operator's driver back is ours.
+    held: bool
+    # An earlier release noted teardown's cordon here.
+    cordoned: bool
 
 
-def is_noted(node: Json, **changes: object) -> bool:
-    return bool(noted(node, **changes)[RECORD] == annotations_of(node).get(RECORD))
+class Changes(TypedDict, total=False):
+    """An empty value removes its key."""
+
+    waits: list[str] | None
+    replaced: dict[str, str | None] | None
+    held: bool
+    cordoned: None
+
+
+def read(node: Json) -> OperatorRecord:
+    return cast(OperatorRecord, node_record(node, RECORD))
+
+
+def noted(node: Json, **changes: Unpack[Changes]) -> dict[str, str | None]:
+    """The annotations of a patch that makes these changes."""
+    return {RECORD: write_unless_empty({**read(node), **changes})}
+
+
+def is_noted(node: Json, **changes: Unpack[Changes]) -> bool:
+    return noted(node, **changes)[RECORD] == annotations_of(node).get(RECORD)

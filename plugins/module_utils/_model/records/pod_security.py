@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from ..._base.types import Json
 from ..kube.objects import annotations_of, labels_of, name_of
 from ..names import MONITORING_NAMESPACE, SYSTEM_NAMESPACE
-from .versioned import read_record, write_record
+from .versioned import Versioned, read_record, write_record
 
 LEVEL = "pod-security.kubernetes.io/enforce"
 RECORD = "gpufleet/replaced"
 
 
-def replaced(namespace: Json) -> str | None:
+class NamespaceRecord(Versioned):
+    # The labels that ours replaced.
+    values: dict[str, str]
+
+
+def read(namespace: Json) -> NamespaceRecord | None:
     text = annotations_of(namespace).get(RECORD)
-    return (
-        str(read_record(text, f"The annotation {RECORD} of namespace {name_of(namespace)}")["values"][LEVEL])
-        if text
-        else None
-    )
+    if not text:
+        return None
+    return cast(NamespaceRecord, read_record(text, f"The annotation {RECORD} of namespace {name_of(namespace)}"))
+
+
+def replaced(namespace: Json) -> str | None:
+    """The level that ours replaced."""
+    record = read(namespace)
+    return str(record["values"][LEVEL]) if record else None
 
 
 def noting(wanted: Json, live: Json) -> Json:
@@ -28,5 +39,6 @@ def noting(wanted: Json, live: Json) -> Json:
     earlier = replaced(live) if present in (None, ours) else present
     if not earlier:
         return wanted
-    annotations = {**annotations_of(wanted), RECORD: write_record({"values": {LEVEL: earlier}})}
+    record = NamespaceRecord(values={LEVEL: earlier})
+    annotations = {**annotations_of(wanted), RECORD: write_record(record)}
     return {**wanted, "metadata": {**wanted["metadata"], "annotations": annotations}}

@@ -1,9 +1,12 @@
 """Our cordon, and the node's record of it: why, how far the work got, and what the cordon replaced. No I/O.
 
-Every cordon of the collection is set and lifted here. The functions that change a node return a patch for `Client.update_node`.
+Every cordon of the collection is set and lifted here.
+The functions that change a node return a patch for `Client.update_node`.
 """
 
 from __future__ import annotations
+
+from typing import Literal, NotRequired, TypedDict, Unpack, cast
 
 from ..._base import clock
 from ..._base.types import Json
@@ -11,46 +14,141 @@ from ..kube.managers import is_set_by_another
 from ..kube.objects import is_cordoned, labels_of
 from ..names import PAUSED
 from . import scale_down
-from .versioned import node_record, write_record
+from .versioned import Versioned, node_record, write_record
 
 MAINTENANCE = "gpufleet/maintenance"
 HOLD = "gpufleet/hold"
 OUR_PAUSE = "true"
+
+Phase = Literal["cordoned", "drained", "changing", "changed", "reverting", "failed"]
+
+
+class NotedXids(TypedDict):
+    """The fatal XIDs that the node had when this work began."""
+
+    work: str
+    boot: str
+    ids: list[str]
+
+
+class MaintenanceRecord(Versioned):
+    reason: str
+    phase: Phase
+    # When we cordoned the node.
+    since: int
+    # Whether the cordon is another's.
+    was_cordoned: bool
+    # Whether the change has begun. From then on, the node is given back only after its checks.
+    touched: bool
+    # Whether a user named the work.
+    named: NotRequired[bool]
+    # The autoscalers' annotations that ours replaced.
+    replaced: NotRequired[dict[str, str | None]]
+    evicted: NotRequired[list[str]]
+    # What had a GPU open when the node ran no job, such as a monitoring agent.
+    bystanders: NotRequired[list[str]]
+    xids: NotRequired[NotedXids]
+    # Whether the node must run CUDA before it is given back, as after a change of its driver or OS.
+    probe: NotRequired[bool]
+    # The revision of the work whose change is finished.
+    revision: NotRequired[str]
+    # The run in which the node passed its checks.
+    checked: NotRequired[str]
+    failure: NotRequired[str]
+
+
+class Changes(TypedDict, total=False):
+    """What a step writes to the record. None removes a key."""
+
+    phase: Phase
+    touched: bool
+    named: bool
+    evicted: list[str]
+    bystanders: list[str]
+    xids: NotedXids
+    probe: bool | None
+    revision: str
+    checked: str | None
+    failure: str | None
+
+
+def read(node: Json) -> MaintenanceRecord | None:
+    """None for a node that is in no maintenance."""
+    return cast(MaintenanceRecord, node_record(node, MAINTENANCE)) or None
 
 
 def of(node: Json) -> Json:
     return node_record(node, MAINTENANCE)
 
 
+def phase_of(node: Json) -> Phase | None:
+    record = read(node)
+    return record.get("phase") if record else None
+
+
+def is_touched(node: Json) -> bool:
+    record = read(node)
+    return bool(record and record.get("touched"))
+
+
+def needs_probe(node: Json) -> bool:
+    """Whether a change of the node's driver or OS is unfinished."""
+    record = read(node)
+    return bool(record and record.get("probe"))
+
+
+def evicted_from(node: Json) -> list[str]:
+    record = read(node)
+    return list(record.get("evicted", [])) if record else []
+
+
+def bystanders_of(node: Json) -> list[str]:
+    record = read(node)
+    return record.get("bystanders", []) if record else []
+
+
 def is_own_work(node: Json, reason: str) -> bool:
     """Whether the node is in the collection's own work of that name. A user may give theirs the same name."""
-    return of(node).get("reason") == reason and not of(node).get("named")
+    record = read(node)
+    return record is not None and record.get("reason") == reason and not record.get("named")
 
 
-def note_xids(node: Json, work: str, ids: list[str]) -> Json:
-    """For the key `xids`: the fatal XIDs that the node had when this work began."""
-    return {"work": work, "boot": node["status"]["nodeInfo"]["bootID"], "ids": ids}
+def _boot_id(node: Json) -> str:
+    return str(node["status"]["nodeInfo"]["bootID"])
+
+
+def _noted_xids(node: Json) -> NotedXids | None:
+    record = read(node)
+    return record.get("xids") if record else None
+
+
+def note_xids(node: Json, work: str, ids: list[str]) -> NotedXids:
+    return {"work": work, "boot": _boot_id(node), "ids": ids}
 
 
 def has_noted_xids(node: Json, work: str) -> bool:
-    return bool(of(node).get("xids", {}).get("work") == work)
+    noted = _noted_xids(node)
+    return noted is not None and noted.get("work") == work
 
 
 def earlier_xids(node: Json) -> list[str]:
-    """A reboot empties the log, so every record after one is new."""
-    noted = of(node).get("xids")
-    if not noted or noted["boot"] != node["status"]["nodeInfo"]["bootID"]:
+    """The fatal XIDs from before the change. A reboot empties the log, so every XID after one is new."""
+    noted = _noted_xids(node)
+    if not noted or noted["boot"] != _boot_id(node):
         return []
     return list(noted["ids"])
 
 
 def has_our_cordon(node: Json) -> bool:
-    """The record and the API server must agree.
+    """Whether the cordon is ours, both by the record and by the API server's account.
 
     Only the server knows that someone lifted our cordon and set their own. Only the record tells a cordon of this
     maintenance from one that a teardown left on a failed node.
     """
-    if not is_cordoned(node) or not of(node) or of(node)["was_cordoned"]:
+    if not is_cordoned(node):
+        return False
+    record = read(node)
+    if not record or record["was_cordoned"]:
         return False
     return not is_set_by_another(node, "spec", "unschedulable")
 
@@ -61,21 +159,26 @@ def has_others_cordon(node: Json) -> bool:
 
 def stayed_cordoned(node: Json) -> bool:
     """Whether the cordon is the one that `cordon` last saw. If not, it was lifted since, and pods may have landed."""
-    return bool(of(node)) and is_cordoned(node) and of(node)["was_cordoned"] == has_others_cordon(node)
+    record = read(node)
+    return record is not None and is_cordoned(node) and record["was_cordoned"] == has_others_cordon(node)
 
 
 def cordon(node: Json, reason: str, named: bool = False, adopt: bool = False) -> Json | None:
-    """The cordon and what it replaces are one patch, so no run can leave one without the other.
+    """The cordon and the record of what it replaces, in one patch, so that no run can leave one without the other.
 
     `named` marks work that a user named. `adopt` is for a cordon that an earlier release noted somewhere else:
     it is ours, unless another has set it since.
     """
-    new: Json = {"reason": reason, "named": named, "phase": "cordoned", "touched": False, "since": round(clock.now())}
-    record = of(node) or new
-    others = is_set_by_another(node, "spec", "unschedulable") if adopt else has_others_cordon(node)
+    stored = read(node)
+    is_anothers = is_set_by_another(node, "spec", "unschedulable") if adopt else has_others_cordon(node)
     unprotected = scale_down.unprotected(node)
-    record = {**record, "was_cordoned": others, "replaced": {**record.get("replaced", {}), **unprotected}}
-    if record == of(node) and is_cordoned(node) and not unprotected:
+    new = MaintenanceRecord(
+        reason=reason, named=named, phase="cordoned", touched=False, since=round(clock.now()), was_cordoned=is_anothers
+    )
+    record = stored.copy() if stored else new
+    record["was_cordoned"] = is_anothers
+    record["replaced"] = {**record.get("replaced", {}), **unprotected}
+    if record == stored and is_cordoned(node) and not unprotected:
         return None
     annotations = {MAINTENANCE: write_record(record), **dict.fromkeys(unprotected, scale_down.ON)}
     return {"metadata": {"annotations": annotations}, "spec": {"unschedulable": True}}
@@ -92,18 +195,23 @@ def _pause_labels(node: Json, paused: bool | None) -> dict[str, str | None]:
     return {}
 
 
-def advance(node: Json, paused: bool | None = None, **changes: object) -> Json | None:
-    record = {key: value for key, value in {**of(node), **changes}.items() if value is not None}
+def advance(node: Json, paused: bool | None = None, **changes: Unpack[Changes]) -> Json | None:
+    """The patch that changes the record. `paused` takes our plugin and exporter off the node, or lets them back."""
+    stored = read(node)
+    if not stored:
+        return None
+    record = {key: value for key, value in {**stored, **changes}.items() if value is not None}
     labels = _pause_labels(node, paused)
-    if not of(node) or (record == of(node) and not labels):
+    if record == stored and not labels:
         return None
     return {"metadata": {"annotations": {MAINTENANCE: write_record(record)}, "labels": labels}}
 
 
 def lift(node: Json, keep_cordon: bool = False) -> Json | None:
     """Removes the record, and whatever is ours of the cordon, the pause and the protection from autoscalers."""
-    if not of(node):
+    record = read(node)
+    if not record:
         return None
-    annotations = {MAINTENANCE: None, **scale_down.restored(node, of(node).get("replaced", {}))}
+    annotations = {MAINTENANCE: None, **scale_down.restored(node, record.get("replaced", {}))}
     spec = {"unschedulable": None} if has_our_cordon(node) and not keep_cordon else {}
     return {"metadata": {"annotations": annotations, "labels": _pause_labels(node, False)}, "spec": spec}
