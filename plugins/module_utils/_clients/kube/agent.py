@@ -4,37 +4,39 @@ from __future__ import annotations
 
 import json
 import re
+from typing import Any, Literal, overload
 
 from ..._base.errors import FleetError
 from ..._base.types import Json
 from ..._model.kube.objects import is_ours, is_ready
 from ..._model.kube.pod_trouble import one_line
 from ..._model.names import APP, OURS, SYSTEM_NAMESPACE
+from ..._model.node.actions import Action, Empty, Failure, Message, ReadingsAnswer, ReadingsRequest
+from ..._model.node.belongings import Belongings, BelongingsRequest
+from ..._model.node.evidence import EvidenceRequest, HostEvidence
+from ..._model.node.gpus import GpuReading, GpusRequest, Holders
+from ..._model.node.partition import PartitionPlan, PartitionRequest, PartitionResult, PlanRequest
+from ..._model.node.setup import Setup, SetupRequest
 from . import pod_exec
 from .client import Client, selecting
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-ON_NODE = [
-    "nsenter",
-    "-t",
-    "1",
-    "-m",
-    "-u",
-    "-i",
-    "-n",
-    "-p",
-    "--",
-    "env",
-    "-i",
-    f"PATH={PATH}",
-    "HOME=/root",
-    "USER=root",
-    "LANG=C.UTF-8",
-]
+ENTER_NODE = ["nsenter", "-t", "1", "-m", "-u", "-i", "-n", "-p", "--"]
+ON_NODE = [*ENTER_NODE, "env", "-i", f"PATH={PATH}", "HOME=/root", "USER=root", "LANG=C.UTF-8"]
 # The ConfigMap's path is gone after nsenter, and an open file is not.
 PROGRAM = ["sh", "-c", 'exec "$@" 3< /gpufleet/node.zip', "sh", *ON_NODE, "python3", "-I", "/proc/self/fd/3"]
 SECONDS = 45
-READINGS = ("readings", "setup", "plan", "driver survey", "cache plan", "evidence", "holders", "belongings")
+# These change nothing, so they can be asked again.
+READINGS: set[Action] = {
+    "readings",
+    "setup",
+    "plan",
+    "driver survey",
+    "cache plan",
+    "evidence",
+    "holders",
+    "belongings",
+}
 
 
 class NoPython(FleetError):
@@ -45,7 +47,7 @@ class NoPython(FleetError):
 class NodeFailure(FleetError):
     """The node program ran, and refused or failed."""
 
-    def __init__(self, answer: Json) -> None:
+    def __init__(self, answer: Failure) -> None:
         super().__init__(answer["failure"])
         self.details = answer
 
@@ -72,19 +74,21 @@ def find(client: Client, node: str = "") -> dict[str, Json]:
 
 
 def require(client: Client, node: str) -> Json:
-    """By the node's name or address."""
+    """The agent of a node, by the node's name or address."""
     if pod := running(client, node).get(node):
         return pod
-    if re.fullmatch(r"[\d.]+|.*:.*", node) and (
-        pod := next((pod for pod in running(client).values() if pod["status"].get("hostIP") == node), None)
-    ):
-        return pod
+    is_address = re.fullmatch(r"[\d.]+|.*:.*", node)
+    if is_address:
+        for pod in running(client).values():
+            if pod["status"].get("hostIP") == node:
+                return pod
     raise FleetError(
         f"No node agent runs on {node}. Check that the node is Ready and in a pool, and run the site playbook."
     )
 
 
-def ask(client: Client, pod: Json, action: str, request: Json | None = None, seconds: float = SECONDS) -> Json:
+def exchange(client: Client, pod: Json, action: Action, request: Message | None, seconds: float = SECONDS) -> Any:
+    """Runs an action of the node program, and decodes its answer. `ask` is the same with types."""
     if lacks_python(pod):
         raise NoPython
     run = pod_exec.read if action in READINGS else pod_exec.run
@@ -92,11 +96,53 @@ def ask(client: Client, pod: Json, action: str, request: Json | None = None, sec
     if finished.status == 127:
         raise NoPython
     try:
-        answer: Json = json.loads(finished.stdout)
+        answer = json.loads(finished.stdout)
     except ValueError:
         raise FleetError(f"the node program failed: {one_line(finished.stderr.decode(errors='replace'))}") from None
     if answer.get("format") != 1:
         raise FleetError("the agent is of another release. Run the site playbook")
     if "failure" in answer:
         raise NodeFailure(answer)
+    return answer
+
+
+@overload
+def ask(
+    client: Client, pod: Json, action: Literal["gpus"], request: GpusRequest, seconds: float = ...
+) -> GpuReading: ...
+@overload
+def ask(
+    client: Client, pod: Json, action: Literal["holders"], request: None = None, seconds: float = ...
+) -> Holders: ...
+@overload
+def ask(
+    client: Client, pod: Json, action: Literal["evidence"], request: EvidenceRequest, seconds: float = ...
+) -> HostEvidence: ...
+@overload
+def ask(
+    client: Client, pod: Json, action: Literal["readings"], request: ReadingsRequest, seconds: float = ...
+) -> ReadingsAnswer: ...
+@overload
+def ask(client: Client, pod: Json, action: Literal["setup"], request: SetupRequest, seconds: float = ...) -> Setup: ...
+@overload
+def ask(
+    client: Client, pod: Json, action: Literal["plan"], request: PlanRequest, seconds: float = ...
+) -> PartitionPlan: ...
+@overload
+def ask(
+    client: Client, pod: Json, action: Literal["partition"], request: PartitionRequest, seconds: float = ...
+) -> PartitionResult: ...
+@overload
+def ask(
+    client: Client, pod: Json, action: Literal["belongings"], request: BelongingsRequest, seconds: float = ...
+) -> Belongings: ...
+@overload
+def ask(client: Client, pod: Json, action: Literal["put back"], request: Empty, seconds: float = ...) -> Empty: ...
+@overload
+def ask(
+    client: Client, pod: Json, action: Literal["forget"], request: BelongingsRequest, seconds: float = ...
+) -> Empty: ...
+def ask(client: Client, pod: Json, action: Action, request: Message | None = None, seconds: float = SECONDS) -> Message:
+    """The node program's answer to a request."""
+    answer: Message = exchange(client, pod, action, request, seconds)
     return answer

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Callable, Collection
+from typing import Literal, overload
 
 from ..._base.errors import FleetError
 from ..._base.polling import attempts
 from ..._base.threads import concurrently
-from ..._base.types import Json
+from ..._base.types import Outcome
+from ..._model.node.actions import Empty, Message
+from ..._model.node.cache import CachePlan, DesiredCache
+from ..._model.node.driver import DesiredDriver, DriverResult, Held, PackagePlan
 from . import agent
 from .client import Client
 
@@ -17,11 +21,12 @@ SECONDS = 3600
 AT_ONCE = 64
 
 
-def _ask(client: Client, node: str, request: Json, patience: float) -> Json:
+def _ask(client: Client, node: str, request: Message, patience: float) -> Message:
     silences = []
     for __ in attempts(patience, 2):
         try:
-            return agent.ask(client, agent.require(client, node), "job", request)
+            answer: Message = agent.exchange(client, agent.require(client, node), "job", request)
+            return answer
         except agent.NodeFailure:
             raise
         except FleetError as error:
@@ -29,8 +34,51 @@ def _ask(client: Client, node: str, request: Json, patience: float) -> Json:
     raise silences[-1]
 
 
-def run(client: Client, node: str, work: str, patience: float, **request: object) -> Json:
-    """`patience` is for a node that does not answer, as while containerd restarts. The job's id makes it safe to ask again."""
+@overload
+def run(
+    client: Client, node: str, work: Literal["driver"], patience: float, *, step: Literal["hold"], wish: DesiredDriver
+) -> Held: ...
+@overload
+def run(
+    client: Client,
+    node: str,
+    work: Literal["driver"],
+    patience: float,
+    *,
+    step: Literal["predict", "prepare"],
+    wish: DesiredDriver,
+) -> PackagePlan: ...
+@overload
+def run(
+    client: Client,
+    node: str,
+    work: Literal["driver"],
+    patience: float,
+    *,
+    step: Literal["change"],
+    wish: DesiredDriver,
+    change_id: str,
+) -> DriverResult: ...
+@overload
+def run(
+    client: Client, node: str, work: Literal["driver"], patience: float, *, step: Literal["forget"], idle: bool
+) -> Empty: ...
+@overload
+def run(
+    client: Client, node: str, work: Literal["cache"], patience: float, *, step: Literal["change"], wish: DesiredCache
+) -> CachePlan: ...
+@overload
+def run(
+    client: Client, node: str, work: Literal["cache"], patience: float, *, step: Literal["guard"], wish: DesiredCache
+) -> Empty: ...
+@overload
+def run(client: Client, node: str, work: Literal["cache"], patience: float, *, step: Literal["forget"]) -> Empty: ...
+def run(client: Client, node: str, work: str, patience: float, **request: object) -> Message:
+    """Runs a job on a node, and waits for its result.
+
+    `patience` is for a node that does not answer, as while containerd restarts.
+    The job's id makes it safe to ask again.
+    """
     request |= {"id": uuid.uuid4().hex, "work": work}
     for __ in attempts(SECONDS, 0):
         answer = _ask(client, node, request, patience)
@@ -39,15 +87,19 @@ def run(client: Client, node: str, work: str, patience: float, **request: object
     raise FleetError(f"its work has not ended after {SECONDS} s. Read journalctl -u gpufleet-{work} there")
 
 
-def on_each(names: Collection[str], work: Callable[[str], Json]) -> tuple[dict[str, Json], dict[str, str]]:
-    """The results, and the failures. Every node gets to its end."""
+def on_each(names: Collection[str], work: Callable[[str], Outcome]) -> tuple[dict[str, Outcome], dict[str, str]]:
+    """The results and the failures, by node. One node's failure does not stop the others."""
 
-    def attempt(name: str) -> Json:
+    def attempt(name: str) -> Outcome | FleetError:
         try:
             return work(name)
         except FleetError as error:
-            return {"failure": str(error)}
+            return error
 
-    answers = dict(zip(names, concurrently(attempt, names, AT_ONCE), strict=True))
-    failures = {name: answer["failure"] for name, answer in answers.items() if "failure" in answer}
-    return {name: answer for name, answer in answers.items() if name not in failures}, failures
+    results, failures = {}, {}
+    for name, outcome in zip(names, concurrently(attempt, names, AT_ONCE), strict=True):
+        if isinstance(outcome, FleetError):
+            failures[name] = str(outcome)
+        else:
+            results[name] = outcome
+    return results, failures

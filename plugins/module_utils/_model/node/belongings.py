@@ -1,0 +1,28 @@
+"""What teardown finds of ours on a node."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+
+class BelongingsRequest(TypedDict):
+    cache_path: str | None
+
+
+class OwnLayout(TypedDict):
+    """Whether the MIG layout differs from the one that our first change replaced, and what blocks the way back."""
+
+    layout: bool
+    layout_obstacle: str | None
+
+
+class Belongings(OwnLayout):
+    # The cache's path.
+    cache: str | None
+    # The packages that we hold.
+    holds: list[str]
+    # The runtime's files that can be put back, and those that someone has edited since.
+    settings: list[str]
+    edited: list[str]
+    # Our records and folders.
+    files: list[str]
