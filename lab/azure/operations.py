@@ -53,7 +53,10 @@ class Operations:
     def start(
         self, kind: str, work: Callable[[Operation], object], conclude: Callable[[Operation], object] = lambda _: None
     ) -> Operation:
-        """`work` runs beside the requests. `conclude` runs under their lock, so a resource and its operation end together."""
+        """`work` runs beside the requests.
+
+        `conclude` runs under their lock, so a resource and its operation end together.
+        """
         operation = Operation(kind, self.base)
 
         def perform() -> None:

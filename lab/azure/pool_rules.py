@@ -244,7 +244,9 @@ def _check_hardware(new: Json) -> None:
 
 def _check_unchanged(old: Json, new: Json) -> None:
     def plain(value: Any) -> Any:
-        return value.lower() if isinstance(value, str) else sorted(value) if isinstance(value, list) else value
+        if isinstance(value, str):
+            return value.lower()
+        return sorted(value) if isinstance(value, list) else value
 
     changed = [
         path for path, absent in IMMUTABLE.items() if plain(at(old, path, absent)) != plain(at(new, path, absent))

@@ -136,7 +136,9 @@ def put(cloud: Cloud, request: Request, name: str) -> Reply:
         require_changeable(cloud, pool)
         check_etag(request, pool.etag)
         planned = plan(cloud, pool, request.properties, request.is_preview)
-        state = "Upgrading" if planned.image != pool.image else "Scaling" if planned.count != pool.count else "Updating"
+        state = "Scaling" if planned.count != pool.count else "Updating"
+        if planned.image != pool.image:
+            state = "Upgrading"
         adopt(pool, planned.properties, planned.image)
     else:
         cloud.require_idle()

@@ -145,7 +145,8 @@ class Cloud:
 
     @property
     def cluster_id(self) -> str:
-        return f"/subscriptions/{self.subscription}/resourcegroups/{RESOURCE_GROUP}/providers/Microsoft.ContainerService/managedClusters/{CLUSTER}"
+        group = f"/subscriptions/{self.subscription}/resourcegroups/{RESOURCE_GROUP}"
+        return f"{group}/providers/Microsoft.ContainerService/managedClusters/{CLUSTER}"
 
     def require_running(self) -> None:
         message = (

@@ -1,4 +1,7 @@
-"""A real API server and its etcd, with no nodes and no controllers, for tests of admission. It needs no root and no lab."""
+"""A real API server and its etcd, with no nodes and no controllers, for tests of admission.
+
+It needs no root and no lab.
+"""
 
 import contextlib
 import http.client
@@ -86,7 +89,10 @@ def _answers(port: int, tls: ssl.SSLContext, token: str, path: str) -> bool:
 def running(
     folder: Path, version: str = "1.34", plugins: Sequence[str] = (), flags: Sequence[str] = ()
 ) -> Iterator[Server]:
-    """`plugins` are admission plugins beyond the default ones, and `flags` go to the server. The kubeconfig is an administrator's."""
+    """`plugins` are admission plugins beyond the default ones, and `flags` go to the server.
+
+    The kubeconfig is an administrator's.
+    """
     programs = build.api_programs(version)
     folder = folder.resolve() / f"api-server-{secrets.token_hex(4)}"
     folder.mkdir(mode=0o700, parents=True)

@@ -186,7 +186,10 @@ def mig_minors(count: int) -> str:
 
 
 def make_gpu_files(dev: Path, count: int) -> None:
-    """The driver's device nodes, as plain files. The capabilities are: 1 to change MIG, 2 to watch it, then one for each instance."""
+    """The driver's device nodes, as plain files.
+
+    The capabilities are: 1 to change MIG, 2 to watch it, then one for each instance.
+    """
     write(dev / "nvidia-caps/nvidia-cap1", "", 0o400)
     write(dev / "nvidia-caps/nvidia-cap2", "", 0o444)
     for gpu in range(count):

@@ -1,4 +1,7 @@
-"""The stand-in for libcuda.so.1. It runs the load program's CUDA source on the CPU, on the GPUs of the stand-in for NVML."""
+"""The stand-in for libcuda.so.1.
+
+It runs the load program's CUDA source on the CPU, on the GPUs of the stand-in for NVML.
+"""
 
 from importlib.metadata import distribution
 from pathlib import Path

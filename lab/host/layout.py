@@ -29,7 +29,8 @@ DRIVERS = DRIVER, _, BROKEN_DRIVER = "580.105.08", "580.178.04", "595.91.07"
 KERNELS = "6.1.0-40-amd64", "6.1.0-41-amd64"
 # A new node's container toolkit. With any from 1.18.0 to 1.20.0, only a privileged container can watch MIG.
 TOOLKIT = os.environ.get("GPUFLEET_LAB_TOOLKIT") or "1.19.1"
-# Many Go programs share few cores, so more threads and frequent collections only cost CPU. The nodes' systemd sets the same.
+# Many Go programs share few cores, so more threads and frequent collections only cost CPU.
+# The nodes' systemd sets the same.
 GO_SETTINGS = {"GOMAXPROCS": "1", "GOGC": "400"}
 
 # These addresses exist only inside the lab's own network namespace.

@@ -62,16 +62,13 @@ def _pack(package: Package, folder: Path) -> str:
         for name, script in package.scripts.items():
             write(Path(tree, "DEBIAN", name), f"#!/bin/sh -e\n{script}\n", 0o755)
         for name, content in package.files.items():
-            (
+            if isinstance(content, Path):
                 link(Path(tree, name), content)
-                if isinstance(content, Path)
-                else write(Path(tree, name), content, 0o755 if "bin/" in name else 0o644)
-            )
+            else:
+                write(Path(tree, name), content, 0o755 if "bin/" in name else 0o644)
         run("dpkg-deb", "--root-owner-group", "-Zgzip", "--build", tree, path)
-    return (
-        f"{control}Filename: ./{path.name}\nSize: {path.stat().st_size}\nSHA256:"
-        f" {hashlib.sha256(path.read_bytes()).hexdigest()}\n"
-    )
+    checksum = hashlib.sha256(path.read_bytes()).hexdigest()
+    return f"{control}Filename: ./{path.name}\nSize: {path.stat().st_size}\nSHA256: {checksum}\n"
 
 
 def _publish(folder: Path, content: Iterable[Package], gpg: list[str]) -> None:

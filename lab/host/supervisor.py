@@ -1,4 +1,7 @@
-"""PID 1 of the lab. It gets the API server's listener, then each node's SSH listener or else Azure's two, as file descriptors."""
+"""PID 1 of the lab.
+
+It gets the API server's listener, then each node's SSH listener or else Azure's two, as file descriptors.
+"""
 
 import socket
 import sys

@@ -1,4 +1,7 @@
-"""The MI300X of a node, as sysfs and the device files show them. A load is a POSIX lock on a render node, so it ends with its process."""
+"""The MI300X of a node, as sysfs and the device files show them.
+
+A load is a POSIX lock on a render node, so it ends with its process.
+"""
 
 import fcntl
 import os

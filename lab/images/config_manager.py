@@ -1,4 +1,7 @@
-"""Stands in for the device plugin's config-manager, as its parent and not a sidecar. It follows the node's label, not edits to the files."""
+"""Stands in for the device plugin's config-manager, as its parent and not a sidecar.
+
+It follows the node's label, not edits to the files.
+"""
 
 import contextlib
 import os

@@ -119,7 +119,10 @@ class Plugin(KubeletPlugin):
 
 
 def watch_health(devices: dict[str, Device]) -> None:
-    """Like the original, it notes one device for each GPU. An XID leaves that GPU's other slices and replicas on offer."""
+    """Like the original, it notes one device for each GPU.
+
+    An XID leaves that GPU's other slices and replicas on offer.
+    """
     device_of_gpu = {device.index: name for name, device in devices.items()}
     events = pynvml.nvmlEventSetCreate()
     for index in device_of_gpu:

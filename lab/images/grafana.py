@@ -1,4 +1,7 @@
-"""Stands in for Grafana 13.2. It loads the provisioning files, refuses bad ones, and answers a few routes. It draws nothing."""
+"""Stands in for Grafana 13.2.
+
+It loads the provisioning files, refuses bad ones, and answers a few routes. It draws nothing.
+"""
 
 import base64
 import json
@@ -54,7 +57,9 @@ class Grafana:
                 if not dashboard.get("title") or not re.fullmatch(r"[\w-]{0,40}", dashboard.get("uid", "")):
                     raise ValueError(f"{path}: a dashboard needs a title, and a uid of at most 40 plain characters")
                 self.dashboards[dashboard.get("uid", path.stem)] = dashboard
-        login = f"{os.environ.get('GF_SECURITY_ADMIN_USER', 'admin')}:{os.environ.get('GF_SECURITY_ADMIN_PASSWORD', 'admin')}"
+        user = os.environ.get("GF_SECURITY_ADMIN_USER", "admin")
+        password = os.environ.get("GF_SECURITY_ADMIN_PASSWORD", "admin")
+        login = f"{user}:{password}"
         self.authorization = f"Basic {base64.b64encode(login.encode()).decode()}"
 
     def _source_health(self, uid: str) -> tuple[int, object]:

@@ -37,7 +37,10 @@ def holders() -> dict[str, list[Labels]]:
 
 
 def holders_of(socket: str, is_counted: Callable[[str], bool]) -> dict[str, list[Labels]]:
-    """The containers by device id, in the kubelet's order. A kubelet that cannot be asked costs the labels, not the scrape."""
+    """The containers by device id, in the kubelet's order.
+
+    A kubelet that cannot be asked costs the labels, not the scrape.
+    """
     try:
         listing = call(socket, "/v1.PodResourcesLister/List")
     except grpc.RpcError:

@@ -30,11 +30,8 @@ SETTINGS = {
 
 
 def container(limits=None, env=None, name="main"):
-    variables = (
-        [{"name": "NVIDIA_VISIBLE_DEVICES", **({"value": env} if isinstance(env, str) else env)}]
-        if env is not None
-        else []
-    )
+    source = {"value": env} if isinstance(env, str) else env
+    variables = [] if source is None else [{"name": "NVIDIA_VISIBLE_DEVICES", **source}]
     return {"name": name, "image": "job", "resources": {"limits": limits or {}}, "env": variables}
 
 

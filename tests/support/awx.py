@@ -1,4 +1,6 @@
-"""AWX's part, as its source (24.6) does it: what configure.yml makes, the credentials' injectors, an inventory update, and a job's launch."""
+"""AWX's part, as its source (24.6) does it: what configure.yml makes, the credentials' injectors, an inventory update,
+and a job's launch.
+"""
 
 import json
 import os

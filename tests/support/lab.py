@@ -184,7 +184,9 @@ def await_allocatable(node, count):
 
 
 class Ansible:
-    """Each run has the lab's inventory and a short metrics interval, and neither placement nor tenants unless a test asks."""
+    """Each run has the lab's inventory and a short metrics interval, and neither placement nor tenants unless a test
+    asks.
+    """
 
     def __init__(self, folder):
         self.folder = folder

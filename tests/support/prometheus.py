@@ -31,7 +31,10 @@ def promtool() -> Path:
 
 
 def server(major=3) -> list:
-    """The start of its command line. Debian's build has other defaults, so the files are named: they are in the working folder."""
+    """The start of its command line.
+
+    Debian's build has other defaults, so the files are named: they are in the working folder.
+    """
     return [_program(major), "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
 
 

@@ -157,8 +157,8 @@ def _add_gpu_software(root: Path, pool: Pool, machine: Machine) -> None:
     if profile := pool.properties.get("gpuInstanceProfile"):
         _add_mig_services(root, profile)
     if _is_managed(pool):
-        mixed = at(pool.properties, "gpuProfile.nvidia.migStrategy") == "Mixed"
-        _add_managed_services(root, "none" if not profile else "mixed" if mixed else "single")
+        strategy = "mixed" if at(pool.properties, "gpuProfile.nvidia.migStrategy") == "Mixed" else "single"
+        _add_managed_services(root, strategy if profile else "none")
 
 
 def make_disk(node: Node, pool: Pool, machine: Machine) -> None:

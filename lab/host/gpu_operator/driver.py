@@ -24,7 +24,8 @@ def version_of(pod: Json) -> str:
 
 def install(view: View, node: Node, version: str) -> None:
     with labels.paused(view, node.name, "driver-upgrade", "device-plugin", "dcgm-exporter", "mig-manager"):
-        # Nodes start with a driver, for a policy that brings none. One that the operator serves would never have had it.
+        # Nodes start with a driver, for a policy that brings none.
+        # One that the operator serves would never have had it.
         run(
             *cluster.entering(node),
             "dpkg",

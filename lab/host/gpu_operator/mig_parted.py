@@ -1,4 +1,7 @@
-"""Stands in for mig-parted, as a process of its own, since a client holds the GPUs. Takes `assert` or `apply`, and one config's entries as JSON."""
+"""Stands in for mig-parted, as a process of its own, since a client holds the GPUs.
+
+Takes `assert` or `apply`, and one config's entries as JSON.
+"""
 
 import contextlib
 import ctypes

@@ -139,7 +139,10 @@ def filters(cluster: Cluster, pod: Pod, own_node: list[str]) -> Iterator[str]:
 
 
 def translations(services: list[Json], slices: list[Json]) -> Iterator[str]:
-    """Policies are about the pods at both ends, which kube-proxy would hide. So a pod picks a Service's endpoint itself."""
+    """Policies are about the pods at both ends, which kube-proxy would hide.
+
+    So a pod picks a Service's endpoint itself.
+    """
     backends: dict[tuple[str, str, str], list[str]] = {}
     for part in (part for part in slices if part["addressType"] == "IPv4"):
         service = part["metadata"]["namespace"], part["metadata"].get("labels", {}).get("kubernetes.io/service-name")

@@ -1,4 +1,7 @@
-"""Runs in a chroot that has the real dnf and rpm. It builds stand-in RPMs under NVIDIA's names, and changes the driver with them."""
+"""Runs in a chroot that has the real dnf and rpm.
+
+It builds stand-in RPMs under NVIDIA's names, and changes the driver with them.
+"""
 
 import http.server
 import json
@@ -18,7 +21,8 @@ KERNEL = "5.14.0-570.el9"
 STREAM = """---
 document: modulemd
 version: 2
-data: {{name: nvidia-driver, stream: {0:.3}-open, version: 1, context: c, arch: x86_64, summary: s, description: d, license: {{module: [MIT]}},
+data: {{name: nvidia-driver, stream: {0:.3}-open, version: 1, context: c, arch: x86_64,
+  summary: s, description: d, license: {{module: [MIT]}},
   artifacts: {{rpms: [kmod-nvidia-open-dkms-3:{0}-1.el9.x86_64, nvidia-driver-cuda-3:{0}-1.el9.x86_64]}}}}
 """
 
@@ -108,7 +112,9 @@ def publish():
 def facts():
     packages_now = machine.facts()["packages"]
     version = packages_now.get("libnvidia-ml", "").rpartition(":")[2].partition("-")[0] or None
-    kind = "open" if "kmod-nvidia-open-dkms" in packages_now else "proprietary" if version else None
+    kind = "proprietary" if version else None
+    if "kmod-nvidia-open-dkms" in packages_now:
+        kind = "open"
     driver = {
         "library": version,
         "loaded": version,

@@ -1,4 +1,7 @@
-"""The package steps against Debian's build of dnf 4. It is no RHEL: there is no DKMS, no SELinux and no systemd here."""
+"""The package steps against Debian's build of dnf 4.
+
+It is no RHEL: there is no DKMS, no SELinux and no systemd here.
+"""
 
 import base64
 import json

@@ -1,4 +1,7 @@
-"""Time that passes only while someone sleeps, and tasks that take turns on it. One task runs at a time, so a test repeats exactly."""
+"""Time that passes only while someone sleeps, and tasks that take turns on it.
+
+One task runs at a time, so a test repeats exactly.
+"""
 
 import contextvars
 import heapq

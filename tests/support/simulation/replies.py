@@ -29,7 +29,8 @@ class Replies:
     def __init__(self):
         # By kind, then by object, then by question.
         self._replies = defaultdict(lambda: defaultdict(dict))
-        # The whole lists that the scripted controllers follow, as an informer does. The product's lists never come from these.
+        # The whole lists that the scripted controllers follow, as an informer does.
+        # The product's lists never come from these.
         self._followed = {}
 
     def ask(self, target, details, send):

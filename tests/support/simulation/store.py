@@ -1,4 +1,7 @@
-"""Snapshots of the test server's etcd. Going back to one takes milliseconds, and needs no controller to finish a deletion."""
+"""Snapshots of the test server's etcd.
+
+Going back to one takes milliseconds, and needs no controller to finish a deletion.
+"""
 
 import base64
 import contextlib

@@ -1,4 +1,6 @@
-"""What lies between the product and the cluster: it logs each write, cuts a killed run off, and answers for the machines."""
+"""What lies between the product and the cluster: it logs each write, cuts a killed run off, and answers for the
+machines.
+"""
 
 import contextlib
 import contextvars

@@ -1,4 +1,6 @@
-"""One lab, a copy of the collection as the execution environment installs it, and an account with only the maintainer's role."""
+"""One lab, a copy of the collection as the execution environment installs it, and an account with only the maintainer's
+role.
+"""
 
 import base64
 import json

@@ -1,4 +1,7 @@
-"""Every job template and workflow through ansible-runner, with -vvv and --diff. The tests share one fleet, and the last removes it."""
+"""Every job template and workflow through ansible-runner, with -vvv and --diff.
+
+The tests share one fleet, and the last removes it.
+"""
 
 import json
 

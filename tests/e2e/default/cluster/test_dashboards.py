@@ -28,7 +28,8 @@ SERVE_METRICS = """
 httpd -p 8000 -h /www
 while read up _ < /proc/uptime; do
   n=${up%.*}${up#*.}
-  printf 'step_seconds 0.25\\ntokens_total %s\\nlatency_seconds_sum %s\\nlatency_seconds_count %s0\\n' $n $n $n > /www/next
+  printf 'step_seconds 0.25\\ntokens_total %s\\nlatency_seconds_sum %s\\nlatency_seconds_count %s0\\n' \\
+    $n $n $n > /www/next
   mv /www/next /www/metrics
   sleep 0.1
 done
@@ -41,7 +42,10 @@ def by_pod(trainer, server, sleeper):
 
 
 def on_nodes(busy, idle, busy_a100, idle_a100, suffix="", idle_on_a100=1):
-    """The lines of a graph by card or by device. Which GPU a pod gets is not known, so a legend is cut down to its node and its suffix."""
+    """The lines of a graph by card or by device.
+
+    Which GPU a pod gets is not known, so a legend is cut down to its node and its suffix.
+    """
     lines = {
         "h100-1": [busy] * 2 + [idle] * 6,
         "h100-2": [idle] * 8,

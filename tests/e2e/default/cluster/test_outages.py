@@ -67,7 +67,10 @@ def test_a_run_that_is_cut_off_with_a_node_in_hand_says_so_and_the_next_one_fini
 
 @pytest.fixture
 def throttle(ansible):
-    """Returns the kubeconfig of an administrator who has so many of the API server's shares. What exceeds them gets 429."""
+    """Returns the kubeconfig of an administrator who has so many of the API server's shares.
+
+    What exceeds them gets 429.
+    """
     account = {"kind": "ServiceAccount", "name": "slowed", "namespace": "jobs"}
     everything = {"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "namespaces": ["*"], "clusterScope": True}
     rule = {

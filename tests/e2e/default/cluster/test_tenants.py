@@ -54,7 +54,8 @@ def test_a_hole_in_each_guard_is_found(ansible, tenants):
             "spec": opening,
         }
     )
-    # With a scope, it has the right numbers and counts no ordinary pod. The scope is allowed, so only the dry run can find the hole.
+    # With a scope, it has the right numbers and counts no ordinary pod.
+    # The scope is allowed, so only the dry run can find the hole.
     scope = {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", "values": ["none"]}]}
     patch = {
         "metadata": {"annotations": {"gpufleet/allow-fields-of": "kubectl-patch"}},

@@ -1,4 +1,7 @@
-"""One lab with others' things in it, on which every capability is used. Each test starts from what the one before left."""
+"""One lab with others' things in it, on which every capability is used.
+
+Each test starts from what the one before left.
+"""
 
 import re
 

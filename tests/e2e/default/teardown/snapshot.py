@@ -8,10 +8,12 @@ from tests.support import lab
 RESTLESS = ("events", "events.events.k8s.io", "leases.coordination.k8s.io", "componentstatuses")
 MIG = """
 import ctypes as c
-nvml, count, gpu, part, now, later = c.CDLL("libnvidia-ml.so.1"), c.c_uint(), c.c_void_p(), c.c_void_p(), c.c_uint(), c.c_uint()
+nvml = c.CDLL("libnvidia-ml.so.1")
+count, gpu, part, now, later = c.c_uint(), c.c_void_p(), c.c_void_p(), c.c_uint(), c.c_uint()
 assert nvml.nvmlInit_v2() == nvml.nvmlDeviceGetCount_v2(c.byref(count)) == 0
 for index in range(count.value):
-    assert nvml.nvmlDeviceGetHandleByIndex_v2(index, c.byref(gpu)) == nvml.nvmlDeviceGetMigMode(gpu, c.byref(now), c.byref(later)) == 0
+    assert nvml.nvmlDeviceGetHandleByIndex_v2(index, c.byref(gpu)) == 0
+    assert nvml.nvmlDeviceGetMigMode(gpu, c.byref(now), c.byref(later)) == 0
     slices = sum(nvml.nvmlDeviceGetMigDeviceHandleByIndex(gpu, slot, c.byref(part)) == 0 for slot in range(7))
     print(f"GPU {index}: mode {now.value}, pending {later.value}, {slices} slices")
 """

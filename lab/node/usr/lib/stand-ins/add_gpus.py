@@ -1,4 +1,7 @@
-"""Edit a container's config.json by the rules of the NVIDIA container toolkit. Takes its version, then runc's arguments."""
+"""Edit a container's config.json by the rules of the NVIDIA container toolkit.
+
+Takes its version, then runc's arguments.
+"""
 
 import ctypes
 import json

@@ -1,5 +1,9 @@
 #!/usr/bin/python3 -ES
-"""runc on an AMD node. It gives a container with a GPU what a real kernel and containerd would: one driver, its sysfs entries and a pod's cgroup."""
+"""runc on an AMD node.
+
+It gives a container with a GPU what a real kernel and containerd would: one driver, its sysfs entries and a pod's
+cgroup.
+"""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,7 @@
-"""Stands in for loading and unloading amdgpu. Takes `load` or `unload`. The device files are the null device, under other names."""
+"""Stands in for loading and unloading amdgpu.
+
+Takes `load` or `unload`. The device files are the null device, under other names.
+"""
 
 import hashlib
 import os

@@ -1,4 +1,7 @@
-"""Stands in for the GPU Operator's driver container, which loads a module that is not on the node's disk. Takes its version."""
+"""Stands in for the GPU Operator's driver container, which loads a module that is not on the node's disk.
+
+Takes its version.
+"""
 
 import shutil
 import sys

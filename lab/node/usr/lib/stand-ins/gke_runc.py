@@ -1,5 +1,8 @@
 #!/usr/bin/python3 -ES
-"""runc on a GKE node. It gives a container what a real containerd would: a pod's cgroup, and every device if it is privileged."""
+"""runc on a GKE node.
+
+It gives a container what a real containerd would: a pod's cgroup, and every device if it is privileged.
+"""
 
 from pathlib import Path
 from typing import Any

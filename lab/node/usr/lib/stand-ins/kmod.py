@@ -1,5 +1,8 @@
 #!/usr/bin/python3 -IS
-"""Stands in for modprobe, rmmod and modinfo. A module's file is text, and what is loaded shows in /sys/module and /proc/driver."""
+"""Stands in for modprobe, rmmod and modinfo.
+
+A module's file is text, and what is loaded shows in /sys/module and /proc/driver.
+"""
 
 import contextlib
 import os

@@ -1,4 +1,6 @@
-"""Stands in for what AKS does on a MIG node: `cut PROFILE` at every boot, and `reboot` once, after the kubelet's first start."""
+"""Stands in for what AKS does on a MIG node: `cut PROFILE` at every boot, and `reboot` once, after the kubelet's first
+start.
+"""
 
 import subprocess
 import sys
