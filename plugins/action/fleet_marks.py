@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import ModuleResult, Params
 from ..plugin_utils import _run_notes
 from ..plugin_utils._controller import ControllerAction
 
@@ -11,7 +11,7 @@ from ..plugin_utils._controller import ControllerAction
 class ActionModule(ControllerAction):
     takes_settings = True
 
-    def execute(self, arguments: Json, task_vars: Json) -> Json:
+    def execute(self, arguments: Params, task_vars: Params) -> ModuleResult:
         result = super().execute(arguments, task_vars)
         if self._task.check_mode and result.get("ended_pods"):
             _run_notes.keep("ended pods", None, result["ended_pods"])

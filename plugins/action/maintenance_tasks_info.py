@@ -7,7 +7,7 @@ from ansible.errors import AnsibleActionFail, AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import ModuleResult, Params
 from ..modules.maintenance_tasks_info import ARGUMENTS
 from ..plugin_utils._task_files import Reader
 
@@ -19,8 +19,8 @@ class ActionModule(ActionBase):
     def _read(self, path: str) -> int:
         reader = Reader(self._task, self._templar)
         refusal = (
-            f"The tasks in {path} cannot be run, so no node is cordoned for them. Correct the file, which must be a"
-            " list of tasks"
+            f"The tasks in {path} cannot be run, so no node is cordoned for them. "
+            "Correct the file, which must be a list of tasks"
         )
         try:
             count = reader.read(path)
@@ -33,7 +33,7 @@ class ActionModule(ActionBase):
             Display().warning(warning)
         return count
 
-    def run(self, tmp: str | None = None, task_vars: Json | None = None) -> Json:
+    def run(self, tmp: str | None = None, task_vars: Params | None = None) -> ModuleResult:
         super().run(tmp, task_vars)
         __, arguments = self.validate_argument_spec(ARGUMENTS)
         return {"changed": False, "counts": {path: self._read(path) for path in arguments["files"] if path}}

@@ -6,13 +6,13 @@ from __future__ import annotations
 import uuid
 
 from ..module_utils._base import values
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import Params
 from ..module_utils._description import driver
 from ..plugin_utils._node_action import JobAction
 
 
 class ActionModule(JobAction):
-    def arguments(self, task_vars: Json) -> Json:
+    def arguments(self, task_vars: Params) -> Params:
         given = dict(self._task.args)
         upgrade_os, rollback = (
             values.boolean(given.get(name, default), name)

@@ -5,12 +5,12 @@ from __future__ import annotations
 
 import uuid
 
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import Params
 from ..module_utils._description import cache
 from ..plugin_utils._node_action import JobAction
 
 
 class ActionModule(JobAction):
-    def arguments(self, task_vars: Json) -> Json:
+    def arguments(self, task_vars: Params) -> Params:
         given = dict(self._task.args)
         return {**given, "request": {"id": uuid.uuid4().hex, "work": "cache", "wish": cache.parse(given, "nvme_cache")}}

@@ -6,7 +6,7 @@ from __future__ import annotations
 from ansible.errors import AnsibleActionFail
 
 from ..module_utils._base.errors import FleetError
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import ModuleResult, Params
 from ..plugin_utils import _usage_page
 from ..plugin_utils._controller import ControllerAction
 
@@ -15,7 +15,7 @@ class ActionModule(ControllerAction):
     takes_settings = True
     only_reads = True
 
-    def execute(self, arguments: Json, task_vars: Json) -> Json:
+    def execute(self, arguments: Params, task_vars: Params) -> ModuleResult:
         result = super().execute(arguments, task_vars)
         if "summary" in result:
             # A module cannot carry the page's files, so it is written here.

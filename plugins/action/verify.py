@@ -6,7 +6,7 @@ from __future__ import annotations
 from ansible.errors import AnsibleActionFail
 
 from ..module_utils._base.errors import FleetError
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import ModuleResult, Params
 from ..plugin_utils import _page, _run_notes
 from ..plugin_utils._controller import ControllerAction
 
@@ -15,7 +15,7 @@ class ActionModule(ControllerAction):
     takes_settings = True
     only_reads = True
 
-    def execute(self, arguments: Json, task_vars: Json) -> Json:
+    def execute(self, arguments: Params, task_vars: Params) -> ModuleResult:
         if self._task.check_mode and _run_notes.recall("changes predicted", None):
             verdict = "No verdict: check mode predicts changes, and the fleet can be judged only after them."
             return {

@@ -12,7 +12,8 @@ description:
   - Runs each command as root in the node's own namespaces, through the node agent. It needs no SSH and no kubectl.
   - What a task starts stays in the agent's cgroup, and ends with the agent. Start long work with C(systemd-run).
   - A command is never sent twice. If the stream breaks, the host is unreachable and the command's outcome is unknown.
-  - Without a kubeconfig or a context it takes the credentials as the modules do, from E(K8S_AUTH_HOST) or E(KUBECONFIG).
+  - Without a kubeconfig or a context it takes the credentials as the modules do,
+    from E(K8S_AUTH_HOST) or E(KUBECONFIG).
 extends_documentation_fragment: [ansible.builtin.connection_pipelining]
 options:
   node:
@@ -63,7 +64,7 @@ from ansible.plugins.connection import ConnectionBase
 
 from ..module_utils._base import replies
 from ..module_utils._base.errors import FleetError
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import Params
 from ..module_utils._clients.kube import agent, pod_exec
 from ..plugin_utils import _aks_kubeconfig, _routes, _run_notes
 
@@ -73,7 +74,7 @@ class Connection(ConnectionBase):
     has_pipelining = True
     has_tty = False
 
-    def _cluster(self) -> Json:
+    def _cluster(self) -> Params:
         planned = _run_notes.fleet()
         given = {key: planned.get(f"gpufleet_{key}", self.get_option(key)) for key in ("kubeconfig", "context", "aks")}
         kubeconfig = given["kubeconfig"] or _aks_kubeconfig.path(given["aks"])
@@ -87,9 +88,8 @@ class Connection(ConnectionBase):
     def _connect(self) -> Connection:
         if not self._connected:
             try:
-                self._route = _routes.recall(self._cluster(), self.get_option("node")) or _routes.find(
-                    self._cluster(), self.get_option("node")
-                )
+                cluster, node = self._cluster(), self.get_option("node")
+                self._route = _routes.recall(cluster, node) or _routes.find(cluster, node)
             except FleetError as error:
                 raise AnsibleConnectionFailure(str(error)) from None
             self._connected = True
@@ -119,9 +119,8 @@ class Connection(ConnectionBase):
     def _transfer(self, command: list[str], stdin: bytes = b"") -> bytes:
         finished = self._run(command, stdin)
         if finished.status:
-            raise AnsibleError(
-                f"{command[-1]} on {self.get_option('node')}: {finished.stderr.decode(errors='replace').strip()}"
-            )
+            cause = finished.stderr.decode(errors="replace").strip()
+            raise AnsibleError(f"{command[-1]} on {self.get_option('node')}: {cause}")
         return finished.stdout
 
     def put_file(self, in_path: str, out_path: str) -> None:

@@ -14,7 +14,8 @@ options:
         E(K8S_AUTH_KUBECONFIG), E(KUBECONFIG) or C(~/.kube/config).
     type: str
   context:
-    description: The kubeconfig's context. Defaults to the variable C(gpufleet_context), E(K8S_AUTH_CONTEXT), or the current one.
+    description: >-
+      The kubeconfig's context. Defaults to the variable C(gpufleet_context), E(K8S_AUTH_CONTEXT), or the current one.
     type: str
   host:
     description: The API server's URL, instead of a kubeconfig. Defaults to E(K8S_AUTH_HOST).
@@ -50,7 +51,9 @@ notes:
     AZURE = r"""
 options:
   resource_group:
-    description: The cluster's resource group. This and the other options of the sign-in default to the keys of the variable C(gpufleet_aks).
+    description: >-
+      The cluster's resource group.
+      This and the other options of the sign-in default to the keys of the variable C(gpufleet_aks).
     type: str
   cluster:
     description: The AKS cluster's name.
@@ -59,7 +62,9 @@ options:
     description: Defaults to E(AZURE_SUBSCRIPTION_ID).
     type: str
   auth:
-    description: The one way to sign in. It may be left out where the environment has a service principal or E(AZURE_FEDERATED_TOKEN_FILE).
+    description: >-
+      The one way to sign in.
+      It may be left out where the environment has a service principal or E(AZURE_FEDERATED_TOKEN_FILE).
     type: str
     choices: [service_principal, workload_identity, managed_identity, cli]
   tenant_id:
@@ -69,10 +74,13 @@ options:
     description: Defaults to E(AZURE_CLIENT_ID).
     type: str
   client_secret:
-    description: Defaults to E(AZURE_CLIENT_SECRET) or E(AZURE_SECRET). With none, E(AZURE_CLIENT_CERTIFICATE_PATH) is used.
+    description: >-
+      Defaults to E(AZURE_CLIENT_SECRET) or E(AZURE_SECRET). With none, E(AZURE_CLIENT_CERTIFICATE_PATH) is used.
     type: str
   cloud:
-    description: V(AzureCloud), V(AzureChinaCloud) or V(AzureUSGovernment). Defaults to E(AZURE_CLOUD_ENVIRONMENT), and else to the first.
+    description: >-
+      V(AzureCloud), V(AzureChinaCloud) or V(AzureUSGovernment).
+      Defaults to E(AZURE_CLOUD_ENVIRONMENT), and else to the first.
     type: str
   endpoint:
     description: The address of Resource Manager in any other cloud. It needs O(authority).
@@ -102,7 +110,9 @@ notes:
     SETTINGS = r"""
 options:
   settings:
-    description: Values that replace the C(gpufleet_*) variables, which are read by default. The keys are their names without C(gpufleet_).
+    description: >-
+      Values that replace the C(gpufleet_*) variables, which are read by default.
+      The keys are their names without C(gpufleet_).
     type: dict
     default: {}
 """
@@ -119,7 +129,8 @@ options:
     READINGS = r"""
 options:
   readings:
-    description: Set by the action plugin. It is the file in which M(gpufleet.cluster.node_readings) keeps the nodes' answers.
+    description: >-
+      Set by the action plugin. It is the file in which M(gpufleet.cluster.node_readings) keeps the nodes' answers.
     type: path
 """
 

@@ -9,9 +9,10 @@ version_added: 0.1.0
 author: The gpufleet.cluster contributors (@gpufleet)
 short_description: A fleet's GPU nodes as hosts
 description:
-  - Adds each node with the label C(gpufleet/pool) as a host of that name, in the groups C(gpufleet_nodes) and C(gpufleet_pool_NAME).
-    Dashes in a pool's name become underscores.
-  - A new host gets the connection P(gpufleet.cluster.node#connection). A host that an earlier source lists keeps its own.
+  - Adds each node with the label C(gpufleet/pool) as a host of that name, in the groups C(gpufleet_nodes) and
+    C(gpufleet_pool_NAME). Dashes in a pool's name become underscores.
+  - A new host gets the connection P(gpufleet.cluster.node#connection).
+    A host that an earlier source lists keeps its own.
   - Each host has C(kubernetes_labels) and C(kubernetes_address), for O(compose), O(groups) and O(keyed_groups).
   - The file's name must end in C(nodes.yml) or C(gpufleet.yml), or the same with C(.yaml).
   - An inventory source cannot read C(group_vars). Give the kubeconfig here, in the environment, or with C(-e).
@@ -51,21 +52,20 @@ from ..module_utils._clients.kube.client import NODES, Client
 from ..module_utils._model.kube.objects import labels_of, name_of
 from ..module_utils._model.names import POOL
 
+ENDINGS = ("nodes.yml", "nodes.yaml", "gpufleet.yml", "gpufleet.yaml")
+
 
 class InventoryModule(BaseInventoryPlugin, Constructable):
     NAME = "gpufleet.cluster.nodes"
     inventory: Any
 
     def verify_file(self, path: str) -> bool:
-        return bool(super().verify_file(path)) and path.lower().endswith(
-            ("nodes.yml", "nodes.yaml", "gpufleet.yml", "gpufleet.yaml")
-        )
+        return bool(super().verify_file(path)) and path.lower().endswith(ENDINGS)
 
-    def _add(self, node: Json, cluster: Json) -> None:
+    def _add(self, node: Json, cluster: dict[str, str]) -> None:
         name = name_of(node)
-        address = next(
-            (entry["address"] for entry in node["status"].get("addresses", []) if entry["type"] == "InternalIP"), None
-        )
+        addresses = node["status"].get("addresses", [])
+        address = next((entry["address"] for entry in addresses if entry["type"] == "InternalIP"), None)
         variables = {"kubernetes_labels": labels_of(node), "kubernetes_address": address}
         if name not in self.inventory.hosts:
             variables |= {
@@ -75,9 +75,8 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
             }
             variables |= {f"gpufleet_{key}": value for key, value in cluster.items() if value}
         self.inventory.add_host(name, "gpufleet_nodes")
-        self.inventory.add_host(
-            name, self.inventory.add_group(f"gpufleet_pool_{labels_of(node)[POOL].replace('-', '_')}")
-        )
+        pool = labels_of(node)[POOL].replace("-", "_")
+        self.inventory.add_host(name, self.inventory.add_group(f"gpufleet_pool_{pool}"))
         for key, value in variables.items():
             self.inventory.set_variable(name, key, value)
         strict = self.get_option("strict")
@@ -85,19 +84,18 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
         self._add_host_to_composed_groups(self.get_option("groups"), variables, name, strict)
         self._add_host_to_keyed_groups(self.get_option("keyed_groups"), variables, name, strict)
 
-    def _cluster(self, loader: Any, path: str) -> Json:
+    def _cluster(self, loader: Any, path: str) -> dict[str, str]:
         # Ansible skips a key that it does not know, and a skipped `context` means another cluster.
-        self.set_options(
-            direct=Section(self._read_config_data(path), path, self.option_definitions, separator=": ").values
-        )
-        extra = load_extra_vars(loader)
-        given = {
-            key: str(extra.get(f"gpufleet_{key}") or "").strip() and extra[f"gpufleet_{key}"]
-            for key in ("kubeconfig", "context")
-        }
-        return {
-            key: str(self.templar.template(value or self.get_option(key)) or "").strip() for key, value in given.items()
-        }
+        options = Section(self._read_config_data(path), path, self.option_definitions, separator=": ")
+        self.set_options(direct=options.values)
+        extra_vars = load_extra_vars(loader)
+
+        def setting(key: str) -> str:
+            given = extra_vars.get(f"gpufleet_{key}")
+            is_given = str(given or "").strip()
+            return str(self.templar.template(given if is_given else self.get_option(key)) or "").strip()
+
+        return {key: setting(key) for key in ("kubeconfig", "context")}
 
     def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
         super().parse(inventory, loader, path, cache)

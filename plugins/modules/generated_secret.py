@@ -43,7 +43,7 @@ RETURN = r"""
 import secrets
 
 from ..module_utils._base.errors import FleetError
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import ApiError, Client
 from ..module_utils._model.kube import ownership
@@ -56,7 +56,7 @@ ARGUMENTS = {
 }
 
 
-def work(params: Json, check_mode: bool) -> Json:
+def work(params: Params, check_mode: bool) -> ModuleResult:
     client = Client(params)
     name, namespace, field = params["name"], params["namespace"], params["field"]
     if present := client.get(client.path("v1", "Secret", namespace, name)):

@@ -77,7 +77,7 @@ pruned:
 """
 
 from ..module_utils._base import syntax
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._clients.kube import apply, module
 from ..module_utils._clients.kube.client import Client
 from ..module_utils._model.kube import documents
@@ -94,18 +94,18 @@ ARGUMENTS = {
 }
 
 
-def work(params: Json, check_mode: bool) -> Json:
+def work(params: Params, check_mode: bool) -> ModuleResult:
     scope = syntax.labels({SCOPE: params["scope"] or None}, "scope")[SCOPE]
     items = documents.prepare(params["definitions"], scope)
     client = Client(params)
-    surplus = (
-        apply.surplus(client, items, scope, params["pools"], [*apply.PRUNED_KINDS, *params["prune_kinds"]])
-        if params["prune"]
-        else []
-    )
+    surplus = []
+    if params["prune"]:
+        kinds = [*apply.PRUNED_KINDS, *params["prune_kinds"]]
+        surplus = apply.surplus(client, items, scope, params["pools"], kinds)
     # A task that does not prune may leave out a pool's objects, which then stay in the record.
     whole = apply.Whole(scope, params["pools"] if params["prune"] else [])
-    return apply.converge(client, items, surplus, params["wait_timeout"] if params["wait"] else None, check_mode, whole)
+    wait_seconds = params["wait_timeout"] if params["wait"] else None
+    return apply.converge(client, items, surplus, wait_seconds, check_mode, whole)
 
 
 def main() -> None:

@@ -1,4 +1,7 @@
-"""The kubeconfig that gpufleet_aks.fetch_kubeconfig asks for. It is fetched once a run, and ends with the run's temporary folder."""
+"""The kubeconfig that gpufleet_aks.fetch_kubeconfig asks for.
+
+It is fetched once a run, and ends with the run's temporary folder.
+"""
 
 from __future__ import annotations
 
@@ -10,9 +13,9 @@ from . import _run_notes
 
 
 def path(described: object) -> str | None:
-    if not isinstance(described, Mapping) or not any(
-        values.word(key) == "fetch_kubeconfig" and entry for key, entry in described.items()
-    ):
+    if not isinstance(described, Mapping):
+        return None
+    if not any(values.word(key) == "fetch_kubeconfig" and entry for key, entry in described.items()):
         return None
     # Every task over the node connection passes here, and most need none of these.
     from ..module_utils._clients.azure import kubeconfig

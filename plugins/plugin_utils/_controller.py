@@ -1,4 +1,7 @@
-"""The action behind every controller module: it runs here, whatever the inventory says of the host, and takes the gpufleet_* variables."""
+"""The action behind every controller module.
+
+It runs here, whatever the inventory says of the host, and takes the gpufleet_* variables.
+"""
 
 from __future__ import annotations
 
@@ -16,19 +19,18 @@ from ansible.utils.display import Display
 
 from ..module_utils._base import secrets, values
 from ..module_utils._base.errors import FleetError
-from ..module_utils._base.types import Json
-from ..module_utils._description import description, scope
-from ..module_utils._description.aks_sign_in import ARGUMENTS
+from ..module_utils._base.types import ModuleResult, Params
+from ..module_utils._description import aks_sign_in, description, scope
 from . import _aks_kubeconfig, _ini_files, _inventory, _paths, _run_notes, _variable_names
 from ._variable_names import PREFIX
 
 LIMIT_REFUSAL = (
-    "--limit would skip the tasks that run on the controller. Use -e gpufleet_only_nodes=NODE,NODE or -e"
-    " gpufleet_only_pools=POOL."
+    "--limit would skip the tasks that run on the controller. "
+    "Use -e gpufleet_only_nodes=NODE,NODE or -e gpufleet_only_pools=POOL."
 )
 
 
-def _is_on_localhost(task_vars: Json) -> bool:
+def _is_on_localhost(task_vars: Params) -> bool:
     return task_vars.get("inventory_hostname") == "localhost"
 
 
@@ -47,12 +49,12 @@ class ControllerAction(ActionBase):
     # The arguments that narrow what the module touches.
     limits: tuple[str, ...] = ()
 
-    def variable(self, name: str, task_vars: Json) -> Any:
+    def variable(self, name: str, task_vars: Params) -> Any:
         value = self._templar.template(task_vars[name]) if name in task_vars else None
         return value.strip() if isinstance(value, str) else value
 
-    def _variables(self, task_vars: Json) -> Json:
-        """Ours, without the prefix. One whose value is `omit` is absent."""
+    def _variables(self, task_vars: Params) -> Params:
+        """Our variables, without the prefix. One whose value is `omit` is absent."""
         found = {}
         for key in description.VARIABLES:
             if PREFIX + key in task_vars:
@@ -60,8 +62,8 @@ class ControllerAction(ActionBase):
                     found[key] = self.variable(PREFIX + key, task_vars)
         return found
 
-    def _check_inventory(self, task_vars: Json, settings: Mapping[str, object]) -> None:
-        """Once a play. A play on other hosts may well give each its own fleet."""
+    def _check_inventory(self, task_vars: Params, settings: Mapping[str, object]) -> None:
+        """Checks once a play. A play on other hosts may well give each its own fleet."""
         play = self._task.get_play()._uuid
         if not _is_on_localhost(task_vars) or _run_notes.recall("inventory checked", play):
             return
@@ -69,7 +71,7 @@ class ControllerAction(ActionBase):
         _inventory.Inventory(self._task, task_vars).check([f"{PREFIX}{key}" for key in replaced])
         _run_notes.keep("inventory checked", play, True)
 
-    def hand_fleet_to_nodes(self, task_vars: Json) -> None:
+    def hand_fleet_to_nodes(self, task_vars: Params) -> None:
         """Without what only localhost's own groups say, the nodes' tasks would act on another cluster."""
         if not _is_on_localhost(task_vars):
             return
@@ -77,7 +79,7 @@ class ControllerAction(ActionBase):
             fleet = {PREFIX + key: value for key, value in self._variables(task_vars).items() if PREFIX + key in names}
             _run_notes.keep("fleet", None, json.loads(json.dumps(fleet, default=str)))
 
-    def _settings(self, task_vars: Json) -> Json:
+    def _settings(self, task_vars: Params) -> Params:
         if task_vars.get("ansible_limit"):
             raise AnsibleActionFail(LIMIT_REFUSAL)
         given = self._task.args.get("settings") or {}
@@ -105,18 +107,14 @@ class ControllerAction(ActionBase):
             if name in self._task.args and self._task.args[name] is None:
                 raise AnsibleActionFail(scope.EMPTY.format(name))
 
-    def _cluster(self, task_vars: Json) -> Json:
+    def _cluster(self, task_vars: Params) -> Params:
         given = self._task.args
         if not self.uses_kubernetes:
             return {}
         try:
-            patience = {
-                "retry_for": _run_notes.retry_for(
-                    given.get("retry_for", self.variable("gpufleet_retry_for", task_vars))
-                )
-            }
+            retry_for = _run_notes.retry_for(given.get("retry_for", self.variable("gpufleet_retry_for", task_vars)))
             if given.get("host"):
-                return patience
+                return {"retry_for": retry_for}
             kubeconfig = given.get("kubeconfig") or self.variable("gpufleet_kubeconfig", task_vars)
             if not kubeconfig:
                 aks = self.variable("gpufleet_aks", task_vars)
@@ -124,38 +122,30 @@ class ControllerAction(ActionBase):
                     kubeconfig = _aks_kubeconfig.path(aks)
         except FleetError as error:
             raise AnsibleActionFail(str(error)) from None
-        cluster = {
-            "kubeconfig": kubeconfig or None,
-            "context": given.get("context") or self.variable("gpufleet_context", task_vars),
-        }
+        kubeconfig = kubeconfig or None
+        context = given.get("context") or self.variable("gpufleet_context", task_vars)
         # `kubectl config use-context` in another terminal must not move a run to another cluster.
-        return {
-            **cluster,
-            **patience,
-            "context": cluster["context"] or _run_notes.recall("context", cluster["kubeconfig"]),
-        }
+        context = context or _run_notes.recall("context", kubeconfig)
+        return {"kubeconfig": kubeconfig, "context": context, "retry_for": retry_for}
 
     def _readings(self, cluster: object) -> str | None:
-        """What was read of the nodes holds within one play, and only while that has changed nothing."""
+        """The file of the nodes' readings. They hold within one play, and only while that has changed nothing."""
         play = self._task.get_play()._uuid
-        return (
-            None
-            if _run_notes.recall("stirred", play)
-            else str(_run_notes.path("readings", [play, cluster, self._task.args.get("host")]))
-        )
+        if _run_notes.recall("readings outdated", play):
+            return None
+        return str(_run_notes.path("readings", [play, cluster, self._task.args.get("host")]))
 
-    def arguments(self, task_vars: Json) -> Json:
+    def arguments(self, task_vars: Params) -> Params:
         self._refuse_null_limits()
         cluster = self._cluster(task_vars)
-        settings = {"settings": self._settings(task_vars)} if self.takes_settings else {}
-        readings = (
-            {"readings": self._readings([cluster.get("kubeconfig"), cluster.get("context")])}
-            if self.takes_readings
-            else {}
-        )
-        return {**self._task.args, **cluster, **settings, **readings}
+        arguments = {**self._task.args, **cluster}
+        if self.takes_settings:
+            arguments["settings"] = self._settings(task_vars)
+        if self.takes_readings:
+            arguments["readings"] = self._readings([cluster.get("kubeconfig"), cluster.get("context")])
+        return arguments
 
-    def execute(self, arguments: Json, task_vars: Json) -> Json:
+    def execute(self, arguments: Params, task_vars: Params) -> ModuleResult:
         local = connection_loader.get("ansible.builtin.local", self._play_context)
         local.set_options(direct={"pipelining": True})
         local._shell.set_options()
@@ -172,17 +162,20 @@ class ControllerAction(ActionBase):
             self._connection, self._task.delegate_to = saved
         # The arguments may hold a Secret, and are too long to read.
         result.pop("invocation", None)
+        self._note_for_later_tasks(arguments, result)
+        return dict(result)
+
+    def _note_for_later_tasks(self, arguments: Params, result: ModuleResult) -> None:
         if result.get("context") and not arguments.get("context"):
             _run_notes.keep("context", arguments.get("kubeconfig"), result["context"])
         if self.uses_kubernetes and not result.get("failed"):
             _run_notes.keep("answered", None, True)
         if result.get("failed") or (result.get("changed") and not self._task.check_mode):
-            _run_notes.keep("stirred", self._task.get_play()._uuid, True)
+            _run_notes.keep("readings outdated", self._task.get_play()._uuid, True)
         if self._task.check_mode and result.get("changed"):
             _run_notes.keep("changes predicted", None, True)
-        return dict(result)
 
-    def run(self, tmp: str | None = None, task_vars: Json | None = None) -> Json:
+    def run(self, tmp: str | None = None, task_vars: Params | None = None) -> ModuleResult:
         super().run(tmp, task_vars)
         task_vars = task_vars or {}
         if not _is_on_localhost(task_vars):
@@ -191,12 +184,11 @@ class ControllerAction(ActionBase):
 
 
 class AzureAction(ControllerAction):
-    def arguments(self, task_vars: Json) -> Json:
+    def arguments(self, task_vars: Params) -> Params:
         """gpufleet_aks gives what the task leaves out."""
         described = self.variable("gpufleet_aks", task_vars)
-        usual = (
-            {values.word(key): value for key, value in described.items() if values.word(key) in ARGUMENTS}
-            if isinstance(described, Mapping)
-            else {}
-        )
-        return {**usual, **super().arguments(task_vars)}
+        if not isinstance(described, Mapping):
+            return super().arguments(task_vars)
+        named = {values.word(key): value for key, value in described.items()}
+        defaults = {key: value for key, value in named.items() if key in aks_sign_in.ARGUMENTS}
+        return {**defaults, **super().arguments(task_vars)}

@@ -1,4 +1,7 @@
-"""Ansible takes a byte order mark for a part of an INI inventory's first line. It then renames a host or skips the file, and the run goes on."""
+"""Ansible takes a byte order mark for a part of an INI inventory's first line.
+
+It then renames a host or skips the file, and the run goes on.
+"""
 
 from __future__ import annotations
 
@@ -24,18 +27,17 @@ def _is_misread(path: Path) -> bool:
     return bool(lines) and not SAFE_START.match(lines[0]) and not all(map(NOTHING_TO_LOSE.fullmatch, lines))
 
 
+def _is_readable_ini(path: Path) -> bool:
+    has_ini_name = path.suffix in ("", ".ini") and not path.name.startswith(".")
+    return has_ini_name and os.access(path, os.R_OK) and path.is_file()
+
+
 def check(sources: Iterable[str]) -> None:
     # A source may also be a list of hosts, and too long for a path.
     for source in (Path(source) for source in sources if "," not in source):
         for path in sorted(source.iterdir()) if source.is_dir() else [source]:
-            if (
-                path.suffix in ("", ".ini")
-                and not path.name.startswith(".")
-                and os.access(path, os.R_OK)
-                and path.is_file()
-                and _is_misread(path)
-            ):
+            if _is_readable_ini(path) and _is_misread(path):
                 raise FleetError(
-                    f"{path} starts with a byte order mark, which Ansible misreads in an INI inventory. Save it as"
-                    " UTF-8 without one."
+                    f"{path} starts with a byte order mark, which Ansible misreads in an INI inventory. "
+                    "Save it as UTF-8 without one."
                 )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import combinations
@@ -15,8 +14,9 @@ from ansible.vars.plugins import get_vars_from_inventory_sources, get_vars_from_
 
 from ..module_utils._base.errors import FleetError
 from ..module_utils._base.text import listed
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import Params
 from ..module_utils._description import scope, variables
+from ._paths import folder_of
 from ._variable_names import PREFIX
 
 POOLS = f"{PREFIX}pools"
@@ -31,21 +31,21 @@ class Place:
     """A group or a host, with its fleet-wide variables. Of two that localhost sees, the higher rank wins."""
 
     title: str
-    variables: Json
+    variables: Params
     is_seen: bool
     rank: tuple[int, int] | None = None
     is_global: bool = False
 
 
 class Inventory:
-    def __init__(self, task: Any, task_vars: Json) -> None:
+    def __init__(self, task: Any, task_vars: Params) -> None:
         self.manager, self.loader, self.task_vars = task.get_variable_manager(), task.get_loader(), task_vars
         self.inventory = self.manager._inventory
         self.sources = task_vars.get("ansible_inventory_sources", [])
         self.localhost = self.inventory.get_host(task_vars["inventory_hostname"])
         self.places = [place for place in self._places() if place.variables]
 
-    def _variables(self, entity: Any) -> Json:
+    def _variables(self, entity: Any) -> Params:
         try:
             beside_inventory = get_vars_from_inventory_sources(self.loader, self.sources, [entity], "task")
             beside_playbook = get_vars_from_path(self.loader, self.loader.get_basedir(), [entity], "task")
@@ -57,15 +57,14 @@ class Inventory:
 
     def _unlisted_groups(self) -> list[str]:
         """Those with a file in group_vars, and no entry in the inventory."""
-        folders = (
-            source if os.path.isdir(source) else os.path.dirname(source) for source in self.sources if "," not in source
-        )
+        folders = (folder_of(source) for source in self.sources if "," not in source)
         names = {path.stem for folder in folders for path in Path(folder, "group_vars").glob("[!.]*")}
         return sorted(names - set(self.inventory.groups))
 
     def _host(self, host: Any) -> Place:
         found = self._variables(host)
-        # Our inventory plugin tells the node connection its cluster in this way. A later source may choose another connection.
+        # Our inventory plugin tells the node connection its cluster in this way.
+        # A later source may choose another connection.
         is_from_plugin = any(group.name == "gpufleet_nodes" for group in host.get_groups())
         if is_from_plugin or host.vars.get("ansible_connection") == "gpufleet.cluster.node":
             found = {name: value for name, value in found.items() if name not in CLUSTER}
@@ -74,9 +73,8 @@ class Inventory:
     def _places(self) -> Iterator[Place]:
         own = {"all", *(group.name for group in self.localhost.get_groups())}
         for name, group in self.inventory.groups.items():
-            yield Place(
-                f"the group {name}", self._variables(group), name in own, (group.depth, group.priority), name == "all"
-            )
+            rank = (group.depth, group.priority)
+            yield Place(f"the group {name}", self._variables(group), name in own, rank, is_global=name == "all")
         yield from map(self._host, {**self.inventory.hosts, self.localhost.name: self.localhost}.values())
         # Several inventories may share one group_vars, so these count only where nothing else describes a fleet.
         if POOLS not in self.task_vars:
@@ -102,18 +100,18 @@ class Inventory:
         ]
         if ignored := [name for name in differing if name not in chosen]:
             raise FleetError(
-                f"This run would ignore {listed(ignored)} of {place.title}: it runs on localhost, which is not part of"
-                f" that. {FIX}"
+                f"This run would ignore {listed(ignored)} of {place.title}: "
+                f"it runs on localhost, which is not part of that. {FIX}"
             )
 
-    def _check_rivals(self, first: Place, second: Place, chosen: set[str]) -> None:
+    def _check_same_rank(self, first: Place, second: Place, chosen: set[str]) -> None:
         if not first.rank or first.rank != second.rank:
             return
         shared = [name for name in first.variables if name in second.variables and name not in chosen]
         if differing := [name for name in shared if first.variables[name] != second.variables[name]]:
             raise FleetError(
-                f"localhost is in {first.title} and {second.title}, which differ in {listed(differing)}. One would be"
-                f" ignored. {FIX}"
+                f"localhost is in {first.title} and {second.title}, which differ in {listed(differing)}. "
+                f"One would be ignored. {FIX}"
             )
 
     def check(self, arguments: Collection[str]) -> None:
@@ -123,7 +121,7 @@ class Inventory:
             if not place.is_seen:
                 self._check_unseen(place, chosen)
         for first, second in combinations((place for place in self.places if place.is_seen), 2):
-            self._check_rivals(first, second, chosen)
+            self._check_same_rank(first, second, chosen)
 
     def of_localhost_alone(self) -> set[str]:
         """The variables that a node would not see."""

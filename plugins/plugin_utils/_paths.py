@@ -7,20 +7,21 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..module_utils._base import values
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import Params
 from ..module_utils._description import variables
 
 ANY_KEY = "*"
 
 
-def find_file(path: object, task_vars: Json) -> object:
-    """In the current folder, beside the inventory, or beside the playbook."""
+def folder_of(inventory_source: str) -> str:
+    return inventory_source if os.path.isdir(inventory_source) else os.path.dirname(inventory_source)
+
+
+def find_file(path: object, task_vars: Params) -> object:
+    """The file in the current folder, beside the inventory, or beside the playbook."""
     if not isinstance(path, str) or not path.strip():
         return path
-    inventories = [
-        source if os.path.isdir(source) else os.path.dirname(source)
-        for source in task_vars.get("ansible_inventory_sources", [])
-    ]
+    inventories = map(folder_of, task_vars.get("ansible_inventory_sources", []))
     candidates = [
         os.path.abspath(os.path.join(folder, os.path.expanduser(path.strip())))
         for folder in (".", *inventories, task_vars["playbook_dir"])
@@ -42,17 +43,15 @@ def _changed(value: Any, keys: tuple[str, ...], change: Callable[[object], objec
     }
 
 
-def resolved(settings: Json, task_vars: Json) -> Json:
+def resolved(settings: Params, task_vars: Params) -> Params:
+    """The settings, with every file's path made absolute."""
+
+    def find_chart(chart: object) -> object:
+        is_path = values.word(chart).startswith((".", "~"))
+        return find_file(chart, task_vars) if is_path else chart
+
     for keys in (("pools", "mig", "config_file"), ("monitoring", "dashboards"), ("monitoring", "counters_file")):
         settings = _changed(settings, keys, lambda path: find_file(path, task_vars))
-    settings = _changed(
-        settings,
-        ("operator", ANY_KEY, "chart"),
-        lambda chart: find_file(chart, task_vars) if values.word(chart).startswith((".", "~")) else chart,
-    )
-    return {
-        **settings,
-        "report_dir": os.path.abspath(
-            os.path.expanduser(str(settings.get("report_dir") or variables.ALL["report_dir"].default))
-        ),
-    }
+    settings = _changed(settings, ("operator", ANY_KEY, "chart"), find_chart)
+    report_dir = str(settings.get("report_dir") or variables.ALL["report_dir"].default)
+    return {**settings, "report_dir": os.path.abspath(os.path.expanduser(report_dir))}

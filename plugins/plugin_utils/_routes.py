@@ -1,4 +1,7 @@
-"""The way to a node's agent, noted for the run's later tasks. Each is a new process, and loading a kubeconfig takes longer than most tasks."""
+"""The way to a node's agent, noted for the run's later tasks.
+
+Each task is a new process, and loading a kubeconfig takes longer than most tasks.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ import os
 from dataclasses import asdict
 from typing import NamedTuple
 
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import Json, Params
 from ..module_utils._clients.kube import agent
 from ..module_utils._clients.kube.client import Client
 from ..module_utils._clients.kube.credentials import Credentials, Login
@@ -23,7 +26,7 @@ class Route(NamedTuple):
     is_recalled: bool
 
 
-def _key(options: Json, node: str) -> object:
+def _key(options: Params, node: str) -> object:
     return options["kubeconfig"], options["context"], node
 
 
@@ -38,29 +41,22 @@ def _keep_file(path: str) -> str:
     return f"{path}.kept" if os.path.exists(f"{path}.kept") else os.path.abspath(path)
 
 
-def find(options: Json, node: str) -> Route:
+def find(options: Params, node: str) -> Route:
     _run_notes.forget("route", _key(options, node))
     client = Client({**options, "scratch": str(_run_notes.folder())})
-    pod = {
-        "metadata": {
-            key: value for key, value in agent.require(client, node)["metadata"].items() if key in ("namespace", "name")
-        }
-    }
+    metadata = agent.require(client, node)["metadata"]
+    pod = {"metadata": {"namespace": metadata["namespace"], "name": metadata["name"]}}
     login = client.credentials.current()
     settings = asdict(login.configuration)
     settings |= {name: _keep_file(settings[name]) for name in FILES if settings[name]}
     sources = list(map(os.path.expanduser, (client.credentials.kubeconfig or "").split(os.pathsep)))
-    token = login.authorization
-    _run_notes.keep(
-        "route",
-        _key(options, node),
-        {"settings": settings, "token": token, "pod": pod, "sources": sources, "stamps": _stamps(sources)},
-    )
+    note = {"settings": settings, "token": login.authorization, "pod": pod, "sources": sources}
+    _run_notes.keep("route", _key(options, node), {**note, "stamps": _stamps(sources)})
     return Route(client, pod, is_recalled=False)
 
 
-def recall(options: Json, node: str) -> Route | None:
-    """It serves for exec alone. A kubeconfig that was written since may name another cluster."""
+def recall(options: Params, node: str) -> Route | None:
+    """The noted route, for exec alone. A kubeconfig that was written since may name another cluster."""
     note = _run_notes.recall("route", _key(options, node))
     if not note or note["stamps"] != _stamps(note["sources"]):
         return None

@@ -13,7 +13,7 @@ PREFIX = "gpufleet_"
 
 
 def _check_spelling(name: str) -> None:
-    """Of a name that does not start with our prefix, or that has capitals."""
+    """Refuses a near miss: a name that does not start with our prefix, or that has capitals."""
     lowered = name.lower()
     if lowered.startswith(PREFIX) and lowered.removeprefix(PREFIX) in description.VARIABLES:
         raise FleetError(f"{name} would be ignored: the names of variables are case-sensitive. Write {lowered}.")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from ..._base.errors import FleetError
 from ..._base.threads import concurrently
-from ..._base.types import Json
+from ..._base.types import Json, ModuleResult
 from ..._model.kube import drift, ownership
 from ..._model.kube.causes import Cause
 from ..._model.kube.documents import WORKLOADS, diff_of, essence, title
@@ -31,7 +31,8 @@ PRUNED_KINDS = (
     "rbac.authorization.k8s.io/v1/ClusterRoleBinding",
 )
 NEVER_PRUNED = ("Namespace", "PersistentVolume", "PersistentVolumeClaim", "Secret")
-# Not in the inventory: the fleet's record is state, a digest could betray a Secret, and site makes a RuntimeClass only once.
+# Not in the inventory: the fleet's record is state, a digest could betray a Secret,
+# and site makes a RuntimeClass only once.
 UNWATCHED = (f"ConfigMap {SYSTEM_NAMESPACE}/gpufleet", "Secret", "RuntimeClass")
 
 
@@ -51,7 +52,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Whole:
-    """Says that a task's objects are all that its scope has, in these pools or in every pool."""
+    """The part of a scope for which a task has every object: that of these pools, or all of it."""
 
     scope: str
     pools: Collection[str] | None = None
@@ -84,7 +85,7 @@ def _is_managed(client: Client, live: Json) -> bool:
 def is_our_namespace(live: Json) -> bool:
     """Taking our label off one is a user's way to keep it.
 
-    One whose managers were cleared stays ours: it is never pruned, and teardown spares it if it holds anything of others'.
+    One whose managers were cleared stays ours. It is never pruned, and teardown spares it if it holds others' objects.
     """
     return ownership.has_our_label(live) and (ownership.is_managed(live) or not live["metadata"].get("managedFields"))
 
@@ -104,8 +105,8 @@ def _claim(client: Client, item: Json, live: Json | None) -> Json:
         )
     if live and labels_of(live).get(SCOPE) not in (None, labels_of(item).get(SCOPE)):
         raise FleetError(
-            f"{title(item)} exists and belongs to the scope {labels_of(live)[SCOPE]}. Remove it, or choose another"
-            " name."
+            f"{title(item)} exists and belongs to the scope {labels_of(live)[SCOPE]}. "
+            "Remove it, or choose another name."
         )
     return ownership.stamped(item) if ownership.has_our_label(item) else item
 
@@ -145,11 +146,12 @@ def _try(client: Client, item: Json, live: Json | None) -> Change:
 def _binds_one_of(item: Json, items: list[Json]) -> bool:
     role = item.get("roleRef", {})
     namespace = item["metadata"].get("namespace") if role.get("kind") == "Role" else None
-    return any(
-        (other["kind"], name_of(other), other["metadata"].get("namespace"))
-        == (role.get("kind"), role.get("name"), namespace)
-        for other in items
-    )
+    bound = (role.get("kind"), role.get("name"), namespace)
+    return any((other["kind"], name_of(other), other["metadata"].get("namespace")) == bound for other in items)
+
+
+def _lacks_namespace(error: ApiError) -> bool:
+    return error.status == 404 and error.body.get("details", {}).get("kind") == "namespaces"
 
 
 def _refusal(item: Json, live: Json | None, error: ApiError) -> FleetError:
@@ -179,12 +181,8 @@ def _compare(client: Client, items: list[Json], check_mode: bool) -> list[Change
         try:
             return _try(client, item, live)
         except ApiError as error:
-            # A namespace that is not made yet cannot be tried. In check mode, an earlier task may be the one to make it.
-            if (
-                error.body.get("details", {}).get("kind") == "namespaces"
-                and error.status == 404
-                and (check_mode or namespace in namespaces)
-            ):
+            # Nothing can be tried in a namespace that is not made yet. In check mode, an earlier task may make it.
+            if _lacks_namespace(error) and (check_mode or namespace in namespaces):
                 return Change(item, None, item)
             # Only an account that may bind any role can try a binding whose role is not made yet.
             if error.status == 404 and _binds_one_of(item, items):
@@ -216,11 +214,10 @@ def surplus(
 ) -> list[Json]:
     searched = [*kinds, *(f"{item['apiVersion']}/{item['kind']}" for item in items)]
     wanted = {client.path_of(item) for item in items}
+    prunable = [kind for kind in searched if kind.rpartition("/")[2] not in NEVER_PRUNED]
     return [
         item
-        for item in find_ours(
-            client, (kind for kind in searched if kind.rpartition("/")[2] not in NEVER_PRUNED), {SCOPE: scope}
-        )
+        for item in find_ours(client, prunable, {SCOPE: scope})
         if client.path_of(item) not in wanted
         and not is_leaving(item)
         and Whole(scope, pools).covers(scope, labels_of(item).get(POOL))
@@ -243,11 +240,9 @@ def write(
     # A workload that left may hold what its successor needs. The rest stays until no old pod uses it.
     for item in (item for item in pruned if item["kind"] in WORKLOADS):
         client.delete(client.path_of(item))
-    warnings = (
-        []
-        if wait_seconds is None
-        else rollout.wait(client, [item for item in items if item["kind"] in WORKLOADS], wait_seconds)
-    )
+    warnings = []
+    if wait_seconds is not None:
+        warnings = rollout.wait(client, [item for item in items if item["kind"] in WORKLOADS], wait_seconds)
     for item in (item for item in pruned if item["kind"] not in WORKLOADS):
         client.delete(client.path_of(item))
     return warnings
@@ -272,9 +267,9 @@ def _record(
             for name, entry in entries.items()
             if name not in gone and not (whole and whole.covers(entry.scope, entry.pool))
         }
-        return kept | {
-            name: inventory.renewed(entries.get(name), entry, stored) for name, (entry, stored) in fresh.items()
-        }
+        for name, (entry, stored) in fresh.items():
+            kept[name] = inventory.renewed(entries.get(name), entry, stored)
+        return kept
 
     return inventory.update(client, edit, check_mode)
 
@@ -286,7 +281,7 @@ def converge(
     wait_seconds: float | None,
     check_mode: bool,
     whole: Whole | None = None,
-) -> Json:
+) -> ModuleResult:
     """The result of a task that applies these objects."""
     compared = _compare(client, items, check_mode)
     changes = [change for change in compared if change.is_needed]
@@ -303,17 +298,12 @@ def converge(
         if error.status != 403:
             raise
         warnings.append(
-            f"These objects are not recorded for verify, since this account may not write the {inventory.TITLE}. Grant"
-            " that."
+            f"These objects are not recorded for verify, since this account may not write the {inventory.TITLE}. "
+            "Grant that."
         )
     if recorded and not diff:
-        diff.append(
-            {
-                "after_header": inventory.TITLE,
-                "before": "",
-                "after": "".join(f"the record of {name}\n" for name in recorded),
-            }
-        )
+        lines = "".join(f"the record of {name}\n" for name in recorded)
+        diff.append({"after_header": inventory.TITLE, "before": "", "after": lines})
     if not check_mode:
         warnings += write(client, items, [], pruned, wait_seconds)
     return {

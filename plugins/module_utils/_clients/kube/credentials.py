@@ -84,7 +84,7 @@ class Credentials:
         return self.renew(login)
 
     def renew(self, stale: Login) -> Login:
-        """The login that replaces `stale`. It is an equal one where no other can be had."""
+        """The login that replaces `stale`. It is an equal one where there is no other."""
         with self._lock:
             if self._login != stale or not self._sign_in:
                 return self._login
@@ -116,10 +116,8 @@ def _plugin_failures_raised() -> Iterator[None]:
     finally:
         logging.getLogger().removeHandler(collector)
     if failures:
-        raise FleetError(
-            f"The kubeconfig's credential plugin failed: {' '.join(failures[0].split())[:300]}. Install it, or log in"
-            " again."
-        )
+        cause = " ".join(failures[0].split())[:300]
+        raise FleetError(f"The kubeconfig's credential plugin failed: {cause}. Install it, or log in again.")
 
 
 def _checked_address(host: str) -> str:
@@ -201,8 +199,8 @@ def _from_kubeconfig(path: str, context: str | None, scratch: str | None) -> Cre
         from kubernetes.config import kube_config
     except ImportError as error:
         raise FleetError(
-            "The controller's Python lacks the kubernetes package. Run pip install -r on the collection's"
-            " requirements.txt."
+            "The controller's Python lacks the kubernetes package. "
+            "Run pip install -r on the collection's requirements.txt."
         ) from error
 
     if not any(os.path.isfile(os.path.expanduser(part)) for part in path.split(os.pathsep)):
@@ -210,8 +208,8 @@ def _from_kubeconfig(path: str, context: str | None, scratch: str | None) -> Cre
         if re.search(r"[\n{]|^[A-Za-z0-9+/=]{200,}$", path):
             raise FleetError("The kubeconfig must be a file's path, and looks like its content. Put that into a file.")
         raise FleetError(
-            f"There is no kubeconfig at {path}. Set gpufleet_kubeconfig or KUBECONFIG, or K8S_AUTH_HOST and"
-            " K8S_AUTH_API_KEY."
+            f"There is no kubeconfig at {path}. "
+            "Set gpufleet_kubeconfig or KUBECONFIG, or K8S_AUTH_HOST and K8S_AUTH_API_KEY."
         )
     for part in path.split(os.pathsep):
         user_files.check_size(os.path.expanduser(part), "The kubeconfig", user_files.CREDENTIALS)

@@ -99,7 +99,7 @@ def try_workload(client: Client, workload: Json, namespace: str) -> Refusal | No
 
 
 def holds_in(client: Client, refusal: Refusal, namespace: Json) -> bool:
-    """Whether a refusal in another namespace is sure to hold in this one. Only a built-in policy can be read to tell."""
+    """Whether a refusal in another namespace is sure to hold in this one. Only a built-in policy can tell."""
     names = POLICY_AND_BINDING.search(refusal.text)
     if not names:
         return False

@@ -26,7 +26,7 @@ KEY = "objects.json.zlib"
 
 @dataclass(frozen=True)
 class Entry:
-    """`source` is a digest of the content that we sent."""
+    """One applied object. `source` is a digest of the content that we sent."""
 
     api_version: str
     kind: str
@@ -67,7 +67,7 @@ def entry_for(wanted: Json, stored: Json, scope: str) -> Entry:
 
 
 def renewed(recorded: Entry | None, fresh: Entry, stored: Json) -> Entry:
-    """An entry that still holds is kept, so that a new default or an allowed addition does not make a run report a change."""
+    """The entry to store. One that still holds is kept, so that a new default or an allowed addition is no change."""
     if not recorded or replace(recorded, filled=fresh.filled) != fresh:
         return fresh
     return fresh if drift.differences(stored, recorded.baseline) else recorded
@@ -109,12 +109,11 @@ def _write(client: Client, stored: Json | None, entries: Inventory) -> None:
         client.request("PATCH", PATH, patch, kind="application/merge-patch+json")
         return
     metadata = {"name": NAME, "namespace": SYSTEM_NAMESPACE, "labels": {**OURS, SCOPE: "gpufleet.objects"}}
-    client.request(
-        "POST", PATH.rpartition("/")[0], ownership.stamped({"metadata": metadata, "binaryData": _encode(entries)})
-    )
+    config_map = ownership.stamped({"metadata": metadata, "binaryData": _encode(entries)})
+    client.request("POST", f"{NAMESPACE_PATH}/configmaps", config_map)
 
 
-def _has_a_home(client: Client) -> bool:
+def _has_namespace(client: Client) -> bool:
     namespace = client.get(NAMESPACE_PATH)
     return namespace is not None and not is_leaving(namespace)
 
@@ -126,7 +125,7 @@ def update(client: Client, edit: Callable[[Inventory], Inventory], check_mode: b
         before = _decode(stored)
         after = edit(before)
         differing = sorted(name for name in {*before, *after} if before.get(name) != after.get(name))
-        if not differing or not (stored or _has_a_home(client)):
+        if not differing or not (stored or _has_namespace(client)):
             return []
         try:
             if not check_mode:

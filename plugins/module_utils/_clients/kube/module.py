@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ..._base import secrets
 from ..._base.errors import FleetError
-from ..._base.types import Json
+from ..._base.types import Params
 from . import credentials
 
 
@@ -19,18 +19,23 @@ class Module(AnsibleModule):
         """Not to the system's log: settings and manifests can hold secrets."""
 
 
-def run(arguments: Json, work: Callable[[Json, bool], Json], uses_kubernetes: bool = True, **rules: Any) -> None:
-    """`work` gets the parameters and whether this is check mode."""
+def run(
+    arguments: Mapping[str, Any],
+    work: Callable[[Params, bool], Mapping[str, Any]],
+    uses_kubernetes: bool = True,
+    **rules: Any,
+) -> None:
+    """Runs a module. `work` gets the parameters and whether this is check mode."""
     module = Module(
         argument_spec={**(credentials.ARGUMENTS if uses_kubernetes else {}), **arguments},
         supports_check_mode=True,
         **rules,
     )
-    # A large cluster's lists are millions of small objects with no cycles, which the collector would walk again and again.
+    # A large cluster's lists are millions of small objects with no cycles, which the collector would keep walking.
     gc.set_threshold(100_000)
     try:
         with secrets.kept_out_of_errors(module.params):
-            result = work(module.params, module.check_mode)
+            result = dict(work(module.params, module.check_mode))
     except FleetError as error:
         module.fail_json(msg=str(error), **error.returned())
     for warning in result.pop("warnings", []):

@@ -37,8 +37,8 @@ def _checked(url: str, source: str) -> str:
     if not _is_valid(url):
         # The URL is not quoted, since it may hold a password.
         raise FleetError(
-            f"{source} is not a proxy's URL. Write it as http://HOST:PORT, https://HOST:PORT or socks5://HOST:PORT, and"
-            " percent-encode any login."
+            f"{source} is not a proxy's URL. "
+            "Write it as http://HOST:PORT, https://HOST:PORT or socks5://HOST:PORT, and percent-encode any login."
         )
     return url
 

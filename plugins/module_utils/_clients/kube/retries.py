@@ -17,7 +17,7 @@ REST = 10
 
 
 class ApiError(ClusterError):
-    """The status is 0 where no answer came."""
+    """A request that failed. The status is 0 where no answer came."""
 
     def __init__(
         self, status: int, text: str, body: Json | None = None, retry_after: int = 0, cause: Cause | None = None
@@ -47,7 +47,7 @@ class Unreachable(ApiError):
 
 
 class Retries:
-    """One for all the threads of a client."""
+    """The retry policy that all the threads of a client share."""
 
     def __init__(self, seconds: float | None) -> None:
         self.chosen = seconds
@@ -56,10 +56,12 @@ class Retries:
 
     @property
     def seconds(self) -> float:
-        return self.chosen if self.chosen is not None else OUTAGE if self.has_answered else FIRST_CONTACT
+        if self.chosen is not None:
+            return self.chosen
+        return OUTAGE if self.has_answered else FIRST_CONTACT
 
     def run(self, attempt: Callable[[], Outcome], tries: int = TRIES) -> Outcome:
-        """A server that is away or overloaded is waited for. Any other passing failure gets `tries`."""
+        """A server that is away or overloaded is waited for. Any other transient failure gets `tries`."""
         started, pause, was_away = time.monotonic(), 0.25, False
         while True:
             if self._given_up and time.monotonic() < self._given_up[0]:
@@ -76,8 +78,10 @@ class Retries:
                 else:
                     tries -= 1
                     # A server that has just started refuses everyone until it has read its roles.
-                    passing = error.status in (0, 429, 500, 502, 503, 504) or (was_away and error.status in (401, 403))
-                    if not (passing and tries) or (late and error.status == 0):
+                    transient = error.status in (0, 429, 500, 502, 503, 504) or (
+                        was_away and error.status in (401, 403)
+                    )
+                    if not (transient and tries) or (late and error.status == 0):
                         raise
                 time.sleep(max(pause * random.uniform(1, 1.5), min(error.retry_after, LONGEST_PAUSE)))
                 pause = min(2 * pause, 4)

@@ -26,7 +26,7 @@ from ..._model.kube.objects import (
 from ..._model.kube.pod_trouble import one_line, trouble_of
 from .client import METADATA, NODES, Client, selecting
 
-# The kubelet's first retry comes after 10 s. A trouble that outlasts it is no passing one.
+# The kubelet's first retry comes after 10 s. A failure that outlasts it is not transient.
 PATIENCE = 15
 # A container with no probe is Ready from its start until the kubelet notices that it has crashed.
 STEADY_LOOKS = 2
@@ -35,18 +35,23 @@ REVISION = "controller-revision-hash"
 
 @dataclass
 class Progress:
-    """Each place is a node of a DaemonSet, or a pod of another workload."""
+    """How far a roll-out is. Each place is a node of a DaemonSet, or a pod of another workload."""
 
     ready: int = 0
     starting: list[str] = field(default_factory=list)
     outdated: list[str] = field(default_factory=list)
     troubles: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def is_complete(self) -> bool:
+        return not (self.starting or self.outdated or self.troubles)
+
     def explain(self) -> str:
         if not self.troubles:
             return f"still waiting for {listed(self.starting + self.outdated)}"
         place, trouble = next(iter(self.troubles.items()))
-        return f"{place}{f' and {len(self.troubles) - 1} more' if len(self.troubles) > 1 else ''}: {trouble}"
+        others = f" and {len(self.troubles) - 1} more" if len(self.troubles) > 1 else ""
+        return f"{place}{others}: {trouble}"
 
 
 def _children(client: Client, workload: Json, api_version: str, kind: str) -> list[Json]:
@@ -85,13 +90,9 @@ def _note(progress: Progress, place: str, trouble: str | None) -> None:
 
 
 def _place(daemon_pod: Json) -> str | None:
-    """One that is not scheduled yet names its node in its affinity."""
-    required = (
-        daemon_pod["spec"]
-        .get("affinity", {})
-        .get("nodeAffinity", {})
-        .get("requiredDuringSchedulingIgnoredDuringExecution", {})
-    )
+    """The pod's node. One that is not scheduled yet names its node in its affinity."""
+    affinity = daemon_pod["spec"].get("affinity", {}).get("nodeAffinity", {})
+    required = affinity.get("requiredDuringSchedulingIgnoredDuringExecution", {})
     named = (
         entry["values"][0] for term in required.get("nodeSelectorTerms", []) for entry in term.get("matchFields", [])
     )
@@ -116,9 +117,9 @@ def _is_done(client: Client, daemon_set: Json) -> bool:
     """This spares a list of the pods. The nodes are counted, since the controller may not have seen a new label yet."""
     spec = daemon_set["spec"]["template"]["spec"]
     nodes = client.each(NODES, selecting(spec.get("nodeSelector", {})), accept=METADATA)
-    return is_updated(daemon_set) and sum(selects_node(spec, node) for node in nodes) == daemon_set["status"].get(
-        "numberReady", 0
-    )
+    if not is_updated(daemon_set):
+        return False
+    return bool(sum(selects_node(spec, node) for node in nodes) == daemon_set["status"].get("numberReady", 0))
 
 
 def _daemon_set_progress(client: Client, workload: Json, events: list[Json]) -> Progress:
@@ -132,8 +133,8 @@ def _daemon_set_progress(client: Client, workload: Json, events: list[Json]) -> 
     if selected and not nodes:
         taint = taint_text(repelling_taints(spec, selected[0])[0])
         raise FleetError(
-            f"{title(workload)} runs on no node: it does not tolerate {taint} on {name_of(selected[0])}. Add the"
-            " toleration."
+            f"{title(workload)} runs on no node: it does not tolerate {taint} on {name_of(selected[0])}. "
+            "Add the toleration."
         )
     pods = {}
     for pod, current in daemon_pods(client, workload):
@@ -184,7 +185,9 @@ def _progress(client: Client, item: Json) -> Progress:
     if item["kind"] == "DaemonSet" and _is_done(client, workload):
         return Progress(ready=workload["status"].get("numberReady", 0))
     events = client.all_of("v1", "Event", item["metadata"]["namespace"])
-    return (_daemon_set_progress if item["kind"] == "DaemonSet" else _replicas_progress)(client, workload, events)
+    if item["kind"] == "DaemonSet":
+        return _daemon_set_progress(client, workload, events)
+    return _replicas_progress(client, workload, events)
 
 
 def _has_probes(workload: Json) -> bool:
@@ -209,7 +212,7 @@ def wait(client: Client, workloads: list[Json], seconds: float) -> list[str]:
     for __ in attempts(seconds):
         for name, item in list(waiting.items()):
             progress = latest[name] = _progress(client, item)
-            if not (progress.starting or progress.outdated or progress.troubles):
+            if progress.is_complete:
                 steady[name] += 1
                 if steady[name] > 0:
                     del waiting[name]
@@ -221,6 +224,6 @@ def wait(client: Client, workloads: list[Json], seconds: float) -> list[str]:
                 give_up(name, "is stuck")
         if not waiting:
             break
-    for name in [name for name in waiting if latest[name].starting or latest[name].outdated or latest[name].troubles]:
+    for name in [name for name in waiting if not latest[name].is_complete]:
         give_up(name, f"is not ready after {seconds:.0f} s")
     return warnings
