@@ -49,7 +49,7 @@ definitions:
 """
 
 from ..module_utils._base.types import Json
-from ..module_utils._capabilities.monitoring import delivery
+from ..module_utils._capabilities.monitoring import converge
 from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
 from ..module_utils._description import description
@@ -64,9 +64,9 @@ ARGUMENTS = {
 def work(params: Json, check_mode: bool) -> Json:
     client, fleet, planned = Client(params), description.parse(params["settings"]), params["monitoring"]
     if params["part"] == "grafana":
-        return delivery.for_grafana(client, fleet, planned, check_mode)
-    secret = delivery.converge_secret(client, fleet, planned, check_mode) if planned["stack"] == "bundled" else {}
-    return {**secret, **delivery.for_prometheus(client, fleet, planned, check_mode)}
+        return converge.for_grafana(client, fleet, planned, check_mode)
+    secret = converge.converge_secret(client, fleet, planned, check_mode) if planned["stack"] == "bundled" else {}
+    return {**secret, **converge.for_prometheus(client, fleet, planned, check_mode)}
 
 
 def main() -> None:

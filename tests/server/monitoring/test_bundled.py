@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import config, delivery
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import config, converge
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
 from ansible_collections.gpufleet.cluster.plugins.module_utils._plan import prometheus_source
 
@@ -56,7 +56,7 @@ def test_prometheus_loads_the_rules_finds_the_alertmanager_and_writes_remotely(t
         "tls_config": {"ca_file": "ca.crt"},
         "queue_config": {"batch_send_deadline": "1s"},
     }
-    (item,) = delivery.for_prometheus(
+    (item,) = converge.for_prometheus(
         None, fleet(interval=1, alertmanagers=f"{url}/main", remote_write=store), PLANNED, False
     )["definitions"]
     for name, text in item["data"].items():
@@ -106,7 +106,7 @@ def test_a_users_dashboard_gets_a_uid_and_the_data_source(tmp_path, encoding):
     (tmp_path / "Mine.JSON").write_text(
         json.dumps({"dashboard": DASHBOARD}, indent=1).replace("\n", "\r\n"), encoding=encoding
     )
-    (text,) = delivery.for_grafana(None, fleet(dashboards=str(tmp_path)), PLANNED, False)["definitions"][-1][
+    (text,) = converge.for_grafana(None, fleet(dashboards=str(tmp_path)), PLANNED, False)["definitions"][-1][
         "data"
     ].values()
     assert [json.loads(text)[key] for key in ("title", "panels")] == [
@@ -114,7 +114,7 @@ def test_a_users_dashboard_gets_a_uid_and_the_data_source(tmp_path, encoding):
         [{"datasource": "gpufleet-prometheus"}],
     ]
     with pytest.raises(FleetError, match="as another has"):
-        delivery.for_grafana(None, fleet(dashboards=[str(tmp_path)] * 2), PLANNED, False)
+        converge.for_grafana(None, fleet(dashboards=[str(tmp_path)] * 2), PLANNED, False)
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_a_users_dashboard_gets_a_uid_and_the_data_source(tmp_path, encoding):
 def test_a_bad_dashboard_is_named(tmp_path, content, message):
     (tmp_path / "bad.json").write_text(content)
     with pytest.raises(FleetError, match=rf"bad\.json {message}"):
-        delivery.for_grafana(None, fleet(dashboards=str(tmp_path / "bad.json")), PLANNED, False)
+        converge.for_grafana(None, fleet(dashboards=str(tmp_path / "bad.json")), PLANNED, False)
 
 
 def test_a_url_gets_the_token_the_headers_and_the_selector_over_tls(tmp_path):

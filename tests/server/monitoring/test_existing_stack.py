@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import delivery, operator
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import converge, operator
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import apply
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.kube import documents
@@ -96,7 +96,7 @@ def test_the_objects_fit_the_operators_real_schemas(cluster, prometheus, capture
     prometheus(LIKE_THE_CHART)
     client = admission.Client(cluster.access)
     items = documents.prepare(
-        delivery.for_prometheus(client, fleet(), {**PLANNED, "beside_aks": ["training"]}, False)["definitions"], "test"
+        converge.for_prometheus(client, fleet(), {**PLANNED, "beside_aks": ["training"]}, False)["definitions"], "test"
     )
     assert [apply.converge(client, items, [], None, False)["applied"] for _ in range(2)] == [
         ["PodMonitor gpufleet-system/gpufleet", "PrometheusRule gpufleet-system/gpufleet"],
@@ -144,21 +144,21 @@ def test_they_carry_the_labels_and_lie_in_the_namespace_that_prometheus_selects(
             "ruleNamespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "grafana"}},
         }
     )
-    result = delivery.for_prometheus(cluster.client, fleet(), PLANNED, False)
+    result = converge.for_prometheus(cluster.client, fleet(), PLANNED, False)
     assert places(result) == {
         "PodMonitor": ("monitoring", {"release": "stack"}),
         "PrometheusRule": ("grafana", {"team": "sre"}),
     }
     prometheus({"ruleSelector": {}})
-    result = delivery.for_prometheus(cluster.client, fleet(), PLANNED, False)
+    result = converge.for_prometheus(cluster.client, fleet(), PLANNED, False)
     assert (list(places(result)), "selects no PodMonitor" in result["warnings"][0]) == (["PrometheusRule"], True)
     with pytest.raises(FleetError, match="Did you mean monitoring/main"):
-        delivery.for_prometheus(cluster.client, fleet(monitoring={"prometheus": "monitoring/mian"}), PLANNED, False)
+        converge.for_prometheus(cluster.client, fleet(monitoring={"prometheus": "monitoring/mian"}), PLANNED, False)
 
 
 def test_dashboards_go_where_grafanas_sidecar_looks(cluster, prometheus):
     prometheus(LIKE_THE_CHART)
-    assert places(delivery.for_grafana(cluster.client, fleet(), PLANNED, False)) == {
+    assert places(converge.for_grafana(cluster.client, fleet(), PLANNED, False)) == {
         "ConfigMap": ("monitoring", {"grafana_dashboard": "1"})
     }
     sidecar = {
@@ -167,14 +167,14 @@ def test_dashboards_go_where_grafanas_sidecar_looks(cluster, prometheus):
         "env": [{"name": "LABEL", "value": "boards"}, {"name": "LABEL_VALUE", "value": "yes"}],
     }
     cluster.create(admission.item("Deployment", {"containers": [sidecar]}, "grafana"))
-    assert places(delivery.for_grafana(cluster.client, fleet(), PLANNED, False)) == {
+    assert places(converge.for_grafana(cluster.client, fleet(), PLANNED, False)) == {
         "ConfigMap": ("grafana", {"boards": "yes"})
     }
 
 
 def test_without_an_operator_they_are_files(cluster, tmp_path):
     described = fleet(report_dir=str(tmp_path))
-    for deliver in (delivery.for_prometheus, delivery.for_grafana):
+    for deliver in (converge.for_prometheus, converge.for_grafana):
         assert [
             deliver(cluster.client, described, PLANNED, check_mode)["changed"] for check_mode in (True, False, False)
         ] == [True, True, False]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import delivery, operator
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import converge, operator
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import apply
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.kube import documents
 from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.teardown import run as teardown
@@ -24,7 +24,7 @@ ENFORCING = {**EVERYWHERE, "enforcedNamespaceLabel": "namespace"}
 
 
 def delivered(cluster, **planned):
-    return delivery.for_prometheus(cluster.client, stack.fleet(), {**stack.PLANNED, **planned}, False)
+    return converge.for_prometheus(cluster.client, stack.fleet(), {**stack.PLANNED, **planned}, False)
 
 
 def may(cluster, verb, namespace):
