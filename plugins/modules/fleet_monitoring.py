@@ -11,7 +11,8 @@ author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Make a fleet's scrape jobs, rules and dashboards for its monitoring stack
 description:
   - For the bundled stack or a Prometheus Operator's, it returns objects, which the roles apply.
-  - A bundled configuration with credentials is returned without them. The module itself keeps the whole one in the Secret C(prometheus-config).
+  - A bundled configuration with credentials is returned without them.
+    The module itself keeps the whole one in the Secret C(prometheus-config).
   - For any other stack it writes files into the folder C(monitoring) under C(gpufleet_report_dir).
 extends_documentation_fragment:
   - gpufleet.cluster.cluster
@@ -48,11 +49,12 @@ definitions:
   elements: dict
 """
 
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._capabilities.monitoring import converge
 from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
 from ..module_utils._description import description
+from ..module_utils._plan.model import MonitoringPlan
 
 ARGUMENTS = {
     "settings": {"type": "dict", "default": {}},
@@ -61,11 +63,13 @@ ARGUMENTS = {
 }
 
 
-def work(params: Json, check_mode: bool) -> Json:
-    client, fleet, planned = Client(params), description.parse(params["settings"]), params["monitoring"]
+def work(params: Params, check_mode: bool) -> ModuleResult:
+    client = Client(params)
+    fleet = description.parse(params["settings"])
+    planned = MonitoringPlan.from_json(params["monitoring"])
     if params["part"] == "grafana":
         return converge.for_grafana(client, fleet, planned, check_mode)
-    secret = converge.converge_secret(client, fleet, planned, check_mode) if planned["stack"] == "bundled" else {}
+    secret = converge.converge_secret(client, fleet, planned, check_mode) if planned.stack == "bundled" else {}
     return {**secret, **converge.for_prometheus(client, fleet, planned, check_mode)}
 
 

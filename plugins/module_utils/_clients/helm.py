@@ -17,7 +17,7 @@ from .kube.client import Client
 
 @dataclass(frozen=True)
 class Step:
-    """`before` is the installed version, and None where nothing is installed yet."""
+    """An install or an upgrade of a chart. `before` is the installed version, and None where there is none."""
 
     chart: Chart
     before: str | None
@@ -36,13 +36,14 @@ class Helm:
         program = shutil.which("helm")
         if not program:
             raise FleetError(
-                "gpufleet_operator needs the helm program, which is not on the controller's PATH. Install it, or"
-                " install the operator yourself."
+                "gpufleet_operator needs the helm program, which is not on the controller's PATH."
+                " Install it, or install the operator yourself."
             )
-        self.client, self.program = client, program
+        self.client = client
+        self.program = program
 
     def _environment(self) -> dict[str, str]:
-        """The cluster of this run, whatever helm's own variables say."""
+        """Variables that point helm at this run's cluster, whatever its own variables say."""
         credentials = self.client.credentials
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("HELM_KUBE")}
         if credentials.kubeconfig:
@@ -64,6 +65,7 @@ class Helm:
         }
 
     def _run(self, chart: Chart, *arguments: str, stdin: str = "", unless: str | None = None) -> str:
+        """Helm's output. A failure raises, unless helm's message contains `unless`."""
         command = [self.program, *arguments, f"--namespace={chart.namespace}"]
         # AnsibleModule.run_command cannot take a variable out of the environment.
         # pylint: disable-next=ansible-bad-function
@@ -76,12 +78,14 @@ class Helm:
         return done.stdout
 
     def _source(self, chart: Chart) -> list[str]:
-        return [
-            chart.chart,
-            *(f"--{flag}={value}" for flag, value in (("version", chart.version), ("repo", chart.repository)) if value),
-        ]
+        arguments = [chart.chart]
+        if chart.version:
+            arguments.append(f"--version={chart.version}")
+        if chart.repository:
+            arguments.append(f"--repo={chart.repository}")
+        return arguments
 
-    def plan(self, chart: Chart) -> Step | None:
+    def _version_of(self, chart: Chart) -> str:
         import yaml
 
         version = str(yaml.safe_load(self._run(chart, "show", "chart", *self._source(chart)))["version"])
@@ -89,23 +93,30 @@ class Helm:
             raise FleetError(
                 f"The chart {chart.chart} has the version {version}, and {chart.version} is described. Correct one."
             )
-        release: Json = json.loads(
-            self._run(chart, "get", "metadata", chart.release, "--output=json", unless="release: not found") or "{}"
-        )
+        return version
+
+    def _release_of(self, chart: Chart) -> Json:
+        """The release's metadata, which is empty where there is no release."""
+        text = self._run(chart, "get", "metadata", chart.release, "--output=json", unless="release: not found")
+        release: Json = json.loads(text or "{}")
         if str(release.get("status")).startswith("pending"):
             raise FleetError(
-                f"The Helm release {chart.release} is {release['status']}. Wait for that helm, or if it was killed, run"
-                " helm rollback or uninstall."
+                f"The Helm release {chart.release} is {release['status']}."
+                " Wait for that helm, or if it was killed, run helm rollback or uninstall."
             )
+        return release
+
+    def plan(self, chart: Chart) -> Step | None:
+        """The step that brings the release to the described chart and values, if it needs one."""
+        version = self._version_of(chart)
+        release = self._release_of(chart)
         if not release or (release["status"] != "deployed" and release["revision"] == 1):
             return Step(chart, None, version, [])
         given = json.loads(self._run(chart, "get", "values", chart.release, "--output=json")) or {}
         changed = sorted(key for key in {*given, *chart.values} if given.get(key) != chart.values.get(key))
-        return (
-            Step(chart, release["version"], version, changed)
-            if changed or (release["version"], release["status"]) != (version, "deployed")
-            else None
-        )
+        if not changed and release["version"] == version and release["status"] == "deployed":
+            return None
+        return Step(chart, release["version"], version, changed)
 
     def carry_out(self, step: Step, seconds: float) -> None:
         chart = step.chart
@@ -113,11 +124,10 @@ class Helm:
             labels = {"pod-security.kubernetes.io/enforce": "privileged"}
             self.client.request("POST", "/api/v1/namespaces", {"metadata": {"name": chart.namespace, "labels": labels}})
         options = ["--install", "--reset-values", "--values=-", f"--timeout={seconds:.0f}s"]
-        # Helm 4 applies on the server, and would stop at the fields that we have set since.
-        # It would also wait for the ClusterPolicy, which is not ready while a node is held back.
-        options += (
-            ["--wait"]
-            if self._run(chart, "version", "--short").startswith("v3")
-            else ["--server-side=false", "--wait=legacy"]
-        )
+        if self._run(chart, "version", "--short").startswith("v3"):
+            options.append("--wait")
+        else:
+            # Helm 4 applies on the server, and would stop at the fields that we have set since.
+            # It would also wait for the ClusterPolicy, which is not ready while a node is held back.
+            options += ["--server-side=false", "--wait=legacy"]
         self._run(chart, "upgrade", chart.release, *self._source(chart), *options, stdin=json.dumps(chart.values))

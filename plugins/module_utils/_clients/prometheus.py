@@ -10,7 +10,7 @@ import re
 import ssl
 from collections.abc import Iterable
 from http.client import HTTPException
-from typing import Any, cast
+from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import unquote, urlencode, urlsplit
 
@@ -55,25 +55,28 @@ def service_proxy(name: str) -> str:
 
 
 class Prometheus:
-    """`address` is a path of the API server, or with no client a URL."""
+    """A server with Prometheus's API. `address` is a path of the API server, or with no client a URL."""
 
     def __init__(self, client: Client | None, address: str, title: str, source: Source) -> None:
-        self.client, self.address, self.title, self.source = client, address, title, source
+        self.client = client
+        self.address = address
+        self.title = title
+        self.source = source
         self.matchers = source.matchers
 
     @functools.cached_property
     def _tls(self) -> ssl.SSLContext:
-        """Reading the authorities takes longer than a query."""
+        # Cached, since reading the authorities takes longer than a query.
         user_files.check_certificate(self.source.ca_cert)
-        return cast(ssl.SSLContext, make_context(cafile=self.source.ca_cert))
+        context: ssl.SSLContext = make_context(cafile=self.source.ca_cert)
+        return context
 
     def _over_http(self, url: str, query: Json) -> Json:
         form = urlencode(query)
-        request = (
-            {"method": "GET", "url": f"{url}?{form}"}
-            if len(form) < LONGEST_GET
-            else {"method": "POST", "url": url, "data": form}
-        )
+        if len(form) < LONGEST_GET:
+            request = {"method": "GET", "url": f"{url}?{form}"}
+        else:
+            request = {"method": "POST", "url": url, "data": form}
         # A redirect would take the token along.
         redirects = "none" if self.source.headers else "urllib2"
         options = {"headers": self.source.headers, "follow_redirects": redirects, "use_netrc": not self.source.headers}
@@ -83,16 +86,18 @@ class Prometheus:
             ) as response:
                 return dict(json.loads(replies.read(response, replies.API, "its answer")))
         except HTTPError as error:
-            said = ""
-            with contextlib.suppress(ValueError, KeyError, TypeError, OSError):
-                said = f": {json.loads(error.read(replies.MIB))['error']}"
-            advice = ". Check gpufleet_prometheus_token" if error.code in (401, 403) else ""
-            raise FleetError(
-                f"it answered {error.code}{' '.join(self._without_secrets(said).split())[:400]}{advice}"
-            ) from None
+            raise FleetError(self._refusal(error)) from None
+
+    def _refusal(self, error: HTTPError) -> str:
+        said = ""
+        with contextlib.suppress(ValueError, KeyError, TypeError, OSError):
+            said = f": {json.loads(error.read(replies.MIB))['error']}"
+        reason = " ".join(self._without_secrets(said).split())[:400]
+        advice = ". Check gpufleet_prometheus_token" if error.code in (401, 403) else ""
+        return f"it answered {error.code}{reason}{advice}"
 
     def _without_secrets(self, text: str) -> str:
-        """A gateway may quote the credentials that it refuses."""
+        """The text with our credentials hidden. A gateway may quote those that it refuses."""
         url = urlsplit(self.address)
         user, password = unquote(url.username or ""), unquote(url.password or "")
         basic = base64.b64encode(f"{user}:{password}".encode()).decode() if user else ""
@@ -102,18 +107,14 @@ class Prometheus:
         return text
 
     def _get(self, route: str, **query: Any) -> Json:
-        address, given = (
-            f"{self.address}/api/v1/{route}",
-            {name: value for name, value in query.items() if value is not None},
-        )
+        address = f"{self.address}/api/v1/{route}"
+        given = {name: value for name, value in query.items() if value is not None}
         try:
-            return dict(
-                (
-                    self.client.request("GET", address, tries=2, timeout=TIMEOUT, **given)
-                    if self.client
-                    else self._over_http(address, given)
-                )["data"]
-            )
+            if self.client:
+                answer = self.client.request("GET", address, tries=2, timeout=TIMEOUT, **given)
+            else:
+                answer = self._over_http(address, given)
+            return dict(answer["data"])
         except (OSError, UrlError) as error:
             is_untrusted = isinstance(getattr(error, "reason", error), ssl.SSLCertVerificationError)
             raise FleetError(f"{error}. Set gpufleet_prometheus_ca_cert" if is_untrusted else str(error)) from None
@@ -135,13 +136,15 @@ class Prometheus:
         return self._result("query_range", query=promql, start=start, end=end, step=step)
 
     def _any_of(self, names: Iterable[str], *matchers: str) -> str:
-        return "{" + ", ".join(filter(None, (f'__name__=~"{"|".join(names)}"', self.matchers, *matchers))) + "}"
+        any_name = f'__name__=~"{"|".join(names)}"'
+        inside = ", ".join(filter(None, (any_name, self.matchers, *matchers)))
+        return f"{{{inside}}}"
 
     def has_our_rules(self) -> bool:
         return bool(self.query(self._any_of([RULES_LOADED])))
 
     def namespace_of_rules(self) -> str | None:
-        """The operator's enforcedNamespaceLabel writes it on whatever the rules record."""
+        """The namespace that an operator's enforcedNamespaceLabel writes on whatever the rules record."""
         rows = self.query(self._any_of([RULES_LOADED], 'namespace!=""'))
         return str(rows[0]["metric"]["namespace"]) if rows else None
 
@@ -155,10 +158,10 @@ class Prometheus:
         ]
 
     def witnesses(self) -> list[str]:
-        rows = self.query(
-            f"count by (__name__) ({self._any_of(WITNESSES)}) or on (__name__) count by (__name__)"
-            f" ({self._any_of(amd.WITNESSES, amd.IS_DEVICE)})"
-        )
+        """The stored metrics that have a series for every device, best first."""
+        of_nvidia = f"count by (__name__) ({self._any_of(WITNESSES)})"
+        of_amd = f"count by (__name__) ({self._any_of(amd.WITNESSES, amd.IS_DEVICE)})"
+        rows = self.query(f"{of_nvidia} or on (__name__) {of_amd}")
         stored = {row["metric"]["__name__"] for row in rows}
         return [name for name in (*WITNESSES, *amd.WITNESSES) if name in stored]
 
@@ -166,7 +169,7 @@ class Prometheus:
         return by_device(row["metric"] for row in self.query(f"count by ({KEPT_LABELS}) ({self._any_of([witness])})"))
 
     def frozen_gpus(self) -> set[str]:
-        """A GPU uses energy even at rest, so a counter that has stood still for five minutes is not the GPU's."""
+        """The UUIDs whose energy counter has stood still for five minutes. A GPU uses energy even at rest."""
         counters = (self._any_of([name]) for name in READINGS["energy_j"].names)
         queries = [f"max by (UUID) (changes({name}[5m])) == 0 and on (UUID) {name} offset 5m > 0" for name in counters]
         of_amd = (self._any_of([name], amd.IS_DEVICE, amd.IS_CARD) for name in amd.spellings(amd.NAMES["energy"][0]))
@@ -177,17 +180,11 @@ class Prometheus:
         return {row["metric"].get("UUID") for row in self.query(" or ".join(f"({query})" for query in queries))}
 
     def activity_of(self, namespace: str, pod: str) -> float | None:
-        """None where no utilisation is collected."""
+        """The highest activity of the pod's devices, or None where no utilisation is collected."""
         terms, devices = [], []
         for prefix in ("", "exported_"):
-            raw = Raw(
-                ",".join(
-                    filter(
-                        None,
-                        (self.matchers, f"{prefix}namespace={json.dumps(namespace)}", f"{prefix}pod={json.dumps(pod)}"),
-                    )
-                )
-            )
+            of_pod = (f"{prefix}namespace={json.dumps(namespace)}", f"{prefix}pod={json.dumps(pod)}")
+            raw = Raw(",".join(filter(None, (self.matchers, *of_pod))))
             terms += [raw.select(ACTIVITY), raw.amd.of_devices("utilisation")]
             devices.append(raw.select(READINGS["temperature_c"].names))
         # Beside AKS's exporter, ours names the pod of a slice, and AKS's has the slice's activity.
@@ -196,7 +193,7 @@ class Prometheus:
         return float(rows[0]["value"][1]) if rows else None
 
     def scrape_errors(self) -> dict[str, str]:
-        """By the target's host."""
+        """The error of each target that failed its last scrape, by its host."""
         targets = self._get("targets", state="active")["activeTargets"]
         return {
             target["labels"]["instance"].rpartition(":")[0].strip("[]"): target["lastError"]
@@ -215,6 +212,7 @@ def candidates(client: Client, source: Source) -> list[Prometheus]:
         port = next((port for port in ports if 9090 in (port["port"], port.get("targetPort"))), None)
         # The stack's chart puts "prometheus" into the name of every Service, and only the server has this port.
         if named and port and not name.endswith(NOT_SERVERS):
-            path = f"/api/v1/namespaces/{service['metadata']['namespace']}/services/{name}:{port.get('name') or port['port']}/proxy"
+            namespace = service["metadata"]["namespace"]
+            path = f"/api/v1/namespaces/{namespace}/services/{name}:{port.get('name') or port['port']}/proxy"
             found.append(Prometheus(client, path, full_name(service), source))
     return found

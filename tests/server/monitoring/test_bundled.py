@@ -9,18 +9,20 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors impo
 from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import config, converge
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
 from ansible_collections.gpufleet.cluster.plugins.module_utils._plan import prometheus_source
+from ansible_collections.gpufleet.cluster.plugins.module_utils._plan.model import MonitoringPlan
 
 from lab.azure.web import Reply, serving, url_of
 from lab.host.credentials import loopback_tls
 from lab.host.system import wait_until
 from tests.support import admission, prometheus
 
-PLANNED = {
-    "stack": "bundled",
-    "exporter_pods": [{"namespace": "theirs", "selector": "app=dcgm", "port": 9400}],
-    "aks_exporter": True,
-}
-PLANNED |= {"scrape_namespaces": ["jobs"], "tenants": ["confined"]}
+PLANNED = MonitoringPlan(
+    "bundled",
+    exporter_pods=[{"namespace": "theirs", "selector": "app=dcgm", "port": 9400}],
+    aks_exporter=True,
+    scrape_namespaces=["jobs"],
+    tenants=["confined"],
+)
 DASHBOARD = {
     "title": "Mine {{ x }}",
     "panels": [{"datasource": "${DS_P}"}],

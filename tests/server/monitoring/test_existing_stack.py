@@ -9,6 +9,7 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.mon
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import apply
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.kube import documents
+from ansible_collections.gpufleet.cluster.plugins.module_utils._plan.model import MonitoringPlan
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read.access import Access
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read.stores import Stores
 
@@ -17,7 +18,7 @@ from lab.host.system import wait_until
 from tests.server.usage.conftest import serving
 from tests.support import admission, lab
 
-PLANNED = {"stack": "existing", "exporter_pods": [], "aks_exporter": False}
+PLANNED = MonitoringPlan("existing")
 RELEASE = {"matchLabels": {"release": "stack"}}
 LIKE_THE_CHART = {
     "podMonitorSelector": RELEASE,
@@ -95,9 +96,8 @@ def test_the_objects_fit_the_operators_real_schemas(cluster, prometheus, capture
     )
     prometheus(LIKE_THE_CHART)
     client = admission.Client(cluster.access)
-    items = documents.prepare(
-        converge.for_prometheus(client, fleet(), {**PLANNED, "beside_aks": ["training"]}, False)["definitions"], "test"
-    )
+    planned = MonitoringPlan("existing", beside_aks=["training"])
+    items = documents.prepare(converge.for_prometheus(client, fleet(), planned, False)["definitions"], "test")
     assert [apply.converge(client, items, [], None, False)["applied"] for _ in range(2)] == [
         ["PodMonitor gpufleet-system/gpufleet", "PrometheusRule gpufleet-system/gpufleet"],
         [],

@@ -7,6 +7,7 @@ import yaml
 from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import converge, operator
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import apply
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.kube import documents
+from ansible_collections.gpufleet.cluster.plugins.module_utils._plan.model import MonitoringPlan
 from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.teardown import run as teardown
 
 from lab.host.system import wait_until
@@ -24,7 +25,7 @@ ENFORCING = {**EVERYWHERE, "enforcedNamespaceLabel": "namespace"}
 
 
 def delivered(cluster, **planned):
-    return converge.for_prometheus(cluster.client, stack.fleet(), {**stack.PLANNED, **planned}, False)
+    return converge.for_prometheus(cluster.client, stack.fleet(), MonitoringPlan("existing", **planned), False)
 
 
 def may(cluster, verb, namespace):

@@ -14,6 +14,7 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._description impo
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model import owners
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.metrics import scrape
 from ansible_collections.gpufleet.cluster.plugins.module_utils._plan import monitoring_plan, prometheus_source
+from ansible_collections.gpufleet.cluster.plugins.module_utils._plan.model import MonitoringPlan
 from ansible_collections.gpufleet.cluster.plugins.module_utils._plan.survey import Survey
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.checks import monitoring_checks
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read import exporter_page
@@ -138,12 +139,12 @@ def values(store, query):
     ],
 )
 def test_the_job_of_anothers_exporter_has_its_scheme(container, scheme):
-    _, job = config.exporter_jobs(fleet(), plan({"rack": "a"}, daemon_set(**container)))
+    _, job = config.exporter_jobs(fleet(), MonitoringPlan.from_json(plan({"rack": "a"}, daemon_set(**container))))
     assert job.get("scheme", "http") == scheme
 
 
 def test_prometheus_scrapes_an_exporter_that_serves_tls(tmp_path):
-    _, job = config.exporter_jobs(fleet(), plan({"rack": "a"}, daemon_set(**WEB_CONFIG)))
+    _, job = config.exporter_jobs(fleet(), MonitoringPlan.from_json(plan({"rack": "a"}, daemon_set(**WEB_CONFIG))))
     with exporter(OURS, tls=loopback_tls(tmp_path)) as port, scraping(tmp_path, [pod_target(job, port)]) as store:
         assert values(store, "up") == [1]
 
@@ -202,7 +203,7 @@ def test_ours_runs_beside_aks_exporter_without_the_profiling_counters_unless_the
     ("beside_aks", "copies"), [(["gpus"], 1), ([], 2)], ids=["our job", "a job that keeps everything"]
 )
 def test_the_pod_of_ours_and_the_load_of_aks_exporter_are_joined_and_nothing_counts_twice(tmp_path, beside_aks, copies):
-    ours, of_aks = config.exporter_jobs(fleet(), {"exporter_pods": [], "aks_exporter": True, "beside_aks": beside_aks})
+    ours, of_aks = config.exporter_jobs(fleet(), MonitoringPlan(aks_exporter=True, beside_aks=beside_aks))
     node = {f"{NODE}name": "n1", f"{NODE}labelpresent_rack": "true", f"{NODE}label_rack": "a"}
     expected = {
         "gpufleet:gpu:power_watts": [100],

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ..._base.types import Json
 from ..._model.metrics import xids
@@ -16,8 +16,10 @@ DEVICE = "{{ if $labels.slice }}MIG instance {{ $labels.slice }} on {{ end }}" +
 
 
 class Alert(NamedTuple):
+    """An alerting rule. Its expression must hold for `minutes` before it fires."""
+
     name: str
-    severity: str
+    severity: Literal["critical", "warning", "info"]
     minutes: int
     expression: str
     summary: str
@@ -29,10 +31,10 @@ def _slowed_by(bits: Iterable[int]) -> str:
 
 
 XID = "gpufleet:gpu:xid"
-# The gauge keeps the last code, so a code that has stood for an hour is no news. A gap in the series does not make it new.
+# The gauge keeps the last code, so a code that has stood for an hour is not new, even after a gap in the series.
 OLD_XID = (
-    f"{XID} == on (uuid) group_left () max by (uuid) (last_over_time({XID}[6h] offset 1h)) unless"
-    f" changes({XID}[1h]) > 0"
+    f"{XID} == on (uuid) group_left () max by (uuid) (last_over_time({XID}[6h] offset 1h))"
+    f" unless changes({XID}[1h]) > 0"
 )
 
 
@@ -54,138 +56,143 @@ ANSWERING = f"group by (node) (up{{{EXPORTER_JOBS}}} == 1)"
 CORDONED = "kube_node_spec_unschedulable == 1"
 MISSING = f"{PHYSICAL} - on (node) group_left () ({VISIBLE} or 0 * {ANSWERING}) > 0 unless on (node) {CORDONED}"
 EXPECTED = (
-    f"{PHYSICAL} or on (node) group by (node,pool) (up{{{NODE_JOB}}}) or on (node) group by (node,pool)"
-    f' (up{{{EXPORTER_JOBS},node!=""}} == 0)'
+    f"{PHYSICAL}"
+    f" or on (node) group by (node,pool) (up{{{NODE_JOB}}})"
+    f' or on (node) group by (node,pool) (up{{{EXPORTER_JOBS},node!=""}} == 0)'
 )
 SILENT = f"({EXPECTED}) unless on (node) ({VISIBLE} or ({ANSWERING} and on (node) {PHYSICAL}) or {CORDONED})"
 
 ALERTS = [
     Alert(
-        "GpuFatalXid",
-        "critical",
-        1,
-        NEW_FATAL_XID,
-        "A GPU has reported a fatal XID.",
-        GPU + " has reported XID {{ $value }}. Run verify, which reads what it needs. Most often that is a drain and a"
-        " reboot.",
+        name="GpuFatalXid",
+        severity="critical",
+        minutes=1,
+        expression=NEW_FATAL_XID,
+        summary="A GPU has reported a fatal XID.",
+        description=(
+            GPU + " has reported XID {{ $value }}. Run verify, which reads what it needs."
+            " Most often that is a drain and a reboot."
+        ),
     ),
     Alert(
-        "GpuUncorrectableMemoryErrors",
-        "critical",
-        1,
-        "gpufleet:gpu:ecc_uncorrected_total > 0",
-        "A GPU has had uncorrectable memory errors.",
-        GPU + " has had {{ $value }} since the driver loaded. Drain the node and reboot it.",
+        name="GpuUncorrectableMemoryErrors",
+        severity="critical",
+        minutes=1,
+        expression="gpufleet:gpu:ecc_uncorrected_total > 0",
+        summary="A GPU has had uncorrectable memory errors.",
+        description=GPU + " has had {{ $value }} since the driver loaded. Drain the node and reboot it.",
     ),
     Alert(
-        "GpuUnhealthy",
-        "critical",
-        5,
-        "gpufleet:gpu:healthy == 0 unless on (uuid) gpufleet:gpu:ecc_uncorrected_total > 0",
-        "AMD's exporter holds a GPU as unhealthy.",
-        GPU + " is marked as unhealthy. Look at dmesg, then drain the node and reboot it.",
+        name="GpuUnhealthy",
+        severity="critical",
+        minutes=5,
+        expression="gpufleet:gpu:healthy == 0 unless on (uuid) gpufleet:gpu:ecc_uncorrected_total > 0",
+        summary="AMD's exporter holds a GPU as unhealthy.",
+        description=GPU + " is marked as unhealthy. Look at dmesg, then drain the node and reboot it.",
     ),
     Alert(
-        "GpuRowRemappingFailed",
-        "critical",
-        1,
-        "gpufleet:gpu:remap_failed > 0",
-        "A GPU could not remap a bad memory row.",
-        GPU + " has bad memory that it cannot retire. Replace it.",
+        name="GpuRowRemappingFailed",
+        severity="critical",
+        minutes=1,
+        expression="gpufleet:gpu:remap_failed > 0",
+        summary="A GPU could not remap a bad memory row.",
+        description=GPU + " has bad memory that it cannot retire. Replace it.",
     ),
     Alert(
-        "GpuHardwareSlowdown",
-        "critical",
-        5,
-        _slowed_by(bit for bit in SLOWDOWNS if bit != SOFTWARE_SLOWDOWN),
-        "A GPU's hardware has cut its clocks.",
-        GPU + " is protecting itself from heat or a power fault. Check the node's cooling and power.",
+        name="GpuHardwareSlowdown",
+        severity="critical",
+        minutes=5,
+        expression=_slowed_by(bit for bit in SLOWDOWNS if bit != SOFTWARE_SLOWDOWN),
+        summary="A GPU's hardware has cut its clocks.",
+        description=GPU + " is protecting itself from heat or a power fault. Check the node's cooling and power.",
     ),
     Alert(
-        "GpuMissing",
-        "critical",
-        15,
-        MISSING,
-        "A node has lost a GPU.",
-        "The exporter of {{ $labels.node }} answers, and {{ $value }} of the GPUs that it had no longer report.",
+        name="GpuMissing",
+        severity="critical",
+        minutes=15,
+        expression=MISSING,
+        summary="A node has lost a GPU.",
+        description=(
+            "The exporter of {{ $labels.node }} answers, and {{ $value }} of the GPUs that it had no longer report."
+        ),
     ),
     Alert(
-        "GpuExporterGone",
-        "warning",
-        30,
-        SILENT,
-        "A node reports no GPU metrics.",
-        "{{ $labels.node }} exists, and nothing is known of its GPUs. No other alert can fire for them.",
+        name="GpuExporterGone",
+        severity="warning",
+        minutes=30,
+        expression=SILENT,
+        summary="A node reports no GPU metrics.",
+        description="{{ $labels.node }} exists, and nothing is known of its GPUs. No other alert can fire for them.",
     ),
     Alert(
-        "GpuXidMayBeFatal",
-        "warning",
-        1,
-        f"{UNCLEAR_XID} unless on (uuid) {FATAL_XID_ALERT}",
-        "A GPU has reported an XID whose severity only the node knows.",
-        GPU + " has reported XID {{ $value }}. Run verify, which reads its severity on the node.",
+        name="GpuXidMayBeFatal",
+        severity="warning",
+        minutes=1,
+        expression=f"{UNCLEAR_XID} unless on (uuid) {FATAL_XID_ALERT}",
+        summary="A GPU has reported an XID whose severity only the node knows.",
+        description=GPU + " has reported XID {{ $value }}. Run verify, which reads its severity on the node.",
     ),
     Alert(
-        "GpuRowRemappingPending",
-        "warning",
-        5,
-        "gpufleet:gpu:remap_pending > 0",
-        "A GPU waits for a reset to remap a bad memory row.",
-        GPU + " needs a reset. Drain the node and reboot it when its jobs allow.",
+        name="GpuRowRemappingPending",
+        severity="warning",
+        minutes=5,
+        expression="gpufleet:gpu:remap_pending > 0",
+        summary="A GPU waits for a reset to remap a bad memory row.",
+        description=GPU + " needs a reset. Drain the node and reboot it when its jobs allow.",
     ),
     Alert(
-        "GpuHot",
-        "warning",
-        10,
-        "gpufleet:gpu:temperature_celsius > 85 or gpufleet:gpu:memory_temperature_celsius > 95",
-        "A GPU is hot.",
-        GPU + ", or its memory, is at {{ $value }} C. Check the node's cooling.",
+        name="GpuHot",
+        severity="warning",
+        minutes=10,
+        expression="gpufleet:gpu:temperature_celsius > 85 or gpufleet:gpu:memory_temperature_celsius > 95",
+        summary="A GPU is hot.",
+        description=GPU + ", or its memory, is at {{ $value }} C. Check the node's cooling.",
     ),
     Alert(
-        "GpuThermalThrottling",
-        "warning",
-        10,
-        _slowed_by([SOFTWARE_SLOWDOWN]),
-        "The driver slows a GPU to keep it cool.",
-        GPU + " runs below its clocks because of heat. Check the node's cooling.",
+        name="GpuThermalThrottling",
+        severity="warning",
+        minutes=10,
+        expression=_slowed_by([SOFTWARE_SLOWDOWN]),
+        summary="The driver slows a GPU to keep it cool.",
+        description=GPU + " runs below its clocks because of heat. Check the node's cooling.",
     ),
     Alert(
-        "GpuMemoryNearlyFull",
-        "warning",
-        15,
-        "gpufleet:device:memory_used_bytes / (gpufleet:device:memory_total_bytes > 0) > 0.95",
-        "A GPU's memory is nearly full.",
-        DEVICE + " has {{ $value | humanizePercentage }} of its memory in use.",
+        name="GpuMemoryNearlyFull",
+        severity="warning",
+        minutes=15,
+        expression="gpufleet:device:memory_used_bytes / (gpufleet:device:memory_total_bytes > 0) > 0.95",
+        summary="A GPU's memory is nearly full.",
+        description=DEVICE + " has {{ $value | humanizePercentage }} of its memory in use.",
     ),
     Alert(
-        "GpuBusyButUnattributed",
-        "warning",
-        15,
-        "gpufleet:device:utilisation_ratio > 0.1 unless on (uuid,slice) gpufleet:pod:allocated_gpus",
-        "A GPU works for no known pod.",
-        DEVICE + " is {{ $value | humanizePercentage }} busy, and the exporter names no pod that holds it.",
+        name="GpuBusyButUnattributed",
+        severity="warning",
+        minutes=15,
+        expression="gpufleet:device:utilisation_ratio > 0.1 unless on (uuid,slice) gpufleet:pod:allocated_gpus",
+        summary="A GPU works for no known pod.",
+        description=DEVICE + " is {{ $value | humanizePercentage }} busy, and the exporter names no pod that holds it.",
     ),
     Alert(
-        "GpuImpossibleSamples",
-        "warning",
-        15,
-        "gpufleet:gpu:impossible_samples > 0",
-        "An exporter reports values that no GPU can have.",
-        "{{ $value }} of the metrics of " + GPU + " are being dropped. Restart the node's exporter.",
+        name="GpuImpossibleSamples",
+        severity="warning",
+        minutes=15,
+        expression="gpufleet:gpu:impossible_samples > 0",
+        summary="An exporter reports values that no GPU can have.",
+        description="{{ $value }} of the metrics of " + GPU + " are being dropped. Restart the node's exporter.",
     ),
     Alert(
-        "GpuAllocatedButIdle",
-        "info",
-        60,
-        "gpufleet:pod:utilisation_ratio < 0.05",
-        "A pod holds a GPU that it does not use.",
-        "{{ $labels.namespace }}/{{ $labels.pod }} has left " + DEVICE + " idle for an hour or more.",
+        name="GpuAllocatedButIdle",
+        severity="info",
+        minutes=60,
+        expression="gpufleet:pod:utilisation_ratio < 0.05",
+        summary="A pod holds a GPU that it does not use.",
+        description="{{ $labels.namespace }}/{{ $labels.pod }} has left " + DEVICE + " idle for an hour or more.",
     ),
 ]
 
 
 def rules(interval: int) -> list[Json]:
-    """A sample stands until the next scrape, so an alert waits for two intervals at the least."""
+    """The alerts as Prometheus's rules. A sample stands until the next scrape, so each waits two intervals or more."""
     return [
         {
             "alert": alert.name,

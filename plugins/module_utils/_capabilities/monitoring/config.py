@@ -12,6 +12,7 @@ from ..._model.metrics import amd
 from ..._model.metrics.counters import PROFILING
 from ..._model.names import APP, SYSTEM_NAMESPACE
 from ..._model.owners import AKS_EXPORTER, AKS_EXPORTER_PORT, AMD_EXPORTER_PORT
+from ..._plan.model import MonitoringPlan
 
 POD, NODE = "__meta_kubernetes_pod_", "__meta_kubernetes_node_"
 EXPORTER_PORT = 9400
@@ -21,7 +22,7 @@ AKS_PROFILING_JOB = "aks-gpu-profiling"
 OVER_TLS = {"scheme": "https", "tls_config": {"insecure_skip_verify": True}}
 # A tenant must not be able to forge the series that alerts and GPU-hours come from.
 RESERVED_METRICS = "|".join(("(?i:dcgm_).*|gpufleet:.*|kube_.*|ALERTS.*|up", *amd.EVERY_NAME))
-# For each pod.
+# What one workload's pod may send in a scrape.
 LIMITS = {"sample_limit": 2000, "body_size_limit": "10MB", "label_limit": 40, "label_value_length_limit": 500}
 
 
@@ -34,7 +35,10 @@ def _keep(source: str, regex: str) -> Json:
 
 
 def _exporter_job(name: str, namespace: str, selector: str, port: int) -> Json:
-    """No target has pod, namespace or container. Those labels are the workload's, as the exporter wrote them."""
+    """The job for one exporter's pods.
+
+    Its targets have no pod, namespace or container label. Those are the workload's, as the exporter wrote them.
+    """
     return {
         "job_name": name,
         "kubernetes_sd_configs": [
@@ -52,7 +56,7 @@ def _exporter_job(name: str, namespace: str, selector: str, port: int) -> Json:
 
 
 def _pools_of_nodes(fleet: Fleet) -> Iterator[Json]:
-    """By each pool's own selector, since a new node has no label of ours yet."""
+    """Relabelling that gives a node its pool. It uses the pool's selector, since a new node has no label of ours."""
     for pool in fleet.pools:
         keys = {re.sub(r"\W", "_", key): value for key, value in sorted(pool.selector.items())}
         sources = [f"{NODE}{kind}_{key}" for key in keys for kind in ("labelpresent", "label")]
@@ -65,7 +69,7 @@ def _pools_of_nodes(fleet: Fleet) -> Iterator[Json]:
 
 
 def _aks_job(fleet: Fleet, beside_aks: list[str]) -> Json:
-    """Of the pools `beside_aks`, where an exporter runs as a pod too, only the profiling counters are kept."""
+    """The job for AKS's exporter. In the pools `beside_aks` a pod exports too, so only profiling counters are kept."""
     address = _copy(f"{NODE}address_InternalIP", "__address__", replacement=f"$1:{AKS_EXPORTER_PORT}")
     job: Json = {
         "job_name": "gpu-exporter-aks",
@@ -81,29 +85,35 @@ def _aks_job(fleet: Fleet, beside_aks: list[str]) -> Json:
     return job
 
 
-def exporter_jobs(fleet: Fleet, planned: Json) -> Iterator[Json]:
-    ours = _exporter_job("gpu-exporter", SYSTEM_NAMESPACE, f"{APP}=gpu-exporter", EXPORTER_PORT)
-    if of_amd := "|".join(pool.name for pool in fleet.pools if pool.vendor == "amd"):
-        ours["relabel_configs"].append(
-            {
-                "source_labels": ["pool", "__address__"],
-                "regex": f"(?:{of_amd});(.*):[0-9]+",
-                "replacement": f"$1:{AMD_EXPORTER_PORT}",
-                "target_label": "__address__",
-            }
-        )
-    yield ours
-    for number, job in enumerate(planned["exporter_pods"], 1):
-        theirs = _exporter_job(
-            f"gpu-exporter-{job['namespace']}-{number}", job["namespace"], job["selector"], job["port"]
-        )
-        yield {**theirs, **OVER_TLS} if job.get("tls") else theirs
-    if planned["aks_exporter"]:
-        yield _aks_job(fleet, planned.get("beside_aks", []))
+def _our_exporter_job(fleet: Fleet) -> Json:
+    job = _exporter_job("gpu-exporter", SYSTEM_NAMESPACE, f"{APP}=gpu-exporter", EXPORTER_PORT)
+    if amd_pools := "|".join(pool.name for pool in fleet.pools if pool.vendor == "amd"):
+        to_amd_port = {
+            "source_labels": ["pool", "__address__"],
+            "regex": f"(?:{amd_pools});(.*):[0-9]+",
+            "replacement": f"$1:{AMD_EXPORTER_PORT}",
+            "target_label": "__address__",
+        }
+        job["relabel_configs"].append(to_amd_port)
+    return job
+
+
+def exporter_jobs(fleet: Fleet, planned: MonitoringPlan) -> Iterator[Json]:
+    """The jobs for our exporter, for other owners' exporter pods, and for AKS's exporter."""
+    yield _our_exporter_job(fleet)
+    for number, pods in enumerate(planned.exporter_pods, 1):
+        name = f"gpu-exporter-{pods['namespace']}-{number}"
+        job = _exporter_job(name, pods["namespace"], pods["selector"], pods["port"])
+        yield {**job, **OVER_TLS} if pods.get("tls") else job
+    if planned.aks_exporter:
+        yield _aks_job(fleet, planned.beside_aks)
 
 
 def node_job(fleet: Fleet) -> Json:
-    """An `up` for each node of the fleet, so that a missing exporter is not taken for a missing node. It asks Prometheus itself for an empty page."""
+    """The job that gives each node of the fleet an `up`, so that a missing exporter is not taken for a missing node.
+
+    It asks Prometheus itself for an empty page.
+    """
     return {
         "job_name": "gpufleet-node",
         "metrics_path": "/federate",
@@ -118,7 +128,7 @@ def node_job(fleet: Fleet) -> Json:
 
 
 def _lenient_parsing(image: str) -> Json:
-    """Prometheus 3 drops a page with no Content-Type unless it has this setting, and Prometheus 2 refuses the setting."""
+    """The setting without which Prometheus 3 drops a page that has no Content-Type. Prometheus 2 refuses it."""
     is_version_2 = re.search(r":v?2\.\d+[^/]*$", image)
     return {} if is_version_2 else {"fallback_scrape_protocol": "PrometheusText0.0.4"}
 
@@ -150,9 +160,12 @@ def _workload_job(fleet: Fleet, namespaces: list[str]) -> Json:
     }
 
 
-def bundled(fleet: Fleet, planned: Json) -> Json:
-    """`planned` is the plan's `monitoring`."""
-    settings, namespaces = fleet.monitoring, sorted({*planned["scrape_namespaces"], *planned["tenants"]})
+def bundled(fleet: Fleet, planned: MonitoringPlan) -> Json:
+    """The bundled Prometheus's whole configuration, which may hold credentials."""
+    settings = fleet.monitoring
+    jobs = [*exporter_jobs(fleet, planned), node_job(fleet)]
+    if namespaces := sorted({*planned.scrape_namespaces, *planned.tenants}):
+        jobs.append(_workload_job(fleet, namespaces))
     return {
         "global": {
             "scrape_interval": f"{settings.interval}s",
@@ -160,16 +173,12 @@ def bundled(fleet: Fleet, planned: Json) -> Json:
             "external_labels": {"cluster": fleet.name, **settings.external_labels},
         },
         "rule_files": ["rules.yml"],
-        "scrape_configs": [
-            *exporter_jobs(fleet, planned),
-            node_job(fleet),
-            *([_workload_job(fleet, namespaces)] if namespaces else []),
-        ],
+        "scrape_configs": jobs,
         "alerting": {"alertmanagers": settings.alertmanagers},
         "remote_write": settings.remote_write,
     }
 
 
-def without_credentials(fleet: Fleet, planned: Json) -> Json:
+def without_credentials(fleet: Fleet, planned: MonitoringPlan) -> Json:
     whole = bundled(fleet, planned)
     return {**whole, **{key: secrets.hidden(whole[key]) for key in ("alerting", "remote_write")}}

@@ -1,4 +1,7 @@
-"""The rules, the scrape jobs and the dashboards, in the form that the fleet's stack takes: ours, an operator's, or files for any other."""
+"""The rules, the scrape jobs and the dashboards, in the form that the fleet's stack takes.
+
+That is objects for the bundled stack or a Prometheus Operator's, and files for any other.
+"""
 
 from __future__ import annotations
 
@@ -7,13 +10,14 @@ import json
 from pathlib import Path
 
 from ..._base.errors import FleetError
-from ..._base.types import Json
+from ..._base.types import Json, ModuleResult
 from ..._clients.kube import apply
 from ..._clients.kube.client import Client
 from ..._description.description import Fleet
 from ..._model.kube import documents
 from ..._model.kube.objects import is_ours
 from ..._model.names import APP, DATA_SOURCE, MONITORING_NAMESPACE
+from ..._plan.model import MonitoringPlan
 from . import config, dashboards, operator, own_dashboards, rules
 
 CONFIG_SECRET = "prometheus-config"
@@ -35,16 +39,19 @@ def _config_map(name: str, namespace: str, labels: dict[str, str], data: dict[st
     }
 
 
-def _write(fleet: Fleet, files: dict[str, str], check_mode: bool) -> Json:
-    folder, diffs = Path(fleet.report_dir, "monitoring"), []
+def _write_files(fleet: Fleet, files: dict[str, str], check_mode: bool) -> ModuleResult:
+    folder = Path(fleet.report_dir, "monitoring")
+    diffs = []
     try:
-        for path, text in ((folder / name, text) for name, text in files.items()):
+        for name, text in files.items():
+            path = folder / name
             before = path.read_text(encoding="utf-8") if path.exists() else ""
-            if before != text:
-                diffs.append({"before_header": str(path), "after_header": str(path), "before": before, "after": text})
-                if not check_mode:
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                    path.write_text(text, encoding="utf-8")
+            if before == text:
+                continue
+            diffs.append({"before_header": str(path), "after_header": str(path), "before": before, "after": text})
+            if not check_mode:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(text, encoding="utf-8")
     except OSError as error:
         raise FleetError(f"{error.filename} cannot be written: {error.strerror}. Set gpufleet_report_dir.") from None
     note = (
@@ -53,9 +60,11 @@ def _write(fleet: Fleet, files: dict[str, str], check_mode: bool) -> Json:
     return {"changed": bool(diffs), "definitions": [], "diff": diffs, "warnings": [note] if diffs else []}
 
 
-def for_prometheus(client: Client, fleet: Fleet, planned: Json, check_mode: bool) -> Json:
-    groups = rules.groups(fleet.workloads, fleet.monitoring.interval)
-    if planned["stack"] == "bundled":
+def for_prometheus(client: Client, fleet: Fleet, planned: MonitoringPlan, check_mode: bool) -> ModuleResult:
+    """The scrape jobs and the rules, as `definitions` for the role to apply, or written as files."""
+    interval = fleet.monitoring.interval
+    groups = rules.groups(fleet.workloads, interval)
+    if planned.stack == "bundled":
         data = {
             "prometheus.yml": _yaml(config.without_credentials(fleet, planned)),
             "rules.yml": _yaml({"groups": groups}),
@@ -63,20 +72,22 @@ def for_prometheus(client: Client, fleet: Fleet, planned: Json, check_mode: bool
         return {"definitions": [_config_map("prometheus", MONITORING_NAMESPACE, {APP: "prometheus"}, data)]}
     prometheus, warnings = operator.choose(client, fleet.monitoring.prometheus)
     if prometheus:
-        beside_aks = planned.get("beside_aks", [])
-        definitions, limits = operator.objects_for(client, prometheus, fleet.monitoring.interval, groups, beside_aks)
+        definitions, limits = operator.objects_for(client, prometheus, interval, groups, planned.beside_aks)
         return {"definitions": definitions, "warnings": [*warnings, *limits]}
     jobs = [*config.exporter_jobs(fleet, planned), config.node_job(fleet)]
-    return _write(
-        fleet, {"scrape.yml": _yaml({"scrape_configs": jobs}), "rules.yml": _yaml({"groups": groups})}, check_mode
-    )
+    files = {"scrape.yml": _yaml({"scrape_configs": jobs}), "rules.yml": _yaml({"groups": groups})}
+    return _write_files(fleet, files, check_mode)
 
 
-def converge_secret(client: Client, fleet: Fleet, planned: Json, check_mode: bool) -> Json:
-    """The bundled configuration, where it holds credentials. It is applied here, so that it passes through no task's result."""
+def converge_secret(client: Client, fleet: Fleet, planned: MonitoringPlan, check_mode: bool) -> ModuleResult:
+    """Keeps the bundled configuration in a Secret while it holds credentials.
+
+    The Secret is applied here, so that it passes through no task's result.
+    """
     if not fleet.monitoring.has_credentials:
         live = client.get(client.path("v1", "Secret", MONITORING_NAMESPACE, CONFIG_SECRET))
-        return apply.converge(client, [], [live] if live and is_ours(live) else [], None, check_mode)
+        surplus = [live] if live and is_ours(live) else []
+        return apply.converge(client, [], surplus, None, check_mode)
     text = _yaml(config.bundled(fleet, planned))
     secret = {
         "apiVersion": "v1",
@@ -87,27 +98,29 @@ def converge_secret(client: Client, fleet: Fleet, planned: Json, check_mode: boo
     return apply.converge(client, documents.prepare(secret, "gpufleet.prometheus"), [], None, check_mode)
 
 
-def for_grafana(client: Client, fleet: Fleet, planned: Json, check_mode: bool) -> Json:
+def _dashboard_maps(
+    ours: dict[str, Json], own: dict[str, Json], namespace: str, labels: dict[str, str], file_prefix: str = ""
+) -> list[Json]:
+    """A ConfigMap for each dashboard. The user's own are not indented, since they may be near its size limit."""
+    config_maps = []
+    for file_name, dashboard in (ours | own).items():
+        text = json.dumps(dashboard, indent=1 if file_name in ours else None)
+        name = f"gpufleet-dashboard-{file_name.removesuffix('.json')}"
+        config_maps.append(_config_map(name, namespace, labels, {file_prefix + file_name: text}))
+    return config_maps
+
+
+def for_grafana(client: Client, fleet: Fleet, planned: MonitoringPlan, check_mode: bool) -> ModuleResult:
+    """The dashboards, as `definitions` for the role to apply, or written as files."""
     ours = dashboards.by_file()
     own = own_dashboards.read(fleet.monitoring.dashboards, {dashboard["uid"] for dashboard in ours.values()})
-    if planned["stack"] == "bundled":
+    if planned.stack == "bundled":
         own = {name: own_dashboards.with_source(dashboard, DATA_SOURCE) for name, dashboard in own.items()}
-        namespace, labels, prefix = MONITORING_NAMESPACE, {APP: "grafana"}, ""
-    elif prometheus := operator.choose(client, fleet.monitoring.prometheus)[0]:
+        return {"definitions": _dashboard_maps(ours, own, MONITORING_NAMESPACE, {APP: "grafana"})}
+    prometheus, __ = operator.choose(client, fleet.monitoring.prometheus)
+    if prometheus:
+        namespace, labels = operator.dashboard_place(client, prometheus)
         # A sidecar puts everyone's files into one folder.
-        (namespace, labels), prefix = operator.dashboard_place(client, prometheus), "gpufleet-"
-    else:
-        return _write(
-            fleet,
-            {f"dashboards/{name}": json.dumps(dashboard, indent=1) + "\n" for name, dashboard in ours.items()},
-            check_mode,
-        )
-    texts = {
-        name: json.dumps(dashboard, indent=1 if name in ours else None) for name, dashboard in (ours | own).items()
-    }
-    return {
-        "definitions": [
-            _config_map(f"gpufleet-dashboard-{name.removesuffix('.json')}", namespace, labels, {prefix + name: text})
-            for name, text in texts.items()
-        ]
-    }
+        return {"definitions": _dashboard_maps(ours, own, namespace, labels, file_prefix="gpufleet-")}
+    files = {f"dashboards/{name}": json.dumps(dashboard, indent=1) + "\n" for name, dashboard in ours.items()}
+    return _write_files(fleet, files, check_mode)

@@ -1,4 +1,7 @@
-"""Objects for a Prometheus Operator's stack. It ignores whatever lacks its labels or lies in a namespace that it does not watch."""
+"""Objects for a Prometheus Operator's stack.
+
+Its Prometheus ignores an object that lacks its labels, or is in a namespace that it does not watch.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +23,11 @@ SELECTORS = {"PodMonitor": "podMonitor", "PrometheusRule": "rule"}
 
 
 class NotSelected(FleetError):
-    """Whatever its labels and its namespace."""
+    """The Prometheus would ignore an object of this kind, whatever its labels and its namespace."""
+
+
+def _missing_selectors(prometheus: Json) -> int:
+    return sum(prometheus["spec"].get(f"{part}Selector") is None for part in SELECTORS.values())
 
 
 def choose(client: Client, named: str | None) -> tuple[Json | None, list[str]]:
@@ -30,23 +37,20 @@ def choose(client: Client, named: str | None) -> tuple[Json | None, list[str]]:
         raise FleetError(
             f"gpufleet_monitoring.prometheus: the cluster has no Prometheus {named}. {suggestion(named, found)}"
         )
-    if named or not found:
-        return found.get(named or ""), []
-    best = min(
-        found,
-        key=lambda name: (sum(found[name]["spec"].get(f"{part}Selector") is None for part in SELECTORS.values()), name),
+    if named:
+        return found[named], []
+    if not found:
+        return None, []
+    best = min(found, key=lambda name: (_missing_selectors(found[name]), name))
+    guessed = (
+        f"The cluster has the Prometheuses {listed(found)}, and {best} is served."
+        " Choose with gpufleet_monitoring.prometheus."
     )
-    return found[best], (
-        [
-            f"The cluster has the Prometheuses {listed(found)}, and {best} is served. Choose with"
-            " gpufleet_monitoring.prometheus."
-        ]
-        if len(found) > 1
-        else []
-    )
+    return found[best], [guessed] if len(found) > 1 else []
 
 
 def _labels_for(selector: Json) -> dict[str, str]:
+    """Labels that satisfy the selector."""
     needed = (entry for entry in selector.get("matchExpressions") or [] if entry["operator"] in ("In", "Exists"))
     return {
         **{entry["key"]: (entry.get("values") or ["true"])[0] for entry in needed},
@@ -55,14 +59,14 @@ def _labels_for(selector: Json) -> dict[str, str]:
 
 
 def _namespace_for(client: Client, prometheus: Json, selector: Json | None) -> str | None:
+    """A namespace that the selector matches: ours if possible, then the Prometheus's own, then any."""
     own = str(prometheus["metadata"]["namespace"])
+    # No selector means the Prometheus's own namespace, and an empty one means all.
     if selector is None:
         return own
-    watched = (
-        [name_of(item) for item in client.each("/api/v1/namespaces") if matches_selector(item, selector)]
-        if selector
-        else [SYSTEM_NAMESPACE]
-    )
+    if not selector:
+        return SYSTEM_NAMESPACE
+    watched = [name_of(item) for item in client.each("/api/v1/namespaces") if matches_selector(item, selector)]
     return next((name for name in (SYSTEM_NAMESPACE, own, *watched) if name in watched), None)
 
 
@@ -73,8 +77,8 @@ def _selected(client: Client, prometheus: Json, kind: str) -> Json:
     namespace = _namespace_for(client, prometheus, prometheus["spec"].get(f"{part}NamespaceSelector"))
     if selector is None or not namespace:
         raise NotSelected(
-            f"The Prometheus {full_name(prometheus)} selects no {kind}. Give it a {part}Selector, and a"
-            f" {part}NamespaceSelector that matches."
+            f"The Prometheus {full_name(prometheus)} selects no {kind}."
+            f" Give it a {part}Selector, and a {part}NamespaceSelector that matches."
         )
     return {
         "apiVersion": VERSION,
@@ -106,7 +110,7 @@ def _endpoint(job: str, interval: int, keeps_pod: bool, *more: Json) -> Json:
 
 
 def _aks_endpoint(interval: int, keeps_pod: bool, pools: list[str]) -> Json:
-    """AKS's exporter is no pod. It is found at the node's address of each pod of ours."""
+    """The endpoint for AKS's exporter. That is no pod, so it is found at the node's address of each pod of ours."""
     of_pools = {"action": "keep", "sourceLabels": ["pool"], "regex": "|".join(pools)}
     address = _copy(f"{POD}host_ip", "__address__", replacement=f"$1:{AKS_EXPORTER_PORT}")
     only_profiling = {"action": "keep", "sourceLabels": ["__name__"], "regex": f"{PROFILING}.*"}
@@ -120,9 +124,9 @@ def _pod_monitor(client: Client, prometheus: Json, interval: int, beside_aks: li
     monitor = _selected(client, prometheus, "PodMonitor")
     if prometheus["spec"].get("ignoreNamespaceSelectors") and monitor["metadata"]["namespace"] != SYSTEM_NAMESPACE:
         raise NotSelected(
-            f"The Prometheus {full_name(prometheus)} has ignoreNamespaceSelectors, and takes no PodMonitor from"
-            f" {SYSTEM_NAMESPACE}, so it cannot scrape the exporter. Give it a podMonitorNamespaceSelector that matches"
-            f" {SYSTEM_NAMESPACE}."
+            f"The Prometheus {full_name(prometheus)} has ignoreNamespaceSelectors,"
+            f" and takes no PodMonitor from {SYSTEM_NAMESPACE}, so it cannot scrape the exporter."
+            f" Give it a podMonitorNamespaceSelector that matches {SYSTEM_NAMESPACE}."
         )
     # The workload's namespace then moves to exported_namespace, and its pod must move along.
     keeps_pod = operator_limits.enforced_label(prometheus, monitor) == "namespace"
@@ -137,9 +141,10 @@ def _pod_monitor(client: Client, prometheus: Json, interval: int, beside_aks: li
 
 
 def _right_to_list_pods(prometheus: Json) -> list[Json]:
-    """The operator grants its Prometheus nothing. The account `default` is every pod's, so it gets nothing from us either."""
+    """A Role and its binding that let the Prometheus find our exporter, since the operator grants it nothing."""
     account = prometheus["spec"].get("serviceAccountName")
     if not account:
+        # It runs as `default`, which other pods share.
         return []
     name = "gpufleet-prometheus"
     common = {
@@ -162,7 +167,7 @@ def _right_to_list_pods(prometheus: Json) -> list[Json]:
 def objects_for(
     client: Client, prometheus: Json, interval: int, groups: list[Json], beside_aks: list[str]
 ) -> tuple[list[Json], list[str]]:
-    """What makes this Prometheus scrape our exporter and evaluate the rules, and a warning for whatever it will not do."""
+    """The objects that make this Prometheus scrape our exporter and run the rules, and warnings where it will not."""
     objects, warnings = [], []
     try:
         objects += [_pod_monitor(client, prometheus, interval, beside_aks), *_right_to_list_pods(prometheus)]
@@ -177,6 +182,13 @@ def objects_for(
     return objects, warnings
 
 
+def _watched_by_sidecar(workload: Json, settings: dict[str, str]) -> tuple[str, dict[str, str]]:
+    namespace = settings.get("NAMESPACE", "").split(",")[0].strip()
+    if namespace in ("", "ALL"):
+        namespace = workload["metadata"]["namespace"]
+    return namespace, {settings["LABEL"]: settings.get("LABEL_VALUE") or "1"}
+
+
 def dashboard_place(client: Client, prometheus: Json) -> tuple[str, dict[str, str]]:
     """The namespace and the label that Grafana's sidecar watches. With no sidecar, those of kube-prometheus-stack."""
     own = str(prometheus["metadata"]["namespace"])
@@ -186,8 +198,5 @@ def dashboard_place(client: Client, prometheus: Json) -> tuple[str, dict[str, st
         for container in (*pod["containers"], *pod.get("initContainers", [])):
             settings = {entry["name"]: entry.get("value", "") for entry in container.get("env", [])}
             if "dashboard" in container["name"] and settings.get("LABEL"):
-                watched = settings.get("NAMESPACE", "").split(",")[0].strip()
-                return workload["metadata"]["namespace"] if watched in ("", "ALL") else watched, {
-                    settings["LABEL"]: settings.get("LABEL_VALUE") or "1"
-                }
+                return _watched_by_sidecar(workload, settings)
     return own, {"grafana_dashboard": "1"}

@@ -1,4 +1,7 @@
-"""The recorded series, as Prometheus's rules and as queries that need no rules. docs/series.md describes them."""
+"""The recorded series, as Prometheus's rules and as queries that need no rules.
+
+docs/series.md describes them, and tests/golden/rules.yml shows them rendered.
+"""
 
 from __future__ import annotations
 
@@ -17,13 +20,15 @@ CARD_FIELDS = {
     "energy_joules_total": "energy",
     "temperature_celsius": "temperature",
     "sm_clock_hertz": "sm_clock",
-    **{
-        f"{link}_bytes_per_second": link
-        for link in ("pcie_transmit", "pcie_receive", "nvlink_transmit", "nvlink_receive")
-    },
+    "pcie_transmit_bytes_per_second": "pcie_transmit",
+    "pcie_receive_bytes_per_second": "pcie_receive",
+    "nvlink_transmit_bytes_per_second": "nvlink_transmit",
+    "nvlink_receive_bytes_per_second": "nvlink_receive",
     "ecc_corrected_total": "corrected_errors",
     "ecc_uncorrected_total": "uncorrected_errors",
-    **{key: key for key in ("remap_pending", "remap_failed", "clock_events")},
+    "remap_pending": "remap_pending",
+    "remap_failed": "remap_failed",
+    "clock_events": "clock_events",
 }
 DEVICE_RATIOS = ("sm_activity", "sm_occupancy", "tensor_activity", "memory_bandwidth")
 OTHER_FIELDS = (
@@ -45,7 +50,10 @@ ALERT_INTERVAL = 30
 
 @dataclass(frozen=True)
 class Definitions:
-    """With `recorded`, an expression reads the series before it and does not repeat their work."""
+    """The PromQL of each recorded series.
+
+    With `recorded`, an expression reads the series before it and does not repeat their work.
+    """
 
     raw: Raw
     workloads: dict[str, str]
@@ -60,29 +68,44 @@ class Definitions:
         return times(values, CARD, cards, ABOUT_A_CARD)
 
     def _on_device(self, values: str) -> str:
-        """An exporter can show a partitioned card beside its instances, and then it is no device."""
-        partitioned = (
-            by("group", CARD, 'gpufleet:device:size_gpus{slice!=""}') if self.recorded else self.raw.partitioned_cards()
-        )
+        # An exporter can show a partitioned card beside its instances, and then the card is no device.
+        if self.recorded:
+            partitioned = by("group", CARD, 'gpufleet:device:size_gpus{slice!=""}')
+        else:
+            partitioned = self.raw.partitioned_cards()
         return self._on_card(f"({values}) unless on (uuid,slice) {partitioned}")
 
+    def _with_workload(self, values: str) -> str:
+        return times(values, POD, self.raw.workloads(self.workloads), ("workload",))
+
     def _on_holder(self, values: str) -> str:
-        if self.recorded:
-            return times(
-                values, HOLDER, best(HOLDER, "timestamp(gpufleet:pod:allocated_gpus)"), (*ABOUT_A_CARD, "workload")
-            )
-        return self._on_card(times(values, POD, self.raw.workloads(self.workloads), ("workload",)))
+        if not self.recorded:
+            return self._on_card(self._with_workload(values))
+        holders = best(HOLDER, "timestamp(gpufleet:pod:allocated_gpus)")
+        return times(values, HOLDER, holders, (*ABOUT_A_CARD, "workload"))
 
     def _card_field(self, key: str) -> str:
         return self._on_card(self.raw.of_card(key))
 
+    def _memory_temperature(self) -> str:
+        # A card without this sensor reports 0.
+        return self._on_card(f"{self.raw.of_card('memory_temperature')} > 0")
+
     def _xid(self) -> str:
-        """The 0 lets the alert tell a fault that came back from one that was never cleared."""
-        # A card that has fallen off the bus may report nothing but its code.
-        lost = times(self.raw.of_card("xid"), CARD, best(CARD, "last_over_time(gpufleet:gpu:info[10m])"), ABOUT_A_CARD)
-        return " or on (uuid) ".join(
-            [self._card_field("xid"), *([lost] if self.recorded else []), f"0 * ({self.series('gpufleet:gpu:info')})"]
-        )
+        """Each card's last XID, or 0. The 0 lets the alert tell a fault that came back from one that never left."""
+        terms = [self._card_field("xid")]
+        if self.recorded:
+            # A card that has fallen off the bus may report nothing but its code.
+            recent_cards = best(CARD, "last_over_time(gpufleet:gpu:info[10m])")
+            terms.append(times(self.raw.of_card("xid"), CARD, recent_cards, ABOUT_A_CARD))
+        terms.append(f"0 * ({self.series('gpufleet:gpu:info')})")
+        return " or on (uuid) ".join(terms)
+
+    def _healthy(self) -> str:
+        return self._on_card(by("min", CARD, copied(self.raw.amd.health(), UUID)))
+
+    def _impossible_samples(self) -> str:
+        return self._on_card(self.raw.impossible([*CARD_FIELDS.values(), *DEVICE_RATIOS, *OTHER_FIELDS]))
 
     def _device_ratio(self, key: str) -> str:
         return self._on_device(f"clamp_max({self.raw.of_device(key)}, 1)")
@@ -91,7 +114,7 @@ class Definitions:
         return sized(expression, self.raw.with_amd)
 
     def _card_utilisation(self) -> str:
-        """AMD's exporter has the card's own, also where its partitions have none."""
+        """A card's utilisation. AMD's exporter has the card's own, also where its partitions have none."""
         of_devices = by("sum", (*CARD, *ABOUT_A_CARD), self._sized(self.series("gpufleet:device:utilisation_ratio")))
         of_amd = self._on_card(by("max", CARD, copied(self.raw.amd.of_cards("utilisation"), UUID)))
         return f"{of_amd} or on (uuid) {of_devices}" if self.raw.with_amd else of_devices
@@ -102,73 +125,69 @@ class Definitions:
     def _utilisation(self) -> str:
         return f"{self.raw.of_device_itself('utilisation')} or clamp_max({self.raw.of_device('engine_activity')}, 1)"
 
+    def _memory_used(self) -> str:
+        return self.raw.of_device_itself("memory_used")
+
     def _memory_total(self) -> str:
-        """What the driver reserves is left out where that can be told, since no pod can use it."""
-        return (
-            f"({self.raw.of_device_itself('memory_used')}) + {self.raw.of_device('memory_free')} or"
-            f" {self.raw.of_device('memory_capacity')}"
-        )
+        """A device's memory, without what the driver reserves where that is known: no pod can use it."""
+        free, capacity = self.raw.of_device("memory_free"), self.raw.of_device("memory_capacity")
+        return f"({self._memory_used()}) + {free} or {capacity}"
 
     def _allocated(self) -> str:
         holders = self.raw.holders()
         shares = times(holders, DEVICE, f"1 / {by('count', DEVICE, holders)}")
-        return self._sized(self._on_card(times(shares, POD, self.raw.workloads(self.workloads), ("workload",))))
+        return self._sized(self._on_card(self._with_workload(shares)))
 
     def _busy(self) -> str:
         utilisation = by("max", DEVICE, "gpufleet:device:utilisation_ratio") if self.recorded else self._utilisation()
         return times(self.series("gpufleet:pod:allocated_gpus"), DEVICE, utilisation)
 
     def _own_or_devices(self, key: str, devices: str) -> str:
+        """A pod's own value of the field where the exporter has one, and otherwise that of its device."""
         return self._on_holder(f"({self.raw.of_holder(key)}) or {times(self.raw.holders(), DEVICE, devices)}")
 
+    def _pod_power(self) -> str:
+        return times(self.series("gpufleet:pod:allocated_gpus"), CARD, self.raw.of_card("power"))
+
     def all(self) -> dict[str, Callable[[], str]]:
-        """In an order in which each needs only earlier ones."""
-        raw = self.raw
+        """Each series's name and the function that defines it, in an order in which each needs only earlier ones."""
         return {
-            "gpufleet:gpu:info": raw.cards,
+            "gpufleet:gpu:info": self.raw.cards,
             **{f"gpufleet:gpu:{name}": partial(self._card_field, key) for name, key in CARD_FIELDS.items()},
-            # A card without this sensor reports 0.
-            "gpufleet:gpu:memory_temperature_celsius": lambda: self._on_card(
-                f"{raw.of_card('memory_temperature')} > 0"
-            ),
+            "gpufleet:gpu:memory_temperature_celsius": self._memory_temperature,
             "gpufleet:gpu:xid": self._xid,
-            "gpufleet:gpu:healthy": lambda: self._on_card(by("min", CARD, copied(raw.amd.health(), UUID))),
-            "gpufleet:gpu:impossible_samples": lambda: self._on_card(
-                raw.impossible([*CARD_FIELDS.values(), *DEVICE_RATIOS, *OTHER_FIELDS])
-            ),
+            "gpufleet:gpu:healthy": self._healthy,
+            "gpufleet:gpu:impossible_samples": self._impossible_samples,
             "gpufleet:device:size_gpus": self._size,
             "gpufleet:device:utilisation_ratio": lambda: self._on_device(self._utilisation()),
-            "gpufleet:device:memory_used_bytes": lambda: self._on_device(raw.of_device_itself("memory_used")),
+            "gpufleet:device:memory_used_bytes": lambda: self._on_device(self._memory_used()),
             "gpufleet:device:memory_total_bytes": lambda: self._on_device(self._memory_total()),
             **{f"gpufleet:device:{key}_ratio": partial(self._device_ratio, key) for key in DEVICE_RATIOS},
             "gpufleet:gpu:utilisation_ratio": self._card_utilisation,
             "gpufleet:pod:allocated_gpus": self._allocated,
             "gpufleet:pod:busy_gpus": self._busy,
             "gpufleet:pod:utilisation_ratio": lambda: self._own_or_devices("utilisation", self._utilisation()),
-            "gpufleet:pod:memory_used_bytes": lambda: self._own_or_devices(
-                "memory_used", raw.of_device_itself("memory_used")
-            ),
-            "gpufleet:pod:power_watts": lambda: times(
-                self.series("gpufleet:pod:allocated_gpus"), CARD, raw.of_card("power")
-            ),
+            "gpufleet:pod:memory_used_bytes": lambda: self._own_or_devices("memory_used", self._memory_used()),
+            "gpufleet:pod:power_watts": self._pod_power,
             "gpufleet:node:visible_gpus": lambda: by("count", ("node", "pool"), self.series("gpufleet:gpu:info")),
         }
 
 
 def _physical(raw: Raw) -> dict[str, str]:
-    """A card is remembered by its index, which its replacement takes over. The rule reads its own last value, so a week costs no more than an hour."""
+    """The series that count a node's cards, also those that have stopped reporting.
+
+    A card is remembered by its index, which its replacement takes over.
+    The rule reads its own last value, so a week costs no more than an hour.
+    """
     slot = ("node", "pool", "gpu")
-    remembered = (
-        f"{by('max', slot, f'last_over_time({LAST_SEEN}[1h])')} > time() - {FORGET_AFTER} and on (node) {raw.nodes()}"
-    )
+    present = by("group", slot, "gpufleet:gpu:info")
+    last_seen = by("max", slot, f"last_over_time({LAST_SEEN}[1h])")
+    remembered = f"{last_seen} > time() - {FORGET_AFTER} and on (node) {raw.nodes()}"
     count = by("count", ("node",), by("group", ("node", "gpu"), LAST_SEEN))
+    latest_pool = best(("node",), by("max", ("node", "pool"), LAST_SEEN))
     return {
-        LAST_SEEN: (
-            f"time() * {by('group', slot, 'gpufleet:gpu:info')} or on (node,gpu) topk by (node,gpu) (1, {remembered})"
-        ),
-        "gpufleet:node:physical_gpus": times(
-            count, ("node",), best(("node",), by("max", ("node", "pool"), LAST_SEEN)), ("pool",)
-        ),
+        LAST_SEEN: f"time() * {present} or on (node,gpu) topk by (node,gpu) (1, {remembered})",
+        "gpufleet:node:physical_gpus": times(count, ("node",), latest_pool, ("pool",)),
     }
 
 
@@ -178,11 +197,10 @@ def inline(name: str, matchers: str, workloads: dict[str, str], with_amd: bool =
 
 
 def groups(workloads: dict[str, str], interval: int) -> list[Json]:
-    """`interval` is the time between scrapes, in seconds."""
+    """Prometheus's rule groups. `interval` is the time between scrapes, in seconds."""
     raw = Raw()
-    expressions = {
-        name: define() for name, define in Definitions(raw, workloads, recorded=True).all().items()
-    } | _physical(raw)
+    definitions = Definitions(raw, workloads, recorded=True).all()
+    expressions = {name: define() for name, define in definitions.items()} | _physical(raw)
     records: list[Json] = [{"record": name, "expr": expression} for name, expression in expressions.items()]
     records.append({"record": "gpufleet:rules:info", "expr": "vector(1)", "labels": {"format": "1"}})
     every = f"{min(interval, LONGEST_INTERVAL)}s"

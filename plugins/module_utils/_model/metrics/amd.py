@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from .names import FIELDS, MIB
-from .promql import copied, replaced
+from .promql import copied, joined, replaced, scaled
 
 # By the keys of FIELDS: the names, best first, and the factor to the base unit.
 NAMES: dict[str, tuple[tuple[str, ...], float]] = {
@@ -50,7 +50,7 @@ SIZES = (
 
 
 def spellings(names: Iterable[str]) -> tuple[str, ...]:
-    """The exporter has no prefix by default, and its example configuration has this one."""
+    """Each name as the exporter has it by default, and with the prefix of its example configuration."""
     return tuple(prefix + name for name in names for prefix in ("", "amd_"))
 
 
@@ -59,39 +59,40 @@ EVERY_NAME = spellings((*(name for names, __ in NAMES.values() for name in names
 
 
 def identity(labels: Mapping[str, str]) -> dict[str, str]:
-    """What `Amd.relabelled` makes of a series's labels. The label gpu_uuid is optional, and differs between a card's partitions."""
-    split, serial = re.fullmatch(SPLIT, labels.get(MODE, "")), labels.get("serial_number", "")
-    card = (
-        (not split and labels.get("gpu_uuid"))
-        or (re.fullmatch(SERIAL, serial) and serial)
-        or f"{labels.get('hostname', '')}/{labels['gpu_id']}"
-    )
-    return {
-        "UUID": card,
-        "gpu": labels["gpu_id"],
-        **({"GPU_I_ID": labels.get(PARTITION, ""), "GPU_I_PROFILE": labels[MODE].lower()} if split else {}),
-    }
+    """The labels that `Amd.relabelled` gives a series.
+
+    The label gpu_uuid is optional, and differs between a card's partitions.
+    """
+    is_split = re.fullmatch(SPLIT, labels.get(MODE, ""))
+    serial = labels.get("serial_number", "")
+    if not is_split and labels.get("gpu_uuid"):
+        card = labels["gpu_uuid"]
+    elif re.fullmatch(SERIAL, serial):
+        card = serial
+    else:
+        card = f"{labels.get('hostname', '')}/{labels['gpu_id']}"
+    found = {"UUID": card, "gpu": labels["gpu_id"]}
+    if is_split:
+        found |= {"GPU_I_ID": labels.get(PARTITION, ""), "GPU_I_PROFILE": labels[MODE].lower()}
+    return found
 
 
 @dataclass(frozen=True)
 class Amd:
+    """PromQL over the series of AMD's exporter. `select` makes a selector from names and matchers."""
+
     select: Callable[..., str]
 
     @staticmethod
     def relabelled(rows: str) -> str:
-        rows = replaced(
-            f'label_join({rows},"UUID","/","hostname","gpu_id")', "UUID", "$1", "serial_number", f"({SERIAL})"
-        )
+        """The rows with dcgm-exporter's labels UUID, GPU_I_ID and GPU_I_PROFILE."""
+        rows = joined(rows, "UUID", "/", "hostname", "gpu_id")
+        rows = replaced(rows, "UUID", "$1", "serial_number", f"({SERIAL})")
         rows = replaced(rows, "GPU_I_PROFILE", "$1", MODE, f"({SPLIT})")
         # For a moment, GPU_I_ID starts with a semicolon on a whole card.
-        rows = f'label_join({rows},"GPU_I_ID",";","GPU_I_PROFILE","{PARTITION}","gpu_uuid")'
-        return replaced(
-            replaced(rows, "UUID", "$1", "GPU_I_ID", ";.*;(.+)"),
-            "GPU_I_ID",
-            "$1",
-            "GPU_I_ID",
-            "(?:[^;]+;([^;]*)|;[^;]*);.*",
-        )
+        rows = joined(rows, "GPU_I_ID", ";", "GPU_I_PROFILE", PARTITION, "gpu_uuid")
+        rows = replaced(rows, "UUID", "$1", "GPU_I_ID", ";.*;(.+)")
+        return replaced(rows, "GPU_I_ID", "$1", "GPU_I_ID", "(?:[^;]+;([^;]*)|;[^;]*);.*")
 
     def witnesses(self, *matchers: str) -> str:
         return self.relabelled(self.select(WITNESSES, IS_DEVICE, *matchers))
@@ -109,9 +110,10 @@ class Amd:
 
     def _values(self, key: str, *matchers: str) -> str:
         names, factor = NAMES[key]
-        most, least = FIELDS[key].most / factor, "> 0" if key in NEVER_ZERO else ">= 0"
+        least = "> 0" if key in NEVER_ZERO else ">= 0"
+        most = FIELDS[key].most / factor
         rows = " or ".join(f"{self._either(name, *matchers)} {least} <= {most}" for name in names)
-        return f"({rows})" + ("" if factor == 1 else f" * {factor}" if factor > 1 else f" / {1 / factor:.0f}")
+        return scaled(rows, factor)
 
     def of_cards(self, key: str) -> str:
         return self.relabelled(self._values(key, IS_CARD))
@@ -132,6 +134,6 @@ class Amd:
             f"{self.select(spellings(names), IS_DEVICE, IS_CARD)} > {FIELDS[key].most / factor}"
             for key, (names, factor) in NAMES.items()
         )
-        return self.relabelled(
-            f"({' or on (__name__,instance,gpu_id) '.join(terms)}){''.join(f' != {blank:.1f}' for blank in BLANKS)}"
-        )
+        too_high = " or on (__name__,instance,gpu_id) ".join(terms)
+        not_blank = "".join(f" != {blank:.1f}" for blank in BLANKS)
+        return self.relabelled(f"({too_high}){not_blank}")

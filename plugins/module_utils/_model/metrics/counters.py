@@ -24,6 +24,6 @@ def without_profiling(counters: list[Counter]) -> list[Counter]:
 
 
 def as_csv(counters: list[Counter]) -> str:
-    """The exporter stops at a comma or a quote in a help text."""
+    """The exporter's counters file. The exporter stops at a comma or a quote in a help text."""
     helps = (" ".join(counter.help.replace(",", ";").replace('"', "'").split()) for counter in counters)
     return "".join(f"{counter.name}, {counter.kind}, {text}\n" for counter, text in zip(counters, helps, strict=True))

@@ -11,9 +11,11 @@ MIB = 2**20
 
 
 class Field(NamedTuple):
-    """`names` gives the factor from each metric to the base unit: up to 4.8, from 4.9, and the 1.x spelling.
+    """One quantity of a GPU, under each of its names.
 
-    `most` is the highest value that a GPU can have, in the base unit. Our exporter collects the fields that have a `help`, by their first name.
+    `names` gives the factor from each metric to the base unit: up to 4.8, from 4.9, and the 1.x spelling.
+    `most` is the highest value that a GPU can have, in the base unit.
+    Our exporter collects the fields that have a `help`, by their first name.
     """
 
     names: dict[str, float]

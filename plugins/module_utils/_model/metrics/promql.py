@@ -12,11 +12,26 @@ def quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
+def _escaped(text: str) -> str:
+    return "".join(f"\\{letter}" if letter in r"\.+*?()|[]{}^$" else letter for letter in text)
+
+
 def one_of(texts: Iterable[str]) -> str:
     """A regular expression for exactly these texts."""
-    return "|".join(
-        "".join(f"\\{letter}" if letter in r"\.+*?()|[]{}^$" else letter for letter in text) for text in texts
-    )
+    return "|".join(map(_escaped, texts))
+
+
+def scaled(expression: str, factor: float) -> str:
+    """The values times the factor. Below 1 that is written as a division by a whole number."""
+    if factor == 1:
+        return f"({expression})"
+    if factor > 1:
+        return f"({expression}) * {factor}"
+    return f"({expression}) / {1 / factor:.0f}"
+
+
+def joined(expression: str, label: str, separator: str, *sources: str) -> str:
+    return f"label_join({expression},{','.join(map(quoted, (label, separator, *sources)))})"
 
 
 def by(operator: str, labels: Labels, expression: str) -> str:
@@ -29,7 +44,10 @@ def best(labels: Labels, expression: str) -> str:
 
 
 def times(many: str, labels: Labels, one: str, taking: Labels = ()) -> str:
-    """`one` must have at most one series for each value of `labels`."""
+    """The product of a many-to-one join, with the labels `taking` from `one`.
+
+    `one` must have at most one series for each value of `labels`.
+    """
     return f"({many}) * on ({','.join(labels)}) group_left ({','.join(taking)}) ({one})"
 
 
@@ -38,12 +56,15 @@ def replaced(expression: str, label: str, value: str, source: str, pattern: str)
 
 
 def copied(expression: str, *pairs: tuple[str, str]) -> str:
-    """Each pair is a label and its source. A source that is absent changes nothing, so the last one present wins."""
+    """The series with labels copied from others. Each pair is a label and its source.
+
+    A source that is absent changes nothing, so the last one present wins.
+    """
     for label, source in pairs:
         expression = replaced(expression, label, "$1", source, "(.+)")
     return expression
 
 
 def having(label: str, expression: str) -> str:
-    """`vector(1)` has no labels, so it matches the series that lack this one."""
+    """The series that have this label. `vector(1)` has no labels, so it matches those that lack it."""
     return f"({expression}) unless on ({label}) vector(1)"

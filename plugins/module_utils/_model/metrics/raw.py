@@ -13,7 +13,7 @@ from .amd import NAMES as AMD_NAMES
 from .amd import SIZES as AMD_SIZES
 from .amd import Amd
 from .names import AMBIGUOUS_RATIO, BLANKS, FIELDS, NEW_UNITS, PLACE_LABELS, WITNESSES
-from .promql import Labels, best, by, copied, having, one_of, quoted, replaced, times
+from .promql import Labels, best, by, copied, having, joined, one_of, quoted, replaced, scaled, times
 
 CARD = ("uuid",)
 DEVICE = (*CARD, "slice", "profile")
@@ -32,6 +32,10 @@ POD_SPELLINGS = (
 # A series that agrees with its target's `up` on these names no pod but the target's own.
 AS_THE_TARGET = "on (instance,namespace,pod,exported_pod,pod_name)"
 BLANK_CODES = sorted({float(blank + offset) for blank in BLANKS for offset in range(4)})
+# A device's part of its card, by a pattern of "profile;model".
+MIG_SIZES = (("$1/4", "([0-9])g.*;.*(A30|RTX PRO 6000).*"), ("$1/7", "([0-9])g.*"))
+WHOLE_CARD = ("", ";.*")
+MIG_PARTS = ("1/7", "2/7", "3/7", "4/7", "7/7", "1/4", "2/4", "4/4")
 
 UP = "up"
 NODE_JOB = 'job="gpufleet-node"'
@@ -44,7 +48,10 @@ def _not_blank(below: float = float("inf")) -> str:
 
 @dataclass(frozen=True)
 class Raw:
-    """`matchers` go into every selector. A query is cheaper without `with_amd`, where it is known that there are no such series."""
+    """PromQL over the exporters' own series. `matchers` go into every selector.
+
+    Where it is known that AMD's exporter has no series, a query is cheaper without `with_amd`.
+    """
 
     matchers: str = ""
     with_amd: bool = True
@@ -54,9 +61,11 @@ class Raw:
         return Amd(self.select)
 
     def select(self, names: str | Iterable[str], *matchers: str) -> str:
+        """A selector for one metric, or for any of several."""
         name, *others = [names] if isinstance(names, str) else names
         if others:
-            name, matchers = "", (f"__name__=~{quoted('|'.join((name, *others)))}", *matchers)
+            any_name = quoted("|".join((name, *others)))
+            return self.select("", f"__name__=~{any_name}", *matchers)
         inside = ",".join(filter(None, (*matchers, self.matchers)))
         return f"{name}{{{inside}}}" if inside else name
 
@@ -71,16 +80,18 @@ class Raw:
         """A field's possible samples in its base unit, with the exporter's labels."""
         if not self.with_amd or key not in AMD_NAMES:
             return self._dcgm_samples(key)
-        return f"({self._dcgm_samples(key)} or {self.amd.of_cards(key) if of_cards else self.amd.of_devices(key)})"
+        of_amd = self.amd.of_cards(key) if of_cards else self.amd.of_devices(key)
+        return f"({self._dcgm_samples(key)} or {of_amd})"
 
     def _dcgm_samples(self, key: str) -> str:
-        field, by_factor = FIELDS[key], defaultdict(list)
+        field = FIELDS[key]
+        by_factor = defaultdict(list)
         for name, factor in field.names.items():
             by_factor[0.01 if name == AMBIGUOUS_RATIO else factor].append(self.select(name))
         terms = [self._true_ratio()] if AMBIGUOUS_RATIO in field.names else []
         for factor, selectors in by_factor.items():
-            scale = "" if factor == 1 else f" * {factor}" if factor > 1 else f" / {1 / factor:.0f}"
-            terms.append(f"(({' or '.join(selectors)}){_not_blank(field.most / factor)}){scale}")
+            values = f"({' or '.join(selectors)}){_not_blank(field.most / factor)}"
+            terms.append(scaled(values, factor))
         return f"({' or '.join(terms)}) >= 0 <= {field.most}"
 
     def of_card(self, key: str) -> str:
@@ -90,19 +101,18 @@ class Raw:
         return _per_device(self.samples(key))
 
     def of_device_itself(self, key: str) -> str:
-        """For the fields where a pod's row may hold its processes' part. The device then has a row of its own."""
-        return (
-            f"{_per_device(f'{self._dcgm_samples(key)} and {AS_THE_TARGET} {self.select(UP)}')} or"
-            f" {self.of_device(key)}"
-        )
+        """As `of_device`, for a field where a pod's row may hold only its part. The device then has its own row."""
+        without_pod = f"{self._dcgm_samples(key)} and {AS_THE_TARGET} {self.select(UP)}"
+        return f"{_per_device(without_pod)} or {self.of_device(key)}"
 
     def of_holder(self, key: str) -> str:
         return self._held("max", HOLDER, self.samples(key))
 
     def _held(self, operator: str, labels: Labels, rows: str) -> str:
         renames = (UUID, *SLICE, *POD_SPELLINGS) if "uuid" in labels else POD_SPELLINGS
+        with_pod = f"{rows} unless {AS_THE_TARGET} {self.select(UP)}"
         # Rows may differ in nothing but the target's pod, and would collide once the holder's name is written over it.
-        distinct = f'label_join({rows} unless {AS_THE_TARGET} {self.select(UP)},"was",";","namespace","pod")'
+        distinct = joined(with_pod, "was", ";", "namespace", "pod")
         return having("pod", by(operator, labels, copied(distinct, *renames)))
 
     def holders(self) -> str:
@@ -112,49 +122,34 @@ class Raw:
         return by("group", DEVICE, copied(self.witnesses(), UUID, *SLICE))
 
     def partitioned_cards(self) -> str:
-        """Only dcgm-exporter can show such a card beside its instances."""
+        """The cards that have MIG instances. Only dcgm-exporter can show such a card beside its instances."""
         return by("group", CARD, copied(self.select(WITNESSES, 'GPU_I_ID!=""'), UUID))
 
+    def _card_rows(self, *matchers: str) -> str:
+        rows = self.select(WITNESSES, *matchers)
+        if self.with_amd:
+            rows += f" or {self.amd.cards(*matchers)}"
+        return by("group", ("UUID", "uuid", "gpu", "modelName", "pool", *PLACE_LABELS), rows)
+
     def cards(self) -> str:
-        """One series for each card. Where it is scraped twice, the scrape that knows its pool or its node describes it."""
-
-        def rows(*matchers: str) -> str:
-            of_amd = f" or {self.amd.cards(*matchers)}" if self.with_amd else ""
-            return by(
-                "group",
-                ("UUID", "uuid", "gpu", "modelName", "pool", *PLACE_LABELS),
-                self.select(WITNESSES, *matchers) + of_amd,
-            )
-
-        def described(ranked: str) -> str:
-            first_place = replaced(
-                f'label_join({ranked},"places",";",{",".join(map(quoted, PLACE_LABELS))})',
-                "node",
-                "$1",
-                "places",
-                ";*([^;]*).*",
-            )
-            return by("max", (*CARD, *ABOUT_A_CARD), copied(first_place, UUID, ("model", "modelName")))
-
-        no_pool = 'pool=""'
+        """One series for each card. Of several scrapes, the one that knows most about its place describes it."""
+        with_pool = self._card_rows('pool!=""')
+        with_node = self._card_rows('pool=""', 'node!=""')
+        others = self._card_rows('pool=""', 'node=""')
+        # A scrape that names no pool gets its node's from our list of nodes.
+        without_pool = by("group", (*CARD, "node", "gpu", "model"), _described(self._card_rows('pool=""')))
         pools = best(("node",), by("group", ("node", "pool"), self.select(UP, NODE_JOB, 'pool!=""')))
-        with_pool, with_node, others = rows('pool!=""'), rows(no_pool, 'node!=""'), rows(no_pool, 'node=""')
-        in_fleet = times(
-            by("group", (*CARD, "node", "gpu", "model"), described(rows(no_pool))), ("node",), pools, ("pool",)
-        )
-        return having(
-            "uuid", best(CARD, f"{described(f'4 * {with_pool} or 2 * {with_node} or {others}')} or 3 * {in_fleet}")
-        )
+        in_fleet = times(without_pool, ("node",), pools, ("pool",))
+        # The factors are ranks.
+        ranked = _described(f"4 * {with_pool} or 2 * {with_node} or {others}")
+        return having("uuid", best(CARD, f"{ranked} or 3 * {in_fleet}"))
 
     def workloads(self, of_namespace: dict[str, str]) -> str:
         """One series for each pod that holds a GPU, with its workload where that is known."""
         labels = (*POD, "workload")
         own = self._held("group", labels, self.witnesses('workload!=""'))
-        labelled = by(
-            "group",
-            labels,
-            copied(self.select("kube_pod_labels", 'label_workload!=""'), ("workload", "label_workload")),
-        )
+        pod_labels = self.select("kube_pod_labels", 'label_workload!=""')
+        labelled = by("group", labels, copied(pod_labels, ("workload", "label_workload")))
         tenants = self._held("group", POD, self.witnesses())
         for workload in sorted(set(of_namespace.values())):
             namespaces = sorted(namespace for namespace in of_namespace if of_namespace[namespace] == workload)
@@ -162,7 +157,7 @@ class Raw:
         return best(POD, f"3 * ({own}) or 2 * {labelled} or {tenants}")
 
     def impossible(self, keys: Iterable[str]) -> str:
-        """How many of a card's metrics have a value that no GPU can have. A blank code only says that there is no value."""
+        """How many of a card's metrics have a value that no GPU can have. A blank code is no value, and is left out."""
         by_limit = defaultdict(list)
         for field in (FIELDS[key] for key in keys):
             for name, factor in field.names.items():
@@ -173,7 +168,7 @@ class Raw:
             f"({self._true_ratio()}) > 1",
         ]
         wrong = " or on (__name__,UUID,uuid) ".join(terms)
-        # The processes of a pod can add up to more than 100%, beside a sound row for the device.
+        # The processes of a pod can add up to more than 100%, beside a valid row for the device.
         utilisation = self.select(FIELDS["utilisation"].names)
         explained = f"{utilisation} and on (instance,UUID) ({self._dcgm_samples('utilisation')})"
         of_amd = f" or on (__name__,UUID) {self.amd.impossible()}" if self.with_amd else ""
@@ -186,11 +181,15 @@ class Raw:
 
     def nodes(self) -> str:
         """The nodes that exist, whether or not they answer."""
-        return by(
-            "group",
-            ("node",),
-            f"{self.select(UP, NODE_JOB)} or {self.select('kube_node_info')} or {self.select(UP, EXPORTER_JOBS)}",
-        )
+        lists = (self.select(UP, NODE_JOB), self.select("kube_node_info"), self.select(UP, EXPORTER_JOBS))
+        return by("group", ("node",), " or ".join(lists))
+
+
+def _described(cards: str) -> str:
+    """The rows with our labels for a card. Its node is the first of the labels that may name its place."""
+    places = joined(cards, "places", ";", *PLACE_LABELS)
+    with_node = replaced(places, "node", "$1", "places", ";*([^;]*).*")
+    return by("max", (*CARD, *ABOUT_A_CARD), copied(with_node, UUID, ("model", "modelName")))
 
 
 def _per_device(rows: str) -> str:
@@ -199,10 +198,10 @@ def _per_device(rows: str) -> str:
 
 def sized(expression: str, with_amd: bool) -> str:
     """Each value times its device's part of a card, which the labels profile and model tell."""
-    size = f'label_join({expression},"size",";","profile","model")'
+    size = joined(expression, "size", ";", "profile", "model")
     of_amd = AMD_SIZES if with_amd else ()
-    for value, pattern in (("$1/4", "([0-9])g.*;.*(A30|RTX PRO 6000).*"), ("$1/7", "([0-9])g.*"), *of_amd, ("", ";.*")):
+    for value, pattern in (*MIG_SIZES, *of_amd, WHOLE_CARD):
         size = replaced(size, "size", value, "size", pattern)
-    parts = dict.fromkeys(("1/7", "2/7", "3/7", "4/7", "7/7", "1/4", "2/4", "4/4", *dict(of_amd)))
+    parts = dict.fromkeys((*MIG_PARTS, *dict(of_amd)))
     sizes = [replaced(f"vector({part})", "size", part, "size", "") for part in parts]
     return f"max without (size) ({times(size, ('size',), ' or '.join([*sizes, 'vector(1)']))})"

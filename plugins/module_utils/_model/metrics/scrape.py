@@ -42,6 +42,8 @@ AMD_READINGS = {
 
 @dataclass
 class Series:
+    """What the series of one device say: a whole GPU, a MIG instance or a partition."""
+
     index: str = "?"
     profile: str | None = None
     pods: set[str] = field(default_factory=set)
@@ -57,12 +59,14 @@ class Series:
 
     @property
     def load(self) -> float | None:
-        """From 0 to 1. Under MIG only the engine's activity exists."""
+        """Its utilisation, from 0 to 1. Under MIG only the engine's activity exists."""
         return self.readings.get("utilisation", self.readings.get("engine_activity"))
 
 
 @dataclass(frozen=True)
 class Scrape:
+    """An exporter's page. `witness` is the metric from which its devices were read."""
+
     witness: str | None
     devices: dict[DeviceKey, Series]
     driver_version: str | None = None
@@ -72,40 +76,54 @@ def _first(labels: Mapping[str, str], *names: str) -> str:
     return next(filter(None, map(labels.get, names)), "")
 
 
+def _add_labels(series: Series, labels: Mapping[str, str]) -> None:
+    if pod := _first(labels, "exported_pod", "pod_name", "pod"):
+        namespace = _first(labels, "exported_namespace", "pod_namespace", "namespace")
+        series.pods.add(f"{namespace}/{pod}")
+    if target := labels.get("instance"):
+        series.targets.add(f"{labels.get('job', '')} at {target}")
+        series.places.add(target.rpartition(":")[0].strip("[]"))
+        series.places.update(labels[name] for name in PLACE_LABELS if name in labels)
+    series.displaced |= bool(labels.get("exported_pod"))
+
+
 def by_device(label_sets: Iterable[Mapping[str, str]]) -> dict[DeviceKey, Series]:
+    """The devices that these series' labels name, with no readings yet."""
     devices: dict[DeviceKey, Series] = {}
     for given in label_sets:
         is_amd = bool(given.get("gpu_id")) and not _first(given, "UUID", "uuid")
         labels = {**given, **amd.identity(given)} if is_amd else given
-        if uuid := labels.get("UUID") or labels.get("uuid"):
-            instance = int(labels["GPU_I_ID"]) if labels.get("GPU_I_ID", "").isdigit() else None
-            series = devices.setdefault(
-                (uuid, instance), Series(labels.get("gpu", "?"), labels.get("GPU_I_PROFILE") or None)
-            )
-            if pod := _first(labels, "exported_pod", "pod_name", "pod"):
-                series.pods.add(f"{_first(labels, 'exported_namespace', 'pod_namespace', 'namespace')}/{pod}")
-            if labels.get("instance"):
-                series.targets.add(f"{labels.get('job', '')} at {labels['instance']}")
-                series.places |= {
-                    labels["instance"].rpartition(":")[0].strip("[]"),
-                    *(labels[name] for name in PLACE_LABELS if name in labels),
-                }
-            series.amd_card = uuid if is_amd else None
-            series.displaced |= bool(labels.get("exported_pod"))
+        uuid = labels.get("UUID") or labels.get("uuid")
+        if not uuid:
+            continue
+        instance = int(labels["GPU_I_ID"]) if labels.get("GPU_I_ID", "").isdigit() else None
+        if (uuid, instance) not in devices:
+            devices[uuid, instance] = Series(labels.get("gpu", "?"), labels.get("GPU_I_PROFILE") or None)
+        series = devices[uuid, instance]
+        series.amd_card = uuid if is_amd else None
+        _add_labels(series, labels)
     # An exporter can be told to show a partitioned GPU beside its instances.
     partitioned = {uuid for uuid, instance in devices if instance is not None}
-    return {key: series for key, series in devices.items() if key[1] is not None or key[0] not in partitioned}
+    return {
+        (uuid, instance): series
+        for (uuid, instance), series in devices.items()
+        if instance is not None or uuid not in partitioned
+    }
+
+
+def _value_of(line: str) -> float:
+    return float(line.rpartition("}")[2].split()[0])
 
 
 def _device_values(lines: list[str]) -> dict[DeviceKey, float]:
-    """Where a device has a row of its own beside its pods' rows, that is its value. Rows are never added up."""
+    """One metric's value for each device. Its own row counts before its pods' rows, and rows are never added up."""
     values: dict[DeviceKey, float] = {}
     for line in lines:
         if uuid := UUID.search(line):
             instance = INSTANCE.search(line)
             key = (uuid[1], int(instance[1]) if instance else None)
             if key not in values or not HAS_POD.search(line):
-                values[key] = float(line.rpartition("}")[2].split()[0])
+                values[key] = _value_of(line)
     return values
 
 
@@ -114,8 +132,12 @@ def _add_readings(devices: dict[DeviceKey, Series], families: dict[str, list[str
     for role, reading in READINGS.items():
         for name, factor in reading.names.items():
             values = _device_values(families.get(name, []))
-            for key in devices if values else ():
-                raw = values.get(key, values.get((key[0], None)) if role not in OWN_TO_AN_INSTANCE else None)
+            if not values:
+                continue
+            for key in devices:
+                raw = values.get(key)
+                if raw is None and role not in OWN_TO_AN_INSTANCE:
+                    raw = values.get((key[0], None))
                 if raw is None or any(float(blank) <= raw <= float(blank + 3) for blank in BLANKS):
                     continue
                 value = raw * (0.01 if name == AMBIGUOUS_RATIO and in_percent else factor)
@@ -126,11 +148,11 @@ def _add_readings(devices: dict[DeviceKey, Series], families: dict[str, list[str
 
 
 def _amd_values(families: dict[str, list[str]], name: str) -> dict[str, float]:
-    """By gpu_id. Where a device has a row for each of its dies, their mean."""
+    """One metric's values by gpu_id. Where a device has a row for each of its dies, their mean."""
     rows = defaultdict(list)
     for line in (line for spelling in amd.spellings([name]) for line in families.get(spelling, [])):
         if index := AMD_INDEX.search(line):
-            rows[index[1]].append(float(line.rpartition("}")[2].split()[0]))
+            rows[index[1]].append(_value_of(line))
     return {index: sum(values) / len(values) for index, values in rows.items()}
 
 
@@ -138,7 +160,8 @@ def _add_amd_readings(devices: dict[DeviceKey, Series], families: dict[str, list
     values = {name: _amd_values(families, name) for name in amd.EVERY_NAME}
     for (card, __), series in devices.items():
         for role, (key, unit) in AMD_READINGS.items():
-            (names, factor), index = amd.NAMES[key], series.index
+            names, factor = amd.NAMES[key]
+            index = series.index
             if series.profile and key == "utilisation":
                 names = (amd.DIE_ACTIVITY,)
             elif key not in amd.OWN_TO_A_PARTITION:
@@ -155,8 +178,17 @@ def _add_amd_readings(devices: dict[DeviceKey, Series], families: dict[str, list
             series.readings["healthy"] = values[amd.HEALTH][series.index]
 
 
+def _witness(families: dict[str, list[str]]) -> str | None:
+    present = [name for name in (*WITNESSES, *amd.WITNESSES) if name in families]
+    if not present:
+        return None
+    # Exporter 2.x shows instances only in its profiling metrics.
+    with_instances = (name for name in present if any(map(INSTANCE.search, families[name])))
+    return next(with_instances, present[0])
+
+
 def parse(page: str) -> Scrape:
-    """Only one family's labels are parsed in full: whole pages of a large fleet take minutes."""
+    """Reads an exporter's page. Only one metric's labels are parsed in full: a large fleet's pages take minutes."""
     try:
         from prometheus_client.parser import text_string_to_metric_families
     except ImportError as error:
@@ -167,18 +199,14 @@ def parse(page: str) -> Scrape:
     families = defaultdict(list)
     for line in page.split("\n"):
         families[line.partition("{")[0]].append(line.rstrip("\r"))
-    present = [name for name in (*WITNESSES, *amd.WITNESSES) if name in families]
-    # Exporter 2.x shows instances only in its profiling metrics.
-    witness = next((name for name in present if any(map(INSTANCE.search, families[name]))), next(iter(present), None))
+    witness = _witness(families)
     if not witness:
         return Scrape(None, {})
+    add_readings = _add_amd_readings if witness in amd.WITNESSES else _add_readings
     try:
-        devices = by_device(
-            sample.labels
-            for family in text_string_to_metric_families("\n".join(families[witness]))
-            for sample in family.samples
-        )
-        (_add_amd_readings if witness in amd.WITNESSES else _add_readings)(devices, families)
+        parsed = text_string_to_metric_families("\n".join(families[witness]))
+        devices = by_device(sample.labels for family in parsed for sample in family.samples)
+        add_readings(devices, families)
     except (ValueError, IndexError) as error:
         raise FleetError(f"its page is not in Prometheus's format ({error})") from None
     driver = DRIVER.search(families[witness][0])

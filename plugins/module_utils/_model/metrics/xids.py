@@ -18,7 +18,7 @@ class Severity(Enum):
 
 
 class Action(Enum):
-    """Each value is the remedy, and the mildest comes first."""
+    """What to do about a fault. Each value is the remedy, and the mildest comes first."""
 
     NONE = None
     WATCH = "The node needs no drain. Watch whether it repeats, and if so ask the vendor."
@@ -118,7 +118,7 @@ def of_recovery_action(action: int | None) -> Meaning:
 
 
 def of_xid(code: int, severity: str | None, link_down_reason: int | None) -> Meaning:
-    """The last two are what its line says, where that was read."""
+    """What an XID means. The last two arguments are from its line in the kernel's log, where that was read."""
     if link_down_reason in LINK_DOWN_REASONS:
         return LINK_DOWN_REASONS[link_down_reason]
     if severity in LINK_ERRORS:
@@ -127,7 +127,7 @@ def of_xid(code: int, severity: str | None, link_down_reason: int | None) -> Mea
 
 
 def of_sxid(code: int, severity: str | None) -> Meaning:
-    """The line knows better than the table, which can only add that a non-fatal error was corrected."""
+    """What an SXid means. Its line decides, and the table can only add that a non-fatal error was corrected."""
     if severity == "nonfatal" and code in SINGLE_BIT_SXIDS:
         return SXIDS[code]
     if severity in SWITCH_ERRORS:

@@ -1,4 +1,4 @@
-"""How many GPUs there are, how many are held and used, and what is wrong now."""
+"""The fleet's dashboard: how many GPUs there are, how many are held and used, and what is wrong now."""
 
 from ...._base.types import Json
 from .grafana import Column, dashboard, graph, stat, table
@@ -49,7 +49,10 @@ def build() -> Json:
         [table("Firing alerts", ALERT, [Column("Alerts", firing)])],
         [
             graph(
-                "Where the GPUs are", states, description="In whole GPUs: a MIG slice counts by its size.", stacked=True
+                "Where the GPUs are",
+                states,
+                description="In whole GPUs: a MIG slice counts by its size.",
+                stacked=True,
             ),
             graph("Allocated GPUs by namespace", {"{{namespace}}": by_namespace}, stacked=True),
         ],

@@ -42,7 +42,7 @@ def _panel(kind: str, title: str, description: str, queries: dict[str, str], def
 
 
 def stat(title: str, query: str, unit: str = "none", description: str = "") -> Json:
-    """The value now. The last one of a range would outlive the exporter that gave it."""
+    """A panel with the value now. The last value of a range would outlive the exporter that gave it."""
     options = {"colorMode": "none", "graphMode": "none", "reduceOptions": {"calcs": ["last"]}}
     return _panel("stat", title, description, {title: query}, {"unit": unit, "noValue": "Unknown"}, options)
 
@@ -62,14 +62,8 @@ def graph(
         "legend": {"showLegend": True, "displayMode": "list", "placement": "bottom"},
         "tooltip": {"mode": "multi", "sort": "desc"},
     }
-    return _panel(
-        "timeseries",
-        title,
-        description,
-        by_legend,
-        {"unit": unit, "color": {"mode": "palette-classic"}, "custom": custom},
-        options,
-    )
+    defaults = {"unit": unit, "color": {"mode": "palette-classic"}, "custom": custom}
+    return _panel("timeseries", title, description, by_legend, defaults, options)
 
 
 def _override(column: str, setting: str, value: object) -> Json:
@@ -85,17 +79,11 @@ def _drill_down(label: str) -> Json:
 
 
 def table(title: str, labels: str, columns: list[Column], description: str = "", largest_first: str = "") -> Json:
-    """A row for each value of the labels. Every column's query must give exactly those labels."""
+    """A panel with a row for each value of the labels. Every column's query must give exactly those labels."""
     names = labels.split(", ")
     options = {"showHeader": True, "sortBy": [{"displayName": largest_first or names[0], "desc": bool(largest_first)}]}
-    panel = _panel(
-        "table",
-        title,
-        description,
-        {column.title: column.query for column in columns},
-        {"custom": {"filterable": True}},
-        options,
-    )
+    queries = {column.title: column.query for column in columns}
+    panel = _panel("table", title, description, queries, {"custom": {"filterable": True}}, options)
     # Grafana puts the query's letter in a column's name only where there are several.
     titles = {
         f"Value #{target['refId']}" if len(columns) > 1 else "Value": target["legendFormat"]
@@ -120,7 +108,7 @@ def choice(name: str, series: str, label: str = "", **settings: object) -> Json:
 
 
 def label_filter(name: str, series: str) -> Json:
-    """Its "All" also matches a series that lacks the label."""
+    """A variable that holds any values of a label. Its "All" also matches a series that lacks the label."""
     return choice(name, series, multi=True, includeAll=True, allValue=".*", current={"text": "All", "value": "$__all"})
 
 
@@ -145,11 +133,11 @@ def _laid_out(rows: list[list[Json]]) -> list[Json]:
     panels: list[Json] = []
     top = 0
     for row in rows:
-        width, height = GRID_WIDTH // len(row), max(HEIGHTS[panel["type"]] for panel in row)
+        width = GRID_WIDTH // len(row)
+        height = max(HEIGHTS[panel["type"]] for panel in row)
         for index, panel in enumerate(row):
-            panels.append(
-                {"id": len(panels) + 1, "gridPos": {"x": index * width, "y": top, "w": width, "h": height}, **panel}
-            )
+            position = {"x": index * width, "y": top, "w": width, "h": height}
+            panels.append({"id": len(panels) + 1, "gridPos": position, **panel})
         top += height
     return panels
 

@@ -1,4 +1,4 @@
-"""What each card and each MIG slice of a node does, and how healthy it is."""
+"""The nodes' dashboard: what each card and each MIG slice does, and how healthy it is."""
 
 from ...._base.types import Json
 from .grafana import NODE_UID, Column, dashboard, graph, table
@@ -18,12 +18,8 @@ THROTTLES = {
 
 
 def _by_card(title: str, by_suffix: dict[str, str], unit: str, description: str = "") -> Json:
-    return graph(
-        title,
-        {f"{CARD_LEGEND} {suffix}".strip(): top(highest(query, CARD), CARD) for suffix, query in by_suffix.items()},
-        unit,
-        description,
-    )
+    lines = {f"{CARD_LEGEND} {suffix}".strip(): top(highest(query, CARD), CARD) for suffix, query in by_suffix.items()}
+    return graph(title, lines, unit, description)
 
 
 def _by_device(title: str, query: str, description: str) -> Json:
@@ -31,11 +27,8 @@ def _by_device(title: str, query: str, description: str) -> Json:
 
 
 def _traffic(title: str, link: str) -> Json:
-    return _by_card(
-        title,
-        {"sent": card(f"{link}_transmit_bytes_per_second"), "received": card(f"{link}_receive_bytes_per_second")},
-        "Bps",
-    )
+    lines = {"sent": card(f"{link}_transmit_bytes_per_second"), "received": card(f"{link}_receive_bytes_per_second")}
+    return _by_card(title, lines, "Bps")
 
 
 def _health() -> Json:
@@ -64,8 +57,12 @@ def _slices() -> Json:
     def column(title: str, name: str, unit: str) -> Column:
         return Column(title, highest(f'gpufleet:device:{name}{{{ON_NODES}, slice!=""}}', DEVICE), unit)
 
-    columns = [column("Size in GPUs", "size_gpus", "none"), column("Utilisation", "utilisation_ratio", "percentunit")]
-    columns += [column("Memory used", "memory_used_bytes", "bytes"), column("Memory", "memory_total_bytes", "bytes")]
+    columns = [
+        column("Size in GPUs", "size_gpus", "none"),
+        column("Utilisation", "utilisation_ratio", "percentunit"),
+        column("Memory used", "memory_used_bytes", "bytes"),
+        column("Memory", "memory_total_bytes", "bytes"),
+    ]
     return table("MIG slices", "node, gpu, profile, slice, uuid", columns)
 
 

@@ -1,4 +1,7 @@
-"""A metric of the user's own pods, beside their GPUs. Prometheus keeps no type with a series, so its name says how to read it."""
+"""A metric of the user's own pods, beside their GPUs.
+
+Prometheus keeps no type with a series, so the metric's name says how to read it.
+"""
 
 from ...._base.types import Json
 from .grafana import choice
@@ -28,10 +31,8 @@ def _rate(name_matchers: str) -> str:
 def _of_holders(histogram: str) -> str:
     counter = _rate(f'__name__="$metric", __name__=~"{COUNTER_NAMES}"')
     gauge = f'avg by (namespace, pod) ({{__name__="$metric", __name__!~"{COUNTER_NAMES}", quantile="", {SCRAPED}}})'
-    return (
-        f"group by ({POD}) ({holder('allocated_gpus', OF_PODS)}) * on (namespace, pod) group_left () ({counter} or"
-        f" {histogram} or {gauge})"
-    )
+    holders = f"group by ({POD}) ({holder('allocated_gpus', OF_PODS)})"
+    return f"{holders} * on (namespace, pod) group_left () ({counter} or {histogram} or {gauge})"
 
 
 def _observations(part: str) -> str:

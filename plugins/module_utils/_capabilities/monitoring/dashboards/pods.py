@@ -1,4 +1,4 @@
-"""What each workload, namespace and pod holds, and what it does with it."""
+"""The pods' dashboard: what each workload, namespace and pod holds, and what it does with it."""
 
 from ...._base.types import Json
 from . import own_metric
@@ -10,7 +10,7 @@ HELD = holder("allocated_gpus", OF_PODS)
 
 
 def _by_pod(title: str, query: str, unit: str, description: str) -> Json:
-    """Ranked by GPUs held, so that neighbouring graphs show the same pods."""
+    """A graph with a line for each pod. Pods are ranked by GPUs held, so neighbouring graphs show the same ones."""
     return graph(title, {POD_LEGEND: top(query, POD, rank=total(HELD, POD))}, unit, description)
 
 
@@ -20,6 +20,17 @@ def _of_devices(title: str, name: str) -> Json:
         weighted_mean(device(name), HELD, POD),
         "percentunit",
         "Pods that share a device all show the device's value.",
+    )
+
+
+def _own_metric() -> Json:
+    value = own_metric.value()
+    rank = total(f"{HELD} and on ({POD}) ({value})", POD)
+    return graph(
+        "Your metric: $metric",
+        {POD_LEGEND: top(value, POD, rank=rank)},
+        "short",
+        "A gauge as it is, a counter's rate a second, or a histogram's mean. Choose it with job and metric above.",
     )
 
 
@@ -35,7 +46,6 @@ def _totals(by: str) -> list[Column]:
 def build() -> Json:
     utilisation = weighted_mean(holder("utilisation_ratio", OF_PODS), HELD, POD, on="uuid, slice, namespace, pod")
     workload, workload_legend = "namespace, workload", "{{namespace}} {{workload}}"
-    own = "A gauge as it is, a counter's rate a second, or a histogram's mean. Choose it with job and metric above."
     rows = [
         [stat(*column) for column in _totals("")],
         [
@@ -60,16 +70,7 @@ def build() -> Json:
             _by_pod(
                 "Utilisation by pod", utilisation, "percentunit", "The mean over the pod's devices, weighted by size."
             ),
-            graph(
-                "Your metric: $metric",
-                {
-                    POD_LEGEND: top(
-                        own_metric.value(), POD, rank=total(f"{HELD} and on ({POD}) ({own_metric.value()})", POD)
-                    )
-                },
-                "short",
-                own,
-            ),
+            _own_metric(),
         ],
         [
             _by_pod(

@@ -34,15 +34,14 @@ def highest(query: str, by: str) -> str:
 
 
 def weighted_mean(values: str, weights: str, by: str = "", on: str = "uuid, slice") -> str:
-    """Only what has a value has a weight, so that an unknown does not count as 0."""
-    return (
-        f"{total(f'{weights} * on ({on}) group_left {highest(values, on)}', by)} /"
-        f" {total(f'{weights} and on ({on}) {values}', by)}"
-    )
+    """The mean of the values by weight. Only what has a value has a weight, so an unknown does not count as 0."""
+    weighted_sum = total(f"{weights} * on ({on}) group_left {highest(values, on)}", by)
+    known_weight = total(f"{weights} and on ({on}) {values}", by)
+    return f"{weighted_sum} / {known_weight}"
 
 
 def top(query: str, by: str, rank: str = "") -> str:
-    """Chosen once for the whole range. A plain topk chooses again at each step, which gives many broken lines."""
+    """The highest lines, chosen once for the whole range. A plain topk chooses at each step, and breaks the lines."""
     return f"({query}) and on ({by}) topk($top, max_over_time(({rank or query})[$__range:$__interval] @ end()))"
 
 
@@ -60,7 +59,7 @@ def fleet_utilisation(by: str = "") -> str:
 
 
 def allocated(by: str = "") -> str:
-    """0 where GPUs report and no pod holds one, and nothing where none reports."""
+    """The GPUs that pods hold: 0 where GPUs report and no pod holds one, and nothing where none reports."""
     return f"({total(holder('allocated_gpus'), by)} or 0 * {total(card('info'), by)})"
 
 

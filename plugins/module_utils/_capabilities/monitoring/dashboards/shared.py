@@ -37,6 +37,6 @@ def holders_table(with_free: bool) -> Json:
     description = (
         "A row for each pod on a GPU or a MIG slice. Pods that share one hold equal parts. An empty cell is unknown."
     )
-    return table(
-        "Who holds each GPU", HOLDING, columns, description + (" A row with no pod is free." if with_free else "")
-    )
+    if with_free:
+        description += " A row with no pod is free."
+    return table("Who holds each GPU", HOLDING, columns, description)

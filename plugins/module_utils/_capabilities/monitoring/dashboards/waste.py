@@ -1,4 +1,4 @@
-"""Who holds GPUs without using them, and how much work a watt buys."""
+"""The waste dashboard: who holds GPUs without using them, and how much work a watt buys."""
 
 from ...._base.types import Json
 from . import own_metric
@@ -22,8 +22,8 @@ def _pods() -> Json:
         Column("Power", total(POWER, labels), "watt"),
     ]
     description = (
-        "Peak memory is the most on one device in the time range. A pod with a low peak and low utilisation may fit a"
-        " MIG slice or a shared GPU."
+        "Peak memory is the most on one device in the time range."
+        " A pod with a low peak and low utilisation may fit a MIG slice or a shared GPU."
     )
     return table("Pods, most idle first", labels, columns, description, largest_first="Idle GPUs")
 
@@ -35,8 +35,8 @@ def build() -> Json:
     free_power = f"({free}) * on (uuid) group_left {highest(card('power_watts'), 'uuid')}"
     per_watt = f"{own_metric.work()} / on ({POD}) ({total(POWER, POD)} > 0)"
     work = (
-        "A gauge as it is, a counter's rate a second, or a histogram's observations a second. Choose it with job and"
-        " metric above."
+        "A gauge as it is, a counter's rate a second, or a histogram's observations a second."
+        " Choose it with job and metric above."
     )
     busy_per_kilowatt = f"1000 * {total(BUSY, workload)} / ({total(f'{POWER} and {BUSY}', workload)} > 0)"
     rows = [
