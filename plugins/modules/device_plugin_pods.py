@@ -11,7 +11,8 @@ author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Replace outdated device plugin pods
 description:
   - Replaces one pod, and then O(max_unavailable) at a time, each under a brief cordon. Running jobs are not touched.
-  - Each node takes a slot of the budget that all runs share, which cordoned nodes and those that are not Ready use up too.
+  - Each node takes a slot of the budget that all runs share,
+    which cordoned nodes and those that are not Ready use up too.
   - A new pod that does not serve its GPUs stops every run that is under way, and so does a failure in one of those.
   - A node with a sick GPU keeps its pod, since a new plugin would advertise that GPU again.
 extends_documentation_fragment:
@@ -51,11 +52,12 @@ left:
   type: dict
 """
 
-from ..module_utils._base.types import Json
-from ..module_utils._capabilities.device_plugin import plugin_pods
+from ..module_utils._base.types import ModuleResult, Params
+from ..module_utils._capabilities.device_plugin import converge
 from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
 from ..module_utils._description import description
+from ..module_utils._plan.model import pools_from_json
 
 ARGUMENTS = {
     "pools": {"type": "list", "elements": "dict", "required": True},
@@ -64,15 +66,10 @@ ARGUMENTS = {
 }
 
 
-def work(params: Json, check_mode: bool) -> Json:
+def work(params: Params, check_mode: bool) -> ModuleResult:
     most = description.max_unavailable(params["max_unavailable"], "max_unavailable")
-    return plugin_pods.converge(
-        Client(params),
-        {name for pool in params["pools"] for name in pool["nodes"]},
-        most,
-        params["wait_timeout"],
-        check_mode,
-    )
+    names = {name for pool in pools_from_json(params["pools"]) for name in pool.nodes}
+    return converge.converge(Client(params), names, most, params["wait_timeout"], check_mode)
 
 
 def main() -> None:

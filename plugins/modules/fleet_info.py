@@ -10,8 +10,10 @@ version_added: 0.1.0
 author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Check the fleet's description against the cluster
 description:
-  - Validates the C(gpufleet_*) variables, finds each pool's nodes and who runs each of its parts, and returns what the roles need.
-  - It refuses a missing description, C(--limit), and a cluster that records another fleet's name or is not the one in C(gpufleet_aks).
+  - Validates the C(gpufleet_*) variables, finds each pool's nodes and who runs each of its parts,
+    and returns what the roles need.
+  - It refuses a missing description, C(--limit),
+    and a cluster that records another fleet's name or is not the one in C(gpufleet_aks).
 extends_documentation_fragment:
   - gpufleet.cluster.cluster
   - gpufleet.cluster.cluster.settings
@@ -26,7 +28,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 pools:
-  description: The pools that this run reaches, with their defaults filled in, their C(nodes) and their C(owners).
+  description: The pools in this run's scope, with their defaults filled in, their C(nodes) and their C(owners).
   returned: success
   type: list
   elements: dict
@@ -40,7 +42,7 @@ images:
   type: dict
 """
 
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._capabilities.monitoring import own_dashboards
 from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
@@ -50,7 +52,7 @@ from ..module_utils._plan import aks_cluster, plan
 ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
 
 
-def work(params: Json, _check_mode: bool) -> Json:
+def work(params: Params, _check_mode: bool) -> ModuleResult:
     fleet = description.parse(params["settings"])
     fleet.require_description()
     own_dashboards.read(fleet.monitoring.dashboards, set())
@@ -59,7 +61,7 @@ def work(params: Json, _check_mode: bool) -> Json:
         in_azure = aks_cluster.read(client, fleet)
         in_azure.check()
         fleet = in_azure.fleet
-    return plan.make(client, fleet)
+    return plan.make(client, fleet).to_json()
 
 
 def main() -> None:

@@ -10,8 +10,10 @@ version_added: 0.1.0
 author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Change the labels that would end a DaemonSet's pod
 description:
-  - For the C(upgrade) playbook. It makes the label changes that M(gpufleet.cluster.node_pool) deferred, and unmarks the nodes that left their pool.
-  - It drains no node. It ends a pod that holds a GPU only with C(gpufleet_upgrade_evict), and honours disruption budgets and C(gpufleet/hold).
+  - For the C(upgrade) playbook. It makes the label changes that M(gpufleet.cluster.node_pool) deferred,
+    and unmarks the nodes that left their pool.
+  - It drains no node. It ends a pod that holds a GPU only with C(gpufleet_upgrade_evict),
+    and honours disruption budgets and C(gpufleet/hold).
 extends_documentation_fragment:
   - gpufleet.cluster.cluster
   - gpufleet.cluster.cluster.settings
@@ -52,12 +54,13 @@ lines:
   elements: str
 """
 
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._capabilities.pools import deferred_marks
 from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
 from ..module_utils._description import description
 from ..module_utils._plan import survey
+from ..module_utils._plan.model import pools_from_json
 
 ARGUMENTS = {
     "settings": {"type": "dict", "default": {}},
@@ -65,10 +68,11 @@ ARGUMENTS = {
 }
 
 
-def work(params: Json, check_mode: bool) -> Json:
-    fleet, client = description.parse(params["settings"]), Client(params)
+def work(params: Params, check_mode: bool) -> ModuleResult:
+    fleet = description.parse(params["settings"])
+    client = Client(params)
     survey.read_fleet_record(client, fleet)
-    return deferred_marks.apply(client, fleet, params["pools"], check_mode)
+    return deferred_marks.apply(client, fleet, pools_from_json(params["pools"]), check_mode)
 
 
 def main() -> None:

@@ -13,7 +13,8 @@ description:
   - Gives every node that matches the selector the label C(gpufleet/pool), and the pool's labels and taints.
   - It records on the node what it set. It removes only that, and leaves other owners' keys.
   - A node that no longer matches the selector gets its earlier labels and taints back.
-  - A change that would end a pod is left out, unless O(evict) is set. That is a C(NoExecute) taint that the pod does not tolerate,
+  - A change that would end a pod is left out, unless O(evict) is set.
+    That is a C(NoExecute) taint that the pod does not tolerate,
     or a label that its DaemonSet selects.
 extends_documentation_fragment: [gpufleet.cluster.cluster]
 options:
@@ -39,7 +40,9 @@ options:
     choices: [present, absent]
     default: present
   take_over:
-    description: Whether to replace another owner's value of one of these keys. The earlier value comes back when the key is removed.
+    description:
+      - Whether to replace another owner's value of one of these keys.
+        The earlier value comes back when the key is removed.
     type: bool
     default: false
   evict:
@@ -47,12 +50,15 @@ options:
     type: bool
     default: false
   other_selectors:
-    description: The selectors of the pools that are marked next. A node that has moved to one of those keeps its marks until then.
+    description:
+      - The selectors of the pools that are marked next.
+        A node that has moved to one of those keeps its marks until then.
     type: list
     elements: dict
     default: []
   only_nodes:
-    description: Touch only these nodes. An empty or null limit is refused. To touch every node of the pool, leave it out.
+    description:
+      - Touch only these nodes. An empty or null limit is refused. To touch every node of the pool, leave it out.
     type: list
     elements: str
 """
@@ -78,7 +84,9 @@ changed_nodes:
   type: list
   elements: str
 stranded_pods:
-  description: Running pods that do not tolerate a new taint, or select a label that changes, and so cannot come back to their node.
+  description:
+    - Running pods that do not tolerate a new taint, or select a label that changes,
+      and so cannot come back to their node.
   returned: success
   type: list
   elements: str
@@ -99,7 +107,7 @@ deferred_removals:
 
 from ..module_utils._base import syntax
 from ..module_utils._base.errors import FleetError
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._capabilities.pools import converge
 from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
@@ -119,7 +127,7 @@ ARGUMENTS = {
 }
 
 
-def work(params: Json, check_mode: bool) -> Json:
+def work(params: Params, check_mode: bool) -> ModuleResult:
     name = syntax.short_name(params["name"], "name")
     only_nodes = () if params["only_nodes"] is None else scope.limit(params["only_nodes"], "only_nodes")
     if params["state"] == "absent":
@@ -129,9 +137,9 @@ def work(params: Json, check_mode: bool) -> Json:
             "selector is missing or empty, which would take every node. Give a label that the pool's nodes have."
         )
     selector = syntax.labels(params["selector"], "selector")
-    marks = Marks(
-        name, syntax.labels(params["labels"], "labels"), syntax.taints(params["taints"], "taints"), params["take_over"]
-    )
+    labels = syntax.labels(params["labels"], "labels")
+    taints = syntax.taints(params["taints"], "taints")
+    marks = Marks(name, labels, taints, params["take_over"])
     pools.check_labels(marks.labels, selector, "labels")
     others = [syntax.labels(other, "other_selectors") for other in params["other_selectors"]]
     return converge.converge(Client(params), marks, selector, only_nodes, params["evict"], check_mode, others)

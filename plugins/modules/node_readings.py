@@ -11,7 +11,8 @@ author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Read each node once for the roles that follow
 description:
   - It asks each agent at once what the roles C(driver), C(mig), C(nvme_cache) and C(node_setup) would ask in turn.
-  - They use the answers until the play ends, or until a task of this collection changes something or fails. After such a task it reads nothing.
+  - They use the answers until the play ends, or until a task of this collection changes something or fails.
+    After such a task it reads nothing.
   - It only saves time. Leave it out of a play in which tasks of your own change the nodes between those roles.
 extends_documentation_fragment:
   - gpufleet.cluster.cluster
@@ -39,10 +40,11 @@ nodes:
   elements: str
 """
 
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._clients.kube import module, readings
 from ..module_utils._clients.kube.client import Client
 from ..module_utils._description import description
+from ..module_utils._plan.model import pools_from_json
 from ..module_utils._runs import questions
 
 ARGUMENTS = {
@@ -52,13 +54,12 @@ ARGUMENTS = {
 }
 
 
-def work(params: Json, _check_mode: bool) -> Json:
+def work(params: Params, _check_mode: bool) -> ModuleResult:
     fleet = description.parse(params["settings"])
     if not (params["readings"] and fleet.agent):
         return {"nodes": []}
-    asked = {
-        name: questions.of_pool(pool, fleet.upgrade.rollback) for pool in params["pools"] for name in pool["nodes"]
-    }
+    pools = pools_from_json(params["pools"])
+    asked = {name: questions.of_pool(pool, fleet.upgrade.rollback) for pool in pools for name in pool.nodes}
     return {"nodes": readings.take(Client(params), asked, params["readings"])}
 
 

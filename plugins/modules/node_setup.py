@@ -19,7 +19,9 @@ extends_documentation_fragment:
   - gpufleet.cluster.internal
 options:
   agent:
-    description: Whether to ask the agents. Without them, the usual root and the RuntimeClass for the handler C(nvidia) are assumed.
+    description:
+      - Whether to ask the agents. Without them,
+        the usual root and the RuntimeClass for the handler C(nvidia) are assumed.
     type: bool
     default: true
 """
@@ -47,10 +49,11 @@ missing_handlers:
   elements: str
 """
 
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._capabilities.device_plugin import node_setup
 from ..module_utils._clients.kube import module, readings
 from ..module_utils._clients.kube.client import Client
+from ..module_utils._plan.model import pools_from_json
 
 ARGUMENTS = {
     **readings.ARGUMENTS,
@@ -59,10 +62,9 @@ ARGUMENTS = {
 }
 
 
-def work(params: Json, check_mode: bool) -> Json:
-    return node_setup.converge(
-        readings.Readings(Client(params), params["readings"]), params["pools"], params["agent"], check_mode
-    )
+def work(params: Params, check_mode: bool) -> ModuleResult:
+    nodes = readings.Readings(Client(params), params["readings"])
+    return node_setup.converge(nodes, pools_from_json(params["pools"]), params["agent"], check_mode)
 
 
 def main() -> None:

@@ -10,7 +10,8 @@ version_added: 0.1.0
 author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Plan or change the MIG layout and the sharing of a fleet's nodes
 description:
-  - Without O(node), it plans every node at once through the agents. It refuses an impossible layout, and returns the nodes that need maintenance.
+  - Without O(node), it plans every node at once through the agents. It refuses an impossible layout,
+    and returns the nodes that need maintenance.
   - With O(node), it changes that node, which must be in maintenance, and records on it what was applied.
 extends_documentation_fragment:
   - gpufleet.cluster.cluster
@@ -22,7 +23,9 @@ options:
     description: The node to change.
     type: str
   may_reboot:
-    description: Whether a MIG mode that needs a reboot is left pending, for the caller to reboot. Otherwise the change is undone.
+    description:
+      - Whether a MIG mode that needs a reboot is left pending, for the caller to reboot.
+        Otherwise the change is undone.
     type: bool
     default: false
 """
@@ -49,10 +52,11 @@ reboot_required:
   type: bool
 """
 
-from ..module_utils._base.types import Json
-from ..module_utils._capabilities.mig import partition
+from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._clients.kube import module, readings
 from ..module_utils._clients.kube.client import Client
+from ..module_utils._plan.model import pools_from_json
+from ..module_utils._runs import partition
 
 ARGUMENTS = {
     **readings.ARGUMENTS,
@@ -62,10 +66,12 @@ ARGUMENTS = {
 }
 
 
-def work(params: Json, check_mode: bool) -> Json:
+def work(params: Params, check_mode: bool) -> ModuleResult:
+    client = Client(params)
+    pools = pools_from_json(params["pools"])
     if params["node"]:
-        return partition.change(Client(params), params["pools"], params["node"], params["may_reboot"], check_mode)
-    return partition.survey(readings.Readings(Client(params), params["readings"]), params["pools"], check_mode)
+        return partition.change(client, pools, params["node"], params["may_reboot"], check_mode)
+    return partition.survey(readings.Readings(client, params["readings"]), pools, check_mode)
 
 
 def main() -> None:

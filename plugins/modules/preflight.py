@@ -11,18 +11,22 @@ author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Ask whether the cluster would take the fleet's pods and labels
 description:
   - Tries each workload, its pod, and a change of one node of each pool by server-side dry run. It writes nothing.
-  - It fails with one message that has the cluster's reasons and the fix. The role C(fleet) calls it before its first write.
+  - It fails with one message that has the cluster's reasons and the fix.
+    The role C(fleet) calls it before its first write.
 extends_documentation_fragment:
   - gpufleet.cluster.cluster
   - gpufleet.cluster.cluster.pools
   - gpufleet.cluster.internal
 options:
   definitions:
-    description: Manifests, as for M(gpufleet.cluster.manifests). Their DaemonSets, Deployments and StatefulSets are tried.
+    description:
+      - Manifests, as for M(gpufleet.cluster.manifests). Their DaemonSets, Deployments and StatefulSets are tried.
     type: raw
     required: true
   prepared:
-    description: Whether the namespaces, their quota and their rights have been applied. Until then, what those would cure is no refusal.
+    description:
+      - Whether the namespaces, their quota and their rights have been applied. Until then,
+        what those would cure is no refusal.
     type: bool
     default: false
 """
@@ -46,10 +50,11 @@ untried:
   elements: str
 """
 
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
 from ..module_utils._model.kube import documents
+from ..module_utils._plan.model import pools_from_json
 from ..module_utils._runs import preflight
 
 ARGUMENTS = {
@@ -59,9 +64,9 @@ ARGUMENTS = {
 }
 
 
-def work(params: Json, check_mode: bool) -> Json:
+def work(params: Params, check_mode: bool) -> ModuleResult:
     items = documents.prepare(params["definitions"], "gpufleet.preflight")
-    return preflight.run(Client(params), items, params["pools"], params["prepared"], check_mode)
+    return preflight.run(Client(params), items, pools_from_json(params["pools"]), params["prepared"], check_mode)
 
 
 def main() -> None:

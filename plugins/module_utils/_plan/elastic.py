@@ -8,6 +8,7 @@ from .._base.types import Json
 from .._clients.kube.client import ApiError, Client
 from .._description.pools import KARPENTER_POOL, Pool
 from .._model.kube.objects import has_labels, name_of, taints_of
+from .._model.owners import Owner, Owners
 
 
 def node_pools(client: Client) -> list[str] | None:
@@ -23,29 +24,30 @@ def node_pools(client: Client) -> list[str] | None:
 
 
 def is_confirmed(pool: Pool, known: list[str] | None) -> bool:
+    """Whether Karpenter has the NodePool that the pool selects."""
     return pool.selector.get(KARPENTER_POOL) in (known or ())
 
 
 def mistake(pool: Pool, known: list[str] | None) -> str | None:
-    """A mistyped name must not pass for an empty pool."""
+    """Why the selector is wrong, if it is. A mistyped name must not pass for an empty pool."""
     name = pool.selector.get(KARPENTER_POOL)
     if not name or known is None or name in known:
         return None
     return f"Karpenter has no NodePool {name} (it has {listed(known) or 'none'})"
 
 
-def _about_plugin(pool: Pool, owner: str) -> str:
+def _about_plugin(pool: Pool, owner: Owner) -> str:
     if pool.owners["plugin"] != "auto":
         return ""
     if owner == "external":
         return (
-            " It gets no device plugin of ours, since another's may serve its first node. If none will, set owners:"
-            " {plugin: gpufleet}."
+            " It gets no device plugin of ours, since another's may serve its first node."
+            " If none will, set owners: {plugin: gpufleet}."
         )
     return " Our device plugin waits for one. If its image runs a plugin of its own, set owners: {plugin: external}."
 
 
-def warnings(pool: Pool, nodes: list[Json], owners: dict[str, str]) -> list[str]:
+def warnings(pool: Pool, nodes: list[Json], owners: Owners) -> list[str]:
     if not pool.is_elastic:
         return []
     if not nodes:

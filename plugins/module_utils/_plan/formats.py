@@ -53,7 +53,10 @@ def _has_a_format(text: str) -> bool:
 
 
 def refuse_later(client: Client, nodes: list[Json], operator: gpu_operator.Operator | None) -> None:
-    """Whatever the run's limits, since the objects that pools share are rewritten too. A damaged record is left to its reader."""
+    """Refuses a record of a later format. A damaged one is left to its reader.
+
+    The run's limits do not count, since the objects that pools share are rewritten too.
+    """
     for text, where in _stored(client, nodes, operator):
         if text and _has_a_format(text):
             read_record(text, where)

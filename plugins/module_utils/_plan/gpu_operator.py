@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._base.errors import FleetError
 from .._base.text import listed
@@ -12,29 +12,35 @@ from .._clients.kube.client import Client
 from .._description.charts import Chart
 from .._model.kube.objects import labels_of, name_of
 
+
+class PartNames(NamedTuple):
+    """What the operator calls a part: in a ClusterPolicy, and in a node's labels."""
+
+    section: str
+    label: str
+
+
 KINDS = (("nvidia.com/v1", "ClusterPolicy"), ("nvidia.com/v1alpha1", "GPUCluster"))
-# For each part, its section of a ClusterPolicy and its name in a node's labels.
 PARTS = {
-    "driver": ("driver", "driver"),
-    "toolkit": ("toolkit", "container-toolkit"),
-    "plugin": ("devicePlugin", "device-plugin"),
-    "mig": ("migManager", "mig-manager"),
-    "exporter": ("dcgmExporter", "dcgm-exporter"),
+    "driver": PartNames("driver", "driver"),
+    "toolkit": PartNames("toolkit", "container-toolkit"),
+    "plugin": PartNames("devicePlugin", "device-plugin"),
+    "mig": PartNames("migManager", "mig-manager"),
+    "exporter": PartNames("dcgmExporter", "dcgm-exporter"),
 }
 DEPLOY = "nvidia.com/gpu.deploy."
-MIG_CONFIG, MIG_STATE, PLUGIN_CONFIG = (
-    "nvidia.com/mig.config",
-    "nvidia.com/mig.config.state",
-    "nvidia.com/device-plugin.config",
-)
-UPGRADE_STATE, SKIP = "nvidia.com/gpu-driver-upgrade-state", "nvidia.com/gpu-driver-upgrade.skip"
+MIG_CONFIG = "nvidia.com/mig.config"
+MIG_STATE = "nvidia.com/mig.config.state"
+PLUGIN_CONFIG = "nvidia.com/device-plugin.config"
+UPGRADE_STATE = "nvidia.com/gpu-driver-upgrade-state"
+SKIP = "nvidia.com/gpu-driver-upgrade.skip"
 # On the operator's object: by path, the value before ours.
 REPLACED = "gpufleet/replaced"
 
 
 @dataclass(frozen=True)
 class Operator:
-    """One that Helm has yet to install has the chart's values as its spec."""
+    """The operator's configuration. One that Helm has yet to install has the chart's values as its spec."""
 
     item: Json
     has_driver_objects: bool = False
@@ -60,28 +66,32 @@ class Operator:
     def _is_enabled(self, part: str) -> bool:
         if self.uses_dra and part in ("driver", "toolkit"):
             return self.has_driver_objects
-        return self.setting(f"{PARTS[part][0]}.enabled") is not False
+        return self.setting(f"{PARTS[part].section}.enabled") is not False
 
     def parts_on(self, node: Json) -> set[str]:
-        """A node that it has not labelled yet is about to be. A part that is paused is still its own."""
+        """The parts that it runs on a node, with those that are paused and those that it is about to deploy."""
         labels = labels_of(node)
         if labels.get(f"{DEPLOY}operands") == "false":
             return set()
         return {
             part
-            for part, (__, name) in PARTS.items()
-            if self._is_enabled(part) and labels.get(DEPLOY + name) not in ("false", "pre-installed")
+            for part, names in PARTS.items()
+            if self._is_enabled(part) and labels.get(DEPLOY + names.label) not in ("false", "pre-installed")
         }
 
     def can_drive(self, part: str) -> bool:
-        """Under DRA, claims cut and share the GPUs. An NVIDIADriver object has its own version."""
-        return part == "exporter" or not (
-            self.uses_dra or (part == "driver" and self.setting("driver.useNvidiaDriverCRD"))
-        )
+        """Whether we can configure the part through the operator."""
+        if part == "exporter":
+            return True
+        # Under DRA, claims cut and share the GPUs.
+        if self.uses_dra:
+            return False
+        # An NVIDIADriver object has its own version.
+        return not (part == "driver" and self.setting("driver.useNvidiaDriverCRD"))
 
 
 def detect(client: Client, chart: Chart | None = None) -> Operator | None:
-    """Helm leaves definitions behind, so only an object counts."""
+    """The cluster's operator, or the one that `chart` will install. Helm leaves CRDs behind, so these do not count."""
     items = [
         item
         for version, kind in KINDS
@@ -93,6 +103,6 @@ def detect(client: Client, chart: Chart | None = None) -> Operator | None:
         raise FleetError(f"The GPU Operator has more than one configuration: {names}. Remove all but one.")
     if items:
         return Operator(items[0], bool(client.all_of("nvidia.com/v1alpha1", "NVIDIADriver")))
-    return (
-        Operator({"kind": "Helm release", "metadata": {"name": chart.release}, "spec": chart.values}) if chart else None
-    )
+    if chart:
+        return Operator({"kind": "Helm release", "metadata": {"name": chart.release}, "spec": chart.values})
+    return None

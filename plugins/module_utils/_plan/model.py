@@ -8,15 +8,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from .._base.types import Json, ModuleResult, Params
 from .._description.description import Upgrade
 from .._model.names import POOL
+from .._model.node.cache import DesiredCache
+from .._model.node.driver import DriverSettings
+from .._model.node.partition import DesiredPartition
+from .._model.owners import OwnerChoices, Part, Vendor
 from .._model.records.marks import Marks
 
 # For a pool that was written by hand and names no owners.
-UNKNOWN_OWNERS = {"plugin": "external", "exporter": "external", "mig": "external", "driver": "auto"}
+UNKNOWN_OWNERS: OwnerChoices = {"plugin": "external", "exporter": "external", "mig": "external", "driver": "auto"}
 
 
 class NamedConfig(TypedDict):
@@ -29,7 +33,7 @@ class NamedConfig(TypedDict):
 class OperatorRequests(TypedDict):
     """What the GPU Operator is to do for a pool. `driven` lists the parts that we configure through it."""
 
-    driven: list[str]
+    driven: list[Part]
     driver: str | None
     mig: NamedConfig | None
     sharing: NamedConfig | None
@@ -42,13 +46,18 @@ class PoolMarks(TypedDict):
     taints: list[Json]
 
 
-class ExporterPods(TypedDict, total=False):
+class ExporterPods(TypedDict):
     """Where Prometheus finds the pods of another owner's exporter. `tls` is present only if it is true."""
 
     namespace: str
     selector: str
     port: int
-    tls: bool
+    tls: NotRequired[bool]
+
+
+def unpartitioned() -> DesiredPartition:
+    """A desired state that leaves the GPUs as they are found."""
+    return {"mig": None, "strategy": None, "replicas": None, "owns_mig": False, "starts_new_nodes": False}
 
 
 def _own_fields(record: type, data: Mapping[str, Any]) -> dict[str, Any]:
@@ -65,16 +74,17 @@ class PoolPlan:
     taints: list[Json] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)
     take_over: bool = False
-    driver: Json = field(default_factory=dict)
-    cache: Json | None = None
-    owners: dict[str, str] = field(default_factory=UNKNOWN_OWNERS.copy)
+    driver: DriverSettings = field(default_factory=DriverSettings)
+    cache: DesiredCache | None = None
+    # Only the driver's can still be `auto`.
+    owners: OwnerChoices = field(default_factory=UNKNOWN_OWNERS.copy)
     replicas: int | None = None
     runtime_class: str | None = None
     kubelet_root: str | None = None
     aks: Json | None = None
     container_storage: bool = False
     price: float | None = None
-    vendor: str = "nvidia"
+    vendor: Vendor = "nvidia"
     # None where the GPU Operator runs no part of the pool.
     operator: OperatorRequests | None = None
     # Only those in the run's scope.
@@ -84,11 +94,11 @@ class PoolPlan:
     tolerations: list[Json] = field(default_factory=list)
     max_unavailable: str = "34%"
     # The desired MIG layout and sharing, as the node program takes them. Its key in the JSON is `wish`.
-    partition: Json = field(default_factory=dict)
+    partition: DesiredPartition = field(default_factory=unpartitioned)
 
     @property
-    def is_marked_by_cloud(self) -> bool:
-        """Whether the cloud sets the labels and taints of its nodes."""
+    def cloud_sets_pool_label(self) -> bool:
+        """Whether its nodes join with the pool's name, so that we need not patch them."""
         return bool(self.aks and self.aks["manage"])
 
     @property
@@ -111,7 +121,7 @@ class PoolPlan:
         # An empty selector would take every node of the cluster.
         given.setdefault("selector", {POOL: name})
         given["owners"] = {**UNKNOWN_OWNERS, **data.get("owners", {})}
-        given["partition"] = data.get("wish", {})
+        given["partition"] = data.get("wish", unpartitioned())
         return cls(**given)
 
 

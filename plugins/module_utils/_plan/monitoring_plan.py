@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from .._base import secrets
 from .._base.digests import digest
@@ -12,15 +12,20 @@ from .._base.types import Json
 from .._clients.kube.client import Client, selecting
 from .._description import aks
 from .._description.description import Fleet
+from .._description.monitoring import Monitoring
 from .._description.pools import Pool
 from .._model import owners
 from .._model.kube.objects import annotations_of, is_ours, labels_of, name_of, toleration
 from .._model.metrics.counters import as_csv, without_profiling
 from .._model.names import MONITORING_NAMESPACE, POOL
+from .._model.owners import Runner
+from .model import ExporterPods, MonitoringPlan
 from .survey import Survey
 
 OUR_PROMETHEUS = f"/api/v1/namespaces/{MONITORING_NAMESPACE}/services/prometheus"
 DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
+# The keys of gpufleet_monitoring that configure only the bundled Prometheus.
+BUNDLED_ONLY = ("alertmanagers", "remote_write", "external_labels", "secrets", "scrape_namespaces")
 
 
 def _has_aks_exporter(found: Survey, pool: Pool) -> bool:
@@ -28,43 +33,44 @@ def _has_aks_exporter(found: Survey, pool: Pool) -> bool:
 
 
 def _has_exporter_pods(found: Survey, pool: Pool) -> bool:
-    """Once this run is over. A pool that it does not reach stays as it is."""
+    """Whether the pool has exporter pods once this run is over. One outside the run's scope stays as it is."""
     exporters = [runner for runner in found.runners if owners.serves(runner.template, "exporter", pool.vendor)]
     theirs = [runner for runner in exporters if not is_ours(runner.item)]
     if any(runner.runs_on(node) for runner in theirs for node in found.members(pool)):
         return True
-    if found.is_reached(pool):
+    if found.is_in_scope(pool):
         return found.owners(pool)["exporter"] == "gpufleet"
     return any(is_ours(runner.item) and labels_of(runner.item).get(POOL) == pool.name for runner in exporters)
 
 
-def _aks_exporters(found: Survey) -> Json:
-    """Where AKS runs an exporter, it keeps the profiling counters, and the one beside it has the rest."""
-    managed = [pool for pool in found.fleet.pools if _has_aks_exporter(found, pool)]
-    return {
-        "aks_exporter": bool(managed),
-        "beside_aks": [pool.name for pool in managed if _has_exporter_pods(found, pool)],
-        "counters_beside_aks": as_csv(without_profiling(found.fleet.monitoring.counters)),
+def _pods_of(exporter: Runner) -> ExporterPods:
+    labels = exporter.item["spec"].get("selector", {}).get("matchLabels") or labels_of(exporter.template)
+    pods: ExporterPods = {
+        "namespace": exporter.item["metadata"]["namespace"],
+        "selector": selecting(labels),
+        "port": owners.exporter_port(exporter.template),
     }
+    if owners.serves_tls(exporter.template):
+        pods["tls"] = True
+    return pods
+
+
+def of_exporters(found: Survey) -> MonitoringPlan:
+    """A plan that has only the exporters which others run on the fleet's nodes."""
+    pools = found.fleet.pools
+    others = [runner for runner in found.runners if runner.part == "exporter" and not is_ours(runner.item)]
+    serving = [_pods_of(runner) for runner in others if any(found.is_exported_by(pool, runner) for pool in pools)]
+    distinct = {(pods["namespace"], pods["selector"]): pods for pods in serving}
+    with_aks_exporter = [pool for pool in pools if _has_aks_exporter(found, pool)]
+    return MonitoringPlan(
+        exporter_pods=[distinct[key] for key in sorted(distinct)],
+        aks_exporter=bool(with_aks_exporter),
+        beside_aks=[pool.name for pool in with_aks_exporter if _has_exporter_pods(found, pool)],
+    )
 
 
 def _other_exporters(found: Survey) -> Json:
-    """Where Prometheus finds the exporters that others run on the fleet's nodes."""
-    others = [runner for runner in found.runners if runner.part == "exporter" and not is_ours(runner.item)]
-    jobs = {}
-    for runner in (
-        runner for runner in others if any(found.is_exported_by(pool, runner) for pool in found.fleet.pools)
-    ):
-        labels = runner.item["spec"].get("selector", {}).get("matchLabels") or labels_of(runner.template)
-        job: Json = {
-            "namespace": runner.item["metadata"]["namespace"],
-            "selector": selecting(labels),
-            "port": owners.exporter_port(runner.template),
-        }
-        if owners.serves_tls(runner.template):
-            job["tls"] = True
-        jobs[job["namespace"], job["selector"]] = job
-    return {"exporter_pods": [jobs[key] for key in sorted(jobs)], **_aks_exporters(found)}
+    return of_exporters(found).to_json()
 
 
 def has_other_prometheus(client: Client) -> bool:
@@ -72,13 +78,14 @@ def has_other_prometheus(client: Client) -> bool:
 
 
 def stack_of(client: Client, fleet: Fleet) -> str:
+    """`bundled` or `existing`. Once the bundled one runs, `auto` stays with it."""
     if fleet.monitoring.stack != "auto":
         return fleet.monitoring.stack
-    return (
-        "existing"
-        if not client.get(OUR_PROMETHEUS) and (fleet.source.url or fleet.source.service or has_other_prometheus(client))
-        else "bundled"
-    )
+    if client.get(OUR_PROMETHEUS):
+        return "bundled"
+    if fleet.source.url or fleet.source.service or has_other_prometheus(client):
+        return "existing"
+    return "bundled"
 
 
 def _has_storage(client: Client, fleet: Fleet) -> bool:
@@ -86,59 +93,75 @@ def _has_storage(client: Client, fleet: Fleet) -> bool:
     chosen = fleet.monitoring.storage_class
     if chosen and chosen not in map(name_of, classes):
         raise FleetError(
-            f"gpufleet_monitoring.storage_class: the cluster has no StorageClass {chosen}. It has:"
-            f" {listed(map(name_of, classes)) or 'none'}."
+            f"gpufleet_monitoring.storage_class: the cluster has no StorageClass {chosen}. "
+            f"It has: {listed(map(name_of, classes)) or 'none'}."
         )
     claim = client.get(f"/api/v1/namespaces/{MONITORING_NAMESPACE}/persistentvolumeclaims/prometheus")
     return bool(chosen or claim or any(annotations_of(item).get(DEFAULT_CLASS) == "true" for item in classes))
 
 
 def _check_secrets(client: Client, names: list[str]) -> None:
-    if absent := [
-        name for name in names if not client.get(f"/api/v1/namespaces/{MONITORING_NAMESPACE}/secrets/{name}")
-    ]:
+    absent = [name for name in names if not client.get(f"/api/v1/namespaces/{MONITORING_NAMESPACE}/secrets/{name}")]
+    if absent:
         raise FleetError(
-            f"gpufleet_monitoring.secrets: the namespace {MONITORING_NAMESPACE} has no Secret {listed(absent)}. Make"
-            " it, and the namespace if need be."
+            f"gpufleet_monitoring.secrets: the namespace {MONITORING_NAMESPACE} has no Secret {listed(absent)}. "
+            "Make it, and the namespace if need be."
         )
 
 
-def make(client: Client, found: Survey, warnings: list[str]) -> Json:
-    settings = found.fleet.monitoring
-    stack = stack_of(client, found.fleet)
-    persistent = stack == "bundled" and _has_storage(client, found.fleet)
-    if stack == "bundled" and not persistent:
-        warnings.append(
-            "The cluster has no default StorageClass, so Prometheus loses its data when it restarts. Set"
-            " gpufleet_monitoring.storage_class."
-        )
-    unused = [
-        key
-        for key in ("alertmanagers", "remote_write", "external_labels", "secrets", "scrape_namespaces")
-        if getattr(settings, key)
-    ]
-    if stack == "existing" and unused:
-        warnings.append(
-            f"gpufleet_monitoring: {listed(unused)} is for the bundled Prometheus, and the cluster's own is used. Set"
-            " that there."
-        )
-    if stack == "bundled":
-        _check_secrets(client, settings.secrets)
-    present = [name for name in settings.scrape_namespaces if client.get(f"/api/v1/namespaces/{name}")]
-    tenants = [tenant.name for tenant in found.fleet.tenants or []]
-    if absent := [name for name in settings.scrape_namespaces if name not in (*present, *tenants)]:
-        warnings.append(
-            f"gpufleet_monitoring.scrape_namespaces: {listed(absent)} does not exist, and is not scraped. Make it, and"
-            " run again."
-        )
-    extras = {
-        "stack": stack,
-        "persistent": persistent,
+def _for_templates(fleet: Fleet) -> dict[str, object]:
+    """The settings as the roles' templates take them."""
+    settings = fleet.monitoring
+    return {
+        **asdict(settings),
+        **secrets.hidden(settings.destinations),
+        # Prometheus restarts when it changes, as for its ConfigMap.
+        "secret_checksum": digest([fleet.name, settings.destinations]) if settings.has_credentials else None,
         "counters": as_csv(settings.counters),
+        # Where AKS runs an exporter, it keeps the profiling counters, and the one beside it has the rest.
+        "counters_beside_aks": as_csv(without_profiling(settings.counters)),
         "tolerate": [toleration(taint) for taint in settings.tolerate],
+        "retention_mib": settings.retention_mib,
     }
-    extras |= {"scrape_namespaces": [name for name in present if name not in tenants], "tenants": tenants}
-    extras |= secrets.hidden(settings.destinations)
-    # Prometheus restarts when it changes, as for its ConfigMap.
-    extras["secret_checksum"] = digest([found.fleet.name, settings.destinations]) if settings.has_credentials else None
-    return {**asdict(settings), **extras, "retention_mib": settings.retention_mib, **_other_exporters(found)}
+
+
+def _warnings(settings: Monitoring, plan: MonitoringPlan) -> list[str]:
+    warnings = []
+    if plan.stack == "bundled" and not plan.persistent:
+        warnings.append(
+            "The cluster has no default StorageClass, so Prometheus loses its data when it restarts. "
+            "Set gpufleet_monitoring.storage_class."
+        )
+    unused = [key for key in BUNDLED_ONLY if getattr(settings, key)]
+    if plan.stack == "existing" and unused:
+        warnings.append(
+            f"gpufleet_monitoring: {listed(unused)} is for the bundled Prometheus, and the cluster's own is used. "
+            "Set that there."
+        )
+    scraped = {*plan.scrape_namespaces, *plan.tenants}
+    if absent := [name for name in settings.scrape_namespaces if name not in scraped]:
+        warnings.append(
+            f"gpufleet_monitoring.scrape_namespaces: {listed(absent)} does not exist, and is not scraped. "
+            "Make it, and run again."
+        )
+    return warnings
+
+
+def make(client: Client, found: Survey) -> tuple[MonitoringPlan, list[str]]:
+    """The plan, and warnings about it."""
+    fleet = found.fleet
+    stack = stack_of(client, fleet)
+    persistent = stack == "bundled" and _has_storage(client, fleet)
+    if stack == "bundled":
+        _check_secrets(client, fleet.monitoring.secrets)
+    present = [name for name in fleet.monitoring.scrape_namespaces if client.get(f"/api/v1/namespaces/{name}")]
+    tenants = [tenant.name for tenant in fleet.tenants or []]
+    plan = replace(
+        of_exporters(found),
+        stack=stack,
+        persistent=persistent,
+        scrape_namespaces=[name for name in present if name not in tenants],
+        tenants=tenants,
+        settings=_for_templates(fleet),
+    )
+    return plan, _warnings(fleet.monitoring, plan)

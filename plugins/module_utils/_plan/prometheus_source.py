@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 
 from .._base.errors import FleetError
-from .._base.types import Json
+from .._base.types import Params
 from .._clients import prometheus
 from .._clients.kube.client import ApiError, Client
 from .._clients.prometheus import Prometheus, service_proxy
@@ -15,29 +15,30 @@ from . import monitoring_plan, survey
 
 
 def is_bundled(client: Client, fleet: Fleet) -> bool:
-    # Credentials that may not look for ours can still find it as they would find anyone's.
-    with contextlib.suppress(ApiError):
-        return monitoring_plan.stack_of(client, fleet) == "bundled" and bool(
-            fleet.pools or client.get(monitoring_plan.OUR_PROMETHEUS)
-        )
-    return False
+    """Whether the bundled Prometheus runs, or is described."""
+    try:
+        if monitoring_plan.stack_of(client, fleet) != "bundled":
+            return False
+        return bool(fleet.pools or client.get(monitoring_plan.OUR_PROMETHEUS))
+    except ApiError:
+        # Credentials that may not look for ours can still find it as they would find anyone's.
+        return False
 
 
 def _at_url(fleet: Fleet) -> Prometheus | None:
-    return Prometheus(None, fleet.source.url, "gpufleet_prometheus_url", fleet.source) if fleet.source.url else None
+    if not fleet.source.url:
+        return None
+    return Prometheus(None, fleet.source.url, "gpufleet_prometheus_url", fleet.source)
 
 
 def locate(client: Client, fleet: Fleet, bundled: bool) -> Prometheus | None:
+    """The Prometheus that the user names, or else ours, or else one of the cluster's."""
     if fleet.source.url:
         return _at_url(fleet)
     if fleet.source.service:
         namespace, service, *prefix = fleet.source.service.split("/")
-        return Prometheus(
-            client,
-            "/".join([f"/api/v1/namespaces/{namespace}/services/{service}/proxy", *prefix]),
-            fleet.source.service,
-            fleet.source,
-        )
+        path = "/".join([f"/api/v1/namespaces/{namespace}/services/{service}/proxy", *prefix])
+        return Prometheus(client, path, fleet.source.service, fleet.source)
     if bundled:
         return Prometheus(client, service_proxy("prometheus"), f"{MONITORING_NAMESPACE}/prometheus", fleet.source)
     # A cluster may have several. The one that has GPU series is the one to ask.
@@ -49,8 +50,8 @@ def locate(client: Client, fleet: Fleet, bundled: bool) -> Prometheus | None:
     return next(iter(found), None)
 
 
-def find(params: Json, fleet: Fleet) -> Prometheus:
-    """A URL needs no cluster."""
+def find(params: Params, fleet: Fleet) -> Prometheus:
+    """The fleet's Prometheus, for a module that needs nothing else. With a URL, the cluster is not asked."""
     if given := _at_url(fleet):
         return given
     client = Client(params)

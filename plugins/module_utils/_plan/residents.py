@@ -1,4 +1,4 @@
-"""The pods that a change of nodes' labels or taints could reach."""
+"""The pods that a change of nodes' labels or taints could affect."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ PLACEMENT_FIELDS = ("nodeSelector", "affinity", "tolerations", "resourceClaims",
 
 
 def _slim(pod: Json) -> Json:
-    """The pods of a thousand nodes are held at once."""
+    """The pod with only what placement reads, since the pods of a thousand nodes are held at once."""
     spec = {key: pod["spec"][key] for key in PLACEMENT_FIELDS if key in pod["spec"]}
     for kind in ("containers", "initContainers"):
         spec[kind] = [
@@ -24,7 +24,7 @@ def _slim(pod: Json) -> Json:
 
 
 def read_residents(client: Client, names: Collection[str]) -> tuple[dict[str, list[Json]], dict[str, Json]]:
-    """The pods that a change of these nodes could reach, by node, and the templates of their DaemonSets."""
+    """The pods that a change of these nodes could affect, by node, and the templates of their DaemonSets."""
     pods: dict[str, list[Json]] = {name: [] for name in names}
     if not names:
         return pods, {}
@@ -33,7 +33,9 @@ def read_residents(client: Client, names: Collection[str]) -> tuple[dict[str, li
         if pod["spec"].get("nodeName") in pods and impact.is_exposed(pod):
             pods[pod["spec"]["nodeName"]].append(_slim(pod))
     has_daemons = any(impact.is_daemon(pod) for residents in pods.values() for pod in residents)
-    return pods, impact.templates_of(client.each("/apis/apps/v1/daemonsets")) if has_daemons else {}
+    if not has_daemons:
+        return pods, {}
+    return pods, impact.templates_of(client.each("/apis/apps/v1/daemonsets"))
 
 
 def stranding_warning(pool: str, pods: Collection[str]) -> list[str]:

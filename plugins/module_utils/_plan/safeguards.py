@@ -1,4 +1,7 @@
-"""Deployment Safeguards and AKS Automatic. Azure is asked, since no dry run can tell before our namespaces and nodes exist."""
+"""Deployment Safeguards and AKS Automatic.
+
+Azure is asked, since no dry run can tell before our namespaces and nodes exist.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +24,7 @@ def _namespaces(fleet: Fleet) -> list[str]:
 
 
 def _pools_to_label(fleet: Fleet, nodes: list[Json]) -> list[str]:
-    """Azure labels the nodes of the pools that we make. We label the others one by one."""
+    """The pools with a node that we have yet to label. Azure labels those of the pools that we make."""
     unlabelled = [node for node in nodes if POOL not in labels_of(node)]
     others = [pool for pool in fleet.pools if not pool.is_made_in_azure]
     in_scope = [pool for pool in others if fleet.scope.has_pool(pool.name)]
@@ -35,33 +38,36 @@ def check(arm: Arm, cluster: Json, fleet: Fleet, nodes: list[Json]) -> list[str]
     leave_automatic = f"az aks update {target} --sku base"
     if (cluster["properties"].get("hostedSystemProfile") or {}).get("enabled"):
         raise FleetError(
-            f"{arm.cluster.title} is AKS Automatic with a managed system pool, which refuses pods that tolerate "
-            f"every taint, as ours must. Nothing was changed. {LEAVE_AUTOMATIC}: {leave_automatic}"
+            f"{arm.cluster.title} is AKS Automatic with a managed system pool, "
+            "which refuses pods that tolerate every taint, as ours must. "
+            f"Nothing was changed. {LEAVE_AUTOMATIC}: {leave_automatic}"
         )
     try:
         found = arm.get(arm.child("Deployment Safeguards", PATH, API_VERSION))
     except AzureError as error:
         return [
-            f"Azure did not say whether Deployment Safeguards would refuse our pods. {error} To see for yourself: az"
-            f" aks safeguards show {target}"
+            f"Azure did not say whether Deployment Safeguards would refuse our pods. {error} "
+            f"To see for yourself: az aks safeguards show {target}"
         ]
     settings = found["properties"] if found else {}
     is_automatic = cluster.get("sku", {}).get("name") == "Automatic"
     if settings.get("level") != "Enforce" and not is_automatic:
         return []
 
-    cause = f"{arm.cluster.title} {'is AKS Automatic, and ' if is_automatic else ''}enforces Deployment Safeguards"
+    subject = f"{arm.cluster.title} is AKS Automatic, and" if is_automatic else arm.cluster.title
+    cause = f"{subject} enforces Deployment Safeguards"
     only_warn = f"az aks safeguards update {target} --level Warn"
     if pools := _pools_to_label(fleet, nodes):
         fix = f"{LEAVE_AUTOMATIC}: {leave_automatic} && " if is_automatic else "Have them only warn: "
         raise FleetError(
-            f"{cause}, which refuse to label single nodes, as the pool {listed(pools)} needs. Nothing was changed."
-            f" {fix}{only_warn}"
+            f"{cause}, which refuse to label single nodes, as the pool {listed(pools)} needs. "
+            f"Nothing was changed. {fix}{only_warn}"
         )
     theirs = settings.get("excludedNamespaces") or []
     excluded = [*theirs, *(settings.get("systemExcludedNamespaces") or [])]
     missing = [name for name in _namespaces(fleet) if name not in excluded]
-    # Prometheus and Grafana need no privilege, and the dry run tries them. The command names their namespace only to be safe.
+    # Prometheus and Grafana need no privilege, and the dry run tries them.
+    # The command names their namespace only to be safe.
     if refused := [name for name in missing if name != MONITORING_NAMESPACE]:
         # The command replaces the list, so it repeats what is there.
         raise FleetError(

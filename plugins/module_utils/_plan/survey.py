@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from .._base.errors import FleetError
 from .._base.text import listed
@@ -13,17 +14,22 @@ from .._description.description import Fleet
 from .._description.pools import Pool
 from .._model import owners
 from .._model.kube.objects import has_labels, is_ours, labels_of, matches_selector, name_of, required_terms
-from .._model.names import POOL, SYSTEM_NAMESPACE
-from .._model.owners import Runner
-from .._model.records.versioned import read_record
+from .._model.owners import Owner, OwnerChoices, Owners, Part, Runner
+from .._model.records import fleet_record
+from .._model.records.fleet_record import FleetRecord
 from . import gpu_operator, operator_parts, pool_owners
 
-RECORD_PATH = f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/configmaps/gpufleet"
-RECORD_KEY = "fleet.json"
+RECORD_PATH = fleet_record.PATH
+RECORD_KEY = fleet_record.KEY
+
+
+def _leaving_to_others(pool: Pool, parts: Iterable[Part]) -> Pool:
+    external: OwnerChoices = dict.fromkeys(parts, "external")
+    return replace(pool, owners=pool.owners | external)
 
 
 def _may_select(runner: Runner, pool: Pool) -> bool:
-    """Of a node that is not there, only the pool's selector is known."""
+    """Whether it may run on the pool's first node, of which only the pool's selector is known."""
     spec = runner.template["spec"]
     wanted = spec.get("nodeSelector") or {}
     if spec.get("nodeName") or any(pool.selector.get(key, value) != value for key, value in wanted.items()):
@@ -39,8 +45,10 @@ def _may_select(runner: Runner, pool: Pool) -> bool:
 
 @dataclass(frozen=True)
 class Survey:
+    """What the cluster has, read once."""
+
     fleet: Fleet
-    record: Json
+    record: FleetRecord
     nodes: list[Json]
     runners: list[Runner]
     operator: gpu_operator.Operator | None = None
@@ -48,55 +56,59 @@ class Survey:
     def members(self, pool: Pool) -> list[Json]:
         return [node for node in self.nodes if has_labels(node, pool.selector)]
 
-    def reached(self, pool: Pool) -> list[Json]:
+    def nodes_in_scope(self, pool: Pool) -> list[Json]:
         """The pool's nodes that this run may touch."""
         return [node for node in self.members(pool) if self.fleet.scope.has_node(name_of(node), pool.name)]
 
-    def is_reached(self, pool: Pool) -> bool:
-        whole = self.fleet.scope.has_whole_pool(pool.name)
-        return bool(self.reached(pool) or (pool.may_be_empty and whole))
+    def is_in_scope(self, pool: Pool) -> bool:
+        if self.nodes_in_scope(pool):
+            return True
+        return pool.may_be_empty and self.fleet.scope.has_whole_pool(pool.name)
 
     def operated(self, pool: Pool) -> set[str]:
         """The pool's parts that the GPU Operator runs."""
-        installed = [
-            runner.part
-            for runner in self.runners
-            if is_ours(runner.item) and labels_of(runner.item).get(POOL) == pool.name
-        ]
+        installed = pool_owners.installed_parts(pool, self.runners)
         return operator_parts.parts_of(self.operator, pool, self.members(pool), installed)
 
-    def owners(self, pool: Pool) -> dict[str, str]:
-        pool = replace(pool, owners={**pool.owners, **dict.fromkeys(self.operated(pool), "external")})
-        awaited = "AMD's GPU Operator" if pool.vendor == "amd" and "amd" in self.fleet.operator else None
-        recorded = self.record.get("pools", {}).get(pool.name, {}).get("owners", {})
-        if pool.is_elastic and not self.members(pool):
-            pool = replace(
-                pool, owners={**pool.owners, **dict.fromkeys(self._likely_others(pool, recorded), "external")}
-            )
-        return pool_owners.resolve(pool, self.members(pool), self.runners, recorded, awaited)
+    def _gets_amds_operator(self, pool: Pool) -> bool:
+        return pool.vendor == "amd" and "amd" in self.fleet.operator
 
-    def plugin_warnings(self, pool: Pool, owner: str) -> list[str]:
-        """Not where an operator runs the plugin, which is no guess."""
-        if "plugin" in self.operated(pool) or (pool.vendor == "amd" and "amd" in self.fleet.operator):
+    def _recorded_owners(self, pool: Pool) -> Owners:
+        recorded = self.record.get("pools", {}).get(pool.name)
+        return recorded.get("owners", {}) if recorded else {}
+
+    def owners(self, pool: Pool) -> Owners:
+        """The owners of the pool's plugin, exporter and MIG."""
+        nodes = self.members(pool)
+        recorded = self._recorded_owners(pool)
+        pool = _leaving_to_others(pool, operator_parts.with_owner(self.operated(pool)))
+        if pool.is_elastic and not nodes:
+            pool = _leaving_to_others(pool, self._likely_others(pool, recorded))
+        awaited = "AMD's GPU Operator" if self._gets_amds_operator(pool) else None
+        return pool_owners.resolve(pool, nodes, self.runners, recorded, awaited)
+
+    def plugin_warnings(self, pool: Pool, owner: Owner) -> list[str]:
+        """Warnings about a guess at the plugin's owner. Where an operator runs the plugin, that is no guess."""
+        if "plugin" in self.operated(pool) or self._gets_amds_operator(pool):
             return []
         return pool_owners.plugin_warnings(pool, self.members(pool), self.runners, owner)
 
-    def _likely_others(self, pool: Pool, recorded: dict[str, str]) -> Iterator[str]:
+    def _likely_others(self, pool: Pool, recorded: Owners) -> Iterator[Part]:
         """The parts of an empty pool that are left to others. Two must never meet on its first node."""
+        theirs = [runner for runner in self.runners if not is_ours(runner.item)]
         for part in ("plugin", "exporter"):
             if pool.owners[part] != "auto" or recorded.get(part) == "gpufleet":
                 continue
-            others = [
-                runner
-                for runner in self.runners
-                if not is_ours(runner.item) and owners.serves(runner.template, part, pool.vendor)
-            ]
+            others = [runner for runner in theirs if owners.serves(runner.template, part, pool.vendor)]
             # A plugin that is a service on the node leaves no other trace than the record.
             if recorded.get(part) == "external" or any(_may_select(runner, pool) for runner in others):
                 yield part
 
     def is_exported_by(self, pool: Pool, exporter: Runner) -> bool:
-        """Now or soon: the operator pauses its exporter for a driver or a layout, and a pool of AKS may have no node yet."""
+        """Whether the exporter serves the pool, now or soon.
+
+        The operator pauses its exporter for a driver or a layout, and a pool may have no node yet.
+        """
         nodes = self.members(pool)
         if any(map(exporter.runs_on, nodes)):
             return True
@@ -108,14 +120,21 @@ class Survey:
         return not nodes and owner == "external"
 
     def departed_pools(self) -> list[str]:
+        """The recorded pools that the description no longer has."""
         return sorted(set(self.record.get("pools", {})) - {pool.name for pool in self.fleet.pools})
 
-    def check_reach(self, pools: list[Pool]) -> None:
+    def check_scope(self, pools: list[Pool]) -> None:
+        """Refuses a limit that names an unknown pool or node."""
         scope = self.fleet.scope
         scope.check_pools([pool.name for pool in pools])
         scope.check_nodes({name_of(node) for pool in pools if scope.has_pool(pool.name) for node in self.members(pool)})
 
+    reached = nodes_in_scope
+    is_reached = is_in_scope
+    check_reach = check_scope
+
     def check_claims(self) -> None:
+        """Refuses a node that is in two pools."""
         for node in self.nodes:
             claims = [pool.name for pool in self.fleet.pools if has_labels(node, pool.selector)]
             if len(claims) > 1:
@@ -125,41 +144,26 @@ class Survey:
 
 
 def no_match(pool: Pool, nodes: list[Json]) -> str:
-    seen = sorted(
-        {
-            f"{key}={value}"
-            for node in nodes
-            for key, value in node["metadata"].get("labels", {}).items()
-            if key in pool.selector
-        }
-    )
-    return f"no node has the labels {selecting(pool.selector)}" + (f" (the cluster has {listed(seen)})" if seen else "")
+    """Says that the pool's selector matches nothing, and which values its keys have in the cluster."""
+    cause = f"no node has the labels {selecting(pool.selector)}"
+    seen = {f"{key}={value}" for node in nodes for key, value in labels_of(node).items() if key in pool.selector}
+    return f"{cause} (the cluster has {listed(sorted(seen))})" if seen else cause
 
 
-def read_fleet_record(client: Client, fleet: Fleet) -> Json:
-    """Refuses another fleet's cluster."""
-    stored = client.get(RECORD_PATH)
-    record = (
-        read_record(stored.get("data", {}).get(RECORD_KEY, ""), f"The ConfigMap {SYSTEM_NAMESPACE}/gpufleet")
-        if stored
-        else {}
-    )
+def read_fleet_record(client: Client, fleet: Fleet) -> FleetRecord:
+    """The fleet's record. Another fleet's cluster is refused."""
+    record = fleet_record.read(client.get(fleet_record.PATH))
     if fleet.name and record.get("name", fleet.name) != fleet.name:
         raise FleetError(
-            f"Wrong cluster: {client.host} holds the fleet {record['name']}, and gpufleet_name is {fleet.name}. Check"
-            " the kubeconfig and context."
+            f"Wrong cluster: {client.host} holds the fleet {record['name']}, and gpufleet_name is {fleet.name}. "
+            "Check the kubeconfig and context."
         )
     return record
 
 
 def take(client: Client, fleet: Fleet) -> Survey:
     record = read_fleet_record(client, fleet)
-    candidates = (
-        item
-        for source in (client.each("/apis/apps/v1/daemonsets"), client.each(PODS, fields=OTHERS_UNFINISHED))
-        for item in source
-    )
+    candidates = chain(client.each("/apis/apps/v1/daemonsets"), client.each(PODS, fields=OTHERS_UNFINISHED))
     runners = list(filter(None, map(owners.runner_of, candidates)))
-    return Survey(
-        fleet, record, list(client.each(NODES)), runners, gpu_operator.detect(client, fleet.operator.get("nvidia"))
-    )
+    nodes = list(client.each(NODES))
+    return Survey(fleet, record, nodes, runners, gpu_operator.detect(client, fleet.operator.get("nvidia")))

@@ -1,4 +1,4 @@
-"""Whether the cluster would take our pods and a change of a node's labels, asked before anything is made or billed."""
+"""Whether the cluster would take our pods and our nodes' labels, asked before anything is made or billed."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from .._base.errors import FleetError
 from .._base.polling import attempts
 from .._base.text import listed
 from .._base.threads import concurrently
-from .._base.types import Json
+from .._base.types import Json, ModuleResult
 from .._clients.kube import dry_run
 from .._clients.kube.client import METADATA, NODES, ApiError, Client
 from .._clients.kube.dry_run import Refusal
@@ -17,6 +17,7 @@ from .._model.kube.documents import WORKLOADS, title
 from .._model.kube.objects import labels_of, name_of
 from .._model.names import OURS, POOL
 from .._model.records import marks
+from .._plan.model import PoolPlan
 
 # The namespaces, their quota and their right to a constraint cure these. The role applies them between its two tries.
 CURABLE = (Cause.NO_ACCOUNT, Cause.POD_SECURITY, Cause.PRIORITY_QUOTA, Cause.SECURITY_CONTEXT_CONSTRAINT)
@@ -28,19 +29,21 @@ FIXES = {
         "Let {namespace} keep its label pod-security.kubernetes.io/enforce, which something has changed"
     ),
     Cause.SECURITY_CONTEXT_CONSTRAINT: (
-        "Grant a constraint that admits them: oc adm policy add-scc-to-group CONSTRAINT"
-        " system:serviceaccounts:{namespace}"
+        "Grant a constraint that admits them: "
+        "oc adm policy add-scc-to-group CONSTRAINT system:serviceaccounts:{namespace}"
     ),
     Cause.PRIORITY_QUOTA: "Give {namespace} a ResourceQuota with that scope",
     Cause.QUOTA_FULL: "Raise that quota in {namespace}",
     None: "Exempt the namespace {namespace} from that policy (docs/security.md says what each pod needs)",
 }
+ALLOW_PATCH = "Give this account the verb patch on nodes"
+EXEMPT_ACCOUNT = "Let this account change nodes in that policy"
 WAY_ROUND = "If the real request would be let through, add --skip-tags preflight."
 
 
 @dataclass
 class Findings:
-    """Refusals are whole sentences. `untried` has the workloads on which the cluster cannot answer yet."""
+    """What the dry runs showed. `untried` has the workloads on which the cluster cannot answer yet."""
 
     refusals: list[str] = field(default_factory=list)
     untried: list[str] = field(default_factory=list)
@@ -65,21 +68,21 @@ def _sentence(refused: dict[str, Refusal], namespace: str) -> str:
     return f"The cluster refuses the pods of {listed(refused)}: {first.text}. {fix}."
 
 
+def _future_namespace(name: str, workloads: list[Json]) -> Json:
+    """Our namespace as it will be, with the Pod Security level by which a policy may select."""
+    level = "privileged" if workloads[0]["kind"] == "DaemonSet" else "restricted"
+    labels = {**OURS, "kubernetes.io/metadata.name": name, "pod-security.kubernetes.io/enforce": level}
+    return {"metadata": {"labels": labels}}
+
+
 def _try_before_namespace(
     client: Client, workloads: list[Json], namespace: str, found: Findings, check_mode: bool
 ) -> None:
-    """No pod can be tried in a namespace that is not there. A policy that holds everywhere shows in `default` too."""
-    labels = {**OURS, "kubernetes.io/metadata.name": namespace}
-    # Ours has a Pod Security level, by which a policy may select.
-    labels["pod-security.kubernetes.io/enforce"] = "privileged" if workloads[0]["kind"] == "DaemonSet" else "restricted"
-    elsewhere = {
-        name: refusal for name, refusal in _refused(client, workloads, "default").items() if refusal.cause is None
-    }
-    certain = {
-        name: refusal
-        for name, refusal in elsewhere.items()
-        if dry_run.holds_in(client, refusal, {"metadata": {"labels": labels}})
-    }
+    """Tries the pods in `default`, since theirs is not there yet. A policy that holds everywhere shows there too."""
+    in_default = _refused(client, workloads, "default")
+    elsewhere = {name: refusal for name, refusal in in_default.items() if refusal.cause is None}
+    ours = _future_namespace(namespace, workloads)
+    certain = {name: refusal for name, refusal in elsewhere.items() if dry_run.holds_in(client, refusal, ours)}
     if certain:
         found.refusals.append(_sentence(certain, namespace))
         return
@@ -109,23 +112,23 @@ def _try_in_namespace(client: Client, workloads: list[Json], namespace: str, fou
         found.refusals.append(_sentence(final, namespace))
 
 
-def _node_patch(client: Client, pool: Json) -> tuple[str, Json] | None:
+def _node_patch(client: Client, pool: PoolPlan) -> tuple[str, Json] | None:
     """A change that the pool will need, on one node."""
-    if pool["marks"] is not None:
-        wanted = marks.Marks(pool["name"], pool["marks"]["labels"], pool["marks"]["taints"], pool["take_over"])
-        labelled = {name_of(node) for node in client.each(NODES, f"{POOL}={pool['name']}", accept=METADATA)}
-        name = next((name for name in pool["nodes"] if name not in labelled), pool["nodes"][0])
-        patch = marks.patch_for(client.node(name), wanted)
+    if desired := pool.node_marks:
+        labelled = {name_of(node) for node in client.each(NODES, f"{POOL}={pool.name}", accept=METADATA)}
+        name = next((name for name in pool.nodes if name not in labelled), pool.nodes[0])
+        patch = marks.patch_for(client.node(name), desired)
         return (name, patch) if patch else None
-    if pool["aks"] and not pool["nodes"]:
+    if pool.aks and not pool.nodes:
         # The pool is about to be billed, and has no node to try. A cluster that guards its nodes guards the others too.
         others = client.request("GET", NODES, accept=METADATA, limit=1)["items"]
         if others and POOL not in labels_of(others[0]):
-            return name_of(others[0]), {"metadata": {"labels": {POOL: pool["name"]}}}
+            return name_of(others[0]), {"metadata": {"labels": {POOL: pool.name}}}
     return None
 
 
-def _try_node(client: Client, pool: Json) -> str | None:
+def _try_node(client: Client, pool: PoolPlan) -> str | None:
+    """The cluster's refusal to label one of the pool's nodes, if it refuses."""
     change = _node_patch(client, pool)
     if not change:
         return None
@@ -137,32 +140,30 @@ def _try_node(client: Client, pool: Json) -> str | None:
         if error.status == 404:
             return None
         refusal = dry_run.refusal_of(error)
-        fix = (
-            "Give this account the verb patch on nodes"
-            if refusal.cause is Cause.NO_RIGHT
-            else "Let this account change nodes in that policy"
-        )
+        fix = ALLOW_PATCH if refusal.cause is Cause.NO_RIGHT else EXEMPT_ACCOUNT
         return (
-            f"The cluster refuses to change the labels of node {name}, as the pool {pool['name']} needs:"
-            f" {refusal.text}. {fix}."
+            f"The cluster refuses to change the labels of node {name}, as the pool {pool.name} needs: "
+            f"{refusal.text}. {fix}."
         )
     return None
 
 
-def _try_nodes(client: Client, pools: list[Json], found: Findings) -> None:
-    """One refusal speaks for all the pools."""
+def _try_nodes(client: Client, pools: list[PoolPlan], found: Findings) -> None:
+    """Tries one node of each pool. One refusal speaks for all the pools."""
     answers = zip(pools, concurrently(lambda pool: _try_node(client, pool), pools), strict=True)
     refused = [(pool, sentence) for pool, sentence in answers if sentence]
-    # Azure labels the nodes of a pool that we make, so `site` can do without.
-    blocking = [sentence for pool, sentence in refused if not (pool["aks"] and pool["aks"]["manage"])]
+    blocking = [sentence for pool, sentence in refused if not pool.cloud_sets_pool_label]
     if blocking:
         found.refusals.append(blocking[0])
     elif refused:
         found.warnings.append(f"{refused[0][1]} Until then no node of that pool can be paused for maintenance.")
 
 
-def run(client: Client, items: list[Json], pools: list[Json], prepared: bool, check_mode: bool) -> Json:
-    """`prepared` says that our namespaces, and what lets our pods into them, have been applied."""
+def run(client: Client, items: list[Json], pools: list[PoolPlan], prepared: bool, check_mode: bool) -> ModuleResult:
+    """Fails with all that the cluster refuses.
+
+    `prepared` says that our namespaces, and what lets our pods into them, have been applied.
+    """
     found = Findings()
     workloads = [item for item in items if item["kind"] in WORKLOADS]
     for namespace in sorted({item["metadata"]["namespace"] for item in workloads}):

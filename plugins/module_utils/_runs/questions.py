@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from .._base.types import Json
 from .._capabilities.device_plugin import node_setup
 from .._capabilities.driver import states
-from .._capabilities.mig import partition
+from .._capabilities.mig import converge as mig
 from .._description import driver
+from .._model.node.actions import Action, Message
+from .._plan.model import PoolPlan
 
 
-def of_pool(pool: Json, rollback: bool) -> dict[str, Json]:
-    settings = states.settings_of(pool)
-    requests = {
-        "driver survey": settings and driver.wish(settings, False, rollback, pool["wish"]),
-        "plan": partition.is_planned(pool) and {"wish": pool["wish"]},
-        "cache plan": pool["cache"],
-        "setup": node_setup.request(pool),
-    }
-    return {action: request for action, request in requests.items() if request}
+def of_pool(pool: PoolPlan, rollback: bool) -> dict[Action, Message]:
+    """The requests for each of the pool's nodes, by the node program's action."""
+    requests: dict[Action, Message] = {}
+    if settings := states.settings_of(pool.to_json()):
+        requests["driver survey"] = driver.wish(settings, False, rollback, pool.partition)
+    if mig.is_ours(pool):
+        requests["plan"] = {"wish": pool.partition}
+    if pool.cache:
+        requests["cache plan"] = pool.cache
+    requests["setup"] = node_setup.request(pool)
+    return requests

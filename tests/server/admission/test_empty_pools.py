@@ -6,6 +6,7 @@ import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.device_plugin import node_setup
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube.readings import Readings
+from ansible_collections.gpufleet.cluster.plugins.module_utils._plan.model import pools_from_json
 
 from tests.support import admission, platforms
 
@@ -74,9 +75,8 @@ def test_a_clouds_node_group_cannot_be_confirmed_and_only_warns(platform):
     ("selector", "root"), [({"cloud.google.com/gke-nodepool": "gpu"}, "/home/kubernetes/bin/nvidia"), (KARPENTER, None)]
 )
 def test_the_first_node_gets_its_platforms_set_up(platform, selector, root):
-    (variant,) = node_setup.converge(Readings(platform.client), planned(platform, selector)["pools"], False, True)[
-        "variants"
-    ]
+    pools = pools_from_json(planned(platform, selector)["pools"])
+    (variant,) = node_setup.converge(Readings(platform.client), pools, False, True)["variants"]
     assert variant["driver_root"] == root
 
 

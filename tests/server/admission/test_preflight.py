@@ -2,6 +2,7 @@
 
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._plan.model import pools_from_json
 from ansible_collections.gpufleet.cluster.plugins.module_utils._runs import preflight
 
 from tests.support import admission, platforms
@@ -113,7 +114,8 @@ def test_a_cluster_that_guards_its_nodes_is_found_before_any_write(platform):
 
 
 def test_an_aks_pool_with_no_node_is_tried_on_another_node(platform):
-    planned = [{"name": "new", "marks": None, "aks": {"manage": False}, "nodes": []}]
+    pool = {"name": "new", "marks": None, "aks": {"manage": False}, "nodes": []}
+    planned = pools_from_json([pool])
     assert preflight.run(platform.client, [], planned, False, False) == {"untried": [], "warnings": []}
     platform.forbid(
         "nodes",
@@ -123,7 +125,7 @@ def test_an_aks_pool_with_no_node_is_tried_on_another_node(platform):
     )
     with pytest.raises(FleetError, match="labels of node gpu-1, as the pool new needs"):
         preflight.run(platform.client, [], planned, False, False)
-    labelled_by_azure = [{**planned[0], "aks": {"manage": True}}]
+    labelled_by_azure = pools_from_json([{**pool, "aks": {"manage": True}}])
     (warning,) = preflight.run(platform.client, [], labelled_by_azure, False, False)["warnings"]
     assert "no edits of single nodes" in warning
 

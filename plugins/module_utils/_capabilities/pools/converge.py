@@ -1,14 +1,14 @@
-"""Marking every node of a pool."""
+"""Giving every node of a pool its labels and taints, without ending a pod unasked."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from ..._base.errors import FleetError
 from ..._base.syntax import taint_slot, taint_text
 from ..._base.text import listed
-from ..._base.types import Json
+from ..._base.types import Json, ModuleResult
 from ..._clients.kube.client import NODES, Client, selecting
 from ..._clients.kube.node_updates import each_node
 from ..._model.kube import impact
@@ -18,6 +18,9 @@ from ..._model.names import POOL
 from ..._model.records import marks as marking
 from ..._model.records.marks import Marks
 from ..._plan.residents import read_residents, stranding_warning
+
+# A node, and the marks that it should have.
+Assignment = tuple[Json, Marks]
 
 
 @dataclass(frozen=True)
@@ -41,23 +44,29 @@ class Change:
     def leaves_pool(self) -> bool:
         return self.marks.pool is None
 
+    @property
+    def ends_pods(self) -> bool:
+        return bool(self.ending_labels or self.evicting_taints)
+
     def without_evictions(self) -> Marks:
         return replace(self.marks, deferred_taints=frozenset(map(taint_slot, self.evicting_taints)))
 
     def harmless(self) -> Marks | None:
-        """What ends no pod. A node that leaves its pool keeps all of its marks or none."""
-        if self.leaves_pool and (self.ending_labels or self.evicting_taints):
+        """The marks that end no pod. A node that leaves its pool keeps all of its marks or none."""
+        if self.leaves_pool and self.ends_pods:
             return None
         return replace(self.without_evictions(), deferred_labels=self.ending_labels)
 
 
-def assess(client: Client, plans: list[tuple[Json, Marks]]) -> list[Change]:
+def assess(client: Client, plans: list[Assignment]) -> list[Change]:
+    """What each node's new marks would do to its pods."""
     afterwards = {name_of(node): marking.marked(node, marks) for node, marks in plans}
     changing = [name_of(node) for node, __ in plans if impact.may_matter(node, afterwards[name_of(node)])]
     pods, templates = read_residents(client, changing)
 
     def change(node: Json, marks: Marks) -> Change:
-        after, residents = afterwards[name_of(node)], pods.get(name_of(node), [])
+        after = afterwards[name_of(node)]
+        residents = pods.get(name_of(node), [])
         return Change(
             node,
             marks,
@@ -71,8 +80,11 @@ def assess(client: Client, plans: list[tuple[Json, Marks]]) -> list[Change]:
 
 def desired(
     nodes: list[Json], marks: Marks, selector: dict[str, str], other_selectors: Sequence[dict[str, str]]
-) -> list[tuple[Json, Marks]]:
-    """The pool's nodes, and those that have left it. One that moves to another pool is that pool's to mark, in one step."""
+) -> list[Assignment]:
+    """The marks of the pool's nodes, and of those that have left it.
+
+    A node that moves to another pool is that pool's to mark, in one step.
+    """
     plans = []
     for node in nodes:
         if has_labels(node, selector):
@@ -82,18 +94,17 @@ def desired(
     return plans
 
 
-def write(client: Client, plans: list[tuple[Json, Marks]], check_mode: bool) -> Json:
-    """Every node is planned before any is written."""
+def write(client: Client, plans: list[Assignment], check_mode: bool) -> ModuleResult:
+    """Patches the nodes. Each is planned before any is written, so that a refusal changes nothing."""
     changes = [(node, patch) for node, marks in plans if (patch := marking.patch_for(node, marks))]
     wanted = {name_of(node): marks for node, marks in plans}
     if not check_mode:
-        each_node(
-            client, [node for node, __ in changes], lambda fresh: marking.patch_for(fresh, wanted[name_of(fresh)])
-        )
+        changing = [node for node, __ in changes]
+        each_node(client, changing, lambda fresh: marking.patch_for(fresh, wanted[name_of(fresh)]))
     views = {name_of(node): marking.before_and_after(node, patch) for node, patch in changes}
     diff = {
-        "before": {name: view[0] for name, view in views.items()},
-        "after": {name: view[1] for name, view in views.items()},
+        "before": {name: before for name, (before, __) in views.items()},
+        "after": {name: after for name, (__, after) in views.items()},
     }
     return {"changed": bool(changes), "changed_nodes": list(views), "diff": diff}
 
@@ -115,15 +126,15 @@ def _deferral_warnings(pool: str, deferred: list[Change]) -> list[str]:
     if leaving := [change for change in deferred if change.leaves_pool]:
         nodes = listed(change.name for change in leaving)
         notes.append(
-            f"taking its labels and taints off {nodes} would end {ended(leaving)}, so that waits for the upgrade"
-            " playbook"
+            f"taking its labels and taints off {nodes} would end {ended(leaving)}, "
+            "so that waits for the upgrade playbook"
         )
     return [f"Pool {pool}: {note}." for note in notes]
 
 
-def _apply(client: Client, pool: str, plans: list[tuple[Json, Marks]], evict: bool, check_mode: bool) -> Json:
+def _apply(client: Client, pool: str, plans: list[Assignment], evict: bool, check_mode: bool) -> ModuleResult:
     changes = assess(client, plans)
-    deferred = [] if evict else [change for change in changes if change.ending_labels or change.evicting_taints]
+    deferred = [] if evict else [change for change in changes if change.ends_pods]
     if not evict:
         plans = [(change.node, marks) for change in changes if (marks := change.harmless())]
     staying = [change for change in deferred if not change.leaves_pool]
@@ -141,6 +152,10 @@ def _apply(client: Client, pool: str, plans: list[tuple[Json, Marks]], evict: bo
     }
 
 
+def _limited(nodes: Iterable[Json], only_nodes: Collection[str]) -> list[Json]:
+    return [node for node in nodes if not only_nodes or name_of(node) in only_nodes]
+
+
 def converge(
     client: Client,
     marks: Marks,
@@ -149,19 +164,19 @@ def converge(
     evict: bool,
     check_mode: bool,
     other_selectors: Sequence[dict[str, str]] = (),
-) -> Json:
+) -> ModuleResult:
+    """Marks the nodes that match the selector, and unmarks those that no longer do."""
     nodes = list(client.each(NODES))
     if not any(has_labels(node, selector) for node in nodes):
         raise FleetError(
-            f"Pool {marks.pool}: no node has the labels {selecting(selector)}. Correct the selector, or label the"
-            " nodes."
+            f"Pool {marks.pool}: no node has the labels {selecting(selector)}. "
+            "Correct the selector, or label the nodes."
         )
-    nodes = [node for node in nodes if not only_nodes or name_of(node) in only_nodes]
-    return _apply(client, str(marks.pool), desired(nodes, marks, selector, other_selectors), evict, check_mode)
+    plans = desired(_limited(nodes, only_nodes), marks, selector, other_selectors)
+    return _apply(client, str(marks.pool), plans, evict, check_mode)
 
 
-def release(client: Client, pool: str, only_nodes: Collection[str], evict: bool, check_mode: bool) -> Json:
-    nodes = [
-        node for node in client.each(NODES, selecting({POOL: pool})) if not only_nodes or name_of(node) in only_nodes
-    ]
+def release(client: Client, pool: str, only_nodes: Collection[str], evict: bool, check_mode: bool) -> ModuleResult:
+    """Takes the pool's marks off its nodes."""
+    nodes = _limited(client.each(NODES, selecting({POOL: pool})), only_nodes)
     return _apply(client, pool, [(node, Marks()) for node in nodes], evict, check_mode)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from ..._base.errors import FleetError
 from ..._base.polling import attempts
 from ..._base.text import listed
-from ..._base.types import Json
+from ..._base.types import Json, ModuleResult
 from ..._clients.kube.client import NODES, Client, pod_path
 from ..._description.description import Fleet
 from ..._maintenance import drain
@@ -19,6 +19,7 @@ from ..._model.kube import impact
 from ..._model.kube.objects import annotations_of, full_name, holds_gpu, name_of
 from ..._model.records import record
 from ..._model.records.marks import Marks
+from ..._plan.model import PoolPlan
 from . import converge
 from .converge import Change
 
@@ -43,15 +44,14 @@ class Budgets:
         return exhausted
 
 
-def _waiting(client: Client, fleet: Fleet, pools: list[Json]) -> list[Change]:
-    marked = [pool for pool in pools if pool["marks"] is not None]
+def _waiting(client: Client, fleet: Fleet, pools: list[PoolPlan]) -> list[Change]:
+    marked = [(pool, marks) for pool in pools if (marks := pool.node_marks)]
     nodes = list(client.each(NODES))
-    selectors = [pool["selector"] for pool in marked]
+    selectors = [pool.selector for pool, __ in marked]
     plans = []
-    for pool in marked:
-        marks = Marks(pool["name"], pool["marks"]["labels"], pool["marks"]["taints"], pool["take_over"])
-        in_scope = [node for node in nodes if fleet.scope.has_node(name_of(node), pool["name"])]
-        plans += converge.desired(in_scope, marks, pool["selector"], selectors)
+    for pool, marks in marked:
+        in_scope = [node for node in nodes if fleet.scope.has_node(name_of(node), pool.name)]
+        plans += converge.desired(in_scope, marks, pool.selector, selectors)
     # A member's NoExecute taint is set inside its maintenance.
     plans = [(change.node, _marks_now(change)) for change in converge.assess(client, plans) if _waits(change)]
     return converge.assess(client, plans)
@@ -72,6 +72,7 @@ def _jobs(client: Client, change: Change) -> list[str]:
 
 
 def _blocker(client: Client, change: Change, evict: bool, budgets: Budgets) -> str | None:
+    """Why the change must still wait. If nothing blocks it, its pods count against their budgets."""
     if record.HOLD in annotations_of(change.node):
         return f"it has the annotation {record.HOLD}"
     if others := impact.names(pod for pod in change.impact.ended if not impact.is_daemon(pod)):
@@ -84,14 +85,12 @@ def _blocker(client: Client, change: Change, evict: bool, budgets: Budgets) -> s
         return f"its GPU processes could not be checked ({error})"
     if jobs:
         return (
-            f"that would end the GPU job {listed(jobs)}. Set gpufleet_upgrade_evict, or change what its DaemonSet"
-            " selects"
+            f"that would end the GPU job {listed(jobs)}. "
+            "Set gpufleet_upgrade_evict, or change what its DaemonSet selects"
         )
     if exhausted := budgets.take(change.impact.ended):
-        return (
-            f"the disruption budget {listed(exhausted)} does not allow ending"
-            f" {listed(impact.names(change.impact.ended))}"
-        )
+        ended = listed(impact.names(change.impact.ended))
+        return f"the disruption budget {listed(exhausted)} does not allow ending {ended}"
     return None
 
 
@@ -102,7 +101,7 @@ def _title(change: Change) -> str:
 
 
 def _await_end(client: Client, pods: list[Json], most: float) -> list[str]:
-    """A node that has other work is busy until its GPU pods have gone. Returns a warning if they stay."""
+    """Waits for the pods to end, since their node counts as busy until then. Returns a warning if they stay."""
 
     def lives(pod: Json) -> bool:
         found = client.get(pod_path(pod))
@@ -116,10 +115,13 @@ def _await_end(client: Client, pods: list[Json], most: float) -> list[str]:
     return [f"{listed(impact.names(pods))} has not ended yet, so its node is still busy."]
 
 
-def apply(client: Client, fleet: Fleet, pools: list[Json], check_mode: bool) -> Json:
+def apply(client: Client, fleet: Fleet, pools: list[PoolPlan], check_mode: bool) -> ModuleResult:
+    """Makes each deferred change that nothing blocks."""
     changes = _waiting(client, fleet, pools)
     budgets = Budgets(drain.read_budgets(client) if changes else [])
-    going, lines, skipped = [], [], {}
+    going = []
+    lines = []
+    skipped = {}
     for change in changes:
         if why := _blocker(client, change, fleet.upgrade.evict, budgets):
             skipped[change.name] = why

@@ -37,4 +37,4 @@ def test_an_exporter_is_scraped_also_while_it_is_paused_or_its_pool_has_no_node(
     fleet = description.parse({"name": "prod", "pools": [{"name": "gpu", "selector": {"a": "b"}, **keys}]})
     runners = [exporter("gpu-operator", {DEPLOY: "true"}), exporter("theirs", {"team": "theirs"})]
     found = Survey(fleet, {}, [node(labels={"a": "b", **each}) for each in labels], runners, OPERATOR)
-    assert [job["namespace"] for job in monitoring_plan._other_exporters(found)["exporter_pods"]] == scraped
+    assert [job["namespace"] for job in monitoring_plan.of_exporters(found).exporter_pods] == scraped

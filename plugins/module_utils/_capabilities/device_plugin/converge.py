@@ -1,4 +1,7 @@
-"""Replacing outdated device plugin pods. A new plugin forgets which GPUs were unhealthy, so this is not left to the DaemonSet."""
+"""Replacing outdated device plugin pods.
+
+A new plugin forgets which GPUs were unhealthy, so this is not left to the DaemonSet.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,7 @@ from ..._base.errors import FleetError
 from ..._base.polling import attempts
 from ..._base.text import listed
 from ..._base.threads import concurrently
-from ..._base.types import Json
+from ..._base.types import Json, ModuleResult
 from ..._clients.kube import agent, rollout
 from ..._clients.kube.client import METADATA, NODES, Client, pod_path, selecting
 from ..._maintenance import budget, departure, lease, ledger
@@ -18,57 +21,34 @@ from ..._model.kube.objects import allocatable_gpus, annotations_of, is_leaving,
 from ..._model.kube.pod_trouble import trouble_of
 from ..._model.names import APP, OURS, POOL, SYSTEM_NAMESPACE
 from ..._model.records import record
-from ..._verify.checks.node_checks import advertised
+from ..._model.records.ledger_record import Ledger
+from . import health
 
 REASON = "device plugin restart"
-UNHEALTHY = "the plugin holds a GPU as unhealthy"
 UNAVAILABLE = "it is down, on hold or in maintenance"
+# The plugin has no probe, so one that is about to fail is Ready for a moment.
+STEADY_POLLS = 3
 
 
-def _sickness(client: Client, node: Json, pod: Json, agents: dict[str, Json]) -> str | None:
-    if not is_ready(pod):
-        return None
-    healthy, capacity = allocatable_gpus(node), node["status"].get("capacity", {})
-    # A resource of an earlier layout can linger in the capacity, with nothing allocatable.
-    by_capacity = (
-        UNHEALTHY if not healthy or any(str(count) != capacity.get(name) for name, count in healthy.items()) else None
-    )
-    if name_of(node) not in agents:
-        return by_capacity
-    try:
-        host = agent.ask(client, agents[name_of(node)], "evidence", {"timeout": 20})
-    except FleetError as error:
-        return f"its GPUs could not be read: {error}"
-    if host["nvml"].get("no_tool"):
-        return by_capacity
-    gpus = host["nvml"]["gpus"]
-    fault = host["nvml"]["error"] or next((f"GPU {gpu['index']}: {gpu['error']}" for gpu in gpus if gpu["error"]), None)
-    if host["nvml"].get("vendor") == "amd":
-        return fault or by_capacity
-    return fault or (UNHEALTHY if healthy != advertised(gpus, host["plugin_config"] or {}) else None)
+def _successor(client: Client, name: str, old: Json) -> Json | None:
+    plugins = (pod for pod in client.pods_on(name) if is_ours(pod, "device-plugin"))
+    return next((pod for pod in plugins if pod["metadata"]["uid"] != old["metadata"]["uid"]), None)
 
 
 def _await_successor(client: Client, name: str, old: Json, seconds: float) -> None:
-    trouble, steady = None, 0
+    cause = f"not after {seconds:.0f} s"
+    steady = 0
     for __ in attempts(seconds):
-        pod = next(
-            (
-                pod
-                for pod in client.pods_on(name)
-                if is_ours(pod, "device-plugin") and pod["metadata"]["uid"] != old["metadata"]["uid"]
-            ),
-            None,
-        )
-        trouble = pod and trouble_of(pod, client.all_of("v1", "Event", SYSTEM_NAMESPACE))
-        if trouble:
+        pod = _successor(client, name, old)
+        if pod and (trouble := trouble_of(pod, client.all_of("v1", "Event", SYSTEM_NAMESPACE))):
+            cause = trouble
             break
-        # The plugin has no probe: one that is about to fail is Ready for a moment.
-        steady = steady + 1 if pod and is_ready(pod) and allocatable_gpus(client.node(name)) else 0
-        if steady == 3:
+        serves = pod and is_ready(pod) and allocatable_gpus(client.node(name))
+        steady = steady + 1 if serves else 0
+        if steady == STEADY_POLLS:
             return
     raise FleetError(
-        f"The new device plugin on {name} does not serve its GPUs: {trouble or f'not after {seconds:.0f} s'}. The other"
-        " nodes keep the old one."
+        f"The new device plugin on {name} does not serve its GPUs: {cause}. The other nodes keep the old one."
     )
 
 
@@ -77,12 +57,12 @@ def _is_restarting(node: Json) -> bool:
 
 
 def _is_available(node: Json) -> bool:
-    in_other_work = record.of(node) and not _is_restarting(node)
+    in_other_work = record.read(node) and not _is_restarting(node)
     return is_ready(node) and not in_other_work and record.HOLD not in annotations_of(node)
 
 
 def _as_given_back(node: Json) -> Json:
-    """For check mode: a real run lifts the cordon of an earlier restart before it counts the budget."""
+    """The node as check mode counts it. A real run first lifts the cordon of an earlier restart."""
     if not _is_restarting(node):
         return node
     annotations = {key: value for key, value in annotations_of(node).items() if key != record.MAINTENANCE}
@@ -91,12 +71,12 @@ def _as_given_back(node: Json) -> Json:
 
 
 def _as_out(node: Json) -> Json:
-    """For the budget: a node whose plugin is broken offers no GPU, so its repair costs no capacity."""
+    """The node as out of service. With a broken plugin it offers no GPU, so its repair costs no capacity."""
     return {**node, "spec": {**node["spec"], "unschedulable": True}}
 
 
 def _outdated_pods(client: Client, names: set[str]) -> dict[str, Json]:
-    """By node. Plugins that are broken already come first."""
+    """The outdated plugin pods, by node. Those that are broken already come first."""
     daemon_sets = client.all_of("apps/v1", "DaemonSet", SYSTEM_NAMESPACE, selecting({**OURS, APP: "device-plugin"}))
     behind = [item for item in daemon_sets if is_ours(item) and not rollout.is_updated(item)]
     pods = [pod for item in behind for pod, current in rollout.daemon_pods(client, item) if not current]
@@ -107,7 +87,7 @@ def _outdated_pods(client: Client, names: set[str]) -> dict[str, Json]:
 
 @dataclass
 class Restarts:
-    """`queue` has the outdated pods by node, and `left` says by node why one stays."""
+    """One roll-out of the plugin. `queue` has the outdated pods by node, and `left` says by node why one stays."""
 
     client: Client
     max_unavailable: str
@@ -132,7 +112,7 @@ class Restarts:
             return True
         return lease.take(self.client, name, self.run).outcome == "go" and self._lift(name)
 
-    def _answer(self, entries: Json, nodes: dict[str, Json], name: str) -> Answer:
+    def _answer(self, entries: Ledger, nodes: dict[str, Json], name: str) -> Answer:
         if name not in nodes:
             return Answer("gone")
         if not _is_available(nodes[name]):
@@ -143,7 +123,7 @@ class Restarts:
         asker = Run("", self.run.started)
         return budget.decide(entries, list(nodes.values()), name, asker, REASON, self.max_unavailable, clock.now())
 
-    def _take_slots(self, entries: Json) -> dict[str, Answer]:
+    def _take_slots(self, entries: Ledger) -> dict[str, Answer]:
         """The answers for the head of the queue, up to a full batch or a node that must wait."""
         # A write whose reply was lost may have taken some already.
         for name in ledger.slots_of(entries, self.run):
@@ -165,7 +145,7 @@ class Restarts:
         return answers
 
     def _next_answers(self) -> dict[str, Answer]:
-        """For at least one node of the queue."""
+        """The answers for at least one node of the queue."""
         if self.check_mode:
             # A real run waits for the slots of others.
             answers = self._take_slots({**ledger.read(self.client), "slots": {}})
@@ -178,7 +158,7 @@ class Restarts:
         return dict.fromkeys(self.queue, Answer("skipped", waiting.why))
 
     def _replace(self, node: Json, pod: Json) -> Answer:
-        """The cordon keeps new pods away while the kubelet has no plugin, since it would reject them."""
+        """Replaces the pod under a cordon, since a kubelet with no plugin would reject new GPU pods."""
         name = name_of(node)
         lease.require(self.client, name, self.run)
         node = self.client.update_node(
@@ -194,13 +174,14 @@ class Restarts:
             self._lift(name)
 
     def _restart(self, name: str, agents: dict[str, Json]) -> Answer:
-        """Earlier nodes may have taken minutes, so the node and its pod are read anew."""
+        """Takes one node's turn. Earlier nodes may have taken minutes, so the node and its pod are read anew."""
         outdated = self.queue[name]
-        node, pod = departure.find(self.client, name), self.client.get(pod_path(outdated))
+        node = departure.find(self.client, name)
+        pod = self.client.get(pod_path(outdated))
         if not node or not pod or is_leaving(pod) or pod["metadata"]["uid"] != outdated["metadata"]["uid"]:
             return Answer("gone")
-        if sickness := _sickness(self.client, node, pod, agents):
-            return Answer("skipped", sickness)
+        if blocker := health.blocker(self.client, node, pod, agents):
+            return Answer("skipped", blocker)
         if self.check_mode:
             return Answer("done")
         try:
@@ -227,7 +208,8 @@ class Restarts:
                 ledger.free(self.client, self.run)
 
 
-def converge(client: Client, names: set[str], max_unavailable: str, seconds: float, check_mode: bool) -> Json:
+def converge(client: Client, names: set[str], max_unavailable: str, seconds: float, check_mode: bool) -> ModuleResult:
+    """Replaces the outdated plugins of these nodes, within the budget that all runs share."""
     nodes = (node for node in client.each(NODES, accept=METADATA) if name_of(node) in names)
     left_cordoned = [name_of(node) for node in nodes if _is_restarting(node)]
     restarts = Restarts(client, max_unavailable, seconds, check_mode, _outdated_pods(client, names))

@@ -1,0 +1,61 @@
+"""The nodes' MIG layout and sharing, whether the node agent sets them or the GPU Operator does."""
+
+from __future__ import annotations
+
+from .._base.errors import FleetError
+from .._base.types import Json, ModuleResult
+from .._capabilities.mig import converge as mig
+from .._capabilities.operator import node_labels
+from .._clients.kube.client import NODES, Client
+from .._clients.kube.readings import Readings
+from .._model import work
+from .._model.kube.objects import name_of
+from .._model.records import record
+from .._plan.model import PoolPlan
+
+
+def _unfinished(pools: list[PoolPlan], nodes: dict[str, Json]) -> list[str]:
+    names = [name for pool in pools for name in pool.nodes if name in nodes]
+    return [name for name in names if record.is_own_work(nodes[name], work.UPGRADE)]
+
+
+def _survey(readings: Readings, pools: list[PoolPlan], nodes: dict[str, Json], check_mode: bool) -> ModuleResult:
+    by_agent = mig.survey(readings, pools, nodes)
+    by_operator, notes_changed = node_labels.survey(readings.client, [p.to_json() for p in pools], nodes, check_mode)
+    unfinished = _unfinished(pools, nodes)
+    if not check_mode:
+        mig.update_records(readings, by_agent)
+    operator_view = {name: {"through the GPU Operator": parts} for name, parts in by_operator.items()}
+    return {
+        "changed": bool(by_agent.unrecorded or notes_changed),
+        "pending": sorted({*by_agent.pending, *by_operator, *unfinished}),
+        "warnings": by_agent.warnings,
+        "diff": {"before": by_agent.view("before"), "after": {**by_agent.view("after"), **operator_view}},
+    }
+
+
+def survey(readings: Readings, pools: list[PoolPlan], check_mode: bool) -> ModuleResult:
+    """Records what needs no disruption, and returns the rest as `pending`.
+
+    A pending node does not count as changed, since it may be busy.
+    """
+    nodes = {name_of(node): node for node in readings.client.each(NODES)}
+    return _survey(readings, pools, nodes, check_mode)
+
+
+def change(client: Client, pools: list[PoolPlan], name: str, may_reboot: bool, check_mode: bool) -> ModuleResult:
+    """Changes one node, which must be in maintenance."""
+    pool = next((pool for pool in pools if name in pool.nodes), None)
+    if not pool:
+        raise FleetError(f"{name} is in none of the pools.")
+    node = client.node(name)
+    if check_mode:
+        planned = _survey(Readings(client), [pool], {name: node}, check_mode)
+        return {"changed": True, "reboot_required": False, "diff": planned["diff"]}
+    if record.phase_of(node) != "changing":
+        raise FleetError(f"{name} is in service. Change it inside the maintenance role.")
+    if pool.operator:
+        node_labels.change(client, pool.to_json(), name, mig.TIMEOUT_SECONDS)
+        if not mig.is_ours(pool):
+            return {"changed": True, "reboot_required": False}
+    return mig.change(client, pool, name, may_reboot)
