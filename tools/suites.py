@@ -38,7 +38,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Selection:
-    """The slow tests of one run: scenarios that keep their slow steps, and pytest's options for each suite that runs."""
+    """The slow tests of one run: scenarios that keep their slow steps, and pytest's options for each suite."""
 
     scenarios: tuple[str, ...] = ()
     suites: Mapping[str, str] = field(default_factory=dict)

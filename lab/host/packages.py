@@ -1,5 +1,6 @@
-"""The stand-in packages: NVIDIA's for Debian 12, under their real names, and the few of the distribution that a driver
-meets.
+"""The stand-in packages.
+
+They are NVIDIA's for Debian 12, under their real names, and the few of the distribution that a driver meets.
 """
 
 from collections.abc import Iterator

@@ -1,4 +1,7 @@
-"""Stands in for NVIDIA's k8s-device-plugin v0.20, with the `envvar` and `volume-mounts` list strategies and `uuid` ids."""
+"""Stands in for NVIDIA's k8s-device-plugin v0.20.
+
+It has the `envvar` and `volume-mounts` list strategies, and `uuid` ids.
+"""
 
 import os
 import sys

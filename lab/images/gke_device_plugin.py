@@ -1,5 +1,6 @@
-"""Stands in for Google's nvidia-gpu-device-plugin, on whole GPUs: ids such as nvidia0, and the driver's folder as a
-mount.
+"""Stands in for Google's nvidia-gpu-device-plugin, on whole GPUs.
+
+It gives ids such as nvidia0, and the driver's folder as a mount.
 """
 
 import time

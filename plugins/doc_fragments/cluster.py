@@ -32,7 +32,8 @@ options:
   retry_for:
     description:
       - The seconds for which a request is sent again while the API server is away or overloaded.
-      - Defaults to the variable C(gpufleet_retry_for). Else it is 120 once the server has answered in this run, and 8 before.
+      - Defaults to the variable C(gpufleet_retry_for).
+        Else it is 120 once the server has answered in this run, and 8 before.
     type: int
 attributes:
   check_mode:

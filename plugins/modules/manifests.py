@@ -16,7 +16,8 @@ description:
   - A Namespace that exists is labelled, and stays its maker's.
   - Fields that others add to an object stay. Only in the collection's own scopes are they removed.
   - A workload rolls when a ConfigMap that it uses changes in the same task.
-  - A stuck roll-out fails with the cause, from the pod's state and events. A DaemonSet that runs on some of its nodes only warns.
+  - A stuck roll-out fails with the cause, from the pod's state and events.
+    A DaemonSet that runs on some of its nodes only warns.
   - A diff never shows a Secret's values.
 extends_documentation_fragment: [gpufleet.cluster.cluster]
 options:
@@ -41,12 +42,14 @@ options:
   prune_kinds:
     description:
       - More kinds to prune, each as C(apiVersion/Kind).
-      - Workloads, ConfigMaps, Services, ServiceAccounts, RBAC objects and the kinds in O(definitions) are always searched.
+      - Workloads, ConfigMaps, Services, ServiceAccounts, RBAC objects and the kinds in O(definitions)
+        are always searched.
     type: list
     elements: str
     default: []
   wait:
-    description: Whether to wait for DaemonSets, Deployments and StatefulSets. Nodes that are not Ready are not waited for.
+    description:
+      - Whether to wait for DaemonSets, Deployments and StatefulSets. Nodes that are not Ready are not waited for.
     type: bool
     default: true
   wait_timeout:

@@ -1,5 +1,6 @@
-"""What enforced Deployment Safeguards refuse: pods that reach into their host, and edits of one node's labels or
-taints.
+"""What enforced Deployment Safeguards refuse.
+
+That is pods that reach into their host, and edits of one node's labels or taints.
 """
 
 from ...azure.web import Json

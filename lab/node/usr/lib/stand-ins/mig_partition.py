@@ -1,5 +1,6 @@
-"""Stands in for what AKS does on a MIG node: `cut PROFILE` at every boot, and `reboot` once, after the kubelet's first
-start.
+"""Stands in for what AKS does on a MIG node.
+
+That is `cut PROFILE` at every boot, and `reboot` once, after the kubelet's first start.
 """
 
 import subprocess
