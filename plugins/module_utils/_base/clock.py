@@ -1,4 +1,4 @@
-"""The time, and waiting for it. Callers write `_clock.now()`, so that a test can replace these functions."""
+"""The time, and waiting for it. Callers write `clock.now()`, so that a test can replace these functions."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""The largest replies that are read, so that a broken server cannot use up the controller's memory. docs/limits.md states them."""
+"""The largest replies that are read, so that a broken server cannot use up the controller's memory.
+
+docs/limits.md states them.
+"""
 
 from __future__ import annotations
 
@@ -31,7 +34,7 @@ def join(chunks: Iterable[bytes], most: int, what: str) -> bytes:
 
 
 def read(response: Any, most: int, what: str) -> bytes:
-    """From a response of urllib3 or urllib. The size counts after decompression."""
+    """The body of a response of urllib3 or urllib. The size counts after decompression."""
     announced = response.headers.get("Content-Length") or ""
     if announced.isdigit() and int(announced) > most:
         raise too_large(what, most)

@@ -24,12 +24,14 @@ HEADER_KEYS = re.compile(r"(?i).*headers?|.*params")
 
 def _logins(text: str) -> list[str]:
     """The user with the password, and the password alone."""
-    found = next(filter(None, (pattern.search(text) for pattern in LOGINS)), None)
-    return [found["secret"], found["secret"].partition(":")[2]] if found else []
+    for pattern in LOGINS:
+        if found := pattern.search(text):
+            return [found["secret"], found["secret"].partition(":")[2]]
+    return []
 
 
 def _parameters(text: str) -> Iterator[tuple[str, str]]:
-    """Of each query in the text. A bare token has no name."""
+    """The names and values in each query of the text. A bare token has no name."""
     for word in text.split():
         address, *query = re.split(r"[?#]", word, maxsplit=1)
         if not query or not (":/" in address or re.match(r"[\w-]+=[^=]", query[0])):
@@ -40,7 +42,7 @@ def _parameters(text: str) -> Iterator[tuple[str, str]]:
 
 
 def has_credential(text: str) -> bool:
-    """Whether it certainly has one. A link to a runbook has none, though it may have a query."""
+    """Whether the text certainly holds a credential. A link to a runbook has none, though it may have a query."""
     if "://" not in text:
         return False
     has_password = re.search(r"://[^\s/@:]*:[^\s/]+@", text)
@@ -104,7 +106,9 @@ def scrubbed(message: str, given: object) -> str:
     """The message without the credentials of any URL in `given`."""
     secrets = {secret for __, text in texts(given) for secret in _in_text(text)}
     # A short one, such as the 1 of page=1, would garble the message.
-    return _without(message, {form for secret in secrets if len(secret) > 2 for form in (secret, repr(secret)[1:-1])})
+    long_enough = {secret for secret in secrets if len(secret) > 2}
+    escaped = {repr(secret)[1:-1] for secret in long_enough}
+    return _without(message, long_enough | escaped)
 
 
 @contextmanager

@@ -1,10 +1,11 @@
-"""Labels and taints as people type them, checked by Kubernetes' rules."""
+"""Names, labels and taints as people type them, checked by Kubernetes' rules."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
 
+from . import values
 from .errors import FleetError
 from .text import suggestion
 from .types import Json
@@ -13,6 +14,7 @@ EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 WORD_RULE = "up to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
+namespace = values.matching(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "vision")
 
 
 def short_name(value: object, where: str) -> str:
@@ -21,6 +23,10 @@ def short_name(value: object, where: str) -> str:
             f"{where}: {value!r} is not a valid name. Use up to 40 lower-case letters, digits and inner dashes."
         )
     return value.strip()
+
+
+def namespaces(value: object, where: str) -> list[str]:
+    return [namespace(name, where) for name in values.object_names(value, where)]
 
 
 def _key(key: object, where: str) -> str:
@@ -52,27 +58,36 @@ def labels(value: object, where: str) -> dict[str, str]:
     return parsed
 
 
-def taint(value: object, where: str) -> Json:
+def _taint_parts(value: object, where: str) -> dict[str, object]:
+    """The key, value and effect, unchecked, from a map or from text like key=value:NoSchedule."""
     if isinstance(value, str) and ":" in value:
         pair, __, effect = value.strip().rpartition(":")
         key, __, text = pair.partition("=")
-        value = {"key": key, "value": text, "effect": effect}
-    parts = {str(key).strip().lower(): part for key, part in value.items()} if isinstance(value, Mapping) else {}
-    if (
-        not isinstance(value, Mapping)
-        or len(parts) < len(value)
-        or not {"key", "effect"} <= set(parts) <= {"key", "value", "effect"}
-    ):
-        raise FleetError(
-            f"{where}: {value!r} is not a taint. Write key=value:NoSchedule, or a map of key, value and effect."
-        )
-    spelled = next((name for name in EFFECTS if name.lower() == str(parts["effect"]).strip().lower()), None)
-    if not spelled:
-        raise FleetError(
-            f"{where}: {parts['effect']!r} is not a taint effect. {suggestion(str(parts['effect']), EFFECTS)}"
-        )
+        return {"key": key, "value": text, "effect": effect}
+    if isinstance(value, Mapping):
+        parts = {values.word(key): part for key, part in value.items()}
+        if len(parts) == len(value) and {"key", "effect"} <= set(parts) <= {"key", "value", "effect"}:
+            return parts
+    raise FleetError(
+        f"{where}: {value!r} is not a taint. Write key=value:NoSchedule, or a map of key, value and effect."
+    )
+
+
+def _effect(value: object, where: str) -> str:
+    for effect in EFFECTS:
+        if effect.lower() == values.word(value):
+            return effect
+    raise FleetError(f"{where}: {value!r} is not a taint effect. {suggestion(str(value), EFFECTS)}")
+
+
+def taint(value: object, where: str) -> Json:
+    parts = _taint_parts(value, where)
+    effect = _effect(parts["effect"], where)
     text = "" if parts.get("value") is None else _value(parts["value"], where)
-    return {"key": _key(parts["key"], where), "effect": spelled, **({"value": text} if text else {})}
+    parsed = {"key": _key(parts["key"], where), "effect": effect}
+    if text:
+        parsed["value"] = text
+    return parsed
 
 
 def taints(value: object, where: str) -> list[Json]:
@@ -85,6 +100,7 @@ def taints(value: object, where: str) -> list[Json]:
 
 
 def taint_slot(entry: Json) -> str:
+    """The key and the effect. A node holds one taint for each such pair."""
     return f"{entry['key']}:{entry['effect']}"
 
 

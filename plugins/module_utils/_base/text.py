@@ -12,17 +12,15 @@ def listed(names: Iterable[object], most: int = 5) -> str:
 
 
 def by_reason(reasons: dict[str, str]) -> str:
-    """Nodes with the same reason share a sentence."""
-    groups: dict[str, list[str]] = {}
+    """One sentence for each of the first three reasons, with its nodes. The other nodes are only named."""
+    nodes_by_reason: dict[str, list[str]] = {}
     for name, reason in reasons.items():
-        groups.setdefault(reason.rstrip("."), []).append(name)
-    rest = [name for names in list(groups.values())[3:] for name in names]
-    return " ".join(
-        [
-            *(f"{listed(names)}: {reason}." for reason, names in list(groups.items())[:3]),
-            *([f"Also {listed(rest)}."] if rest else []),
-        ]
-    )
+        nodes_by_reason.setdefault(reason.rstrip("."), []).append(name)
+    groups = list(nodes_by_reason.items())
+    sentences = [f"{listed(names)}: {reason}." for reason, names in groups[:3]]
+    if rest := [name for __, names in groups[3:] for name in names]:
+        sentences.append(f"Also {listed(rest)}.")
+    return " ".join(sentences)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -1,8 +1,8 @@
-"""Type aliases and variables that every floor uses."""
+"""The types that every floor uses."""
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import Any, NotRequired, TypedDict, TypeVar
 
 # An object of Kubernetes, Azure or another program. Our own records have types.
 Json = dict[str, Any]
@@ -12,3 +12,12 @@ ModuleResult = dict[str, Any]
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+
+
+class Diff(TypedDict):
+    """What Ansible shows with --diff. Each side is text or a map."""
+
+    before: object
+    after: object
+    before_header: NotRequired[str]
+    after_header: NotRequired[str]

@@ -24,13 +24,13 @@ def _too_large(path: str | Path, what: str, most: int) -> FleetError:
 
 
 def check_size(path: str | Path | None, what: str, most: int) -> None:
-    """For a file that a library reads, and reports as missing."""
+    """Refuses a file that is too large. A missing one is left for its reader to report."""
     if path and os.path.isfile(path) and os.path.getsize(path) > most:
         raise _too_large(path, what, most)
 
 
 def check_certificate(path: str | None) -> None:
-    """The TLS library does not say which file it lacks."""
+    """Refuses a missing certificate file, since the TLS library does not say which file it lacks."""
     if path and not os.path.exists(path):
         raise FleetError(f"There is no certificate file {os.path.abspath(path)}.")
     check_size(path, "The certificate file", CREDENTIALS)

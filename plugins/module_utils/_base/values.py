@@ -12,6 +12,8 @@ from .errors import FleetError
 from .text import suggestion
 
 Value = TypeVar("Value")
+Choice = TypeVar("Choice", bound=str)
+# It takes what the user wrote, and its path in the variables for the error.
 Parser = Callable[[Any, str], Value]
 UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
@@ -34,12 +36,12 @@ class Section:
         self.prefix = where + separator
         spellings: dict[str, object] = {}
         for key in value:
-            if word(key) not in keys:
-                raise FleetError(f"{self.prefix}{key} is not a known key. {suggestion(word(key), keys)}")
-            if spellings.setdefault(word(key), key) != key:
-                raise FleetError(
-                    f"{self.prefix}{word(key)} is given twice, as {spellings[word(key)]!r} and {key!r}. Remove one."
-                )
+            name = word(key)
+            if name not in keys:
+                raise FleetError(f"{self.prefix}{key} is not a known key. {suggestion(name, keys)}")
+            first = spellings.setdefault(name, key)
+            if first != key:
+                raise FleetError(f"{self.prefix}{name} is given twice, as {first!r} and {key!r}. Remove one.")
         self.values = {word(key): entry for key, entry in value.items() if not _is_blank(entry)}
         self.blank = [word(key) for key, entry in value.items() if _is_blank(entry) or entry == []]
 
@@ -48,6 +50,14 @@ class Section:
 
     def is_blank(self, key: str) -> bool:
         return key in self.blank
+
+    def first_of(self, keys: Iterable[str]) -> str | None:
+        """The first of these keys that is given."""
+        return next((key for key in keys if key in self), None)
+
+    def first_except(self, keys: Collection[str]) -> str | None:
+        """The first given key that is not one of these."""
+        return next((key for key in self.values if key not in keys), None)
 
     def get(self, key: str, parse: Parser[Value], default: Any) -> Value:
         return parse(self.values[key], self.prefix + key) if key in self else default
@@ -65,7 +75,10 @@ class Section:
 
 
 class Key(NamedTuple):
-    """`default` is written as a user would. Where there is none, `unset` says what holds instead."""
+    """A documented setting.
+
+    `default` is written as a user would. Where there is none, `unset` says what holds instead.
+    """
 
     meaning: str
     default: str | None = None
@@ -103,7 +116,7 @@ def matching(pattern: str, example: str) -> Parser[str]:
 
 
 def lowered(parse: Parser[Value]) -> Parser[Value]:
-    """For what has only one spelling, in lower case."""
+    """A parser that takes any letter case, for what is always spelled in lower case."""
     return lambda value, where: parse(word(value) if isinstance(value, str) else value, where)
 
 
@@ -112,16 +125,23 @@ def share(pattern: str, example: str) -> Parser[str]:
     return lambda value, where: matching(pattern, example)(re.sub(r"\s+%", "%", text(value, where)), where)
 
 
+def _quantity_suffix(unit: str, says_bytes: bool) -> str:
+    """Kubernetes' spelling of a unit. Only m and M differ by their case: a thousandth, and a million."""
+    if unit == "m" and not says_bytes:
+        return "m"
+    if unit in ("k", "K"):
+        return "k"
+    return unit.capitalize()
+
+
 def quantity(pattern: str, example: str) -> Parser[str]:
-    """In Kubernetes' spelling. Only m and M differ by their case: a thousandth, and a million."""
+    """A quantity in Kubernetes' spelling: `50 gib` gives 50Gi. It stays text, and its amount is not read."""
 
     def parse(value: object, where: str) -> str:
-        found = re.fullmatch(r"([0-9.]+)\s*(?:([kmgtpe]i?)(b?))?", str(value).strip(), re.IGNORECASE)
-        if not found:
-            return matching(pattern, example)(str(value), where)
-        unit = (found[2] or "").capitalize()
-        unit = "k" if unit == "K" else "m" if found[2] == "m" and not found[3] else unit
-        return matching(pattern, example)(found[1] + unit, where)
+        spelled = str(value)
+        if found := re.fullmatch(r"([0-9.]+)\s*(?:([kmgtpe]i?)(b?))?", spelled.strip(), re.IGNORECASE):
+            spelled = found[1] + _quantity_suffix(found[2] or "", says_bytes=bool(found[3]))
+        return matching(pattern, example)(spelled, where)
 
     return parse
 
@@ -164,11 +184,12 @@ def seconds(value: object, where: str) -> int:
     return sum(int(count) * UNITS[unit] for count, unit in re.findall(r"([0-9]+)\s*([a-z]?)", word(value)))
 
 
-def one_of(*choices: str) -> Parser[str]:
-    def parse(value: object, where: str) -> str:
-        if word(value) not in choices:
-            raise FleetError(f"{where}: {value!r} is not a choice. {suggestion(word(value), choices)}")
-        return word(value)
+def one_of(*choices: Choice) -> Parser[Choice]:
+    def parse(value: object, where: str) -> Choice:
+        for choice in choices:
+            if choice == word(value):
+                return choice
+        raise FleetError(f"{where}: {value!r} is not a choice. {suggestion(word(value), choices)}")
 
     return parse
 
@@ -183,7 +204,7 @@ def names(value: object, where: str) -> list[str]:
 
 
 def object_names(value: object, where: str) -> list[str]:
-    """Of pools, nodes, namespaces or Secrets, which have no capitals in Kubernetes."""
+    """The names of pools, nodes, namespaces or Secrets, which have no capitals in Kubernetes."""
     return list(dict.fromkeys(name.lower() for name in names(value, where)))
 
 
@@ -198,3 +219,8 @@ def list_of(parse: Parser[Value]) -> Parser[list[Value]]:
         return [parse(entry, f"{where}[{index}]") for index, entry in enumerate(value)]
 
     return parse_list
+
+
+def one_or_more(parse: Parser[Value]) -> Parser[list[Value]]:
+    """A list, or a single value that stands for a list of one."""
+    return lambda value, where: list_of(parse)(value if isinstance(value, list) else [value], where)

@@ -11,7 +11,8 @@ SCOPE = "gpufleet/scope"
 PAUSED = "gpufleet/paused"
 OURS = {MANAGED_BY: "gpufleet"}
 
-# As an annotation it keeps what was read, for the runs in which the node is down. As a label it marks a pool's exceptions.
+# As an annotation it keeps what was read, for the runs in which the node is down.
+# As a label it marks a pool's exceptions.
 SETUP = "gpufleet/setup"
 
 CACHE_SCOPE = "gpufleet.nvme-cache"

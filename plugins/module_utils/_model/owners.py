@@ -27,6 +27,8 @@ AMD_EXPORTER_PORT = 5000
 # In the name of an image, a container or an app.
 AMD_EXPORTER = re.compile(r"device-metrics-exporter|\b(amd|amdgpu|rocm)[-/](gpu-)?(metrics-)?exporter")
 AMD_PLUGIN = re.compile(r"\b(amd|amdgpu|rocm)[-/](k8s-|gpu-)?(device-plugin|dp\b)")
+NVIDIA_EXPORTER_PORT = 9400
+NVIDIA_PLUGIN_NAMES = ("nvidia-device-plugin", "nvidia/k8s-device-plugin", "nvidia-gpu-device-plugin")
 OPERATOR_MIG = "nvidia.com/mig.config"
 
 
@@ -34,95 +36,104 @@ OPERATOR_MIG = "nvidia.com/mig.config"
 class Runner:
     """A DaemonSet or a pod that runs a part."""
 
-    part: str
+    part: Part
     item: Json
     template: Json
 
     def runs_on(self, node: Json) -> bool:
         spec = self.template["spec"]
-        return (
-            spec["nodeName"] == name_of(node)
-            if spec.get("nodeName")
-            else selects_node(spec, node) and not repelling_taints(spec, node)
-        )
+        if spec.get("nodeName"):
+            return bool(spec["nodeName"] == name_of(node))
+        return selects_node(spec, node) and not repelling_taints(spec, node)
 
 
-def _part_and_container(template: Json) -> tuple[str, Json] | None:
-    names = " ".join(labels_of(template).get(key, "") for key in (APP, "app", "name"))
-    mounts_plugins = any(
-        volume.get("hostPath", {}).get("path", "").rstrip("/").endswith("/device-plugins")
-        for volume in template["spec"].get("volumes", [])
-    )
-    for container in template["spec"]["containers"]:
+def _app_names(template: Json) -> str:
+    return " ".join(labels_of(template).get(key, "") for key in (APP, "app", "name"))
+
+
+def _mounts_plugin_folder(template: Json) -> bool:
+    paths = (volume.get("hostPath", {}).get("path", "") for volume in template["spec"].get("volumes", []))
+    return any(path.rstrip("/").endswith("/device-plugins") for path in paths)
+
+
+def _names_a_plugin(names: str) -> bool:
+    return bool(AMD_PLUGIN.search(names)) or any(name in names for name in NVIDIA_PLUGIN_NAMES)
+
+
+def _part_and_container(template: Json) -> tuple[Part | None, Json]:
+    """The part that the pod runs, and the container that does. Where none stands out, that is the first."""
+    app_names, containers = _app_names(template), template["spec"]["containers"]
+    # GPU feature discovery runs from the plugin's image, and has no such mount.
+    may_be_plugin = _mounts_plugin_folder(template)
+    for container in containers:
         own_names = f"{container['image']} {container['name']}"
         if "dcgm-exporter" in own_names or AMD_EXPORTER.search(own_names):
             return "exporter", container
-        # GPU feature discovery runs from the plugin's image, and has no such mount.
-        identity = f"{own_names} {names}"
-        if mounts_plugins and AMD_PLUGIN.search(identity):
+        if may_be_plugin and _names_a_plugin(f"{own_names} {app_names}"):
             return "plugin", container
-        if mounts_plugins and any(
-            word in identity
-            for word in ("nvidia-device-plugin", "nvidia/k8s-device-plugin", "nvidia-gpu-device-plugin")
-        ):
-            return "plugin", container
-    return ("exporter", template["spec"]["containers"][0]) if "dcgm-exporter" in names else None
+    if "dcgm-exporter" in app_names:
+        return "exporter", containers[0]
+    return None, next(iter(containers), {})
 
 
-def part_of(template: Json) -> str | None:
+def part_of(template: Json) -> Part | None:
     """`plugin`, `exporter` or None, for a pod or a pod template."""
     if is_ours(template):
         return OUR_APPS.get(labels_of(template).get(APP, ""))
-    return (_part_and_container(template) or (None,))[0]
+    return _part_and_container(template)[0]
 
 
 def serving_container(template: Json) -> Json:
-    return (_part_and_container(template) or ("", template["spec"]["containers"][0]))[1]
+    return _part_and_container(template)[1]
 
 
-def _is_amds(template: Json) -> bool:
+def _is_for_amd(template: Json) -> bool:
     container = serving_container(template)
-    identity = " ".join(
-        (container["image"], container["name"], *(labels_of(template).get(key, "") for key in (APP, "app", "name")))
-    )
-    return bool(AMD_EXPORTER.search(identity) or AMD_PLUGIN.search(identity))
+    names = f"{container['image']} {container['name']} {_app_names(template)}"
+    return bool(AMD_EXPORTER.search(names) or AMD_PLUGIN.search(names))
 
 
-def serves(template: Json, part: str, vendor: str) -> bool:
-    """Another's DaemonSet may run on every node, and does nothing on the other vendor's."""
-    return part_of(template) == part and (is_ours(template) or _is_amds(template) == (vendor == "amd"))
+def serves(template: Json, part: Part, vendor: Vendor) -> bool:
+    """Whether the pod runs this part for this vendor's GPUs.
+
+    An external DaemonSet may run on every node, and does nothing on the other vendor's.
+    """
+    if part_of(template) != part:
+        return False
+    return is_ours(template) or _is_for_amd(template) == (vendor == "amd")
 
 
 def exporter_port(template: Json) -> int:
     container = serving_container(template)
-    settings = (
+    addresses = (
         entry.get("value", "")
         for entry in container.get("env", [])
         if entry["name"] in ("DCGM_EXPORTER_LISTEN", "METRICS_EXPORTER_PORT")
     )
-    listen, usual = next(settings, "").rpartition(":")[2], AMD_EXPORTER_PORT if _is_amds(template) else 9400
-    return (
-        int(listen)
-        if listen.isdigit()
-        else int(next((port["containerPort"] for port in container.get("ports", [])), usual))
-    )
+    configured = next(addresses, "").rpartition(":")[2]
+    if configured.isdigit():
+        return int(configured)
+    if ports := container.get("ports"):
+        return int(ports[0]["containerPort"])
+    return AMD_EXPORTER_PORT if _is_for_amd(template) else NVIDIA_EXPORTER_PORT
 
 
 def serves_tls(template: Json) -> bool:
-    """An exporter's web configuration turns on TLS, or only a login. Its probes tell which, where it has any."""
+    """Whether an exporter is to be scraped over TLS.
+
+    Its web configuration turns on TLS, or only a login. Its probes tell which, where it has any.
+    """
     container = serving_container(template)
     probes = (container.get(kind, {}).get("httpGet") for kind in ("readinessProbe", "livenessProbe", "startupProbe"))
     if probe := next(filter(None, probes), None):
         return bool(probe.get("scheme") == "HTTPS")
     arguments = " ".join((*container.get("command", []), *container.get("args", [])))
-    variables = (entry for entry in container.get("env", []) if entry.get("value") or entry.get("valueFrom"))
-    return "-web-config-file" in arguments or any(
-        entry["name"] == "DCGM_EXPORTER_WEB_CONFIG_FILE" for entry in variables
-    )
+    variables = (entry["name"] for entry in container.get("env", []) if entry.get("value") or entry.get("valueFrom"))
+    return "-web-config-file" in arguments or "DCGM_EXPORTER_WEB_CONFIG_FILE" in variables
 
 
 def has_aks_exporter(node: Json) -> bool:
-    """It is a service on the node. It names no pod, so it does not take the place of ours."""
+    """Whether AKS runs its exporter as a service on the node. That names no pod, so it does not replace ours."""
     return labels_of(node).get(AKS_EXPORTER) == "enabled"
 
 

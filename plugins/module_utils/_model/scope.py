@@ -11,7 +11,7 @@ from .._base.text import suggestion
 
 @dataclass(frozen=True)
 class Scope:
-    """A limit is None where it is absent, and else the names that it allows. No names allow nothing."""
+    """The two limits of a run. Each is None where it is absent, and else the names that it allows, even if none."""
 
     pools: tuple[str, ...] | None = None
     nodes: tuple[str, ...] | None = None

@@ -15,22 +15,21 @@ PREVIOUS_IMAGE = "gpufleet/previous-image"
 
 
 class WrongCluster(FleetError):
-    """Nothing that either of the two says may be used."""
+    """The kubeconfig and the Azure resource are different clusters, so what either says may not be used."""
 
 
 def _belongs(node: Json, subscription: str, group: str) -> bool:
-    if machine := re.match(
-        r"azure:///subscriptions/([^/]+)/resourcegroups/([^/]+)/", node["spec"].get("providerID", "").lower()
-    ):
+    provider_id = node["spec"].get("providerID", "").lower()
+    if machine := re.match(r"azure:///subscriptions/([^/]+)/resourcegroups/([^/]+)/", provider_id):
         return machine.groups() == (subscription.lower(), group.lower())
     return labels_of(node).get(NODE_GROUP, "").lower() == group.lower()
 
 
 def require_same(cluster: Json, subscription: str, nodes: list[Json], host: str) -> None:
-    """A cluster's machines are in a resource group that no other cluster has."""
+    """Refuses nodes of another cluster. A cluster's machines are in a resource group that no other has."""
     group = cluster["properties"]["nodeResourceGroup"]
     if not any(_belongs(node, subscription, group) for node in nodes):
         raise WrongCluster(
-            f"{host} is not the AKS cluster {cluster['name']}: none of its nodes is in {group}. Check the kubeconfig's"
-            " context."
+            f"{host} is not the AKS cluster {cluster['name']}: none of its nodes is in {group}."
+            " Check the kubeconfig's context."
         )

@@ -13,7 +13,7 @@ def of_pool(pool: Json) -> str:
 
 
 def _versions(image: str) -> list[tuple[int, ...]]:
-    """From 202506.16.0 or 2022.11.02. A security patch adds its own date to the image's."""
+    """The dates in a name, like 202506.16.0 or 2022.11.02. A security patch adds its own to the image's."""
     return [
         tuple(int(part or 0) for part in found)
         for found in re.findall(r"[-:](20\d\d)\.?(\d\d)\.(\d\d)(?:\.(\d+))?", image)
@@ -22,7 +22,9 @@ def _versions(image: str) -> list[tuple[int, ...]]:
 
 def is_behind(image: str, latest: str) -> bool:
     own, newest = _versions(image), _versions(latest)
-    return own < newest if own and newest else bool(latest) and image.lower() != latest.lower()
+    if own and newest:
+        return own < newest
+    return bool(latest) and image.lower() != latest.lower()
 
 
 def built_on(image: str) -> datetime | None:

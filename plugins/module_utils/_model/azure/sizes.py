@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ..owners import Vendor
+
 # AKS's profiles, with the instances that each cuts from one GPU.
 MIG_COUNTS = {"MIG1g": 7, "MIG2g": 3, "MIG3g": 2, "MIG4g": 1, "MIG7g": 1}
 # By a GPU's memory: that of an instance under each of those profiles.
@@ -11,16 +13,19 @@ MIG_MEMORY = {40: (5, 10, 20, 20, 40), 80: (10, 20, 40, 40, 80), 94: (12, 24, 47
 
 
 class Size(NamedTuple):
-    """`disks` counts the local NVMe disks, and is None where that is not certain. `mig_memory` is None where AKS sets no MIG."""
+    """The GPUs and disks of one VM size."""
 
     model: str
     gpus: int
+    # The local NVMe disks. None where their number is not certain.
     disks: int | None
+    # A key of MIG_MEMORY. None where AKS sets no MIG.
     mig_memory: int | None = None
-    vendor: str = "nvidia"
+    vendor: Vendor = "nvidia"
 
     @property
     def mig_names(self) -> dict[str, str]:
+        """NVIDIA's name for each of AKS's profiles."""
         memories = MIG_MEMORY[self.mig_memory] if self.mig_memory else ()
         return {profile: f"{profile[3:]}.{memory}gb" for profile, memory in zip(MIG_COUNTS, memories, strict=False)}
 

@@ -40,7 +40,7 @@ def causes_in(words: str) -> frozenset[Cause]:
 
 
 class ClusterError(FleetError):
-    """A failed request to the cluster. It has the causes that the quoted words give, and the one that its maker knows."""
+    """A failed request to the cluster, with the causes that its quoted words give and the one that is passed."""
 
     def __init__(self, text: str, cause: Cause | None = None) -> None:
         super().__init__(text)

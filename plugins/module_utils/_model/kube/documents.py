@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from ..._base import secrets
 from ..._base.digests import digest
 from ..._base.errors import FleetError
-from ..._base.types import Json
+from ..._base.types import Diff, Json
 from ..names import MONITORING_NAMESPACE, OURS, SCOPE
 from .objects import full_name, labels_of, name_of
 
@@ -28,39 +28,48 @@ def title(item: Json) -> str:
     return f"{item['kind']} {full_name(item)}"
 
 
-def _flatten(definition: object) -> Iterator[Json]:
+def _load(text: str) -> object:
     import yaml
 
+    try:
+        documents = [document for document in yaml.safe_load_all(text) if document is not None]
+    except yaml.YAMLError as error:
+        # The parser's own message quotes the text, which may be a Secret's.
+        mark = getattr(error, "problem_mark", None)
+        place = f", at its line {mark.line + 1}" if mark else ""
+        raise FleetError(f"A definition is not valid YAML{place}.") from None
+    if any(isinstance(document, str) for document in documents):
+        raise FleetError(
+            "A definition is plain text, not a manifest. For a file, use lookup('ansible.builtin.file', PATH)."
+        )
+    # YAML has dates, and JSON does not.
+    return json.loads(json.dumps(documents, default=str))
+
+
+def _manifest(definition: object) -> Json:
+    """A checked copy."""
+    if not (
+        isinstance(definition, dict)
+        and {"apiVersion", "kind"} <= set(definition)
+        and isinstance(definition.get("metadata"), dict)
+    ):
+        raise FleetError("Each definition needs apiVersion, kind and metadata.name.")
+    name = definition["metadata"].get("name")
+    if not isinstance(name, str) or not name:
+        raise FleetError(f"A {definition['kind']} has no metadata.name.")
+    return copy.deepcopy(definition)
+
+
+def _flatten(definition: object) -> Iterator[Json]:
     if isinstance(definition, str):
-        try:
-            documents = [document for document in yaml.safe_load_all(definition) if document is not None]
-        except yaml.YAMLError as error:
-            # The parser's own message quotes the text, which may be a Secret's.
-            mark = getattr(error, "problem_mark", None)
-            raise FleetError(
-                f"A definition is not valid YAML{f', at its line {mark.line + 1}' if mark else ''}."
-            ) from None
-        if any(isinstance(document, str) for document in documents):
-            raise FleetError(
-                "A definition is plain text, not a manifest. For a file, use lookup('ansible.builtin.file', PATH)."
-            )
-        # YAML has dates, and JSON does not.
-        yield from _flatten(json.loads(json.dumps(documents, default=str)))
+        yield from _flatten(_load(definition))
     elif isinstance(definition, list):
         for entry in definition:
             yield from _flatten(entry)
     elif isinstance(definition, dict) and definition.get("kind") == "List":
         yield from _flatten(definition.get("items") or [])
-    elif (
-        isinstance(definition, dict)
-        and {"apiVersion", "kind"} <= set(definition)
-        and isinstance(definition.get("metadata"), dict)
-    ):
-        if not isinstance(definition["metadata"].get("name"), str) or not definition["metadata"]["name"]:
-            raise FleetError(f"A {definition['kind']} has no metadata.name.")
-        yield copy.deepcopy(definition)
     else:
-        raise FleetError("Each definition needs apiVersion, kind and metadata.name.")
+        yield _manifest(definition)
 
 
 def _mentioned(value: object) -> Iterator[str]:
@@ -99,12 +108,10 @@ def prepare(definitions: object, scope: str) -> list[Json]:
         if title(item) in seen:
             raise FleetError(f"{title(item)} is defined twice. Remove one.")
         seen.add(title(item))
+        item["metadata"]["labels"] = {**labels_of(item), **OURS}
         # A Namespace is shared between scopes.
-        item["metadata"]["labels"] = {
-            **labels_of(item),
-            **OURS,
-            **({} if item["kind"] == "Namespace" else {SCOPE: scope}),
-        }
+        if item["kind"] != "Namespace":
+            item["metadata"]["labels"][SCOPE] = scope
         if item["kind"] in WORKLOADS:
             _add_checksum(item, items)
     return sorted(items, key=lambda item: (item["kind"] != "Namespace", item["kind"] in (*WORKLOADS, "Pod", "Job")))
@@ -115,19 +122,14 @@ def essence(item: Json | None) -> Json:
     if not item:
         return {}
     metadata = {key: value for key, value in item["metadata"].items() if key not in VOLATILE_METADATA}
-    annotations = {
-        key: value
-        for key, value in (metadata.pop("annotations", None) or {}).items()
-        if key not in VOLATILE_ANNOTATIONS
-    }
-    return {
-        **{key: value for key, value in item.items() if key != "status"},
-        "metadata": metadata | ({"annotations": annotations} if annotations else {}),
-    }
+    annotations = metadata.pop("annotations", None) or {}
+    if lasting := {key: value for key, value in annotations.items() if key not in VOLATILE_ANNOTATIONS}:
+        metadata["annotations"] = lasting
+    return {key: value for key, value in item.items() if key != "status"} | {"metadata": metadata}
 
 
 def _without_credentials(text: str) -> str:
-    """The first release stored the queries and headers of remote writing in the ConfigMap."""
+    """Prometheus's configuration for a diff. The first release stored queries and headers in its ConfigMap."""
     import yaml
 
     try:
@@ -138,12 +140,9 @@ def _without_credentials(text: str) -> str:
     return text if shown == document else yaml.safe_dump(shown, sort_keys=False, width=1000)
 
 
-def diff_of(before: Json | None, after: Json | None) -> Json:
-    import yaml
-
-    old, new = essence(before), essence(after)
-    item = after or before or {}
-    for section in ("data", "stringData") if item["kind"] == "Secret" else ():
+def _hide_secret_values(old: Json, new: Json) -> None:
+    """Replaces each value of a Secret, on both sides, with a note of whether it changed."""
+    for section in ("data", "stringData"):
         earlier = old.get(section) or {}
         if new.get(section):
             new[section] = {
@@ -152,6 +151,15 @@ def diff_of(before: Json | None, after: Json | None) -> Json:
             }
         if earlier:
             old[section] = dict.fromkeys(earlier, "(hidden)")
+
+
+def diff_of(before: Json | None, after: Json | None) -> Diff:
+    import yaml
+
+    old, new = essence(before), essence(after)
+    item = after or before or {}
+    if item["kind"] == "Secret":
+        _hide_secret_values(old, new)
     for side in (old, new):
         if title(item) == PROMETHEUS_CONFIG and "prometheus.yml" in (side.get("data") or {}):
             side["data"] = {**side["data"], "prometheus.yml": _without_credentials(side["data"]["prometheus.yml"])}

@@ -61,7 +61,7 @@ class _Place:
 
 
 def _is_key_of(key: str, entry: Json) -> bool:
-    """A part of the key that has a default, such as a port's protocol, may be missing from the entry."""
+    """Whether a key of `managedFields` names this entry, which may lack a default such as a port's protocol."""
     return key.startswith("k:") and all(entry.get(name, value) == value for name, value in json.loads(key[2:]).items())
 
 
@@ -72,11 +72,11 @@ def _root(item: Json) -> _Place:
         return _Place("", [{}])
     allowed = annotations_of(item).get(ALLOWED_MANAGERS, "").replace(",", " ").split()
 
-    def is_anothers(entry: Json) -> bool:
+    def is_external(entry: Json) -> bool:
         is_our_apply = (entry.get("manager"), entry["operation"]) == (OUR_MANAGER, "Apply")
         return not is_our_apply and entry.get("manager") not in allowed and entry.get("subresource") != "status"
 
-    return _Place("", [entry["fieldsV1"] for entry in entries if is_anothers(entry) and entry.get("fieldsV1")])
+    return _Place("", [entry["fieldsV1"] for entry in entries if is_external(entry) and entry.get("fieldsV1")])
 
 
 def _open_paths(item: Json) -> tuple[str, ...]:
@@ -107,11 +107,14 @@ def _walk(value: Any, place: _Place) -> Iterator[tuple[_Place, str]]:
 
 def _fields(item: Json) -> list[tuple[_Place, str]]:
     marks = {key: item["metadata"][key] for key in ("labels", "annotations") if item["metadata"].get(key)}
-    return list(_walk({**content(item), **({"metadata": marks} if marks else {})}, _root(item)))
+    compared = content(item)
+    if marks:
+        compared["metadata"] = marks
+    return list(_walk(compared, _root(item)))
 
 
 def baseline(wanted: Json, stored: Json) -> Baseline:
-    """`stored` is what the server made of `wanted`."""
+    """What the object is later compared with. `stored` is what the server made of `wanted`."""
     ours = {place.path for place, __ in _fields(wanted)}
     fields, open_paths = _fields(stored), _open_paths(stored)
     return Baseline(
@@ -123,7 +126,7 @@ def baseline(wanted: Json, stored: Json) -> Baseline:
 
 
 def _named(paths: list[str], others: set[str]) -> list[str]:
-    """A list's entry that came or went as a whole is named once, and not by each of its fields."""
+    """The paths to report. A list's entry that came or went as a whole is named once, and not by each field."""
 
     def shortest(path: str) -> str:
         entries = (path[: index + 1] for index, character in enumerate(path) if character == "]")
@@ -133,16 +136,18 @@ def _named(paths: list[str], others: set[str]) -> list[str]:
 
 
 def differences(live: Json, expected: Baseline) -> list[str]:
-    """They name fields and never values, which may be secret."""
+    """What has drifted, in words. They name fields and never values, which may be secret."""
     fields, open_paths = _fields(live), _open_paths(live)
     present = {place.path for place, __ in fields}
     known = {**expected.filled, **expected.sent}
     changed, added = [], []
     for place, value in fields:
         is_edit = place.path in expected.sent or (place.claims and not place.is_within(open_paths))
-        if is_edit and place.path not in known:
+        if not is_edit:
+            continue
+        if place.path not in known:
             added.append(place.path)
-        elif is_edit and known[place.path] != value:
+        elif known[place.path] != value:
             changed.append(place.path)
     # An empty map that has gained a key is not gone.
     removed = [

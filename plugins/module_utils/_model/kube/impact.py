@@ -1,4 +1,7 @@
-"""What a change would do to running pods. Whoever changes a label, a taint, a layout or a quota asks here first. No I/O."""
+"""What a change would do to running pods. No I/O.
+
+Whoever changes a label, a taint, a layout or a quota asks here first.
+"""
 
 from __future__ import annotations
 
@@ -24,9 +27,11 @@ from .objects import (
 
 @dataclass(frozen=True)
 class Impact:
-    """Kubernetes would delete the `ended` pods. The `stranded` ones could not come back after a restart."""
+    """The pods that a change affects."""
 
+    # Kubernetes would delete these.
     ended: list[Json]
+    # These could not come back after a restart.
     stranded: list[Json]
 
 
@@ -39,7 +44,10 @@ def is_daemon(pod: Json) -> bool:
 
 
 def is_exposed(pod: Json) -> bool:
-    """Our own pods follow the description, a static pod obeys only its kubelet, and one that is leaving has nothing to lose."""
+    """Whether a change can harm the pod.
+
+    Our own pods follow the description, a static pod obeys only its kubelet, and a terminating one has nothing to lose.
+    """
     return not (is_ours(pod) or controller_of(pod).get("kind") == "Node" or is_leaving(pod))
 
 
@@ -117,16 +125,18 @@ def ending_labels(before: Json, after: Json, pods: Iterable[Json], templates: Ma
     # Half of a change can end a pod that the whole change would not.
     while True:
         partly = with_marks(after, {key: old.get(key) for key in kept}, [])
-        needed = {
-            key for spec in specs if _is_deselected(spec, before, partly) for key in _selector_keys(spec)
-        } & changed
+        deselected = (spec for spec in specs if _is_deselected(spec, before, partly))
+        needed = changed & {key for spec in deselected for key in _selector_keys(spec)}
         if needed <= kept:
             return kept
         kept |= needed
 
 
 def stranded_without(gone: Collection[str], pods: Iterable[Json], offers: list[tuple[Json, set[str]]]) -> list[Json]:
-    """The pods that ask for a GPU resource that goes, and that no node could take. `offers` has each node's resources afterwards."""
+    """The pods that ask for a GPU resource that goes, and that no node could take.
+
+    `offers` has each node's resources afterwards.
+    """
 
     def has_a_place(pod: Json) -> bool:
         asked = set(requested_gpus(pod))

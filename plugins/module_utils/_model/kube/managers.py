@@ -16,7 +16,10 @@ def _has_field(fields: Json, path: tuple[str, ...]) -> bool:
 
 
 def managers_of(item: Json, *path: str) -> set[str]:
-    """A write that changes a field takes it over. One that repeats its value does not, unless it is an apply."""
+    """The managers of the field at this path.
+
+    A write that changes a field takes it over. One that repeats its value does not, unless it is an apply.
+    """
     entries = item["metadata"].get("managedFields") or []
     return {entry.get("manager", "") for entry in entries if _has_field(entry.get("fieldsV1") or {}, path)}
 

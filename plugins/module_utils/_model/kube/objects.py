@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from ..._base.types import Json
 from .ownership import is_ours as is_ours  # pylint: disable=useless-import-alias,unused-import
+from .quantities import amount
 
 # AMD's plugin can name a GPU by its partition mode, such as amd.com/cpx_nps4.
 AMD_PREFIXES = ("amd.com/gpu", *(f"amd.com/{mode}px_" for mode in "sdtqc"))
@@ -60,19 +61,27 @@ def controller_of(item: Json) -> Json:
     return next((owner for owner in item["metadata"].get("ownerReferences", []) if owner.get("controller")), {})
 
 
+def _device_count(text: str) -> int:
+    """A number of devices. The API server writes 1000 as 1k, and any other quantity counts as none."""
+    if text.isdigit():
+        return int(text)
+    if text.removesuffix("k").isdigit():
+        return int(amount(text))
+    return 0
+
+
 def _gpu_counts(resources: Mapping[str, str]) -> dict[str, int]:
-    texts = {name: str(count) for name, count in resources.items() if name.startswith(GPU_PREFIXES)}
-    counts = {name: int(text.replace("k", "000")) for name, text in texts.items() if text.rstrip("k").isdigit()}
+    counts = {name: _device_count(str(text)) for name, text in resources.items() if name.startswith(GPU_PREFIXES)}
     return {name: count for name, count in counts.items() if count}
 
 
 def allocatable_gpus(node: Json) -> dict[str, int]:
-    """A resource that went away stays on the node as 0, and is left out."""
+    """The node's GPU resources. One that went away stays on the node as 0, and is left out."""
     return _gpu_counts(node["status"].get("allocatable", {}))
 
 
 def requested_gpus(pod: Json) -> dict[str, int]:
-    """An init container's devices are passed on to the containers after it, unless it is a sidecar."""
+    """The pod's GPU resources. An init container passes its devices on to later ones, unless it is a sidecar."""
     running: Counter[str] = Counter()
     starting: Counter[str] = Counter()
     for container in pod["spec"]["containers"]:
@@ -123,27 +132,28 @@ def _meets(values: Mapping[str, str], requirement: Json) -> bool:
 
 
 def matches_selector(item: Json, selector: Json) -> bool:
-    return has_labels(item, selector.get("matchLabels") or {}) and all(
-        _meets(labels_of(item), entry) for entry in selector.get("matchExpressions") or []
-    )
+    if not has_labels(item, selector.get("matchLabels") or {}):
+        return False
+    return all(_meets(labels_of(item), entry) for entry in selector.get("matchExpressions") or [])
 
 
 def required_terms(pod_spec: Json) -> list[Json]:
-    """A node must meet one of these."""
-    required = (
-        (pod_spec.get("affinity") or {})
-        .get("nodeAffinity", {})
-        .get("requiredDuringSchedulingIgnoredDuringExecution", {})
-    )
+    """The terms of the pod's required node affinity. A node must meet one of them."""
+    affinity = (pod_spec.get("affinity") or {}).get("nodeAffinity", {})
+    required = affinity.get("requiredDuringSchedulingIgnoredDuringExecution", {})
     return list(required.get("nodeSelectorTerms", [{}]))
 
 
+def _meets_term(node: Json, term: Json) -> bool:
+    if not matches_selector(node, term):
+        return False
+    return all(_meets({"metadata.name": name_of(node)}, entry) for entry in term.get("matchFields", []))
+
+
 def selects_node(pod_spec: Json, node: Json) -> bool:
-    return has_labels(node, pod_spec.get("nodeSelector") or {}) and any(
-        matches_selector(node, term)
-        and all(_meets({"metadata.name": name_of(node)}, entry) for entry in term.get("matchFields", []))
-        for term in required_terms(pod_spec)
-    )
+    if not has_labels(node, pod_spec.get("nodeSelector") or {}):
+        return False
+    return any(_meets_term(node, term) for term in required_terms(pod_spec))
 
 
 def toleration(taint: Json) -> Json:

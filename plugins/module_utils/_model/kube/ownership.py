@@ -2,7 +2,8 @@
 
 The evidence, strongest first:
 
-1. The annotation `gpufleet/object`, which names the object that we wrote. It outlives a backup, and a copy gives itself away by it.
+1. The annotation `gpufleet/object`, which names the object that we wrote.
+   It outlives a backup, and a copy gives itself away by it.
 2. Our record of the objects that we applied, for a caller that has read it.
 3. The field manager of our label. What an earlier release made has only this.
 
@@ -37,12 +38,12 @@ def _address(item: Json) -> str:
 
 
 def has_our_label(item: Json) -> bool:
-    """A hint for where to look, and no proof."""
+    """Whether it has our managed-by label. That is a hint for where to look, and no proof."""
     return _labels(item).get(MANAGED_BY) == OURS[MANAGED_BY]
 
 
 def has_our_scope(item: Json) -> bool:
-    """False for what users' own playbooks applied with the manifests module."""
+    """Whether its scope is the fleet's. Users' own playbooks name theirs, with the manifests module."""
     return _labels(item).get(SCOPE, OUR_SCOPES).startswith(OUR_SCOPES)
 
 
@@ -56,7 +57,7 @@ def _is_pod(item: Json) -> bool:
 
 
 def _we_set_the_label(item: Json) -> bool:
-    """All that has a scope was applied. The ledger, a generated Secret and the probes were created."""
+    # All that has a scope was applied. The ledger, a generated Secret and the probes were created.
     is_created = SCOPE not in _labels(item) and (not _is_pod(item) or _labels(item).get(APP) == "probe")
     for entry in item.get("metadata", {}).get("managedFields") or []:
         labels = entry.get("fieldsV1", {}).get("f:metadata", {}).get("f:labels", {})
@@ -90,9 +91,10 @@ def _controller_of_ours(pod: Json) -> tuple[str, str] | None:
 
 
 def _stands_in_our_place(item: Json) -> bool:
-    """A DaemonSet of ours that came back with no proof must not pass for another owner's plugin.
+    """Whether it has the name and labels of a DaemonSet of ours, as one has that was restored with no proof.
 
-    It counts as a part of the fleet, so that applying it is tried, and is refused with the way to adopt it.
+    It must not pass for an external plugin. So it counts as a part of the fleet: applying it is tried, and is refused
+    with the way to adopt it.
     """
     template = item.get("spec", {}).get("template")
     if not template or not has_our_label(item):

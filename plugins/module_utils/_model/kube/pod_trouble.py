@@ -43,25 +43,31 @@ def _container_trouble(status: Json) -> str | None:
     return None
 
 
+def _scheduling_trouble(message: str, events: list[Json]) -> str | None:
+    """Why no node takes the pod. None while a node or a volume is being made for it."""
+    if any(event.get("reason") == "TriggeredScaleUp" for event in events) or "unbound immediate" in message:
+        return None
+    return f"no node takes it: {one_line(message.partition(' preemption:')[0])}"
+
+
+def _sandbox_trouble(events: list[Json]) -> str | None:
+    # An event is history once the kubelet has got past the sandbox.
+    if any(event.get("reason") in ("Pulling", "Pulled") for event in events):
+        return None
+    failures = [event for event in events if event.get("reason") in EVENT_REASONS]
+    return one_line(failures[-1]["message"]) if failures else None
+
+
 def trouble_of(pod: Json, events: list[Json]) -> str | None:
-    """None while the pod is only slow."""
+    """Why the pod does not run. None while it is only slow."""
     status = pod.get("status", {})
     own_events = [event for event in events if event["involvedObject"].get("uid") == pod["metadata"]["uid"]]
     scheduled = condition(pod, "PodScheduled")
     if scheduled.get("reason") == "Unschedulable":
-        if any(
-            event.get("reason") == "TriggeredScaleUp" for event in own_events
-        ) or "unbound immediate" in scheduled.get("message", ""):
-            return None
-        return f"no node takes it: {one_line(scheduled.get('message', '').partition(' preemption:')[0])}"
-    containers = status.get("initContainerStatuses", []) + status.get("containerStatuses", [])
-    if trouble := next(filter(None, map(_container_trouble, containers)), None):
-        return trouble
+        return _scheduling_trouble(scheduled.get("message", ""), own_events)
+    for container in status.get("initContainerStatuses", []) + status.get("containerStatuses", []):
+        if trouble := _container_trouble(container):
+            return trouble
     if status.get("phase") == "Failed":
         return one_line(status.get("message", "it failed"))
-    # An event is history once the kubelet has got past the sandbox.
-    if not any(event.get("reason") in ("Pulling", "Pulled") for event in own_events):
-        return next(
-            (one_line(event["message"]) for event in reversed(own_events) if event.get("reason") in EVENT_REASONS), None
-        )
-    return None
+    return _sandbox_trouble(own_events)

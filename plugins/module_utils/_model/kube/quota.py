@@ -7,24 +7,12 @@ from decimal import Decimal
 
 from ..._base.types import Json
 from .objects import full_name, is_leaving
+from .quantities import amount as amount  # pylint: disable=useless-import-alias
+from .quantities import text_of as text_of  # pylint: disable=useless-import-alias
 
 Amounts = dict[str, Decimal]
 # A quota may leave out `requests.` before these.
 BARE = ("cpu", "memory", "ephemeral-storage", "hugepages-")
-BINARY_UNITS = (("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
-
-
-def amount(text: str) -> Decimal:
-    from kubernetes.utils import parse_quantity
-
-    return Decimal(parse_quantity(text))
-
-
-def text_of(value: Decimal) -> str:
-    if value != int(value):
-        return f"{int(value * 1000)}m"
-    unit = next(((name, size) for name, size in BINARY_UNITS if value >= 2**20 and value % size == 0), ("", 1))
-    return f"{int(value) // unit[1]}{unit[0]}"
 
 
 def _sum(parts: Iterable[Amounts]) -> Amounts:
@@ -34,7 +22,7 @@ def _sum(parts: Iterable[Amounts]) -> Amounts:
     return total
 
 
-def _most(first: Amounts, second: Amounts) -> Amounts:
+def _larger(first: Amounts, second: Amounts) -> Amounts:
     return {key: max(first.get(key, Decimal(0)), second.get(key, Decimal(0))) for key in {*first, *second}}
 
 
@@ -56,10 +44,10 @@ def demand(pod: Json) -> Amounts:
         together = _sum([sidecars, _stated(container)])
         if container.get("restartPolicy") == "Always":
             sidecars = together
-        starting = _most(starting, together)
+        starting = _larger(starting, together)
     running = _sum([sidecars, *map(_stated, spec["containers"])])
     overhead = _stated({"resources": {"requests": spec.get("overhead", {})}})
-    total = _sum([_most(running, starting) | _stated(spec), overhead])
+    total = _sum([_larger(running, starting) | _stated(spec), overhead])
     bare = {
         key.removeprefix("requests."): value
         for key, value in total.items()
@@ -80,18 +68,23 @@ def _is_in_scope(pod: Json, scope: Json) -> bool:
     spec = pod["spec"]
     if scope["scopeName"] == "PriorityClass":
         name, values = spec.get("priorityClassName"), scope.get("values") or []
-        return {"In": name in values, "NotIn": name not in values, "Exists": bool(name), "DoesNotExist": not name}[
-            scope["operator"]
-        ]
+        by_operator = {
+            "In": name in values,
+            "NotIn": name not in values,
+            "Exists": bool(name),
+            "DoesNotExist": not name,
+        }
+        return by_operator[scope["operator"]]
     asked = demand(pod)
     best_effort = not any(asked.get(f"{side}.{name}") for side in ("requests", "limits") for name in ("cpu", "memory"))
-    return {
+    by_scope = {
         "Terminating": "activeDeadlineSeconds" in spec,
         "NotTerminating": "activeDeadlineSeconds" not in spec,
         "BestEffort": best_effort,
         "NotBestEffort": not best_effort,
         "CrossNamespacePodAffinity": _looks_across_namespaces(spec),
-    }.get(scope["scopeName"], False)
+    }
+    return by_scope.get(scope["scopeName"], False)
 
 
 def covers(quota: Json, pod: Json) -> bool:
@@ -106,14 +99,20 @@ def hard(quota: Json) -> Amounts:
 
 
 def used(quota: Json, pods: Iterable[Json]) -> Amounts:
-    """`pods` are the namespace's unfinished ones. They are counted here, since a quota's status lacks a key that is new."""
+    """How much of the quota is in use.
+
+    `pods` are the namespace's unfinished ones. They are counted here, since a quota's status lacks a key that is new.
+    """
     counted = _sum(demand(pod) for pod in pods if covers(quota, pod) and not is_leaving(pod))
     reported = {key: amount(text) for key, text in quota.get("status", {}).get("used", {}).items()}
-    return _most(counted, reported)
+    return _larger(counted, reported)
 
 
 def refusal(pod: Json, quotas: list[Json], pods: list[Json]) -> str | None:
-    """Why a quota would refuse the pod's replacement once the pod has gone. `quotas` and `pods` are those of its namespace."""
+    """Why a quota would refuse the pod's replacement once the pod has gone.
+
+    `quotas` and `pods` are those of its namespace.
+    """
     asked = demand(pod)
     for quota in quotas:
         if not covers(quota, pod):
