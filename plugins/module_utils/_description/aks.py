@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal, NotRequired, TypedDict
+
 from .._base import values
 from .._base.errors import FleetError
 from .._base.text import listed
@@ -10,15 +12,43 @@ from .._base.values import Section
 from .._model.azure import sizes
 from .._model.azure.identity import AGENT_POOL
 from .._model.names import POOL
+from .._model.node.partition import Layout, MigRule
 from . import aks_channel, aks_pool, aks_sign_in
+from .aks_channel import DesiredChannel
 from .aks_pool import DRIVER, MIG, MODE
-from .aks_sign_in import ARGUMENTS
+from .aks_sign_in import ARGUMENTS, AksTarget
 
+KubeconfigRole = Literal["user", "admin"]
 KEYS = (*ARGUMENTS, "fetch_kubeconfig", "upgrade_channel")
 POOL_KEYS = (*aks_pool.KEYS, "name", "manage", "node_image", "canary")
 
 
-def parse_cluster(value: object, where: str) -> Json:
+class AksCluster(AksTarget):
+    """gpufleet_aks."""
+
+    fetch_kubeconfig: KubeconfigRole | None
+    upgrade_channel: DesiredChannel | None
+
+
+class AksPool(TypedDict):
+    """A pool's `aks`. Saved evidence holds it under these keys."""
+
+    # The pool's name in Azure.
+    name: str
+    # False for a pool that is used, and never written to.
+    manage: bool
+    # Whether it follows the latest node image, and whether a canary proves that image first.
+    latest: bool
+    canary: bool
+    # Azure's properties by dotted path: the desired ones, and a few as Azure has them now.
+    fields: Json
+    found: NotRequired[Json]
+    tags: dict[str, str]
+    # The label keys whose change would end a pod.
+    guarded_labels: NotRequired[list[str]]
+
+
+def parse_cluster(value: object, where: str) -> AksCluster:
     given = Section(value, where, KEYS)
     return {
         **aks_sign_in.parse(given),
@@ -27,86 +57,100 @@ def parse_cluster(value: object, where: str) -> Json:
     }
 
 
-def parse_pool(given: Section, pool: str) -> Json:
-    if "name" not in given:
-        try:
-            aks_pool.name(pool, "")
-        except FleetError:
-            raise FleetError(
-                f"{given.prefix}name is missing: AKS takes up to 12 lower-case letters and digits, so it cannot call"
-                f" the pool {pool}."
-            ) from None
-    name, manage = given.get("name", aks_pool.name, pool), given.get("manage", values.boolean, True)
-    if not manage and (key := next((key for key in given.values if key not in ("name", "manage", "vm_size")), None)):
+def _azure_name(given: Section, pool: str) -> str:
+    if "name" in given:
+        return given.required("name", aks_pool.name)
+    try:
+        aks_pool.name(pool, "")
+    except FleetError:
+        raise FleetError(
+            f"{given.prefix}name is missing: AKS takes up to 12 lower-case letters and digits,"
+            f" so it cannot call the pool {pool}."
+        ) from None
+    return pool
+
+
+def parse_pool(given: Section, pool: str) -> AksPool:
+    name = _azure_name(given, pool)
+    manage = given.get("manage", values.boolean, True)
+    if not manage and (key := given.first_except(("name", "manage", "vm_size"))):
         raise FleetError(
             f"{given.prefix}{key} would do nothing, since a pool with manage: false is never written to. Remove it."
         )
-    wish = aks_pool.parse(given, name)
-    if str(wish.fields.get("mode")).lower() == "system":
+    desired = aks_pool.parse(given, name)
+    if str(desired.fields.get("mode")).lower() == "system":
         raise FleetError(f"{given.prefix}properties.mode: a system pool cannot be a fleet's own. Remove it.")
-    latest, canary = (
-        given.optional("node_image", values.one_of("latest")) is not None,
-        given.get("canary", values.boolean, False),
-    )
+    latest = given.optional("node_image", values.one_of("latest")) is not None
+    canary = given.get("canary", values.boolean, False)
     if canary and not latest:
         raise FleetError(f"{given.prefix}canary proves a new image, and node_image is missing. Add node_image: latest.")
-    return {
-        "name": name,
-        "manage": manage,
-        "latest": latest,
-        "canary": canary,
-        "fields": wish.fields,
-        "tags": wish.tags or {},
-    }
+    return AksPool(
+        name=name, manage=manage, latest=latest, canary=canary, fields=desired.fields, tags=desired.tags or {}
+    )
 
 
-def selector(aks: Json, pool: str) -> dict[str, str]:
-    """Our own label is in the pool's definition, so nodes have it from the start. A canary has it too."""
+def selector(aks: AksPool, pool: str) -> dict[str, str]:
+    """The labels of the pool's nodes. Ours is in Azure's definition, so new nodes and a canary have it at once."""
     return {POOL: pool} if aks["manage"] else {AGENT_POOL: aks["name"]}
 
 
-def mig_profile(rules: list[Json], vm_size: str | None, where: str) -> str | None:
+def _covers_every_gpu(rules: list[MigRule], size: sizes.Size | None) -> bool:
+    named: set[int] = set()
+    for rule in rules:
+        if rule["devices"] == "all":
+            return True
+        if not rule["filters"]:
+            named.update(rule["devices"])
+    return size is not None and named >= set(range(size.gpus))
+
+
+def _slice_name(profile: str, layout: Layout, size: sizes.Size | None) -> str | None:
+    """NVIDIA's name for a profile of AKS. For a size that we do not know, the layout's own name is trusted."""
+    if size:
+        return size.mig_names[profile]
+    return next((name for name in layout if name.startswith(f"{profile[3:]}.") and name.endswith("gb")), None)
+
+
+def mig_profile(rules: list[MigRule], vm_size: str | None, where: str) -> str | None:
     """AKS's profile that gives this layout. None for whole GPUs."""
-    size = sizes.of(vm_size)
-    named = {index for rule in rules if rule["devices"] != "all" and not rule["filters"] for index in rule["devices"]}
-    everywhere = any(rule["devices"] == "all" for rule in rules) or (size and named >= set(range(size.gpus)))
-    layout = rules[0]["layout"]
-    if any(rule["layout"] != layout for rule in rules) or (layout and not everywhere):
+    size, layout = sizes.of(vm_size), rules[0]["layout"]
+    if any(rule["layout"] != layout for rule in rules) or (layout and not _covers_every_gpu(rules, size)):
         raise FleetError(
             f"{where}: AKS cuts every GPU of a pool alike. Give one layout for all of them, or use two pools."
         )
     if not layout:
         return None
     aks_pool.check_mig(vm_size, where)
+    choices = []
     for profile, count in sizes.MIG_COUNTS.items():
-        name = (
-            size.mig_names[profile]
-            if size
-            else next((name for name in layout if name.startswith(f"{profile[3:]}.") and name.endswith("gb")), None)
-        )
-        if layout == {name: count}:
+        if layout == {_slice_name(profile, layout, size): count}:
             return profile
-    choices = [
-        f"{{{size.mig_names[profile] if size else profile[3:]}: {count}}}"
-        for profile, count in sizes.MIG_COUNTS.items()
-    ]
+        shown = size.mig_names[profile] if size else profile[3:]
+        choices.append(f"{{{shown}: {count}}}")
     raise FleetError(
-        f"{where}: AKS has five layouts for {vm_size or 'a GPU'}, and this is none of them. Choose from:"
-        f" {listed(choices)}."
+        f"{where}: AKS has five layouts for {vm_size or 'a GPU'}, and this is none of them."
+        f" Choose from: {listed(choices)}."
     )
 
 
-def sets_mig(aks: Json) -> bool:
-    """Without AKS's driver nothing cuts the GPUs at boot, and the layout is the GPU Operator's."""
-    return bool(aks["manage"]) and aks["fields"].get(DRIVER) != "None"
+def sets_mig(aks: AksPool) -> bool:
+    """Whether we ask AKS for the layout. Without its driver it cuts no GPU, and the layout is the GPU Operator's."""
+    return aks["manage"] and aks["fields"].get(DRIVER) != "None"
 
 
-def with_mig(aks: Json, rules: list[Json] | None, where: str) -> Json:
+def with_field(aks: AksPool, path: str, value: object) -> AksPool:
+    return {**aks, "fields": {**aks["fields"], path: value}}
+
+
+def with_mig(aks: AksPool, rules: list[MigRule] | None, where: str) -> AksPool:
     if not rules or not sets_mig(aks):
         return aks
-    return {**aks, "fields": {**aks["fields"], MIG: mig_profile(rules, aks["fields"].get("vmSize"), where)}}
+    return with_field(aks, MIG, mig_profile(rules, aks["fields"].get("vmSize"), where))
 
 
-def is_managed(aks: Json | None) -> bool:
+def is_managed(aks: AksPool | None) -> bool:
     """Whether AKS runs the device plugin and the exporter."""
-    return bool(aks and (aks.get("found", {}).get(MODE) or aks["fields"].get(MODE)) == "Managed")
+    if not aks:
+        return False
+    mode = aks.get("found", {}).get(MODE) or aks["fields"].get(MODE)
+    return mode == "Managed"

@@ -2,15 +2,29 @@
 
 from __future__ import annotations
 
+from typing import Literal, TypedDict
+
 from .._base import values
 from .._base.errors import FleetError
 from .._base.types import Json
 from .._base.values import Section
 from .aks_pool import between, spelled
 
+Channel = Literal["None", "Unmanaged", "SecurityPatch", "NodeImage"]
+CHANNELS: tuple[Channel, ...] = ("None", "Unmanaged", "SecurityPatch", "NodeImage")
 KEYS = ("node_os", "window", "reimage")
 WINDOW_KEYS = ("start_time", "duration_hours", "utc_offset", "day", "week", "day_of_month", "interval", "not_allowed")
 DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+
+
+class DesiredChannel(TypedDict):
+    """The desired channel and window. None leaves one as it is found."""
+
+    node_os: Channel | None
+    # Azure's maintenanceWindow. An empty one is to be removed.
+    window: Json | None
+    # Whether a change may reimage every node.
+    reimage: bool
 
 
 def _clock(pattern: str, example: str) -> values.Parser[str]:
@@ -30,30 +44,32 @@ def _span(value: object, where: str) -> Json:
     return span
 
 
+def _interval(given: Section, most: int) -> int:
+    return given.get("interval", between(1, most), 1)
+
+
 def _schedule(given: Section) -> Json:
-    if ("day_of_month" in given and ("day" in given or "week" in given)) or ("week" in given and "day" not in given):
+    has_two_kinds = "day_of_month" in given and ("day" in given or "week" in given)
+    if has_two_kinds or ("week" in given and "day" not in given):
         raise FleetError(
-            f"{given.prefix}day alone is weekly, day with week is monthly, and so is day_of_month alone. Choose one of"
-            " these."
+            f"{given.prefix}day alone is weekly, day with week is monthly, and so is day_of_month alone."
+            " Choose one of these."
         )
     if "day_of_month" in given:
-        return {
-            "absoluteMonthly": {
-                "intervalMonths": given.get("interval", between(1, 6), 1),
-                "dayOfMonth": given.required("day_of_month", between(1, 31)),
-            }
-        }
+        months = _interval(given, 6)
+        day_of_month = given.required("day_of_month", between(1, 31))
+        return {"absoluteMonthly": {"intervalMonths": months, "dayOfMonth": day_of_month}}
     if "day" not in given:
-        return {"daily": {"intervalDays": given.get("interval", between(1, 7), 1)}}
-    day = {"dayOfWeek": given.required("day", spelled(*DAYS))}
+        return {"daily": {"intervalDays": _interval(given, 7)}}
+    day = given.required("day", spelled(*DAYS))
     if "week" not in given:
-        return {"weekly": {"intervalWeeks": given.get("interval", between(1, 4), 1), **day}}
+        return {"weekly": {"intervalWeeks": _interval(given, 4), "dayOfWeek": day}}
     week = given.required("week", spelled("First", "Second", "Third", "Fourth", "Last"))
-    return {"relativeMonthly": {"intervalMonths": given.get("interval", between(1, 6), 1), "weekIndex": week, **day}}
+    return {"relativeMonthly": {"intervalMonths": _interval(given, 6), "weekIndex": week, "dayOfWeek": day}}
 
 
 def _window(value: object, where: str) -> Json:
-    """Empty for none."""
+    """Azure's maintenanceWindow. It is empty for `absent`."""
     if values.word(value) == "absent":
         return {}
     given = Section(value, where, WINDOW_KEYS)
@@ -66,10 +82,10 @@ def _window(value: object, where: str) -> Json:
     }
 
 
-def parse(value: object, where: str) -> Json:
+def parse(value: object, where: str) -> DesiredChannel:
     given = Section(value, where, KEYS, separator="." if where else "")
-    return {
-        "node_os": given.optional("node_os", spelled("None", "Unmanaged", "SecurityPatch", "NodeImage")),
-        "window": given.optional("window", _window),
-        "reimage": given.get("reimage", values.boolean, False),
-    }
+    return DesiredChannel(
+        node_os=given.optional("node_os", spelled(*CHANNELS)),
+        window=given.optional("window", _window),
+        reimage=given.get("reimage", values.boolean, False),
+    )

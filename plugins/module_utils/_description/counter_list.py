@@ -19,8 +19,10 @@ def _name(value: object, where: str) -> str:
     name = values.text(value, where)
     if re.fullmatch(r"DCGM_(FI|EXP)_[A-Z0-9_]+", name.upper()):
         return name.upper()
-    if today := next((next(iter(field.names)) for field in FIELDS.values() if name.lower() in field.names), None):
-        raise FleetError(f"{where}: {name} is a name of dcgm-exporter 1.x. Write {today}.")
+    for field in FIELDS.values():
+        if name.lower() in field.names:
+            current_name = next(iter(field.names))
+            raise FleetError(f"{where}: {name} is a name of dcgm-exporter 1.x. Write {current_name}.")
     raise FleetError(f"{where}: {name[:60]!r} is not a DCGM field. Write it like DCGM_FI_DEV_SM_CLOCK.")
 
 
@@ -35,19 +37,26 @@ def _counter(value: object, where: str, separator: str = ".") -> Counter:
     )
 
 
+def _separator(line: str) -> str:
+    """The line's first separator, since a field's name holds none. Tabs before a comma or a semicolon only align."""
+    found = re.search(r"([,;])", line.partition("\t")[0]) or re.search(r"\t\s*([,;])", line)
+    return found[1] if found else "\t"
+
+
 def _cells(line: str) -> list[str]:
-    """A field's name holds no separator, so the first one in a line is the file's. A help text may hold more."""
-    separator = next(iter(re.findall(r"[,;]", line.partition("\t")[0]) or re.findall(r"\t\s*([,;])", line)), "\t")
+    """The name, the type and the help text, which may itself hold separators."""
+    separator = _separator(line)
     cells = next(csv.reader([line.strip()], delimiter=separator, skipinitialspace=True), [])
     if separator == "\t":
         cells = list(filter(None, cells))
-    return [" ".join(cell.split()) for cell in (*cells[:2], f"{separator} ".join(filter(str.strip, cells[2:])))]
+    help_text = f"{separator} ".join(filter(str.strip, cells[2:]))
+    return [" ".join(cell.split()) for cell in (*cells[:2], help_text)]
 
 
 def _lines(path: str) -> list[str]:
     content = user_files.read(path, "The counters file", user_files.COUNTERS)
     try:
-        # It knows the byte order marks.
+        # detect_encoding knows the byte order marks.
         return content.decode(json.detect_encoding(content)).splitlines()
     except UnicodeDecodeError:
         raise FleetError(f"The counters file {path} is not UTF-8 text. Save it as CSV in UTF-8.") from None
@@ -71,10 +80,10 @@ def from_file(value: object, where: str) -> list[Counter]:
             raise FleetError(
                 f"{error} Each line has a field, a type and a help text, in that order, or starts with #."
             ) from None
-        if found.setdefault(counter.name, counter).kind != counter.kind:
+        first = found.setdefault(counter.name, counter)
+        if first.kind != counter.kind:
             raise FleetError(
-                f"{path}, line {number}: {counter.name} is a {counter.kind} here, and a {found[counter.name].kind}"
-                " above. Remove one."
+                f"{path}, line {number}: {counter.name} is a {counter.kind} here, and a {first.kind} above. Remove one."
             )
     if not found:
         raise FleetError(
@@ -86,17 +95,20 @@ def from_file(value: object, where: str) -> list[Counter]:
 def parse(monitoring: Section) -> list[Counter]:
     if "counters" in monitoring and "counters_file" in monitoring:
         raise FleetError(
-            f"{monitoring.prefix}counters and counters_file both replace the list of fields. Remove one, or use"
-            " extra_counters."
+            f"{monitoring.prefix}counters and counters_file both replace the list of fields."
+            " Remove one, or use extra_counters."
         )
-    key, read = (
-        ("counters_file", from_file) if "counters_file" in monitoring else ("counters", values.list_of(_counter))
-    )
-    chosen = monitoring.get(key, read, DEFAULTS) + monitoring.get("extra_counters", values.list_of(_counter), [])
-    counters = list({counter.name: counter for counter in chosen}.values())
+    if "counters_file" in monitoring:
+        key = "counters_file"
+        chosen = monitoring.required(key, from_file)
+    else:
+        key = "counters"
+        chosen = monitoring.get(key, values.list_of(_counter), DEFAULTS)
+    extra = monitoring.get("extra_counters", values.list_of(_counter), [])
+    counters = list({counter.name: counter for counter in chosen + extra}.values())
     if not any(counter.name in WITNESSES and counter.kind != "label" for counter in counters):
         raise FleetError(
-            f"{monitoring.prefix}{key} has no field that every GPU reports, so nothing could be verified. Add"
-            f" {WITNESSES[0]}."
+            f"{monitoring.prefix}{key} has no field that every GPU reports, so nothing could be verified."
+            f" Add {WITNESSES[0]}."
         )
     return counters

@@ -6,23 +6,27 @@ import difflib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from .._base import secrets, syntax, values
 from .._base.errors import FleetError
 from .._base.text import suggestion
-from .._base.types import Json
 from .._base.values import Settings
+from .._model.owners import Vendor
 from .._model.scope import Scope
+from .._model.status import SEVERITIES, Status
 from . import aks, charts, house_rules, metric_source, monitoring, pools, scope, tenancy, variables
+from .aks import AksCluster
 from .monitoring import Monitoring
 from .pools import Pool
+
+ProbeScope = Literal["none", "pool", "node"]
 
 VARIABLES = tuple(variables.ALL)
 # What the collection's own playbooks pass on to a later job of a workflow.
 OUTPUTS = ("verify", "upgrade", "versions", "node_images", "usage", "teardown")
 # These reach the cluster, diffs or reports as they are written.
 SHOWN = ("pools", "tenants", "checks", "waivers", "images")
-SEVERITIES = ("pass", "warn", "unknown", "fail")
 NO_DESCRIPTION = (
     "gpufleet_pools is not set. Describe the fleet in group_vars/all of your inventory, and check the path after -i."
 )
@@ -31,8 +35,8 @@ max_unavailable = values.share(r"[1-9][0-9]*|([1-9][0-9]?|100)%", "2 or 10%")
 
 @dataclass(frozen=True)
 class Verification:
-    probe: str
-    fail_on: tuple[str, ...]
+    probe: ProbeScope
+    fail_on: tuple[Status, ...]
     settle: int | None
     probe_timeout: int
     nvml_timeout: int
@@ -59,6 +63,8 @@ class Upgrade:
 
 @dataclass(frozen=True)
 class Fleet:
+    """The whole description, and the settings of this run."""
+
     name: str | None
     pools: list[Pool]
     monitoring: Monitoring
@@ -73,16 +79,16 @@ class Fleet:
     upgrade: Upgrade
     teardown_confirm: list[str]
     admission: tenancy.Admission
-    operator: dict[str, charts.Chart]
+    operator: dict[Vendor, charts.Chart]
     # None where they are left as found.
     tenants: list[tenancy.Tenant] | None
     quota_confirm: bool
     # It may hold a secret.
-    aks: Json | None = field(repr=False)
+    aks: AksCluster | None = field(repr=False)
 
     @property
     def workloads(self) -> dict[str, str]:
-        """By namespace, for the pods that have no such label themselves."""
+        """Each tenant's workload label, for the pods that have none themselves."""
         return {tenant.name: tenant.labels["workload"] for tenant in self.tenants or [] if "workload" in tenant.labels}
 
     def require_description(self) -> None:
@@ -105,12 +111,14 @@ class Fleet:
 
 
 def _nearest_variable(typed: str) -> str | None:
-    shortened = [name for name in VARIABLES if name in (f"only_{typed}", f"only_{typed}s", f"upgrade_{typed}")]
-    return next(iter(shortened or difflib.get_close_matches(typed, VARIABLES, n=1, cutoff=0.8)), None)
+    for name in VARIABLES:
+        if name in (f"only_{typed}", f"only_{typed}s", f"upgrade_{typed}"):
+            return name
+    return next(iter(difflib.get_close_matches(typed, VARIABLES, n=1, cutoff=0.8)), None)
 
 
 def unknown_variables(keys: Iterable[str]) -> list[str]:
-    """Those that may be the user's own. A near miss of ours is refused, and so is what could be meant as a limit."""
+    """The names that may be the user's own. A near miss of ours is refused, and so is a possible limit."""
     unknown = [key for key in keys if key not in VARIABLES + OUTPUTS]
     for key in unknown:
         if scope.could_be_limit(str(key)):
@@ -154,14 +162,18 @@ def _with_claims(described: list[Pool], tenants: list[tenancy.Tenant]) -> Iterat
         yield replace(pool, cache={**pool.cache, "namespaces": namespaces})
 
 
-def _fail_on(value: object, where: str) -> tuple[str, ...]:
+def _fail_on(value: object, where: str) -> tuple[Status, ...]:
     """The mildest status named, and all that are worse."""
-    named = [values.one_of(*SEVERITIES[1:], "never", "none")(name, where) for name in values.names(value, where)]
-    return SEVERITIES[min((SEVERITIES.index(name) for name in named if name in SEVERITIES), default=len(SEVERITIES)) :]
+    choice = values.one_of(*SEVERITIES[1:], "never", "none")
+    named = {choice(name, where) for name in values.names(value, where)}
+    for index, status in enumerate(SEVERITIES):
+        if status in named:
+            return SEVERITIES[index:]
+    return ()
 
 
 def _confirmation(value: object, _where: str) -> list[str]:
-    """A survey gives one string, and a list may hold such strings."""
+    """The confirmed names. An AWX survey gives them in one string, and a list may hold such strings."""
     words = value if isinstance(value, list) else [value]
     return [name for word in words for name in str(word).replace(",", " ").split()]
 
@@ -196,30 +208,56 @@ def _refuse_credentials(given: Settings) -> None:
                 )
 
 
+def _own_checks(given: Settings, pool_names: set[str]) -> list[house_rules.OwnCheck]:
+    checks = given.get("checks", values.list_of(house_rules.own_check), [])
+    for name in (name for check in checks for name in check.pools):
+        if pool_names and name not in pool_names:
+            raise FleetError(f"gpufleet_checks: there is no pool {name}. {suggestion(name, pool_names)}")
+    return checks
+
+
+def _aks_cluster(given: Settings, described: list[Pool]) -> AksCluster | None:
+    if not given.values.get("aks") and not any(pool.aks for pool in described):
+        return None
+    cluster = given.required("aks", aks.parse_cluster)
+    if cluster["fetch_kubeconfig"] and ("kubeconfig" in given or "context" in given):
+        raise FleetError(
+            "gpufleet_aks.fetch_kubeconfig and gpufleet_kubeconfig or gpufleet_context both name the cluster."
+            " Remove one."
+        )
+    return cluster
+
+
+def _verification(given: Settings, own_checks: list[house_rules.OwnCheck], names_probe_image: bool) -> Verification:
+    return Verification(
+        probe=given.setting("verify_probe", values.one_of("none", "pool", "node")),
+        fail_on=given.setting("verify_fail_on", _fail_on),
+        settle=given.optional("verify_settle", values.seconds),
+        probe_timeout=given.setting("verify_probe_timeout", values.seconds),
+        nvml_timeout=given.setting("verify_nvml_timeout", values.seconds),
+        save_evidence=given.setting("verify_save_evidence", values.boolean),
+        from_evidence=given.optional("verify_from_evidence", values.text),
+        throughput=given.setting("verify_throughput", values.boolean),
+        amd_load=given.get("verify_amd_load", _command, []),
+        names_probe_image=names_probe_image,
+        own_checks=own_checks,
+        waivers=given.get("waivers", lambda value, where: house_rules.waivers(value, where, own_checks), []),
+    )
+
+
 def _fleet(given: Settings, read_only: bool) -> Fleet:
     described = given.get("pools", _pools, [])
-    watching = monitoring.parse(given.settings("monitoring", variables.MONITORING))
-    own_checks = given.get("checks", values.list_of(house_rules.own_check), [])
-    known = {pool.name for pool in described}
-    if stranger := next((name for check in own_checks for name in check.pools if known and name not in known), None):
-        raise FleetError(f"gpufleet_checks: there is no pool {stranger}. {suggestion(stranger, known)}")
-    tenants = given.optional("tenants", lambda value, where: tenancy.tenants(value, where, known))
-    helmed = given.get("operator", charts.parse, {})
-    cluster = (
-        given.required("aks", aks.parse_cluster)
-        if given.values.get("aks") or any(pool.aks for pool in described)
-        else None
-    )
-    if cluster and cluster["fetch_kubeconfig"] and ("kubeconfig" in given or "context" in given):
-        raise FleetError(
-            "gpufleet_aks.fetch_kubeconfig and gpufleet_kubeconfig or gpufleet_context both name the cluster. Remove"
-            " one."
-        )
+    pool_names = {pool.name for pool in described}
+    monitoring_settings = monitoring.parse(given.settings("monitoring", variables.MONITORING))
+    own_checks = _own_checks(given, pool_names)
+    tenants = given.optional("tenants", lambda value, where: tenancy.tenants(value, where, pool_names))
+    operators = given.get("operator", charts.parse, {})
+    cluster = _aks_cluster(given, described)
     images = given.settings("images", variables.IMAGES)
     return Fleet(
         name=given.required("name", syntax.short_name) if described else given.optional("name", syntax.short_name),
         pools=list(_with_claims(described, tenants or [])),
-        monitoring=watching,
+        monitoring=monitoring_settings,
         images=monitoring.parse_images(images),
         scope=scope.parse(given, read_only),
         report_dir=given.setting("report_dir", values.text),
@@ -227,24 +265,11 @@ def _fleet(given: Settings, read_only: bool) -> Fleet:
         usage=metric_source.usage(given),
         agent=given.setting("agent", _agent),
         rollout_timeout=given.setting("rollout_timeout", values.seconds),
-        verification=Verification(
-            probe=given.setting("verify_probe", values.one_of("none", "pool", "node")),
-            fail_on=given.setting("verify_fail_on", _fail_on),
-            settle=given.optional("verify_settle", values.seconds),
-            probe_timeout=given.setting("verify_probe_timeout", values.seconds),
-            nvml_timeout=given.setting("verify_nvml_timeout", values.seconds),
-            save_evidence=given.setting("verify_save_evidence", values.boolean),
-            from_evidence=given.optional("verify_from_evidence", values.text),
-            throughput=given.setting("verify_throughput", values.boolean),
-            amd_load=given.get("verify_amd_load", _command, []),
-            names_probe_image="probe" in images,
-            own_checks=own_checks,
-            waivers=given.get("waivers", lambda value, where: house_rules.waivers(value, where, own_checks), []),
-        ),
+        verification=_verification(given, own_checks, names_probe_image="probe" in images),
         upgrade=_upgrade(given),
         teardown_confirm=given.get("teardown_confirm", _confirmation, []),
-        admission=tenancy.admission(given, [chart.namespace for chart in helmed.values()]),
-        operator=helmed,
+        admission=tenancy.admission(given, [chart.namespace for chart in operators.values()]),
+        operator=operators,
         tenants=tenants,
         quota_confirm=given.setting("quota_confirm", values.boolean),
         aks=cluster,
@@ -252,7 +277,10 @@ def _fleet(given: Settings, read_only: bool) -> Fleet:
 
 
 def parse(settings: Mapping[str, object], read_only: bool = False) -> Fleet:
-    """The keys of `settings` are the variables' names without `gpufleet_`. An empty limit is refused, unless `read_only`."""
+    """The checked description.
+
+    The keys of `settings` are the variables' names without `gpufleet_`. An empty limit is refused, unless `read_only`.
+    """
     with secrets.kept_out_of_errors(settings):
         given = _known_variables(settings)
         fleet = _fleet(given, read_only)

@@ -11,9 +11,10 @@ from .._base import values
 from .._base.errors import FleetError
 from .._base.text import suggestion
 from .._base.values import Section
-from . import check_ids
+from .._model.checks.check import OwnCheckId
+from .._model.checks.registry import AREAS, REGISTRY
+from .._model.status import Status
 
-AREAS = tuple(check_ids.BY_AREA)
 _check_id = values.lowered(
     values.matching(rf"({'|'.join(AREAS)})\.[a-z0-9_-]+", f"gpu.hot, starting with one of {', '.join(AREAS)}")
 )
@@ -21,11 +22,12 @@ _check_id = values.lowered(
 
 @dataclass(frozen=True)
 class OwnCheck:
-    id: str
+    id: OwnCheckId
+    # A compiled JMESPath expression.
     that: Any
     message: str
     remedy: str | None
-    status: str
+    status: Status
     pools: list[str]
 
 
@@ -49,14 +51,12 @@ def _expression(value: object, where: str) -> Any:
     try:
         return jmespath.compile(values.text(value, where))
     except jmespath.exceptions.JMESPathError as error:
-        raise FleetError(
-            f"{where} is not JMESPath: {str(error).splitlines()[0].rstrip(':')}. A number stands in backticks, like"
-            " `80`."
-        ) from None
+        cause = str(error).splitlines()[0].rstrip(":")
+        raise FleetError(f"{where} is not JMESPath: {cause}. A number stands in backticks, like `80`.") from None
 
 
 def _devices(value: object, where: str) -> list[str]:
-    """NVML writes GPU- or MIG- before a UUID in lower case."""
+    """Device names, with each UUID as NVML writes it: GPU- or MIG-, and then lower case."""
     return [
         name[:4].upper() + name[4:].lower() if re.fullmatch(r"(?i)(gpu|mig)-[0-9a-f-]+", name) else name
         for name in values.names(value, where)
@@ -67,7 +67,7 @@ def own_check(value: object, where: str) -> OwnCheck:
     entry = Section(value, where, ("id", "that", "message", "remedy", "status", "pools"))
     that = entry.required("that", _expression)
     return OwnCheck(
-        id=entry.required("id", _check_id),
+        id=OwnCheckId(entry.required("id", _check_id)),
         that=that,
         message=entry.get("message", values.text, f"this does not hold: {that.expression}"),
         remedy=entry.optional("remedy", values.text),
@@ -80,22 +80,19 @@ def waiver(value: object, where: str) -> Waiver:
     entry = Section(value, where, ("check", "reason", "until", "pool", "node", "device"))
     if empty := next((key for key in ("pool", "node", "device") if entry.is_blank(key)), None):
         raise FleetError(f"{where}.{empty} is empty, which would waive it everywhere. Name one, or leave the key out.")
-    places = (
-        entry.get("pool", values.object_names, []),
-        entry.get("node", values.object_names, []),
-        entry.get("device", _devices, []),
-    )
     return Waiver(
-        entry.required("check", _check_id),
-        entry.required("reason", values.text),
-        entry.required("until", values.day),
-        *places,
+        pools=entry.get("pool", values.object_names, []),
+        nodes=entry.get("node", values.object_names, []),
+        devices=entry.get("device", _devices, []),
+        check=entry.required("check", _check_id),
+        reason=entry.required("reason", values.text),
+        until=entry.required("until", values.day),
     )
 
 
 def waivers(value: object, where: str, own_checks: list[OwnCheck]) -> list[Waiver]:
     parsed = values.list_of(waiver)(value, where)
-    known = check_ids.ALL | {check.id for check in own_checks}
+    known = {*REGISTRY, *(check.id for check in own_checks)}
     for index, entry in enumerate(parsed):
         if entry.check not in known:
             raise FleetError(

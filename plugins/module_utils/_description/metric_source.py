@@ -7,17 +7,21 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import Literal
 
 from .._base import values
 from .._base.errors import FleetError
 from .._base.values import Section, Settings
 
+UsageBy = Literal["namespace", "workload", "pod", "pool", "node"]
+
+_service = values.matching(r"[a-z0-9-]+/[a-z0-9-]+:[a-z0-9-]+(/[\w.-]+)*", "monitoring/thanos-query:9090")
 label_name = values.matching(r"[A-Za-z_][A-Za-z0-9_]*", "cluster")
 
 
 @dataclass(frozen=True)
 class Source:
-    """`matchers` is PromQL, for inside every selector."""
+    """Where Prometheus is. `matchers` is PromQL, for inside every selector."""
 
     url: str | None = field(repr=False)
     service: str | None
@@ -30,7 +34,7 @@ class Source:
 class Usage:
     window: int
     end: float | None
-    by: str
+    by: UsageBy
 
 
 def _url(value: object, where: str) -> str:
@@ -39,8 +43,8 @@ def _url(value: object, where: str) -> str:
         raise FleetError(f"{where} must start with http:// or https://.")
     if "?" in value.rpartition("@")[2]:
         raise FleetError(
-            f"{where} must have no query. Give a credential as gpufleet_prometheus_token or"
-            " gpufleet_prometheus_headers."
+            f"{where} must have no query."
+            " Give a credential as gpufleet_prometheus_token or gpufleet_prometheus_headers."
         )
     return value.strip().rstrip("/")
 
@@ -55,13 +59,13 @@ def _pairs(value: object, where: str) -> dict[object, object]:
     """A map, or as a survey gives it: a=1, b="2"."""
     if isinstance(value, Mapping):
         return dict(value)
-    pairs = [
-        re.fullmatch(r'\s*([\w-]+)\s*=\s*(?:"([^"]*)"|([^"~\s][^"]*?))\s*', part)
-        for part in str(value).strip().strip("{}").split(",")
-    ]
-    if not all(pairs):
-        raise FleetError(f"{where} must be a map, or text like name=value, with commas between the pairs.")
-    return {pair[1]: pair[2] or pair[3] or "" for pair in pairs if pair}
+    pairs: dict[object, object] = {}
+    for part in str(value).strip().strip("{}").split(","):
+        pair = re.fullmatch(r'\s*([\w-]+)\s*=\s*(?:"([^"]*)"|([^"~\s][^"]*?))\s*', part)
+        if not pair:
+            raise FleetError(f"{where} must be a map, or text like name=value, with commas between the pairs.")
+        pairs[pair[1]] = pair[2] or pair[3] or ""
+    return pairs
 
 
 def _header_name(value: object, where: str) -> str:
@@ -87,22 +91,16 @@ def source(given: Section) -> Source:
         raise FleetError(
             "gpufleet_prometheus_url and gpufleet_prometheus_service both say where Prometheus is. Remove one."
         )
-    if "prometheus_url" not in given and (
-        key := next((key for key in ("token", "ca_cert", "headers") if given.values.get(f"prometheus_{key}")), None)
-    ):
-        raise FleetError(f"gpufleet_prometheus_{key} is for gpufleet_prometheus_url, which is not set.")
+    for key in ("prometheus_token", "prometheus_ca_cert", "prometheus_headers"):
+        if given.values.get(key) and "prometheus_url" not in given:
+            raise FleetError(f"gpufleet_{key} is for gpufleet_prometheus_url, which is not set.")
     token = given.optional("prometheus_token", _header_value)
+    authorization = {"Authorization": f"Bearer {token}"} if token else {}
     return Source(
         url=given.optional("prometheus_url", _url),
-        service=given.optional(
-            "prometheus_service",
-            values.matching(r"[a-z0-9-]+/[a-z0-9-]+:[a-z0-9-]+(/[\w.-]+)*", "monitoring/thanos-query:9090"),
-        ),
+        service=given.optional("prometheus_service", _service),
         ca_cert=given.optional("prometheus_ca_cert", values.text),
-        headers={
-            **given.get("prometheus_headers", _headers, {}),
-            **({"Authorization": f"Bearer {token}"} if token else {}),
-        },
+        headers={**given.get("prometheus_headers", _headers, {}), **authorization},
         matchers=given.get("prometheus_selector", _matchers, ""),
     )
 
@@ -124,5 +122,5 @@ def _moment(value: object, where: str) -> float:
 
 
 def usage(given: Settings) -> Usage:
-    by = given.setting("usage_by", values.one_of("namespace", "workload", "pod", "pool", "node"))
+    by: UsageBy = given.setting("usage_by", values.one_of("namespace", "workload", "pod", "pool", "node"))
     return Usage(given.setting("usage_window", _window), given.optional("usage_end", _moment), by)

@@ -5,13 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from .._base import secrets, syntax, values
 from .._base.errors import FleetError
 from .._base.types import Json
 from .._base.values import Settings
+from .._model.kube import quantities
 from .._model.metrics.counters import Counter
-from . import cache, counter_list, metric_source
+from . import counter_list, metric_source
+
+Stack = Literal["auto", "bundled", "existing"]
 
 AMD_PROBE = "amd_probe"
 _quantity = values.quantity(r"[1-9][0-9]*[MGT]i?", "50Gi")
@@ -23,7 +27,7 @@ INLINE_SECRETS = r"(.*[-_])?(password|token|credentials|secrets?|key|authorizati
 
 @dataclass(frozen=True)
 class Monitoring:
-    stack: str
+    stack: Stack
     interval: int
     counters: list[Counter]
     retention: int
@@ -47,16 +51,13 @@ class Monitoring:
 
     @property
     def has_credentials(self) -> bool:
-        """In a query or a header. Prometheus's configuration is then kept in a Secret."""
+        """Whether a query or a header holds one. Prometheus's configuration is then kept in a Secret."""
         return bool(secrets.hidden(self.destinations) != self.destinations)
 
     @property
     def retention_mib(self) -> int:
-        """Prometheus needs the last fifth of its volume for compaction."""
-        unit = self.storage_size.lstrip("0123456789")
-        size = int(self.storage_size.removesuffix(unit)) * (1024 if unit.endswith("i") else 1000) ** (
-            2 + "MGT".index(unit[0])
-        )
+        """How much data Prometheus may keep. It needs the last fifth of its volume for compaction."""
+        size = int(quantities.amount(self.storage_size))
         return max(int(size * 0.8) >> 20, 1)
 
 
@@ -66,19 +67,28 @@ def _positive_time(value: object, where: str) -> int:
     return values.seconds(value, where)
 
 
-def _one_or_more(parse_one: values.Parser[values.Value]) -> values.Parser[list[values.Value]]:
-    return lambda value, where: values.list_of(parse_one)(value if isinstance(value, list) else [value], where)
+def _secret_names(value: object, where: str) -> list[str]:
+    return [_secret_name(name, where) for name in values.object_names(value, where)]
+
+
+def _children(value: object) -> list[tuple[object, object]]:
+    """The entries of a map or a list, each with its key or index."""
+    if isinstance(value, Mapping):
+        return list(value.items())
+    if isinstance(value, list):
+        return list(enumerate(value))
+    return []
 
 
 def _refuse_secrets(value: object, where: str) -> None:
-    """Prometheus can read these from a file."""
-    inner = value.items() if isinstance(value, Mapping) else enumerate(value) if isinstance(value, list) else ()
-    for key, entry in inner:
-        named = re.fullmatch(INLINE_SECRETS, values.word(key)) and not isinstance(entry, Mapping)
-        if named or (isinstance(entry, str) and re.match(r"\s*\w+://([^/?]*|[^/?:]*:[^?]*)@", entry)):
+    """Refuses an inline secret at any depth. Prometheus can read each from a file."""
+    for key, entry in _children(value):
+        is_secret = re.fullmatch(INLINE_SECRETS, values.word(key)) and not isinstance(entry, Mapping)
+        has_login = isinstance(entry, str) and re.match(r"\s*\w+://([^/?]*|[^/?:]*:[^?]*)@", entry)
+        if is_secret or has_login:
             raise FleetError(
-                f"{where}.{key} would store a secret in the clear. Name a Secret in secrets, and use a key that reads"
-                " it from a file."
+                f"{where}.{key} would store a secret in the clear."
+                " Name a Secret in secrets, and use a key that reads it from a file."
             )
         _refuse_secrets(entry, f"{where}.{key}")
 
@@ -133,30 +143,30 @@ def parse(entry: Settings) -> Monitoring:
         memory_limit=entry.setting("memory_limit", _quantity),
         node_selector=entry.get("node_selector", syntax.labels, {}),
         tolerate=entry.get("tolerate", syntax.taints, []),
-        alertmanagers=entry.get("alertmanagers", _one_or_more(_alertmanager), []),
-        remote_write=entry.get("remote_write", _one_or_more(_remote_write), []),
+        alertmanagers=entry.get("alertmanagers", values.one_or_more(_alertmanager), []),
+        remote_write=entry.get("remote_write", values.one_or_more(_remote_write), []),
         external_labels=entry.get("external_labels", _external_labels, {}),
-        secrets=[
-            _secret_name(name, f"{entry.prefix}secrets") for name in entry.get("secrets", values.object_names, [])
-        ],
-        scrape_namespaces=[
-            cache.namespace(name, f"{entry.prefix}scrape_namespaces")
-            for name in entry.get("scrape_namespaces", values.object_names, [])
-        ],
-        dashboards=entry.get("dashboards", _one_or_more(values.text), []),
+        secrets=entry.get("secrets", _secret_names, []),
+        scrape_namespaces=entry.get("scrape_namespaces", syntax.namespaces, []),
+        dashboards=entry.get("dashboards", values.one_or_more(values.text), []),
         prometheus=entry.optional(
             "prometheus", values.lowered(values.matching(r"[a-z0-9-]+/[a-z0-9.-]+", "NAMESPACE/NAME"))
         ),
     )
 
 
+def _moved_to(registry: str | None, image: str) -> str:
+    if not registry:
+        return image
+    return f"{registry.rstrip('/')}/{image.partition('/')[2]}"
+
+
 def parse_images(entry: Settings) -> dict[str, str]:
-    """`registry` replaces the host of each default image. An image that is named is used as it stands."""
+    """The images by key. `registry` replaces the host of each default one, and one that is named stays as it is."""
     reference = values.matching(r"[\w][\w.:/@-]*", "registry.example/team/image:1.0")
     registry = entry.optional("registry", reference)
-    usual = {name: key.default for name, key in entry.keys.items() if key.default}
-    defaults = {
-        key: f"{registry.rstrip('/')}/{image.partition('/')[2]}" if registry else image for key, image in usual.items()
-    }
-    images = {key: entry.get(key, reference, image) for key, image in defaults.items()}
-    return images | ({AMD_PROBE: entry.required(AMD_PROBE, reference)} if AMD_PROBE in entry else {})
+    defaults = {name: _moved_to(registry, key.default) for name, key in entry.keys.items() if key.default}
+    images = {name: entry.get(name, reference, default) for name, default in defaults.items()}
+    if AMD_PROBE in entry:
+        images[AMD_PROBE] = entry.required(AMD_PROBE, reference)
+    return images

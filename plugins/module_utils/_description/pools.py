@@ -9,9 +9,13 @@ from .._base.errors import FleetError, not_none
 from .._base.types import Json
 from .._base.values import Section, Settings
 from .._model.azure import sizes
+from .._model.node.cache import DesiredCache
+from .._model.node.driver import DriverSettings
+from .._model.node.partition import MigRule, Strategy
+from .._model.owners import PARTS, OwnerChoices, Part, Vendor
 from . import aks, aks_pool, amd, cache, driver, mig_layout, variables
+from .aks import AksPool
 
-PARTS = ("driver", "plugin", "mig", "exporter")
 KARPENTER_POOL = "karpenter.sh/nodepool"
 # Each names a group of nodes that a cloud or an autoscaler may shrink to nothing.
 ELASTIC_LABELS = (
@@ -22,11 +26,13 @@ ELASTIC_LABELS = (
     "kubernetes.azure.com/agentpool",
 )
 VENDOR_TAINT = {"key": "nvidia.com/gpu", "value": "present", "effect": "NoSchedule"}
+_runtime_class = values.matching(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?", "nvidia, or default for none")
+_kubelet_root = values.matching(r"(/[\w.-]+)+/?", "/var/lib/kubelet")
 
 
 @dataclass(frozen=True)
 class Pool:
-    """None means that the description leaves it as found."""
+    """A described pool. None leaves a setting as it is found. Saved evidence holds these fields by name."""
 
     name: str
     selector: dict[str, str]
@@ -36,18 +42,18 @@ class Pool:
     expected_gpus: int | None = None
     expected_model: str | None = None
     expected_cuda: str | None = None
-    driver: Json = field(default_factory=dict)
-    cache: Json | None = None
-    owners: dict[str, str] = field(default_factory=lambda: dict.fromkeys(PARTS, "auto"))
-    mig_rules: list[Json] | None = None
-    mig_strategy: str | None = None
+    driver: DriverSettings = field(default_factory=lambda: DriverSettings())
+    cache: DesiredCache | None = None
+    owners: OwnerChoices = field(default_factory=lambda: dict.fromkeys(PARTS, "auto"))
+    mig_rules: list[MigRule] | None = None
+    mig_strategy: Strategy | None = None
     replicas: int | None = None
     runtime_class: str | None = None
     kubelet_root: str | None = None
-    aks: Json | None = None
+    aks: AksPool | None = None
     container_storage: bool = False
     price: float | None = None
-    vendor: str = "nvidia"
+    vendor: Vendor = "nvidia"
 
     @property
     def is_made_in_azure(self) -> bool:
@@ -67,14 +73,27 @@ class Pool:
         return self.driver.get("version")
 
 
-def _mig(entry: Section) -> tuple[list[Json] | None, str | None]:
+def _mig(entry: Section) -> tuple[list[MigRule] | None, Strategy | None]:
     if "mig" not in entry:
         return None, None
     mig = entry.section("mig", ("layout", "strategy", "config_file"))
     rules = mig_layout.rules(mig.values.get("layout"), mig.optional("config_file", values.text), f"{mig.prefix}layout")
-    return rules, mig_layout.strategy(
-        rules, mig.optional("strategy", values.one_of("single", "mixed")), f"{mig.prefix}strategy"
-    )
+    chosen: Strategy | None = mig.optional("strategy", values.one_of("single", "mixed"))
+    return rules, mig_layout.strategy(rules, chosen, f"{mig.prefix}strategy")
+
+
+def _replicas(value: object, where: str) -> int:
+    return Section(value, where, ("replicas",)).required("replicas", values.whole_number(1))
+
+
+def _owners(given: Section) -> OwnerChoices:
+    return {part: given.get(part, values.one_of("auto", "gpufleet", "external"), "auto") for part in PARTS}
+
+
+def _default_taints(vendor: Vendor, in_azure: AksPool | None) -> list[Json]:
+    if in_azure and not in_azure["manage"]:
+        return []
+    return [amd.TAINT if vendor == "amd" else VENDOR_TAINT]
 
 
 def _selector(value: object, where: str) -> dict[str, str]:
@@ -98,63 +117,76 @@ def _price(value: object, where: str) -> float:
     return float(values.matching(r"[0-9]+(\.[0-9]+)?", "2.5, for one GPU-hour and with no currency")(str(value), where))
 
 
-def _aks_owners(pool: Pool, parts: tuple[str, ...]) -> dict[str, str]:
-    if part := next((part for part in parts if pool.owners[part] == "gpufleet"), None):
-        raise FleetError(f"Pool {pool.name}: AKS runs its {part}, and two must not. Remove owners.{part}.")
-    return {**pool.owners, **dict.fromkeys(parts, "external")}
+def _aks_owners(pool: Pool, settings: AksPool) -> OwnerChoices:
+    """The pool's owners, with `external` for the parts that AKS runs."""
+    parts: tuple[Part, ...] = ("mig", "plugin") if aks.is_managed(settings) else ("mig",)
+    owners = dict(pool.owners)
+    for part in parts:
+        if owners[part] == "gpufleet":
+            raise FleetError(f"Pool {pool.name}: AKS runs its {part}, and two must not. Remove owners.{part}.")
+        owners[part] = "external"
+    return owners
 
 
-def on_aks(pool: Pool, found: Json) -> Pool:
-    """With what follows from the VM size and the management mode. `found` has these as Azure says, for a description that leaves them out."""
-    settings = {**not_none(pool.aks), "found": found}
-    vm_size = settings["fields"].get("vmSize") or found.get("vmSize")
-    settings = aks.with_mig(
-        {**settings, "fields": {**settings["fields"], **({"vmSize": vm_size} if vm_size else {})}},
-        pool.mig_rules,
-        f"Pool {pool.name}: mig",
-    )
-    size, managed = sizes.of(vm_size), aks.is_managed(settings)
-    if size and size.vendor != pool.vendor:
-        raise FleetError(
-            f"Pool {pool.name}: {vm_size} has {size.model}, and the pool's vendor is {pool.vendor}. Set vendor:"
-            f" {size.vendor}."
-        )
+def _check_partition_on_aks(pool: Pool, settings: AksPool) -> None:
     if pool.mig_rules and settings["manage"] and not aks.sets_mig(settings) and pool.owners["mig"] != "external":
         raise FleetError(
-            f"Pool {pool.name}: AKS cuts GPUs only with its own driver. Remove gpu_driver, or set owners: {{mig:"
-            " external} to only verify the layout."
+            f"Pool {pool.name}: AKS cuts GPUs only with its own driver."
+            " Remove gpu_driver, or set owners: {mig: external} to only verify the layout."
         )
-    if pool.mig_strategy == "mixed" and settings["fields"].get("minCount") == 0:
+    is_mixed = pool.mig_strategy == "mixed"
+    if is_mixed and settings["fields"].get("minCount") == 0:
         raise FleetError(
-            f"Pool {pool.name}: the autoscaler does not know the resources of the strategy mixed, so no pod would wake"
-            " it. Use single, or min_count: 1."
+            f"Pool {pool.name}: the autoscaler does not know the resources of the strategy mixed,"
+            " so no pod would wake it. Use single, or min_count: 1."
         )
-    if (
-        managed
-        and settings["manage"]
-        and (key := "time_slicing" if pool.replicas else "the strategy mixed" if pool.mig_strategy == "mixed" else None)
-    ):
+    if aks.is_managed(settings) and settings["manage"] and (pool.replicas or is_mixed):
+        setting = "time_slicing" if pool.replicas else "the strategy mixed"
         raise FleetError(
-            f"Pool {pool.name}: AKS's own device plugin cannot be given {key}. Remove that, or use an unmanaged pool."
+            f"Pool {pool.name}: AKS's own device plugin cannot be given {setting}."
+            " Remove that, or use an unmanaged pool."
         )
-    by_size = pool.cache and not (pool.cache["devices"] or pool.cache["models"])
-    if size and size.disks == 0 and (by_size or pool.container_storage):
+
+
+def _sized(pool: Pool, vm_size: str, size: sizes.Size) -> Pool:
+    """The pool with the GPUs and the disks of its VM size, where the description names none."""
+    pool_cache, uses_local_disks = pool.cache, pool.container_storage
+    if pool_cache and not (pool_cache["devices"] or pool_cache["models"]):
+        pool_cache = {**pool_cache, "disks": pool_cache["disks"] or size.disks}
+        uses_local_disks = True
+    if uses_local_disks and size.disks == 0:
         raise FleetError(f"Pool {pool.name}: {vm_size} has no local NVMe disk. Remove cache, or choose another size.")
     return replace(
         pool,
-        aks=settings,
-        owners=_aks_owners(pool, ("mig", "plugin") if managed else ("mig",)),
-        expected_gpus=pool.expected_gpus or (size.gpus if size else None),
-        expected_model=pool.expected_model or (size.model if size else None),
-        cache=(
-            {**pool.cache, "disks": pool.cache["disks"] or size.disks}
-            if pool.cache and by_size and size
-            else pool.cache
-        ),
+        expected_gpus=pool.expected_gpus or size.gpus,
+        expected_model=pool.expected_model or size.model,
+        cache=pool_cache,
     )
 
 
-def _aks(entry: Section, name: str, where: str) -> Json | None:
+def on_aks(pool: Pool, found: Json) -> Pool:
+    """The pool with what follows from its VM size and its management mode.
+
+    `found` has these as Azure says, for a description that leaves them out.
+    """
+    settings: AksPool = {**not_none(pool.aks), "found": found}
+    vm_size = settings["fields"].get("vmSize") or found.get("vmSize")
+    if vm_size:
+        settings = aks.with_field(settings, "vmSize", vm_size)
+    settings = aks.with_mig(settings, pool.mig_rules, f"Pool {pool.name}: mig")
+    size = sizes.of(vm_size)
+    if size and size.vendor != pool.vendor:
+        raise FleetError(
+            f"Pool {pool.name}: {vm_size} has {size.model}, and the pool's vendor is {pool.vendor}."
+            f" Set vendor: {size.vendor}."
+        )
+    _check_partition_on_aks(pool, settings)
+    if vm_size and size:
+        pool = _sized(pool, vm_size, size)
+    return replace(pool, aks=settings, owners=_aks_owners(pool, settings))
+
+
+def _aks(entry: Section, name: str, where: str) -> AksPool | None:
     if ("aks" in entry) == ("selector" in entry):
         raise FleetError(f"{where} needs either a selector, for nodes that exist, or aks, for a pool of AKS.")
     return aks.parse_pool(entry.section("aks", aks.POOL_KEYS), name) if "aks" in entry else None
@@ -163,15 +195,17 @@ def _aks(entry: Section, name: str, where: str) -> Json | None:
 def parse(value: object, where: str) -> Pool:
     entry = Settings(value, where, variables.POOL)
     name = entry.required("name", syntax.short_name)
-    vendor = entry.setting("vendor", values.one_of("nvidia", "amd"))
+    vendor: Vendor = entry.setting("vendor", values.one_of("nvidia", "amd"))
     in_azure = _aks(entry, name, where)
     selector = aks.selector(in_azure, name) if in_azure else entry.required("selector", _selector)
     labels = entry.get("labels", syntax.labels, {})
     check_labels(labels, selector, f"{where}.labels")
-    expect, owners = entry.section("expect", ("gpus", "model", "cuda")), entry.section("owners", PARTS)
-    if is_amd := vendor == "amd":
+    expect = entry.section("expect", ("gpus", "model", "cuda"))
+    owners = entry.section("owners", PARTS)
+    if vendor == "amd":
         amd.check(entry, expect, owners)
-        in_azure = in_azure and amd.on_aks(in_azure, f"{where}.aks")
+        if in_azure:
+            in_azure = amd.on_aks(in_azure, f"{where}.aks")
     rules, strategy = _mig(entry)
     if in_azure and in_azure["manage"]:
         aks_pool.own_labels(labels, f"{where}.labels")
@@ -181,30 +215,20 @@ def parse(value: object, where: str) -> Pool:
     pool = Pool(
         name=name,
         selector=selector,
-        taints=entry.get(
-            "taints",
-            syntax.taints,
-            [] if in_azure and not in_azure["manage"] else [amd.TAINT if is_amd else VENDOR_TAINT],
-        ),
+        taints=entry.get("taints", syntax.taints, _default_taints(vendor, in_azure)),
         labels=labels,
         take_over=entry.setting("take_over", values.boolean),
         expected_gpus=expect.optional("gpus", values.whole_number(1)),
         expected_model=expect.optional("model", values.text),
         expected_cuda=expect.optional("cuda", _cuda),
-        driver=entry.get("driver", amd.parse_driver if is_amd else driver.parse, {}),
+        driver=entry.get("driver", amd.parse_driver if vendor == "amd" else driver.parse, {}),
         cache=None if container_storage else entry.optional("cache", cache.parse),
-        owners={part: owners.get(part, values.one_of("auto", "gpufleet", "external"), "auto") for part in PARTS},
+        owners=_owners(owners),
         mig_rules=rules,
         mig_strategy=strategy,
-        replicas=(
-            entry.section("time_slicing", ("replicas",)).required("replicas", values.whole_number(1))
-            if "time_slicing" in entry
-            else None
-        ),
-        runtime_class=entry.optional(
-            "runtime_class", values.matching(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?", "nvidia, or default for none")
-        ),
-        kubelet_root=entry.optional("kubelet_root", values.matching(r"(/[\w.-]+)+/?", "/var/lib/kubelet")),
+        replicas=entry.optional("time_slicing", _replicas),
+        runtime_class=entry.optional("runtime_class", _runtime_class),
+        kubelet_root=entry.optional("kubelet_root", _kubelet_root),
         aks=in_azure,
         price=entry.optional("price", _price),
         container_storage=container_storage,

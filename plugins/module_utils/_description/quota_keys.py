@@ -1,4 +1,4 @@
-"""Kubernetes accepts a quota on any extended resource, so a mistyped GPU would limit nothing. No I/O."""
+"""Mistyped GPU resources in a quota. Kubernetes accepts any extended resource, so one would limit nothing."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ PASSED_THROUGH = "nvidia.com/pgpu"
 
 
 def is_mistyped_gpu(resource: str) -> bool:
-    """`resource` is a quota's key without `requests.` or `limits.`."""
+    """Whether it looks like a GPU and cannot be one. `resource` is a key without `requests.` or `limits.`."""
     name = resource.lower()
     if name.startswith("count/") or ".k8s.io/" in name or name == PASSED_THROUGH:
         return False

@@ -23,7 +23,10 @@ FILLERS = {"to", "on", "these", "name", "names", "list"}
 
 
 def limit(value: object, where: str) -> tuple[str, ...]:
-    """The names in a limit that is present. An empty one is an accident: an unset shell variable, or a query with no match."""
+    """The names in a limit that is present.
+
+    An empty one is an accident: an unset shell variable, or a query with no match.
+    """
     entries = value if isinstance(value, list) else [value]
     entries = [entry for entry in entries if entry is not None]
     if not any(re.search(r"[^\s,]", str(entry)) for entry in entries):
@@ -40,13 +43,18 @@ def _limit(given: values.Section, key: str, read_only: bool) -> tuple[str, ...] 
 
 
 def parse(given: values.Section, read_only: bool) -> Scope:
-    """A run that only reads takes a blank limit as absent."""
+    """The scope of a run. One that only reads takes a blank limit as absent."""
     return Scope(_limit(given, "only_pools", read_only), _limit(given, "only_nodes", read_only))
 
 
 def blank_limits(settings: Mapping[str, object]) -> list[str]:
     given = values.Section({key: settings[key] for key in LIMITS if key in settings}, "gpufleet", LIMITS)
     return given.blank
+
+
+def _is_qualified_thing(pair: tuple[str, str]) -> bool:
+    """Whether two words are like `skip nodes` or `pool filter`."""
+    return any(map(THINGS.fullmatch, pair)) and any(map(QUALIFIERS.fullmatch, pair))
 
 
 def could_be_limit(name: str) -> bool:
@@ -58,4 +66,4 @@ def could_be_limit(name: str) -> bool:
         return True
     if all(THINGS.fullmatch(word) or QUALIFIERS.fullmatch(word) for word in words):
         return True
-    return any(any(map(THINGS.fullmatch, pair)) and any(map(QUALIFIERS.fullmatch, pair)) for pair in pairwise(words))
+    return any(map(_is_qualified_thing, pairwise(words)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from .._base import syntax, values
 from .._base.errors import FleetError
@@ -13,7 +14,10 @@ from .._base.types import Json
 from .._base.values import Section, Settings
 from .._model.kube.objects import GPU_PREFIXES
 from .._model.names import MONITORING_NAMESPACE, SYSTEM_NAMESPACE
-from . import cache, quota_keys
+from . import quota_keys
+
+AdmissionMode = Literal["warn", "deny", "disabled"]
+Network = Literal["isolated", "strict", "open"]
 
 ADMISSION_KEYS = ("mode", "exempt_namespaces")
 KEYS = (
@@ -38,9 +42,9 @@ _quantity = values.quantity(r"[0-9]+(\.[0-9]+)?([mkMGTPE]|[KMGTPE]i)?", "16, 500
 
 @dataclass(frozen=True)
 class Admission:
-    """`described` is false where the mode is only the default."""
+    """gpufleet_admission. `described` is false where the mode is only the default."""
 
-    mode: str
+    mode: AdmissionMode
     exempt: list[str]
     confirmed: bool
     described: bool
@@ -48,34 +52,32 @@ class Admission:
 
 @dataclass(frozen=True)
 class Tenant:
-    """`gpus` are the GPU resources of its quota, and `quota` the other keys. With no `pools` it may use all."""
+    """One entry of gpufleet_tenants."""
 
     name: str
     labels: dict[str, str]
     annotations: dict[str, str]
+    # The GPU resources of its quota, and the other keys.
     gpus: dict[str, int]
     quota: dict[str, str]
     default_limits: dict[str, str]
     default_requests: dict[str, str]
+    # With none, it may use every pool.
     pools: list[str]
-    network: str
+    network: Network
     ingress: list[Json]
     egress: list[Json]
     take_over: bool = False
 
 
-def admission(given: Settings, of_operators: list[str]) -> Admission:
+def admission(given: Settings, operator_namespaces: list[str]) -> Admission:
     entry = given.section("admission", ADMISSION_KEYS)
-    added = [
-        cache.namespace(name, f"{entry.prefix}exempt_namespaces")
-        for name in entry.get("exempt_namespaces", values.object_names, [])
-    ]
-    mode = entry.get("mode", values.one_of("warn", "deny", "disabled"), "warn")
+    added = entry.get("exempt_namespaces", syntax.namespaces, [])
     return Admission(
-        mode,
-        sorted({*SYSTEM_NAMESPACES, *of_operators, *added}),
-        given.setting("admission_confirm", values.boolean),
-        "admission" in given,
+        mode=entry.get("mode", values.one_of("warn", "deny", "disabled"), "warn"),
+        exempt=sorted({*SYSTEM_NAMESPACES, *operator_namespaces, *added}),
+        confirmed=given.setting("admission_confirm", values.boolean),
+        described="admission" in given,
     )
 
 
@@ -93,18 +95,20 @@ def _defaults(value: object, where: str) -> dict[str, str]:
     return _amounts(Section(value, where, ("cpu", "memory", "ephemeral-storage")).values, where)
 
 
+def _quota_key(typed: str) -> str:
+    """The key in lower case. Only the name after another vendor's domain, or a page size, may have capitals."""
+    resource = re.sub(r"^(requests|limits)\.", "", typed.lower())
+    if re.fullmatch(r"(?i)[a-z.-]+", typed) or resource.startswith(GPU_PREFIXES):
+        return typed.lower()
+    return typed
+
+
 def _quota(value: object, where: str) -> tuple[dict[str, int], dict[str, str]]:
-    """Kubernetes accepts any key for a GPU, and counts only the one under `requests.`."""
+    """The GPU resources, and the other keys. Of an extended resource, Kubernetes counts only `requests.`."""
     gpus: dict[str, int] = {}
     rest = {}
     for typed, amount in _amounts(value, where).items():
-        # Only the name after another vendor's domain, or a page size, may have capitals.
-        key = (
-            typed.lower()
-            if re.fullmatch(r"(?i)[a-z.-]+", typed)
-            or re.sub(r"^(requests|limits)\.", "", typed.lower()).startswith(GPU_PREFIXES)
-            else typed
-        )
+        key = _quota_key(typed)
         resource = key.removeprefix("requests.").removeprefix("limits.")
         if quota_keys.is_mistyped_gpu(resource):
             raise FleetError(f"{where}.{key} would limit no GPU. Did you mean {quota_keys.nearest(resource)}?")
@@ -130,29 +134,29 @@ def _annotations(value: object, where: str) -> dict[str, str]:
 
 def _labels(entry: Section) -> dict[str, str]:
     labels = entry.get("labels", syntax.labels, {})
-    keyed = {"workload": "workload", POD_SECURITY: "pod_security"}
-    if taken := next((key for key in labels if key in keyed or key.startswith("gpufleet/")), None):
-        raise FleetError(
-            f"{entry.prefix}labels cannot set {taken}. "
-            + (f"Use the key {keyed[taken]}." if taken in keyed else "Choose another key.")
-        )
-    workload = (
-        syntax.labels({"workload": entry.values["workload"]}, entry.prefix.rstrip(".")) if "workload" in entry else {}
-    )
-    level = entry.optional("pod_security", values.one_of("privileged", "baseline", "restricted"))
-    return {**labels, **workload, **({POD_SECURITY: level} if level else {})}
+    set_by_key = {"workload": "workload", POD_SECURITY: "pod_security"}
+    for label in labels:
+        if label in set_by_key:
+            raise FleetError(f"{entry.prefix}labels cannot set {label}. Use the key {set_by_key[label]}.")
+        if label.startswith("gpufleet/"):
+            raise FleetError(f"{entry.prefix}labels cannot set {label}. Choose another key.")
+    if "workload" in entry:
+        labels |= syntax.labels({"workload": entry.values["workload"]}, entry.prefix.rstrip("."))
+    if level := entry.optional("pod_security", values.one_of("privileged", "baseline", "restricted")):
+        labels[POD_SECURITY] = level
+    return labels
 
 
 def _tenant(value: object, where: str) -> Tenant:
     entry = Section(value, where, KEYS)
-    name = entry.required("name", cache.namespace)
+    name = entry.required("name", syntax.namespace)
     if name in SYSTEM_NAMESPACES or name.startswith("kube-"):
         raise FleetError(f"{where}.name: {name} is a system namespace, and cannot be a tenant's. Choose another name.")
     if entry.is_blank("pools"):
         raise FleetError(
             f"{where}.pools is empty. Leave it out for every pool, or give the tenant a GPU quota of 0 for none."
         )
-    network = entry.get("network", values.one_of("isolated", "strict", "open"), "isolated")
+    network: Network = entry.get("network", values.one_of("isolated", "strict", "open"), "isolated")
     if network == "open" and (entry.values.get("ingress") or entry.values.get("egress")):
         raise FleetError(
             f"{where}: an open network has no policy to which ingress or egress could add. Remove them, or network."
@@ -179,9 +183,9 @@ def tenants(value: object, where: str, pools: set[str]) -> list[Tenant]:
     if repeated := values.repeated(tenant.name for tenant in parsed):
         raise FleetError(f"{where} has two tenants named {repeated}. Remove one.")
     for tenant in parsed:
-        if stranger := next((name for name in tenant.pools if pools and name not in pools), None):
+        if unknown := next((name for name in tenant.pools if pools and name not in pools), None):
             raise FleetError(
-                f"{where}: the tenant {tenant.name} names a pool {stranger}, and there is none."
-                f" {suggestion(stranger, pools)}"
+                f"{where}: the tenant {tenant.name} names a pool {unknown}, and there is none."
+                f" {suggestion(unknown, pools)}"
             )
     return parsed

@@ -1,4 +1,7 @@
-"""The one definition of the gpufleet_* variables: names, defaults and meanings. `make docs` writes the tables of docs/variables.md from it."""
+"""The one definition of the gpufleet_* variables: names, defaults and meanings.
+
+`make docs` writes the tables of docs/variables.md from it.
+"""
 
 from __future__ import annotations
 
@@ -34,8 +37,8 @@ POOL = {
     "labels": Key("Labels to set"),
     "take_over": Key("Replace another owner's value of one of these labels or taints", "false"),
     "expect": Key(
-        "`gpus` on each node; `model`, as whole words of the GPU's name, such as `H100`; and `cuda`, the version that"
-        " jobs need",
+        "`gpus` on each node; `model`, as whole words of the GPU's name, such as `H100`;"
+        " and `cuda`, the version that jobs need",
         unset="not checked",
     ),
     "driver": Key("See [Drivers](drivers.md)", unset=AS_FOUND),
@@ -83,8 +86,8 @@ IMAGES = {
     "device_plugin": Key("NVIDIA's device plugin", "nvcr.io/nvidia/k8s-device-plugin:v0.20.0"),
     "exporter": Key("dcgm-exporter", "nvcr.io/nvidia/k8s/dcgm-exporter:4.6.1-4.8.4-distroless"),
     "load": Key(
-        "Runs the [probe's](verify.md#the-probe-pod) CUDA load. It needs `python3`, 3.9 or later, and glibc: Alpine"
-        " will not do",
+        "Runs the [probe's](verify.md#the-probe-pod) CUDA load. It needs `python3`, 3.9 or later, and glibc:"
+        " Alpine will not do",
         "docker.io/library/python:3.13.15-slim-bookworm",
     ),
     "probe": Key(
@@ -110,8 +113,8 @@ EVERY_RUN = {
         "Only these nodes are marked, maintained and verified. A DaemonSet still covers its whole pool", unset="all"
     ),
     "agent": Key(
-        "`disabled` runs no agent. Then NVML is not read, the driver is only verified, and MIG, time slicing and a"
-        " cache cannot be set",
+        "`disabled` runs no agent. Then NVML is not read, the driver is only verified,"
+        " and MIG, time slicing and a cache cannot be set",
         "enabled",
     ),
     "rollout_timeout": Key("The longest wait for pods, for a reboot, and for a node's checks after maintenance", "10m"),
@@ -123,8 +126,8 @@ EVERY_RUN = {
     "admission_confirm": Key("Switch placement to `deny` although running workloads break a rule", "false"),
     "quota_confirm": Key("Lower a tenant's quota although more than that is in use", "false"),
     "teardown_confirm": Key(
-        "The pools whose AKS pool, MIG layout and cache may go, and `prometheus` for its volume. See"
-        " [Teardown](teardown.md)"
+        "The pools whose AKS pool, MIG layout and cache may go, and `prometheus` for its volume."
+        " See [Teardown](teardown.md)"
     ),
 }
 
