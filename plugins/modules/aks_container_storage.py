@@ -10,7 +10,8 @@ version_added: 0.1.0
 author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Install Azure Container Storage for the local NVMe disks of some pools
 description:
-  - It installs version 2 of the extension where there is none, and makes a StorageClass that keeps the driver to O(pools).
+  - It installs version 2 of the extension where there is none,
+    and makes a StorageClass that keeps the driver to O(pools).
   - It refuses a pool that has the collection's local cache.
 extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.azure]
 options:
@@ -23,7 +24,8 @@ options:
     type: str
     default: gpu-cache
   state:
-    description: V(absent) removes our classes, and the extension if this module installed it. It refuses while the extension has volumes.
+    description: V(absent) removes our classes, and the extension if this module installed it.
+      It refuses while the extension has volumes.
     type: str
     choices: [present, absent]
     default: present
@@ -48,7 +50,7 @@ removed:
 
 from ..module_utils._base import syntax
 from ..module_utils._base.errors import FleetError
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._clients.azure import container_storage
 from ..module_utils._clients.azure.client import Arm
 from ..module_utils._clients.kube import module
@@ -64,16 +66,15 @@ ARGUMENTS = {
 }
 
 
-def work(params: Json, check_mode: bool) -> Json:
+def work(params: Params, check_mode: bool) -> ModuleResult:
     names = [aks_pool.name(name, "pools") for name in params["pools"] or []]
     if params["state"] == "present" and not names:
         raise FleetError("pools is missing or empty. Name the pools whose disks Azure Container Storage may take.")
     arm, client = Arm(aks_sign_in.of_module(params)), Client(params)
     identity.require_same(arm.running_cluster(), arm.sign_in.subscription_id, list(client.each(NODES)), client.host)
     if params["state"] == "present":
-        return container_storage.install(
-            arm, client, names, syntax.short_name(params["storage_class"], "storage_class"), check_mode
-        )
+        class_name = syntax.short_name(params["storage_class"], "storage_class")
+        return container_storage.install(arm, client, names, class_name, check_mode)
     removed = container_storage.remove(arm, client, check_mode)
     return {
         "changed": bool(removed),

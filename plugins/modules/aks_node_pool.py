@@ -11,8 +11,10 @@ author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Create, change or delete a GPU node pool of AKS
 description:
   - What is left out stays as it is found. A change to a field that Azure cannot change fails, also in check mode.
-  - It waits for the operation, and first for one that is running already. A C(Failed) pool fails the task, unless O(may_disrupt) allows a retry.
-  - Other owners' labels, taints and tags are kept, and so are Spot's own. The tag C(gpufleet-keys) records which are ours.
+  - It waits for the operation, and first for one that is running already.
+    A C(Failed) pool fails the task, unless O(may_disrupt) allows a retry.
+  - Other owners' labels, taints and tags are kept, and so are Spot's own.
+    The tag C(gpufleet-keys) records which are ours.
   - It does not look at the pods. The playbooks do, before they let Azure drain a node.
 extends_documentation_fragment: [gpufleet.cluster.cluster.azure]
 options:
@@ -108,7 +110,8 @@ options:
     type: str
     choices: [latest]
   may_disrupt:
-    description: Whether to make a change that removes, drains or reimages nodes. Without it, that is left out with a warning, and listed in RV(deferred).
+    description: Whether to make a change that removes, drains or reimages nodes.
+      Without it, that is left out with a warning, and listed in RV(deferred).
     type: bool
     default: false
   confirm:
@@ -141,7 +144,7 @@ deferred:
   elements: str
 """
 
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._capabilities.aks import pool_task
 from ..module_utils._clients.azure.client import Arm
 from ..module_utils._clients.kube import module
@@ -164,12 +167,12 @@ ARGUMENTS = {
 }
 
 
-def work(params: Json, check_mode: bool) -> Json:
-    wish, arm = pool_task.wish_of(params), Arm(aks_sign_in.of_module(params))
+def work(params: Params, check_mode: bool) -> ModuleResult:
+    desired, arm = pool_task.desired_pool(params), Arm(aks_sign_in.of_module(params))
     arm.running_cluster()
     if params["state"] == "absent":
-        return pool_task.absent(arm, wish.name, params["confirm"], check_mode)
-    return pool_task.present(arm, wish, bool(params["node_image"]), params["may_disrupt"], check_mode)
+        return pool_task.absent(arm, desired.name, params["confirm"], check_mode)
+    return pool_task.present(arm, desired, bool(params["node_image"]), params["may_disrupt"], check_mode)
 
 
 def main() -> None:

@@ -20,12 +20,15 @@ options:
   window:
     description:
       - When the channel may act, or V(absent).
-      - A map of C(start_time), such as V("22:00"); C(duration_hours), 4 by default; C(utc_offset); and C(not_allowed), a list of C(start) and C(end) dates.
-      - It is daily; weekly with C(day); or monthly with C(day) and C(week) (V(first) to V(fourth), or V(last)), or with C(day_of_month).
+      - A map of C(start_time), such as V("22:00"); C(duration_hours), 4 by default; C(utc_offset);
+        and C(not_allowed), a list of C(start) and C(end) dates.
+      - It is daily; weekly with C(day);
+        or monthly with C(day) and C(week) (V(first) to V(fourth), or V(last)), or with C(day_of_month).
         C(interval) counts those days, weeks or months.
     type: raw
   reimage:
-    description: Whether to go on with a change that reimages every node. These are any to V(Unmanaged), and from there to V(None).
+    description: Whether to go on with a change that reimages every node.
+      These are any to V(Unmanaged), and from there to V(None).
     type: bool
     default: false
 """
@@ -51,7 +54,7 @@ window:
   type: dict
 """
 
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import Params
 from ..module_utils._capabilities.aks import channel
 from ..module_utils._clients.azure.client import Arm
 from ..module_utils._clients.kube import module
@@ -66,9 +69,9 @@ ARGUMENTS = {
 }
 
 
-def work(params: Json, check_mode: bool) -> Json:
-    wish = aks_channel.parse({key: params[key] for key in KEYS}, "")
-    return channel.converge(Arm(aks_sign_in.of_module(params)), wish, check_mode)
+def work(params: Params, check_mode: bool) -> channel.ChannelResult:
+    desired = aks_channel.parse({key: params[key] for key in KEYS}, "")
+    return channel.converge(Arm(aks_sign_in.of_module(params)), desired, check_mode)
 
 
 def main() -> None:

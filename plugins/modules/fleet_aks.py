@@ -10,7 +10,8 @@ version_added: 0.1.0
 author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Keep a fleet's AKS pools as they are described
 description:
-  - The roles and playbooks use it. It does for the whole description what the C(aks_*) modules do for one resource, and it looks at the pods first.
+  - The roles and playbooks use it.
+    It does for the whole description what the C(aks_*) modules do for one resource, and it looks at the pods first.
 extends_documentation_fragment:
   - gpufleet.cluster.cluster
   - gpufleet.cluster.cluster.settings
@@ -20,7 +21,8 @@ options:
     description:
       - V(pools) makes and changes the pools and the upgrade channel, as far as that evicts nothing.
       - V(storage) installs Azure Container Storage for the pools that ask for it.
-      - V(plan) lists the pools that need a disruptive change, and checks the quota. V(upgrade) makes that change to O(pool).
+      - V(plan) lists the pools that need a disruptive change, and checks the quota.
+        V(upgrade) makes that change to O(pool).
     type: str
     choices: [pools, storage, plan, upgrade]
     required: true
@@ -60,13 +62,14 @@ started:
 upgrade:
   description:
     - The C(pool), its C(outcome), a C(line) about it, and each node's image and driver C(before) and C(after).
-    - The outcome is V(done), V(skipped), V(failed), or V(stopped) if a node or a pool of any run has failed since O(started).
+    - The outcome is V(done), V(skipped), V(failed),
+      or V(stopped) if a node or a pool of any run has failed since O(started).
   returned: when O(step=upgrade)
   type: dict
 """
 
 from ..module_utils._base.errors import FleetError
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._capabilities.aks import converge, marks, upgrade
 from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
@@ -82,19 +85,19 @@ ARGUMENTS = {
 }
 
 
-def work(params: Json, check_mode: bool) -> Json:
+def work(params: Params, check_mode: bool) -> ModuleResult | upgrade.UpgradePlan | upgrade.UpgradeResult:
     fleet, client = description.parse(params["settings"]), Client(params)
     if not fleet.aks:
         raise FleetError("gpufleet_aks is missing.")
     survey.read_fleet_record(client, fleet)
-    found = marks.guard(aks_cluster.read(client, fleet))
+    cluster = marks.guard(aks_cluster.read(client, fleet))
     if params["step"] == "pools":
-        return converge.node_pools(found, params["leave_failed"], check_mode)
+        return converge.node_pools(cluster, params["leave_failed"], check_mode)
     if params["step"] == "storage":
-        return converge.storage(found, check_mode)
+        return converge.storage(cluster, check_mode)
     if params["step"] == "plan":
-        return upgrade.plan(found)
-    return upgrade.carry_out(found, params["pool"], params["started"], check_mode)
+        return upgrade.plan(cluster)
+    return upgrade.carry_out(cluster, params["pool"], params["started"], check_mode)
 
 
 def main() -> None:

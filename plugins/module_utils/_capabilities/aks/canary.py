@@ -1,4 +1,7 @@
-"""A one-node copy of a pool. A new pool gets the latest image, so it proves that image before any working node has it."""
+"""The canary: a one-node copy of a pool.
+
+A new pool gets the latest image, so it proves that image before any working node has it.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +30,10 @@ def name_for(pool: Pool) -> str:
 
 
 def body(current: Json) -> Json:
-    """It has the pool's labels, so the pool's agent, plugin and exporter run on it. Its taint keeps jobs away."""
+    """The canary's definition.
+
+    It has the pool's labels, so the pool's agent, plugin and exporter run on it. Its taint keeps jobs away.
+    """
     copied = {
         key: value for key, value in pool_plan.without_stale(current["properties"]).items() if key not in NOT_COPIED
     }
@@ -35,21 +41,26 @@ def body(current: Json) -> Json:
     return {"properties": {**copied, **own, "tags": {**copied.get("tags", {}), CANARY_TAG: current["name"]}}}
 
 
+def _await_gpus(cluster: Cluster, node: str) -> None:
+    for __ in attempts(cluster.fleet.rollout_timeout):
+        if allocatable_gpus(cluster.client.node(node)):
+            return
+    raise FleetError(f"AKS's device plugin advertises no GPU on {node}.")
+
+
 def await_service(cluster: Cluster, pool: Pool, node: str, probe: bool) -> None:
-    """Until the node passes its checks. With `probe`, CUDA runs there too."""
+    """Waits until the node passes its checks. With `probe`, CUDA runs there too."""
     client, fleet = cluster.client, cluster.fleet
     # AKS's own plugin is no pod to wait for.
-    if aks.is_managed(pool.aks) and not any(
-        allocatable_gpus(client.node(node)) for __ in attempts(fleet.rollout_timeout)
-    ):
-        raise FleetError(f"AKS's device plugin advertises no GPU on {node}.")
+    if aks.is_managed(pool.aks):
+        _await_gpus(cluster, node)
     evidence = inspection.await_health(client, fleet, node, fleet.rollout_timeout)
     if probe and can_probe(evidence, fleet) and allocatable_gpus(evidence.node):
         cuda_probe.run(client, fleet, evidence)
 
 
 def remove(cluster: Cluster, name: str) -> list[str]:
-    """Returns a warning where it stays. A pod that tolerates every taint can have started there."""
+    """Deletes a canary, or returns a warning: a job that tolerates every taint can have started there."""
     pods = [
         pod
         for node in nodes_of(cluster.client, name)
@@ -58,41 +69,37 @@ def remove(cluster: Cluster, name: str) -> list[str]:
     ]
     if pods and not cluster.fleet.upgrade.evict:
         return [
-            f"The canary pool {name} stays, since {listed(map(full_name, pods))} runs there. Run again when that has"
-            " ended."
+            f"The canary pool {name} stays, since {listed(map(full_name, pods))} runs there."
+            " Run again when that has ended."
         ]
     pools.delete(cluster.arm, name)
     return []
 
 
+def _create_and_test(cluster: Cluster, pool: Pool, current: Json, latest: str) -> None:
+    arm, name = cluster.arm, name_for(pool)
+    made = arm.converge(pools.resource(arm, name), lambda found: None if found else Write("PUT", body(current)))
+    made = pools.require_healthy(made, name)
+    if images.is_behind(images.of_pool(made), latest):
+        raise FleetError(f"It got the image {images.of_pool(made)}. Run again.")
+    if late := await_nodes(cluster, name, made, pool.selector):
+        raise FleetError(late[0])
+    for node in nodes_of(cluster.client, name):
+        await_service(cluster, pool, name_of(node), cluster.fleet.upgrade.probe)
+
+
 def prove(cluster: Cluster, pool: Pool, current: Json, latest: str) -> list[str]:
-    """Returns warnings. The canary is deleted whatever the outcome."""
+    """Tests the latest image on a canary, which is deleted whatever the outcome. Returns warnings."""
     name = name_for(pool)
     if name in cluster.pools and name not in cluster.canaries_of(azure_name(pool)):
         raise FleetError(
-            f"Pool {pool.name}: its canary would be called {name}, and that pool is someone else's. Remove it, or set"
-            " canary: false."
+            f"Pool {pool.name}: its canary would be called {name}, and that pool is someone else's."
+            " Remove it, or set canary: false."
         )
     try:
-        made = pools.require_sound(
-            cluster.arm.converge(
-                pools.resource(cluster.arm, name), lambda found: None if found else Write("PUT", body(current))
-            ),
-            name,
-        )
-        if images.is_behind(images.of_pool(made), latest):
-            raise FleetError(f"It got the image {images.of_pool(made)}. Run again.")
-        if late := await_nodes(cluster, name, made, pool.selector):
-            raise FleetError(late[0])
-        for node in nodes_of(cluster.client, name):
-            await_service(cluster, pool, name_of(node), cluster.fleet.upgrade.probe)
+        _create_and_test(cluster, pool, current, latest)
     except FleetError as error:
-        raise FleetError(
-            " ".join(
-                [
-                    f"Pool {pool.name} keeps its image, since the canary did not prove {latest}. {error}",
-                    *remove(cluster, name),
-                ]
-            )
-        ) from None
+        failure = f"Pool {pool.name} keeps its image, since the canary did not prove {latest}. {error}"
+        warnings = remove(cluster, name)
+        raise FleetError(" ".join([failure, *warnings])) from None
     return remove(cluster, name)

@@ -7,10 +7,10 @@ from ..._base.errors import FleetError, not_none
 from ..._base.polling import attempts
 from ..._base.text import listed
 from ..._base.threads import concurrently
-from ..._base.types import Json
+from ..._base.types import Diff, Json, ModuleResult
 from ..._clients.azure import container_storage, pool_plan, pools
-from ..._clients.azure.pool_plan import Plan
-from ..._description.aks_pool import Wish
+from ..._clients.azure.pool_plan import Disruption, PoolUpdate
+from ..._description.aks_pool import DesiredPool
 from ..._description.pools import Pool
 from ..._maintenance import drain
 from ..._model.azure import images
@@ -22,7 +22,7 @@ from . import channel, gate, marks, reboots
 
 
 def await_nodes(cluster: Cluster, name: str, current: Json, labels: dict[str, str]) -> list[str]:
-    """An operation can end before the nodes show it. Returns a warning if they never do."""
+    """Waits for the pool's nodes, since an operation can end before they show it. Returns a warning if they don't."""
     wanted, ready = current["properties"].get("count") or 0, []
 
     def has_joined(node: Json) -> bool:
@@ -35,44 +35,54 @@ def await_nodes(cluster: Cluster, name: str, current: Json, labels: dict[str, st
     return [f"Pool {name}: Azure counts {wanted} nodes, and {len(ready)} are Ready."]
 
 
-def _pods(cluster: Cluster, nodes: list[Json]) -> list[Json]:
-    return [
-        pod for found in concurrently(cluster.client.pods_on, map(name_of, nodes)) for pod in found if not is_ours(pod)
-    ]
+def _is_in_use(cluster: Cluster, nodes: list[Json]) -> bool:
+    """Whether a node is cordoned, is on hold, or runs a pod that an eviction would end."""
+    if any(is_cordoned(node) or record.HOLD in annotations_of(node) for node in nodes):
+        return True
+    pods_by_node = concurrently(cluster.client.pods_on, map(name_of, nodes))
+    pods = [pod for found in pods_by_node for pod in found if not is_ours(pod)]
+    return bool(drain.at_stake(pods, "all"))
 
 
-def _allowed(cluster: Cluster, wish: Wish, current: Json | None) -> set[str]:
-    if wish.guarded_labels:
+def _allowed(cluster: Cluster, desired: DesiredPool, current: Json | None) -> set[Disruption]:
+    """The disruptions that would harm nothing now."""
+    if desired.guarded_labels:
         return set()
-    nodes = nodes_of(cluster.client, wish.name)
-    if any(is_cordoned(node) or record.HOLD in annotations_of(node) for node in nodes) or drain.at_stake(
-        _pods(cluster, nodes), "all"
-    ):
+    nodes = nodes_of(cluster.client, desired.name)
+    if _is_in_use(cluster, nodes):
         return set()
-    half_upgraded = current and any(
-        images.is_behind(labels_of(node).get(IMAGE, ""), images.of_pool(current)) for node in nodes
-    )
-    return {pool_plan.EVICT} if half_upgraded else {pool_plan.EVICT, pool_plan.RETRY}
+    node_images = (labels_of(node).get(IMAGE, "") for node in nodes)
+    if current and any(images.is_behind(image, images.of_pool(current)) for image in node_images):
+        # A retry would go on with the upgrade that is half done.
+        return {pool_plan.EVICT}
+    return {pool_plan.EVICT, pool_plan.RETRY}
 
 
-def _pool(cluster: Cluster, pool: Pool, leave_failed: bool, check_mode: bool) -> tuple[Plan, list[str]]:
-    name, wish = azure_name(pool), wish_of(pool)
+def _current(cluster: Cluster, name: str, check_mode: bool) -> Json | None:
+    """The pool as Azure has it. A real run waits for a running operation to end."""
+    listed_pool = cluster.pools.get(name)
+    if check_mode:
+        return listed_pool
+    seconds = pools.reimage_timeout(cluster.arm, listed_pool) if listed_pool else None
+    return cluster.arm.settled(pools.resource(cluster.arm, name), seconds)
+
+
+def _converge_pool(cluster: Cluster, pool: Pool, leave_failed: bool, check_mode: bool) -> tuple[PoolUpdate, list[str]]:
+    name, desired = azure_name(pool), wish_of(pool)
     if gate.is_taken(cluster.client, pool.name):
-        return Plan(None, {}, {}, []), [f"Pool {pool.name} is left as it is, since another run is upgrading it."]
-    current = (
-        cluster.pools.get(name)
-        if check_mode
-        else cluster.arm.settled(pools.resource(cluster.arm, name), _patience(cluster, name))
-    )
-    has_work = pool_plan.make(current, wish, pool_plan.DISRUPTIONS).body
-    plan, warnings = pools.predict(current, wish, _allowed(cluster, wish, current) if has_work else ())
-    warnings += marks.warnings(cluster, pool) if has_work else []
+        return PoolUpdate(None, {}, {}, []), [f"Pool {pool.name} is left as it is, since another run is upgrading it."]
+    current = _current(cluster, name, check_mode)
+    # The pods are read only for a pool that has something to change.
+    has_work = pool_plan.make(current, desired, pool_plan.DISRUPTIONS).body
+    plan, warnings = pools.predict(current, desired, _allowed(cluster, desired, current) if has_work else ())
+    if has_work:
+        warnings += marks.warnings(cluster, pool)
     if plan.body and not check_mode:
-        current, plan = pools.converge(cluster.arm, wish, lambda found: _allowed(cluster, wish, found))
-        labels = {key: value for key, value in (wish.labels or {}).items() if key not in wish.guarded_labels}
-        warnings += await_nodes(cluster, name, pools.require_sound(current, name), labels)
+        current, plan = pools.converge(cluster.arm, desired, lambda found: _allowed(cluster, desired, found))
+        labels = {key: value for key, value in (desired.labels or {}).items() if key not in desired.guarded_labels}
+        warnings += await_nodes(cluster, name, pools.require_healthy(current, name), labels)
     elif not plan.body and not leave_failed:
-        pools.require_sound(current, name)
+        pools.require_healthy(current, name)
     if plan.deferred and not leave_failed:
         warnings.append(
             f"Pool {pool.name} waits for the upgrade playbook, since this would evict pods or reimage nodes:"
@@ -85,74 +95,88 @@ def _pool(cluster: Cluster, pool: Pool, leave_failed: bool, check_mode: bool) ->
     return plan, warnings
 
 
-def _patience(cluster: Cluster, name: str) -> float | None:
-    return pools.patience(cluster.arm, cluster.pools[name]) if name in cluster.pools else None
-
-
 def _await_reboots(cluster: Cluster, written: list[str]) -> list[str]:
-    """A pool that we did not write to can have new nodes too: from the autoscaler, its owner, or a run that was killed."""
+    """Waits for the reboots in the pools that were not written to. Returns warnings.
+
+    Those can have new nodes too: from the autoscaler, their owner, or a run that was killed.
+    """
     names = [azure_name(pool) for pool in cluster.in_reach() if pool.name not in written]
     present = [name for name in names if name in cluster.pools]
     return [warning for name in present for warning in reboots.wait(cluster, name, cluster.pools[name])]
 
 
-def node_pools(cluster: Cluster, leave_failed: bool, check_mode: bool) -> Json:
-    """`leave_failed` is for `upgrade`, which takes up a failed pool after its own checks."""
-    warnings = cluster.check()
-    ours = [pool for pool in cluster.in_reach() if pool.is_made_in_azure]
-    whole = cluster.fleet.scope.is_whole_fleet and not leave_failed
-    wanted = not_none(cluster.fleet.aks)["upgrade_channel"] if whole else None
-    if wanted:
-        channel.cluster_write(cluster.arm.running_cluster(), wanted, despite_failures=True)
+def _converge_pools(cluster: Cluster, leave_failed: bool, check_mode: bool) -> dict[str, tuple[PoolUpdate, list[str]]]:
+    """Each pool's plan and warnings. One pool's failure does not stop the others, and is raised at the end."""
 
-    def attempt(pool: Pool) -> tuple[Plan, list[str]] | FleetError:
+    def attempt(pool: Pool) -> tuple[PoolUpdate, list[str]] | FleetError:
         try:
-            return _pool(cluster, pool, leave_failed, check_mode)
+            return _converge_pool(cluster, pool, leave_failed, check_mode)
         except FleetError as error:
             return error
 
-    outcomes = dict(zip((pool.name for pool in ours), concurrently(attempt, ours, at_once=4), strict=True))
-    if failures := [str(outcome) for outcome in outcomes.values() if isinstance(outcome, FleetError)]:
+    ours = [pool for pool in cluster.in_reach() if pool.is_made_in_azure]
+    done, failures = {}, []
+    for pool, outcome in zip(ours, concurrently(attempt, ours, at_once=4), strict=True):
+        if isinstance(outcome, FleetError):
+            failures.append(str(outcome))
+        else:
+            done[pool.name] = outcome
+    if failures:
         raise FleetError(" ".join(failures))
-    done = {name: outcome for name, outcome in outcomes.items() if not isinstance(outcome, FleetError)}
+    return done
+
+
+def _diff_of(pool: str, plan: PoolUpdate) -> Diff:
+    return Diff(before_header=f"pool {pool}", after_header=f"pool {pool}", before=plan.before, after=plan.after)
+
+
+def node_pools(cluster: Cluster, leave_failed: bool, check_mode: bool) -> ModuleResult:
+    """Converges the pools, and then the upgrade channel.
+
+    `leave_failed` is for `upgrade`, which takes up a failed pool after its own checks.
+    """
+    warnings = cluster.check()
+    sets_channel = cluster.fleet.scope.is_whole_fleet and not leave_failed
+    desired_channel = not_none(cluster.fleet.aks)["upgrade_channel"] if sets_channel else None
+    if desired_channel:
+        # What would be refused is refused before any pool is written. A failed pool may be repaired by then.
+        channel.cluster_write(cluster.arm.running_cluster(), desired_channel, despite_failures=True)
+
+    done = _converge_pools(cluster, leave_failed, check_mode)
+    written = {name: plan for name, (plan, __) in done.items() if plan.body}
     if not check_mode:
-        warnings += _await_reboots(cluster, [name for name, (plan, __) in done.items() if plan.body])
-    changed = {name: plan for name, (plan, __) in done.items() if plan.body}
-    of_channel: Json = (
-        channel.converge(cluster.arm, wanted, check_mode) if wanted else {"changed": False, "warnings": []}
-    )
-    diffs = [
-        {"before_header": f"pool {name}", "after_header": f"pool {name}", "before": plan.before, "after": plan.after}
-        for name, plan in changed.items()
-    ]
-    return {
-        "changed": bool(changed or of_channel["changed"]),
-        "diff": diffs + ([of_channel["diff"]] if of_channel["changed"] else []),
-        "warnings": [
-            *warnings,
-            *(warning for __, of_pool in done.values() for warning in of_pool),
-            *of_channel["warnings"],
-        ],
-    }
+        warnings += _await_reboots(cluster, list(written))
+    for __, pool_warnings in done.values():
+        warnings += pool_warnings
+    diffs = [_diff_of(name, plan) for name, plan in written.items()]
+
+    if desired_channel:
+        result = channel.converge(cluster.arm, desired_channel, check_mode)
+        warnings += result["warnings"]
+        if result["changed"]:
+            diffs.append(result["diff"])
+    return {"changed": bool(diffs), "diff": diffs, "warnings": warnings}
 
 
-def storage(cluster: Cluster, check_mode: bool) -> Json:
-    """The class is shared, so it comes from the whole description."""
-    users = [azure_name(pool) for pool in cluster.fleet.pools if pool.container_storage]
-    if users:
-        present = [name for name in users if name in cluster.pools or check_mode]
-        return (
-            container_storage.install(cluster.arm, cluster.client, present, container_storage.CLASS, check_mode)
-            if present
-            else {}
-        )
-    for pool in (pool for pool in cluster.in_reach() if pool.cache):
-        if any(
-            is_ours(item) and container_storage.reaches(item, {AGENT_POOL: azure_name(pool)})
-            for item in container_storage.classes(cluster.client)
-        ):
+def _refuse_disks_in_use(cluster: Cluster, pool: Pool) -> None:
+    """Refuses a local cache on a pool that a class of ours still gives to Azure Container Storage."""
+    for item in filter(is_ours, container_storage.classes(cluster.client)):
+        if container_storage.allows_node(item, {AGENT_POOL: azure_name(pool)}):
             raise FleetError(
-                f"Pool {pool.name}: Azure Container Storage still has its disks. Remove it with aks_container_storage"
-                " and state: absent."
+                f"Pool {pool.name}: Azure Container Storage still has its disks."
+                " Remove it with aks_container_storage and state: absent."
             )
-    return {}
+
+
+def storage(cluster: Cluster, check_mode: bool) -> ModuleResult:
+    """Installs Azure Container Storage. Its class is shared, so it follows the whole description."""
+    users = [azure_name(pool) for pool in cluster.fleet.pools if pool.container_storage]
+    if not users:
+        for pool in cluster.in_reach():
+            if pool.cache:
+                _refuse_disks_in_use(cluster, pool)
+        return {}
+    present = [name for name in users if name in cluster.pools or check_mode]
+    if not present:
+        return {}
+    return container_storage.install(cluster.arm, cluster.client, present, container_storage.CLASS, check_mode)

@@ -1,4 +1,4 @@
-"""Azure drains by itself. So what protects running work is checked here, before Azure is asked."""
+"""The checks that protect running work before Azure is asked to upgrade a pool, since Azure drains by itself."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from ..._maintenance.budget import Answer, Run
 from ..._model.kube.objects import annotations_of, controller_of, full_name, has_labels, is_leaving, is_ready, name_of
 from ..._model.names import POOL
 from ..._model.records import record
+from ..._model.records.ledger_record import Ledger
 
 REASON = "node image"
 # In the pool's definition, so that surge nodes have it too: Azure drains those at the end.
@@ -36,38 +37,38 @@ def is_closed(node: Json) -> bool:
 
 
 def reserved(client: Client, nodes: list[Json]) -> str | None:
-    """Why the pool of these nodes is not for this run."""
+    """Why this run must leave the pool of these nodes alone."""
     slots = budget.live_slots(ledger.read(client), clock.now())
     for node in nodes:
         name = name_of(node)
         if record.HOLD in annotations_of(node):
             return f"{name} is on hold"
-        if name in slots or (record.of(node) and not is_closed(node)):
+        if name in slots or (record.read(node) and not is_closed(node)):
             return f"{name} is in maintenance"
         if record.has_others_cordon(node) and not has_labels(node, QUARANTINED):
             return f"someone has cordoned {name}, and a reimage would lift that"
     return None
 
 
-class Stakes:
-    """What Azure would evict from these nodes."""
+def _pods_and_blockers(client: Client, node: Json, has_agent: bool, evict: bool) -> tuple[list[Json], list[str]]:
+    name = name_of(node)
+    try:
+        # A new image may be the cure for a node that is down, so its agent is not missed.
+        occupants = drain.Occupants(client, name, "all", has_agent and is_ready(node), ())
+    except FleetError as error:
+        pods = drain.at_stake(client.pods_on(name), "all")
+        return pods, [] if evict else [f"what cannot be listed on {name} ({error})"]
+    return occupants.pods, [] if evict else occupants.blockers(evict=False)
+
+
+class Evictions:
+    """The pods that Azure would evict from these nodes, and the blockers among them. With `evict`, nothing blocks."""
 
     def __init__(self, client: Client, nodes: list[Json], has_agent: bool, evict: bool) -> None:
-        def look(node: Json) -> tuple[list[Json], list[str]]:
-            name = name_of(node)
-            try:
-                # A new image may be the cure for a node that is down, so its agent is not missed.
-                found = drain.Occupants(client, name, "all", has_agent and is_ready(node), ())
-            except FleetError as error:
-                return drain.at_stake(client.pods_on(name), "all"), (
-                    [] if evict else [f"what cannot be listed on {name} ({error})"]
-                )
-            return found.pods, [] if evict else found.blockers(evict=False)
-
-        seen = concurrently(look, nodes)
+        by_node = concurrently(lambda node: _pods_and_blockers(client, node, has_agent, evict), nodes)
         self.client = client
-        self.pods = [pod for pods, __ in seen for pod in pods if not drain.is_node_bound(pod)]
-        self.blockers = [blocker for __, blockers in seen for blocker in blockers]
+        self.pods = [pod for pods, __ in by_node for pod in pods if not drain.is_node_bound(pod)]
+        self.blockers = [blocker for __, blockers in by_node for blocker in blockers]
 
     @property
     def refusal(self) -> Answer | None:
@@ -80,15 +81,17 @@ class Stakes:
         budgets = {full_name(item): item for item in drain.read_budgets(self.client)}
         for pod in self.pods:
             guards = drain.budgets_of(pod, list(budgets.values()))
+            is_allowed = all(budgets[guard].get("status", {}).get("disruptionsAllowed") for guard in guards)
             # Kubernetes evicts no pod that two budgets select.
-            if len(guards) > 1 or any(
-                not budgets[guard].get("status", {}).get("disruptionsAllowed") for guard in guards
-            ):
+            if len(guards) > 1 or not is_allowed:
                 raise FleetError(
                     f"Pool {pool} was not touched: the disruption budget {listed(guards)} allows no eviction of"
                     f" {full_name(pod)}, so Azure's drain would fail. Make room for it, or relax the budget."
                 )
         concurrently(lambda pod: drain.check_replacement(self.client, pod), filter(controller_of, self.pods))
+
+
+Stakes = Evictions
 
 
 @dataclass(frozen=True)
@@ -105,8 +108,8 @@ class Gate:
     def slot(self) -> str:
         return budget.pool_slot(self.pool)
 
-    def _decide(self, entries: Json) -> Answer:
-        """A pool takes one slot, since Azure sets its pace."""
+    def _decide(self, entries: Ledger) -> Answer:
+        """Whether the budget has room. A whole pool takes one slot, since Azure sets its pace."""
         if stop := budget.halted(entries, self.run):
             return stop
         others = sorted(set(budget.live_slots(entries, clock.now())) - {self.slot})
@@ -119,7 +122,7 @@ class Gate:
         return Answer("waiting", f"the budget of {allowed} is spent on {listed(others)}")
 
     def enter(self) -> Answer | None:
-        """Takes the pool's slot. Another run's slot for the same pool is waited for only as long as a killed one lasts."""
+        """Takes the pool's slot. Another run's slot for it is waited for only as long as a killed run's lasts."""
         answer = lease.take(self.client, self.slot, self.run, decide=self._decide)
         if answer.outcome == "waiting" and is_taken(self.client, self.pool):
             return TAKEN
@@ -130,7 +133,7 @@ class Gate:
         return None if answer.outcome == "go" else answer
 
     def predict_entry(self) -> Answer | None:
-        """For check mode. A real run waits for a slot that the budget lacks."""
+        """What `enter` would answer, for check mode. A real run waits for a slot that the budget lacks."""
         if is_taken(self.client, self.pool):
             return TAKEN
         return budget.halted(ledger.read(self.client), self.run)
@@ -144,8 +147,8 @@ class Gate:
         reason = reserved(self.client, nodes)
         return Answer("skipped", reason) if reason else None
 
-    def stakes(self, nodes: list[Json], evict: bool) -> Stakes:
-        return Stakes(self.client, nodes, self.fleet.agent, evict)
+    def evictions(self, nodes: list[Json], evict: bool) -> Evictions:
+        return Evictions(self.client, nodes, self.fleet.agent, evict)
 
     def lift(self) -> None:
         # A run that has taken the slot over relies on these cordons.
@@ -154,28 +157,28 @@ class Gate:
 
     def _cordon(self, nodes: list[Json]) -> None:
         def patch(node: Json) -> Json | None:
-            in_other_work = record.of(node) and not is_closed(node)
+            in_other_work = record.read(node) and not is_closed(node)
             return None if in_other_work else record.cordon(node, REASON)
 
         lease.require(self.client, self.slot, self.run)
         each_node(self.client, nodes, patch)
 
-    def _empty(self) -> Answer | None:
-        """A wait can take hours, so the right to go on is checked anew before each look at the pods."""
+    def _await_jobs(self) -> Answer | None:
+        """Waits for the jobs. That can take hours, so each round checks anew that the run may go on."""
         settings = self.fleet.upgrade
         for __ in attempts(settings.wait_for_jobs, 5):
             nodes = self.read_nodes()
             if answer := self.interruption(nodes):
                 return answer
             self._cordon(nodes)
-            stakes = self.stakes(nodes, evict=False)
-            if not stakes.blockers:
+            evictions = self.evictions(nodes, evict=False)
+            if not evictions.blockers:
                 break
         if settings.evict:
-            stakes = self.stakes(self.read_nodes(), evict=True)
-        if stakes.refusal:
-            return stakes.refusal
-        stakes.require_evictable(self.pool)
+            evictions = self.evictions(self.read_nodes(), evict=True)
+        if evictions.refusal:
+            return evictions.refusal
+        evictions.require_evictable(self.pool)
         lease.require(self.client, self.slot, self.run)
         return self.interruption(self.read_nodes())
 
@@ -186,7 +189,7 @@ class Gate:
         """
         stays_closed = False
         try:
-            answer = self._empty()
+            answer = self._await_jobs()
             stays_closed = not answer and not self.fleet.upgrade.evict
             return answer
         finally:

@@ -47,7 +47,10 @@ def _guarded(cluster: Cluster, pool: Pool) -> Pool:
 
 
 def guard(cluster: Cluster) -> Cluster:
-    """With the labels noted whose change would end a DaemonSet's pod. Like a NoExecute taint, those wait for leave to evict."""
+    """The cluster, with each pool's labels noted whose change would end a DaemonSet's pod.
+
+    Like a NoExecute taint, such a change is deferred until evictions are allowed.
+    """
     guarded = {pool.name: _guarded(cluster, pool) for pool in cluster.in_reach()}
     pools = [guarded.get(pool.name, pool) for pool in cluster.fleet.pools]
     return replace(cluster, fleet=replace(cluster.fleet, pools=pools))

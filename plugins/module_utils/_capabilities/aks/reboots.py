@@ -50,7 +50,7 @@ def _pending(cluster: Cluster, name: str) -> set[str]:
 
 
 def wait(cluster: Cluster, name: str, current: Json) -> list[str]:
-    """Returns a warning if a node does not come back. One that the autoscaler adds meanwhile is not waited for."""
+    """Waits for the reboots, except those of nodes that join meanwhile. Returns a warning if one does not end."""
     if not reboots_new_nodes(current):
         return []
     waiting = _pending(cluster, name)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Collection
 from dataclasses import dataclass, replace
+from typing import NotRequired, TypedDict
 
 from ..._base import clock
 from ..._base.errors import FleetError, not_none
@@ -12,42 +14,84 @@ from ..._base.threads import concurrently
 from ..._base.types import Json
 from ..._clients.azure import pool_plan, pools, quota
 from ..._clients.azure.errors import AzureError
-from ..._clients.kube import agent
-from ..._clients.kube.node_updates import each_node
-from ..._description.aks_pool import Wish
+from ..._clients.azure.pool_plan import Disruption, PoolUpdate
+from ..._description.aks_pool import DesiredPool
 from ..._description.pools import Pool
 from ..._maintenance import lease
 from ..._maintenance.budget import Answer
 from ..._model.azure import images
-from ..._model.azure.identity import IMAGE, PREVIOUS_IMAGE
-from ..._model.kube.objects import is_ready, labels_of, name_of
-from ..._model.records.versioned import write_record
+from ..._model.kube.objects import is_ready, name_of
+from ..._model.records.ledger_record import Outcome
 from ..._plan.aks_cluster import Cluster, azure_name, nodes_of, wish_of
-from . import canary, gate
+from . import canary, gate, node_versions
 from .converge import await_nodes
 from .gate import Gate
+from .node_versions import NodeVersions
 
 NEEDS_NOTHING = "it needs nothing"
 
 
+class UpgradePlan(TypedDict):
+    """The pools that need an upgrade, with a line about each."""
+
+    pools: list[str]
+    lines: list[str]
+    started: float
+    warnings: list[str]
+
+
+class PoolOutcome(TypedDict):
+    pool: str
+    outcome: Outcome
+    line: str
+    # By node, once Azure has replaced the nodes.
+    before: NotRequired[dict[str, NodeVersions]]
+    after: NotRequired[dict[str, NodeVersions]]
+
+
+class UpgradeResult(TypedDict):
+    changed: bool
+    upgrade: PoolOutcome
+    warnings: NotRequired[list[str]]
+
+
 @dataclass(frozen=True)
 class Work:
-    """`image` is the one to move to, if any."""
+    """What one pool needs."""
 
     pool: Pool
+    # The pool as Azure has it.
     current: Json
+    # The image to move to, if any.
     image: str | None
+    # The disruptive changes that `site` deferred, in words.
     changes: list[str]
+    # Whether an earlier run left a canary, a taint or a cordon.
     leftovers: bool
 
     @property
+    def disrupts(self) -> bool:
+        return bool(self.image or self.changes)
+
+    @property
     def steps(self) -> list[str]:
-        image = [f"image {images.of_pool(self.current)} -> {self.image}"] if self.image else []
-        return [*self.changes, *image] or (["clear up after an earlier run"] if self.leftovers else [])
+        if self.image:
+            return [*self.changes, f"image {images.of_pool(self.current)} -> {self.image}"]
+        if self.changes:
+            return self.changes
+        return ["clear up after an earlier run"] if self.leftovers else []
 
     @property
     def wants_canary(self) -> bool:
         return bool(self.image and self.pool.aks and self.pool.aks["canary"])
+
+    @property
+    def line(self) -> str:
+        steps = [*self.steps, "a canary first"] if self.wants_canary else self.steps
+        return f"{self.pool.name}: {'; '.join(steps)}"
+
+    def plan(self, allowed: Collection[Disruption]) -> PoolUpdate:
+        return pool_plan.make(self.current, wish_of(self.pool), allowed)
 
 
 def _work(cluster: Cluster, pool: Pool) -> Work | None:
@@ -59,38 +103,19 @@ def _work(cluster: Cluster, pool: Pool) -> Work | None:
     closed = taint_text(gate.CLOSED) in (current["properties"].get("nodeTaints") or [])
     leftovers = closed or bool(cluster.canaries_of(name)) or any(map(gate.is_closed, nodes_of(cluster.client, name)))
     work = Work(
-        pool,
-        current,
-        latest if images.is_behind(images.of_pool(current), latest) else None,
-        pool_plan.make(current, wish_of(pool), ()).deferred,
-        leftovers,
+        pool=pool,
+        current=current,
+        image=latest if images.is_behind(images.of_pool(current), latest) else None,
+        changes=pool_plan.make(current, wish_of(pool), ()).deferred,
+        leftovers=leftovers,
     )
     return work if work.steps else None
 
 
-def versions(cluster: Cluster, pool: Pool) -> Json:
-    """Each node's image and driver. A driver that was not read is null."""
-    agents = agent.find(cluster.client) if cluster.fleet.agent else {}
-
-    def read(node: Json) -> Json:
-        driver = None
-        if name_of(node) in agents and is_ready(node):
-            with contextlib.suppress(FleetError):
-                driver = agent.ask(cluster.client, agents[name_of(node)], "gpus", {"timeout": 20})["driver_version"]
-        return {"image": labels_of(node).get(IMAGE), "driver": driver}
-
-    nodes = nodes_of(cluster.client, azure_name(pool))
-    return dict(zip(map(name_of, nodes), concurrently(read, nodes), strict=True))
-
-
 def _require_quota(cluster: Cluster, due: list[Work]) -> list[str]:
-    """Returns a warning where it cannot be read."""
+    """Refuses a surge or a canary that the quota has no room for. Returns a warning where it cannot be read."""
     # A lower count and a new taint replace no node.
-    surging = [
-        work
-        for work in due
-        if work.image or pool_plan.make(work.current, wish_of(work.pool), (pool_plan.EVICT,)).deferred
-    ]
+    surging = [work for work in due if work.image or work.plan([pool_plan.EVICT]).deferred]
     if not surging:
         return []
     try:
@@ -100,42 +125,45 @@ def _require_quota(cluster: Cluster, due: list[Work]) -> list[str]:
             raise
         return [f"The quota for surge nodes was not checked. {error}"]
     for work in surging:
-        pool = {**work.current, **(pool_plan.make(work.current, wish_of(work.pool), pool_plan.DISRUPTIONS).body or {})}
+        pool = {**work.current, **(work.plan(pool_plan.DISRUPTIONS).body or {})}
         freed = len(cluster.canaries_of(azure_name(work.pool)))
         room.require(pool, quota.surge_nodes(pool) - freed, "the surge", "set max_unavailable: 1 instead of max_surge")
-        room.require(pool, work.wants_canary - freed, "the canary", "set canary: false")
+        room.require(pool, int(work.wants_canary) - freed, "the canary", "set canary: false")
     return []
 
 
-def _obstacle(turn: Gate) -> Answer | None:
-    """What shows before anything is cordoned or billed."""
+def _blocker(turn: Gate) -> Answer | None:
+    """Why the pool must be left as it is, as far as that shows before anything is cordoned or billed."""
     nodes, settings = turn.read_nodes(), turn.fleet.upgrade
     if answer := turn.interruption(nodes):
         return answer
-    stakes = turn.stakes(nodes, settings.evict)
-    if stakes.refusal:
-        return None if settings.wait_for_jobs else stakes.refusal
-    stakes.require_evictable(turn.pool)
+    evictions = turn.evictions(nodes, settings.evict)
+    if evictions.refusal:
+        return None if settings.wait_for_jobs else evictions.refusal
+    evictions.require_evictable(turn.pool)
     return None
 
 
-def plan(cluster: Cluster) -> Json:
+def plan(cluster: Cluster) -> UpgradePlan:
     cluster.check()
     due = list(filter(None, (_work(cluster, pool) for pool in cluster.in_reach())))
     warnings = _require_quota(cluster, due)
     if cluster.fleet.scope.limits_nodes and any(pool.is_made_in_azure for pool in cluster.fleet.pools):
         warnings.append("Azure upgrades whole pools, so a run with gpufleet_only_nodes leaves their images.")
-    lines = [
-        f"{work.pool.name}: {'; '.join(work.steps)}{'; a canary first' if work.wants_canary else ''}" for work in due
-    ]
-    return {"pools": [work.pool.name for work in due], "lines": lines, "started": clock.now(), "warnings": warnings}
-
-
-def _change(cluster: Cluster, work: Work, wish: Wish) -> None:
-    arm, name = cluster.arm, azure_name(work.pool)
-    current = pools.require_sound(
-        pools.converge(arm, wish, lambda __: pool_plan.DISRUPTIONS, pools.patience(arm, work.current))[0], name
+    return UpgradePlan(
+        pools=[work.pool.name for work in due],
+        lines=[work.line for work in due],
+        started=clock.now(),
+        warnings=warnings,
     )
+
+
+def _change(cluster: Cluster, work: Work, desired: DesiredPool) -> None:
+    arm, name = cluster.arm, azure_name(work.pool)
+    changed, __ = pools.converge(
+        arm, desired, lambda __: pool_plan.DISRUPTIONS, pools.reimage_timeout(arm, work.current)
+    )
+    current = pools.require_healthy(changed, name)
     # Another OS has another image.
     if work.image and images.is_behind(images.of_pool(current), latest := pools.latest_image(arm, name)):
         pools.upgrade_image(arm, current, latest)
@@ -150,24 +178,24 @@ def _await_service(cluster: Cluster, pool: Pool, node: str) -> None:
             raise
 
 
-def _replace_nodes(cluster: Cluster, work: Work, turn: Gate) -> str | None:
-    """Returns what is wrong with the new nodes, if anything."""
-    client, name, wish = cluster.client, azure_name(work.pool), wish_of(work.pool)
+def _change_while_closed(cluster: Cluster, work: Work, desired: DesiredPool) -> None:
+    """Makes the change under a taint that keeps new pods off the pool, since Azure would evict them."""
     try:
-        _change(
-            cluster,
-            work,
-            wish if cluster.fleet.upgrade.evict else replace(wish, taints=[*(wish.taints or []), gate.CLOSED]),
-        )
+        _change(cluster, work, replace(desired, taints=[*(desired.taints or []), gate.CLOSED]))
     except FleetError as error:
-        advice = (
-            ""
-            if cluster.fleet.upgrade.evict
-            else " The pool may take no new pod until the upgrade playbook has run again."
-        )
-        raise FleetError(f"{error}{advice}") from None
+        raise FleetError(f"{error} The pool may take no new pod until the upgrade playbook has run again.") from None
+
+
+def _replace_nodes(cluster: Cluster, work: Work, turn: Gate) -> str | None:
+    """Has Azure replace the nodes, and opens the pool again. Returns what is wrong with the new nodes, if anything."""
+    client, name, desired = cluster.client, azure_name(work.pool), wish_of(work.pool)
+    if cluster.fleet.upgrade.evict:
+        _change(cluster, work, desired)
+    else:
+        _change_while_closed(cluster, work, desired)
     turn.lift()
-    current = pools.require_sound(pools.converge(cluster.arm, wish, lambda __: ())[0], name)
+    reopened, __ = pools.converge(cluster.arm, desired, lambda __: ())
+    current = pools.require_healthy(reopened, name)
     try:
         if late := await_nodes(cluster, name, current, work.pool.selector):
             return late[0]
@@ -178,40 +206,35 @@ def _replace_nodes(cluster: Cluster, work: Work, turn: Gate) -> str | None:
     return None
 
 
-def _sides(found: Json, part: str) -> str:
-    return ", ".join(sorted({entry[part] or "unknown" for entry in found.values()})) or "no nodes"
-
-
-def _note_previous(cluster: Cluster, pool: Pool, before: Json) -> None:
-    """On the new nodes, for the report."""
-    noted = write_record({part: _sides(before, part) for part in ("image", "driver")})
-    each_node(
-        cluster.client,
-        nodes_of(cluster.client, azure_name(pool)),
-        lambda __: {"metadata": {"annotations": {PREVIOUS_IMAGE: noted}}},
+def _outcome(pool: str, outcome: Outcome, text: str) -> UpgradeResult:
+    return UpgradeResult(
+        changed=outcome in ("done", "failed"),
+        upgrade=PoolOutcome(pool=pool, outcome=outcome, line=f"{pool} {outcome}: {text}"),
     )
 
 
-def _outcome(pool: str, outcome: str, text: str, **more: object) -> Json:
-    return {
-        "changed": outcome in ("done", "failed"),
-        "upgrade": {"pool": pool, "outcome": outcome, "line": f"{pool} {outcome}: {text}", **more},
-    }
+def _clear_leftovers(cluster: Cluster, work: Work, turn: Gate) -> list[str]:
+    """Removes an earlier run's cordons, canaries and taint. Returns warnings."""
+    turn.lift()
+    warnings = []
+    for leftover in cluster.canaries_of(azure_name(work.pool)):
+        warnings += canary.remove(cluster, leftover)
+    if work.leftovers:
+        pools.converge(cluster.arm, wish_of(work.pool), lambda __: (), pools.reimage_timeout(cluster.arm, work.current))
+    return warnings
 
 
-def _upgrade(cluster: Cluster, work: Work, turn: Gate, warnings: list[str], check_mode: bool) -> Json:
-    name, disrupts = work.pool.name, bool(work.image or work.changes)
+def _upgrade(cluster: Cluster, work: Work, turn: Gate, warnings: list[str], check_mode: bool) -> UpgradeResult:
+    """Upgrades one pool, and adds to `warnings`."""
+    name = work.pool.name
     if not check_mode:
-        turn.lift()
-        for leftover in cluster.canaries_of(azure_name(work.pool)):
-            warnings += canary.remove(cluster, leftover)
-        if work.leftovers:
-            pools.converge(cluster.arm, wish_of(work.pool), lambda __: (), pools.patience(cluster.arm, work.current))
-    if disrupts and (answer := _obstacle(turn)):
+        warnings += _clear_leftovers(cluster, work, turn)
+    if work.disrupts and (answer := _blocker(turn)):
         return _outcome(name, *answer)
-    if check_mode or not disrupts:
+    if check_mode or not work.disrupts:
         return _outcome(name, "done", "; ".join(work.steps))
-    before = versions(cluster, work.pool)
+
+    before = node_versions.read(cluster, work.pool)
     if work.image and work.wants_canary:
         warnings += canary.prove(cluster, work.pool, work.current, work.image)
     if answer := turn.close():
@@ -219,20 +242,16 @@ def _upgrade(cluster: Cluster, work: Work, turn: Gate, warnings: list[str], chec
     failure = _replace_nodes(cluster, work, turn)
     if failure:
         turn.halt()
-    after = versions(cluster, work.pool)
-    if _sides(before, "image") != _sides(after, "image"):
-        _note_previous(cluster, work.pool, before)
-    moves = [f"{part} {_sides(before, part)} -> {_sides(after, part)}" for part in ("image", "driver")]
-    return _outcome(
-        name,
-        "failed" if failure else "done",
-        "; ".join([*work.changes, *moves, *filter(None, [failure])]),
-        before=before,
-        after=after,
-    )
+    after = node_versions.read(cluster, work.pool)
+    node_versions.note_previous(cluster, work.pool, before, after)
+
+    done = "; ".join([*work.changes, *node_versions.changes(before, after)])
+    result = _outcome(name, "failed", f"{done}; {failure}") if failure else _outcome(name, "done", done)
+    result["upgrade"].update({"before": before, "after": after})
+    return result
 
 
-def _take_turn(cluster: Cluster, pool: Pool, turn: Gate, check_mode: bool) -> Json:
+def _take_turn(cluster: Cluster, pool: Pool, turn: Gate, check_mode: bool) -> UpgradeResult:
     # Another run may have changed the pool while this one waited.
     cluster = replace(cluster, pools=pools.by_name(cluster.arm))
     work = _work(cluster, pool)
@@ -242,7 +261,7 @@ def _take_turn(cluster: Cluster, pool: Pool, turn: Gate, check_mode: bool) -> Js
     return {**_upgrade(cluster, work, turn, warnings, check_mode), "warnings": warnings}
 
 
-def carry_out(cluster: Cluster, name: str, started: float, check_mode: bool) -> Json:
+def carry_out(cluster: Cluster, name: str, started: float, check_mode: bool) -> UpgradeResult:
     client, stop_after = cluster.client, cluster.fleet.upgrade.stop_after
     if stop_after is not None and clock.now() > started + stop_after:
         return _outcome(name, "skipped", "gpufleet_upgrade_stop_after has passed")

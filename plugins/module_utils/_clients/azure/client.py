@@ -13,6 +13,7 @@ from urllib.parse import quote, urlencode, urlsplit
 from ..._base import replies
 from ..._base.errors import FleetError
 from ..._base.types import Json
+from ..._description.aks_sign_in import AksTarget
 from . import sign_in
 from .errors import AzureError, explain, one_line
 
@@ -37,7 +38,7 @@ class Resource(NamedTuple):
 
 
 class StillRunning(FleetError):
-    """Azure goes on without us."""
+    """The wait has timed out, and the operation goes on in Azure."""
 
 
 def state_of(item: Json) -> str:
@@ -55,14 +56,22 @@ def _retry_after(headers: Mapping[str, str]) -> int:
     return int(headers["Retry-After"]) if headers.get("Retry-After", "").isdigit() else 0
 
 
+def _host(url: str) -> str:
+    return urlsplit(url).netloc.lower().removesuffix(":443")
+
+
 class Arm:
-    def __init__(self, target: Json) -> None:
-        """`target` is from `sign_in.parse`."""
+    """A signed-in client of Azure Resource Manager, for one AKS cluster."""
+
+    def __init__(self, target: AksTarget) -> None:
         self.sign_in = sign_in.resolve(target, os.environ)
         self.timeout: float = target["timeout"]
         self.subscription = f"/subscriptions/{self.sign_in.subscription_id}"
-        path = f"{self.subscription}/resourceGroups/{quote(target['resource_group'])}/providers/Microsoft.ContainerService/managedClusters/{target['cluster']}"
-        self.cluster = Resource(f"The cluster {target['resource_group']}/{target['cluster']}", path)
+        group, name = target["resource_group"], target["cluster"]
+        providers = f"{self.subscription}/resourceGroups/{quote(group)}/providers"
+        self.cluster = Resource(
+            f"The cluster {group}/{name}", f"{providers}/Microsoft.ContainerService/managedClusters/{name}"
+        )
         # The libraries log whole addresses.
         for name in ("azure", "msal", "urllib3"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
@@ -90,7 +99,8 @@ class Arm:
         return Resource(title, f"{self.cluster.path}/{path}", api_version)
 
     def _url(self, resource: Resource, action: str = "", **query: str) -> str:
-        return f"{self.sign_in.endpoint}{resource.path}{action}?{urlencode({'api-version': resource.api_version, **query}, quote_via=quote)}"
+        parameters = urlencode({"api-version": resource.api_version, **query}, quote_via=quote)
+        return f"{self.sign_in.endpoint}{resource.path}{action}?{parameters}"
 
     def _send(
         self, title: str, method: str, url: str, body: Json | None = None, headers: dict[str, str] | None = None
@@ -100,21 +110,18 @@ class Arm:
         from azure.core.rest import HttpRequest
 
         # The token goes with every request.
-        if urlsplit(url).netloc.lower().removesuffix(":443") != urlsplit(
-            self.sign_in.endpoint
-        ).netloc.lower().removesuffix(":443"):
+        if _host(url) != _host(self.sign_in.endpoint):
             raise FleetError(
-                f"{title}: Azure's reply points to {urlsplit(url).hostname}, which is not the endpoint. It was not"
-                " followed."
+                f"{title}: Azure's reply points to {urlsplit(url).hostname}, which is not the endpoint."
+                " It was not followed."
             )
         try:
             request = HttpRequest(method, url, json=body, headers={"Accept": "application/json", **(headers or {})})
             response = self._pipeline.send_request(request, stream=True)
             content = replies.join(response.iter_bytes(), replies.AZURE, f"{title}: Azure's reply")
         except (ClientAuthenticationError, OSError, ValueError) as error:
-            reason = one_line(
-                str(error).replace(self.sign_in.client_secret or "\0", "(hidden)").partition("Trace ID")[0]
-            )
+            without_secret = str(error).replace(self.sign_in.client_secret or "\0", "(hidden)")
+            reason = one_line(without_secret.partition("Trace ID")[0])
             raise FleetError(f"The Azure sign-in {self.sign_in.auth} failed: {reason}.") from None
         except LibraryError as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
@@ -134,7 +141,7 @@ class Arm:
         return reply, response.headers
 
     def _pauses(self, title: str, longest: float, seconds: float | None = None) -> Iterator[Callable[[float], None]]:
-        """Each round may ask for a longer pause before the next."""
+        """Rounds with growing pauses, until the timeout. Each yields a function with which to ask for a longer one."""
         allowed = self.timeout if seconds is None else seconds
         deadline, pause = time.monotonic() + allowed, 0.5
         while True:
@@ -202,7 +209,10 @@ class Arm:
     def converge(
         self, resource: Resource, decide: Callable[[Json | None], Write | None], seconds: float | None = None
     ) -> Json | None:
-        """Read, compare, write, and wait. Every try reads and decides anew, so that nothing stale is sent. Returns the resource afterwards."""
+        """Read, compare, write, and wait. Returns the resource afterwards.
+
+        Every try reads and decides anew, so that nothing stale is sent.
+        """
         failures = 0
         for pause in self._pauses(resource.title, LONGEST_PAUSE, seconds):
             current = self.settled(resource, seconds)

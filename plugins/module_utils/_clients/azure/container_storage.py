@@ -6,11 +6,11 @@ import json
 
 from ..._base.errors import FleetError
 from ..._base.text import listed
-from ..._base.types import Json
+from ..._base.types import Diff, Json, ModuleResult
 from ..._model.azure import identity
 from ..._model.kube import documents
 from ..._model.kube.objects import annotations_of, is_ours, labels_of, name_of, selects_node
-from ..._model.names import SYSTEM_NAMESPACE
+from ..._model.names import POOL, SYSTEM_NAMESPACE
 from ..kube import apply
 from ..kube.client import NODES, Client
 from . import pool_plan, pools
@@ -42,34 +42,28 @@ def classes(client: Client) -> list[Json]:
     return [item for item in client.all_of("storage.k8s.io/v1", "StorageClass") if item["provisioner"] == DRIVER]
 
 
+def _we_installed_it(every_class: list[Json]) -> bool:
+    return any(is_ours(item) and INSTALLED in annotations_of(item) for item in every_class)
+
+
 def is_set_from_here(item: Json, every_class: list[Json]) -> bool:
-    """The extension brings the class local-csi, which would reach every node."""
-    return is_ours(item) or (
-        name_of(item) == "local-csi"
-        and any(is_ours(other) and INSTALLED in annotations_of(other) for other in every_class)
-    )
+    """Whether we set the class's affinity: it is ours, or local-csi of an extension that we installed."""
+    return is_ours(item) or (name_of(item) == "local-csi" and _we_installed_it(every_class))
 
 
 def _limit_its_own_class(client: Client, names: list[str], check_mode: bool) -> bool:
-    found = classes(client)
-    loose = [
-        item
-        for item in found
-        if is_set_from_here(item, found)
-        and not is_ours(item)
-        and annotations_of(item).get(AFFINITY) != _affinity(names)
-    ]
-    for item in () if check_mode else loose:
-        client.request(
-            "PATCH",
-            client.path_of(item),
-            {"metadata": {"annotations": {AFFINITY: _affinity(names)}}},
-            kind="application/merge-patch+json",
-        )
+    """Keeps the extension's class local-csi to the pools too, or it would take every node. True for a change."""
+    found, affinity = classes(client), _affinity(names)
+    brought = [item for item in found if is_set_from_here(item, found) and not is_ours(item)]
+    loose = [item for item in brought if annotations_of(item).get(AFFINITY) != affinity]
+    if not check_mode:
+        patch = {"metadata": {"annotations": {AFFINITY: affinity}}}
+        for item in loose:
+            client.request("PATCH", client.path_of(item), patch, kind="application/merge-patch+json")
     return bool(loose)
 
 
-def reaches(storage_class: Json, labels: dict[str, str]) -> bool:
+def allows_node(storage_class: Json, labels: dict[str, str]) -> bool:
     """Whether it lets the driver run on a node with these labels. What cannot be read counts as no limit."""
     import yaml
 
@@ -78,6 +72,9 @@ def reaches(storage_class: Json, labels: dict[str, str]) -> bool:
         return selects_node({"affinity": {"nodeAffinity": affinity}}, {"metadata": {"name": "", "labels": labels}})
     except (yaml.YAMLError, AttributeError, KeyError, TypeError):
         return True
+
+
+reaches = allows_node
 
 
 def _affinity(names: list[str]) -> str:
@@ -101,21 +98,19 @@ def _storage_class(name: str, names: list[str], installed: bool) -> Json:
 
 
 def _extension(arm: Arm) -> tuple[Resource, Json | None]:
-    """Someone may have installed it under another name."""
+    """Where the extension is or would be, and what is there. It may be installed under any name."""
     by_type = {
         item["properties"]["extensionType"].lower(): item
         for item in arm.each(arm.child(arm.cluster.title, EXTENSIONS, API_VERSION))
     }
     if OLD_TYPE in by_type:
         raise FleetError(
-            f"{arm.cluster.title} has version 1 of Azure Container Storage, and version 2 cannot run beside it. Remove"
-            " it first."
+            f"{arm.cluster.title} has version 1 of Azure Container Storage, and version 2 cannot run beside it."
+            " Remove it first."
         )
     found = by_type.get(TYPE)
-    return (
-        arm.child("Azure Container Storage", f"{EXTENSIONS}/{found['name'] if found else 'acstor'}", API_VERSION),
-        found,
-    )
+    name = found["name"] if found else "acstor"
+    return arm.child("Azure Container Storage", f"{EXTENSIONS}/{name}", API_VERSION), found
 
 
 def _write(current: Json | None) -> Write | None:
@@ -127,29 +122,32 @@ def _write(current: Json | None) -> Write | None:
     return Write("PATCH", {"properties": {"configurationSettings": {**settings, ENABLED: "True"}}})
 
 
+def _fleet_pools_in(client: Client, name: str, pool: Json) -> set[str]:
+    """The fleet's pools that an AKS pool's definition or one of its nodes names."""
+    defined = pool.get("properties", {}).get("nodeLabels") or {}
+    on_nodes = map(labels_of, client.each(NODES, f"{identity.AGENT_POOL}={name}"))
+    return {labels[POOL] for labels in (defined, *on_nodes) if POOL in labels}
+
+
 def _refuse_local_caches(client: Client, found: dict[str, Json], names: list[str]) -> None:
-    """The agent formats a new node's disks while the pool's cache is in this ConfigMap."""
     for name in names:
-        labelled = (labels_of(node) for node in client.each(NODES, f"{identity.AGENT_POOL}={name}"))
-        for pool in {
-            labels.get("gpufleet/pool")
-            for labels in (found.get(name, {}).get("properties", {}).get("nodeLabels") or {}, *labelled)
-        } - {None}:
+        for pool in _fleet_pools_in(client, name, found.get(name, {})):
+            # The agent formats a new node's disks while this ConfigMap exists.
             if client.get(f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/configmaps/nvme-cache-{pool}"):
                 raise FleetError(
-                    f"Pool {pool} has a local cache on the same disks. Remove it first: run site with the backend local"
-                    " and state: absent."
+                    f"Pool {pool} has a local cache on the same disks."
+                    " Remove it first: run site with the backend local and state: absent."
                 )
 
 
-def install(arm: Arm, client: Client, names: list[str], class_name: str, check_mode: bool) -> Json:
+def install(arm: Arm, client: Client, names: list[str], class_name: str, check_mode: bool) -> ModuleResult:
     found = pools.by_name(arm)
     if (missing := [name for name in names if name not in found]) and not check_mode:
         raise FleetError(f"{arm.cluster.title} has no pool {listed(missing)}. It has: {listed(found, 20)}.")
     _refuse_local_caches(client, found, names)
     resource, extension = _extension(arm)
     earlier = classes(client)
-    installed = not extension or any(is_ours(item) and INSTALLED in annotations_of(item) for item in earlier)
+    installed = not extension or _we_installed_it(earlier)
     items = documents.prepare(_storage_class(class_name, names, installed), SCOPE)
     changes, write = apply.plan(client, items, check_mode), _write(extension)
     if not check_mode:
@@ -161,28 +159,38 @@ def install(arm: Arm, client: Client, names: list[str], class_name: str, check_m
                 "Azure Container Storage did not start. Look at the cluster's extensions in Azure, and run again."
             )
     limited = _limit_its_own_class(client, names, check_mode)
-    of_extension = [{"before": "", "after": "Azure Container Storage, with its local NVMe driver\n"}] if write else []
-    return {
-        "changed": bool(changes or write or limited),
-        "diff": [*(documents.diff_of(change.before, change.after) for change in changes), *of_extension],
-    }
+    diff = [documents.diff_of(change.before, change.after) for change in changes]
+    if write:
+        diff.append(Diff(before="", after="Azure Container Storage, with its local NVMe driver\n"))
+    return {"changed": bool(changes or write or limited), "diff": diff}
+
+
+def _refuse_volumes(client: Client) -> None:
+    volumes = client.all_of("v1", "PersistentVolume")
+    if names := [name_of(item) for item in volumes if item["spec"].get("csi", {}).get("driver") == DRIVER]:
+        raise FleetError(
+            f"Azure Container Storage still has the volumes {listed(names)}. Delete their pods and claims first."
+        )
+
+
+def _uninstall(arm: Arm, client: Client, check_mode: bool) -> bool:
+    """Whether the extension was there. It is refused while the extension has volumes."""
+    resource, extension = _extension(arm)
+    if not extension:
+        return False
+    _refuse_volumes(client)
+    if not check_mode:
+        arm.converge(resource, lambda current: Write("DELETE") if current else None)
+    return True
 
 
 def remove(arm: Arm, client: Client, check_mode: bool) -> list[str]:
-    """Returns what goes. An extension that someone else installed stays, and so does one that still has volumes."""
+    """Removes our classes, and the extension if we installed it. Returns what goes."""
     ours = [item for item in classes(client) if is_ours(item)]
-    resource, extension = _extension(arm) if any(INSTALLED in annotations_of(item) for item in ours) else (None, None)
-    if resource and extension:
-        if volumes := [
-            name_of(item)
-            for item in client.all_of("v1", "PersistentVolume")
-            if item["spec"].get("csi", {}).get("driver") == DRIVER
-        ]:
-            raise FleetError(
-                f"Azure Container Storage still has the volumes {listed(volumes)}. Delete their pods and claims first."
-            )
-        if not check_mode:
-            arm.converge(resource, lambda current: Write("DELETE") if current else None)
-    for item in () if check_mode else ours:
-        client.delete(client.path_of(item))
-    return [*(["Azure Container Storage"] if extension else []), *map(documents.title, ours)]
+    removed = []
+    if _we_installed_it(ours) and _uninstall(arm, client, check_mode):
+        removed.append("Azure Container Storage")
+    if not check_mode:
+        for item in ours:
+            client.delete(client.path_of(item))
+    return [*removed, *map(documents.title, ours)]

@@ -37,35 +37,39 @@ TRANSIENT = (0, 408, 429, 500, 502, 503, 504)
 
 
 def one_line(text: object) -> str:
-    """An operation's address is signed in its query."""
+    """The text on one line, without the queries of URLs: an operation's address is signed in its query."""
     return " ".join(re.sub(r"\?\S*=\S*", "", str(text)).split())[:400].rstrip(".")
 
 
 def _causes(body: object) -> Iterator[Json]:
-    """AKS's own body is flat, the gateway's is wrapped, and either may hold the true cause in its details."""
-    if isinstance(body, dict):
-        if body.get("code") not in (None, "Unspecified"):
-            yield body
-        for inner in (body.get("error"), *(body["details"] if isinstance(body.get("details"), list) else ())):
-            yield from _causes(inner)
+    """Each error in a body. AKS's own is flat, the gateway's is wrapped, and either may have more in its details."""
+    if not isinstance(body, dict):
+        return
+    if body.get("code") not in (None, "Unspecified"):
+        yield body
+    details = body["details"] if isinstance(body.get("details"), list) else []
+    for inner in (body.get("error"), *details):
+        yield from _causes(inner)
+
+
+def _cause_and_fix(causes: list[Json]) -> tuple[Json, str]:
+    for pattern, fix in FIXES:
+        for cause in causes:
+            if re.search(pattern, f"{cause['code']} {cause.get('subcode')} {cause.get('message')}"):
+                return cause, fix
+    return (causes[0] if causes else {}), ""
 
 
 def explain(body: object) -> str:
-    causes = list(_causes(body))
-    known = (
-        (cause, fix)
-        for pattern, fix in FIXES
-        for cause in causes
-        if re.search(pattern, f"{cause['code']} {cause.get('subcode')} {cause.get('message')}")
-    )
-    cause, fix = next(known, (causes[0] if causes else {}, ""))
+    cause, fix = _cause_and_fix(list(_causes(body)))
     message = one_line(cause.get("message") or "Azure gives no reason")
+    without_referral = re.split(r"[.] (?:If you|For more)", message)[0]
     code = f" ({cause['code']})" if cause else ""
-    return f"{re.split(r'[.] (?:If you|For more)', message)[0]}{code}. {fix}".strip()
+    return f"{without_referral}{code}. {fix}".strip()
 
 
 class AzureError(FleetError):
-    """The status is 0 where no answer came."""
+    """A failed request to Azure. The status is 0 where no answer came."""
 
     def __init__(self, text: str, status: int, body: object = None, retry_after: float = 0) -> None:
         super().__init__(text)
@@ -75,9 +79,9 @@ class AzureError(FleetError):
     @property
     def is_contention(self) -> bool:
         """Another writer came first, or Azure asks for a pause."""
-        return self.status in (412, 429) or (
-            self.status in (400, 409) and bool(re.search(r"EtagMismatch|in.progress", self.said, re.IGNORECASE))
-        )
+        if self.status in (400, 409):
+            return bool(re.search(r"EtagMismatch|in.progress", self.said, re.IGNORECASE))
+        return self.status in (412, 429)
 
     @property
     def is_transient(self) -> bool:

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import base64
 import json
+from itertools import pairwise
 
 from ..._base.types import Json
+from ..._description.aks import KubeconfigRole
+from ..._description.aks_sign_in import Auth
 from .client import Arm
 from .sign_in import SignIn
 
-LOGINS = {
+# kubelogin's name for each sign-in.
+LOGINS: dict[Auth, str] = {
     "service_principal": "spn",
     "workload_identity": "workloadidentity",
     "managed_identity": "msi",
@@ -18,34 +22,33 @@ LOGINS = {
 
 
 def unattended(plugin: Json, chosen: SignIn) -> Json:
-    """Azure's entry for kubelogin asks a person for a device code. This one signs in as the run does."""
-    given = dict(zip(plugin["args"], plugin["args"][1:], strict=False))
+    """The entry for kubelogin, changed to sign in as the run does. Azure's own asks a person for a device code."""
+    given = dict(pairwise(plugin["args"]))
     flags = {
         "--login": LOGINS[chosen.auth],
         "--server-id": given["--server-id"],
         "--environment": given.get("--environment"),
-        "--tenant-id": chosen.tenant_id if chosen.auth != "cli" else None,
-        "--client-id": chosen.client_id if chosen.auth != "cli" else None,
     }
-    secret = (
-        [{"name": "AZURE_CLIENT_SECRET", "value": chosen.client_secret}]
-        if chosen.auth == "service_principal" and chosen.client_secret
-        else []
-    )
-    return {
-        **plugin,
-        "args": ["get-token", *(word for pair in flags.items() if pair[1] for word in pair)],
-        "env": secret,
-    }
+    if chosen.auth != "cli":
+        flags |= {"--tenant-id": chosen.tenant_id, "--client-id": chosen.client_id}
+    arguments = ["get-token"]
+    for flag, value in flags.items():
+        if value:
+            arguments += [flag, value]
+    environment = []
+    if chosen.auth == "service_principal" and chosen.client_secret:
+        environment.append({"name": "AZURE_CLIENT_SECRET", "value": chosen.client_secret})
+    return {**plugin, "args": arguments, "env": environment}
 
 
-def fetch(arm: Arm, role: str) -> str:
+def fetch(arm: Arm, role: KubeconfigRole) -> str:
     import yaml
 
-    action, query = (
-        ("/listClusterAdminCredential", {}) if role == "admin" else ("/listClusterUserCredential", {"format": "exec"})
-    )
-    config = yaml.safe_load(base64.b64decode(arm.ask(arm.cluster, action, "POST", **query)["kubeconfigs"][0]["value"]))
+    if role == "admin":
+        reply = arm.ask(arm.cluster, "/listClusterAdminCredential", "POST")
+    else:
+        reply = arm.ask(arm.cluster, "/listClusterUserCredential", "POST", format="exec")
+    config = yaml.safe_load(base64.b64decode(reply["kubeconfigs"][0]["value"]))
     for user in (entry["user"] for entry in config["users"]):
         if "--server-id" in (user.get("exec") or {}).get("args", []):
             user["exec"] = unattended(user["exec"], arm.sign_in)

@@ -11,6 +11,7 @@ from .client import Arm, Resource
 from .pool_plan import value_at
 
 TITLE = "The subscription's quota"
+DEFAULT_SURGE = "10%"
 
 
 def is_spot(pool: Json) -> bool:
@@ -18,17 +19,22 @@ def is_spot(pool: Json) -> bool:
 
 
 def surge_nodes(pool: Json) -> int:
+    """How many nodes Azure adds while it upgrades the pool."""
+    if is_spot(pool):
+        return 0
     properties = pool["properties"]
-    count = properties.get("count") or 0
-    surge = str(value_at(properties, SURGE) or ("10%" if is_zero(value_at(properties, UNAVAILABLE) or 0) else 0))
-    return (
-        0
-        if is_spot(pool)
-        else min(count, math.ceil(count * int(surge[:-1]) / 100) if surge.endswith("%") else int(surge))
-    )
+    count: int = properties.get("count") or 0
+    surge = value_at(properties, SURGE)
+    if not surge:
+        surge = DEFAULT_SURGE if is_zero(value_at(properties, UNAVAILABLE) or 0) else 0
+    if str(surge).endswith("%"):
+        return min(count, math.ceil(count * int(str(surge)[:-1]) / 100))
+    return min(count, int(str(surge)))
 
 
 class Quota:
+    """The subscription's free vCPUs in one region."""
+
     def __init__(self, arm: Arm, location: str) -> None:
         compute = f"{arm.subscription}/providers/Microsoft.Compute"
         offered = arm.each(Resource(TITLE, f"{compute}/skus", "2021-07-01"), **{"$filter": f"location eq '{location}'"})
@@ -43,8 +49,11 @@ class Quota:
         size = self.sizes.get(pool["properties"]["vmSize"].lower())
         if not size:
             return
-        needed = nodes * next((int(entry["value"]) for entry in size["capabilities"] if entry["name"] == "vCPUs"), 0)
-        for name in ("lowPriorityCores",) if is_spot(pool) else (size["family"], "cores"):
-            if needed > 0 and needed > (free := self.free.get(name.lower(), needed)):
+        per_node = next((int(entry["value"]) for entry in size["capabilities"] if entry["name"] == "vCPUs"), 0)
+        needed = nodes * per_node
+        quotas = ["lowPriorityCores"] if is_spot(pool) else [size["family"], "cores"]
+        for name in quotas:
+            free = self.free.get(name.lower(), needed)
+            if needed > 0 and needed > free:
                 shortage = f"{purpose} takes {needed} vCPUs, and the quota {name} in {self.location} has {free} left"
                 raise FleetError(f"Pool {pool['name']}: {shortage}. Ask Azure for more, or {fix}.")

@@ -9,10 +9,10 @@ from typing import Any
 from ..._base import user_files, values
 from ..._base.errors import FleetError
 from ..._base.types import Json
-from ..._description.aks_sign_in import AUTHS, https_url
+from ..._description.aks_sign_in import AUTHS, AksTarget, Auth, https_url
 
 # The SDK's names, and then AWX's.
-VARIABLES = {
+VARIABLES: dict[str, tuple[str, ...]] = {
     "subscription_id": ("AZURE_SUBSCRIPTION_ID",),
     "tenant_id": ("AZURE_TENANT_ID", "AZURE_TENANT"),
     "client_id": ("AZURE_CLIENT_ID",),
@@ -22,6 +22,7 @@ VARIABLES = {
     "cloud": ("AZURE_CLOUD_ENVIRONMENT",),
     "authority": ("AZURE_AUTHORITY_HOST",),
 }
+# Each cloud's endpoint and authority.
 CLOUDS = {
     "azurecloud": ("https://management.azure.com", "https://login.microsoftonline.com"),
     "azurechinacloud": ("https://management.chinacloudapi.cn", "https://login.chinacloudapi.cn"),
@@ -35,7 +36,9 @@ class NotSetUp(FleetError):
 
 @dataclass(frozen=True)
 class SignIn:
-    auth: str
+    """A complete sign-in, from the description and the environment."""
+
+    auth: Auth
     subscription_id: str
     endpoint: str
     authority: str
@@ -47,56 +50,77 @@ class SignIn:
     client_secret: str | None = field(repr=False)
 
 
-def _addresses(found: Json) -> tuple[str, str]:
-    cloud = found["cloud"] or "AzureCloud"
-    endpoint = found["endpoint"] or (cloud if "://" in cloud else None)
-    if endpoint and not found["authority"]:
-        raise FleetError(f"The endpoint {endpoint} needs its sign-in address. Set authority or AZURE_AUTHORITY_HOST.")
-    usual = (endpoint, "") if endpoint else CLOUDS[values.one_of(*CLOUDS)(cloud, "cloud")]
-    authority = found["authority"] or usual[1]
-    return https_url(usual[0], "endpoint").rstrip("/"), https_url(
-        authority if "://" in authority else f"https://{authority}", "authority"
-    ).rstrip("/")
-
-
-def resolve(target: Json, environment: Mapping[str, str]) -> SignIn:
-    found = {
-        **target,
-        **{
-            key: target.get(key) or next(filter(None, (environment.get(name, "").strip() for name in names)), None)
-            for key, names in VARIABLES.items()
-        },
+def _with_environment(target: AksTarget, environment: Mapping[str, str]) -> dict[str, str | None]:
+    """Each setting in VARIABLES: as it is described, or else from the first of its variables that is set."""
+    described = {
+        "subscription_id": target.get("subscription_id"),
+        "tenant_id": target.get("tenant_id"),
+        "client_id": target.get("client_id"),
+        "client_secret": target.get("client_secret"),
+        "cloud": target.get("cloud"),
+        "authority": target.get("authority"),
     }
-    auth = found["auth"] or (
-        "service_principal"
-        if found["client_secret"] or found["certificate"]
-        else "workload_identity"
-        if found["token_file"]
-        else None
+    found = {}
+    for key, names in VARIABLES.items():
+        candidates = [described.get(key), *(environment.get(name, "").strip() for name in names)]
+        found[key] = next(filter(None, candidates), None)
+    return found
+
+
+def _implied_auth(found: Mapping[str, str | None]) -> Auth:
+    if found["client_secret"] or found["certificate"]:
+        return "service_principal"
+    if found["token_file"]:
+        return "workload_identity"
+    raise NotSetUp(
+        "No Azure sign-in is chosen."
+        f" Set a service principal's AZURE_* variables, or auth (in gpufleet_aks) to one of: {', '.join(AUTHS)}."
     )
-    if not auth:
-        raise NotSetUp(
-            "No Azure sign-in is chosen. Set a service principal's AZURE_* variables, or auth (in gpufleet_aks) to one"
-            f" of: {', '.join(AUTHS)}."
-        )
-    needed = {
-        "service_principal": ("tenant_id", "client_id", "certificate" if found["certificate"] else "client_secret"),
-        "workload_identity": ("tenant_id", "client_id", "token_file"),
-    }
-    if missing := [VARIABLES[key][0] for key in ("subscription_id", *needed.get(auth, ())) if not found[key]]:
+
+
+def _require_complete(auth: Auth, found: Mapping[str, str | None]) -> None:
+    needed = ["subscription_id"]
+    if auth == "service_principal":
+        needed += ["tenant_id", "client_id", "certificate" if found["certificate"] else "client_secret"]
+    elif auth == "workload_identity":
+        needed += ["tenant_id", "client_id", "token_file"]
+    if missing := [VARIABLES[key][0] for key in needed if not found[key]]:
         raise NotSetUp(f"The Azure sign-in {auth} lacks {', '.join(missing)}. Set that in the environment.")
-    for key in ("ca_bundle", "certificate", "token_file"):
-        user_files.check_size(found[key], f"The Azure sign-in's {key}", user_files.CREDENTIALS)
-    endpoint, authority = _addresses(found)
-    rest = {
-        key: found[key] for key in ("ca_bundle", "tenant_id", "client_id", "certificate", "token_file", "client_secret")
-    }
+
+
+def _addresses(cloud: str, endpoint: str | None, authority: str | None) -> tuple[str, str]:
+    """The endpoint and the authority. `cloud` is a name, or itself an endpoint."""
+    if not endpoint and "://" in cloud:
+        endpoint = cloud
+    if not endpoint:
+        endpoint, usual_authority = CLOUDS[values.one_of(*CLOUDS)(cloud, "cloud")]
+        authority = authority or usual_authority
+    if not authority:
+        raise FleetError(f"The endpoint {endpoint} needs its sign-in address. Set authority or AZURE_AUTHORITY_HOST.")
+    if "://" not in authority:
+        authority = f"https://{authority}"
+    return https_url(endpoint, "endpoint").rstrip("/"), https_url(authority, "authority").rstrip("/")
+
+
+def resolve(target: AksTarget, environment: Mapping[str, str]) -> SignIn:
+    found = _with_environment(target, environment)
+    auth = target["auth"] or _implied_auth(found)
+    _require_complete(auth, found)
+    files = {"ca_bundle": target["ca_bundle"], "certificate": found["certificate"], "token_file": found["token_file"]}
+    for key, path in files.items():
+        user_files.check_size(path, f"The Azure sign-in's {key}", user_files.CREDENTIALS)
+    endpoint, authority = _addresses(found["cloud"] or "AzureCloud", target["endpoint"], found["authority"])
     return SignIn(
-        auth,
-        values.matching(r"[\w-]+", "a GUID")(found["subscription_id"], "subscription_id"),
-        endpoint,
-        authority,
-        **rest,
+        auth=auth,
+        subscription_id=values.matching(r"[\w-]+", "a GUID")(found["subscription_id"], "subscription_id"),
+        endpoint=endpoint,
+        authority=authority,
+        ca_bundle=target["ca_bundle"],
+        tenant_id=found["tenant_id"],
+        client_id=found["client_id"],
+        certificate=found["certificate"],
+        token_file=found["token_file"],
+        client_secret=found["client_secret"],
     )
 
 
@@ -105,21 +129,22 @@ def credential(chosen: SignIn) -> Any:
         from azure import identity
     except ImportError:
         raise NotSetUp(
-            "The controller's Python lacks azure-identity. Run pip install -r on the collection's"
-            " requirements-azure.txt."
+            "The controller's Python lacks azure-identity."
+            " Run pip install -r on the collection's requirements-azure.txt."
         ) from None
     if chosen.auth == "cli":
         return identity.AzureCliCredential(subscription=chosen.subscription_id, process_timeout=60)
     if chosen.auth == "managed_identity":
         return identity.ManagedIdentityCredential(client_id=chosen.client_id)
-    # Discovery would ask the public cloud about a private one.
     options: Json = {
+        "tenant_id": chosen.tenant_id,
+        "client_id": chosen.client_id,
         "authority": chosen.authority,
+        # Discovery would ask the public cloud about a private one.
         "disable_instance_discovery": True,
         "connection_verify": chosen.ca_bundle or True,
         "retry_total": 2,
     }
-    options |= {"tenant_id": chosen.tenant_id, "client_id": chosen.client_id}
     if chosen.auth == "workload_identity":
         return identity.WorkloadIdentityCredential(token_file_path=chosen.token_file, **options)
     if chosen.client_secret:
