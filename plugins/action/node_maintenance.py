@@ -7,7 +7,7 @@ import time
 import uuid
 
 from ..module_utils._base.polling import attempts
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import Json, ModuleResult, Params
 from ..plugin_utils import _keepers, _run_notes
 from ..plugin_utils._controller import ControllerAction
 
@@ -27,10 +27,19 @@ def _note_prediction(name: str, outcome: str) -> None:
         file.write(f"{outcome} {name}\n")
 
 
+def _await_predecessor(arguments: Params, seconds: float | str) -> bool:
+    """Whether the claim of the node that comes before this one has been answered, or never will be."""
+    predecessor = arguments.get("after")
+    if predecessor in (None, "", *arguments["lost"]):
+        return True
+    turn = [arguments.get("reason"), predecessor]
+    return any(_run_notes.recall("turn taken", turn) for __ in attempts(float(seconds), 0.2))
+
+
 class ActionModule(ControllerAction):
     takes_settings = True
 
-    def _step(self, arguments: Json, task_vars: Json) -> Json:
+    def _step(self, arguments: Params, task_vars: Json) -> ModuleResult:
         if not self._task.check_mode:
             return super().execute(arguments, task_vars)
         run = {**arguments["run"], "predicted": _predicted(), "ended_pods": _run_notes.ended_pods()}
@@ -40,24 +49,21 @@ class ActionModule(ControllerAction):
             _note_prediction(arguments.get("name", ""), str(outcome))
         return result
 
-    def _claim(self, arguments: Json, task_vars: Json) -> Json:
+    def _claim(self, arguments: Params, task_vars: Json) -> ModuleResult:
         # A claim returns now and then, to learn which hosts have left the play. Long runs ask more seldom.
         patience = arguments.get("timeout") or max(10, int(time.time() - arguments["run"]["started"]) // 4)
-        turn = [arguments.get("reason"), arguments.get("after")]
-        if arguments.get("after") not in (None, "", *arguments["lost"]) and not any(
-            _run_notes.recall("turn taken", turn) for __ in attempts(float(patience), 0.2)
-        ):
+        if not _await_predecessor(arguments, patience):
             return {"changed": False, "outcome": "waiting", "msg": f"it comes after {arguments['after']}"}
         result = self._step({**arguments, "timeout": patience}, task_vars)
         if result.get("outcome") == "go" and not self._task.check_mode:
-            environment: Json = {}
+            environment: dict[str, object] = {}
             self._compute_environment_string(environment)
             _keepers.start(arguments, environment)
         if result.get("outcome") != "waiting":
             _run_notes.keep("turn taken", [arguments.get("reason"), arguments.get("name")], True)
         return result
 
-    def execute(self, arguments: Json, task_vars: Json) -> Json:
+    def execute(self, arguments: Params, task_vars: Json) -> ModuleResult:
         run = _run_notes.keep("run", None, {"id": uuid.uuid4().hex[:12], "started": time.time()})
         # Ansible skips `rescue` for a host that is unreachable, so the others report it.
         lost = sorted(set(task_vars.get("ansible_play_hosts_all", [])) - set(task_vars.get("ansible_play_hosts", [])))

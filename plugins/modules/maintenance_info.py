@@ -18,7 +18,9 @@ extends_documentation_fragment:
   - gpufleet.cluster.internal
 options:
   nodes:
-    description: The nodes, by default all. Unfinished ones are added. Those outside C(gpufleet_only_pools) and C(gpufleet_only_nodes) are left out.
+    description:
+      The nodes, by default all. Unfinished ones are added.
+      Those outside C(gpufleet_only_pools) and C(gpufleet_only_nodes) are left out.
     type: list
     elements: str
   reason:
@@ -41,7 +43,8 @@ options:
     elements: str
     default: []
   ended_pods:
-    description: Set by the action plugin in check mode, to the pods that M(gpufleet.cluster.fleet_marks) would have ended.
+    description:
+      Set by the action plugin in check mode, to the pods that M(gpufleet.cluster.fleet_marks) would have ended.
     type: list
     elements: str
     default: []
@@ -62,7 +65,8 @@ order:
   elements: str
 nodes:
   description:
-    - For each node, its recorded C(phase), its C(pods) that must leave, how many of them are C(jobs), and their disruption C(budgets).
+    - For each node, its recorded C(phase), its C(pods) that must leave, how many of them are C(jobs),
+      and their disruption C(budgets).
     - Also its GPU C(processes) outside any pod, and the C(obstacle) for which it will be skipped.
   returned: success
   type: list
@@ -74,7 +78,7 @@ lines:
   elements: str
 """
 
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
 from ..module_utils._description import description
@@ -92,7 +96,7 @@ ARGUMENTS = {
 }
 
 
-def work(params: Json, _check_mode: bool) -> Json:
+def work(params: Params, _check_mode: bool) -> ModuleResult:
     fleet = description.parse(params["settings"])
     return order.plan(
         Client(params),

@@ -10,10 +10,13 @@ version_added: 0.1.0
 author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Take a node out of service, and give it back
 description:
-  - Each O(state) is one step of the procedure that the C(maintenance) role runs. The node's annotation C(gpufleet/maintenance) records the phase.
-  - O(state=released) first runs the node's checks, unless this run has just done so. It refuses a sick or held node, unless O(force) is set.
+  - Each O(state) is one step of the procedure that the C(maintenance) role runs.
+    The node's annotation C(gpufleet/maintenance) records the phase.
+  - O(state=released) first runs the node's checks, unless this run has just done so.
+    It refuses a sick or held node, unless O(force) is set.
   - A node that has left the cluster is no failure. Every step then frees its slot, and answers V(skipped).
-  - Check mode decides as a run would, the budget and the evictions included. It cannot predict the checks that follow a change.
+  - Check mode decides as a run would, the budget and the evictions included.
+    It cannot predict the checks that follow a change.
   - The variables C(gpufleet_upgrade_*) set the budget, the wait for jobs, and whether jobs are evicted.
 extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings]
 options:
@@ -46,12 +49,16 @@ options:
     default: false
     version_added: 0.2.0
   force:
-    description: Whether O(state=released) also gives back a node that is on hold or does not pass its checks. It warns of the findings.
+    description:
+      Whether O(state=released) also gives back a node that is on hold or does not pass its checks.
+      It warns of the findings.
     type: bool
     default: false
     version_added: 0.2.0
   revision:
-    description: What the work leads to, such as a version. A resumed run repeats a finished change only if this differs.
+    description:
+      What the work leads to, such as a version.
+      A resumed run repeats a finished change only if this differs.
     type: str
     default: ""
   drain:
@@ -66,7 +73,9 @@ options:
     type: bool
     default: true
   probe:
-    description: Whether O(state=verified) also runs CUDA in a pod. Once the node is paused, only a run that probes can resume it.
+    description:
+      Whether O(state=verified) also runs CUDA in a pod.
+      Once the node is paused, only a run that probes can resume it.
     type: bool
     default: false
   failure:
@@ -74,20 +83,27 @@ options:
     type: str
     default: no reason was given
   timeout:
-    description: The most seconds that the step waits. Defaults to C(gpufleet_rollout_timeout), and for a claim to a share of the run's age.
+    description:
+      The most seconds that the step waits.
+      Defaults to C(gpufleet_rollout_timeout), and for a claim to a share of the run's age.
     type: int
   after:
     description: A node that must have had its turn to claim first.
     type: str
   fail_at_exit:
     description:
-      - Whether a claimed node fails if the playbook exits before the node's turn is over, as on a parser error or an interrupt. The role sets it.
+      - Whether a claimed node fails if the playbook exits before the node's turn is over,
+        as on a parser error or an interrupt.
+        The role sets it.
       - Without it, a play can drain a node and leave it so.
     type: bool
     default: false
     version_added: 0.2.0
   lost:
-    description: Hosts that left their play. Those of the current play are added. One that still holds a slot of this run has failed.
+    description:
+      Hosts that left their play.
+      Those of the current play are added.
+      One that still holds a slot of this run has failed.
     type: list
     elements: str
     default: []

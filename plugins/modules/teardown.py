@@ -10,9 +10,11 @@ version_added: 0.1.0
 author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Remove what the collection made
 description:
-  - Removes the fleet, or the pools in C(gpufleet_only_pools), and gives the nodes their earlier labels, taints and MIG layout back.
-  - Deleting an AKS pool, clearing MIG and erasing a cache need the pool's name in C(gpufleet_teardown_confirm), and dropping Prometheus's volume
-    needs C(prometheus) there. What is not named is kept, and a later run can remove it.
+  - Removes the fleet, or the pools in C(gpufleet_only_pools),
+    and gives the nodes their earlier labels, taints and MIG layout back.
+  - Deleting an AKS pool, clearing MIG and erasing a cache need the pool's name in C(gpufleet_teardown_confirm),
+    and dropping Prometheus's volume needs C(prometheus) there.
+    What is not named is kept, and a later run can remove it.
   - It evicts nothing, so a node with a GPU job keeps its MIG layout, its runtime's settings and its AKS pool.
   - A namespace stays if someone else made it, or put something in it.
 extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings]
@@ -37,7 +39,7 @@ kept:
   elements: str
 """
 
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
 from ..module_utils._description import description
@@ -46,7 +48,7 @@ from ..module_utils._runs.teardown import run
 ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
 
 
-def work(params: Json, check_mode: bool) -> Json:
+def work(params: Params, check_mode: bool) -> ModuleResult:
     fleet = description.parse(params["settings"])
     fleet.require_description()
     return run.run(Client(params), fleet, check_mode)

@@ -11,12 +11,13 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from ansible.module_utils.parsing.convert_bool import boolean
 
 from ..module_utils._base.polling import attempts
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import Params
 from ..module_utils._clients.kube import credentials
 from ..module_utils._maintenance import keeper
 from . import _run_notes
@@ -30,7 +31,7 @@ EXIT_SECONDS = 30
 
 
 def _lock() -> Path:
-    """Every keeper holds a shared lock on it for as long as it lives."""
+    """The file on which every keeper holds a shared lock for as long as it lives."""
     return _run_notes.path("keepers", None)
 
 
@@ -38,8 +39,11 @@ def _ended() -> Path:
     return _run_notes.path("run ended", None)
 
 
-def start(arguments: Json, environment: Json) -> None:
-    """From a task's worker, with the arguments of the claim. The credentials go through a pipe, and into no file."""
+def start(arguments: Params, environment: Mapping[str, object]) -> None:
+    """Starts a keeper from a task's worker, with the arguments of the claim.
+
+    The credentials go through a pipe, and into no file.
+    """
     request = {
         "access": {name: arguments.get(name) for name in credentials.ARGUMENTS},
         "node": arguments["name"],
@@ -78,5 +82,8 @@ def _await_keepers(owner: int) -> None:
 
 
 def end_turns_at_exit() -> None:
-    """This runs before Ansible removes the folder of the notes, which it has registered earlier."""
+    """Makes the playbook's process wait for its keepers as it exits.
+
+    That comes before Ansible removes the folder of the notes, which it has registered earlier.
+    """
     atexit.register(_await_keepers, os.getpid())

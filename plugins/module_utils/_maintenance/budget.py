@@ -1,8 +1,4 @@
-"""Whether a node may be taken out now. No I/O.
-
-The ledger has `slots` (by node: the run that holds it, and until when), `done` (by node: its last finished work),
-`halt` and `gone`.
-"""
+"""Whether a node may be taken out now. No I/O."""
 
 from __future__ import annotations
 
@@ -14,30 +10,37 @@ from .._base.types import Json
 from .._model.kube.objects import is_cordoned, is_ready, labels_of, name_of
 from .._model.names import POOL
 from .._model.records import record
+from .._model.records.ledger_record import Ledger, Outcome
 
 
 @dataclass(frozen=True)
 class Run:
+    """One run of a playbook, as the ledger knows it."""
+
     id: str
     started: float
 
 
 class Answer(NamedTuple):
-    """The outcome is `go`, `waiting`, `skipped` or `stopped`."""
+    """The answer to a request for a slot."""
 
-    outcome: str
+    outcome: Outcome
     why: str = ""
 
 
 def allowance(max_unavailable: str, nodes: int) -> int:
-    return max(nodes * int(max_unavailable[:-1]) // 100, 1) if max_unavailable.endswith("%") else int(max_unavailable)
+    """How many nodes may be out at once. A percentage allows at least one."""
+    if max_unavailable.endswith("%"):
+        return max(nodes * int(max_unavailable[:-1]) // 100, 1)
+    return int(max_unavailable)
 
 
 def is_out(node: Json) -> bool:
-    return is_cordoned(node) or not is_ready(node) or bool(record.of(node))
+    return is_cordoned(node) or not is_ready(node) or bool(record.read(node))
 
 
-def live_slots(ledger: Json, now: float) -> dict[str, str]:
+def live_slots(ledger: Ledger, now: float) -> dict[str, str | None]:
+    """The run that holds each slot whose lease has not expired."""
     return {name: slot["run"] for name, slot in ledger["slots"].items() if slot["expires"] > now}
 
 
@@ -46,15 +49,17 @@ def pool_slot(pool: str) -> str:
     return f"the pool {pool}"
 
 
-def halted(ledger: Json, run: Run) -> Answer | None:
-    """A failure stops every run that was under way. A run that starts later is the retry."""
+def halted(ledger: Ledger, run: Run) -> Answer | None:
+    """The answer for a run that a failure has stopped. A run that starts after the failure is the retry."""
     halt = ledger["halt"]
     if halt and (halt["run"] == run.id or halt["time"] > run.started):
         return Answer("stopped", f"the roll-out stopped, since {halt['node']} failed")
     return None
 
 
-def decide(ledger: Json, nodes: list[Json], name: str, run: Run, work: str, max_unavailable: str, now: float) -> Answer:
+def decide(
+    ledger: Ledger, nodes: list[Json], name: str, run: Run, work: str, max_unavailable: str, now: float
+) -> Answer:
     live = live_slots(ledger, now)
     done = ledger["done"].get(name)
     if stop := halted(ledger, run):
@@ -68,13 +73,16 @@ def decide(ledger: Json, nodes: list[Json], name: str, run: Run, work: str, max_
         return Answer("waiting", "another run is upgrading its pool")
     if done and done["work"] == work and done["run"] != run.id and done["time"] > run.started:
         return Answer("skipped", "another run has just done it")
-    proven = any(entry["run"] == run.id for entry in ledger["done"].values())
-    if not proven and run.id in live.values():
+
+    canary_is_back = any(entry["run"] == run.id for entry in ledger["done"].values())
+    if not canary_is_back and run.id in live.values():
         return Answer("waiting", "the canary is not back yet")
+
     allowed = allowance(max_unavailable, len(nodes))
     out = sorted({name_of(node) for node in nodes if is_out(node)} | set(live))
     # Work on a node that is out already costs no capacity.
-    if len(live if name in out else out) < allowed:
+    in_use = len(live) if name in out else len(out)
+    if in_use < allowed:
         return Answer("go")
     spent = f"the budget of {allowed} is spent on {listed(out)}"
     return Answer("waiting" if live else "skipped", spent)

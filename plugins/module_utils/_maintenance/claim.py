@@ -10,10 +10,12 @@ from .._clients.kube.client import NODES
 from .._model.kube.objects import is_leaving
 from .._model.names import POOL
 from .._model.records import notes, record
+from .._model.records.ledger_record import Ledger
 from .._plan import survey
 from . import budget, ledger
 from .budget import Answer
-from .turn import Turn, result
+from .results import StepResult, result
+from .turn import Turn
 
 
 def obstacle(turn: Turn, node: Json) -> str | None:
@@ -21,8 +23,11 @@ def obstacle(turn: Turn, node: Json) -> str | None:
     settings = turn.fleet.upgrade
     if why := turn.work.obstacle(node):
         return why
-    if earlier := record.of(node):
-        return "the change of its driver or OS is unfinished" if earlier.get("probe") and not turn.probe else None
+    if record.needs_probe(node) and not turn.probe:
+        return "the change of its driver or OS is unfinished"
+    if record.read(node):
+        # Unfinished work is resumed whatever the time, and its drain deals with any job.
+        return None
     if settings.stop_after is not None and clock.now() > turn.run.started + settings.stop_after:
         return "the time to start nodes is over"
     if not settings.wait_for_jobs and (busy := turn.occupants().blockers(settings.evict)):
@@ -31,11 +36,12 @@ def obstacle(turn: Turn, node: Json) -> str | None:
 
 
 def fleet_nodes(turn: Turn) -> list[Json]:
-    """A node that is being deleted will never be back, so the budget is not kept for it."""
+    """The nodes that the budget counts. One that is being deleted will never be back."""
     return [node for node in turn.client.each(NODES, POOL) if not is_leaving(node)]
 
 
-def decide(turn: Turn, entries: Json, nodes: list[Json]) -> Answer:
+def decide(turn: Turn, entries: Ledger, nodes: list[Json]) -> Answer:
+    """The budget's answer, unless the driver that the node waits for has failed on another."""
     now = clock.now()
     answer = budget.decide(entries, nodes, turn.name, turn.run, turn.work.key, turn.fleet.upgrade.max_unavailable, now)
     if answer.outcome != "go" or not turn.probe:
@@ -46,14 +52,14 @@ def decide(turn: Turn, entries: Json, nodes: list[Json]) -> Answer:
     return answer
 
 
-def _try(turn: Turn) -> Answer:
+def _try_to_claim(turn: Turn) -> Answer:
     node = turn.node()
 
-    def take(entries: Json) -> Answer:
+    def take(entries: Ledger) -> Answer:
         answer = decide(turn, entries, fleet_nodes(turn))
         if answer.outcome == "go":
-            about = {"uid": node["metadata"]["uid"], "reason": turn.work.reason}
-            entries["slots"][turn.name] = {**ledger.lease(turn.run), **about}
+            uid = node["metadata"]["uid"]
+            entries["slots"][turn.name] = {**ledger.lease(turn.run), "uid": uid, "reason": turn.work.reason}
         return answer
 
     # A node that another run has in hand is waited for, whatever its state.
@@ -63,12 +69,12 @@ def _try(turn: Turn) -> Answer:
     return ledger.update(turn.client, take)
 
 
-def claim(turn: Turn) -> Json:
+def claim(turn: Turn) -> StepResult:
     survey.read_fleet_record(turn.client, turn.fleet)
     if stop := budget.halted(ledger.read(turn.client), turn.run):
         return result(*stop, changed=False)
     for __ in attempts(turn.timeout, 2):
-        answer = _try(turn)
+        answer = _try_to_claim(turn)
         if answer.outcome != "waiting":
             break
     return result(answer.outcome, answer.why or "it has a slot", changed=answer.outcome == "go")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._base.errors import FleetError
 from .._base.polling import attempts
-from .._base.types import Json
+from .._base.types import Json, ModuleResult
 from .._clients.kube.client import Client
 from .._description.description import Fleet
 from .._model.kube.objects import allocatable_gpus
@@ -19,9 +19,9 @@ OUR_CORDON = {"key": "node.kubernetes.io/unschedulable", "operator": "Exists", "
 
 
 class NotRun(FleetError):
-    """This says nothing against the change."""
+    """The probe could not run, which says nothing against the change."""
 
-    def returned(self) -> Json:
+    def returned(self) -> ModuleResult:
         return {"keep_change": True}
 
 
@@ -44,7 +44,7 @@ def obstacle(fleet: Fleet, evidence: Evidence) -> str | None:
 
 
 def run(client: Client, fleet: Fleet, evidence: Evidence) -> str:
-    """Returns what the node has shown, such as "runs CUDA"."""
+    """Runs the load on the node. Returns what the node has shown, such as "runs CUDA"."""
     resource = min(allocatable_gpus(evidence.node))
     load = load_container.choose(evidence, fleet, resource)
     patience = fleet.verification.probe_timeout
@@ -58,9 +58,8 @@ def run(client: Client, fleet: Fleet, evidence: Evidence) -> str:
         try:
             name = pods.start({**spec, "tolerations": [*spec["tolerations"], OUR_CORDON]})
         except FleetError as error:
-            raise NotRun(
-                f"The {load.stack} probe was refused: {error}. Allow it, or set gpufleet_upgrade_probe=false."
-            ) from None
+            remedy = "Allow it, or set gpufleet_upgrade_probe=false."
+            raise NotRun(f"The {load.stack} probe was refused: {error}. {remedy}") from None
         pod = _await_end(pods, name, patience)
         if not pod:
             raise not_run("it was removed")
@@ -72,4 +71,5 @@ def run(client: Client, fleet: Fleet, evidence: Evidence) -> str:
         raise FleetError(f"{load.stack} does not run on {evidence.name}: {trouble or 'the probe failed'}.")
     if phase == "Succeeded":
         raise not_run("it ended without a checked result")
-    raise not_run(trouble or ("it has not ended" if phase == "Running" else "it is pending"))
+    state = "it has not ended" if phase == "Running" else "it is pending"
+    raise not_run(trouble or state)

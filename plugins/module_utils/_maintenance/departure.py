@@ -6,8 +6,10 @@ from .._base import clock
 from .._base.types import Json
 from .._clients.kube.client import ApiError, Client
 from .._model.kube.objects import is_leaving
+from .._model.records.ledger_record import Ledger
 from . import ledger
-from .turn import Slot, result
+from .results import StepResult, result
+from .turn import Slot
 
 GONE = "it has left the cluster"
 # Longer than any run, which asks again at each step of the node and in its summary.
@@ -25,12 +27,13 @@ def find(client: Client, name: str) -> Json | None:
     return None if is_leaving(node) else node
 
 
-def is_written_off(slot: Slot, entries: Json) -> bool:
-    return bool(entries.get("gone", {}).get(slot.name, {}).get("run") == slot.run.id)
+def is_written_off(slot: Slot, entries: Ledger) -> bool:
+    gone = entries.get("gone", {}).get(slot.name)
+    return gone is not None and gone["run"] == slot.run.id
 
 
 def has_left(slot: Slot) -> bool:
-    """A new machine under the same name is another node."""
+    """Whether the node that was claimed is gone. A new machine under the same name is another node."""
     entries, node = ledger.read(slot.client), find(slot.client, slot.name)
     if not node or is_written_off(slot, entries):
         return True
@@ -38,19 +41,18 @@ def has_left(slot: Slot) -> bool:
     return claimed not in (None, node["metadata"]["uid"])
 
 
-def outcome(changed: bool = False) -> Json:
+def outcome(changed: bool = False) -> StepResult:
     return result("skipped", GONE, changed, gone=True)
 
 
-def write_off(slot: Slot) -> Json:
+def write_off(slot: Slot) -> StepResult:
     """Frees the node's slot, unless another run has it and will do so itself."""
 
-    def edit(entries: Json) -> bool:
+    def edit(entries: Ledger) -> bool:
         now = clock.now()
         if slot.has_slot(entries):
-            recent = {
-                name: entry for name, entry in entries.get("gone", {}).items() if now < entry["time"] + REMEMBER_SECONDS
-            }
+            earlier = entries.get("gone", {})
+            recent = {name: gone for name, gone in earlier.items() if now < gone["time"] + REMEMBER_SECONDS}
             entries["gone"] = {**recent, slot.name: {"run": slot.run.id, "time": now}}
         elif slot.name not in entries["slots"] or entries["slots"][slot.name]["expires"] > now:
             return False

@@ -10,10 +10,10 @@ from .._model.records import notes
 
 
 def end_if_driver_runs(client: Client, name: str) -> None:
-    """For after a change, which may have installed the driver."""
+    """Ends the pause after a change that has installed the driver."""
     node = client.node(name)
     if labels_of(node).get(PAUSED) != notes.NO_DRIVER:
         return
-    helper = agent.find(client, name).get(name)
-    if helper and agent.ask(client, helper, "gpus", {"timeout": 20})["driver_version"]:
+    agent_pod = agent.find(client, name).get(name)
+    if agent_pod and agent.ask(client, agent_pod, "gpus", {"timeout": 20})["driver_version"]:
         client.update_node(node, lambda fresh: notes.keep_clients_off(fresh, False))

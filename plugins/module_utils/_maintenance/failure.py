@@ -5,10 +5,12 @@ from __future__ import annotations
 from .._base import clock
 from .._base.types import Json
 from .._model.records import record
+from .._model.records.ledger_record import Ledger
 from . import departure, ledger
-from .turn import Slot, evicted_from, result
+from .results import StepResult, result
+from .turn import Slot
 
-LONGEST = 500
+LONGEST_CAUSE = 500
 UNREACHABLE = "it became unreachable, or its tasks left the play, during its maintenance"
 RUN_ENDED = "the playbook ended during its maintenance, on an error that no rescue catches or on an interrupt"
 
@@ -16,30 +18,36 @@ RUN_ENDED = "the playbook ended during its maintenance, on an error that no resc
 def halt(slot: Slot, cause: str) -> bool:
     """Stops every run that is under way. Returns whether the slot is ours."""
 
-    def edit(entries: Json) -> bool:
-        entries["halt"] = {"run": slot.run.id, "node": slot.name, "time": clock.now(), "failure": cause[:LONGEST]}
+    def edit(entries: Ledger) -> bool:
+        entries["halt"] = {"run": slot.run.id, "node": slot.name, "time": clock.now(), "failure": cause[:LONGEST_CAUSE]}
         return slot.has_slot(entries)
 
     return ledger.update(slot.client, edit)
 
 
-def fail(slot: Slot, cause: str) -> Json:
-    """The slot goes last, so that no other run has the node before its reason is written."""
+def _is_in_other_work(slot: Slot, node: Json) -> bool:
+    """Whether other work cordoned the node between our claim and our drain."""
+    lease = ledger.read(slot.client)["slots"].get(slot.name)
+    our_reason = lease.get("reason") if lease else None
+    noted = record.read(node)
+    return noted is not None and noted.get("reason", our_reason) != our_reason
+
+
+def fail(slot: Slot, cause: str) -> StepResult:
+    """Ends the turn. The slot goes last, so that no other run has the node before its reason is written."""
     if not halt(slot, cause):
         return result("failed", "It was not touched.")
     node = slot.node()
-    reason = ledger.read(slot.client)["slots"].get(slot.name, {}).get("reason")
-    if record.of(node).get("reason", reason) != reason:
-        # Other work cordoned it between our claim and our drain.
+    if _is_in_other_work(slot, node):
         slot.free_slot()
         return result("failed", "It was not touched.")
-    evicted = evicted_from(node)
-    if not record.of(node).get("touched"):
+    evicted = record.evicted_from(node)
+    if not record.is_touched(node):
         slot.leave_as_found()
         return result("failed", "It is unchanged, and was given back.", evicted=evicted)
 
     def patch(fresh: Json) -> Json | None:
-        return record.advance(fresh, paused=False, phase="failed", failure=cause[:LONGEST], checked=None)
+        return record.advance(fresh, paused=False, phase="failed", failure=cause[:LONGEST_CAUSE], checked=None)
 
     slot.client.update_node(node, patch)
     slot.free_slot()
@@ -47,14 +55,14 @@ def fail(slot: Slot, cause: str) -> Json:
 
 
 def abandon(slot: Slot, cause: str) -> bool:
-    """For a turn that no task will end. Returns whether it was still under way."""
+    """Fails a turn that no task will end. Returns whether it was still under way."""
     if not slot.has_slot(ledger.read(slot.client)):
         return False
     if departure.has_left(slot):
         departure.write_off(slot)
         return True
-    noted = record.of(slot.node())
-    if noted.get("phase") == "reverting":
+    noted = record.read(slot.node())
+    if noted and noted.get("phase") == "reverting":
         cause = f"{noted['failure']}. Going back failed too: {cause}"
     fail(slot, cause)
     return True

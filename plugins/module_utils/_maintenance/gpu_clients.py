@@ -10,23 +10,25 @@ from .._clients.kube import agent
 from .._clients.kube.client import Client
 from .._model import owners
 from .._model.kube.objects import full_name, is_ours
+from .._model.node.gpus import Process
 
 
-def await_release(client: Client, node: str, seconds: float) -> list[Json]:
-    """Returns the processes that hold a GPU still: the node's own services, and other owners' pods."""
+def await_release(client: Client, node: str, seconds: float) -> list[Process]:
+    """Waits until our pods have let go of the GPUs.
+
+    Returns the processes that hold one still: the node's own services, and other owners' pods.
+    """
     ours: set[str] = set()
     for __ in attempts(seconds):
         pods = [pod for pod in client.pods_on(node) if is_ours(pod) and owners.part_of(pod)]
         ours |= {pod["metadata"]["uid"] for pod in pods}
         if not pods:
-            helper = agent.find(client, node).get(node)
-            holders: list[Json] = agent.ask(client, helper, "holders")["holders"] if helper else []
+            agent_pod = agent.find(client, node).get(node)
+            holders = agent.ask(client, agent_pod, "holders")["holders"] if agent_pod else []
             if not any(holder["pod_uid"] in ours for holder in holders):
                 return holders
-    raise FleetError(
-        f"{listed(map(full_name, pods)) or 'A process of our pods'} still holds the GPUs of {node} after {seconds:.0f}"
-        " s. Look at its kubelet."
-    )
+    culprit = listed(map(full_name, pods)) or "A process of our pods"
+    raise FleetError(f"{culprit} still holds the GPUs of {node} after {seconds:.0f} s. Look at its kubelet.")
 
 
 def expected_on(client: Client, node: Json) -> set[str]:

@@ -12,12 +12,14 @@ from .._base.types import Json
 from .._clients.kube.client import Client
 from .._description.description import Fleet
 from .._description.pools import Pool
+from .._model.checks.check import Check
 from .._model.kube.objects import is_leaving, is_ready, labels_of, name_of
 from .._model.names import POOL
 from .._model.records import record
+from .._model.status import BAD
 from .._plan import survey
 from .._verify.checks import causes, judge, monitoring_checks, node_checks, plugin_checks, verdict, xid_checks
-from .._verify.model import BAD, Check, Evidence
+from .._verify.model import Evidence
 from .._verify.read.access import Access
 from .._verify.read.evidence import Reader
 from . import gpu_clients
@@ -42,6 +44,7 @@ def _checks(evidence: Evidence, parts: set[str], earlier_xids: list[str]) -> Ite
 
 
 def _reader(client: Client, fleet: Fleet, node: Json) -> Callable[[], Evidence]:
+    """A function that reads the node's evidence afresh."""
     name, pool_name = name_of(node), labels_of(node).get(POOL, "")
     pool = next((pool for pool in fleet.pools if pool.name == pool_name), Pool(pool_name, {}))
     reader = Reader(client, fleet, survey.read_fleet_record(client, fleet), Access())
@@ -60,7 +63,7 @@ def fatal_xids(client: Client, fleet: Fleet, node: Json) -> list[str]:
 
 
 def standing_xids(evidence: Evidence) -> list[str]:
-    """Warnings of what the change was not blamed for, and verify still fails."""
+    """Warnings of the XIDs that the change was not blamed for, and for which verify still fails the node."""
     failures = [check for check in xid_checks.of_node(evidence) if check.status == "fail"]
     return [f"On {evidence.name}, {check.message}. {check.remedy}" for check in failures]
 
@@ -80,7 +83,7 @@ def _await(
 
 
 def await_health(client: Client, fleet: Fleet, name: str, seconds: float) -> Evidence:
-    """After a change, which answers only for the XIDs since it began."""
+    """Waits until the node passes its checks after a change, which answers only for the XIDs since it began."""
     node = client.node(name)
     parts = gpu_clients.expected_on(client, node)
 
@@ -90,14 +93,16 @@ def await_health(client: Client, fleet: Fleet, name: str, seconds: float) -> Evi
     evidence, problems = _await(client, fleet, node, seconds, judged)
     if problems:
         first = problems[0]
-        raise FleetError(
-            f"{name} does not pass {first.id} after {seconds:.0f} s: {first.message}. {first.remedy or ''}".strip()
-        )
+        cause = f"{name} does not pass {first.id} after {seconds:.0f} s: {first.message}."
+        raise FleetError(f"{cause} {first.remedy or ''}".strip())
     return evidence
 
 
 def await_fitness(client: Client, fleet: Fleet, node: Json, seconds: float, with_clients: bool) -> Inspection:
-    """Whether the node can serve as it is. Every XID counts, and a driver that works need not be the described one."""
+    """Waits until the node can serve as it is.
+
+    Every XID counts, and a driver that works need not be the described one.
+    """
     parts = gpu_clients.expected_on(client, node) if with_clients else set()
 
     def judged(evidence: Evidence) -> Iterator[Check]:

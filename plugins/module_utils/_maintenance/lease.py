@@ -1,4 +1,4 @@
-"""Holding slots of the ledger. A lease is short and is renewed, so the slot of a killed run is soon free to adopt."""
+"""Holding slots of the ledger. A lease is short and is renewed, so a killed run's slot is soon free to adopt."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from .._base import clock
 from .._base.errors import FleetError
 from .._base.polling import attempts
-from .._base.types import Json
 from .._clients.kube.client import Client
+from .._model.records.ledger_record import Ledger
 from . import budget, ledger
 from .budget import Answer, Run
 
@@ -22,7 +22,7 @@ POLL_SECONDS = 2
 
 
 def new_run(started: float | None = None) -> Run:
-    """A failure after `started` stops the run."""
+    """A run with a new id. A failure after `started` stops it."""
     return Run(uuid.uuid4().hex[:12], clock.now() if started is None else started)
 
 
@@ -54,11 +54,15 @@ def holding(client: Client, run: Run) -> Iterator[None]:
 
 
 def take(
-    client: Client, slot: str, run: Run, seconds: float = ADOPT_SECONDS, decide: Callable[[Json], Answer] | None = None
+    client: Client,
+    slot: str,
+    run: Run,
+    seconds: float = ADOPT_SECONDS,
+    decide: Callable[[Ledger], Answer] | None = None,
 ) -> Answer:
     """Waits until no other run has the slot and `decide`, which is given the ledger, has an answer."""
 
-    def edit(entries: Json) -> Answer:
+    def edit(entries: Ledger) -> Answer:
         if budget.live_slots(entries, clock.now()).get(slot, run.id) != run.id:
             return Answer("waiting", "another run is working on it")
         answer = decide(entries) if decide else Answer("go")
@@ -74,9 +78,9 @@ def take(
 
 
 def require(client: Client, slot: str, run: Run) -> None:
-    """For the moment before a disruptive step: a run that stalled may have lost its slot."""
+    """Renews the slot just before a disruptive step, or fails: a run that stalled may have lost it."""
     if not ledger.renew(client, slot, run):
         raise FleetError(
-            f"Another run has taken over {slot}, since this one could not renew its slot. Run again when that has"
-            " ended."
+            f"Another run has taken over {slot}, since this one could not renew its slot. "
+            "Run again when that has ended."
         )

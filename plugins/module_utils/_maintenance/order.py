@@ -1,15 +1,16 @@
-"""The order of a roll-out, and what is at stake on each node."""
+"""The order of a roll-out, and what a drain would disturb on each node."""
 
 from __future__ import annotations
 
 import contextlib
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import asdict, dataclass
 
 from .._base.errors import FleetError
 from .._base.text import listed, suggestion
 from .._base.threads import READERS, concurrently
-from .._base.types import Json
+from .._base.types import Json, ModuleResult
 from .._clients.kube.client import NODES, PODS, UNFINISHED, Client
 from .._description.description import Fleet
 from .._model.kube.objects import full_name, has_labels, is_ready, labels_of, name_of
@@ -18,14 +19,17 @@ from .._model.records import record
 from .._model.work import Work
 from .._plan import survey
 from . import drain
+from .occupants import DrainScope, Occupants
 
 
 @dataclass(frozen=True)
 class Entry:
-    """`phase` is where unfinished work resumes, and `obstacle` why the node will be skipped."""
+    """One node of a roll-out."""
 
     node: str
-    phase: str | None
+    # Where unfinished work resumes.
+    phase: record.Phase | None
+    # Why the node will be skipped.
     obstacle: str | None
     pods: list[str]
     jobs: int
@@ -53,26 +57,36 @@ def _is_in_scope(fleet: Fleet, node: Json) -> bool:
 
 
 def _choose(found: survey.Survey, names: list[str] | None, work: Work) -> list[Json]:
+    """The nodes in scope. Of those, a list of names leaves only the named ones and the ones with unfinished work."""
     fleet, nodes = found.fleet, {name_of(node): node for node in found.nodes}
-    reached = [node for pool in fleet.pools for node in found.reached(pool)]
+    in_scope = [node for pool in fleet.pools for node in found.reached(pool)]
     if names is None:
         fleet.require_description()
         found.check_reach(fleet.pools)
-        return list({name_of(node): node for node in reached}.values())
+        return list({name_of(node): node for node in in_scope}.values())
     # The names of our own plan were read from the cluster, so one that is unknown has left it since.
     if work.named and (unknown := next((name for name in names if name not in nodes), None)):
         raise FleetError(f"The cluster has no node {unknown}. {suggestion(unknown, nodes)}")
     chosen = {name for name in names if name in nodes and _is_in_scope(fleet, nodes[name])}
-    return [nodes[name] for name in chosen | {name_of(node) for node in reached if work.owns(node)}]
+    unfinished = {name_of(node) for node in in_scope if work.owns(node)}
+    return [nodes[name] for name in chosen | unfinished]
 
 
-def _occupants(client: Client, node: Json, scope: str, pods: list[Json], ended: list[str]) -> drain.Occupants:
-    bystanders = record.of(node).get("bystanders", [])
+def _pods_by_node(client: Client, names: Collection[str]) -> dict[str, list[Json]]:
+    pods: dict[str, list[Json]] = defaultdict(list)
+    for pod in client.each(PODS, fields=UNFINISHED):
+        if pod["spec"].get("nodeName") in names:
+            pods[pod["spec"]["nodeName"]].append(pod)
+    return pods
+
+
+def _occupants(client: Client, node: Json, scope: DrainScope, pods: list[Json], ended: list[str]) -> Occupants:
+    bystanders = record.bystanders_of(node)
     if is_ready(node):
         # The node's own turn asks again, and deals with an agent that fails.
         with contextlib.suppress(FleetError):
-            return drain.Occupants(client, name_of(node), scope, False, bystanders, pods, ended=ended)
-    return drain.Occupants(client, name_of(node), scope, False, bystanders, pods, ask_agent=False, ended=ended)
+            return Occupants(client, name_of(node), scope, False, bystanders, pods, ended=ended)
+    return Occupants(client, name_of(node), scope, False, bystanders, pods, ask_agent=False, ended=ended)
 
 
 def plan(
@@ -80,24 +94,22 @@ def plan(
     fleet: Fleet,
     names: list[str] | None,
     work: Work,
-    scope: str,
+    scope: DrainScope,
     drain_all: list[str],
     ended_pods: list[str],
-) -> Json:
+) -> ModuleResult:
     found = survey.Survey(fleet, survey.read_fleet_record(client, fleet), list(client.each(NODES)), [])
     nodes = {name_of(node): node for node in _choose(found, names, work)}
-    pods: dict[str, list[Json]] = defaultdict(list)
-    for pod in client.each(PODS, fields=UNFINISHED) if nodes else ():
-        if pod["spec"].get("nodeName") in nodes:
-            pods[pod["spec"]["nodeName"]].append(pod)
+    pods = _pods_by_node(client, nodes) if nodes else {}
     budgets = drain.read_budgets(client)
 
     def entry_of(name: str) -> Entry:
         node = nodes[name]
-        present = _occupants(client, node, "all" if name in drain_all else scope, pods.get(name, []), ended_pods)
+        node_scope = "all" if name in drain_all else scope
+        present = _occupants(client, node, node_scope, pods.get(name, []), ended_pods)
         return Entry(
             node=name,
-            phase=record.of(node)["phase"] if work.owns(node) else None,
+            phase=record.phase_of(node) if work.owns(node) else None,
             obstacle=work.obstacle(node),
             pods=sorted(map(full_name, present.pods)),
             jobs=len(present.jobs),

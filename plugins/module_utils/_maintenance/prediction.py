@@ -13,9 +13,11 @@ from .._base.text import listed
 from .._base.types import Json
 from .._model.kube.objects import name_of
 from .._model.records import record
+from .._model.records.ledger_record import Done, Halt, Ledger, Outcome
 from .._plan import survey
 from . import budget, claim, drain, ledger, procedure, release
-from .turn import Turn, result
+from .results import StepResult, result
+from .turn import State, Turn
 
 
 def _given_back(node: Json) -> Json:
@@ -30,30 +32,32 @@ def _given_back(node: Json) -> Json:
 
 @dataclass(frozen=True)
 class Prediction:
-    """`earlier` has the outcome of each claim of this run so far: check mode leaves no trace of them in the ledger."""
+    """One node's turn in check mode."""
 
     turn: Turn
-    earlier: dict[str, str]
+    # By node, the outcome of each claim of this run so far. Check mode leaves no trace of them in the ledger.
+    earlier: dict[str, Outcome]
 
-    def _ledger(self, stored: Json) -> Json:
-        """As it would be once the earlier turns, and those of other runs, are over."""
+    def _earlier_with(self, outcome: Outcome) -> list[str]:
+        return [name for name in self.earlier if self.earlier[name] == outcome]
+
+    def _ledger(self, stored: Ledger) -> Ledger:
+        """The ledger as it would be once the earlier turns, and those of other runs, are over."""
         run, now = self.turn.run, clock.now()
-        passed = [name for name, outcome in self.earlier.items() if outcome == "go"]
-        failed = [name for name, outcome in self.earlier.items() if outcome == "failed"]
-        done = {name: {"run": run.id, "work": self.turn.work.key, "time": now} for name in passed}
-        halt = {"run": run.id, "node": failed[0], "time": now} if failed else stored["halt"]
+        passed, failed = self._earlier_with("go"), self._earlier_with("failed")
+        done = {name: Done(run=run.id, work=self.turn.work.key, time=now) for name in passed}
+        halt = Halt(run=run.id, node=failed[0], time=now) if failed else stored["halt"]
         return {"slots": {}, "done": {**stored["done"], **done}, "halt": halt}
 
-    def claim(self) -> Json:
-        """It predicts the drain too, so that the next node's claim knows how this turn ends."""
+    def claim(self) -> StepResult:
+        """Predicts the claim and the drain, so that the next node's claim knows how this turn ends."""
         turn = self.turn
         survey.read_fleet_record(turn.client, turn.fleet)
         stored = ledger.read(turn.client)
         entries = self._ledger(stored)
         if stop := budget.halted(entries, turn.run):
             return result(*stop, changed=False)
-        over = {*budget.live_slots(stored, clock.now())}
-        over |= {name for name, outcome in self.earlier.items() if outcome == "go"}
+        over = {*budget.live_slots(stored, clock.now()), *self._earlier_with("go")}
 
         def settled(node: Json) -> Json:
             return _given_back(node) if name_of(node) in over else node
@@ -67,7 +71,7 @@ class Prediction:
         emptied = self._drain(node)
         return result("go", "it would be claimed") if emptied["outcome"] == "go" else emptied
 
-    def _drain(self, node: Json) -> Json:
+    def _drain(self, node: Json) -> StepResult:
         turn, settings = self.turn, self.turn.fleet.upgrade
         try:
             procedure.require_ready(turn, node)
@@ -84,21 +88,21 @@ class Prediction:
         evicted = drain.rehearse(turn.client, turn.name, present, settings.evict)
         return {**procedure.drained(turn, node, evicted), "msg": "it would be drained"}
 
-    def drain(self) -> Json:
+    def drain(self) -> StepResult:
         return self._drain(self.turn.node())
 
-    def release(self, force: bool) -> Json:
-        """The checks that follow a change cannot be run before it. Those of a release by hand can."""
+    def release(self, force: bool) -> StepResult:
+        """Predicts the release. Only one by hand is checked: the checks that follow a change cannot come before it."""
         turn, node = self.turn, self.turn.node()
         text = "it would stay cordoned, as it was found" if record.has_others_cordon(node) else "it would be in service"
         if self.earlier.get(turn.name) == "go":
             return result("done", text)
         release.require_free(turn, ledger.read(turn.client))
-        if not record.of(node):
+        if not record.read(node):
             return result("done", "it is in service", changed=False)
         return result("done", text, warnings=release.require_fit(turn, node, force))
 
-    def step(self, state: str, force: bool) -> Json:
+    def step(self, state: State, force: bool) -> StepResult:
         if state == "claimed":
             return self.claim()
         if state == "drained":

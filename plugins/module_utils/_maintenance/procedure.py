@@ -14,9 +14,10 @@ from .._clients.kube import agent, pod_exec
 from .._model import work
 from .._model.kube.objects import is_ready
 from .._model.records import record
-from . import budget, cuda_probe, drain, driver_pause, failure, gpu_clients, inspection, ledger
+from . import budget, cuda_probe, drain, driver_pause, failure, gpu_clients, inspection, ledger, occupants
 from .budget import Answer
-from .turn import Turn, evicted_from, result
+from .results import StepResult, result
+from .turn import Turn
 
 REBOOT = [
     *agent.ON_NODE,
@@ -38,8 +39,8 @@ def require_ready(turn: Turn, node: Json) -> None:
     if not turn.work.has_changed(node):
         raise Interrupted(Answer("skipped", work.NOT_READY))
     raise FleetError(
-        f"{turn.name} is not Ready, so its maintenance cannot be finished. Repair it, or leave it out with"
-        f" gpufleet_only_nodes or the annotation {record.HOLD}."
+        f"{turn.name} is not Ready, so its maintenance cannot be finished. "
+        f"Repair it, or leave it out with gpufleet_only_nodes or the annotation {record.HOLD}."
     )
 
 
@@ -48,7 +49,8 @@ def half_changed(turn: Turn, why: str) -> FleetError:
 
 
 def _keep_cordoned(turn: Turn, node: Json) -> Json | None:
-    if record.of(node) and not turn.work.owns(node):
+    """The patch that cordons the node, unless the drain must end here."""
+    if record.read(node) and not turn.work.owns(node):
         raise Interrupted(Answer("skipped", turn.work.rival(node)))
     if not turn.work.has_changed(node):
         if work.is_held(node):
@@ -59,8 +61,8 @@ def _keep_cordoned(turn: Turn, node: Json) -> Json | None:
     return record.cordon(node, turn.work.reason, named=turn.work.named)
 
 
-def _look(turn: Turn) -> drain.Occupants:
-    """A wait can take hours, so the right to go on is checked anew before each look at the node."""
+def _look(turn: Turn) -> occupants.Occupants:
+    """What is on the node, under its cordon. A wait can take hours, so the right to go on is checked each time."""
     turn.renew_slot()
     turn.client.update_node(turn.node(), partial(_keep_cordoned, turn))
     return turn.occupants()
@@ -68,12 +70,12 @@ def _look(turn: Turn) -> drain.Occupants:
 
 def _note_evicted(turn: Turn, pods: list[str]) -> None:
     def patch(node: Json) -> Json | None:
-        return record.advance(node, evicted=sorted({*evicted_from(node), *pods}))
+        return record.advance(node, evicted=sorted({*record.evicted_from(node), *pods}))
 
     turn.client.update_node(turn.node(), patch)
 
 
-def _empty(turn: Turn) -> None:
+def _wait_and_evict(turn: Turn) -> None:
     settings = turn.fleet.upgrade
     for __ in attempts(settings.wait_for_jobs, 3):
         present = _look(turn)
@@ -86,24 +88,36 @@ def _empty(turn: Turn) -> None:
 
 
 def _answers(turn: Turn, node: Json) -> bool:
+    """Whether the node is Ready and its agent answers."""
     with contextlib.suppress(FleetError):
         pod = agent.require(turn.client, turn.name)
         return is_ready(node) and (agent.lacks_python(pod) or bool(agent.ask(turn.client, pod, "holders")))
     return False
 
 
-def drained(turn: Turn, node: Json, evicted: list[str]) -> Json:
+def _await_answer(turn: Turn) -> None:
+    for __ in attempts(turn.timeout, 2):
+        if _answers(turn, turn.node()):
+            return
+
+
+def _cordoned_since(node: Json) -> int:
+    noted = record.read(node)
+    return noted.get("since", 0) if noted else 0
+
+
+def drained(turn: Turn, node: Json, evicted: list[str]) -> StepResult:
     text = f"evicted {listed(evicted)}" if evicted else "it is idle"
-    since = record.of(node).get("since", 0)
-    return result("go", text, evicted=evicted, change_done=turn.work.is_change_done(node), since=since)
+    return result("go", text, evicted=evicted, change_done=turn.work.is_change_done(node), since=_cordoned_since(node))
 
 
-def empty(turn: Turn) -> Json:
-    if turn.fleet.agent and record.of(turn.node()).get("phase") in ("changing", "reverting"):
+def empty(turn: Turn) -> StepResult:
+    """Cordons and drains the node. One that must be skipped is given back, unless it is half changed."""
+    if turn.fleet.agent and record.phase_of(turn.node()) in ("changing", "reverting"):
         # The run that was cut off may have left it in a reboot.
-        any(_answers(turn, turn.node()) for __ in attempts(turn.timeout, 2))
+        _await_answer(turn)
     try:
-        _empty(turn)
+        _wait_and_evict(turn)
     except Interrupted as interruption:
         node = turn.node()
         if turn.work.has_changed(node):
@@ -112,44 +126,47 @@ def empty(turn: Turn) -> Json:
             turn.free_slot()
             return result(*interruption.answer)
         turn.leave_as_found()
-        return result(*interruption.answer, evicted=evicted_from(node))
+        return result(*interruption.answer, evicted=record.evicted_from(node))
     node = turn.node()
     if not turn.work.has_changed(node):
         node = turn.advance(phase="drained")
-    return drained(turn, node, evicted_from(node))
+    return drained(turn, node, record.evicted_from(node))
 
 
 def _note_xids(turn: Turn) -> None:
-    """Only before the first change, so that no later try excuses what an earlier one caused."""
+    """Records the fatal XIDs, but only before the first change: no later try may excuse what an earlier one caused."""
     node = turn.node()
     if not turn.work.has_changed(node) and not record.has_noted_xids(node, turn.work.key):
-        turn.advance(xids=record.note_xids(node, turn.work.key, inspection.fatal_xids(turn.client, turn.fleet, node)))
+        ids = inspection.fatal_xids(turn.client, turn.fleet, node)
+        turn.advance(xids=record.note_xids(node, turn.work.key, ids))
 
 
-def pause(turn: Turn, clients: bool) -> Json:
+def pause(turn: Turn, clients: bool) -> StepResult:
+    """Begins the change. With `clients`, our plugin and exporter leave the node first."""
     _note_xids(turn)
     turn.advance(paused=clients, phase="changing", touched=True, failure=None, checked=None, probe=turn.probe or None)
     holders = gpu_clients.await_release(turn.client, turn.name, turn.timeout) if clients else []
     if holders:
-        turn.advance(bystanders=sorted(set(map(drain.identity, holders))))
+        turn.advance(bystanders=sorted(set(map(occupants.identity, holders))))
     return result("go", "it is ready for the change", holders=holders)
 
 
-def reboot(turn: Turn) -> Json:
-    """Only a new boot id proves it, so the command's own fate does not matter."""
-    earlier = turn.advance(touched=True, checked=None)["status"]["nodeInfo"]["bootID"]
+def reboot(turn: Turn) -> StepResult:
+    """Reboots the node. Only a new boot id proves it, so the command's own fate does not matter."""
+    earlier = record.boot_id(turn.advance(touched=True, checked=None))
     with contextlib.suppress(pod_exec.OutcomeUnknown):
         finished = pod_exec.run(turn.client, agent.require(turn.client, turn.name), REBOOT, seconds=30)
         if finished.status:
             raise FleetError(f"{turn.name} refused to reboot: {finished.stderr.decode(errors='replace').strip()}")
     for __ in attempts(turn.timeout, 2):
         node = turn.node()
-        if node["status"]["nodeInfo"]["bootID"] != earlier and _answers(turn, node):
+        if record.boot_id(node) != earlier and _answers(turn, node):
             return result("go", "it has rebooted")
     raise FleetError(f"{turn.name} is not back {turn.timeout:.0f} s after its reboot. Look at the machine.")
 
 
-def verify(turn: Turn) -> Json:
+def verify(turn: Turn) -> StepResult:
+    """Ends the change, and checks the node with its plugin and exporter back."""
     turn.advance(paused=False, phase="changed", revision=turn.work.revision, checked=None)
     driver_pause.end_if_driver_runs(turn.client, turn.name)
     evidence = inspection.await_health(turn.client, turn.fleet, turn.name, turn.timeout)
@@ -163,15 +180,15 @@ def verify(turn: Turn) -> Json:
     return result("go", text, warnings=warnings)
 
 
-def revert(turn: Turn, cause: str, clients: bool) -> Json:
-    """Stops the roll-out first, since going back can take minutes."""
+def revert(turn: Turn, cause: str, clients: bool) -> StepResult:
+    """Readies the node for undoing the change. The roll-out is stopped first, since going back can take minutes."""
     if not failure.halt(turn, cause) or not turn.work.has_changed(turn.node()):
         return result("skipped", "it was not changed")
     if not _answers(turn, turn.node()):
         raise FleetError(f"{turn.name} does not answer.")
     if busy := replace(turn, scope="gpu").occupants().blockers(evict=False):
         raise FleetError(f"{turn.name} is busy with {listed(busy)}.")
-    node = turn.advance(paused=clients, phase="reverting", failure=cause[: failure.LONGEST], checked=None)
+    node = turn.advance(paused=clients, phase="reverting", failure=cause[: failure.LONGEST_CAUSE], checked=None)
     if clients:
         gpu_clients.await_release(turn.client, turn.name, turn.timeout)
-    return result("go", "it is ready to go back", since=record.of(node)["since"])
+    return result("go", "it is ready to go back", since=_cordoned_since(node))

@@ -7,6 +7,8 @@ from .._clients.kube.client import UNFINISHED, Client
 from .._model.kube import quota
 from .._model.kube.objects import controller_of, full_name, is_leaving
 
+REMEDY = "raise the quota, or scale the workload down"
+
 
 def shut_out(client: Client, pods: list[Json]) -> dict[str, str]:
     """The reason for each such pod, by its full name. A pod that nothing would make again is not asked about."""

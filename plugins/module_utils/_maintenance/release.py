@@ -7,28 +7,32 @@ from dataclasses import replace
 from .._base import clock
 from .._base.errors import FleetError
 from .._base.text import listed
-from .._base.types import Json
+from .._base.types import Json, ModuleResult
 from .._model import work
+from .._model.checks.check import Check
 from .._model.kube.objects import labels_of
 from .._model.names import PAUSED
 from .._model.records import record
-from .._verify.model import Check
+from .._model.records.ledger_record import Ledger
 from . import budget, cuda_probe, driver_pause, inspection, lease, ledger
-from .turn import Turn, evicted_from, result
+from .results import StepResult, result
+from .turn import Turn
 
 # Enough for one reading that fails by chance. A refusal should not take the whole time-out.
 PATIENCE = 10
 
 
 class Refused(FleetError):
+    """The node is not fit to be given back."""
+
     def __init__(self, name: str, findings: list[str]) -> None:
         super().__init__(
-            f"{name} is not given back: {listed(findings, 10)}. Deal with that and run again, or set force=true to give"
-            " it back as it is."
+            f"{name} is not given back: {listed(findings, 10)}. "
+            "Deal with that and run again, or set force=true to give it back as it is."
         )
         self.findings = findings
 
-    def returned(self) -> Json:
+    def returned(self) -> ModuleResult:
         return {"findings": self.findings}
 
 
@@ -40,7 +44,8 @@ def _texts(problems: list[Check]) -> list[str]:
 def _findings(turn: Turn, node: Json, seconds: float) -> list[str]:
     """What speaks against the node as it is. The plugin is not asked: one that restarts forgets a sick GPU."""
     problems = inspection.await_fitness(turn.client, turn.fleet, node, seconds, with_clients=False).problems
-    return [*([work.ON_HOLD] if work.is_held(node) else []), *_texts(problems)]
+    hold = [work.ON_HOLD] if work.is_held(node) else []
+    return hold + _texts(problems)
 
 
 def _require_service(turn: Turn) -> list[str]:
@@ -53,7 +58,8 @@ def _require_service(turn: Turn) -> list[str]:
     evidence, problems = inspection.await_fitness(turn.client, turn.fleet, node, seconds, with_clients=True)
     if problems:
         raise Refused(turn.name, _texts(problems))
-    if not ((turn.probe or record.of(node).get("probe")) and turn.fleet.upgrade.probe):
+    needs_probe = turn.probe or record.needs_probe(node)
+    if not needs_probe or not turn.fleet.upgrade.probe:
         return []
     if why := cuda_probe.obstacle(turn.fleet, evidence):
         return [why]
@@ -65,19 +71,21 @@ def _require_service(turn: Turn) -> list[str]:
 
 
 def require_fit(turn: Turn, node: Json, force: bool) -> list[str]:
-    """Reads only. Returns warnings of what `force` overrides."""
+    """Refuses a node that is not fit, and writes nothing. Returns warnings of what `force` overrides."""
     findings = _findings(turn, node, 0 if force else min(turn.timeout, PATIENCE))
-    if findings and not force:
+    if not findings:
+        return []
+    if not force:
         raise Refused(turn.name, findings)
-    return [f"{turn.name} is given back by force, despite this: {listed(findings, 10)}."] if findings else []
+    return [f"{turn.name} is given back by force, despite this: {listed(findings, 10)}."]
 
 
-def require_free(turn: Turn, entries: Json) -> None:
+def require_free(turn: Turn, entries: Ledger) -> None:
     if budget.live_slots(entries, clock.now()).get(turn.name, turn.run.id) != turn.run.id:
         raise FleetError(f"Another run is working on {turn.name}. Wait for it, or end it.")
 
 
-def _lift(turn: Turn, force: bool, warnings: list[str]) -> Json:
+def _lift(turn: Turn, force: bool, warnings: list[str]) -> StepResult:
     def patch(fresh: Json) -> Json | None:
         if work.is_held(fresh) and not force:
             raise Refused(turn.name, [work.ON_HOLD])
@@ -87,52 +95,55 @@ def _lift(turn: Turn, force: bool, warnings: list[str]) -> Json:
     node = turn.node()
     turn.client.update_node(node, patch)
     text = "it stays cordoned, as it was found" if record.has_others_cordon(node) else "it is back in service"
-    return result("done", text, evicted=evicted_from(node), warnings=warnings)
+    return result("done", text, evicted=record.evicted_from(node), warnings=warnings)
 
 
-def _end_turn(turn: Turn, force: bool) -> Json:
+def _end_turn(turn: Turn, force: bool) -> StepResult:
     node = turn.node()
-    if not record.of(node):
+    noted = record.read(node)
+    if not noted:
         turn.free_slot(done=turn.work)
         return result("done", "it is in service")
     warnings = []
-    if record.of(node).get("checked") != turn.run.id:
+    if noted.get("checked") != turn.run.id:
         warnings = require_fit(turn, node, force)
-        warnings += [] if force else _require_service(turn)
+        if not force:
+            warnings += _require_service(turn)
     try:
         released = _lift(turn, force, warnings)
     except Refused:
         # A hold that came during the change is no failure of the change.
         text = f"it passes its checks, and stays cordoned, since {work.ON_HOLD}"
-        released = result("skipped", text, evicted=evicted_from(node))
+        released = result("skipped", text, evicted=record.evicted_from(node))
     turn.free_slot(done=turn.work)
     return released
 
 
-def _by_hand(turn: Turn, force: bool) -> Json:
-    """The slot keeps a run from resuming the node between its checks and its release."""
+def _by_hand(turn: Turn, force: bool) -> StepResult:
+    """A release outside any turn. Its slot keeps a run from resuming the node between its checks and its release."""
     warnings = require_fit(turn, turn.node(), force)
     turn = replace(turn, run=lease.new_run())
     with lease.holding(turn.client, turn.run):
         lease.take(turn.client, turn.name, turn.run, seconds=0)
         require_free(turn, ledger.read(turn.client))
-        warnings += [] if force else _require_service(turn)
+        if not force:
+            warnings += _require_service(turn)
         return _lift(turn, force, warnings)
 
 
 def _drop_stale_slot(turn: Turn) -> bool:
-    def edit(entries: Json) -> bool:
+    def edit(entries: Ledger) -> bool:
         require_free(turn, entries)
         return entries["slots"].pop(turn.name, None) is not None
 
     return ledger.update(turn.client, edit)
 
 
-def release(turn: Turn, force: bool) -> Json:
+def release(turn: Turn, force: bool) -> StepResult:
     entries = ledger.read(turn.client)
     require_free(turn, entries)
     if turn.has_slot(entries):
         return _end_turn(turn, force)
-    if record.of(turn.node()):
+    if record.read(turn.node()):
         return _by_hand(turn, force)
     return result("done", "it is in service", changed=_drop_stale_slot(turn))

@@ -6,18 +6,20 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from .._base.errors import FleetError
-from .._base.types import Json
+from .._base.types import Params
 from .._clients.kube.client import Client
 from .._description import description
 from .._model.records import record
+from .._model.records.ledger_record import Outcome
 from .._model.work import Work
 from . import claim, departure, failure, ledger, procedure, release
 from .budget import Run
 from .prediction import Prediction
-from .turn import Turn, evicted_from, result
+from .results import LostTurn, StepResult, result
+from .turn import State, Turn
 
 
-def _turn_of(params: Json) -> Turn:
+def _turn_of(params: Params) -> Turn:
     fleet = description.parse(params["settings"])
     run = Run(params["run"]["id"], params["run"]["started"])
     timeout = params["timeout"] or fleet.rollout_timeout
@@ -28,11 +30,13 @@ def _turn_of(params: Json) -> Turn:
 
 def _phase(turn: Turn) -> str:
     node = departure.find(turn.client, turn.name)
-    return str(record.of(node).get("phase", "in service")) if node else "gone"
+    if not node:
+        return "gone"
+    return record.phase_of(node) or "in service"
 
 
-def _step(turn: Turn, params: Json) -> Json:
-    steps: dict[str, Callable[[], Json]] = {
+def _step(turn: Turn, params: Params) -> StepResult:
+    steps: dict[State, Callable[[], StepResult]] = {
         "claimed": lambda: claim.claim(turn),
         "drained": lambda: procedure.empty(turn),
         "paused": lambda: procedure.pause(turn, params["pause_clients"]),
@@ -47,8 +51,8 @@ def _step(turn: Turn, params: Json) -> Json:
     return {**outcome, "diff": {"before": {turn.name: before}, "after": {turn.name: _phase(turn)}}}
 
 
-def _unless_gone(turn: Turn, step: Callable[[], Json], write_off: Callable[[], Json]) -> Json:
-    """A node can leave before a step or in the middle of it, where that shows as any kind of error."""
+def _unless_gone(turn: Turn, step: Callable[[], StepResult], write_off: Callable[[], StepResult]) -> StepResult:
+    """Takes the step, or writes the node off if it has left. In the middle of a step, that shows as any error."""
     if departure.has_left(turn):
         return write_off()
     try:
@@ -59,35 +63,35 @@ def _unless_gone(turn: Turn, step: Callable[[], Json], write_off: Callable[[], J
         return write_off()
 
 
-def _require_known(turn: Turn, earlier: dict[str, str]) -> None:
-    """Outside a turn, a name that no node has is a typing error."""
+def _require_known(turn: Turn, earlier: dict[str, Outcome]) -> None:
+    """Fails for a name that no node has, unless its turn has begun: outside one, that is a typing error."""
     entries = ledger.read(turn.client)
     if turn.name not in {*entries["slots"], *earlier} and not departure.is_written_off(turn, entries):
         turn.node()
 
 
 def _end_lost_turns(turn: Turn, names: list[str]) -> bool:
-    """The turns of hosts that left their play while they held one of this run's slots."""
-    held = ledger.slots_of(ledger.read(turn.client), turn.run) if names else []
-    ended = [name for name in held if name in names and failure.abandon(replace(turn, name=name), failure.UNREACHABLE)]
-    return bool(ended)
+    """Fails the turns of hosts that left their play with one of this run's slots. Returns whether there was any."""
+    if not names:
+        return False
+    lost = [name for name in ledger.slots_of(ledger.read(turn.client), turn.run) if name in names]
+    # A list, so that `any` cannot stop at the first.
+    were_under_way = [failure.abandon(replace(turn, name=name), failure.UNREACHABLE) for name in lost]
+    return any(were_under_way)
 
 
-def _lost_outcome(turn: Turn) -> Json:
+def _lost_outcome(turn: Turn) -> LostTurn:
     if departure.has_left(turn):
         return {"outcome": "skipped", "line": f"{turn.name} skipped: {departure.GONE}", "evicted": []}
-    node = turn.node()
-    evicted = evicted_from(node)
+    evicted = record.evicted_from(turn.node())
     line = f"{turn.name} failed: it is unreachable, or left the play before its turn was over"
-    return {
-        "outcome": "failed",
-        "line": line + (f" (evicted {', '.join(evicted)})" if evicted else ""),
-        "evicted": evicted,
-    }
+    if evicted:
+        line += f" (evicted {', '.join(evicted)})"
+    return {"outcome": "failed", "line": line, "evicted": evicted}
 
 
-def take(params: Json, check_mode: bool) -> Json:
-    state = params["state"]
+def take(params: Params, check_mode: bool) -> StepResult:
+    state: State = params["state"]
     if not params["name"] and state != "finished":
         raise FleetError("name is missing. Give the node's name.")
     turn = _turn_of(params)

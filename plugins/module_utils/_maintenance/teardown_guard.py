@@ -1,4 +1,4 @@
-"""Keeping other runs and new jobs off the nodes that teardown works on, with the maintenance's lease and its cordon."""
+"""Keeping other runs and new jobs off the nodes that teardown works on, with maintenance's lease and cordon."""
 
 from __future__ import annotations
 
@@ -15,9 +15,8 @@ from .._clients.kube.client import Client
 from .._model.kube.objects import annotations_of, holds_gpu, is_cordoned, is_leaving
 from .._model.names import SYSTEM_NAMESPACE
 from .._model.records import operator_notes, record
-from .._model.records.operator_notes import RECORD as OPERATOR_RECORD
+from .._model.records.ledger_record import Lease, Ledger
 from .._model.records.record import HOLD
-from .._model.records.versioned import node_record
 from . import budget, lease, ledger
 from .budget import Run
 
@@ -25,17 +24,17 @@ REASON = "teardown"
 
 
 def _is_ours(node: Json) -> bool:
-    """A failed maintenance that a user of an earlier release called so is not."""
-    return record.is_own_work(node, REASON) and not record.of(node).get("touched")
+    """Whether the record is teardown's, and not that of a failed maintenance that a user gave the same name."""
+    return record.is_own_work(node, REASON) and not record.is_touched(node)
 
 
 def _has_older_note(node: Json) -> bool:
     """An earlier release noted teardown's cordon in the GPU Operator's record."""
-    return bool(node_record(node, OPERATOR_RECORD).get("cordoned"))
+    return bool(operator_notes.read(node).get("cordoned"))
 
 
 def is_left_cordoned(node: Json) -> bool:
-    """By a teardown that was killed."""
+    """Whether a teardown that was killed has left its cordon on the node."""
     return _is_ours(node) or _has_older_note(node)
 
 
@@ -49,9 +48,10 @@ def _cordon(node: Json) -> Json | None:
 
 @dataclass(frozen=True)
 class Guard:
-    """`run` holds the nodes' slots. It is None where there is no ledger, and so no other run."""
+    """Teardown's hold on its nodes."""
 
     client: Client
+    # The holder of the nodes' slots. None where there is no ledger, and so no other run.
     run: Run | None = None
 
     @contextlib.contextmanager
@@ -61,13 +61,14 @@ class Guard:
             lease.require(self.client, name, self.run)
         before = self.client.node(name)
         self.client.update_node(before, _cordon)
+
+        def lift(node: Json) -> Json | None:
+            return record.lift(node) if _is_ours(node) or not is_cordoned(before) else None
+
         try:
             yield
         finally:
-            self.client.update_node(
-                self.client.node(name),
-                lambda node: record.lift(node) if _is_ours(node) or not is_cordoned(before) else None,
-            )
+            self.client.update_node(self.client.node(name), lift)
 
     def lift_leftover(self, name: str) -> None:
         if is_left_cordoned(self.client.node(name)):
@@ -75,8 +76,8 @@ class Guard:
                 pass
 
 
-def _taken(entries: Json, names: Collection[str], whole_fleet: bool) -> dict[str, Json]:
-    """The whole fleet's teardown deletes the ledger, so every slot is in its way."""
+def _taken(entries: Ledger, names: Collection[str], whole_fleet: bool) -> dict[str, Lease]:
+    """The live slots that are in the way. For the whole fleet that is all of them, since the ledger is deleted."""
     live = budget.live_slots(entries, clock.now())
     return {name: entries["slots"][name] for name in sorted(live) if whole_fleet or name in names}
 
@@ -86,7 +87,10 @@ def _refusal(taken: Collection[str]) -> FleetError:
 
 
 def await_other_runs(client: Client, names: Collection[str], whole_fleet: bool) -> None:
-    """A maintenance is refused at once. Another teardown may have been killed, and gets the time in which its slots expire."""
+    """Refuses to go on while another run has one of the nodes.
+
+    A maintenance is refused at once. Another teardown may have been killed, and gets time for its slots to expire.
+    """
     for __ in attempts(lease.ADOPT_SECONDS, lease.POLL_SECONDS):
         taken = _taken(ledger.read(client), names, whole_fleet)
         if not taken:
@@ -105,11 +109,12 @@ def holding(client: Client, names: Collection[str], whole_fleet: bool) -> Iterat
         return
     run = lease.new_run()
 
-    def take(entries: Json) -> None:
+    def take(entries: Ledger) -> None:
         taken = [name for name, slot in _taken(entries, names, whole_fleet).items() if slot["run"] != run.id]
         if taken:
             raise _refusal(taken)
-        entries["slots"] |= {name: {**ledger.lease(run), "reason": REASON} for name in names}
+        for name in names:
+            entries["slots"][name] = {**ledger.lease(run), "reason": REASON}
 
     with lease.holding(client, run):
         ledger.update(client, take)

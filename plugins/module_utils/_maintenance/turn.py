@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Unpack
+from typing import Literal, Unpack
 
 from .._base import clock
 from .._base.errors import FleetError
@@ -11,17 +11,14 @@ from .._base.types import Json
 from .._clients.kube.client import Client
 from .._description.description import Fleet
 from .._model.records import record
+from .._model.records.ledger_record import Ledger
 from .._model.work import Work
-from . import drain, ledger
+from . import ledger
 from .budget import Run
+from .occupants import DrainScope, Occupants
 
-
-def result(outcome: str, text: str, changed: bool = True, **more: object) -> Json:
-    return {"changed": changed, "outcome": outcome, "msg": text, **more}
-
-
-def evicted_from(node: Json) -> list[str]:
-    return list(record.of(node).get("evicted", []))
+# The steps that node_maintenance takes, by the state that each leads to.
+State = Literal["claimed", "drained", "paused", "rebooted", "verified", "reverting", "released", "failed", "finished"]
 
 
 @dataclass(frozen=True)
@@ -35,23 +32,23 @@ class Slot:
     def node(self) -> Json:
         return self.client.node(self.name)
 
-    def has_slot(self, entries: Json) -> bool:
+    def has_slot(self, entries: Ledger) -> bool:
         return self.name in ledger.slots_of(entries, self.run)
 
     def renew_slot(self) -> None:
         if not ledger.renew(self.client, self.name, self.run):
             raise FleetError(
-                f"This run does not hold the slot of {self.name}. Claim it first; if it was claimed, another run has"
-                " taken it over."
+                f"This run does not hold the slot of {self.name}. "
+                "Claim it first; if it was claimed, another run has taken it over."
             )
 
     def leave_as_found(self) -> None:
         """Gives back a node that was not changed. Its plugin never stopped, and still knows any sick GPU."""
-        self.client.update_node(self.node(), lambda node: None if record.of(node).get("touched") else record.lift(node))
+        self.client.update_node(self.node(), lambda node: None if record.is_touched(node) else record.lift(node))
         self.free_slot()
 
     def free_slot(self, done: Work | None = None) -> None:
-        def edit(entries: Json) -> None:
+        def edit(entries: Ledger) -> None:
             if not self.has_slot(entries):
                 return
             del entries["slots"][self.name]
@@ -63,23 +60,28 @@ class Slot:
 
 @dataclass(frozen=True)
 class Turn(Slot):
-    """`scope` says which pods must leave, and `probe` whether the node must run CUDA afterwards."""
+    """One piece of work on one node."""
 
     fleet: Fleet
     work: Work
-    scope: str
+    scope: DrainScope
     timeout: float
+    # Whether the node must run CUDA afterwards.
     probe: bool
+    # In check mode, the pods that an earlier step would have ended.
     ended_pods: tuple[str, ...] = ()
 
     def advance(self, paused: bool | None = None, **changes: Unpack[record.Changes]) -> Json:
-        """Only while the slot and the cordon are still ours: another run or a person may have come between."""
+        """Changes the node's record, and returns the node.
+
+        Only while the slot and the cordon are still ours: another run or a person may have come between.
+        """
 
         def patch(node: Json) -> Json | None:
             if not record.stayed_cordoned(node) or not self.work.owns(node):
                 raise FleetError(
-                    f"{self.name} is not under this maintenance's cordon, so pods may have landed on it. Run again to"
-                    " drain it."
+                    f"{self.name} is not under this maintenance's cordon, so pods may have landed on it. "
+                    "Run again to drain it."
                 )
             return record.advance(node, paused, **changes)
 
@@ -87,6 +89,6 @@ class Turn(Slot):
         self.renew_slot()
         return self.client.update_node(self.node(), patch)
 
-    def occupants(self) -> drain.Occupants:
-        bystanders = record.of(self.node()).get("bystanders", [])
-        return drain.Occupants(self.client, self.name, self.scope, self.fleet.agent, bystanders, ended=self.ended_pods)
+    def occupants(self) -> Occupants:
+        bystanders = record.bystanders_of(self.node())
+        return Occupants(self.client, self.name, self.scope, self.fleet.agent, bystanders, ended=self.ended_pods)

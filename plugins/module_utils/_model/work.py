@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .._base.types import Json
+from .._base.errors import not_none
+from .._base.types import Json, Params
 from .kube.objects import annotations_of, is_ready
 from .records import record
 
@@ -20,14 +21,15 @@ def is_held(node: Json) -> bool:
 
 @dataclass(frozen=True)
 class Work:
-    """`named` work is a user's. It is never the collection's own, whatever its reason."""
+    """The purpose of a maintenance."""
 
     reason: str
     revision: str = ""
+    # Work that a user named is never the collection's own, whatever its reason.
     named: bool = True
 
     @classmethod
-    def from_options(cls, options: Json) -> Work:
+    def from_options(cls, options: Params) -> Work:
         revision = options.get("revision", "")
         if options["builtin"]:
             return cls(UPGRADE, revision, named=False)
@@ -35,25 +37,29 @@ class Work:
 
     @property
     def key(self) -> str:
-        """The same for two runs that would do the same to a node."""
+        """The work's name in the ledger: the same for two runs that would do the same to a node."""
         prefix = "user: " if self.named else ""
         return f"{prefix}{self.reason} {self.revision}".strip()
 
     def owns(self, node: Json) -> bool:
-        """A record from before the key `named` does not say whose it is, so either may resume it."""
-        noted = record.of(node)
+        """Whether the node is in this work. A record from before the key `named` may be resumed by either kind."""
+        noted = record.read(node)
+        if not noted:
+            return False
         return noted.get("reason") == self.reason and noted.get("named", self.named) == self.named
 
     def has_changed(self, node: Json) -> bool:
-        return self.owns(node) and bool(record.of(node)["touched"])
+        return self.owns(node) and not_none(record.read(node))["touched"]
 
     def is_change_done(self, node: Json) -> bool:
-        noted = record.of(node)
-        return self.owns(node) and noted["phase"] == "changed" and noted.get("revision") == self.revision
+        noted = record.read(node)
+        if not noted or not self.owns(node):
+            return False
+        return noted["phase"] == "changed" and noted.get("revision") == self.revision
 
     def obstacle(self, node: Json) -> str | None:
         """Why this work leaves the node alone, whatever runs on it."""
-        noted = record.of(node)
+        noted = record.read(node)
         if is_held(node):
             return ON_HOLD
         if noted and not self.owns(node):
@@ -64,7 +70,7 @@ class Work:
 
     def rival(self, node: Json) -> str:
         """Names the other work that has the node."""
-        noted = record.of(node)
+        noted = not_none(record.read(node))
         if noted["reason"] != self.reason:
             return f"it is in another maintenance ({noted['reason']})"
         whose = "a user's" if noted["named"] else "the collection's own"

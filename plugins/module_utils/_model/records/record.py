@@ -113,7 +113,7 @@ def is_own_work(node: Json, reason: str) -> bool:
     return record is not None and record.get("reason") == reason and not record.get("named")
 
 
-def _boot_id(node: Json) -> str:
+def boot_id(node: Json) -> str:
     return str(node["status"]["nodeInfo"]["bootID"])
 
 
@@ -123,7 +123,7 @@ def _noted_xids(node: Json) -> NotedXids | None:
 
 
 def note_xids(node: Json, work: str, ids: list[str]) -> NotedXids:
-    return {"work": work, "boot": _boot_id(node), "ids": ids}
+    return {"work": work, "boot": boot_id(node), "ids": ids}
 
 
 def has_noted_xids(node: Json, work: str) -> bool:
@@ -134,7 +134,7 @@ def has_noted_xids(node: Json, work: str) -> bool:
 def earlier_xids(node: Json) -> list[str]:
     """The fatal XIDs from before the change. A reboot empties the log, so every XID after one is new."""
     noted = _noted_xids(node)
-    if not noted or noted["boot"] != _boot_id(node):
+    if not noted or noted["boot"] != boot_id(node):
         return []
     return list(noted["ids"])
 

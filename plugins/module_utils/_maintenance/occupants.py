@@ -1,0 +1,127 @@
+"""What runs on a node, and which of it blocks a drain."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Literal
+
+from .._base.types import Json
+from .._clients.kube import agent
+from .._clients.kube.client import Client
+from .._model import owners
+from .._model.kube.objects import controller_of, full_name, holds_gpu, is_leaving, is_ours, is_ready
+from .._model.node.gpus import Process
+from . import quotas
+
+# Which pods must leave: all but those that are bound to the node, or only those that hold a GPU.
+DrainScope = Literal["all", "gpu"]
+
+NODE_BOUND = ("DaemonSet", "Node")
+# The services that hold a GPU at all times, with their names as the kernel cuts them.
+DAEMONS = (
+    "nvidia-persiste",
+    "nv-fabricmanage",
+    "nv-hostengine",
+    "nvidia-imex",
+    "dcgm-exporter",
+    "nvidia-device-p",
+    "gpuagent",
+)
+
+
+def _uid(pod: Json) -> str:
+    return str(pod["metadata"]["uid"])
+
+
+def is_node_bound(pod: Json) -> bool:
+    return controller_of(pod).get("kind") in NODE_BOUND
+
+
+def pods_to_drain(pods: list[Json], scope: DrainScope) -> list[Json]:
+    return [pod for pod in pods if holds_gpu(pod) or (scope == "all" and not is_node_bound(pod))]
+
+
+def is_job(pod: Json) -> bool:
+    """Whether the pod's eviction loses work: it holds a GPU, or nothing would make it again."""
+    return holds_gpu(pod) or not controller_of(pod)
+
+
+def identity(holder: Process) -> str:
+    """How the node's record names a process that has a GPU open: by its pod, if it has one."""
+    return str(holder["pod_uid"] or holder["name"])
+
+
+def _gpu_processes(client: Client, agent_pod: Json, pods: list[Json], bystanders: Collection[str]) -> list[Process]:
+    nvml = agent.ask(client, agent_pod, "gpus", {"timeout": 20})
+    per_device = [device["processes"] for gpu in nvml["gpus"] for device in (gpu, *gpu["mig_devices"])]
+    processes: list[Process] = [process for found in per_device for process in found or []]
+    if nvml["error"] or None in per_device:
+        # A job outlives a broken NVML. Whatever has a GPU open then counts, but for what holds one at all times.
+        gpu_stack = {_uid(pod) for pod in pods if is_ours(pod) or owners.part_of(pod)}
+        harmless = {*gpu_stack, *bystanders}
+        holders = agent.ask(client, agent_pod, "holders")["holders"]
+        processes += [
+            holder for holder in holders if identity(holder) not in harmless and holder["name"] not in DAEMONS
+        ]
+    return list({process["pid"]: process for process in processes}.values())
+
+
+class Occupants:
+    """What is on a node at one moment.
+
+    `bystanders` had a GPU open when the node was known to run no job, as a monitoring agent does.
+    `pods` are the node's unfinished ones, for a caller that has read them.
+    `ended` names the pods that an earlier step would have ended, were this not check mode.
+    """
+
+    # The pods that must leave, and those of them whose eviction loses work.
+    pods: list[Json]
+    jobs: list[Json]
+    # The GPU processes outside any pod.
+    processes: list[str]
+    # What no eviction can remove.
+    immovable: list[str]
+
+    def __init__(
+        self,
+        client: Client,
+        node: str,
+        scope: DrainScope,
+        has_agent: bool,
+        bystanders: Collection[str],
+        pods: list[Json] | None = None,
+        ask_agent: bool = True,
+        ended: Collection[str] = (),
+    ) -> None:
+        self.client = client
+        pods = client.pods_on(node) if pods is None else pods
+        agent_pod = next((pod for pod in pods if is_ours(pod, "node-agent") and is_ready(pod)), None)
+        processes = []
+        if ask_agent and agent_pod and not agent.lacks_python(agent_pod):
+            processes = _gpu_processes(client, agent_pod, pods, bystanders)
+
+        # A pod can reach a GPU without asking for one.
+        using_gpu = {process["pod_uid"] for process in processes}
+        in_scope = pods_to_drain(pods, scope)
+        running = [pod for pod in pods if full_name(pod) not in ended]
+        self.pods = [pod for pod in running if pod in in_scope or _uid(pod) in using_gpu]
+        self.jobs = [pod for pod in self.pods if is_job(pod) or _uid(pod) in using_gpu]
+
+        known = set(map(_uid, pods))
+        outside_pods = [process for process in processes if process["pod_uid"] not in known]
+        self.processes = [f"{process['name']} ({process['pid']})" for process in outside_pods]
+        self.immovable = [f"the process {process}" for process in self.processes]
+        self.immovable += [f"{full_name(pod)}, which is bound to the node" for pod in self.pods if is_node_bound(pod)]
+        if has_agent and not agent_pod:
+            self.immovable.append("what its agent, which is down, cannot list")
+
+    def blockers(self, evict: bool) -> list[str]:
+        """What this run will not remove."""
+        movable_jobs = [] if evict else [full_name(pod) for pod in self.jobs if not is_node_bound(pod)]
+        shut_out = quotas.shut_out(self.client, self.to_evict(evict))
+        stranded = [f"{pod}, which could not come back: {why} ({quotas.REMEDY})" for pod, why in shut_out.items()]
+        return movable_jobs + stranded + self.immovable
+
+    def to_evict(self, evict_jobs: bool) -> list[Json]:
+        movable = (pod for pod in self.pods if not is_node_bound(pod) and not is_leaving(pod))
+        return [pod for pod in movable if evict_jobs or pod not in self.jobs]
