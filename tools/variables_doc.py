@@ -1,4 +1,7 @@
-"""Write the tables of docs/variables.md from the variables' definition. A comment such as <!-- POOL --> stands above each."""
+"""Write the tables of docs/variables.md from the variables' definition.
+
+A comment such as <!-- POOL --> stands above each.
+"""
 
 import re
 from importlib import import_module
@@ -9,15 +12,13 @@ KEYS_OF_A_MAP = ("POOL", "MONITORING", "IMAGES")
 
 
 def table(name: str) -> str:
-    keys = getattr(
-        import_module("ansible_collections.gpufleet.cluster.plugins.module_utils._description.variables"), name
-    )
+    variables = import_module("ansible_collections.gpufleet.cluster.plugins.module_utils._description.variables")
     heading, prefix = ("Key", "") if name in KEYS_OF_A_MAP else ("Variable", "gpufleet_")
-    rows = (
-        f"| `{prefix}{key}` | {f'`{entry.default}`' if entry.default else entry.unset} | {entry.meaning} |\n"
-        for key, entry in keys.items()
-    )
-    return f"| {heading} | Default | Meaning |\n|---|---|---|\n{''.join(rows)}"
+    rows = [f"| {heading} | Default | Meaning |\n|---|---|---|\n"]
+    for key, entry in getattr(variables, name).items():
+        default = f"`{entry.default}`" if entry.default else entry.unset
+        rows.append(f"| `{prefix}{key}` | {default} | {entry.meaning} |\n")
+    return "".join(rows)
 
 
 def refreshed(page: str) -> str:

@@ -19,7 +19,8 @@ extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.clus
 options:
   excuse_held:
     description:
-      - Whether RV(acceptable) leaves out the nodes with the annotation C(gpufleet/hold). The report and its status do not.
+      - Whether RV(acceptable) leaves out the nodes with the annotation C(gpufleet/hold).
+        The report and its status do not.
       - The playbook C(upgrade) sets it, since a roll-out does not answer for a node that it was told to leave alone.
     type: bool
     default: false
@@ -36,7 +37,9 @@ EXAMPLES = r"""
 
 RETURN = r"""
 summary:
-  description: The C(status), the C(counts) of checks by status, the number of C(devices), the first ten C(findings), and the path of the C(report).
+  description: >-
+    The C(status), the C(counts) of checks by status, the number of C(devices), the first ten C(findings),
+    and the path of the C(report).
   returned: success
   type: dict
 acceptable:
@@ -53,7 +56,7 @@ verdict:
   type: str
 """
 
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import Params
 from ..module_utils._clients.kube import module
 from ..module_utils._description import description
 from ..module_utils._runs.verify import run
@@ -61,7 +64,7 @@ from ..module_utils._runs.verify import run
 ARGUMENTS = {"settings": {"type": "dict", "default": {}}, "excuse_held": {"type": "bool", "default": False}}
 
 
-def work(params: Json, check_mode: bool) -> Json:
+def work(params: Params, check_mode: bool) -> run.Result:
     fleet = description.parse(params["settings"], read_only=True)
     return run.verify(params, fleet, check_mode)
 

@@ -1,11 +1,16 @@
-"""The evidence of a healthy node, for a test to break. It is synthetic, in the forms that the node program and the exporter give."""
+"""The evidence of a healthy node, for a test to break.
+
+It is synthetic, in the forms that the node program and the exporter give.
+"""
 
 from datetime import UTC, date, datetime
 
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description.pools import Pool
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.metrics import scrape
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.checks import verdict
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.node.gpus import add_remedies
+from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.verify.capabilities import FROM_EVIDENCE
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.checks import judge, verdict
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Case, Evidence, Stored
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.report import report
 
@@ -171,19 +176,26 @@ def evidence(
         "own_plugin": True,
         "time": NOW.timestamp(),
     }
-    return Evidence(**{**fields, **changes})
+    given = Evidence(**{**fields, **changes})
+    if given.answer:
+        add_remedies(given.answer["nvml"])
+    return given
 
 
 def with_host(given, **parts):
     """`parts` are merged into those of the node program's answer."""
     given.host.update({name: {**(given.host[name] or {}), **part} for name, part in parts.items()})
+    add_remedies(given.host["nvml"])
     return given
+
+
+def findings_of(given):
+    """One node's findings, with every capability's checks."""
+    return judge.node(given, FROM_EVIDENCE)
 
 
 def judged(*nodes, observed=(), **settings):
     rules = description.parse(settings).verification
-    return report.build(
-        "prod",
-        NOW,
-        verdict.of_fleet(Case("prod", list(nodes), list(observed)), rules.own_checks, rules.waivers, date(2027, 1, 10)),
-    )
+    case = Case("prod", list(nodes), list(observed))
+    findings = verdict.of_fleet(case, FROM_EVIDENCE, rules.own_checks, rules.waivers, date(2027, 1, 10))
+    return report.build("prod", NOW, findings)

@@ -1,44 +1,46 @@
-"""What is known of a node, and what is concluded from it."""
+"""The evidence of a node, and the findings that are drawn from it."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import Literal, TypedDict
 
 from .._base.types import Json
 from .._description.pools import Pool
-from .._model import owners, status
-from .._model.checks import check
+from .._model import owners
+from .._model.checks.check import AnyCheckId, Check
+from .._model.checks.registry import CheckId
 from .._model.kube.objects import full_name, is_leaving, name_of, requested_gpus
 from .._model.metrics.scrape import DeviceKey, Scrape, Series
+from .._model.node.evidence import HostEvidence
+from .._model.node.gpus import Alias, Gpu
+from .._model.owners import Part, Vendor
+from .._model.status import BAD, Status
 
-# Until their importers name _model.
-Check = check.Check
-BAD = status.BAD
+# Until maintenance imports them from _model.
+__all__ = ["BAD", "Check"]
 
+# How well a device's metrics name its pods. docs/verify.md explains each.
+Attribution = Literal["exact", "shared", "consistent", "idle", "missing", "wrong", "unknown"]
 
-@dataclass(frozen=True)
-class DeviceRow:
-    pool: str
-    node: str
-    uuid: str | None
-    parent: str | None
-    profile: str | None
-    pods: list[str]
-    attribution: str
-    gpu: str
-    load: float | None
-    # Where the chain breaks: the check's id, and the pods that each link names, None for one that was not read.
-    chain: Json | None
+DEFAULT_INTERVAL = 30
+# AMD's exporter reads the GPUs when it is asked, through a cache of this age.
+AMD_INTERVAL = 15
 
 
 @dataclass(frozen=True)
 class Gap:
     """Why a piece of evidence is missing, and the status that this earns."""
 
-    status: str
+    status: Status
     reason: str
     remedy: str | None = None
     timed_out: bool = False
+
+
+def is_skipped(source: object) -> bool:
+    """Whether a source was left unread for a reason that is no fault, such as a missing permission."""
+    return isinstance(source, Gap) and source.status == "skipped"
 
 
 @dataclass(frozen=True)
@@ -50,23 +52,29 @@ class Stored:
     frozen: bool = False
 
 
+class ContainerTest(TypedDict):
+    """The result of nvidia-smi in the device plugin's pod."""
+
+    error: str | None
+
+
 @dataclass(frozen=True)
 class Evidence:
-    """`host` is the node program's answer. `pods` are the node's unfinished ones."""
+    """One reading of one node. evidence.json holds its fields by name, and the user's own checks query them."""
 
     pool: Pool
     node: Json
+    # The node's unfinished pods.
     pods: list[Json]
-    host: Json | Gap
+    host: HostEvidence | Gap
     scrape: Scrape | Gap
     stored: Stored | Gap
-    # The `error` of nvidia-smi in the device plugin's pod.
-    container: Json | Gap
+    container: ContainerTest | Gap
     own_plugin: bool = False
     time: float = 0
-    # What the earlier readings of this run add: for how long the exporter's energy counters have not moved
-    # (None once they have), and the suspicions that every reading shared (None at the first).
+    # For how many seconds of this run the exporter's energy counters have not moved. None once they have.
     energy_still_for: float | None = 0
+    # The suspicions that every earlier reading of this run shared. None at the first.
     lasting: list[str] | None = None
 
     @property
@@ -74,17 +82,22 @@ class Evidence:
         return name_of(self.node)
 
     @property
-    def gpus(self) -> list[Json] | None:
-        """None where NVML was not read."""
-        return None if isinstance(self.host, Gap) or self.host["nvml"]["error"] else self.host["nvml"]["gpus"]
+    def answer(self) -> HostEvidence | None:
+        """The node program's answer. None where the node was not read."""
+        return None if isinstance(self.host, Gap) else self.host
 
     @property
-    def _reading(self) -> Json:
-        return {} if isinstance(self.host, Gap) else self.host["nvml"]
+    def gpus(self) -> list[Gpu] | None:
+        """The GPUs as NVML or amd-smi reports them. None where it was not read."""
+        if isinstance(self.host, Gap) or self.host["nvml"]["error"]:
+            return None
+        return self.host["nvml"]["gpus"]
 
     @property
-    def vendor(self) -> str:
-        return str(self._reading.get("vendor", self.pool.vendor))
+    def vendor(self) -> Vendor:
+        if isinstance(self.host, Gap):
+            return self.pool.vendor
+        return self.host["nvml"].get("vendor", self.pool.vendor)
 
     @property
     def is_amd(self) -> bool:
@@ -92,17 +105,17 @@ class Evidence:
 
     @property
     def tool(self) -> str:
-        """What reads the GPUs on the node."""
+        """The name of what reads the GPUs on the node."""
         return "amd-smi" if self.is_amd else "NVML"
 
     @property
-    def tool_check(self) -> str:
+    def tool_check(self) -> CheckId:
         return "driver.amdgpu" if self.is_amd else "driver.nvml"
 
     @property
     def lacks_tool(self) -> bool:
-        """AMD's driver works without amd-smi, which its operator does not put on the host."""
-        return bool(self._reading.get("no_tool"))
+        """Whether only amd-smi is missing. The driver works without it, and AMD's operator does not install it."""
+        return bool(self.answer and self.answer["nvml"].get("no_tool"))
 
     @property
     def tool_timed_out(self) -> bool:
@@ -111,11 +124,11 @@ class Evidence:
         return any(part and part.get("timed_out") for part in (self.host["nvml"], self.host["partition"]))
 
     @property
-    def aliases(self) -> dict[str, Json]:
-        """By an AMD device's UUID: its `index` in the exporter, and its `id` in the kubelet."""
-        return dict(self._reading.get("aliases", {}))
+    def aliases(self) -> dict[str, Alias]:
+        """The other names of AMD's devices, by UUID."""
+        return self.answer["nvml"].get("aliases", {}) if self.answer else {}
 
-    def serving(self, part: str) -> list[Json]:
+    def serving(self, part: Part) -> list[Json]:
         return [pod for pod in self.pods if owners.serves(pod, part, self.vendor)]
 
     @property
@@ -124,9 +137,10 @@ class Evidence:
 
     @property
     def in_prometheus(self) -> dict[DeviceKey, Series] | None:
-        """The devices as the rules read them. Under a ServiceMonitor an idle one has the name of the exporter's pod, which holds nothing."""
+        """The devices as the recording rules read them."""
         if isinstance(self.stored, Gap):
             return None
+        # Under a ServiceMonitor an idle device has the name of the exporter's pod, which holds nothing.
         targets = {full_name(pod) for pod in self.pods if owners.part_of(pod) == "exporter" and not requested_gpus(pod)}
         return {key: replace(series, pods=series.pods - targets) for key, series in self.stored.devices.items()}
 
@@ -135,59 +149,80 @@ class Evidence:
         """The devices as the exporter shows them. Where we may not ask it, as Prometheus has them."""
         if not isinstance(self.scrape, Gap):
             return self.scrape.devices
-        return (self.in_prometheus or None) if self.scrape.status == "skipped" else None
+        if is_skipped(self.scrape):
+            return self.in_prometheus or None
+        return None
 
     def exporter_setting(self, name: str) -> str | None:
-        variables = (
-            entry
-            for pod in self.exporters
-            for container in pod["spec"]["containers"]
-            for entry in container.get("env", [])
-        )
-        return next((entry.get("value") for entry in variables if entry["name"] == name), None)
+        containers = (container for pod in self.exporters for container in pod["spec"]["containers"])
+        variables = (variable for container in containers for variable in container.get("env", []))
+        return next((variable.get("value") for variable in variables if variable["name"] == name), None)
 
     @property
     def interval(self) -> float:
         """The seconds between the exporter's collections."""
-        setting = self.exporter_setting("DCGM_EXPORTER_INTERVAL") or ""
-        # AMD's reads the GPUs when it is asked, through a cache of this age.
-        return 15 if self.is_amd else int(setting) / 1000 if setting.isdigit() else 30
+        if self.is_amd:
+            return AMD_INTERVAL
+        milliseconds = self.exporter_setting("DCGM_EXPORTER_INTERVAL") or ""
+        return int(milliseconds) / 1000 if milliseconds.isdigit() else DEFAULT_INTERVAL
+
+    def transient(self, suspicions: set[str]) -> set[str]:
+        """The suspicions that an earlier reading of this run did not have."""
+        return set() if self.lasting is None else suspicions - set(self.lasting)
 
     def check(
         self,
-        check_id: str,
-        status: str,
+        check_id: AnyCheckId,
+        status: Status,
         message: str,
         remedy: str | None = None,
         device: str | None = None,
-        behind: str | None = None,
+        behind: AnyCheckId | None = None,
     ) -> Check:
-        return Check(
-            check_id, status, message, None if status == "pass" else remedy, self.pool.name, self.name, device, behind
-        )
+        """A check of this node. One that passes has no remedy."""
+        if status == "pass":
+            remedy = None
+        return Check(check_id, status, message, remedy, self.pool.name, self.name, device, behind)
 
-    def gap(self, check_id: str, gap: Gap) -> Check:
+    def gap(self, check_id: CheckId, gap: Gap) -> Check:
+        """The check whose evidence is missing."""
         return self.check(check_id, gap.status, gap.reason, gap.remedy)
+
+
+class BrokenChain(TypedDict):
+    """The check at which a device's chain breaks, and the pods that each link names. None for one that was not read."""
+
+    broken: CheckId
+    processes: list[str] | None
+    kubelet: list[str] | None
+    exporter: list[str] | None
+    prometheus: list[str] | None
+
+
+@dataclass(frozen=True)
+class DeviceRow:
+    """One GPU or MIG device in the report."""
+
+    pool: str
+    node: str
+    uuid: str | None
+    parent: str | None
+    profile: str | None
+    pods: list[str]
+    attribution: Attribution
+    gpu: str
+    load: float | None
+    chain: BrokenChain | None
 
 
 @dataclass
 class Findings:
     checks: list[Check] = field(default_factory=list)
     devices: list[DeviceRow] = field(default_factory=list)
-    # What may only be late, in words that stay the same from one reading to the next.
+    # The findings that may be transient, in words that stay the same from one reading to the next.
     suspicions: set[str] = field(default_factory=set)
     # Whether every device was followed far enough that a suspicion would have shown.
     thorough: bool = False
-
-
-def verdict(holds: object) -> str:
-    return "pass" if holds else "fail"
-
-
-def cause_and_remedy(error: str) -> tuple[str, str]:
-    """The node program writes its errors as these two sentences."""
-    cause, __, remedy = error.partition(". ")
-    return cause, f"{remedy or 'Look at dmesg'}."
 
 
 @dataclass(frozen=True)

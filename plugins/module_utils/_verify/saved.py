@@ -1,88 +1,135 @@
-"""Evidence as JSON: what users' own checks query, and what is saved to be judged again."""
+"""Evidence as JSON: what the user's own checks query, and what is saved to be judged again."""
 
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, fields
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any, TypedDict
 
 from .._base import user_files
 from .._base.errors import FleetError
 from .._base.types import Json
 from .._description.pools import Pool
+from .._model.checks.check import Check
 from .._model.kube.ownership import VERDICT, has_our_label
 from .._model.metrics.scrape import DeviceKey, Scrape, Series
+from .._model.node.evidence import HostEvidence
+from .._model.node.gpus import add_remedies
 from .._model.records.versioned import read_record
-from .model import Case, Check, Evidence, Gap, Stored
+from .._model.status import Status
+from .model import Case, ContainerTest, Evidence, Gap, Stored
 
+# The fields of `Evidence` that may be a Gap, and their keys in the file.
 SOURCES = {"host": "host", "scrape": "exporter", "stored": "prometheus", "container": "container"}
+# The fields of `Series` that are sets.
 SETS = ("pods", "targets", "places")
 
-
-def _source_as_json(source: Any) -> Any:
-    if not isinstance(source, (Scrape, Stored)):
-        return None if isinstance(source, Gap) else source
-    devices = [
-        {
-            "uuid": uuid,
-            "gpu_instance_id": instance,
-            **vars(series),
-            **{name: sorted(getattr(series, name)) for name in SETS},
-        }
-        for (uuid, instance), series in source.devices.items()
-    ]
-    return {**vars(source), "devices": devices}
+# The fields of a dataclass, by name.
+Fields = Mapping[str, object]
+# A part of a file that has been decoded, and not yet checked.
+Decoded = dict[str, Any]
 
 
-def node_as_json(evidence: Evidence) -> Json:
-    """A source that was not read is null, and `gaps` says why."""
-    sources = {name: getattr(evidence, attribute) for attribute, name in SOURCES.items()}
+class SavedGap(TypedDict):
+    status: Status
+    reason: str
+    remedy: str | None
+    timed_out: bool
+
+
+class SavedNode(TypedDict):
+    """The `Evidence` of one node. A source that was not read is null, and `gaps` says why."""
+
+    pool: Fields
+    node: Json
+    pods: list[Json]
+    own_plugin: bool
+    time: float
+    energy_still_for: float | None
+    lasting: list[str] | None
+    host: HostEvidence | None
+    exporter: Fields | None
+    prometheus: Fields | None
+    container: ContainerTest | None
+    gaps: dict[str, SavedGap]
+
+
+def _series_as_json(key: DeviceKey, series: Series) -> Fields:
+    uuid, instance = key
+    as_lists = {name: sorted(getattr(series, name)) for name in SETS}
+    return {"uuid": uuid, "gpu_instance_id": instance, **vars(series), **as_lists}
+
+
+def _metrics_as_json(source: Scrape | Stored | Gap) -> Fields | None:
+    if isinstance(source, Gap):
+        return None
+    return {**vars(source), "devices": [_series_as_json(key, series) for key, series in source.devices.items()]}
+
+
+def _gaps(evidence: Evidence) -> dict[str, SavedGap]:
+    sources = {key: getattr(evidence, attribute) for attribute, key in SOURCES.items()}
     return {
-        **{entry.name: getattr(evidence, entry.name) for entry in fields(evidence) if entry.name not in SOURCES},
+        key: SavedGap(status=gap.status, reason=gap.reason, remedy=gap.remedy, timed_out=gap.timed_out)
+        for key, gap in sources.items()
+        if isinstance(gap, Gap)
+    }
+
+
+def node_as_json(evidence: Evidence) -> SavedNode:
+    return {
         "pool": asdict(evidence.pool),
-        **{name: _source_as_json(source) for name, source in sources.items()},
-        "gaps": {name: asdict(source) for name, source in sources.items() if isinstance(source, Gap)},
+        "node": evidence.node,
+        "pods": evidence.pods,
+        "own_plugin": evidence.own_plugin,
+        "time": evidence.time,
+        "energy_still_for": evidence.energy_still_for,
+        "lasting": evidence.lasting,
+        "host": evidence.answer,
+        "exporter": _metrics_as_json(evidence.scrape),
+        "prometheus": _metrics_as_json(evidence.stored),
+        "container": None if isinstance(evidence.container, Gap) else evidence.container,
+        "gaps": _gaps(evidence),
     }
-
-
-def _devices(entries: list[Json]) -> dict[DeviceKey, Series]:
-    return {
-        (entry.pop("uuid"), entry.pop("gpu_instance_id")): Series(
-            **{**entry, **{name: set(entry[name]) for name in SETS}}
-        )
-        for entry in entries
-    }
-
-
-def _node_from_json(entry: Json) -> Evidence:
-    gaps = entry.pop("gaps")
-    # An earlier release saved only the labels.
-    entry["pods"] = [{VERDICT: True, **pod} if has_our_label(pod) else pod for pod in entry["pods"]]
-    for name, kind in (("exporter", Scrape), ("prometheus", Stored)):
-        if entry[name]:
-            entry[name] = kind(**{**entry[name], "devices": _devices(entry[name]["devices"])})
-    sources = {attribute: entry.pop(name) or Gap(**gaps[name]) for attribute, name in SOURCES.items()}
-    return Evidence(**{**entry, **sources, "pool": Pool(**entry["pool"])})
 
 
 def dump(case: Case) -> str:
-    return json.dumps(
-        {
-            "format": 1,
-            "fleet": case.fleet,
-            "nodes": list(map(node_as_json, case.nodes)),
-            "observed": list(map(asdict, case.observed)),
-        }
-    )
+    nodes = list(map(node_as_json, case.nodes))
+    observed = list(map(asdict, case.observed))
+    return json.dumps({"format": 1, "fleet": case.fleet, "nodes": nodes, "observed": observed})
+
+
+def _devices_from_json(entries: list[Decoded]) -> dict[DeviceKey, Series]:
+    devices = {}
+    for entry in entries:
+        key = (entry.pop("uuid"), entry.pop("gpu_instance_id"))
+        entry.update({name: set(entry[name]) for name in SETS})
+        devices[key] = Series(**entry)
+    return devices
+
+
+def _node_from_json(entry: Decoded) -> Evidence:
+    entry["pool"] = Pool(**entry["pool"])
+    # An earlier release saved only the labels.
+    entry["pods"] = [{VERDICT: True, **pod} if has_our_label(pod) else pod for pod in entry["pods"]]
+    if entry["host"]:
+        add_remedies(entry["host"]["nvml"])
+    for key, kind in (("exporter", Scrape), ("prometheus", Stored)):
+        if source := entry[key]:
+            source["devices"] = _devices_from_json(source["devices"])
+            entry[key] = kind(**source)
+    gaps = entry.pop("gaps")
+    for attribute, key in SOURCES.items():
+        entry[attribute] = entry.pop(key) or Gap(**gaps[key])
+    return Evidence(**entry)
 
 
 def load(path: str) -> Case:
-    stored = read_record(user_files.read(path, "The evidence", user_files.EVIDENCE), f"The evidence {path}")
+    text = user_files.read(path, "The evidence", user_files.EVIDENCE)
+    stored = read_record(text, f"The evidence {path}")
     try:
-        return Case(
-            stored["fleet"],
-            list(map(_node_from_json, stored["nodes"])),
-            [Check(**check) for check in stored["observed"]],
-        )
+        nodes = list(map(_node_from_json, stored["nodes"]))
+        observed = [Check(**check) for check in stored["observed"]]
+        return Case(stored["fleet"], nodes, observed)
     except (KeyError, TypeError, AttributeError):
         raise FleetError(f"{path} is not the evidence.json of a verify run.") from None

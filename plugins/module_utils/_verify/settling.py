@@ -1,32 +1,49 @@
-"""No failure is reported from one reading. A node is read again until its findings are gone, or have lasted."""
+"""Reading nodes until their findings are gone or have lasted, since no failure is reported from one reading."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from .._base import clock
 from .._description.pools import Pool
+from .._model.checks.check import Check
+from .._model.checks.registry import REGISTRY
 from .._model.kube.objects import is_ready
+from .._model.status import BAD
 from .checks import judge
-from .model import BAD, Check, Evidence, Findings, Gap
+from .checks.judge import Capabilities
+from .model import Evidence, Findings, Gap
 from .probes.probe import Probes
 from .read.evidence import Reader
 from .read.stores import Stores
 
-# Metrics and a node's status trail a change. The rest is as true now as later.
-LAGGING = ("attribution.", "monitoring.", "plugin.allocatable", "driver.container")
+LAGGING = {check_id for check_id, definition in REGISTRY.items() if definition.lags}
+# For a new target to be found and scraped.
+SCRAPE_SECONDS = 25
 # The usual scrape interval of a Prometheus that is not ours is a minute at most.
 OTHERS_SCRAPE_SECONDS = 60
 PAUSE = 2
 
+# Makes the checks of what all nodes share, given whether Prometheus answers.
+SharedChecks = Callable[[bool], list[Check]]
+
 
 def _energy(evidence: Evidence) -> list[float | None] | None:
-    counters = (
-        []
-        if isinstance(evidence.scrape, Gap)
-        else [series.readings.get("energy_j") for series in evidence.scrape.devices.values()]
-    )
+    """The exporter's energy counters. None where it has none."""
+    if isinstance(evidence.scrape, Gap):
+        return None
+    counters = [series.readings.get("energy_j") for series in evidence.scrape.devices.values()]
     return counters if any(counters) else None
+
+
+def _energy_still_for(earlier: Evidence, fresh: Evidence) -> float | None:
+    before, after = _energy(earlier), _energy(fresh)
+    if not before or not after:
+        return 0
+    if earlier.energy_still_for is None or before != after:
+        return None
+    return earlier.energy_still_for + fresh.time - earlier.time
 
 
 @dataclass
@@ -40,91 +57,82 @@ class History:
     probe: tuple[Check, ...] = ()
 
     def add(self, fresh: Evidence) -> None:
-        earlier = self.latest
-        still_for: float | None = 0
-        if _energy(earlier) and _energy(fresh):
-            moved = earlier.energy_still_for is None or _energy(earlier) != _energy(fresh)
-            still_for = None if moved else (earlier.energy_still_for or 0) + fresh.time - earlier.time
-        self.latest = replace(
-            fresh, energy_still_for=still_for, lasting=None if self.lasting is None else sorted(self.lasting)
-        )
+        lasting = None if self.lasting is None else sorted(self.lasting)
+        self.latest = replace(fresh, energy_still_for=_energy_still_for(self.latest, fresh), lasting=lasting)
         self.readings += 1
 
     def note(self, findings: Findings) -> None:
-        """A reading that could not see a fault does not clear it."""
+        """Keeps the suspicions that have lasted. A reading that could not see a fault does not clear it."""
         if findings.thorough:
-            self.lasting = (
-                findings.suspicions if self.latest.lasting is None else findings.suspicions & set(self.latest.lasting)
-            )
+            self.lasting = findings.suspicions - self.latest.transient(findings.suspicions)
 
 
-def _wants_another_reading(history: History, checks: list[Check], deadline: float) -> bool:
-    evidence = history.latest
-    findings = [check for check in checks if check.status in BAD and not check.behind]
-    # A time-out is not paid twice.
-    if (
-        not is_ready(evidence.node)
-        or evidence.tool_timed_out
-        or any(check.id == "node.reachable" for check in findings)
-    ):
+def _needs_another_reading(history: History, checks: list[Check], deadline: float) -> bool:
+    found = {check.id for check in checks if check.status in BAD and not check.behind}
+    if not found or not is_ready(history.latest.node):
         return False
-    return (bool(findings) and history.readings == 1) or (
-        any(check.id.startswith(LAGGING) for check in findings) and clock.monotonic() < deadline
-    )
+    # A time-out is not paid twice.
+    if history.latest.tool_timed_out or "node.reachable" in found:
+        return False
+    if history.readings == 1:
+        return True
+    return bool(found & LAGGING) and clock.monotonic() < deadline
 
 
 class Settling:
-    def __init__(self, reader: Reader, stores: Stores, probes: Probes) -> None:
-        self.reader, self.stores, self.probes = reader, stores, probes
+    """The readings of one run."""
+
+    def __init__(self, reader: Reader, stores: Stores, probes: Probes, capabilities: Capabilities) -> None:
+        self.reader = reader
+        self.stores = stores
+        self.probes = probes
+        self.capabilities = capabilities
         self.histories: dict[str, History] = {}
 
     def _patience(self, interval: float) -> float:
-        """A change shows in Prometheus after one collection and one scrape, once its target is found."""
+        """The seconds until a change shows in Prometheus: one collection and one scrape, once its target is found."""
         chosen = self.reader.fleet.verification.settle
-        return (
-            chosen if chosen is not None else 2 * interval + 25 + (0 if self.stores.bundled else OTHERS_SCRAPE_SECONDS)
-        )
+        if chosen is not None:
+            return chosen
+        seconds = 2 * interval + SCRAPE_SECONDS
+        return seconds if self.stores.bundled else seconds + OTHERS_SCRAPE_SECONDS
+
+    def _record(self, fresh: Evidence) -> History:
+        if fresh.name in self.histories:
+            self.histories[fresh.name].add(fresh)
+        else:
+            self.histories[fresh.name] = History(fresh, clock.monotonic() + self._patience(fresh.interval))
+        return self.histories[fresh.name]
 
     def _is_settled(self, fresh: Evidence) -> bool:
-        history = self.histories.get(fresh.name)
-        if history:
-            history.add(fresh)
-        else:
-            history = self.histories[fresh.name] = History(fresh, clock.monotonic() + self._patience(fresh.interval))
+        history = self._record(fresh)
         probe = self.probes.by_node.get(fresh.name)
         if probe:
             # The probe's own start is no churn to excuse.
-            history.latest = (
-                history.latest if probe.followed or probe.refusal else replace(history.latest, lasting=None)
-            )
-            history.probe = (
-                self.probes.check(history.latest, judge.node(history.latest), self._patience(fresh.interval)),
-            )
-        findings = judge.node(history.latest, history.probe)
+            if not probe.followed and not probe.refusal:
+                history.latest = replace(history.latest, lasting=None)
+            without_probe = judge.node(history.latest, self.capabilities)
+            history.probe = (self.probes.check(history.latest, without_probe, self._patience(fresh.interval)),)
+        findings = judge.node(history.latest, self.capabilities, history.probe)
         history.note(findings)
         if probe and not probe.running and clock.monotonic() < probe.deadline:
             return False
-        return not _wants_another_reading(
-            history, findings.checks, probe.deadline if probe and probe.running else history.deadline
-        )
+        deadline = probe.deadline if probe and probe.running else history.deadline
+        return not _needs_another_reading(history, findings.checks, deadline)
 
-    def run(self, pools: dict[str, Pool]) -> tuple[list[Evidence], list[Check]]:
-        """The last reading of each node, and the checks that were made on the way."""
+    def run(self, pools: dict[str, Pool], shared_checks: SharedChecks) -> tuple[list[Evidence], list[Check]]:
+        """The last reading of each node, and the checks that were made on the way. `pools` is by node."""
         deadline = clock.monotonic() + self._patience(self.reader.fleet.monitoring.interval)
         while True:
-            fleet, prometheus = self.stores.add_series(self.reader.nodes(pools))
-            shared = [prometheus, self.stores.rules(prometheus.status == "pass"), self.stores.grafana()]
-            self.probes.start_where_needed(fleet)
+            readings, prometheus = self.stores.add_series(self.reader.nodes(pools))
+            shared = [prometheus, *shared_checks(prometheus.status == "pass")]
+            self.probes.start_where_needed(readings)
             waiting = any(check.status in BAD for check in shared) and clock.monotonic() < deadline
-            pools = {
-                fresh.name: fresh.pool
-                for fresh in fleet
-                if not self._is_settled(fresh) or (waiting and prometheus.status in BAD)
-            }
+            lacks_series = waiting and prometheus.status in BAD
+            pools = {fresh.name: fresh.pool for fresh in readings if not self._is_settled(fresh) or lacks_series}
             if not pools and not waiting:
-                histories = self.histories.values()
-                return [history.latest for history in histories], [
-                    *shared,
-                    *(check for history in histories for check in history.probe),
-                ]
+                break
             clock.sleep(PAUSE)
+        histories = self.histories.values()
+        of_probes = [check for history in histories for check in history.probe]
+        return [history.latest for history in histories], [*shared, *of_probes]

@@ -5,7 +5,11 @@ import json
 import pytest
 import yaml
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import converge, operator
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import (
+    converge,
+    operator,
+    rule_checks,
+)
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import apply
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.kube import documents
@@ -109,7 +113,7 @@ def test_verify_fails_on_a_prometheus_that_ignores_the_rule_and_warns_where_it_g
         stores = Stores(admission.Client(cluster.access), fleet(prometheus_url=url, verify_settle=0), Access())
         for item in stores.client.all_of(operator.VERSION, "PrometheusRule"):
             stores.client.delete(stores.client.path_of(item))
-        assert stores.rules(answers=True).status == "warn"
+        assert rule_checks.of_rules(stores, answers=True).status == "warn"
         if not stores.client.resource(operator.VERSION, "PrometheusRule"):
             cluster.create(loose_definition("PrometheusRule", "prometheusrules"))
         wait_until(
@@ -126,7 +130,7 @@ def test_verify_fails_on_a_prometheus_that_ignores_the_rule_and_warns_where_it_g
             stores.client.path(operator.VERSION, "PrometheusRule", "monitoring"),
             {"apiVersion": operator.VERSION, "kind": "PrometheusRule", "metadata": metadata, "spec": {}},
         )
-        check = stores.rules(answers=True)
+        check = rule_checks.of_rules(stores, answers=True)
     assert (check.status, "ruleSelector" in check.remedy) == ("fail", True)
 
 

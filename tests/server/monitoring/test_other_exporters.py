@@ -9,14 +9,18 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import config, rules
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import (
+    checks,
+    config,
+    rule_checks,
+    rules,
+)
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model import owners
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.metrics import scrape
 from ansible_collections.gpufleet.cluster.plugins.module_utils._plan import monitoring_plan, prometheus_source
 from ansible_collections.gpufleet.cluster.plugins.module_utils._plan.model import MonitoringPlan
 from ansible_collections.gpufleet.cluster.plugins.module_utils._plan.survey import Survey
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.checks import monitoring_checks
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read import exporter_page
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read.access import Access
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read.evidence import Reader
@@ -238,7 +242,7 @@ def test_aks_exporter_is_no_second_scrape_of_ours_and_no_substitute(instances, s
         labels for instance in instances for labels in evidence.labels_for([["a"], []], job="gpu", instance=instance)
     )
     given = evidence.evidence(node=evidence.node(labels=MANAGED), stored=evidence.Stored(stored))
-    assert [check.status for check in monitoring_checks.of_node(given) if check.id == "monitoring.target"] == [status]
+    assert [check.status for check in checks.of_node(given) if check.id == "monitoring.target"] == [status]
 
 
 def test_a_slice_has_our_pod_and_the_activity_of_aks_exporter():
@@ -255,5 +259,6 @@ def test_verify_warns_of_rules_that_the_operator_has_confined(cluster, tmp_path)
     }
     with scraping(tmp_path, [], [{"name": "gpufleet-series", "interval": "1s", "rules": [info]}]) as store:
         wait_until(store.has_our_rules, "the rules", 30)
-        check = Stores(cluster.client, stack.fleet(prometheus_url=store.address), Access()).rules(answers=True)
+        stores = Stores(cluster.client, stack.fleet(prometheus_url=store.address), Access())
+        check = rule_checks.of_rules(stores, answers=True)
     assert (check.status, "excludedFromEnforcement" in check.remedy) == ("warn", True)

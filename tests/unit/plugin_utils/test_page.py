@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Check
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.checks.check import Check
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils import _page
 from playwright.sync_api import expect
 

@@ -1,4 +1,4 @@
-"""Drift, placement and the tenants: what belongs to the whole cluster, and to no node."""
+"""Placement is in force, and each tenant's namespace, quota, pools and network are as described."""
 
 from __future__ import annotations
 
@@ -11,14 +11,16 @@ from ..._clients.kube.client import ApiError, Client
 from ..._clients.kube.inventory import Inventory
 from ..._description.description import Fleet
 from ..._description.tenancy import Tenant
+from ..._model.checks.check import Check
+from ..._model.checks.registry import CheckId
 from ..._model.kube.documents import title
 from ..._model.kube.objects import labels_of, name_of
-from ..._runs.verify import drift_checks
-from ..._verify.model import Check
+from ..._verify.checks.remedies import RUN_SITE, RUN_VERIFY
 from ..._verify.read.access import Access
 from . import comparison, dry_runs, network_probe, objects, quotas
 from . import converge as tenants
-from .dry_runs import RUN_SITE
+
+DRY_RUN = "create pods and Deployments in a dry run"
 
 
 def _lacking_marks(tenant: Tenant, live: Json) -> list[str]:
@@ -42,12 +44,15 @@ def _namespace(client: Client, tenant: Tenant, around: objects.Surroundings, rec
     namespace = client.get(f"{tenants.NAMESPACES}/{tenant.name}")
     if not namespace:
         return Check("tenant.namespace", "fail", f"{tenant.name}: the namespace does not exist", RUN_SITE)
-    lacking, drifted = _lacking_marks(tenant, namespace), []
+    lacking = _lacking_marks(tenant, namespace)
+    drifted = []
     held: list[quotas.Excess] = []
     for wanted in objects.content(tenant, around):
-        live, name = client.get(client.path_of(wanted)), f"the {wanted['kind']} {name_of(wanted)}"
+        live = client.get(client.path_of(wanted))
+        name = f"the {wanted['kind']} {name_of(wanted)}"
         if excesses := _held_excesses(client, wanted, live):
-            held, wanted = excesses, quotas.held(wanted, excesses)
+            held = excesses
+            wanted = quotas.held(wanted, excesses)
         # A dry run cannot tell a raised quota from one that is partly used.
         if wanted["kind"] == "ResourceQuota" and (limits := comparison.missing_limits(wanted, live)):
             lacking += [f"the quota {limit}" for limit in limits]
@@ -59,12 +64,8 @@ def _namespace(client: Client, tenant: Tenant, around: objects.Surroundings, rec
     if faults:
         return Check("tenant.namespace", "fail", f"{tenant.name}: {'; '.join(faults)}", RUN_SITE)
     if held:
-        return Check(
-            "tenant.namespace",
-            "warn",
-            f"{tenant.name}: its quota is held above the description: {listed(map(str, held))}",
-            quotas.REMEDY,
-        )
+        message = f"{tenant.name}: its quota is held above the description: {listed(map(str, held))}"
+        return Check("tenant.namespace", "warn", message, quotas.REMEDY)
     return Check("tenant.namespace", "pass", f"{tenant.name}: the namespace is as described")
 
 
@@ -75,44 +76,38 @@ def _namespaces(client: Client, fleet: Fleet, recorded: Inventory) -> list[Check
     return concurrently(lambda tenant: _namespace(client, tenant, around, recorded), fleet.tenants)
 
 
-def _if_allowed(access: Access, check_id: str, permission: str, checks: Callable[[], Iterable[Check]]) -> list[Check]:
+def _if_allowed(
+    access: Access, check_id: CheckId, permission: str, checks: Callable[[], Iterable[Check]]
+) -> list[Check]:
+    """The checks, or else one that says why they were not made."""
     try:
         return list(checks())
     except ApiError as error:
-        gap = access.refusal(error, permission, "placement and the tenants were not proved")
-        return [
-            Check(check_id, "skipped", gap.reason)
-            if gap
-            else Check(check_id, "unknown", str(error), "Run verify again.")
-        ]
+        if gap := access.refusal(error, permission, "placement and the tenants were not proved"):
+            return [Check(check_id, "skipped", gap.reason)]
+        return [Check(check_id, "unknown", str(error), RUN_VERIFY)]
 
 
-def of_cluster(client: Client, fleet: Fleet, nodes: list[Json], access: Access, may_probe: bool) -> Iterator[Check]:
-    if not fleet.scope.is_whole_fleet:
-        return
-    drift, recorded = drift_checks.of_objects(client, fleet, access)
-    yield from drift
+def of_cluster(
+    client: Client, fleet: Fleet, nodes: list[Json], recorded: Inventory, access: Access, may_probe: bool
+) -> Iterator[Check]:
+    """The checks of placement and of all tenants. `recorded` is the inventory of the objects that site applied."""
     if not fleet.pools:
         return
-    yield from _if_allowed(
-        access,
-        "placement.policy",
-        "create pods and Deployments in a dry run",
-        lambda: [dry_runs.of_placement(client, fleet)],
-    )
-    described, resources = fleet.tenants or [], tenants.gpu_resources(nodes, fleet)
-    namespaces = _if_allowed(
-        access,
-        "tenant.namespace",
-        "read namespaces, quotas and network policies",
-        lambda: _namespaces(client, fleet, recorded),
-    )
+    yield from _if_allowed(access, "placement.policy", DRY_RUN, lambda: [dry_runs.of_placement(client, fleet)])
+
+    resources = tenants.gpu_resources(nodes, fleet)
+    permission = "read namespaces, quotas and network policies"
+    namespaces = _if_allowed(access, "tenant.namespace", permission, lambda: _namespaces(client, fleet, recorded))
     yield from namespaces
-    sound = [tenant for tenant, check in zip(described, namespaces, strict=False) if check.status in ("pass", "warn")]
-    trials = (check for tenant in sound for check in dry_runs.of_tenant(client, fleet, tenant, resources))
-    yield from _if_allowed(access, "tenant.quota", "create pods and Deployments in a dry run", lambda: trials)
-    closed = [tenant for tenant in sound if tenant.network != "open"]
+
+    judged = zip(fleet.tenants or [], namespaces, strict=False)
+    healthy = [tenant for tenant, check in judged if check.status in ("pass", "warn")]
+    trials = (check for tenant in healthy for check in dry_runs.of_tenant(client, fleet, tenant, resources))
+    yield from _if_allowed(access, "tenant.quota", DRY_RUN, lambda: trials)
+
+    closed = [tenant for tenant in healthy if tenant.network != "open"]
     if closed and may_probe:
         yield from network_probe.probe(client, fleet, closed, access)
     elif closed:
-        yield Check(network_probe.ID, "skipped", "with no probe pod, isolation is not tested")
+        yield Check("tenant.network", "skipped", "with no probe pod, isolation is not tested")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 from ..._base.polling import attempts
 from ..._base.text import listed
@@ -12,136 +12,149 @@ from ..._base.types import Json
 from ..._clients.kube.client import ApiError, Client
 from ..._description.description import Fleet
 from ..._description.tenancy import Tenant
+from ..._model.checks.check import Check
+from ..._model.checks.registry import CheckId
 from ..._model.kube.causes import Cause
 from ..._model.names import POOL
-from ..._verify.model import Check
+from ..._verify.checks.remedies import RUN_SITE
 from .placement import cluster as placement
 from .placement import policy, rules, samples
 
-RUN_SITE = "Run the site playbook."
 # A policy or a quota takes a moment to come into force.
 PATIENCE = 10
 
+# What the server does with an object. With `other`, something else refused it first.
+Decision = Literal["deny", "warn", "allow", "other"]
+WORDS: dict[Decision, str] = {"deny": "refused", "warn": "warned of", "allow": "admitted"}
+
 
 class Trial(NamedTuple):
-    """`marker` is in the server's refusal or warning, if `expected` is `deny` or `warn`. With `allow` it must be in neither."""
+    """An object to create in a dry run. A refusal or a warning counts only if it has the `marker`."""
 
     title: str
     item: Json
     marker: str
-    expected: str
+    expected: Decision
 
 
-def _answer(client: Client, trial: Trial) -> tuple[str, str]:
-    """`deny`, `warn` or `allow`; or `other`, with the reason, where something else refused it first."""
+class Answer(NamedTuple):
+    trial: Trial
+    decision: Decision
+    # The server's words, where the decision is `other`.
+    reason: str = ""
+
+    @property
+    def is_expected(self) -> bool:
+        # What comes after our policy, such as a full quota, may refuse a valid pod.
+        if self.decision == "other":
+            return self.trial.expected == "allow"
+        return self.decision == self.trial.expected
+
+
+def _answer(client: Client, trial: Trial) -> Answer:
     try:
         __, warnings = client.try_to_create(trial.item)
     except ApiError as error:
         if Cause.NO_RIGHT in error.causes:
             raise
-        return ("deny", "") if trial.marker in str(error) else ("other", str(error))
-    return "warn" if any(trial.marker in warning for warning in warnings) else "allow", ""
+        if trial.marker in str(error):
+            return Answer(trial, "deny")
+        return Answer(trial, "other", str(error))
+    is_warned = any(trial.marker in warning for warning in warnings)
+    return Answer(trial, "warn" if is_warned else "allow")
 
 
-def _run(client: Client, check_id: str, subject: str, trials: list[Trial], sound: str) -> Check:
-    words = {"deny": "refused", "warn": "warned of", "allow": "admitted"}
-    wrong: list[tuple[Trial, str, str]] = []
+def _run(client: Client, check_id: CheckId, subject: str, trials: list[Trial], proved: str) -> Check:
+    """One check from all its trials. Each message starts with `subject`, and that of a pass goes on with `proved`."""
+    wrong: list[Answer] = []
     for __ in attempts(PATIENCE):
-        answers = zip(trials, concurrently(lambda trial: _answer(client, trial), trials), strict=True)
-        # What comes after our policy, such as a full quota, may refuse a sound pod.
-        wrong = [
-            (trial, got, why)
-            for trial, (got, why) in answers
-            if got != trial.expected and (trial.expected, got) != ("allow", "other")
-        ]
+        answers = concurrently(lambda trial: _answer(client, trial), trials)
+        wrong = [answer for answer in answers if not answer.is_expected]
         if not wrong:
-            return Check(check_id, "pass", f"{subject}{sound}")
-    if certain := [
-        f"{trial.title} is {words[got]}, and should be {words[trial.expected]}"
-        for trial, got, __ in wrong
-        if got != "other"
-    ]:
-        return Check(check_id, "fail", f"{subject}{listed(certain, 3)}", RUN_SITE)
-    return Check(
-        check_id,
-        "unknown",
-        f"{subject}{wrong[0][0].title} was refused for another reason: {wrong[0][2]}",
-        "Allow it, or waive this check.",
-    )
+            return Check(check_id, "pass", f"{subject}{proved}")
+    faults = [
+        f"{answer.trial.title} is {WORDS[answer.decision]}, and should be {WORDS[answer.trial.expected]}"
+        for answer in wrong
+        if answer.decision != "other"
+    ]
+    if faults:
+        return Check(check_id, "fail", f"{subject}{listed(faults, 3)}", RUN_SITE)
+    message = f"{subject}{wrong[0].trial.title} was refused for another reason: {wrong[0].reason}"
+    return Check(check_id, "unknown", message, "Allow it, or waive this check.")
 
 
 def _pinned(fleet: Fleet, namespace: str) -> Json:
+    """What a pod's spec needs to stay in a pool of its tenant."""
     tenant = next((tenant for tenant in fleet.tenants or [] if tenant.name == namespace), None)
     return {"nodeSelector": {POOL: tenant.pools[0]}} if tenant and tenant.pools else {}
 
 
+def _misplaced(fleet: Fleet, namespace: str, gpu: dict[str, int], taint: Json) -> dict[str, Json]:
+    """Objects that placement should object to, by their titles."""
+    image, pinned = fleet.images["agent"], _pinned(fleet, namespace)
+    intolerant = samples.spec(image, gpu, **pinned)
+    without_gpu = samples.spec(image, tolerations=[taint], **pinned)
+    seeing_all = samples.spec(image, container={"env": [{"name": rules.VISIBLE, "value": "all"}]})
+    return {
+        "a Deployment that asks for a GPU with no toleration": samples.deployment(namespace, intolerant),
+        "a pod that tolerates the GPU taint and asks for no GPU": samples.pod(namespace, without_gpu),
+        f"a pod that sets {rules.VISIBLE}": samples.pod(namespace, seeing_all),
+    }
+
+
+def _gpu_pod(fleet: Fleet, namespace: str, gpus: dict[str, int], pinned: bool = True) -> Json:
+    selector = _pinned(fleet, namespace) if pinned else {}
+    spec = samples.spec(fleet.images["agent"], gpus, tolerations=samples.EVERY_TAINT, **selector)
+    return samples.pod(namespace, spec)
+
+
 def of_placement(client: Client, fleet: Fleet) -> Check:
-    settings, image = fleet.admission, fleet.images["agent"]
+    settings = fleet.admission
     if settings.mode == "disabled" or (not settings.described and placement.mode_in_force(client) == "disabled"):
-        return Check(
-            "placement.policy",
-            "skipped",
-            "placement is disabled" if settings.described else "placement is not installed",
-        )
-    namespace = next(
-        (name for name in ("default", *(tenant.name for tenant in fleet.tenants or [])) if name not in settings.exempt),
-        None,
-    )
+        message = "placement is disabled" if settings.described else "placement is not installed"
+        return Check("placement.policy", "skipped", message)
+    candidates = ["default", *(tenant.name for tenant in fleet.tenants or [])]
+    namespace = next((name for name in candidates if name not in settings.exempt), None)
     if not namespace:
         return Check("placement.policy", "skipped", "default is exempt, and there is no tenant in which to try it")
-    found, pinned = placement.read_rules(client, fleet), _pinned(fleet, namespace)
-    gpu, taint = {found.resources[0]: 1}, rules.gpu_taints(found.every_target)[0]
-    bad = {
-        "a Deployment that asks for a GPU with no toleration": samples.deployment(
-            namespace, samples.spec(image, gpu, **pinned)
-        ),
-        "a pod that tolerates the GPU taint and asks for no GPU": samples.pod(
-            namespace, samples.spec(image, tolerations=[taint], **pinned)
-        ),
-        f"a pod that sets {rules.VISIBLE}": samples.pod(
-            namespace, samples.spec(image, container={"env": [{"name": rules.VISIBLE, "value": "all"}]})
-        ),
-    }
+
+    found = placement.read_rules(client, fleet)
+    gpu = {found.resources[0]: 1}
+    taint = rules.gpu_taints(found.every_target)[0]
     marker = f"'{policy.NAME}'"
-    trials = [
-        Trial(title, item, marker, settings.mode) for title, item in bad.items() if any(rules.faults(found, item))
+    misplaced = [
+        Trial(title, item, marker, settings.mode)
+        for title, item in _misplaced(fleet, namespace, gpu, taint).items()
+        if any(rules.faults(found, item))
     ]
-    good = samples.pod(namespace, samples.spec(image, gpu, tolerations=samples.EVERY_TAINT, **pinned))
-    sound = (
-        f"the server {'refuses' if settings.mode == 'deny' else 'warns of'} {len(trials)} kinds of misplaced pod, and"
-        " admits a GPU pod"
-    )
-    return _run(client, "placement.policy", "", [*trials, Trial("a sound GPU pod", good, marker, "allow")], sound)
+    valid = Trial("a sound GPU pod", _gpu_pod(fleet, namespace, gpu), marker, "allow")
+    objects_to = "refuses" if settings.mode == "deny" else "warns of"
+    proved = f"the server {objects_to} {len(misplaced)} kinds of misplaced pod, and admits a GPU pod"
+    return _run(client, "placement.policy", "", [*misplaced, valid], proved)
+
+
+def _of_quota(client: Client, fleet: Fleet, tenant: Tenant, counts: dict[str, int]) -> Check:
+    """Whether a pod is refused that asks for any of the `counts`, which are just over the quota."""
+    trials = []
+    for name, count in counts.items():
+        pod = _gpu_pod(fleet, tenant.name, {name: count})
+        trials.append(Trial(f"a pod with {count} {name}", pod, f"requests.{name}={count}", "deny"))
+    refused = listed(f"{count} {name}" for name, count in counts.items())
+    return _run(client, "tenant.quota", f"{tenant.name}: ", trials, f"its quota refuses {refused}")
+
+
+def _of_pools(client: Client, fleet: Fleet, tenant: Tenant, resource: str) -> Check:
+    marker = f"'{policy.name_for(tenant.name)}'"
+    trials = [
+        Trial("a GPU pod for any pool", _gpu_pod(fleet, tenant.name, {resource: 1}, pinned=False), marker, "deny"),
+        Trial("a GPU pod for its own pool", _gpu_pod(fleet, tenant.name, {resource: 1}), marker, "allow"),
+    ]
+    return _run(client, "tenant.pools", f"{tenant.name}: ", trials, f"its GPU pods are kept to {listed(tenant.pools)}")
 
 
 def of_tenant(client: Client, fleet: Fleet, tenant: Tenant, resources: list[str]) -> Iterator[Check]:
-    def asking(name: str, count: int, **more: Any) -> Json:
-        return samples.pod(
-            tenant.name, samples.spec(fleet.images["agent"], {name: count}, tolerations=samples.EVERY_TAINT, **more)
-        )
-
     if tenant.gpus:
-        counts = {name: tenant.gpus.get(name, 0) + 1 for name in sorted({*resources, *tenant.gpus})}
-        pinned = _pinned(fleet, tenant.name)
-        trials = [
-            Trial(f"a pod with {count} {name}", asking(name, count, **pinned), f"requests.{name}={count}", "deny")
-            for name, count in counts.items()
-        ]
-        yield _run(
-            client,
-            "tenant.quota",
-            f"{tenant.name}: ",
-            trials,
-            f"its quota refuses {listed(f'{count} {name}' for name, count in counts.items())}",
-        )
+        over_quota = {name: tenant.gpus.get(name, 0) + 1 for name in sorted({*resources, *tenant.gpus})}
+        yield _of_quota(client, fleet, tenant, over_quota)
     if tenant.pools:
-        marker = f"'{policy.name_for(tenant.name)}'"
-        trials = [
-            Trial("a GPU pod for any pool", asking(resources[0], 1), marker, "deny"),
-            Trial(
-                "a GPU pod for its own pool", asking(resources[0], 1, **_pinned(fleet, tenant.name)), marker, "allow"
-            ),
-        ]
-        yield _run(
-            client, "tenant.pools", f"{tenant.name}: ", trials, f"its GPU pods are kept to {listed(tenant.pools)}"
-        )
+        yield _of_pools(client, fleet, tenant, resources[0])

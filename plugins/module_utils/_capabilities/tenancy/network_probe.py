@@ -10,11 +10,12 @@ from ..._clients.kube import pod_exec
 from ..._clients.kube.client import Client
 from ..._description.description import Fleet
 from ..._description.tenancy import Tenant
+from ..._model.checks.check import Check
 from ..._model.kube.causes import Cause, has_cause
 from ..._model.kube.objects import condition, is_ready, toleration
 from ..._model.kube.pod_trouble import trouble_of
 from ..._model.names import SYSTEM_NAMESPACE
-from ..._verify.model import Check
+from ..._model.status import Status
 from ..._verify.probes.probe_pods import ProbePods
 from ..._verify.read.access import Access
 from .placement import samples
@@ -23,11 +24,13 @@ PORT = 8080
 SERVE = f"trap exit TERM; httpd -f -p {PORT} -h /etc & wait"
 # A network plugin may leave a new pod open, or closed, for a moment.
 SETTLE = 4
-ID = "tenant.network"
+TENANTS_AT_ONCE = 8
 
 
 class NotStarted(FleetError):
-    def __init__(self, status: str, text: str) -> None:
+    """The probe pods do not run. `status` is what this earns."""
+
+    def __init__(self, status: Status, text: str) -> None:
         super().__init__(text)
         self.status = status
 
@@ -60,13 +63,11 @@ def _running(pods: ProbePods, names: list[str], seconds: float) -> list[Json]:
 
 
 def _reaches(client: Client, source: Json, target: Json | None) -> bool:
-    """With no target, whether its own server answers."""
+    """Whether `source` gets an answer from `target`, or with no target from its own server."""
     address = target["status"]["podIP"] if target else "127.0.0.1"
-    url = f"http://{f'[{address}]' if ':' in address else address}:{PORT}/hostname"
-    return (
-        pod_exec.run(client, source, ["timeout", "2", "wget", "-q", "-Y", "off", "-O", "-", url], seconds=20).status
-        == 0
-    )
+    host = f"[{address}]" if ":" in address else address
+    command = ["timeout", "2", "wget", "-q", "-Y", "off", "-O", "-", f"http://{host}:{PORT}/hostname"]
+    return pod_exec.run(client, source, command, seconds=20).status == 0
 
 
 def _passes(client: Client, source: Json, target: Json | None) -> bool:
@@ -74,7 +75,7 @@ def _passes(client: Client, source: Json, target: Json | None) -> bool:
 
 
 def _is_dropped(client: Client, source: Json, target: Json) -> bool:
-    """Twice in a row, since one try may only be slow."""
+    # Twice in a row, since one try may only be slow.
     return any(not _reaches(client, source, target) and not _reaches(client, source, target) for __ in attempts(SETTLE))
 
 
@@ -88,77 +89,77 @@ def _may_open(rules: list[Json]) -> bool:
     )
 
 
-def _judge(client: Client, tenant: Tenant, inside: list[Json], outside: list[Json]) -> tuple[str, str, str | None]:
+def _check(tenant: Tenant, status: Status, message: str, remedy: str | None = None) -> Check:
+    return Check("tenant.network", status, f"{tenant.name}: {message}", remedy)
+
+
+def _of_isolation(tenant: Tenant, closed_in: bool, closed_out: bool) -> Check:
+    if not closed_in and not closed_out:
+        message = "its network policies are not enforced: traffic from another namespace, and to it, passes"
+        remedy = "Turn on the network plugin's policy engine. If it is on, look for a policy that allows everything."
+        return _check(tenant, "warn", message, remedy)
+    dropped = []
+    for direction, closed, own_rules in (("from", closed_in, tenant.ingress), ("to", closed_out, tenant.egress)):
+        if closed:
+            dropped.append(direction)
+        elif not _may_open(own_rules):
+            remedy = "Look for another policy in the namespace that allows it."
+            return _check(tenant, "fail", f"traffic {direction} another namespace passes", remedy)
+    message = f"traffic {' and '.join(dropped)} another namespace is dropped"
+    if tenant.network == "isolated":
+        message += ", and traffic inside passes"
+    return _check(tenant, "pass", message)
+
+
+def _try_connections(client: Client, tenant: Tenant, inside: list[Json], outside: list[Json]) -> Check:
     def controls_pass() -> bool:
         return _passes(client, outside[0], outside[1]) and _passes(client, inside[0], None)
 
-    silent = (
-        "unknown",
-        "the probe pods do not answer where no policy of ours applies",
-        "The agent's image needs httpd, wget and timeout.",
-    )
+    message = "the probe pods do not answer where no policy of ours applies"
+    silent = _check(tenant, "unknown", message, "The agent's image needs httpd, wget and timeout.")
     if not controls_pass():
         return silent
-    closed_in, closed_out = concurrently(
-        lambda path: _is_dropped(client, *path), [(outside[0], inside[0]), (inside[1], outside[1])]
-    )
+    inward, outward = (outside[0], inside[0]), (inside[1], outside[1])
+    closed_in, closed_out = concurrently(lambda path: _is_dropped(client, *path), [inward, outward])
+    # A pod that has ended meanwhile would look like isolation.
     if not controls_pass():
         return silent
     if tenant.network == "isolated" and not _passes(client, inside[1], inside[0]):
-        return (
-            "fail",
-            "a pod cannot reach another in its own namespace",
-            "Look at the network plugin, and at other policies.",
-        )
-    if not closed_in and not closed_out:
-        remedy = "Turn on the network plugin's policy engine. If it is on, look for a policy that allows everything."
-        return (
-            "warn",
-            "its network policies are not enforced: traffic from another namespace, and to it, passes",
-            remedy,
-        )
-    for closed, added, direction in ((closed_in, tenant.ingress, "from"), (closed_out, tenant.egress, "to")):
-        if not closed and not _may_open(added):
-            return (
-                "fail",
-                f"traffic {direction} another namespace passes",
-                "Look for another policy in the namespace that allows it.",
-            )
-    blocked = " and ".join(word for closed, word in ((closed_in, "from"), (closed_out, "to")) if closed)
-    return (
-        "pass",
-        f"traffic {blocked} another namespace is dropped"
-        + (", and traffic inside passes" if tenant.network == "isolated" else ""),
-        None,
-    )
+        message = "a pod cannot reach another in its own namespace"
+        return _check(tenant, "fail", message, "Look at the network plugin, and at other policies.")
+    return _of_isolation(tenant, closed_in, closed_out)
+
+
+def _untested(tenant: Tenant, error: FleetError, access: Access) -> Check:
+    gap = access.refusal(error, "create pods and use pods/exec", "the tenants' networks were not probed")
+    status: Status = "unknown"
+    if gap or has_cause(error, Cause.QUOTA_FULL):
+        status = "skipped"
+    elif isinstance(error, NotStarted):
+        status = error.status
+    message = f"its isolation was not tested: {gap.reason if gap else error}"
+    return _check(tenant, status, message, "Run verify again, or waive this check.")
 
 
 def probe(client: Client, fleet: Fleet, tenants: list[Tenant], access: Access) -> list[Check]:
+    """A check for each tenant, from two pods in its namespace and two in ours."""
     seconds = fleet.verification.probe_timeout
+    lifetime = seconds + 120
+    rounds = 1 + len(tenants) // TENANTS_AT_ONCE
 
-    def failed(tenant: Tenant, error: FleetError) -> Check:
-        gap = access.refusal(error, "create pods and use pods/exec", "the tenants' networks were not probed")
-        full = has_cause(error, Cause.QUOTA_FULL)
-        status = "skipped" if gap or full else error.status if isinstance(error, NotStarted) else "unknown"
-        return Check(
-            ID,
-            status,
-            f"{tenant.name}: its isolation was not tested: {gap.reason if gap else error}",
-            "Run verify again, or waive this check.",
-        )
-
-    def of_tenant(tenant: Tenant) -> Check:
+    with ProbePods(client, SYSTEM_NAMESPACE, lifetime * rounds) as ours:
         try:
-            with ProbePods(client, tenant.name, seconds + 120) as own:
-                inside = _running(own, _pair(own, fleet), seconds)
-                status, message, remedy = _judge(client, tenant, inside, _running(others, names, seconds))
+            our_names = _pair(ours, fleet)
         except FleetError as error:
-            return failed(tenant, error)
-        return Check(ID, status, f"{tenant.name}: {message}", remedy)
+            return [_untested(tenant, error, access) for tenant in tenants]
 
-    with ProbePods(client, SYSTEM_NAMESPACE, (seconds + 120) * (1 + len(tenants) // 8)) as others:
-        try:
-            names = _pair(others, fleet)
-        except FleetError as error:
-            return [failed(tenant, error) for tenant in tenants]
-        return concurrently(of_tenant, tenants, at_once=8)
+        def of_tenant(tenant: Tenant) -> Check:
+            try:
+                with ProbePods(client, tenant.name, lifetime) as theirs:
+                    inside = _running(theirs, _pair(theirs, fleet), seconds)
+                    outside = _running(ours, our_names, seconds)
+                    return _try_connections(client, tenant, inside, outside)
+            except FleetError as error:
+                return _untested(tenant, error, access)
+
+        return concurrently(of_tenant, tenants, at_once=TENANTS_AT_ONCE)

@@ -11,39 +11,37 @@ from ..._base.threads import concurrently
 from ..._base.types import Json
 from ..._capabilities.tenancy import comparison
 from ..._capabilities.tenancy import converge as tenants
-from ..._capabilities.tenancy.dry_runs import RUN_SITE
 from ..._clients.kube import inventory
 from ..._clients.kube.client import ApiError, Client
 from ..._clients.kube.inventory import Entry, Inventory
 from ..._description.description import Fleet
+from ..._model.checks.check import Check
 from ..._model.kube import drift
 from ..._model.kube.documents import title
 from ..._model.kube.objects import is_leaving
+from ..._model.records.fleet_record import FleetRecord
 from ..._plan import survey
-from ..._verify.model import Check
+from ..._verify.checks.remedies import RUN_SITE
 from ..._verify.read.access import Access
 
-ID = "node.objects"
 # With more namespaces than this, one list of the whole cluster is cheaper.
 MOST_NAMESPACES = 4
 
 
 def _unread(error: FleetError, permission: str, access: Access) -> Check:
     if gap := access.refusal(error, permission, "not all of our objects were checked for drift"):
-        return Check(ID, "skipped", gap.reason)
-    return Check(
-        ID,
-        "unknown",
-        f"not all of our objects were checked for drift: {error}",
-        "Put that right, and run verify again.",
-    )
+        return Check("node.objects", "skipped", gap.reason)
+    message = f"not all of our objects were checked for drift: {error}"
+    return Check("node.objects", "unknown", message, "Put that right, and run verify again.")
 
 
 def _is_due(entry: Entry, fleet: Fleet, pools: set[str]) -> bool:
-    """False for what site would not put right, and for what tenant.namespace holds against the description."""
+    """Whether the object is compared here."""
+    # Site would not put right what belongs to a pool that has left.
     if entry.pool and entry.pool not in pools:
         return False
     if entry.scope == tenants.SCOPE and fleet.pools:
+        # The check tenant.namespace holds some kinds against the description itself.
         return fleet.tenants is not None and entry.kind not in comparison.KINDS
     return True
 
@@ -51,20 +49,18 @@ def _is_due(entry: Entry, fleet: Fleet, pools: set[str]) -> bool:
 def _read_kind(client: Client, entries: list[Entry]) -> list[Json]:
     version, kind = entries[0].api_version, entries[0].kind
     if kind == "Namespace":
-        return list(filter(None, (client.get(client.path(version, kind, name=entry.name)) for entry in entries)))
+        return [item for entry in entries if (item := client.get(client.path(version, kind, name=entry.name)))]
     namespaces = {entry.namespace for entry in entries}
-    return [
-        item
-        for namespace in (namespaces if len(namespaces) <= MOST_NAMESPACES else [""])
-        for item in client.all_of(version, kind, namespace)
-    ]
+    if len(namespaces) > MOST_NAMESPACES:
+        namespaces = {""}
+    return [item for namespace in namespaces for item in client.all_of(version, kind, namespace)]
 
 
 def _finding(name: str, entry: Entry, live: Json | None) -> Check | None:
     if not live or is_leaving(live):
-        return Check(ID, "fail", f"the {name} was removed", RUN_SITE, entry.pool)
+        return Check("node.objects", "fail", f"the {name} was removed", RUN_SITE, entry.pool)
     if found := drift.differences(live, entry.baseline):
-        return Check(ID, "fail", f"the {name} has drifted: {listed(found)}", RUN_SITE, entry.pool)
+        return Check("node.objects", "fail", f"the {name} has drifted: {listed(found)}", RUN_SITE, entry.pool)
     return None
 
 
@@ -74,10 +70,10 @@ def _of_kind(client: Client, entries: Inventory, access: Access) -> list[Check]:
         live = {title(item): item for item in _read_kind(client, list(entries.values()))}
     except ApiError as error:
         return [_unread(error, f"read objects of the kind {kind}", access)]
-    return list(filter(None, (_finding(name, entry, live.get(name)) for name, entry in entries.items())))
+    return [check for name, entry in entries.items() if (check := _finding(name, entry, live.get(name)))]
 
 
-def _fleet_record(client: Client, fleet: Fleet) -> Json:
+def _fleet_record(client: Client, fleet: Fleet) -> FleetRecord:
     try:
         return survey.read_fleet_record(client, fleet)
     except ApiError as error:
@@ -91,21 +87,20 @@ def _checks(client: Client, fleet: Fleet, recorded: Inventory, access: Access) -
     record = _fleet_record(client, fleet)
     if not recorded:
         if record:
-            yield Check(ID, "skipped", "our objects have no record yet. The site playbook writes it")
+            yield Check("node.objects", "skipped", "our objects have no record yet. The site playbook writes it")
         return
     pools = {pool.name for pool in fleet.pools} or set(record.get("pools", {}))
     by_kind: dict[tuple[str, str], Inventory] = defaultdict(dict)
     for name, entry in recorded.items():
         if _is_due(entry, fleet, pools):
             by_kind[entry.api_version, entry.kind][name] = entry
-    results = dict(
-        zip(by_kind, concurrently(lambda entries: _of_kind(client, entries, access), by_kind.values()), strict=True)
-    )
-    checks = [check for found in results.values() for check in found]
+    groups = list(by_kind.values())
+    results = concurrently(lambda entries: _of_kind(client, entries, access), groups)
+    checks = [check for found in results for check in found]
     yield from checks
-    compared = sum(len(by_kind[kind]) for kind, found in results.items() if not found)
+    compared = sum(len(entries) for entries, found in zip(groups, results, strict=True) if not found)
     if compared and all(check.status == "skipped" for check in checks):
-        yield Check(ID, "pass", f"{compared} objects are as site left them")
+        yield Check("node.objects", "pass", f"{compared} objects are as site left them")
 
 
 def of_objects(client: Client, fleet: Fleet, access: Access) -> tuple[list[Check], Inventory]:

@@ -7,38 +7,52 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..._base.text import listed
-from ..._base.types import Json
-from ..model import BAD, Check, DeviceRow, Evidence, Findings, Gap
+from ..._model.checks.check import Check
+from ..._model.checks.registry import CheckId
+from ..._model.metrics.scrape import Scrape
+from ..._model.status import BAD, Status
+from ..model import BrokenChain, DeviceRow, Evidence, Findings, Gap, Stored, is_skipped
 from . import chain
 from .chain import EXPORTER, KUBELET, PROMETHEUS, Break, Device, Followed
 
-CLAIMS = {
+# What a pass of each link says, in the chain's order.
+CLAIMS: dict[CheckId, str] = {
     KUBELET: "every GPU process is in a pod that the kubelet gave the device to",
     EXPORTER: "the exporter names the pods that hold the devices",
     PROMETHEUS: "Prometheus names the pods that hold the devices",
 }
 
+# Chains that break at one link, with one remedy.
+Group = list[tuple[Followed, Break]]
 
-def _links(evidence: Evidence, device: Device, holders: frozenset[str], broken: Break) -> Json:
+
+def _running_on(evidence: Evidence, device: Device) -> list[str] | None:
+    """The pods whose processes use the device, and the processes that are in no pod."""
+    if device.processes is None:
+        return None
     pods = chain.pods_by_uid(evidence)
-    running = device.processes and sorted(
-        {
-            pods.get(process["pod_uid"]) or f"{chain.process_name(process)} ({process['pid']})"
-            for process in device.processes
-        }
-    )
+    names = {
+        pods.get(process["pod_uid"]) or f"{chain.process_name(process)} ({process['pid']})"
+        for process in device.processes
+    }
+    return sorted(names)
 
-    def named(source: object) -> list[str] | None:
-        series = getattr(source, "devices", {}).get(device.key)
-        return sorted(series.pods) if series else None
 
-    kubelet = None if evidence.gpus is None else sorted(holders)
+def _named_by(source: Scrape | Stored | Gap, device: Device) -> list[str] | None:
+    if isinstance(source, Gap) or device.key not in source.devices:
+        return None
+    return sorted(source.devices[device.key].pods)
+
+
+def _broken_chain(evidence: Evidence, device: Device, result: Followed) -> BrokenChain | None:
+    if not result.broken:
+        return None
     return {
-        "broken": broken.link,
-        "processes": running,
-        "kubelet": kubelet,
-        "exporter": named(evidence.scrape),
-        "prometheus": named(evidence.stored),
+        "broken": result.broken.link,
+        "processes": _running_on(evidence, device),
+        "kubelet": None if evidence.gpus is None else sorted(result.holders),
+        "exporter": _named_by(evidence.scrape, device),
+        "prometheus": _named_by(evidence.stored, device),
     }
 
 
@@ -48,60 +62,80 @@ def _row(evidence: Evidence, device: Device, result: Followed) -> DeviceRow:
         pool=evidence.pool.name,
         node=evidence.name,
         uuid=device.uuid,
-        parent=device.key[0] if device.profile else None,
+        parent=device.card if device.profile else None,
         profile=device.profile,
         pods=sorted(result.holders),
         attribution=result.broken.attribution if result.broken else result.attribution,
         gpu=device.gpu,
         load=series.load if series else None,
-        chain=_links(evidence, device, result.holders, result.broken) if result.broken else None,
+        chain=_broken_chain(evidence, device, result),
     )
 
 
-def _likewise(results: list[Followed], named: frozenset[str]) -> list[str]:
-    """Each pod is named once, with its devices."""
-    labels: dict[frozenset[str], list[str]] = defaultdict(list)
+def _likewise(results: list[Followed], named: frozenset[str]) -> Iterator[str]:
+    """The other devices of a finding, by their pods. The message has `named` already."""
+    labels: dict[frozenset[str], list[str]] = {}
     for result in results:
-        labels[result.holders] += [result.device.label] if result.device else []
-    pods = {holders: "" if holders in (named, frozenset()) else listed(sorted(holders)) for holders in labels}
-    return [
-        text for holders, own in labels.items() if (text := " of ".join(filter(None, (listed(own, 7), pods[holders]))))
-    ]
+        own = labels.setdefault(result.holders, [])
+        if result.device:
+            own.append(result.device.label)
+    for holders, own in labels.items():
+        pods = "" if holders == named else listed(sorted(holders))
+        if text := " of ".join(filter(None, (listed(own, 7), pods))):
+            yield text
 
 
-def _finding(evidence: Evidence, group: list[tuple[Followed, Break]]) -> Check:
-    """A held device leads, since it names a pod."""
+def _uuid_of(result: Followed) -> str | None:
+    if not result.device:
+        return None
+    return result.device.uuid or result.device.card
+
+
+def _finding(evidence: Evidence, group: Group) -> Check:
+    # A held device leads, since it names a pod.
     (first, broken), *others = sorted(group, key=lambda pair: not pair[0].holders)
-    likewise = _likewise([result for result, other in others if other.message != broken.message], first.holders)
-    message = broken.message + (f". Likewise {listed(likewise, 8)}" if likewise else "")
-    device, *also = (
-        (result.device.uuid or result.device.key[0]) if result.device else None
-        for result in (first, *(result for result, __ in others))
-    )
-    whole_node = bool(others) and not likewise
-    status = "unknown" if broken.behind or all(other.attribution == "unknown" for __, other in group) else "fail"
-    check = evidence.check(broken.link, status, message, broken.remedy, None if whole_node else device, broken.behind)
-    return check if whole_node else replace(check, also=list(filter(None, also)))
+    is_unknown = broken.behind or all(other.attribution == "unknown" for __, other in group)
+    status: Status = "unknown" if is_unknown else "fail"
+    check = evidence.check(broken.link, status, broken.message, broken.remedy, behind=broken.behind)
+    if not others:
+        return replace(check, device=_uuid_of(first))
+    differing = [result for result, other in others if other.message != broken.message]
+    likewise = list(_likewise(differing, first.holders))
+    # The same words for every device make it a finding of the whole node.
+    if not likewise:
+        return check
+    message = f"{broken.message}. Likewise {listed(likewise, 8)}"
+    also = [uuid for result, __ in others if (uuid := _uuid_of(result))]
+    return replace(check, message=message, device=_uuid_of(first), also=also)
+
+
+def _findings(evidence: Evidence, results: list[Followed]) -> list[Check]:
+    groups = defaultdict(list)
+    for result in results:
+        if broken := result.broken:
+            groups[broken.link, broken.remedy, broken.behind].append((result, broken))
+    return [_finding(evidence, group) for group in groups.values()]
+
+
+def _unread_link(evidence: Evidence, link: CheckId) -> Check | None:
+    source = {KUBELET: evidence.host, EXPORTER: evidence.scrape, PROMETHEUS: evidence.stored}[link]
+    if isinstance(source, Gap) and source.status == "skipped":
+        return evidence.check(link, "skipped", source.reason)
+    if link == KUBELET and evidence.lacks_tool:
+        return evidence.check(link, "skipped", "the node has no amd-smi to list the GPUs' processes")
+    if link == KUBELET and evidence.gpus is None:
+        return evidence.check(link, "unknown", f"{evidence.tool} was not read", behind=evidence.tool_check)
+    return None
 
 
 def _unbroken_links(evidence: Evidence, results: list[Followed], findings: list[Check]) -> Iterator[Check]:
     held = sum(bool(result.holders) and result.attribution != "unknown" for result in results)
-    unread = {
-        KUBELET: evidence.host if evidence.gpus is None else None,
-        EXPORTER: evidence.scrape,
-        PROMETHEUS: evidence.stored,
-    }
     cause = None
     for link, claim in CLAIMS.items():
-        source, own = unread[link], next((check for check in findings if check.id == link), None)
-        if own:
-            cause = cause or own.behind or link
-        elif isinstance(source, Gap) and source.status == "skipped":
-            yield evidence.check(link, "skipped", source.reason)
-        elif link == KUBELET and evidence.lacks_tool:
-            yield evidence.check(link, "skipped", "the node has no amd-smi to list the GPUs' processes")
-        elif link == KUBELET and evidence.gpus is None:
-            yield evidence.check(link, "unknown", f"{evidence.tool} was not read", behind=evidence.tool_check)
+        if finding := next((check for check in findings if check.id == link), None):
+            cause = cause or finding.behind or link
+        elif unread := _unread_link(evidence, link):
+            yield unread
         elif cause:
             yield evidence.check(link, "unknown", "the chain breaks before this link", behind=cause)
         elif held:
@@ -110,46 +144,40 @@ def _unbroken_links(evidence: Evidence, results: list[Followed], findings: list[
             yield evidence.check(link, "skipped", "no pod held a device here for long enough to follow it")
 
 
+def _not_followed(evidence: Evidence, transient: set[str]) -> Iterator[Check]:
+    if transient:
+        message = f"pods started or ended on {len(transient)} devices while they were read"
+        yield evidence.check("attribution.churn", "skipped", message)
+    if claiming := chain.claiming_pods(evidence):
+        message = f"DRA is not checked, so these pods were not followed: {listed(sorted(claiming))}"
+        yield evidence.check("attribution.dra", "skipped", message)
+
+
+def _excused(result: Followed) -> Followed:
+    return replace(result, broken=None, attribution="unknown")
+
+
+def _breaks_at(result: Followed, link: CheckId) -> bool:
+    return result.broken is not None and result.broken.link == link
+
+
+def _is_thorough(evidence: Evidence, results: list[Followed]) -> bool:
+    if isinstance(evidence.host, Gap) and evidence.host.status in BAD:
+        return False
+    return not any(result.broken and result.broken.persistent for result in results)
+
+
 def of_node(evidence: Evidence) -> Findings:
     results = chain.follow(evidence)
-    if evidence.exported is None and isinstance(evidence.scrape, Gap) and evidence.scrape.status == "skipped":
-        # Nothing past the kubelet is in this run's reach.
-        results = [
-            replace(result, broken=None, attribution="unknown")
-            if result.broken and result.broken.link == EXPORTER
-            else result
-            for result in results
-        ]
+    if evidence.exported is None and is_skipped(evidence.scrape):
+        # This run may read nothing past the kubelet.
+        results = [_excused(result) if _breaks_at(result, EXPORTER) else result for result in results]
     suspicions = {result.suspicion for result in results if result.suspicion}
     # A break that an earlier reading did not have comes from a pod that started or ended in between.
-    passing = set() if evidence.lasting is None else suspicions - set(evidence.lasting)
-    results = [
-        replace(result, broken=None, attribution="unknown") if result.suspicion in passing else result
-        for result in results
-    ]
-    thorough = not any(result.broken and result.broken.firm for result in results) and not (
-        isinstance(evidence.host, Gap) and evidence.host.status in BAD
-    )
-    groups = defaultdict(list)
-    for result in results:
-        if result.broken:
-            groups[result.broken.link, result.broken.remedy, result.broken.behind].append((result, result.broken))
-    findings = [_finding(evidence, group) for group in groups.values()]
-    checks = [*findings, *_unbroken_links(evidence, results, findings)]
-    if passing:
-        checks.append(
-            evidence.check(
-                "attribution.churn", "skipped", f"pods started or ended on {len(passing)} devices while they were read"
-            )
-        )
-    if claiming := chain.claiming_pods(evidence):
-        checks.append(
-            evidence.check(
-                "attribution.dra",
-                "skipped",
-                f"DRA is not checked, so these pods were not followed: {listed(sorted(claiming))}",
-            )
-        )
-    return Findings(
-        checks, [_row(evidence, result.device, result) for result in results if result.device], suspicions, thorough
-    )
+    transient = evidence.transient(suspicions)
+    results = [_excused(result) if result.suspicion in transient else result for result in results]
+
+    findings = _findings(evidence, results)
+    checks = [*findings, *_unbroken_links(evidence, results, findings), *_not_followed(evidence, transient)]
+    rows = [_row(evidence, result.device, result) for result in results if result.device]
+    return Findings(checks, rows, suspicions, _is_thorough(evidence, results))

@@ -1,25 +1,31 @@
-"""One cause gives one finding: what lies behind it becomes `unknown`. No I/O."""
+"""One cause gives one finding: its effects become `unknown`, and name it in `behind`. No I/O."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
-from ..model import BAD, Check
+from ..._model.checks.check import Check
+from ..._model.checks.registry import Area, CheckId, area_of
+from ..._model.status import BAD
 
-DOWNSTREAM = ("plugin.", "mig.", "monitoring.", "attribution.", "driver.container")
-# Each check, with the starts of the ids that it explains on the same node. A cause stands before its effects.
-EXPLAINS = {
-    "node.reachable": ("driver.", "gpu.", "cache.", *DOWNSTREAM),
+# Single checks, and whole areas.
+Effects = tuple[CheckId | Area, ...]
+
+DOWNSTREAM: Effects = ("plugin", "mig", "monitoring", "attribution", "driver.container")
+NEEDS_DRIVER: Effects = ("driver.version", "driver.cuda", "driver.fabric", "gpu", *DOWNSTREAM)
+# Each check, with what its failure explains on the same node. The order counts: a cause stands before its effects.
+EXPLAINS: dict[CheckId, Effects] = {
+    "node.reachable": ("driver", "gpu", "cache", *DOWNSTREAM),
     "cache.space": ("cache.writable",),
-    "driver.mismatch": ("driver.nvml", "driver.version", "driver.cuda", "driver.fabric", "gpu.", *DOWNSTREAM),
-    "driver.nvml": ("driver.version", "driver.cuda", "mig.", "attribution.kubelet"),
+    "driver.mismatch": ("driver.nvml", *NEEDS_DRIVER),
+    "driver.nvml": ("driver.version", "driver.cuda", "mig", "attribution.kubelet"),
     "driver.amdgpu": ("driver.version", "attribution.kubelet"),
     "gpu.responds": (
         "gpu.count",
         "gpu.nvlink",
         "gpu.xid",
-        "plugin.",
-        "mig.",
+        "plugin",
+        "mig",
         "driver.container",
         "monitoring.frozen",
         "monitoring.exporter",
@@ -31,7 +37,7 @@ EXPLAINS = {
     "gpu.xid": ("plugin.allocatable",),
     "driver.fabric": ("attribution.probe",),
     "driver.container": ("plugin.allocatable", "attribution.probe"),
-    "mig.layout": ("plugin.", "monitoring.exporter", "monitoring.utilisation", "attribution."),
+    "mig.layout": ("plugin", "monitoring.exporter", "monitoring.utilisation", "attribution"),
     "monitoring.exporter": ("monitoring.target", "attribution.exporter", "attribution.prometheus", "attribution.probe"),
     "monitoring.frozen": ("monitoring.values", "attribution.probe"),
     "monitoring.values": ("attribution.probe",),
@@ -42,41 +48,48 @@ EXPLAINS = {
 }
 
 
-def _explains(cause: Check, effect: Check) -> bool:
-    # A driver that NVML or amd-smi cannot start takes everything with it. One that was only not read does not.
-    reach = (
-        EXPLAINS["driver.mismatch"][1:]
-        if cause.id in ("driver.nvml", "driver.amdgpu") and cause.status == "fail"
-        else EXPLAINS[cause.id]
-    )
-    other_gpu = effect.id.startswith("gpu.") and effect.device not in (None, cause.device) and cause.device is not None
-    # The XID of an NVSwitch, or of a GPU that NVML has lost, names no device.
-    if effect.id == "gpu.xid" and not effect.device and cause.id in ("gpu.ecc", "gpu.nvlink"):
+def _is_on_another_device(check: Check, cause: Check) -> bool:
+    if area_of(check.id) != "gpu":
         return False
-    return effect.status in (*BAD, "warn") and effect.id.startswith(reach) and not other_gpu
+    # The XID of an NVSwitch, or of a GPU that NVML has lost, names no device.
+    if check.id == "gpu.xid" and not check.device and cause.id in ("gpu.ecc", "gpu.nvlink"):
+        return True
+    return cause.device is not None and check.device not in (None, cause.device)
+
+
+def _is_effect(check: Check, cause: Check, effects: Effects) -> bool:
+    if check.behind:
+        return check.behind == cause.id
+    if check.status not in (*BAD, "warn") or _is_on_another_device(check, cause):
+        return False
+    return check.id in effects or area_of(check.id) in effects
 
 
 def _naming_xids(cause: Check, effects: list[Check]) -> Check:
-    """The vendor asks for the code and the address, so the finding that stands for a fatal XID repeats them."""
-    xids = [effect.message for effect in effects if (effect.id, effect.status) == ("gpu.xid", "fail")]
+    """The cause, with the fatal XIDs that it stands for. The vendor asks for their codes and addresses."""
+    xids = [effect.message for effect in effects if effect.id == "gpu.xid" and effect.status == "fail"]
     return replace(cause, message="; ".join([cause.message, *xids]))
 
 
-def _collapse_behind(cause: Check, checks: list[Check]) -> list[Check]:
-    def is_effect(check: Check) -> bool:
-        return check.behind == cause.id or (not check.behind and _explains(cause, check))
+def _collapse_behind(cause: Check, effects: Effects, checks: list[Check]) -> list[Check]:
+    # A driver that NVML or amd-smi cannot start takes everything with it. One that was only not read does not.
+    if cause.id in ("driver.nvml", "driver.amdgpu") and cause.status == "fail":
+        effects = NEEDS_DRIVER
 
     def collapsed(check: Check) -> Check:
-        if is_effect(check):
+        if _is_effect(check, cause, effects):
             return replace(check, status="unknown", remedy=None, behind=cause.behind or cause.id)
-        return _naming_xids(cause, list(filter(is_effect, checks))) if check is cause else check
+        if check is cause:
+            return _naming_xids(cause, [other for other in checks if _is_effect(other, cause, effects)])
+        return check
 
     return list(map(collapsed, checks))
 
 
 def collapse(checks: list[Check]) -> list[Check]:
-    """For the checks of one node."""
-    for cause_id in EXPLAINS:
-        for cause in [check for check in checks if check.id == cause_id and check.status in BAD]:
-            checks = _collapse_behind(cause, checks)
+    """The checks of one node, with each effect behind its cause."""
+    for cause_id, effects in EXPLAINS.items():
+        causes = [check for check in checks if check.id == cause_id and check.status in BAD]
+        for cause in causes:
+            checks = _collapse_behind(cause, effects, checks)
     return checks

@@ -1,60 +1,94 @@
-"""Following each device from NVML's processes to the kubelet, the exporter and Prometheus, up to the first break. No I/O."""
+"""Following each device from NVML's processes to the kubelet, the exporter and Prometheus. No I/O.
+
+A chain is followed up to its first break.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Final
 
 from ..._base.text import listed
 from ..._base.types import Json
+from ..._model.checks.registry import CheckId
 from ..._model.kube.objects import allocatable_gpus, full_name, requested_gpus
-from ..._model.metrics.scrape import DeviceKey
-from ..model import Evidence, Gap
+from ..._model.metrics.scrape import DeviceKey, Series
+from ..._model.node.evidence import Allocation, KubeletState
+from ..._model.node.gpus import Alias, Gpu, GpuProcess
+from ..model import Attribution, Evidence, Gap, is_skipped
 from . import diagnosis
+from .gpu_readings import key_of
+from .remedies import RESTART_EXPORTER
 
-KUBELET, EXPORTER, PROMETHEUS = "attribution.kubelet", "attribution.exporter", "attribution.prometheus"
+# The links of the chain.
+KUBELET: Final = "attribution.kubelet"
+EXPORTER: Final = "attribution.exporter"
+PROMETHEUS: Final = "attribution.prometheus"
 
 
 @dataclass(frozen=True)
 class Device:
+    """A whole GPU or a MIG device. `gpu` is the index of its card."""
+
     gpu: str
     key: DeviceKey
     uuid: str | None
     profile: str | None = None
     # None where they were not listed.
-    processes: list[Json] | None = None
-    ids: tuple[str, ...] = ()
+    processes: list[GpuProcess] | None = None
+    # What the kubelet may call it.
+    ids: tuple[str | None, ...] = ()
+
+    @property
+    def card(self) -> str | None:
+        """The UUID of its card. A lost GPU has none."""
+        return self.key[0] or None
 
     @property
     def label(self) -> str:
-        return f"GPU {self.gpu}" + (f" instance {self.key[1]} ({self.profile})" if self.profile else "")
+        if self.profile:
+            return f"GPU {self.gpu} instance {self.key[1]} ({self.profile})"
+        return f"GPU {self.gpu}"
 
 
 @dataclass(frozen=True)
 class Break:
-    """A `firm` break cannot come from a pod that has just started or ended. `behind` is the check that explains it."""
+    """The link at which a chain breaks, and why."""
 
-    link: str
-    attribution: str
+    link: CheckId
+    attribution: Attribution
     message: str
     remedy: str | None = None
-    firm: bool = False
-    behind: str | None = None
+    # Whether it cannot come from a pod that has just started or ended.
+    persistent: bool = False
+    # The check that explains it.
+    behind: CheckId | None = None
+
+
+EXPORTER_UNREAD = Break(EXPORTER, "unknown", "the exporter was not read", persistent=True, behind="monitoring.exporter")
+PROMETHEUS_UNREAD = Break(
+    PROMETHEUS, "unknown", "Prometheus was not read", persistent=True, behind="monitoring.prometheus"
+)
 
 
 @dataclass(frozen=True)
 class Followed:
-    """With no device, it is a break that belongs to the node."""
+    """One device's chain. With no device, it is a break that belongs to the node."""
 
     device: Device | None
     holders: frozenset[str] = frozenset()
-    attribution: str = "unknown"
+    attribution: Attribution = "unknown"
     broken: Break | None = None
 
     @property
     def suspicion(self) -> str | None:
-        """The same for as long as the device has the same pods, whichever wrong names a link gives from one scrape to the next."""
-        if not self.broken or self.broken.firm:
+        """The key of a break that may be transient.
+
+        It stays the same while the device has the same pods, whichever wrong names a link gives at each scrape.
+        """
+        if not self.broken or self.broken.persistent:
             return None
         if self.device and self.broken.link != KUBELET:
             return f"{self.broken.link} {self.device.label} {sorted(self.holders)}"
@@ -62,73 +96,64 @@ class Followed:
 
 
 def claiming_pods(evidence: Evidence) -> set[str]:
-    """DRA gives out devices past the kubelet's checkpoint, so these pods cannot be followed."""
+    """The pods that cannot be followed, since DRA gives out devices past the kubelet's checkpoint."""
     return {full_name(pod) for pod in evidence.pods if pod["spec"].get("resourceClaims") and not requested_gpus(pod)}
 
 
-def pods_by_uid(evidence: Evidence) -> dict[str, str]:
+def pods_by_uid(evidence: Evidence) -> dict[str | None, str]:
+    """The name of each pod. A process in no pod has the uid None, which is never a key."""
     return {pod["metadata"]["uid"]: full_name(pod) for pod in evidence.pods}
 
 
-def _devices_of(gpu: Json, aliases: dict[str, Json]) -> list[Device]:
-    index, uuid = str(gpu["index"]), gpu["uuid"]
+def process_name(process: GpuProcess) -> str:
+    # One that has just ended has none.
+    return process["name"] or "unnamed"
+
+
+def _devices_of(gpu: Gpu) -> list[Device]:
+    index = str(gpu["index"])
     # The second id of each is GKE's form.
-    slices = [
+    if not gpu["mig_devices"]:
+        return [Device(index, key_of(gpu), gpu["uuid"], None, gpu["processes"], (gpu["uuid"], f"nvidia{index}"))]
+    return [
         Device(
-            index,
-            (uuid, part["gpu_instance_id"]),
-            part["uuid"],
-            part["profile"],
-            part["processes"],
-            (part["uuid"], f"nvidia{index}/gi{part['gpu_instance_id']}"),
+            gpu=index,
+            key=key_of(gpu, part),
+            uuid=part["uuid"],
+            profile=part["profile"],
+            processes=part["processes"],
+            ids=(part["uuid"], f"nvidia{index}/gi{part['gpu_instance_id']}"),
         )
         for part in gpu["mig_devices"]
     ]
-    devices = slices or [Device(index, (uuid, None), uuid, None, gpu["processes"], (uuid, f"nvidia{index}"))]
-    return [
-        replace(device, ids=(aliases[device.uuid]["id"],)) if device.uuid in aliases else device for device in devices
-    ]
 
 
-def process_name(process: Json) -> str:
-    """One that has just ended has none."""
-    return process["name"] or "unnamed"
+def _with_alias(device: Device, aliases: dict[str, Alias]) -> Device:
+    if device.uuid in aliases:
+        return replace(device, ids=(aliases[device.uuid]["id"],))
+    return device
+
+
+def _device_id(allocated: str) -> str:
+    """An id in the kubelet's checkpoint, without the suffix that numbers a replica."""
+    return allocated.partition("::")[0].partition("/vgpu")[0]
 
 
 def _pods_text(pods: set[str]) -> str:
     return listed(sorted(pods)) or "no pod"
 
 
-def _difference(wanted: set[str], found: set[str]) -> str:
+def _difference(wanted: set[str], found: set[str]) -> Attribution:
     return "wrong" if found - wanted else "missing"
 
 
-def _process_break(
-    evidence: Evidence, device: Device, holders: set[str], pods: dict[str, str], all_holders: set[str]
-) -> Break | None:
-    if device.processes is None:
-        message = f"{evidence.tool} does not list the processes of {device.label}"
-        return Break(
-            KUBELET, "unknown", message, "Waive this check if the device or its driver cannot list them.", firm=True
-        )
-    for pod in (pods[process["pod_uid"]] for process in device.processes if process["pod_uid"] in pods):
-        if pod not in holders:
-            elsewhere, unasked = diagnosis.TRESPASS[evidence.vendor]
-            return Break(
-                KUBELET,
-                "wrong",
-                f"{pod} runs on {device.label}, which the kubelet gave to {_pods_text(holders)}",
-                elsewhere if pod in all_holders else unasked,
-            )
-    for process in (process for process in device.processes if process["pod_uid"] not in pods):
-        message = f"process {process['pid']} ({process_name(process)}) runs on {device.label}, and is in no live pod"
-        return Break(
-            KUBELET, "unknown", message, "Look at that process on the node: its load counts as a pod's, or as no one's."
-        )
-    return None
+def _is_running(pod: Json) -> bool:
+    return bool(pod["status"].get("phase") == "Running")
 
 
-class Chain:
+class Metrics:
+    """The last two links of a node's chains: the exporter and Prometheus."""
+
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
         self.pods = pods_by_uid(evidence)
@@ -136,202 +161,212 @@ class Chain:
         self.exported = evidence.exported
         self.stored = evidence.in_prometheus
         # Where the exporter may not be asked, Prometheus is held against the link before it.
-        self.link, self.source = (
-            (PROMETHEUS, "Prometheus") if isinstance(evidence.scrape, Gap) else (EXPORTER, "the exporter")
-        )
+        is_unread = isinstance(evidence.scrape, Gap)
+        self.link: CheckId = PROMETHEUS if is_unread else EXPORTER
+        self.source = "Prometheus" if is_unread else "the exporter"
         self.exporter_names_none = not any(series.pods for series in (self.exported or {}).values())
         self.prometheus_names_none = not any(series.pods for series in (self.stored or {}).values())
 
-    def _unread(self) -> Break:
-        return Break(EXPORTER, "unknown", "the exporter was not read", firm=True, behind="monitoring.exporter")
+    def is_claimed(self, device: Device) -> bool:
+        """Whether a pod that got the device by DRA shows on it."""
+        series = (self.exported or {}).get(device.key)
+        if series and series.pods & self.claiming:
+            return True
+        return any(self.pods.get(process["pod_uid"]) in self.claiming for process in device.processes or [])
 
-    def _exporter_break(self, device: Device, holders: set[str]) -> Break | None:
+    def exporter_break(self, device: Device, holders: set[str]) -> Break | None:
         if self.exported is None:
-            return self._unread()
+            return EXPORTER_UNREAD
         series = self.exported.get(device.key)
         given = f"kubelet gave {device.label} to {_pods_text(holders)}"
         if not series:
-            return Break(
-                self.link,
-                "missing",
-                f"{given}, but {self.source} has no series for it",
-                "Restart the exporter on this node.",
-                firm=True,
-            )
+            message = f"{given}, but {self.source} has no series for it"
+            return Break(self.link, "missing", message, RESTART_EXPORTER, persistent=True)
         if series.pods == holders:
             return None
-        remedy = diagnosis.of_exporter(self.evidence, holders, series.pods, bool(device.profile))
         message = f"{given}, but {self.source} names {_pods_text(series.pods)}"
-        return Break(self.link, _difference(holders, series.pods), message, remedy, firm=self.exporter_names_none)
+        remedy = diagnosis.of_exporter(self.evidence, holders, series.pods, bool(device.profile))
+        return Break(self.link, _difference(holders, series.pods), message, remedy, persistent=self.exporter_names_none)
 
-    def _prometheus_break(self, device: Device) -> Break | None:
+    def prometheus_break(self, device: Device) -> Break | None:
         if self.stored is None:
-            skipped = isinstance(self.evidence.stored, Gap) and self.evidence.stored.status == "skipped"
-            return (
-                None
-                if skipped
-                else Break(PROMETHEUS, "unknown", "Prometheus was not read", firm=True, behind="monitoring.prometheus")
-            )
-        named, series = (self.exported or {})[device.key].pods, self.stored.get(device.key)
+            return None if is_skipped(self.evidence.stored) else PROMETHEUS_UNREAD
+        named = (self.exported or {})[device.key].pods
+        series = self.stored.get(device.key)
         exported = f"the exporter names {_pods_text(named)} on {device.label}"
         if not series:
-            return Break(
-                PROMETHEUS,
-                "missing",
-                f"{exported}, but Prometheus has no series for it",
-                "Look at Prometheus's metric_relabel_configs.",
-                firm=True,
-            )
+            message = f"{exported}, but Prometheus has no series for it"
+            remedy = "Look at Prometheus's metric_relabel_configs."
+            return Break(PROMETHEUS, "missing", message, remedy, persistent=True)
         if series.pods == named:
             return None
         message = f"{exported}, but Prometheus names {_pods_text(series.pods)}"
-        return Break(
-            PROMETHEUS, _difference(named, series.pods), message, diagnosis.RELABELLED, firm=self.prometheus_names_none
-        )
+        attribution = _difference(named, series.pods)
+        return Break(PROMETHEUS, attribution, message, diagnosis.RELABELLED, persistent=self.prometheus_names_none)
 
-    def _holders(
-        self, allocations: list[Json], devices: list[Device]
-    ) -> tuple[dict[str | None, set[str]], list[tuple[str, Break]]]:
-        """The pods of each device by its UUID, and the allocations that lead nowhere."""
-        uuid_of = {name: device.uuid for device in devices for name in device.ids}
-        holders: dict[str | None, set[str]] = defaultdict(set)
-        strays = []
-        for allocation in (allocation for allocation in allocations if allocation["pod_uid"] in self.pods):
-            for name in (name.partition("::")[0].partition("/vgpu")[0] for name in allocation["ids"]):
-                if name in uuid_of:
-                    holders[uuid_of[name]].add(self.pods[allocation["pod_uid"]])
-                else:
-                    message = (
-                        f"kubelet gave {name} to {self.pods[allocation['pod_uid']]}, and {self.evidence.tool} has no"
-                        " such device to use"
-                    )
-                    strays.append(
-                        (
-                            self.pods[allocation["pod_uid"]],
-                            Break(KUBELET, "wrong", message, "The device was lost or repartitioned. Delete the pod."),
-                        )
-                    )
-        allocated = {allocation["pod_uid"] for allocation in allocations}
+
+class FromNode:
+    """The whole chains of a node whose GPUs were read."""
+
+    def __init__(self, evidence: Evidence, gpus: list[Gpu], kubelet: KubeletState) -> None:
+        self.evidence = evidence
+        self.metrics = Metrics(evidence)
+        self.pods = self.metrics.pods
+        self.kubelet_error = kubelet["error"]
+        self.allocations: list[Allocation] = kubelet.get("allocations", [])
+        self.devices = [_with_alias(device, evidence.aliases) for gpu in gpus for device in _devices_of(gpu)]
+        self.failed_gpus = {str(gpu["index"]) for gpu in gpus if gpu["error"]}
+        self.uuid_of = {name: device.uuid for device in self.devices for name in device.ids}
+        # The pods of each device, by its UUID.
+        self.holders: dict[str | None, set[str]] = defaultdict(set)
+        for pod, name in self._given():
+            if name in self.uuid_of:
+                self.holders[self.uuid_of[name]].add(pod)
+        # The pods of each series. Compute instances share that of their GPU instance.
+        self.sharers: dict[DeviceKey, set[str]] = defaultdict(set)
+        for device in self.devices:
+            self.sharers[device.key] |= self.holders[device.uuid]
+
+    def _given(self) -> Iterator[tuple[str, str]]:
+        """Each live pod, with the id of each device that the kubelet gave it."""
+        for allocation in self.allocations:
+            if pod := self.pods.get(allocation["pod_uid"]):
+                yield from ((pod, _device_id(name)) for name in allocation["ids"])
+
+    def _strays(self) -> Iterator[tuple[str, Break]]:
+        """The pods whose allocation leads to no device."""
+        for name, device_id in self._given():
+            if device_id not in self.uuid_of:
+                message = f"kubelet gave {device_id} to {name}, and {self.evidence.tool} has no such device to use"
+                yield name, Break(KUBELET, "wrong", message, "The device was lost or repartitioned. Delete the pod.")
+        allocated = {allocation["pod_uid"] for allocation in self.allocations}
         for pod in self.evidence.pods:
-            if (
-                requested_gpus(pod)
-                and pod["status"].get("phase") == "Running"
-                and pod["metadata"]["uid"] not in allocated
-            ):
+            if requested_gpus(pod) and _is_running(pod) and pod["metadata"]["uid"] not in allocated:
                 message = f"{full_name(pod)} asks for a GPU, and the kubelet's checkpoint has none for it"
-                strays.append((full_name(pod), Break(KUBELET, "unknown", message, "Delete the pod.")))
-        return holders, strays
+                yield full_name(pod), Break(KUBELET, "unknown", message, "Delete the pod.")
 
-    def _is_claimed(self, device: Device) -> bool:
-        series = (self.exported or {}).get(device.key)
-        return bool(
-            self.claiming
-            & {
-                *(series.pods if series else ()),
-                *(self.pods.get(process["pod_uid"]) for process in device.processes or []),
-            }
+    def _process_break(self, device: Device) -> Break | None:
+        if device.processes is None:
+            message = f"{self.evidence.tool} does not list the processes of {device.label}"
+            remedy = "Waive this check if the device or its driver cannot list them."
+            return Break(KUBELET, "unknown", message, remedy, persistent=True)
+        holders = self.holders[device.uuid]
+        for process in device.processes:
+            pod = self.pods.get(process["pod_uid"])
+            if pod and pod not in holders:
+                message = f"{pod} runs on {device.label}, which the kubelet gave to {_pods_text(holders)}"
+                holds_another = any(pod in pods for pods in self.holders.values())
+                return Break(KUBELET, "wrong", message, diagnosis.of_intruder(self.evidence, holds_another))
+        for process in device.processes:
+            if process["pod_uid"] not in self.pods:
+                name = f"process {process['pid']} ({process_name(process)})"
+                remedy = "Look at that process on the node: its load counts as a pod's, or as no one's."
+                return Break(KUBELET, "unknown", f"{name} runs on {device.label}, and is in no live pod", remedy)
+        return None
+
+    def _first_break(self, device: Device) -> Break | None:
+        if device.gpu in self.failed_gpus:
+            message = f"{device.label} could not be read"
+            return Break(KUBELET, "unknown", message, persistent=True, behind="gpu.responds")
+        if self.kubelet_error:
+            remedy = "Restart the kubelet on a drained node."
+            return Break(KUBELET, "unknown", self.kubelet_error, remedy, persistent=True)
+        return (
+            self._process_break(device)
+            or self.metrics.exporter_break(device, self.sharers[device.key])
+            or self.metrics.prometheus_break(device)
         )
 
-    def from_node(self, gpus: list[Json], kubelet: Json) -> list[Followed]:
-        devices = [device for gpu in gpus for device in _devices_of(gpu, self.evidence.aliases)]
-        sick = {str(gpu["index"]) for gpu in gpus if gpu["error"]}
-        holders, strays = self._holders(kubelet.get("allocations", []), devices)
-        all_holders = {pod for pods in holders.values() for pod in pods}
-        # Compute instances share their GPU instance's series.
-        together: dict[DeviceKey, set[str]] = defaultdict(set)
-        for device in devices:
-            together[device.key] |= holders[device.uuid]
-        results = [
-            Followed(None, frozenset({pod}), broken=replace(stray, behind="gpu.responds" if sick else None))
-            for pod, stray in strays
-            if not kubelet["error"]
-        ]
-        for device in devices:
-            own = holders[device.uuid]
-            broken: Break | None
-            if self._is_claimed(device):
-                results.append(Followed(device))
-                continue
-            if device.gpu in sick:
-                broken = Break(
-                    KUBELET, "unknown", f"{device.label} could not be read", firm=True, behind="gpu.responds"
-                )
-            elif kubelet["error"]:
-                broken = Break(
-                    KUBELET, "unknown", kubelet["error"], "Restart the kubelet on a drained node.", firm=True
-                )
-            else:
-                broken = _process_break(self.evidence, device, own, self.pods, all_holders)
-                broken = broken or self._exporter_break(device, together[device.key]) or self._prometheus_break(device)
-            results.append(
-                Followed(
-                    device,
-                    frozenset(own),
-                    "idle" if not own else "exact" if len(together[device.key]) == 1 else "shared",
-                    broken,
-                )
-            )
-        return results
+    def _attribution(self, device: Device) -> Attribution:
+        if not self.holders[device.uuid]:
+            return "idle"
+        return "exact" if len(self.sharers[device.key]) == 1 else "shared"
 
-    def from_specs(self) -> list[Followed]:
-        """Without the node, the metrics can be held only against what the pods ask for."""
-        if self.exported is None:
-            return [Followed(None, broken=self._unread())]
-        asking = {full_name(pod): pod for pod in self.evidence.pods if requested_gpus(pod)}
-        counts = {name: sum(name in series.pods for series in self.exported.values()) for name in asking}
-        # Where no device is shared, a pod is named once for each that its containers ask for.
-        shared = sum(allocatable_gpus(self.evidence.node).values()) > len(self.exported)
-        due = {
-            name: sum(requested_gpus({"spec": {"containers": pod["spec"]["containers"]}}).values())
-            for name, pod in asking.items()
-        }
-        running = [name for name, pod in asking.items() if pod["status"].get("phase") == "Running"]
-        unnamed = sorted(name for name in running if counts[name] < (min(due[name], 1) if shared else due[name]))
-        results = []
-        for key, series in self.exported.items():
-            device = Device(series.index, key, None if series.profile else key[0], series.profile)
-            if self._is_claimed(device):
-                results.append(Followed(device))
-                continue
-            broken = None
-            if strangers := series.pods - set(asking):
-                message = (
-                    f"{self.source} names {_pods_text(strangers)} on {device.label}, and no such pod asks for a GPU"
-                    " here"
-                )
-                broken = Break(
-                    self.link,
-                    "wrong",
-                    message,
-                    diagnosis.of_exporter(self.evidence, set(), strangers, bool(series.profile)),
-                )
-            attribution = "consistent" if series.pods else "unknown" if unnamed or self.claiming else "idle"
-            results.append(
-                Followed(device, frozenset(series.pods), attribution, broken or self._prometheus_break(device))
-            )
+    def follow(self) -> Iterator[Followed]:
+        if not self.kubelet_error:
+            behind: CheckId | None = "gpu.responds" if self.failed_gpus else None
+            for pod, stray in self._strays():
+                yield Followed(None, frozenset({pod}), broken=replace(stray, behind=behind))
+        for device in self.devices:
+            if self.metrics.is_claimed(device):
+                yield Followed(device)
+            else:
+                holders = frozenset(self.holders[device.uuid])
+                yield Followed(device, holders, self._attribution(device), self._first_break(device))
+
+
+class FromSpecs:
+    """The chains of a node that was not read, whose metrics can be held only against what its pods ask for."""
+
+    def __init__(self, evidence: Evidence, exported: dict[DeviceKey, Series]) -> None:
+        self.evidence = evidence
+        self.metrics = Metrics(evidence)
+        self.exported = exported
+        self.asking = {full_name(pod): pod for pod in evidence.pods if requested_gpus(pod)}
+        self.is_shared = sum(allocatable_gpus(evidence.node).values()) > len(exported)
+        self.unnamed = sorted(name for name in self.asking if self._is_unnamed(name))
+
+    def _held(self, name: str) -> int:
+        """The devices that the pod's containers ask for. Its init containers have ended."""
+        containers = self.asking[name]["spec"]["containers"]
+        return sum(requested_gpus({"spec": {"containers": containers}}).values())
+
+    def _named(self, name: str) -> int:
+        return sum(name in series.pods for series in self.exported.values())
+
+    def _is_unnamed(self, name: str) -> bool:
+        # Where no device is shared, a pod is named once for each that it holds.
+        due = min(self._held(name), 1) if self.is_shared else self._held(name)
+        return _is_running(self.asking[name]) and self._named(name) < due
+
+    def _stranger_break(self, device: Device, series: Series) -> Break | None:
+        strangers = series.pods - set(self.asking)
+        if not strangers:
+            return None
+        named = f"{self.metrics.source} names {_pods_text(strangers)} on {device.label}"
+        remedy = diagnosis.of_exporter(self.evidence, set(), strangers, bool(series.profile))
+        return Break(self.metrics.link, "wrong", f"{named}, and no such pod asks for a GPU here", remedy)
+
+    def _attribution(self, series: Series) -> Attribution:
+        if series.pods:
+            return "consistent"
+        return "unknown" if self.unnamed or self.metrics.claiming else "idle"
+
+    def _of_series(self, key: DeviceKey, series: Series) -> Followed:
+        # No label holds a MIG device's own UUID.
+        uuid = None if series.profile else key[0]
+        device = Device(series.index, key, uuid, series.profile)
+        if self.metrics.is_claimed(device):
+            return Followed(device)
+        broken = self._stranger_break(device, series) or self.metrics.prometheus_break(device)
+        return Followed(device, frozenset(series.pods), self._attribution(series), broken)
+
+    def _unnamed_remedy(self, name: str) -> str:
         all_taken = all(series.pods for series in self.exported.values())
-        for name in unnamed:
-            is_slice = any(series.profile for series in self.exported.values())
-            remedy = (
-                diagnosis.of_sharers(self.evidence)
-                if not self.evidence.is_amd and (all_taken or (shared and not self.exporter_names_none))
-                else diagnosis.of_exporter(self.evidence, {name}, set(), is_slice)
-            )
-            message = f"{name} holds {due[name]} of this node's devices, but {self.source} names it on {counts[name]}"
-            # An exporter that names one sharer names another at each scrape.
-            firm = self.exporter_names_none or (
-                shared and self.evidence.exporter_setting("KUBERNETES_VIRTUAL_GPUS") != "true"
-            )
-            results.append(
-                Followed(None, frozenset({name}), broken=Break(self.link, "missing", message, remedy, firm=firm))
-            )
-        return results
+        names_a_sharer = self.is_shared and not self.metrics.exporter_names_none
+        if not self.evidence.is_amd and (all_taken or names_a_sharer):
+            return diagnosis.of_sharers(self.evidence)
+        has_slices = any(series.profile for series in self.exported.values())
+        return diagnosis.of_exporter(self.evidence, {name}, set(), has_slices)
+
+    def _unnamed_break(self, name: str) -> Break:
+        held = f"{name} holds {self._held(name)} of this node's devices"
+        message = f"{held}, but {self.metrics.source} names it on {self._named(name)}"
+        # An exporter that names only one sharer names another at each scrape.
+        names_one_sharer = self.is_shared and self.evidence.exporter_setting("KUBERNETES_VIRTUAL_GPUS") != "true"
+        persistent = self.metrics.exporter_names_none or names_one_sharer
+        return Break(self.metrics.link, "missing", message, self._unnamed_remedy(name), persistent=persistent)
+
+    def follow(self) -> Iterator[Followed]:
+        for key, series in self.exported.items():
+            yield self._of_series(key, series)
+        for name in self.unnamed:
+            yield Followed(None, frozenset({name}), broken=self._unnamed_break(name))
 
 
 def follow(evidence: Evidence) -> list[Followed]:
-    chain = Chain(evidence)
-    return (
-        chain.from_specs()
-        if isinstance(evidence.host, Gap) or evidence.gpus is None
-        else chain.from_node(evidence.gpus, evidence.host["kubelet"])
-    )
+    if evidence.answer and evidence.gpus is not None:
+        return list(FromNode(evidence, evidence.gpus, evidence.answer["kubelet"]).follow())
+    if evidence.exported is None:
+        return [Followed(None, broken=EXPORTER_UNREAD)]
+    return list(FromSpecs(evidence, evidence.exported).follow())

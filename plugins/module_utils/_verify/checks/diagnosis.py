@@ -6,34 +6,40 @@ from pathlib import PurePosixPath
 
 from ..._model.kube.objects import full_name, is_ours, labels_of, requested_gpus
 from ..._model.owners import AKS_EXPORTER
-from ..model import Evidence, Gap
+from ..model import Evidence
+from .remedies import RESTART_EXPORTER
 
 RELABELLED = (
     "Look for metric_relabel_configs that drop or rewrite pod and namespace, or exported_pod and exported_namespace."
 )
 OF_AKS = (
-    "AKS starts its exporter without --kubernetes, so it names no pod. Remove the pool's owners.exporter and run the"
-    " site playbook, to run ours beside it."
+    "AKS starts its exporter without --kubernetes, so it names no pod."
+    " Remove the pool's owners.exporter and run the site playbook, to run ours beside it."
 )
-RESTART = "Restart the exporter on this node."
-# For a pod on a device that it was not given: one that holds another, and one that asked for none.
-TRESPASS = {
-    "nvidia": (
-        "The pod was given another device. Look at its NVIDIA_VISIBLE_DEVICES and CUDA_VISIBLE_DEVICES, and at MPS.",
-        "Make the pod request its GPUs. NVIDIA_VISIBLE_DEVICES=all gets it past the scheduler.",
-    ),
-    "amd": (
-        "The pod was given another device. It sees them all if it is privileged, or mounts /dev/dri.",
-        "Make the pod request its GPUs. Being privileged, or mounting /dev/kfd, gets it past the scheduler.",
-    ),
-}
+OF_SLICES = (
+    "The exporter cannot match MIG devices to their instances. Check that it runs privileged, or else upgrade it."
+)
+
+
+def of_intruder(evidence: Evidence, holds_another: bool) -> str:
+    """The remedy for a pod that runs on a device that it was not given."""
+    if holds_another and evidence.is_amd:
+        return "The pod was given another device. It sees them all if it is privileged, or mounts /dev/dri."
+    if holds_another:
+        return (
+            "The pod was given another device. Look at its NVIDIA_VISIBLE_DEVICES and CUDA_VISIBLE_DEVICES, and at MPS."
+        )
+    if evidence.is_amd:
+        return "Make the pod request its GPUs. Being privileged, or mounting /dev/kfd, gets it past the scheduler."
+    return "Make the pod request its GPUs. NVIDIA_VISIBLE_DEVICES=all gets it past the scheduler."
 
 
 def of_sharers(evidence: Evidence) -> str:
+    """The remedy where only some of a shared device's pods are named."""
     if _is_on(evidence, "KUBERNETES_VIRTUAL_GPUS"):
         return (
-            "The exporter has KUBERNETES_VIRTUAL_GPUS=true already. Read its log, and check that its version knows that"
-            " setting."
+            "The exporter has KUBERNETES_VIRTUAL_GPUS=true already."
+            " Read its log, and check that its version knows that setting."
         )
     return "Set KUBERNETES_VIRTUAL_GPUS=true on the exporter: without it, a shared GPU gets the name of one pod."
 
@@ -46,13 +52,13 @@ def _unlisted_resource(evidence: Evidence, holders: set[str]) -> str | None:
     counted = ["nvidia.com/gpu", *(evidence.exporter_setting("NVIDIA_RESOURCE_NAMES") or "").split(",")]
     asked = (name for pod in evidence.pods if full_name(pod) in holders for name in requested_gpus(pod))
     name = next((name for name in asked if name not in counted and not name.startswith("nvidia.com/mig-")), None)
-    return (
-        name and f"Add {name} to NVIDIA_RESOURCE_NAMES on the exporter: it ignores every resource that is not listed."
-    )
+    if not name:
+        return None
+    return f"Add {name} to NVIDIA_RESOURCE_NAMES on the exporter: it ignores every resource that is not listed."
 
 
 def _id_type(evidence: Evidence) -> str | None:
-    allocations = [] if isinstance(evidence.host, Gap) else evidence.host["kubelet"].get("allocations", [])
+    allocations = evidence.answer["kubelet"].get("allocations") if evidence.answer else None
     if not allocations:
         return None
     by_name = any(name.startswith("nvidia") for allocation in allocations for name in allocation["ids"])
@@ -65,7 +71,7 @@ def _id_type(evidence: Evidence) -> str | None:
 
 
 def _kubelet_root(evidence: Evidence) -> str | None:
-    return None if isinstance(evidence.host, Gap) else evidence.host["kubelet"]["root"]
+    return evidence.answer["kubelet"]["root"] if evidence.answer else None
 
 
 def _mount(evidence: Evidence) -> str | None:
@@ -86,9 +92,12 @@ def _mount(evidence: Evidence) -> str | None:
 
 
 def _socket(evidence: Evidence) -> str:
+    """The remedy for an exporter that names no pod at all."""
     if not evidence.exporters:
         return "Check that the exporter is set to name pods, and can reach the kubelet's pod-resources socket."
-    lacking = list(filter(None, [_mount(evidence)]))
+    lacking = []
+    if mount := _mount(evidence):
+        lacking.append(mount)
     if not evidence.is_amd and not _is_on(evidence, "DCGM_EXPORTER_KUBERNETES"):
         lacking.append("Set DCGM_EXPORTER_KUBERNETES=true on the exporter, unless it has the argument --kubernetes.")
     if lacking and any(map(is_ours, evidence.exporters)):
@@ -104,24 +113,22 @@ def _socket(evidence: Evidence) -> str:
 
 
 def of_exporter(evidence: Evidence, holders: set[str], named: set[str], is_slice: bool) -> str:
+    """The remedy for a device that `holders` hold, and on which the exporter has `named`."""
     if named - {full_name(pod) for pod in evidence.pods}:
         return "That pod has finished, and the kubelet still lists it to the exporter. Delete the pod."
     if evidence.is_amd:
-        return RESTART if named else _socket(evidence)
+        return RESTART_EXPORTER if named else _socket(evidence)
     if named & {full_name(pod) for pod in evidence.exporters if requested_gpus(pod)}:
         return "The exporter asks for a GPU itself. Remove that request: it needs only NVIDIA_VISIBLE_DEVICES=all."
     if named:
-        return of_sharers(evidence) if named < holders else RESTART
+        return of_sharers(evidence) if named < holders else RESTART_EXPORTER
     others_named = any(series.pods for series in (evidence.exported or {}).values())
     if labels_of(evidence.node).get(AKS_EXPORTER) == "enabled" and not evidence.exporters and not others_named:
         return OF_AKS
-    slices = (
-        "The exporter cannot match MIG devices to their instances. Check that it runs privileged, or else upgrade it."
-    )
     if unlisted := _unlisted_resource(evidence, holders):
         return unlisted
     if is_slice and others_named:
-        return slices
+        return OF_SLICES
     if others_named:
         return "The exporter names other pods here, so it reaches the kubelet. Read its log, and restart it."
     id_type = None if is_slice else _id_type(evidence)

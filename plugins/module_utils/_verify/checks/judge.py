@@ -1,75 +1,84 @@
-"""Every check of one node. No I/O."""
+"""Every check of one node, in the report's order. No I/O."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from ..._capabilities.aks import checks as aks_checks
-from ..._capabilities.cache import checks as cache_checks
-from ..._capabilities.operator import checks as operator_checks
+from ..._model.checks.check import Check
 from ..._model.kube.objects import is_ready
-from ..model import BAD, Check, Evidence, Findings, Gap
-from . import (
-    attribution,
-    causes,
-    driver_checks,
-    hardware_checks,
-    monitoring_checks,
-    node_checks,
-    plugin_checks,
-    xid_checks,
-)
+from ..._model.status import BAD
+from ..model import Evidence, Findings
+from . import attribution, causes, driver_checks, hardware_checks, mig_checks, node_checks, plugin_checks, xid_checks
+
+
+@dataclass(frozen=True)
+class Capability:
+    """The checks that one capability makes from evidence alone."""
+
+    # For each Ready node.
+    of_node: Callable[[Evidence], Iterable[Check]] | None = None
+    # For what only a comparison of nodes shows.
+    of_fleet: Callable[[list[Evidence]], Iterable[Check]] | None = None
+    # Adds what the capability knows to a node's evidence, before any check sees it.
+    prepare: Callable[[Evidence], Evidence] | None = None
+
+
+Capabilities = Sequence[Capability]
 
 
 def machine(evidence: Evidence, earlier_xids: Collection[str] = ()) -> list[Check]:
+    """The checks of the driver, the GPUs and their layout. Maintenance makes them too, before it gives a node back."""
     return [
         *driver_checks.of_node(evidence),
         *hardware_checks.of_node(evidence),
         *xid_checks.of_node(evidence, earlier_xids),
-        *node_checks.partition(evidence),
+        *mig_checks.of_node(evidence),
     ]
 
 
+def _prepared(evidence: Evidence, capabilities: Capabilities) -> Evidence:
+    for capability in capabilities:
+        if capability.prepare:
+            evidence = capability.prepare(evidence)
+    return evidence
+
+
+def _of_capabilities(evidence: Evidence, capabilities: Capabilities) -> Iterator[Check]:
+    for capability in capabilities:
+        if capability.of_node:
+            yield from capability.of_node(evidence)
+
+
 def _suspicion(check: Check) -> str | None:
-    """A GPU's load can change between the exporter's reading and NVML's."""
-    return f"{check.id} {check.device}" if check.id == "monitoring.values" and check.status in BAD else None
+    """The key of a finding that may be transient: a GPU's load can change between the exporter's reading and NVML's."""
+    if check.id == "monitoring.values" and check.status in BAD:
+        return f"{check.id} {check.device}"
+    return None
 
 
-def node(evidence: Evidence, observed: tuple[Check, ...] = ()) -> Findings:
-    """`observed` are checks that were made by acting, such as the probe's."""
-    evidence = operator_checks.with_waits(evidence)
+def _unless_transient(check: Check, transient: set[str]) -> Check:
+    if _suspicion(check) in transient:
+        return replace(check, status="skipped", message="the load changed while it was read", remedy=None)
+    return check
+
+
+def node(evidence: Evidence, capabilities: Capabilities, observed: tuple[Check, ...] = ()) -> Findings:
+    """The findings of one node. `observed` are checks that were made by acting, such as the probe's."""
+    evidence = _prepared(evidence, capabilities)
     checks = [node_checks.readiness(evidence), *node_checks.marks(evidence)]
     if not is_ready(evidence.node):
         return Findings(checks)
-    if silent := next(
-        (gap for gap in (evidence.host, evidence.scrape) if isinstance(gap, Gap) and gap.timed_out), None
-    ):
-        checks.append(
-            evidence.check(
-                "node.reachable",
-                "unknown",
-                silent.reason,
-                "Look at the node's kubelet and its network, and run verify again.",
-            )
-        )
     chain = attribution.of_node(evidence)
     checks += [
+        *node_checks.reachability(evidence),
         *machine(evidence),
         plugin_checks.allocatable(evidence),
-        *aks_checks.services(evidence),
-        *operator_checks.of_node(evidence),
-        *cache_checks.of_node(evidence),
-        *monitoring_checks.of_node(evidence),
+        *_of_capabilities(evidence, capabilities),
         *chain.checks,
         *observed,
     ]
     suspicions = set(filter(None, map(_suspicion, checks)))
-    passing = set() if evidence.lasting is None else suspicions - set(evidence.lasting)
-    checks = [
-        replace(check, status="skipped", message="the load changed while it was read", remedy=None)
-        if _suspicion(check) in passing
-        else check
-        for check in checks
-    ]
+    transient = evidence.transient(suspicions)
+    checks = [_unless_transient(check, transient) for check in checks]
     return Findings(causes.collapse(checks), chain.devices, suspicions | chain.suspicions, chain.thorough)

@@ -6,12 +6,14 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+from ..._model.checks.check import Check
 from ..._model.kube.objects import allocatable_gpus, labels_of
 from ..._model.kube.pod_trouble import trouble_of
-from ..model import Check, Evidence, Gap
+from ..._model.status import Status, pass_if
+from ..model import Evidence
 from . import display_card
 from .chain import claiming_pods
-from .node_checks import SLICE, WHOLE, advertised, unshared
+from .resources import SLICE, WHOLE, advertised, unshared
 
 SLICE_SIZE = re.compile(r"\d+g")
 UNHEALTHY = "Read the device plugin's log on this node: it drops a GPU that it finds unhealthy, until it restarts."
@@ -21,9 +23,9 @@ Resources = dict[str, int]
 
 
 class Outcome(NamedTuple):
-    """`text` goes on from what the node advertises."""
+    """A verdict on the resources. `text` goes on from what the node advertises."""
 
-    status: str
+    status: Status
     text: str
     remedy: str = DIFFERS
 
@@ -38,20 +40,23 @@ def _uses_dra(evidence: Evidence) -> bool:
 
 
 def _unhealthy(evidence: Evidence, found: Resources) -> Resources:
-    """A resource with nothing to allocate proves nothing: one that the plugin has given up keeps its capacity for minutes."""
+    """The devices that count in the capacity, and cannot be allocated.
+
+    A resource with nothing to allocate proves nothing: one that the plugin has given up keeps its capacity for minutes.
+    """
     capacity = allocatable_gpus({"status": {"allocatable": evidence.node["status"].get("capacity", {})}})
     return {name: capacity[name] - count for name, count in found.items() if capacity.get(name, 0) > count}
 
 
 def _by_size(name: str) -> str:
-    """The exporter rounds a profile's memory otherwise than the plugin, so only its compute size can be compared."""
+    """A slice's resource without its memory, which the exporter rounds otherwise than the plugin."""
     size = SLICE_SIZE.search(name)
     return SLICE + size[0] if size and name.startswith(SLICE) else name
 
 
 def _exported_devices(evidence: Evidence) -> Counter[str]:
-    """A card in MIG mode is no device. It has instances, or else reports no memory."""
     exported = evidence.exported or {}
+    # A card in MIG mode is no device. It has instances, or else reports no memory.
     partitioned = {uuid for (uuid, __), series in exported.items() if series.profile}
     with_memory = {key for key, series in exported.items() if "memory_used_mib" in series.readings} or set(exported)
     counts: Counter[str] = Counter()
@@ -64,7 +69,7 @@ def _exported_devices(evidence: Evidence) -> Counter[str]:
 
 
 def _paired(evidence: Evidence, found: Resources, devices: Counter[str]) -> dict[str, tuple[int, int]]:
-    """For each resource, how many are advertised and for how many devices. Other names than NVIDIA's count as one."""
+    """The advertised count and the devices of each resource. Other names than NVIDIA's count as one resource."""
     offered: Counter[str] = Counter()
     for name, count in found.items():
         plain = name.removesuffix(".shared")
@@ -76,19 +81,20 @@ def _paired(evidence: Evidence, found: Resources, devices: Counter[str]) -> dict
 
 
 def _fits(count: int, devices: int, replicas: int | None) -> bool:
-    """Another owner's plugin may share the devices of each resource any number of times."""
     if not count or not devices:
         return False
+    # Another owner's plugin may share the devices of each resource any number of times.
     return count == devices * replicas if replicas else count % devices == 0
 
 
 def _labelled_replicas(evidence: Evidence, name: str) -> int:
-    """As GPU feature discovery has read them from the plugin's configuration."""
+    """The replicas that GPU feature discovery has read from the plugin's configuration."""
     label = labels_of(evidence.node).get(f"{name}.replicas", "")
     return int(label) if label.isdigit() else 1
 
 
 def _of_resource(evidence: Evidence, name: str, count: int, devices: int) -> Outcome | None:
+    """What is wrong with the count of one resource, if anything."""
     replicas = evidence.pool.replicas
     is_nvidias_name = bool({name, f"{name}.shared"} & set(allocatable_gpus(evidence.node)))
     text = f"for {devices} devices"
@@ -109,7 +115,7 @@ def _of_resource(evidence: Evidence, name: str, count: int, devices: int) -> Out
     return Outcome("fail" if is_certain else "warn", text)
 
 
-def _of_anothers_plugin(evidence: Evidence, found: Resources) -> Outcome:
+def _of_external_plugin(evidence: Evidence, found: Resources) -> Outcome:
     if evidence.gpus is None and not evidence.exported:
         return Outcome("skipped" if found else "fail", "and its devices could not be counted")
     devices = _exported_devices(evidence) if evidence.gpus is None else unshared(evidence.gpus, "mixed")
@@ -118,7 +124,9 @@ def _of_anothers_plugin(evidence: Evidence, found: Resources) -> Outcome:
     pairs = _paired(evidence, found, devices)
     problems = [outcome for name, pair in sorted(pairs.items()) if (outcome := _of_resource(evidence, name, *pair))]
     failures = [outcome for outcome in problems if outcome.status == "fail"]
-    return next(iter(failures or problems), Outcome("pass", f"for {devices.total()} devices"))
+    if problems:
+        return (failures or problems)[0]
+    return Outcome("pass", f"for {devices.total()} devices")
 
 
 def _outcome(evidence: Evidence, found: Resources) -> Outcome:
@@ -126,22 +134,22 @@ def _outcome(evidence: Evidence, found: Resources) -> Outcome:
         return Outcome("fail", f"and its device plugin holds {_text(unhealthy)} more as unhealthy", UNHEALTHY)
     if evidence.gpus is not None and evidence.is_amd:
         devices = sum(len(gpu["mig_devices"]) or 1 for gpu in evidence.gpus)
-        return Outcome("pass" if sum(found.values()) == devices else "fail", f"for {devices} devices")
-    if evidence.gpus is not None and evidence.own_plugin and not isinstance(evidence.host, Gap):
-        wanted = advertised(evidence.gpus, evidence.host["plugin_config"] or {})
-        return Outcome("pass" if found == wanted else "fail", f"and NVML's devices make {_text(wanted)}")
-    return _of_anothers_plugin(evidence, found)
+        return Outcome(pass_if(sum(found.values()) == devices), f"for {devices} devices")
+    if evidence.gpus is not None and evidence.own_plugin and evidence.answer:
+        wanted = advertised(evidence.gpus, evidence.answer["plugin_config"] or {})
+        return Outcome(pass_if(found == wanted), f"and NVML's devices make {_text(wanted)}")
+    return _of_external_plugin(evidence, found)
 
 
 def allocatable(evidence: Evidence) -> Check:
     found = allocatable_gpus(evidence.node)
     message = f"the node advertises {_text(found)}"
-    if trouble := next(filter(None, (trouble_of(pod, []) for pod in evidence.serving("plugin"))), None):
-        message += f", and its device plugin does not run: {trouble}"
-        return evidence.check("plugin.allocatable", "fail", message, "Read the plugin's log.")
+    for pod in evidence.serving("plugin"):
+        if trouble := trouble_of(pod, []):
+            message += f", and its device plugin does not run: {trouble}"
+            return evidence.check("plugin.allocatable", "fail", message, "Read the plugin's log.")
     if not found and not evidence.own_plugin and _uses_dra(evidence):
-        return evidence.check(
-            "plugin.allocatable", "skipped", "the node gives out its GPUs by DRA, which is not checked"
-        )
+        message = "the node gives out its GPUs by DRA, which is not checked"
+        return evidence.check("plugin.allocatable", "skipped", message)
     status, text, remedy = _outcome(evidence, found)
     return evidence.check("plugin.allocatable", status, f"{message}, {text}", remedy)

@@ -7,19 +7,25 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from ..._base.text import listed
+from ..._model.checks.check import Check
 from ..._model.metrics import xids
 from ..._model.metrics.xids import Action, Severity
-from ..model import Check, Evidence
+from ..._model.status import Status, worst
+from ..model import Evidence
 from . import xid_records
 from .xid_records import Device, Record
 
-STATUSES = {Severity.HARMLESS: "pass", Severity.NOTICE: "warn", Severity.BY_LINE: "warn", Severity.FATAL: "fail"}
-WORST_FIRST = ("fail", "warn", "pass")
+STATUSES: dict[Severity, Status] = {
+    Severity.HARMLESS: "pass",
+    Severity.NOTICE: "warn",
+    Severity.BY_LINE: "warn",
+    Severity.FATAL: "fail",
+}
 IF_IT_RETURNS = "Drain the node and reboot it if this comes back. The log keeps the record until a reboot."
 
 
 class Verdict(NamedTuple):
-    status: str
+    status: Status
     text: str
     remedy: str | None
     # Of two remedies for one device, the more drastic is given.
@@ -40,14 +46,15 @@ def _text(record: Record) -> str:
 
 
 def _was_reset_after(device: Device, position: int) -> bool:
-    """A reset leaves no line. It shows in that the driver asked for one, and no longer does."""
+    """Whether the driver asked for a reset after this record, and no longer does. A reset itself leaves no line."""
     demands = (record for record in device.records[position:] if record.is_recovery)
     return device.recovery_action == 0 and any(demand.meaning.action is Action.RESET for demand in demands)
 
 
 def _is_superseded(device: Device, position: int) -> bool:
-    """A recovery action holds until the next. The driver forgets a demanded reboot when it is loaded anew, and we do not."""
+    """Whether the record is a recovery action that a later one has replaced."""
     record = device.records[position]
+    # The driver forgets a demanded reboot when it is loaded anew, and we do not.
     if not record.is_recovery or record.meaning.action is Action.REBOOT:
         return False
     if any(later.is_recovery for later in device.records[position + 1 :]):
@@ -79,10 +86,10 @@ def _verdicts(device: Device, earlier: Collection[str]) -> Iterator[Verdict]:
 
 
 def _finding(evidence: Evidence, device: Device, verdicts: list[Verdict]) -> Check:
-    status = min((verdict.status for verdict in verdicts), key=WORST_FIRST.index)
-    worst = [verdict for verdict in verdicts if verdict.status == status]
-    message = f"{device.title} has reported {listed(verdict.text for verdict in worst)}"
-    remedy = max(worst, key=lambda verdict: verdict.weight).remedy
+    status = worst(verdict.status for verdict in verdicts)
+    gravest = [verdict for verdict in verdicts if verdict.status == status]
+    message = f"{device.title} has reported {listed(verdict.text for verdict in gravest)}"
+    remedy = max(gravest, key=lambda verdict: verdict.weight).remedy
     return evidence.check("gpu.xid", status, message, remedy, device.uuid)
 
 
@@ -96,7 +103,7 @@ def fatal_ids(evidence: Evidence) -> list[str]:
 
 
 def of_node(evidence: Evidence, earlier: Collection[str] = ()) -> list[Check]:
-    """`earlier` are the fatal_ids from before a change, which is not to blame for them."""
+    """One finding for each device. `earlier` are the fatal_ids from before a change, which is not to blame."""
     if evidence.is_amd:
         return []
     devices = xid_records.devices(evidence)

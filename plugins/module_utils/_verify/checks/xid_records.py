@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 
-from ..._base.types import Json
 from ..._model.metrics import xids
-from ..model import Evidence, Gap
+from ..._model.node.evidence import KernelFault
+from ..._model.node.gpus import Gpu
+from ..model import Evidence
 
 XID, SXID = "XID", "SXid"
 
 
 @dataclass(frozen=True)
 class Record:
-    """As the node program gives it. The exporter, and an older node program, know only the code."""
+    """One XID or SXid of a device. The exporter, and an older node program, know only the code."""
 
     code: int
     kind: str = XID
@@ -41,7 +42,7 @@ class Record:
 
 @dataclass
 class Device:
-    """An NVSwitch, and a GPU that NVML has lost, have only an address. Their records are in the log's order."""
+    """A GPU or an NVSwitch, with its records in the log's order. A switch and a lost GPU have only an address."""
 
     title: str
     uuid: str | None = None
@@ -51,23 +52,40 @@ class Device:
     records: list[Record] = field(default_factory=list)
 
     def id_of(self, record: Record) -> str:
-        """Within one boot, it changes when the fault comes again."""
+        """A key for the record. Within one boot, it changes when the fault comes again."""
         return f"{record.address or self.uuid} {record.code} {record.uptime}"
 
 
+def _of_fault(fault: KernelFault) -> Record:
+    return Record(
+        code=fault["code"],
+        kind=fault["kind"],
+        address=fault["address"],
+        severity=fault["severity"],
+        recovery_action=fault["recovery_action"],
+        link_down_reason=fault["link_down_reason"],
+        uptime=fault["uptime"],
+        time=fault["time"],
+        count=fault["count"],
+        before_driver_load=fault["before_driver_load"],
+    )
+
+
 def _logged(evidence: Evidence) -> list[Record] | None:
-    if isinstance(evidence.host, Gap) or evidence.host["driver"]["xids"] is None:
+    """The records in the kernel's log. None where it was not read."""
+    if not evidence.answer:
         return None
-    facts = evidence.host["driver"]
-    if "faults" in facts:
-        names = [entry.name for entry in fields(Record)]
-        return [Record(**{name: fault[name] for name in names}) for fault in facts["faults"]]
-    return [Record(code, address=address) for address, codes in facts["xids"].items() for code in codes]
+    driver = evidence.answer["driver"]
+    if driver["xids"] is None:
+        return None
+    if "faults" in driver:
+        return list(map(_of_fault, driver["faults"] or []))
+    return [Record(code, address=address) for address, codes in driver["xids"].items() for code in codes]
 
 
-def _of_nvml(gpu: Json) -> Device:
+def _of_nvml(gpu: Gpu) -> Device:
     place = f" at {gpu['pci_bus_id']}" if gpu["pci_bus_id"] else ""
-    action = (gpu["health"] or {}).get("recovery_action")
+    action = gpu["health"].get("recovery_action") if gpu["health"] else None
     return Device(f"GPU {gpu['index']}{place}", gpu["uuid"], gpu["pci_bus_id"], action)
 
 
@@ -81,18 +99,19 @@ def _add_logged(devices: list[Device], record: Record) -> None:
 
 
 def _add_exported(devices: list[Device], uuid: str, index: str, code: int) -> None:
-    """The log's record of the same code says more. A GPU whose address is not known may be any that has no UUID."""
+    """Adds the exporter's code, unless the log has a record of it, which says more."""
     device = next((device for device in devices if device.uuid == uuid), None)
     if not device:
         device = Device(f"GPU {index}", uuid)
         devices.append(device)
+    # A GPU whose address is not known may be any that has no UUID.
     candidates = [device] if device.address else [device, *(other for other in devices if not other.uuid)]
     if code and not any(record.code == code for candidate in candidates for record in candidate.records):
         device.records.append(Record(code))
 
 
 def devices(evidence: Evidence) -> list[Device]:
-    """Those of which some source tells, with or without a fault."""
+    """The devices of which some source tells, with or without a fault."""
     logged = _logged(evidence)
     found = [_of_nvml(gpu) for gpu in evidence.gpus or [] if gpu["uuid"]]
     if logged is None:

@@ -29,6 +29,8 @@ echo "${failure:-$refusal}"; exit 1"""
 
 @dataclass(frozen=True)
 class Load:
+    """A program that keeps a GPU busy."""
+
     stack: str
     # Its key in gpufleet_images.
     image: str
@@ -59,9 +61,9 @@ def _is_whole_gpu(evidence: Evidence, resource: str) -> bool:
 
 
 def choose(evidence: Evidence, fleet: Fleet, resource: str) -> Load:
-    """dcgmproftester cannot start on a MIG slice. On a vGPU it runs nothing, and says that it passed."""
     if evidence.is_amd:
         return AMD
+    # dcgmproftester cannot start on a MIG slice. On a vGPU it runs nothing, and says that it passed.
     if fleet.verification.names_probe_image and _is_whole_gpu(evidence, resource):
         return DCGM
     return OWN
@@ -116,7 +118,7 @@ def lacks_program(pod: Json) -> bool:
 
 
 def has_checked_a_result(pod: Json) -> bool:
-    """By the report that our own load leaves when it ends."""
+    """Whether the report that our own load leaves when it ends counts a right result."""
     try:
         return bool(json.loads(state_of(pod)["terminated"]["message"])["steady"]["results_checked"] > 0)
     except (KeyError, TypeError, ValueError):

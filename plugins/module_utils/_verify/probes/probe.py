@@ -1,4 +1,4 @@
-"""Where no pod holds a GPU there is nothing to attribute, so a probe pod stands in for one."""
+"""The probe: a pod that holds a GPU where no job does, so that there is something to attribute."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from ..._base import clock
 from ..._base.errors import FleetError
 from ..._base.types import Json
+from ..._description.description import ProbeScope
+from ..._model.checks.check import Check
 from ..._model.kube.objects import (
     allocatable_gpus,
     annotations_of,
@@ -18,22 +20,38 @@ from ..._model.kube.objects import (
     requested_gpus,
 )
 from ..._model.kube.pod_trouble import IMAGE_REASONS, trouble_of
+from ..._model.node.gpus import Usage
 from ..._model.records.record import HOLD
+from ..._model.status import Status
 from ..checks.chain import claiming_pods
-from ..model import Check, Evidence, Findings, Gap
+from ..checks.remedies import RUN_VERIFY
+from ..model import Evidence, Findings, Gap
 from ..read.stores import Stores
 from . import load_container
 from .probe_pods import NO_AMD_PROBE, ProbePods, can_probe, pod_for
 
+# How long a pod that is in trouble may still take to start.
+TROUBLE_SECONDS = 20
+
+
+def _devices(evidence: Evidence) -> list[Usage]:
+    devices: list[Usage] = []
+    for gpu in evidence.gpus or []:
+        devices += gpu["mig_devices"] or [gpu]
+    return devices
+
 
 def free_resource(evidence: Evidence) -> str | None:
-    """The kubelet picks the device, so there is none while it could pick one that something uses."""
+    """A resource that a probe may take. The kubelet picks the device, so None while it could pick one in use."""
+    if claiming_pods(evidence) or HOLD in annotations_of(evidence.node):
+        return None
     free = Counter(allocatable_gpus(evidence.node))
+    devices = _devices(evidence)
     asking = {pod["metadata"]["uid"] for pod in evidence.pods if requested_gpus(pod)}
-    devices = [device for gpu in evidence.gpus or [] for device in gpu["mig_devices"] or [gpu]]
-    shared = free.total() > len(devices or evidence.exported or ())
-    unasked = any(process["pod_uid"] not in asking for device in devices for process in device["processes"] or [])
-    if (shared and asking) or unasked or claiming_pods(evidence) or HOLD in annotations_of(evidence.node):
+    is_shared = free.total() > len(devices or evidence.exported or ())
+    if is_shared and asking:
+        return None
+    if any(process["pod_uid"] not in asking for device in devices for process in device["processes"] or []):
         return None
     for pod in evidence.pods:
         free -= Counter(requested_gpus(pod))
@@ -44,142 +62,137 @@ def _runs_gpu_pod(evidence: Evidence) -> bool:
     return any(requested_gpus(pod) and pod["status"].get("phase") == "Running" for pod in evidence.pods)
 
 
+def _check(
+    evidence: Evidence, status: Status, message: str, remedy: str | None = None, device: str | None = None
+) -> Check:
+    return evidence.check("attribution.probe", status, message, remedy, device)
+
+
 @dataclass
 class Probe:
+    """One node's probe. Its node is read again until the `deadline`."""
+
     name: str
     deadline: float
     load: load_container.Load
     refusal: Gap | None = None
     running: bool = False
+    # Whether its pod has been followed to its series.
     followed: bool = False
+
+    def give_up(self) -> None:
+        self.deadline = 0
+
+
+def _cannot_run(evidence: Evidence, probe: Probe, pod: Json, trouble: str | None) -> Check | None:
+    """The check of a pod that is not worth waiting for."""
+    load = probe.load
+    if load_container.lacks_program(pod):
+        remedy = f"Set gpufleet_images.{load.image}."
+        return _check(evidence, "unknown", f"the probe pod did not start: {trouble}", remedy)
+    disrupted = any(entry["type"] == "DisruptionTarget" for entry in pod["status"].get("conditions", []))
+    if "terminated" in load_container.state_of(pod) and not disrupted:
+        message = f"{load.stack} does not run in a pod: {trouble or 'the load ended at once'}"
+        return _check(evidence, "fail", message, load.advice)
+    if condition(pod, "PodScheduled").get("reason") == "Unschedulable" and not free_resource(evidence):
+        return _check(evidence, "skipped", "a job took the node's last free device first")
+    return None
 
 
 class Probes(ProbePods):
-    def __init__(self, stores: Stores, namespace: str, mode: str) -> None:
-        self.stores, self.mode = stores, mode
+    """The probes of one run: one for each pool, one for each node, or none."""
+
+    def __init__(self, stores: Stores, namespace: str, scope: ProbeScope) -> None:
+        self.stores = stores
+        self.scope = scope
         self.settings = stores.fleet.verification
         super().__init__(stores.client, namespace, self.settings.probe_timeout + (self.settings.settle or 0) + 300)
         self.by_node: dict[str, Probe] = {}
+        # The pools in which a job or a probe holds a GPU.
         self.served_pools: set[str] = set()
 
-    def _start(self, evidence: Evidence, resource: str) -> None:
-        load = load_container.choose(evidence, self.stores.fleet, resource)
-        probe = self.by_node[evidence.name] = Probe("", clock.monotonic() + self.settings.probe_timeout, load)
-        if not can_probe(evidence, self.stores.fleet):
-            probe.refusal, probe.deadline = Gap("skipped", NO_AMD_PROBE), 0
-            return
+    def _refusal(self, error: FleetError) -> Gap:
+        if refusal := self.stores.access.refusal(error, "create a pod and a PriorityClass", "no probe was run"):
+            return refusal
+        return Gap("unknown", f"the probe pod was refused: {error}", "Allow it, or set gpufleet_verify_probe=none.")
+
+    def _start(self, evidence: Evidence, resource: str) -> Probe:
+        fleet = self.stores.fleet
+        load = load_container.choose(evidence, fleet, resource)
+        if not can_probe(evidence, fleet):
+            return Probe("", 0, load, refusal=Gap("skipped", NO_AMD_PROBE))
+        deadline = clock.monotonic() + self.settings.probe_timeout
         try:
-            probe.name = self.start(pod_for(evidence, self.stores.fleet, resource, self.seconds))
+            name = self.start(pod_for(evidence, fleet, resource, self.seconds))
         except FleetError as error:
-            refused = Gap(
-                "unknown", f"the probe pod was refused: {error}", "Allow it, or set gpufleet_verify_probe=none."
-            )
-            probe.refusal, probe.deadline = (
-                self.stores.access.refusal(error, "create a pod and a PriorityClass", "no probe was run") or refused,
-                0,
-            )
+            return Probe("", 0, load, refusal=self._refusal(error))
+        return Probe(name, deadline, load)
 
-    def start_where_needed(self, evidence: list[Evidence]) -> None:
-        self.served_pools |= {entry.pool.name for entry in evidence if _runs_gpu_pod(entry) and is_ready(entry.node)}
-        for entry in evidence:
-            needed = (
-                free_resource(entry)
-                if self.mode == "node"
-                else self.mode == "pool" and entry.pool.name not in self.served_pools
-            )
-            if (
-                needed
-                and entry.name not in self.by_node
-                and is_ready(entry.node)
-                and not is_cordoned(entry.node)
-                and (resource := free_resource(entry))
-            ):
-                self.served_pools.add(entry.pool.name)
-                self._start(entry, resource)
+    def _is_needed(self, evidence: Evidence) -> bool:
+        if evidence.name in self.by_node or not is_ready(evidence.node) or is_cordoned(evidence.node):
+            return False
+        if self.scope == "pool":
+            return evidence.pool.name not in self.served_pools
+        return self.scope == "node"
 
-    def _not_running(self, evidence: Evidence, probe: Probe, pod: Json | None) -> Check:
-        if not pod:
-            probe.deadline = 0
-            return evidence.check(
-                "attribution.probe", "unknown", "the probe pod was preempted or removed", "Run verify again."
-            )
+    def start_where_needed(self, nodes: list[Evidence]) -> None:
+        self.served_pools |= {entry.pool.name for entry in nodes if _runs_gpu_pod(entry) and is_ready(entry.node)}
+        for evidence in nodes:
+            if self._is_needed(evidence) and (resource := free_resource(evidence)):
+                self.served_pools.add(evidence.pool.name)
+                self.by_node[evidence.name] = self._start(evidence, resource)
+
+    def _not_ready(self, evidence: Evidence, probe: Probe, pod: Json) -> Check:
         trouble = trouble_of(pod, self.client.all_of("v1", "Event", self.namespace))
-        state, load = load_container.state_of(pod), probe.load
-        if load_container.lacks_program(pod):
-            probe.deadline = 0
-            return evidence.check(
-                "attribution.probe",
-                "unknown",
-                f"the probe pod did not start: {trouble}",
-                f"Set gpufleet_images.{load.image}.",
-            )
-        disrupted = any(entry["type"] == "DisruptionTarget" for entry in pod["status"].get("conditions", []))
-        if "terminated" in state and not disrupted:
-            probe.deadline = 0
-            return evidence.check(
-                "attribution.probe",
-                "fail",
-                f"{load.stack} does not run in a pod: {trouble or 'the load ended at once'}",
-                load.advice,
-            )
-        if condition(pod, "PodScheduled").get("reason") == "Unschedulable" and not free_resource(evidence):
-            probe.deadline = 0
-            return evidence.check("attribution.probe", "skipped", "a job took the node's last free device first")
+        if check := _cannot_run(evidence, probe, pod, trouble):
+            probe.give_up()
+            return check
+        state = load_container.state_of(pod)
         if "running" in state:
-            return evidence.check(
-                "attribution.probe", "unknown", "the probe pod runs, and its GPU has given no result yet", load.advice
-            )
+            message = "the probe pod runs, and its GPU has given no result yet"
+            return _check(evidence, "unknown", message, probe.load.advice)
         if trouble:
-            probe.deadline = min(probe.deadline, clock.monotonic() + 20)
-        remedy = (
-            f"Set gpufleet_images.{load.image}."
-            if state.get("waiting", {}).get("reason") in IMAGE_REASONS
-            else "Run verify again, or raise gpufleet_verify_probe_timeout."
-        )
-        return evidence.check(
-            "attribution.probe", "unknown", f"the probe pod did not start: {trouble or 'it is still pending'}", remedy
-        )
+            probe.deadline = min(probe.deadline, clock.monotonic() + TROUBLE_SECONDS)
+        if state.get("waiting", {}).get("reason") in IMAGE_REASONS:
+            remedy = f"Set gpufleet_images.{probe.load.image}."
+        else:
+            remedy = "Run verify again, or raise gpufleet_verify_probe_timeout."
+        return _check(evidence, "unknown", f"the probe pod did not start: {trouble or 'it is still pending'}", remedy)
+
+    def _of_load(self, evidence: Evidence, probe: Probe, title: str, device: str | None) -> Check:
+        """Whether the probe's load shows under its name, which is `title` with its namespace."""
+        if not self.stores.prometheus or isinstance(evidence.stored, Gap):
+            return _check(evidence, "pass", f"the exporter names the probe {title}", device=device)
+        try:
+            activity = self.stores.prometheus.activity_of(self.namespace, probe.name)
+        except FleetError as error:
+            return _check(evidence, "unknown", f"Prometheus does not answer: {error}")
+        if activity == 0:
+            message = "the probe loads its GPU, and Prometheus shows it as idle"
+            return _check(evidence, "fail", message, "Restart the exporter.", device)
+        if activity is None:
+            message = f"Prometheus names the probe, and holds no utilisation ({title})"
+        else:
+            message = f"Prometheus shows the probe's load under its name ({title})"
+        return _check(evidence, "pass", message, device=device)
 
     def check(self, evidence: Evidence, findings: Findings, patience: float) -> Check:
+        """The check of the node's probe. It also moves the probe's deadline, by what it sees."""
         probe = self.by_node[evidence.name]
         if probe.refusal:
             return evidence.gap("attribution.probe", probe.refusal)
         pod = self.get(probe.name)
-        if not pod or not is_ready(pod):
-            return self._not_running(evidence, probe, pod)
+        if not pod:
+            probe.give_up()
+            return _check(evidence, "unknown", "the probe pod was preempted or removed", RUN_VERIFY)
+        if not is_ready(pod):
+            return self._not_ready(evidence, probe, pod)
         if not probe.running:
-            probe.running, probe.deadline = True, clock.monotonic() + max(patience, 2 * evidence.interval + 10)
-        rows = [
-            row
-            for row in findings.devices
-            if full_name(pod) in row.pods and row.attribution in ("exact", "shared", "consistent")
-        ]
-        if not rows:
-            return evidence.check(
-                "attribution.probe",
-                "unknown",
-                f"the probe {full_name(pod)} runs, and could not be followed to its series",
-            )
-        probe.followed = True
-        if not self.stores.prometheus or isinstance(evidence.stored, Gap):
-            return evidence.check(
-                "attribution.probe", "pass", f"the exporter names the probe {full_name(pod)}", device=rows[0].uuid
-            )
-        try:
-            activity = self.stores.prometheus.activity_of(self.namespace, probe.name)
-        except FleetError as error:
-            return evidence.check("attribution.probe", "unknown", f"Prometheus does not answer: {error}")
-        if activity == 0:
-            return evidence.check(
-                "attribution.probe",
-                "fail",
-                "the probe loads its GPU, and Prometheus shows it as idle",
-                "Restart the exporter.",
-                rows[0].uuid,
-            )
-        shown = (
-            "names the probe, and holds no utilisation" if activity is None else "shows the probe's load under its name"
-        )
-        return evidence.check(
-            "attribution.probe", "pass", f"Prometheus {shown} ({full_name(pod)})", device=rows[0].uuid
-        )
+            probe.running = True
+            probe.deadline = clock.monotonic() + max(patience, 2 * evidence.interval + 10)
+        title = full_name(pod)
+        for row in findings.devices:
+            if title in row.pods and row.attribution in ("exact", "shared", "consistent"):
+                probe.followed = True
+                return self._of_load(evidence, probe, title, row.uuid)
+        return _check(evidence, "unknown", f"the probe {title} runs, and could not be followed to its series")

@@ -19,7 +19,7 @@ from ..._model import owners
 from ..._model.kube.causes import Cause
 from ..._model.kube.objects import STATE_TAINTS, annotations_of, is_ours, name_of, taints_of, toleration
 from ..._model.names import APP, OURS
-from ..model import Evidence, Gap
+from ..model import Evidence
 from . import load_container
 
 LABELS = {**OURS, APP: "probe"}
@@ -36,20 +36,18 @@ def can_probe(evidence: Evidence, fleet: Fleet) -> bool:
 
 
 def _unprivileged(evidence: Evidence) -> Json:
-    group = None if isinstance(evidence.host, Gap) else evidence.host["driver"].get("device_group")
+    group = evidence.answer["driver"].get("device_group") if evidence.answer else None
     return UNPRIVILEGED if group is None else {**UNPRIVILEGED, "supplementalGroups": [group]}
 
 
+def _runtime_class(evidence: Evidence) -> str | None:
+    """The runtime class with which the node's plugin or exporter gets its GPUs."""
+    classes = (pod["spec"].get("runtimeClassName") for pod in evidence.pods if owners.part_of(pod))
+    return next(filter(None, classes), None)
+
+
 def pod_for(evidence: Evidence, fleet: Fleet, resource: str, seconds: int) -> Json:
-    """It goes through the scheduler like a user's pod: nodeName would race real pods for the GPU."""
-    runtime = next(
-        (
-            pod["spec"].get("runtimeClassName")
-            for pod in evidence.pods
-            if owners.part_of(pod) and pod["spec"].get("runtimeClassName")
-        ),
-        None,
-    )
+    """The spec of a probe pod. It goes through the scheduler: nodeName would race real pods for the GPU."""
     on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [evidence.name]}]}
     load = load_container.choose(evidence, fleet, resource)
     return {
@@ -59,7 +57,7 @@ def pod_for(evidence: Evidence, fleet: Fleet, resource: str, seconds: int) -> Js
         "terminationGracePeriodSeconds": 1,
         "automountServiceAccountToken": False,
         "preemptionPolicy": "Never",
-        "runtimeClassName": runtime,
+        "runtimeClassName": _runtime_class(evidence),
         "affinity": {
             "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [on_node]}}
         },
@@ -73,10 +71,13 @@ class ProbePods:
     """A context manager: it removes whatever it started. No pod lives longer than `seconds`."""
 
     def __init__(self, client: Client, namespace: str, seconds: int) -> None:
-        self.client, self.namespace, self.seconds = client, namespace, seconds
+        self.client = client
+        self.namespace = namespace
+        self.seconds = seconds
         self.id = f"gpufleet-probe-{secrets.token_hex(3)}"
         self.pods_path = f"/api/v1/namespaces/{namespace}/pods"
-        self.tried = self.started = 0
+        self.tried = 0
+        self.started = 0
 
     def __enter__(self) -> Self:
         return self
@@ -111,7 +112,7 @@ class ProbePods:
         return int(first[0]) if first else None
 
     def with_allowed_user(self, spec: Json) -> Json:
-        """Where the namespace has a range of user ids, any other is refused."""
+        """The spec with a user of the namespace's range of ids, if it has one. Any other would be refused."""
         security = spec.get("securityContext", {})
         if "runAsUser" not in security or not self._assigned_user:
             return spec
@@ -123,13 +124,8 @@ class ProbePods:
         self.tried += 1
         # Below -10, the cluster autoscaler adds no node for it.
         self._create(CLASSES, {"metadata": self._metadata(self.id), "value": -100, "preemptionPolicy": "Never"})
-        self._create(
-            self.pods_path,
-            {
-                "metadata": self._metadata(name),
-                "spec": {**spec, "priorityClassName": self.id, "activeDeadlineSeconds": self.seconds},
-            },
-        )
+        spec = {**spec, "priorityClassName": self.id, "activeDeadlineSeconds": self.seconds}
+        self._create(self.pods_path, {"metadata": self._metadata(name), "spec": spec})
         self.started += 1
         return name
 

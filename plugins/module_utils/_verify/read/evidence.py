@@ -22,96 +22,105 @@ from ..._model.kube.causes import Cause, has_cause
 from ..._model.kube.objects import full_name, is_ours, is_ready, name_of
 from ..._model.kube.pod_trouble import one_line, ran_out_of_memory, trouble_of
 from ..._model.metrics import scrape
+from ..._model.node.evidence import EvidenceRequest, HostEvidence
+from ..._model.node.gpus import add_remedies
+from ..._model.records.fleet_record import FleetRecord
 from ..._plan import plan
-from ..model import Evidence, Gap
+from ..checks.remedies import RUN_SITE, RUN_VERIFY
+from ..model import ContainerTest, Evidence, Gap
 from . import amd_devices, excerpt, exporter_page
 from .access import Access
 
 NOT_ASKED = Gap("skipped", "it was not asked")
+NO_NVIDIA_SMI = Gap("skipped", "the device plugin's pod has no nvidia-smi")
+# A shell's exit statuses for a program that cannot be run.
+NO_SUCH_PROGRAM = (126, 127)
 
 
 class Reader:
-    def __init__(self, client: Client, fleet: Fleet, record: Json, access: Access) -> None:
-        self.client, self.fleet, self.access = client, fleet, access
+    """Reads each node's agent, exporter and device plugin. `Stores` adds what Prometheus holds."""
+
+    def __init__(self, client: Client, fleet: Fleet, record: FleetRecord, access: Access) -> None:
+        self.client = client
+        self.fleet = fleet
+        self.access = access
         self.recorded_owners = {name: pool["owners"] for name, pool in record.get("pools", {}).items()}
 
-    def _host(self, evidence: Evidence) -> Json | Gap:
-        pod = next((pod for pod in evidence.pods if is_ours(pod, "node-agent")), None)
-        if not self.fleet.agent or not (pod or (self.fleet.pools and self.recorded_owners)):
-            return Gap(
-                "skipped",
-                f"{evidence.tool} was not read, since the node agent is "
-                + ("not installed" if self.fleet.agent else "disabled"),
-            )
-        if not pod or not is_ready(pod):
-            return Gap("unknown", f"no node agent runs here, so {evidence.tool} was not read", "Run the site playbook.")
-        owned = self.recorded_owners.get(evidence.pool.name)
-        timeout = self.fleet.verification.nvml_timeout
-        request: Json = {"timeout": timeout, "wish": plan.wish_of(evidence.pool, owned) if owned else None}
-        # Without a description, the node tells.
-        request["vendor"] = evidence.pool.vendor if self.fleet.pools or evidence.is_amd else None
-        request |= {"cache": cache.wanted(evidence.pool.cache), "measure_cache": self.fleet.verification.throughput}
-        try:
-            return agent.ask(self.client, pod, "evidence", request, timeout + 30)
-        except agent.NoPython as error:
-            return Gap("skipped", f"{evidence.tool} was not read, since {error}")
-        except FleetError as error:
-            is_from_exec = isinstance(error, (pod_exec.NotStarted, pod_exec.OutcomeUnknown))
-            timed_out = is_from_exec and has_cause(error, Cause.NO_ANSWER, Cause.NO_CONNECTION)
-            gap = Gap("unknown", f"the node agent gave no answer: {error}", "Run the site playbook.", timed_out)
-            return (
-                self.access.refusal(error, "use pods/exec", "NVML and the kubelet's allocations were not read") or gap
-            )
+    def _request(self, evidence: Evidence) -> EvidenceRequest:
+        pool, settings = evidence.pool, self.fleet.verification
+        recorded = self.recorded_owners.get(pool.name)
+        return {
+            "timeout": settings.nvml_timeout,
+            "wish": plan.desired_partition(pool, recorded) if recorded else None,
+            # Without a description, the node tells.
+            "vendor": pool.vendor if self.fleet.pools or evidence.is_amd else None,
+            "cache": cache.wanted(pool.cache),
+            "measure_cache": settings.throughput,
+        }
 
-    def _container(self, evidence: Evidence) -> Json | Gap:
+    def _agent_failed(self, error: FleetError) -> Gap:
+        if refusal := self.access.refusal(error, "use pods/exec", "NVML and the kubelet's allocations were not read"):
+            return refusal
+        is_from_exec = isinstance(error, (pod_exec.NotStarted, pod_exec.OutcomeUnknown))
+        timed_out = is_from_exec and has_cause(error, Cause.NO_ANSWER, Cause.NO_CONNECTION)
+        return Gap("unknown", f"the node agent gave no answer: {error}", RUN_SITE, timed_out)
+
+    def _host(self, evidence: Evidence) -> HostEvidence | Gap:
+        unread = f"{evidence.tool} was not read"
+        if not self.fleet.agent:
+            return Gap("skipped", f"{unread}, since the node agent is disabled")
+        pod = next((pod for pod in evidence.pods if is_ours(pod, "node-agent")), None)
+        is_expected = self.fleet.pools and self.recorded_owners
+        if not pod and not is_expected:
+            return Gap("skipped", f"{unread}, since the node agent is not installed")
+        if not pod or not is_ready(pod):
+            return Gap("unknown", f"no node agent runs here, so {unread}", RUN_SITE)
+        request = self._request(evidence)
+        try:
+            answer = agent.ask(self.client, pod, "evidence", request, request["timeout"] + 30)
+        except agent.NoPython as error:
+            return Gap("skipped", f"{unread}, since {error}")
+        except FleetError as error:
+            return self._agent_failed(error)
+        add_remedies(answer["nvml"])
+        return answer
+
+    def _container(self, evidence: Evidence) -> ContainerTest | Gap:
         if evidence.is_amd:
             return NOT_ASKED
         pod = next(filter(is_ready, evidence.serving("plugin")), None)
         if not pod or not evidence.gpus or any(gpu["error"] for gpu in evidence.gpus):
             return Gap("skipped", "it needs a device plugin's pod, and a host whose GPUs all answer")
+        seconds = self.fleet.verification.nvml_timeout
         try:
-            finished = pod_exec.read(
-                self.client,
-                pod,
-                ["nvidia-smi", "-L"],
-                seconds=self.fleet.verification.nvml_timeout,
-                container=owners.serving_container(pod)["name"],
-            )
+            container = owners.serving_container(pod)["name"]
+            finished = pod_exec.read(self.client, pod, ["nvidia-smi", "-L"], seconds=seconds, container=container)
         except FleetError as error:
             if has_cause(error, Cause.NO_PROGRAM):
-                return Gap("skipped", "the device plugin's pod has no nvidia-smi")
-            gap = Gap("unknown", f"nvidia-smi could not be run in {full_name(pod)}: {error}", "Run verify again.")
-            return (
-                self.access.refusal(error, "use pods/exec on the device plugin", "nvidia-smi was not run there") or gap
-            )
-        if finished.status in (126, 127):
-            return Gap("skipped", "the device plugin's pod has no nvidia-smi")
-        return {
-            "error": (one_line((finished.stdout + finished.stderr).decode(errors="replace")) or "nothing")
-            if finished.status
-            else None
-        }
+                return NO_NVIDIA_SMI
+            refusal = self.access.refusal(error, "use pods/exec on the device plugin", "nvidia-smi was not run there")
+            return refusal or Gap("unknown", f"nvidia-smi could not be run in {full_name(pod)}: {error}", RUN_VERIFY)
+        if finished.status in NO_SUCH_PROGRAM:
+            return NO_NVIDIA_SMI
+        if not finished.status:
+            return {"error": None}
+        output = (finished.stdout + finished.stderr).decode(errors="replace")
+        return {"error": one_line(output) or "nothing"}
 
     def _scrape(self, evidence: Evidence) -> scrape.Scrape | Gap:
         exporters = evidence.exporters
         on_aks = owners.has_aks_exporter(evidence.node)
         if len(exporters) > 1:
-            return Gap(
-                "fail",
-                f"{len(exporters)} exporters run here: {listed(map(full_name, exporters))}",
-                "Remove all but one.",
-            )
+            reason = f"{len(exporters)} exporters run here: {listed(map(full_name, exporters))}"
+            return Gap("fail", reason, "Remove all but one.")
         if exporters:
             page = self._scrape_pod(evidence, exporters[0])
             return self._with_activity_from_aks(evidence, page) if on_aks and not isinstance(page, Gap) else page
         if on_aks:
             return self._scrape_aks(evidence)
         missing = "AMD metrics exporter" if evidence.is_amd else "dcgm-exporter"
-        return Gap(
-            "fail",
-            f"no {missing} runs here",
-            "Run the site playbook, or let the other owner's exporter tolerate the node's taints.",
-        )
+        remedy = "Run the site playbook, or let the other owner's exporter tolerate the node's taints."
+        return Gap("fail", f"no {missing} runs here", remedy)
 
     def _scrape_pod(self, evidence: Evidence, pod: Json) -> scrape.Scrape | Gap:
         if trouble := trouble_of(pod, []):
@@ -130,7 +139,7 @@ class Reader:
             return self._unanswered(evidence, error, "of AKS", "get nodes/proxy")
 
     def _with_activity_from_aks(self, evidence: Evidence, page: scrape.Scrape) -> scrape.Scrape:
-        """A slice's only utilisation is a profiling counter, and AKS's exporter has those."""
+        """The page, with each slice's utilisation. That is a profiling counter, and AKS's exporter has those."""
         if all(series.load is not None for series in page.devices.values()):
             return page
         try:
@@ -146,18 +155,13 @@ class Reader:
             return Gap("skipped", f"the exporter {name} asks for a login, which the API server's proxy cannot pass on")
         reason = f"the exporter {name} does not answer: {error}"
         if has_cause(error, Cause.NO_ANSWER):
-            return Gap("unknown", reason, "Read its log.", isinstance(evidence.host, Gap))
+            return Gap("unknown", reason, "Read its log.", timed_out=isinstance(evidence.host, Gap))
         return Gap("fail", reason, "Read its log.")
 
     def _pods(self, names: Collection[str]) -> dict[str, list[Json]]:
         if len(names) <= CONCURRENCY:
-            return dict(
-                zip(
-                    names,
-                    concurrently(lambda name: list(map(excerpt.of_pod, self.client.pods_on(name))), names),
-                    strict=True,
-                )
-            )
+            found = concurrently(lambda name: list(map(excerpt.of_pod, self.client.pods_on(name))), names)
+            return dict(zip(names, found, strict=True))
         pods = defaultdict(list)
         for pod in self.client.each(PODS, fields=UNFINISHED):
             if pod["spec"].get("nodeName") in names:
@@ -165,9 +169,16 @@ class Reader:
         return pods
 
     def _read(self, pool: Pool, node: Json, pods: list[Json]) -> Evidence:
-        own_plugin = any(is_ours(pod, "device-plugin") for pod in pods)
         evidence = Evidence(
-            pool, excerpt.of_node(node), pods, NOT_ASKED, NOT_ASKED, NOT_ASKED, NOT_ASKED, own_plugin, time.time()
+            pool=pool,
+            node=excerpt.of_node(node),
+            pods=pods,
+            host=NOT_ASKED,
+            scrape=NOT_ASKED,
+            stored=NOT_ASKED,
+            container=NOT_ASKED,
+            own_plugin=any(is_ours(pod, "device-plugin") for pod in pods),
+            time=time.time(),
         )
         if not is_ready(node):
             return evidence
@@ -178,7 +189,7 @@ class Reader:
         return replace(evidence, scrape=self._scrape(evidence), container=self._container(evidence))
 
     def nodes(self, pools: dict[str, Pool]) -> list[Evidence]:
-        """`pools` is by node. A node that has left the cluster meanwhile is left out."""
+        """One reading of each node in `pools`, which is by node. One that has left the cluster is left out."""
         pods = self._pods(pools)
         only = f"metadata.name={next(iter(pools))}" if len(pools) == 1 else ""
         nodes = [node for node in self.client.each(NODES, fields=only) if name_of(node) in pools]

@@ -1,4 +1,7 @@
-"""The parts of nodes and pods that are evidence. It may go into a support ticket, so it has no command, environment or annotation of a user's."""
+"""The parts of nodes and pods that are evidence.
+
+Evidence may go into a support ticket, so it has no command, environment or annotation of a user's.
+"""
 
 from __future__ import annotations
 

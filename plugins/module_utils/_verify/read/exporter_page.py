@@ -28,7 +28,7 @@ def of_aks(client: Client, node: str) -> Scrape:
 
 
 def of_pod(client: Client, pod: Json) -> Scrape:
-    """Whether another's exporter serves TLS is in a file that we cannot read, so its answer has to tell."""
+    """The page over HTTP, or else over TLS: which an external exporter serves is in a file that we cannot read."""
     pods = f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods"
     target = f"{name_of(pod)}:{owners.exporter_port(pod)}"
     try:

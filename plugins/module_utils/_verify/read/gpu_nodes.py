@@ -4,11 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..._base.text import listed
 from ..._base.types import Json
-from ..._clients.kube.client import selecting
 from ..._description import amd
-from ..._description.description import Fleet
 from ..._description.pools import KARPENTER_POOL, Pool
 from ..._model.azure.identity import AGENT_POOL
 from ..._model.kube.objects import (
@@ -16,15 +13,15 @@ from ..._model.kube.objects import (
     annotations_of,
     full_name,
     has_labels,
-    holds_gpu,
     is_ours,
     labels_of,
     name_of,
     taints_of,
 )
 from ..._model.names import APP, POOL, SETUP
+from ..._model.owners import Vendor
 from ..._model.records import marks
-from ..model import Check
+from ..._model.records.fleet_record import FleetRecord
 
 POOL_LABELS = (POOL, AGENT_POOL, "cloud.google.com/gke-nodepool", "eks.amazonaws.com/nodegroup", KARPENTER_POOL)
 # Our pods that run only on a pool's nodes.
@@ -52,7 +49,7 @@ AMD_LABELLER = ("amd.com/gpu.", "beta.amd.com/gpu.")
 
 @dataclass(frozen=True)
 class GpuNode:
-    """`sign` says what shows its GPUs. `our_pool` is the pool of ours that it is in, or was."""
+    """A node that has or had GPUs. `sign` says what shows them. `our_pool` is the pool that it is in, or was."""
 
     node: Json
     sign: str
@@ -64,9 +61,9 @@ class GpuNode:
 
     @property
     def pool(self) -> Pool:
-        """For a run with no description."""
+        """The pool that its labels suggest, for a run with no description."""
         labels = labels_of(self.node)
-        vendor = "amd" if _shows_amd(self.node) else "nvidia"
+        vendor: Vendor = "amd" if _shows_amd(self.node) else "nvidia"
         unnamed = "amd-nodes" if vendor == "amd" else "gpu-nodes"
         by_label = next((labels[key] for key in POOL_LABELS if key in labels), unnamed)
         return Pool(self.our_pool or by_label, {}, vendor=vendor)
@@ -103,11 +100,10 @@ def _sign(node: Json, our_pod: Json | None, recorded_pool: str | None) -> str | 
     return None
 
 
-def find(nodes: list[Json], our_pods: list[Json], record: Json) -> list[GpuNode]:
-    """`record` is the fleet's. A node that joined after the last run has no marks, and only its selector and our pods show it."""
-    pods = {
-        pod["spec"].get("nodeName"): pod for pod in our_pods if is_ours(pod) and labels_of(pod).get(APP) in NODE_APPS
-    }
+def find(nodes: list[Json], our_pods: list[Json], record: FleetRecord) -> list[GpuNode]:
+    """The GPU nodes. One that joined after the last run has no marks: only its pool's selector and our pods show it."""
+    node_pods = [pod for pod in our_pods if is_ours(pod) and labels_of(pod).get(APP) in NODE_APPS]
+    pods = {pod["spec"].get("nodeName"): pod for pod in node_pods}
     selectors = {name: pool["selector"] for name, pool in record.get("pools", {}).items() if pool["selector"]}
     found = []
     for node in nodes:
@@ -117,30 +113,3 @@ def find(nodes: list[Json], our_pods: list[Json], record: Json) -> list[GpuNode]
             our_pool = labels_of(node).get(POOL) or labels_of(pod or {}).get(POOL) or recorded_pool
             found.append(GpuNode(node, sign, our_pool))
     return found
-
-
-def _unverified(pods: list[Json]) -> str:
-    jobs = [full_name(pod) for pod in pods if holds_gpu(pod)]
-    return f"it was not verified, and {listed(jobs, 3)} holds a GPU there" if jobs else "it was not verified"
-
-
-def stray(found: GpuNode, fleet: Fleet, pods: list[Json]) -> Check:
-    """The finding for a GPU node that no pool of the description selects. `pods` are its unfinished ones."""
-    unverified = _unverified(pods)
-    pool = next((pool for pool in fleet.pools if pool.name == found.our_pool), None)
-    if pool:
-        message = f"the node has left the pool {pool.name}, whose selector is {selecting(pool.selector)}: {unverified}"
-        remedy = (
-            "Give the node the selector's labels again. If it is meant to leave, run the site playbook, which removes"
-            " our marks."
-        )
-        return Check("node.pool", "fail", message, remedy, pool.name, found.name)
-    if found.our_pool:
-        message = f"the node is in the pool {found.our_pool}, which has left the description: {unverified}"
-        remedy = f"Describe the pool again, or run teardown with gpufleet_only_pools={found.our_pool}."
-        return Check("node.pool", "warn", message, remedy, found.our_pool, found.name)
-    message = f"the node has or had GPUs ({found.sign}), and no pool selects it: {unverified}"
-    remedy = (
-        "Give it a pool's labels, or describe a pool for it. To leave it out, name your pools in gpufleet_only_pools."
-    )
-    return Check("node.pool", "warn", message, remedy, None, found.name)

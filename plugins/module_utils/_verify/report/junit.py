@@ -3,46 +3,45 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from xml.etree import ElementTree
 
-from ..._base.types import Json
+from ..._model.status import Status
+from .document import CheckEntry, Report
 
-ELEMENTS = {"fail": "failure", "unknown": "error", "skipped": "skipped"}
+ELEMENTS: dict[Status, str] = {"fail": "failure", "unknown": "error", "skipped": "skipped"}
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def _totals(checks: list[Json]) -> dict[str, str]:
-    statuses = [check["status"] for check in checks]
+def _totals(checks: list[CheckEntry]) -> dict[str, str]:
+    counts = Counter(check["status"] for check in checks)
     return {
         "tests": str(len(checks)),
-        **{
-            name: str(statuses.count(status))
-            for name, status in (("failures", "fail"), ("errors", "unknown"), ("skipped", "skipped"))
-        },
+        "failures": str(counts["fail"]),
+        "errors": str(counts["unknown"]),
+        "skipped": str(counts["skipped"]),
     }
 
 
-def render(report: Json) -> str:
+def _test_case(check: CheckEntry, pool: str) -> ElementTree.Element:
+    name = f"{check['id']} {check['device']}" if check["device"] else check["id"]
+    case = ElementTree.Element("testcase", classname=check["node"] or pool, name=name)
+    if check["status"] in ELEMENTS:
+        outcome = ElementTree.SubElement(case, ELEMENTS[check["status"]], message=check["message"])
+        outcome.text = check["remedy"]
+    elif check["status"] == "warn":
+        output = ElementTree.SubElement(case, "system-out")
+        output.text = f"Warning: {check['message']}. {check['waiver'] or check['remedy'] or ''}"
+    return case
+
+
+def render(report: Report) -> str:
     pools = defaultdict(list)
     for check in report["checks"]:
         pools[check["pool"] or "fleet"].append(check)
     root = ElementTree.Element("testsuites", {"name": report["fleet"] or "gpufleet", **_totals(report["checks"])})
     for pool, checks in pools.items():
-        suite = ElementTree.SubElement(
-            root, "testsuite", {"name": pool, "timestamp": report["time"].rstrip("Z"), **_totals(checks)}
-        )
-        for check in checks:
-            case = ElementTree.SubElement(
-                suite,
-                "testcase",
-                classname=check["node"] or pool,
-                name=" ".join(filter(None, (check["id"], check["device"]))),
-            )
-            if check["status"] in ELEMENTS:
-                ElementTree.SubElement(case, ELEMENTS[check["status"]], message=check["message"]).text = check["remedy"]
-            elif check["status"] == "warn":
-                ElementTree.SubElement(
-                    case, "system-out"
-                ).text = f"Warning: {check['message']}. {check['waiver'] or check['remedy'] or ''}"
+        attributes = {"name": pool, "timestamp": report["time"].rstrip("Z"), **_totals(checks)}
+        suite = ElementTree.SubElement(root, "testsuite", attributes)
+        suite.extend([_test_case(check, pool) for check in checks])
     return NOT_XML.sub("\ufffd", ElementTree.tostring(root, encoding="unicode")) + "\n"

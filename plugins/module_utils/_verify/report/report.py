@@ -1,93 +1,112 @@
-"""The report, and what its readers share."""
+"""Building the report, and the groups and counts that its formats share."""
 
 from __future__ import annotations
 
-import json
-import os
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import datetime
-from pathlib import Path
 
-from ..._base.errors import FleetError
-from ..._base.types import Json
-from ..._description.description import SEVERITIES
-from ..model import Findings
+from ..._base import reports
+from ..._model.checks.check import Check
+from ..._model.status import SEVERITIES, STATUSES, Status, worst
+from ..model import DeviceRow, Findings
+from .document import CheckEntry, DeviceEntry, Report, Summary, SummaryFinding
 
-STATUSES = (*SEVERITIES, "skipped")
+# Until usage imports them from _base.
+dump = reports.dump
+save = reports.save
+
+MILDEST_FIRST = ("skipped", *SEVERITIES)
+MOST_IN_SUMMARY = 10
 
 
-def worst(statuses: list[str]) -> str:
-    return max((status for status in statuses if status != "skipped"), key=SEVERITIES.index, default="unknown")
+def _check_entry(check: Check) -> CheckEntry:
+    return {
+        "id": check.id,
+        "status": check.status,
+        "message": check.message,
+        "remedy": check.remedy,
+        "pool": check.pool,
+        "node": check.node,
+        "device": check.device,
+        "behind": check.behind,
+        "waiver": check.waiver,
+        "also": check.also,
+    }
 
 
-def build(fleet: str | None, time: datetime, findings: Findings) -> Json:
+def _device_entry(row: DeviceRow) -> DeviceEntry:
+    return {
+        "pool": row.pool,
+        "node": row.node,
+        "uuid": row.uuid,
+        "parent": row.parent,
+        "profile": row.profile,
+        "pods": row.pods,
+        "attribution": row.attribution,
+        "gpu": row.gpu,
+        "load": row.load,
+        "chain": row.chain,
+    }
+
+
+def build(fleet: str | None, time: datetime, findings: Findings) -> Report:
     return {
         "format": 1,
-        "status": worst([check.status for check in findings.checks]),
+        "status": worst(check.status for check in findings.checks),
         "fleet": fleet,
         "time": time.strftime("%Y-%m-%dT%H:%M:%SZ"),
-        "checks": list(map(vars, findings.checks)),
-        "devices": list(map(vars, findings.devices)),
+        "checks": list(map(_check_entry, findings.checks)),
+        "devices": list(map(_device_entry, findings.devices)),
     }
 
 
-def dump(report: Json) -> str:
-    """One check or device a line, for grep."""
-    lines = {
-        key: "[\n" + ",\n".join(map(json.dumps, value)) + "\n]" if isinstance(value, list) else json.dumps(value)
-        for key, value in report.items()
-    }
-    return "{" + ",\n".join(f'"{key}": {text}' for key, text in lines.items()) + "}\n"
+def is_missing_permission(check: CheckEntry) -> bool:
+    return check["id"] == "node.access"
 
 
-def save(folder: str, name: str, content: str) -> str:
-    path = Path(folder, name)
-    draft = path.with_suffix(f".{os.getpid()}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(content, encoding="utf-8", errors="replace")
-        draft.replace(path)
-    except OSError as error:
-        raise FleetError(
-            f"The report cannot be written to {path}: {error.strerror}. Set gpufleet_report_dir."
-        ) from None
-    return str(path)
+def _is_finding(check: CheckEntry) -> bool:
+    if is_missing_permission(check):
+        return True
+    return check["status"] not in ("pass", "skipped") and not check["behind"]
 
 
-def grouped_findings(report: Json) -> list[list[Json]]:
+def _urgency(group: list[CheckEntry]) -> tuple[bool, int, int]:
+    return is_missing_permission(group[0]), MILDEST_FIRST.index(group[0]["status"]), len(group)
+
+
+def grouped_findings(report: Report) -> list[list[CheckEntry]]:
     """Findings with one id and one remedy. Missing permissions come first, then the worst and the most widespread."""
-    groups: dict[object, list[Json]] = {}
-    for check in report["checks"]:
-        if check["id"] == "node.access" or (check["status"] in SEVERITIES[1:] and not check["behind"]):
-            alike = (
-                check["id"],
-                check["status"],
-                check["remedy"],
-                check["waiver"],
-                None if check["node"] else check["message"],
-            )
-            groups.setdefault(alike, []).append(check)
-    rank = {status: -position for position, status in enumerate(("skipped", *SEVERITIES))}
-    return sorted(
-        groups.values(), key=lambda group: (group[0]["id"] != "node.access", rank[group[0]["status"]], -len(group))
-    )
+    groups = defaultdict(list)
+    for check in filter(_is_finding, report["checks"]):
+        # The messages of nodes differ in their details, and are grouped all the same.
+        message = None if check["node"] else check["message"]
+        groups[check["id"], check["status"], check["remedy"], check["waiver"], message].append(check)
+    return sorted(groups.values(), key=_urgency, reverse=True)
 
 
-def counts(report: Json) -> dict[str, int]:
+def counts(report: Report) -> dict[Status, int]:
     found = Counter(check["status"] for check in report["checks"])
     return {status: found[status] for status in STATUSES}
 
 
-def summary(report: Json, path: str) -> Json:
-    """Small enough for set_stats, whatever the fleet's size."""
-    findings = [
-        {**{key: group[0][key] for key in ("id", "status", "node", "message", "remedy")}, "count": len(group)}
-        for group in grouped_findings(report)[:10]
-    ]
+def _summary_finding(group: list[CheckEntry]) -> SummaryFinding:
+    first = group[0]
+    return {
+        "id": first["id"],
+        "status": first["status"],
+        "node": first["node"],
+        "message": first["message"],
+        "remedy": first["remedy"],
+        "count": len(group),
+    }
+
+
+def summary(report: Report, path: str) -> Summary:
+    """The report in brief: small enough for set_stats, whatever the fleet's size."""
     return {
         "status": report["status"],
         "counts": counts(report),
         "devices": len(report["devices"]),
-        "findings": findings,
+        "findings": list(map(_summary_finding, grouped_findings(report)[:MOST_IN_SUMMARY])),
         "report": path,
     }

@@ -2,93 +2,98 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 
+from ..._base.reports import printable
+from ..._base.tables import aligned
 from ..._base.text import listed
-from ..._base.types import Json
-from ..._description.description import SEVERITIES
-from .report import counts, grouped_findings, worst
+from ..._model.status import SEVERITIES, worst
+from .document import CheckEntry, Report
+from .report import counts, grouped_findings, is_missing_permission
+
+# Until usage imports it from _base.
+_plain = printable
 
 MOST_POOLS = 6
 MOST_GROUPS = 6
+LINE_LENGTH = 240
 
 
-def _plain(text: str, most: int) -> str:
-    """Names and messages come from the cluster, and must not steer the terminal."""
-    line = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())
-    return line if len(line) <= most else f"{line[: most - 1]}…"
-
-
-def _finding(group: list[Json]) -> str:
+def _describe(group: list[CheckEntry]) -> str:
     first = group[0]
     nodes = list(dict.fromkeys(check["node"] for check in group if check["node"]))
     if len(nodes) > 1:
-        return _plain(
-            f"{first['id']} on {len(nodes)} nodes: {listed(nodes, 3)}. On {first['node']}, {first['message']}", 240
-        )
+        return f"{first['id']} on {len(nodes)} nodes: {listed(nodes, 3)}. On {first['node']}, {first['message']}"
     place = first["node"] or first["pool"]
-    more = f" (and {len(group) - 1} more)" if group[1:] else ""
-    return _plain(f"{first['id']}{f' on {place}' if place else ''}: {first['message']}{more}", 240)
+    where = f" on {place}" if place else ""
+    more = f" (and {len(group) - 1} more)" if len(group) > 1 else ""
+    return f"{first['id']}{where}: {first['message']}{more}"
 
 
-def _headline(report: Json) -> str:
-    return f"{report['status'].upper()}: " + ", ".join(
-        f"{count} {status}" for status, count in counts(report).items() if count or status == "skipped"
-    )
+def _finding(group: list[CheckEntry]) -> str:
+    return printable(_describe(group), LINE_LENGTH)
 
 
-def verdict(report: Json) -> str:
-    lead = next(
-        (f" {_finding(group)}." for group in grouped_findings(report) if group[0]["status"] == report["status"]), ""
-    )
-    return f"{_headline(report)}.{lead}"
+def _advice(check: CheckEntry) -> str | None:
+    if check["waiver"]:
+        return f"Waived: {check['waiver']}"
+    return None if check["status"] == "skipped" else check["remedy"]
 
 
-def _pool_rows(report: Json) -> list[str]:
-    checks, kinds = defaultdict(list), defaultdict[str, Counter[str]](Counter)
-    for check in report["checks"]:
-        checks[check["pool"]].append(check)
-    for row in report["devices"]:
-        kinds[row["pool"]][row["attribution"]] += 1
-    statuses = {pool: worst([check["status"] for check in own]) for pool, own in checks.items() if pool}
-    rows: list[tuple[object, ...]] = [("POOL", "STATUS", "NODES", "DEVICES", "ATTRIBUTION")]
-    for pool in sorted(statuses, key=lambda pool: (-SEVERITIES.index(statuses[pool]), pool))[:MOST_POOLS]:
-        attribution = ", ".join(f"{count} {kind}" for kind, count in sorted(kinds[pool].items())) or "-"
-        rows.append(
-            (
-                pool,
-                statuses[pool],
-                len({check["node"] for check in checks[pool]} - {None}),
-                kinds[pool].total(),
-                attribution,
-            )
-        )
-    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join(str(cell).ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows
-    ]
-    return (lines if statuses else []) + (
-        [f"and {len(statuses) - MOST_POOLS} more pools"] if len(statuses) > MOST_POOLS else []
-    )
+def _headline(report: Report) -> str:
+    totals = [f"{count} {status}" for status, count in counts(report).items() if count or status == "skipped"]
+    return f"{report['status'].upper()}: {', '.join(totals)}"
 
 
-def table(report: Json) -> str:
+def verdict(report: Report) -> str:
+    """One line: the counts, and the first finding that has the report's status."""
+    for group in grouped_findings(report):
+        if group[0]["status"] == report["status"]:
+            return f"{_headline(report)}. {_finding(group)}."
+    return f"{_headline(report)}."
+
+
+def _finding_lines(report: Report) -> list[str]:
     groups = grouped_findings(report)
-    skipped = Counter(
-        check["id"] for check in report["checks"] if check["status"] == "skipped" and check["id"] != "node.access"
-    )
-    lines = [_headline(report)]
+    lines = []
     for group in groups[:MOST_GROUPS]:
-        first = group[0]
-        advice = (
-            f"Waived: {first['waiver']}"
-            if first["waiver"]
-            else first["remedy"]
-            if first["status"] != "skipped"
-            else None
-        )
-        lines += [f"{first['status'].upper()} {_finding(group)}", *([f"  {_plain(advice, 240)}"] if advice else [])]
-    if groups[MOST_GROUPS:]:
+        lines.append(f"{group[0]['status'].upper()} {_finding(group)}")
+        if advice := _advice(group[0]):
+            lines.append(f"  {printable(advice, LINE_LENGTH)}")
+    if len(groups) > MOST_GROUPS:
         lines.append(f"The report has {len(groups) - MOST_GROUPS} more kinds of finding.")
-    return "\n".join([*lines, *_pool_rows(report), *([f"Skipped: {listed(skipped, 8)}"] if skipped else [])])
+    return lines
+
+
+def _pool_lines(report: Report) -> list[str]:
+    checks = defaultdict(list)
+    for check in report["checks"]:
+        if check["pool"]:
+            checks[check["pool"]].append(check)
+    if not checks:
+        return []
+    attributions: dict[str, Counter[str]] = defaultdict(Counter)
+    for device in report["devices"]:
+        attributions[device["pool"]][device["attribution"]] += 1
+    statuses = {pool: worst(check["status"] for check in own) for pool, own in checks.items()}
+    worst_first = sorted(statuses, key=lambda pool: (-SEVERITIES.index(statuses[pool]), pool))
+
+    rows: list[tuple[object, ...]] = [("POOL", "STATUS", "NODES", "DEVICES", "ATTRIBUTION")]
+    for pool in worst_first[:MOST_POOLS]:
+        nodes = {check["node"] for check in checks[pool]} - {None}
+        attribution = ", ".join(f"{count} {kind}" for kind, count in sorted(attributions[pool].items()))
+        rows.append((pool, statuses[pool], len(nodes), attributions[pool].total(), attribution or "-"))
+    lines = aligned(rows)
+    if len(statuses) > MOST_POOLS:
+        lines.append(f"and {len(statuses) - MOST_POOLS} more pools")
+    return lines
+
+
+def _skipped_lines(report: Report) -> list[str]:
+    skipped = [check for check in report["checks"] if check["status"] == "skipped"]
+    ids = dict.fromkeys(check["id"] for check in skipped if not is_missing_permission(check))
+    return [f"Skipped: {listed(ids, 8)}"] if ids else []
+
+
+def table(report: Report) -> str:
+    return "\n".join([_headline(report), *_finding_lines(report), *_pool_lines(report), *_skipped_lines(report)])

@@ -1,9 +1,8 @@
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.metrics import names, scrape
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.checks import judge
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Gap
 
-from tests.support.evidence import evidence, node, page, pod
+from tests.support.evidence import evidence, findings_of, node, page, pod
 
 # Synthetic: no real page of 4.9 or of the 1.x names is at hand.
 GENERATIONS = {
@@ -92,7 +91,7 @@ def test_a_real_page_is_read_and_raises_no_alarm(captures, name):
     given = evidence(
         host=unread, stored=unread, scrape=parsed, live=pods, node=node(gpus=len(parsed.devices)), own_plugin=False
     )
-    assert [check for check in judge.node(given).checks if check.status not in ("pass", "skipped")] == []
+    assert [check for check in findings_of(given).checks if check.status not in ("pass", "skipped")] == []
 
 
 @pytest.mark.parametrize(

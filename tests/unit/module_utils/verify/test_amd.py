@@ -9,15 +9,15 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.ten
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import pools
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model import owners
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.metrics import scrape
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.node.gpus import add_remedies
 from ansible_collections.gpufleet.cluster.plugins.module_utils._plan import pool_owners
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import saved
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.checks import judge
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Case, Stored
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read import amd_devices
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node import amd
 
 from tests.support.amd_smi import answers, install
-from tests.support.evidence import evidence, node, pod
+from tests.support.evidence import evidence, findings_of, node, pod
 
 AMD = "amd.com/gpu"
 MI300X = {"vm_size": "Standard_ND96isr_MI300X_v5"}
@@ -124,6 +124,7 @@ def on_amd(tmp_path, monkeypatch):
         page = scrape.parse("".join(f"{name}{{{text}}} {value}\n" for name, value in values.items() for text in texts))
         given = evidence(pool=replace(pool(), taints=[]), node=node(resource=AMD), pods=[pod("a", AMD)])
         given.host.update(nvml={**amd.read(20), "vendor": "amd"}, driver=amd.driver())
+        add_remedies(given.host["nvml"])
         given.host["kubelet"]["allocations"] = [{"pod_uid": "uid-a", "ids": ["0000:01:00.0"]}]
         series = scrape.by_device({**row, "job": "gpu", "instance": "10.0.0.1:5000"} for row in labels(stored))
         return replace(
@@ -148,7 +149,7 @@ def on_amd(tmp_path, monkeypatch):
     ],
 )
 def test_each_link_is_followed(on_amd, fault, found, attributions):
-    findings = judge.node(on_amd(**fault))
+    findings = findings_of(on_amd(**fault))
     assert {
         f"{check.id} {check.status}"
         for check in findings.checks
@@ -164,7 +165,7 @@ def test_evidence_from_before_amd_still_loads(tmp_path):
     for device in (*entry["exporter"]["devices"], *entry["prometheus"]["devices"]):
         del device["amd_card"]
     (tmp_path / "evidence.json").write_text(json.dumps(document))
-    assert judge.node(saved.load(str(tmp_path / "evidence.json")).nodes[0]) == judge.node(evidence())
+    assert findings_of(saved.load(str(tmp_path / "evidence.json")).nodes[0]) == findings_of(evidence())
 
 
 def test_a_partition_has_its_own_load_and_the_power_of_partition_0():

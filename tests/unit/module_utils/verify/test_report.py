@@ -1,12 +1,16 @@
 import json
+from dataclasses import fields
 from xml.etree import ElementTree
 
 import pytest
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base import reports
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.checks.check import Check
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.status import worst
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import saved
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Case, Check, Gap
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Case, DeviceRow, Gap
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read import excerpt
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.report import junit, report, terminal
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.report import junit, terminal
 
 from tests.support.evidence import evidence, judged, node, pod
 
@@ -19,7 +23,7 @@ def unnamed(name="n1"):
 
 
 @pytest.mark.parametrize(
-    ("statuses", "worst"),
+    ("statuses", "expected"),
     [
         ([], "unknown"),
         (["skipped"], "unknown"),
@@ -28,8 +32,8 @@ def unnamed(name="n1"):
         (["fail", "unknown"], "fail"),
     ],
 )
-def test_the_status_is_the_worst_and_nothing_checked_is_unknown(statuses, worst):
-    assert report.worst(statuses) == worst
+def test_the_status_is_the_worst_and_nothing_checked_is_unknown(statuses, expected):
+    assert worst(statuses) == expected
 
 
 @pytest.mark.parametrize(
@@ -79,6 +83,17 @@ def test_an_own_check_is_true_false_or_not_judged(given, that, status):
     ] == [status]
 
 
+def test_the_report_has_every_field_of_a_check_and_of_a_device():
+    document = judged(evidence())
+    assert list(document["checks"][0]) == [field.name for field in fields(Check)]
+    assert list(document["devices"][0]) == [field.name for field in fields(DeviceRow)]
+
+
+def test_saved_evidence_has_every_field_of_the_evidence():
+    keys = {saved.SOURCES.get(field.name, field.name) for field in fields(evidence())}
+    assert set(saved.node_as_json(evidence())) == {*keys, "gaps"}
+
+
 def test_saved_evidence_gives_the_same_report(tmp_path):
     case = Case(
         "prod",
@@ -87,7 +102,7 @@ def test_saved_evidence_gives_the_same_report(tmp_path):
     )
     (tmp_path / "evidence.json").write_text(saved.dump(case))
     assert saved.load(str(tmp_path / "evidence.json")) == case
-    (tmp_path / "evidence.json").write_text(report.dump(judged(unnamed())))
+    (tmp_path / "evidence.json").write_text(reports.dump(judged(unnamed())))
     with pytest.raises(FleetError, match=r"is not the evidence\.json"):
         saved.load(str(tmp_path / "evidence.json"))
 

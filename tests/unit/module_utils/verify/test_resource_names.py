@@ -4,7 +4,7 @@ import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.tenancy.placement import rules
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
 from ansible_collections.gpufleet.cluster.plugins.module_utils._plan import operator_parts
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.checks import node_checks
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.checks import resources
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node import applied
 
 
@@ -36,7 +36,7 @@ def test_placement_the_operator_verify_and_the_node_agree(profile, name, monkeyp
     names = {
         "placement": rules.target_of(pool, set()).resources,
         "operator": shared_slices(operator_parts._plugin_config(pool)),
-        "verify": list(node_checks.unshared([gpu], "mixed")),
+        "verify": list(resources.unshared([gpu], "mixed")),
         "node": shared_slices(applied.plugin_config({"strategy": "mixed", "replicas": 2}, [{profile: 1}])),
     }
     assert names == {asker: [f"nvidia.com/mig-{name}"] for asker in names}

@@ -2,9 +2,8 @@
 
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description.pools import Pool
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.checks import judge
 
-from tests.support.evidence import evidence, exporter_pod, node, with_host
+from tests.support.evidence import evidence, exporter_pod, findings_of, node, with_host
 from tests.unit.module_utils.verify.test_verify import NO_AGENT, findings
 
 GPU, SMALL, LARGE = "nvidia.com/gpu", "nvidia.com/mig-1g.12gb", "nvidia.com/mig-3g.40gb"
@@ -52,7 +51,7 @@ ALLOCATABLE = {
 @pytest.mark.parametrize("case", ALLOCATABLE)
 def test_anothers_plugin_is_judged_by_resource_and_capacity(case):
     given, status = ALLOCATABLE[case]
-    assert [check.status for check in judge.node(given).checks if check.id == "plugin.allocatable"] == [status]
+    assert [check.status for check in findings_of(given).checks if check.id == "plugin.allocatable"] == [status]
 
 
 @pytest.mark.parametrize("expected", [None, 4, 5])
@@ -156,6 +155,6 @@ ADVICE = {
 def test_advice_follows_from_the_evidence(case):
     given, said, unsaid = ADVICE[case]
     text = " ".join(
-        f"{check.message} {check.remedy or ''}" for check in judge.node(given).checks if check.status != "pass"
+        f"{check.message} {check.remedy or ''}" for check in findings_of(given).checks if check.status != "pass"
     )
     assert (said in text, unsaid in text) == (True, False), text

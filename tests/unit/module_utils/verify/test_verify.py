@@ -2,12 +2,12 @@ import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description.pools import Pool
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.metrics import scrape
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import settling
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.checks import judge, node_checks
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.checks import node_checks
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Gap, Stored
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.probes import probe
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read import excerpt
 
-from tests.support.evidence import evidence, exporter_pod, judged, labels_for, node, pod, store, with_host
+from tests.support.evidence import evidence, exporter_pod, findings_of, judged, labels_for, node, pod, store, with_host
 
 NO_AGENT = Gap("skipped", "no agent")
 NO_PROXY = Gap("skipped", "may not")
@@ -40,11 +40,13 @@ def monitored(*holders, namespace="ml"):
 
 
 def findings(given):
-    return [check for check in judge.node(given).checks if check.status not in ("pass", "skipped") and not check.behind]
+    return [
+        check for check in findings_of(given).checks if check.status not in ("pass", "skipped") and not check.behind
+    ]
 
 
 def attributions(given):
-    return [row.attribution for row in judge.node(given).devices]
+    return [row.attribution for row in findings_of(given).devices]
 
 
 # The evidence; then the one finding's id, status and device, and words of its message or remedy.
@@ -277,7 +279,7 @@ def test_one_cause_gives_one_finding(fault):
     (finding,) = findings(given)
     assert (finding.node, bool(finding.remedy)) == ("n1", True)
     assert [word for word in words if word not in f"{finding.message} {finding.remedy}"] == []
-    assert {(check.status, check.behind) for check in judge.node(given).checks if check.behind} <= {
+    assert {(check.status, check.behind) for check in findings_of(given).checks if check.behind} <= {
         ("unknown", finding.id)
     }
 
@@ -310,7 +312,7 @@ HEALTHY = {
 def test_a_healthy_node_has_no_finding(case):
     given, rows = HEALTHY[case]
     assert (
-        [check for check in judge.node(given).checks if check.status not in ("pass", "skipped")],
+        [check for check in findings_of(given).checks if check.status not in ("pass", "skipped")],
         attributions(given),
     ) == ([], rows)
 
@@ -322,14 +324,14 @@ def test_the_other_gpus_are_still_reported_beside_a_lost_one():
 @pytest.mark.parametrize("host", [{}, {"host": NO_AGENT}])
 def test_a_dra_claim_is_skipped_and_never_passed(host):
     given = evidence([[], []], running=[["dra"], []], live=[CLAIM], node=node(gpus=0), own_plugin=False, **host)
-    statuses = {check.id: check.status for check in judge.node(given).checks if check.id.startswith("attribution.")}
+    statuses = {check.id: check.status for check in findings_of(given).checks if check.id.startswith("attribution.")}
     assert (findings(given), set(statuses.values()), attributions(given)[0]) == ([], {"skipped"}, "unknown")
     assert "attribution.dra" in statuses
 
 
 def test_a_break_that_an_earlier_reading_lacked_is_churn_and_one_that_lasts_is_a_failure():
     late = {"allocated": [["a"], ["b"]], "stored": store([["a"], []])}
-    suspicions = sorted(judge.node(evidence(**late)).suspicions)
+    suspicions = sorted(findings_of(evidence(**late)).suspicions)
     assert [check.status for check in findings(evidence(**late, lasting=suspicions))] == ["fail"]
     assert (findings(evidence(**late, lasting=[])), attributions(evidence(**late, lasting=[]))) == (
         [],
@@ -349,7 +351,7 @@ def test_the_node_whose_driver_differs_from_its_pool_is_named():
 
 def test_a_reading_that_missed_the_exporter_does_not_clear_a_later_fault():
     history = settling.History(evidence(scrape=Gap("fail", "starting")), deadline=0)
-    history.note(judge.node(history.latest))
+    history.note(findings_of(history.latest))
     history.add(evidence([["a"], ["b"]], exported=[["a"], ["gone"]]))
     assert [check.id for check in findings(history.latest)] == ["attribution.exporter"]
 
@@ -372,7 +374,7 @@ def test_a_probe_never_lands_on_a_device_that_is_in_use(given, resource):
 @pytest.mark.parametrize("host", [{}, {"host": NO_AGENT}])
 def test_an_exporter_that_names_each_sharer_in_turn_is_not_churn(host):
     shared = {"allocated": [["a", "b"]], "node": node(gpus=2), "own_plugin": False, **host}
-    suspicions = sorted(judge.node(evidence(**shared, exported=[["a"]])).suspicions)
+    suspicions = sorted(findings_of(evidence(**shared, exported=[["a"]])).suspicions)
     assert [check.id for check in findings(evidence(**shared, exported=[["b"]], lasting=suspicions))] == [
         "attribution.exporter"
     ]

@@ -8,7 +8,7 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records im
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.checks import judge, xid_checks
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node import driver, kernel_log
 
-from tests.support.evidence import evidence, node, with_host
+from tests.support.evidence import evidence, findings_of, node, with_host
 from tests.unit.module_utils.verify.test_verify import LOST, NO_AGENT, findings
 
 ADDRESS = "00000000:01:00.0"
@@ -120,7 +120,7 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_a_record_gets_nvidias_severity_and_action(case):
     given, status, *words = CASES[case]
-    (check,) = (check for check in judge.node(given).checks if check.id == "gpu.xid")
+    (check,) = (check for check in findings_of(given).checks if check.id == "gpu.xid")
     assert (check.status, check.behind) == (status, None)
     assert [word for word in words if word not in f"{check.message} {check.remedy}"] == []
 
@@ -136,7 +136,7 @@ def test_the_finding_of_a_lost_gpu_names_its_xid_and_its_address(identity):
     given = logged(FALLEN, gpu={**LOST, **identity}, node=node(gpus=0))
     (finding,) = findings(given)
     assert (finding.id, f"{ADDRESS} has reported XID 79" in finding.message) == ("gpu.responds", True)
-    assert [check.behind for check in judge.node(given).checks if check.id == "gpu.xid"] == ["gpu.responds"]
+    assert [check.behind for check in findings_of(given).checks if check.id == "gpu.xid"] == ["gpu.responds"]
 
 
 def test_the_log_is_judged_where_nvml_does_not_start():

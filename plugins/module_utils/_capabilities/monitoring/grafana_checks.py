@@ -1,4 +1,4 @@
-"""Whether our Grafana can query its data source.
+"""Whether our Grafana answers, and can query its data source.
 
 That question needs Grafana's login, and the API server's proxy strips the Authorization header. So it is asked inside
 Grafana's container, which has the password. Credentials that may not exec there can still see a lost plugin.
@@ -14,12 +14,16 @@ from ..._base.types import Json
 from ..._clients.kube import pod_exec
 from ..._clients.kube.client import ApiError, Client, selecting
 from ..._clients.prometheus import service_proxy
+from ..._model.checks.check import Check
 from ..._model.kube.causes import Cause, has_cause
 from ..._model.kube.objects import is_leaving, is_ours, is_ready
 from ..._model.kube.pod_trouble import one_line
 from ..._model.names import APP, DATA_SOURCE, MONITORING_NAMESPACE, OURS
-from ..model import Gap
-from .access import Access
+from ..._model.status import BAD
+from ..._verify.checks.remedies import RUN_VERIFY
+from ..._verify.model import Gap
+from ..._verify.read.access import Access
+from ..._verify.read.stores import OURS_REMEDY, Stores
 
 HEALTH_URL = f"http://127.0.0.1:3000/api/datasources/uid/{DATA_SOURCE}/health"
 # Grafana's usual image is Alpine, which has busybox.
@@ -42,7 +46,7 @@ NO_PLUGIN = Gap(
 
 
 def _has_lost_plugin(client: Client) -> bool:
-    """Grafana serves the files of its loaded plugins with no login."""
+    # Grafana serves the files of its loaded plugins with no login.
     try:
         client.send("GET", f"{service_proxy('grafana')}/public/plugins/prometheus/plugin.json", tries=2, timeout=20)
     except ApiError as error:
@@ -72,19 +76,52 @@ def _ask_health(client: Client, access: Access) -> Gap | None:
     try:
         pod = _ready_pod(client)
         if not pod:
-            return Gap("unknown", "none of its pods is ready to be asked", "Run verify again.")
+            return Gap("unknown", "none of its pods is ready to be asked", RUN_VERIFY)
         command = ["sh", "-c", ASK_HEALTH, HEALTH_URL]
         return _fault_in(pod_exec.read(client, pod, command, seconds=SECONDS, container="grafana"))
     except FleetError as error:
         if has_cause(error, Cause.NO_PROGRAM):
             return NO_TOOLS
-        refusal = access.refusal(
-            error, f"use pods/exec in {MONITORING_NAMESPACE}", "Grafana's data source was not asked"
-        )
-        return refusal or Gap("unknown", f"its data source could not be asked: {error}", "Run verify again.")
+        permission = f"use pods/exec in {MONITORING_NAMESPACE}"
+        refusal = access.refusal(error, permission, "Grafana's data source was not asked")
+        return refusal or Gap("unknown", f"its data source could not be asked: {error}", RUN_VERIFY)
 
 
-def data_source_fault(client: Client, access: Access) -> Gap | None:
-    """None only where Grafana has queried Prometheus."""
+def _of_data_source(client: Client, access: Access) -> Check:
+    """A pass only where Grafana has queried Prometheus."""
     fault = _ask_health(client, access)
-    return NO_PLUGIN if fault and _has_lost_plugin(client) else fault
+    if not fault:
+        return Check("monitoring.grafana", "pass", "Grafana answers, and its data source is healthy")
+    if _has_lost_plugin(client):
+        fault = NO_PLUGIN
+    if fault.status == "skipped":
+        message = f"Grafana answers, and its data source was not asked: {fault.reason}"
+        return Check("monitoring.grafana", "skipped", message)
+    return Check("monitoring.grafana", fault.status, f"Grafana answers, but {fault.reason}", fault.remedy)
+
+
+def _ask(stores: Stores) -> Check:
+    if not stores.bundled:
+        return Check("monitoring.grafana", "skipped", "the collection runs no Grafana here")
+    try:
+        stores.client.send("GET", f"{service_proxy('grafana')}/api/health", tries=2, timeout=20)
+    except FleetError as error:
+        gap = stores.unanswered(error, "Grafana", OURS_REMEDY)
+        return Check("monitoring.grafana", gap.status, gap.reason, gap.remedy)
+    if stores.bundled_prometheus_fails:
+        message = "Grafana answers, and has no Prometheus to query"
+        return Check("monitoring.grafana", "unknown", message, behind="monitoring.prometheus")
+    return _of_data_source(stores.client, stores.access)
+
+
+class Grafana:
+    """Our Grafana during one run. It is asked again only while something is wrong."""
+
+    def __init__(self, stores: Stores) -> None:
+        self.stores = stores
+        self.latest: Check | None = None
+
+    def check(self) -> Check:
+        if not self.latest or self.latest.status in BAD:
+            self.latest = _ask(self.stores)
+        return self.latest

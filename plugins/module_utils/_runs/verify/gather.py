@@ -1,0 +1,114 @@
+"""Gathering a case from the cluster: which nodes to verify, their evidence, and the checks that need the cluster."""
+
+from __future__ import annotations
+
+import signal
+from collections.abc import Mapping
+
+from ..._capabilities.aks import pool_checks as aks_pools
+from ..._capabilities.pools import checks as pool_checks
+from ..._clients.kube.client import NODES, PODS, UNFINISHED, ApiError, Client, selecting
+from ..._description.description import Fleet, ProbeScope
+from ..._description.pools import Pool
+from ..._model.checks.check import Check
+from ..._model.kube.objects import is_ours, name_of
+from ..._model.names import OURS, SYSTEM_NAMESPACE
+from ..._model.records.fleet_record import FleetRecord
+from ..._plan import survey
+from ..._plan.survey import Survey
+from ..._verify.model import Case, Evidence
+from ..._verify.probes.probe import Probes
+from ..._verify.read import gpu_nodes
+from ..._verify.read.access import Access
+from ..._verify.read.evidence import Reader
+from ..._verify.read.gpu_nodes import GpuNode
+from ..._verify.read.stores import Stores
+from ..._verify.settling import Settling
+from . import capabilities
+
+
+def in_scope(fleet: Fleet, pool_of: Mapping[str, str | None]) -> set[str]:
+    """The nodes that the run's limits leave. `pool_of` is by node, and has None for a GPU node that is in no pool."""
+    scope = fleet.scope
+    described = {pool.name for pool in fleet.pools}
+    scope.check_pools(described.union(filter(None, pool_of.values())))
+    scope.check_nodes([name for name, pool in pool_of.items() if scope.has_pool(pool)])
+    return {name for name, pool in pool_of.items() if scope.has_node(name, pool)}
+
+
+def _pools_by_node(found: Survey, with_gpus: list[GpuNode]) -> dict[str, Pool]:
+    if not found.fleet.pools:
+        return {entry.name: entry.pool for entry in with_gpus}
+    return {name_of(node): pool for pool in found.fleet.pools for node in found.members(pool)}
+
+
+def _select(client: Client, found: Survey) -> tuple[dict[str, Pool], list[GpuNode]]:
+    """The pool of each node to verify, and the GPU nodes that the description leaves out."""
+    fleet = found.fleet
+    labelled = client.each(f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/pods", selecting(OURS), UNFINISHED)
+    with_gpus = gpu_nodes.find(found.nodes, list(filter(is_ours, labelled)), found.record)
+    pools = _pools_by_node(found, with_gpus)
+    strays = [entry for entry in with_gpus if entry.name not in pools]
+
+    pool_of = {entry.name: entry.our_pool for entry in strays}
+    pool_of.update({name: pool.name for name, pool in pools.items()})
+    names = in_scope(fleet, pool_of)
+    selected = {name: pool for name, pool in pools.items() if name in names}
+    return selected, [entry for entry in strays if entry.name in names]
+
+
+def _may_start(client: Client, access: Access) -> bool:
+    for path, permission in ((NODES, "list nodes"), (PODS, "list pods")):
+        try:
+            client.request("GET", path, limit=1)
+        except ApiError as error:
+            if not access.refusal(error, permission, "nothing was verified"):
+                raise
+    return not access.missing
+
+
+def _record(client: Client, fleet: Fleet, access: Access) -> FleetRecord:
+    try:
+        return survey.read_fleet_record(client, fleet)
+    except ApiError as error:
+        permission = "get the ConfigMap gpufleet-system/gpufleet"
+        if not access.refusal(error, permission, "the fleet's name and MIG layouts were not compared"):
+            raise
+        return {}
+
+
+def _settle(
+    client: Client, found: Survey, pools: dict[str, Pool], access: Access, probing: ProbeScope
+) -> tuple[list[Evidence], list[Check]]:
+    stores = Stores(client, found.fleet, access)
+    # A cancelled job still removes its probes.
+    signal.signal(signal.SIGTERM, lambda number, __: signal.default_int_handler(number, None))
+    namespace = SYSTEM_NAMESPACE if found.record else "default"
+    with Probes(stores, namespace, probing) as probes:
+        reader = Reader(client, found.fleet, found.record, access)
+        settling = Settling(reader, stores, probes, capabilities.FROM_EVIDENCE)
+        return settling.run(pools, capabilities.while_settling(stores))
+
+
+def gather(client: Client, fleet: Fleet, check_mode: bool) -> Case:
+    access = Access()
+    if not _may_start(client, access):
+        return Case(fleet.name, [], access.checks("unknown"))
+    azure = aks_pools.read(client, fleet)
+    fleet = azure.fleet
+    found = Survey(fleet, _record(client, fleet, access), list(client.each(NODES)), [])
+    found.check_claims()
+    pools, strays = _select(client, found)
+
+    probing: ProbeScope = "none" if check_mode else fleet.verification.probe
+    nodes, observed = _settle(client, found, pools, access, probing)
+    # With no metrics at all there is nothing to hold the pods against, and that must not look like health.
+    is_blind = bool(nodes and access.missing) and all(evidence.exported is None for evidence in nodes)
+    observed += capabilities.of_cluster(client, found, azure, nodes, access, may_probe=probing != "none")
+    checks = [
+        *access.checks("unknown" if is_blind else "skipped"),
+        *capabilities.of_pools(client, found, azure, has_nodes=bool(pools)),
+        *observed,
+        *pool_checks.of_strays(client, fleet, strays),
+    ]
+    return Case(fleet.name or found.record.get("name"), nodes, checks)
