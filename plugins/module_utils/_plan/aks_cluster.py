@@ -12,7 +12,7 @@ from .._clients.azure.client import Arm
 from .._clients.kube.client import NODES, Client
 from .._description import aks_pool, cache
 from .._description import pools as described_pools
-from .._description.aks_pool import MODE, Wish
+from .._description.aks_pool import MODE, DesiredPool
 from .._description.description import Fleet
 from .._description.pools import Pool
 from .._model.azure import identity
@@ -28,11 +28,11 @@ def azure_name(pool: Pool) -> str:
     return str(not_none(pool.aks)["name"])
 
 
-def wish_of(pool: Pool) -> Wish:
+def desired_pool(pool: Pool) -> DesiredPool:
     settings = not_none(pool.aks)
     labels = {**aks_pool.own_labels(pool.labels, pool.name), POOL: pool.name}
     guarded = frozenset(settings.get("guarded_labels", ()))
-    return Wish(
+    return DesiredPool(
         azure_name(pool),
         settings["fields"],
         settings["tags"],
@@ -61,8 +61,8 @@ class Cluster:
     def location(self) -> str:
         return str(self.resource["location"])
 
-    def in_reach(self) -> list[Pool]:
-        """Azure changes a pool as a whole, so a run for some nodes reaches none."""
+    def pools_in_scope(self) -> list[Pool]:
+        """The AKS pools in scope. Azure changes a pool as a whole, so a run for some nodes has none."""
         return [pool for pool in self.fleet.pools if pool.aks and self.fleet.scope.has_whole_pool(pool.name)]
 
     def canaries_of(self, name: str) -> list[str]:
@@ -101,7 +101,7 @@ class Cluster:
                     f"Pool {pool.name} is the AKS pool {name}, which cannot be renamed. Describe {azure_name(pool)} as"
                     " a second pool."
                 )
-        pool_plan.make(current, wish_of(pool), pool_plan.DISRUPTIONS)
+        pool_plan.make(current, desired_pool(pool), pool_plan.DISRUPTIONS)
         node_os.check(pool, current)
 
     def _check_disks(self) -> None:
@@ -114,7 +114,7 @@ class Cluster:
                 labels_of(node) for node in self.client.each(NODES) if pool.selector.items() <= labels_of(node).items()
             ]
             for item in others:
-                if any(container_storage.reaches(item, labels) for labels in present or future):
+                if any(container_storage.allows_node(item, labels) for labels in present or future):
                     raise FleetError(
                         f"Pool {pool.name}: the StorageClass {name_of(item)} lets Azure Container Storage take the"
                         f" disks of its local cache. Limit that class with the annotation {container_storage.AFFINITY},"
@@ -123,7 +123,7 @@ class Cluster:
 
     def check(self) -> list[str]:
         """Whatever would be refused later, before anything is written. Returns warnings."""
-        for pool in self.in_reach():
+        for pool in self.pools_in_scope():
             self._check_pool(pool)
         self._check_disks()
         return safeguards.check(self.arm, self.resource, self.fleet, list(self.client.each(NODES)))

@@ -155,27 +155,27 @@ def test_an_immutable_field_needs_a_new_pool(azure, pool, change, named):
 def test_what_disrupts_can_be_left_out(azure, pool):
     pool(**A100, count=2, taints=["a=1:NoExecute"])
     azure.control("publish-image")
-    wish = {
+    desired = {
         "count": 1,
         "os_sku": "Ubuntu2404",
         "taints": ["a=2:NoExecute"],
         "labels": {"team": "a"},
         "node_image": "latest",
     }
-    careful = pool(**wish, may_disrupt=False)
+    careful = pool(**desired, may_disrupt=False)
     assert [step.split()[1] for step in careful["deferred"]] == ["os_sku", "count", "a=2:NoExecute", "to"]
     assert [careful["pool"]["properties"][key] for key in ("count", "nodeTaints", "nodeLabels")] == [
         2,
         ["a=1:NoExecute"],
         {"team": "a"},
     ]
-    done = pool(**wish)["pool"]["properties"]
+    done = pool(**desired)["pool"]["properties"]
     assert (
         done["count"],
         done["nodeTaints"],
         done["nodeImageVersion"] != careful["pool"]["properties"]["nodeImageVersion"],
     ) == (1, ["a=2:NoExecute"], True)
-    assert not pool(**wish)["changed"]
+    assert not pool(**desired)["changed"]
 
 
 def test_a_failed_pool_is_never_ok(azure, pool):

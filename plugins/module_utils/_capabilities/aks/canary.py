@@ -14,7 +14,8 @@ from ..._clients.azure import pool_plan, pools
 from ..._clients.azure.client import Write
 from ..._description import aks
 from ..._description.pools import Pool
-from ..._maintenance import cuda_probe, drain, inspection
+from ..._maintenance import cuda_probe, inspection
+from ..._maintenance.occupants import pods_to_drain
 from ..._model.azure import images
 from ..._model.kube.objects import allocatable_gpus, full_name, is_ours, name_of
 from ..._plan.aks_cluster import CANARY_TAG, Cluster, azure_name, nodes_of
@@ -64,7 +65,7 @@ def remove(cluster: Cluster, name: str) -> list[str]:
     pods = [
         pod
         for node in nodes_of(cluster.client, name)
-        for pod in drain.at_stake(cluster.client.pods_on(name_of(node)), "gpu")
+        for pod in pods_to_drain(cluster.client.pods_on(name_of(node)), "gpu")
         if not is_ours(pod)
     ]
     if pods and not cluster.fleet.upgrade.evict:

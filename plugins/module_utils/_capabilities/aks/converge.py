@@ -12,12 +12,12 @@ from ..._clients.azure import container_storage, pool_plan, pools
 from ..._clients.azure.pool_plan import Disruption, PoolUpdate
 from ..._description.aks_pool import DesiredPool
 from ..._description.pools import Pool
-from ..._maintenance import drain
+from ..._maintenance.occupants import pods_to_drain
 from ..._model.azure import images
 from ..._model.azure.identity import AGENT_POOL, IMAGE
 from ..._model.kube.objects import annotations_of, has_labels, is_cordoned, is_ours, is_ready, labels_of, name_of
 from ..._model.records import record
-from ..._plan.aks_cluster import Cluster, azure_name, nodes_of, wish_of
+from ..._plan.aks_cluster import Cluster, azure_name, desired_pool, nodes_of
 from . import channel, gate, marks, reboots
 
 
@@ -41,7 +41,7 @@ def _is_in_use(cluster: Cluster, nodes: list[Json]) -> bool:
         return True
     pods_by_node = concurrently(cluster.client.pods_on, map(name_of, nodes))
     pods = [pod for found in pods_by_node for pod in found if not is_ours(pod)]
-    return bool(drain.at_stake(pods, "all"))
+    return bool(pods_to_drain(pods, "all"))
 
 
 def _allowed(cluster: Cluster, desired: DesiredPool, current: Json | None) -> set[Disruption]:
@@ -68,7 +68,7 @@ def _current(cluster: Cluster, name: str, check_mode: bool) -> Json | None:
 
 
 def _converge_pool(cluster: Cluster, pool: Pool, leave_failed: bool, check_mode: bool) -> tuple[PoolUpdate, list[str]]:
-    name, desired = azure_name(pool), wish_of(pool)
+    name, desired = azure_name(pool), desired_pool(pool)
     if gate.is_taken(cluster.client, pool.name):
         return PoolUpdate(None, {}, {}, []), [f"Pool {pool.name} is left as it is, since another run is upgrading it."]
     current = _current(cluster, name, check_mode)
@@ -100,7 +100,7 @@ def _await_reboots(cluster: Cluster, written: list[str]) -> list[str]:
 
     Those can have new nodes too: from the autoscaler, their owner, or a run that was killed.
     """
-    names = [azure_name(pool) for pool in cluster.in_reach() if pool.name not in written]
+    names = [azure_name(pool) for pool in cluster.pools_in_scope() if pool.name not in written]
     present = [name for name in names if name in cluster.pools]
     return [warning for name in present for warning in reboots.wait(cluster, name, cluster.pools[name])]
 
@@ -114,7 +114,7 @@ def _converge_pools(cluster: Cluster, leave_failed: bool, check_mode: bool) -> d
         except FleetError as error:
             return error
 
-    ours = [pool for pool in cluster.in_reach() if pool.is_made_in_azure]
+    ours = [pool for pool in cluster.pools_in_scope() if pool.is_made_in_azure]
     done, failures = {}, []
     for pool, outcome in zip(ours, concurrently(attempt, ours, at_once=4), strict=True):
         if isinstance(outcome, FleetError):
@@ -172,7 +172,7 @@ def storage(cluster: Cluster, check_mode: bool) -> ModuleResult:
     """Installs Azure Container Storage. Its class is shared, so it follows the whole description."""
     users = [azure_name(pool) for pool in cluster.fleet.pools if pool.container_storage]
     if not users:
-        for pool in cluster.in_reach():
+        for pool in cluster.pools_in_scope():
             if pool.cache:
                 _refuse_disks_in_use(cluster, pool)
         return {}

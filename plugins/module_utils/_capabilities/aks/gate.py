@@ -16,6 +16,7 @@ from ..._clients.kube.node_updates import each_node
 from ..._description.description import Fleet
 from ..._maintenance import budget, drain, lease, ledger
 from ..._maintenance.budget import Answer, Run
+from ..._maintenance.occupants import Occupants, is_node_bound, pods_to_drain
 from ..._model.kube.objects import annotations_of, controller_of, full_name, has_labels, is_leaving, is_ready, name_of
 from ..._model.names import POOL
 from ..._model.records import record
@@ -54,9 +55,9 @@ def _pods_and_blockers(client: Client, node: Json, has_agent: bool, evict: bool)
     name = name_of(node)
     try:
         # A new image may be the cure for a node that is down, so its agent is not missed.
-        occupants = drain.Occupants(client, name, "all", has_agent and is_ready(node), ())
+        occupants = Occupants(client, name, "all", has_agent and is_ready(node), ())
     except FleetError as error:
-        pods = drain.at_stake(client.pods_on(name), "all")
+        pods = pods_to_drain(client.pods_on(name), "all")
         return pods, [] if evict else [f"what cannot be listed on {name} ({error})"]
     return occupants.pods, [] if evict else occupants.blockers(evict=False)
 
@@ -67,7 +68,7 @@ class Evictions:
     def __init__(self, client: Client, nodes: list[Json], has_agent: bool, evict: bool) -> None:
         by_node = concurrently(lambda node: _pods_and_blockers(client, node, has_agent, evict), nodes)
         self.client = client
-        self.pods = [pod for pods, __ in by_node for pod in pods if not drain.is_node_bound(pod)]
+        self.pods = [pod for pods, __ in by_node for pod in pods if not is_node_bound(pod)]
         self.blockers = [blocker for __, blockers in by_node for blocker in blockers]
 
     @property

@@ -13,7 +13,7 @@ from ..._description.pools import Pool
 from ..._model.kube import impact
 from ..._model.kube.objects import name_of, taints_of
 from ..._plan import residents
-from ..._plan.aks_cluster import Cluster, azure_name, nodes_of, wish_of
+from ..._plan.aks_cluster import Cluster, azure_name, desired_pool, nodes_of
 
 
 def _node_changes(cluster: Cluster, pool: Pool) -> list[tuple[Json, Json]]:
@@ -22,7 +22,7 @@ def _node_changes(cluster: Cluster, pool: Pool) -> list[tuple[Json, Json]]:
     if not current or not pool.is_made_in_azure:
         return []
     found = current["properties"]
-    merged = pool_marks.merge(found, wish_of(pool))
+    merged = pool_marks.merge(found, desired_pool(pool))
     old, new = found.get("nodeLabels") or {}, merged["nodeLabels"]
     labels = {key: new.get(key) for key in {*old, *new} if old.get(key) != new.get(key)}
     added = [text for text in merged["nodeTaints"] if text not in (found.get("nodeTaints") or [])]
@@ -51,7 +51,7 @@ def guard(cluster: Cluster) -> Cluster:
 
     Like a NoExecute taint, such a change is deferred until evictions are allowed.
     """
-    guarded = {pool.name: _guarded(cluster, pool) for pool in cluster.in_reach()}
+    guarded = {pool.name: _guarded(cluster, pool) for pool in cluster.pools_in_scope()}
     pools = [guarded.get(pool.name, pool) for pool in cluster.fleet.pools]
     return replace(cluster, fleet=replace(cluster.fleet, pools=pools))
 

@@ -22,7 +22,7 @@ from ..._maintenance.budget import Answer
 from ..._model.azure import images
 from ..._model.kube.objects import is_ready, name_of
 from ..._model.records.ledger_record import Outcome
-from ..._plan.aks_cluster import Cluster, azure_name, nodes_of, wish_of
+from ..._plan.aks_cluster import Cluster, azure_name, desired_pool, nodes_of
 from . import canary, gate, node_versions
 from .converge import await_nodes
 from .gate import Gate
@@ -91,7 +91,7 @@ class Work:
         return f"{self.pool.name}: {'; '.join(steps)}"
 
     def plan(self, allowed: Collection[Disruption]) -> PoolUpdate:
-        return pool_plan.make(self.current, wish_of(self.pool), allowed)
+        return pool_plan.make(self.current, desired_pool(self.pool), allowed)
 
 
 def _work(cluster: Cluster, pool: Pool) -> Work | None:
@@ -106,7 +106,7 @@ def _work(cluster: Cluster, pool: Pool) -> Work | None:
         pool=pool,
         current=current,
         image=latest if images.is_behind(images.of_pool(current), latest) else None,
-        changes=pool_plan.make(current, wish_of(pool), ()).deferred,
+        changes=pool_plan.make(current, desired_pool(pool), ()).deferred,
         leftovers=leftovers,
     )
     return work if work.steps else None
@@ -146,7 +146,7 @@ def _blocker(turn: Gate) -> Answer | None:
 
 def plan(cluster: Cluster) -> UpgradePlan:
     cluster.check()
-    due = list(filter(None, (_work(cluster, pool) for pool in cluster.in_reach())))
+    due = list(filter(None, (_work(cluster, pool) for pool in cluster.pools_in_scope())))
     warnings = _require_quota(cluster, due)
     if cluster.fleet.scope.limits_nodes and any(pool.is_made_in_azure for pool in cluster.fleet.pools):
         warnings.append("Azure upgrades whole pools, so a run with gpufleet_only_nodes leaves their images.")
@@ -188,7 +188,7 @@ def _change_while_closed(cluster: Cluster, work: Work, desired: DesiredPool) -> 
 
 def _replace_nodes(cluster: Cluster, work: Work, turn: Gate) -> str | None:
     """Has Azure replace the nodes, and opens the pool again. Returns what is wrong with the new nodes, if anything."""
-    client, name, desired = cluster.client, azure_name(work.pool), wish_of(work.pool)
+    client, name, desired = cluster.client, azure_name(work.pool), desired_pool(work.pool)
     if cluster.fleet.upgrade.evict:
         _change(cluster, work, desired)
     else:
@@ -220,7 +220,9 @@ def _clear_leftovers(cluster: Cluster, work: Work, turn: Gate) -> list[str]:
     for leftover in cluster.canaries_of(azure_name(work.pool)):
         warnings += canary.remove(cluster, leftover)
     if work.leftovers:
-        pools.converge(cluster.arm, wish_of(work.pool), lambda __: (), pools.reimage_timeout(cluster.arm, work.current))
+        pools.converge(
+            cluster.arm, desired_pool(work.pool), lambda __: (), pools.reimage_timeout(cluster.arm, work.current)
+        )
     return warnings
 
 
@@ -265,7 +267,7 @@ def carry_out(cluster: Cluster, name: str, started: float, check_mode: bool) -> 
     client, stop_after = cluster.client, cluster.fleet.upgrade.stop_after
     if stop_after is not None and clock.now() > started + stop_after:
         return _outcome(name, "skipped", "gpufleet_upgrade_stop_after has passed")
-    pool = next((pool for pool in cluster.in_reach() if pool.name == name), None)
+    pool = next((pool for pool in cluster.pools_in_scope() if pool.name == name), None)
     if not pool:
         return _outcome(name, "skipped", NEEDS_NOTHING)
     turn = Gate(client, cluster.fleet, lease.new_run(started), name, lambda: nodes_of(client, azure_name(pool)))
