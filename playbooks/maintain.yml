@@ -19,7 +19,9 @@
     - name: Look for the tasks that undo them
       ansible.builtin.fail:
         msg: There is no file {{ maintenance_undo_tasks }}. Give its full path.
-      when: maintenance_undo_tasks | default('') | length > 0 and not (maintenance_undo_tasks is abs and maintenance_undo_tasks is file)
+      when:
+        - maintenance_undo_tasks | default('') | length > 0
+        - not (maintenance_undo_tasks is abs and maintenance_undo_tasks is file)
 
     - name: Parse both
       ansible.builtin.import_role:

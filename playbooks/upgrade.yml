@@ -29,8 +29,10 @@
 
     - name: Show the plan
       ansible.builtin.debug:
-        msg: "{{ upgrade_drivers.lines + upgrade_aks.lines | default([]) }}"
-      when: (upgrade_drivers.lines + upgrade_aks.lines | default([])) | length > 0
+        msg: "{{ upgrade_lines }}"
+      vars:
+        upgrade_lines: "{{ upgrade_drivers.lines + upgrade_aks.lines | default([]) }}"
+      when: upgrade_lines | length > 0
 
     # It must be able to name sharers before a node has any.
     - name: Update the exporter
@@ -41,30 +43,37 @@
     - name: Change the labels that waited
       ansible.builtin.import_tasks: tasks/upgrade_labels.yml
 
-    - name: Note the nodes that wait for a NoExecute taint, and for the GPU Operator's driver
-      ansible.builtin.set_fact:
-        upgrade_tainted: "{{ node_pools_marked.results | map(attribute='deferred_taints') | combine | list }}"
-        upgrade_operated: "{{ gpu_operator_plan.nodes | default([]) }}"
+    - name: Give each node its steps
+      gpufleet.cluster.upgrade_info:
+        pools: "{{ fleet_plan.pools }}"
+        deferred_taints: "{{ node_pools_marked.results | map(attribute='deferred_taints') }}"
+        drivers: "{{ upgrade_drivers.changes | list }}"
+        reboots: "{{ upgrade_drivers.reboots }}"
+        operator_drivers: "{{ gpu_operator_plan.nodes | default([]) }}"
+        layouts: "{{ mig_plan.pending | default([]) }}"
+      register: upgrade_plan
 
     - name: Order the nodes
       ansible.builtin.import_role:
         name: gpufleet.cluster.maintenance
         tasks_from: plan
       vars:
-        maintenance_nodes: "{{ mig_plan.pending | default([]) + upgrade_tainted + upgrade_operated + upgrade_drivers.changes | list }}"
+        maintenance_nodes: "{{ upgrade_plan.nodes }}"
         maintenance_builtin: true
         maintenance_drain: gpu
-        maintenance_drain_all: "{{ upgrade_tainted + upgrade_drivers.reboots }}"
+        maintenance_drain_all: "{{ upgrade_plan.drain_all }}"
 
 - name: Maintain each node
   ansible.builtin.import_playbook: plays/roll_out.yml
   vars:
+    upgrade_fleet: "{{ hostvars.localhost.upgrade_plan }}"
+    upgrade_steps: "{{ upgrade_fleet.steps[inventory_hostname] | default(upgrade_fleet.default_steps) }}"
     driver_plan: "{{ hostvars.localhost.upgrade_drivers }}"
     maintenance_builtin: true
     maintenance_revision: "{{ hostvars.localhost.fleet_plan.revision }}"
-    maintenance_drain: "{{ 'all' if inventory_hostname in hostvars.localhost.upgrade_tainted + driver_plan.reboots else 'gpu' }}"
-    maintenance_probe: "{{ inventory_hostname in driver_plan.changes or inventory_hostname in hostvars.localhost.upgrade_operated }}"
-    maintenance_undo_tasks: "{{ playbook_dir ~ '/../tasks/undo_upgrade.yml' if inventory_hostname in driver_plan.changes else '' }}"
+    maintenance_drain: "{{ upgrade_steps.drain }}"
+    maintenance_probe: "{{ upgrade_steps.probe }}"
+    maintenance_undo_tasks: "{{ playbook_dir ~ '/../tasks/undo_upgrade.yml' if upgrade_steps.undo else '' }}"
     maintenance_tasks: "{{ playbook_dir }}/../tasks/upgrade_node.yml"
 
 - name: Sum up, and verify the fleet

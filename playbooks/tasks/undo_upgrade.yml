@@ -8,13 +8,22 @@
 
 - name: Go back
   when: driver_plan.rollback
+  vars:
+    node_driver_may_reboot: true
   block:
     - name: Put the earlier driver back
-      ansible.builtin.import_tasks: ../../roles/driver/tasks/undo.yml
-      vars:
-        driver_may_reboot: true
+      ansible.builtin.include_role:
+        name: gpufleet.cluster.node_driver
+        tasks_from: undo
 
-    - name: Finish that after a reboot
-      when: driver_undone.reboot_required
-      ansible.builtin.include_tasks: "{{ item }}"
-      loop: [../../roles/maintenance/tasks/reboot.yml, ../../roles/driver/tasks/undo.yml]
+    - name: Reboot for it
+      ansible.builtin.include_role:
+        name: gpufleet.cluster.maintenance
+        tasks_from: reboot
+      when: node_driver_undone.reboot_required
+
+    - name: Finish going back after the reboot
+      ansible.builtin.include_role:
+        name: gpufleet.cluster.node_driver
+        tasks_from: undo
+      when: node_driver_undone.reboot_required

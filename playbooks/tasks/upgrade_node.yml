@@ -1,33 +1,40 @@
 ---
 - name: "Set the NoExecute taints of {{ maintenance_node }}"
   gpufleet.cluster.node_pool:
-    name: "{{ pool.name }}"
-    selector: "{{ pool.selector }}"
-    labels: "{{ pool.labels }}"
-    taints: "{{ pool.taints }}"
-    take_over: "{{ pool.take_over }}"
+    name: "{{ upgrade_steps.taints.name }}"
+    selector: "{{ upgrade_steps.taints.selector }}"
+    labels: "{{ upgrade_steps.taints.labels }}"
+    taints: "{{ upgrade_steps.taints.taints }}"
+    take_over: "{{ upgrade_steps.taints.take_over }}"
     only_nodes: ["{{ maintenance_node }}"]
     evict: true
-  vars:
-    pool: "{{ hostvars.localhost.fleet_plan.pools | selectattr('nodes', 'contains', maintenance_node) | first }}"
-  when: maintenance_node in hostvars.localhost.upgrade_tainted
+  when: upgrade_steps.taints is not none
 
 # In check mode the plan has said it all.
 - name: Change the driver and the OS
-  when: maintenance_node in driver_plan.changes and not ansible_check_mode
+  when: upgrade_steps.driver and not ansible_check_mode
+  vars:
+    node_driver_may_reboot: true
   block:
     - name: Change the packages
-      ansible.builtin.import_tasks: ../../roles/driver/tasks/change.yml
-      vars:
-        driver_may_reboot: true
+      ansible.builtin.include_role:
+        name: gpufleet.cluster.node_driver
+        tasks_from: change
 
-    - name: Finish that after a reboot
-      when: driver_change.reboot_required
-      ansible.builtin.include_tasks: "{{ item }}"
-      loop: [../../roles/maintenance/tasks/reboot.yml, ../../roles/driver/tasks/change.yml]
+    - name: Reboot for them
+      ansible.builtin.include_role:
+        name: gpufleet.cluster.maintenance
+        tasks_from: reboot
+      when: node_driver_changed.reboot_required
+
+    - name: Finish the change after the reboot
+      ansible.builtin.include_role:
+        name: gpufleet.cluster.node_driver
+        tasks_from: change
+      when: node_driver_changed.reboot_required
 
 - name: Let the GPU Operator change the driver
-  when: maintenance_node in hostvars.localhost.upgrade_operated
+  when: upgrade_steps.operator
   block:
     - name: "Follow its upgrade controller on {{ maintenance_node }}"
       gpufleet.cluster.fleet_operator:
@@ -45,4 +52,4 @@
     node: "{{ maintenance_node }}"
     may_reboot: true
   register: maintenance_change
-  when: maintenance_node in hostvars.localhost.mig_plan.pending | default([])
+  when: upgrade_steps.layout

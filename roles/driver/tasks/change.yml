@@ -1,12 +1,6 @@
 ---
-- name: "Change the driver's set-up on {{ maintenance_node }}"
-  gpufleet.cluster.node_driver:
-    settings: "{{ driver_plan.changes[maintenance_node].settings }}"
-    upgrade_os: "{{ driver_plan.changes[maintenance_node].upgrade_os }}"
-    partition: "{{ driver_plan.changes[maintenance_node].partition }}"
-    rollback: "{{ driver_plan.rollback }}"
-    change_id: "{{ maintenance_drained.since | string }}"
-  delegate_to: "{{ maintenance_node }}"
-  become: true
-  register: driver_change
-  failed_when: driver_change is failed or (driver_change.reboot_required and not driver_may_reboot | default(false))
+- name: Change the driver's set-up
+  ansible.builtin.import_role:
+    name: gpufleet.cluster.node_driver
+    tasks_from: change
+    public: false

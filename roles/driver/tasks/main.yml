@@ -34,5 +34,6 @@
   ansible.builtin.debug:
     msg: "{{ driver_plan.lines + driver_skipped | map(attribute='line') }}"
   vars:
-    driver_skipped: "{{ driver_plan.changes | map('extract', maintenance_outcomes | default({})) | rejectattr('outcome', 'eq', 'done') }}"
+    driver_outcomes: "{{ driver_plan.changes | map('extract', maintenance_outcomes | default({})) }}"
+    driver_skipped: "{{ driver_outcomes | rejectattr('outcome', 'eq', 'done') }}"
   when: (driver_plan.lines + driver_skipped) | length > 0

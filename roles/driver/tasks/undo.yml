@@ -1,16 +1,6 @@
 ---
-- name: "Put back the earlier driver and runtime of {{ maintenance_node }}"
-  gpufleet.cluster.node_driver:
-    state: rolled_back
-    settings: "{{ driver_plan.changes[maintenance_node].settings }}"
-    partition: "{{ driver_plan.changes[maintenance_node].partition }}"
-    change_id: "{{ maintenance_reverting.since | string }}"
-  delegate_to: "{{ maintenance_node }}"
-  become: true
-  register: driver_undone
-  failed_when: driver_undone is failed or (driver_undone.reboot_required and not driver_may_reboot | default(false))
-
-- name: Say so with the cause
-  ansible.builtin.set_fact:
-    maintenance_cause: "{{ maintenance_cause }}. It was rolled back, and {{ driver_undone.msg }}"  # noqa: var-naming[no-role-prefix]
-  when: not driver_undone.reboot_required
+- name: Put the earlier driver back
+  ansible.builtin.import_role:
+    name: gpufleet.cluster.node_driver
+    tasks_from: undo
+    public: false

@@ -13,7 +13,7 @@
 
     - name: Reboot
       ansible.builtin.include_tasks: reboot.yml
-      when: maintenance_reboot | bool or (maintenance_may_reboot | bool and maintenance_change.reboot_required | default(false))
+      when: maintenance_reboot | bool or (maintenance_may_reboot | bool and maintenance_needs_reboot)
 
 - name: "Resume and check {{ maintenance_node }}"
   gpufleet.cluster.node_maintenance:
@@ -27,6 +27,7 @@
 - name: Note the outcome
   ansible.builtin.include_tasks: note.yml
   vars:
-    maintenance_undone: "{{ not maintenance_may_reboot | bool and maintenance_change.reboot_required | default(false) }}"
-    maintenance_last: "{{ {'outcome': 'skipped', 'msg': maintenance_change.msg} if maintenance_undone else maintenance_released }}"
+    maintenance_undone: "{{ not maintenance_may_reboot | bool and maintenance_needs_reboot }}"
+    maintenance_as_skipped: {outcome: skipped, msg: "{{ maintenance_change.msg }}"}
+    maintenance_last: "{{ maintenance_as_skipped if maintenance_undone else maintenance_released }}"
     maintenance_evicted: "{{ maintenance_drained.evicted | union(maintenance_released.evicted | default([])) | sort }}"

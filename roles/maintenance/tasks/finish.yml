@@ -1,7 +1,9 @@
 ---
 - name: Sum up the roll-out
   vars:
-    maintenance_noted: "{{ maintenance_plan.order | map('extract', hostvars) | map(attribute='maintenance_outcomes', default={}) | combine }}"
+    maintenance_noted: >-
+      {{ maintenance_plan.order | map('extract', hostvars)
+      | map(attribute='maintenance_outcomes', default={}) | combine }}
     maintenance_all: "{{ maintenance_noted | combine(maintenance_finished.outcomes) }}"
   when: maintenance_plan.order | length > 0
   block:

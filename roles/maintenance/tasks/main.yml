@@ -53,7 +53,8 @@
       ansible.builtin.include_tasks: note.yml
       vars:
         maintenance_told: {msg: "{{ maintenance_cause }}. {{ maintenance_stopped.msg }}"}
-        maintenance_last: "{{ maintenance_stopped | combine(maintenance_told if maintenance_stopped.outcome == 'failed' else {}) }}"
+        maintenance_with_cause: "{{ maintenance_told if maintenance_stopped.outcome == 'failed' else {} }}"
+        maintenance_last: "{{ maintenance_stopped | combine(maintenance_with_cause) }}"
 
     - name: Fail
       ansible.builtin.fail:

@@ -5,7 +5,8 @@
   vars:
     maintenance_pods: "{{ maintenance_evicted | default(maintenance_last.evicted) | default([]) }}"
     maintenance_verb: "{{ 'would evict' if ansible_check_mode else 'evicted' }}"
-    maintenance_suffix: "{{ ' (' ~ maintenance_verb ~ ' ' ~ maintenance_pods | join(', ') ~ ')' if maintenance_pods else '' }}"
+    maintenance_eviction: " ({{ maintenance_verb }} {{ maintenance_pods | join(', ') }})"
+    maintenance_suffix: "{{ maintenance_eviction if maintenance_pods else '' }}"
     maintenance_entry:
       outcome: "{{ maintenance_last.outcome }}"
       line: "{{ maintenance_node }} {{ maintenance_last.outcome }}: {{ maintenance_last.msg }}{{ maintenance_suffix }}"

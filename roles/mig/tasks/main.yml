@@ -21,5 +21,6 @@
   ansible.builtin.debug:
     msg: "{{ mig_waiting | map(attribute='line') }}"
   vars:
-    mig_waiting: "{{ mig_plan.pending | default([]) | map('extract', maintenance_outcomes | default({})) | rejectattr('outcome', 'eq', 'done') }}"
+    mig_outcomes: "{{ mig_plan.pending | default([]) | map('extract', maintenance_outcomes | default({})) }}"
+    mig_waiting: "{{ mig_outcomes | rejectattr('outcome', 'eq', 'done') }}"
   when: mig_waiting | length > 0

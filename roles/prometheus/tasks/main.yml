@@ -10,6 +10,8 @@
     scope: gpufleet.prometheus
     definitions:
       - "{{ prometheus_made.definitions }}"
-      - "{{ query('ansible.builtin.template', 'access.yml.j2', 'prometheus.yml.j2') if fleet_plan.monitoring.stack == 'bundled' else [] }}"
+      - "{{ query('ansible.builtin.template', 'access.yml.j2', 'prometheus.yml.j2') if prometheus_is_bundled else [] }}"
     prune_kinds: [monitoring.coreos.com/v1/PodMonitor, monitoring.coreos.com/v1/PrometheusRule]
     wait_timeout: "{{ fleet_plan.rollout_timeout }}"
+  vars:
+    prometheus_is_bundled: "{{ fleet_plan.monitoring.stack == 'bundled' }}"

@@ -6,7 +6,9 @@
 
 - name: Show the verdict
   ansible.builtin.debug:
-    msg: "{{ verify_result.table.splitlines() + ['Report: ' ~ verify_result.summary.page] if verify_result.table else verify_result.verdict }}"
+    msg: "{{ verify_lines if verify_result.table else verify_result.verdict }}"
+  vars:
+    verify_lines: "{{ verify_result.table.splitlines() + ['Report: ' ~ verify_result.summary.page] }}"
 
 - name: Pass the summary on
   ansible.builtin.set_stats:

@@ -187,7 +187,7 @@ class Run:
         self.module("manifests", scope=workloads.SCOPES[app], definitions=definitions, prune=False, wait=False)
 
     def _prepare(self):
-        """The roles fleet, node_pools and node_agent. Returns the plan, and the nodes whose marks wait for upgrade."""
+        """The roles fleet, node_pools and node_agent. Returns the plan, and each pool's deferred taints."""
         plan = self.module("fleet_info")
         self.module("manifests", scope="gpufleet.record", prune=False, definitions=workloads.record(plan))
         pools = [pool for pool in plan["pools"] if pool["marks"] is not None]
@@ -196,7 +196,7 @@ class Run:
             for pool in pools
         ]
         self._apply("node-agent", plan)
-        return plan, [node for result in marked for node in result["deferred_taints"]]
+        return plan, [result["deferred_taints"] for result in marked]
 
     def site(self):
         """The playbook's marks, agents, plugins and exporters. Returns the plan."""
@@ -211,20 +211,23 @@ class Run:
 
     def upgrade(self, **options):
         """The playbook, for the marks that wait for it."""
-        plan, waiting = self._prepare()
+        plan, deferred_taints = self._prepare()
         relabelled = self.module("fleet_marks", pools=plan["pools"])
         self._ended_pods = relabelled["ended_pods"] if self.check_mode else []
+        planned = self.module("upgrade_info", pools=plan["pools"], deferred_taints=deferred_taints)
+
+        def steps_of(node):
+            return planned["steps"].get(node, planned["default_steps"])
 
         def mark(node):
-            if node in waiting:
-                self._mark(next(pool for pool in plan["pools"] if node in pool["nodes"]), [node], evict=True)
+            if pool := steps_of(node)["taints"]:
+                self.module("node_pool", **pool, only_nodes=[node], evict=True)
 
         own = {"reason": "upgrade", "builtin": True}
-        order = self.module(
-            "maintenance_info", nodes=waiting, drain="gpu", drain_all=waiting, ended_pods=self._ended_pods, **own
-        )["order"]
+        pending = {"nodes": planned["nodes"], "drain_all": planned["drain_all"], "ended_pods": self._ended_pods}
+        order = self.module("maintenance_info", drain="gpu", **pending, **own)["order"]
         options = {"revision": plan["revision"], "tasks": mark, **own, **options}
-        return self.roll_out(order, options_of=lambda node: {"drain": "all" if node in waiting else "gpu"}, **options)
+        return self.roll_out(order, options_of=lambda node: {"drain": steps_of(node)["drain"]}, **options)
 
     def teardown(self):
         return self.module("teardown")
