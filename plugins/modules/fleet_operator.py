@@ -11,7 +11,8 @@ author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Drive NVIDIA's GPU Operator from a fleet's description, and install the vendors' operators
 description:
   - It installs what C(gpufleet_operator) names, with the C(helm) program.
-  - It gives the GPU Operator the pools' tolerations, layouts and time slicing, the counters, and the driver's version. The roles and playbooks use it.
+  - It gives the GPU Operator the pools' tolerations, layouts and time slicing, the counters, and the driver's version.
+    The roles and playbooks use it.
 extends_documentation_fragment:
   - gpufleet.cluster.cluster
   - gpufleet.cluster.cluster.settings
@@ -19,7 +20,9 @@ extends_documentation_fragment:
   - gpufleet.cluster.internal
 options:
   may_disrupt:
-    description: Whether to upgrade a chart, and to make a change that restarts the driver. Every node is held back from it, and listed in RV(nodes).
+    description:
+      Whether to upgrade a chart, and to make a change that restarts the driver.
+      Every node is held back from it, and listed in RV(nodes).
     type: bool
     default: false
   node:
@@ -53,7 +56,7 @@ lines:
 """
 
 from ..module_utils._base.errors import FleetError
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._capabilities.operator import driver
 from ..module_utils._capabilities.operator.converge import Operators
 from ..module_utils._clients.kube import module
@@ -61,6 +64,7 @@ from ..module_utils._clients.kube.client import Client
 from ..module_utils._description import description
 from ..module_utils._plan import gpu_operator
 from ..module_utils._plan.aks_cluster import described
+from ..module_utils._plan.model import pools_from_json
 
 ARGUMENTS = {
     "settings": {"type": "dict", "default": {}},
@@ -70,18 +74,17 @@ ARGUMENTS = {
 }
 
 
-def work(params: Json, check_mode: bool) -> Json:
+def work(params: Params, check_mode: bool) -> ModuleResult:
     fleet, client = description.parse(params["settings"]), Client(params)
     if not params["node"]:
-        return Operators(client, described(client, fleet), params["may_disrupt"], check_mode).converge(params["pools"])
+        operators = Operators(client, described(client, fleet), params["may_disrupt"], check_mode)
+        return operators.converge(pools_from_json(params["pools"]))
     operator = gpu_operator.detect(client)
     if not operator:
         raise FleetError("The cluster has no GPU Operator.")
-    return (
-        {"changed": True, "msg": ""}
-        if check_mode
-        else driver.upgrade(client, operator, params["node"], fleet.rollout_timeout)
-    )
+    if check_mode:
+        return {"changed": True, "msg": ""}
+    return driver.upgrade(client, operator, params["node"], fleet.rollout_timeout)
 
 
 def main() -> None:

@@ -1,20 +1,24 @@
-"""The operator's upgrade controller evicts jobs by itself. So every node is held back from it, and let go inside maintenance."""
+"""The GPU Operator's driver, one node at a time.
+
+Its upgrade controller evicts jobs by itself. So every node is held back from it, and let go inside maintenance.
+"""
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 from ..._base import clock
 from ..._base.errors import FleetError
 from ..._base.polling import attempts
-from ..._base.types import Json
+from ..._base.types import Json, ModuleResult
 from ..._clients.kube import rollout
 from ..._clients.kube.client import NODES, Client
 from ..._clients.kube.node_updates import each_node
 from ..._model.kube.objects import is_leaving, is_ready, labels_of, name_of
 from ..._model.kube.pod_trouble import trouble_of
 from ..._model.records import notes, operator_notes, record
-from ..._model.records.operator_notes import RECORD
-from ..._model.records.versioned import node_record
 from ..._plan.gpu_operator import SKIP, UPGRADE_STATE, Operator
+from .spec import VERSION
 
 DAEMON_SET = "nvidia-driver-daemonset"
 DONE, REQUIRED, FAILED = "upgrade-done", "upgrade-required", "upgrade-failed"
@@ -22,15 +26,22 @@ DONE, REQUIRED, FAILED = "upgrade-done", "upgrade-required", "upgrade-failed"
 KEEP_CORDON = "nvidia.com/gpu-driver-upgrade.node-initial-state.unschedulable"
 
 
-def pods(client: Client, operator: Operator) -> dict[str, tuple[Json, bool]]:
-    """By node: its driver's pod, and whether that is of the newest template."""
+class Pod(NamedTuple):
+    """A node's driver pod. It is current if it is of the DaemonSet's newest template."""
+
+    item: Json
+    is_current: bool
+
+
+def pods(client: Client, operator: Operator) -> dict[str, Pod]:
+    """The driver's pod on each node that has one."""
     daemon_sets = (
         item
         for item in client.all_of("apps/v1", "DaemonSet", operator.namespace or "default")
         if name_of(item).startswith(DAEMON_SET)
     )
     return {
-        pod["spec"].get("nodeName", ""): (pod, current)
+        pod["spec"].get("nodeName", ""): Pod(pod, current)
         for item in daemon_sets
         for pod, current in rollout.daemon_pods(client, item)
         if not is_leaving(pod)
@@ -52,27 +63,27 @@ def await_all(client: Client, operator: Operator, seconds: float) -> None:
 
 
 def is_held(node: Json) -> bool:
-    return bool(node_record(node, RECORD).get("held"))
+    return bool(operator_notes.read(node).get("held"))
 
 
 def _hold_patch(node: Json, held: bool, state: str | None = None, annotations: Json | None = None) -> Json:
     labels = {SKIP: "true" if held else None}
     if state:
         labels[UPGRADE_STATE] = state
-    return {
-        "metadata": {"labels": labels, "annotations": {**operator_notes.noted(node, held=held), **(annotations or {})}}
-    }
+    noted = operator_notes.noted(node, held=held)
+    return {"metadata": {"labels": labels, "annotations": {**noted, **(annotations or {})}}}
 
 
 def hold_all(client: Client, operator: Operator) -> None:
-    """Also the nodes outside the fleet, since the version is one for the cluster. Another's skip label stays theirs."""
+    """Holds every node back, also outside the fleet: the cluster has one version. Another's skip label stays theirs."""
     served = pods(client, operator)
     nodes = [node for node in client.each(NODES) if name_of(node) in served]
     each_node(client, nodes, lambda node: None if SKIP in labels_of(node) else _hold_patch(node, True))
 
 
 def release(client: Client, node: Json) -> None:
-    """Of a node whose driver is current. The controller never ends a wait by itself, and would evict the jobs for nothing."""
+    """Ends the hold on a node whose driver is current."""
+    # The controller never ends a wait by itself, and would evict the jobs for nothing.
     state = DONE if labels_of(node).get(UPGRADE_STATE) == REQUIRED else None
     each_node(client, [node], lambda fresh: _hold_patch(fresh, False, state))
 
@@ -81,46 +92,60 @@ def note_waits(client: Client, node: Json, version: str | None) -> None:
     each_node(client, [node], lambda fresh: notes.patch(fresh, waits=version))
 
 
+def _is_up_to_date(operator: Operator, pod: Pod) -> bool:
+    return pod.is_current and is_ready(pod.item) and has_version(pod.item, operator.setting(VERSION))
+
+
 def _follow(client: Client, operator: Operator, name: str, seconds: float) -> list[str]:
-    """Each state has `seconds`. Returns the states that were seen."""
+    """Waits for the end of the node's upgrade, giving each state `seconds`. Returns the states that were seen."""
     seen: list[str] = []
     since = clock.monotonic()
     for __ in attempts(20 * seconds):
         state = labels_of(client.node(name)).get(UPGRADE_STATE, "no state")
-        pod, current = pods(client, operator).get(name, (None, False))
+        pod = pods(client, operator).get(name)
         if seen[-1:] != [state]:
-            seen, since = [*seen, state], clock.monotonic()
+            seen.append(state)
+            since = clock.monotonic()
         # The `upgrade-done` of the last upgrade stands until the controller has seen the new template.
-        if state == DONE and pod and current and is_ready(pod) and has_version(pod, operator.setting("driver.version")):
+        if state == DONE and pod and _is_up_to_date(operator, pod):
             return seen
         if state == FAILED or clock.monotonic() > since + seconds:
             break
-    trouble = pod and trouble_of(pod, client.all_of("v1", "Event", pod["metadata"]["namespace"]))
     outcome = "failed" if seen[-1] == FAILED else f"has stalled in {seen[-1]} for {seconds:.0f} s"
+    if pod:
+        events = client.all_of("v1", "Event", pod.item["metadata"]["namespace"])
+        if trouble := trouble_of(pod.item, events):
+            outcome += f": {trouble}"
     raise FleetError(
-        f"The GPU Operator's upgrade of {name} {outcome}{f': {trouble}' if trouble else ''}. It went through"
-        f" {', '.join(seen)}. Look at the node's driver pod. To go back, describe the earlier version and run upgrade"
+        f"The GPU Operator's upgrade of {name} {outcome}. It went through {', '.join(seen)}."
+        " Look at the node's driver pod. To go back, describe the earlier version and run upgrade"
     )
 
 
-def upgrade(client: Client, operator: Operator, name: str, seconds: float) -> Json:
+def _must_start_over(client: Client, operator: Operator, node: Json) -> bool:
+    """Whether the node's last upgrade failed, or stalled with another version."""
+    state = labels_of(node).get(UPGRADE_STATE)
+    if state in (None, DONE):
+        return False
+    pod = pods(client, operator).get(name_of(node))
+    return state == FAILED or not (pod and pod.is_current)
+
+
+def upgrade(client: Client, operator: Operator, name: str, seconds: float) -> ModuleResult:
+    """Lets the upgrade controller do one node that is in maintenance, and follows it."""
     node = client.node(name)
-    if record.of(node).get("phase") != "changing":
+    if record.phase_of(node) != "changing":
         raise FleetError(f"{name} is in service. Change it inside the maintenance role.")
     if SKIP in labels_of(node) and not is_held(node):
         raise FleetError(f"Someone has set {SKIP} on {name}. Remove it, or leave the node out.")
-    # NVIDIA's way to try a node again. It also gets a node out of a state in which it stalled with another version.
-    again = (
-        labels_of(node).get(UPGRADE_STATE) not in (None, DONE)
-        and not pods(client, operator).get(name, (None, False))[1]
-    )
-    state = REQUIRED if again or labels_of(node).get(UPGRADE_STATE) == FAILED else None
+    # Setting this state is NVIDIA's way to try a node again.
+    state = REQUIRED if _must_start_over(client, operator, node) else None
 
     def let_go(fresh: Json) -> Json:
         if not record.stayed_cordoned(fresh):
             raise FleetError(
-                f"Someone has uncordoned {name}, and the GPU Operator would evict any job that has landed there. Run"
-                " again to drain it."
+                f"Someone has uncordoned {name}, and the GPU Operator would evict any job that has landed there."
+                " Run again to drain it."
             )
         return _hold_patch(fresh, False, state, {KEEP_CORDON: "true"})
 

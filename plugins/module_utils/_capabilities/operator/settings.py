@@ -16,20 +16,26 @@ from ..._model.kube.ownership import is_managed
 from ..._model.metrics.counters import DEFAULTS, as_csv
 from ..._plan import operator_parts
 from ..._plan.gpu_operator import MIG_CONFIG, Operator
+from ..._plan.model import NamedConfig, OperatorRequests
 from ..._plan.operator_parts import OUR_NAMES
 from ..._plan.survey import Survey
 from . import taints
-from .node_labels import POINTERS
-from .teardown import replaced_in
+from .spec import COUNTERS_CONFIG, HOST_PID, LAYOUTS_CONFIG, SHARING_CONFIG, TOLERATIONS, VERSION, replaced_in
 
-TOLERATIONS, VERSION = "daemonsets.tolerations", "driver.version"
-HOST_PID = "dcgmExporter.hostPID"
+POD_LABELS = "dcgmExporter.enablePodLabels"
+POD_LABELS_ALLOWED = "dcgmExporter.podLabelAllowlistRegex"
+DEFAULT_SHARING = "devicePlugin.config.default"
+UNSHARED = {"unshared": '{"version": "v1"}'}
+NO_MIG = "all-disabled"
 VIRTUAL_GPUS = {"name": "KUBERNETES_VIRTUAL_GPUS", "value": "true"}
 
 
 @dataclass
 class Settings:
-    """`values` are by their path in its spec. A ConfigMap is named by its content, so that the operator restarts the pods that read it."""
+    """The changes that the operator's configuration needs. `work_out` fills them in.
+
+    `values` are by their path in the operator's spec.
+    """
 
     client: Client
     operator: Operator
@@ -38,12 +44,12 @@ class Settings:
     config_maps: list[Json] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
-    def _asked(self) -> list[tuple[Pool, Json]]:
-        asked = (
-            (pool, operator_parts.requests(self.operator, pool, self.found.operated(pool)))
-            for pool in self.found.fleet.pools
-        )
-        return [(pool, requests) for pool, requests in asked if requests]
+    def _asked(self) -> list[tuple[Pool, OperatorRequests]]:
+        asked: list[tuple[Pool, OperatorRequests]] = []
+        for pool in self.found.fleet.pools:
+            if requests := operator_parts.requests(self.operator, pool, self.found.operated(pool)):
+                asked.append((pool, requests))
+        return asked
 
     def _config_map(self, name: str) -> Json | None:
         return self.client.get(f"/api/v1/namespaces/{self.operator.namespace}/configmaps/{name}")
@@ -52,18 +58,23 @@ class Settings:
         return dict((self._config_map(name) or {}).get("data") or {}) if name else {}
 
     def _is_ours(self, name: str) -> bool:
-        """One of our names that is gone is made again."""
+        """Whether the ConfigMap is ours. One of our names that is gone counts, so that it is made again."""
         if not name.startswith(OUR_NAMES):
             return False
         live = self._config_map(name)
         return live is None or is_managed(live)
 
     def _theirs(self, path: str) -> str | None:
-        name = self.operator.setting(path)
-        return replaced_in(self.operator).get(path) if self._is_ours(str(name)) else name or None
+        """The user's own ConfigMap for this setting: the one in use, or the one that ours replaced."""
+        name: str | None = self.operator.setting(path)
+        if self._is_ours(str(name)):
+            return replaced_in(self.operator).get(path)
+        return name or None
 
     def _point(self, path: str, purpose: str, data: dict[str, str]) -> None:
-        self.values[path] = name = f"{OUR_NAMES}{purpose}-{digest(data)}"
+        """Points the setting at a ConfigMap of ours. Its name follows its content, so a change restarts its pods."""
+        name = f"{OUR_NAMES}{purpose}-{digest(data)}"
+        self.values[path] = name
         self.config_maps.append(
             {
                 "apiVersion": "v1",
@@ -80,21 +91,19 @@ class Settings:
             self.values[TOLERATIONS] = [*present, *lacking]
 
     def _exporter(self, shared: bool) -> None:
-        counters, path = self.found.fleet.monitoring.counters, "dcgmExporter.config.name"
+        counters = self.found.fleet.monitoring.counters
         # A list of the user's own in the operator stays, unless the description has one.
-        if counters != DEFAULTS or not self._theirs(path):
-            self._point(path, "counters", {"dcgm-metrics.csv": as_csv(counters)})
-        elif self.operator.setting(path) != self._theirs(path):
-            self.values[path] = self._theirs(path)
-        if not self.operator.setting("dcgmExporter.enablePodLabels") and not self.operator.setting(
-            "dcgmExporter.podLabelAllowlistRegex"
-        ):
-            self.values |= {"dcgmExporter.enablePodLabels": True, "dcgmExporter.podLabelAllowlistRegex": ["^workload$"]}
+        if counters != DEFAULTS or not self._theirs(COUNTERS_CONFIG):
+            self._point(COUNTERS_CONFIG, "counters", {"dcgm-metrics.csv": as_csv(counters)})
+        elif self.operator.setting(COUNTERS_CONFIG) != self._theirs(COUNTERS_CONFIG):
+            self.values[COUNTERS_CONFIG] = self._theirs(COUNTERS_CONFIG)
+        if not self.operator.setting(POD_LABELS) and not self.operator.setting(POD_LABELS_ALLOWED):
+            self.values |= {POD_LABELS: True, POD_LABELS_ALLOWED: ["^workload$"]}
         if shared:
             self._load_by_pod()
 
     def _load_by_pod(self) -> None:
-        """The exporter finds a sharer's load by its processes and its pod's uid. Without either, it reads 0."""
+        """Lets the exporter tell each sharer's load. It needs their processes and pod uids, or it reads 0."""
         variables = self.operator.setting("dcgmExporter.env") or []
         theirs = next((entry for entry in variables if entry["name"] == VIRTUAL_GPUS["name"]), None)
         if theirs and theirs.get("value") == "false":
@@ -103,99 +112,92 @@ class Settings:
             self.values["dcgmExporter.env"] = [*variables, VIRTUAL_GPUS]
         self.values[HOST_PID] = True
         # Only with one of these two does the operator let it read pods.
-        if not self.values.get("dcgmExporter.enablePodLabels", self.operator.setting("dcgmExporter.enablePodLabels")):
+        if not self.values.get(POD_LABELS, self.operator.setting(POD_LABELS)):
             self.values["dcgmExporter.enablePodUID"] = True
 
-    def _sharing(self, wanted: list[Json]) -> None:
-        path = POINTERS["sharing"]
-        earlier = {
-            key: text for key, text in self._data(self.operator.setting(path)).items() if key.startswith(OUR_NAMES)
-        }
-        theirs = self._data(self._theirs(path))
-        if not self.operator.setting("devicePlugin.config.default") and len(theirs) < 2:
+    def _sharing(self, wanted: list[NamedConfig]) -> None:
+        """The plugin's ConfigMap: the user's entries, ours that a node may still use, and the wanted ones."""
+        in_use = self._data(self.operator.setting(SHARING_CONFIG))
+        earlier = {key: text for key, text in in_use.items() if key.startswith(OUR_NAMES)}
+        theirs = self._data(self._theirs(SHARING_CONFIG))
+        default = self.operator.setting(DEFAULT_SHARING)
+        if not default and len(theirs) < 2:
             # The plugin gives a node without the label a ConfigMap's only entry. That must never be one of ours.
-            self.values["devicePlugin.config.default"] = next(iter(theirs), "unshared")
-            theirs = theirs or {"unshared": '{"version": "v1"}'}
-        elif self.operator.setting("devicePlugin.config.default") == "unshared":
-            theirs = {"unshared": '{"version": "v1"}', **theirs}
-        self._point(
-            path,
-            "sharing",
-            {**theirs, **earlier, **{entry["name"]: json.dumps(entry["content"], sort_keys=True) for entry in wanted}},
-        )
+            theirs = theirs or UNSHARED
+            self.values[DEFAULT_SHARING] = next(iter(theirs))
+        elif default == "unshared":
+            theirs = {**UNSHARED, **theirs}
+        ours = {entry["name"]: json.dumps(entry["content"], sort_keys=True) for entry in wanted}
+        self._point(SHARING_CONFIG, "sharing", {**theirs, **earlier, **ours})
 
     def _layouts_in(self, name: str | None) -> Json:
         import yaml
 
         try:
-            return dict((yaml.safe_load(self._data(name).get("config.yaml", "")) or {}).get("mig-configs") or {})
+            document = yaml.safe_load(self._data(name).get("config.yaml", "")) or {}
+            return dict(document.get("mig-configs") or {})
         except (yaml.YAMLError, AttributeError, TypeError, ValueError):
             raise FleetError(
                 f"The ConfigMap {self.operator.namespace}/{name} holds no mig-parted configuration. Repair it."
             ) from None
 
-    def _layouts(self, wanted: list[Json]) -> None:
-        """Every name that a node uses must stay known."""
+    def _layouts(self, wanted: list[NamedConfig]) -> None:
+        """The MIG manager's ConfigMap: the wanted layouts, and every layout that a node may use already."""
         import yaml
 
-        path = POINTERS["mig"]
+        config_map = self.operator.setting(LAYOUTS_CONFIG)
+        in_use = self._layouts_in(config_map)
         layouts = {
-            "all-disabled": [{"devices": "all", "mig-enabled": False}],
-            **self._layouts_in(self.operator.setting(path)),
+            **self._layouts_in("default-mig-parted-config"),
+            NO_MIG: [{"devices": "all", "mig-enabled": False}],
+            **in_use,
+            **self._layouts_in(self._theirs(LAYOUTS_CONFIG)),
         }
-        layouts = {**self._layouts_in("default-mig-parted-config"), **layouts, **self._layouts_in(self._theirs(path))}
         for node in self.found.nodes:
             used = labels_of(node).get(MIG_CONFIG)
+            if not used or (config_map and used in layouts):
+                continue
             # With no ConfigMap named, a node's manager reads the one that it generated.
-            if (
-                used
-                and (used not in layouts or not self.operator.setting(path))
-                and (generated := self._layouts_in(f"{name_of(node)}-mig-config").get(used))
-            ):
+            if generated := self._layouts_in(f"{name_of(node)}-mig-config").get(used):
                 layouts[used] = generated
         layouts |= {entry["name"]: entry["content"] for entry in wanted}
-        self._point(
-            path,
-            "mig",
-            {"config.yaml": yaml.safe_dump({"version": "v1", "mig-configs": json.loads(json.dumps(layouts))})},
-        )
+        # Through JSON, so that no part becomes an alias of another.
+        text = yaml.safe_dump({"version": "v1", "mig-configs": json.loads(json.dumps(layouts))})
+        self._point(LAYOUTS_CONFIG, "mig", {"config.yaml": text})
+
+    def _partitioned_nodes(self) -> list[str]:
+        return [name_of(node) for node in self.found.nodes if labels_of(node).get(MIG_CONFIG, NO_MIG) != NO_MIG]
 
     def _strategy(self, pools: list[Pool]) -> None:
-        """It is one for the whole cluster, and a change renames the resources of every node that has slices."""
-        present, wanted = (
-            self.operator.setting("mig.strategy") or "single",
-            {pool.mig_strategy for pool in pools} - {"none"},
-        )
+        """The cluster's one MIG strategy. A change renames the resources of every node that has slices."""
+        present = self.operator.setting("mig.strategy") or "single"
+        wanted = {pool.mig_strategy for pool in pools} - {"none"}
         needed = "mixed" if "mixed" in wanted or present == "mixed" else "single"
         if wanted and needed != present:
-            if cut := [
-                name_of(node)
-                for node in self.found.nodes
-                if labels_of(node).get(MIG_CONFIG, "all-disabled") != "all-disabled"
-            ]:
+            if partitioned := self._partitioned_nodes():
                 raise FleetError(
-                    f"The pools need the MIG strategy {needed}, and {self.operator.title} has {present}. A change"
-                    f" renames the resources of {listed(cut)}. Make it there when their jobs allow."
+                    f"The pools need the MIG strategy {needed}, and {self.operator.title} has {present}."
+                    f" A change renames the resources of {listed(partitioned)}. Make it there when their jobs allow."
                 )
             self.values["mig.strategy"] = needed
         if needed == "mixed" and (names := [pool.name for pool in pools if pool.mig_strategy == "single"]):
             self.warnings.append(
-                f"The GPU Operator has one MIG strategy, mixed, so the slices of {listed(names)} are advertised as"
-                " nvidia.com/mig-PROFILE."
+                "The GPU Operator has one MIG strategy, mixed,"
+                f" so the slices of {listed(names)} are advertised as nvidia.com/mig-PROFILE."
             )
 
-    def _version(self, asked: list[tuple[Pool, Json]]) -> None:
+    def _version(self, asked: list[tuple[Pool, OperatorRequests]]) -> None:
         versions = {requests["driver"]: pool.name for pool, requests in asked if requests["driver"]}
         if len(versions) > 1:
             raise FleetError(
-                f"The pools {' and '.join(versions.values())} want different drivers, and {self.operator.title} has one"
-                " version. Give both the same."
+                f"The pools {' and '.join(versions.values())} want different drivers,"
+                f" and {self.operator.title} has one version. Give both the same."
             )
         if versions:
             self.values[VERSION] = min(versions)
 
     def work_out(self) -> Settings:
-        """From the whole description, whatever the run's reach."""
+        """Fills in the changes from the whole description, whatever the run's scope."""
         asked = self._asked()
         self._tolerations([pool for pool, requests in asked if requests["driven"]])
         if any("exporter" in requests["driven"] for __, requests in asked):

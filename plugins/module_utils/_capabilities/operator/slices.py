@@ -1,4 +1,7 @@
-"""The operator's MIG manager makes each node match its label when it starts. Slices that no label names would be lost."""
+"""The guard against losing MIG slices that no label names.
+
+When the operator's MIG manager starts, it makes each node match its label.
+"""
 
 from __future__ import annotations
 
@@ -14,17 +17,14 @@ from ..._plan.gpu_operator import DEPLOY, MIG_CONFIG, Operator
 
 def would_be_cleared(operator: Operator, node: Json) -> bool:
     default = operator.setting("migManager.config.default")
-    return (
-        "mig" in operator.parts_on(node)
-        and labels_of(node).get(MIG_CONFIG, "all-disabled" if default is None else default) == "all-disabled"
-    )
+    layout = labels_of(node).get(MIG_CONFIG, "all-disabled" if default is None else default)
+    return "mig" in operator.parts_on(node) and layout == "all-disabled"
 
 
 def shows_slices(node: Json) -> bool:
     advertised = (name for name, count in node.get("status", {}).get("allocatable", {}).items() if count != "0")
-    return any(name.startswith("nvidia.com/mig-") for name in advertised) or "-MIG-" in labels_of(node).get(
-        "nvidia.com/gpu.product", ""
-    )
+    product = labels_of(node).get("nvidia.com/gpu.product", "")
+    return any(name.startswith("nvidia.com/mig-") for name in advertised) or "-MIG-" in product
 
 
 def refuse_to_lose(client: Client, operator: Operator) -> None:
@@ -33,14 +33,13 @@ def refuse_to_lose(client: Client, operator: Operator) -> None:
     def has_slices(node: Json) -> bool:
         if name_of(node) not in agents or not is_ready(node):
             return shows_slices(node)
-        return any(
-            gpu.get("mig_devices")
-            for gpu in agent.ask(client, agents[name_of(node)], "gpus", {"timeout": 20}).get("gpus", [])
-        )
+        reading = agent.ask(client, agents[name_of(node)], "gpus", {"timeout": 20})
+        return any(gpu.get("mig_devices") for gpu in reading.get("gpus", []))
 
     nodes = [node for node in client.each(NODES) if would_be_cleared(operator, node)]
-    if cut := [name_of(node) for node, found in zip(nodes, concurrently(has_slices, nodes), strict=True) if found]:
+    answers = concurrently(has_slices, nodes)
+    if partitioned := [name_of(node) for node, found in zip(nodes, answers, strict=True) if found]:
         raise FleetError(
-            f"The GPU Operator's MIG manager would remove the slices of {listed(cut)}, which no label names. "
+            f"The GPU Operator's MIG manager would remove the slices of {listed(partitioned)}, which no label names. "
             f"Give each the label {MIG_CONFIG} of its layout, or {DEPLOY}mig-manager=false."
         )

@@ -22,7 +22,7 @@ DISCOVERY = "node-feature-discovery"
 
 
 def _of_pool(pool: Pool) -> list[Json]:
-    """Azure adds one to a Spot pool."""
+    """The pool's taints, with the one that Azure adds to a Spot pool."""
     if pool.aks and pool.aks["fields"].get("scaleSetPriority") == "Spot":
         return [*pool.taints, SPOT_TAINT]
     return pool.taints
@@ -36,7 +36,10 @@ def lacking(tolerations: list[Json], pools: list[Pool]) -> list[Json]:
 
 
 def for_discovery(chart: Chart, pools: list[Pool]) -> Chart:
-    """The operator sees no GPU on a node that the chart's node discovery cannot run on. A list of the user's own stays."""
+    """The chart, with tolerations for its node discovery, unless the user gave a list of their own.
+
+    The operator sees no GPU on a node where the discovery cannot run.
+    """
     discovery = chart.values.get(DISCOVERY) or {}
     worker = discovery.get("worker") or {}
     if "tolerations" in worker or (chart.values.get("nfd") or {}).get("enabled") is False:
