@@ -59,12 +59,13 @@ applied:
   elements: str
 """
 
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._capabilities.tenancy import gpu_quotas, layout_impact
 from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
 from ..module_utils._description import description
 from ..module_utils._plan.aks_cluster import described
+from ..module_utils._plan.model import pools_from_json
 
 ARGUMENTS = {
     "settings": {"type": "dict", "default": {}},
@@ -73,10 +74,10 @@ ARGUMENTS = {
 }
 
 
-def work(params: Json, check_mode: bool) -> Json:
+def work(params: Params, check_mode: bool) -> ModuleResult:
     client = Client(params)
     fleet = described(client, description.parse(params["settings"]))
-    operated = [pool["name"] for pool in params["pools"] if pool.get("operator")]
+    operated = [pool.name for pool in pools_from_json(params["pools"]) if pool.operator]
     found = layout_impact.find(client, fleet, set(params["changing"]), operated)
     result = gpu_quotas.converge(client, fleet, check_mode)
     return {**result, **found, "warnings": found["warnings"] + result["warnings"]}

@@ -11,7 +11,8 @@ author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Keep GPU nodes for GPU work, and GPU work on GPU nodes
 description:
   - It makes ValidatingAdmissionPolicies from the fleet's pools and C(gpufleet_admission).
-  - Before it switches to C(deny) it lists the workloads that would be refused, and fails unless C(gpufleet_admission_confirm) is set.
+  - Before it switches to C(deny) it lists the workloads that would be refused,
+    and fails unless C(gpufleet_admission_confirm) is set.
 extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings]
 """
 
@@ -40,7 +41,7 @@ pruned:
   elements: str
 """
 
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._capabilities.tenancy.placement import cluster
 from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
@@ -50,7 +51,7 @@ from ..module_utils._plan.aks_cluster import described
 ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
 
 
-def work(params: Json, check_mode: bool) -> Json:
+def work(params: Params, check_mode: bool) -> ModuleResult:
     fleet, client = description.parse(params["settings"]), Client(params)
     return cluster.converge(client, described(client, fleet), check_mode)
 

@@ -10,7 +10,8 @@ version_added: 0.1.0
 author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Give each tenant a namespace, a quota and network policies
 description:
-  - It applies C(gpufleet_tenants). A tenant that has left the list loses its quota and policies, and keeps its namespace.
+  - It applies C(gpufleet_tenants).
+    A tenant that has left the list loses its quota and policies, and keeps its namespace.
 extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings]
 """
 
@@ -32,7 +33,7 @@ pruned:
   elements: str
 """
 
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._capabilities.tenancy import converge
 from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
@@ -42,7 +43,7 @@ from ..module_utils._plan.aks_cluster import described
 ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
 
 
-def work(params: Json, check_mode: bool) -> Json:
+def work(params: Params, check_mode: bool) -> ModuleResult:
     fleet, client = description.parse(params["settings"]), Client(params)
     return converge.converge(client, described(client, fleet), check_mode)
 

@@ -10,7 +10,8 @@ version_added: 0.1.0
 author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Report GPU-hours and energy by namespace, workload, pod, pool or node
 description:
-  - Works out allocated, busy, idle, unallocated and unknown GPU-hours from the exporter's series in Prometheus, Thanos or Mimir.
+  - Works out allocated, busy, idle, unallocated and unknown GPU-hours
+    from the exporter's series in Prometheus, Thanos or Mimir.
   - It names the pods that would fit a MIG slice or a shared GPU.
   - It writes C(usage.json), C(usage.csv) and C(usage.html), in check mode too, and changes nothing in the cluster.
   - It works with no description. With C(gpufleet_prometheus_url) it needs no kubeconfig either.
@@ -27,7 +28,8 @@ EXAMPLES = r"""
 RETURN = r"""
 summary:
   description:
-    - The window's C(start) and C(end), the totals such as C(allocated_gpu_hours), C(pods_that_would_fit) and C(freed_gpu_hours).
+    - The window's C(start) and C(end),
+      the totals such as C(allocated_gpu_hours), C(pods_that_would_fit) and C(freed_gpu_hours).
     - The paths of the C(report), the C(csv) and the C(page).
   returned: success
   type: dict
@@ -37,7 +39,7 @@ table:
   type: str
 """
 
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._clients.kube import module
 from ..module_utils._description import description
 from ..module_utils._runs.usage import run
@@ -45,7 +47,7 @@ from ..module_utils._runs.usage import run
 ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
 
 
-def work(params: Json, _check_mode: bool) -> Json:
+def work(params: Params, _check_mode: bool) -> ModuleResult:
     return run.usage(params, description.parse(params["settings"], read_only=True))
 
 

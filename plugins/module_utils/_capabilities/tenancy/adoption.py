@@ -16,50 +16,46 @@ from . import marks, objects
 from .placement import rules
 
 
+def _quoted_text(header: str) -> str:
+    """The text of an HTTP Warning header."""
+    return header.partition('"')[2].rstrip('"').replace('\\"', '"')
+
+
 def _pod_security(client: Client, tenant: Tenant, live: Json) -> Iterator[str]:
     level = marks.plan(tenant, live).namespace["metadata"]["labels"][POD_SECURITY]
     if level == labels_of(live).get(POD_SECURITY):
         return
-    said = client.warnings_of_patch(
-        f"/api/v1/namespaces/{tenant.name}", {"metadata": {"labels": {POD_SECURITY: level}}}
-    )
-    if any("existing pods" in warning for warning in said):
-        pods = listed(
-            (
-                warning.partition('"')[2].rstrip('"').replace('\\"', '"')
-                for warning in said
-                if "existing pods" not in warning
-            ),
-            3,
-        )
-        text = (
-            f"Tenant {tenant.name}: pods there break the Pod Security level {level}, and could not start again: {pods}."
-        )
-        if POD_SECURITY not in tenant.labels:
-            raise FleetError(f"{text} Give the tenant a pod_security.")
-        yield text
+    patch = {"metadata": {"labels": {POD_SECURITY: level}}}
+    said = client.warnings_of_patch(f"/api/v1/namespaces/{tenant.name}", patch)
+    # The server sends one warning as a heading, and then one for each pod.
+    if not any("existing pods" in warning for warning in said):
+        return
+    pods = listed((_quoted_text(warning) for warning in said if "existing pods" not in warning), 3)
+    text = f"Tenant {tenant.name}: pods there break the Pod Security level {level}, and could not start again: {pods}."
+    if POD_SECURITY not in tenant.labels:
+        raise FleetError(f"{text} Give the tenant a pod_security.")
+    yield text
+
+
+def _outside_its_pools(fleet: Fleet, tenant: Tenant, pods: list[Json]) -> list[str]:
+    selectors = {pool.name: pool.selector for pool in fleet.pools if pool.name in tenant.pools}
+    if not selectors:
+        return []
+    return [name_of(pod) for pod in pods if requested_gpus(pod) and not rules.is_kept_to(pod["spec"], selectors)]
 
 
 def warnings(client: Client, fleet: Fleet, tenant: Tenant, live: Json) -> Iterator[str]:
-    """A level that is only the default must not strand a workload, and is refused."""
+    """What the namespace's pods would lose. A Pod Security level that is only the default and strands one raises."""
     yield from _pod_security(client, tenant, live)
     pods = list(client.each(f"/api/v1/namespaces/{tenant.name}/pods", fields=UNFINISHED))
-    selectors = {pool.name: pool.selector for pool in fleet.pools if pool.name in tenant.pools}
-    if loose := [
-        name_of(pod)
-        for pod in pods
-        if selectors and requested_gpus(pod) and not rules.is_kept_to(pod["spec"], selectors)
-    ]:
-        lines = f"nodeSelector: {{{POOL}: {tenant.pools[0]}}}"
+    if outside := _outside_its_pools(fleet, tenant, pods):
         yield (
-            f"Tenant {tenant.name}: {listed(loose)} selects none of its pools, and could not start again. Add {lines}."
+            f"Tenant {tenant.name}: {listed(outside)} selects none of its pools, and could not start again."
+            f" Add nodeSelector: {{{POOL}: {tenant.pools[0]}}}."
         )
-    if (
-        objects.TENANT not in labels_of(live)
-        and tenant.network != "open"
-        and any(pod["status"].get("phase") == "Running" for pod in pods)
-    ):
+    gets_isolated = objects.TENANT not in labels_of(live) and tenant.network != "open"
+    if gets_isolated and any(pod["status"].get("phase") == "Running" for pod in pods):
         yield (
-            f"Tenant {tenant.name}: its running pods lose the network outside the namespace, but for what ingress and"
-            " egress allow."
+            f"Tenant {tenant.name}: its running pods lose the network outside the namespace,"
+            " but for what ingress and egress allow."
         )

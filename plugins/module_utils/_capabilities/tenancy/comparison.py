@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ..._base.types import Json
 from ..._clients.kube.inventory import Entry, source_of
 from ..._model.kube import drift, quota
@@ -12,7 +10,7 @@ KINDS = ("ResourceQuota", "LimitRange", "NetworkPolicy")
 
 
 def _amounts(quantities: dict[str, str]) -> dict[str, str]:
-    """The server rewrites 0.5 as 500m, and 1024Mi as 1Gi."""
+    """The quantities in one spelling. The server rewrites 0.5 as 500m, and 1024Mi as 1Gi."""
     return {key: str(quota.amount(text).normalize()) for key, text in quantities.items()}
 
 
@@ -21,8 +19,8 @@ def _limit(limit: Json) -> Json:
     return {key: _amounts(value) if isinstance(value, dict) else value for key, value in filled.items()}
 
 
-def _rules(value: Any, key: str = "") -> Any:
-    """The server drops what is empty, and gives a port the protocol TCP."""
+def _rules(value: object, key: str = "") -> object:
+    """A network policy's rules as the server stores them: it drops what is empty, and a port's default is TCP."""
     if isinstance(value, list):
         return [_rules(entry, key) for entry in value]
     if not isinstance(value, dict):
@@ -50,7 +48,8 @@ def missing_limits(wanted: Json, live: Json | None) -> list[str]:
 
 
 def differences(wanted: Json, live: Json, recorded: Entry | None) -> list[str]:
-    """While the description is the one that was applied, the record is the better witness: it knows what webhooks did."""
+    """Where the live object differs from the wanted one."""
+    # While the description is the one that was applied, the record is better evidence: it knows what webhooks did.
     if recorded and recorded.source == source_of(wanted):
         return drift.differences(live, recorded.baseline)
     expected = _canonical(wanted)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ..._base.errors import FleetError
 from ..._base.text import listed
 from ..._base.threads import concurrently
-from ..._base.types import Json
+from ..._base.types import Json, ModuleResult
 from ..._clients.kube import apply
 from ..._clients.kube.client import NODES, ApiError, Client
 from ..._description.description import Fleet
@@ -29,36 +29,42 @@ DEVICE_CLASSES = ("gpu.nvidia.com", "mig.nvidia.com", "gpu.amd.com")
 
 
 def gpu_resources(nodes: list[Json], fleet: Fleet) -> list[str]:
-    """Those of any node, and those that a pool will have."""
+    """The GPU resources of any node, and those that a pool will have."""
     described = (rules.target_of(pool, set()).resources for pool in fleet.pools)
     return sorted({rules.WHOLE_GPU, *placement.gpu_resources(nodes), *(name for names in described for name in names)})
 
 
-def surroundings(client: Client, fleet: Fleet) -> Surroundings:
+def _claim_keys(client: Client) -> list[str]:
+    """A quota's keys for the GPUs that pods can get by claim."""
     classes = [
         name_of(item)
         for version in ("v1", "v1beta1")
         for item in client.all_of(f"resource.k8s.io/{version}", "DeviceClass")
     ]
-    claimed = [f"{name}.deviceclass.resource.k8s.io/devices" for name in DEVICE_CLASSES if name in classes]
-    services = (service for namespace in DNS_NAMESPACES for service in client.all_of("v1", "Service", namespace))
-    tenants = [tenant.name for tenant in fleet.tenants or []]
+    return [name + quotas.CLAIMED for name in DEVICE_CLASSES if name in classes]
+
+
+def _serves_dns(service: Json) -> bool:
+    return any((port["port"], port["protocol"]) == (53, "UDP") for port in service["spec"].get("ports", []))
+
+
+def _scrapers(client: Client, fleet: Fleet) -> list[str]:
+    found = {item["metadata"]["namespace"] for item in client.all_of("monitoring.coreos.com/v1", "Prometheus")}
     # A tenant could start a Prometheus of its own to get in.
-    scrapers = {
-        item["metadata"]["namespace"] for item in client.all_of("monitoring.coreos.com/v1", "Prometheus")
-    } - set(tenants)
-    return Surroundings(
-        gpu_keys=[*(f"requests.{name}" for name in gpu_resources(list(client.each(NODES)), fleet)), *claimed],
-        dns=[
-            service
-            for service in services
-            if any((port["port"], port["protocol"]) == (53, "UDP") for port in service["spec"].get("ports", []))
-        ],
-        scrapers=sorted({MONITORING_NAMESPACE, *scrapers}),
-    )
+    found -= {tenant.name for tenant in fleet.tenants or []}
+    return sorted({MONITORING_NAMESPACE, *found})
+
+
+def surroundings(client: Client, fleet: Fleet) -> Surroundings:
+    claim_keys = _claim_keys(client)
+    scrapers = _scrapers(client, fleet)
+    request_keys = [f"requests.{name}" for name in gpu_resources(list(client.each(NODES)), fleet)]
+    services = (service for namespace in DNS_NAMESPACES for service in client.all_of("v1", "Service", namespace))
+    return Surroundings([*request_keys, *claim_keys], list(filter(_serves_dns, services)), scrapers)
 
 
 def marked(client: Client) -> list[Json]:
+    """The namespaces that carry a tenant's label."""
     return list(client.each(NAMESPACES, TENANT))
 
 
@@ -75,70 +81,76 @@ def unmark(client: Client, names: list[str]) -> None:
 
 def _pool_policies(client: Client, fleet: Fleet, tenants: list[Tenant]) -> list[Json]:
     confined = [tenant for tenant in tenants if tenant.pools]
-    found = placement.read_rules(client, fleet) if confined else None
+    if not confined:
+        return []
+    found = placement.read_rules(client, fleet)
     selectors = {pool.name: pool.selector for pool in fleet.pools}
-    return [
-        item
-        for tenant in confined
-        if found
-        for item in policy.only_pools(found, tenant.name, {name: selectors[name] for name in tenant.pools})
-    ]
+    policies = []
+    for tenant in confined:
+        policies += policy.only_pools(found, tenant.name, {name: selectors[name] for name in tenant.pools})
+    return policies
 
 
 def _warnings(client: Client, fleet: Fleet, tenant: Tenant, live: Json | None) -> Iterator[str]:
     defaults = {*tenant.default_limits, *tenant.default_requests}
-    if bare := sorted({key.rpartition(".")[2] for key in tenant.quota} & {"cpu", "memory"} - defaults):
+    counted = {key.rpartition(".")[2] for key in tenant.quota} & {"cpu", "memory"}
+    if bare := sorted(counted - defaults):
         yield (
-            f"Tenant {tenant.name}: its quota counts {listed(bare)}, so a pod that does not state that is refused. Give"
-            " it default_limits."
+            f"Tenant {tenant.name}: its quota counts {listed(bare)}, so a pod that does not state that is refused."
+            " Give it default_limits."
         )
     if live:
         yield from adoption.warnings(client, fleet, tenant, live)
 
 
 def _try_elsewhere(client: Client, item: Json) -> None:
-    """The server cannot judge an object before its namespace exists, and by then a refusal would leave that open."""
+    """Has the server judge an object whose namespace does not exist yet.
+
+    A refusal after the namespace is made would leave it open.
+    """
     try:
         apply.send(client, {**item, "metadata": {**item["metadata"], "namespace": "default"}}, dry_run=True)
     except ApiError as error:
         raise FleetError(f"{documents.title(item)} was refused: {error}") from None
 
 
-def converge(client: Client, fleet: Fleet, check_mode: bool) -> Json:
+def converge(client: Client, fleet: Fleet, check_mode: bool) -> ModuleResult:
     described = [tenant.name for tenant in fleet.tenants or []]
     departed = {name_of(namespace): namespace for namespace in marked(client) if name_of(namespace) not in described}
     if fleet.tenants is None:
         note = (
-            f"gpufleet_tenants is not set, so {listed(departed)} stay as they are. To remove their quotas and policies,"
-            " set it to []."
+            f"gpufleet_tenants is not set, so {listed(departed)} stay as they are."
+            " To remove their quotas and policies, set it to []."
         )
         return {"applied": [], "pruned": [], "warnings": [note] if departed else []}
     live = {name: client.get(f"{NAMESPACES}/{name}") for name in described}
     planned = {tenant.name: marks.plan(tenant, live[tenant.name]) for tenant in fleet.tenants}
     around = surroundings(client, fleet)
     warnings = [note for tenant in fleet.tenants for note in _warnings(client, fleet, tenant, live[tenant.name])]
-    content = [
-        *(item for tenant in fleet.tenants for item in objects.content(tenant, around)),
-        *_pool_policies(client, fleet, fleet.tenants),
-    ]
+    content = [item for tenant in fleet.tenants for item in objects.content(tenant, around)]
+    content += _pool_policies(client, fleet, fleet.tenants)
     content, excesses = quotas.hold_back(client, content, fleet.quota_confirm)
     warnings += excesses
+
+    absent = {name for name in described if live[name] is None}
     # Not the bindings below: they hold nothing that a user wrote, and their roles are not there either.
-    homeless = [item for item in content if live.get(item["metadata"].get("namespace"), True) is None]
+    without_namespace = [item for item in content if item["metadata"].get("namespace") in absent]
     if monitoring_plan.stack_of(client, fleet) == "bundled":
         content += [item for tenant in fleet.tenants for item in objects.discovery(tenant)]
     items = [*(plan.namespace for plan in planned.values()), *documents.prepare(content, SCOPE)]
-    concurrently(lambda item: _try_elsewhere(client, item), homeless)
+    concurrently(lambda item: _try_elsewhere(client, item), without_namespace)
+
     given_back = {name: plan.given_back for name, plan in planned.items() if plan.given_back}
     if given_back and not check_mode:
         # The apply drops these keys from the record, so they go first, once the server has judged the rest.
         apply.plan(client, items, check_mode)
         for name, patch in given_back.items():
             _patch_metadata(client, name, patch)
-    result = apply.converge(
-        client, items, apply.surplus(client, items, SCOPE, None, KINDS), None, check_mode, apply.Whole(SCOPE)
-    )
-    unmark(client, [] if check_mode else list(departed))
+    surplus = apply.surplus(client, items, SCOPE, None, KINDS)
+    result = apply.converge(client, items, surplus, None, check_mode, apply.Whole(SCOPE))
+    if not check_mode:
+        unmark(client, list(departed))
+
     diff = [*result["diff"], *(marks.diff_of(live[name] or {}, patch) for name, patch in given_back.items())]
     diff += [marks.diff_of(namespace, marks.release(namespace)) for namespace in departed.values()]
     warnings += [

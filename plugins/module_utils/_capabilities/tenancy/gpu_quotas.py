@@ -1,9 +1,9 @@
-"""Keeping the tenants' GPU limits in step with the layouts. A resource that a quota does not name has no limit at all."""
+"""Keeping the tenants' GPU limits in step with the layouts. A resource that a quota does not name has no limit."""
 
 from __future__ import annotations
 
 from ..._base.text import listed
-from ..._base.types import Json
+from ..._base.types import Json, ModuleResult
 from ..._clients.kube import apply
 from ..._clients.kube.client import NODES, Client
 from ..._description.description import Fleet
@@ -20,7 +20,7 @@ def _is_gpu_key(key: str) -> bool:
 
 
 def _live_quotas(client: Client) -> dict[str, Json]:
-    """Ours, by namespace."""
+    """Our ResourceQuotas, by namespace."""
     found = apply.find_ours(client, ["v1/ResourceQuota"], {SCOPE: cluster.SCOPE})
     return {item["metadata"]["namespace"]: item for item in found if item["metadata"]["name"] == objects.QUOTA}
 
@@ -38,15 +38,16 @@ def _unmanaged_warnings(live: dict[str, Json], described: list[str], gpu_keys: l
     warnings = []
     for namespace in sorted(set(live) - set(described)):
         limits = live[namespace]["spec"].get("hard", {})
-        if any(map(_is_gpu_key, limits)) and (unlimited := [key for key in gpu_keys if key not in limits]):
+        unlimited = [key for key in gpu_keys if key not in limits]
+        if unlimited and any(map(_is_gpu_key, limits)):
             warnings.append(
-                f"The quota of {namespace} does not limit {listed(unlimited)}, and gpufleet_tenants does not have that"
-                " tenant. Add it there."
+                f"The quota of {namespace} does not limit {listed(unlimited)},"
+                " and gpufleet_tenants does not have that tenant. Add it there."
             )
     return warnings
 
 
-def converge(client: Client, fleet: Fleet, check_mode: bool) -> Json:
+def converge(client: Client, fleet: Fleet, check_mode: bool) -> ModuleResult:
     """Sets only the GPU keys of the quotas that exist. The rest of a tenant is the site playbook's."""
     live = _live_quotas(client)
     gpu_keys = [f"requests.{name}" for name in cluster.gpu_resources(list(client.each(NODES)), fleet)] if live else []
@@ -55,4 +56,5 @@ def converge(client: Client, fleet: Fleet, check_mode: bool) -> Json:
     limited, warnings = quotas.hold_back(client, described, fleet.quota_confirm)
     items = [quotas.with_limits(item, _other_limits(live[item["metadata"]["namespace"]])) for item in limited]
     result = apply.converge(client, documents.prepare(items, cluster.SCOPE), [], None, check_mode)
-    return {**result, "warnings": warnings + _unmanaged_warnings(live, [tenant.name for tenant in tenants], gpu_keys)}
+    warnings += _unmanaged_warnings(live, [tenant.name for tenant in tenants], gpu_keys)
+    return {**result, "warnings": warnings}

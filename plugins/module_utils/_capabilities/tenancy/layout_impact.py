@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from typing import TypedDict
 
 from ..._base.text import listed
 from ..._base.types import Json
@@ -18,8 +19,16 @@ from .placement import rules
 SHARED = ".shared"
 
 
+class Impact(TypedDict):
+    """The pods and the quotas that name a resource which goes, each as namespace/name."""
+
+    stranded_pods: list[str]
+    stale_quotas: list[str]
+    warnings: list[str]
+
+
 def _resources_of(pool: Pool, is_operated: bool) -> set[str]:
-    """The GPU Operator has one strategy for all pools, so there a slice may have either name."""
+    """The names that the pool's GPUs may have. The GPU Operator has one strategy, so there a slice may have either."""
     names = rules.described_resources(pool)
     if is_operated:
         names |= mig_layout.slice_resources(pool.mig_rules or [])
@@ -40,16 +49,21 @@ def _offers(
 
 
 def _quotas_naming(client: Client, resources: set[str]) -> dict[str, list[str]]:
-    """A limit of 0 grants nothing, so nothing is lost with it."""
+    """The quotas that grant any of the resources, with those that each grants. A limit of 0 grants nothing."""
+    if not resources:
+        return {}
     found = {}
-    for item in client.all_of("v1", "ResourceQuota") if resources else ():
+    for item in client.all_of("v1", "ResourceQuota"):
         if names := sorted(name for name in resources if quota.hard(item).get(f"requests.{name}")):
             found[full_name(item)] = names
     return found
 
 
-def find(client: Client, fleet: Fleet, changing: Collection[str], operated: Collection[str]) -> Json:
-    """`changing` are the nodes whose layout changes, and `operated` the pools that the GPU Operator serves."""
+def find(client: Client, fleet: Fleet, changing: Collection[str], operated: Collection[str]) -> Impact:
+    """What the new layouts strand.
+
+    `changing` are the nodes whose layout changes, and `operated` the pools that the GPU Operator serves.
+    """
     offers = _offers(fleet, list(client.each(NODES)), changing, operated) if changing else []
     gone = {name for node, names in offers for name in allocatable_gpus(node) if name not in names}
     pods = client.each(PODS, fields=OTHERS_UNFINISHED) if gone else ()
@@ -67,12 +81,12 @@ def find(client: Client, fleet: Fleet, changing: Collection[str], operated: Coll
     warnings = []
     if stranded:
         warnings.append(
-            f"With the new layout these pods have no node, and cannot start again: {naming(stranded)}. Change what they"
-            " ask for."
+            f"With the new layout these pods have no node, and cannot start again: {naming(stranded)}."
+            " Change what they ask for."
         )
     if stale:
         warnings.append(
-            f"With the new layout no node has what these quotas grant: {naming(stale)}. Grant the new resources"
-            " instead."
+            f"With the new layout no node has what these quotas grant: {naming(stale)}."
+            " Grant the new resources instead."
         )
     return {"stranded_pods": sorted(stranded), "stale_quotas": sorted(stale), "warnings": warnings}

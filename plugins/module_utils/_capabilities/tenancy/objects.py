@@ -25,22 +25,25 @@ LINK_LOCAL = "169.254.0.0/16"
 
 @dataclass(frozen=True)
 class Surroundings:
-    """`gpu_keys` are a quota's keys for every way to a GPU. `dns` are the cluster's DNS Services, and `scrapers` the namespaces of its Prometheuses."""
+    """What a tenant's objects need to know of the cluster."""
 
+    # A quota's keys for every way to get a GPU.
     gpu_keys: list[str]
+    # The cluster's DNS Services.
     dns: list[Json]
+    # The namespaces of its Prometheuses.
     scrapers: list[str]
 
 
 def namespace(tenant: Tenant, present_labels: dict[str, str]) -> Json:
-    """A level that it has already is not lowered by the default."""
+    """The tenant's Namespace. The default Pod Security level does not replace one that it has already."""
     labels = {POD_SECURITY: present_labels.get(POD_SECURITY, "baseline"), **tenant.labels, TENANT: tenant.name}
     annotations = {"annotations": tenant.annotations} if tenant.annotations else {}
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": tenant.name, "labels": labels, **annotations}}
 
 
 def hard_limits(tenant: Tenant, gpu_keys: list[str]) -> dict[str, str]:
-    """A GPU resource that is not named gets 0, so that a slice is no way round."""
+    """The limits of the tenant's quota. A GPU resource that is not named gets 0, so that a slice is no way round."""
     closed = dict.fromkeys(gpu_keys, "0") if tenant.gpus or set(gpu_keys) & set(tenant.quota) else {}
     return {**closed, **tenant.quota, **{f"requests.{name}": str(count) for name, count in tenant.gpus.items()}}
 
@@ -54,6 +57,10 @@ def resource_quota(tenant: Tenant, hard: dict[str, str]) -> Json:
     }
 
 
+def _without_empty(**fields: object) -> Json:
+    return {name: value for name, value in fields.items() if value}
+
+
 def _in_namespaces(names: list[str]) -> Json:
     return {
         "namespaceSelector": {
@@ -62,8 +69,12 @@ def _in_namespaces(names: list[str]) -> Json:
     }
 
 
+def _host_cidr(address: str) -> str:
+    return f"{address}/128" if ":" in address else f"{address}/32"
+
+
 def _dns(services: list[Json]) -> Json:
-    """With no Service to go by, port 53 is open to any address."""
+    """The egress rule for DNS. With no Service to go by, port 53 is open to any address."""
     targets = {
         port.get("targetPort", 53) for service in services for port in service["spec"]["ports"] if port["port"] == 53
     }
@@ -76,57 +87,44 @@ def _dns(services: list[Json]) -> Json:
     addresses = sorted(
         {address for service in services for address in service["spec"].get("clusterIPs", []) if address != "None"}
     )
-    blocks = [
-        {"ipBlock": {"cidr": cidr}}
-        for cidr in (LINK_LOCAL, *(f"{address}/{128 if ':' in address else 32}" for address in addresses))
-    ]
-    return {
-        "ports": ports,
-        "to": [_in_namespaces(sorted({service["metadata"]["namespace"] for service in services})), *blocks],
-    }
+    blocks = [{"ipBlock": {"cidr": cidr}} for cidr in (LINK_LOCAL, *map(_host_cidr, addresses))]
+    namespaces = sorted({service["metadata"]["namespace"] for service in services})
+    return {"ports": ports, "to": [_in_namespaces(namespaces), *blocks]}
 
 
 def network_policies(tenant: Tenant, around: Surroundings) -> dict[str, Json]:
-    """Their rules, by name."""
+    """The rules of each NetworkPolicy, by its name."""
     if tenant.network == "open":
         return {}
-    inside: Json = {"podSelector": {}}
-    usual = {
-        "ingress": [{"from": [inside, _in_namespaces(around.scrapers)]}],
-        "egress": [{"to": [inside]}, _dns(around.dns)],
-    }
-    own = {direction: rules for direction, rules in (("ingress", tenant.ingress), ("egress", tenant.egress)) if rules}
-    # The allowances go first, so that no moment has only the denial.
-    return {
-        **({"gpufleet-usual": usual} if tenant.network == "isolated" else {}),
-        **({"gpufleet-added": own} if own else {}),
-        "gpufleet-deny": {},
-    }
+    policies: dict[str, Json] = {}
+    if tenant.network == "isolated":
+        inside: Json = {"podSelector": {}}
+        policies["gpufleet-usual"] = {
+            "ingress": [{"from": [inside, _in_namespaces(around.scrapers)]}],
+            "egress": [{"to": [inside]}, _dns(around.dns)],
+        }
+    if own := _without_empty(ingress=tenant.ingress, egress=tenant.egress):
+        policies["gpufleet-added"] = own
+    # The denial goes last, so that no moment has only the denial.
+    policies["gpufleet-deny"] = {}
+    return policies
 
 
 def content(tenant: Tenant, around: Surroundings) -> Iterator[Json]:
     def item(version: str, kind: str, name: str, spec: Json) -> Json:
         return {"apiVersion": version, "kind": kind, "metadata": {"name": name, "namespace": tenant.name}, "spec": spec}
 
-    if defaults := {
-        key: amounts
-        for key, amounts in (("default", tenant.default_limits), ("defaultRequest", tenant.default_requests))
-        if amounts
-    }:
+    if defaults := _without_empty(default=tenant.default_limits, defaultRequest=tenant.default_requests):
         yield item("v1", "LimitRange", "gpufleet", {"limits": [{"type": "Container", **defaults}]})
     if hard := hard_limits(tenant, around.gpu_keys):
         yield resource_quota(tenant, hard)
     for name, rules in network_policies(tenant, around).items():
-        yield item(
-            "networking.k8s.io/v1",
-            "NetworkPolicy",
-            name,
-            {"podSelector": {}, "policyTypes": ["Ingress", "Egress"], **rules},
-        )
+        spec = {"podSelector": {}, "policyTypes": ["Ingress", "Egress"], **rules}
+        yield item("networking.k8s.io/v1", "NetworkPolicy", name, spec)
 
 
 def discovery(tenant: Tenant) -> list[Json]:
-    """Lets the bundled Prometheus find the pods that ask to be scraped."""
+    """A Role and its binding that let the bundled Prometheus find the pods that ask to be scraped."""
     shared = {"apiVersion": f"{RBAC}/v1", "metadata": {"name": "gpufleet-scraping", "namespace": tenant.name}}
     account = {"kind": "ServiceAccount", "name": "prometheus", "namespace": MONITORING_NAMESPACE}
     return [

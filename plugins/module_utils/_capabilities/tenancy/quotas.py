@@ -28,7 +28,7 @@ class Excess:
 
     @property
     def held_at(self) -> str:
-        """As low as strands no further pod. It is never above both the present limit and the described one."""
+        """The lowest limit that strands no further pod. It is never above both the present and the described one."""
         if self.present is None or quota.amount(self.present) > self.used:
             return quota.text_of(self.used)
         return max(self.wanted, self.present, key=quota.amount)
@@ -42,7 +42,7 @@ class Excess:
 
 
 def _claimed_devices(claim: Json) -> Counter[str]:
-    """Of a request's alternatives, the largest counts for each class."""
+    """A claim's devices by quota key. Of a request's alternatives, the largest counts for each class."""
     total: Counter[str] = Counter()
     for request in claim["spec"].get("devices", {}).get("requests", []):
         largest: Counter[str] = Counter()
@@ -60,15 +60,15 @@ def _use(client: Client, item: Json, live: Json) -> quota.Amounts:
     uncounted = any(key.endswith(CLAIMED) and key not in used for key in item["spec"]["hard"])
     if not uncounted or not any(pod["spec"].get("resourceClaims") for pod in pods):
         return used
-    claims = client.all_of("resource.k8s.io/v1", "ResourceClaim", namespace) or client.all_of(
-        "resource.k8s.io/v1beta1", "ResourceClaim", namespace
-    )
+    claims = client.all_of("resource.k8s.io/v1", "ResourceClaim", namespace)
+    if not claims:
+        claims = client.all_of("resource.k8s.io/v1beta1", "ResourceClaim", namespace)
     devices: Counter[str] = sum(map(_claimed_devices, claims), Counter())
     return {key: Decimal(count) for key, count in devices.items()} | used
 
 
 def excesses(client: Client, item: Json) -> list[Excess]:
-    """`item` is a ResourceQuota as the description has it."""
+    """The keys of a described ResourceQuota of which more is in use than it allows."""
     live = client.get(client.path_of(item)) or {}
     used = _use(client, item, live)
     present = live.get("spec", {}).get("hard", {})

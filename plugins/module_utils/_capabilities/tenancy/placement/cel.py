@@ -1,9 +1,12 @@
-"""Pieces of CEL about a pod, or about the template of a workload. Every value of the user's goes in as a JSON literal. No I/O."""
+"""Pieces of CEL about a pod, or about the template of a workload. No I/O.
+
+Every value of the user's goes in as a JSON literal.
+"""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from ...._base.types import Json
 from ...._model.kube.objects import GPU_PREFIXES
@@ -29,7 +32,7 @@ def all_of(parts: Iterable[str]) -> str:
 
 
 def asks_for(condition: str) -> str:
-    """`condition` is about the resource's name, `r`."""
+    """Whether the pod asks for a resource whose name, `r`, meets the condition."""
     return f"variables.limits.exists(l, l.exists(r, {condition} && string(l[r]) != '0'))"
 
 
@@ -38,38 +41,34 @@ def starts_with(prefixes: Iterable[str]) -> str:
 
 
 def tolerates(taint: Json, by_name: bool = False) -> str:
+    """Whether the pod tolerates the taint. With `by_name`, a toleration of every taint does not count."""
     keys = [taint["key"]] if by_name else ["", taint["key"]]
     value = f"(t.?operator.orValue('') == 'Exists' || t.?value.orValue('') == {literal(taint.get('value', ''))})"
-    return (
-        f"variables.tolerations.exists(t, t.?key.orValue('') in {literal(keys)} && t.?effect.orValue('') in"
-        f" {literal(['', taint['effect']])} && {value})"
-    )
+    key = f"t.?key.orValue('') in {literal(keys)}"
+    effect = f"t.?effect.orValue('') in {literal(['', taint['effect']])}"
+    return f"variables.tolerations.exists(t, {key} && {effect} && {value})"
 
 
 def selects(key: str, value: str, if_silent: bool) -> str:
+    """Whether the pod's nodeSelector has this value. `if_silent` is the answer where it lacks the key."""
     return f"variables.selector[?{literal(key)}].orValue({literal(value if if_silent else '/')}) == {literal(value)}"
 
 
-def _added_by_admission(rules: Rules) -> list[str]:
-    keys = sorted({taint["key"] for target in rules.every_target for taint in target.taints if "/" in taint["key"]})
-    of_resources = literal([{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in keys])
-    of_runtimes = literal(rules.runtime_tolerations)
-    return [
-        *(
-            [f"dyn({of_resources}.filter(t, variables.limits.exists(l, t.key in l)))"]
-            if rules.tolerates_resources
-            else []
-        ),
-        *(
-            [f"dyn({of_runtimes})[?variables.spec.?runtimeClassName.orValue('')].orValue([])"]
-            if rules.runtime_tolerations
-            else []
-        ),
-    ]
+def _added_by_admission(rules: Rules) -> Iterator[str]:
+    """The lists of tolerations that admission adds to a pod, and that a template therefore lacks."""
+    if rules.tolerates_resources:
+        keys = {taint["key"] for target in rules.every_target for taint in target.taints if "/" in taint["key"]}
+        of_resources = literal([{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in sorted(keys)])
+        yield f"dyn({of_resources}.filter(t, variables.limits.exists(l, t.key in l)))"
+    if rules.runtime_tolerations:
+        yield f"dyn({literal(rules.runtime_tolerations)})[?variables.spec.?runtimeClassName.orValue('')].orValue([])"
 
 
 def variables(rules: Rules) -> list[Json]:
-    """Of a pod that exists, only what an update adds is judged: tolerations while it has no node, and ephemeral containers."""
+    """The variables of each policy.
+
+    Of a pod that exists, only what an update adds is judged: ephemeral containers, and tolerations until it has a node.
+    """
 
     def added(field: str) -> str:
         return f"{NEW}.?{field}.orValue([]).filter(entry, !(entry in {OLD}.?{field}.orValue([])))"
@@ -83,11 +82,14 @@ def variables(rules: Rules) -> list[Json]:
         "new_containers": f"variables.exists ? dyn({added('ephemeralContainers')}) : variables.containers",
         "limits": "dyn(variables.containers.map(c, c.?resources.?limits.orValue({})))",
         "selector": "dyn(variables.spec.?nodeSelector.orValue({}))",
-        "terms": "dyn(variables.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([]))",
+        "terms": (
+            "dyn(variables.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution"
+            ".?nodeSelectorTerms.orValue([]))"
+        ),
         # For each required term, the pools that each of its expressions allows.
         "pools": (
-            f"dyn(variables.terms.map(t, t.?matchExpressions.orValue([]).filter(e, e.key == {literal(POOL)} &&"
-            " e.operator == 'In').map(e, e.values)))"
+            "dyn(variables.terms.map(t, t.?matchExpressions.orValue([])"
+            f".filter(e, e.key == {literal(POOL)} && e.operator == 'In').map(e, e.values)))"
         ),
         "tolerations": (
             f"!variables.exists ? dyn({tolerations}) : has({NEW}.nodeName) ? dyn([]) : dyn({added('tolerations')})"
@@ -99,11 +101,11 @@ def variables(rules: Rules) -> list[Json]:
 
 
 def is_new() -> Json:
-    """A workload that is only scaled, labelled or deleted is not judged again."""
+    """The match condition that spares a workload which is only scaled, labelled or deleted."""
     resumed = f"{OLD}.?suspend.orValue(false) && !{NEW}.?suspend.orValue(false)"
     of_workload = (
-        f"{IS_CRON_JOB} ? {NEW}.jobTemplate.spec.template != {OLD}.jobTemplate.spec.template : {NEW}.template !="
-        f" {OLD}.template || ({resumed})"
+        f"{IS_CRON_JOB} ? {NEW}.jobTemplate.spec.template != {OLD}.jobTemplate.spec.template"
+        f" : {NEW}.template != {OLD}.template || ({resumed})"
     )
     return {
         "name": "is-new",

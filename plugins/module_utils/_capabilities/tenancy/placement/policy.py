@@ -31,16 +31,16 @@ NOT_OF_A_NODE = {
 }
 
 
-def _pair(
+def _policy_and_binding(
     name: str,
     rules: Rules,
     validations: list[Json],
     action: str,
     namespaces: Json,
     conditions: list[Json],
-    kinds: Json | None = None,
+    kinds: dict[str, list[str]] = WATCHED,
 ) -> list[Json]:
-    kinds = kinds or WATCHED
+    """A policy and its binding. `kinds` has the resources that it watches, by API group."""
     watched = [
         {"apiGroups": [group], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": names}
         for group, names in kinds.items()
@@ -67,17 +67,15 @@ def _pair(
 
 
 def _aims_at(target: Target) -> str:
-    by_affinity = (
-        f"(size(variables.pools) == 0 || variables.pools.exists(term, term.all(pools, {literal(target.name)} in"
-        " pools)))"
-    )
-    return all_of(
-        [*(cel.selects(key, value, if_silent=True) for key, value in sorted(target.labels.items())), by_affinity]
-    )
+    """Whether the pod's selector and affinity allow this pool."""
+    by_selector = [cel.selects(key, value, if_silent=True) for key, value in sorted(target.labels.items())]
+    in_a_term = f"variables.pools.exists(term, term.all(pools, {literal(target.name)} in pools))"
+    return all_of([*by_selector, any_of(["size(variables.pools) == 0", in_a_term])])
 
 
 def _lands_on(target: Target, by_name: bool) -> str:
-    return f"({any_of(cel.tolerates(taint, by_name) for taint in gpu_taints([target]))} && {_aims_at(target)})"
+    tolerates = any_of(cel.tolerates(taint, by_name) for taint in gpu_taints([target]))
+    return all_of([tolerates, _aims_at(target)])
 
 
 def _lines_to_add(target: Target) -> str:
@@ -87,27 +85,29 @@ def _lines_to_add(target: Target) -> str:
     )
     place = f"the pool {target.name}" if target.name else "its nodes"
     return (
-        f"The pod asks for a GPU, and does not tolerate the taints of {place}, so it would never run. Add this to the"
-        f" pod's spec: tolerations: [{entries}]"
+        f"The pod asks for a GPU, and does not tolerate the taints of {place}, so it would never run."
+        f" Add this to the pod's spec: tolerations: [{entries}]"
     )
+
+
+def _is_admitted_to(target: Target) -> str:
+    return all_of([_aims_at(target), all_of(map(cel.tolerates, target.taints))])
 
 
 def _needs_toleration(rules: Rules, demand: Demand) -> Json:
-    name = (
-        f"r in {literal(demand.names)}"
-        if demand.names
-        else f"{cel.starts_with(demand.prefixes)} && !(r in {literal(rules.resources)})"
-    )
-    barred = all_of(
-        f"!({_aims_at(target)} && {all_of(map(cel.tolerates, target.taints))})" for target in demand.targets
-    )
-    advice = "".join(f"{_aims_at(target)} ? {literal(_lines_to_add(target))} : " for target in demand.targets[:-1])
+    if demand.names:
+        is_demanded = f"r in {literal(demand.names)}"
+    else:
+        is_demanded = f"{cel.starts_with(demand.prefixes)} && !(r in {literal(rules.resources)})"
+    aims_at_any = any_of(map(_aims_at, demand.targets))
+    barred_from_all = all_of(f"!{_is_admitted_to(target)}" for target in demand.targets)
+    never_runs = all_of([cel.asks_for(is_demanded), aims_at_any, barred_from_all])
+    # The message is about the first pool that the pod aims at.
+    *earlier, last = demand.targets
+    advice = "".join(f"{_aims_at(target)} ? {literal(_lines_to_add(target))} : " for target in earlier)
     return {
-        "expression": (
-            f"variables.exists || variables.queued || !({cel.asks_for(name)} && {any_of(map(_aims_at, demand.targets))}"
-            f" && {barred})"
-        ),
-        "messageExpression": advice + literal(_lines_to_add(demand.targets[-1])),
+        "expression": f"variables.exists || variables.queued || !{never_runs}",
+        "messageExpression": advice + literal(_lines_to_add(last)),
     }
 
 
@@ -115,28 +115,28 @@ def _validations(rules: Rules) -> Iterator[Json]:
     takes_devices = (
         f"e.name == {literal(VISIBLE)} && (has(e.valueFrom) || !(e.?value.orValue('') in {literal(NO_DEVICE)}))"
     )
-    limit = f"resources: {{limits: {{{WHOLE_GPU if WHOLE_GPU in rules.resources else rules.resources[0]}: 1}}}}"
+    resource = WHOLE_GPU if WHOLE_GPU in rules.resources else rules.resources[0]
+    limit = f"resources: {{limits: {{{resource}: 1}}}}"
     yield {
         "expression": f"!variables.new_containers.exists(c, c.?env.orValue([]).exists(e, {takes_devices}))",
         "message": (
-            f"The pod sets {VISIBLE}, which takes GPUs behind the scheduler's back. Remove that variable, and give the"
-            f" container: {limit}"
+            f"The pod sets {VISIBLE}, which takes GPUs behind the scheduler's back."
+            f" Remove that variable, and give the container: {limit}"
         ),
     }
     yield from (_needs_toleration(rules, demand) for demand in rules.demands)
+    lands_on_gpus = any_of(_lands_on(target, by_name=True) for target in rules.every_target)
     yield {
-        "expression": (
-            f"variables.asks || {cel.HAS_CLAIMS} ||"
-            f" !{any_of(_lands_on(target, by_name=True) for target in rules.every_target)}"
-        ),
+        "expression": f"variables.asks || {cel.HAS_CLAIMS} || !{lands_on_gpus}",
         "message": (
-            "The pod tolerates a GPU taint, and asks for no GPU. Remove that toleration and any GPU limit of 0, or"
-            f" give the container: {limit}"
+            "The pod tolerates a GPU taint, and asks for no GPU."
+            f" Remove that toleration and any GPU limit of 0, or give the container: {limit}"
         ),
     }
 
 
 def placement(rules: Rules, mode: str, exempt: list[str]) -> list[Json]:
+    """The fleet's policies and their bindings."""
     if mode == "disabled":
         return []
     blanket = {
@@ -144,14 +144,15 @@ def placement(rules: Rules, mode: str, exempt: list[str]) -> list[Json]:
             "!variables.tolerations.exists(t, t.?key.orValue('') == '' && t.?effect.orValue('') in ['', 'NoSchedule'])"
         ),
         "message": (
-            "The pod tolerates every taint, so it can land on GPU nodes and on nodes under maintenance. Give each"
-            " toleration a key."
+            "The pod tolerates every taint, so it can land on GPU nodes and on nodes under maintenance."
+            " Give each toleration a key."
         ),
     }
+    action = "Deny" if mode == "deny" else "Warn"
     outside = {"operator": "NotIn", "values": exempt}
     return [
-        *_pair(NAME, rules, list(_validations(rules)), "Deny" if mode == "deny" else "Warn", outside, [NOT_OF_A_NODE]),
-        *_pair("gpufleet-blanket-toleration", rules, [blanket], "Warn", outside, [NOT_OF_A_NODE]),
+        *_policy_and_binding(NAME, rules, list(_validations(rules)), action, outside, [NOT_OF_A_NODE]),
+        *_policy_and_binding("gpufleet-blanket-toleration", rules, [blanket], "Warn", outside, [NOT_OF_A_NODE]),
     ]
 
 
@@ -159,42 +160,38 @@ def name_for(tenant: str) -> str:
     return f"gpufleet-tenant-{tenant}"
 
 
+def _selects_one_of(selectors: dict[str, dict[str, str]]) -> str:
+    """Whether the pod's nodeSelector names one of these pools, or has one's selector."""
+    choices = [*({POOL: name} for name in sorted(selectors)), *selectors.values()]
+    return any_of(
+        all_of(cel.selects(key, value, if_silent=False) for key, value in sorted(labels.items())) for labels in choices
+    )
+
+
 def only_pools(rules: Rules, tenant: str, selectors: dict[str, dict[str, str]]) -> list[Json]:
-    """Whatever asks for a GPU, or could land on another pool, must select one of these. The kubelet holds even a pod with nodeName to that."""
+    """The policy, with its binding, that keeps a tenant to these pools.
+
+    Whatever asks for a GPU, or could land on another pool, must select one of them.
+    The kubelet holds even a pod with nodeName to its selector.
+    """
     names = sorted(selectors)
-    others = [target for target in rules.targets if target.name not in names]
-    reaches = any_of(
-        [
-            *(_lands_on(target, by_name=False) for target in others),
-            f"(!variables.exists && {literal(POOL)} in variables.selector)",
-        ]
-    )
-    chosen = [*({POOL: name} for name in names), *selectors.values()]
-    selects = any_of(
-        all_of(cel.selects(key, value, if_silent=False) for key, value in sorted(labels.items())) for labels in chosen
-    )
+    asks = f"(!variables.exists && (variables.asks || {cel.HAS_CLAIMS}))"
+    names_a_pool = f"(!variables.exists && {literal(POOL)} in variables.selector)"
+    lands_on_others = [_lands_on(target, by_name=False) for target in rules.targets if target.name not in names]
+    must_select = any_of([asks, any_of([*lands_on_others, names_a_pool])])
     by_affinity = (
-        "(size(variables.pools) > 0 && variables.pools.all(term, term.exists(pools, pools.all(pool, pool in"
-        f" {literal(names)}))))"
+        "(size(variables.pools) > 0"
+        f" && variables.pools.all(term, term.exists(pools, pools.all(pool, pool in {literal(names)}))))"
     )
     # A queue may add the selector to a suspended Job, whose pods are judged anyway.
     suspended = "variables.parent.?suspend.orValue(false)"
     validation = {
-        "expression": (
-            f"!((!variables.exists && (variables.asks || {cel.HAS_CLAIMS})) || {reaches}) || {selects} || {by_affinity}"
-            f" || {suspended}"
-        ),
+        "expression": f"!{must_select} || {_selects_one_of(selectors)} || {by_affinity} || {suspended}",
         "message": (
-            f"The tenant {tenant} may use only the pools {listed(names, 20)}. Add this to the pod's spec: nodeSelector:"
-            f" {{{POOL}: {names[0]}}}"
+            f"The tenant {tenant} may use only the pools {listed(names, 20)}."
+            f" Add this to the pod's spec: nodeSelector: {{{POOL}: {names[0]}}}"
         ),
     }
-    return _pair(
-        name_for(tenant),
-        rules,
-        [validation],
-        "Deny",
-        {"operator": "In", "values": [tenant]},
-        [],
-        {**WATCHED, "apps": [*WATCHED["apps"], "daemonsets"]},
-    )
+    inside = {"operator": "In", "values": [tenant]}
+    kinds = {**WATCHED, "apps": [*WATCHED["apps"], "daemonsets"]}
+    return _policy_and_binding(name_for(tenant), rules, [validation], "Deny", inside, [], kinds)

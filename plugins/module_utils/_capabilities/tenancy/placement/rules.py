@@ -1,4 +1,7 @@
-"""What placement refuses, in Python: for the list of running workloads. `policy` says the same to the API server. No I/O."""
+"""What placement refuses, in Python, for the list of running workloads. No I/O.
+
+`policy` says the same to the API server, in CEL.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +15,7 @@ from ...._description.aks_pool import SPOT_KEY
 from ...._description.pools import Pool
 from ...._model.kube.objects import AMD_PREFIXES, GPU_PREFIXES, requested_gpus, tolerates
 from ...._model.names import POOL
+from ...._model.owners import Vendor
 
 WHOLE_GPU = "nvidia.com/gpu"
 VISIBLE = "NVIDIA_VISIBLE_DEVICES"
@@ -26,7 +30,7 @@ class Target:
     labels: dict[str, str]
     resources: list[str]
     taints: list[Json]
-    vendor: str = "nvidia"
+    vendor: Vendor = "nvidia"
 
 
 # For a fleet that describes none.
@@ -44,7 +48,10 @@ class Demand:
 
 @dataclass(frozen=True)
 class Rules:
-    """Admission adds tolerations to pods, and not to templates: for each requested resource if `tolerates_resources`, and a RuntimeClass's."""
+    """The fleet's pools, and the tolerations that admission adds to pods but not to templates.
+
+    Those are a RuntimeClass's, and with `tolerates_resources` one for each requested resource.
+    """
 
     targets: list[Target]
     tolerates_resources: bool = False
@@ -58,9 +65,8 @@ class Rules:
     def demands(self) -> list[Demand]:
         groups: dict[tuple[str, ...], list[str]] = {}
         for name in self.resources:
-            groups.setdefault(tuple(target.name for target in self.targets if name in target.resources), []).append(
-                name
-            )
+            pools = tuple(target.name for target in self.targets if name in target.resources)
+            groups.setdefault(pools, []).append(name)
         known = [
             Demand(names, (), [target for target in self.targets if target.name in pools])
             for pools, names in groups.items()
@@ -78,12 +84,9 @@ class Rules:
 
 
 def gpu_taints(targets: list[Target]) -> list[Json]:
-    """Pools without GPUs have Spot's taint too."""
-    return list(
-        {
-            syntax.taint_text(taint): taint for target in targets for taint in target.taints if taint["key"] != SPOT_KEY
-        }.values()
-    )
+    """The pools' taints, each once. Spot's is left out, since pools without GPUs have it too."""
+    taints = (taint for target in targets for taint in target.taints if taint["key"] != SPOT_KEY)
+    return list({syntax.taint_text(taint): taint for taint in taints}.values())
 
 
 def described_resources(pool: Pool) -> set[str]:
@@ -92,14 +95,14 @@ def described_resources(pool: Pool) -> set[str]:
     if pool.mig_strategy != "mixed" or not pool.mig_rules:
         return {WHOLE_GPU}
     slices = mig_layout.slice_resources(pool.mig_rules)
-    all_cut = all(rule["layout"] for rule in pool.mig_rules) and any(
-        rule["devices"] == "all" and not rule["filters"] for rule in pool.mig_rules
-    )
-    return slices if all_cut else {WHOLE_GPU, *slices}
+    covers_every_gpu = any(rule["devices"] == "all" and not rule["filters"] for rule in pool.mig_rules)
+    if covers_every_gpu and all(rule["layout"] for rule in pool.mig_rules):
+        return slices
+    return {WHOLE_GPU, *slices}
 
 
 def target_of(pool: Pool, advertised: set[str]) -> Target:
-    """The nodes' own taints are not read: an autoscaler's or a remediator's come and go."""
+    """The pool as a target. Its nodes' own taints are not read: an autoscaler's or a remediator's come and go."""
     in_azure = syntax.taints((pool.aks or {}).get("found", {}).get("nodeTaints") or [], pool.name)
     if pool.aks and pool.aks["fields"].get("scaleSetPriority") == "Spot":
         in_azure.append({"key": SPOT_KEY, "value": "spot", "effect": "NoSchedule"})
@@ -114,19 +117,27 @@ def target_of(pool: Pool, advertised: set[str]) -> Target:
     return Target(pool.name, {**pool.selector, **pool.labels, POOL: pool.name}, sorted(resources), barring, pool.vendor)
 
 
+def _parent_spec(item: Json) -> Json:
+    """The spec that holds a workload's template. A pod's is its own."""
+    spec: Json = item["spec"]["jobTemplate"]["spec"] if item["kind"] == "CronJob" else item["spec"]
+    return spec
+
+
 def pod_spec_of(item: Json) -> Json:
-    spec = item["spec"]["jobTemplate"]["spec"] if item["kind"] == "CronJob" else item["spec"]
+    spec = _parent_spec(item)
     return dict(spec if item["kind"] == "Pod" else spec["template"]["spec"])
 
 
 def _tolerations(rules: Rules, spec: Json, containers: list[Json]) -> list[Json]:
-    resources = (
-        {name for container in containers for name in container.get("resources", {}).get("limits", {})}
-        if rules.tolerates_resources
-        else ()
-    )
-    added = [{"key": name, "operator": "Exists", "effect": "NoSchedule"} for name in resources if "/" in name]
-    return [*spec.get("tolerations", []), *rules.runtime_tolerations.get(spec.get("runtimeClassName", ""), []), *added]
+    """The pod's tolerations once it is admitted."""
+    of_runtime = rules.runtime_tolerations.get(spec.get("runtimeClassName", ""), [])
+    tolerations = [*spec.get("tolerations", []), *of_runtime]
+    if rules.tolerates_resources:
+        resources = {name for container in containers for name in container.get("resources", {}).get("limits", {})}
+        tolerations += [
+            {"key": name, "operator": "Exists", "effect": "NoSchedule"} for name in resources if "/" in name
+        ]
+    return tolerations
 
 
 def _pools_by_affinity(spec: Json) -> list[list[list[str]]]:
@@ -148,10 +159,10 @@ def _pools_by_affinity(spec: Json) -> list[list[list[str]]]:
 
 
 def _aims_at(spec: Json, target: Target) -> bool:
+    """Whether the pod's selector and affinity allow this pool."""
     by_affinity = any(all(target.name in pools for pools in term) for term in _pools_by_affinity(spec) or [[]])
-    return by_affinity and all(
-        spec.get("nodeSelector", {}).get(key, value) == value for key, value in target.labels.items()
-    )
+    selector = spec.get("nodeSelector", {})
+    return by_affinity and all(selector.get(key, value) == value for key, value in target.labels.items())
 
 
 def is_kept_to(spec: Json, selectors: dict[str, dict[str, str]]) -> bool:
@@ -166,36 +177,39 @@ def is_kept_to(spec: Json, selectors: dict[str, dict[str, str]]) -> bool:
 
 
 def _is_queued(item: Json) -> bool:
-    """A queue such as Kueue adds the tolerations when it lets the work start."""
-    job = item["spec"]["jobTemplate"]["spec"] if item["kind"] == "CronJob" else item["spec"]
-    return bool(job.get("suspend") or pod_spec_of(item).get("schedulingGates"))
+    """Whether it waits in a queue such as Kueue, which adds the tolerations when it lets the work start."""
+    return bool(_parent_spec(item).get("suspend") or pod_spec_of(item).get("schedulingGates"))
+
+
+def _takes_devices(variable: Json) -> bool:
+    return variable["name"] == VISIBLE and ("valueFrom" in variable or variable.get("value", "") not in NO_DEVICE)
+
+
+def _is_demanded(rules: Rules, demand: Demand, resource: str) -> bool:
+    return resource in demand.names or (resource.startswith(demand.prefixes) and resource not in rules.resources)
+
+
+def _is_barred(spec: Json, tolerations: list[Json], targets: list[Target]) -> bool:
+    """Whether the pod aims at some of these pools, and each of those has a taint that it does not tolerate."""
+    aimed = [target for target in targets if _aims_at(spec, target)]
+    admitted = (all(tolerates({"tolerations": tolerations}, taint) for taint in target.taints) for target in aimed)
+    return bool(aimed) and not any(admitted)
 
 
 def faults(rules: Rules, item: Json) -> Iterator[str]:
     """Why a new object like this one is refused."""
     spec = pod_spec_of(item)
-    containers, asked = [*spec["containers"], *spec.get("initContainers", [])], requested_gpus({"spec": spec})
+    containers = [*spec["containers"], *spec.get("initContainers", [])]
+    asked = requested_gpus({"spec": spec})
     tolerations = _tolerations(rules, spec, containers)
-    if any(
-        entry["name"] == VISIBLE and ("valueFrom" in entry or entry.get("value", "") not in NO_DEVICE)
-        for one in containers
-        for entry in one.get("env", [])
-    ):
+    if any(_takes_devices(variable) for container in containers for variable in container.get("env", [])):
         yield f"sets {VISIBLE}"
-    for demand in () if _is_queued(item) else rules.demands:
-        wanted = any(
-            name in demand.names or (name.startswith(demand.prefixes) and name not in rules.resources) for name in asked
-        )
-        aimed = [target for target in demand.targets if _aims_at(spec, target)]
-        if (
-            wanted
-            and aimed
-            and not any(
-                all(tolerates({"tolerations": tolerations}, taint) for taint in target.taints) for target in aimed
-            )
-        ):
-            yield "asks for a GPU and lacks the toleration"
+    if not _is_queued(item):
+        for demand in rules.demands:
+            is_wanted = any(_is_demanded(rules, demand, resource) for resource in asked)
+            if is_wanted and _is_barred(spec, tolerations, demand.targets):
+                yield "asks for a GPU and lacks the toleration"
     by_name = {"tolerations": [entry for entry in tolerations if entry.get("key")]}
-    in_reach = gpu_taints([target for target in rules.every_target if _aims_at(spec, target)])
-    if not asked and not spec.get("resourceClaims") and any(tolerates(by_name, taint) for taint in in_reach):
+    taints = gpu_taints([target for target in rules.every_target if _aims_at(spec, target)])
+    if not asked and not spec.get("resourceClaims") and any(tolerates(by_name, taint) for taint in taints):
         yield "tolerates the GPU taint and asks for no GPU"

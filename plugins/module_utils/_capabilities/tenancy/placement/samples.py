@@ -1,15 +1,13 @@
-"""Pods for dry runs and probes. The restricted Pod Security level admits them, and a quota can count them. No I/O."""
+"""Pods for dry runs and probes, which the restricted Pod Security level admits and a quota can count. No I/O."""
 
 from __future__ import annotations
-
-from typing import Any
 
 from ...._base.types import Json
 
 EVERY_TAINT = [{"operator": "Exists"}]
 
 
-def spec(image: str, gpus: dict[str, int] | None = None, container: Json | None = None, **more: Any) -> Json:
+def spec(image: str, gpus: dict[str, int] | None = None, container: Json | None = None, **more: object) -> Json:
     amounts = {"cpu": "10m", "memory": "32Mi"}
     own = {
         "name": "probe",
