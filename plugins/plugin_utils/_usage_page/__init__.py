@@ -5,14 +5,16 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from ...module_utils._base.types import Json
-from ...module_utils._verify.report import report
+from ...module_utils._base import reports
+from ...module_utils._runs.usage.report import Report
 from .._page import assemble
 
 
-def render(document: Json) -> str:
-    return assemble(Path(__file__).parent, document)
+def render(report: Report) -> str:
+    return assemble(Path(__file__).parent, report)
 
 
 def write_beside(path: str) -> str:
-    return report.save(str(Path(path).parent), "usage.html", render(json.loads(Path(path).read_text(encoding="utf-8"))))
+    """Writes the page of a usage.json into its folder, and returns the page's path."""
+    report: Report = json.loads(Path(path).read_text(encoding="utf-8"))
+    return reports.save(str(Path(path).parent), "usage.html", render(report))

@@ -13,7 +13,7 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors impo
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
 from ansible_collections.gpufleet.cluster.plugins.module_utils._plan import prometheus_source
 from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.usage import grid, run
-from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.usage.ledger import FIGURES
+from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.usage.report import FIGURES
 
 from tests.server.usage.conftest import serving
 from tests.server.usage.history import BARE, DAY, OTHER, PRICES, PROD, START, WORKLOADS, date, truth

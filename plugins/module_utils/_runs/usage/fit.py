@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from ..._base.types import Json
 from .holders import Use
+from .report import Suggestion
 
 GIB = 2**30
 # A slice has a little less than its name says, and a job needs room above the peak that was sampled.
@@ -24,9 +24,13 @@ MIG_MODELS = (
     (r"\bB200\b", 7, "1g.23gb 2g.45gb 3g.90gb 4g.90gb"),
     (r"\bRTX PRO 6000\b", 4, "1g.24gb 2g.48gb"),
 )
+# AMD's GPUs have neither MIG nor time slicing. The exporter may give a part number as the model.
+AMD_MODEL = r"\b(AMD|Instinct|Radeon|MI[0-9]{2,3}\w*|[0-9]{3}-[A-Z][0-9]{5})\b"
 
 
 class Part(NamedTuple):
+    """A MIG slice or a share of a GPU, with its size in GPUs and its memory in bytes."""
+
     name: str
     gpus: float
     memory: float
@@ -37,34 +41,41 @@ def _slice(profile: str, parts: int) -> Part:
     return Part(profile, int(numbers[1]) / parts, int(numbers[2]) * GIB) if numbers else Part(profile, 1, 0)
 
 
-def suggest(model: str, profile: str, use: Use, card_bytes: float, tick_hours: float) -> Json | None:
-    # AMD's GPUs have neither MIG nor time slicing, and the exporter may give a part number as the model.
-    if re.search(r"\b(AMD|Instinct|Radeon|MI[0-9]{2,3}\w*|[0-9]{3}-[A-Z][0-9]{5})\b", model):
-        return None
-    parts, profiles = next(
-        ((parts, names) for pattern, parts, names in MIG_MODELS if re.search(pattern, model)), (1, "")
-    )
-    size = _slice(profile, parts).gpus
+def _mig_of(model: str) -> tuple[int, list[str]]:
+    """The card's parts and its slices' profiles."""
+    for pattern, parts, profiles in MIG_MODELS:
+        if re.search(pattern, model):
+            return parts, profiles.split()
+    return 1, []
+
+
+def _is_alone(use: Use, size: float) -> bool:
     # A pod that shares already holds less than the device's size.
-    alone = use.peak_devices == 1 and use.held >= 0.95 * size * use.ticks
-    if (
-        not alone
-        or use.ticks * tick_hours < LEAST_HOURS
-        or use.measured < 0.9 * use.held
-        or min(use.peak_busy, use.peak_bytes) < 0
-    ):
+    return use.peak_devices == 1 and use.held >= 0.95 * size * use.ticks
+
+
+def _is_well_measured(use: Use, tick_hours: float) -> bool:
+    has_peaks = use.peak_busy >= 0 and use.peak_bytes >= 0
+    return has_peaks and use.ticks * tick_hours >= LEAST_HOURS and use.measured >= 0.9 * use.held
+
+
+def _holds(part: Part, use: Use) -> bool:
+    return use.peak_busy <= part.gpus and use.peak_bytes < USABLE * part.memory
+
+
+def suggest(model: str, profile: str, use: Use, card_bytes: float, tick_hours: float) -> Suggestion | None:
+    """The smallest part of a GPU that would hold the pod, if that is less than it has."""
+    if re.search(AMD_MODEL, model):
         return None
-    choices = [_slice(name, parts) for name in profiles.split()] or [
-        Part(f"1/{count} of a shared GPU", 1 / count, card_bytes / count) for count in SHARERS
-    ]
-    part = next(
-        (
-            part
-            for part in choices
-            if part.gpus < size and use.peak_busy <= part.gpus and use.peak_bytes < USABLE * part.memory
-        ),
-        None,
-    )
+    parts, profiles = _mig_of(model)
+    size = _slice(profile, parts).gpus
+    if not _is_alone(use, size) or not _is_well_measured(use, tick_hours):
+        return None
+    if profiles:
+        choices = [_slice(name, parts) for name in profiles]
+    else:
+        choices = [Part(f"1/{count} of a shared GPU", 1 / count, card_bytes / count) for count in SHARERS]
+    part = next((part for part in choices if part.gpus < size and _holds(part, use)), None)
     if not part:
         return None
     return {

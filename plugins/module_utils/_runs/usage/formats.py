@@ -6,9 +6,9 @@ import csv
 import io
 import re
 
-from ..._base.types import Json
-from ..._verify.report.terminal import _plain
-from .ledger import COSTS, FIGURES, STATES, UNALLOCATED, UNKNOWN
+from ..._base.reports import printable
+from ..._base.tables import aligned
+from .report import COSTS, FIGURES, STATES, UNALLOCATED, UNKNOWN, Figures, Fit, Label, Report, Row, Summary
 
 MOST_ROWS = 20
 MOST_FITS = 5
@@ -16,62 +16,79 @@ MOST_FITS = 5
 FORMULA = re.compile(r"(^|[;,\t\r\n])(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 
-def _cell(value: str | float | None) -> str:
-    return FORMULA.sub(r"\1'", value) if isinstance(value, str) else "" if value is None else f"{value:.4f}"
+def _cell(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return FORMULA.sub(r"\1'", value)
+    return f"{value:.4f}"
 
 
-def as_csv(report: Json) -> str:
+def as_csv(report: Report) -> str:
     columns = [*report["group"], *(name for name in FIGURES + COSTS if name in report["totals"])]
     text = io.StringIO()
-    csv.writer(text).writerows([columns, *([_cell(row[name]) for name in columns] for row in report["rows"])])
+    writer = csv.writer(text)
+    writer.writerow(columns)
+    writer.writerows([_cell(row.get(name)) for name in columns] for row in report["rows"])
     return text.getvalue()
 
 
-def table(report: Json) -> str:
-    priced = "allocated_cost" in report["totals"]
+def _cost(figures: Figures) -> str:
+    if figures["allocated_cost"] is None:
+        return "-"
+    costs = (figures["allocated_cost"], figures["unallocated_cost"], figures["unknown_cost"])
+    return f"{sum(filter(None, costs)):,.2f}"
 
-    def line(name: str, row: Json) -> list[str]:
-        cost = (
-            [
-                "-"
-                if row["allocated_cost"] is None
-                else f"{sum(row[f'{state}_cost'] for state in ('allocated', 'unallocated', 'unknown')):,.2f}"
-            ]
-            if priced
-            else []
-        )
-        return [_plain(name, 60), *(f"{row[figure]:,.1f}" for figure in FIGURES), *cost]
 
-    rest = [row for row in report["rows"][MOST_ROWS:] if row[report["group"][0]] not in (UNALLOCATED, UNKNOWN)]
-    shown = report["rows"][:MOST_ROWS] + report["rows"][MOST_ROWS + len(rest) :]
-    rows = [[report["by"].upper(), *map(str.upper, STATES), "KWH", *(["COST"] if priced else [])]]
-    rows += [line("/".join(dict.fromkeys(row[name] for name in report["group"])), row) for row in shown] + [
-        line("TOTAL", report["totals"])
-    ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        f"GPU-hours from {report['start']} to {report['end']}: {report['totals']['physical_gpu_hours']:,.1f} in all"
-    ]
-    lines += ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
-    lines += [f"The total includes {len(rest)} more rows, which are in usage.csv."] if rest else []
-    for row in report["would_fit"][:MOST_FITS]:
-        lines.append(
-            _plain(
-                f"{row['namespace']}/{row['pod']} would fit {row['fits']} ({row['model']}), freeing"
-                f" {row['freed_gpu_hours']:,.1f} GPU-hours",
-                240,
-            )
-        )
+def _table_row(name: str, figures: Figures) -> list[str]:
+    cells = [printable(name, 60), *(f"{figures.get(figure):,.1f}" for figure in FIGURES)]
+    if "allocated_cost" in figures:
+        cells.append(_cost(figures))
+    return cells
+
+
+def _name_of(row: Row, group: list[Label]) -> str:
+    # A row that is no one's has the same word in each label.
+    return "/".join(dict.fromkeys(row[label] for label in group))
+
+
+def _fit_line(fit: Fit) -> str:
+    line = (
+        f"{fit['namespace']}/{fit['pod']} would fit {fit['fits']} ({fit['model']}),"
+        f" freeing {fit['freed_gpu_hours']:,.1f} GPU-hours"
+    )
+    return printable(line, 240)
+
+
+def table(report: Report) -> str:
+    """The largest rows, the totals and the pods that would free most, in one screen."""
+    group, totals = report["group"], report["totals"]
+    # The unallocated and the unknown hours come last, and are always shown.
+    hidden = [row for row in report["rows"][MOST_ROWS:] if row[group[0]] not in (UNALLOCATED, UNKNOWN)]
+    shown = report["rows"][:MOST_ROWS] + report["rows"][MOST_ROWS + len(hidden) :]
+    heading = [report["by"].upper(), *map(str.upper, STATES), "KWH"]
+    if "allocated_cost" in totals:
+        heading.append("COST")
+    rows = [heading, *(_table_row(_name_of(row, group), row) for row in shown), _table_row("TOTAL", totals)]
+
+    lines = [f"GPU-hours from {report['start']} to {report['end']}: {totals['physical_gpu_hours']:,.1f} in all"]
+    lines += aligned(rows, right=range(1, len(heading)))
+    if hidden:
+        lines.append(f"The total includes {len(hidden)} more rows, which are in usage.csv.")
+    lines += map(_fit_line, report["would_fit"][:MOST_FITS])
     if more := report["would_fit"][MOST_FITS:]:
         lines.append(f"The report has {len(more)} more pods that would fit a part of their GPU.")
     return "\n".join(lines)
 
 
-def summary(report: Json) -> Json:
-    """Small enough for set_stats, whatever the fleet's size."""
+def summary(report: Report) -> Summary:
+    """The report's totals, small enough for set_stats whatever the fleet's size."""
     return {
-        **{key: report[key] for key in ("start", "end", "by", "not_covered_hours")},
+        "start": report["start"],
+        "end": report["end"],
+        "by": report["by"],
+        "not_covered_hours": report["not_covered_hours"],
         **report["totals"],
         "pods_that_would_fit": len(report["would_fit"]),
-        "freed_gpu_hours": round(sum(row["freed_gpu_hours"] for row in report["would_fit"]), 4),
+        "freed_gpu_hours": round(sum(fit["freed_gpu_hours"] for fit in report["would_fit"]), 4),
     }

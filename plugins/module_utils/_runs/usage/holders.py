@@ -44,6 +44,8 @@ class Use:
 
 
 class Piece(NamedTuple):
+    """What was held and used in one piece of the window."""
+
     uses: dict[Holder, Use]
     # Whole cards' watts by node, summed over ticks.
     watts: dict[str, float]
@@ -58,7 +60,8 @@ def read(server: Prometheus, workloads: dict[str, str], grid: Grid) -> Piece:
         return [(Holder(*(labels.get(label, "") for label in Holder._fields)), value) for labels, value in rows]
 
     piece = Piece(defaultdict(Use), defaultdict(float), {})
-    uses, held, busy = piece.uses, series("pod:allocated_gpus"), series("pod:busy_gpus")
+    uses = piece.uses
+    held, busy = series("pod:allocated_gpus"), series("pod:busy_gpus")
     measured_ticks = 0.0
     for holder, value in by_holder("sum", f"{held} + {EACH}"):
         uses[holder].add(Use(ticks=value // EACH, held=value % EACH))
@@ -80,8 +83,7 @@ def read(server: Prometheus, workloads: dict[str, str], grid: Grid) -> Piece:
         uses[holder].add(Use(peak_bytes=value))
     for labels, value in over_time(server, "sum", f"sum by (node) {series('gpu:power_watts')}", grid):
         piece.watts[labels.get("node", "")] += value
-    for labels, value in over_time(
-        server, "max", f"max by (model) {series('device:memory_total_bytes')}", grid.coarse()
-    ):
+    memory = f"max by (model) {series('device:memory_total_bytes')}"
+    for labels, value in over_time(server, "max", memory, grid.coarse()):
         piece.memory_by_model[labels.get("model", "")] = value
     return piece

@@ -4,23 +4,19 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from ..._base.types import Json
 from . import fit
 from .census import Share
 from .holders import Holder, Piece, Use
+from .report import COSTS, NO_NAME, UNALLOCATED, UNKNOWN, Figures, Fit, Label, Labels, Row
 
-STATES = ("allocated", "busy", "idle", "unallocated", "unknown")
-FIGURES = (*(f"{state}_gpu_hours" for state in STATES), "energy_kwh")
-COSTS = tuple(f"{state}_cost" for state in STATES)
-GROUPS = {
+GROUPS: dict[str, tuple[Label, ...]] = {
     "namespace": ("namespace",),
     "workload": ("workload",),
     "pod": ("namespace", "pod"),
     "pool": ("pool",),
     "node": ("pool", "node"),
 }
-# No name in Kubernetes has brackets.
-UNALLOCATED, UNKNOWN, NO_NAME = "(unallocated)", "(unknown)", "(none)"
+# Running sums, by the keys of Figures.
 Account = defaultdict[str, float]
 
 
@@ -29,9 +25,12 @@ def _account() -> Account:
 
 
 class Ledger:
+    """The accounts of one report. `prices` are for a GPU-hour, by pool."""
+
     def __init__(self, by: str, prices: dict[str, float], tick_hours: float) -> None:
-        self.group, self.prices, self.tick_hours = GROUPS[by], prices, tick_hours
-        self.columns = FIGURES + (COSTS if prices else ())
+        self.group = GROUPS[by]
+        self.prices = prices
+        self.tick_hours = tick_hours
         self.totals = _account()
         self.periods: list[Account] = []
         self.rows: dict[tuple[str, ...], Account] = defaultdict(_account)
@@ -40,15 +39,14 @@ class Ledger:
         self.memory_by_model: dict[str, float] = {}
 
     def _book(self, labels: dict[str, str], otherwise: str, watts: float = 0, **gpus: float) -> None:
-        entry = {f"{state}_gpu_hours": ticks * self.tick_hours for state, ticks in gpus.items()} | {
-            "energy_kwh": watts * self.tick_hours / 1000
-        }
+        """Books GPU-ticks by state. `otherwise` stands in the row for each label that `labels` lacks."""
+        hours = {state: ticks * self.tick_hours for state, ticks in gpus.items()}
+        entry = {f"{state}_gpu_hours": amount for state, amount in hours.items()}
+        entry["energy_kwh"] = watts * self.tick_hours / 1000
         if max(entry.values()) < 1e-6:
             return
         if labels["pool"] in self.prices:
-            entry |= {
-                f"{state}_cost": ticks * self.tick_hours * self.prices[labels["pool"]] for state, ticks in gpus.items()
-            }
+            entry |= {f"{state}_cost": amount * self.prices[labels["pool"]] for state, amount in hours.items()}
         key = tuple(labels.get(name, otherwise) or NO_NAME for name in self.group)
         for account in (self.totals, self.periods[-1], self.rows[key], self.pools[labels["pool"] or NO_NAME]):
             for name, value in entry.items():
@@ -56,10 +54,10 @@ class Ledger:
 
     def _add_node(self, node: str, share: Share, uses: dict[Holder, Use], watts: float) -> None:
         place = {"node": node, "pool": share.pool}
-        held, measured, drawn = (
-            sum(getattr(use, name) for use in uses.values()) for name in ("held", "measured", "watts")
-        )
-        # Where series end without a staleness marker, the slices from before and after a repartition overlap for minutes.
+        held = sum(use.held for use in uses.values())
+        measured = sum(use.measured for use in uses.values())
+        drawn = sum(use.watts for use in uses.values())
+        # Where series end without a staleness marker, an old and a new layout's slices overlap for minutes.
         scale = min(1, share.visible / held) if held else 1
         power_scale = min(1, watts / drawn) if drawn else 1
         for holder, use in uses.items():
@@ -86,24 +84,55 @@ class Ledger:
         for node, share in shares.items():
             self._add_node(node, share, by_node[node], piece.watts.get(node, 0))
 
-    def figures(self, account: Account) -> Json:
-        """Hours without a price have no cost, which is not a cost of 0."""
-        priced = any(name in account for name in COSTS)
+    def figures(self, account: Account) -> Figures:
+        def amount(name: str) -> float:
+            return round(float(account.get(name, 0)), 4)
+
+        def cost(name: str) -> float | None:
+            # Hours without a price have no cost, which is not a cost of 0.
+            return amount(name) if any(key in account for key in COSTS) else None
+
+        figures: Figures = {
+            "allocated_gpu_hours": amount("allocated_gpu_hours"),
+            "busy_gpu_hours": amount("busy_gpu_hours"),
+            "idle_gpu_hours": amount("idle_gpu_hours"),
+            "unallocated_gpu_hours": amount("unallocated_gpu_hours"),
+            "unknown_gpu_hours": amount("unknown_gpu_hours"),
+            "energy_kwh": amount("energy_kwh"),
+        }
+        if not self.prices:
+            return figures
         return {
-            name: round(float(account.get(name, 0)), 4) if priced or name in FIGURES else None for name in self.columns
+            **figures,
+            "allocated_cost": cost("allocated_cost"),
+            "busy_cost": cost("busy_cost"),
+            "idle_cost": cost("idle_cost"),
+            "unallocated_cost": cost("unallocated_cost"),
+            "unknown_cost": cost("unknown_cost"),
         }
 
-    def sorted_rows(self) -> list[Json]:
-        keys = sorted(
-            self.rows,
-            key=lambda key: (key[0] in (UNALLOCATED, UNKNOWN), -self.rows[key].get("allocated_gpu_hours", 0), key),
-        )
-        return [dict(zip(self.group, key, strict=True)) | self.figures(self.rows[key]) for key in keys]
+    def _row(self, key: tuple[str, ...]) -> Row:
+        labels: Labels = {}
+        for label, value in zip(self.group, key, strict=True):
+            labels[label] = value
+        return {**labels, **self.figures(self.rows[key])}
 
-    def would_fit(self) -> list[Json]:
-        found = [
-            {"namespace": namespace, "pod": pod, **advice}
-            for (namespace, pod, model, profile), use in sorted(self.pods.items())
-            if (advice := fit.suggest(model, profile, use, self.memory_by_model.get(model, 0), self.tick_hours))
-        ]
+    def sorted_rows(self) -> list[Row]:
+        """The rows, most allocated first, and those that are no one's last."""
+
+        def rank(key: tuple[str, ...]) -> tuple[bool, float, tuple[str, ...]]:
+            return key[0] in (UNALLOCATED, UNKNOWN), -self.rows[key].get("allocated_gpu_hours", 0), key
+
+        return [self._row(key) for key in sorted(self.rows, key=rank)]
+
+    def pool_rows(self) -> list[Row]:
+        names = sorted(self.pools, key=lambda name: (name == NO_NAME, name))
+        return [{"pool": name, **self.figures(self.pools[name])} for name in names]
+
+    def would_fit(self) -> list[Fit]:
+        """The pods that would fit a part of their GPU, those that would free most first."""
+        found: list[Fit] = []
+        for (namespace, pod, model, profile), use in sorted(self.pods.items()):
+            if suggestion := fit.suggest(model, profile, use, self.memory_by_model.get(model, 0), self.tick_hours):
+                found.append({"namespace": namespace, "pod": pod, **suggestion})
         return sorted(found, key=lambda row: -row["freed_gpu_hours"])

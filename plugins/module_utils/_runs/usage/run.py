@@ -3,101 +3,115 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 
 from ..._base.errors import FleetError
+from ..._base.reports import dump, save
 from ..._base.text import listed
 from ..._base.threads import concurrently
-from ..._base.types import Json
+from ..._base.types import ModuleResult, Params
 from ..._clients.prometheus import Prometheus
 from ..._description.description import Fleet
 from ..._plan import prometheus_source
-from ..._verify.report.report import dump, save
 from . import census, formats, grid, holders
-from .ledger import NO_NAME, Ledger
+from .ledger import Ledger
+from .report import Report
 
 
 def _date(moment: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
 
 
-def _narrowed(shares: list[dict[str, census.Share]], fleet: Fleet) -> list[dict[str, census.Share]]:
-    fleet.check_only_pools(
-        sorted(
-            {pool.name for pool in fleet.pools}
-            | {share.pool for piece in shares for share in piece.values() if share.pool}
-        )
-    )
-    shares = [
-        {node: share for node, share in piece.items() if share.pool in (fleet.only_pools or [share.pool])}
-        for piece in shares
-    ]
+def _in_scope(shares: list[dict[str, census.Share]], fleet: Fleet) -> list[dict[str, census.Share]]:
+    """The shares of the pools and nodes to which the run is limited. A name that the window lacks raises."""
+    seen_pools = {share.pool for piece in shares for share in piece.values() if share.pool}
+    fleet.check_only_pools(sorted(seen_pools | {pool.name for pool in fleet.pools}))
+    if fleet.only_pools:
+        shares = [{node: share for node, share in piece.items() if share.pool in fleet.only_pools} for piece in shares]
     fleet.check_only_nodes(sorted({node for piece in shares for node in piece}))
-    return [{node: share for node, share in piece.items() if node in (fleet.only_nodes or [node])} for piece in shares]
+    if fleet.only_nodes:
+        shares = [{node: share for node, share in piece.items() if node in fleet.only_nodes} for piece in shares]
+    return shares
 
 
-def measure(server: Prometheus, fleet: Fleet) -> Json:
-    now = time.time()
-    end = int(min(fleet.usage.end or now, now))
-    start = end - fleet.usage.window
-    pieces = grid.pieces(start, end, census.most_devices(server, start, end))
-    if not pieces:
-        raise FleetError("gpufleet_usage_window is too short to hold a sample. Give a minute or more.")
-    tick_hours = (end - start) / sum(piece.size for piece in pieces) / 3600
-    counted = census.take(server, pieces, now, {pool.name: pool.expected_gpus or 0 for pool in fleet.pools})
-    if not any(counted.shares):
-        selector = f" with {server.matchers}" if server.matchers else ""
-        raise FleetError(
-            f"{server.title} has no GPU metrics{selector} from {_date(start)} to {_date(end)}, sampled every"
-            f" {pieces[0].step} s. If it has only just started, use a shorter window. Otherwise check the window, and"
-            " run the verify playbook."
-        )
-    shares = _narrowed(counted.shares, fleet)
-    ledger = Ledger(
-        fleet.usage.by, {pool.name: pool.price for pool in fleet.pools if pool.price is not None}, tick_hours
-    )
+def _book(
+    server: Prometheus, fleet: Fleet, pieces: list[grid.Grid], shares: list[dict[str, census.Share]], tick_hours: float
+) -> Ledger:
+    prices = {pool.name: pool.price for pool in fleet.pools if pool.price is not None}
+    ledger = Ledger(fleet.usage.by, prices, tick_hours)
 
     def read(position: int) -> holders.Piece:
         reported = any(share.visible for share in shares[position].values())
         return holders.read(server, fleet.workloads, pieces[position]) if reported else holders.Piece({}, {}, {})
 
     # A few pieces at a time, so that the answers for a month of a large fleet are never in memory at once.
-    for at in range(0, len(pieces), census.AT_ONCE):
-        for position, piece in enumerate(concurrently(read, range(len(pieces))[at : at + census.AT_ONCE]), at):
+    for first in range(0, len(pieces), census.AT_ONCE):
+        positions = range(first, min(first + census.AT_ONCE, len(pieces)))
+        for position, piece in zip(positions, concurrently(read, positions), strict=True):
             ledger.add(shares[position], piece)
+    return ledger
 
-    uncovered = counted.ticks_before_data * tick_hours
-    unpriced = [pool for pool in sorted(ledger.pools) if ledger.prices and pool not in ledger.prices]
-    warnings = {
-        f"The oldest GPU data is from {_date(start + uncovered * 3600)}, so the window's first {uncovered:,.1f} hours are not covered.": uncovered,
-        f"Prometheus has no data for {counted.ticks_without_data * tick_hours:,.1f} hours of the window. They count as unknown.": counted.ticks_without_data,
-        f"No GPU of {listed(counted.silent)} ever reported, so their hours are left out. Set the pool's expect.gpus to count them as unknown.": counted.silent,
-        f"The costs leave out the pools without a price: {listed(unpriced)}.": unpriced,
-        "Some nodes' series name no pool, so gpufleet_only_pools leaves them out.": (
-            fleet.only_pools and any(not share.pool for piece in counted.shares for share in piece.values())
-        ),
-        f"A fleet of this size is sampled every {pieces[0].step} s, so short jobs' figures are rough. A shorter window is finer.": (
-            pieces[0].step not in grid.FINE_STEPS
-        ),
-        "No power was reported, so the energy is not known.": ledger.pools and not ledger.totals["energy_kwh"],
-    }
+
+def _warnings(fleet: Fleet, counted: census.Census, ledger: Ledger, start: int, step: int) -> Iterator[str]:
+    if hours := counted.ticks_before_data * ledger.tick_hours:
+        yield (
+            f"The oldest GPU data is from {_date(start + hours * 3600)},"
+            f" so the window's first {hours:,.1f} hours are not covered."
+        )
+    if hours := counted.ticks_without_data * ledger.tick_hours:
+        yield f"Prometheus has no data for {hours:,.1f} hours of the window. They count as unknown."
+    if counted.silent:
+        yield (
+            f"No GPU of {listed(counted.silent)} ever reported, so their hours are left out."
+            " Set the pool's expect.gpus to count them as unknown."
+        )
+    if ledger.prices and (unpriced := sorted(set(ledger.pools) - set(ledger.prices))):
+        yield f"The costs leave out the pools without a price: {listed(unpriced)}."
+    if fleet.only_pools and any(not share.pool for piece in counted.shares for share in piece.values()):
+        yield "Some nodes' series name no pool, so gpufleet_only_pools leaves them out."
+    if step not in grid.FINE_STEPS:
+        yield (
+            f"A fleet of this size is sampled every {step} s, so short jobs' figures are rough."
+            " A shorter window is finer."
+        )
+    if ledger.pools and not ledger.totals["energy_kwh"]:
+        yield "No power was reported, so the energy is not known."
+
+
+def measure(server: Prometheus, fleet: Fleet) -> Report:
+    now = time.time()
+    end = int(min(fleet.usage.end or now, now))
+    start = end - fleet.usage.window
+    pieces = grid.pieces(start, end, census.most_devices(server, start, end))
+    if not pieces:
+        raise FleetError("gpufleet_usage_window is too short to hold a sample. Give a minute or more.")
+    step = pieces[0].step
+    tick_hours = (end - start) / sum(piece.size for piece in pieces) / 3600
+    counted = census.take(server, pieces, now, {pool.name: pool.expected_gpus or 0 for pool in fleet.pools})
+    if not any(counted.shares):
+        selector = f" with {server.matchers}" if server.matchers else ""
+        raise FleetError(
+            f"{server.title} has no GPU metrics{selector} from {_date(start)} to {_date(end)}, sampled every {step} s."
+            " If it has only just started, use a shorter window."
+            " Otherwise check the window, and run the verify playbook."
+        )
+    shares = _in_scope(counted.shares, fleet)
+    ledger = _book(server, fleet, pieces, shares, tick_hours)
     physical = sum(share.physical for piece in shares for share in piece.values()) * tick_hours
     return {
         "format": 1,
         "fleet": fleet.name,
         "start": _date(start),
         "end": _date(end),
-        "step_seconds": pieces[0].step,
-        "not_covered_hours": round(uncovered, 4),
+        "step_seconds": step,
+        "not_covered_hours": round(counted.ticks_before_data * tick_hours, 4),
         "only": [*fleet.only_pools, *fleet.only_nodes],
         "by": fleet.usage.by,
         "group": list(ledger.group),
-        "warnings": [text for text, applies in warnings.items() if applies],
+        "warnings": list(_warnings(fleet, counted, ledger, start, step)),
         "totals": {"physical_gpu_hours": round(physical, 4), **ledger.figures(ledger.totals)},
         "rows": ledger.sorted_rows(),
-        "pools": [
-            {"pool": name, **ledger.figures(account)}
-            for name, account in sorted(ledger.pools.items(), key=lambda item: (item[0] == NO_NAME, item[0]))
-        ],
+        "pools": ledger.pool_rows(),
         "periods": [
             {"start": _date(piece.first), "hours": round(piece.size * tick_hours, 4), **ledger.figures(account)}
             for piece, account in zip(pieces, ledger.periods, strict=True)
@@ -106,10 +120,11 @@ def measure(server: Prometheus, fleet: Fleet) -> Json:
     }
 
 
-def usage(params: Json, fleet: Fleet) -> Json:
+def usage(params: Params, fleet: Fleet) -> ModuleResult:
     report = measure(prometheus_source.find(params, fleet), fleet)
     paths = {
         "report": save(fleet.report_dir, "usage.json", dump(report)),
         "csv": save(fleet.report_dir, "usage.csv", formats.as_csv(report)),
     }
-    return {"summary": formats.summary(report) | paths, "table": formats.table(report), "warnings": report["warnings"]}
+    summary = {**formats.summary(report), **paths}
+    return {"summary": summary, "table": formats.table(report), "warnings": report["warnings"]}

@@ -1,4 +1,7 @@
-"""The series of one piece: the recorded ones where the rules ran throughout, since they are far cheaper, and else the same from raw samples."""
+"""The series of one piece of the window.
+
+They are the recorded ones where the rules ran throughout, which is far cheaper, and else the same from raw samples.
+"""
 
 from __future__ import annotations
 
@@ -13,9 +16,10 @@ from .grid import Grid, over_time
 
 
 def of_piece(server: Prometheus, workloads: dict[str, str], grid: Grid) -> Callable[[str], str]:
-    """From a name, such as `gpu:power_watts`, to PromQL."""
+    """A function from a name, such as `gpu:power_watts`, to PromQL."""
     select = Raw(server.matchers).select
-    if sum(ticks for __, ticks in over_time(server, "count", f"group({select(RULES_LOADED)})", grid)) < grid.size:
+    ticks_with_rules = sum(ticks for __, ticks in over_time(server, "count", f"group({select(RULES_LOADED)})", grid))
+    if ticks_with_rules < grid.size:
         with_amd = bool(over_time(server, "count", f"group({select(amd.WITNESSES, amd.IS_DEVICE)})", grid))
         return lambda name: rules.inline(f"gpufleet:{name}", server.matchers, workloads, with_amd)
     # A store may hold the same series from two replicas.
