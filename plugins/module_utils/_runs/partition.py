@@ -21,7 +21,7 @@ def _unfinished(pools: list[PoolPlan], nodes: dict[str, Json]) -> list[str]:
 
 def _survey(readings: Readings, pools: list[PoolPlan], nodes: dict[str, Json], check_mode: bool) -> ModuleResult:
     by_agent = mig.survey(readings, pools, nodes)
-    by_operator, notes_changed = node_labels.survey(readings.client, [p.to_json() for p in pools], nodes, check_mode)
+    by_operator, notes_changed = node_labels.survey(readings.client, pools, nodes, check_mode)
     unfinished = _unfinished(pools, nodes)
     if not check_mode:
         mig.update_records(readings, by_agent)
@@ -55,7 +55,7 @@ def change(client: Client, pools: list[PoolPlan], name: str, may_reboot: bool, c
     if record.phase_of(node) != "changing":
         raise FleetError(f"{name} is in service. Change it inside the maintenance role.")
     if pool.operator:
-        node_labels.change(client, pool.to_json(), name, mig.TIMEOUT_SECONDS)
+        node_labels.change(client, pool, name, mig.TIMEOUT_SECONDS)
         if not mig.is_ours(pool):
             return {"changed": True, "reboot_required": False}
     return mig.change(client, pool, name, may_reboot)

@@ -10,7 +10,7 @@ import json
 from pathlib import Path
 
 from ..._base.errors import FleetError
-from ..._base.types import Json, ModuleResult
+from ..._base.types import Diff, Json, ModuleResult
 from ..._clients.kube import apply
 from ..._clients.kube.client import Client
 from ..._description.description import Fleet
@@ -41,7 +41,7 @@ def _config_map(name: str, namespace: str, labels: dict[str, str], data: dict[st
 
 def _write_files(fleet: Fleet, files: dict[str, str], check_mode: bool) -> ModuleResult:
     folder = Path(fleet.report_dir, "monitoring")
-    diffs = []
+    diffs: list[Diff] = []
     try:
         for name, text in files.items():
             path = folder / name

@@ -11,7 +11,7 @@ from ..._base.errors import FleetError
 from ..._base.polling import attempts
 from ..._base.text import listed
 from ..._base.threads import concurrently
-from ..._base.types import Json, ModuleResult
+from ..._base.types import Diff, Json, ModuleResult
 from ..._clients.helm import Helm, Step
 from ..._clients.kube import apply
 from ..._clients.kube.client import NODES, PODS, UNFINISHED, Client
@@ -20,6 +20,7 @@ from ..._description.description import Fleet
 from ..._model.kube import documents
 from ..._model.kube.objects import annotations_of, labels_of, name_of, requested_gpus
 from ..._model.names import SCOPE
+from ..._model.owners import Vendor
 from ..._model.records import notes, record
 from ..._model.records.versioned import write_record
 from ..._model.work import UPGRADE
@@ -36,6 +37,11 @@ def _is_release_of(operator: Operator, chart: Chart) -> bool:
     release = annotations.get("meta.helm.sh/release-name")
     namespace = annotations.get("meta.helm.sh/release-namespace")
     return (release, namespace) == (chart.release, chart.namespace)
+
+
+def _diff_of(operator: Operator, values: Json) -> Diff:
+    before = {path: operator.setting(path) for path in values}
+    return {"before_header": operator.title, "after_header": operator.title, "before": before, "after": values}
 
 
 def _has_unfinished_upgrade(node: Json) -> bool:
@@ -60,7 +66,7 @@ class Operators:
     check_mode: bool
     lines: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    diff: list[Json] = field(default_factory=list)
+    diff: list[Diff] = field(default_factory=list)
     changed: bool = False
     restarts_driver: bool = False
     # This run installs NVIDIA's operator.
@@ -95,7 +101,7 @@ class Operators:
         if planned := gpu_operator.detect(self.client, chart):
             slices.refuse_to_lose(self.client, planned)
 
-    def _why_chart_waits(self, vendor: str, step: Step) -> str | None:
+    def _why_chart_waits(self, vendor: Vendor, step: Step) -> str | None:
         if not step.before:
             return None
         if not self.may_disrupt:
@@ -104,7 +110,7 @@ class Operators:
             return "That waits, since AMD's operator may evict the jobs that run. Set gpufleet_upgrade_evict."
         return None
 
-    def _converge_chart(self, helm: Helm, vendor: str, described: Chart) -> None:
+    def _converge_chart(self, helm: Helm, vendor: Vendor, described: Chart) -> None:
         is_nvidia = vendor == "nvidia"
         chart = taints.for_discovery(described, self.fleet.pools) if is_nvidia else described
         step = helm.plan(chart)
@@ -219,8 +225,7 @@ class Operators:
         self.changed |= bool(changes or values or surplus)
         self.diff += [documents.diff_of(change.before, change.after) for change in changes]
         if values:
-            header = dict.fromkeys(("before_header", "after_header"), operator.title)
-            self.diff.append({**header, "before": {path: operator.setting(path) for path in values}, "after": values})
+            self.diff.append(_diff_of(operator, values))
         if not self.check_mode:
             apply.write(self.client, items, changes, [], None)
             self._roll_out(operator, values)

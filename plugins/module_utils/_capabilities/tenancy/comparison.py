@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from ..._base.types import Json
 from ..._clients.kube.inventory import Entry, source_of
-from ..._model.kube import drift, quota
+from ..._model.kube import drift
+from ..._model.kube.quantities import amount
 
 KINDS = ("ResourceQuota", "LimitRange", "NetworkPolicy")
 
 
 def _amounts(quantities: dict[str, str]) -> dict[str, str]:
     """The quantities in one spelling. The server rewrites 0.5 as 500m, and 1024Mi as 1Gi."""
-    return {key: str(quota.amount(text).normalize()) for key, text in quantities.items()}
+    return {key: str(amount(text).normalize()) for key, text in quantities.items()}
 
 
 def _limit(limit: Json) -> Json:
@@ -44,7 +45,7 @@ def missing_limits(wanted: Json, live: Json | None) -> list[str]:
     """The keys of a quota that do not have their described amount."""
     hard = wanted["spec"]["hard"]
     present = _amounts((live or {}).get("spec", {}).get("hard", {}))
-    return [f"{key}={hard[key]}" for key, amount in _amounts(hard).items() if present.get(key) != amount]
+    return [f"{key}={hard[key]}" for key, limit in _amounts(hard).items() if present.get(key) != limit]
 
 
 def differences(wanted: Json, live: Json, recorded: Entry | None) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, TypedDict, cast
 
 from ..._base.errors import FleetError
-from ..._base.types import Json
+from ..._base.types import Diff, Json
 from ..._description.tenancy import POD_SECURITY, Tenant
 from ..._model.kube.managers import OUR_MANAGER
 from ..._model.kube.objects import annotations_of, labels_of, name_of
@@ -124,7 +124,7 @@ def release(live: Json) -> Json:
     }
 
 
-def diff_of(live: Json, patch: Json) -> Json:
+def diff_of(live: Json, patch: Json) -> Diff:
     header = f"Namespace {name_of(live)}"
     before = {
         part: {key: _present(live, part)[key] for key in keys if key in _present(live, part)}

@@ -9,7 +9,7 @@ from decimal import Decimal
 from ..._base.threads import concurrently
 from ..._base.types import Json
 from ..._clients.kube.client import UNFINISHED, Client
-from ..._model.kube import quota
+from ..._model.kube import quantities, quota
 
 CLAIMED = ".deviceclass.resource.k8s.io/devices"
 # What Kubernetes counts for a request of all devices.
@@ -29,16 +29,16 @@ class Excess:
     @property
     def held_at(self) -> str:
         """The lowest limit that strands no further pod. It is never above both the present and the described one."""
-        if self.present is None or quota.amount(self.present) > self.used:
-            return quota.text_of(self.used)
-        return max(self.wanted, self.present, key=quota.amount)
+        if self.present is None or quantities.amount(self.present) > self.used:
+            return quantities.text_of(self.used)
+        return max(self.wanted, self.present, key=quantities.amount)
 
     @property
     def is_held(self) -> bool:
-        return quota.amount(self.held_at) > quota.amount(self.wanted)
+        return quantities.amount(self.held_at) > quantities.amount(self.wanted)
 
     def __str__(self) -> str:
-        return f"{quota.text_of(self.used)} {self.key} are in use, and the description allows {self.wanted}"
+        return f"{quantities.text_of(self.used)} {self.key} are in use, and the description allows {self.wanted}"
 
 
 def _claimed_devices(claim: Json) -> Counter[str]:
@@ -75,7 +75,7 @@ def excesses(client: Client, item: Json) -> list[Excess]:
     return [
         Excess(key, wanted, used[key], present.get(key))
         for key, wanted in sorted(item["spec"]["hard"].items())
-        if used.get(key, 0) > quota.amount(wanted)
+        if used.get(key, 0) > quantities.amount(wanted)
     ]
 
 
@@ -89,7 +89,7 @@ def held(item: Json, found: list[Excess]) -> Json:
 
 def _warning(tenant: str, excess: Excess, confirmed: bool) -> str:
     limit = excess.wanted if confirmed else excess.held_at
-    if quota.amount(limit) < excess.used:
+    if quantities.amount(limit) < excess.used:
         return f"Tenant {tenant}: {excess}. Its quota is {limit}, so a pod of it that ends cannot start again."
     return f"Tenant {tenant}: {excess}. Its quota is held at {limit}, so that its pods can start again. {REMEDY}"
 

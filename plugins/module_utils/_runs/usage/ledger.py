@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from ..._description.metric_source import UsageBy
 from . import fit
 from .census import Share
 from .holders import Holder, Piece, Use
-from .report import COSTS, NO_NAME, UNALLOCATED, UNKNOWN, Figures, Fit, Label, Labels, Row
+from .report import COSTS, NO_NAME, UNALLOCATED, UNKNOWN, Figures, Fit, Label, Labels, PoolRow, Row
 
-GROUPS: dict[str, tuple[Label, ...]] = {
+GROUPS: dict[UsageBy, tuple[Label, ...]] = {
     "namespace": ("namespace",),
     "workload": ("workload",),
     "pod": ("namespace", "pod"),
@@ -27,7 +28,7 @@ def _account() -> Account:
 class Ledger:
     """The accounts of one report. `prices` are for a GPU-hour, by pool."""
 
-    def __init__(self, by: str, prices: dict[str, float], tick_hours: float) -> None:
+    def __init__(self, by: UsageBy, prices: dict[str, float], tick_hours: float) -> None:
         self.group = GROUPS[by]
         self.prices = prices
         self.tick_hours = tick_hours
@@ -125,7 +126,7 @@ class Ledger:
 
         return [self._row(key) for key in sorted(self.rows, key=rank)]
 
-    def pool_rows(self) -> list[Row]:
+    def pool_rows(self) -> list[PoolRow]:
         names = sorted(self.pools, key=lambda name: (name == NO_NAME, name))
         return [{"pool": name, **self.figures(self.pools[name])} for name in names]
 

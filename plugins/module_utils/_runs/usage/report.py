@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Literal, NotRequired, TypedDict, get_args
 
+from ..._description.metric_source import UsageBy
+
 State = Literal["allocated", "busy", "idle", "unallocated", "unknown"]
 Label = Literal["namespace", "workload", "pod", "pool", "node"]
 
@@ -49,6 +51,10 @@ class Row(Labels, Figures):
     pass
 
 
+class PoolRow(Figures):
+    pool: str
+
+
 class Period(Figures):
     """One bar of the chart."""
 
@@ -83,12 +89,12 @@ class Report(TypedDict):
     not_covered_hours: float
     # The pools and the nodes to which the run was limited.
     only: list[str]
-    by: str
+    by: UsageBy
     group: list[Label]
     warnings: list[str]
     totals: Totals
     rows: list[Row]
-    pools: list[Row]
+    pools: list[PoolRow]
     periods: list[Period]
     would_fit: list[Fit]
 
@@ -98,7 +104,7 @@ class Summary(Totals):
 
     start: str
     end: str
-    by: str
+    by: UsageBy
     not_covered_hours: float
     pods_that_would_fit: int
     freed_gpu_hours: float

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Literal
-
 from ...._base.errors import FleetError
 from ...._base.text import listed
 from ...._base.types import Json, ModuleResult
 from ...._clients.kube import apply
 from ...._clients.kube.client import NODES, ApiError, Client
 from ...._description.description import Fleet
+from ...._description.tenancy import AdmissionMode
 from ...._model.kube import documents
 from ...._model.kube.causes import Cause
 from ...._model.kube.objects import GPU_PREFIXES, has_labels, name_of
@@ -69,7 +68,7 @@ def exempt_namespaces(client: Client, fleet: Fleet) -> list[str]:
     return sorted({*fleet.admission.exempt, *filter(None, operators)})
 
 
-def mode_in_force(client: Client) -> Literal["disabled", "warn", "deny"]:
+def mode_in_force(client: Client) -> AdmissionMode:
     binding = client.get(f"/apis/{policy.VERSION}/validatingadmissionpolicybindings/{policy.NAME}")
     if not binding:
         return "disabled"

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ...._base.text import listed
 from ...._base.types import Json
+from ...._description.tenancy import AdmissionMode
 from ...._model.names import POOL
 from . import cel
 from .cel import all_of, any_of, literal
@@ -135,7 +136,7 @@ def _validations(rules: Rules) -> Iterator[Json]:
     }
 
 
-def placement(rules: Rules, mode: str, exempt: list[str]) -> list[Json]:
+def placement(rules: Rules, mode: AdmissionMode, exempt: list[str]) -> list[Json]:
     """The fleet's policies and their bindings."""
     if mode == "disabled":
         return []

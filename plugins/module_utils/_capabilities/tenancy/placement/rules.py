@@ -101,14 +101,20 @@ def described_resources(pool: Pool) -> set[str]:
     return {WHOLE_GPU, *slices}
 
 
+def _taints_in_azure(pool: Pool) -> list[Json]:
+    if not pool.aks:
+        return []
+    taints = syntax.taints(pool.aks.get("found", {}).get("nodeTaints") or [], pool.name)
+    if pool.aks["fields"].get("scaleSetPriority") == "Spot":
+        taints.append({"key": SPOT_KEY, "value": "spot", "effect": "NoSchedule"})
+    return taints
+
+
 def target_of(pool: Pool, advertised: set[str]) -> Target:
     """The pool as a target. Its nodes' own taints are not read: an autoscaler's or a remediator's come and go."""
-    in_azure = syntax.taints((pool.aks or {}).get("found", {}).get("nodeTaints") or [], pool.name)
-    if pool.aks and pool.aks["fields"].get("scaleSetPriority") == "Spot":
-        in_azure.append({"key": SPOT_KEY, "value": "spot", "effect": "NoSchedule"})
     taints = {
         syntax.taint_slot(taint): taint
-        for taint in (*in_azure, *pool.taints)
+        for taint in (*_taints_in_azure(pool), *pool.taints)
         if not taint["key"].startswith("gpufleet/")
     }
     barring = [taints[slot] for slot in sorted(taints) if taints[slot]["effect"] != "PreferNoSchedule"]
