@@ -10,9 +10,12 @@ version_added: 0.1.0
 author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Read a node's GPUs from NVML or amd-smi
 description:
-  - Reads NVML in a child process with a deadline, so a GPU that hangs cannot hang the task. The node needs no pynvml and no C(nvidia-smi).
-  - On a node with AMD's GPUs it runs C(amd-smi) of ROCm 6 or 7, from the PATH or C(/opt/rocm/bin), and returns the same fields.
-  - A GPU that is lost or does not answer is listed with its C(error). The task fails where NVML or amd-smi itself does not start.
+  - Reads NVML in a child process with a deadline, so a GPU that hangs cannot hang the task.
+    The node needs no pynvml and no C(nvidia-smi).
+  - On a node with AMD's GPUs it runs C(amd-smi) of ROCm 6 or 7, from the PATH or C(/opt/rocm/bin),
+    and returns the same fields.
+  - A GPU that is lost or does not answer is listed with its C(error).
+    The task fails where NVML or amd-smi itself does not start.
 extends_documentation_fragment: [gpufleet.cluster.cluster.node]
 options:
   timeout:
@@ -54,12 +57,14 @@ gpus:
     mig_mode: {description: "V(enabled), V(disabled), or null for a GPU without MIG.", type: str}
     mig_pending: {description: The mode after the next reset., type: str}
     mig_devices:
-      description: The MIG devices, or an AMD GPU's partitions. Each has C(uuid), C(profile), C(gpu_instance_id), C(memory_mib) and C(processes).
+      description: The MIG devices, or an AMD GPU's partitions.
+        Each has C(uuid), C(profile), C(gpu_instance_id), C(memory_mib) and C(processes).
       type: list
       elements: dict
     processes: {description: "Each has C(pid), C(name), C(memory_mib) and C(pod_uid).", type: list, elements: dict}
     health:
-      description: Temperature, power, energy, utilisation, memory errors, row remapping, clock events, NVLinks, the fabric's state and the recovery action.
+      description: Temperature, power, energy, utilisation, memory errors, row remapping, clock events,
+        NVLinks, the fabric's state and the recovery action.
       type: dict
     error: {description: Why the GPU could not be read., type: str}
 """
@@ -81,6 +86,8 @@ def main() -> None:
     for gpu in answer["gpus"]:
         if gpu["error"]:
             module.warn(f"GPU {gpu['index']}: {gpu['error']}.")
+            # The documented `error` has both.
+            del gpu["cause"], gpu["remedy"]
     module.exit_json(changed=False, **answer)
 
 

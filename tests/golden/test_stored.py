@@ -109,7 +109,7 @@ def test_a_nodes_layout_and_the_one_that_it_replaced(on_node):
 
 def test_a_nodes_cache(on_node):
     on_node("cache.json", cache, "RECORD")
-    assert cache.recorded_wish() == stored("cache.json")["wish"]
+    assert cache.recorded_cache() == stored("cache.json")["wish"]
 
 
 def test_a_nodes_driver_record_loses_nothing_when_it_is_written_again(on_node):

@@ -10,19 +10,26 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from . import amd_smi, commands, processes
-from .common import Json, NodeError, TimedOut, read_text
+from .common import GpuError, Json, NodeError, TimedOut, not_none, read_text
+
+if TYPE_CHECKING:
+    from ...module_utils._model.node.evidence import DriverState
+    from ...module_utils._model.node.gpus import Alias, Gpu, GpuProcess, GpuReading
+
 
 SYS = Path("/sys")
 ROCM = "/opt/rocm/bin"
 # Display controllers and processing accelerators. A board's own graphics have another class.
 GPU_CLASSES = ("0x0380", "0x1200")
+# The cause and the remedy.
 NO_DRIVER = (
-    "the AMD driver is missing: the kernel module amdgpu is not loaded. Use a node image that has it, or let AMD's GPU"
-    " Operator install it"
+    "the AMD driver is missing: the kernel module amdgpu is not loaded",
+    "Use a node image that has it, or let AMD's GPU Operator install it",
 )
-NO_TOOL = f"amd-smi is neither on the PATH nor in {ROCM}. Install the package amd-smi-lib on the node"
+NO_TOOL = (f"amd-smi is neither on the PATH nor in {ROCM}", "Install the package amd-smi-lib on the node")
 
 
 def program() -> str | None:
@@ -34,7 +41,7 @@ def is_loaded() -> bool:
 
 
 def pci_gpus() -> int:
-    """One that is passed to a virtual machine is not counted."""
+    """The GPUs on the PCI bus, without those that are passed to a virtual machine."""
     devices = (path.parent for path in SYS.glob("bus/pci/devices/*/vendor") if read_text(path).strip() == "0x1002")
     return sum(
         read_text(device / "class").startswith(GPU_CLASSES)
@@ -44,13 +51,12 @@ def pci_gpus() -> int:
 
 
 def _version_in(text: object) -> str | None:
-    """The kernel's own amdgpu has no version, and amd-smi then gives the kernel's banner."""
+    # The kernel's own amdgpu has no version, and amd-smi then gives the kernel's banner.
     found = re.search(r"\d+(\.\d+)+", str(text))
     return found[0] if found else None
 
 
-def driver() -> Json:
-    """In the form of NVIDIA's facts."""
+def driver() -> DriverState:
     loaded = _version_in(read_text(SYS / "module/amdgpu/version"))
     return {
         "loaded": loaded,
@@ -64,7 +70,8 @@ def driver() -> Json:
 
 
 def _ask(path: str, subcommand: str, deadline: float) -> dict[int, Json]:
-    """Into a file, and with no wait after the kill: on a GPU that hangs, amd-smi cannot be ended."""
+    """A subcommand's rows, by GPU."""
+    # A file, and no wait after the kill: on a GPU that hangs, amd-smi cannot be ended.
     with tempfile.TemporaryFile("w+", errors="replace") as output:
         try:
             running = subprocess.Popen(
@@ -77,76 +84,84 @@ def _ask(path: str, subcommand: str, deadline: float) -> dict[int, Json]:
             running.wait(max(deadline - time.monotonic(), 0))
         except subprocess.TimeoutExpired:
             running.kill()
-            raise TimedOut("amd-smi did not answer in time. Look at dmesg, and reboot the node") from None
+            raise TimedOut("amd-smi did not answer in time", "Look at dmesg, and reboot the node") from None
         except OSError as error:
-            raise NodeError(f"{path} does not start: {error.strerror}. Install the package amd-smi-lib again") from None
+            raise GpuError(
+                f"{path} does not start: {error.strerror}", "Install the package amd-smi-lib again"
+            ) from None
         output.seek(0)
         text = output.read()
     try:
         return amd_smi.rows(text)
     except NodeError as error:
-        raise NodeError(
-            f"amd-smi {subcommand} failed: {commands.gist(text).replace('. ', '; ') or error}. Run it on the node, and"
-            " look at dmesg"
-        ) from None
+        reason = commands.gist(text).replace(". ", "; ") or str(error)
+        raise GpuError(f"amd-smi {subcommand} failed: {reason}", "Run it on the node, and look at dmesg") from None
 
 
 def _plugin_id(device: amd_smi.Device) -> str | None:
-    """What the ROCm device plugin calls it: the PCI address, or for a later partition the platform device with its render node."""
+    """The device's name in the ROCm device plugin: its PCI address, or for a later partition its platform device."""
     if not device.partition:
         return device.address
-    minor = re.search(
-        r"drm_render_minor (\d+)",
-        read_text(SYS / f"class/kfd/kfd/topology/nodes/{device.listed.get('node_id')}/properties"),
-    )
-    return (
-        next(
-            (path.parent.parent.name for path in SYS.glob(f"devices/platform/amdgpu_xcp*/drm/renderD{minor[1]}")), None
-        )
-        if minor
-        else None
-    )
+    properties = read_text(SYS / f"class/kfd/kfd/topology/nodes/{device.listed.get('node_id')}/properties")
+    minor = re.search(r"drm_render_minor (\d+)", properties)
+    if not minor:
+        return None
+    render_nodes = SYS.glob(f"devices/platform/amdgpu_xcp*/drm/renderD{minor[1]}")
+    return next((path.parent.parent.name for path in render_nodes), None)
 
 
-def _jobs(listed: list[Json]) -> list[Json]:
-    """The exporter's gpuagent has every GPU open, and runs nothing on any."""
-    described = ({**processes.describe(process["pid"]), **process} for process in listed)
+def _jobs(listed: list[amd_smi.ListedProcess]) -> list[GpuProcess]:
+    """The processes without the exporter's gpuagent, which has every GPU open and runs nothing on any."""
+    described: list[GpuProcess] = [{**processes.describe(process["pid"]), **process} for process in listed]
     return [process for process in described if process["memory_mib"] or process["name"] != "gpuagent"]
 
 
-def _read(path: str, seconds: float) -> Json:
+def _devices(path: str, seconds: float) -> list[amd_smi.Device]:
     deadline = time.monotonic() + seconds
-    listed, static, metric = (_ask(path, subcommand, deadline) for subcommand in ("list", "static", "metric"))
+    listed = _ask(path, "list", deadline)
+    static = _ask(path, "static", deadline)
+    metric = _ask(path, "metric", deadline)
     if not listed:
-        raise NodeError("amd-smi lists no GPU. Look at dmesg and lspci")
+        raise GpuError("amd-smi lists no GPU", "Look at dmesg and lspci")
     running = {}
     with contextlib.suppress(NodeError):
-        running = {index: _jobs(own) for index, own in amd_smi.processes(_ask(path, "process", deadline)).items()}
-    cards = amd_smi.cards(
-        [
-            amd_smi.Device(row, static.get(index, {}), metric.get(index, {}), running.get(index))
-            for index, row in listed.items()
-        ]
-    )
-    gpus = list(map(amd_smi.gpu, cards))
-    aliases = {
-        (gpu["mig_devices"] or [gpu])[position]["uuid"]: {"index": str(device.listed["gpu"]), "id": _plugin_id(device)}
-        for gpu, card in zip(gpus, cards)
-        for position, device in enumerate(card)
-    }
+        by_gpu = amd_smi.processes(_ask(path, "process", deadline))
+        running = {index: _jobs(own) for index, own in by_gpu.items()}
+    return [
+        amd_smi.Device(row, static.get(index, {}), metric.get(index, {}), running.get(index))
+        for index, row in listed.items()
+    ]
+
+
+def _aliases(gpus: list[Gpu], cards: list[list[amd_smi.Device]]) -> dict[str, Alias]:
+    aliases: dict[str, Alias] = {}
+    for gpu, card in zip(gpus, cards):
+        uuids = [part["uuid"] for part in gpu["mig_devices"]] or [not_none(gpu["uuid"])]
+        for uuid, device in zip(uuids, card):
+            aliases[uuid] = {"index": str(device.listed["gpu"]), "id": _plugin_id(device)}
+    return aliases
+
+
+def _read(path: str, seconds: float) -> GpuReading:
+    cards = amd_smi.cards(_devices(path, seconds))
+    gpus = [amd_smi.gpu(card) for card in cards]
     version = driver()["loaded"] or _version_in(amd_smi.at(cards[0][0].static, "driver", "version"))
-    return {"error": None, "driver_version": version, "gpus": gpus, "aliases": aliases}
+    return {
+        "driver_version": version,
+        "cuda_version": None,
+        "gpus": gpus,
+        "error": None,
+        "aliases": _aliases(gpus, cards),
+    }
 
 
-def read(seconds: float) -> Json:
-    """`aliases` has each device's index in the exporter and its id in the kubelet, by UUID. `no_tool` says that only amd-smi is missing."""
-    unread: Json = {"driver_version": None, "cuda_version": None, "gpus": []}
+def read(seconds: float) -> GpuReading:
     path = program()
     try:
         if not path:
-            raise NodeError(NO_TOOL)
-        return {**unread, **_read(path, seconds)}
-    except NodeError as error:
+            raise GpuError(*NO_TOOL)
+        return _read(path, seconds)
+    except GpuError as error:
         if not is_loaded():
-            return {**unread, "error": NO_DRIVER, "no_tool": False}
-        return {**unread, "error": str(error), "no_tool": not path, "timed_out": isinstance(error, TimedOut)}
+            return {**GpuError(*NO_DRIVER).as_reading(), "no_tool": False}
+        return {**error.as_reading(), "no_tool": not path, "timed_out": isinstance(error, TimedOut)}

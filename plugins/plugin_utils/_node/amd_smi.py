@@ -5,14 +5,22 @@ from __future__ import annotations
 import json
 import re
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
-from . import health
-from .common import Json, NodeError
+from .common import GpuError, Json, NodeError
+
+if TYPE_CHECKING:
+    from ...module_utils._model.node.gpus import Gpu, GpuProcess, Health, MigDevice, ReadStatus
+
 
 NUMBER = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(\w*)")
 BYTES = {"B": 1, "KB": 2**10, "MB": 2**20, "GB": 2**30}
 MODES = {2: "dpx", 3: "tpx", 4: "qpx"}
+
+
+class ListedProcess(TypedDict):
+    pid: int
+    memory_mib: int | None
 
 
 class Device(NamedTuple):
@@ -21,7 +29,7 @@ class Device(NamedTuple):
     listed: Json
     static: Json
     metric: Json
-    processes: list[Json] | None
+    processes: list[GpuProcess] | None
 
     @property
     def partition(self) -> int:
@@ -33,18 +41,19 @@ class Device(NamedTuple):
 
 
 def rows(output: str) -> dict[int, Json]:
-    """By amd-smi's index. Warnings may stand before and after the JSON."""
+    """The rows of an output, by amd-smi's index. Warnings may stand before and after the JSON."""
     for start in re.finditer(r"^[\[{]", output, re.M):
         try:
             document = json.JSONDecoder().raw_decode(output, start.start())[0]
-            return {int(row["gpu"]): row for row in (document["gpu_data"] if isinstance(document, dict) else document)}
+            listed = document["gpu_data"] if isinstance(document, dict) else document
+            return {int(row["gpu"]): row for row in listed}
         except (ValueError, KeyError, TypeError):
             continue
     raise NodeError("it printed no list of GPUs")
 
 
 def at(value: Any, *path: str) -> Any:
-    """N/A can stand for a value or for a whole section."""
+    """The value at a path, or None. N/A can stand for a value or for a whole section."""
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return None if value in ("N/A", "") else value
@@ -61,23 +70,25 @@ def number(value: Any) -> float | None:
 
 def mib(value: Any, usual_unit: str = "MB") -> int | None:
     found = _measure(value)
-    return int(float(found[1]) * BYTES.get(found[2].upper(), BYTES[usual_unit])) >> 20 if found else None
+    if not found:
+        return None
+    unit = BYTES.get(found[2].upper(), BYTES[usual_unit])
+    return int(float(found[1]) * unit) >> 20
 
 
-def processes(listing: dict[int, Json]) -> dict[int, list[Json]]:
-    """The `pid` and `memory_mib` of each, by GPU. A GPU whose list could not be read is left out."""
+def _process(info: Json) -> ListedProcess:
+    memory = at(info, "memory_usage", "vram_mem") or at(info, "mem_usage")
+    return {"pid": int(info["pid"]), "memory_mib": mib(memory, "B")}
+
+
+def processes(listing: dict[int, Json]) -> dict[int, list[ListedProcess]]:
+    """The processes by GPU. A GPU whose list could not be read is left out."""
     found = {}
     for index, row in listing.items():
-        if isinstance(row.get("process_list"), list):
-            entries = [
-                entry["process_info"] for entry in row["process_list"] if number(at(entry, "process_info", "pid"))
-            ]
+        entries = row.get("process_list")
+        if isinstance(entries, list):
             found[index] = [
-                {
-                    "pid": int(entry["pid"]),
-                    "memory_mib": mib(at(entry, "memory_usage", "vram_mem") or at(entry, "mem_usage"), "B"),
-                }
-                for entry in entries
+                _process(entry["process_info"]) for entry in entries if number(at(entry, "process_info", "pid"))
             ]
     # Some releases list a process under every GPU. It runs where it has memory.
     placed = {process["pid"] for own in found.values() for process in own if process["memory_mib"]}
@@ -91,10 +102,9 @@ def _memory(device: Device) -> int | None:
     return mib(at(device.metric, "mem_usage", "total_vram") or at(device.static, "vram", "size"))
 
 
-def _health(metric: Json) -> Json:
+def _health(metric: Json) -> Health:
     activity = number(at(metric, "usage", "gfx_activity"))
     return {
-        **dict.fromkeys(health.READINGS),
         # MI300 has no sensor at the edge.
         "temperature_c": number(at(metric, "temperature", "edge")) or number(at(metric, "temperature", "hotspot")),
         "power_w": number(at(metric, "power", "socket_power")),
@@ -102,11 +112,17 @@ def _health(metric: Json) -> Json:
         "utilisation": None if activity is None else activity / 100,
         "memory_used_mib": mib(at(metric, "mem_usage", "used_vram")),
         "uncorrected_errors": number(at(metric, "ecc", "total_uncorrectable_count")),
+        "remap_pending": None,
+        "remap_failed": None,
+        "clock_events": None,
+        "active_nvlinks": None,
+        "fabric": None,
+        "recovery_action": None,
     }
 
 
 def cards(devices: list[Device]) -> list[list[Device]]:
-    """The partitions of a card differ only in the function of their PCI address. Partition 0 comes first."""
+    """The devices by card, partition 0 first. A card's partitions differ only in the function of their PCI address."""
     split = {device.address.rpartition(".")[0] for device in devices if device.partition}
     groups = defaultdict(list)
     for device in devices:
@@ -115,17 +131,15 @@ def cards(devices: list[Device]) -> list[list[Device]]:
     return [sorted(group, key=lambda device: device.partition) for group in groups.values()]
 
 
-def gpu(card: list[Device]) -> Json:
-    """Only partition 0 has the card's values."""
+def _partitions(card: list[Device], uuid: str) -> list[MigDevice]:
     first = card[0]
-    uuid = at(first.listed, "uuid") or first.address
     mode = str(
         at(first.static, "partition", "compute_partition")
         or at(first.static, "partition", "accelerator_partition")
         or MODES.get(len(card), "cpx")
     )
     # Partitions may all have the card's UUID.
-    parts = [
+    return [
         {
             "uuid": f"{uuid}/{part.partition}",
             "profile": mode.lower(),
@@ -135,8 +149,18 @@ def gpu(card: list[Device]) -> Json:
         }
         for part in card
     ]
+
+
+def gpu(card: list[Device]) -> Gpu:
+    """A card as one GPU. Only partition 0 has the card's values."""
+    first = card[0]
+    uuid = at(first.listed, "uuid") or first.address
+    is_split = len(card) > 1
     readings = _health(first.metric)
     answers = any(value is not None for value in readings.values())
+    status: ReadStatus = {"error": None}
+    if not answers:
+        status = GpuError("amd-smi has no reading of the GPU", "Look at dmesg, and reboot the node").status()
     return {
         "index": int(first.listed["gpu"]),
         "uuid": uuid,
@@ -145,8 +169,8 @@ def gpu(card: list[Device]) -> Json:
         "memory_mib": _memory(first),
         "mig_mode": None,
         "mig_pending": None,
-        "mig_devices": parts if card[1:] else [],
-        "processes": [] if card[1:] else first.processes,
+        "mig_devices": _partitions(card, uuid) if is_split else [],
+        "processes": [] if is_split else first.processes,
         "health": readings if answers else None,
-        "error": None if answers else "amd-smi has no reading of the GPU. Look at dmesg, and reboot the node",
+        **status,
     }

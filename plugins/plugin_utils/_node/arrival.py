@@ -1,4 +1,4 @@
-"""Whether a node that has just booted is still being set up by its cloud. Its GPUs must not be offered until that ends."""
+"""Waiting while the cloud still sets up a node that has just booted. Its GPUs must not be offered until that ends."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def _is_cutting_gpus() -> bool:
 
 
 def wait(seconds: float) -> None:
-    """A shutdown that is due later than this is not waited for."""
+    """Waits for at most `seconds`, and not for a shutdown that is due later than that."""
     deadline = time.monotonic() + seconds
     while (left := deadline - time.monotonic()) > 0 and (_shuts_down_within(left) or _is_cutting_gpus()):
         time.sleep(1)

@@ -1,4 +1,7 @@
-"""pynvml, which the zip always has. Ansible wants every file under plugins/ to load without it, so the tables take NVML's codes from here."""
+"""pynvml, which the zip always has.
+
+Ansible wants every file under plugins/ to load without it, so the tables take NVML's codes from here.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A CDI specification names each MIG device, so it goes stale when the layout changes."""
+"""The node's CDI specifications. They name each MIG device, so they go stale when the layout changes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""An NVML call can hang for good, so all of them run in a child process with a deadline."""
+"""A child process with a deadline, in which all NVML calls run, since one can hang for good."""
 
 from __future__ import annotations
 
@@ -9,32 +9,47 @@ import select
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 from . import driver
 from .binding import Code, pynvml
-from .common import Json, NodeError, TimedOut
+from .common import GpuError, NodeError, TimedOut
 
-Emit = Callable[[Json], None]
+Emit = Callable[[Mapping[str, object]], None]
+Result = TypeVar("Result", bound=Mapping[str, object])
+# The cause and the remedy.
 HINTS = {
-    Code.LIBRARY_NOT_FOUND: "libnvidia-ml.so.1 is not on this node. Install the NVIDIA driver",
-    Code.DRIVER_NOT_LOADED: "the NVIDIA kernel module is not loaded. Look at dmesg",
-    Code.LIB_RM_VERSION_MISMATCH: "the NVIDIA library and the loaded kernel module differ in version. Reboot the node",
-    Code.GPU_IS_LOST: "the GPU has fallen off the bus. Reboot the node, and replace the GPU if it stays lost",
-    Code.NO_PERMISSION: "NVML needs root for this. Set become: true",
+    Code.LIBRARY_NOT_FOUND: ("libnvidia-ml.so.1 is not on this node", "Install the NVIDIA driver"),
+    Code.DRIVER_NOT_LOADED: ("the NVIDIA kernel module is not loaded", "Look at dmesg"),
+    Code.LIB_RM_VERSION_MISMATCH: (
+        "the NVIDIA library and the loaded kernel module differ in version",
+        "Reboot the node",
+    ),
+    Code.GPU_IS_LOST: ("the GPU has fallen off the bus", "Reboot the node, and replace the GPU if it stays lost"),
+    Code.NO_PERMISSION: ("NVML needs root for this", "Set become: true"),
 }
 
 
-def explain(error: Exception) -> str:
-    if isinstance(error, pynvml.NVMLError):
-        return HINTS.get(error.value) or f"NVML answers {error} ({error.value})"
-    return str(error) if isinstance(error, NodeError) else f"{type(error).__name__}: {error}"
+def explain(error: Exception) -> GpuError:
+    """Any error, in words for the user."""
+    if isinstance(error, NodeError):
+        return GpuError(str(error))
+    if not isinstance(error, pynvml.NVMLError):
+        return GpuError(f"{type(error).__name__}: {error}")
+    if error.value in HINTS:
+        return GpuError(*HINTS[error.value])
+    return GpuError(f"NVML answers {error} ({error.value})")
+
+
+def timed_out(seconds: float) -> TimedOut:
+    return TimedOut(f"NVML did not answer in {seconds:.0f} s", "Look at dmesg, and reboot the node")
 
 
 def _serve(work: Callable[[Emit], None], pipe: int) -> None:
     lock = threading.Lock()
 
-    def emit(message: Json) -> None:
+    def emit(message: Mapping[str, object]) -> None:
         with lock:
             stream.write(json.dumps(message) + "\n")
             stream.flush()
@@ -51,10 +66,20 @@ def _serve(work: Callable[[Emit], None], pipe: int) -> None:
             pynvml.nvmlInit()
             work(emit)
         except Exception as error:
-            emit({"failure": explain(error), **getattr(error, "details", {})})
+            explained = explain(error)
+            emit({"failure": [explained.cause, explained.remedy], "details": getattr(error, "details", {})})
 
 
-def messages(work: Callable[[Emit], None], seconds: float) -> list[Json]:
+def failure_in(message: Mapping[str, Any]) -> GpuError | None:
+    """The error that ended the work, if the message reports one."""
+    if "failure" not in message:
+        return None
+    error = GpuError(*message["failure"])
+    error.details = message["details"]
+    return error
+
+
+def messages(work: Callable[[Emit], None], seconds: float) -> list[Any]:
     """What the work emitted in time, with NVML initialised."""
     reader, writer = os.pipe()
     pid = os.fork()
@@ -78,10 +103,11 @@ def messages(work: Callable[[Emit], None], seconds: float) -> list[Json]:
     return [json.loads(line) for line in received.split(b"\n")[:-1]]
 
 
-def result(work: Callable[[], Json], seconds: float) -> Json:
-    answers = messages(lambda emit: emit(work()), seconds)
+def result(work: Callable[[], Result], seconds: float) -> Result:
+    """What the work returns, with NVML initialised. Its error is raised here."""
+    answers: list[Result] = messages(lambda emit: emit(work()), seconds)
     if not answers:
-        raise TimedOut(f"NVML did not answer in {seconds:.0f} s. Look at dmesg, and reboot the node")
-    if "failure" in answers[0]:
-        raise NodeError(answers[0].pop("failure"), **answers[0])
+        raise timed_out(seconds)
+    if error := failure_in(answers[0]):
+        raise error
     return answers[0]

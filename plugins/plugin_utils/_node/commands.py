@@ -32,6 +32,7 @@ def attempt(*command: str, seconds: float | None = None) -> tuple[int, str]:
 
 
 def gist(output: str) -> str:
+    """The complaints in a program's output, or else its end, as one line without passwords."""
     lines = [" ".join(line.split()).rstrip(".") for line in output.splitlines() if line.strip()]
     complaints = list(dict.fromkeys(filter(COMPLAINT.search, lines)))
     return LOGIN.sub("//", "; ".join(complaints[:3] or lines[-2:]))[:400]
@@ -48,13 +49,12 @@ def run(*command: str) -> str:
 
 
 def answer(*command: str) -> str:
-    """Empty where the program is missing, fails or hangs."""
+    """A program's output. Empty where it is missing, fails or hangs."""
     status, output = attempt(*command, seconds=15)
     return "" if status else output
 
 
 def active(*units: str) -> list[str]:
-    states = attempt("systemctl", "is-active", *units, seconds=15)[1].split()
-    return [
-        unit for position, unit in enumerate(units) if states[position : position + 1] in (["active"], ["activating"])
-    ]
+    """Those of the units that run or are starting."""
+    __, output = attempt("systemctl", "is-active", *units, seconds=15)
+    return [unit for unit, state in zip(units, output.split()) if state in ("active", "activating")]

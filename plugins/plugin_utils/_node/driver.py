@@ -5,9 +5,15 @@ from __future__ import annotations
 import re
 import stat
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from . import commands, kernel_log, processes
-from .common import Json, read_text
+from .common import read_text
+
+if TYPE_CHECKING:
+    from ...module_utils._model.node.driver import ModuleKind
+    from ...module_utils._model.node.evidence import DriverState, DriverVersions, FabricManager
+
 
 VERSION = re.compile(r"\b\d{3}\.\d+(?:\.\d+)?\b")
 LIBRARIES = ("usr/lib/*-linux-gnu/libnvidia-ml.so.1", "usr/lib64/libnvidia-ml.so.1", "usr/lib/libnvidia-ml.so.1")
@@ -27,26 +33,30 @@ def _version_in(text: str) -> str | None:
 
 
 def module_field(name: str, kernel: str = "") -> str:
-    """Of the module on disk. Debian's packages call it nvidia-current."""
-    answers = (
-        commands.answer("modinfo", *(["-k", kernel] if kernel else []), "-F", name, module)
-        for module in ("nvidia", "nvidia-current")
-    )
-    return next(filter(None, answers), "").strip()
+    """A field of the module on disk. Debian's packages call the module nvidia-current."""
+    of_kernel = ["-k", kernel] if kernel else []
+    for module in ("nvidia", "nvidia-current"):
+        if answer := commands.answer("modinfo", *of_kernel, "-F", name, module):
+            return answer.strip()
+    return ""
 
 
-def kind_on_disk() -> str | None:
+def kind_on_disk() -> ModuleKind | None:
     licence = module_field("license")
-    return ("open" if "GPL" in licence else "proprietary") if licence else None
+    if not licence:
+        return None
+    return "open" if "GPL" in licence else "proprietary"
 
 
-def loaded_kind() -> str | None:
+def loaded_kind() -> ModuleKind | None:
     description = read_text(LOADED)
-    return ("open" if "Open Kernel Module" in description else "proprietary") if description else None
+    if not description:
+        return None
+    return "open" if "Open Kernel Module" in description else "proprietary"
 
 
 def xids_in(log: str) -> dict[str, list[int]]:
-    """The codes alone, by PCI address."""
+    """The codes of the log's XIDs, by PCI address."""
     found: dict[str, set[int]] = {}
     for fault in kernel_log.faults_in(log):
         if fault["kind"] == "XID":
@@ -84,11 +94,11 @@ def container_library() -> Path | None:
 
 
 def library() -> Path | None:
-    """A driver container loaded the module, so its library comes before one that was left on the host."""
+    """The NVML library. A driver container loaded the module, so its own comes before one left on the host."""
     return container_library() or _library_under(Path("/"))
 
 
-def versions() -> Json:
+def versions() -> DriverVersions:
     path = library()
     return {
         "loaded": _version_in(read_text(Path("/sys/module/nvidia/version")) or read_text(LOADED)),
@@ -106,22 +116,30 @@ def device_group() -> int | None:
     return None if status.st_mode & stat.S_IWOTH else status.st_gid
 
 
-def read() -> Json:
+def _fabric_manager() -> FabricManager | None:
+    if not sees_nvswitches():
+        return None
+    return {"running": fabric_manager_runs(), "version": fabric_manager_version()}
+
+
+def _count_gpus() -> int:
+    """The GPUs on the PCI bus, without those that are passed to a virtual machine."""
+    # Where no driver is bound, the link is missing, and resolves to its own name.
+    return sum((device / "driver").resolve().name in ("nvidia", "driver") for device in pci_devices(GPU_CLASS))
+
+
+def _uuids() -> list[str]:
+    files = Path("/proc/driver/nvidia/gpus").glob("*/information")
+    return sorted(uuid for path in files for uuid in UUID.findall(read_text(path)))
+
+
+def read() -> DriverState:
     log = kernel_log.read()
     return {
         **versions(),
-        "fabric_manager": {"running": fabric_manager_runs(), "version": fabric_manager_version()}
-        if sees_nvswitches()
-        else None,
-        # One that is passed to a virtual machine is not the driver's.
-        "pci_gpus": sum(
-            (device / "driver").resolve().name in ("nvidia", "driver") for device in pci_devices(GPU_CLASS)
-        ),
-        "uuids": sorted(
-            uuid
-            for path in Path("/proc/driver/nvidia/gpus").glob("*/information")
-            for uuid in UUID.findall(read_text(path))
-        ),
+        "fabric_manager": _fabric_manager(),
+        "pci_gpus": _count_gpus(),
+        "uuids": _uuids(),
         "device_group": device_group(),
         "xids": None if log is None else xids_in(log),
         "faults": None if log is None else kernel_log.faults_in(log),

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .binding import Code, Fabric, pynvml
-from .common import Json
+from .common import Value
 from .mig_gpu import unless
+
+if TYPE_CHECKING:
+    from ...module_utils._model.node.gpus import Health
+
 
 LACKING = (Code.NOT_SUPPORTED, Code.NO_PERMISSION, Code.FUNCTION_NOT_FOUND, Code.INVALID_ARGUMENT)
 FABRIC_STATES = {Fabric.NOT_STARTED: "not started", Fabric.IN_PROGRESS: "in progress"}
@@ -41,23 +45,29 @@ def _recovery_action(gpu: Any) -> int | None:
     return int(field.value.uiVal) if field.nvmlReturn == pynvml.NVML_SUCCESS else None
 
 
-READINGS: dict[str, Callable[[Any], object]] = {
-    "temperature_c": lambda gpu: pynvml.nvmlDeviceGetTemperature(gpu, pynvml.NVML_TEMPERATURE_GPU),
-    "power_w": lambda gpu: pynvml.nvmlDeviceGetPowerUsage(gpu) / 1000,
-    "energy_j": lambda gpu: pynvml.nvmlDeviceGetTotalEnergyConsumption(gpu) / 1000,
-    "utilisation": lambda gpu: pynvml.nvmlDeviceGetUtilizationRates(gpu).gpu / 100,
-    "memory_used_mib": lambda gpu: pynvml.nvmlDeviceGetMemoryInfo(gpu).used >> 20,
-    "uncorrected_errors": lambda gpu: pynvml.nvmlDeviceGetTotalEccErrors(
-        gpu, pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, pynvml.NVML_VOLATILE_ECC
-    ),
-    "remap_pending": lambda gpu: pynvml.nvmlDeviceGetRemappedRows(gpu)[2],
-    "remap_failed": lambda gpu: pynvml.nvmlDeviceGetRemappedRows(gpu)[3],
-    "clock_events": _clock_events,
-    "active_nvlinks": _active_links,
-    "fabric": _fabric,
-    "recovery_action": _recovery_action,
-}
+def _temperature(gpu: Any) -> Any:
+    return pynvml.nvmlDeviceGetTemperature(gpu, pynvml.NVML_TEMPERATURE_GPU)
 
 
-def read(gpu: Any) -> Json:
-    return {name: unless(LACKING, reading, gpu) for name, reading in READINGS.items()}
+def _uncorrected_errors(gpu: Any) -> Any:
+    return pynvml.nvmlDeviceGetTotalEccErrors(gpu, pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, pynvml.NVML_VOLATILE_ECC)
+
+
+def read(gpu: Any) -> Health:
+    def optional(reading: Callable[[Any], Value]) -> Value | None:
+        return unless(LACKING, reading, gpu)
+
+    return {
+        "temperature_c": optional(_temperature),
+        "power_w": optional(lambda gpu: pynvml.nvmlDeviceGetPowerUsage(gpu) / 1000),
+        "energy_j": optional(lambda gpu: pynvml.nvmlDeviceGetTotalEnergyConsumption(gpu) / 1000),
+        "utilisation": optional(lambda gpu: pynvml.nvmlDeviceGetUtilizationRates(gpu).gpu / 100),
+        "memory_used_mib": optional(lambda gpu: pynvml.nvmlDeviceGetMemoryInfo(gpu).used >> 20),
+        "uncorrected_errors": optional(_uncorrected_errors),
+        "remap_pending": optional(lambda gpu: pynvml.nvmlDeviceGetRemappedRows(gpu)[2]),
+        "remap_failed": optional(lambda gpu: pynvml.nvmlDeviceGetRemappedRows(gpu)[3]),
+        "clock_events": optional(_clock_events),
+        "active_nvlinks": optional(_active_links),
+        "fabric": optional(_fabric),
+        "recovery_action": optional(_recovery_action),
+    }

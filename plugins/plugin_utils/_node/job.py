@@ -1,6 +1,7 @@
 """Long work as a systemd unit with a result file, so that it outlives the connection and the agent.
 
-A request has an `id`, and names its `work`. Sending it again joins the work or reads its result, and never starts it twice.
+A request has an `id`, and names its `work`.
+Sending it again joins the work or reads its result, and never starts it twice.
 """
 
 from __future__ import annotations
@@ -12,15 +13,21 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
 from . import commands
-from .common import Json, NodeError, write_json
+from .common import NodeError, write_json
+
+if TYPE_CHECKING:
+    from ...module_utils._model.node.actions import Job, Message
+
 
 FOLDER = Path("/run/gpufleet-job")
 WAIT_SECONDS = 20
+Request = TypeVar("Request", bound="Job")
 
 
-def _result_of(request: Json, work: Callable[[Json], Json]) -> Json:
+def _result_of(request: Request, work: Callable[[Request], Message]) -> Message:
     try:
         return work(request)
     except NodeError as error:
@@ -29,17 +36,24 @@ def _result_of(request: Json, work: Callable[[Json], Json]) -> Json:
         return {"failure": str(error)}
 
 
-def _look(request: Json) -> Json | None:
-    """One job of a kind runs at a time, so that of a killed run is waited for."""
-    unit, program = f"gpufleet-{request['work']}", FOLDER / f"{request['work']}.zip"
+def _is_idle(unit: str) -> bool:
+    __, output = commands.attempt("systemctl", "is-active", unit, seconds=15)
     # While systemd executes itself anew, as in an OS upgrade, systemctl gives no state at all.
-    if commands.attempt("systemctl", "is-active", unit, seconds=15)[1].split()[-1:] not in (["inactive"], ["failed"]):
+    return output.split()[-1:] in (["inactive"], ["failed"])
+
+
+def _start_or_collect(request: Job) -> Message | None:
+    """The result, once there is one. One job of a kind runs at a time, so that of a killed run is waited for."""
+    unit = f"gpufleet-{request['work']}"
+    if not _is_idle(unit):
         return None
-    sent, result = FOLDER / f"{request['id']}.request", FOLDER / f"{request['id']}.result"
+    sent = FOLDER / f"{request['id']}.request"
+    result = FOLDER / f"{request['id']}.result"
     if result.exists():
         return dict(json.loads(result.read_text()))
     if sent.exists():
         raise NodeError(f"the work on the node ended with no result. Read journalctl -u {unit} there")
+    program = FOLDER / f"{request['work']}.zip"
     shutil.copyfile(sys.argv[0], program)
     write_json(sent, request)
     commands.run(
@@ -56,7 +70,7 @@ def _look(request: Json) -> Json | None:
     return None
 
 
-def attend(request: Json, work: Callable[[Json], Json]) -> Json:
+def attend(request: Request, work: Callable[[Request], Message]) -> Message:
     """The result, or `running` after a short wait."""
     if not Path("/run/systemd/system").exists():
         return _result_of(request, work)
@@ -69,7 +83,7 @@ def attend(request: Json, work: Callable[[Json], Json]) -> Json:
     with lock:
         while time.monotonic() < deadline:
             fcntl.lockf(lock, fcntl.LOCK_EX)
-            result = _look(request)
+            result = _start_or_collect(request)
             fcntl.lockf(lock, fcntl.LOCK_UN)
             if result is not None:
                 return result
@@ -77,5 +91,7 @@ def attend(request: Json, work: Callable[[Json], Json]) -> Json:
     return {"running": True}
 
 
-def perform(path: Path, work: Callable[[Json], Json]) -> None:
-    write_json(path.with_suffix(".result"), _result_of(json.loads(path.read_text()), work))
+def perform(path: Path, work: Callable[[Job], Message]) -> None:
+    """The unit's side: does the work of the request at `path`, and leaves the result beside it."""
+    request = json.loads(path.read_text())
+    write_json(path.with_suffix(".result"), _result_of(request, work))

@@ -1,13 +1,15 @@
-"""The XIDs of GPUs and the SXids of NVSwitches in the kernel's log. The lines stay on the node: they name processes."""
+"""The XIDs of GPUs and the SXids of NVSwitches in the kernel's log. Its lines name processes, so they stay here."""
 
 from __future__ import annotations
 
 import os
 import re
 import time
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from .common import Json
+if TYPE_CHECKING:
+    from ...module_utils._model.node.evidence import FaultKind, KernelFault, Severity
+
 
 KMSG = "/dev/kmsg"
 # The priority, the sequence number, and the microseconds since boot.
@@ -20,7 +22,7 @@ DRIVER_LOAD = "NVRM: loading NVIDIA"
 # This is longer than a process's name can be, so no name reads as a severity.
 LINK_SEVERITY = re.compile(r"\b(Fatal|Nonfatal)\s+XC\d\s+i\d+\s+Link")
 SWITCH_SEVERITY = re.compile(r"^(Fatal|Non-fatal)")
-SEVERITIES = {"Fatal": "fatal", "Nonfatal": "nonfatal", "Non-fatal": "nonfatal"}
+SEVERITIES: dict[str, Severity] = {"Fatal": "fatal", "Nonfatal": "nonfatal", "Non-fatal": "nonfatal"}
 # The lines that follow an SXid's first one, under the same code.
 SWITCH_DETAILS = ("Severity ", "Data {")
 RECOVERY_ACTION = re.compile(r"recovery action changed from .* to 0x([0-9a-f]+)")
@@ -28,20 +30,21 @@ LINK_DOWN = re.compile(r"NETIR_LINK_\w+\s+Fatal\s.*\((0x[0-9a-f]+)")
 
 
 class Fault(NamedTuple):
-    kind: str
+    kind: FaultKind
     address: str
     code: int
-    severity: str | None
+    severity: Severity | None
     recovery_action: int | None
     link_down_reason: int | None
 
 
 def read() -> str | None:
-    """Each read gives one record. The oldest ones are gone once the kernel's buffer has filled."""
+    """The kernel's log, or None where it cannot be opened. The oldest records are gone once its buffer has filled."""
     try:
         log = os.open(KMSG, os.O_RDONLY | os.O_NONBLOCK)
     except OSError:
         return None
+    # Each read gives one record.
     records = []
     while True:
         try:
@@ -82,22 +85,31 @@ def _fault_in(line: str) -> Fault | None:
     )
 
 
-def _times_of(line: str) -> Json:
-    """`uptime` is the stamp that dmesg shows. `time` is as rough as `dmesg -T`, since the log's clock drifts."""
+def _record_of(fault: Fault, line: str, count: int) -> KernelFault:
     header = HEADER.match(line)
-    if not header:
-        return {"uptime": None, "time": None}
-    uptime = int(header[1]) / 1e6
-    return {"uptime": uptime, "time": round(time.time() - time.monotonic() + uptime)}
+    uptime = int(header[1]) / 1e6 if header else None
+    return {
+        "kind": fault.kind,
+        "address": fault.address,
+        "code": fault.code,
+        "severity": fault.severity,
+        "recovery_action": fault.recovery_action,
+        "link_down_reason": fault.link_down_reason,
+        "uptime": uptime,
+        "time": None if uptime is None else round(time.time() - time.monotonic() + uptime),
+        "count": count,
+        "before_driver_load": False,
+    }
 
 
-def faults_in(log: str) -> list[Json]:
-    """A fault that repeats has one record, of its last line. The newest record comes last."""
-    records: dict[Fault, Json] = {}
+def faults_in(log: str) -> list[KernelFault]:
+    """The log's faults, the newest last. One that repeats has one record, of its last line."""
+    records: dict[Fault, KernelFault] = {}
     for line in log.splitlines():
         if fault := _fault_in(line):
-            count = records.pop(fault, {}).get("count", 0) + 1
-            records[fault] = {**fault._asdict(), **_times_of(line), "count": count, "before_driver_load": False}
+            earlier = records.pop(fault, None)
+            count = earlier["count"] + 1 if earlier else 1
+            records[fault] = _record_of(fault, line, count)
         elif DRIVER_LOAD in line:
             for record in records.values():
                 record["before_driver_load"] = True

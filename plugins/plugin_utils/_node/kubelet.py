@@ -5,9 +5,14 @@ from __future__ import annotations
 import json
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from . import processes
-from .common import Json, NodeError, read_text
+from .common import NodeError, read_text
+
+if TYPE_CHECKING:
+    from ...module_utils._model.node.evidence import Allocation, Checkpoint
+
 
 DEFAULT_ROOT = "/var/lib/kubelet"
 # This path is fixed in the kubelet, whatever its root.
@@ -24,7 +29,7 @@ def _root_by_socket() -> str | None:
 
 
 def _root_by_k3s_flag() -> str | None:
-    """k3s erases its arguments as it starts, so they are seldom there to read."""
+    """The root in k3s's arguments. It erases them as it starts, so they are seldom there to read."""
     arguments = processes.arguments_of("k3s-agent") or processes.arguments_of("k3s-server")
     passed_on = [f"--{argument.removeprefix('--kubelet-arg=').lstrip('-')}" for argument in arguments]
     return processes.flag(passed_on, "--root-dir")
@@ -37,10 +42,9 @@ def root() -> str:
     return (_root_by_socket() or _root_by_k3s_flag() or DEFAULT_ROOT).rstrip("/")
 
 
-def parse_checkpoint(text: str) -> Json:
-    """It keeps the allocations of finished pods too."""
+def parse_checkpoint(text: str) -> Checkpoint:
     data = json.loads(text)["Data"]
-    allocations = [
+    allocations: list[Allocation] = [
         {
             "pod_uid": entry["PodUID"],
             "resource": entry["ResourceName"],
@@ -56,13 +60,12 @@ def parse_checkpoint(text: str) -> Json:
         for name in names
     ]
     names = registered + [name for allocation in allocations for name in allocation["ids"]]
-    return {
-        "allocations": allocations,
-        "replicas": max((int(name.rpartition("::")[2]) + 1 for name in names if "::" in name), default=1),
-    }
+    # The time slices of a GPU are named UUID::0, UUID::1 and so on.
+    slice_numbers = [int(name.rpartition("::")[2]) for name in names if "::" in name]
+    return {"allocations": allocations, "replicas": max(slice_numbers, default=0) + 1}
 
 
-def read_checkpoint() -> Json:
+def read_checkpoint() -> Checkpoint:
     try:
         return parse_checkpoint(CHECKPOINT.read_text())
     except FileNotFoundError:

@@ -5,44 +5,36 @@ from __future__ import annotations
 import contextlib
 import shutil
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from . import applied, job, partition
 from .cache import mount_point
 from .cache import steps as cache_steps
-from .common import Json
 from .install import machine, packages, record, runtime_setup
+
+if TYPE_CHECKING:
+    from ...module_utils._model.node.actions import Empty
+    from ...module_utils._model.node.belongings import Belongings, BelongingsRequest
+
 
 STATE = applied.RECORD.parent
 
 
 def _files(cache_path: str | None) -> list[Path]:
-    """Also the locked folder of a cache that could never be built."""
-    guard = (
-        [Path(cache_path)]
-        if cache_path and not cache_steps.RECORD.exists() and mount_point.is_locked(cache_path)
-        else []
-    )
-    return [
-        path
-        for path in (
-            applied.RECORD,
-            record.PATH,
-            cache_steps.RECORD,
-            machine.WORKSPACE,
-            applied.RUN,
-            job.FOLDER,
-            *guard,
-        )
-        if path.exists()
-    ]
+    """Our files and folders, with the locked folder of a cache that could never be built."""
+    paths = [applied.RECORD, record.PATH, cache_steps.RECORD, machine.WORKSPACE, applied.RUN, job.FOLDER]
+    if cache_path and not cache_steps.RECORD.exists() and mount_point.is_locked(cache_path):
+        paths.append(Path(cache_path))
+    return [path for path in paths if path.exists()]
 
 
-def belongings(request: Json) -> Json:
-    """It changes nothing."""
+def belongings(request: BelongingsRequest) -> Belongings:
     settings, edited = runtime_setup.to_undo()
+    layout = partition.own_layout()
+    cache = cache_steps.recorded_cache()
     return {
-        **partition.own_layout(),
-        "cache": (cache_steps.recorded_wish() or {}).get("path"),
+        **layout,
+        "cache": cache["path"] if cache else None,
         "holds": packages.our_holds(),
         "settings": settings,
         "edited": edited,
@@ -50,9 +42,9 @@ def belongings(request: Json) -> Json:
     }
 
 
-def forget(request: Json) -> Json:
-    """The records go last, once nothing is left that they describe."""
-    if not cache_steps.recorded_wish():
+def forget(request: BelongingsRequest) -> Empty:
+    """Removes our files. The records go last, once nothing is left that they describe."""
+    if not cache_steps.recorded_cache():
         # This finishes a removal that was cut off.
         cache_steps.forget()
     if request["cache_path"]:

@@ -7,87 +7,132 @@ import json
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
 
 from . import amd, applied, child, driver, job, kubelet, leaving, mig, nvml, partition, processes, runtime
 from .cache import evidence as cache_evidence
 from .cache import steps as cache_steps
-from .common import Json, NodeError, TimedOut, read_text
+from .common import NodeError, TimedOut
 from .install import steps as driver_steps
 
+if TYPE_CHECKING:
+    from ...module_utils._model.node.actions import Action, Empty, Job, Message, ReadingsAnswer, ReadingsRequest
+    from ...module_utils._model.node.evidence import EvidenceRequest, HostEvidence, KubeletState, PartitionState
+    from ...module_utils._model.node.gpus import GpuReading, GpusRequest, Holders
+    from ...module_utils._model.node.partition import (
+        DesiredPartition,
+        MigRequest,
+        MigResult,
+        PartitionPlan,
+        PartitionRequest,
+        PartitionResult,
+        PlanRequest,
+    )
+    from ...module_utils._model.node.setup import Setup, SetupRequest
+    from ...module_utils._model.owners import Vendor
 
-def _or_error(read: Callable[[], Json]) -> Json:
+
+def _vendor() -> Vendor:
+    """Whose GPUs the node has. One with NVIDIA's may have AMD's graphics on its board."""
+    if driver.library() or driver.pci_devices(driver.GPU_CLASS):
+        return "nvidia"
+    if amd.program() or amd.is_loaded() or amd.pci_gpus():
+        return "amd"
+    return "nvidia"
+
+
+def read_gpus(request: GpusRequest) -> GpuReading:
+    vendor = request.get("vendor") or _vendor()
+    read = amd.read if vendor == "amd" else nvml.read
+    return {**read(request["timeout"]), "vendor": vendor}
+
+
+def _kubelet_state() -> KubeletState:
     try:
-        return {**read(), "error": None}
+        checkpoint = kubelet.read_checkpoint()
+    except NodeError as error:
+        return {"error": str(error), "timed_out": False, "root": kubelet.root()}
+    return {
+        "allocations": checkpoint["allocations"],
+        "replicas": checkpoint["replicas"],
+        "error": None,
+        "root": kubelet.root(),
+    }
+
+
+def _partition_state(desired: DesiredPartition | None, reading: GpuReading) -> PartitionState | None:
+    all_answer = not reading["error"] and not any(gpu["error"] for gpu in reading["gpus"])
+    if not desired or reading["vendor"] == "amd" or not all_answer:
+        return None
+    no_error: PartitionState = {"error": None}
+    try:
+        return {**no_error, **partition.differences(desired)}
     except NodeError as error:
         return {"error": str(error), "timed_out": isinstance(error, TimedOut)}
 
 
-def _vendor() -> str:
-    """A node with NVIDIA's GPUs may have AMD's graphics on its board."""
-    return (
-        "amd"
-        if not (driver.library() or driver.pci_devices(driver.GPU_CLASS))
-        and (amd.program() or amd.is_loaded() or amd.pci_gpus())
-        else "nvidia"
-    )
-
-
-def read_gpus(request: Json) -> Json:
-    vendor = request.get("vendor") or _vendor()
-    return {**(amd.read if vendor == "amd" else nvml.read)(request["timeout"]), "vendor": vendor}
-
-
-def evidence(request: Json) -> Json:
-    gpus = read_gpus(request)
-    is_amd = gpus["vendor"] == "amd"
-    readable = not is_amd and not gpus["error"] and not any(gpu["error"] for gpu in gpus["gpus"])
+def evidence(request: EvidenceRequest) -> HostEvidence:
+    reading = read_gpus(request)
     return {
-        "nvml": gpus,
-        "driver": amd.driver() if is_amd else driver.read(),
-        "kubelet": {**_or_error(kubelet.read_checkpoint), "root": kubelet.root()},
+        "nvml": reading,
+        "driver": amd.driver() if reading["vendor"] == "amd" else driver.read(),
+        "kubelet": _kubelet_state(),
         "cache": cache_evidence.read(request.get("cache"), request.get("measure_cache", False)),
         "plugin_config": applied.read_plugin_config(),
-        "restore_error": json.loads(read_text(partition.OUTCOME) or "{}").get("error"),
-        "partition": _or_error(lambda: partition.differences(request["wish"]))
-        if request.get("wish") and readable
-        else None,
+        "restore_error": partition.restore_error(),
+        "partition": _partition_state(request.get("wish"), reading),
     }
 
 
-def setup(request: Json) -> Json:
+def holders(_request: Empty) -> Holders:
+    return {"holders": processes.gpu_holders()}
+
+
+def setup(request: SetupRequest) -> Setup:
+    common: Setup = {"kubelet_root": kubelet.root()}
     if request.get("vendor") == "amd":
-        return {"kubelet_root": kubelet.root(), "amdgpu": amd.is_loaded()}
-    return {"kubelet_root": kubelet.root(), **runtime.read(), "replicas": (applied.read() or {}).get("replicas", 1)}
+        return {**common, "amdgpu": amd.is_loaded()}
+    record = applied.read()
+    return {**common, **runtime.read(), "replicas": record["replicas"] if record else 1}
 
 
-def plan(request: Json) -> Json:
+def apply_mig(request: MigRequest) -> MigResult:
+    return child.result(lambda: mig.converge(request["rules"], request["check_mode"]), request["timeout"])
+
+
+def plan(request: PlanRequest) -> PartitionPlan:
     partition.await_restore()
     return partition.differences(request["wish"])
 
 
-def readings(request: Json) -> Json:
-    answers = {}
+def change_partition(request: PartitionRequest) -> PartitionResult:
+    return partition.change(request["wish"], request["may_reboot"])
+
+
+def readings(request: ReadingsRequest) -> ReadingsAnswer:
+    answers: dict[Action, Message] = {}
     for action, question in request["questions"]:
         with contextlib.suppress(NodeError):
             answers[action] = {**ACTIONS[action](question), "format": 1}
     return {"answers": answers}
 
 
-def perform(request: Json) -> Json:
-    return driver_steps.perform(request) if request["work"] == "driver" else cache_steps.perform(request)
+def perform(request: Job) -> Message:
+    if request["work"] == "driver":
+        return driver_steps.perform(request)
+    return cache_steps.perform(request)
 
 
-ACTIONS: dict[str, Callable[[Json], Json]] = {
+# Each function names the types of its request and its answer.
+ACTIONS: dict[Action, Callable[[Any], Message]] = {
     "gpus": read_gpus,
-    "mig": lambda request: child.result(
-        lambda: mig.converge(request["rules"], request["check_mode"]), request["timeout"]
-    ),
-    "holders": lambda __: {"holders": processes.gpu_holders()},
+    "mig": apply_mig,
+    "holders": holders,
     "evidence": evidence,
     "readings": readings,
     "setup": setup,
     "plan": plan,
-    "partition": lambda request: partition.change(request["wish"], request["may_reboot"]),
+    "partition": change_partition,
     "restore": partition.restore,
     "belongings": leaving.belongings,
     "put back": lambda __: partition.put_back(),
@@ -103,8 +148,9 @@ def main() -> None:
     if sys.argv[1] == "perform":
         job.perform(Path(sys.argv[2]), perform)
         return
+    action = cast("Action", sys.argv[1])
     try:
-        answer = ACTIONS[sys.argv[1]](json.load(sys.stdin))
+        answer = ACTIONS[action](json.load(sys.stdin))
     except NodeError as error:
         answer = {"failure": str(error), **error.details}
     json.dump({**answer, "format": 1}, sys.stdout)

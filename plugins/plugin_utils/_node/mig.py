@@ -3,39 +3,47 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from . import processes
 from .binding import pynvml
 from .child import explain
-from .common import Json, NodeError
+from .common import NodeError
 from .mig_gpu import MigGpu, processes_on
 from .mig_plan import Instance, Plan, layout_of, rule_for, solve
+
+if TYPE_CHECKING:
+    from ...module_utils._model.node.partition import GpuChange, Layout, MigResult, MigRule
 
 
 @dataclass
 class Job:
-    """A layout of None is MIG turned off. The plan is None where the driver names no profiles until MIG is on."""
+    """One GPU's way from what it has to its `layout`, where None is MIG turned off.
+
+    `plan` is None where the driver names no profiles until MIG is on. A GPU that no rule matches is not `ruled`.
+    """
 
     gpu: MigGpu
     modes: tuple[bool, bool] | None
     present: list[Instance]
-    layout: dict[str, int] | None
+    layout: Layout | None
     plan: Plan | None
     ruled: bool = False
 
     @property
     def changes_mode(self) -> bool:
-        return self.ruled and self.modes != (self.layout is not None,) * 2
+        enabled = self.layout is not None
+        return self.ruled and self.modes != (enabled, enabled)
 
     @property
     def changes(self) -> bool:
         return self.changes_mode or self.plan != Plan()
 
     @property
-    def found(self) -> dict[str, int] | None:
+    def found(self) -> Layout | None:
         return layout_of(self.present) if self.modes and self.modes[0] else None
 
-    def summary(self) -> Json:
+    def summary(self) -> GpuChange:
         plan = self.plan or Plan()
         return {
             "index": self.gpu.index,
@@ -48,7 +56,7 @@ class Job:
         }
 
 
-def _plan_gpu(gpu: MigGpu, rules: list[Json], despite_processes: bool) -> Job:
+def _plan_gpu(gpu: MigGpu, rules: list[MigRule], despite_processes: bool) -> Job:
     pci = pynvml.nvmlDeviceGetPciInfo(gpu.handle)
     rule = rule_for(rules, gpu.index, pci.pciDeviceId, pci.pciSubSystemId)
     job = Job(gpu, gpu.modes(), gpu.instances(), None, Plan())
@@ -65,17 +73,16 @@ def _plan_gpu(gpu: MigGpu, rules: list[Json], despite_processes: bool) -> Job:
     return replace(job, plan=solve(present, job.layout or {}, gpu.profiles))
 
 
-def plan(rules: list[Json], despite_processes: bool = False) -> list[Job]:
-    """`despite_processes` plans for the node as it will be once it is idle."""
+def plan(rules: list[MigRule], despite_processes: bool = False) -> list[Job]:
+    """A job for each GPU. `despite_processes` plans for the node as it will be once it is idle."""
     count = pynvml.nvmlDeviceGetCount()
     jobs = []
     for gpu in map(MigGpu, range(count)):
         try:
             jobs.append(_plan_gpu(gpu, rules, despite_processes))
         except NodeError as error:
-            raise NodeError(
-                f"GPU {gpu.index} ({pynvml.nvmlDeviceGetName(gpu.handle)}): {error}", **error.details
-            ) from None
+            model = pynvml.nvmlDeviceGetName(gpu.handle)
+            raise NodeError(f"GPU {gpu.index} ({model}): {error}", **error.details) from None
     # A mig-parted file is written for many kinds of node, and skips what a node lacks.
     for rule in (rule for rule in rules if rule.get("strict")):
         if rule["devices"] != "all" and max(rule["devices"]) >= count:
@@ -99,6 +106,7 @@ def _put_instances_back(job: Job) -> None:
 
 
 def undo(jobs: list[Job]) -> str:
+    """Puts the earlier layout back, and returns a sentence on how that went."""
     failures = []
     for job in jobs:
         current, pending = job.modes or (False, False)
@@ -110,15 +118,13 @@ def undo(jobs: list[Job]) -> str:
                 raise NodeError("its mode stays changed until a reboot")
         except (pynvml.NVMLError, NodeError) as error:
             failures.append(f"GPU {job.gpu.index}: {explain(error)}")
-    return (
-        f"Putting the earlier layout back failed too ({'; '.join(failures)})"
-        if failures
-        else "The earlier layout is back"
-    )
+    if failures:
+        return f"Putting the earlier layout back failed too ({'; '.join(failures)})"
+    return "The earlier layout is back"
 
 
 def _change(job: Job) -> bool:
-    """False where the mode waits for a reboot."""
+    """Changes one GPU. False where the mode waits for a reboot."""
     gpu = job.gpu
     if job.layout is not None and job.changes_mode and not gpu.set_mode(True):
         return False
@@ -133,6 +139,17 @@ def _change(job: Job) -> bool:
     return True
 
 
+def _pending_mode(indexes: list[str]) -> NodeError:
+    holders = processes.gpu_holders()
+    if holders:
+        named = ", ".join(f"{holder['name']} ({holder['pid']})" for holder in holders)
+        reason = f"held by {named}. Stop them and run again, or reboot"
+    else:
+        reason = "the GPU cannot be reset from here. Reboot the node"
+    text = f"the MIG mode of GPU {', '.join(indexes)} is pending: {reason}"
+    return NodeError(text, reboot_required=True, holders=holders, changed=True)
+
+
 def apply(jobs: list[Job]) -> None:
     changing = [job for job in jobs if job.changes]
     pending = []
@@ -143,22 +160,10 @@ def apply(jobs: list[Job]) -> None:
         except (pynvml.NVMLError, NodeError) as error:
             raise NodeError(f"GPU {job.gpu.index}: {explain(error)}. {undo(changing[: position + 1])}") from None
     if pending:
-        holders = processes.gpu_holders()
-        named = ", ".join(f"{holder['name']} ({holder['pid']})" for holder in holders)
-        cause = (
-            f"held by {named}. Stop them and run again, or reboot"
-            if holders
-            else "the GPU cannot be reset from here. Reboot the node"
-        )
-        raise NodeError(
-            f"the MIG mode of GPU {', '.join(pending)} is pending: {cause}",
-            reboot_required=True,
-            holders=holders,
-            changed=True,
-        )
+        raise _pending_mode(pending)
 
 
-def converge(rules: list[Json], check_mode: bool) -> Json:
+def converge(rules: list[MigRule], check_mode: bool) -> MigResult:
     jobs = plan(rules)
     if not check_mode:
         apply(jobs)

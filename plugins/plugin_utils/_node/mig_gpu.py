@@ -8,13 +8,13 @@ from functools import cached_property
 from typing import Any
 
 from .binding import Code, pynvml
-from .common import NodeError
+from .common import NodeError, Value
 from .mig_plan import Instance, Profile
 
 NO_SUCH_PROFILE = (Code.NOT_SUPPORTED, Code.INVALID_ARGUMENT)
 
 
-def unless(codes: tuple[int, ...], call: Callable[..., Any], *arguments: Any) -> Any:
+def unless(codes: tuple[int, ...], call: Callable[..., Value], *arguments: Any) -> Value | None:
     """The call's answer, or None where it fails with one of the codes."""
     try:
         return call(*arguments)
@@ -25,6 +25,7 @@ def unless(codes: tuple[int, ...], call: Callable[..., Any], *arguments: Any) ->
 
 
 def _fill(call: Callable[..., Any], owner: Any, profile_id: int, kind: Any, room: int) -> list[Any]:
+    """The items that an NVML call writes into an array."""
     array, count = (kind * room)(), ctypes.c_uint(room)
     call(owner, profile_id, array, ctypes.byref(count))
     return list(array[: count.value])
@@ -38,28 +39,20 @@ def _compute_profiles(instance: Any) -> Iterator[Any]:
 
 def _computes(instance: Any) -> list[tuple[int, Any]]:
     """The slices and the handle of each compute instance."""
+    call, kind = pynvml.nvmlGpuInstanceGetComputeInstances, pynvml.c_nvmlComputeInstance_t
     return [
         (info.sliceCount, handle)
         for info in _compute_profiles(instance)
-        for handle in _fill(
-            pynvml.nvmlGpuInstanceGetComputeInstances,
-            instance,
-            info.id,
-            pynvml.c_nvmlComputeInstance_t,
-            info.instanceCount,
-        )
+        for handle in _fill(call, instance, info.id, kind, info.instanceCount)
     ]
 
 
 def processes_on(device: Any) -> list[Any]:
-    unsupported = (pynvml.NVML_ERROR_NOT_SUPPORTED,)
-    graphics = (
-        unless((*unsupported, pynvml.NVML_ERROR_INVALID_ARGUMENT), pynvml.nvmlDeviceGetGraphicsRunningProcesses, device)
-        or []
-    )
-    return list(
-        {process.pid: process for process in graphics + pynvml.nvmlDeviceGetComputeRunningProcesses(device)}.values()
-    )
+    """The graphics and compute processes on a GPU or a MIG device, each once."""
+    unsupported = (pynvml.NVML_ERROR_NOT_SUPPORTED, pynvml.NVML_ERROR_INVALID_ARGUMENT)
+    graphics = unless(unsupported, pynvml.nvmlDeviceGetGraphicsRunningProcesses, device) or []
+    compute = pynvml.nvmlDeviceGetComputeRunningProcesses(device)
+    return list({process.pid: process for process in graphics + compute}.values())
 
 
 class MigGpu:
@@ -82,31 +75,20 @@ class MigGpu:
         self.__dict__.pop("profiles", None)
         return self.is_enabled() == enabled
 
+    def _placements(self, profile_id: int) -> list[Any] | None:
+        call, kind = pynvml.nvmlDeviceGetGpuInstancePossiblePlacements, pynvml.c_nvmlGpuInstancePlacement_t
+        return unless(NO_SUCH_PROFILE, _fill, call, self.handle, profile_id, kind, 32)
+
     @cached_property
     def profiles(self) -> dict[str, Profile]:
-        """Empty where an old driver cannot answer while MIG is off."""
+        """The GPU's profiles by name. Empty where an old driver cannot answer while MIG is off."""
         found = {}
         for index in range(pynvml.NVML_GPU_INSTANCE_PROFILE_COUNT):
             info = unless(NO_SUCH_PROFILE, pynvml.nvmlDeviceGetGpuInstanceProfileInfo, self.handle, index)
-            places = info and unless(
-                NO_SUCH_PROFILE,
-                _fill,
-                pynvml.nvmlDeviceGetGpuInstancePossiblePlacements,
-                self.handle,
-                info.id,
-                pynvml.c_nvmlGpuInstancePlacement_t,
-                32,
-            )
-            if places:
+            if info and (places := self._placements(info.id)):
                 name = info.name.replace("MIG ", "")
-                found[name] = Profile(
-                    name,
-                    info.id,
-                    info.sliceCount,
-                    info.instanceCount,
-                    places[0].size,
-                    tuple(place.start for place in places),
-                )
+                starts = tuple(place.start for place in places)
+                found[name] = Profile(name, info.id, info.sliceCount, info.instanceCount, places[0].size, starts)
         return found
 
     def devices(self) -> list[Any]:
@@ -146,10 +128,10 @@ class MigGpu:
             fitting = [info for info in _compute_profiles(handle) if info.sliceCount == slices]
             if not fitting:
                 raise NodeError(f"{instance.profile.name} has no compute instance of {slices} slices")
-            # A GPU may offer two of one size. The larger share of its multiprocessors is the one that fills the instance.
-            best = (
-                max(fitting, key=lambda info: info.multiprocessorCount) if len(instance.computes) == 1 else fitting[0]
-            )
+            best = fitting[0]
+            if len(instance.computes) == 1:
+                # A GPU may offer two of one size. The one with more multiprocessors fills the instance.
+                best = max(fitting, key=lambda info: info.multiprocessorCount)
             pynvml.nvmlGpuInstanceCreateComputeInstance(handle, best.id)
 
     def destroy(self, instance: Instance) -> None:

@@ -7,8 +7,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import combinations
+from typing import TYPE_CHECKING
 
-from .common import Json, NodeError
+from .common import NodeError
+
+if TYPE_CHECKING:
+    from ...module_utils._model.node.partition import MigRule
+
 
 # A GPU instance's profile, and the slices of each of its compute instances, largest first.
 Shape = tuple[str, tuple[int, ...]]
@@ -16,6 +21,8 @@ Shape = tuple[str, tuple[int, ...]]
 
 @dataclass(frozen=True)
 class Profile:
+    """A kind of GPU instance. A GPU takes at `most` so many, each of `size` memory units, at one of the `starts`."""
+
     name: str
     id: int
     slices: int
@@ -26,6 +33,8 @@ class Profile:
 
 @dataclass(frozen=True)
 class Instance:
+    """A GPU instance, with the slices of each of its compute instances."""
+
     profile: Profile
     start: int
     computes: tuple[int, ...]
@@ -64,8 +73,8 @@ def _passes_filter(text: str, device_id: int, subsystem_id: int) -> bool:
         return False
 
 
-def rule_for(rules: list[Json], index: int, device_id: int, subsystem_id: int) -> Json | None:
-    """As in mig-parted, the last rule that matches wins."""
+def rule_for(rules: list[MigRule], index: int, device_id: int, subsystem_id: int) -> MigRule | None:
+    """A GPU's rule. As in mig-parted, the last rule that matches wins."""
     for rule in reversed(rules):
         filtered_out = rule["filters"] and not any(
             _passes_filter(text, device_id, subsystem_id) for text in rule["filters"]
@@ -124,9 +133,9 @@ def _place(
 def _within_limits(shapes: list[Shape], profiles: Mapping[str, Profile]) -> bool:
     counts = Counter(name for name, __ in shapes)
     slices = sum(profiles[name].slices * count for name, count in counts.items())
-    return slices <= max(profile.slices for profile in profiles.values()) and all(
-        count <= profiles[name].most for name, count in counts.items()
-    )
+    if slices > max(profile.slices for profile in profiles.values()):
+        return False
+    return all(count <= profiles[name].most for name, count in counts.items())
 
 
 def solve(present: list[Instance], layout: Mapping[str, int], profiles: Mapping[str, Profile]) -> Plan:
@@ -139,16 +148,16 @@ def solve(present: list[Instance], layout: Mapping[str, int], profiles: Mapping[
     for count in range(len(free), -1, -1):
         for spared in combinations(free, count):
             kept = busy + spared
-            if Counter(instance.shape for instance in kept) - Counter(shapes):
+            kept_shapes = Counter(instance.shape for instance in kept)
+            if kept_shapes - Counter(shapes):
                 continue
-            created = _place(
-                list((Counter(shapes) - Counter(instance.shape for instance in kept)).elements()), kept, profiles
-            )
+            missing = Counter(shapes) - kept_shapes
+            created = _place(list(missing.elements()), kept, profiles)
             if created is not None:
                 return Plan(tuple(instance for instance in present if instance not in kept), created)
     in_the_way = ", ".join(f"{instance.profile.name} at {instance.start}" for instance in busy)
     raise NodeError(
-        f"{wanted or 'an empty GPU'} needs the place of an instance that is in use ({in_the_way}). End its processes"
-        " first",
+        f"{wanted or 'an empty GPU'} needs the place of an instance that is in use ({in_the_way})."
+        " End its processes first",
         busy=True,
     )

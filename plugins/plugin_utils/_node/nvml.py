@@ -3,43 +3,83 @@
 from __future__ import annotations
 
 import threading
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from . import child, health, processes
 from .binding import Code, pynvml
-from .common import Json
 from .mig_gpu import MigGpu, processes_on, unless
 from .mig_plan import device_name
 
+if TYPE_CHECKING:
+    from ...module_utils._model.node.gpus import Gpu, GpuProcess, GpuReading, Health, MigDevice, MigMode, Usage
+
+
 # Without root, a GPU in MIG mode refuses these.
 UNAVAILABLE = (Code.NOT_SUPPORTED, Code.NO_PERMISSION)
-MODES = {None: None, False: "disabled", True: "enabled"}
-UNREAD: Json = {
-    "uuid": None,
-    "name": None,
-    "pci_bus_id": None,
-    "memory_mib": None,
-    "mig_mode": None,
-    "mig_pending": None,
-    "mig_devices": [],
-    "processes": None,
-    "health": None,
-}
+MODES: dict[bool | None, MigMode | None] = {None: None, False: "disabled", True: "enabled"}
 
 
-def _usage(device: Any) -> Json:
+class Header(TypedDict):
+    """The child's first message."""
+
+    driver_version: str
+    cuda_version: str
+    count: int
+
+
+class GpuUpdate(TypedDict, total=False):
+    """A part of a GPU's reading, sent at once since the next call may hang. The last part has `error`."""
+
+    index: int
+    uuid: str | None
+    name: str | None
+    pci_bus_id: str | None
+    mig_mode: MigMode | None
+    mig_pending: MigMode | None
+    mig_devices: list[MigDevice]
+    memory_mib: int | None
+    processes: list[GpuProcess] | None
+    health: Health | None
+    error: str | None
+    cause: str
+    remedy: str
+
+
+def unread(index: int) -> Gpu:
+    """A GPU of which nothing is known yet."""
+    return {
+        "uuid": None,
+        "name": None,
+        "pci_bus_id": None,
+        "memory_mib": None,
+        "mig_mode": None,
+        "mig_pending": None,
+        "mig_devices": [],
+        "processes": None,
+        "health": None,
+        "index": index,
+        "error": None,
+    }
+
+
+def _process(info: Any) -> GpuProcess:
+    memory = info.usedGpuMemory
+    return {**processes.describe(info.pid), "memory_mib": None if memory is None else memory >> 20}
+
+
+def _usage(device: Any) -> Usage:
     memory = unless(UNAVAILABLE, pynvml.nvmlDeviceGetMemoryInfo, device)
     running = unless(UNAVAILABLE, processes_on, device)
-    described = [
-        {**processes.describe(p.pid), "memory_mib": None if p.usedGpuMemory is None else p.usedGpuMemory >> 20}
-        for p in running or []
-    ]
-    return {"memory_mib": memory.total >> 20 if memory else None, "processes": None if running is None else described}
+    return {
+        "memory_mib": memory.total >> 20 if memory else None,
+        "processes": None if running is None else [_process(info) for info in running],
+    }
 
 
-def _mig_devices(gpu: MigGpu) -> list[Json]:
+def _mig_devices(gpu: MigGpu) -> list[MigDevice]:
     profiles = unless(UNAVAILABLE, lambda: {info.id: profile for profile, __, info in gpu.gpu_instances()}) or {}
-    found = []
+    found: list[MigDevice] = []
     for device in gpu.devices():
         instance = pynvml.nvmlDeviceGetGpuInstanceId(device)
         if instance in profiles:
@@ -57,35 +97,40 @@ def _mig_devices(gpu: MigGpu) -> list[Json]:
     return found
 
 
-def _emit_gpu(index: int, emit: child.Emit) -> None:
+def _emit_gpu(index: int, emit: Callable[[GpuUpdate], None]) -> None:
     try:
         gpu = MigGpu(index)
-        identity = {"uuid": pynvml.nvmlDeviceGetUUID(gpu.handle), "name": pynvml.nvmlDeviceGetName(gpu.handle)}
-        emit({"index": index, **identity, "pci_bus_id": pynvml.nvmlDeviceGetPciInfo(gpu.handle).busId})
-        modes = [MODES[mode] for mode in gpu.modes() or (None, None)]
+        uuid = pynvml.nvmlDeviceGetUUID(gpu.handle)
+        name = pynvml.nvmlDeviceGetName(gpu.handle)
+        emit({"index": index, "uuid": uuid, "name": name, "pci_bus_id": pynvml.nvmlDeviceGetPciInfo(gpu.handle).busId})
+        current, pending = gpu.modes() or (None, None)
+        mig_devices = _mig_devices(gpu)
+        usage = _usage(gpu.handle)
         emit(
             {
                 "index": index,
-                "mig_mode": modes[0],
-                "mig_pending": modes[1],
-                "mig_devices": _mig_devices(gpu),
-                **_usage(gpu.handle),
+                "mig_mode": MODES[current],
+                "mig_pending": MODES[pending],
+                "mig_devices": mig_devices,
+                "memory_mib": usage["memory_mib"],
+                "processes": usage["processes"],
             }
         )
         emit({"index": index, "health": health.read(gpu.handle), "error": None})
     except Exception as error:
-        emit({"index": index, "error": child.explain(error)})
+        status = child.explain(error).status()
+        emit({"index": index, "error": status["error"], "cause": status["cause"], "remedy": status["remedy"]})
 
 
 def _emit_all(emit: child.Emit) -> None:
-    cuda, count = pynvml.nvmlSystemGetCudaDriverVersion(), pynvml.nvmlDeviceGetCount()
-    emit(
-        {
-            "driver_version": pynvml.nvmlSystemGetDriverVersion(),
-            "cuda_version": f"{cuda // 1000}.{cuda % 1000 // 10}",
-            "count": count,
-        }
-    )
+    cuda = pynvml.nvmlSystemGetCudaDriverVersion()
+    count = pynvml.nvmlDeviceGetCount()
+    header: Header = {
+        "driver_version": pynvml.nvmlSystemGetDriverVersion(),
+        "cuda_version": f"{cuda // 1000}.{cuda % 1000 // 10}",
+        "count": count,
+    }
+    emit(header)
     threads = [threading.Thread(target=_emit_gpu, args=(index, emit)) for index in range(count)]
     for thread in threads:
         thread.start()
@@ -93,18 +138,26 @@ def _emit_all(emit: child.Emit) -> None:
         thread.join()
 
 
-def read(seconds: float) -> Json:
-    silence = f"NVML did not answer in {seconds:.0f} s. Look at dmesg, and reboot the node"
-    unread: Json = {"driver_version": None, "cuda_version": None, "gpus": []}
+def read(seconds: float) -> GpuReading:
+    silence = child.timed_out(seconds)
     messages = child.messages(_emit_all, seconds)
     if not messages:
-        return {**unread, "error": silence, "timed_out": True}
-    head, *updates = messages
-    if "failure" in head:
-        return {**unread, "error": head["failure"]}
-    gpus = [{**UNREAD, "index": index, "error": silence} for index in range(head.pop("count"))]
+        return {**silence.as_reading(), "timed_out": True}
+    if error := child.failure_in(messages[0]):
+        return error.as_reading()
+    header: Header = messages[0]
+    updates: list[GpuUpdate] = [message for message in messages[1:] if "index" in message]
+    gpus = [unread(index) for index in range(header["count"])]
     for update in updates:
-        if "index" in update:
-            gpus[update["index"]].update(update)
-    finished = {update.get("index") for update in updates if "error" in update}
-    return {**head, "error": None, "gpus": gpus, "timed_out": len(finished) < len(gpus)}
+        gpus[update["index"]].update(update)
+    finished = {update["index"] for update in updates if "error" in update}
+    hanging = set(range(len(gpus))) - finished
+    for index in hanging:
+        gpus[index] = {**gpus[index], **silence.status()}
+    return {
+        "driver_version": header["driver_version"],
+        "cuda_version": header["cuda_version"],
+        "error": None,
+        "gpus": gpus,
+        "timed_out": bool(hanging),
+    }

@@ -1,21 +1,32 @@
-"""How the node's GPUs are divided: the MIG layout, the plugin's strategy and time slicing, kept in step with the record.
-
-A wish has `mig` (rules), `strategy` and `replicas`, each None to leave it as found; `owns_mig`; and `starts_new_nodes`.
-That of an AMD pool has `vendor` too, and asks for nothing.
-"""
+"""How the node's GPUs are divided: the MIG layout, the plugin's strategy and time slicing, in step with the record."""
 
 from __future__ import annotations
 
 import contextlib
 import fcntl
+import json
 import shutil
 import time
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from . import applied, arrival, cdi, child, driver, kubelet, mig
 from .binding import pynvml
-from .common import Json, NodeError, require_room, write_json
+from .common import NodeError, read_text, require_room, write_json
 from .mig_gpu import processes_on
+
+if TYPE_CHECKING:
+    from ...module_utils._model.node.actions import Empty
+    from ...module_utils._model.node.belongings import OwnLayout
+    from ...module_utils._model.node.partition import (
+        AppliedRecord,
+        DesiredPartition,
+        MigRule,
+        PartitionPlan,
+        PartitionResult,
+        RestoreOutcome,
+    )
+
 
 OUTCOME = applied.RUN / "restore.json"
 RESTORE_SECONDS = 150
@@ -31,28 +42,30 @@ def _alone() -> Iterator[None]:
         yield
 
 
-def _as_found() -> Json:
+def _as_found() -> AppliedRecord:
     return {"mig": None, "strategy": None, "replicas": kubelet.read_checkpoint()["replicas"], "replaced": None}
 
 
-def _plan(record: Json, wish: Json, despite_processes: bool = False) -> list[mig.Job]:
-    jobs = mig.plan((record["mig"] if wish["owns_mig"] else None) or [], despite_processes)
-    if (
-        record["strategy"] == "single"
-        and wish["owns_mig"]
-        and applied.fitting_strategy([job.layout for job in jobs]) == "mixed"
-    ):
+def _plan(record: AppliedRecord, desired: DesiredPartition, despite_processes: bool = False) -> list[mig.Job]:
+    if not desired["owns_mig"]:
+        return mig.plan([], despite_processes)
+    jobs = mig.plan(record["mig"] or [], despite_processes)
+    if record["strategy"] == "single" and applied.fitting_strategy([job.layout for job in jobs]) == "mixed":
         raise NodeError("the strategy single needs the same one profile on every GPU of the node. Use mixed")
     return jobs
 
 
-def _as_rules(jobs: list[mig.Job]) -> list[Json]:
+def _as_rules(jobs: list[mig.Job]) -> list[MigRule]:
     return [{"devices": [job.gpu.index], "filters": [], "layout": job.found} for job in jobs]
 
 
-def _commit(record: Json, jobs: list[mig.Job]) -> None:
-    applied.write(record)
+def _configure_plugin(record: AppliedRecord, jobs: list[mig.Job]) -> None:
     write_json(applied.PLUGIN_CONFIG, applied.plugin_config(record, [job.layout for job in jobs]))
+
+
+def _commit(record: AppliedRecord, jobs: list[mig.Job]) -> None:
+    applied.write(record)
+    _configure_plugin(record, jobs)
 
 
 def _is_untouched(jobs: list[mig.Job]) -> bool:
@@ -63,8 +76,12 @@ def _is_untouched(jobs: list[mig.Job]) -> bool:
     return [(job.modes, job.found) for job in now] == [(job.modes, job.found) for job in jobs]
 
 
-def _apply(record: Json, jobs: list[mig.Job], may_reboot: bool, meanwhile: Json) -> None:
-    """`meanwhile` is the record while the GPUs change. It is written first, with the layout that goes, which nothing can tell afterwards."""
+def _apply(record: AppliedRecord, jobs: list[mig.Job], may_reboot: bool, meanwhile: AppliedRecord) -> None:
+    """Changes the GPUs, and then writes `record`.
+
+    `meanwhile` is the record while they change.
+    It is written first, with the layout that goes, which nothing can tell afterwards.
+    """
     earlier = applied.read() or _as_found()
     stale_cdi = applied.RUN / "stale-cdi"
     if any(job.changes for job in jobs):
@@ -87,31 +104,38 @@ def _apply(record: Json, jobs: list[mig.Job], may_reboot: bool, meanwhile: Json)
         stale_cdi.unlink()
 
 
-def _differences(wish: Json) -> Json:
+def _differences(desired: DesiredPartition) -> PartitionPlan:
     record = applied.read() or _as_found()
-    wanted = applied.merged(record, wish)
+    wanted = applied.merged(record, desired)
     try:
-        jobs = _plan(wanted, wish, despite_processes=True)
+        jobs = _plan(wanted, desired, despite_processes=True)
     except NodeError as error:
         raise NodeError(str(error), invalid=True) from None
     # Another owner's layout is compared, and never changed.
-    compared = jobs if wish["owns_mig"] else mig.plan(wish["mig"] or [], despite_processes=True)
+    compared = jobs if desired["owns_mig"] else mig.plan(desired["mig"] or [], despite_processes=True)
     config = applied.plugin_config(wanted, [job.layout for job in jobs])
+    present = applied.read_plugin_config()
     return {
         "gpus": [job.summary() for job in compared if job.changes],
-        "plugin_differs": config != applied.read_plugin_config(),
+        "plugin_differs": config != present,
         "record_differs": wanted != record,
         "has_layout": bool(record["mig"]),
         "replicas": {"before": record["replicas"], "after": wanted["replicas"]},
         "strategy": {
-            "before": (applied.read_plugin_config() or {}).get("flags", {}).get("migStrategy"),
+            "before": (present or {}).get("flags", {}).get("migStrategy"),
             "after": config["flags"]["migStrategy"],
         },
     }
 
 
-def differences(wish: Json) -> Json:
-    return child.result(lambda: _differences(wish), PLAN_SECONDS)
+def differences(desired: DesiredPartition) -> PartitionPlan:
+    return child.result(lambda: _differences(desired), PLAN_SECONDS)
+
+
+def restore_error() -> str | None:
+    """Why the layout did not come back at boot, if it did not."""
+    outcome: RestoreOutcome = json.loads(read_text(OUTCOME) or "{}")
+    return outcome.get("error")
 
 
 def await_restore() -> None:
@@ -120,11 +144,11 @@ def await_restore() -> None:
         time.sleep(0.2)
 
 
-def change(wish: Json, may_reboot: bool) -> Json:
-    def work() -> Json:
+def change(desired: DesiredPartition, may_reboot: bool) -> PartitionResult:
+    def work() -> PartitionResult:
         earlier = applied.read() or _as_found()
-        record = applied.merged(earlier, wish)
-        jobs = _plan(record, wish)
+        record = applied.merged(earlier, desired)
+        jobs = _plan(record, desired)
         require_room(applied.RECORD)
         # Until the change is whole, a reboot must bring back what the node had.
         _apply(record, jobs, may_reboot, meanwhile=earlier)
@@ -139,14 +163,21 @@ def _is_unused(jobs: list[mig.Job]) -> bool:
     return not kubelet.has_live_allocation() and not any(processes_on(job.gpu.handle) for job in jobs)
 
 
-def _restore(wish: Json) -> Json:
+def _record_to_restore(desired: DesiredPartition) -> AppliedRecord:
+    """The node's record. Only a node that has none, and runs nothing, follows the description."""
     record = applied.read()
     found = mig.plan([])
-    wanted = record or (
-        applied.merged(_as_found(), wish) if wish["starts_new_nodes"] and _is_unused(found) else _as_found()
-    )
+    if record:
+        return record
+    if desired["starts_new_nodes"] and _is_unused(found):
+        return applied.merged(_as_found(), desired)
+    return _as_found()
+
+
+def _restore(desired: DesiredPartition) -> RestoreOutcome:
+    wanted = _record_to_restore(desired)
     try:
-        jobs = _plan(wanted, wish)
+        jobs = _plan(wanted, desired)
         if any(job.plan and job.plan.destroy for job in jobs):
             raise NodeError(
                 "the GPUs have other MIG instances than they should, and the agent destroys none. Run the site playbook"
@@ -155,84 +186,94 @@ def _restore(wish: Json) -> Json:
     except NodeError as error:
         # The plugin gets its configuration even where the record cannot be written.
         record = applied.read() or _as_found()
-        write_json(applied.PLUGIN_CONFIG, applied.plugin_config(record, [job.layout for job in mig.plan([])]))
+        _configure_plugin(record, mig.plan([]))
         with contextlib.suppress(NodeError):
             applied.write(record)
         return {"error": str(error)}
     return {"error": None}
 
 
-def restore(wish: Json) -> Json:
-    """Once a boot. It always leaves an outcome, since the plugin and the exporter wait for one."""
+def _restore_with_retries(desired: DesiredPartition, deadline: float) -> RestoreOutcome:
+    """Tries until the deadline, since the driver may still be loading."""
+    while True:
+        try:
+            return child.result(lambda: _restore(desired), max(deadline - time.monotonic(), PLAN_SECONDS))
+        except NodeError as error:
+            if time.monotonic() > deadline:
+                with contextlib.suppress(NodeError):
+                    _configure_plugin(applied.read() or _as_found(), [])
+                return {"error": str(error)}
+            time.sleep(3)
+
+
+def restore(desired: DesiredPartition) -> RestoreOutcome:
+    """Brings the layout back, once a boot. It always leaves an outcome: the plugin and the exporter wait for one."""
     with _alone():
         if OUTCOME.exists():
             return {}
         deadline = time.monotonic() + RESTORE_SECONDS
         arrival.wait(RESTORE_SECONDS)
-        while True:
-            try:
-                outcome = child.result(lambda: _restore(wish), max(deadline - time.monotonic(), PLAN_SECONDS))
-                break
-            except NodeError as error:
-                # The driver may still be loading.
-                outcome = {"error": str(error)}
-                if time.monotonic() > deadline:
-                    with contextlib.suppress(NodeError):
-                        write_json(applied.PLUGIN_CONFIG, applied.plugin_config(applied.read() or _as_found(), []))
-                    break
-                time.sleep(3)
+        outcome = _restore_with_retries(desired, deadline)
         write_json(OUTCOME, {"format": 1, **outcome})
         return outcome
 
 
-def found_layout() -> list[Json]:
-    """Empty where NVML does not answer."""
+def found_layout() -> list[MigRule]:
+    """The layout that the GPUs have now. Empty where NVML does not answer."""
     with contextlib.suppress(NodeError):
         return list(child.result(lambda: {"rules": _as_rules(mig.plan([]))}, PLAN_SECONDS)["rules"])
     return []
 
 
-def restore_again(wish: Json | None, earlier: list[Json]) -> None:
-    """After the driver was loaded anew. `earlier` also brings back a layout that someone made by hand. The node's checks judge the result."""
-    if wish and wish.get("vendor") == "amd":
+def restore_again(desired: DesiredPartition | None, earlier: list[MigRule]) -> None:
+    """Brings the layout back after the driver was reloaded. The node's checks judge the result.
+
+    `earlier` is what the GPUs had, so a layout that someone made by hand comes back too.
+    """
+    if desired and desired.get("vendor") == "amd":
         return
     with _alone():
-        if earlier and (not wish or wish["owns_mig"]):
+        if earlier and (not desired or desired["owns_mig"]):
             child.result(lambda: mig.converge(earlier, check_mode=False), CHANGE_SECONDS)
-        if wish:
-            write_json(OUTCOME, {"format": 1, **child.result(lambda: _restore(wish), CHANGE_SECONDS)})
+        if desired:
+            outcome = child.result(lambda: _restore(desired), CHANGE_SECONDS)
+            write_json(OUTCOME, {"format": 1, **outcome})
 
 
-def own_layout() -> Json:
-    """Whether the layout differs from the one that our first change replaced, and what stands in the way back."""
-    replaced = (applied.read() or {}).get("replaced") or []
+def _is_busy(job: mig.Job) -> bool:
+    return bool(processes_on(job.gpu.handle)) or any(instance.in_use for instance in job.present)
 
-    def compare() -> Json:
-        jobs = mig.plan(replaced, despite_processes=True)
-        changing = [job for job in jobs if job.changes]
-        devices = [
-            job for job in changing if processes_on(job.gpu.handle) or any(instance.in_use for instance in job.present)
-        ]
+
+def own_layout() -> OwnLayout:
+    record = applied.read()
+    if not record or not record["replaced"]:
+        return {"layout": False, "layout_obstacle": None}
+    replaced = record["replaced"]
+
+    def compare() -> OwnLayout:
+        changing = [job for job in mig.plan(replaced, despite_processes=True) if job.changes]
+        busy = [job for job in changing if _is_busy(job)]
         return {
             "layout": bool(changing),
-            "layout_obstacle": f"a process uses GPU {devices[0].gpu.index}" if devices else None,
+            "layout_obstacle": f"a process uses GPU {busy[0].gpu.index}" if busy else None,
         }
 
-    if not replaced:
-        return {"layout": False, "layout_obstacle": None}
     try:
         return child.result(compare, PLAN_SECONDS)
     except NodeError as error:
         return {"layout": True, "layout_obstacle": str(error)}
 
 
-def put_back() -> Json:
-    """The record stays, with no layout, so that an agent that starts does not take the node for a new one."""
+def put_back() -> Empty:
+    """Brings back the layout that our first change replaced.
 
-    def work() -> Json:
+    The record stays, with no layout, so that an agent that starts does not take the node for a new one.
+    """
+
+    def work() -> Empty:
         record = applied.read()
         if record and record["replaced"]:
-            plain = {**record, "mig": None, "strategy": None}
+            plain: AppliedRecord = {**record, "mig": None, "strategy": None}
             _apply(plain, mig.plan(record["replaced"]), may_reboot=False, meanwhile=plain)
             applied.write({**plain, "replaced": None})
         return {}

@@ -6,8 +6,13 @@ import contextlib
 import os
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from .common import Json, read_text
+from .common import read_text
+
+if TYPE_CHECKING:
+    from ...module_utils._model.node.gpus import Process
+
 
 PROC = Path("/proc")
 # cgroupfs writes pod<uid>; systemd writes the same with underscores. A static pod's uid has no dashes.
@@ -20,7 +25,7 @@ def pod_uid_in(cgroups: str) -> str | None:
     return found[1].replace("_", "-") if found else None
 
 
-def describe(pid: int) -> Json:
+def describe(pid: int) -> Process:
     return {
         "pid": pid,
         "name": read_text(PROC / str(pid) / "comm").strip() or None,
@@ -44,7 +49,7 @@ def flag(arguments: list[str], *names: str) -> str | None:
     return value
 
 
-def gpu_holders() -> list[Json]:
+def gpu_holders() -> list[Process]:
     """The other processes that have a GPU's device file open."""
     pids = set()
     for folder in PROC.glob("[0-9]*"):

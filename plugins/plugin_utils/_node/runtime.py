@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from . import commands, processes
-from .common import Json, read_text
+from .common import read_text
+
+if TYPE_CHECKING:
+    from ...module_utils._model.node.setup import Runtime
+
 
 USUAL_CONFIG = Path("/etc/containerd/config.toml")
 RANCHER_CONFIGS = (
@@ -26,8 +31,16 @@ DROP_INS = (
 )
 
 
-def parse(config: str) -> Json:
-    """Python 3.9 has no TOML reader, and only two kinds of line matter."""
+def _handler(default: str | None, nvidia: list[str]) -> str | None:
+    """Which of the handlers with NVIDIA's runtime a pod must name, if any."""
+    if not nvidia or default in nvidia:
+        return None
+    return "nvidia" if "nvidia" in nvidia else nvidia[0]
+
+
+def parse(config: str) -> Runtime:
+    """What a configuration says of NVIDIA's runtime."""
+    # Python 3.9 has no TOML reader, and only two kinds of line matter.
     default, section, nvidia = None, None, []
     for line in (line.partition("#")[0].strip() for line in config.splitlines()):
         if line.startswith("["):
@@ -37,8 +50,7 @@ def parse(config: str) -> Json:
             default = setting[1]
         elif section and re.match(r"(BinaryName|runtime_path)\s*=.*nvidia", line):
             nvidia.append(section)
-    handler = None if default in nvidia else "nvidia" if "nvidia" in nvidia else next(iter(nvidia), None)
-    return {"toolkit": bool(nvidia), "handler": handler, "named_nvidia": "nvidia" in nvidia}
+    return {"toolkit": bool(nvidia), "handler": _handler(default, nvidia), "named_nvidia": "nvidia" in nvidia}
 
 
 def other_settings(dump: str) -> set[tuple[str, str, str]]:
@@ -46,12 +58,10 @@ def other_settings(dump: str) -> set[tuple[str, str, str]]:
     section, found = "", set()
     for line in map(str.strip, dump.splitlines()):
         key, equals, value = line.partition(" = ")
-        section = line if line.startswith("[") else section
-        if (
-            equals
-            and not re.search(r"\.runtimes\.nvidia\b", section)
-            and key not in ("imports", "default_runtime_name")
-        ):
+        if line.startswith("["):
+            section = line
+        is_about_nvidia = re.search(r"\.runtimes\.nvidia\b", section) or key in ("imports", "default_runtime_name")
+        if equals and not is_about_nvidia:
             found.add((section, key, value))
     return found
 
@@ -61,20 +71,14 @@ def containerd_config() -> Path:
     return next((Path(path) for path in (named, *RANCHER_CONFIGS) if path and Path(path).exists()), USUAL_CONFIG)
 
 
-def read() -> Json:
+def read() -> Runtime:
     main = containerd_config()
-    # Only containerd knows which drop-ins it imports, and which one wins. k3s and k0s have theirs elsewhere than on the PATH.
-    effective = (
-        commands.answer("containerd", "--config", str(main), "config", "dump")
-        if main == USUAL_CONFIG and processes.arguments_of("containerd")
-        else ""
-    )
-    return parse(
-        effective
-        or "\n".join(
-            map(read_text, [main, *(path for pattern in DROP_INS for path in sorted(Path("/").glob(pattern)))])
-        )
-    )
+    # Only containerd knows which drop-ins it imports, and which one wins. That of k3s or k0s is not on the PATH.
+    can_dump = main == USUAL_CONFIG and processes.arguments_of("containerd")
+    if can_dump and (effective := commands.answer("containerd", "--config", str(main), "config", "dump")):
+        return parse(effective)
+    drop_ins = [path for pattern in DROP_INS for path in sorted(Path("/").glob(pattern))]
+    return parse("\n".join(map(read_text, [main, *drop_ins])))
 
 
 def is_hardened() -> bool:

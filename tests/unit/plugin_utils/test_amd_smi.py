@@ -1,7 +1,8 @@
 import time
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node import amd, amd_smi, health, nvml
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.node.gpus import Health, add_remedies
+from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node import amd, amd_smi, nvml
 
 from tests.support.amd_smi import answers, install
 
@@ -16,7 +17,7 @@ def test_both_shapes_give_nvidias_fields(tmp_path, monkeypatch, rocm):
         "6.12.12",
         {"index": "1", "id": "0000:01:00.0"},
     )
-    assert (set(busy), set(busy["health"])) == ({*nvml.UNREAD, "index", "error"}, set(health.READINGS))
+    assert (set(busy), set(busy["health"])) == (set(nvml.unread(0)), set(Health.__annotations__))
     assert (busy["uuid"], busy["name"], busy["memory_mib"], busy["mig_devices"]) == (
         "u-1",
         "AMD Instinct MI300X",
@@ -59,6 +60,9 @@ def test_what_is_missing_is_named(tmp_path, monkeypatch, given, loaded, words):
     read = amd.read(20)
     assert words in read["error"]
     assert read["no_tool"] == (given is None and loaded)
+    of_earlier_release = {key: value for key, value in read.items() if key not in ("cause", "remedy")}
+    add_remedies(of_earlier_release)
+    assert of_earlier_release == read
 
 
 def test_an_amd_smi_that_hangs_meets_the_deadline(tmp_path, monkeypatch):

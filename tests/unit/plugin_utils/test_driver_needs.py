@@ -15,7 +15,7 @@ from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node.install imp
 V100, T4, H100, GH200, B200 = 0x1DB5, 0x1EB8, 0x2330, 0x2342, 0x2901
 OLD, NEW = "580.105.08", "595.91.07"
 RUNTIME = {"toolkit": True, "handler": "nvidia", "outdated": False, "hardened": False, "service": "containerd"}
-SOUND = {
+HEALTHY = {
     **dict.fromkeys(("loaded", "on_disk", "library"), OLD),
     **dict.fromkeys(("nvswitch", "nvlink5", "nouveau", "unsigned_refused", "operator", "fabric_manager_runs"), False),
     **dict.fromkeys(("persistenced", "toolkit", "packaged"), True),
@@ -29,11 +29,11 @@ SOUND = {
         "runtime": RUNTIME,
     },
 }
-BARE = {**SOUND, **dict.fromkeys(("loaded", "on_disk", "library", "modules", "persistenced", "packaged"))}
+BARE = {**HEALTHY, **dict.fromkeys(("loaded", "on_disk", "library", "modules", "persistenced", "packaged"))}
 
 
 def wish(version=OLD, **settings):
-    return driver.wish({"version": version, **settings}, False, True, None)
+    return driver.desired_state({"version": version, **settings}, False, True, None)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_the_kind_of_module_follows_the_gpu(gpu, version, present, kind):
 )
 def test_what_cannot_work_is_refused(facts, wanted, words):
     with pytest.raises(NodeError, match=words):
-        needs.refuse_obstacles({**SOUND, **facts}, needs.of({**SOUND, **facts}, wanted))
+        needs.refuse_obstacles({**HEALTHY, **facts}, needs.of({**HEALTHY, **facts}, wanted))
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_what_cannot_work_is_refused(facts, wanted, words):
     ],
 )
 def test_a_node_needs_only_what_differs(facts, wanted, found):
-    assert list(needs.of({**SOUND, **facts}, wanted)) == found
+    assert list(needs.of({**HEALTHY, **facts}, wanted)) == found
 
 
 def offering(**names_by_version):
@@ -142,14 +142,14 @@ def test_a_node_with_canonicals_server_packages_keeps_to_them():
         "nvidia-fabricmanager-580",
     ]
     change = chosen(
-        {**SOUND, "nvswitch": True, "packages": dict.fromkeys(present, f"{OLD}-0ubuntu0.24.04.1")}, wish("580.178.04")
+        {**HEALTHY, "nvswitch": True, "packages": dict.fromkeys(present, f"{OLD}-0ubuntu0.24.04.1")}, wish("580.178.04")
     )
     assert (change.install, change.remove) == (dict.fromkeys(present, "580.178.04-0ubuntu0.24.04.1"), [])
 
 
 def test_nothing_stays_at_the_old_version():
     present = dict.fromkeys(["nvidia-dkms-580-open", "libnvidia-compute-580", "nvidia-modprobe"], f"{OLD}-0ubuntu1")
-    change = chosen({**SOUND, "packages": {**present, "nvidia-container-toolkit": "1.19.1-1"}}, wish(NEW))
+    change = chosen({**HEALTHY, "packages": {**present, "nvidia-container-toolkit": "1.19.1-1"}}, wish(NEW))
     assert (change.install["nvidia-modprobe"], change.remove) == (
         f"{NEW}-1ubuntu1",
         ["nvidia-dkms-580-open", "libnvidia-compute-580"],

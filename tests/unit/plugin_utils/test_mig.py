@@ -154,6 +154,11 @@ def test_reading_survives_a_lost_and_a_hanging_gpu(machine):
     assert read["timed_out"]
     assert "fallen off the bus" in lost["error"]
     assert "did not answer" in hanging["error"]
+    assert [(gpu["cause"], gpu["remedy"]) for gpu in (lost, hanging)] == [
+        ("the GPU has fallen off the bus", "Reboot the node, and replace the GPU if it stays lost."),
+        ("NVML did not answer in 1 s", "Look at dmesg, and reboot the node."),
+    ]
+    assert "cause" not in working
     assert (working["error"], working["mig_mode"], working["processes"]) == (None, None, [])
 
 

@@ -2,6 +2,8 @@ import ast
 import base64
 import io
 import json
+import subprocess
+import sys
 import zipfile
 
 import pytest
@@ -91,13 +93,29 @@ def test_sharing_under_mixed_names_each_resource():
     ]
 
 
+def run_time_nodes(tree):
+    """All but what stands under `if TYPE_CHECKING`."""
+    yield tree
+    for child in ast.iter_child_nodes(tree):
+        if not (isinstance(child, ast.If) and ast.unparse(child.test) == "TYPE_CHECKING"):
+            yield from run_time_nodes(child)
+
+
+def test_the_zip_runs_with_the_standard_library_alone(tmp_path):
+    program = tmp_path / "node.zip"
+    program.write_bytes(base64.b64decode(_node_zip.build()))
+    request = json.dumps({"questions": []})
+    answer = subprocess.check_output([sys.executable, "-I", "-S", program, "readings"], input=request, text=True)
+    assert json.loads(answer) == {"answers": {}, "format": 1}
+
+
 def test_the_zip_is_reproducible_and_parses_as_python_3_9():
     archive = zipfile.ZipFile(io.BytesIO(base64.b64decode(_node_zip.build())))
     assert {entry.date_time for entry in archive.infolist()} == {(1980, 1, 1, 0, 0, 0)}
     for name in archive.namelist():
         tree = ast.parse(archive.read(name), feature_version=(3, 9))
         assert not [
-            node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and node.level > name.count("/")
+            node for node in run_time_nodes(tree) if isinstance(node, ast.ImportFrom) and node.level > name.count("/")
         ], name
 
 

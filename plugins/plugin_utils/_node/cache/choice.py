@@ -1,7 +1,4 @@
-"""Which disks the cache takes, and what it does with them. No I/O.
-
-A wish has `path`, `devices`, `models`, `disks`, `filesystem`, `erase`, `namespaces` and `state`. It may have `only_xfs`.
-"""
+"""Which disks the cache takes, and what it does with them. No I/O."""
 
 from __future__ import annotations
 
@@ -9,8 +6,13 @@ import re
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from ..common import Json, NodeError
+
+if TYPE_CHECKING:
+    from ....module_utils._model.node.cache import DesiredCache
+
 
 LOCAL_MODELS = r"microsoft nvme direct disk( v\d+)?|amazon ec2 nvme instance storage|nvme card\d*"
 PERSISTENT_MODELS = r"msft nvme accelerator.*|virtual disk|amazon elastic block store|nvme card-pd|persistentdisk"
@@ -22,7 +24,11 @@ FILE_SYSTEMS = ("xfs", "ext4")
 
 @dataclass(frozen=True)
 class Disk:
-    """`busy` is the kernel's word that something has it for itself. `named` means that the user gave its very path."""
+    """A block device.
+
+    `busy` is the kernel's word that something has it for itself. `named` means that the user gave its very path.
+    `signatures` are as wipefs prints them.
+    """
 
     device: str
     number: str
@@ -48,8 +54,10 @@ class Disk:
 
     def _only_signature(self, kinds: tuple[str, ...], label: str) -> bool:
         # A firmware RAID's mark is a few bytes at the disk's end, which cached data can have by chance.
-        firm = [entry for entry in self.signatures if not re.fullmatch(r"(?!linux)\w+_raid_member", entry["type"])]
-        return not self.partitions and [(entry["type"] in kinds, entry["label"]) for entry in firm] == [(True, label)]
+        certain = [entry for entry in self.signatures if not re.fullmatch(r"(?!linux)\w+_raid_member", entry["type"])]
+        if self.partitions or len(certain) != 1:
+            return False
+        return certain[0]["type"] in kinds and bool(certain[0]["label"] == label)
 
     @property
     def mark(self) -> Json:
@@ -80,7 +88,7 @@ class Plan:
 
 
 def plain(model: str) -> str:
-    """Tools pad a model's name, and some put underscores for its spaces."""
+    """A model's name, made comparable. Tools pad it, and some put underscores for its spaces."""
     return " ".join(model.replace("_", " ").lower().split())
 
 
@@ -95,18 +103,21 @@ def content_of(disk: Disk) -> str | None:
     return f"it has a signature of {', '.join(dict.fromkeys(found))}" if found else None
 
 
-def _bar(disk: Disk) -> str | None:
-    """What no serial number overrides."""
+def _blocker(disk: Disk) -> str | None:
+    """Why a disk cannot be taken, even with its serial number in `erase`."""
     if re.fullmatch(PERSISTENT_MODELS, plain(disk.model)):
         return f"{disk.model} is a persistent disk"
     if disk.unusable or disk.is_ours:
         return disk.unusable
     if disk.mounts:
         return f"it is mounted at {disk.mounts[0]}"
-    return f"it is held by {disk.holders[0]}" if disk.holders else "it is in use" if disk.busy else None
+    if disk.holders:
+        return f"it is held by {disk.holders[0]}"
+    return "it is in use" if disk.busy else None
 
 
 def refusal(disk: Disk, erase: list[str], others: list[Disk]) -> str | None:
+    """Why the cache cannot take a disk, if it cannot."""
     twins = [
         other
         for other in others
@@ -115,16 +126,18 @@ def refusal(disk: Disk, erase: list[str], others: list[Disk]) -> str | None:
     ]
     if disk.wwid and twins:
         return f"it is a second path to {twins[0].device}"
+    if blocker := _blocker(disk):
+        return blocker
     content = None if disk.is_ours else content_of(disk)
-    if _bar(disk) or not content:
-        return _bar(disk)
+    if not content:
+        return None
     if not disk.serial or any(other.serial == disk.serial and other.number != disk.number for other in others):
         return f"{content}, and no serial number of its own by which to erase it"
     return None if disk.serial in erase else f"{content}; to erase it, list its serial number in erase"
 
 
 def _caches(disks: list[Disk]) -> tuple[list[list[Disk]], int]:
-    """The whole ones, and the size of the largest array that lacks a member."""
+    """The whole caches on the disks, and the size of the largest array that lacks a member."""
     arrays = defaultdict(list)
     for disk in (disk for disk in disks if disk.is_member):
         arrays[disk.mark["uuid"]].append(disk)
@@ -133,9 +146,9 @@ def _caches(disks: list[Disk]) -> tuple[list[list[Disk]], int]:
     return whole + [[disk] for disk in disks if disk.has_cache], max(broken, default=0)
 
 
-def decide(disks: list[Disk], wish: Json, awaited: Collection[str] = ()) -> Plan:
-    """`awaited` are the disks that the node had, while they may only be late."""
-    reasons = {disk.title: refusal(disk, wish["erase"], disks) for disk in disks}
+def decide(disks: list[Disk], desired: DesiredCache, awaited: Collection[str] = ()) -> Plan:
+    """Which disks to keep or to build on. `awaited` are the disks that the node had, while they may only be late."""
+    reasons = {disk.title: refusal(disk, desired["erase"], disks) for disk in disks}
     refused = {title: reason for title, reason in reasons.items() if reason}
     usable = [disk for disk in disks if disk.title not in refused]
     details = "".join(f". {title} is refused: {reason}" for title, reason in refused.items())
@@ -155,13 +168,13 @@ def decide(disks: list[Disk], wish: Json, awaited: Collection[str] = ()) -> Plan
         raise NodeError(f"the disk {late[0]} is not back yet{details}", refused=refused)
     if len(usable) < members:
         raise NodeError(
-            f"the cache had {members} disks, and {len(usable)} are left{details}. To build a smaller one, use state:"
-            " absent first",
+            f"the cache had {members} disks, and {len(usable)} are left{details}."
+            " To build a smaller one, use state: absent first",
             refused=refused,
         )
-    if wish["disks"] and len(usable) < wish["disks"]:
+    if desired["disks"] and len(usable) < desired["disks"]:
         raise NodeError(
-            f"the node has {len(usable)} usable disks, and {wish['disks']} are expected{details}", refused=refused
+            f"the node has {len(usable)} usable disks, and {desired['disks']} are expected{details}", refused=refused
         )
     if not usable:
         advice = (

@@ -1,4 +1,4 @@
-"""The node's disks, from sysfs and wipefs. lsblk's output differs too much between its versions. Nothing here writes."""
+"""The node's disks, from sysfs and wipefs, since lsblk's output differs too much between versions. It only reads."""
 
 from __future__ import annotations
 
@@ -10,10 +10,15 @@ import re
 import stat
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict
 
 from .. import commands
 from ..common import Json, NodeError, read_text
 from .choice import Disk, has_model
+
+if TYPE_CHECKING:
+    from ....module_utils._model.node.cache import DesiredCache
+
 
 BY_NUMBER = Path("/sys/dev/block")
 # These links follow the order in which the kernel found the disks.
@@ -21,15 +26,24 @@ UNSTABLE_LINKS = ("/dev/block/", "/dev/disk/by-diskseq/")
 LOOP = "7:"
 
 
-def mounts() -> list[Json]:
-    def unescape(text: str) -> str:
-        return re.sub(r"\\([0-7]{3})", lambda found: chr(int(found[1], 8)), text)
+class Mount(TypedDict):
+    """A line of mountinfo. `number` is the device's, and `root` the folder of its file system that is mounted."""
 
-    rows = [
-        (*line.partition(" - ")[0].split()[:6], *line.partition(" - ")[2].split())
-        for line in read_text(Path("/proc/self/mountinfo")).splitlines()
-    ]
-    return [{"number": row[2], "root": row[3], "path": unescape(row[4]), "type": row[6]} for row in rows]
+    number: str
+    root: str
+    path: str
+    type: str
+
+
+def _mount_in(line: str) -> Mount:
+    mount_fields, __, file_system_fields = line.partition(" - ")
+    number, root, escaped_path = mount_fields.split()[2:5]
+    path = re.sub(r"\\([0-7]{3})", lambda found: chr(int(found[1], 8)), escaped_path)
+    return {"number": number, "root": root, "path": path, "type": file_system_fields.split()[0]}
+
+
+def mounts() -> list[Mount]:
+    return [_mount_in(line) for line in read_text(Path("/proc/self/mountinfo")).splitlines()]
 
 
 def number_of(device: str) -> str | None:
@@ -45,16 +59,14 @@ def _attribute(folder: Path, *names: str) -> str:
 
 
 def _serial(folder: Path) -> str:
-    serial, namespace = (
-        _attribute(folder, "device/serial", "serial", "device/wwid", "loop/backing_file"),
-        _attribute(folder, "nsid"),
-    )
+    serial = _attribute(folder, "device/serial", "serial", "device/wwid", "loop/backing_file")
+    namespace = _attribute(folder, "nsid")
     # The namespaces of one controller share its serial number, as GCP's local disks do.
     return f"{serial}_{namespace}" if serial and namespace not in ("", "1") else serial
 
 
 def is_busy(device: str) -> bool:
-    """This also sees a mount in another namespace, swap, and a partition that is in use."""
+    """Whether something has the device for itself: also swap, a partition, or a mount in another namespace."""
     try:
         os.close(os.open(device, os.O_RDONLY | os.O_EXCL))
     except OSError as error:
@@ -65,9 +77,8 @@ def is_busy(device: str) -> bool:
 
 
 def _signatures(device: str) -> tuple[Json, ...]:
-    found = json.loads(
-        commands.run("wipefs", "--no-act", "--json", "--output=OFFSET,TYPE,LABEL,UUID", device).strip() or "{}"
-    )
+    output = commands.run("wipefs", "--no-act", "--json", "--output=OFFSET,TYPE,LABEL,UUID", device)
+    found = json.loads(output.strip() or "{}")
     return tuple(found.get("signatures", []))
 
 
@@ -86,15 +97,10 @@ def describe(device: str) -> Disk:
         holders=tuple(holder.name for part in (folder, *partitions) for holder in sorted(part.glob("holders/*"))),
         mounts=tuple(mount["path"] for mount in mounts() if mount["number"] in numbers),
     )
-    if (folder / "partition").exists() or _attribute(folder, "ro") == "1" or _attribute(folder, "size") == "0":
-        return replace(
-            disk,
-            unusable=(
-                "it is a partition, and no whole disk"
-                if (folder / "partition").exists()
-                else "it is read-only or empty"
-            ),
-        )
+    if (folder / "partition").exists():
+        return replace(disk, unusable="it is a partition, and no whole disk")
+    if _attribute(folder, "ro") == "1" or _attribute(folder, "size") == "0":
+        return replace(disk, unusable="it is read-only or empty")
     try:
         # wipefs finds no signature on a disk that it cannot read.
         with open(device, "rb") as stream:
@@ -107,11 +113,9 @@ def describe(device: str) -> Disk:
     if not disk.is_member:
         return disk
     size = re.search(r"^MD_DEVICES=([1-9]\d*)", commands.answer("mdadm", "--examine", "--export", device), re.M)
-    return (
-        replace(disk, array_size=int(size[1]))
-        if size
-        else replace(disk, unusable="mdadm is missing, or cannot read its mark")
-    )
+    if not size:
+        return replace(disk, unusable="mdadm is missing, or cannot read its mark")
+    return replace(disk, array_size=int(size[1]))
 
 
 def _model_of(device: str) -> str:
@@ -123,26 +127,29 @@ def _check_stable(path: str, models: list[str]) -> None:
     # A loop device is attached by a person, and has no other name.
     if not (stable or models or str(number_of(path)).startswith(LOOP)):
         raise NodeError(
-            f"{path} is a kernel name, which may mean another disk after a reboot. Use its link in /dev/disk/by-id, or"
-            " also give models"
+            f"{path} is a kernel name, which may mean another disk after a reboot."
+            " Use its link in /dev/disk/by-id, or also give models"
         )
 
 
-def _by_path(wish: Json, missing_ok: bool) -> dict[str, bool]:
+def _is_partition(device: str) -> bool:
+    return (BY_NUMBER / str(number_of(device)) / "partition").exists()
+
+
+def _by_path(desired: DesiredCache, missing_ok: bool) -> dict[str, bool]:
     """Each device, and whether it was named by itself and not by a pattern."""
     found: dict[str, bool] = {}
-    for pattern in wish["devices"]:
+    for pattern in desired["devices"]:
         named = not glob.has_magic(pattern)
-        paths = [
-            path
-            for path in sorted(glob.glob(pattern))
-            if number_of(path) and (named or not (BY_NUMBER / str(number_of(path)) / "partition").exists())
-        ]
-        paths = [path for path in paths if not wish["models"] or has_model(_model_of(path), wish["models"])]
+        paths = [path for path in sorted(glob.glob(pattern)) if number_of(path)]
+        if not named:
+            paths = [path for path in paths if not _is_partition(path)]
+        if desired["models"]:
+            paths = [path for path in paths if has_model(_model_of(path), desired["models"])]
         if named and not paths and not missing_ok:
-            raise NodeError(f"{pattern} is no disk of this node{' with that model' if wish['models'] else ''}")
+            raise NodeError(f"{pattern} is no disk of this node{' with that model' if desired['models'] else ''}")
         for path in paths:
-            _check_stable(path, wish["models"])
+            _check_stable(path, desired["models"])
             found[os.path.realpath(path)] = named or found.get(os.path.realpath(path), False)
     return found
 
@@ -156,9 +163,8 @@ def _by_model(models: list[str]) -> dict[str, bool]:
     }
 
 
-def find(wish: Json, missing_ok: bool = False) -> list[Disk]:
-    devices = _by_path(wish, missing_ok) if wish["devices"] else _by_model(wish["models"])
-    disks = {
-        disk.number: replace(disk, named=named) for device, named in devices.items() for disk in [describe(device)]
-    }
+def find(desired: DesiredCache, missing_ok: bool = False) -> list[Disk]:
+    devices = _by_path(desired, missing_ok) if desired["devices"] else _by_model(desired["models"])
+    described = [replace(describe(device), named=named) for device, named in devices.items()]
+    disks = {disk.number: disk for disk in described}
     return sorted(disks.values(), key=lambda disk: (disk.serial, disk.device))

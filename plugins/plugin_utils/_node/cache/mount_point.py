@@ -13,7 +13,7 @@ import struct
 from pathlib import Path
 
 from .. import commands
-from ..common import Json, NodeError
+from ..common import NodeError
 from . import disks
 
 GET_FLAGS, SET_FLAGS, IMMUTABLE = 0x80086601, 0x40086602, 0x10
@@ -22,8 +22,9 @@ FOLDERS = "namespaces"
 SHARED = struct.pack("<I", 2) + b"".join(struct.pack("<HHI", tag, 7, 0xFFFFFFFF) for tag in (0x01, 0x04, 0x20))
 
 
-def mounted_at(path: str) -> Json | None:
-    return next((mount for mount in reversed(disks.mounts()) if mount["path"] == os.path.realpath(path)), None)
+def mounted_at(path: str) -> disks.Mount | None:
+    real_path = os.path.realpath(path)
+    return next((mount for mount in reversed(disks.mounts()) if mount["path"] == real_path), None)
 
 
 def check_free(path: str) -> None:
@@ -36,7 +37,9 @@ def check_free(path: str) -> None:
 
 
 def _set_immutable(path: str, wanted: bool, dry_run: bool = False) -> bool:
-    descriptor, flags = os.open(path, os.O_RDONLY | os.O_DIRECTORY), array.array("i", [0, 0])
+    """Sets a folder's immutable flag, and returns whether that is a change."""
+    flags = array.array("i", [0, 0])
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     try:
         fcntl.ioctl(descriptor, GET_FLAGS, flags)
         changed = bool(flags[0] & IMMUTABLE) != wanted
@@ -49,14 +52,14 @@ def _set_immutable(path: str, wanted: bool, dry_run: bool = False) -> bool:
 
 
 def lock(path: str) -> None:
-    """Not even root can then write to the disk below it, also after a reboot."""
+    """Makes the folder immutable. Not even root can then write to the disk below it, also after a reboot."""
     Path(path).mkdir(parents=True, exist_ok=True)
     try:
         _set_immutable(path, True)
     except OSError as error:
         raise NodeError(
-            f"{path} cannot be made immutable ({error.strerror}), so nothing would guard the disk below it. Choose"
-            " another path"
+            f"{path} cannot be made immutable ({error.strerror}), so nothing would guard the disk below it."
+            " Choose another path"
         ) from None
 
 
@@ -67,7 +70,7 @@ def is_locked(path: str) -> bool:
 
 
 def remove(path: str) -> None:
-    """A folder that is not locked is not ours."""
+    """Removes the folder if it is locked. Any other is not ours."""
     if is_locked(path):
         _set_immutable(path, False)
         os.rmdir(path)

@@ -1,4 +1,4 @@
-"""Making and unmaking the array and its file system. Wherever this is cut off, the disks are left blank or marked as ours."""
+"""Making and unmaking the array and its file system. A run that is cut off leaves each disk blank or marked as ours."""
 
 from __future__ import annotations
 
@@ -6,11 +6,16 @@ import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .. import commands
-from ..common import Json, NodeError, read_text
+from ..common import NodeError, read_text
 from . import disks
 from .choice import ARRAY_HOST, ARRAY_NAME, LABEL, UNFINISHED_LABEL, Disk, content_of
+
+if TYPE_CHECKING:
+    from ....module_utils._model.node.cache import DesiredCache, FileSystem
+
 
 ARRAY = "/dev/md/gpufleet-cache"
 MIB = 1 << 20
@@ -21,10 +26,10 @@ RELABEL = {"xfs": ("xfs_admin", "-L", LABEL), "ext4": ("tune2fs", "-L", LABEL)}
 PACKAGE = {"mkfs.xfs": "xfsprogs", "mkfs.ext4": "e2fsprogs", "mdadm": "mdadm"}
 
 
-def file_system_for(wish: Json) -> str:
-    """That of a new cache. Azure Linux has no xfsprogs."""
-    if wish.get("only_xfs") or shutil.which(MAKE["xfs"][0]):
-        return str(wish["filesystem"])
+def file_system_for(desired: DesiredCache) -> FileSystem:
+    """The file system of a new cache. Azure Linux has no xfsprogs."""
+    if desired.get("only_xfs") or shutil.which(MAKE["xfs"][0]):
+        return desired["filesystem"]
     return "ext4"
 
 
@@ -35,7 +40,7 @@ def require_programs(count: int, filesystem: str) -> None:
 
 
 def _settle() -> None:
-    """udev assembles an array by itself, as soon as it sees the members."""
+    """Waits for udev, which assembles an array by itself as soon as it sees the members."""
     commands.attempt("udevadm", "settle", "--timeout=20")
 
 
@@ -43,31 +48,36 @@ def _arrays_over(members: list[Disk]) -> list[str]:
     return sorted({holder.name for disk in members for holder in (disks.BY_NUMBER / disk.number).glob("holders/md*")})
 
 
+def _is_active(array_name: str) -> bool:
+    state = read_text(Path("/sys/block", array_name, "md/array_state")).strip()
+    return state not in ("", "inactive", "clear")
+
+
+def _other_use(array: Disk) -> str | None:
+    if array.holders:
+        return f"it is held by {array.holders[0]}"
+    return None if array.is_ours else content_of(array)
+
+
 def running(members: list[Disk]) -> Disk | None:
-    """The device that has the file system, if it is there. An array's name changes from boot to boot, so it is found through its members."""
+    """The device that has the file system, if it is there."""
     if not members[0].is_member:
         return members[0]
+    # An array's name changes from boot to boot, so it is found through its members.
     names = _arrays_over(members)
-    if len(names) != 1 or read_text(Path("/sys/block", names[0], "md/array_state")).strip() in (
-        "",
-        "inactive",
-        "clear",
-    ):
+    if len(names) != 1 or not _is_active(names[0]):
         return None
     array = disks.describe(f"/dev/{names[0]}")
     # Further in, a new array can show what its disks held long ago.
-    array = replace(
-        array, signatures=tuple(entry for entry in array.signatures if int(entry["offset"], 16) < DATA_OFFSET_MIB * MIB)
-    )
-    if foreign := (
-        f"it is held by {array.holders[0]}" if array.holders else None if array.is_ours else content_of(array)
-    ):
-        raise NodeError(f"the cache's array {array.device} is put to another use: {foreign}. Clear it by hand")
+    at_start = tuple(entry for entry in array.signatures if int(entry["offset"], 16) < DATA_OFFSET_MIB * MIB)
+    array = replace(array, signatures=at_start)
+    if use := _other_use(array):
+        raise NodeError(f"the cache's array {array.device} is put to another use: {use}. Clear it by hand")
     return array
 
 
 def readable(device: Disk) -> Disk:
-    """One that cannot be read shows no file system, and must not pass for blank."""
+    """The device, unless it is broken. One that cannot be read shows no file system, and must not pass for blank."""
     if device.unusable:
         raise NodeError(f"the cache's {device.device} is broken: {device.unusable}. Look at dmesg")
     return device
@@ -93,7 +103,7 @@ def start(members: list[Disk]) -> Disk:
 def _clear(disk: Disk) -> None:
     if disk.partitions or not disk.is_ours:
         commands.run("wipefs", "--all", *(f"/dev/{name}" for name in disk.partitions), disk.device)
-    # This also takes the start of an earlier array's file system, which would show again in a new array and pass for whole.
+    # This also takes the start of an earlier array's file system, which would pass for whole in a new array.
     descriptor = os.open(disk.device, os.O_WRONLY | os.O_EXCL | os.O_SYNC)
     try:
         os.write(descriptor, bytes(2 * DATA_OFFSET_MIB * MIB))
@@ -109,7 +119,7 @@ def erase(chosen: list[Disk]) -> None:
 
 
 def build(chosen: list[Disk]) -> list[Disk]:
-    """Returns the disks as they are afterwards."""
+    """Erases the disks and, if they are several, makes their array. Returns them as they are afterwards."""
     erase(chosen)
     devices = [disk.device for disk in chosen]
     if len(devices) > 1:

@@ -1,4 +1,7 @@
-"""apt, with an index and a cache of its own: the node's sources stay as they are, and no nightly job changes what was downloaded."""
+"""apt, with an index and a cache of its own.
+
+So the node's sources stay as they are, and no nightly job changes what was downloaded.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ from .. import commands
 from ..common import NodeError, read_text
 from . import compilers, failures
 from .repositories import Repository
-from .selection import Transaction
+from .selection import Mode, Offered, Transaction
 from .versions import DRIVER_NAMES, is_drivers, upstream
 
 SYSTEM = Path("/etc/apt")
@@ -34,13 +37,13 @@ MODES = {"simulate": "--simulate", "download": "--download-only", "apply": "--no
 
 
 def parse_simulation(output: str) -> Transaction:
-    return Transaction(
-        dict(re.findall(r"^Inst (\S+) (?:\[\S+\] )?\((\S+)", output, re.M)), re.findall(r"^Remv (\S+)", output, re.M)
-    )
+    installed = re.findall(r"^Inst (\S+) (?:\[\S+\] )?\((\S+)", output, re.M)
+    removed = re.findall(r"^Remv (\S+)", output, re.M)
+    return Transaction(dict(installed), removed)
 
 
 def _in_turn(*command: str) -> None:
-    """Unlike apt-get, these do not wait for an unattended upgrade that has dpkg's lock."""
+    """Runs dpkg or apt-mark once dpkg's lock is free. Unlike apt-get, they do not wait for an unattended upgrade."""
     for __ in range(300):
         status, output = commands.attempt(*command)
         if not status or not re.search(r"lock(ed)? (by|was|is)|frontend lock", output):
@@ -57,6 +60,7 @@ class Apt:
 
     @staticmethod
     def _states() -> list[tuple[str, str, str, str]]:
+        """Each package's name, version, selection state and status."""
         native = ("all", commands.run("dpkg", "--print-architecture").strip())
         rows = commands.run(
             "dpkg-query",
@@ -109,8 +113,8 @@ class Apt:
         # apt tells the two forms apart by the suffix.
         return fetched.replace(fetched.with_suffix(".asc" if b"BEGIN PGP" in fetched.read_bytes() else ".gpg"))
 
-    def refresh(self, repositories: list[Repository]) -> str:
-        """What went wrong, if anything. One dead repository need not matter."""
+    def _set_up_folder(self) -> None:
+        """Writes our settings, and links to the node's own sources and preferences."""
         for name in ("lists/partial", "cache/archives/partial"):
             (self.folder / name).mkdir(parents=True, exist_ok=True)
         (self.folder / "apt.conf").write_text(SETTINGS.format(self.folder))
@@ -119,17 +123,19 @@ class Apt:
             (self.folder / name).mkdir()
             for path in (SYSTEM / name).glob("*"):
                 (self.folder / name / path.name).symlink_to(path)
-        sources = [
-            path
-            for pattern in ("sources.list", "sources.list.d/*.list", "sources.list.d/*.sources")
-            for path in SYSTEM.glob(pattern)
-        ]
-        known = {
-            word.rstrip("/")
-            for path in sources
-            for line in read_text(path).splitlines()
-            for word in line.partition("#")[0].split()
-        }
+
+    @staticmethod
+    def _known_urls() -> set[str]:
+        """Every word of the node's own sources, and so their URLs."""
+        patterns = ("sources.list", "sources.list.d/*.list", "sources.list.d/*.sources")
+        paths = [path for pattern in patterns for path in SYSTEM.glob(pattern)]
+        lines = [line.partition("#")[0] for path in paths for line in read_text(path).splitlines()]
+        return {word.rstrip("/") for line in lines for word in line.split()}
+
+    def refresh(self, repositories: list[Repository]) -> str:
+        """Updates the index, and returns what went wrong, if anything. One dead repository need not matter."""
+        self._set_up_folder()
+        known = self._known_urls()
         # apt refuses one source that is listed with two keys.
         lines = [
             f"deb [signed-by={self._key(key, number)}] {url}/ /\n"
@@ -142,20 +148,19 @@ class Apt:
             return ""
         return failures.describe(failures.of_apt(output)) or commands.gist(output)
 
-    def offered(self, names: Collection[str]) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
-        for name, version in re.findall(
-            r"^\s*(\S+) \|\s+(\S+) \|.*Packages$", commands.run("apt-cache", *self.options, "madison", *names), re.M
-        ):
+    def offered(self, names: Collection[str]) -> Offered:
+        found: Offered = {}
+        table = commands.run("apt-cache", *self.options, "madison", *names)
+        for name, version in re.findall(r"^\s*(\S+) \|\s+(\S+) \|.*Packages$", table, re.M):
             found.setdefault(name, []).append(version)
         return found
 
-    def _get(self, mode: str, pin: str, *arguments: str) -> Transaction:
+    def _get(self, mode: Mode, pin: str, *arguments: str) -> Transaction:
         # The first pin that matches wins, also over that of NVIDIA's pinning packages.
         (self.folder / "preferences.d/00-gpufleet").write_text(pin)
         return parse_simulation(commands.run("apt-get", *self.options, "--yes", MODES[mode], *arguments))
 
-    def transact(self, mode: str, wanted: Transaction, again: bool = False) -> Transaction:
+    def transact(self, mode: Mode, wanted: Transaction, again: bool = False) -> Transaction:
         """A simulation returns all that would change. `again` also takes what is installed already."""
         versions = [
             upstream(version) for name, version in wanted.install.items() if version and is_drivers(name, version)
@@ -166,21 +171,15 @@ class Apt:
             *(f"{name}={version}" if version else name for name, version in wanted.install.items()),
             *(f"{name}-" for name in wanted.remove),
         ]
-        return self._get(
-            mode,
-            pin,
-            "--allow-downgrades",
-            "--allow-change-held-packages",
-            *(["--reinstall"] if again else []),
-            "install",
-            *names,
-        )
+        options = ["--allow-downgrades", "--allow-change-held-packages"]
+        if again:
+            options.append("--reinstall")
+        return self._get(mode, pin, *options, "install", *names)
 
-    def upgrade(self, mode: str, spared: Collection[str]) -> Transaction:
-        """It removes nothing."""
-        return self._get(
-            mode, f"Package: {' '.join(spared)}\nPin: version *\nPin-Priority: -1\n", "--with-new-pkgs", "upgrade"
-        )
+    def upgrade(self, mode: Mode, spared: Collection[str]) -> Transaction:
+        """Upgrades all but the `spared` packages, and removes nothing."""
+        pin = f"Package: {' '.join(spared)}\nPin: version *\nPin-Priority: -1\n"
+        return self._get(mode, pin, "--with-new-pkgs", "upgrade")
 
     def finish_interrupted(self) -> None:
         # A package that cannot be configured is about to be replaced.
@@ -216,7 +215,8 @@ class Apt:
 
     def _config_on_offer(self, kernel: str) -> str:
         """The configuration of a kernel that is still to be installed. It is kept, for the run that has no network."""
-        folder, headers = self.folder / f"headers-{kernel}", self.headers(kernel)
+        headers = self.headers(kernel)
+        folder = self.folder / f"headers-{kernel}"
         kept = folder.with_name(f"config-{kernel}")
         if not kept.exists() and self.offered([headers]):
             folder.mkdir(exist_ok=True)
@@ -227,7 +227,7 @@ class Apt:
         return read_text(kept)
 
     def compilers_for(self, kernels: Collection[str]) -> list[str]:
-        """Those that the node lacks. Ubuntu's newer kernels need a newer one than its default, and do not depend on it."""
+        """The compilers that the node lacks. Ubuntu's newer kernels need a newer one, and do not depend on it."""
         configs = [compilers.installed_config(kernel) or self._config_on_offer(kernel) for kernel in kernels]
         lacking = set(filter(None, map(compilers.package_in, configs))) - set(self.installed())
         return sorted(lacking & set(self.offered(lacking))) if lacking else []

@@ -12,7 +12,7 @@ from .. import commands
 from ..common import NodeError, read_text
 from . import failures
 from .repositories import Repository
-from .selection import Transaction
+from .selection import Mode, Offered, Transaction
 
 LOCKS = Path("/etc/dnf/plugins/versionlock.list")
 LOCK_PLUGIN = Path("/etc/dnf/plugins/versionlock.conf")
@@ -50,7 +50,8 @@ class Dnf:
             "--setopt=install_weak_deps=0",
         ]
         for number, (url, key) in enumerate(self._repositories()):
-            name, source = f"cuda-gpufleet-{number}", f"file://{key}" if key.startswith("/") else key
+            name = f"cuda-gpufleet-{number}"
+            source = f"file://{key}" if key.startswith("/") else key
             command += [
                 f"--repofrompath={name},{url}",
                 f"--setopt={name}.gpgcheck=1",
@@ -60,11 +61,8 @@ class Dnf:
         return [*command, "--setopt=cuda*.module_hotfixes=1", *arguments]
 
     def installed(self) -> dict[str, str]:
-        return dict(
-            re.findall(
-                r"^(\S+) (\S+)$", commands.run("rpm", "--query", "--all", "--queryformat=%{NAME} %{EVR}\n"), re.M
-            )
-        )
+        table = commands.run("rpm", "--query", "--all", "--queryformat=%{NAME} %{EVR}\n")
+        return dict(re.findall(r"^(\S+) (\S+)$", table, re.M))
 
     def held(self) -> set[str]:
         return set(re.findall(r"^([^#!\s]\S*)-\d+:\S+$", read_text(LOCKS), re.M))
@@ -87,8 +85,8 @@ class Dnf:
             raise failures.RepositoryFailed(trouble)
         return trouble if "Ignoring repositories" in output else ""
 
-    def offered(self, names: Collection[str]) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
+    def offered(self, names: Collection[str]) -> Offered:
+        found: Offered = {}
         query = self._command(
             "--disableplugin=versionlock",
             "repoquery",
@@ -101,7 +99,7 @@ class Dnf:
         return found
 
     def _download_failure(self, output: str) -> str:
-        """dnf fetches a repository's key, and checks signatures, only with the packages."""
+        """Which repository or key failed. dnf fetches a key, and checks signatures, only with the packages."""
         answers = failures.of_dnf(output)
         used_keys = re.findall(r"GPG Keys are configured as: (?:file://)?(\S+)", output)
         for url, key in self._repositories():
@@ -119,7 +117,7 @@ class Dnf:
             raise NodeError(f"{failure}. {failures.ADVICE}")
         raise NodeError(f"dnf failed: {commands.gist(output)}")
 
-    def _run(self, mode: str, *arguments: str) -> Transaction:
+    def _run(self, mode: Mode, *arguments: str) -> Transaction:
         command = self._command(*MODES[mode], *arguments)
         if mode == "download":
             return self._download(command)
@@ -130,21 +128,18 @@ class Dnf:
             raise NodeError(f"dnf failed: {commands.gist(output)}")
         return parse_table(output)
 
-    def transact(self, mode: str, wanted: Transaction, again: bool = False) -> Transaction:
+    def transact(self, mode: Mode, wanted: Transaction, again: bool = False) -> Transaction:
         names = [f"{name}-{version}" if version else name for name, version in wanted.install.items()]
-        done = (
-            self._run(
-                mode, "--disableplugin=versionlock", "--allowerasing", "reinstall" if again else "install", *names
-            )
-            if names
-            else Transaction()
-        )
+        done = Transaction()
+        if names:
+            verb = "reinstall" if again else "install"
+            done = self._run(mode, "--disableplugin=versionlock", "--allowerasing", verb, *names)
         if mode == "apply" and (left := [name for name in wanted.remove if name in self.installed()]):
             # Unlike dnf, rpm takes nothing else along.
             commands.run("rpm", "--erase", *left)
         return Transaction(done.install, list(dict.fromkeys(done.remove + wanted.remove)))
 
-    def upgrade(self, mode: str, spared: Collection[str]) -> Transaction:
+    def upgrade(self, mode: Mode, spared: Collection[str]) -> Transaction:
         return self._run(mode, f"--exclude={','.join(spared)}", "--nobest", "upgrade")
 
     def finish_interrupted(self) -> None:
@@ -161,10 +156,15 @@ class Dnf:
 
     @staticmethod
     def headers(kernel: str) -> str:
-        return f"kernel-{'uek-' if 'uek' in kernel else '64k-' if kernel.endswith('+64k') else ''}devel-{kernel.partition('+')[0]}"
+        version = kernel.partition("+")[0]
+        if "uek" in kernel:
+            return f"kernel-uek-devel-{version}"
+        if kernel.endswith("+64k"):
+            return f"kernel-64k-devel-{version}"
+        return f"kernel-devel-{version}"
 
     def for_building(self, kernel: str) -> dict[str, str | None]:
-        """From RHEL 9, dkms needs this package, and its newest version would bring half a new kernel along."""
+        """The package that dkms needs from RHEL 9. Its newest version would bring half a new kernel along."""
         if "dkms" in self.installed() or re.search(r"\.el8|uek", kernel):
             return {}
         return {self.headers(kernel).replace("-devel-", "-devel-matched-"): None}

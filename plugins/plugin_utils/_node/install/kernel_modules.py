@@ -40,7 +40,7 @@ def dependents() -> list[str]:
 
 
 def reload() -> str | None:
-    """Why only a reboot can do it, if so."""
+    """Loads the module on disk in place of the loaded one. Returns why only a reboot can do that, if so."""
     if strangers := dependents():
         return f"the module {strangers[0]} depends on the driver"
     if running := commands.active(*SERVICES):
@@ -49,8 +49,9 @@ def reload() -> str | None:
     if present and commands.attempt("rmmod", *present)[0]:
         holders = [f"{holder['name']} ({holder['pid']})" for holder in processes.gpu_holders()]
         return f"the module is held by {', '.join(holders[:3]) or 'the kernel'}"
-    for name in dict.fromkeys(["nvidia", "nvidia_uvm", *reversed(present)]) if driver.versions()["on_disk"] else ():
-        commands.run("modprobe", name)
+    if driver.versions()["on_disk"]:
+        for name in dict.fromkeys(["nvidia", "nvidia_uvm", *reversed(present)]):
+            commands.run("modprobe", name)
     return None
 
 
@@ -65,9 +66,10 @@ def enable_services(nvswitch: bool, nvlink5: bool) -> list[str]:
 
 
 def start_services(names: list[str]) -> None:
-    for name in (name for name in SERVICES if name in names):
-        if commands.attempt("systemctl", "start", name)[0]:
-            raise NodeError(
-                f"{name} does not start:"
-                f" {commands.gist(commands.answer('journalctl', '--unit', name, '--lines=10', '--output=cat'))}"
-            )
+    for name in SERVICES:
+        if name not in names:
+            continue
+        status, __ = commands.attempt("systemctl", "start", name)
+        if status:
+            log = commands.answer("journalctl", "--unit", name, "--lines=10", "--output=cat")
+            raise NodeError(f"{name} does not start: {commands.gist(log)}")

@@ -1,4 +1,4 @@
-"""Resolving, downloading, installing and holding the packages that a wish needs."""
+"""Resolving, downloading, installing and holding the packages that a node needs."""
 
 from __future__ import annotations
 
@@ -9,14 +9,20 @@ import tempfile
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .. import commands, driver
-from ..common import Json, NodeError, boot_id, read_text, write_json
+from ..common import NodeError, boot_id, read_text, write_json
 from . import failures, machine, record, repositories, selection
 from .apt import Apt
 from .dnf import Dnf
 from .selection import Transaction
 from .versions import held_set
+
+if TYPE_CHECKING:
+    from ....module_utils._model.node.driver import DesiredDriver, Need, PackagePlan
+    from .machine import Facts
+
 
 PREPARED = machine.WORKSPACE / "prepared.json"
 # A cluster's version changes in an order of its own.
@@ -25,14 +31,14 @@ KUBERNETES = ("kubelet", "kubeadm", "kubectl", "cri-tools", "kubernetes-cni", "r
 
 @dataclass
 class Plan:
-    """`wanted` is what is asked for, and `effect` all that follows from it."""
+    """`wanted` is what is asked for, and `effect` all that follows from it. `updates` are those of the OS."""
 
     wanted: Transaction
     effect: Transaction
     updates: Transaction
     kernels: list[str]
 
-    def summary(self) -> Json:
+    def summary(self) -> PackagePlan:
         return {
             "install": self.effect.install,
             "remove": self.effect.remove,
@@ -41,16 +47,18 @@ class Plan:
         }
 
 
-def _spared(facts: Json) -> list[str]:
+def _spared(facts: Facts) -> list[str]:
+    """The packages that an upgrade of the OS leaves alone."""
     return [*KUBERNETES, *facts["packages"]]
 
 
-def _resolve(manager: Apt | Dnf, facts: Json, wish: Json, needs: Collection[str]) -> Plan:
-    wanted = selection.for_needs(facts, wish, needs, manager.offered)
-    updates = manager.upgrade("simulate", _spared(facts)) if wish["os"] else Transaction()
+def _resolve(manager: Apt | Dnf, facts: Facts, desired: DesiredDriver, needs: Collection[Need]) -> Plan:
+    wanted = selection.for_needs(facts, desired, needs, manager.offered)
+    updates = manager.upgrade("simulate", _spared(facts)) if desired["os"] else Transaction()
     coming = machine.next_kernel(manager.kernels_in(updates))
     kernels = [coming] if updates or facts["nouveau"] else list(dict.fromkeys([facts["kernel"], coming]))
-    if {"driver", "module"} & set(needs) or (updates and any("dkms" in name for name in facts["packages"])):
+    has_dkms = any("dkms" in name for name in facts["packages"])
+    if {"driver", "module"} & set(needs) or (updates and has_dkms):
         wanted.install |= {
             manager.headers(kernel): None for kernel in kernels if not Path("/lib/modules", kernel, "build").exists()
         }
@@ -68,7 +76,7 @@ def _resolve(manager: Apt | Dnf, facts: Json, wish: Json, needs: Collection[str]
     return Plan(wanted, effect, updates, kernels)
 
 
-def _way_back(manager: Apt | Dnf, facts: Json, plan: Plan) -> Transaction:
+def _way_back(manager: Apt | Dnf, facts: Facts, plan: Plan) -> Transaction:
     touched = {
         name: version
         for name, version in facts["packages"].items()
@@ -82,7 +90,7 @@ def _way_back(manager: Apt | Dnf, facts: Json, plan: Plan) -> Transaction:
 
 
 def _explained(lack: selection.NotOffered | None, *troubles: str) -> NodeError:
-    """A repository that fails may have what is lacking, so then the version is not blamed."""
+    """The error for the user. A repository that fails may have what is lacking, so then the version is not blamed."""
     failed = "; ".join(filter(None, troubles))
     if not lack:
         return NodeError(f"{failed}. {failures.ADVICE}")
@@ -94,10 +102,13 @@ def _explained(lack: selection.NotOffered | None, *troubles: str) -> NodeError:
 
 
 def _refresh_and_resolve(
-    manager: Apt | Dnf, facts: Json, wish: Json, needs: Collection[str], way_back: bool
+    manager: Apt | Dnf, facts: Facts, desired: DesiredDriver, needs: Collection[Need], way_back: bool
 ) -> tuple[Plan, Transaction]:
-    """NVIDIA's repositories are asked only for what the node's own lack, and never beside a mirror."""
-    sources = [repositories.mirror(facts, wish)] if wish["repository"] else []
+    """The plan, and the packages for going back.
+
+    NVIDIA's repositories are asked only for what the node's own lack, and never beside a mirror.
+    """
+    sources = [repositories.mirror(facts, desired)] if desired["repository"] else []
     lack: selection.NotOffered | None = None
     trouble = ""
     while True:
@@ -105,14 +116,14 @@ def _refresh_and_resolve(
             trouble = manager.refresh(sources)
         except failures.RepositoryFailed as error:
             raise _explained(lack, trouble, str(error)) from None
-        if trouble and wish["os"]:
+        if trouble and desired["os"]:
             raise NodeError(f"its updates are unknown, since {trouble}. {failures.ADVICE}")
         try:
-            plan = _resolve(manager, facts, wish, needs)
+            plan = _resolve(manager, facts, desired, needs)
             return plan, _way_back(manager, facts, plan) if way_back else Transaction()
         except selection.NotOffered as error:
             lack = error
-            further = [] if wish["repository"] else repositories.of_nvidia(facts)[len(sources) :]
+            further = [] if desired["repository"] else repositories.of_nvidia(facts)[len(sources) :]
             if not further:
                 raise _explained(lack, trouble) from None
             sources.append(further[0])
@@ -120,35 +131,36 @@ def _refresh_and_resolve(
             raise NodeError(f"{error}. Also, {trouble}" if trouble else str(error)) from None
 
 
-def predict(facts: Json, wish: Json, needs: Collection[str]) -> Plan:
+def predict(facts: Facts, desired: DesiredDriver, needs: Collection[Need]) -> Plan:
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
         # apt fetches as a user of its own.
         Path(folder).chmod(0o755)
-        return _refresh_and_resolve(machine.manager(Path(folder)), facts, wish, needs, wish["rollback"])[0]
+        return _refresh_and_resolve(machine.manager(Path(folder)), facts, desired, needs, desired["rollback"])[0]
 
 
-def _is_prepared(wish: Json) -> bool:
-    return bool(json.loads(read_text(PREPARED) or "{}").get("wish") == record.digest(wish))
+def _is_prepared(desired: DesiredDriver) -> bool:
+    return bool(json.loads(read_text(PREPARED) or "{}").get("wish") == record.digest(desired))
 
 
-def download(facts: Json, wish: Json, needs: Collection[str], resumed: bool = False) -> Plan:
-    """A resumed change keeps the way back that its first attempt downloaded."""
-    if not resumed and (wish["os"] or not _is_prepared(wish)):
+def download(facts: Facts, desired: DesiredDriver, needs: Collection[Need], resumed: bool = False) -> Plan:
+    """Downloads all that the change needs. A resumed change keeps the way back that its first attempt downloaded."""
+    if not resumed and (desired["os"] or not _is_prepared(desired)):
         shutil.rmtree(machine.WORKSPACE, ignore_errors=True)
     PREPARED.unlink(missing_ok=True)
     manager = machine.manager()
-    plan, back = _refresh_and_resolve(manager, facts, wish, needs, wish["rollback"] and not resumed)
+    plan, back = _refresh_and_resolve(manager, facts, desired, needs, desired["rollback"] and not resumed)
     if back:
         manager.transact("download", back, again=True)
     if plan.wanted:
         manager.transact("download", plan.wanted)
     if plan.updates:
         manager.upgrade("download", _spared(facts))
-    write_json(PREPARED, {"wish": record.digest(wish)})
+    write_json(PREPARED, {"wish": record.digest(desired)})
     return plan
 
 
 def hold() -> list[str]:
+    """Holds the packages of the driver and the toolkit, and returns those that were not held."""
     manager = machine.manager()
     names = sorted(set(held_set(manager.installed())) - manager.held())
     theirs = record.read()["held_by_others"]
@@ -189,25 +201,25 @@ def _apply(transaction: Transaction, present: Collection[str]) -> None:
 def build_modules(kernels: list[str]) -> None:
     version = driver.versions()["library"]
     for kernel in kernels:
-        output = (
-            commands.attempt("dkms", "autoinstall", "-k", kernel)[1]
-            if driver.module_field("version", kernel) != version
-            else ""
-        )
+        if driver.module_field("version", kernel) == version:
+            continue
+        __, output = commands.attempt("dkms", "autoinstall", "-k", kernel)
         if driver.module_field("version", kernel) != version:
             raise NodeError(f"there is no module {version} for the kernel {kernel}: {commands.gist(output)}")
 
 
-def install(facts: Json, wish: Json, needs: Collection[str], resumed: bool) -> None:
+def install(facts: Facts, desired: DesiredDriver, needs: Collection[Need], resumed: bool) -> None:
     manager = machine.manager()
     manager.finish_interrupted()
-    plan = _resolve(manager, facts, wish, needs) if _is_prepared(wish) else download(facts, wish, needs, resumed)
+    plan = (
+        _resolve(manager, facts, desired, needs) if _is_prepared(desired) else download(facts, desired, needs, resumed)
+    )
     if plan.wanted:
         _apply(plan.wanted, facts["packages"])
     if plan.updates:
         record.update(reboot=boot_id())
         manager.upgrade("apply", [*KUBERNETES, *held_set(manager.installed())])
-    if (wish["version"] or facts["on_disk"]) and (plan.wanted or "module" in needs):
+    if (desired["version"] or facts["on_disk"]) and (plan.wanted or "module" in needs):
         build_modules(plan.kernels)
 
 

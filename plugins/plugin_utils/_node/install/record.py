@@ -1,21 +1,22 @@
-"""The node's record of its driver's set-up.
-
-`held` has the packages that we hold, and `held_by_others` those whose hold we have lifted for a moment. `replaced` has each file as it was
-before our first change, and `written` a digest of what we made of it, which is missing while we change it. `before` is the way back from the
-last change, and `lost_layout` the MIG layout while the driver is loaded anew. `restart` and `reboot` name the boot in which one became due.
-"""
+"""The node's record of its driver's set-up. `DriverRecord` says what is in it."""
 
 from __future__ import annotations
 
 import hashlib
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Literal
 
-from ..common import Json, boot_id, read_record, write_json
+from ..common import boot_id, read_record, write_json
+
+if TYPE_CHECKING:
+    from typing import Unpack
+
+    from ....module_utils._model.node.driver import DriverRecord, RollbackPoint
+
 
 PATH = Path("/var/lib/gpufleet/driver.json")
-EMPTY: Json = {
+EMPTY: DriverRecord = {
     "held": [],
     "held_by_others": [],
     "lost_layout": None,
@@ -27,11 +28,12 @@ EMPTY: Json = {
 }
 
 
-def read() -> Json:
-    return {**EMPTY, **(read_record(PATH) or {})}
+def read() -> DriverRecord:
+    stored: DriverRecord | None = read_record(PATH)
+    return {**EMPTY, **stored} if stored else EMPTY.copy()
 
 
-def update(**changes: Any) -> None:
+def update(**changes: Unpack[DriverRecord]) -> None:
     # containerd's configuration may hold a registry's password.
     write_json(PATH, {**read(), **changes, "format": 1}, mode=0o600)
 
@@ -40,5 +42,11 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def is_due(action: str) -> bool:
-    return bool(read()[action] == boot_id())
+def is_due(action: Literal["restart", "reboot"]) -> bool:
+    return read()[action] == boot_id()
+
+
+def rollback_point(change_id: str) -> RollbackPoint | None:
+    """What the node had before that change. None unless it is the last one that began."""
+    before = read()["before"]
+    return before if before and before["id"] == change_id else None

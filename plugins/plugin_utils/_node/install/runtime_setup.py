@@ -5,15 +5,29 @@ from __future__ import annotations
 import time
 from collections.abc import Collection
 from pathlib import Path
+from typing import TypedDict
 
 from .. import commands, runtime
-from ..common import Json, NodeError, boot_id, require_room, write_text
+from ..common import NodeError, boot_id, require_room, write_text
 from . import record
 
 DROP_IN = Path("/etc/containerd/conf.d/99-nvidia.toml")
 # k3s and RKE2 write containerd's configuration at each start, with every runtime that they find on the PATH.
 SERVICES = ("k3s", "k3s-agent", "rke2-server", "rke2-agent", "containerd")
+# The content by path. None is a file that does not exist.
 Files = dict[str, "str | None"]
+
+
+class RuntimeFacts(TypedDict):
+    # As in `Runtime`.
+    toolkit: bool
+    handler: str | None
+    named_nvidia: bool
+    # The unit that runs containerd.
+    service: str | None
+    hardened: bool
+    # Whether containerd runs with other settings than its files have, or should have.
+    outdated: bool
 
 
 def service() -> str | None:
@@ -39,15 +53,13 @@ def snapshot() -> Files:
 
 def _edited_by_others(paths: Collection[str | Path]) -> list[str]:
     written = record.read()["written"]
-    return [
-        path
-        for path, content in _contents(paths).items()
-        if written.get(path, record.digest(content)) != record.digest(content)
-    ]
+    digests = {path: record.digest(content) for path, content in _contents(paths).items()}
+    return [path for path, digest in digests.items() if path in written and written[path] != digest]
 
 
-def read() -> Json:
-    # Before containerd 2.1 the drop-in replaces the whole CRI section, so it is a copy, and hides later edits of the main file.
+def read() -> RuntimeFacts:
+    # Before containerd 2.1 the drop-in replaces the whole CRI section.
+    # So it is a copy, and hides later edits of the main file.
     shadows = DROP_IN.exists() and bool(_edited_by_others([runtime.containerd_config()]))
     return {
         **runtime.read(),
@@ -67,29 +79,33 @@ def _put(files: Files) -> None:
 
 
 def _written_but(paths: Collection[str | Path]) -> dict[str, str]:
-    """A file that we are about to change has no digest, or a killed run's work would pass for someone's edit."""
+    """The digests without those of files that we are about to change, or a killed run's work would pass for an edit."""
     return {path: digest for path, digest in record.read()["written"].items() if path not in map(str, paths)}
 
 
-def _remember(paths: Collection[Path], **also: object) -> None:
-    """Before the files change. NVIDIA's tool writes them in place, so a full disk would leave them cut off."""
+def _remember(paths: Collection[Path], needs_restart: bool = False) -> None:
+    """Records the files before they change."""
+    # NVIDIA's tool writes them in place, so a full disk would leave them cut off.
     for path in paths:
         if path.parent.exists():
             require_room(path)
-    kept = {
-        path: content for path, content in record.read()["replaced"].items() if path not in _edited_by_others(paths)
-    }
-    record.update(replaced={**_contents(paths), **kept}, written=_written_but(paths), **also)
+    noted = record.read()
+    edited = _edited_by_others(paths)
+    kept = {path: content for path, content in noted["replaced"].items() if path not in edited}
+    record.update(
+        replaced={**_contents(paths), **kept},
+        written=_written_but(paths),
+        restart=boot_id() if needs_restart else noted["restart"],
+    )
 
 
 def note_written() -> None:
-    """After the files have changed, so that a later edit by someone else shows."""
+    """Records the digests of the files that we have changed, so that a later edit by someone else shows."""
     noted = record.read()
     changed = _contents([path for path in noted["replaced"] if path not in noted["written"]])
     if changed:
-        record.update(
-            written={**noted["written"], **{path: record.digest(content) for path, content in changed.items()}}
-        )
+        digests = {path: record.digest(content) for path, content in changed.items()}
+        record.update(written={**noted["written"], **digests})
 
 
 def _configure_containerd(default: bool) -> None:
@@ -119,10 +135,12 @@ def _configure_containerd(default: bool) -> None:
 
 
 def configure(default: bool) -> None:
-    """It takes effect at the next restart."""
-    unit, paths = service() or "containerd", _containerd_files()
-    earlier, noted = _contents(paths), record.read()
-    _remember(paths, restart=boot_id())
+    """Gives containerd the NVIDIA runtime, from its next restart."""
+    unit = service() or "containerd"
+    paths = _containerd_files()
+    earlier = _contents(paths)
+    noted = record.read()
+    _remember(paths, needs_restart=True)
     try:
         if unit == "containerd":
             _configure_containerd(default)
@@ -143,20 +161,26 @@ def harden(wanted: bool) -> None:
     note_written()
 
 
+def _await_toolkit() -> None:
+    """Waits for containerd's configuration, which k3s or RKE2 may write a little after it counts as started."""
+    for __ in range(60):
+        if runtime.read()["toolkit"]:
+            return
+        time.sleep(1)
+
+
 def restart_if_due() -> None:
     if not record.is_due("restart"):
         return
     unit = service() or "containerd"
     commands.run("systemctl", "restart", unit)
-    # An agent of k3s or RKE2 may write the file a little after it counts as started.
-    for __ in range(0 if unit == "containerd" else 60):
-        if runtime.read()["toolkit"]:
-            break
-        time.sleep(1)
+    if unit != "containerd":
+        _await_toolkit()
     record.update(restart=None)
 
 
 def go_back(files: Files) -> bool:
+    """Puts the files back, and returns whether any differed."""
     present = _contents(files)
     changed = {path: content for path, content in files.items() if content != present[path]}
     if changed:

@@ -5,10 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
 
-from ..common import Json, NodeError
+from ..common import NodeError, not_none
 from .needs import module_kind
 from .versions import TOOLKIT, is_drivers, numbers, satisfies, upstream
+
+if TYPE_CHECKING:
+    from ....module_utils._model.node.driver import DesiredDriver, Need
+    from .machine import Facts
+
 
 # Each part under its names on Ubuntu from branch 590, on Ubuntu before, on Debian and on RHEL. {} is the branch.
 MODULE = {
@@ -22,16 +28,21 @@ FABRIC_MANAGER = ("nvidia-fabricmanager", "nvidia-fabricmanager-{}", "nvidia-fab
 NSCQ = ("libnvidia-nscq", "libnvidia-nscq-{}")
 NVSDM = ("libnvsdm", "libnvsdm-{}")
 NVLINK_5 = ("nvlsm", "infiniband-diags")
-Offer = Callable[[Collection[str]], "dict[str, list[str]]"]
+KERNEL_MODULE_PACKAGE = re.compile(r"dkms|open|kmod-nvidia|cuda-drivers|kernel-source")
+# The versions that the repositories have, by package.
+Offered = dict[str, list[str]]
+Offer = Callable[[Collection[str]], Offered]
+# How far a package manager takes a transaction.
+Mode = Literal["simulate", "download", "apply"]
 
 
 class NotOffered(NodeError):
-    """Another repository may have it."""
+    """No repository that was asked has a package. Another one may."""
 
 
 @dataclass
 class Transaction:
-    """A version of None is the package manager's choice."""
+    """Packages to install and to remove. A version of None is the package manager's choice."""
 
     install: dict[str, str | None] = field(default_factory=dict)
     remove: list[str] = field(default_factory=list)
@@ -40,75 +51,68 @@ class Transaction:
         return bool(self.install or self.remove)
 
 
-def _newest(offered: dict[str, list[str]], names: Collection[str], wanted: str) -> dict[str, str]:
+def _newest(offered: Offered, names: Collection[str], wanted: str) -> dict[str, str]:
     found = [(name, version) for name in names for version in offered.get(name, []) if satisfies(version, wanted)]
     return dict([max(found, key=lambda entry: numbers(entry[1]))] if found else [])
 
 
-def _required(offered: dict[str, list[str]], names: Collection[str], wanted: str, part: str) -> dict[str, str]:
+def _required(offered: Offered, names: Collection[str], wanted: str, part: str) -> dict[str, str]:
     if found := _newest(offered, names, wanted):
         return found
     others = sorted({upstream(version) for name in names for version in offered.get(name, [])}, key=numbers)
-    raise NotOffered(
-        f"no repository offers {part} {wanted}".strip()
-        + (f". The newest on offer: {', '.join(others[-5:])}" if others else "")
-    )
+    lack = f"no repository offers {part} {wanted}".strip()
+    raise NotOffered(f"{lack}. The newest on offer: {', '.join(others[-5:])}" if others else lack)
 
 
 def _is_canonicals(version: str) -> bool:
     return bool(re.search(r"ubuntu0\.\d\d\.\d\d", version))
 
 
-def _driver(facts: Json, wish: Json, needs: Collection[str], offer: Offer) -> Transaction:
-    branch, kind = numbers(wish["version"])[0], module_kind(facts, wish)
+def _driver(facts: Facts, desired: DesiredDriver, needs: Collection[Need], offer: Offer) -> Transaction:
+    """The whole driver where it is needed, or else its missing parts at the version that is installed."""
+    wanted = not_none(desired["version"])
+    branch = numbers(wanted)[0]
+    kind = module_kind(facts, desired)
     present = [name for name, version in facts["packages"].items() if is_drivers(name, version)]
     # Ubuntu's archive has builds under NVIDIA's names, and the two do not mix. A node keeps the maker that it has.
-    canonicals, server = (
-        any(_is_canonicals(facts["packages"][name]) for name in present),
-        any("-server" in name for name in present),
-    )
+    has_canonicals = any(_is_canonicals(facts["packages"][name]) for name in present)
+    has_server_builds = any("-server" in name for name in present)
 
-    def named(names: Collection[str]) -> list[str]:
-        return [
-            name.format(f"{branch}-server" if server and names not in (FABRIC_MANAGER, NSCQ) else branch)
-            for name in names
-        ]
+    def named(part: Collection[str]) -> list[str]:
+        is_server_build = has_server_builds and part not in (FABRIC_MANAGER, NSCQ)
+        return [name.format(f"{branch}-server" if is_server_build else branch) for name in part]
 
-    asked = [
-        name
-        for part in (MODULE[kind], LIBRARIES, UTILITIES, PERSISTENCE, FABRIC_MANAGER, NSCQ, NVSDM)
-        for name in named(part)
-    ]
+    parts = (MODULE[kind], LIBRARIES, UTILITIES, PERSISTENCE, FABRIC_MANAGER, NSCQ, NVSDM)
+    asked = [name for part in parts for name in named(part)]
     offered = {
-        name: [version for version in versions if _is_canonicals(version) == canonicals]
+        name: [version for version in versions if _is_canonicals(version) == has_canonicals]
         for name, versions in offer(asked + present).items()
     }
     chosen: dict[str, str] = {}
-    version, whole = facts["library"], "driver" in needs
+    whole = "driver" in needs
     if whole:
-        chosen |= _required(offered, named(MODULE[kind]), wish["version"], f"the {kind} modules of driver")
+        chosen |= _required(offered, named(MODULE[kind]), wanted, f"the {kind} modules of driver")
         version = upstream(next(iter(chosen.values())))
-        chosen |= _required(offered, named(LIBRARIES), version, "the libraries of driver") | _newest(
-            offered, named(UTILITIES), version
-        )
+        chosen |= _required(offered, named(LIBRARIES), version, "the libraries of driver")
+        chosen |= _newest(offered, named(UTILITIES), version)
+    else:
+        version = not_none(facts["library"])
     if whole or "persistence daemon" in needs:
         chosen |= _required(offered, named(PERSISTENCE), version, "the persistence daemon")
     if facts["nvswitch"] and (whole or "fabric manager" in needs):
-        chosen |= _required(offered, named(FABRIC_MANAGER), version, "the fabric manager") | _newest(
-            offered, named(NSCQ), version
-        )
-        chosen |= _newest(offered, named(NVSDM), version) if facts["nvlink5"] else {}
+        chosen |= _required(offered, named(FABRIC_MANAGER), version, "the fabric manager")
+        chosen |= _newest(offered, named(NSCQ), version)
+        if facts["nvlink5"]:
+            chosen |= _newest(offered, named(NVSDM), version)
+    if not whole:
+        return Transaction({**chosen})
     # The rest of the set follows, and what has no successor goes: nothing may stay at the old version.
-    rest = [name for name in present if whole and name not in chosen]
-    other_kind = [
-        name
-        for name in rest
-        if facts["modules"] not in (None, kind) and re.search(r"dkms|open|kmod-nvidia|cuda-drivers|kernel-source", name)
-    ]
-    followers = {
-        name: found for name in rest if name not in other_kind for found in _newest(offered, [name], version).values()
-    }
-    return Transaction({**chosen, **followers}, [name for name in rest if name not in followers])
+    rest = [name for name in present if name not in chosen]
+    changes_kind = facts["modules"] not in (None, kind)
+    for name in rest:
+        if not (changes_kind and KERNEL_MODULE_PACKAGE.search(name)):
+            chosen |= _newest(offered, [name], version)
+    return Transaction({**chosen}, [name for name in rest if name not in chosen])
 
 
 def _toolkit(wanted: str | None, offer: Offer) -> dict[str, str]:
@@ -119,16 +123,14 @@ def _toolkit(wanted: str | None, offer: Offer) -> dict[str, str]:
     return {name: _required(offered, [name], version, name)[name] for name in TOOLKIT}
 
 
-def for_needs(facts: Json, wish: Json, needs: Collection[str], offer: Offer) -> Transaction:
-    wanted = (
-        _driver(facts, wish, needs, offer)
-        if {"driver", "persistence daemon", "fabric manager"} & set(needs)
-        else Transaction()
-    )
+def for_needs(facts: Facts, desired: DesiredDriver, needs: Collection[Need], offer: Offer) -> Transaction:
+    wanted = Transaction()
+    if {"driver", "persistence daemon", "fabric manager"} & set(needs):
+        wanted = _driver(facts, desired, needs, offer)
     if "fabric manager" in needs and facts["nvlink5"]:
         wanted.install |= dict.fromkeys(NVLINK_5)
     if "toolkit" in needs:
-        wanted.install |= _toolkit(wish["toolkit_version"], offer)
+        wanted.install |= _toolkit(desired["toolkit_version"], offer)
     return wanted
 
 

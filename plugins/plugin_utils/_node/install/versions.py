@@ -16,7 +16,7 @@ TOOLKIT = (
 
 
 def upstream(version: str) -> str:
-    """Without the epoch and the packager's revision."""
+    """A version without the epoch and the packager's revision."""
     return version.rpartition(":")[2].partition("-")[0]
 
 
@@ -25,16 +25,17 @@ def numbers(version: str) -> list[int]:
 
 
 def satisfies(version: str | None, wanted: str) -> bool:
-    """580 stands for any version of that branch."""
+    """Whether a version is the wanted one. 580 stands for any version of that branch."""
     return version is not None and numbers(upstream(version))[: len(numbers(wanted))] == numbers(wanted)
 
 
 def is_drivers(name: str, version: str) -> bool:
-    """Their names differ by distribution and branch, and they all carry the driver's version."""
+    """Whether a package is the driver's. Names differ by distribution and branch, but all carry its version."""
     return bool(re.search(DRIVER_NAMES, name) and re.fullmatch(r"\d{3}\.\d+(\.\d+)?", upstream(version)))
 
 
 def held_set(installed: dict[str, str]) -> dict[str, str]:
+    """The packages that are held together: the driver's and the toolkit's."""
     found = {name: version for name, version in installed.items() if name in TOOLKIT or is_drivers(name, version)}
     core = {upstream(version) for name, version in found.items() if not name.startswith(DESKTOP_TOOLS)}
     return {name: version for name, version in found.items() if upstream(version) in core}
