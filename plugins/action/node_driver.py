@@ -14,17 +14,16 @@ from ..plugin_utils._node_action import JobAction
 class ActionModule(JobAction):
     def arguments(self, task_vars: Params) -> Params:
         given = dict(self._task.args)
-        upgrade_os, rollback = (
-            values.boolean(given.get(name, default), name)
-            for name, default in (("upgrade_os", False), ("rollback", True))
-        )
-        wish = driver.wish(
-            driver.parse(given.get("settings") or {}, "settings"), upgrade_os, rollback, given.get("partition")
-        )
-        job = uuid.uuid4().hex
+        upgrade_os = values.boolean(given.get("upgrade_os", False), "upgrade_os")
+        rollback = values.boolean(given.get("rollback", True), "rollback")
+        settings = driver.parse(given.get("settings") or {}, "settings")
         timeout = values.seconds(given.get("timeout", 3600), "timeout")
-        return {
-            **given,
-            "timeout": timeout,
-            "request": {"id": job, "work": "driver", "wish": wish, "change_id": str(given.get("change_id") or job)},
+        job_id = uuid.uuid4().hex
+        # A `DriverJob`, to which the module adds the step.
+        request = {
+            "id": job_id,
+            "work": "driver",
+            "wish": driver.desired_state(settings, upgrade_os, rollback, given.get("partition")),
+            "change_id": str(given.get("change_id") or job_id),
         }
+        return {**given, "timeout": timeout, "request": request}

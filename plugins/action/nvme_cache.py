@@ -7,10 +7,12 @@ import uuid
 
 from ..module_utils._base.types import Params
 from ..module_utils._description import cache
+from ..module_utils._model.node.cache import CacheJob
 from ..plugin_utils._node_action import JobAction
 
 
 class ActionModule(JobAction):
     def arguments(self, task_vars: Params) -> Params:
         given = dict(self._task.args)
-        return {**given, "request": {"id": uuid.uuid4().hex, "work": "cache", "wish": cache.parse(given, "nvme_cache")}}
+        request: CacheJob = {"id": uuid.uuid4().hex, "work": "cache", "wish": cache.parse(given, "nvme_cache")}
+        return {**given, "request": request}

@@ -11,7 +11,8 @@ author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Plan, prepare and report the drivers of a fleet's nodes
 description:
   - It reads every node at once through the agents, refuses what cannot work, and holds the driver's packages.
-  - It takes no node out of service. M(gpufleet.cluster.node_driver) makes the changes in RV(changes), inside the C(maintenance) role.
+  - It takes no node out of service.
+    M(gpufleet.cluster.node_driver) makes the changes in RV(changes), inside the C(maintenance) role.
 extends_documentation_fragment:
   - gpufleet.cluster.cluster
   - gpufleet.cluster.cluster.settings
@@ -24,10 +25,12 @@ options:
     type: str
     required: true
     choices:
-      converged: Install the driver on nodes that have none. RV(changes) has what an idle node can get with no reload of the driver.
+      converged: Install the driver on nodes that have none.
+        RV(changes) has what an idle node can get with no reload of the driver.
       prepared: Resolve and download all that an upgrade needs, and the packages for going back.
       failed: Record that the version which O(node) was to get has failed there.
-      reported: Read the versions again, list them beside O(before), and update each node's note of the version that waits.
+      reported: Read the versions again, list them beside O(before),
+        and update each node's note of the version that waits.
   node:
     description: The node, where O(state=failed).
     type: str
@@ -77,11 +80,12 @@ lines:
   elements: str
 """
 
-from ..module_utils._base.types import Json
-from ..module_utils._capabilities.driver.converge import Drivers
+from ..module_utils._base.types import Params
+from ..module_utils._capabilities.driver.converge import Drivers, Result
 from ..module_utils._clients.kube import module, readings
 from ..module_utils._clients.kube.client import Client
 from ..module_utils._description import description
+from ..module_utils._plan.model import pools_from_json
 
 ARGUMENTS = {
     **readings.ARGUMENTS,
@@ -94,10 +98,10 @@ ARGUMENTS = {
 }
 
 
-def work(params: Json, check_mode: bool) -> Json:
-    drivers = Drivers(
-        Client(params), description.parse(params["settings"]), params["pools"], check_mode, params["readings"]
-    )
+def work(params: Params, check_mode: bool) -> Result:
+    client = Client(params)
+    fleet = description.parse(params["settings"])
+    drivers = Drivers(client, fleet, pools_from_json(params["pools"]), check_mode, params["readings"])
     if params["state"] == "failed":
         return drivers.record_failure(params["node"], params["failure"])
     if params["state"] == "reported":

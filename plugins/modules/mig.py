@@ -10,10 +10,13 @@ version_added: 0.1.0
 author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Give a node's GPUs a MIG layout
 description:
-  - Takes the profiles and placements from NVML, and plans every GPU before it changes one. An impossible layout changes nothing.
-  - It keeps every instance that can stay, and never destroys one that has a process. If a step fails, it puts the earlier layout back.
+  - Takes the profiles and placements from NVML, and plans every GPU before it changes one.
+    An impossible layout changes nothing.
+  - It keeps every instance that can stay, and never destroys one that has a process.
+    If a step fails, it puts the earlier layout back.
   - A mode that stays pending fails the task, with RV(reboot_required) and the processes that hold the GPU.
-  - It needs root. It knows nothing of Kubernetes and does not outlast a reboot, so for a node of a fleet use the pool's C(mig).
+  - It needs root.
+    It knows nothing of Kubernetes and does not outlast a reboot, so for a node of a fleet use the pool's C(mig).
 extends_documentation_fragment: [gpufleet.cluster.cluster.node]
 options:
   layout:
@@ -45,7 +48,8 @@ EXAMPLES = r"""
 
 RETURN = r"""
 gpus:
-  description: For each GPU, its C(index), whether it C(changed), its layout C(before) and C(after), and the profiles C(destroyed) and C(created).
+  description: For each GPU, its C(index), whether it C(changed), its layout C(before) and C(after),
+    and the profiles C(destroyed) and C(created).
   returned: success
   type: list
   elements: dict
@@ -75,11 +79,8 @@ ARGUMENTS = {
 
 def main() -> None:
     module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
-    answer = node_program.ask(
-        module,
-        "mig",
-        {"rules": module.params["rules"], "check_mode": module.check_mode, "timeout": module.params["timeout"]},
-    )
+    request = {"rules": module.params["rules"], "check_mode": module.check_mode, "timeout": module.params["timeout"]}
+    answer = node_program.ask(module, "mig", request)
     if "failure" in answer:
         module.fail_json(msg=f"MIG: {answer.pop('failure')}.", **{"reboot_required": False, **answer})
     if not all(gpu["planned"] for gpu in answer["gpus"]):

@@ -11,8 +11,10 @@ author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Change one node's NVIDIA driver, container runtime and OS packages
 description:
   - It installs and holds the packages, reloads the modules, restores MIG and configures containerd. It never reboots.
-  - The work runs as the systemd unit C(gpufleet-driver), and outlives the connection. The task connects again, and waits for it.
-  - It needs root, and refuses while a process runs on a GPU. It drains nothing, so for a node of a fleet use the C(upgrade) playbook.
+  - The work runs as the systemd unit C(gpufleet-driver), and outlives the connection.
+    The task connects again, and waits for it.
+  - It needs root, and refuses while a process runs on a GPU.
+    It drains nothing, so for a node of a fleet use the C(upgrade) playbook.
 extends_documentation_fragment: [gpufleet.cluster.cluster.node]
 options:
   settings:
@@ -20,7 +22,8 @@ options:
     type: dict
     default: {}
   state:
-    description: V(rolled_back) returns to the packages and the runtime's files from before the change O(change_id). OS packages stay.
+    description: V(rolled_back) returns to the packages and the runtime's files from before the change O(change_id).
+      OS packages stay.
     type: str
     choices: [present, rolled_back]
     default: present

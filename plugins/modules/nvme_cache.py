@@ -12,8 +12,10 @@ short_description: Make a node's local disks one scratch file system
 description:
   - B(The data is lost with the VM, and with any one of the disks.)
   - One disk is used as it is, and several become a RAID 0. A cache that the disks hold already is kept, with its data.
-  - A disk with a partition, a holder, a mount or another's signature is refused. Nothing is written before every disk is judged.
-  - It needs root. It writes no fstab entry and no unit, so after a reboot the node agent, or this module, must mount the cache again.
+  - A disk with a partition, a holder, a mount or another's signature is refused.
+    Nothing is written before every disk is judged.
+  - It needs root.
+    It writes no fstab entry and no unit, so after a reboot the node agent, or this module, must mount the cache again.
 extends_documentation_fragment: [gpufleet.cluster.cluster.node]
 options:
   path:
@@ -21,12 +23,14 @@ options:
     type: str
     required: true
   devices:
-    description: Stable paths, such as the links in C(/dev/disk/by-id), or patterns of them. A kernel name needs O(models) too.
+    description: Stable paths, such as the links in C(/dev/disk/by-id), or patterns of them.
+      A kernel name needs O(models) too.
     type: list
     elements: str
     default: []
   models:
-    description: The disks' models. With neither this nor O(devices), they are those of the local disks of Azure, AWS and GCP.
+    description: The disks' models.
+      With neither this nor O(devices), they are those of the local disks of Azure, AWS and GCP.
     type: list
     elements: str
     default: []
@@ -38,7 +42,8 @@ options:
     type: str
     choices: [xfs, ext4]
   erase:
-    description: The serial numbers of disks whose partitions and signatures may be erased for a new cache. A disk in use never is.
+    description: The serial numbers of disks whose partitions and signatures may be erased for a new cache.
+      A disk in use never is.
     type: list
     elements: str
     default: []
@@ -48,7 +53,8 @@ options:
     elements: str
     default: []
   state:
-    description: V(absent) unmounts the cache, and erases the marks of the disks that hold it. It fails while the cache is in use.
+    description: V(absent) unmounts the cache, and erases the marks of the disks that hold it.
+      It fails while the cache is in use.
     type: str
     choices: [present, absent]
     default: present
@@ -115,11 +121,8 @@ ARGUMENTS = {
 def main() -> None:
     module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
     request = module.params["request"]
-    answer = (
-        node_program.ask(module, "cache plan", request["wish"])
-        if module.check_mode
-        else node_program.ask(module, "job", request)
-    )
+    action, question = ("cache plan", request["wish"]) if module.check_mode else ("job", request)
+    answer = node_program.ask(module, action, question)
     if "failure" in answer:
         module.fail_json(msg=f"Cache: {answer.pop('failure')}.", **answer)
     for warning in answer.pop("warnings", []):

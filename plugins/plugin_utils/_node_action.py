@@ -9,7 +9,7 @@ from ansible.plugins.action import ActionBase
 
 from ..module_utils._base.errors import FleetError
 from ..module_utils._base.polling import attempts
-from ..module_utils._base.types import Json
+from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._clients.kube import node_job
 from . import _node_zip
 
@@ -20,16 +20,16 @@ SILENCE_SECONDS = 180
 class NodeAction(ActionBase):
     _supports_check_mode = True
 
-    def arguments(self, task_vars: Json) -> Json:
+    def arguments(self, task_vars: Params) -> Params:
         return dict(self._task.args)
 
-    def execute(self, arguments: Json, task_vars: Json | None) -> Json:
+    def execute(self, arguments: Params, task_vars: Params | None) -> ModuleResult:
         try:
             return dict(self._execute_module(module_args=arguments, task_vars=task_vars))
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
 
-    def run(self, tmp: str | None = None, task_vars: Json | None = None) -> Json:
+    def run(self, tmp: str | None = None, task_vars: Params | None = None) -> ModuleResult:
         super().run(tmp, task_vars)
         try:
             arguments = {**self.arguments(task_vars or {}), "program": _node_zip.build()}
@@ -38,30 +38,34 @@ class NodeAction(ActionBase):
         return self.execute(arguments, task_vars)
 
 
-class JobAction(NodeAction):
-    """For a module whose work runs as a unit on the node, and answers `running` until it has ended."""
+def _has_no_output(result: ModuleResult) -> bool:
+    """Whether the module lost its stream, or its interpreter during an upgrade."""
+    return "module_stdout" in result and not result["module_stdout"] and not result.get("module_stderr", "").strip()
 
-    def execute(self, arguments: Json, task_vars: Json | None) -> Json:
-        """The job's id makes it safe to ask again. A lost node is a failure, since Ansible runs no `rescue` for an unreachable one."""
-        heard, seconds = time.monotonic(), arguments.get("timeout", node_job.SECONDS)
+
+class JobAction(NodeAction):
+    """The action of a module whose work runs as a unit on the node, and answers `running` until it has ended."""
+
+    def execute(self, arguments: Params, task_vars: Params | None) -> ModuleResult:
+        """Asks until the job has ended, which its id makes safe.
+
+        A lost node is a failure, since Ansible runs no `rescue` for an unreachable one.
+        """
+        last_heard = time.monotonic()
+        seconds = arguments.get("timeout", node_job.SECONDS)
         for __ in attempts(seconds, 1):
             try:
                 result = super().execute(arguments, task_vars)
-                # A module that lost its stream, or its interpreter during an upgrade, gives no result.
-                if (
-                    "module_stdout" in result
-                    and not result["module_stdout"]
-                    and not result.get("module_stderr", "").strip()
-                ):
+                if _has_no_output(result):
                     raise AnsibleConnectionFailure(result["msg"])
             except AnsibleConnectionFailure as error:
-                if time.monotonic() > heard + SILENCE_SECONDS:
+                if time.monotonic() > last_heard + SILENCE_SECONDS:
                     return {"failed": True, "msg": f"The node has not answered for {SILENCE_SECONDS} s: {error}"}
                 self._connection.close()
                 continue
             if not result.get("running"):
                 return result
-            heard = time.monotonic()
+            last_heard = time.monotonic()
         return {
             "failed": True,
             "msg": f"The work has not ended after {seconds} s. Read journalctl -u 'gpufleet-*' on the node.",

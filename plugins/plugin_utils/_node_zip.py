@@ -12,7 +12,7 @@ from ..module_utils._base.errors import FleetError
 
 
 def build() -> str:
-    """In base64. The same sources give the same bytes."""
+    """The zip, in base64. The same sources give the same bytes."""
     pynvml = importlib.util.find_spec("pynvml")
     if not pynvml or not pynvml.origin or pynvml.submodule_search_locations:
         raise FleetError(

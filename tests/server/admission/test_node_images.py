@@ -5,6 +5,7 @@ import types
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.driver import states
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube.client import NODES, Client
+from ansible_collections.gpufleet.cluster.plugins.module_utils._plan.model import PoolPlan
 
 from lab.host import api_server
 from tests.support import lab
@@ -38,7 +39,7 @@ def state_of(client, described, version, loaded=LOADED, **owners):
     name = client.request("POST", NODES, described)["metadata"]["name"]
     found = {"loaded": loaded, "owner": None, "refusal": None, "needs": {"driver": "another version"}}
     readings = types.SimpleNamespace(client=client, reaches=lambda _: True, ask=lambda *_: found)
-    pool = {"nodes": [name], "owners": owners, "driver": {"version": version}, "wish": None}
+    pool = PoolPlan.from_json({"nodes": [name], "owners": owners, "driver": {"version": version}})
     return states.read(readings, FLEET, [pool], upgrade_os=True)[0]
 
 

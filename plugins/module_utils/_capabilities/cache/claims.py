@@ -1,8 +1,12 @@
-"""Clearing the way for the claims, which the nvme_cache role applies. A claim and its volume only point at a folder, and hold no data."""
+"""Clearing the way for the claims, which the nvme_cache role applies.
+
+A claim and its volume only point at a folder, and hold no data.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import TypedDict
 
 from ..._base.errors import FleetError
 from ..._base.polling import attempts
@@ -12,41 +16,58 @@ from ..._clients.kube import apply
 from ..._clients.kube.client import UNFINISHED, Client
 from ..._model.kube.objects import full_name, labels_of, name_of
 from ..._model.names import CACHE_SCOPE, POOL, SCOPE
+from ..._plan.model import PoolPlan
 
 
-def wanted(pools: list[Json]) -> list[Json]:
-    return [
-        {
-            "pool": pool["name"],
-            "namespace": namespace,
-            "name": f"gpu-cache-{pool['name']}",
-            "volume": f"gpufleet-cache.{pool['name']}.{namespace}",
-            "path": f"{pool['cache']['path']}/namespaces/{namespace}",
-            "expressions": [
-                {"key": key, "operator": "In", "values": [value]} for key, value in sorted(pool["selector"].items())
-            ],
-        }
-        for pool in pools
-        if pool["cache"] and pool["cache"]["state"] == "present"
-        for namespace in pool["cache"]["namespaces"]
-    ]
+class Claim(TypedDict):
+    """A namespace's claim on a pool's cache, as the role's template takes it."""
+
+    pool: str
+    namespace: str
+    name: str
+    volume: str
+    path: str
+    # The volume's node affinity.
+    expressions: list[Json]
 
 
 @dataclass
 class Plan:
+    """What must happen before the claims can be applied. `remove` has each claim before its volume."""
+
     remove: list[Json] = field(default_factory=list)
     new_namespaces: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
-def _fits(volume: Json, claim: Json) -> bool:
-    """A volume's path and nodes cannot be changed, and one whose claim was deleted never binds again."""
+def _claim(pool: PoolPlan, cache_path: str, namespace: str) -> Claim:
+    selector = sorted(pool.selector.items())
+    return {
+        "pool": pool.name,
+        "namespace": namespace,
+        "name": f"gpu-cache-{pool.name}",
+        "volume": f"gpufleet-cache.{pool.name}.{namespace}",
+        "path": f"{cache_path}/namespaces/{namespace}",
+        "expressions": [{"key": key, "operator": "In", "values": [value]} for key, value in selector],
+    }
+
+
+def wanted(pools: list[PoolPlan]) -> list[Claim]:
+    return [
+        _claim(pool, pool.cache["path"], namespace)
+        for pool in pools
+        if pool.cache and pool.cache["state"] == "present"
+        for namespace in pool.cache["namespaces"]
+    ]
+
+
+def _fits(volume: Json, claim: Claim) -> bool:
+    """Whether a volume can stay. Its path and nodes cannot be changed, and a released one never binds again."""
+    if volume.get("status", {}).get("phase") in ("Released", "Failed"):
+        return False
     terms = volume["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"]
-    released = volume.get("status", {}).get("phase") in ("Released", "Failed")
-    return (volume["spec"]["hostPath"]["path"], terms, released) == (
-        claim["path"],
-        [{"matchExpressions": claim["expressions"]}],
-        False,
+    return bool(
+        volume["spec"]["hostPath"]["path"] == claim["path"] and terms == [{"matchExpressions": claim["expressions"]}]
     )
 
 
@@ -65,9 +86,9 @@ def claim_of(client: Client, item: Json) -> Json | None:
     if item["kind"] == "PersistentVolumeClaim":
         return item
     reference = item["spec"].get("claimRef")
-    claim = reference and client.get(
-        f"/api/v1/namespaces/{reference['namespace']}/persistentvolumeclaims/{reference['name']}"
-    )
+    if not reference:
+        return None
+    claim = client.get(f"/api/v1/namespaces/{reference['namespace']}/persistentvolumeclaims/{reference['name']}")
     return claim if claim and claim["spec"].get("volumeName") == name_of(item) else None
 
 
@@ -87,31 +108,40 @@ def _refuse_if_used(client: Client, volume: Json, fate: str) -> None:
         )
 
 
-def plan(client: Client, pools: list[Json], whole_pools: bool) -> Plan:
-    claims, result = {claim["volume"]: claim for claim in wanted(pools)}, Plan()
-    caches = {pool["name"]: pool["cache"] for pool in pools}
+def plan(client: Client, pools: list[PoolPlan], whole_pools: bool) -> Plan:
+    """What stands in the way of the claims. Only a run on `whole_pools` removes any, since all nodes share them."""
+    result = Plan()
+    claims = {claim["volume"]: claim for claim in wanted(pools)}
+    caches = {pool.name: pool.cache for pool in pools}
     ours = apply.find_ours(client, ("v1/PersistentVolumeClaim", "v1/PersistentVolume"), {SCOPE: CACHE_SCOPE})
-    for volume in (item for item in ours if item["kind"] == "PersistentVolume" and caches.get(labels_of(item)[POOL])):
-        claim, reference = claims.get(name_of(volume)), volume["spec"]["claimRef"]
+
+    def remove(volume: Json, fate: str) -> None:
+        _refuse_if_used(client, volume, fate)
+        bound = [item for item in ours if item["spec"].get("volumeName") == name_of(volume)]
+        result.remove += [*bound, volume]
+
+    for volume in (item for item in ours if item["kind"] == "PersistentVolume"):
+        cache = caches.get(labels_of(volume)[POOL])
+        claim = claims.get(name_of(volume))
+        if not cache or (claim and _fits(volume, claim)):
+            continue
+        reference = volume["spec"]["claimRef"]
         title = f"{reference['namespace']}/{reference['name']}"
-        if not claim and caches[labels_of(volume)[POOL]]["state"] == "present":
-            result.warnings.append(
-                f"The claim {title} has left the description, and stays. Delete it and the volume {name_of(volume)}"
-                " when you are done."
+        if claim and not whole_pools:
+            raise FleetError(
+                f"The claim {title} must be made anew for the whole pool. Run without gpufleet_only_nodes."
             )
-        elif not _fits(volume, claim) if claim else whole_pools:
-            if not whole_pools:
-                raise FleetError(
-                    f"The claim {title} must be made anew for the whole pool. Run without gpufleet_only_nodes."
-                )
-            bound = [item for item in ours if item["spec"].get("volumeName") == name_of(volume)]
-            _refuse_if_used(client, volume, "be made anew" if claim else "go")
-            result.remove += [*bound, volume]
-    result.new_namespaces = [
-        name
-        for name in sorted({claim["namespace"] for claim in claims.values()})
-        if not client.get(f"/api/v1/namespaces/{name}")
-    ]
+        if claim:
+            remove(volume, "be made anew")
+        elif cache["state"] == "present":
+            result.warnings.append(
+                f"The claim {title} has left the description, and stays."
+                f" Delete it and the volume {name_of(volume)} when you are done."
+            )
+        elif whole_pools:
+            remove(volume, "go")
+    namespaces = sorted({claim["namespace"] for claim in claims.values()})
+    result.new_namespaces = [name for name in namespaces if not client.get(f"/api/v1/namespaces/{name}")]
     return result
 
 
@@ -125,8 +155,10 @@ def carry_out(client: Client, planned: Plan, seconds: float) -> None:
     paths = list(map(client.path_of, planned.remove))
     for path in paths:
         client.delete(path)
-    if not any(not any(map(client.get, paths)) for __ in attempts(seconds)):
-        raise FleetError(
-            f"{listed(map(name_of, planned.remove))} is not gone after {seconds:.0f} s. Delete the finished pods that"
-            " name the claim."
-        )
+    for __ in attempts(seconds):
+        if not any(map(client.get, paths)):
+            return
+    raise FleetError(
+        f"{listed(map(name_of, planned.remove))} is not gone after {seconds:.0f} s."
+        " Delete the finished pods that name the claim."
+    )

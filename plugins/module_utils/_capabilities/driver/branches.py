@@ -20,12 +20,14 @@ OLDEST_IN_SUPPORT = 580
 
 
 def warning(pool: str, version: str, today: date) -> str | None:
-    branch, month = numbers(version)[0], f"{today:%Y-%m}"
+    """The warning for a version whose branch has reached its end of life."""
+    branch = numbers(version)[0]
+    month = f"{today:%Y-%m}"
     if branch >= OLDEST_IN_SUPPORT and LAST_MONTH.get(branch, month) >= month:
         return None
     ended = f" in {LAST_MONTH[branch]}" if branch in LAST_MONTH else ""
     supported = ", ".join(str(other) for other, last in LAST_MONTH.items() if last >= month) or "a newer one"
     return (
-        f"Pool {pool}: the driver branch {branch} reached its end of life{ended}, and gets no security fixes. Move to"
-        f" one in support: {supported}."
+        f"Pool {pool}: the driver branch {branch} reached its end of life{ended}, and gets no security fixes."
+        f" Move to one in support: {supported}."
     )

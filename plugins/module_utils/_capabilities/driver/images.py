@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..._base.types import Json
 from ..._model.azure.identity import NODE_GROUP
 from ..._model.kube.objects import labels_of
+from ..._plan.model import PoolPlan
 
 # The first label that a node has names the owner. Karpenter is last, since AKS and EKS run it under their own names.
 MANAGED_IMAGES = {
@@ -24,10 +25,10 @@ IMMUTABLE_SYSTEMS = ("Bottlerocket", "Talos", "Flatcar")
 TAKE_OWN_IMAGES = ("EKS", "Karpenter", "DigitalOcean", "Gardener")
 
 
-def owner_of(node: Json, pool: Json) -> str | None:
+def owner_of(node: Json, pool: PoolPlan) -> str | None:
     """Whose image holds the node's driver and OS. A pool says with owners.driver that the image is the user's own."""
     owner = _maker(node)
-    if pool["owners"].get("driver") == "gpufleet" and owner in TAKE_OWN_IMAGES:
+    if pool.owners.get("driver") == "gpufleet" and owner in TAKE_OWN_IMAGES:
         return _immutable_system(node)
     return owner
 
@@ -38,7 +39,7 @@ def _immutable_system(node: Json) -> str | None:
 
 
 def _maker(node: Json) -> str | None:
-    labels, info = labels_of(node), node.get("status", {}).get("nodeInfo", {})
+    labels = labels_of(node)
     if labels.get(EKS_COMPUTE_TYPE) == "auto":
         return "EKS"
     for label, owner in MANAGED_IMAGES.items():
@@ -46,6 +47,7 @@ def _maker(node: Json) -> str | None:
             return owner
     # A self-managed group of EKS has no label.
     is_on_ec2 = node.get("spec", {}).get("providerID", "").startswith("aws://")
-    if is_on_ec2 and "-eks-" in info.get("kubeletVersion", ""):
+    kubelet_version = node.get("status", {}).get("nodeInfo", {}).get("kubeletVersion", "")
+    if is_on_ec2 and "-eks-" in kubelet_version:
         return "EKS"
     return _immutable_system(node)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from ..._base.errors import FleetError
 from ..._base.threads import READERS, concurrently
@@ -13,24 +13,31 @@ from ..._clients.kube.readings import Readings
 from ..._description import driver
 from ..._description.description import Fleet
 from ..._model import work
-from ..._model.kube.objects import full_name, is_ready, name_of
+from ..._model.kube.objects import annotations_of, full_name, is_ready, name_of
+from ..._model.node.driver import DesiredDriver, DriverSettings, DriverSurvey, Need, Needs
 from ..._model.records import notes, record
+from ..._plan.model import PoolPlan
 from . import images
 
 OPERATOR_PODS = ("app=nvidia-driver-daemonset", "app.kubernetes.io/component=nvidia-driver")
-RELOADS = {"driver", "module", "load", "nouveau"}
+# The needs that only a reload of the kernel module can meet.
+RELOADS: set[Need] = {"driver", "module", "load", "nouveau"}
 
 
 @dataclass(frozen=True)
 class State:
-    """`settings` are the pool's `driver`, and empty where the driver is not ours to change. `found` is empty where the node was not read."""
+    """One node's driver: what is asked of it, and what it answered."""
 
     node: Json
-    pool: Json
-    settings: Json
+    pool: PoolPlan
+    # The pool's `driver`. Empty where the driver is not ours to change.
+    settings: DriverSettings
     upgrade_os: bool
-    found: Json = field(default_factory=dict)
+    # None where nothing is asked of the node, or it could not be read.
+    survey: DriverSurvey | None = None
+    # Why it could not be read.
     unread: str | None = None
+    # Why it cannot have what is asked.
     refusal: str | None = None
 
     @property
@@ -38,56 +45,81 @@ class State:
         return name_of(self.node)
 
     @property
-    def needs(self) -> dict[str, str]:
-        return dict(self.found.get("needs", {})) if self.settings else {}
+    def needs(self) -> Needs:
+        return self.survey["needs"] if self.survey and self.settings else {}
+
+    @property
+    def loaded(self) -> str | None:
+        return self.survey["loaded"] if self.survey else None
 
     @property
     def lacks_driver(self) -> bool:
-        return bool(self.needs) and not self.found["loaded"]
+        return bool(self.needs) and not self.loaded
+
+    @property
+    def needs_reload(self) -> bool:
+        return not RELOADS.isdisjoint(self.needs)
+
+    @property
+    def needs_packages(self) -> bool:
+        return bool(self.survey and self.survey["from_packages"])
+
+    @property
+    def has_unheld_packages(self) -> bool:
+        return bool(self.settings and self.survey and self.survey["unheld"])
+
+    @property
+    def reboot_due(self) -> bool:
+        return bool(self.survey and self.survey["reboot_due"])
 
     @property
     def in_maintenance(self) -> bool:
-        return bool(record.of(self.node))
+        return record.read(self.node) is not None
+
+    @property
+    def is_on_hold(self) -> bool:
+        return record.HOLD in annotations_of(self.node)
 
     @property
     def unfinished(self) -> bool:
-        """A change of its driver or OS has begun, and has not passed its checks."""
-        return record.is_own_work(self.node, work.UPGRADE) and bool(record.of(self.node).get("probe"))
+        """Whether a change of its driver or OS has begun, and has not passed its checks."""
+        return record.is_own_work(self.node, work.UPGRADE) and record.needs_probe(self.node)
 
-    def wish(self, rollback: bool) -> Json:
-        return driver.wish(self.settings, self.upgrade_os, rollback, self.pool["wish"])
-
-
-def _with_owner(state: State, owner: str | None) -> State:
-    """Another's driver is only verified, as long as it is the described one."""
-    if not owner or not state.settings:
-        return replace(state, refusal=state.found["refusal"])
-    wanted, loaded = state.settings["version"], state.found["loaded"]
-    if (
-        state.pool["owners"].get("driver") == "gpufleet"
-        or not driver.satisfies(loaded, wanted)
-        or set(state.settings) != {"version"}
-    ):
-        advice = "Change it there, or set owners: {driver: external} to only verify it"
-        if not loaded and images.owner_of(state.node, state.pool):
-            advice = "Build it into the image, or have the GPU Operator install it"
-            if state.pool["owners"].get("driver") != "gpufleet":
-                advice += ". For a plain distribution under EKS or Karpenter, set owners: {driver: gpufleet}"
-        return replace(
-            state,
-            refusal=(
-                f"its driver ({loaded or 'not loaded'}) belongs to {owner}, so the pool's driver {wanted} cannot be"
-                f" applied. {advice}"
-            ),
-        )
-    return replace(state, settings={})
+    def desired(self, rollback: bool) -> DesiredDriver:
+        return driver.desired_state(self.settings, self.upgrade_os, rollback, self.pool.partition)
 
 
-def settings_of(pool: Json) -> Json:
-    return {} if pool["owners"].get("driver") == "external" else dict(pool["driver"])
+def _claims_driver(pool: PoolPlan) -> bool:
+    return pool.owners.get("driver") == "gpufleet"
+
+
+def _advice(state: State) -> str:
+    """What to do about a driver that is managed externally, and is not the described one."""
+    if state.loaded or not images.owner_of(state.node, state.pool):
+        return "Change it there, or set owners: {driver: external} to only verify it"
+    advice = "Build it into the image, or have the GPU Operator install it"
+    if _claims_driver(state.pool):
+        return advice
+    return f"{advice}. For a plain distribution under EKS or Karpenter, set owners: {{driver: gpufleet}}"
+
+
+def _managed_externally(state: State, owner: str) -> State:
+    """The state of a node whose driver is another's. That is only verified, as long as it is the described one."""
+    wanted = state.settings["version"]
+    asks_only_for_version = set(state.settings) == {"version"}
+    if not _claims_driver(state.pool) and asks_only_for_version and driver.satisfies(state.loaded, wanted):
+        return replace(state, settings={})
+    cause = f"its driver ({state.loaded or 'not loaded'}) belongs to {owner}"
+    return replace(state, refusal=f"{cause}, so the pool's driver {wanted} cannot be applied. {_advice(state)}")
+
+
+def settings_of(pool: PoolPlan) -> DriverSettings:
+    """The pool's `driver`, unless the pool says that it is managed externally."""
+    return {} if pool.owners.get("driver") == "external" else pool.driver
 
 
 def _operated(client: Client) -> dict[str, str]:
+    """The nodes that have a driver pod of the GPU Operator, with the words that name it."""
     # The server's cache spares etcd a reading of every pod.
     pages = (client.request("GET", PODS, labelSelector=labels, resourceVersion="0") for labels in OPERATOR_PODS)
     return {
@@ -97,10 +129,15 @@ def _operated(client: Client) -> dict[str, str]:
     }
 
 
-def read(readings: Readings, fleet: Fleet, pools: list[Json], upgrade_os: bool) -> list[State]:
-    nodes, operated = {name_of(node): node for node in readings.client.each(NODES)}, _operated(readings.client)
+def _is_operator_driven(pool: PoolPlan) -> bool:
+    return pool.operator is not None and "driver" in pool.operator["driven"]
 
-    def ask(pool: Json, node: Json) -> State:
+
+def read(readings: Readings, fleet: Fleet, pools: list[PoolPlan], upgrade_os: bool) -> list[State]:
+    nodes = {name_of(node): node for node in readings.client.each(NODES)}
+    operated = _operated(readings.client)
+
+    def ask(pool: PoolPlan, node: Json) -> State:
         image_owner = images.owner_of(node, pool)
         image = f"the node image of {image_owner}" if image_owner else None
         state = State(node, pool, settings_of(pool), upgrade_os and not image)
@@ -109,23 +146,24 @@ def read(readings: Readings, fleet: Fleet, pools: list[Json], upgrade_os: bool) 
         if not (is_ready(node) and readings.reaches(state.name)):
             return replace(state, unread="no agent runs there")
         try:
-            state = replace(state, found=readings.ask(state.name, "driver survey", state.wish(fleet.upgrade.rollback)))
+            survey = readings.ask(state.name, "driver survey", state.desired(fleet.upgrade.rollback))
         except FleetError as error:
             return replace(state, unread=str(error))
-        return _with_owner(state, image or operated.get(state.name) or state.found["owner"])
+        state = replace(state, survey=survey)
+        owner = image or operated.get(state.name) or survey["owner"]
+        if owner and state.settings:
+            return _managed_externally(state, owner)
+        return replace(state, refusal=survey["refusal"])
 
-    own = [pool for pool in pools if upgrade_os or "driver" not in (pool.get("operator") or {}).get("driven", ())]
-    return concurrently(
-        lambda entry: ask(*entry),
-        [(pool, nodes[name]) for pool in own for name in pool["nodes"] if name in nodes],
-        READERS,
-    )
+    own = [pool for pool in pools if upgrade_os or not _is_operator_driven(pool)]
+    members = [(pool, nodes[name]) for pool in own for name in pool.nodes if name in nodes]
+    return concurrently(lambda member: ask(*member), members, READERS)
 
 
 def failures(client: Client) -> dict[str, dict[str, str]]:
-    """By version, then by node: why it failed there. It takes in the nodes outside the run's reach."""
+    """Why each version failed, by version and then by node. It takes in the nodes outside the run's scope."""
     found: dict[str, dict[str, str]] = defaultdict(dict)
     for node in client.each(NODES, accept=METADATA):
-        for version, reason in notes.of(node)["failed"].items():
+        for version, reason in notes.read(node)["failed"].items():
             found[version][name_of(node)] = reason
     return found

@@ -4,70 +4,75 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from ..._base.tables import aligned
 from ..._base.text import listed
-from ..._base.types import Json
+from ..._model.node.driver import PackagePlan, RunningVersions
 from ..._model.records import record
-from .states import RELOADS, State
+from .states import State
 
 HEAD = ("NODES", "DRIVER", "KERNEL", "STATE")
+# By node.
+Versions = dict[str, RunningVersions]
 
 
-def reason_to_reboot(state: State, plan: Json) -> str | None:
-    if plan.get("updates") or state.found.get("reboot_due"):
+def reason_to_reboot(state: State, plan: PackagePlan) -> str | None:
+    if plan.get("updates") or state.reboot_due:
         return "for the OS"
     if "nouveau" in state.needs:
         return "to unload nouveau"
-    if RELOADS & set(state.needs) and state.found["dependents"]:
-        return f"since the module {state.found['dependents'][0]} depends on the driver"
-    foreign = "external" in (state.pool["owners"]["plugin"], state.pool["owners"]["exporter"])
-    return (
-        "since another's plugin or exporter holds the module"
-        if foreign and RELOADS & set(state.needs) and state.found["loaded"]
-        else None
-    )
+    if not state.survey or not state.needs_reload:
+        return None
+    if dependents := state.survey["dependents"]:
+        return f"since the module {dependents[0]} depends on the driver"
+    if state.loaded and "external" in (state.pool.owners["plugin"], state.pool.owners["exporter"]):
+        return "since another's plugin or exporter holds the module"
+    return None
 
 
-def plan_line(state: State, plan: Json, reboot: str | None) -> str:
+def plan_line(state: State, plan: PackagePlan, reboot: str | None) -> str:
     steps = list(state.needs.values())
-    if plan.get("updates"):
-        steps.append(
-            f"upgrade {plan['updates']} OS packages"
-            + (f", kernel {plan['kernel']}" if plan["kernel"] != state.found["kernel"] else "")
-        )
+    if state.survey and plan.get("updates"):
+        new_kernel = f", kernel {plan['kernel']}" if plan["kernel"] != state.survey["kernel"] else ""
+        steps.append(f"upgrade {plan['updates']} OS packages{new_kernel}")
     if plan.get("remove"):
         steps.append(f"remove {listed(plan['remove'])}")
-    if record.of(state.node).get("probe"):
+    if record.needs_probe(state.node):
         steps.append("finish the earlier attempt")
-    return (
-        f"{state.name}: {'; '.join(steps)};"
-        f" {f'reboot {reboot}' if reboot else 'no reboot, unless something holds the module'}"
-    )
+    ending = f"reboot {reboot}" if reboot else "no reboot, unless something holds the module"
+    return f"{state.name}: {'; '.join(steps)}; {ending}"
 
 
-def versions(found: list[State]) -> Json:
-    return {
-        state.name: {"driver": state.found["loaded"], "kernel": state.found["kernel"]} for state in found if state.found
-    }
+def versions(found: list[State]) -> Versions:
+    return {state.name: {"driver": state.loaded, "kernel": state.survey["kernel"]} for state in found if state.survey}
 
 
 def _condition(state: State) -> str:
-    maintenance = record.of(state.node)
-    if maintenance:
+    if maintenance := record.read(state.node):
         return f"cordoned, {maintenance['phase']}"
-    return "not read" if state.unread else "still to do" if state.needs else "in service"
+    if state.unread:
+        return "not read"
+    return "still to do" if state.needs else "in service"
 
 
-def lines(before: Json, found: list[State]) -> list[str]:
-    """Nodes with the same row share it."""
+def _cells(running: RunningVersions | None) -> tuple[str, str]:
+    """The driver and the kernel, in words."""
+    if not running:
+        return "unknown", "unknown"
+    return running["driver"] or "none", running["kernel"] or "none"
+
+
+def _change(before: str, after: str) -> str:
+    return after if before == after else f"{before} -> {after}"
+
+
+def lines(before: Versions, found: list[State]) -> list[str]:
+    """The table of versions. Nodes with the same row share it."""
     after = versions(found)
     groups = defaultdict(list)
-    for state in (state for state in found if state.found or state.unread):
-        sides = [side.get(state.name) for side in (before, after)]
-        cells = [
-            " -> ".join(dict.fromkeys((side[part] or "none") if side else "unknown" for side in sides))
-            for part in ("driver", "kernel")
-        ]
-        groups[(*cells, _condition(state))].append(state.name)
-    rows = [HEAD, *((listed(names, 3), *cells) for cells, names in groups.items())]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows] if groups else []
+    for state in found:
+        if state.survey or state.unread:
+            changes = map(_change, _cells(before.get(state.name)), _cells(after.get(state.name)))
+            groups[(*changes, _condition(state))].append(state.name)
+    if not groups:
+        return []
+    return aligned([HEAD, *((listed(names, 3), *cells) for cells, names in groups.items())])
