@@ -15,10 +15,7 @@ from .._model.metrics.scrape import DeviceKey, Scrape, Series
 from .._model.node.evidence import HostEvidence
 from .._model.node.gpus import Alias, Gpu
 from .._model.owners import Part, Vendor
-from .._model.status import BAD, Status
-
-# Until maintenance imports them from _model.
-__all__ = ["BAD", "Check"]
+from .._model.status import Status
 
 # How well a device's metrics name its pods. docs/verify.md explains each.
 Attribution = Literal["exact", "shared", "consistent", "idle", "missing", "wrong", "unknown"]

@@ -44,12 +44,12 @@ def test_hostile_names_and_messages_stay_text(show):
 
 
 def test_a_thousand_nodes_are_mapped_drawn_in_pages_and_filtered(show):
-    sound = judged(evidence([[f"job{index}"] for index in range(56)], sliced=True))
+    healthy = judged(evidence([[f"job{index}"] for index in range(56)], sliced=True))
     document = judged(evidence(exported=[[], []], node=node("broken")))
     for number in range(999):
-        document["checks"] += [{**check, "node": f"n{number}"} for check in sound["checks"]]
+        document["checks"] += [{**check, "node": f"n{number}"} for check in healthy["checks"]]
         document["devices"] += [
-            {**row, "node": f"n{number}", "pods": [f"ml/job-{number}-x"]} for row in sound["devices"]
+            {**row, "node": f"n{number}", "pods": [f"ml/job-{number}-x"]} for row in healthy["devices"]
         ]
     page = show(document)
     expect(page.locator(".overview button")).to_have_count(1000)

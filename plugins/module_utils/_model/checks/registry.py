@@ -94,7 +94,7 @@ REGISTRY: dict[CheckId, Definition] = {
             "A selector matches no node and [its pool may not be empty](pools.md#pools-with-no-node),"
             " or a pool has left the description."
             " [A GPU node that no pool selects](verify.md#which-nodes) warns,"
-            " and fails if it has left a described pool. An AKS pool is sound in Azure, and has its nodes"
+            " and fails if it has left a described pool. An AKS pool is healthy in Azure, and has its nodes"
         ),
         remedy="Correct the selector; or run `site`, `upgrade` or `teardown` for the pool",
     ),
@@ -367,7 +367,7 @@ REGISTRY: dict[CheckId, Definition] = {
     "placement.policy": Definition(
         meaning=(
             "In dry runs, the server refuses misplaced pods, or in the mode `warn` warns of them,"
-            " and admits a sound one"
+            " and admits a valid one"
         ),
         remedy="Run `site`",
     ),

@@ -380,9 +380,9 @@ def test_an_exporter_that_names_each_sharer_in_turn_is_not_churn(host):
     ]
 
 
-@pytest.mark.parametrize(("reach", "held"), [({}, "exact"), ({"host": NO_AGENT, "scrape": NO_PROXY}, "consistent")])
-def test_a_service_monitors_labels_pass(reach, held):
-    given = evidence(stored=monitored("a", None), **reach)
+@pytest.mark.parametrize(("sources", "held"), [({}, "exact"), ({"host": NO_AGENT, "scrape": NO_PROXY}, "consistent")])
+def test_a_service_monitors_labels_pass(sources, held):
+    given = evidence(stored=monitored("a", None), **sources)
     assert (findings(given), attributions(given)) == ([], [held, "idle"])
 
 
