@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from .._base.types import Json, ModuleResult, Params
+from .._description.aks import AksPool
 from .._description.description import Upgrade
 from .._model.names import POOL
 from .._model.node.cache import DesiredCache
@@ -18,6 +19,8 @@ from .._model.node.driver import DriverSettings
 from .._model.node.partition import DesiredPartition
 from .._model.owners import OwnerChoices, Part, Vendor
 from .._model.records.marks import Marks
+
+ResolvedStack = Literal["bundled", "existing"]
 
 # For a pool that was written by hand and names no owners.
 UNKNOWN_OWNERS: OwnerChoices = {"plugin": "external", "exporter": "external", "mig": "external", "driver": "auto"}
@@ -81,7 +84,7 @@ class PoolPlan:
     replicas: int | None = None
     runtime_class: str | None = None
     kubelet_root: str | None = None
-    aks: Json | None = None
+    aks: AksPool | None = None
     container_storage: bool = False
     price: float | None = None
     vendor: Vendor = "nvidia"
@@ -156,8 +159,7 @@ class Variant:
 class MonitoringPlan:
     """Which stack is used, and what it scrapes."""
 
-    # `bundled` or `existing`.
-    stack: str = "bundled"
+    stack: ResolvedStack = "bundled"
     persistent: bool = False
     # Those that exist, without the tenants' own.
     scrape_namespaces: list[str] = field(default_factory=list)
@@ -166,6 +168,8 @@ class MonitoringPlan:
     aks_exporter: bool = False
     # The pools that have exporter pods beside AKS's exporter.
     beside_aks: list[str] = field(default_factory=list)
+    # Their counters, as CSV. AKS's exporter keeps the profiling ones.
+    counters_beside_aks: str = ""
     # The rest of gpufleet_monitoring, without credentials. Only templates read it. In the JSON it is not nested.
     settings: dict[str, object] = field(default_factory=dict)
 

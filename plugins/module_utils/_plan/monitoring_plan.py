@@ -19,7 +19,7 @@ from .._model.kube.objects import annotations_of, is_ours, labels_of, name_of, t
 from .._model.metrics.counters import as_csv, without_profiling
 from .._model.names import MONITORING_NAMESPACE, POOL
 from .._model.owners import Runner
-from .model import ExporterPods, MonitoringPlan
+from .model import ExporterPods, MonitoringPlan, ResolvedStack
 from .survey import Survey
 
 OUR_PROMETHEUS = f"/api/v1/namespaces/{MONITORING_NAMESPACE}/services/prometheus"
@@ -66,6 +66,7 @@ def of_exporters(found: Survey) -> MonitoringPlan:
         exporter_pods=[distinct[key] for key in sorted(distinct)],
         aks_exporter=bool(with_aks_exporter),
         beside_aks=[pool.name for pool in with_aks_exporter if _has_exporter_pods(found, pool)],
+        counters_beside_aks=as_csv(without_profiling(found.fleet.monitoring.counters)),
     )
 
 
@@ -77,8 +78,8 @@ def has_other_prometheus(client: Client) -> bool:
     return bool(client.all_of("monitoring.coreos.com/v1", "Prometheus"))
 
 
-def stack_of(client: Client, fleet: Fleet) -> str:
-    """`bundled` or `existing`. Once the bundled one runs, `auto` stays with it."""
+def stack_of(client: Client, fleet: Fleet) -> ResolvedStack:
+    """The stack to use. Once the bundled one runs, `auto` stays with it."""
     if fleet.monitoring.stack != "auto":
         return fleet.monitoring.stack
     if client.get(OUR_PROMETHEUS):
@@ -118,8 +119,6 @@ def _for_templates(fleet: Fleet) -> dict[str, object]:
         # Prometheus restarts when it changes, as for its ConfigMap.
         "secret_checksum": digest([fleet.name, settings.destinations]) if settings.has_credentials else None,
         "counters": as_csv(settings.counters),
-        # Where AKS runs an exporter, it keeps the profiling counters, and the one beside it has the rest.
-        "counters_beside_aks": as_csv(without_profiling(settings.counters)),
         "tolerate": [toleration(taint) for taint in settings.tolerate],
         "retention_mib": settings.retention_mib,
     }

@@ -30,9 +30,6 @@ def desired_partition(pool: Pool, owners: Owners) -> DesiredPartition:
     }
 
 
-wish_of = desired_partition
-
-
 def _driver_owner(found: Survey, pool: Pool) -> OwnerChoice:
     """The driver's owner may stay `auto`, which is then decided for each node."""
     if not found.fleet.agent or "driver" in found.operated(pool):

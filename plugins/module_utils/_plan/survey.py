@@ -130,7 +130,6 @@ class Survey:
         scope.check_nodes({name_of(node) for pool in pools if scope.has_pool(pool.name) for node in self.members(pool)})
 
     reached = nodes_in_scope
-    is_reached = is_in_scope
     check_reach = check_scope
 
     def check_claims(self) -> None:

@@ -14,7 +14,7 @@ def of_pool(pool: PoolPlan, rollback: bool) -> dict[Action, Message]:
     """The requests for each of the pool's nodes, by the node program's action."""
     requests: dict[Action, Message] = {}
     if settings := states.settings_of(pool):
-        requests["driver survey"] = driver.wish(settings, False, rollback, pool.partition)
+        requests["driver survey"] = driver.desired_state(settings, False, rollback, pool.partition)
     if mig.is_ours(pool):
         requests["plan"] = {"wish": pool.partition}
     if pool.cache:

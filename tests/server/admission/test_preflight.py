@@ -133,7 +133,10 @@ def test_an_aks_pool_with_no_node_is_tried_on_another_node(platform):
 def test_openshift_admits_the_privileged_pods_and_those_with_no_fixed_user(platform):
     platform.serve("security.openshift.io", "SecurityContextConstraints", "securitycontextconstraints")
     account = "authorizer.serviceAccount(request.namespace, object.spec.?serviceAccountName.orValue('default'))"
-    may_use = f"{account}.group('security.openshift.io').resource('securitycontextconstraints').namespace(request.namespace).name('privileged').check('use')"
+    may_use = (
+        f"{account}.group('security.openshift.io').resource('securitycontextconstraints')"
+        ".namespace(request.namespace).name('privileged').check('use')"
+    )
     restricted = (
         f"!{PRIVILEGED} && !object.spec.?securityContext.runAsUser.hasValue() &&"
         " !object.spec.?securityContext.fsGroup.hasValue()"

@@ -25,7 +25,10 @@ def _entry(name):
 
 
 class Run:
-    """`settings` are the gpufleet_* variables without their prefix. It is killed just before its write number `kill_at`."""
+    """One run of a playbook. It is killed just before its write number `kill_at`.
+
+    `settings` are the gpufleet_* variables without their prefix.
+    """
 
     def __init__(self, cluster, name, settings, check_mode=False, kill_at=None):
         self.cluster, self.settings, self.check_mode, self.kill_at = cluster, settings, check_mode, kill_at

@@ -8,7 +8,7 @@ from ..._clients.kube import agent
 from ..._clients.kube.client import Client
 from ..._model.kube.objects import allocatable_gpus, is_ready, name_of
 from ..._model.node.gpus import GpuReading
-from ..._verify.checks.node_checks import advertised
+from ..._verify.checks.resources import advertised
 
 UNHEALTHY = "the plugin holds a GPU as unhealthy"
 

@@ -15,6 +15,7 @@ from ..._base.types import Json, ModuleResult
 from ..._clients.kube.client import NODES, Client, pod_path
 from ..._description.description import Fleet
 from ..._maintenance import drain
+from ..._maintenance.occupants import Occupants
 from ..._model.kube import impact
 from ..._model.kube.objects import annotations_of, full_name, holds_gpu, name_of
 from ..._model.records import record
@@ -67,7 +68,7 @@ def _marks_now(change: Change) -> Marks:
 
 def _jobs(client: Client, change: Change) -> list[str]:
     """Those of the ended pods that hold a GPU, or have a process on one."""
-    busy = impact.names(drain.Occupants(client, change.name, "gpu", False, ()).jobs)
+    busy = impact.names(Occupants(client, change.name, "gpu", False, ()).jobs)
     return impact.names(pod for pod in change.impact.ended if holds_gpu(pod) or full_name(pod) in busy)
 
 
