@@ -10,7 +10,7 @@ from ..._base.text import listed
 from ..._base.threads import concurrently
 from ..._base.types import Json
 from ..._clients.azure import container_storage, pool_marks, pools
-from ..._description.aks_pool import Wish
+from ..._description.aks_pool import DesiredPool
 from ..._model.consent import Kept
 from ..._model.kube.objects import full_name, holds_gpu, is_ours, name_of
 from ..._model.names import POOL
@@ -18,8 +18,8 @@ from ..._plan.aks_cluster import Cluster, nodes_of
 from . import gate
 
 
-def _unmarked(name: str) -> Wish:
-    return Wish(name, tags={}, labels={}, taints=[])
+def _unmarked(name: str) -> DesiredPool:
+    return DesiredPool(name, tags={}, labels={}, taints=[])
 
 
 @dataclass(frozen=True)
@@ -33,14 +33,14 @@ class Plan:
 
     @property
     def has_storage(self) -> bool:
-        return self.cluster.fleet.scope.is_whole_fleet and any(
-            map(is_ours, container_storage.classes(self.cluster.client))
-        )
+        if not self.cluster.fleet.scope.is_whole_fleet:
+            return False
+        return any(map(is_ours, container_storage.classes(self.cluster.client)))
 
     def storage_lines(self) -> list[str]:
-        return (
-            container_storage.remove(self.cluster.arm, self.cluster.client, check_mode=True) if self.has_storage else []
-        )
+        if not self.has_storage:
+            return []
+        return container_storage.remove(self.cluster.arm, self.cluster.client, check_mode=True)
 
     def lines(self) -> list[str]:
         return [
@@ -53,18 +53,21 @@ class Plan:
 
     def release(self) -> None:
         for name in self.released:
-            pools.require_sound(pools.converge(self.cluster.arm, _unmarked(name), lambda __: ())[0], name)
+            pools.require_healthy(pools.converge(self.cluster.arm, _unmarked(name), lambda __: ())[0], name)
         if self.has_storage:
             container_storage.remove(self.cluster.arm, self.cluster.client, check_mode=False)
 
 
-def _mark(pool: Json) -> str | None:
+def _pool_label(pool: Json) -> str | None:
     labels: dict[str, str] = pool["properties"].get("nodeLabels") or {}
     return labels.get(POOL)
 
 
 def ours(cluster: Cluster) -> dict[str, str]:
-    """Our names by Azure's. A pool with manage: false is never written to. One that has left the description is known by its label."""
+    """Our pools' names, by their names in Azure.
+
+    A pool with manage: false is never written to. One that has left the description is known by its label.
+    """
     described = {pool.aks["name"]: pool.name for pool in cluster.fleet.pools if pool.aks}
     borrowed = [pool.aks["name"] for pool in cluster.fleet.pools if pool.aks and not pool.aks["manage"]]
     candidates = {
@@ -72,7 +75,7 @@ def ours(cluster: Cluster) -> dict[str, str]:
         for name, pool in cluster.pools.items()
         if name not in borrowed and pool["properties"].get("mode") != "System"
     }
-    return {name: own for name, pool in candidates.items() if (own := _mark(pool) or described.get(name))}
+    return {name: own for name, pool in candidates.items() if (own := _pool_label(pool) or described.get(name))}
 
 
 def _jobs(cluster: Cluster, name: str) -> list[str]:
@@ -80,7 +83,7 @@ def _jobs(cluster: Cluster, name: str) -> list[str]:
     return [full_name(pod) for pods in found for pod in pods if holds_gpu(pod) and not is_ours(pod)]
 
 
-def plan(cluster: Cluster, named: Collection[str]) -> Plan:
+def plan(cluster: Cluster, confirmed: Collection[str]) -> Plan:
     described = [pool.aks["name"] for pool in cluster.fleet.pools if pool.aks]
     result = Plan(cluster, [], [], [])
     for name, own in ours(cluster).items():
@@ -91,19 +94,13 @@ def plan(cluster: Cluster, named: Collection[str]) -> Plan:
         # This refuses a record of a later format, before anything is written.
         pool_marks.merge(cluster.pools[name]["properties"], _unmarked(name))
         jobs = _jobs(cluster, name)
-        if own in named and not jobs:
+        if own in confirmed and not jobs:
             result.deleted.append(name)
             continue
-        result.kept.append(
-            Kept(
-                f"the AKS pool {name} and its cost",
-                own,
-                name=own,
-                obstacle=f"{listed(jobs)} holds a GPU there" if jobs else None,
-            )
-        )
+        obstacle = f"{listed(jobs)} holds a GPU there" if jobs else None
+        result.kept.append(Kept(f"the AKS pool {name} and its cost", own, name=own, obstacle=obstacle))
         # Only by its label can a later run find a pool that is not described. A job may depend on the labels.
-        if _mark(cluster.pools[name]) and name in described and not jobs:
-            pools.require_sound(cluster.pools[name], name)
+        if _pool_label(cluster.pools[name]) and name in described and not jobs:
+            pools.require_healthy(cluster.pools[name], name)
             result.released.append(name)
     return result

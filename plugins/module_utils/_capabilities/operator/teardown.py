@@ -18,8 +18,9 @@ from ..._model.consent import Kept
 from ..._model.kube import documents
 from ..._model.kube.objects import annotations_of, is_ready, name_of
 from ..._model.names import SCOPE
-from ..._model.records.operator_notes import RECORD
-from ..._model.records.versioned import node_record, read_record
+from ..._model.records import operator_notes
+from ..._model.teardown import Report
+from ..._model.records.versioned import read_record
 from ..._plan import gpu_operator
 from ..._plan.gpu_operator import MIG_CONFIG, REPLACED, Operator
 from . import node_labels
@@ -45,46 +46,53 @@ def nested(values: Json) -> Json:
     return spec
 
 
-def _kept(client: Client, node: Json, pool: str | None, named: Collection[str]) -> Kept | None:
-    replaced = node_record(node, RECORD).get("replaced")
+def _replaced_labels(node: Json) -> dict[str, str | None]:
+    return operator_notes.read(node).get("replaced", {})
+
+
+def _kept(client: Client, node: Json, pool: str | None, confirmed: Collection[str]) -> Kept | None:
+    """Our labels on the node, if they must stay."""
+    replaced = _replaced_labels(node)
     if not replaced:
         return None
-    obstacle = (
-        "the node is down" if not is_ready(node) else teardown_guard.why_busy(node, client.pods_on(name_of(node)))
-    )
-    name = pool if MIG_CONFIG in replaced else None
+    obstacle = teardown_guard.why_busy(node, client.pods_on(name_of(node))) if is_ready(node) else "the node is down"
     if MIG_CONFIG in replaced and not pool:
         obstacle = "the node is in no pool"
-    return Kept(LAYOUT, pool, name_of(node), name, obstacle) if obstacle or (name and name not in named) else None
+    name = pool if MIG_CONFIG in replaced else None
+    if obstacle or (name and name not in confirmed):
+        return Kept(LAYOUT, pool, name_of(node), name, obstacle)
+    return None
 
 
-def _restore_node(
-    guard: Guard, node: Json, pool: str | None, named: Collection[str], seconds: float
-) -> Kept | str | None:
-    """What it keeps, or a warning."""
-    client, name, record = guard.client, name_of(node), node_record(node, RECORD)
-    labels = {
-        key: value or ("all-disabled" if key == MIG_CONFIG else None)
-        for key, value in record.get("replaced", {}).items()
-    }
+def _earlier_labels(node: Json) -> dict[str, str | None]:
+    labels = {key: value or None for key, value in _replaced_labels(node).items()}
+    # Without the label, the MIG manager would leave our layout.
+    if MIG_CONFIG in labels and not labels[MIG_CONFIG]:
+        labels[MIG_CONFIG] = "all-disabled"
+    return labels
+
+
+def _restore_node(guard: Guard, node: Json, pool: str | None, confirmed: Collection[str], seconds: float) -> Report:
+    """Puts back the labels that ours replaced. A failure is a warning."""
+    client, name, labels = guard.client, name_of(node), _earlier_labels(node)
     try:
         with guard.cordoned(name) if labels else nullcontext():
-            if kept := _kept(client, node, pool, named):
-                return kept
+            # A job may have landed before the cordon.
+            if kept := _kept(client, node, pool, confirmed):
+                return Report(kept=[kept])
             node_labels.relabel(client, name, labels, replaced=None, waits=None)
             if MIG_CONFIG in labels:
                 node_labels.await_mig(client, name, seconds)
     except FleetError as error:
-        return str(error)
-    return (
-        f"{name} keeps the label {gpu_operator.SKIP}: without it, the GPU Operator would evict its jobs for a new"
-        " driver."
-        if record.get("held")
-        else None
-    )
+        return Report(warnings=[str(error)])
+    if not operator_notes.read(node).get("held"):
+        return Report()
+    reason = "without it, the GPU Operator would evict its jobs for a new driver"
+    return Report(warnings=[f"{name} keeps the label {gpu_operator.SKIP}: {reason}."])
 
 
 def _restore_settings(client: Client, operator: Operator, check_mode: bool) -> list[str]:
+    """Puts back the operator's settings that ours replaced. Returns warnings."""
     earlier = replaced_in(operator)
     # New tolerations would restart its driver.
     kept = [path for path in earlier if path == "daemonsets.tolerations" and "driver" in operator.parts_on({})]
@@ -97,47 +105,45 @@ def _restore_settings(client: Client, operator: Operator, check_mode: bool) -> l
     return [f"The GPU Operator keeps our {listed(kept)}, since a change would restart its driver."] if kept else []
 
 
-def run(
-    guard: Guard, fleet: Fleet, pool_of: dict[str, str], named: Collection[str], check_mode: bool
-) -> tuple[list[str], list[Kept], list[str]]:
-    """What goes, what is kept, and warnings. `pool_of` has the nodes of the run's pools, and `named` the pools whose MIG may be cleared."""
-    client = guard.client
-    operator, whole = gpu_operator.detect(client), fleet.scope.is_whole_fleet
-    config_maps = apply.find_ours(client, ["v1/ConfigMap"], {SCOPE: OWN_SCOPE}) if whole else []
-    nodes = (
-        [node for node in client.each(NODES) if RECORD in annotations_of(node) and (whole or name_of(node) in pool_of)]
-        if operator
-        else []
-    )
+def _has_something_to_restore(node: Json) -> bool:
+    return bool(set(operator_notes.read(node)) - {"format", "held", "cordoned"})
 
-    def restore(node: Json) -> Kept | str | None:
-        pool = pool_of.get(name_of(node))
-        kept = _kept(client, node, pool, named)
-        if check_mode or kept:
-            return kept
-        return _restore_node(guard, node, pool, named, fleet.rollout_timeout)
 
-    outcomes = concurrently(restore, nodes)
-    kept, warnings = (
-        [entry for entry in outcomes if isinstance(entry, Kept)],
-        [entry for entry in outcomes if isinstance(entry, str)],
-    )
-    staying = (
-        [entry.node for entry in kept]
-        if check_mode
-        else [name for name in map(name_of, nodes) if node_record(client.node(name), RECORD).get("replaced")]
-    )
-    restored = [
-        name_of(node)
-        for node in nodes
-        if name_of(node) not in staying and set(node_record(node, RECORD)) - {"format", "held", "cordoned"}
-    ]
-    lines = [f"the GPU Operator's labels of node {name}" for name in restored]
+def run(guard: Guard, fleet: Fleet, pool_of: dict[str, str], confirmed: Collection[str], check_mode: bool) -> Report:
+    """Restores the nodes' labels and, once no node keeps ours, the operator's settings.
+
+    `pool_of` has the nodes of the run's pools, and `confirmed` the pools whose MIG may be cleared.
+    """
+    client, report = guard.client, Report()
+    operator, whole_fleet = gpu_operator.detect(client), fleet.scope.is_whole_fleet
+    config_maps = apply.find_ours(client, ["v1/ConfigMap"], {SCOPE: OWN_SCOPE}) if whole_fleet else []
+    noted = [node for node in client.each(NODES) if operator_notes.RECORD in annotations_of(node)] if operator else []
+    nodes = {name_of(node): node for node in noted if whole_fleet or name_of(node) in pool_of}
+
+    def restore(name: str) -> Report:
+        node, pool = nodes[name], pool_of.get(name)
+        if kept := _kept(client, node, pool, confirmed):
+            return Report(kept=[kept])
+        if check_mode:
+            return Report()
+        return _restore_node(guard, node, pool, confirmed, fleet.rollout_timeout)
+
+    for of_node in concurrently(restore, nodes):
+        report.add(of_node)
+    if check_mode:
+        staying = [entry.node for entry in report.kept]
+    else:
+        staying = [name for name in nodes if _replaced_labels(client.node(name))]
+    restored = [name for name, node in nodes.items() if name not in staying and _has_something_to_restore(node)]
+    report.removed += [f"the GPU Operator's labels of node {name}" for name in restored]
     if staying:
-        return lines, kept, warnings
-    if operator and whole and replaced_in(operator):
-        lines.append(f"our settings of {operator.title}")
-        warnings += _restore_settings(client, operator, check_mode)
-    for item in () if check_mode else config_maps:
-        client.delete(client.path_of(item))
-    return [*lines, *map(documents.title, config_maps)], kept, warnings
+        return report
+
+    if operator and whole_fleet and replaced_in(operator):
+        report.removed.append(f"our settings of {operator.title}")
+        report.warnings += _restore_settings(client, operator, check_mode)
+    if not check_mode:
+        for item in config_maps:
+            client.delete(client.path_of(item))
+    report.removed += map(documents.title, config_maps)
+    return report

@@ -6,6 +6,7 @@ from typing import NotRequired, TypedDict, cast
 
 from ..._base.types import Json
 from ..names import SYSTEM_NAMESPACE
+from ..owners import Owners
 from .versioned import Versioned, read_record
 
 NAME = "gpufleet"
@@ -15,8 +16,7 @@ PATH = f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/configmaps/{NAME}"
 
 class PoolRecord(TypedDict):
     selector: dict[str, str]
-    # By part: the plugin, the exporter and MIG.
-    owners: dict[str, str]
+    owners: Owners
     # Whether we made the pool in Azure.
     aks: NotRequired[bool]
 

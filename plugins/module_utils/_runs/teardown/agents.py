@@ -1,4 +1,7 @@
-"""The agent stays on the nodes that keep something: it is a later teardown's way in, and its DaemonSet is the list of those nodes. No I/O."""
+"""The agent stays on the nodes that keep something.
+
+It is a later teardown's way in, and its DaemonSet is the list of those nodes.
+"""
 
 from __future__ import annotations
 
@@ -7,26 +10,34 @@ import json
 from collections.abc import Collection, Iterable
 
 from ..._base.types import Json
-from ..._model.kube.documents import essence
-from ..._model.kube.objects import labels_of
-from ..._model.names import APP, POOL
+from ..._clients.kube import apply
+from ..._clients.kube.client import Client
+from ..._model.consent import Kept
+from ..._model.kube.documents import essence, title
+from ..._model.kube.objects import is_ours, labels_of
+from ..._model.names import APP, POOL, SYSTEM_NAMESPACE
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 def is_daemon_set(item: Json) -> bool:
-    """Among the objects that are known to be ours."""
+    """Whether one of our objects is an agent's DaemonSet."""
     return item["kind"] == "DaemonSet" and labels_of(item).get(APP) == "node-agent"
 
 
+def started(client: Client) -> dict[str, str]:
+    """The pool of each node on which an agent has started. If the node is down, the pod keeps its phase."""
+    pods = client.all_of("v1", "Pod", SYSTEM_NAMESPACE)
+    return {
+        pod["spec"]["nodeName"]: labels_of(pod)[POOL]
+        for pod in pods
+        if is_ours(pod, "node-agent") and pod["status"].get("phase") == "Running"
+    }
+
+
 def confined_to(daemon_set: Json) -> list[str]:
-    terms = (
-        daemon_set["spec"]["template"]["spec"]
-        .get("affinity", {})
-        .get("nodeAffinity", {})
-        .get(REQUIRED, {})
-        .get("nodeSelectorTerms", [])
-    )
+    affinity = daemon_set["spec"]["template"]["spec"].get("affinity", {}).get("nodeAffinity", {})
+    terms = affinity.get(REQUIRED, {}).get("nodeSelectorTerms", [])
     return [name for term in terms for entry in term.get("matchFields", []) for name in entry["values"]]
 
 
@@ -35,7 +46,10 @@ def pools_by_node(items: Iterable[Json]) -> dict[str, str]:
 
 
 def confine(daemon_set: Json, nodes: Collection[str]) -> Json:
-    """For a server-side apply, so that the next `site` takes all of it back. Running agents are not restarted."""
+    """The DaemonSet for these nodes only. Running agents are not restarted.
+
+    It is for a server-side apply, so that the next `site` takes all of it back.
+    """
     item = copy.deepcopy(essence(daemon_set))
     item["spec"]["updateStrategy"] = {"type": "OnDelete"}
     pod = item["spec"]["template"]["spec"]
@@ -44,8 +58,21 @@ def confine(daemon_set: Json, nodes: Collection[str]) -> Json:
     terms = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]} for name in sorted(nodes)]
     pod["affinity"] = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}
     # A node that is reimaged must not be partitioned anew.
-    for variable in (
-        entry for container in pod["containers"] for entry in container.get("env", []) if entry["name"] == "WISH"
-    ):
-        variable["value"] = json.dumps({**json.loads(variable["value"]), "starts_new_nodes": False}, sort_keys=True)
+    variables = [variable for container in pod["containers"] for variable in container.get("env", [])]
+    for variable in variables:
+        if variable["name"] == "WISH":
+            desired = {**json.loads(variable["value"]), "starts_new_nodes": False}
+            variable["value"] = json.dumps(desired, sort_keys=True)
     return item
+
+
+def confine_all(client: Client, items: list[Json], kept: list[Kept], check_mode: bool) -> list[str]:
+    """Confines each pool's agent to its nodes that keep something. Returns what was removed."""
+    removed = []
+    for item in filter(is_daemon_set, items):
+        names = sorted({entry.node for entry in kept if entry.node and entry.pool == labels_of(item)[POOL]})
+        if names and names != confined_to(item):
+            removed.append(f"{title(item)} from every node but {', '.join(names)}")
+            if not check_mode:
+                apply.send(client, confine(item, names))
+    return removed

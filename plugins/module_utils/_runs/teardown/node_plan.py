@@ -1,69 +1,60 @@
-"""What goes from one node, and what stays. No I/O."""
+"""What goes from one node, and what stays. It does no I/O itself."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+from typing import NamedTuple
 
-from ..._base.text import listed
 from ..._base.types import Json
-from ..._capabilities.cache.claims import claim_names
-from ..._maintenance.teardown_guard import why_busy
+from ..._capabilities.cache import teardown as cache
+from ..._capabilities.driver import teardown as driver
+from ..._capabilities.mig import teardown as mig
+from ..._clients.kube.client import Client
 from ..._model.consent import Kept
-from ..._model.kube import impact
-from ..._model.kube.objects import full_name, holds_gpu, name_of
-from ..._model.records import marks
+from ..._model.node.belongings import Belongings
+from ..._model.teardown import Belonging, Member
 
-# The things that a node can have of ours, by their keys in the node program's answer.
-TITLES = {
-    "cache": "the cache at {}",
-    "holds": "the package holds ({})",
-    "settings": "the runtime's settings ({})",
-    "layout": "the MIG layout",
-}
-# A job that lands while one of these goes would be hurt.
-DISRUPTIVE = {"cache", "settings", "layout"}
+
+class Part(NamedTuple):
+    """One capability's share of a node."""
+
+    # Picks its own things from the node program's answer. It is also given the node's unfinished pods.
+    find: Callable[[Member, Belongings, list[Json]], list[Belonging]]
+    # Removes those of them that may go.
+    remove: Callable[[Client, Member, list[Belonging]], None]
+
+
+# In the order of their removal.
+PARTS = (
+    Part(cache.find, cache.remove),
+    Part(driver.find, driver.remove),
+    Part(mig.find, mig.remove),
+)
 
 
 @dataclass
 class Plan:
-    """`going` has a title for each key of TITLES that goes."""
-
-    going: dict[str, str] = field(default_factory=dict)
+    # Only the parts of which something goes.
+    by_part: dict[Part, list[Belonging]] = field(default_factory=dict)
     kept: list[Kept] = field(default_factory=list)
 
-
-def _uses_cache(pod: Json, claims: Collection[str], path: str) -> bool:
-    folders = (volume["hostPath"]["path"] for volume in pod["spec"].get("volumes", []) if "hostPath" in volume)
-    return not claim_names(pod).isdisjoint(claims) or any(
-        PurePosixPath(folder).is_relative_to(path) for folder in folders
-    )
+    @property
+    def going(self) -> list[Belonging]:
+        return [belonging for belongings in self.by_part.values() for belonging in belongings]
 
 
-def decide(node: Json, pool: str, has: Json, pods: list[Json], named: bool, claims: Collection[str]) -> Plan:
-    """`has` is the node program's answer, and `pods` are the node's unfinished ones.
+def kept(member: Member, belonging: Belonging, obstacle: str | None) -> Kept:
+    name = member.pool if belonging.needs_confirmation else None
+    return Kept(belonging.title, member.pool, member.name, name, obstacle, includes_cache=belonging.is_cache)
 
-    `claims` are the cache claims of every pool, since a pod may still mount the one from before its pool was renamed.
-    """
-    busy = why_busy(node, pods)
-    users = [full_name(pod) for pod in pods if has["cache"] and _uses_cache(pod, claims, has["cache"])]
-    obstacles = {
-        "cache": f"{listed(users)} uses it" if users else None,
-        "settings": busy,
-        "layout": busy or has["layout_obstacle"],
-    }
+
+def decide(member: Member, belongings: Belongings, pods: list[Json]) -> Plan:
     plan = Plan()
-    for key in (key for key in TITLES if has[key]):
-        title = TITLES[key].format(", ".join(has[key]) if isinstance(has[key], list) else has[key])
-        name = pool if key in ("cache", "layout") else None
-        if obstacles.get(key) or (name and not named):
-            plan.kept.append(Kept(title, pool, name_of(node), name, obstacles.get(key)))
-        else:
-            plan.going[key] = title
+    for part in PARTS:
+        for belonging in part.find(member, belongings, pods):
+            if belonging.obstacle or (belonging.needs_confirmation and not member.is_confirmed):
+                plan.kept.append(kept(member, belonging, belonging.obstacle))
+            else:
+                plan.by_part.setdefault(part, []).append(belonging)
     return plan
-
-
-def of_unmarking(node: Json, pods: list[Json], templates: Mapping[str, Json]) -> impact.Impact:
-    """What the node's GPU pods would suffer without our labels and taints."""
-    return impact.of_node_change(node, marks.marked(node, marks.Marks()), filter(holds_gpu, pods), templates)

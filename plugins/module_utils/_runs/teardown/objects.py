@@ -1,58 +1,118 @@
-"""Which objects in the cluster go, and which stay. No I/O."""
+"""Removing our objects from the cluster, but for those that serve something that is kept."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
-
+from ..._base.polling import attempts
+from ..._base.text import listed
+from ..._base.threads import concurrently
 from ..._base.types import Json
-from ..._model.consent import VOLUME
+from ..._capabilities.cache import claims
+from ..._capabilities.monitoring import teardown as monitoring
+from ..._capabilities.tenancy import teardown as tenancy
+from ..._clients.kube.client import Client
+from ..._model.consent import Kept
 from ..._model.kube.documents import title
-from ..._model.kube.objects import is_leaving, labels_of, name_of
-from ..._model.kube.ownership import has_our_label, has_our_scope
-from ..._model.names import APP, CACHE_SCOPE, MONITORING_NAMESPACE, POOL, SCOPE, SYSTEM_NAMESPACE
+from ..._model.kube.objects import full_name, is_ours, is_ready, labels_of, name_of
+from ..._model.names import POOL, SYSTEM_NAMESPACE
+from ..._model.records import fleet_record, ledger_record
+from ..._model.records.versioned import write_record
+from ..._model.teardown import Report
+from . import namespaces, object_plan, our_pods
+from .findings import Findings
+from .object_plan import is_fleet_record
 
-RECORD_SCOPE = "gpufleet.record"
-RECORD = f"ConfigMap {SYSTEM_NAMESPACE}/gpufleet"
-CLAIM = f"PersistentVolumeClaim {MONITORING_NAMESPACE}/{VOLUME}"
-# Kubernetes makes these in every namespace.
-AUTOMATIC = (("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"))
-
-
-def is_the_fleets(item: Json) -> bool:
-    """Among what `find_ours` found. Users' own playbooks may have applied other things with the manifests module."""
-    return has_our_label(item) and has_our_scope(item)
-
-
-def stays(item: Json, with_agent: Collection[str], with_cache: Collection[str], volume: bool, anything: bool) -> bool:
-    """`with_agent` and `with_cache` are pools. `volume` and `anything` say whether that is kept."""
-    labels = labels_of(item)
-    if labels.get(APP) == "node-agent":
-        return labels.get(POOL) in with_agent
-    if labels.get(SCOPE) == CACHE_SCOPE and item["kind"] != "ConfigMap":
-        return labels.get(POOL) in with_cache
-    # While the record is there, the wrong inventory is refused.
-    if title(item) == RECORD:
-        return anything
-    # The quota and the rights without which an agent that stays could not start again.
-    if labels.get(SCOPE) == RECORD_SCOPE:
-        return bool(with_agent)
-    return title(item) == CLAIM and volume
+STORAGE = ("PersistentVolumeClaim", "PersistentVolume")
+LEDGER = {
+    "apiVersion": "v1",
+    "kind": "ConfigMap",
+    "metadata": {"name": ledger_record.NAME, "namespace": SYSTEM_NAMESPACE},
+}
 
 
-def strangers(content: list[Json], ours: Collection[str]) -> list[str]:
-    """What deleting a namespace would take from others. `ours` are titles. What has an owner in the namespace is judged by that owner."""
-    present = {item["metadata"]["uid"] for item in content}
+def _in_use(client: Client, items: list[Json]) -> dict[str, Kept]:
+    """By title, the claims and volumes that others' unfinished pods use. Our own pods are going too."""
 
-    def is_strange(item: Json) -> bool:
-        owners = {owner["uid"] for owner in item["metadata"].get("ownerReferences", [])}
-        # These carry the labels of our Services and workloads, and outlive them for a moment.
-        derived = has_our_label(item) and (owners or item["kind"] == "Endpoints")
-        return not (
-            owners & present
-            or derived
-            or is_leaving(item)
-            or title(item) in ours
-            or (item["kind"], name_of(item)) in AUTOMATIC
-        )
+    def check(item: Json) -> Kept | None:
+        users = [full_name(pod) for pod in claims.users(client, claims.claim_of(client, item)) if not is_ours(pod)]
+        if not users:
+            return None
+        return Kept(f"the {title(item)}", labels_of(item).get(POOL), obstacle=f"{listed(users)} uses it")
 
-    return [title(item) for item in content if is_strange(item)]
+    storage = [item for item in items if item["kind"] in STORAGE]
+    return {title(item): kept for item, kept in zip(storage, concurrently(check, storage), strict=True) if kept}
+
+
+def _divide(found: Findings, kept_on_nodes: list[Kept], kept: list[Kept]) -> tuple[list[Json], list[Json], Report]:
+    """The objects that go, those that stay, and the report of the latter."""
+    volume = monitoring.kept_volume(found.items, found.consent)
+    report = Report(kept=[volume] if volume else [])
+    with_agent = {entry.pool for entry in kept_on_nodes if entry.pool}
+    with_cache = {entry.pool for entry in kept_on_nodes if entry.pool and entry.includes_cache}
+
+    def is_needed(item: Json, anything: bool) -> bool:
+        return object_plan.stays(item, with_agent, with_cache, bool(volume), anything)
+
+    used = _in_use(found.client, [item for item in found.items if not is_needed(item, anything=True)])
+    report.kept += used.values()
+    keeps_anything = bool(kept or report.kept)
+    going, staying = [], []
+    for item in found.items:
+        if title(item) in used or is_needed(item, keeps_anything):
+            staying.append(item)
+        else:
+            going.append(item)
+    serving = [title(item) for item in staying if title(item) not in used and not monitoring.is_volume_claim(item)]
+    if serving:
+        report.warnings.append(f"These stay until the rest is removed: {listed(serving, 20)}.")
+    return going, staying, report
+
+
+def _trim_record(found: Findings, kept: list[Kept], check_mode: bool) -> list[str]:
+    """Takes the pools of which nothing is kept out of the fleet's record."""
+    pools = found.record.get("pools", {})
+    unfinished = {entry.pool for entry in kept}
+    done = [name for name in pools if found.fleet.scope.has_pool(name) and name not in unfinished]
+    if done and not check_mode:
+        rest = {name: pool for name, pool in pools.items() if name not in done}
+        patch = {"data": {fleet_record.KEY: write_record({**found.record, "pools": rest})}}
+        found.client.request("PATCH", fleet_record.PATH, patch, kind="application/merge-patch+json")
+    return [f"the pool {name} from the fleet's record" for name in done]
+
+
+def _await_deletion(found: Findings, items: list[Json], nodes: list[Json]) -> None:
+    # A dead node's pods hold their namespace.
+    seconds = found.fleet.rollout_timeout if all(map(is_ready, nodes)) else 0
+    for __ in attempts(seconds):
+        if not any(found.client.get(found.client.path_of(item)) for item in items):
+            return
+
+
+def remove(found: Findings, nodes: list[Json], kept_on_nodes: list[Kept], kept: list[Kept], check_mode: bool) -> Report:
+    """Removes the objects. The fleet's record goes last, so that a run that is killed can be resumed.
+
+    `kept` is all that the run keeps so far, and `kept_on_nodes` the part of it that needs an agent.
+    """
+    client, whole_fleet = found.client, found.fleet.scope.is_whole_fleet
+    going, staying, report = _divide(found, kept_on_nodes, kept)
+    record = list(filter(is_fleet_record, going))
+    if not record:
+        report.removed += _trim_record(found, [*kept, *report.kept], check_mode)
+    unmarked = tenancy.unmark(client, check_mode) if whole_fleet else []
+
+    if not check_mode:
+        found.delete([item for item in going if not is_fleet_record(item)])
+        if whole_fleet:
+            # This run may have made the ledger, for its own slots.
+            found.delete([LEDGER])
+        keeping_agent = {entry.node for entry in kept_on_nodes}
+        our_pods.await_end(found, ["node-agent"], [node for node in nodes if name_of(node) not in keeping_agent])
+
+    emptied: list[Json] = []
+    if whole_fleet:
+        emptied, of_namespaces = namespaces.release(client, going, staying, check_mode)
+        report.add(of_namespaces)
+    if not check_mode:
+        found.delete([*record, *emptied])
+        _await_deletion(found, [*emptied, *filter(monitoring.is_volume_claim, going)], nodes)
+    report.removed += [*map(title, going), *map(title, emptied), *unmarked]
+    return report

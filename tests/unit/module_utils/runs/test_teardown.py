@@ -2,6 +2,8 @@ import json
 
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.pools.teardown import impact_of_unmarking
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.teardown import Member
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model import consent
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.consent import Kept
@@ -13,7 +15,7 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.teardown im
     agents,
     namespaces,
     node_plan,
-    objects,
+    object_plan,
 )
 
 from tests.support.evidence import node, pod
@@ -25,12 +27,22 @@ HAS = {
     "layout": True,
     "layout_obstacle": None,
 }
+TITLES = {
+    "cache": "the cache at /mnt/cache",
+    "holds": "the package holds (libcuda1)",
+    "settings": "the runtime's settings (/etc/containerd/config.toml)",
+    "layout": "the MIG layout",
+}
 OURS = {"app.kubernetes.io/managed-by": "gpufleet"}
 
 
 def allowed(value, pools=("training", "inference"), fleet="prod"):
     found = consent.read(description.parse({"teardown_confirm": value}).teardown_confirm, fleet, pools)
     return sorted(found.pools), found.volume
+
+
+def member(is_confirmed, cache_claims=()):
+    return Member(node(), "a", is_confirmed, None, None, cache_claims)
 
 
 def item(kind, name, namespace="gpufleet-system", labels=None, **metadata):
@@ -117,12 +129,22 @@ def test_nodes_share_a_sentence_that_says_what_would_remove_the_thing():
     ],
 )
 def test_a_node_loses_only_what_is_allowed_and_unused(named, pods, changes, going):
-    plan = node_plan.decide(node(), "a", {**HAS, **changes}, pods, named, ["ml/gpu-cache-a"])
-    assert (list(plan.going), len(plan.kept)) == (going, 4 - len(going))
+    plan = node_plan.decide(member(named, ["ml/gpu-cache-a"]), {**HAS, **changes}, pods)
+    assert [belonging.title for belonging in plan.going] == [TITLES[key] for key in going]
+    assert len(plan.kept) == 4 - len(going)
+
+
+def test_only_a_kept_cache_holds_the_pools_claims_back():
+    plan = node_plan.decide(member(False), HAS, [pod("job")])
+    assert [(kept.what, kept.name, kept.includes_cache) for kept in plan.kept] == [
+        (TITLES["cache"], "a", True),
+        (TITLES["settings"], None, False),
+        (TITLES["layout"], "a", False),
+    ]
 
 
 def test_a_node_with_nothing_of_ours_keeps_nothing():
-    assert node_plan.decide(node(), "a", dict.fromkeys(HAS), [pod("job")], False, []) == node_plan.Plan()
+    assert node_plan.decide(member(False), dict.fromkeys(HAS), [pod("job")]) == node_plan.Plan()
 
 
 def test_marks_stay_where_their_removal_would_end_a_job():
@@ -138,8 +160,8 @@ def test_marks_stay_where_their_removal_would_end_a_job():
     daemon = pod("daemon", **spec)
     daemon["metadata"]["ownerReferences"] = [{"kind": "DaemonSet", "controller": True}]
     pods = [daemon, pod("job", **spec), pod("tolerant", tolerations=[{"operator": "Exists"}]), pod("web", None)]
-    assert impact.names(node_plan.of_unmarking(marked(**{"t:NoExecute": None}), pods, {}).ended) == ["ml/daemon"]
-    assert impact.names(node_plan.of_unmarking(marked(**{"t:NoExecute": "theirs"}), pods, {}).ended) == [
+    assert impact.names(impact_of_unmarking(marked(**{"t:NoExecute": None}), pods, {}).ended) == ["ml/daemon"]
+    assert impact.names(impact_of_unmarking(marked(**{"t:NoExecute": "theirs"}), pods, {}).ended) == [
         "ml/daemon",
         "ml/job",
     ]
@@ -174,7 +196,7 @@ def test_only_what_serves_a_kept_thing_stays():
     ]
 
     def staying(*kept):
-        return [entry["metadata"]["name"] for entry in items if objects.stays(entry, *kept)]
+        return [entry["metadata"]["name"] for entry in items if object_plan.stays(entry, *kept)]
 
     assert staying(["a"], ["a"], False, True) == ["agent-a", "claim", "gpufleet", "critical"]
     assert staying(["a"], [], True, True) == ["agent-a", "prometheus", "gpufleet", "critical"]
@@ -194,7 +216,7 @@ def test_a_namespace_holds_anothers_object_even_where_its_owner_is_elsewhere():
         item("Endpoints", "by-hand"),
         item("ConfigMap", "from-their-playbook", labels={**OURS, "gpufleet/scope": "mine"}),
     ]
-    found = objects.strangers(content, ["Deployment gpufleet-system/grafana"])
+    found = object_plan.strangers(content, ["Deployment gpufleet-system/grafana"])
     assert [title.partition("/")[2] for title in found] == ["theirs", "synced", "by-hand", "from-their-playbook"]
 
 

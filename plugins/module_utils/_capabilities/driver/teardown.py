@@ -1,0 +1,28 @@
+"""The driver's part of teardown: our package holds, and our settings of the container runtime. The driver stays."""
+
+from __future__ import annotations
+
+from ..._base.types import Json
+from ..._clients.kube import node_job
+from ..._clients.kube.client import Client
+from ..._maintenance.teardown_guard import why_busy
+from ..._model.node.belongings import Belongings
+from ..._model.teardown import Belonging, Member
+
+PATIENCE = 120
+
+
+def find(member: Member, belongings: Belongings, pods: list[Json]) -> list[Belonging]:
+    found = []
+    if holds := belongings["holds"]:
+        found.append(Belonging(f"the package holds ({', '.join(holds)})"))
+    if files := belongings["settings"]:
+        title = f"the runtime's settings ({', '.join(files)})"
+        found.append(Belonging(title, is_disruptive=True, obstacle=why_busy(member.node, pods)))
+    return found
+
+
+def remove(client: Client, member: Member, going: list[Belonging]) -> None:
+    """The node always drops the holds. It puts the settings back only if it is told that it is idle."""
+    with_settings = any(belonging.is_disruptive for belonging in going)
+    node_job.run(client, member.name, "driver", PATIENCE, step="forget", idle=with_settings)
