@@ -70,7 +70,7 @@ def test_a_nodes_marks_are_undone():
 
 def test_a_failed_maintenance_keeps_its_place_in_the_budget_and_its_cordon_is_ours():
     failed = node("t4-1", cordoned=True, annotations={"gpufleet/maintenance": text("maintenance.json")})
-    assert (budget.is_out(failed), record.of(failed)["failure"]) == (True, "the flash failed")
+    assert (budget.is_out(failed), record.read(failed)["failure"]) == (True, "the flash failed")
     assert record.lift(failed)["spec"] == {"unschedulable": None}
 
 

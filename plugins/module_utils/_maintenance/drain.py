@@ -11,11 +11,9 @@ from .._base.types import Json
 from .._clients.kube.client import ApiError, Client, pod_path
 from .._model.kube.causes import Cause
 from .._model.kube.objects import controller_of, full_name, matches_selector, name_of
-from . import occupants, quotas
+from . import quotas
 from .occupants import Occupants
 
-at_stake = occupants.pods_to_drain
-is_node_bound = occupants.is_node_bound
 __all__ = ["Occupants"]
 
 # The fields of a pod's spec that its controller leaves to the API server and the scheduler.

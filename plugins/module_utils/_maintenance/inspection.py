@@ -18,7 +18,8 @@ from .._model.names import POOL
 from .._model.records import record
 from .._model.status import BAD
 from .._plan import survey
-from .._verify.checks import causes, judge, monitoring_checks, node_checks, plugin_checks, verdict, xid_checks
+from .._verify.checks import causes, judge, monitoring_checks, node_checks, plugin_checks, xid_checks
+from .._verify.checks.waivers import apply_waivers
 from .._verify.model import Evidence
 from .._verify.read.access import Access
 from .._verify.read.evidence import Reader
@@ -75,7 +76,7 @@ def _await(
     for __ in attempts(seconds):
         evidence = read()
         checks = causes.collapse(list(judged(evidence)))
-        waived = verdict.apply_waivers(checks, fleet.verification.waivers, datetime.now(UTC).date())
+        waived = apply_waivers(checks, fleet.verification.waivers, datetime.now(UTC).date())
         problems = sorted((check for check in waived if check.status in BAD), key=lambda check: bool(check.behind))
         if not problems:
             break

@@ -59,10 +59,10 @@ def _is_in_scope(fleet: Fleet, node: Json) -> bool:
 def _choose(found: survey.Survey, names: list[str] | None, work: Work) -> list[Json]:
     """The nodes in scope. Of those, a list of names leaves only the named ones and the ones with unfinished work."""
     fleet, nodes = found.fleet, {name_of(node): node for node in found.nodes}
-    in_scope = [node for pool in fleet.pools for node in found.reached(pool)]
+    in_scope = [node for pool in fleet.pools for node in found.nodes_in_scope(pool)]
     if names is None:
         fleet.require_description()
-        found.check_reach(fleet.pools)
+        found.check_scope(fleet.pools)
         return list({name_of(node): node for node in in_scope}.values())
     # The names of our own plan were read from the cluster, so one that is unknown has left it since.
     if work.named and (unknown := next((name for name in names if name not in nodes), None)):

@@ -20,30 +20,12 @@ from ..._model.kube.objects import annotations_of, is_ready, name_of
 from ..._model.names import SCOPE
 from ..._model.records import operator_notes
 from ..._model.teardown import Report
-from ..._model.records.versioned import read_record
 from ..._plan import gpu_operator
 from ..._plan.gpu_operator import MIG_CONFIG, REPLACED, Operator
 from . import node_labels
+from .spec import OWN_SCOPE, TOLERATIONS, nested, replaced_in
 
-# Not under "gpufleet.", since these objects must outlive a teardown that leaves a busy node its layout.
-OWN_SCOPE = "gpufleet-operator"
 LAYOUT = "the layout and sharing that the GPU Operator has from us"
-
-
-def replaced_in(operator: Operator) -> Json:
-    text = annotations_of(operator.item).get(REPLACED)
-    return dict(read_record(text, f"The annotation {REPLACED} of {operator.title}")["values"]) if text else {}
-
-
-def nested(values: Json) -> Json:
-    spec: Json = {}
-    for path, value in values.items():
-        *parents, last = path.split(".")
-        inner = spec
-        for key in parents:
-            inner = inner.setdefault(key, {})
-        inner[last] = value
-    return spec
 
 
 def _replaced_labels(node: Json) -> dict[str, str | None]:
@@ -95,7 +77,7 @@ def _restore_settings(client: Client, operator: Operator, check_mode: bool) -> l
     """Puts back the operator's settings that ours replaced. Returns warnings."""
     earlier = replaced_in(operator)
     # New tolerations would restart its driver.
-    kept = [path for path in earlier if path == "daemonsets.tolerations" and "driver" in operator.parts_on({})]
+    kept = [path for path in earlier if path == TOLERATIONS and "driver" in operator.parts_on({})]
     patch = {
         "metadata": {"annotations": {REPLACED: None}},
         "spec": nested({path: value for path, value in earlier.items() if path not in kept}),
@@ -130,9 +112,9 @@ def run(guard: Guard, fleet: Fleet, pool_of: dict[str, str], confirmed: Collecti
 
     for of_node in concurrently(restore, nodes):
         report.add(of_node)
-    if check_mode:
-        staying = [entry.node for entry in report.kept]
-    else:
+    staying = [entry.node for entry in report.kept]
+    if not check_mode:
+        # The nodes themselves are asked, since one that failed may keep our labels too.
         staying = [name for name in nodes if _replaced_labels(client.node(name))]
     restored = [name for name, node in nodes.items() if name not in staying and _has_something_to_restore(node)]
     report.removed += [f"the GPU Operator's labels of node {name}" for name in restored]

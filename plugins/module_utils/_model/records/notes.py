@@ -29,9 +29,6 @@ def read(node: Json) -> DriverRecord:
     return cast(DriverRecord, {"waits": None, "failed": {}, **node_record(node, DRIVER)})
 
 
-of = read
-
-
 def patch(node: Json, **changes: Unpack[Changes]) -> Json | None:
     text = write_unless_empty({**read(node), **changes})
     if text == annotations_of(node).get(DRIVER):

@@ -77,10 +77,6 @@ def read(node: Json) -> MaintenanceRecord | None:
     return cast(MaintenanceRecord, node_record(node, MAINTENANCE)) or None
 
 
-def of(node: Json) -> Json:
-    return node_record(node, MAINTENANCE)
-
-
 def phase_of(node: Json) -> Phase | None:
     record = read(node)
     return record.get("phase") if record else None

@@ -7,11 +7,11 @@ from collections.abc import Collection
 from ..._base.types import Json
 from ..._capabilities.cache import teardown as cache
 from ..._capabilities.monitoring import teardown as monitoring
-from ..._model.records import fleet_record
 from ..._model.kube.documents import title
 from ..._model.kube.objects import is_leaving, labels_of, name_of
 from ..._model.kube.ownership import has_our_label, has_our_scope
-from ..._model.names import APP, CACHE_SCOPE, MONITORING_NAMESPACE, POOL, SCOPE, SYSTEM_NAMESPACE
+from ..._model.names import APP, POOL, SCOPE, SYSTEM_NAMESPACE
+from ..._model.records import fleet_record
 
 RECORD_SCOPE = "gpufleet.record"
 # Kubernetes makes these in every namespace.

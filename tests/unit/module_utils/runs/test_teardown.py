@@ -3,7 +3,6 @@ import json
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.pools.teardown import impact_of_unmarking
-from ansible_collections.gpufleet.cluster.plugins.module_utils._model.teardown import Member
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model import consent
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.consent import Kept
@@ -11,6 +10,7 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._model.kube impor
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.kube.objects import selects_node
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records import pod_security
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records.versioned import write_record
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.teardown import Member
 from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.teardown import (
     agents,
     namespaces,
