@@ -88,7 +88,7 @@ def daemon_set(**container):
 
 def plan(labels, *items, **pool):
     found = Survey(fleet(**pool), {}, [evidence.node(labels=labels)], [owners.runner_of(item) for item in items])
-    return monitoring_plan._other_exporters(found)
+    return monitoring_plan.of_exporters(found)
 
 
 def found_at(job, port, labels):
@@ -143,12 +143,12 @@ def values(store, query):
     ],
 )
 def test_the_job_of_anothers_exporter_has_its_scheme(container, scheme):
-    _, job = config.exporter_jobs(fleet(), MonitoringPlan.from_json(plan({"rack": "a"}, daemon_set(**container))))
+    _, job = config.exporter_jobs(fleet(), plan({"rack": "a"}, daemon_set(**container)))
     assert job.get("scheme", "http") == scheme
 
 
 def test_prometheus_scrapes_an_exporter_that_serves_tls(tmp_path):
-    _, job = config.exporter_jobs(fleet(), MonitoringPlan.from_json(plan({"rack": "a"}, daemon_set(**WEB_CONFIG))))
+    _, job = config.exporter_jobs(fleet(), plan({"rack": "a"}, daemon_set(**WEB_CONFIG)))
     with exporter(OURS, tls=loopback_tls(tmp_path)) as port, scraping(tmp_path, [pod_target(job, port)]) as store:
         assert values(store, "up") == [1]
 
@@ -194,13 +194,13 @@ def test_verify_keeps_what_an_exporter_answered(cluster, own_address, answer, st
 
 
 def test_ours_runs_beside_aks_exporter_without_the_profiling_counters_unless_the_user_declines():
-    planned = plan(MANAGED)
-    assert planned["beside_aks"] == ["gpus"]
-    assert "DCGM_FI_DEV_GPU_UTIL" in planned["counters_beside_aks"]
-    assert "_PROF_" not in planned["counters_beside_aks"]
-    assert plan(MANAGED, owners={"exporter": "external"})["beside_aks"] == []
-    assert plan(MANAGED, daemon_set())["beside_aks"] == ["gpus"]
-    assert plan({"rack": "a"})["beside_aks"] == []
+    assert plan(MANAGED).beside_aks == ["gpus"]
+    counters = monitoring_plan._for_templates(fleet())["counters_beside_aks"]
+    assert "DCGM_FI_DEV_GPU_UTIL" in counters
+    assert "_PROF_" not in counters
+    assert plan(MANAGED, owners={"exporter": "external"}).beside_aks == []
+    assert plan(MANAGED, daemon_set()).beside_aks == ["gpus"]
+    assert plan({"rack": "a"}).beside_aks == []
 
 
 @pytest.mark.parametrize(

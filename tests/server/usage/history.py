@@ -74,21 +74,68 @@ H100, A100, T4 = "NVIDIA H100 80GB HBM3", "NVIDIA A100-SXM4-80GB", "Tesla T4"
 PROD = Cluster(
     "prod",
     [
-        Node("h100-1", "training", H100, 80, new_names_from=16.2, outages=((10.1, 11.6),), cards=[
-            _whole(0, 0, 7.3, 650, "vision/trainer-0", 0.9, 70), _whole(0, 7.3, 18.3, 400, "vision/trainer-0", 0.5, 70), _whole(0, 18.3, 30, 70),
-            _whole(1, 0, 20, 120, "research/small", 0.2, 12), Card(1, 20, 23.4, 0, []), Card(1, 23.4, 30, 300, [Device((f"{HOSTILE}/{HOSTILE}",), 0.7, 3)]),
-        ]),
-        Node("a100-1", "inference", A100, 80, new_names_from=0, cards=[
-            _whole(0, 0, 6.1, 200, "serving/big", 0.1, 60), Card(0, 6.1, 15.5, 280, SEVEN),
-            Card(0, 15.5, 30, 250, [Device(("serving/llm",), 0.8, 35, "3g.40gb"), Device(("research/a", "vision/b"), 0.4, 5, "2g.20gb")]),
-        ]),
-        Node("t4-1", "notebooks", T4, 16, displaced=True, cards=[
-            _whole(0, 0, 12.7, 60, "research/nb-1 research/nb-2 vision/nb-3", 0.6, 3), _whole(0, 12.7, 19, 15), _whole(0, 19, 30, 30, "research/nb-4", 0.2, 3),
-        ]),
-        Node("burst-1", "training", H100, 80, cards=[_whole(0, 3.2, 8.4, 600, "vision/sweep-1", 0.8, 50), _whole(0, 21, 26.3, 500, "vision/sweep-2", 0.6, 50)]),
+        Node(
+            "h100-1",
+            "training",
+            H100,
+            80,
+            new_names_from=16.2,
+            outages=((10.1, 11.6),),
+            cards=[
+                _whole(0, 0, 7.3, 650, "vision/trainer-0", 0.9, 70),
+                _whole(0, 7.3, 18.3, 400, "vision/trainer-0", 0.5, 70),
+                _whole(0, 18.3, 30, 70),
+                _whole(1, 0, 20, 120, "research/small", 0.2, 12),
+                Card(1, 20, 23.4, 0, []),
+                Card(1, 23.4, 30, 300, [Device((f"{HOSTILE}/{HOSTILE}",), 0.7, 3)]),
+            ],
+        ),
+        Node(
+            "a100-1",
+            "inference",
+            A100,
+            80,
+            new_names_from=0,
+            cards=[
+                _whole(0, 0, 6.1, 200, "serving/big", 0.1, 60),
+                Card(0, 6.1, 15.5, 280, SEVEN),
+                Card(
+                    0,
+                    15.5,
+                    30,
+                    250,
+                    [
+                        Device(("serving/llm",), 0.8, 35, "3g.40gb"),
+                        Device(("research/a", "vision/b"), 0.4, 5, "2g.20gb"),
+                    ],
+                ),
+            ],
+        ),
+        Node(
+            "t4-1",
+            "notebooks",
+            T4,
+            16,
+            displaced=True,
+            cards=[
+                _whole(0, 0, 12.7, 60, "research/nb-1 research/nb-2 vision/nb-3", 0.6, 3),
+                _whole(0, 12.7, 19, 15),
+                _whole(0, 19, 30, 30, "research/nb-4", 0.2, 3),
+            ],
+        ),
+        Node(
+            "burst-1",
+            "training",
+            H100,
+            80,
+            cards=[
+                _whole(0, 3.2, 8.4, 600, "vision/sweep-1", 0.8, 50),
+                _whole(0, 21, 26.3, 500, "vision/sweep-2", 0.6, 50),
+            ],
+        ),
     ],
     prometheus_outages=((27, 28.5),),
-)  # fmt: skip
+)
 # Nothing but the exporter's series, and a node with the same name as one of prod's.
 BARE = Cluster(
     "bare",
