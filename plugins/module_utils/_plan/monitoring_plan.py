@@ -8,7 +8,6 @@ from .._base import secrets
 from .._base.digests import digest
 from .._base.errors import FleetError
 from .._base.text import listed
-from .._base.types import Json
 from .._clients.kube.client import Client, selecting
 from .._description import aks
 from .._description.description import Fleet
@@ -68,10 +67,6 @@ def of_exporters(found: Survey) -> MonitoringPlan:
         beside_aks=[pool.name for pool in with_aks_exporter if _has_exporter_pods(found, pool)],
         counters_beside_aks=as_csv(without_profiling(found.fleet.monitoring.counters)),
     )
-
-
-def _other_exporters(found: Survey) -> Json:
-    return of_exporters(found).to_json()
 
 
 def has_other_prometheus(client: Client) -> bool:

@@ -19,9 +19,6 @@ from .._model.records import fleet_record
 from .._model.records.fleet_record import FleetRecord
 from . import gpu_operator, operator_parts, pool_owners
 
-RECORD_PATH = fleet_record.PATH
-RECORD_KEY = fleet_record.KEY
-
 
 def _leaving_to_others(pool: Pool, parts: Iterable[Part]) -> Pool:
     external: OwnerChoices = dict.fromkeys(parts, "external")
@@ -128,9 +125,6 @@ class Survey:
         scope = self.fleet.scope
         scope.check_pools([pool.name for pool in pools])
         scope.check_nodes({name_of(node) for pool in pools if scope.has_pool(pool.name) for node in self.members(pool)})
-
-    reached = nodes_in_scope
-    check_reach = check_scope
 
     def check_claims(self) -> None:
         """Refuses a node that is in two pools."""

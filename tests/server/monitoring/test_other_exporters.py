@@ -195,7 +195,7 @@ def test_verify_keeps_what_an_exporter_answered(cluster, own_address, answer, st
 
 def test_ours_runs_beside_aks_exporter_without_the_profiling_counters_unless_the_user_declines():
     assert plan(MANAGED).beside_aks == ["gpus"]
-    counters = monitoring_plan._for_templates(fleet())["counters_beside_aks"]
+    counters = plan(MANAGED).counters_beside_aks
     assert "DCGM_FI_DEV_GPU_UTIL" in counters
     assert "_PROF_" not in counters
     assert plan(MANAGED, owners={"exporter": "external"}).beside_aks == []
