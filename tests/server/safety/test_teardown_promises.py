@@ -338,14 +338,16 @@ def test_site_deletes_no_volume_under_a_pod(fleet, case):
     add_claim(fleet, "/mnt/old")
     fleet.settings["pools"][0]["cache"] = {"path": "/mnt/cache", "namespaces": ["jobs"]}
 
+    no_change = {"changed": False, "mounted": True, "disks": [], "formatted": [], "erased": [], "refused": {}}
+
     def start_pod(__=None):
         fleet.add_pod("job", "n1", volumes=MOUNT)
-        return {}
+        return no_change
 
     if case == "the pod starts after the plan":
         fleet.machines["n1"].answers["cache plan"] = start_pod
     else:
-        fleet.machines["n1"].answers["cache plan"] = {}
+        fleet.machines["n1"].answers["cache plan"] = no_change
         fleet.api.patch(CLAIM, {"metadata": {"labels": None, "annotations": None}})
         start_pod()
     run = fleet.run()
