@@ -14,8 +14,6 @@ from .._model.kube.objects import controller_of, full_name, matches_selector, na
 from . import quotas
 from .occupants import Occupants
 
-__all__ = ["Occupants"]
-
 # The fields of a pod's spec that its controller leaves to the API server and the scheduler.
 FILLED_IN = ("nodeName", "ephemeralContainers", "priority", "preemptionPolicy", "overhead")
 
