@@ -42,7 +42,7 @@ pruned:
 """
 
 from ..module_utils._base.types import ModuleResult, Params
-from ..module_utils._capabilities.tenancy.placement import cluster
+from ..module_utils._capabilities.tenancy.placement import converge
 from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
 from ..module_utils._description import description
@@ -53,7 +53,7 @@ ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
 
 def work(params: Params, check_mode: bool) -> ModuleResult:
     fleet, client = description.parse(params["settings"]), Client(params)
-    return cluster.converge(client, described(client, fleet), check_mode)
+    return converge.converge(client, described(client, fleet), check_mode)
 
 
 def main() -> None:

@@ -1,4 +1,7 @@
-"""A task over the node connection, against the same task over SSH with pipelining and a kept connection. Nothing here is simulated."""
+"""A task over the node connection, against the same task over SSH with pipelining and a kept connection.
+
+Nothing here is simulated.
+"""
 
 import json
 

@@ -1,13 +1,21 @@
-"""What the released commit stored opens whole. The files in stored/ are from the fleet of tests/e2e/takeover, with the disk renamed."""
+"""What the released commit stored opens whole.
+
+The files in stored/ are from the fleet of tests/e2e/takeover, with the disk renamed.
+"""
 
 import json
 import shutil
 
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.azure import pool_marks
-from ansible_collections.gpufleet.cluster.plugins.module_utils._description.aks_pool import Wish
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description.aks_pool import DesiredPool
 from ansible_collections.gpufleet.cluster.plugins.module_utils._maintenance import budget
-from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records import marks, notes, pod_security, record
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records import (
+    driver_record,
+    maintenance_record,
+    marks,
+    pod_security,
+)
 from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.usage import formats
 from ansible_collections.gpufleet.cluster.plugins.modules import verify
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils import _page, _usage_page
@@ -70,8 +78,8 @@ def test_a_nodes_marks_are_undone():
 
 def test_a_failed_maintenance_keeps_its_place_in_the_budget_and_its_cordon_is_ours():
     failed = node("t4-1", cordoned=True, annotations={"gpufleet/maintenance": text("maintenance.json")})
-    assert (budget.is_out(failed), record.read(failed)["failure"]) == (True, "the flash failed")
-    assert record.lift(failed)["spec"] == {"unschedulable": None}
+    assert (budget.is_out(failed), maintenance_record.read(failed)["failure"]) == (True, "the flash failed")
+    assert maintenance_record.lift(failed)["spec"] == {"unschedulable": None}
 
 
 def test_the_ledgers_halt_stops_an_earlier_run_and_not_a_later_one():
@@ -93,12 +101,12 @@ def test_a_namespaces_earlier_level_is_known():
 def test_a_failed_driver_version_is_remembered():
     waiting = node("n1", annotations={"gpufleet/driver": '{"format":1,"waits":"595.91.07"}'})
     failed = node("n2", annotations={"gpufleet/driver": '{"failed":{"595.91.07":"CUDA does not run"},"format":1}'})
-    assert "driver 595.91.07 failed on n2" in notes.unproven([waiting, failed], "n1", [])
+    assert "driver 595.91.07 failed on n2" in driver_record.unproven([waiting, failed], "n1", [])
 
 
 def test_an_aks_pools_tag_still_tells_our_label_from_anothers():
     properties = {"nodeLabels": {"team": "research", "rack": "r12"}, "tags": {"gpufleet-keys": "1 e42c13"}}
-    assert pool_marks.merge(properties, Wish("gpu", labels={}))["nodeLabels"] == {"rack": "r12"}
+    assert pool_marks.merge(properties, DesiredPool("gpu", labels={}))["nodeLabels"] == {"rack": "r12"}
 
 
 def test_a_nodes_layout_and_the_one_that_it_replaced(on_node):

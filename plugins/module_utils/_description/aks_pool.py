@@ -125,9 +125,6 @@ class DesiredPool:
     guarded_labels: frozenset[str] = frozenset()
 
 
-Wish = DesiredPool
-
-
 def flatten(properties: Mapping[str, object], prefix: str = "") -> Json:
     """Nested properties, by dotted path."""
     flat: Json = {}

@@ -15,7 +15,7 @@ from .._base.values import Settings
 from .._model.owners import Vendor
 from .._model.scope import Scope
 from .._model.status import SEVERITIES, Status
-from . import aks, charts, house_rules, metric_source, monitoring, pools, scope, tenancy, variables
+from . import aks, charts, metric_source, monitoring, pools, scope, tenancy, user_checks, variables
 from .aks import AksCluster
 from .monitoring import Monitoring
 from .pools import Pool
@@ -45,8 +45,8 @@ class Verification:
     throughput: bool
     amd_load: list[str]
     names_probe_image: bool
-    own_checks: list[house_rules.OwnCheck]
-    waivers: list[house_rules.Waiver]
+    own_checks: list[user_checks.OwnCheck]
+    waivers: list[user_checks.Waiver]
 
 
 @dataclass(frozen=True)
@@ -208,8 +208,8 @@ def _refuse_credentials(given: Settings) -> None:
                 )
 
 
-def _own_checks(given: Settings, pool_names: set[str]) -> list[house_rules.OwnCheck]:
-    checks = given.get("checks", values.list_of(house_rules.own_check), [])
+def _own_checks(given: Settings, pool_names: set[str]) -> list[user_checks.OwnCheck]:
+    checks = given.get("checks", values.list_of(user_checks.own_check), [])
     for name in (name for check in checks for name in check.pools):
         if pool_names and name not in pool_names:
             raise FleetError(f"gpufleet_checks: there is no pool {name}. {suggestion(name, pool_names)}")
@@ -228,7 +228,7 @@ def _aks_cluster(given: Settings, described: list[Pool]) -> AksCluster | None:
     return cluster
 
 
-def _verification(given: Settings, own_checks: list[house_rules.OwnCheck], names_probe_image: bool) -> Verification:
+def _verification(given: Settings, own_checks: list[user_checks.OwnCheck], names_probe_image: bool) -> Verification:
     return Verification(
         probe=given.setting("verify_probe", values.one_of("none", "pool", "node")),
         fail_on=given.setting("verify_fail_on", _fail_on),
@@ -241,7 +241,7 @@ def _verification(given: Settings, own_checks: list[house_rules.OwnCheck], names
         amd_load=given.get("verify_amd_load", _command, []),
         names_probe_image=names_probe_image,
         own_checks=own_checks,
-        waivers=given.get("waivers", lambda value, where: house_rules.waivers(value, where, own_checks), []),
+        waivers=given.get("waivers", lambda value, where: user_checks.waivers(value, where, own_checks), []),
     )
 
 

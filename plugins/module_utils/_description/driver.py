@@ -84,9 +84,6 @@ def desired_state(
     )
 
 
-wish = desired_state
-
-
 def numbers(version: str) -> list[int]:
     return [int(part) for part in version.split(".") if part.isdigit()]
 

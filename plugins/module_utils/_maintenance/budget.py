@@ -9,7 +9,7 @@ from .._base.text import listed
 from .._base.types import Json
 from .._model.kube.objects import is_cordoned, is_ready, labels_of, name_of
 from .._model.names import POOL
-from .._model.records import record
+from .._model.records import maintenance_record
 from .._model.records.ledger_record import Ledger, Outcome
 
 
@@ -36,7 +36,7 @@ def allowance(max_unavailable: str, nodes: int) -> int:
 
 
 def is_out(node: Json) -> bool:
-    return is_cordoned(node) or not is_ready(node) or bool(record.read(node))
+    return is_cordoned(node) or not is_ready(node) or bool(maintenance_record.read(node))
 
 
 def live_slots(ledger: Ledger, now: float) -> dict[str, str | None]:

@@ -9,7 +9,7 @@ from .._base.types import Json
 from .._clients.kube.client import NODES
 from .._model.kube.objects import is_leaving
 from .._model.names import POOL
-from .._model.records import notes, record
+from .._model.records import driver_record, maintenance_record
 from .._model.records.ledger_record import Ledger
 from .._plan import survey
 from . import budget, ledger
@@ -23,9 +23,9 @@ def obstacle(turn: Turn, node: Json) -> str | None:
     settings = turn.fleet.upgrade
     if why := turn.work.obstacle(node):
         return why
-    if record.needs_probe(node) and not turn.probe:
+    if maintenance_record.needs_probe(node) and not turn.probe:
         return "the change of its driver or OS is unfinished"
-    if record.read(node):
+    if maintenance_record.read(node):
         # Unfinished work is resumed whatever the time, and its drain deals with any job.
         return None
     if settings.stop_after is not None and clock.now() > turn.run.started + settings.stop_after:
@@ -47,7 +47,7 @@ def decide(turn: Turn, entries: Ledger, nodes: list[Json]) -> Answer:
     if answer.outcome != "go" or not turn.probe:
         return answer
     passed = [name for name, done in entries["done"].items() if done["run"] == turn.run.id]
-    if why := notes.unproven(nodes, turn.name, passed):
+    if why := driver_record.unproven(nodes, turn.name, passed):
         return Answer("waiting" if budget.live_slots(entries, now) else "skipped", why)
     return answer
 

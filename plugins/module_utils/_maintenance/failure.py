@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._base import clock
 from .._base.types import Json
-from .._model.records import record
+from .._model.records import maintenance_record
 from .._model.records.ledger_record import Ledger
 from . import departure, ledger
 from .results import StepResult, result
@@ -29,7 +29,7 @@ def _is_in_other_work(slot: Slot, node: Json) -> bool:
     """Whether other work cordoned the node between our claim and our drain."""
     lease = ledger.read(slot.client)["slots"].get(slot.name)
     our_reason = lease.get("reason") if lease else None
-    noted = record.read(node)
+    noted = maintenance_record.read(node)
     return noted is not None and noted.get("reason", our_reason) != our_reason
 
 
@@ -41,13 +41,15 @@ def fail(slot: Slot, cause: str) -> StepResult:
     if _is_in_other_work(slot, node):
         slot.free_slot()
         return result("failed", "It was not touched.")
-    evicted = record.evicted_from(node)
-    if not record.is_touched(node):
+    evicted = maintenance_record.evicted_from(node)
+    if not maintenance_record.is_touched(node):
         slot.leave_as_found()
         return result("failed", "It is unchanged, and was given back.", evicted=evicted)
 
     def patch(fresh: Json) -> Json | None:
-        return record.advance(fresh, paused=False, phase="failed", failure=cause[:LONGEST_CAUSE], checked=None)
+        return maintenance_record.advance(
+            fresh, paused=False, phase="failed", failure=cause[:LONGEST_CAUSE], checked=None
+        )
 
     slot.client.update_node(node, patch)
     slot.free_slot()
@@ -61,7 +63,7 @@ def abandon(slot: Slot, cause: str) -> bool:
     if departure.has_left(slot):
         departure.write_off(slot)
         return True
-    noted = record.read(slot.node())
+    noted = maintenance_record.read(slot.node())
     if noted and noted.get("phase") == "reverting":
         cause = f"{noted['failure']}. Going back failed too: {cause}"
     fail(slot, cause)

@@ -15,10 +15,10 @@ from .._description.pools import Pool
 from .._model.checks.check import Check
 from .._model.kube.objects import is_leaving, is_ready, labels_of, name_of
 from .._model.names import POOL
-from .._model.records import record
+from .._model.records import maintenance_record
 from .._model.status import BAD
 from .._plan import survey
-from .._verify.checks import causes, judge, monitoring_checks, node_checks, plugin_checks, xid_checks
+from .._verify.checks import causes, exporter_checks, judge, node_checks, plugin_checks, xid_checks
 from .._verify.checks.waivers import apply_waivers
 from .._verify.model import Evidence
 from .._verify.read.access import Access
@@ -41,7 +41,7 @@ def _checks(evidence: Evidence, parts: set[str], earlier_xids: list[str]) -> Ite
     if "plugin" in parts:
         yield plugin_checks.allocatable(evidence)
     if "exporter" in parts:
-        yield monitoring_checks.exporter(evidence)
+        yield exporter_checks.exporter(evidence)
 
 
 def _reader(client: Client, fleet: Fleet, node: Json) -> Callable[[], Evidence]:
@@ -89,7 +89,7 @@ def await_health(client: Client, fleet: Fleet, name: str, seconds: float) -> Evi
     parts = gpu_clients.expected_on(client, node)
 
     def judged(evidence: Evidence) -> Iterator[Check]:
-        return _checks(evidence, parts, record.earlier_xids(evidence.node))
+        return _checks(evidence, parts, maintenance_record.earlier_xids(evidence.node))
 
     evidence, problems = _await(client, fleet, node, seconds, judged)
     if problems:

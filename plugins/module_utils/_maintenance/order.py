@@ -15,7 +15,7 @@ from .._clients.kube.client import NODES, PODS, UNFINISHED, Client
 from .._description.description import Fleet
 from .._model.kube.objects import full_name, has_labels, is_ready, labels_of, name_of
 from .._model.names import POOL
-from .._model.records import record
+from .._model.records import maintenance_record
 from .._model.work import Work
 from .._plan import survey
 from . import drain
@@ -28,7 +28,7 @@ class Entry:
 
     node: str
     # Where unfinished work resumes.
-    phase: record.Phase | None
+    phase: maintenance_record.Phase | None
     # Why the node will be skipped.
     obstacle: str | None
     pods: list[str]
@@ -81,7 +81,7 @@ def _pods_by_node(client: Client, names: Collection[str]) -> dict[str, list[Json
 
 
 def _occupants(client: Client, node: Json, scope: DrainScope, pods: list[Json], ended: list[str]) -> Occupants:
-    bystanders = record.bystanders_of(node)
+    bystanders = maintenance_record.bystanders_of(node)
     if is_ready(node):
         # The node's own turn asks again, and deals with an agent that fails.
         with contextlib.suppress(FleetError):
@@ -109,7 +109,7 @@ def plan(
         present = _occupants(client, node, node_scope, pods.get(name, []), ended_pods)
         return Entry(
             node=name,
-            phase=record.phase_of(node) if work.owns(node) else None,
+            phase=maintenance_record.phase_of(node) if work.owns(node) else None,
             obstacle=work.obstacle(node),
             pods=sorted(map(full_name, present.pods)),
             jobs=len(present.jobs),

@@ -12,7 +12,7 @@ from .._base import clock
 from .._base.text import listed
 from .._base.types import Json
 from .._model.kube.objects import name_of
-from .._model.records import record
+from .._model.records import maintenance_record
 from .._model.records.ledger_record import Done, Halt, Ledger, Outcome
 from .._plan import survey
 from . import budget, claim, drain, ledger, procedure, release
@@ -21,11 +21,11 @@ from .turn import State, Turn
 
 
 def _given_back(node: Json) -> Json:
-    lifted = record.lift(node)
+    lifted = maintenance_record.lift(node)
     if not lifted:
         return node
     after = copy.deepcopy(node)
-    del after["metadata"]["annotations"][record.MAINTENANCE]
+    del after["metadata"]["annotations"][maintenance_record.MAINTENANCE]
     after["spec"].update(lifted["spec"])
     return after
 
@@ -94,11 +94,15 @@ class Prediction:
     def release(self, force: bool) -> StepResult:
         """Predicts the release. Only one by hand is checked: the checks that follow a change cannot come before it."""
         turn, node = self.turn, self.turn.node()
-        text = "it would stay cordoned, as it was found" if record.has_others_cordon(node) else "it would be in service"
+        text = (
+            "it would stay cordoned, as it was found"
+            if maintenance_record.has_others_cordon(node)
+            else "it would be in service"
+        )
         if self.earlier.get(turn.name) == "go":
             return result("done", text)
         release.require_free(turn, ledger.read(turn.client))
-        if not record.read(node):
+        if not maintenance_record.read(node):
             return result("done", "it is in service", changed=False)
         return result("done", text, warnings=release.require_fit(turn, node, force))
 

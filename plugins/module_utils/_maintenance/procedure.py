@@ -13,7 +13,7 @@ from .._base.types import Json
 from .._clients.kube import agent, pod_exec
 from .._model import work
 from .._model.kube.objects import is_ready
-from .._model.records import record
+from .._model.records import maintenance_record
 from . import budget, cuda_probe, drain, driver_pause, failure, gpu_clients, inspection, ledger, occupants
 from .budget import Answer
 from .results import StepResult, result
@@ -40,7 +40,7 @@ def require_ready(turn: Turn, node: Json) -> None:
         raise Interrupted(Answer("skipped", work.NOT_READY))
     raise FleetError(
         f"{turn.name} is not Ready, so its maintenance cannot be finished. "
-        f"Repair it, or leave it out with gpufleet_only_nodes or the annotation {record.HOLD}."
+        f"Repair it, or leave it out with gpufleet_only_nodes or the annotation {maintenance_record.HOLD}."
     )
 
 
@@ -50,7 +50,7 @@ def half_changed(turn: Turn, why: str) -> FleetError:
 
 def _keep_cordoned(turn: Turn, node: Json) -> Json | None:
     """The patch that cordons the node, unless the drain must end here."""
-    if record.read(node) and not turn.work.owns(node):
+    if maintenance_record.read(node) and not turn.work.owns(node):
         raise Interrupted(Answer("skipped", turn.work.rival(node)))
     if not turn.work.has_changed(node):
         if work.is_held(node):
@@ -58,7 +58,7 @@ def _keep_cordoned(turn: Turn, node: Json) -> Json | None:
         if stop := budget.halted(ledger.read(turn.client), turn.run):
             raise Interrupted(stop)
     require_ready(turn, node)
-    return record.cordon(node, turn.work.reason, named=turn.work.named)
+    return maintenance_record.cordon(node, turn.work.reason, named=turn.work.named)
 
 
 def _look(turn: Turn) -> occupants.Occupants:
@@ -70,7 +70,7 @@ def _look(turn: Turn) -> occupants.Occupants:
 
 def _note_evicted(turn: Turn, pods: list[str]) -> None:
     def patch(node: Json) -> Json | None:
-        return record.advance(node, evicted=sorted({*record.evicted_from(node), *pods}))
+        return maintenance_record.advance(node, evicted=sorted({*maintenance_record.evicted_from(node), *pods}))
 
     turn.client.update_node(turn.node(), patch)
 
@@ -102,7 +102,7 @@ def _await_answer(turn: Turn) -> None:
 
 
 def _cordoned_since(node: Json) -> int:
-    noted = record.read(node)
+    noted = maintenance_record.read(node)
     return noted.get("since", 0) if noted else 0
 
 
@@ -113,7 +113,7 @@ def drained(turn: Turn, node: Json, evicted: list[str]) -> StepResult:
 
 def empty(turn: Turn) -> StepResult:
     """Cordons and drains the node. One that must be skipped is given back, unless it is half changed."""
-    if turn.fleet.agent and record.phase_of(turn.node()) in ("changing", "reverting"):
+    if turn.fleet.agent and maintenance_record.phase_of(turn.node()) in ("changing", "reverting"):
         # The run that was cut off may have left it in a reboot.
         _await_answer(turn)
     try:
@@ -126,19 +126,19 @@ def empty(turn: Turn) -> StepResult:
             turn.free_slot()
             return result(*interruption.answer)
         turn.leave_as_found()
-        return result(*interruption.answer, evicted=record.evicted_from(node))
+        return result(*interruption.answer, evicted=maintenance_record.evicted_from(node))
     node = turn.node()
     if not turn.work.has_changed(node):
         node = turn.advance(phase="drained")
-    return drained(turn, node, record.evicted_from(node))
+    return drained(turn, node, maintenance_record.evicted_from(node))
 
 
 def _note_xids(turn: Turn) -> None:
     """Records the fatal XIDs, but only before the first change: no later try may excuse what an earlier one caused."""
     node = turn.node()
-    if not turn.work.has_changed(node) and not record.has_noted_xids(node, turn.work.key):
+    if not turn.work.has_changed(node) and not maintenance_record.has_noted_xids(node, turn.work.key):
         ids = inspection.fatal_xids(turn.client, turn.fleet, node)
-        turn.advance(xids=record.note_xids(node, turn.work.key, ids))
+        turn.advance(xids=maintenance_record.note_xids(node, turn.work.key, ids))
 
 
 def pause(turn: Turn, clients: bool) -> StepResult:
@@ -153,14 +153,14 @@ def pause(turn: Turn, clients: bool) -> StepResult:
 
 def reboot(turn: Turn) -> StepResult:
     """Reboots the node. Only a new boot id proves it, so the command's own fate does not matter."""
-    earlier = record.boot_id(turn.advance(touched=True, checked=None))
+    earlier = maintenance_record.boot_id(turn.advance(touched=True, checked=None))
     with contextlib.suppress(pod_exec.OutcomeUnknown):
         finished = pod_exec.run(turn.client, agent.require(turn.client, turn.name), REBOOT, seconds=30)
         if finished.status:
             raise FleetError(f"{turn.name} refused to reboot: {finished.stderr.decode(errors='replace').strip()}")
     for __ in attempts(turn.timeout, 2):
         node = turn.node()
-        if record.boot_id(node) != earlier and _answers(turn, node):
+        if maintenance_record.boot_id(node) != earlier and _answers(turn, node):
             return result("go", "it has rebooted")
     raise FleetError(f"{turn.name} is not back {turn.timeout:.0f} s after its reboot. Look at the machine.")
 

@@ -12,7 +12,7 @@ from .._model import work
 from .._model.checks.check import Check
 from .._model.kube.objects import labels_of
 from .._model.names import PAUSED
-from .._model.records import record
+from .._model.records import maintenance_record
 from .._model.records.ledger_record import Ledger
 from . import budget, cuda_probe, driver_pause, inspection, lease, ledger
 from .results import StepResult, result
@@ -51,14 +51,14 @@ def _findings(turn: Turn, node: Json, seconds: float) -> list[str]:
 def _require_service(turn: Turn) -> list[str]:
     """Brings the plugin and the exporter back under the cordon, and checks the node with them. Returns warnings."""
     was_paused = PAUSED in labels_of(turn.node())
-    turn.client.update_node(turn.node(), lambda node: record.advance(node, paused=False))
+    turn.client.update_node(turn.node(), lambda node: maintenance_record.advance(node, paused=False))
     driver_pause.end_if_driver_runs(turn.client, turn.name)
     node = turn.node()
     seconds = turn.timeout if was_paused else min(turn.timeout, 6 * PATIENCE)
     evidence, problems = inspection.await_fitness(turn.client, turn.fleet, node, seconds, with_clients=True)
     if problems:
         raise Refused(turn.name, _texts(problems))
-    needs_probe = turn.probe or record.needs_probe(node)
+    needs_probe = turn.probe or maintenance_record.needs_probe(node)
     if not needs_probe or not turn.fleet.upgrade.probe:
         return []
     if why := cuda_probe.obstacle(turn.fleet, evidence):
@@ -89,18 +89,20 @@ def _lift(turn: Turn, force: bool, warnings: list[str]) -> StepResult:
     def patch(fresh: Json) -> Json | None:
         if work.is_held(fresh) and not force:
             raise Refused(turn.name, [work.ON_HOLD])
-        return record.lift(fresh)
+        return maintenance_record.lift(fresh)
 
     turn.renew_slot()
     node = turn.node()
     turn.client.update_node(node, patch)
-    text = "it stays cordoned, as it was found" if record.has_others_cordon(node) else "it is back in service"
-    return result("done", text, evicted=record.evicted_from(node), warnings=warnings)
+    text = (
+        "it stays cordoned, as it was found" if maintenance_record.has_others_cordon(node) else "it is back in service"
+    )
+    return result("done", text, evicted=maintenance_record.evicted_from(node), warnings=warnings)
 
 
 def _end_turn(turn: Turn, force: bool) -> StepResult:
     node = turn.node()
-    noted = record.read(node)
+    noted = maintenance_record.read(node)
     if not noted:
         turn.free_slot(done=turn.work)
         return result("done", "it is in service")
@@ -114,7 +116,7 @@ def _end_turn(turn: Turn, force: bool) -> StepResult:
     except Refused:
         # A hold that came during the change is no failure of the change.
         text = f"it passes its checks, and stays cordoned, since {work.ON_HOLD}"
-        released = result("skipped", text, evicted=record.evicted_from(node))
+        released = result("skipped", text, evicted=maintenance_record.evicted_from(node))
     turn.free_slot(done=turn.work)
     return released
 
@@ -144,6 +146,6 @@ def release(turn: Turn, force: bool) -> StepResult:
     require_free(turn, entries)
     if turn.has_slot(entries):
         return _end_turn(turn, force)
-    if record.read(turn.node()):
+    if maintenance_record.read(turn.node()):
         return _by_hand(turn, force)
     return result("done", "it is in service", changed=_drop_stale_slot(turn))

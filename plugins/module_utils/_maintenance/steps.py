@@ -9,7 +9,7 @@ from .._base.errors import FleetError
 from .._base.types import Params
 from .._clients.kube.client import Client
 from .._description import description
-from .._model.records import record
+from .._model.records import maintenance_record
 from .._model.records.ledger_record import Outcome
 from .._model.work import Work
 from . import claim, departure, failure, ledger, procedure, release
@@ -32,7 +32,7 @@ def _phase(turn: Turn) -> str:
     node = departure.find(turn.client, turn.name)
     if not node:
         return "gone"
-    return record.phase_of(node) or "in service"
+    return maintenance_record.phase_of(node) or "in service"
 
 
 def _step(turn: Turn, params: Params) -> StepResult:
@@ -83,7 +83,7 @@ def _end_lost_turns(turn: Turn, names: list[str]) -> bool:
 def _lost_outcome(turn: Turn) -> LostTurn:
     if departure.has_left(turn):
         return {"outcome": "skipped", "line": f"{turn.name} skipped: {departure.GONE}", "evicted": []}
-    evicted = record.evicted_from(turn.node())
+    evicted = maintenance_record.evicted_from(turn.node())
     line = f"{turn.name} failed: it is unreachable, or left the play before its turn was over"
     if evicted:
         line += f" (evicted {', '.join(evicted)})"

@@ -14,9 +14,9 @@ from .._base.types import Json
 from .._clients.kube.client import Client
 from .._model.kube.objects import annotations_of, holds_gpu, is_cordoned, is_leaving
 from .._model.names import SYSTEM_NAMESPACE
-from .._model.records import operator_notes, record
+from .._model.records import maintenance_record, operator_record
 from .._model.records.ledger_record import Lease, Ledger
-from .._model.records.record import HOLD
+from .._model.records.maintenance_record import HOLD
 from . import budget, lease, ledger
 from .budget import Run
 
@@ -25,12 +25,12 @@ REASON = "teardown"
 
 def _is_ours(node: Json) -> bool:
     """Whether the record is teardown's, and not that of a failed maintenance that a user gave the same name."""
-    return record.is_own_work(node, REASON) and not record.is_touched(node)
+    return maintenance_record.is_own_work(node, REASON) and not maintenance_record.is_touched(node)
 
 
 def _has_older_note(node: Json) -> bool:
     """An earlier release noted teardown's cordon in the GPU Operator's record."""
-    return bool(operator_notes.read(node).get("cordoned"))
+    return bool(operator_record.read(node).get("cordoned"))
 
 
 def is_left_cordoned(node: Json) -> bool:
@@ -40,9 +40,9 @@ def is_left_cordoned(node: Json) -> bool:
 
 def _cordon(node: Json) -> Json | None:
     if not _has_older_note(node):
-        return record.cordon(node, REASON)
-    patch = record.cordon(node, REASON, adopt=True) or {"metadata": {"annotations": {}}}
-    patch["metadata"]["annotations"] |= operator_notes.noted(node, cordoned=None)
+        return maintenance_record.cordon(node, REASON)
+    patch = maintenance_record.cordon(node, REASON, adopt=True) or {"metadata": {"annotations": {}}}
+    patch["metadata"]["annotations"] |= operator_record.noted(node, cordoned=None)
     return patch
 
 
@@ -63,7 +63,7 @@ class Guard:
         self.client.update_node(before, _cordon)
 
         def lift(node: Json) -> Json | None:
-            return record.lift(node) if _is_ours(node) or not is_cordoned(before) else None
+            return maintenance_record.lift(node) if _is_ours(node) or not is_cordoned(before) else None
 
         try:
             yield

@@ -10,7 +10,7 @@ from .._base.errors import FleetError
 from .._base.types import Json
 from .._clients.kube.client import Client
 from .._description.description import Fleet
-from .._model.records import record
+from .._model.records import maintenance_record
 from .._model.records.ledger_record import Ledger
 from .._model.work import Work
 from . import ledger
@@ -44,7 +44,9 @@ class Slot:
 
     def leave_as_found(self) -> None:
         """Gives back a node that was not changed. Its plugin never stopped, and still knows any sick GPU."""
-        self.client.update_node(self.node(), lambda node: None if record.is_touched(node) else record.lift(node))
+        self.client.update_node(
+            self.node(), lambda node: None if maintenance_record.is_touched(node) else maintenance_record.lift(node)
+        )
         self.free_slot()
 
     def free_slot(self, done: Work | None = None) -> None:
@@ -71,24 +73,24 @@ class Turn(Slot):
     # In check mode, the pods that an earlier step would have ended.
     ended_pods: tuple[str, ...] = ()
 
-    def advance(self, paused: bool | None = None, **changes: Unpack[record.Changes]) -> Json:
+    def advance(self, paused: bool | None = None, **changes: Unpack[maintenance_record.Changes]) -> Json:
         """Changes the node's record, and returns the node.
 
         Only while the slot and the cordon are still ours: another run or a person may have come between.
         """
 
         def patch(node: Json) -> Json | None:
-            if not record.stayed_cordoned(node) or not self.work.owns(node):
+            if not maintenance_record.stayed_cordoned(node) or not self.work.owns(node):
                 raise FleetError(
                     f"{self.name} is not under this maintenance's cordon, so pods may have landed on it. "
                     "Run again to drain it."
                 )
-            return record.advance(node, paused, **changes)
+            return maintenance_record.advance(node, paused, **changes)
 
         changes["named"] = self.work.named
         self.renew_slot()
         return self.client.update_node(self.node(), patch)
 
     def occupants(self) -> Occupants:
-        bystanders = record.bystanders_of(self.node())
+        bystanders = maintenance_record.bystanders_of(self.node())
         return Occupants(self.client, self.name, self.scope, self.fleet.agent, bystanders, ended=self.ended_pods)

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from .._base.errors import not_none
 from .._base.types import Json, Params
 from .kube.objects import annotations_of, is_ready
-from .records import record
+from .records import maintenance_record
 
 # The reason of the changes that the playbooks site and upgrade make.
 UPGRADE = "upgrade"
-ON_HOLD = f"it has the annotation {record.HOLD}"
+ON_HOLD = f"it has the annotation {maintenance_record.HOLD}"
 NOT_READY = "it is not Ready"
 
 
 def is_held(node: Json) -> bool:
-    return record.HOLD in annotations_of(node)
+    return maintenance_record.HOLD in annotations_of(node)
 
 
 @dataclass(frozen=True)
@@ -43,23 +43,23 @@ class Work:
 
     def owns(self, node: Json) -> bool:
         """Whether the node is in this work. A record from before the key `named` may be resumed by either kind."""
-        noted = record.read(node)
+        noted = maintenance_record.read(node)
         if not noted:
             return False
         return noted.get("reason") == self.reason and noted.get("named", self.named) == self.named
 
     def has_changed(self, node: Json) -> bool:
-        return self.owns(node) and not_none(record.read(node))["touched"]
+        return self.owns(node) and not_none(maintenance_record.read(node))["touched"]
 
     def is_change_done(self, node: Json) -> bool:
-        noted = record.read(node)
+        noted = maintenance_record.read(node)
         if not noted or not self.owns(node):
             return False
         return noted["phase"] == "changed" and noted.get("revision") == self.revision
 
     def obstacle(self, node: Json) -> str | None:
         """Why this work leaves the node alone, whatever runs on it."""
-        noted = record.read(node)
+        noted = maintenance_record.read(node)
         if is_held(node):
             return ON_HOLD
         if noted and not self.owns(node):
@@ -70,7 +70,7 @@ class Work:
 
     def rival(self, node: Json) -> str:
         """Names the other work that has the node."""
-        noted = not_none(record.read(node))
+        noted = not_none(maintenance_record.read(node))
         if noted["reason"] != self.reason:
             return f"it is in another maintenance ({noted['reason']})"
         whose = "a user's" if noted["named"] else "the collection's own"

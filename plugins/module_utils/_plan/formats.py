@@ -11,10 +11,10 @@ from .._model.azure.identity import PREVIOUS_IMAGE
 from .._model.kube.objects import annotations_of, full_name, name_of
 from .._model.names import CACHE_SCOPE, MONITORING_NAMESPACE, SCOPE, SETUP, SYSTEM_NAMESPACE
 from .._model.records import marks, pod_security
+from .._model.records.driver_record import DRIVER
 from .._model.records.ledger_record import CONFIG_MAPS, KEY, NAME
-from .._model.records.notes import DRIVER
-from .._model.records.operator_notes import RECORD
-from .._model.records.record import MAINTENANCE
+from .._model.records.maintenance_record import MAINTENANCE
+from .._model.records.operator_record import RECORD
 from .._model.records.versioned import read_record
 from . import gpu_operator
 

@@ -10,13 +10,13 @@ from .._clients.kube.client import NODES, Client
 from .._clients.kube.readings import Readings
 from .._model import work
 from .._model.kube.objects import name_of
-from .._model.records import record
+from .._model.records import maintenance_record
 from .._plan.model import PoolPlan
 
 
 def _unfinished(pools: list[PoolPlan], nodes: dict[str, Json]) -> list[str]:
     names = [name for pool in pools for name in pool.nodes if name in nodes]
-    return [name for name in names if record.is_own_work(nodes[name], work.UPGRADE)]
+    return [name for name in names if maintenance_record.is_own_work(nodes[name], work.UPGRADE)]
 
 
 def _survey(readings: Readings, pools: list[PoolPlan], nodes: dict[str, Json], check_mode: bool) -> ModuleResult:
@@ -52,7 +52,7 @@ def change(client: Client, pools: list[PoolPlan], name: str, may_reboot: bool, c
     if check_mode:
         planned = _survey(Readings(client), [pool], {name: node}, check_mode)
         return {"changed": True, "reboot_required": False, "diff": planned["diff"]}
-    if record.phase_of(node) != "changing":
+    if maintenance_record.phase_of(node) != "changing":
         raise FleetError(f"{name} is in service. Change it inside the maintenance role.")
     if pool.operator:
         node_labels.change(client, pool, name, mig.TIMEOUT_SECONDS)

@@ -1,4 +1,7 @@
-"""A real API server, controller manager and Prometheus around simulated nodes. It needs a network namespace of its own."""
+"""A real API server, controller manager and Prometheus around simulated nodes.
+
+It needs a network namespace of its own.
+"""
 
 import contextlib
 import json
@@ -128,7 +131,9 @@ class Cluster:
 
     @contextlib.contextmanager
     def prometheus(self):
-        """It stores only the families that verify asks for, and evaluates only the rule that says that rules are loaded."""
+        """It stores only the families that verify asks for, and evaluates only the rule that says that rules are
+        loaded.
+        """
         targets = [
             {"targets": [f"{machine.address(number)}:9400"], "labels": {"node": machine.name(number)}}
             for number in range(self.size)

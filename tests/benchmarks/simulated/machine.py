@@ -1,4 +1,7 @@
-"""What one simulated node is and says: 8 GPUs of 7 slices, and a pod on each GPU. All of it follows from the node's number."""
+"""What one simulated node is and says: 8 GPUs of 7 slices, and a pod on each GPU.
+
+All of it follows from the node's number.
+"""
 
 import functools
 import ipaddress
@@ -84,7 +87,8 @@ def job(number, gpu):
 @functools.cache
 def _page(families):
     labels = [
-        f'gpu="{gpu}",UUID="{_uuid(MARK, gpu)}",pci_bus_id="00000000:0{gpu}:00.0",device="nvidia{gpu}",modelName="NVIDIA'
+        f'gpu="{gpu}",UUID="{_uuid(MARK, gpu)}",pci_bus_id="00000000:0{gpu}:00.0",'
+        f'device="nvidia{gpu}",modelName="NVIDIA'
         ' A100-SXM4-80GB",'
         f'GPU_I_PROFILE="1g.10gb",GPU_I_ID="{7 + index}",Hostname="gpu-{MARK}",DCGM_FI_DRIVER_VERSION="{DRIVER}",'
         f'container="main",namespace="jobs",pod="job-{MARK.lower()}-{gpu}"'

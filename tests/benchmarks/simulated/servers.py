@@ -1,4 +1,7 @@
-"""Every simulated node's kubelet and exporter, and Grafana's health, over real HTTP. The address that was called tells the node."""
+"""Every simulated node's kubelet and exporter, and Grafana's health, over real HTTP.
+
+The address that was called tells the node.
+"""
 
 import asyncio
 import contextlib

@@ -1,6 +1,7 @@
 """A Debian machine in QEMU, with systemd, udev, mdadm and emulated NVMe. It needs no KVM, and no packet leaves it.
 
-Its root is a read-only partition of an NVMe disk, so that any write to that disk shows. /mnt and /var/lib/gpufleet are on a virtio disk.
+Its root is a read-only partition of an NVMe disk, so that any write to that disk shows.
+/mnt and /var/lib/gpufleet are on a virtio disk.
 """
 
 import base64

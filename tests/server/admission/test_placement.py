@@ -1,6 +1,6 @@
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.tenancy.placement import (
-    cluster as placement,
+    converge as placement,
 )
 from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.tenancy.placement import rules
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube.client import ApiError, Client

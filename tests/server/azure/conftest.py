@@ -1,4 +1,7 @@
-"""The Azure modules against the stand-in, with no cluster. Every body that they send is judged by the service SDK's models."""
+"""The Azure modules against the stand-in, with no cluster.
+
+Every body that they send is judged by the service SDK's models.
+"""
 
 import functools
 

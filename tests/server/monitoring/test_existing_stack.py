@@ -7,7 +7,7 @@ import yaml
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import (
     converge,
-    operator,
+    prometheus_operator,
     rule_checks,
 )
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import apply
@@ -61,19 +61,19 @@ def cluster(tmp_path_factory):
         for name in ("monitoring", "gpufleet-system", "grafana"):
             started.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
         started.create(loose_definition("Prometheus", "prometheuses"))
-        wait_until(lambda: started.client.resource(operator.VERSION, "Prometheus"), "the definition")
+        wait_until(lambda: started.client.resource(prometheus_operator.VERSION, "Prometheus"), "the definition")
         yield started
 
 
 @pytest.fixture
 def prometheus(cluster):
-    path = f"/apis/{operator.VERSION}/namespaces/monitoring/prometheuses/main"
+    path = f"/apis/{prometheus_operator.VERSION}/namespaces/monitoring/prometheuses/main"
 
     def make(spec):
         cluster.client.delete(path)
         cluster.create(
             {
-                "apiVersion": operator.VERSION,
+                "apiVersion": prometheus_operator.VERSION,
                 "kind": "Prometheus",
                 "metadata": {"name": "main", "namespace": "monitoring"},
                 "spec": spec,
@@ -96,7 +96,8 @@ def test_the_objects_fit_the_operators_real_schemas(cluster, prometheus, capture
     for name in ("podmonitors", "prometheusrules"):
         cluster.create(yaml.safe_load((captures.parent / f"crds/crd-{name}.yaml").read_text()))
     wait_until(
-        lambda: len(cluster.client.request("GET", f"/apis/{operator.VERSION}")["resources"]) >= 3, "the definitions"
+        lambda: len(cluster.client.request("GET", f"/apis/{prometheus_operator.VERSION}")["resources"]) >= 3,
+        "the definitions",
     )
     prometheus(LIKE_THE_CHART)
     client = admission.Client(cluster.access)
@@ -111,13 +112,14 @@ def test_the_objects_fit_the_operators_real_schemas(cluster, prometheus, capture
 def test_verify_fails_on_a_prometheus_that_ignores_the_rule_and_warns_where_it_got_none(cluster, tmp_path):
     with serving(tmp_path) as url:
         stores = Stores(admission.Client(cluster.access), fleet(prometheus_url=url, verify_settle=0), Access())
-        for item in stores.client.all_of(operator.VERSION, "PrometheusRule"):
+        for item in stores.client.all_of(prometheus_operator.VERSION, "PrometheusRule"):
             stores.client.delete(stores.client.path_of(item))
         assert rule_checks.of_rules(stores, answers=True).status == "warn"
-        if not stores.client.resource(operator.VERSION, "PrometheusRule"):
+        if not stores.client.resource(prometheus_operator.VERSION, "PrometheusRule"):
             cluster.create(loose_definition("PrometheusRule", "prometheusrules"))
         wait_until(
-            lambda: admission.Client(cluster.access).resource(operator.VERSION, "PrometheusRule"), "the definition"
+            lambda: admission.Client(cluster.access).resource(prometheus_operator.VERSION, "PrometheusRule"),
+            "the definition",
         )
         stores.client = admission.Client(cluster.access)
         metadata = {
@@ -127,8 +129,8 @@ def test_verify_fails_on_a_prometheus_that_ignores_the_rule_and_warns_where_it_g
         }
         stores.client.request(
             "POST",
-            stores.client.path(operator.VERSION, "PrometheusRule", "monitoring"),
-            {"apiVersion": operator.VERSION, "kind": "PrometheusRule", "metadata": metadata, "spec": {}},
+            stores.client.path(prometheus_operator.VERSION, "PrometheusRule", "monitoring"),
+            {"apiVersion": prometheus_operator.VERSION, "kind": "PrometheusRule", "metadata": metadata, "spec": {}},
         )
         check = rule_checks.of_rules(stores, answers=True)
     assert (check.status, "ruleSelector" in check.remedy) == ("fail", True)

@@ -1,10 +1,15 @@
-"""What a Prometheus Operator's stack needs beyond being selected: the right to list pods, and room outside one namespace."""
+"""What a Prometheus Operator's stack needs beyond being selected: the right to list pods, and room outside one
+namespace.
+"""
 
 from pathlib import Path
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import converge, operator
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import (
+    converge,
+    prometheus_operator,
+)
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import apply
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.kube import documents
 from ansible_collections.gpufleet.cluster.plugins.module_utils._plan.model import MonitoringPlan
@@ -49,7 +54,8 @@ def test_the_maintainer_lets_its_account_find_the_exporter_and_teardown_finds_th
     for kind, plural in (("PodMonitor", "podmonitors"), ("PrometheusRule", "prometheusrules")):
         cluster.create(stack.loose_definition(kind, plural))
         wait_until(
-            lambda kind=kind: admission.Client(cluster.access).resource(operator.VERSION, kind), "the definition"
+            lambda kind=kind: admission.Client(cluster.access).resource(prometheus_operator.VERSION, kind),
+            "the definition",
         )
     prometheus({**EVERYWHERE, "serviceAccountName": "prometheus-k8s"})
     maintainer = as_maintainer(cluster)

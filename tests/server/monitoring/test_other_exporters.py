@@ -1,4 +1,7 @@
-"""Exporters that others run: one that serves TLS, and AKS's beside ours. A real Prometheus and a real API server ask them."""
+"""Exporters that others run: one that serves TLS, and AKS's beside ours.
+
+A real Prometheus and a real API server ask them.
+"""
 
 import contextlib
 import socket

@@ -15,7 +15,9 @@ class Promtool:
         self.folder, self.values, self.alerts = folder, [], []
 
     def expect(self, expression, samples, minute=2):
-        """`samples` are pairs of labels and a value, and no other may be there. promtool compares exactly, so both sides are rounded."""
+        """`samples` are pairs of labels and a value, and no other may be there. promtool compares exactly, so both
+        sides are rounded.
+        """
         expected = [{"labels": written("", labels), "value": round(value * 10000)} for labels, value in samples]
         self.values.append(
             {"expr": f"round(10000 * ({expression}))", "eval_time": f"{minute}m", "exp_samples": expected}

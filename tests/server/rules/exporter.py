@@ -1,4 +1,7 @@
-"""Synthetic dcgm-exporter series. The names and units are written out here again, so that a slip in the product's table shows."""
+"""Synthetic dcgm-exporter series.
+
+The names and units are written out here again, so that a slip in the product's table shows.
+"""
 
 import json
 

@@ -1,4 +1,7 @@
-"""Synthetic series of AMD's exporter. The names and units are written out here again, so that a slip in the product's table shows."""
+"""Synthetic series of AMD's exporter.
+
+The names and units are written out here again, so that a slip in the product's table shows.
+"""
 
 import pytest
 
@@ -43,7 +46,9 @@ def card(uuid, gpu, **more):
 
 
 def mixed_fleet(**scrape):
-    """Card 0 is whole and held, 1 is free and has no serial number, and 2 is in two partitions, of which the second is held."""
+    """Card 0 is whole and held, 1 is free and has no serial number, and 2 is in two partitions, of which the second is
+    held.
+    """
     memory = {"gpu_used_vram": 1024, "gpu_free_vram": 3072}
     halves = {"gpu_compute_partition_type": "dpx", "serial_number": "692247002", **scrape}
     nvidia = Exporter()

@@ -1,4 +1,6 @@
-"""The safety promises, against one bare API server. tests/support/simulation stands in for the machines and the controllers."""
+"""The safety promises, against one bare API server. tests/support/simulation stands in for the machines and the
+controllers.
+"""
 
 import pytest
 

@@ -1,4 +1,7 @@
-"""What stands between `upgrade` and Azure's own drain. Azure is the lab's stand-in, and its machines are the simulation's nodes."""
+"""What stands between `upgrade` and Azure's own drain.
+
+Azure is the lab's stand-in, and its machines are the simulation's nodes.
+"""
 
 import json
 

@@ -1,4 +1,7 @@
-"""Azure puts a pool's new labels on its running nodes. Azure is the lab's stand-in, and its machines are the simulation's nodes."""
+"""Azure puts a pool's new labels on its running nodes.
+
+Azure is the lab's stand-in, and its machines are the simulation's nodes.
+"""
 
 import pytest
 

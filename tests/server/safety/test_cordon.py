@@ -5,8 +5,8 @@ import json
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.operator import driver
-from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records import record
-from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records.operator_notes import RECORD
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records import maintenance_record
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records.operator_record import RECORD
 from ansible_collections.gpufleet.cluster.plugins.module_utils._plan import gpu_operator
 
 AUTOSCALER = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
@@ -22,7 +22,7 @@ def write(cluster, patch_for):
 
 
 def we_cordon(cluster):
-    write(cluster, lambda node: record.cordon(node, "firmware"))
+    write(cluster, lambda node: maintenance_record.cordon(node, "firmware"))
 
 
 def the_release_cordons(cluster):
@@ -96,7 +96,7 @@ def test_only_our_own_cordon_is_lifted(cluster, history, stays):
     cluster.add_node("n1")
     for step in history:
         step(cluster)
-    write(cluster, record.lift)
+    write(cluster, maintenance_record.lift)
     assert (cluster.is_cordoned("n1"), cluster.node("n1")["metadata"].get("annotations", {})) == (stays, {})
 
 
@@ -139,7 +139,7 @@ def test_autoscalers_leave_a_cordoned_node_and_others_values_come_back(cluster, 
     if resumed:
         we_cordon(cluster)
         assert annotations(cluster) == {AUTOSCALER: "true", KARPENTER: "true"}
-    write(cluster, record.lift)
+    write(cluster, maintenance_record.lift)
     assert annotations(cluster) == after
 
 
@@ -148,20 +148,22 @@ def test_a_cordon_of_the_release_is_protected_when_it_is_resumed(cluster):
     the_release_cordons(cluster)
     we_cordon(cluster)
     assert annotations(cluster) == {AUTOSCALER: "true", KARPENTER: "true"}
-    assert record.cordon(cluster.node("n1"), "firmware") is None
+    assert maintenance_record.cordon(cluster.node("n1"), "firmware") is None
 
 
 @pytest.mark.parametrize(
     ("value", "manager"), [(None, "gpufleet"), ("no-driver", "gpufleet"), ("true", "kubectl-label")]
 )
 @pytest.mark.parametrize(
-    "end", [record.lift, lambda node: record.advance(node, paused=False)], ids=["given back", "resumed"]
+    "end",
+    [maintenance_record.lift, lambda node: maintenance_record.advance(node, paused=False)],
+    ids=["given back", "resumed"],
 )
 def test_only_our_own_pause_is_removed(cluster, value, manager, end):
     cluster.add_node("n1")
     cluster.patch_node("n1", {"metadata": {"labels": {PAUSED: value}}}, manager)
     we_cordon(cluster)
-    write(cluster, lambda node: record.advance(node, paused=True))
+    write(cluster, lambda node: maintenance_record.advance(node, paused=True))
     assert cluster.node("n1")["metadata"]["labels"][PAUSED] == (value or "true")
     write(cluster, end)
     assert cluster.node("n1")["metadata"]["labels"].get(PAUSED) == value
@@ -182,7 +184,7 @@ def test_the_operator_is_not_let_go_on_a_node_where_a_job_may_have_landed(cluste
     cluster.add_node("n1", labels={gpu_operator.SKIP: "true"})
     cluster.annotate("n1", {RECORD: '{"format": 1, "held": true}'})
     we_cordon(cluster)
-    write(cluster, lambda node: record.advance(node, phase="changing"))
+    write(cluster, lambda node: maintenance_record.advance(node, phase="changing"))
     for step in history:
         step(cluster)
     operator = gpu_operator.Operator({"kind": "ClusterPolicy", "metadata": {"name": "policy"}, "spec": {}})

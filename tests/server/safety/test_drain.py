@@ -22,7 +22,8 @@ def test_a_job_is_listed_and_is_evicted_only_on_request(cluster, pod, state):
     is_job = state == "busy"
     assert cluster.run().module("maintenance_info")["lines"] == [f"n1: {state}; pods jobs/train"]
     assert (
-        gate.Stakes(cluster.api, [cluster.node("n1")], evict=False, has_agent=True).blockers == ["jobs/train"] * is_job
+        gate.Evictions(cluster.api, [cluster.node("n1")], evict=False, has_agent=True).blockers
+        == ["jobs/train"] * is_job
     )
 
     result = cluster.run().maintain()["n1"]

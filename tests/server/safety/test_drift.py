@@ -66,7 +66,8 @@ spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1024Mi}}}
 apiVersion: v1
 kind: PersistentVolume
 metadata: {name: store}
-spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, hostPath: {path: /store}, claimRef: {namespace: gpufleet-system, name: store}}
+spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, hostPath: {path: /store},
+  claimRef: {namespace: gpufleet-system, name: store}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -1,4 +1,7 @@
-"""A DaemonSet deletes its pod from a node that it no longer selects. So a label can end a job, as a NoExecute taint can."""
+"""A DaemonSet deletes its pod from a node that it no longer selects.
+
+So a label can end a job, as a NoExecute taint can.
+"""
 
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.kube import impact

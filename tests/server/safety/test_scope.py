@@ -121,7 +121,9 @@ def test_a_description_that_the_run_cannot_see_is_refused(cluster, tmp_path, hos
 
 @pytest.mark.parametrize("is_chosen", [False, True])
 def test_an_inventory_that_hides_nothing_is_accepted(cluster, tmp_path, is_chosen):
-    """With our plugin's host variables, a later source that reaches its node by SSH, a node's own settings, and a vault that is not this run's."""
+    """With our plugin's host variables, a later source that reaches its node by SSH, a node's own settings, and a vault
+    that is not this run's.
+    """
     cluster.provision(training=["n1"])
     inventory = {
         "hosts": "[prod]\nlocalhost\n[locked]\n[west]\n",

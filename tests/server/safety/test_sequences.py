@@ -1,4 +1,6 @@
-"""Whatever operators do, in whatever order, the safety promises hold. docs/development.md says how to run it for longer."""
+"""Whatever operators do, in whatever order, the safety promises hold. docs/development.md says how to run it for
+longer.
+"""
 
 import itertools
 import os

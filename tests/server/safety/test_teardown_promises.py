@@ -170,7 +170,7 @@ def test_a_cordon_that_the_release_noted_for_the_operator_is_lifted_only_if_it_i
 
 @pytest.fixture
 def operated(fleet):
-    """With a GPU Operator, whose plugin has a configuration of ours on n1, and on a node that is in no pool any more."""
+    """With a GPU Operator, whose plugin has a configuration of ours on n1, and on a node that has left its pool."""
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     spec = {"group": "nvidia.com", "scope": "Cluster", "names": {"kind": "ClusterPolicy", "plural": "clusterpolicies"}}
     spec["versions"] = [{"name": "v1", "served": True, "storage": True, "schema": schema}]

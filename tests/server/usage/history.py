@@ -1,4 +1,6 @@
-"""Thirty days of a small fleet, as the exporter would have reported them, and their true hours by plain arithmetic on the same spans."""
+"""Thirty days of a small fleet, as the exporter would have reported them, and their true hours by plain arithmetic on
+the same spans.
+"""
 
 import json
 import math
@@ -169,7 +171,9 @@ def _inside(day, spans):
 
 
 def _spans(cluster, node, card):
-    """The card's time, cut wherever anything changes: first day, last day, whether Prometheus ran, and whether the exporter did."""
+    """The card's time, cut wherever anything changes: first day, last day, whether Prometheus ran, and whether the
+    exporter did.
+    """
     cuts = {
         card.first,
         card.last,

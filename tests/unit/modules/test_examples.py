@@ -29,7 +29,7 @@ EMPTY = {"list": [], "dict": {}, "str": "", "bool": False}
 # The readers of what an argument spec leaves open. Any other module's `settings` are the fleet's variables.
 READERS = {
     "aks_container_storage": lambda _, params: aks_sign_in.of_module(params),
-    "aks_node_pool": lambda _, params: (aks_sign_in.of_module(params), pool_task.wish_of(params)),
+    "aks_node_pool": lambda _, params: (aks_sign_in.of_module(params), pool_task.desired_pool(params)),
     "aks_upgrade_channel": lambda _, params: (
         aks_sign_in.of_module(params),
         aks_channel.parse({key: params[key] for key in KEYS}, ""),

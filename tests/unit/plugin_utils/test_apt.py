@@ -1,4 +1,4 @@
-"""Planning a driver with this machine's real apt, which here knows only a repository on loopback, and installs nothing."""
+"""Planning a driver with this machine's real apt, which knows only a repository on loopback and installs nothing."""
 
 import hashlib
 import shutil
@@ -120,7 +120,9 @@ def node(tmp_path, monkeypatch, url):
 
 
 def plan(version=VERSION, upgrade_os=False, **settings):
-    return packages.predict(FACTS, driver.wish({"version": version, **settings}, upgrade_os, False, None), ["driver"])
+    return packages.predict(
+        FACTS, driver.desired_state({"version": version, **settings}, upgrade_os, False, None), ["driver"]
+    )
 
 
 def refusal(*arguments, **settings):

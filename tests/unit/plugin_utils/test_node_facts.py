@@ -23,7 +23,8 @@ RUNTIMES = (
     [
         (f"0::/kubepods/burstable/pod{UID}/abc", UID),
         (
-            f"0::/kubepods.slice/kubepods-besteffort.slice/kubepods-besteffort-pod{UID.replace('-', '_')}.slice/cri-containerd-abc.scope",
+            f"0::/kubepods.slice/kubepods-besteffort.slice/"
+            f"kubepods-besteffort-pod{UID.replace('-', '_')}.slice/cri-containerd-abc.scope",
             UID,
         ),
         ("0::/system.slice/nvidia-persistenced.service", None),

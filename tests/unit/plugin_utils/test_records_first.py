@@ -1,4 +1,6 @@
-"""A record is written before its change: a full disk fails first, and a killed run is resumed with the right earlier state."""
+"""A record is written before its change: a full disk fails first, and a killed run is resumed with the right earlier
+state.
+"""
 
 import contextlib
 import errno

@@ -90,7 +90,7 @@ def _set_channel(arm: Arm, desired: DesiredChannel) -> None:
     done = arm.converge(arm.cluster, lambda current: cluster_write(current, desired) if current else None)
     if not done or pool_plan.has_failed(done):
         raise FleetError(
-            f"{arm.cluster.title} is not sound after the change of its channel. Look at its activity log in Azure."
+            f"{arm.cluster.title} is not healthy after the change of its channel. Look at its activity log in Azure."
         )
 
 

@@ -16,7 +16,7 @@ from ..._maintenance.occupants import pods_to_drain
 from ..._model.azure import images
 from ..._model.azure.identity import AGENT_POOL, IMAGE
 from ..._model.kube.objects import annotations_of, has_labels, is_cordoned, is_ours, is_ready, labels_of, name_of
-from ..._model.records import record
+from ..._model.records import maintenance_record
 from ..._plan.aks_cluster import Cluster, azure_name, desired_pool, nodes_of
 from . import channel, gate, marks, reboots
 
@@ -37,7 +37,7 @@ def await_nodes(cluster: Cluster, name: str, current: Json, labels: dict[str, st
 
 def _is_in_use(cluster: Cluster, nodes: list[Json]) -> bool:
     """Whether a node is cordoned, is on hold, or runs a pod that an eviction would end."""
-    if any(is_cordoned(node) or record.HOLD in annotations_of(node) for node in nodes):
+    if any(is_cordoned(node) or maintenance_record.HOLD in annotations_of(node) for node in nodes):
         return True
     pods_by_node = concurrently(cluster.client.pods_on, map(name_of, nodes))
     pods = [pod for found in pods_by_node for pod in found if not is_ours(pod)]

@@ -19,7 +19,7 @@ from ..._maintenance.budget import Answer, Run
 from ..._maintenance.occupants import Occupants, is_node_bound, pods_to_drain
 from ..._model.kube.objects import annotations_of, controller_of, full_name, has_labels, is_leaving, is_ready, name_of
 from ..._model.names import POOL
-from ..._model.records import record
+from ..._model.records import maintenance_record
 from ..._model.records.ledger_record import Ledger
 
 REASON = "node image"
@@ -34,7 +34,7 @@ def is_taken(client: Client, pool: str) -> bool:
 
 
 def is_closed(node: Json) -> bool:
-    return record.is_own_work(node, REASON)
+    return maintenance_record.is_own_work(node, REASON)
 
 
 def reserved(client: Client, nodes: list[Json]) -> str | None:
@@ -42,11 +42,11 @@ def reserved(client: Client, nodes: list[Json]) -> str | None:
     slots = budget.live_slots(ledger.read(client), clock.now())
     for node in nodes:
         name = name_of(node)
-        if record.HOLD in annotations_of(node):
+        if maintenance_record.HOLD in annotations_of(node):
             return f"{name} is on hold"
-        if name in slots or (record.read(node) and not is_closed(node)):
+        if name in slots or (maintenance_record.read(node) and not is_closed(node)):
             return f"{name} is in maintenance"
-        if record.has_others_cordon(node) and not has_labels(node, QUARANTINED):
+        if maintenance_record.has_others_cordon(node) and not has_labels(node, QUARANTINED):
             return f"someone has cordoned {name}, and a reimage would lift that"
     return None
 
@@ -90,9 +90,6 @@ class Evictions:
                     f" {full_name(pod)}, so Azure's drain would fail. Make room for it, or relax the budget."
                 )
         concurrently(lambda pod: drain.check_replacement(self.client, pod), filter(controller_of, self.pods))
-
-
-Stakes = Evictions
 
 
 @dataclass(frozen=True)
@@ -154,12 +151,14 @@ class Gate:
     def lift(self) -> None:
         # A run that has taken the slot over relies on these cordons.
         lease.require(self.client, self.slot, self.run)
-        each_node(self.client, self.read_nodes(), lambda node: record.lift(node) if is_closed(node) else None)
+        each_node(
+            self.client, self.read_nodes(), lambda node: maintenance_record.lift(node) if is_closed(node) else None
+        )
 
     def _cordon(self, nodes: list[Json]) -> None:
         def patch(node: Json) -> Json | None:
-            in_other_work = record.read(node) and not is_closed(node)
-            return None if in_other_work else record.cordon(node, REASON)
+            in_other_work = maintenance_record.read(node) and not is_closed(node)
+            return None if in_other_work else maintenance_record.cordon(node, REASON)
 
         lease.require(self.client, self.slot, self.run)
         each_node(self.client, nodes, patch)

@@ -32,9 +32,6 @@ def desired_pool(params: Params) -> DesiredPool:
     )
 
 
-wish_of = desired_pool
-
-
 def absent(arm: Arm, name: str, confirm: str | None, check_mode: bool) -> ModuleResult:
     if confirm != name and not check_mode:
         raise FleetError(f"This deletes the pool {name}, with whatever runs on it. To go on, add confirm: {name}.")

@@ -20,7 +20,7 @@ from ..._maintenance.budget import Answer, Run
 from ..._model.kube.objects import allocatable_gpus, annotations_of, is_leaving, is_ours, is_ready, labels_of, name_of
 from ..._model.kube.pod_trouble import trouble_of
 from ..._model.names import APP, OURS, POOL, SYSTEM_NAMESPACE
-from ..._model.records import record
+from ..._model.records import maintenance_record
 from ..._model.records.ledger_record import Ledger
 from . import health
 
@@ -53,20 +53,20 @@ def _await_successor(client: Client, name: str, old: Json, seconds: float) -> No
 
 
 def _is_restarting(node: Json) -> bool:
-    return record.is_own_work(node, REASON)
+    return maintenance_record.is_own_work(node, REASON)
 
 
 def _is_available(node: Json) -> bool:
-    in_other_work = record.read(node) and not _is_restarting(node)
-    return is_ready(node) and not in_other_work and record.HOLD not in annotations_of(node)
+    in_other_work = maintenance_record.read(node) and not _is_restarting(node)
+    return is_ready(node) and not in_other_work and maintenance_record.HOLD not in annotations_of(node)
 
 
 def _as_given_back(node: Json) -> Json:
     """The node as check mode counts it. A real run first lifts the cordon of an earlier restart."""
     if not _is_restarting(node):
         return node
-    annotations = {key: value for key, value in annotations_of(node).items() if key != record.MAINTENANCE}
-    spec = {**node["spec"], "unschedulable": record.has_others_cordon(node)}
+    annotations = {key: value for key, value in annotations_of(node).items() if key != maintenance_record.MAINTENANCE}
+    spec = {**node["spec"], "unschedulable": maintenance_record.has_others_cordon(node)}
     return {**node, "metadata": {**node["metadata"], "annotations": annotations}, "spec": spec}
 
 
@@ -103,7 +103,7 @@ class Restarts:
         node = departure.find(self.client, name)
         if not node or not _is_restarting(node) or not ledger.renew(self.client, name, self.run):
             return False
-        self.client.update_node(node, lambda fresh: record.lift(fresh) if _is_restarting(fresh) else None)
+        self.client.update_node(node, lambda fresh: maintenance_record.lift(fresh) if _is_restarting(fresh) else None)
         return True
 
     def clear_up(self, name: str) -> bool:
@@ -162,7 +162,7 @@ class Restarts:
         name = name_of(node)
         lease.require(self.client, name, self.run)
         node = self.client.update_node(
-            node, lambda fresh: record.cordon(fresh, REASON) if _is_available(fresh) else None
+            node, lambda fresh: maintenance_record.cordon(fresh, REASON) if _is_available(fresh) else None
         )
         try:
             if not _is_available(node):

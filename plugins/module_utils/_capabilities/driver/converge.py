@@ -21,7 +21,7 @@ from ..._maintenance import departure
 from ..._model.kube.objects import holds_gpu, labels_of
 from ..._model.node.driver import DriverResult, DriverSettings, Held, PackagePlan
 from ..._model.node.partition import DesiredPartition
-from ..._model.records import notes
+from ..._model.records import driver_record
 from ..._plan.model import PoolPlan
 from . import branches, states, table
 from .states import State
@@ -107,7 +107,7 @@ class Drivers:
 
         def while_in_maintenance(node: Json) -> Json | None:
             # A version that is installed and has not passed its checks still waits.
-            return None if notes.read(node)["waits"] == wanted else notes.patch(node, waits=waits)
+            return None if driver_record.read(node)["waits"] == wanted else driver_record.patch(node, waits=waits)
 
         if state.in_maintenance:
             self._patch(state.node, while_in_maintenance)
@@ -115,11 +115,11 @@ class Drivers:
         # A version that runs on a node in service has passed its checks there.
         failed = {
             version: reason
-            for version, reason in notes.read(state.node)["failed"].items()
+            for version, reason in driver_record.read(state.node)["failed"].items()
             if not driver.satisfies(state.loaded, version)
         }
-        self._patch(state.node, lambda node: notes.patch(node, waits=waits, failed=failed))
-        self._patch(state.node, lambda node: notes.keep_clients_off(node, state.lacks_driver))
+        self._patch(state.node, lambda node: driver_record.patch(node, waits=waits, failed=failed))
+        self._patch(state.node, lambda node: driver_record.keep_clients_off(node, state.lacks_driver))
 
     def _warn(self, found: list[State], upgrade_os: bool) -> None:
         for pool in self.pools:
@@ -213,8 +213,8 @@ class Drivers:
         )
         if result["reboot_required"]:
             raise FleetError(f"{result['msg']}. Run the upgrade playbook")
-        self._patch(self.client.node(state.name), lambda node: notes.patch(node, waits=None))
-        self._patch(self.client.node(state.name), lambda node: notes.keep_clients_off(node, False))
+        self._patch(self.client.node(state.name), lambda node: driver_record.patch(node, waits=None))
+        self._patch(self.client.node(state.name), lambda node: driver_record.keep_clients_off(node, False))
         return result
 
     def _install_all(self, bare: list[State]) -> None:
@@ -296,12 +296,12 @@ class Drivers:
     def record_failure(self, name: str, reason: str) -> Result:
         """Records that the version which a node was to get has failed there."""
         node = departure.find(self.client, name)
-        version = notes.read(node)["waits"] if node else None
+        version = driver_record.read(node)["waits"] if node else None
         if not node or not version:
             return {"changed": self.changed}
 
         def with_failure(fresh: Json) -> Json | None:
-            return notes.patch(fresh, failed={**notes.read(fresh)["failed"], version: reason[:300]})
+            return driver_record.patch(fresh, failed={**driver_record.read(fresh)["failed"], version: reason[:300]})
 
         self._patch(node, with_failure)
         return {"changed": self.changed}

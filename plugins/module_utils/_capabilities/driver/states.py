@@ -15,7 +15,7 @@ from ..._description.description import Fleet
 from ..._model import work
 from ..._model.kube.objects import annotations_of, full_name, is_ready, name_of
 from ..._model.node.driver import DesiredDriver, DriverSettings, DriverSurvey, Need, Needs
-from ..._model.records import notes, record
+from ..._model.records import driver_record, maintenance_record
 from ..._plan.model import PoolPlan
 from . import images
 
@@ -74,16 +74,16 @@ class State:
 
     @property
     def in_maintenance(self) -> bool:
-        return record.read(self.node) is not None
+        return maintenance_record.read(self.node) is not None
 
     @property
     def is_on_hold(self) -> bool:
-        return record.HOLD in annotations_of(self.node)
+        return maintenance_record.HOLD in annotations_of(self.node)
 
     @property
     def unfinished(self) -> bool:
         """Whether a change of its driver or OS has begun, and has not passed its checks."""
-        return record.is_own_work(self.node, work.UPGRADE) and record.needs_probe(self.node)
+        return maintenance_record.is_own_work(self.node, work.UPGRADE) and maintenance_record.needs_probe(self.node)
 
     def desired(self, rollback: bool) -> DesiredDriver:
         return driver.desired_state(self.settings, self.upgrade_os, rollback, self.pool.partition)
@@ -164,6 +164,6 @@ def failures(client: Client) -> dict[str, dict[str, str]]:
     """Why each version failed, by version and then by node. It takes in the nodes outside the run's scope."""
     found: dict[str, dict[str, str]] = defaultdict(dict)
     for node in client.each(NODES, accept=METADATA):
-        for version, reason in notes.read(node)["failed"].items():
+        for version, reason in driver_record.read(node)["failed"].items():
             found[version][name_of(node)] = reason
     return found

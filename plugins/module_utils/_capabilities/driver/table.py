@@ -7,7 +7,7 @@ from collections import defaultdict
 from ..._base.tables import aligned
 from ..._base.text import listed
 from ..._model.node.driver import PackagePlan, RunningVersions
-from ..._model.records import record
+from ..._model.records import maintenance_record
 from .states import State
 
 HEAD = ("NODES", "DRIVER", "KERNEL", "STATE")
@@ -36,7 +36,7 @@ def plan_line(state: State, plan: PackagePlan, reboot: str | None) -> str:
         steps.append(f"upgrade {plan['updates']} OS packages{new_kernel}")
     if plan.get("remove"):
         steps.append(f"remove {listed(plan['remove'])}")
-    if record.needs_probe(state.node):
+    if maintenance_record.needs_probe(state.node):
         steps.append("finish the earlier attempt")
     ending = f"reboot {reboot}" if reboot else "no reboot, unless something holds the module"
     return f"{state.name}: {'; '.join(steps)}; {ending}"
@@ -47,7 +47,7 @@ def versions(found: list[State]) -> Versions:
 
 
 def _condition(state: State) -> str:
-    if maintenance := record.read(state.node):
+    if maintenance := maintenance_record.read(state.node):
         return f"cordoned, {maintenance['phase']}"
     if state.unread:
         return "not read"

@@ -12,8 +12,8 @@ from ..._model.kube.objects import full_name
 from ..._model.metrics.scrape import Scrape
 from ..._model.node.gpus import Gpu
 from ..._model.status import Status
+from ..._verify.checks.exporter_checks import exporter
 from ..._verify.checks.gpu_readings import readings_of
-from ..._verify.checks.monitoring_checks import exporter
 from ..._verify.checks.remedies import RESTART_EXPORTER
 from ..._verify.model import Evidence, Gap, Stored, is_skipped
 

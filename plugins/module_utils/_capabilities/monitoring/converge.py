@@ -18,7 +18,7 @@ from ..._model.kube import documents
 from ..._model.kube.objects import is_ours
 from ..._model.names import APP, DATA_SOURCE, MONITORING_NAMESPACE
 from ..._plan.model import MonitoringPlan
-from . import config, dashboards, operator, own_dashboards, rules
+from . import config, dashboards, own_dashboards, prometheus_operator, rules
 
 CONFIG_SECRET = "prometheus-config"
 
@@ -70,9 +70,9 @@ def for_prometheus(client: Client, fleet: Fleet, planned: MonitoringPlan, check_
             "rules.yml": _yaml({"groups": groups}),
         }
         return {"definitions": [_config_map("prometheus", MONITORING_NAMESPACE, {APP: "prometheus"}, data)]}
-    prometheus, warnings = operator.choose(client, fleet.monitoring.prometheus)
+    prometheus, warnings = prometheus_operator.choose(client, fleet.monitoring.prometheus)
     if prometheus:
-        definitions, limits = operator.objects_for(client, prometheus, interval, groups, planned.beside_aks)
+        definitions, limits = prometheus_operator.objects_for(client, prometheus, interval, groups, planned.beside_aks)
         return {"definitions": definitions, "warnings": [*warnings, *limits]}
     jobs = [*config.exporter_jobs(fleet, planned), config.node_job(fleet)]
     files = {"scrape.yml": _yaml({"scrape_configs": jobs}), "rules.yml": _yaml({"groups": groups})}
@@ -117,9 +117,9 @@ def for_grafana(client: Client, fleet: Fleet, planned: MonitoringPlan, check_mod
     if planned.stack == "bundled":
         own = {name: own_dashboards.with_source(dashboard, DATA_SOURCE) for name, dashboard in own.items()}
         return {"definitions": _dashboard_maps(ours, own, MONITORING_NAMESPACE, {APP: "grafana"})}
-    prometheus, __ = operator.choose(client, fleet.monitoring.prometheus)
+    prometheus, __ = prometheus_operator.choose(client, fleet.monitoring.prometheus)
     if prometheus:
-        namespace, labels = operator.dashboard_place(client, prometheus)
+        namespace, labels = prometheus_operator.dashboard_place(client, prometheus)
         # A sidecar puts everyone's files into one folder.
         return {"definitions": _dashboard_maps(ours, own, namespace, labels, file_prefix="gpufleet-")}
     files = {f"dashboards/{name}": json.dumps(dashboard, indent=1) + "\n" for name, dashboard in ours.items()}

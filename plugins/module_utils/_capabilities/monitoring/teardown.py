@@ -8,9 +8,9 @@ from ..._base.types import Json
 from ..._model.consent import VOLUME, Consent, Kept
 from ..._model.kube.objects import name_of
 from ..._model.names import MONITORING_NAMESPACE
-from . import operator
+from . import prometheus_operator
 
-KINDS = operator.KINDS
+KINDS = prometheus_operator.KINDS
 
 
 def is_volume_claim(item: Json) -> bool:

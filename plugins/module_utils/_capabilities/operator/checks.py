@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ..._model.checks.check import Check
 from ..._model.kube.objects import labels_of
-from ..._model.records import operator_notes
+from ..._model.records import operator_record
 from ..._model.status import Status
 from ..._plan.gpu_operator import MIG_CONFIG, MIG_STATE, UPGRADE_STATE
 from ..._verify.checks.remedies import RUN_UPGRADE
@@ -19,7 +19,7 @@ UPGRADE_STATUSES: dict[str, Status] = {"upgrade-done": "pass", "upgrade-failed":
 
 
 def _waits(evidence: Evidence) -> list[str]:
-    return operator_notes.read(evidence.node).get("waits", [])
+    return operator_record.read(evidence.node).get("waits", [])
 
 
 def with_waits(evidence: Evidence) -> Evidence:

@@ -21,7 +21,7 @@ from ..._model.kube import documents
 from ..._model.kube.objects import annotations_of, labels_of, name_of, requested_gpus
 from ..._model.names import SCOPE
 from ..._model.owners import Vendor
-from ..._model.records import notes, record
+from ..._model.records import driver_record, maintenance_record
 from ..._model.records.versioned import write_record
 from ..._model.work import UPGRADE
 from ..._plan import gpu_operator, survey
@@ -45,7 +45,7 @@ def _diff_of(operator: Operator, values: Json) -> Diff:
 
 
 def _has_unfinished_upgrade(node: Json) -> bool:
-    return record.is_own_work(node, UPGRADE) and record.needs_probe(node)
+    return maintenance_record.is_own_work(node, UPGRADE) and maintenance_record.needs_probe(node)
 
 
 def _is_skipped_by_another(node: Json) -> bool:
@@ -250,7 +250,7 @@ class Operators:
             driver.release(self.client, node)
 
     def _note_waits(self, node: Json, version: str | None) -> None:
-        if not notes.patch(node, waits=version):
+        if not driver_record.patch(node, waits=version):
             return
         self.changed = True
         if not self.check_mode:

@@ -16,7 +16,7 @@ from ..._clients.kube.client import NODES, Client
 from ..._clients.kube.node_updates import each_node
 from ..._model.kube.objects import is_leaving, is_ready, labels_of, name_of
 from ..._model.kube.pod_trouble import trouble_of
-from ..._model.records import notes, operator_notes, record
+from ..._model.records import driver_record, maintenance_record, operator_record
 from ..._plan.gpu_operator import SKIP, UPGRADE_STATE, Operator
 from .spec import VERSION
 
@@ -63,14 +63,14 @@ def await_all(client: Client, operator: Operator, seconds: float) -> None:
 
 
 def is_held(node: Json) -> bool:
-    return bool(operator_notes.read(node).get("held"))
+    return bool(operator_record.read(node).get("held"))
 
 
 def _hold_patch(node: Json, held: bool, state: str | None = None, annotations: Json | None = None) -> Json:
     labels = {SKIP: "true" if held else None}
     if state:
         labels[UPGRADE_STATE] = state
-    noted = operator_notes.noted(node, held=held)
+    noted = operator_record.noted(node, held=held)
     return {"metadata": {"labels": labels, "annotations": {**noted, **(annotations or {})}}}
 
 
@@ -89,7 +89,7 @@ def release(client: Client, node: Json) -> None:
 
 
 def note_waits(client: Client, node: Json, version: str | None) -> None:
-    each_node(client, [node], lambda fresh: notes.patch(fresh, waits=version))
+    each_node(client, [node], lambda fresh: driver_record.patch(fresh, waits=version))
 
 
 def _is_up_to_date(operator: Operator, pod: Pod) -> bool:
@@ -134,7 +134,7 @@ def _must_start_over(client: Client, operator: Operator, node: Json) -> bool:
 def upgrade(client: Client, operator: Operator, name: str, seconds: float) -> ModuleResult:
     """Lets the upgrade controller do one node that is in maintenance, and follows it."""
     node = client.node(name)
-    if record.phase_of(node) != "changing":
+    if maintenance_record.phase_of(node) != "changing":
         raise FleetError(f"{name} is in service. Change it inside the maintenance role.")
     if SKIP in labels_of(node) and not is_held(node):
         raise FleetError(f"Someone has set {SKIP} on {name}. Remove it, or leave the node out.")
@@ -142,7 +142,7 @@ def upgrade(client: Client, operator: Operator, name: str, seconds: float) -> Mo
     state = REQUIRED if _must_start_over(client, operator, node) else None
 
     def let_go(fresh: Json) -> Json:
-        if not record.stayed_cordoned(fresh):
+        if not maintenance_record.stayed_cordoned(fresh):
             raise FleetError(
                 f"Someone has uncordoned {name}, and the GPU Operator would evict any job that has landed there."
                 " Run again to drain it."

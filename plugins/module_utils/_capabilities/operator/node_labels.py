@@ -15,8 +15,8 @@ from ..._base.types import Json
 from ..._clients.kube import agent
 from ..._clients.kube.client import Client, pod_path
 from ..._model.kube.objects import is_ready, labels_of, name_of
-from ..._model.records import operator_notes
-from ..._model.records.operator_notes import Changes, is_noted, noted
+from ..._model.records import operator_record
+from ..._model.records.operator_record import Changes, is_noted, noted
 from ..._plan import gpu_operator
 from ..._plan.gpu_operator import MIG_CONFIG, MIG_STATE, PLUGIN_CONFIG
 from ..._plan.model import NamedConfig, PoolPlan
@@ -134,7 +134,7 @@ def change(client: Client, pool: PoolPlan, name: str, seconds: float) -> None:
     _require_configured(client, changes)
     labels = {LABELS[part]: entry for part, entry in changes.items()}
     # What an earlier change replaced is what teardown must put back.
-    replaced = {key: labels_of(node).get(key) for key in labels} | operator_notes.read(node).get("replaced", {})
+    replaced = {key: labels_of(node).get(key) for key in labels} | operator_record.read(node).get("replaced", {})
     relabel(client, name, labels, replaced=replaced, waits=None)
     if "mig" in changes:
         await_mig(client, name, seconds)

@@ -18,7 +18,7 @@ from ..._model.consent import Kept
 from ..._model.kube import documents
 from ..._model.kube.objects import annotations_of, is_ready, name_of
 from ..._model.names import SCOPE
-from ..._model.records import operator_notes
+from ..._model.records import operator_record
 from ..._model.teardown import Report
 from ..._plan import gpu_operator
 from ..._plan.gpu_operator import MIG_CONFIG, REPLACED, Operator
@@ -29,7 +29,7 @@ LAYOUT = "the layout and sharing that the GPU Operator has from us"
 
 
 def _replaced_labels(node: Json) -> dict[str, str | None]:
-    return operator_notes.read(node).get("replaced", {})
+    return operator_record.read(node).get("replaced", {})
 
 
 def _kept(client: Client, node: Json, pool: str | None, confirmed: Collection[str]) -> Kept | None:
@@ -67,7 +67,7 @@ def _restore_node(guard: Guard, node: Json, pool: str | None, confirmed: Collect
                 node_labels.await_mig(client, name, seconds)
     except FleetError as error:
         return Report(warnings=[str(error)])
-    if not operator_notes.read(node).get("held"):
+    if not operator_record.read(node).get("held"):
         return Report()
     reason = "without it, the GPU Operator would evict its jobs for a new driver"
     return Report(warnings=[f"{name} keeps the label {gpu_operator.SKIP}: {reason}."])
@@ -88,7 +88,7 @@ def _restore_settings(client: Client, operator: Operator, check_mode: bool) -> l
 
 
 def _has_something_to_restore(node: Json) -> bool:
-    return bool(set(operator_notes.read(node)) - {"format", "held", "cordoned"})
+    return bool(set(operator_record.read(node)) - {"format", "held", "cordoned"})
 
 
 def run(guard: Guard, fleet: Fleet, pool_of: dict[str, str], confirmed: Collection[str], check_mode: bool) -> Report:
@@ -99,7 +99,7 @@ def run(guard: Guard, fleet: Fleet, pool_of: dict[str, str], confirmed: Collecti
     client, report = guard.client, Report()
     operator, whole_fleet = gpu_operator.detect(client), fleet.scope.is_whole_fleet
     config_maps = apply.find_ours(client, ["v1/ConfigMap"], {SCOPE: OWN_SCOPE}) if whole_fleet else []
-    noted = [node for node in client.each(NODES) if operator_notes.RECORD in annotations_of(node)] if operator else []
+    noted = [node for node in client.each(NODES) if operator_record.RECORD in annotations_of(node)] if operator else []
     nodes = {name_of(node): node for node in noted if whole_fleet or name_of(node) in pool_of}
 
     def restore(name: str) -> Report:

@@ -18,7 +18,7 @@ from ..._maintenance import drain
 from ..._maintenance.occupants import Occupants
 from ..._model.kube import impact
 from ..._model.kube.objects import annotations_of, full_name, holds_gpu, name_of
-from ..._model.records import record
+from ..._model.records import maintenance_record
 from ..._model.records.marks import Marks
 from ..._plan.model import PoolPlan
 from . import converge
@@ -74,8 +74,8 @@ def _jobs(client: Client, change: Change) -> list[str]:
 
 def _blocker(client: Client, change: Change, evict: bool, budgets: Budgets) -> str | None:
     """Why the change must still wait. If nothing blocks it, its pods count against their budgets."""
-    if record.HOLD in annotations_of(change.node):
-        return f"it has the annotation {record.HOLD}"
+    if maintenance_record.HOLD in annotations_of(change.node):
+        return f"it has the annotation {maintenance_record.HOLD}"
     if others := impact.names(pod for pod in change.impact.ended if not impact.is_daemon(pod)):
         return (
             f"the NoExecute taint that it had before ours would evict {listed(others)}. Drain the node, and run again"

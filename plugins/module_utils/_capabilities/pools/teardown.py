@@ -13,13 +13,13 @@ from ..._model.consent import Kept
 from ..._model.kube import impact
 from ..._model.kube.objects import annotations_of, holds_gpu, is_cordoned, labels_of, name_of
 from ..._model.names import PAUSED, SETUP
-from ..._model.records import marks, notes, record
+from ..._model.records import driver_record, maintenance_record, marks
 from ..._model.teardown import Report
 from . import converge
 
 # The state that we keep on a Node, beside its pool's marks.
 LABELS = (SETUP, PAUSED)
-ANNOTATIONS = (SETUP, record.MAINTENANCE, notes.DRIVER, PREVIOUS_IMAGE)
+ANNOTATIONS = (SETUP, maintenance_record.MAINTENANCE, driver_record.DRIVER, PREVIOUS_IMAGE)
 
 
 def has_our_state(node: Json) -> bool:
@@ -33,11 +33,11 @@ def impact_of_unmarking(node: Json, pods: list[Json], templates: Mapping[str, Js
 
 def _stays_cordoned(node: Json) -> bool:
     """A node that failed its maintenance stays cordoned, since teardown does not mend its fault."""
-    return is_cordoned(node) and record.is_touched(node)
+    return is_cordoned(node) and maintenance_record.is_touched(node)
 
 
 def _cordon_warning(node: Json) -> str:
-    maintenance = record.read(node)
+    maintenance = maintenance_record.read(node)
     cause = maintenance["failure"] if maintenance and "failure" in maintenance else "it was cut off"
     return f"{name_of(node)} stays cordoned, since its maintenance did not finish: {cause}."
 
@@ -45,7 +45,10 @@ def _cordon_warning(node: Json) -> str:
 def _without_our_state(node: Json) -> Json | None:
     if not has_our_state(node):
         return None
-    lifted = record.lift(node, keep_cordon=_stays_cordoned(node)) or {"metadata": {"annotations": {}}, "spec": {}}
+    lifted = maintenance_record.lift(node, keep_cordon=_stays_cordoned(node)) or {
+        "metadata": {"annotations": {}},
+        "spec": {},
+    }
     annotations = {**lifted["metadata"]["annotations"], **dict.fromkeys(ANNOTATIONS)}
     return {"metadata": {"labels": dict.fromkeys(LABELS), "annotations": annotations}, "spec": lifted["spec"]}
 

@@ -18,7 +18,7 @@ from ..._model.names import MONITORING_NAMESPACE
 from ..._plan import monitoring_plan
 from . import adoption, marks, objects, quotas
 from .objects import TENANT, Surroundings
-from .placement import cluster as placement
+from .placement import converge as placement
 from .placement import policy, rules
 
 SCOPE = "gpufleet.tenants"

@@ -17,7 +17,7 @@ from ..._model.checks.registry import CheckId
 from ..._model.kube.causes import Cause
 from ..._model.names import POOL
 from ..._verify.checks.remedies import RUN_SITE
-from .placement import cluster as placement
+from .placement import converge as placement
 from .placement import policy, rules, samples
 
 # A policy or a quota takes a moment to come into force.
@@ -127,7 +127,7 @@ def of_placement(client: Client, fleet: Fleet) -> Check:
         for title, item in _misplaced(fleet, namespace, gpu, taint).items()
         if any(rules.faults(found, item))
     ]
-    valid = Trial("a sound GPU pod", _gpu_pod(fleet, namespace, gpu), marker, "allow")
+    valid = Trial("a valid GPU pod", _gpu_pod(fleet, namespace, gpu), marker, "allow")
     objects_to = "refuses" if settings.mode == "deny" else "warns of"
     proved = f"the server {objects_to} {len(misplaced)} kinds of misplaced pod, and admits a GPU pod"
     return _run(client, "placement.policy", "", [*misplaced, valid], proved)

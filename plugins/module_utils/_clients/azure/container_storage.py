@@ -74,9 +74,6 @@ def allows_node(storage_class: Json, labels: dict[str, str]) -> bool:
         return True
 
 
-reaches = allows_node
-
-
 def _affinity(names: list[str]) -> str:
     term = {"matchExpressions": [{"key": identity.AGENT_POOL, "operator": "In", "values": sorted(names)}]}
     return json.dumps({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}})

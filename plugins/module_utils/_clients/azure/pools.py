@@ -34,9 +34,6 @@ def require_healthy(pool: Json | None, name: str) -> Json:
     return pool
 
 
-require_sound = require_healthy
-
-
 def predict(
     current: Json | None, desired: DesiredPool, allowed: Collection[Disruption]
 ) -> tuple[PoolUpdate, list[str]]:

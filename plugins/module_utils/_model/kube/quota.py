@@ -7,8 +7,7 @@ from decimal import Decimal
 
 from ..._base.types import Json
 from .objects import full_name, is_leaving
-from .quantities import amount as amount  # pylint: disable=useless-import-alias
-from .quantities import text_of as text_of  # pylint: disable=useless-import-alias
+from .quantities import amount, text_of
 
 Amounts = dict[str, Decimal]
 # A quota may leave out `requests.` before these.

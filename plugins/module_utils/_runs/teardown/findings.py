@@ -20,7 +20,7 @@ from ..._model import consent
 from ..._model.consent import Consent
 from ..._model.kube.objects import annotations_of, is_leaving, labels_of, name_of
 from ..._model.names import POOL
-from ..._model.records import operator_notes
+from ..._model.records import operator_record
 from ..._model.records.fleet_record import FleetRecord
 from ..._plan import aks_cluster, formats, gpu_operator, survey
 from . import agents, object_plan
@@ -65,7 +65,7 @@ def _pools_by_node(client: Client, items: list[Json], nodes: list[Json]) -> dict
 
 
 def _has_our_state(node: Json) -> bool:
-    return pools.has_our_state(node) or operator_notes.RECORD in annotations_of(node)
+    return pools.has_our_state(node) or operator_record.RECORD in annotations_of(node)
 
 
 def read(client: Client, fleet: Fleet, kinds: Sequence[str]) -> Findings:

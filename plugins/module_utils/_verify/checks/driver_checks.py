@@ -9,7 +9,7 @@ from ..._model.checks.check import Check
 from ..._model.kube.objects import labels_of
 from ..._model.node.evidence import DriverState, FabricManager
 from ..._model.node.gpus import GpuReading
-from ..._model.records import notes, record
+from ..._model.records import driver_record, maintenance_record
 from ..._model.status import Status, pass_if
 from ..model import Evidence, Gap, is_skipped
 from .remedies import RUN_UPGRADE
@@ -105,7 +105,7 @@ def _container(evidence: Evidence) -> Check:
 
 def _version(evidence: Evidence, wanted: str, version: str) -> Check:
     message = f"the driver is {version}, and the pool wants {wanted}"
-    noted = notes.read(evidence.node)
+    noted = driver_record.read(evidence.node)
     if satisfies(version, wanted):
         return evidence.check("driver.version", "pass", message)
     if evidence.is_amd:
@@ -115,7 +115,7 @@ def _version(evidence: Evidence, wanted: str, version: str) -> Check:
         message += f", which failed here: {noted['failed'][wanted]}"
         return evidence.check("driver.version", "fail", message, "Choose another version.")
     # A planned change that waits for an idle node is no fault. Inside the maintenance it must have happened.
-    if noted["waits"] == wanted and not record.needs_probe(evidence.node):
+    if noted["waits"] == wanted and not maintenance_record.needs_probe(evidence.node):
         return evidence.check("driver.version", "warn", message, RUN_UPGRADE)
     return evidence.check("driver.version", "fail", message, "Run the upgrade playbook, or change driver.version.")
 

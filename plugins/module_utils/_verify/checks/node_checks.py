@@ -9,16 +9,12 @@ from ..._base.text import listed
 from ..._model.checks.check import Check
 from ..._model.kube import impact
 from ..._model.kube.objects import condition, is_cordoned, is_ready, labels_of, taints_of
+from ..._model.records import maintenance_record
 from ..._model.records import marks as marking
-from ..._model.records import record
-from ..._model.records.record import MaintenanceRecord
+from ..._model.records.maintenance_record import MaintenanceRecord
 from ..._model.status import Status
 from ..model import Evidence, Gap
-from . import resources
 from .remedies import RUN_SITE, RUN_UPGRADE
-
-# Until the device plugin imports it from resources.py.
-advertised = resources.advertised
 
 
 def _not_ready(evidence: Evidence) -> Check:
@@ -40,7 +36,7 @@ def _in_maintenance(evidence: Evidence, maintenance: MaintenanceRecord) -> Check
 def readiness(evidence: Evidence) -> Check:
     if not is_ready(evidence.node):
         return _not_ready(evidence)
-    if maintenance := record.read(evidence.node):
+    if maintenance := maintenance_record.read(evidence.node):
         return _in_maintenance(evidence, maintenance)
     if is_cordoned(evidence.node):
         message = "the node is Ready, and someone has cordoned it"

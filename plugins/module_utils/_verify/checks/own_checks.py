@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..._description.house_rules import OwnCheck
+from ..._description.user_checks import OwnCheck
 from ..._model.checks.check import Check
 from ..._model.kube.objects import is_ready
 from ..._model.status import Status

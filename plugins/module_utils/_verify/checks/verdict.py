@@ -5,14 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from datetime import date
 
-from ..._description.house_rules import OwnCheck, Waiver
+from ..._description.user_checks import OwnCheck, Waiver
 from ..model import Case, Findings
 from . import judge, own_checks
 from .judge import Capabilities
 from .waivers import apply_waivers
-
-# Until maintenance imports it from waivers.py.
-__all__ = ["apply_waivers", "of_fleet"]
 
 
 def of_fleet(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from datetime import date
 
-from ..._description.house_rules import Waiver
+from ..._description.user_checks import Waiver
 from ..._model.checks.check import Check
 from ..._model.status import BAD
 

@@ -21,7 +21,7 @@ from ..._model.kube.objects import (
 )
 from ..._model.kube.pod_trouble import IMAGE_REASONS, trouble_of
 from ..._model.node.gpus import Usage
-from ..._model.records.record import HOLD
+from ..._model.records.maintenance_record import HOLD
 from ..._model.status import Status
 from ..checks.chain import claiming_pods
 from ..checks.remedies import RUN_VERIFY

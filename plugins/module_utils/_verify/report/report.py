@@ -5,15 +5,10 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from datetime import datetime
 
-from ..._base import reports
 from ..._model.checks.check import Check
 from ..._model.status import SEVERITIES, STATUSES, Status, worst
 from ..model import DeviceRow, Findings
 from .document import CheckEntry, DeviceEntry, Report, Summary, SummaryFinding
-
-# Until usage imports them from _base.
-dump = reports.dump
-save = reports.save
 
 MILDEST_FIRST = ("skipped", *SEVERITIES)
 MOST_IN_SUMMARY = 10

@@ -11,9 +11,6 @@ from ..._model.status import SEVERITIES, worst
 from .document import CheckEntry, Report
 from .report import counts, grouped_findings, is_missing_permission
 
-# Until usage imports it from _base.
-_plain = printable
-
 MOST_POOLS = 6
 MOST_GROUPS = 6
 LINE_LENGTH = 240

@@ -27,7 +27,10 @@ each_dashboard = pytest.mark.parametrize("dashboard", DASHBOARDS.values(), ids=D
 
 
 def fields(model):
-    """The JSON keys of one of the SDK's models, with their types. Its own from_json lets unknown keys and wrong values through."""
+    """The JSON keys of one of the SDK's models, with their types.
+
+    Its own from_json lets unknown keys and wrong values through.
+    """
     hints = typing.get_type_hints(model, vars(sys.modules[model.__module__]))
     return {
         re.sub(r"_(.)", lambda letter: letter[1].upper(), name.removesuffix("_val")): kind

@@ -4,7 +4,7 @@ import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.driver import branches
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import driver
-from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records import notes
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records import driver_record
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records.versioned import write_record
 
 from tests.support import lab
@@ -54,18 +54,24 @@ def test_a_branch_past_its_end_of_life_warns(version, today, warns):
 )
 def test_the_pause_of_a_maintenance_is_left_alone(label, wanted, patched):
     assert (
-        bool(notes.keep_clients_off({"metadata": {"labels": {"gpufleet/paused": label} if label else {}}}, wanted))
+        bool(
+            driver_record.keep_clients_off(
+                {"metadata": {"labels": {"gpufleet/paused": label} if label else {}}}, wanted
+            )
+        )
         == patched
     )
 
 
 def test_a_failed_version_waits_for_the_node_where_it_failed():
     def node(name, **noted):
-        return {"metadata": {"name": name, "annotations": {notes.DRIVER: write_record({"waits": "595.1", **noted})}}}
+        return {
+            "metadata": {"name": name, "annotations": {driver_record.DRIVER: write_record({"waits": "595.1", **noted})}}
+        }
 
     nodes = [node("a", failed={"595.1": "no CUDA"}), node("b"), node("c", waits="580.1")]
-    assert [bool(notes.unproven(nodes, name, [])) for name in "abc"] == [False, True, False]
-    assert not notes.unproven(nodes, "b", passed=["a"])
+    assert [bool(driver_record.unproven(nodes, name, [])) for name in "abc"] == [False, True, False]
+    assert not driver_record.unproven(nodes, "b", passed=["a"])
 
 
 def test_the_manual_names_every_key():

@@ -26,8 +26,10 @@ pools:
     mig: {layout: [{devices: all, layout: disabled}, {devices: [0], layout: {1g.10gb+me: 1}}], strategy: mixed}
     cache: {path: /mnt/Cache, namespaces: [vision]}
   - {name: batch, aks: {vm_size: Standard_NC24ads_A100_v4, max_surge: 33%}}
-aks: {resource_group: ml, cluster: prod, upgrade_channel: {window: {start_time: "22:00", not_allowed: [{start: "2027-01-01", end: "2027-01-02"}]}}}
-tenants: [{name: vision, pools: training, quota: {nvidia.com/gpu: 2, requests.memory: 64Gi, requests.cpu: 500m, hugepages-2Mi: 500M}}]
+aks: {resource_group: ml, cluster: prod,
+  upgrade_channel: {window: {start_time: "22:00", not_allowed: [{start: "2027-01-01", end: "2027-01-02"}]}}}
+tenants: [{name: vision, pools: training,
+  quota: {nvidia.com/gpu: 2, requests.memory: 64Gi, requests.cpu: 500m, hugepages-2Mi: 500M}}]
 monitoring: {storage_size: 20Gi, retention: 1w2d, extra_counters: [DCGM_FI_DEV_ENC_UTIL], scrape_namespaces: vision}
 waivers: [{check: gpu.xid, reason: RMA, until: "2027-01-31", node: h100-1, device: GPU-5e0a}]
 only_nodes: h100-1,h100-2
@@ -44,9 +46,12 @@ pools:
     MIG: {Layout: [{Devices: "All ", layout: Disabled}, {devices: [" 0"], layout: {"1G.10GB+ME ": 1}}], strategy: Mixed}
     cache: {path: "/mnt/Cache ", namespaces: [Vision]}
   - {name: batch, AKS: {VM_Size: "Standard_NC24ads_A100_v4 ", max_surge: 33 %}}
-aks: {Resource_Group: ml, cluster: prod, upgrade_channel: {window: {start_time: "22:00 ", not_allowed: [{start: " 2027-01-01", end: "2027-01-02 "}]}}}
-tenants: [{name: vision, pools: Training, quota: {NVIDIA.com/GPU: 2, Requests.Memory: 64 GiB, requests.CPU: 500m, hugepages-2Mi: 500mb}}]
-monitoring: {storage_size: 20gi, retention: 1W 2D, extra_counters: [" dcgm_fi_dev_enc_util"], scrape_namespaces: VISION, stack: " "}
+aks: {Resource_Group: ml, cluster: prod,
+  upgrade_channel: {window: {start_time: "22:00 ", not_allowed: [{start: " 2027-01-01", end: "2027-01-02 "}]}}}
+tenants: [{name: vision, pools: Training,
+  quota: {NVIDIA.com/GPU: 2, Requests.Memory: 64 GiB, requests.CPU: 500m, hugepages-2Mi: 500mb}}]
+monitoring: {storage_size: 20gi, retention: 1W 2D, extra_counters: [" dcgm_fi_dev_enc_util"],
+  scrape_namespaces: VISION, stack: " "}
 waivers: [{check: GPU.XID, reason: RMA, until: "2027-01-31 ", node: H100-1, device: gpu-5E0A}]
 only_nodes: "H100-1\\r\\nh100-2\\r\\nh100-1"
 upgrade_max_unavailable: "10 % "

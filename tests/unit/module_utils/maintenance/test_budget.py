@@ -1,7 +1,7 @@
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._maintenance import budget
-from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records import record
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records import maintenance_record
 
 from tests.support.evidence import node
 
@@ -44,14 +44,14 @@ def test_who_may_go(ledger, nodes, allowed, outcome):
 
 @pytest.mark.parametrize("cordoned", [True, False])
 def test_only_our_own_cordon_is_lifted(cordoned):
-    patch = record.cordon(node(cordoned=cordoned), "firmware")
+    patch = maintenance_record.cordon(node(cordoned=cordoned), "firmware")
     assert patch["spec"] == {"unschedulable": True}
-    assert record.lift(node(cordoned=True, annotations=patch["metadata"]["annotations"]))["spec"] == (
+    assert maintenance_record.lift(node(cordoned=True, annotations=patch["metadata"]["annotations"]))["spec"] == (
         {} if cordoned else {"unschedulable": None}
     )
-    assert record.lift(node(cordoned=True)) is None
+    assert maintenance_record.lift(node(cordoned=True)) is None
 
 
 def test_a_record_of_a_later_format_is_refused():
     with pytest.raises(FleetError, match="format 2"):
-        record.lift(node(annotations={record.MAINTENANCE: '{"format": 2}'}))
+        maintenance_record.lift(node(annotations={maintenance_record.MAINTENANCE: '{"format": 2}'}))

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records import record
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records import maintenance_record
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.checks import judge, xid_checks
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node import driver, kernel_log
 
@@ -164,12 +164,14 @@ def test_a_real_log_has_one_record_for_its_repeated_fault(captures):
 
 def status_after_a_change(before, after, boot="first"):
     def booted(boot_id, noted=None):
-        item = node(annotations={record.MAINTENANCE: json.dumps({"format": 1, "xids": noted})})
+        item = node(annotations={maintenance_record.MAINTENANCE: json.dumps({"format": 1, "xids": noted})})
         return {**item, "status": {**item["status"], "nodeInfo": {"bootID": boot_id}}}
 
-    noted = record.note_xids(booted("first"), "driver 595", xid_checks.fatal_ids(before))
+    noted = maintenance_record.note_xids(booted("first"), "driver 595", xid_checks.fatal_ids(before))
     after = replace(after, node=booted(boot, noted))
-    (check,) = (check for check in judge.machine(after, record.earlier_xids(after.node)) if check.id == "gpu.xid")
+    (check,) = (
+        check for check in judge.machine(after, maintenance_record.earlier_xids(after.node)) if check.id == "gpu.xid"
+    )
     return check.status
 
 
