@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from ..module_utils._base.types import Json, ModuleResult, Params
+from ..module_utils._base.types import ModuleResult, Params
 from ..plugin_utils import _run_notes
 from ..plugin_utils._controller import ControllerAction
 
@@ -12,7 +12,7 @@ class ActionModule(ControllerAction):
     takes_settings = True
     limits = ("nodes",)
 
-    def execute(self, arguments: Params, task_vars: Json) -> ModuleResult:
+    def execute(self, arguments: Params, task_vars: Params) -> ModuleResult:
         self.hand_fleet_to_nodes(task_vars)
         if self._task.check_mode:
             arguments = {**arguments, "ended_pods": _run_notes.ended_pods()}

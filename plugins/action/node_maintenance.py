@@ -7,7 +7,7 @@ import time
 import uuid
 
 from ..module_utils._base.polling import attempts
-from ..module_utils._base.types import Json, ModuleResult, Params
+from ..module_utils._base.types import ModuleResult, Params
 from ..plugin_utils import _keepers, _run_notes
 from ..plugin_utils._controller import ControllerAction
 
@@ -39,7 +39,7 @@ def _await_predecessor(arguments: Params, seconds: float | str) -> bool:
 class ActionModule(ControllerAction):
     takes_settings = True
 
-    def _step(self, arguments: Params, task_vars: Json) -> ModuleResult:
+    def _step(self, arguments: Params, task_vars: Params) -> ModuleResult:
         if not self._task.check_mode:
             return super().execute(arguments, task_vars)
         run = {**arguments["run"], "predicted": _predicted(), "ended_pods": _run_notes.ended_pods()}
@@ -49,7 +49,7 @@ class ActionModule(ControllerAction):
             _note_prediction(arguments.get("name", ""), str(outcome))
         return result
 
-    def _claim(self, arguments: Params, task_vars: Json) -> ModuleResult:
+    def _claim(self, arguments: Params, task_vars: Params) -> ModuleResult:
         # A claim returns now and then, to learn which hosts have left the play. Long runs ask more seldom.
         patience = arguments.get("timeout") or max(10, int(time.time() - arguments["run"]["started"]) // 4)
         if not _await_predecessor(arguments, patience):
@@ -63,7 +63,7 @@ class ActionModule(ControllerAction):
             _run_notes.keep("turn taken", [arguments.get("reason"), arguments.get("name")], True)
         return result
 
-    def execute(self, arguments: Params, task_vars: Json) -> ModuleResult:
+    def execute(self, arguments: Params, task_vars: Params) -> ModuleResult:
         run = _run_notes.keep("run", None, {"id": uuid.uuid4().hex[:12], "started": time.time()})
         # Ansible skips `rescue` for a host that is unreachable, so the others report it.
         lost = sorted(set(task_vars.get("ansible_play_hosts_all", [])) - set(task_vars.get("ansible_play_hosts", [])))

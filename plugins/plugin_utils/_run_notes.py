@@ -13,6 +13,7 @@ from ansible import constants
 from ..module_utils._base import values
 from ..module_utils._base.digests import digest
 from ..module_utils._base.time_limits import OUTAGE
+from ..module_utils._base.types import Params
 
 
 def folder() -> Path:
@@ -45,7 +46,7 @@ def keep(topic: str, key: object, value: object) -> Any:
     return recall(topic, key)
 
 
-def fleet() -> dict[str, Any]:
+def fleet() -> Params:
     """The variables with which localhost planned a roll-out, where its nodes do not have them."""
     return dict(recall("fleet", None) or {})
 

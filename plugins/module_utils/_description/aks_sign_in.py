@@ -6,12 +6,12 @@ from typing import Literal, TypedDict
 
 from .._base import values
 from .._base.errors import FleetError
-from .._base.types import Json, Params
+from .._base.types import Params
 from .._base.values import Section
 
 Auth = Literal["service_principal", "workload_identity", "managed_identity", "cli"]
 AUTHS: tuple[Auth, ...] = ("service_principal", "workload_identity", "managed_identity", "cli")
-ARGUMENTS: dict[str, Json] = {
+ARGUMENTS: dict[str, Params] = {
     "resource_group": {"type": "str"},
     "cluster": {"type": "str"},
     "subscription_id": {"type": "str"},

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypedDict
 
 from .._base import secrets, syntax, values
 from .._base.errors import FleetError
@@ -23,6 +23,13 @@ _secret_name = values.matching(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?", "mimir-login")
 ADDRESS = r"https?://([\w.-]+|\[[0-9a-f:]+:[0-9a-f]*\])(:[0-9]+)?([/?]\S*)?"
 # In Prometheus's own configuration.
 INLINE_SECRETS = r"(.*[-_])?(password|token|credentials|secrets?|key|authorization)"
+
+
+class Destinations(TypedDict):
+    """Where Prometheus sends alerts and samples. The entries are parts of its configuration."""
+
+    alertmanagers: list[Json]
+    remote_write: list[Json]
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,7 @@ class Monitoring:
     prometheus: str | None
 
     @property
-    def destinations(self) -> Json:
+    def destinations(self) -> Destinations:
         return {"alertmanagers": self.alertmanagers, "remote_write": self.remote_write}
 
     @property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Literal
 
 from .._base.errors import FleetError
 from .._base.types import Params
@@ -28,7 +29,7 @@ def _turn_of(params: Params) -> Turn:
     return Turn(Client(params), run, params["name"], fleet, work, params["drain"], timeout, params["probe"], ended_pods)
 
 
-def _phase(turn: Turn) -> str:
+def _phase(turn: Turn) -> maintenance_record.Phase | Literal["gone", "in service"]:
     node = departure.find(turn.client, turn.name)
     if not node:
         return "gone"

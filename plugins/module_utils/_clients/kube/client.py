@@ -97,7 +97,7 @@ class Client:
         return ApiError(status, text or f"{self.host} answered {status}.", body, pause)
 
     def _attempt(
-        self, login: Login, method: str, path: str, data: bytes | None, media: Json, timeout: float, most: int
+        self, login: Login, method: str, path: str, data: bytes | None, media: dict[str, str], timeout: float, most: int
     ) -> Reply:
         from urllib3 import Timeout
         from urllib3.exceptions import HTTPError, ReadTimeoutError

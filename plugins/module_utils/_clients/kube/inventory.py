@@ -83,7 +83,7 @@ def _decode(stored: Json | None) -> Inventory:
         raise FleetError(f"The {TITLE} is damaged. Remove it, and run the site playbook.") from None
 
 
-def _encode(entries: Inventory) -> Json:
+def _encode(entries: Inventory) -> dict[str, str]:
     """Compressed, since a ConfigMap holds 1 MiB and the paths repeat."""
     text = write_record({"objects": {name: asdict(entry) for name, entry in entries.items()}})
     return {KEY: base64.b64encode(zlib.compress(text.encode())).decode()}

@@ -127,7 +127,7 @@ class RollbackPoint(TypedDict):
     layout: list[MigRule]
 
 
-class DriverRecord(TypedDict, total=False):
+class InstallRecord(TypedDict, total=False):
     """The node's /var/lib/gpufleet/driver.json."""
 
     # The packages that we hold, and those whose hold by someone else we have lifted for a moment.

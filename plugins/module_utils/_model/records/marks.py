@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import NotRequired, cast
+from typing import NotRequired, TypedDict, cast
 
 from ..._base.errors import FleetError
 from ..._base.syntax import taint_slot, taint_text
@@ -25,6 +25,13 @@ class MarksRecord(Versioned):
     # By key and effect.
     taints: Replaced
     deferred_labels: NotRequired[list[str]]
+
+
+class DiffSide(TypedDict):
+    """The labels that a patch changes and all taints of the node, before or after the patch."""
+
+    labels: dict[str, str]
+    taints: list[str]
 
 
 @dataclass(frozen=True)
@@ -140,14 +147,14 @@ def new_taints(node: Json, marks: Marks) -> list[Json]:
     return [taint for taint in marks.taints if taint_text(taint) not in present]
 
 
-def before_and_after(node: Json, patch: Json) -> tuple[Json, Json]:
+def before_and_after(node: Json, patch: Json) -> tuple[DiffSide, DiffSide]:
     """The two sides of the patch's diff."""
     changes = patch["metadata"]["labels"]
-    before = {
+    before: DiffSide = {
         "labels": {key: labels_of(node)[key] for key in changes if key in labels_of(node)},
         "taints": [taint_text(taint) for taint in taints_of(node)],
     }
-    after = {
+    after: DiffSide = {
         "labels": {key: value for key, value in changes.items() if value is not None},
         "taints": [taint_text(taint) for taint in patch["spec"]["taints"]],
     }

@@ -1,4 +1,4 @@
-"""The node's record of its driver's set-up. `DriverRecord` says what is in it."""
+"""The node's record of its driver's set-up. `InstallRecord` says what is in it."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from ..common import boot_id, read_record, write_json
 if TYPE_CHECKING:
     from typing import Unpack
 
-    from ....module_utils._model.node.driver import DriverRecord, RollbackPoint
+    from ....module_utils._model.node.driver import InstallRecord, RollbackPoint
 
 
 PATH = Path("/var/lib/gpufleet/driver.json")
-EMPTY: DriverRecord = {
+EMPTY: InstallRecord = {
     "held": [],
     "held_by_others": [],
     "lost_layout": None,
@@ -28,12 +28,12 @@ EMPTY: DriverRecord = {
 }
 
 
-def read() -> DriverRecord:
-    stored: DriverRecord | None = read_record(PATH)
+def read() -> InstallRecord:
+    stored: InstallRecord | None = read_record(PATH)
     return {**EMPTY, **stored} if stored else EMPTY.copy()
 
 
-def update(**changes: Unpack[DriverRecord]) -> None:
+def update(**changes: Unpack[InstallRecord]) -> None:
     # containerd's configuration may hold a registry's password.
     write_json(PATH, {**read(), **changes, "format": 1}, mode=0o600)
 

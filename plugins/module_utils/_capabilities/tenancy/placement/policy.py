@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Literal
 
 from ...._base.text import listed
 from ...._base.types import Json
@@ -36,7 +37,7 @@ def _policy_and_binding(
     name: str,
     rules: Rules,
     validations: list[Json],
-    action: str,
+    action: Literal["Deny", "Warn"],
     namespaces: Json,
     conditions: list[Json],
     kinds: dict[str, list[str]] = WATCHED,
@@ -149,7 +150,7 @@ def placement(rules: Rules, mode: AdmissionMode, exempt: list[str]) -> list[Json
             " Give each toleration a key."
         ),
     }
-    action = "Deny" if mode == "deny" else "Warn"
+    action: Literal["Deny", "Warn"] = "Deny" if mode == "deny" else "Warn"
     outside = {"operator": "NotIn", "values": exempt}
     return [
         *_policy_and_binding(NAME, rules, list(_validations(rules)), action, outside, [NOT_OF_A_NODE]),
