@@ -88,8 +88,7 @@ def job(number, gpu):
 def _page(families):
     labels = [
         f'gpu="{gpu}",UUID="{_uuid(MARK, gpu)}",pci_bus_id="00000000:0{gpu}:00.0",'
-        f'device="nvidia{gpu}",modelName="NVIDIA'
-        ' A100-SXM4-80GB",'
+        f'device="nvidia{gpu}",modelName="NVIDIA A100-SXM4-80GB",'
         f'GPU_I_PROFILE="1g.10gb",GPU_I_ID="{7 + index}",Hostname="gpu-{MARK}",DCGM_FI_DRIVER_VERSION="{DRIVER}",'
         f'container="main",namespace="jobs",pod="job-{MARK.lower()}-{gpu}"'
         for gpu in GPUS
@@ -173,6 +172,9 @@ CONVERGED = {
         "mounted": True,
         "disks": ["S1", "S2"],
         "unused": [],
+        "erased": [],
+        "formatted": [],
+        "refused": {},
         "filesystem": "xfs",
         "warnings": [],
     },
