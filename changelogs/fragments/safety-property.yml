@@ -1,3 +1,4 @@
 ---
 minor_changes:
   - maintenance_info - new option ``ended_pods``, by which ``upgrade --check`` does not call a node busy with a pod that a label change would end first.
+  - maintenance_info - new option ``started_pods``, by which ``upgrade --check`` calls a node busy where a new label would start a DaemonSet's GPU pod.

@@ -13,6 +13,6 @@ class ActionModule(ControllerAction):
 
     def execute(self, arguments: Params, task_vars: Params) -> ModuleResult:
         result = super().execute(arguments, task_vars)
-        if self._task.check_mode and result.get("ended_pods"):
-            _run_notes.keep("ended pods", None, result["ended_pods"])
+        if self._task.check_mode and not result.get("failed"):
+            _run_notes.keep("pod changes", None, {key: result[key] for key in ("ended_pods", "started_pods")})
         return result

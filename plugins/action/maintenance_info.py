@@ -15,5 +15,5 @@ class ActionModule(ControllerAction):
     def execute(self, arguments: Params, task_vars: Params) -> ModuleResult:
         self.hand_fleet_to_nodes(task_vars)
         if self._task.check_mode:
-            arguments = {**arguments, "ended_pods": _run_notes.ended_pods()}
+            arguments = {**arguments, **_run_notes.pod_changes()}
         return super().execute(arguments, task_vars)

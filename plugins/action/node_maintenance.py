@@ -42,7 +42,7 @@ class ActionModule(ControllerAction):
     def _step(self, arguments: Params, task_vars: Params) -> ModuleResult:
         if not self._task.check_mode:
             return super().execute(arguments, task_vars)
-        run = {**arguments["run"], "predicted": _predicted(), "ended_pods": _run_notes.ended_pods()}
+        run = {**arguments["run"], "predicted": _predicted(), **_run_notes.pod_changes()}
         result = super().execute({**arguments, "run": run}, task_vars)
         outcome = "failed" if result.get("failed") else result.get("outcome")
         if (arguments.get("state"), outcome) in (("claimed", "go"), ("claimed", "failed"), ("failed", "failed")):

@@ -43,6 +43,11 @@ ended_pods:
   returned: success
   type: list
   elements: str
+started_pods:
+  description: In check mode, the pods with a GPU that DaemonSets would start for the nodes' new labels and taints.
+  returned: success
+  type: list
+  elements: dict
 skipped_nodes:
   description: By node, why its change still waits.
   returned: success

@@ -49,6 +49,12 @@ options:
     elements: str
     default: []
     version_added: 0.2.0
+  started_pods:
+    description: Set likewise, to the GPU pods that DaemonSets would have started for the nodes' new labels.
+    type: list
+    elements: dict
+    default: []
+    version_added: 0.2.0
 """
 
 EXAMPLES = r"""
@@ -83,6 +89,7 @@ from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
 from ..module_utils._description import description
 from ..module_utils._maintenance import order
+from ..module_utils._maintenance.occupants import PodChanges
 from ..module_utils._model.work import Work
 
 ARGUMENTS = {
@@ -93,6 +100,7 @@ ARGUMENTS = {
     "drain": {"type": "str", "choices": ["all", "gpu"], "default": "all"},
     "drain_all": {"type": "list", "elements": "str", "default": []},
     "ended_pods": {"type": "list", "elements": "str", "default": []},
+    "started_pods": {"type": "list", "elements": "dict", "default": []},
 }
 
 
@@ -105,7 +113,7 @@ def work(params: Params, _check_mode: bool) -> ModuleResult:
         Work.from_options(params),
         params["drain"],
         params["drain_all"],
-        params["ended_pods"],
+        PodChanges.from_options(params),
     )
 
 

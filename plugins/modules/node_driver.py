@@ -32,7 +32,7 @@ options:
     type: bool
     default: false
   rollback:
-    description: Whether to download the installed packages first, and to refuse where they cannot be had.
+    description: Whether to download the installed packages first, and to refuse where they cannot be downloaded.
     type: bool
     default: true
   change_id:

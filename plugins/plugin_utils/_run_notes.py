@@ -51,9 +51,9 @@ def fleet() -> Params:
     return dict(recall("fleet", None) or {})
 
 
-def ended_pods() -> list[str]:
-    """In check mode, the pods that an earlier task would have ended."""
-    return list(recall("ended pods", None) or [])
+def pod_changes() -> Params:
+    """In check mode, the `ended_pods` and `started_pods` of an earlier task."""
+    return dict(recall("pod changes", None) or {})
 
 
 def retry_for(chosen: object) -> int | None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Literal
 
-from .._base.types import Json
+from .._base.types import Json, Params
 from .._clients.kube import agent
 from .._clients.kube.client import Client
 from .._model import owners
@@ -66,12 +67,30 @@ def _gpu_processes(client: Client, agent_pod: Json, pods: list[Json], bystanders
     return list({process["pid"]: process for process in processes}.values())
 
 
+@dataclass(frozen=True)
+class PodChanges:
+    """In check mode, what the run's earlier steps would have done to DaemonSets' pods."""
+
+    ended: Collection[str] = ()
+    started: Collection[Json] = ()
+
+    @classmethod
+    def from_options(cls, options: Params) -> PodChanges:
+        return cls(options.get("ended_pods", ()), options.get("started_pods", ()))
+
+    def applied_to(self, node: str, pods: list[Json]) -> list[Json]:
+        staying = [pod for pod in pods if full_name(pod) not in self.ended]
+        return staying + [pod for pod in self.started if pod["spec"]["nodeName"] == node]
+
+
+NO_CHANGES = PodChanges()
+
+
 class Occupants:
     """What is on a node at one moment.
 
     `bystanders` had a GPU open when the node was known to run no job, as a monitoring agent does.
     `pods` are the node's unfinished ones, for a caller that has read them.
-    `ended` names the pods that an earlier step would have ended, were this not check mode.
     """
 
     # The pods that must leave, and those of them whose eviction loses work.
@@ -91,7 +110,7 @@ class Occupants:
         bystanders: Collection[str],
         pods: list[Json] | None = None,
         ask_agent: bool = True,
-        ended: Collection[str] = (),
+        predicted: PodChanges = NO_CHANGES,
     ) -> None:
         self.client = client
         pods = client.pods_on(node) if pods is None else pods
@@ -102,8 +121,8 @@ class Occupants:
 
         # A pod can reach a GPU without asking for one.
         using_gpu = {process["pod_uid"] for process in processes}
-        in_scope = pods_to_drain(pods, scope)
-        running = [pod for pod in pods if full_name(pod) not in ended]
+        running = predicted.applied_to(node, pods)
+        in_scope = pods_to_drain(running, scope)
         self.pods = [pod for pod in running if pod in in_scope or _uid(pod) in using_gpu]
         self.jobs = [pod for pod in self.pods if is_job(pod) or _uid(pod) in using_gpu]
 
@@ -113,7 +132,7 @@ class Occupants:
         self.immovable = [f"the process {process}" for process in self.processes]
         self.immovable += [f"{full_name(pod)}, which is bound to the node" for pod in self.pods if is_node_bound(pod)]
         if has_agent and not agent_pod:
-            self.immovable.append("what its agent, which is down, cannot list")
+            self.immovable.append("GPU processes that cannot be checked, since the node agent is down")
 
     def blockers(self, evict: bool) -> list[str]:
         """What this run will not remove."""

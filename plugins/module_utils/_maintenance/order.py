@@ -19,7 +19,7 @@ from .._model.records import maintenance_record
 from .._model.work import Work
 from .._plan import survey
 from . import drain
-from .occupants import DrainScope, Occupants
+from .occupants import DrainScope, Occupants, PodChanges
 
 
 @dataclass(frozen=True)
@@ -80,13 +80,13 @@ def _pods_by_node(client: Client, names: Collection[str]) -> dict[str, list[Json
     return pods
 
 
-def _occupants(client: Client, node: Json, scope: DrainScope, pods: list[Json], ended: list[str]) -> Occupants:
+def _occupants(client: Client, node: Json, scope: DrainScope, pods: list[Json], predicted: PodChanges) -> Occupants:
     bystanders = maintenance_record.bystanders_of(node)
     if is_ready(node):
         # The node's own turn asks again, and deals with an agent that fails.
         with contextlib.suppress(FleetError):
-            return Occupants(client, name_of(node), scope, False, bystanders, pods, ended=ended)
-    return Occupants(client, name_of(node), scope, False, bystanders, pods, ask_agent=False, ended=ended)
+            return Occupants(client, name_of(node), scope, False, bystanders, pods, predicted=predicted)
+    return Occupants(client, name_of(node), scope, False, bystanders, pods, ask_agent=False, predicted=predicted)
 
 
 def plan(
@@ -96,7 +96,7 @@ def plan(
     work: Work,
     scope: DrainScope,
     drain_all: list[str],
-    ended_pods: list[str],
+    predicted: PodChanges,
 ) -> ModuleResult:
     found = survey.Survey(fleet, survey.read_fleet_record(client, fleet), list(client.each(NODES)), [])
     nodes = {name_of(node): node for node in _choose(found, names, work)}
@@ -106,7 +106,7 @@ def plan(
     def entry_of(name: str) -> Entry:
         node = nodes[name]
         node_scope = "all" if name in drain_all else scope
-        present = _occupants(client, node, node_scope, pods.get(name, []), ended_pods)
+        present = _occupants(client, node, node_scope, pods.get(name, []), predicted)
         return Entry(
             node=name,
             phase=maintenance_record.phase_of(node) if work.owns(node) else None,

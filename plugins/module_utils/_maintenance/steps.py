@@ -15,6 +15,7 @@ from .._model.records.ledger_record import Outcome
 from .._model.work import Work
 from . import claim, departure, failure, ledger, procedure, release
 from .budget import Run
+from .occupants import PodChanges
 from .prediction import Prediction
 from .results import LostTurn, StepResult, result
 from .turn import State, Turn
@@ -25,8 +26,8 @@ def _turn_of(params: Params) -> Turn:
     run = Run(params["run"]["id"], params["run"]["started"])
     timeout = params["timeout"] or fleet.rollout_timeout
     work = Work.from_options(params)
-    ended_pods = tuple(params["run"].get("ended_pods", ()))
-    return Turn(Client(params), run, params["name"], fleet, work, params["drain"], timeout, params["probe"], ended_pods)
+    predicted = PodChanges.from_options(params["run"])
+    return Turn(Client(params), run, params["name"], fleet, work, params["drain"], timeout, params["probe"], predicted)
 
 
 def _phase(turn: Turn) -> maintenance_record.Phase | Literal["gone", "in service"]:

@@ -15,7 +15,7 @@ from .._model.records.ledger_record import Ledger
 from .._model.work import Work
 from . import ledger
 from .budget import Run
-from .occupants import DrainScope, Occupants
+from .occupants import NO_CHANGES, DrainScope, Occupants, PodChanges
 
 # The steps that node_maintenance takes, by the state that each leads to.
 State = Literal["claimed", "drained", "paused", "rebooted", "verified", "reverting", "released", "failed", "finished"]
@@ -70,8 +70,7 @@ class Turn(Slot):
     timeout: float
     # Whether the node must run CUDA afterwards.
     probe: bool
-    # In check mode, the pods that an earlier step would have ended.
-    ended_pods: tuple[str, ...] = ()
+    predicted: PodChanges = NO_CHANGES
 
     def advance(self, paused: bool | None = None, **changes: Unpack[maintenance_record.Changes]) -> Json:
         """Changes the node's record, and returns the node.
@@ -93,4 +92,4 @@ class Turn(Slot):
 
     def occupants(self) -> Occupants:
         bystanders = maintenance_record.bystanders_of(self.node())
-        return Occupants(self.client, self.name, self.scope, self.fleet.agent, bystanders, ended=self.ended_pods)
+        return Occupants(self.client, self.name, self.scope, self.fleet.agent, bystanders, predicted=self.predicted)

@@ -1,5 +1,7 @@
 """Sequences in which test_sequences.py has found a fault."""
 
+import pytest
+
 from tests.support.simulation.machines import GPU
 from tests.support.simulation.operators import Operators
 from tests.support.simulation.promises import Command
@@ -27,8 +29,7 @@ def test_check_mode_does_not_count_a_pod_that_a_label_ends_first(cluster):
     assert dict(checked.results)["maintenance_info"]["lines"] == ["n1: idle; pods jobs/web"]
 
 
-def test_the_playbook_tells_its_later_tasks_of_that_pod(cluster):
-    settings = with_a_daemon_that_the_upgrade_ends(cluster)
+def checked_upgrade(cluster, settings):
     # No agent answers a real playbook.
     cluster.api.remove("/apis/apps/v1/namespaces/gpufleet-system/daemonsets/node-agent-training")
     cluster.settle()
@@ -37,6 +38,11 @@ def test_the_playbook_tells_its_later_tasks_of_that_pod(cluster):
         "gpufleet.cluster.upgrade", "--check", "--skip-tags=verify", agent="disabled", **settings
     )
     assert status == 0, output
+    return output
+
+
+def test_the_playbook_tells_its_later_tasks_of_that_pod(cluster):
+    output = checked_upgrade(cluster, with_a_daemon_that_the_upgrade_ends(cluster))
     assert "n1: idle; pods jobs/web" in output
     assert "n1 done" in output
 
@@ -47,3 +53,26 @@ def test_site_after_a_teardown_does_what_check_mode_said(cluster, monkeypatch, t
     operators.play(Command("teardown"))
     operators.play(Command("site"))
     operators.check()
+
+
+def with_a_daemon_that_the_upgrade_starts(cluster, gpus=1):
+    """Its label comes at once, and a web server makes the new taint wait for the node's turn."""
+    cluster.provision(training=["n1"])
+    cluster.add_daemon_set("vision", {"team": "vision"}, gpus=gpus)
+    cluster.add_pod("web", "n1", gpus=0, owner="ReplicaSet")
+    taints = [f"{GPU}=present:NoSchedule", "team=ml:NoExecute"]
+    pool = {**cluster.settings["pools"][0], "labels": {"team": "vision"}, "taints": taints}
+    return {"pools": [pool], "upgrade_evict": True}
+
+
+@pytest.mark.parametrize(("gpus", "outcome"), [(1, "skipped"), (0, "done")])
+def test_check_mode_counts_a_gpu_pod_that_a_label_starts_first(cluster, gpus, outcome):
+    settings = with_a_daemon_that_the_upgrade_starts(cluster, gpus)
+    predicted = outcomes(cluster.run(check_mode=True, **settings).upgrade())
+    assert predicted == outcomes(cluster.run(**settings).upgrade()) == {"n1": outcome}
+
+
+def test_the_playbook_tells_its_later_tasks_of_the_pod_that_starts(cluster):
+    output = checked_upgrade(cluster, with_a_daemon_that_the_upgrade_starts(cluster))
+    assert "n1: busy; pods jobs/vision-*, jobs/web" in output
+    assert "n1 skipped" in output

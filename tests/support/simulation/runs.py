@@ -38,7 +38,7 @@ class Run:
         self.results = []
         self._writes = 0
         # What the actions remember in check mode.
-        self._predicted, self._ended_pods = {}, []
+        self._predicted, self._pod_changes = {}, {}
 
     def __repr__(self):
         return self.identity["id"]
@@ -94,7 +94,7 @@ class Run:
 
     def step(self, node, state, **arguments):
         """One task of node_maintenance."""
-        run = {**self.identity, "predicted": self._predicted, "ended_pods": self._ended_pods}
+        run = {**self.identity, "predicted": self._predicted, **self._pod_changes}
         result = self.module("node_maintenance", name=node, state=state, run=run, **arguments)
         if self.check_mode and (state, result["outcome"]) in (("claimed", "go"), ("failed", "failed")):
             self._predicted[node] = result["outcome"]
@@ -216,7 +216,8 @@ class Run:
         """The playbook, for the marks that wait for it."""
         plan, deferred_taints = self._prepare()
         relabelled = self.module("fleet_marks", pools=plan["pools"])
-        self._ended_pods = relabelled["ended_pods"] if self.check_mode else []
+        if self.check_mode:
+            self._pod_changes = {key: relabelled[key] for key in ("ended_pods", "started_pods")}
         planned = self.module("upgrade_info", pools=plan["pools"], deferred_taints=deferred_taints)
 
         def steps_of(node):
@@ -227,7 +228,7 @@ class Run:
                 self.module("node_pool", **pool, only_nodes=[node], evict=True)
 
         own = {"reason": "upgrade", "builtin": True}
-        pending = {"nodes": planned["nodes"], "drain_all": planned["drain_all"], "ended_pods": self._ended_pods}
+        pending = {"nodes": planned["nodes"], "drain_all": planned["drain_all"], **self._pod_changes}
         order = self.module("maintenance_info", drain="gpu", **pending, **own)["order"]
         options = {"revision": plan["revision"], "tasks": mark, **own, **options}
         return self.roll_out(order, options_of=lambda node: {"drain": steps_of(node)["drain"]}, **options)

@@ -167,7 +167,7 @@ class Drivers:
             desired = state.desired(self.fleet.upgrade.rollback)
             return node_job.run(self.client, state.name, "driver", self.fleet.rollout_timeout, step=step, wish=desired)
 
-        return self._each(chosen, download, "The packages cannot be had, so no node was touched.")
+        return self._each(chosen, download, "The packages could not be downloaded, so no node was touched.")
 
     def _result(self, pending: list[State], planned: list[State]) -> Result:
         """The result, with the `pending` nodes left to the maintenance role, and the `planned` ones in the diff."""

@@ -19,7 +19,7 @@ from ..._maintenance.occupants import Occupants
 from ..._model.kube import impact
 from ..._model.kube.objects import annotations_of, full_name, holds_gpu, name_of
 from ..._model.records import maintenance_record
-from ..._model.records.marks import Marks
+from ..._model.records.marks import Marks, marked
 from ..._plan.model import PoolPlan
 from . import converge
 from .converge import Change
@@ -45,17 +45,20 @@ class Budgets:
         return exhausted
 
 
-def _waiting(client: Client, fleet: Fleet, pools: list[PoolPlan]) -> list[Change]:
-    marked = [(pool, marks) for pool in pools if (marks := pool.node_marks)]
+def _changes(client: Client, fleet: Fleet, pools: list[PoolPlan]) -> list[Change]:
+    with_marks = [(pool, marks) for pool in pools if (marks := pool.node_marks)]
     nodes = list(client.each(NODES))
-    selectors = [pool.selector for pool, __ in marked]
+    selectors = [pool.selector for pool, __ in with_marks]
     plans = []
-    for pool, marks in marked:
+    for pool, marks in with_marks:
         in_scope = [node for node in nodes if fleet.scope.has_node(name_of(node), pool.name)]
         plans += converge.desired(in_scope, marks, pool.selector, selectors)
-    # A member's NoExecute taint is set inside its maintenance.
-    plans = [(change.node, _marks_now(change)) for change in converge.assess(client, plans) if _waits(change)]
     return converge.assess(client, plans)
+
+
+def _waiting(client: Client, changes: list[Change]) -> list[Change]:
+    # A member's NoExecute taint is set inside its maintenance.
+    return converge.assess(client, [(change.node, _marks_now(change)) for change in changes if _waits(change)])
 
 
 def _waits(change: Change) -> bool:
@@ -116,14 +119,26 @@ def _await_end(client: Client, pods: list[Json], most: float) -> list[str]:
     return [f"{listed(impact.names(pods))} has not ended yet, so its node is still busy."]
 
 
+def _started_pods(client: Client, changes: list[Change], going: list[Change]) -> list[Json]:
+    """In check mode, the GPU pods that would have come with the marks that the run has set so far."""
+    marks = {change.name: change.harmless() for change in changes} | {change.name: change.marks for change in going}
+    steps = [(change.node, marked(change.node, new)) for change in changes if (new := marks[change.name])]
+    steps = [(before, after) for before, after in steps if before != after]
+    if not steps:
+        return []
+    daemon_sets = list(client.each("/apis/apps/v1/daemonsets"))
+    return [pod for before, after in steps for pod in impact.started_gpu_pods(before, after, daemon_sets)]
+
+
 def apply(client: Client, fleet: Fleet, pools: list[PoolPlan], check_mode: bool) -> ModuleResult:
     """Makes each deferred change that nothing blocks."""
-    changes = _waiting(client, fleet, pools)
-    budgets = Budgets(drain.read_budgets(client) if changes else [])
+    changes = _changes(client, fleet, pools)
+    waiting = _waiting(client, changes)
+    budgets = Budgets(drain.read_budgets(client) if waiting else [])
     going = []
     lines = []
     skipped = {}
-    for change in changes:
+    for change in waiting:
         if why := _blocker(client, change, fleet.upgrade.evict, budgets):
             skipped[change.name] = why
             lines.append(f"{change.name} skipped {_title(change)}: {why}")
@@ -133,4 +148,11 @@ def apply(client: Client, fleet: Fleet, pools: list[PoolPlan], check_mode: bool)
     result = converge.write(client, [(change.node, change.marks) for change in going], check_mode)
     ended = [pod for change in going for pod in change.impact.ended]
     warnings = [] if check_mode else _await_end(client, list(filter(holds_gpu, ended)), fleet.upgrade.drain_timeout)
-    return {**result, "ended_pods": impact.names(ended), "skipped_nodes": skipped, "lines": lines, "warnings": warnings}
+    return {
+        **result,
+        "ended_pods": impact.names(ended),
+        "started_pods": _started_pods(client, changes, going) if check_mode else [],
+        "skipped_nodes": skipped,
+        "lines": lines,
+        "warnings": warnings,
+    }

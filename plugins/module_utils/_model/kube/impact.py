@@ -13,9 +13,11 @@ from ..._base.types import Json
 from .objects import (
     controller_of,
     full_name,
+    holds_gpu,
     is_leaving,
     is_ours,
     labels_of,
+    name_of,
     repelling_taints,
     requested_gpus,
     required_terms,
@@ -103,6 +105,35 @@ def of_node_change(before: Json, after: Json, pods: Iterable[Json], templates: M
         if deselected or not all(tolerates(pod["spec"], taint) for taint in barring):
             stranded.append(pod)
     return Impact(ended, stranded)
+
+
+def _admits(node: Json, spec: Json) -> bool:
+    return selects_node(spec, node) and not repelling_taints(spec, node)
+
+
+def _future_pod(daemon_set: Json, node: Json) -> Json:
+    """As much of the DaemonSet's pod on this node as tells whether it holds a GPU. Its real name is not known yet."""
+    template = daemon_set["spec"]["template"]["spec"]
+    spec: Json = {"nodeName": name_of(node), "resourceClaims": template.get("resourceClaims", [])}
+    for kind in ("containers", "initContainers"):
+        spec[kind] = [{"resources": container.get("resources", {})} for container in template.get(kind, [])]
+    metadata = {
+        "name": f"{name_of(daemon_set)}-*",
+        "namespace": daemon_set["metadata"]["namespace"],
+        "uid": daemon_set["metadata"]["uid"],
+        "ownerReferences": [{"kind": "DaemonSet", "name": name_of(daemon_set), "controller": True}],
+    }
+    return {"metadata": metadata, "spec": spec, "status": {}}
+
+
+def started_gpu_pods(before: Json, after: Json, daemon_sets: Iterable[Json]) -> list[Json]:
+    """The pods with a GPU that DaemonSets start on the node, once it has its new labels and taints."""
+    started = []
+    for daemon_set in daemon_sets:
+        spec = daemon_set["spec"]["template"]["spec"]
+        if _admits(after, spec) and not _admits(before, spec):
+            started.append(_future_pod(daemon_set, after))
+    return list(filter(holds_gpu, started))
 
 
 def evicting_taints(before: Json, after: Json, pods: Iterable[Json]) -> list[Json]:
