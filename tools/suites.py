@@ -74,15 +74,20 @@ def _scenario(name: str, slow: Selection) -> Job:
     return Job(name, [f"pytest tests/e2e/scenarios -k {name}"], environment)
 
 
+def _on_default_lab(slow: Selection) -> list[Job]:
+    keep = {"GPUFLEET_KEEP_LAB": "1"}
+    cluster = f"pytest tests/e2e/{CLUSTER} {slow.suites.get(CLUSTER, '-m every_commit')}"
+    mig = "pytest tests/e2e/scenarios -k mig"
+    if CLUSTER in slow.suites:
+        # The slow cluster tests leave Prometheus's volume and changed nodes behind.
+        return [Job("default", ["make test", cluster], keep), Job("mig", [mig])]
+    return [Job("default", ["make test", cluster, mig], keep)]
+
+
 def jobs(slow: Selection) -> list[Job]:
     """The longest come first, so that both labs end at about the same time."""
-    on_default_lab = [
-        "make test",
-        f"pytest tests/e2e/{CLUSTER} {slow.suites.get(CLUSTER, '-m every_commit')}",
-        "pytest tests/e2e/scenarios -k mig",
-    ]
     return [
-        Job("default", on_default_lab, {"GPUFLEET_KEEP_LAB": "1"}),
+        *_on_default_lab(slow),
         _scenario("drivers", slow),
         Job("takeover", ["pytest tests/e2e/takeover"]),
         *(_scenario(name, slow) for name in ("aks", "operator", "amd", "platforms")),
