@@ -47,6 +47,7 @@
       gpufleet.cluster.upgrade_info:
         pools: "{{ fleet_plan.pools }}"
         deferred_taints: "{{ node_pools_marked.results | map(attribute='deferred_taints') }}"
+        marked: "{{ upgrade_labels.finished_nodes }}"
         drivers: "{{ upgrade_drivers.changes | list }}"
         reboots: "{{ upgrade_drivers.reboots }}"
         operator_drivers: "{{ gpu_operator_plan.nodes | default([]) }}"

@@ -48,6 +48,11 @@ started_pods:
   returned: success
   type: list
   elements: dict
+finished_nodes:
+  description: The patched nodes on which no taint waits either.
+  returned: success
+  type: list
+  elements: str
 skipped_nodes:
   description: By node, why its change still waits.
   returned: success

@@ -20,6 +20,11 @@ options:
     type: list
     elements: dict
     default: []
+  marked:
+    description: The C(finished_nodes) of M(gpufleet.cluster.fleet_marks), whose taints no longer wait.
+    type: list
+    elements: str
+    default: []
   drivers:
     description: The nodes in the C(changes) of M(gpufleet.cluster.fleet_driver).
     type: list
@@ -84,6 +89,7 @@ from ..module_utils._runs import upgrade
 ARGUMENTS = {
     "pools": {"type": "list", "elements": "dict", "required": True},
     "deferred_taints": {"type": "list", "elements": "dict", "default": []},
+    "marked": {"type": "list", "elements": "str", "default": []},
     "drivers": {"type": "list", "elements": "str", "default": []},
     "reboots": {"type": "list", "elements": "str", "default": []},
     "operator_drivers": {"type": "list", "elements": "str", "default": []},
@@ -93,7 +99,7 @@ ARGUMENTS = {
 
 def work(params: Params, _check_mode: bool) -> upgrade.UpgradePlan:
     pending = upgrade.Pending(
-        taints={name for by_node in params["deferred_taints"] for name in by_node},
+        taints={name for by_node in params["deferred_taints"] for name in by_node} - set(params["marked"]),
         driver=set(params["drivers"]),
         reboot=set(params["reboots"]),
         operator=set(params["operator_drivers"]),

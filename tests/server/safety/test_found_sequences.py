@@ -76,3 +76,12 @@ def test_the_playbook_tells_its_later_tasks_of_the_pod_that_starts(cluster):
     output = checked_upgrade(cluster, with_a_daemon_that_the_upgrade_starts(cluster))
     assert "n1: busy; pods jobs/vision-*, jobs/web" in output
     assert "n1 skipped" in output
+
+
+@pytest.mark.parametrize("check_mode", [True, False])
+def test_a_taint_that_evicts_only_what_a_label_ends_needs_no_drain(cluster, check_mode):
+    settings = with_a_daemon_that_the_upgrade_ends(cluster)
+    cluster.end_pod("web")
+    assert cluster.run(check_mode=check_mode, **settings).upgrade() == {}
+    is_tainted = {"key": "team", "value": "ml", "effect": "NoExecute"} in cluster.node("n1")["spec"]["taints"]
+    assert is_tainted != check_mode

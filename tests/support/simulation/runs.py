@@ -218,7 +218,9 @@ class Run:
         relabelled = self.module("fleet_marks", pools=plan["pools"])
         if self.check_mode:
             self._pod_changes = {key: relabelled[key] for key in ("ended_pods", "started_pods")}
-        planned = self.module("upgrade_info", pools=plan["pools"], deferred_taints=deferred_taints)
+        planned = self.module(
+            "upgrade_info", pools=plan["pools"], deferred_taints=deferred_taints, marked=relabelled["finished_nodes"]
+        )
 
         def steps_of(node):
             return planned["steps"].get(node, planned["default_steps"])

@@ -35,6 +35,8 @@ class Change:
     impact: Impact
     ending_labels: frozenset[str] = frozenset()
     evicting_taints: Sequence[Json] = ()
+    # Those that would still evict a pod once the labels have ended theirs.
+    taints_needing_drain: Sequence[Json] = ()
 
     @property
     def name(self) -> str:
@@ -48,14 +50,14 @@ class Change:
     def ends_pods(self) -> bool:
         return bool(self.ending_labels or self.evicting_taints)
 
-    def without_evictions(self) -> Marks:
-        return replace(self.marks, deferred_taints=frozenset(map(taint_slot, self.evicting_taints)))
+    def deferring(self, taints: Iterable[Json]) -> Marks:
+        return replace(self.marks, deferred_taints=frozenset(map(taint_slot, taints)))
 
     def harmless(self) -> Marks | None:
         """The marks that end no pod. A node that leaves its pool keeps all of its marks or none."""
         if self.leaves_pool and self.ends_pods:
             return None
-        return replace(self.without_evictions(), deferred_labels=self.ending_labels)
+        return replace(self.deferring(self.evicting_taints), deferred_labels=self.ending_labels)
 
 
 def assess(client: Client, plans: list[Assignment]) -> list[Change]:
@@ -67,12 +69,14 @@ def assess(client: Client, plans: list[Assignment]) -> list[Change]:
     def change(node: Json, marks: Marks) -> Change:
         after = afterwards[name_of(node)]
         residents = pods.get(name_of(node), [])
+        deselected = impact.deselected_daemons(node, after, residents, templates)
         return Change(
             node,
             marks,
             impact.of_node_change(node, after, residents, templates),
             frozenset(impact.ending_labels(node, after, residents, templates)),
             impact.evicting_taints(node, after, residents),
+            impact.evicting_taints(node, after, [pod for pod in residents if pod not in deselected]),
         )
 
     return [change(node, marks) for node, marks in plans]

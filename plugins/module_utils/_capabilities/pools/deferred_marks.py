@@ -57,7 +57,7 @@ def _changes(client: Client, fleet: Fleet, pools: list[PoolPlan]) -> list[Change
 
 
 def _waiting(client: Client, changes: list[Change]) -> list[Change]:
-    # A member's NoExecute taint is set inside its maintenance.
+    # A member's NoExecute taint is set inside its maintenance, if it evicts more than the labels end.
     return converge.assess(client, [(change.node, _marks_now(change)) for change in changes if _waits(change)])
 
 
@@ -66,7 +66,7 @@ def _waits(change: Change) -> bool:
 
 
 def _marks_now(change: Change) -> Marks:
-    return change.marks if change.leaves_pool else change.without_evictions()
+    return change.marks if change.leaves_pool else change.deferring(change.taints_needing_drain)
 
 
 def _jobs(client: Client, change: Change) -> list[str]:
@@ -152,6 +152,7 @@ def apply(client: Client, fleet: Fleet, pools: list[PoolPlan], check_mode: bool)
         **result,
         "ended_pods": impact.names(ended),
         "started_pods": _started_pods(client, changes, going) if check_mode else [],
+        "finished_nodes": [change.name for change in going if not change.marks.deferred_taints],
         "skipped_nodes": skipped,
         "lines": lines,
         "warnings": warnings,

@@ -142,6 +142,11 @@ def evicting_taints(before: Json, after: Json, pods: Iterable[Json]) -> list[Jso
     return [taint for taint in _new_taints(before, after) if any(_evicts(taint, pod) for pod in exposed)]
 
 
+def deselected_daemons(before: Json, after: Json, pods: Iterable[Json], templates: Mapping[str, Json]) -> list[Json]:
+    """The pods that the new labels end, whatever the taints."""
+    return [pod for pod in pods if is_daemon(pod) and _is_deselected(_placement(pod, templates), before, after)]
+
+
 def _selector_keys(spec: Json) -> set[str]:
     expressions = (entry for term in required_terms(spec) for entry in term.get("matchExpressions") or [])
     return {*(spec.get("nodeSelector") or {}), *(entry["key"] for entry in expressions)}
