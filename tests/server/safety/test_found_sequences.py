@@ -85,3 +85,15 @@ def test_a_taint_that_evicts_only_what_a_label_ends_needs_no_drain(cluster, chec
     assert cluster.run(check_mode=check_mode, **settings).upgrade() == {}
     is_tainted = {"key": "team", "value": "ml", "effect": "NoExecute"} in cluster.node("n1")["spec"]["taints"]
     assert is_tainted != check_mode
+
+
+def test_a_node_that_vanishes_as_it_is_told_to_reboot_is_skipped(cluster):
+    cluster.provision(training=["n1", "n2"])
+
+    def vanish(write):
+        if (write.method, write.path) == ("EXEC", "n1"):
+            cluster.remove_node("n1")
+
+    cluster.wire.before_write.append(vanish)
+    assert outcomes(cluster.run().maintain(reboot=True)) == {"n1": "skipped", "n2": "done"}
+    assert [machine.boots for machine in cluster.machines.values()] == [0, 1]

@@ -174,6 +174,9 @@ class Wire:
         action, request = command[-1], json.loads(stdin or "{}")
 
         def perform():
+            # The node may have left the cluster just before a write.
+            if not self.cluster.node(machine.name):
+                raise pod_exec.NotStarted(404, f'pods "{pod["metadata"]["name"]}" not found')
             if action == "reboot":
                 self.cluster.reboot(machine.name)
                 return pod_exec.Finished(0, b"", b"")
