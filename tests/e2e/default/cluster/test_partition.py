@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -74,7 +75,8 @@ def test_a_mode_that_a_service_holds_waits_for_upgrade_which_reboots(ansible):
     lab.ctl("shell", "a100-1", "systemd-run", "--unit=monitor", "python3", "-c", hold)
     pools = lab.pools(inference={"mig": {"layout": "disabled"}})
     boot = lab.get("node", "a100-1")["status"]["nodeInfo"]["bootID"]
-    assert "is pending: held by python3" in ansible.play("site", "--tags=mig", pools=pools).text
+    output = ansible.play("site", "--tags=mig", pools=pools)
+    assert re.search(r"is pending: held by nvidia-persiste \(\d+\), python3 \(\d+\)", output.text)
     assert (len(slices(ansible)), lab.cordoned(), lab.get("node", "a100-1")["status"]["nodeInfo"]["bootID"]) == (
         14,
         [],
