@@ -56,9 +56,7 @@ class ActionModule(ControllerAction):
             return {"changed": False, "outcome": "waiting", "msg": f"it comes after {arguments['after']}"}
         result = self._step({**arguments, "timeout": patience}, task_vars)
         if result.get("outcome") == "go" and not self._task.check_mode:
-            environment: dict[str, object] = {}
-            self._compute_environment_string(environment)
-            _keepers.start(arguments, environment)
+            _keepers.start(arguments, self.environment())
         if result.get("outcome") != "waiting":
             _run_notes.keep("turn taken", [arguments.get("reason"), arguments.get("name")], True)
         return result

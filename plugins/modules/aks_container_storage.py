@@ -53,8 +53,8 @@ from ..module_utils._base.errors import FleetError
 from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._clients.azure import container_storage
 from ..module_utils._clients.azure.client import Arm
-from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import NODES, Client
+from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._description import aks_pool, aks_sign_in
 from ..module_utils._model.azure import identity
 
@@ -83,8 +83,11 @@ def work(params: Params, check_mode: bool) -> ModuleResult:
     }
 
 
+MODULE = ControllerModule(ARGUMENTS, work)
+
+
 def main() -> None:
-    module.run(ARGUMENTS, work)
+    MODULE.run()
 
 
 if __name__ == "__main__":

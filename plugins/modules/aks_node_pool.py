@@ -147,7 +147,7 @@ deferred:
 from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._capabilities.aks import pool_task
 from ..module_utils._clients.azure.client import Arm
-from ..module_utils._clients.kube import module
+from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._description import aks_pool, aks_sign_in
 
 ARGUMENTS = {
@@ -175,8 +175,11 @@ def work(params: Params, check_mode: bool) -> ModuleResult:
     return pool_task.present(arm, desired, bool(params["node_image"]), params["may_disrupt"], check_mode)
 
 
+MODULE = ControllerModule(ARGUMENTS, work, uses_kubernetes=False)
+
+
 def main() -> None:
-    module.run(ARGUMENTS, work, uses_kubernetes=False)
+    MODULE.run()
 
 
 if __name__ == "__main__":

@@ -57,7 +57,7 @@ window:
 from ..module_utils._base.types import Params
 from ..module_utils._capabilities.aks import channel
 from ..module_utils._clients.azure.client import Arm
-from ..module_utils._clients.kube import module
+from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._description import aks_channel, aks_sign_in
 from ..module_utils._description.aks_channel import KEYS
 
@@ -74,8 +74,11 @@ def work(params: Params, check_mode: bool) -> channel.ChannelResult:
     return channel.converge(Arm(aks_sign_in.of_module(params)), desired, check_mode)
 
 
+MODULE = ControllerModule(ARGUMENTS, work, uses_kubernetes=False)
+
+
 def main() -> None:
-    module.run(ARGUMENTS, work, uses_kubernetes=False)
+    MODULE.run()
 
 
 if __name__ == "__main__":

@@ -54,8 +54,8 @@ left:
 
 from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._capabilities.device_plugin import converge
-from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
+from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._description import description
 from ..module_utils._plan.model import pools_from_json
 
@@ -72,8 +72,11 @@ def work(params: Params, check_mode: bool) -> ModuleResult:
     return converge.converge(Client(params), names, most, params["wait_timeout"], check_mode)
 
 
+MODULE = ControllerModule(ARGUMENTS, work)
+
+
 def main() -> None:
-    module.run(ARGUMENTS, work)
+    MODULE.run()
 
 
 if __name__ == "__main__":

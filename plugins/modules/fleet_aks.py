@@ -71,8 +71,8 @@ upgrade:
 from ..module_utils._base.errors import FleetError
 from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._capabilities.aks import converge, marks, upgrade
-from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
+from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._description import description
 from ..module_utils._plan import aks_cluster, survey
 
@@ -100,8 +100,11 @@ def work(params: Params, check_mode: bool) -> ModuleResult | upgrade.UpgradePlan
     return upgrade.carry_out(cluster, params["pool"], params["started"], check_mode)
 
 
+MODULE = ControllerModule(ARGUMENTS, work, required_if=[("step", "upgrade", ("pool", "started"))])
+
+
 def main() -> None:
-    module.run(ARGUMENTS, work, required_if=[("step", "upgrade", ("pool", "started"))])
+    MODULE.run()
 
 
 if __name__ == "__main__":

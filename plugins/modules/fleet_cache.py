@@ -52,8 +52,9 @@ wishes:
 
 from ..module_utils._base.types import Params
 from ..module_utils._capabilities.cache import converge
-from ..module_utils._clients.kube import module, readings
+from ..module_utils._clients.kube import readings
 from ..module_utils._clients.kube.client import Client
+from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._description import description
 from ..module_utils._plan.model import pools_from_json
 
@@ -71,8 +72,11 @@ def work(params: Params, check_mode: bool) -> converge.Result:
     return converge.converge(answers, fleet, pools_from_json(params["pools"]), check_mode)
 
 
+MODULE = ControllerModule(ARGUMENTS, work)
+
+
 def main() -> None:
-    module.run(ARGUMENTS, work)
+    MODULE.run()
 
 
 if __name__ == "__main__":

@@ -82,8 +82,9 @@ lines:
 
 from ..module_utils._base.types import Params
 from ..module_utils._capabilities.driver.converge import Drivers, Result
-from ..module_utils._clients.kube import module, readings
+from ..module_utils._clients.kube import readings
 from ..module_utils._clients.kube.client import Client
+from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._description import description
 from ..module_utils._plan.model import pools_from_json
 
@@ -109,8 +110,11 @@ def work(params: Params, check_mode: bool) -> Result:
     return drivers.converge() if params["state"] == "converged" else drivers.prepare()
 
 
+MODULE = ControllerModule(ARGUMENTS, work, required_if=[("state", "failed", ["node"])])
+
+
 def main() -> None:
-    module.run(ARGUMENTS, work, required_if=[("state", "failed", ["node"])])
+    MODULE.run()
 
 
 if __name__ == "__main__":

@@ -44,8 +44,8 @@ images:
 
 from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._capabilities.monitoring import own_dashboards
-from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
+from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._description import description
 from ..module_utils._plan import aks_cluster, plan
 
@@ -64,8 +64,11 @@ def work(params: Params, _check_mode: bool) -> ModuleResult:
     return plan.make(client, fleet).to_json()
 
 
+MODULE = ControllerModule(ARGUMENTS, work)
+
+
 def main() -> None:
-    module.run(ARGUMENTS, work)
+    MODULE.run()
 
 
 if __name__ == "__main__":

@@ -61,8 +61,8 @@ applied:
 
 from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._capabilities.tenancy import gpu_quotas, layout_impact
-from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
+from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._description import description
 from ..module_utils._plan.aks_cluster import described
 from ..module_utils._plan.model import pools_from_json
@@ -83,8 +83,11 @@ def work(params: Params, check_mode: bool) -> ModuleResult:
     return {**result, **found, "warnings": found["warnings"] + result["warnings"]}
 
 
+MODULE = ControllerModule(ARGUMENTS, work)
+
+
 def main() -> None:
-    module.run(ARGUMENTS, work)
+    MODULE.run()
 
 
 if __name__ == "__main__":

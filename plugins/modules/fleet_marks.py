@@ -66,8 +66,8 @@ lines:
 
 from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._capabilities.pools import deferred_marks
-from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
+from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._description import description
 from ..module_utils._plan import survey
 from ..module_utils._plan.model import pools_from_json
@@ -85,8 +85,11 @@ def work(params: Params, check_mode: bool) -> ModuleResult:
     return deferred_marks.apply(client, fleet, pools_from_json(params["pools"]), check_mode)
 
 
+MODULE = ControllerModule(ARGUMENTS, work)
+
+
 def main() -> None:
-    module.run(ARGUMENTS, work)
+    MODULE.run()
 
 
 if __name__ == "__main__":

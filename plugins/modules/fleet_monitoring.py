@@ -51,8 +51,8 @@ definitions:
 
 from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._capabilities.monitoring import converge
-from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
+from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._description import description
 from ..module_utils._plan.model import MonitoringPlan
 
@@ -73,8 +73,11 @@ def work(params: Params, check_mode: bool) -> ModuleResult:
     return {**secret, **converge.for_prometheus(client, fleet, planned, check_mode)}
 
 
+MODULE = ControllerModule(ARGUMENTS, work)
+
+
 def main() -> None:
-    module.run(ARGUMENTS, work)
+    MODULE.run()
 
 
 if __name__ == "__main__":

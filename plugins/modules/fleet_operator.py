@@ -59,8 +59,8 @@ from ..module_utils._base.errors import FleetError
 from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._capabilities.operator import driver
 from ..module_utils._capabilities.operator.converge import Operators
-from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
+from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._description import description
 from ..module_utils._plan import gpu_operator
 from ..module_utils._plan.aks_cluster import described
@@ -87,8 +87,11 @@ def work(params: Params, check_mode: bool) -> ModuleResult:
     return driver.upgrade(client, operator, params["node"], fleet.rollout_timeout)
 
 
+MODULE = ControllerModule(ARGUMENTS, work)
+
+
 def main() -> None:
-    module.run(ARGUMENTS, work)
+    MODULE.run()
 
 
 if __name__ == "__main__":

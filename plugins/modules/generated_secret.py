@@ -44,8 +44,8 @@ import secrets
 
 from ..module_utils._base.errors import FleetError
 from ..module_utils._base.types import ModuleResult, Params
-from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import ApiError, Client
+from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._model.kube import ownership
 from ..module_utils._model.names import OURS
 
@@ -79,8 +79,11 @@ def work(params: Params, check_mode: bool) -> ModuleResult:
     return {"changed": True, "diff": {"before": "", "after": f"Secret {namespace}/{name}, with a new {field}\n"}}
 
 
+MODULE = ControllerModule(ARGUMENTS, work)
+
+
 def main() -> None:
-    module.run(ARGUMENTS, work)
+    MODULE.run()
 
 
 if __name__ == "__main__":

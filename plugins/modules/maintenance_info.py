@@ -85,8 +85,8 @@ lines:
 """
 
 from ..module_utils._base.types import ModuleResult, Params
-from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
+from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._description import description
 from ..module_utils._maintenance import order
 from ..module_utils._maintenance.occupants import PodChanges
@@ -117,8 +117,11 @@ def work(params: Params, _check_mode: bool) -> ModuleResult:
     )
 
 
+MODULE = ControllerModule(ARGUMENTS, work)
+
+
 def main() -> None:
-    module.run(ARGUMENTS, work)
+    MODULE.run()
 
 
 if __name__ == "__main__":

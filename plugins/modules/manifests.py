@@ -81,8 +81,9 @@ pruned:
 
 from ..module_utils._base import syntax
 from ..module_utils._base.types import ModuleResult, Params
-from ..module_utils._clients.kube import apply, module
+from ..module_utils._clients.kube import apply
 from ..module_utils._clients.kube.client import Client
+from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._model.kube import documents
 from ..module_utils._model.names import SCOPE
 
@@ -111,8 +112,11 @@ def work(params: Params, check_mode: bool) -> ModuleResult:
     return apply.converge(client, items, surplus, wait_seconds, check_mode, whole)
 
 
+MODULE = ControllerModule(ARGUMENTS, work)
+
+
 def main() -> None:
-    module.run(ARGUMENTS, work)
+    MODULE.run()
 
 
 if __name__ == "__main__":

@@ -172,7 +172,7 @@ holders:
   elements: dict
 """
 
-from ..module_utils._clients.kube import module
+from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._maintenance import steps
 
 ARGUMENTS = {
@@ -209,8 +209,11 @@ ARGUMENTS = {
 }
 
 
+MODULE = ControllerModule(ARGUMENTS, steps.take)
+
+
 def main() -> None:
-    module.run(ARGUMENTS, steps.take)
+    MODULE.run()
 
 
 if __name__ == "__main__":

@@ -109,8 +109,8 @@ from ..module_utils._base import syntax
 from ..module_utils._base.errors import FleetError
 from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._capabilities.pools import converge
-from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
+from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._description import pools, scope
 from ..module_utils._model.records.marks import Marks
 
@@ -145,8 +145,11 @@ def work(params: Params, check_mode: bool) -> ModuleResult:
     return converge.converge(Client(params), marks, selector, only_nodes, params["evict"], check_mode, others)
 
 
+MODULE = ControllerModule(ARGUMENTS, work)
+
+
 def main() -> None:
-    module.run(ARGUMENTS, work)
+    MODULE.run()
 
 
 if __name__ == "__main__":

@@ -41,8 +41,9 @@ nodes:
 """
 
 from ..module_utils._base.types import ModuleResult, Params
-from ..module_utils._clients.kube import module, readings
+from ..module_utils._clients.kube import readings
 from ..module_utils._clients.kube.client import Client
+from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._description import description
 from ..module_utils._plan.model import pools_from_json
 from ..module_utils._runs import questions
@@ -63,8 +64,11 @@ def work(params: Params, _check_mode: bool) -> ModuleResult:
     return {"nodes": readings.take(Client(params), asked, params["readings"])}
 
 
+MODULE = ControllerModule(ARGUMENTS, work)
+
+
 def main() -> None:
-    module.run(ARGUMENTS, work)
+    MODULE.run()
 
 
 if __name__ == "__main__":

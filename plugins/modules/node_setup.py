@@ -51,8 +51,9 @@ missing_handlers:
 
 from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._capabilities.device_plugin import node_setup
-from ..module_utils._clients.kube import module, readings
+from ..module_utils._clients.kube import readings
 from ..module_utils._clients.kube.client import Client
+from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._plan.model import pools_from_json
 
 ARGUMENTS = {
@@ -67,8 +68,11 @@ def work(params: Params, check_mode: bool) -> ModuleResult:
     return node_setup.converge(nodes, pools_from_json(params["pools"]), params["agent"], check_mode)
 
 
+MODULE = ControllerModule(ARGUMENTS, work)
+
+
 def main() -> None:
-    module.run(ARGUMENTS, work)
+    MODULE.run()
 
 
 if __name__ == "__main__":

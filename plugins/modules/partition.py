@@ -53,8 +53,9 @@ reboot_required:
 """
 
 from ..module_utils._base.types import ModuleResult, Params
-from ..module_utils._clients.kube import module, readings
+from ..module_utils._clients.kube import readings
 from ..module_utils._clients.kube.client import Client
+from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._plan.model import pools_from_json
 from ..module_utils._runs import partition
 
@@ -74,8 +75,11 @@ def work(params: Params, check_mode: bool) -> ModuleResult:
     return partition.survey(readings.Readings(client, params["readings"]), pools, check_mode)
 
 
+MODULE = ControllerModule(ARGUMENTS, work)
+
+
 def main() -> None:
-    module.run(ARGUMENTS, work)
+    MODULE.run()
 
 
 if __name__ == "__main__":

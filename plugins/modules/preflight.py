@@ -51,8 +51,8 @@ untried:
 """
 
 from ..module_utils._base.types import ModuleResult, Params
-from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
+from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._model.kube import documents
 from ..module_utils._plan.model import pools_from_json
 from ..module_utils._runs import preflight
@@ -69,8 +69,11 @@ def work(params: Params, check_mode: bool) -> ModuleResult:
     return preflight.run(Client(params), items, pools_from_json(params["pools"]), params["prepared"], check_mode)
 
 
+MODULE = ControllerModule(ARGUMENTS, work)
+
+
 def main() -> None:
-    module.run(ARGUMENTS, work)
+    MODULE.run()
 
 
 if __name__ == "__main__":

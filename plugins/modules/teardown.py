@@ -40,8 +40,8 @@ kept:
 """
 
 from ..module_utils._base.types import ModuleResult, Params
-from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
+from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._description import description
 from ..module_utils._runs.teardown import run
 
@@ -54,8 +54,11 @@ def work(params: Params, check_mode: bool) -> ModuleResult:
     return run.run(Client(params), fleet, check_mode)
 
 
+MODULE = ControllerModule(ARGUMENTS, work)
+
+
 def main() -> None:
-    module.run(ARGUMENTS, work)
+    MODULE.run()
 
 
 if __name__ == "__main__":

@@ -35,8 +35,8 @@ pruned:
 
 from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._capabilities.tenancy import converge
-from ..module_utils._clients.kube import module
 from ..module_utils._clients.kube.client import Client
+from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._description import description
 from ..module_utils._plan.aks_cluster import described
 
@@ -48,8 +48,11 @@ def work(params: Params, check_mode: bool) -> ModuleResult:
     return converge.converge(client, described(client, fleet), check_mode)
 
 
+MODULE = ControllerModule(ARGUMENTS, work)
+
+
 def main() -> None:
-    module.run(ARGUMENTS, work)
+    MODULE.run()
 
 
 if __name__ == "__main__":

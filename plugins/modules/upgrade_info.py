@@ -82,7 +82,7 @@ default_steps:
 """
 
 from ..module_utils._base.types import Params
-from ..module_utils._clients.kube import module
+from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._plan.model import pools_from_json
 from ..module_utils._runs import upgrade
 
@@ -108,8 +108,11 @@ def work(params: Params, _check_mode: bool) -> upgrade.UpgradePlan:
     return upgrade.plan(pools_from_json(params["pools"]), pending)
 
 
+MODULE = ControllerModule(ARGUMENTS, work, uses_kubernetes=False)
+
+
 def main() -> None:
-    module.run(ARGUMENTS, work, uses_kubernetes=False)
+    MODULE.run()
 
 
 if __name__ == "__main__":

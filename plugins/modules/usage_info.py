@@ -40,7 +40,7 @@ table:
 """
 
 from ..module_utils._base.types import ModuleResult, Params
-from ..module_utils._clients.kube import module
+from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._description import description
 from ..module_utils._runs.usage import run
 
@@ -51,8 +51,11 @@ def work(params: Params, _check_mode: bool) -> ModuleResult:
     return run.usage(params, description.parse(params["settings"], read_only=True))
 
 
+MODULE = ControllerModule(ARGUMENTS, work)
+
+
 def main() -> None:
-    module.run(ARGUMENTS, work)
+    MODULE.run()
 
 
 if __name__ == "__main__":

@@ -57,7 +57,7 @@ verdict:
 """
 
 from ..module_utils._base.types import Params
-from ..module_utils._clients.kube import module
+from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._description import description
 from ..module_utils._runs.verify import run
 
@@ -69,8 +69,11 @@ def work(params: Params, check_mode: bool) -> run.Result:
     return run.verify(params, fleet, check_mode)
 
 
+MODULE = ControllerModule(ARGUMENTS, work)
+
+
 def main() -> None:
-    module.run(ARGUMENTS, work)
+    MODULE.run()
 
 
 if __name__ == "__main__":

@@ -21,13 +21,16 @@ from ..module_utils._base import secrets, values
 from ..module_utils._base.errors import FleetError
 from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._description import aks_sign_in, description, scope
-from . import _aks_kubeconfig, _ini_files, _inventory, _paths, _run_notes, _variable_names
+from . import _aks_kubeconfig, _forked, _ini_files, _inventory, _paths, _run_notes, _variable_names
 from ._variable_names import PREFIX
 
 LIMIT_REFUSAL = (
     "--limit would skip the tasks that run on the controller. "
     "Use -e gpufleet_only_nodes=NODE,NODE or -e gpufleet_only_pools=POOL."
 )
+
+# Ansible loads an action in the playbook's own process, before it forks the task's worker.
+_forked.load_modules()
 
 
 def _is_on_localhost(task_vars: Params) -> bool:
@@ -145,7 +148,13 @@ class ControllerAction(ActionBase):
             arguments["readings"] = self._readings([cluster.get("kubeconfig"), cluster.get("context")])
         return arguments
 
-    def execute(self, arguments: Params, task_vars: Params) -> ModuleResult:
+    def environment(self) -> dict[str, object]:
+        """The variables of the task's `environment`."""
+        variables: dict[str, object] = {}
+        self._compute_environment_string(variables)
+        return variables
+
+    def _execute_packed(self, arguments: Params, task_vars: Params) -> ModuleResult:
         local = connection_loader.get("ansible.builtin.local", self._play_context)
         local.set_options(direct={"pipelining": True})
         local._shell.set_options()
@@ -162,8 +171,16 @@ class ControllerAction(ActionBase):
             self._connection, self._task.delegate_to = saved
         # The arguments may hold a Secret, and are too long to read.
         result.pop("invocation", None)
-        self._note_for_later_tasks(arguments, result)
         return dict(result)
+
+    def execute(self, arguments: Params, task_vars: Params) -> ModuleResult:
+        task, environment = self._task, self.environment()
+        if _forked.is_possible(environment):
+            result = _forked.run(_forked.Call(task.resolved_action, arguments, environment, task.check_mode, task.diff))
+        else:
+            result = self._execute_packed(arguments, task_vars)
+        self._note_for_later_tasks(arguments, result)
+        return result
 
     def _note_for_later_tasks(self, arguments: Params, result: ModuleResult) -> None:
         if result.get("context") and not arguments.get("context"):

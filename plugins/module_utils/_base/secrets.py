@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -87,6 +87,20 @@ def hidden(value: Any) -> Any:
     if isinstance(value, list):
         return [hidden(entry) for entry in value]
     return _without(value, set(_in_text(value))) if isinstance(value, str) else value
+
+
+def masked(value: Any, secrets: Collection[str]) -> Any:
+    """A copy in whose strings these secrets are starred out, as Ansible does with a `no_log` argument."""
+    if not secrets:
+        return value
+    if isinstance(value, Mapping):
+        return {key: masked(entry, secrets) for key, entry in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [masked(entry, secrets) for entry in value]
+    if isinstance(value, str):
+        for secret in secrets:
+            value = value.replace(secret, "********")
+    return value
 
 
 def texts(value: object, where: str = "") -> Iterator[tuple[str, str]]:

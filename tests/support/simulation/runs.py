@@ -3,11 +3,10 @@
 import functools
 import importlib
 import json
-from unittest import mock
 
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import credentials, module
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import credentials
 from ansible_collections.gpufleet.cluster.plugins.module_utils._maintenance import budget
 
 from tests.support.simulation import workloads
@@ -19,9 +18,8 @@ MOST_WAITS = 100
 @functools.cache
 def _entry(name):
     """A module's arguments, and the function that does its work."""
-    with mock.patch.object(module, "run") as run:
-        importlib.import_module(f"ansible_collections.gpufleet.cluster.plugins.modules.{name}").main()
-    return run.call_args.args[:2]
+    module = importlib.import_module(f"ansible_collections.gpufleet.cluster.plugins.modules.{name}").MODULE
+    return module.arguments, module.work
 
 
 class Run:
