@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from .._base.types import Json
-from .kube.objects import controller_of, is_ours, labels_of, name_of, repelling_taints, selects_node
+from .kube.objects import controller_of, is_ours, labels_of, may_run_on, name_of
 from .kube.ownership import VERDICT
 from .names import APP
 
@@ -44,7 +44,7 @@ class Runner:
         spec = self.template["spec"]
         if spec.get("nodeName"):
             return bool(spec["nodeName"] == name_of(node))
-        return selects_node(spec, node) and not repelling_taints(spec, node)
+        return may_run_on(spec, node)
 
 
 def _app_names(template: Json) -> str:

@@ -17,8 +17,8 @@ from .objects import (
     is_leaving,
     is_ours,
     labels_of,
+    may_run_on,
     name_of,
-    repelling_taints,
     requested_gpus,
     required_terms,
     selects_node,
@@ -107,10 +107,6 @@ def of_node_change(before: Json, after: Json, pods: Iterable[Json], templates: M
     return Impact(ended, stranded)
 
 
-def _admits(node: Json, spec: Json) -> bool:
-    return selects_node(spec, node) and not repelling_taints(spec, node)
-
-
 def _future_pod(daemon_set: Json, node: Json) -> Json:
     """As much of the DaemonSet's pod on this node as tells whether it holds a GPU. Its real name is not known yet."""
     template = daemon_set["spec"]["template"]["spec"]
@@ -131,7 +127,7 @@ def started_gpu_pods(before: Json, after: Json, daemon_sets: Iterable[Json]) -> 
     started = []
     for daemon_set in daemon_sets:
         spec = daemon_set["spec"]["template"]["spec"]
-        if _admits(after, spec) and not _admits(before, spec):
+        if may_run_on(spec, after) and not may_run_on(spec, before):
             started.append(_future_pod(daemon_set, after))
     return list(filter(holds_gpu, started))
 
@@ -177,7 +173,7 @@ def stranded_without(gone: Collection[str], pods: Iterable[Json], offers: list[t
     def has_a_place(pod: Json) -> bool:
         asked = set(requested_gpus(pod))
         candidates = (node for node, resources in offers if asked <= resources)
-        return any(selects_node(pod["spec"], node) and not repelling_taints(pod["spec"], node) for node in candidates)
+        return any(may_run_on(pod["spec"], node) for node in candidates)
 
     asking = (pod for pod in pods if is_exposed(pod) and not set(requested_gpus(pod)).isdisjoint(gone))
     return [pod for pod in asking if not has_a_place(pod)]

@@ -158,3 +158,8 @@ def selects_node(pod_spec: Json, node: Json) -> bool:
 
 def toleration(taint: Json) -> Json:
     return {"key": taint["key"], "operator": "Exists", "effect": taint["effect"]}
+
+
+def may_run_on(spec: Json, node: Json) -> bool:
+    """Whether a pod with this spec selects the node, and tolerates its taints."""
+    return selects_node(spec, node) and not repelling_taints(spec, node)
