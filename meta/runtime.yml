@@ -1,4 +1,5 @@
 ---
+# `make docs` writes this file, with tools/runtime_meta.py.
 requires_ansible: ">=2.19.0"
 action_groups:
   azure:
@@ -30,24 +31,18 @@ action_groups:
     - tenants
     - usage_info
     - verify
-# A module with no action plugin of its own uses that of one which takes the same input.
 plugin_routing:
   modules:
-    # Takes neither the fleet's variables nor the nodes' readings.
+    aks_upgrade_channel: {action_plugin: gpufleet.cluster.aks_node_pool}
     device_plugin_pods: {action_plugin: gpufleet.cluster.preflight}
-    generated_secret: {action_plugin: gpufleet.cluster.preflight}
-    # Takes the variables, as `settings`.
     fleet_aks: {action_plugin: gpufleet.cluster.fleet_info}
+    fleet_cache: {action_plugin: gpufleet.cluster.node_readings}
+    fleet_driver: {action_plugin: gpufleet.cluster.node_readings}
     fleet_layout: {action_plugin: gpufleet.cluster.fleet_info}
     fleet_monitoring: {action_plugin: gpufleet.cluster.fleet_info}
     fleet_operator: {action_plugin: gpufleet.cluster.fleet_info}
+    generated_secret: {action_plugin: gpufleet.cluster.preflight}
+    partition: {action_plugin: gpufleet.cluster.node_setup}
     placement: {action_plugin: gpufleet.cluster.fleet_info}
     teardown: {action_plugin: gpufleet.cluster.fleet_info}
     tenants: {action_plugin: gpufleet.cluster.fleet_info}
-    # Takes the readings.
-    partition: {action_plugin: gpufleet.cluster.node_setup}
-    # Takes both.
-    fleet_cache: {action_plugin: gpufleet.cluster.node_readings}
-    fleet_driver: {action_plugin: gpufleet.cluster.node_readings}
-    # Asks only Azure.
-    aks_upgrade_channel: {action_plugin: gpufleet.cluster.aks_node_pool}

@@ -6,16 +6,23 @@ A comment such as <!-- POOL --> stands above each.
 import re
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 PAGE = Path(__file__).resolve().parent.parent / "docs/variables.md"
+DESCRIPTION = "ansible_collections.gpufleet.cluster.plugins.module_utils._description"
 KEYS_OF_A_MAP = ("POOL", "MONITORING", "IMAGES")
 
 
+def keys(name: str) -> Any:
+    if name == "POOL":
+        return import_module(f"{DESCRIPTION}.pools").KEYS
+    return getattr(import_module(f"{DESCRIPTION}.variables"), name)
+
+
 def table(name: str) -> str:
-    variables = import_module("ansible_collections.gpufleet.cluster.plugins.module_utils._description.variables")
     heading, prefix = ("Key", "") if name in KEYS_OF_A_MAP else ("Variable", "gpufleet_")
     rows = [f"| {heading} | Default | Meaning |\n|---|---|---|\n"]
-    for key, entry in getattr(variables, name).items():
+    for key, entry in keys(name).items():
         default = f"`{entry.default}`" if entry.default else entry.unset
         rows.append(f"| `{prefix}{key}` | {default} | {entry.meaning} |\n")
     return "".join(rows)

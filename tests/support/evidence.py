@@ -9,7 +9,7 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._description impo
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description.pools import Pool
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.metrics import scrape
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.node.gpus import add_remedies
-from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.verify.capabilities import FROM_EVIDENCE
+from ansible_collections.gpufleet.cluster.plugins.module_utils._runs import capabilities
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.checks import judge, verdict
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Case, Evidence, Stored
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.report import report
@@ -191,11 +191,11 @@ def with_host(given, **parts):
 
 def findings_of(given):
     """One node's findings, with every capability's checks."""
-    return judge.node(given, FROM_EVIDENCE)
+    return judge.node(given, capabilities.CHECKS)
 
 
 def judged(*nodes, observed=(), **settings):
     rules = description.parse(settings).verification
     case = Case("prod", list(nodes), list(observed))
-    findings = verdict.of_fleet(case, FROM_EVIDENCE, rules.own_checks, rules.waivers, date(2027, 1, 10))
+    findings = verdict.of_fleet(case, capabilities.CHECKS, rules.own_checks, rules.waivers, date(2027, 1, 10))
     return report.build("prod", NOW, findings)

@@ -86,7 +86,7 @@ class Key(NamedTuple):
 
 
 class Settings(Section):
-    """A section whose keys have their defaults in variables.py."""
+    """A section whose keys have their defaults in a table of `Key`s."""
 
     def __init__(self, value: object, where: str, keys: Mapping[str, Key], separator: str = ".") -> None:
         super().__init__(value, where, keys, separator)

@@ -7,14 +7,47 @@ from dataclasses import dataclass, field, replace
 from .._base import syntax, values
 from .._base.errors import FleetError, not_none
 from .._base.types import Json
-from .._base.values import Section, Settings
+from .._base.values import Key, Section, Settings
 from .._model.azure import sizes
 from .._model.node.cache import DesiredCache
 from .._model.node.driver import DriverSettings
 from .._model.node.partition import MigRule, Strategy
 from .._model.owners import PARTS, OwnerChoices, Part, Vendor
-from . import aks, aks_pool, amd, cache, driver, mig_layout, variables
+from . import aks, aks_pool, amd, cache, driver, mig_layout
 from .aks import AksPool
+from .variables import AS_FOUND
+
+# `make docs` writes their table in docs/variables.md.
+KEYS = {
+    "name": Key("Up to 40 lower-case letters, digits and dashes", unset="required"),
+    "selector": Key(
+        "Labels that the pool's nodes have from the start. A node can be in one pool only", unset="this or `aks`"
+    ),
+    "aks": Key("A node pool to make, or to use. See [AKS](aks.md#a-pool)"),
+    "vendor": Key("Or [`amd`](amd.md)", "nvidia"),
+    "taints": Key(
+        "Strings, or maps of `key`, `value` and `effect`. `[]` is none",
+        unset="the vendor's: `nvidia.com/gpu=present:NoSchedule`",
+    ),
+    "labels": Key("Labels to set"),
+    "take_over": Key("Replace another owner's value of one of these labels or taints", "false"),
+    "expect": Key(
+        "`gpus` on each node; `model`, as whole words of the GPU's name, such as `H100`;"
+        " and `cuda`, the version that jobs need",
+        unset="not checked",
+    ),
+    "driver": Key("See [Drivers](drivers.md)", unset=AS_FOUND),
+    "cache": Key("See [The NVMe cache](cache.md)", unset=AS_FOUND),
+    "mig": Key("See [MIG and time slicing](mig.md)", unset=AS_FOUND),
+    "time_slicing": Key("See [MIG and time slicing](mig.md#time-slicing)", unset=AS_FOUND),
+    "owners": Key(
+        "For `plugin`, `exporter`, `mig` and `driver`: `auto`, `gpufleet` or `external`. See [Pools](pools.md)",
+        unset="each `auto`",
+    ),
+    "runtime_class": Key("The RuntimeClass that gives a pod its GPUs. `default` is none", unset="read from the node"),
+    "kubelet_root": Key("The kubelet's `--root-dir`", unset="read from the node"),
+    "price": Key("The price of one GPU-hour, for [`usage`](usage.md)"),
+}
 
 KARPENTER_POOL = "karpenter.sh/nodepool"
 # Each names a group of nodes that a cloud or an autoscaler may shrink to nothing.
@@ -193,7 +226,7 @@ def _aks(entry: Section, name: str, where: str) -> AksPool | None:
 
 
 def parse(value: object, where: str) -> Pool:
-    entry = Settings(value, where, variables.POOL)
+    entry = Settings(value, where, KEYS)
     name = entry.required("name", syntax.short_name)
     vendor: Vendor = entry.setting("vendor", values.one_of("nvidia", "amd"))
     in_azure = _aks(entry, name, where)

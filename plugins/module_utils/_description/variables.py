@@ -1,4 +1,4 @@
-"""The one definition of the gpufleet_* variables: names, defaults and meanings.
+"""The one definition of the gpufleet_* variables: names, defaults and meanings. pools.py has a pool's keys.
 
 `make docs` writes the tables of docs/variables.md from it.
 """
@@ -21,37 +21,6 @@ FLEET = {
     "operator": Key("A vendor's operator to install with Helm. See [The GPU Operator](operator.md)"),
     "checks": Key("Your own checks. See [Verification](verify.md)"),
     "waivers": Key("Known failures, each with an end date. See [Verification](verify.md)"),
-}
-
-POOL = {
-    "name": Key("Up to 40 lower-case letters, digits and dashes", unset="required"),
-    "selector": Key(
-        "Labels that the pool's nodes have from the start. A node can be in one pool only", unset="this or `aks`"
-    ),
-    "aks": Key("A node pool to make, or to use. See [AKS](aks.md#a-pool)"),
-    "vendor": Key("Or [`amd`](amd.md)", "nvidia"),
-    "taints": Key(
-        "Strings, or maps of `key`, `value` and `effect`. `[]` is none",
-        unset="the vendor's: `nvidia.com/gpu=present:NoSchedule`",
-    ),
-    "labels": Key("Labels to set"),
-    "take_over": Key("Replace another owner's value of one of these labels or taints", "false"),
-    "expect": Key(
-        "`gpus` on each node; `model`, as whole words of the GPU's name, such as `H100`;"
-        " and `cuda`, the version that jobs need",
-        unset="not checked",
-    ),
-    "driver": Key("See [Drivers](drivers.md)", unset=AS_FOUND),
-    "cache": Key("See [The NVMe cache](cache.md)", unset=AS_FOUND),
-    "mig": Key("See [MIG and time slicing](mig.md)", unset=AS_FOUND),
-    "time_slicing": Key("See [MIG and time slicing](mig.md#time-slicing)", unset=AS_FOUND),
-    "owners": Key(
-        "For `plugin`, `exporter`, `mig` and `driver`: `auto`, `gpufleet` or `external`. See [Pools](pools.md)",
-        unset="each `auto`",
-    ),
-    "runtime_class": Key("The RuntimeClass that gives a pod its GPUs. `default` is none", unset="read from the node"),
-    "kubelet_root": Key("The kubelet's `--root-dir`", unset="read from the node"),
-    "price": Key("The price of one GPU-hour, for [`usage`](usage.md)"),
 }
 
 MONITORING = {

@@ -8,10 +8,10 @@ import pytest
 import yaml
 from ansible_collections.gpufleet.cluster.plugins.doc_fragments.cluster import ModuleDocFragment
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import credentials
-from ansible_collections.gpufleet.cluster.plugins.module_utils._description import aks, tenancy, variables
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import aks, pools, tenancy, variables
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._controller import ControllerAction
 
-from tools import variables_doc
+from tools import runtime_meta, variables_doc
 
 CHECKOUT = Path(__file__).parents[3]
 RUNTIME = yaml.safe_load((CHECKOUT / "meta/runtime.yml").read_text())
@@ -52,6 +52,10 @@ def test_a_modules_action_gives_it_what_it_takes(name):
         assert action.takes_readings == ("readings" in arguments)
 
 
+def test_the_groups_and_routes_are_fresh():
+    assert runtime_meta.FILE.read_text(encoding="utf-8") == runtime_meta.text(), "Run `make docs`"
+
+
 def test_module_defaults_reach_only_their_own_module_where_an_action_is_shared(tmp_path):
     def refused(name):
         return {f"gpufleet.cluster.{name}": {}, "register": name, "ignore_errors": True}
@@ -73,7 +77,7 @@ def test_module_defaults_reach_only_their_own_module_where_an_action_is_shared(t
 def test_the_reference_of_the_variables_is_fresh_and_whole():
     page = variables_doc.PAGE.read_text()
     assert page == variables_doc.refreshed(page), "Run `make docs`"
-    names = [*(f"gpufleet_{name}" for name in variables.ALL), *variables.POOL, *variables.MONITORING, *variables.IMAGES]
+    names = [*(f"gpufleet_{name}" for name in variables.ALL), *pools.KEYS, *variables.MONITORING, *variables.IMAGES]
     assert [name for name in names if f"| `{name}` |" not in page] == []
 
 

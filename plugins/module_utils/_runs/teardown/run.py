@@ -7,10 +7,7 @@ from __future__ import annotations
 
 from ..._base.types import Json, ModuleResult
 from ..._capabilities.aks import teardown as aks
-from ..._capabilities.monitoring import teardown as monitoring
 from ..._capabilities.operator import teardown as operator
-from ..._capabilities.pools import teardown as pools
-from ..._capabilities.tenancy import teardown as tenancy
 from ..._clients.kube import apply
 from ..._clients.kube.client import Client
 from ..._description.description import Fleet
@@ -20,13 +17,13 @@ from ..._model import consent
 from ..._model.azure.identity import AGENT_POOL
 from ..._model.kube.objects import labels_of, name_of
 from ..._model.teardown import Report
+from .. import capabilities
 from . import agents, findings, nodes, objects, our_pods
 from .findings import Findings
 
 # The kinds among which our objects are looked for.
 KINDS = (
-    *tenancy.KINDS,
-    *monitoring.KINDS,
+    *capabilities.KINDS,
     *apply.PRUNED_KINDS,
     "v1/Secret",
     "v1/PersistentVolumeClaim",
@@ -72,7 +69,8 @@ def _tear_down(found: Findings, guard: Guard, check_mode: bool) -> Report:
     # The marks, and then the objects in the cluster.
     if in_azure and not check_mode:
         in_azure.release()
-    report.add(pools.unmark(client, remaining, pool_of, check_mode))
+    for unmark in capabilities.UNMARKS:
+        report.add(unmark(client, remaining, pool_of, check_mode))
     report.add(objects.remove(found, remaining, kept_on_nodes, report.kept, check_mode))
 
     # Reported last: Azure knows the pools that are kept by their names, so they hold nothing back in the cluster.

@@ -24,7 +24,8 @@ from ..._verify.read.evidence import Reader
 from ..._verify.read.gpu_nodes import GpuNode
 from ..._verify.read.stores import Stores
 from ..._verify.settling import Settling
-from . import capabilities
+from .. import capabilities
+from . import live_checks
 
 
 def in_scope(fleet: Fleet, pool_of: Mapping[str, str | None]) -> set[str]:
@@ -86,8 +87,8 @@ def _settle(
     namespace = SYSTEM_NAMESPACE if found.record else "default"
     with Probes(stores, namespace, probing) as probes:
         reader = Reader(client, found.fleet, found.record, access)
-        settling = Settling(reader, stores, probes, capabilities.FROM_EVIDENCE)
-        return settling.run(pools, capabilities.while_settling(stores))
+        settling = Settling(reader, stores, probes, capabilities.CHECKS)
+        return settling.run(pools, live_checks.while_settling(stores))
 
 
 def gather(client: Client, fleet: Fleet, check_mode: bool) -> Case:
@@ -104,10 +105,10 @@ def gather(client: Client, fleet: Fleet, check_mode: bool) -> Case:
     nodes, observed = _settle(client, found, pools, access, probing)
     # With no metrics at all there is nothing to hold the pods against, and that must not look like health.
     is_blind = bool(nodes and access.missing) and all(evidence.exported is None for evidence in nodes)
-    observed += capabilities.of_cluster(client, found, azure, nodes, access, may_probe=probing != "none")
+    observed += live_checks.of_cluster(client, found, azure, nodes, access, may_probe=probing != "none")
     checks = [
         *access.checks("unknown" if is_blind else "skipped"),
-        *capabilities.of_pools(client, found, azure, has_nodes=bool(pools)),
+        *live_checks.of_pools(client, found, azure, has_nodes=bool(pools)),
         *observed,
         *pool_checks.of_strays(client, fleet, strays),
     ]

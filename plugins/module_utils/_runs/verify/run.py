@@ -18,7 +18,7 @@ from ..._verify.checks import verdict
 from ..._verify.model import Case
 from ..._verify.report import junit, report, terminal
 from ..._verify.report.document import Report, Summary
-from . import capabilities
+from .. import capabilities
 from .gather import gather, in_scope
 
 
@@ -47,7 +47,7 @@ def _judge(case: Case, fleet: Fleet) -> Report:
     settings = fleet.verification
     now = datetime.now(UTC)
     taken = datetime.fromtimestamp(max(evidence.time for evidence in case.nodes), UTC) if case.nodes else now
-    findings = verdict.of_fleet(case, capabilities.FROM_EVIDENCE, settings.own_checks, settings.waivers, now.date())
+    findings = verdict.of_fleet(case, capabilities.CHECKS, settings.own_checks, settings.waivers, now.date())
     return report.build(case.fleet, taken, findings)
 
 

@@ -13,7 +13,7 @@ from . import attribution, causes, driver_checks, hardware_checks, mig_checks, n
 
 
 @dataclass(frozen=True)
-class Capability:
+class CapabilityChecks:
     """The checks that one capability makes from evidence alone."""
 
     # For each Ready node.
@@ -24,7 +24,7 @@ class Capability:
     prepare: Callable[[Evidence], Evidence] | None = None
 
 
-Capabilities = Sequence[Capability]
+Capabilities = Sequence[CapabilityChecks]
 
 
 def machine(evidence: Evidence, earlier_xids: Collection[str] = ()) -> list[Check]:

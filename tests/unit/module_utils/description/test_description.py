@@ -1,6 +1,7 @@
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
-from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description, mig_layout, variables
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description, mig_layout
+from ansible_collections.gpufleet.cluster.plugins.module_utils._description.pools import KEYS as POOL_KEYS
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.metrics.counters import as_csv
 from hypothesis import given
 from hypothesis import strategies as st
@@ -109,7 +110,7 @@ ANYTHING = st.recursive(
 )
 
 
-@given(st.sampled_from(list(variables.POOL)), st.sampled_from(description.VARIABLES), ANYTHING)
+@given(st.sampled_from(list(POOL_KEYS)), st.sampled_from(description.VARIABLES), ANYTHING)
 def test_any_value_is_read_or_refused_without_a_traceback(key, variable, value):
     for arguments in ({"pool": {key: value}}, {variable: value}):
         try:

@@ -1,4 +1,7 @@
-"""The capabilities' checks, in the order in which a report has them."""
+"""The checks that ask the cluster or Azure, in the order in which a report has them.
+
+They are saved with the evidence as they came out.
+"""
 
 from __future__ import annotations
 
@@ -8,32 +11,17 @@ from ..._capabilities.aks import checks as aks
 from ..._capabilities.aks import pool_checks as aks_pools
 from ..._capabilities.aks import storage_checks as aks_storage
 from ..._capabilities.aks.pool_checks import Azure
-from ..._capabilities.cache import checks as cache
-from ..._capabilities.driver import checks as driver
-from ..._capabilities.monitoring import checks as monitoring
 from ..._capabilities.monitoring import grafana_checks, rule_checks
-from ..._capabilities.operator import checks as operator
 from ..._capabilities.pools import checks as pools
 from ..._capabilities.tenancy import checks as tenancy
 from ..._clients.kube.client import Client
 from ..._model.checks.check import Check
 from ..._plan.survey import Survey
-from ..._verify.checks.judge import Capability
 from ..._verify.model import Evidence
 from ..._verify.read.access import Access
 from ..._verify.read.stores import Stores
 from ..._verify.settling import SharedChecks
 from . import drift_checks
-
-# These judge evidence alone, so they are made again from a saved evidence.json.
-# The checks of the functions below ask the cluster, and are saved as they came out.
-FROM_EVIDENCE = (
-    Capability(of_node=aks.services),
-    Capability(of_node=operator.of_node, prepare=operator.with_waits),
-    Capability(of_node=cache.of_node),
-    Capability(of_node=monitoring.of_node),
-    Capability(of_fleet=driver.of_fleet),
-)
 
 
 def of_pools(client: Client, found: Survey, azure: Azure, has_nodes: bool) -> Iterator[Check]:
