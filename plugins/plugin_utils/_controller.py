@@ -176,7 +176,8 @@ class ControllerAction(ActionBase):
     def execute(self, arguments: Params, task_vars: Params) -> ModuleResult:
         task, environment = self._task, self.environment()
         if _forked.is_possible(environment):
-            result = _forked.run(_forked.Call(task.resolved_action, arguments, environment, task.check_mode, task.diff))
+            name = task.resolved_action or task.action
+            result = _forked.run(_forked.Call(name, arguments, environment, task.check_mode, task.diff))
         else:
             result = self._execute_packed(arguments, task_vars)
         self._note_for_later_tasks(arguments, result)

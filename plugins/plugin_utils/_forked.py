@@ -34,7 +34,7 @@ LIBRARIES = ("kubernetes.config", "kubernetes.utils", "websocket", "prometheus_c
 
 @dataclass(frozen=True)
 class Call:
-    """One run of a module. `name` is its full name."""
+    """One run of a module. `name` may have the collection's before it."""
 
     name: str
     arguments: Params

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 from .._base import user_files
 from .._base.errors import FleetError
@@ -16,7 +16,7 @@ from .._model.kube.ownership import VERDICT, has_our_label
 from .._model.metrics.scrape import DeviceKey, Scrape, Series
 from .._model.node.evidence import HostEvidence
 from .._model.node.gpus import add_remedies
-from .._model.records.versioned import read_record
+from .._model.records.versioned import Versioned, read_record
 from .._model.status import Status
 from .model import Case, ContainerTest, Evidence, Gap, Stored
 
@@ -53,6 +53,14 @@ class SavedNode(TypedDict):
     prometheus: Fields | None
     container: ContainerTest | None
     gaps: dict[str, SavedGap]
+
+
+class StoredCase(Versioned):
+    """An evidence.json, as it is read back."""
+
+    fleet: str | None
+    nodes: list[Decoded]
+    observed: list[Decoded]
 
 
 def _series_as_json(key: DeviceKey, series: Series) -> Fields:
@@ -126,7 +134,7 @@ def _node_from_json(entry: Decoded) -> Evidence:
 
 def load(path: str) -> Case:
     text = user_files.read(path, "The evidence", user_files.EVIDENCE)
-    stored = read_record(text, f"The evidence {path}")
+    stored = cast(StoredCase, read_record(text, f"The evidence {path}"))
     try:
         nodes = list(map(_node_from_json, stored["nodes"]))
         observed = [Check(**check) for check in stored["observed"]]

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from ..._base.types import Json
 from ..._model.kube.objects import annotations_of
-from ..._model.records.versioned import read_record
+from ..._model.records.versioned import Versioned, read_record
 from ..._plan.gpu_operator import REPLACED, Operator
 
 VERSION = "driver.version"
@@ -18,12 +20,19 @@ SHARING_CONFIG = "devicePlugin.config.name"
 OWN_SCOPE = "gpufleet-operator"
 
 
+class ReplacedRecord(Versioned):
+    """Our annotation on the operator. `values` are parts of its spec, by path."""
+
+    values: Json
+
+
 def replaced_in(operator: Operator) -> Json:
     """The values that ours replaced, by path."""
     text = annotations_of(operator.item).get(REPLACED)
     if not text:
         return {}
-    return dict(read_record(text, f"The annotation {REPLACED} of {operator.title}")["values"])
+    record = cast(ReplacedRecord, read_record(text, f"The annotation {REPLACED} of {operator.title}"))
+    return dict(record["values"])
 
 
 def nested(values: Json) -> Json:

@@ -6,6 +6,7 @@ import base64
 import zlib
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from typing import Any, cast
 
 from ..._base.digests import digest
 from ..._base.errors import FleetError
@@ -14,7 +15,7 @@ from ..._model.kube import drift, ownership
 from ..._model.kube.documents import title
 from ..._model.kube.objects import is_leaving, labels_of, name_of
 from ..._model.names import OURS, POOL, SCOPE, SYSTEM_NAMESPACE
-from ..._model.records.versioned import read_record, write_record
+from ..._model.records.versioned import Versioned, read_record, write_record
 from .client import ApiError, Client, attempts_at_conflict
 
 NAME = "gpufleet-objects"
@@ -45,6 +46,12 @@ class Entry:
 
 # By the object's title.
 Inventory = dict[str, Entry]
+
+
+class StoredInventory(Versioned):
+    """The record in the ConfigMap. `objects` has the fields of each `Entry`."""
+
+    objects: dict[str, dict[str, Any]]
 
 
 def source_of(wanted: Json) -> str:
@@ -78,7 +85,8 @@ def _decode(stored: Json | None) -> Inventory:
         return {}
     try:
         text = zlib.decompress(base64.b64decode(stored["binaryData"][KEY]))
-        return {name: Entry(**entry) for name, entry in read_record(text, f"The {TITLE}")["objects"].items()}
+        record = cast(StoredInventory, read_record(text, f"The {TITLE}"))
+        return {name: Entry(**fields) for name, fields in record["objects"].items()}
     except (KeyError, TypeError, ValueError, zlib.error):
         raise FleetError(f"The {TITLE} is damaged. Remove it, and run the site playbook.") from None
 

@@ -22,10 +22,10 @@ class Versioned(TypedDict):
     format: NotRequired[int]
 
 
-def read_record(text: str | bytes, where: str) -> Json:
+def read_record(text: str | bytes, where: str) -> Mapping[str, object]:
     """What an earlier run stored. A format from a later release is refused, so that nothing in it is lost."""
     try:
-        record: Json = json.loads(text)
+        record: Mapping[str, object] = json.loads(text)
         version = record["format"]
     except (ValueError, TypeError, KeyError) as error:
         raise FleetError(f"{where} is damaged. Restore it, or remove it.") from error
@@ -44,7 +44,7 @@ def write_unless_empty(record: Mapping[str, object]) -> str | None:
     return write_record(filled) if filled else None
 
 
-def node_record(node: Json, annotation: str) -> Json:
+def node_record(node: Json, annotation: str) -> Mapping[str, object]:
     """The record in one of a node's annotations. Empty if there is none."""
     text = annotations_of(node).get(annotation)
     return read_record(text, f"The annotation {annotation} of node {name_of(node)}") if text else {}
