@@ -10,12 +10,13 @@ import importlib
 import json
 import logging
 import os
+import shutil
 import signal
 import sys
 import tempfile
 import traceback
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -25,7 +26,6 @@ from ansible.module_utils.common.json import Direction, get_module_encoder
 from ..module_utils._base import secrets
 from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._clients.kube.module import ControllerModule
-from . import _run_notes
 
 MODULES = __name__.replace(".plugin_utils._forked", ".modules")
 # The modules import these only when they need them, so that a missing one gets a clear error.
@@ -42,6 +42,11 @@ class Call:
     check_mode: bool
     diff: bool
 
+    @property
+    def module(self) -> ControllerModule:
+        found: ControllerModule = importlib.import_module(f"{MODULES}.{self.name.rpartition('.')[2]}").MODULE
+        return found
+
 
 def is_possible(environment: Mapping[str, object]) -> bool:
     # On macOS, a fork crashes in the system's libraries when it looks up a proxy or a host.
@@ -56,10 +61,13 @@ def is_possible(environment: Mapping[str, object]) -> bool:
 
 def load_modules() -> None:
     """Imports what the modules need. Called in the playbook's process, that is done once for all its tasks."""
-    for path in Path(__file__).parents[1].glob("modules/*.py"):
+    if not is_possible({}):
+        return
+    for path in Path(__file__).parents[1].glob("modules/[a-z]*.py"):
         importlib.import_module(f"{MODULES}.{path.stem}")
     for library in LIBRARIES:
-        with contextlib.suppress(ImportError):
+        # The task that needs it reports what is wrong.
+        with contextlib.suppress(Exception):
             importlib.import_module(library)
 
 
@@ -73,57 +81,62 @@ def _as_if_started_afresh(environment: Mapping[str, object], scratch: str) -> No
     tempfile.tempdir = scratch
 
 
-def _answer(call: Call, arguments: Params) -> str:
+def _answer(call: Call) -> str:
     """The module's result, as JSON."""
-    module: ControllerModule = importlib.import_module(f"{MODULES}.{call.name.rpartition('.')[2]}").MODULE
     encoder = get_module_encoder("legacy", Direction.MODULE_TO_CONTROLLER)
-    no_log = module.secrets_in(arguments)
+    no_log = call.module.secrets_in(call.arguments)
     try:
-        result = module.call(call.name, arguments, call.check_mode, call.diff)
+        result = call.module.call(call.name, call.arguments, call.check_mode, call.diff)
         return json.dumps(secrets.masked(result, no_log), cls=encoder)
     except Exception as error:
         crash = {"msg": f"The module failed: {type(error).__name__}: {error}", "exception": traceback.format_exc()}
-        scrubbed = {key: secrets.scrubbed(text, arguments) for key, text in crash.items()}
+        scrubbed = {key: secrets.scrubbed(text, call.arguments) for key, text in crash.items()}
         return json.dumps({"failed": True, **secrets.masked(scrubbed, no_log)})
 
 
-def _be_the_child(call: Call, arguments: Params, scratch: str, pipe: int) -> NoReturn:
+def _be_the_child(call: Call, scratch: str, pipe: int) -> NoReturn:
     """It never returns, since the frames above it are the worker's."""
     status = 1
     try:
         _as_if_started_afresh(call.environment, scratch)
         with open(pipe, "w", encoding="utf-8") as stream:
-            stream.write(_answer(call, arguments))
+            stream.write(_answer(call))
         status = 0
     finally:
+        shutil.rmtree(scratch, ignore_errors=True)
         os._exit(status)
 
 
-def _await_child(pid: int, pipe: int) -> tuple[int, str]:
-    """Its exit status and its answer."""
-    try:
-        with open(pipe, encoding="utf-8") as stream:
-            answer = stream.read()
-    except BaseException:
-        # The task's `timeout` has passed.
-        os.kill(pid, signal.SIGTERM)
-        raise
-    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), answer
+def _with_plain_arguments(call: Call) -> Call:
+    """As for a packed module, this renders the templates and opens the vault's values."""
+    encoder = get_module_encoder("legacy", Direction.CONTROLLER_TO_MODULE)
+    return replace(call, arguments=json.loads(json.dumps(call.arguments, cls=encoder)))
+
+
+def _hide_from_later_output(call: Call) -> None:
+    """From 2.22 on, ansible-core masks a module's `no_log` values for the rest of the run."""
+    with contextlib.suppress(ImportError):
+        register = importlib.import_module("ansible.module_utils.secrets").register_secrets
+        register(call.module.secrets_in(call.arguments))
 
 
 def run(call: Call) -> ModuleResult:
-    # As for a packed module, this renders the templates, opens the vault's values and leaves plain data.
-    encoder = get_module_encoder("legacy", Direction.CONTROLLER_TO_MODULE)
-    arguments = json.loads(json.dumps(call.arguments, cls=encoder))
-    with tempfile.TemporaryDirectory(dir=_run_notes.folder(), ignore_cleanup_errors=True) as scratch:
-        reading, writing = os.pipe()
-        pid = os.fork()
-        if pid == 0:
-            os.close(reading)
-            _be_the_child(call, arguments, scratch, writing)
-        os.close(writing)
-        status, answer = _await_child(pid, reading)
+    """Like a packed module, the child runs on after the task's `timeout`, and so leaves no work half done."""
+    call = _with_plain_arguments(call)
+    _hide_from_later_output(call)
+    # Not in Ansible's own folder, which goes while an interrupted module still cleans up.
+    scratch = tempfile.mkdtemp(prefix="gpufleet-")
+    reading, writing = os.pipe()
+    pid = os.fork()
+    if pid == 0:
+        os.close(reading)
+        _be_the_child(call, scratch, writing)
+    os.close(writing)
+    with open(reading, encoding="utf-8") as stream:
+        answer = stream.read()
+    status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     if status < 0:
+        shutil.rmtree(scratch, ignore_errors=True)
         return {"failed": True, "msg": f"The module was killed by signal {-status}. Check the controller's memory."}
     if status:
         return {"failed": True, "msg": "The module was interrupted."}

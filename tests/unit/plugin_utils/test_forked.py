@@ -23,7 +23,8 @@ command = open(f"/proc/{os.getppid()}/cmdline").read()
 with open(sys.argv[1] + ".draft", "w") as file:
     json.dump({"module": os.getppid(), "forked": "ansible-playbook" in command, "team": os.environ.get("TEAM")}, file)
 os.rename(sys.argv[1] + ".draft", sys.argv[1])
-while os.environ.get("HANG") and os.getppid() == json.load(open(sys.argv[1]))["module"]:
+module = json.load(open(sys.argv[1]))["module"]
+while os.environ.get("HANG") and os.getppid() == module and not os.path.exists(sys.argv[1] + ".go"):
     time.sleep(0.05)
 sys.exit(1)
 """
@@ -81,8 +82,10 @@ def controller(tmp_path):
 
 
 def is_running(pid):
-    status = Path(f"/proc/{pid}/status")
-    return status.exists() and "zombie" not in status.read_text()
+    try:
+        return "zombie" not in Path(f"/proc/{pid}/status").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return False
 
 
 def test_both_ways_give_the_same_results(controller):
@@ -132,10 +135,16 @@ def test_a_no_log_argument_is_starred_out(controller):
     assert token not in json.dumps(result)
 
 
-def test_the_module_ends_with_its_tasks_timeout(controller):
+def test_the_module_finishes_its_work_after_its_tasks_timeout(controller):
     [result] = controller.run({**controller.signs_in, "environment": {"HANG": "1"}, "timeout": 5})
     assert "timedout" in result
-    wait_until(lambda: not is_running(controller.seen()["module"]), "the end of the module", 10)
+    module = controller.seen()["module"]
+    assert is_running(module)
+    assert controller.leftovers() != []
+
+    (controller.folder / "seen.json.go").touch()
+    wait_until(lambda: not is_running(module), "the end of the module")
+    assert controller.leftovers() == []
 
 
 def test_the_module_ends_with_an_interrupted_playbook(controller):
@@ -143,4 +152,4 @@ def test_the_module_ends_with_an_interrupted_playbook(controller):
     module = controller.seen()["module"]
     process.terminate()
     lab.finish(process, ok=False)
-    wait_until(lambda: not is_running(module), "the end of the module", 10)
+    wait_until(lambda: not is_running(module), "the end of the module")
