@@ -98,7 +98,8 @@ def test_both_ways_give_the_same_results(controller):
     ]
 
     def essence(results):
-        return [{key: value for key, value in result.items() if key != "exception"} for result in results]
+        ansibles_own = ("exception", "ansible_parsed")
+        return [{key: value for key, value in result.items() if key not in ansibles_own} for result in results]
 
     forked = essence(controller.run(*tasks))
     assert forked == essence(controller.run(*tasks, env=PACKED))
