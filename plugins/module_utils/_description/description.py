@@ -1,4 +1,4 @@
-"""The gpufleet_* variables as typed values. variables.py has their names and defaults."""
+"""The gpufleet_* variables as typed values. variables.py has their names and defaults, and pools.py a pool's keys."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""The one list of what each capability adds to `verify` and to `teardown`."""
+"""What each capability adds to `verify` and to `teardown`.
+
+Checks that ask the cluster or Azure are in verify/live_checks.py.
+teardown/run.py itself calls the teardown of AKS and of the GPU Operator.
+"""
 
 from __future__ import annotations
 
