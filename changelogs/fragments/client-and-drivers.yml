@@ -20,3 +20,4 @@ bugfixes:
     The driver and the OS of nodes of EKS, Karpenter, OpenShift, DigitalOcean, Gardener, Bottlerocket, Talos and Flatcar are only
     verified, as on AKS and GKE, since they belong to the node's image. If you install the driver on a plain image of your own there,
     set ``owners: {driver: gpufleet}``.
+  - A pod that cannot start is explained by its latest failure. A passing one, such as a slow ConfigMap, could hide a missing host path.

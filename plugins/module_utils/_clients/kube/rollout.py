@@ -23,7 +23,7 @@ from ..._model.kube.objects import (
     repelling_taints,
     selects_node,
 )
-from ..._model.kube.pod_trouble import one_line, trouble_of
+from ..._model.kube.pod_trouble import last_seen, one_line, trouble_of
 from .client import METADATA, NODES, Client, selecting
 
 # The kubelet's first retry comes after 10 s. A failure that outlasts it is not transient.
@@ -79,7 +79,7 @@ def _refusal_to_create(owner: Json, events: list[Json]) -> str | None:
         for event in events
         if event["involvedObject"].get("uid") == owner["metadata"]["uid"] and event.get("reason") == "FailedCreate"
     ]
-    return one_line(refusals[-1]["message"], 500) if refusals else None
+    return one_line(last_seen(refusals)["message"], 500) if refusals else None
 
 
 def _note(progress: Progress, place: str, trouble: str | None) -> None:

@@ -15,6 +15,11 @@ def one_line(text: str, most: int = 300) -> str:
     return line if len(line) <= most else f"…{line[-most:]}"
 
 
+def last_seen(events: list[Json]) -> Json:
+    """The event that happened last. One that repeats keeps its place in the list, and gets a new time and count."""
+    return max(events, key=lambda event: (event.get("lastTimestamp") or "", event.get("count", 1)))
+
+
 def _failed_end(status: Json) -> Json | None:
     """How a container that is not running last ended, if it failed."""
     state = status.get("state", {})
@@ -55,7 +60,7 @@ def _sandbox_trouble(events: list[Json]) -> str | None:
     if any(event.get("reason") in ("Pulling", "Pulled") for event in events):
         return None
     failures = [event for event in events if event.get("reason") in EVENT_REASONS]
-    return one_line(failures[-1]["message"]) if failures else None
+    return one_line(last_seen(failures)["message"]) if failures else None
 
 
 def trouble_of(pod: Json, events: list[Json]) -> str | None:
