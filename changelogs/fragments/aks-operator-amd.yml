@@ -12,3 +12,5 @@ bugfixes:
     a taint of its own, a release that ``gpufleet_operator`` installed earlier gets these values at the next ``upgrade``.
   - GPU Operator - its pods now tolerate the taint that Azure gives a Spot pool.
   - AMD - the device plugin stops offering a GPU that the exporter finds unhealthy. The two share ``/var/lib/amd-metrics-exporter`` on the node.
+  - GPU Operator - after installing it, ``site`` also waits for a node whose driver pod is being replaced. The operator could lift the cordon
+    of that node in the middle of a MIG change.

@@ -57,9 +57,16 @@ def has_controller(operator: Operator) -> bool:
     return bool(operator.setting("driver.upgradePolicy.autoUpgrade"))
 
 
+def _is_upgrading(node: Json) -> bool:
+    return labels_of(node).get(UPGRADE_STATE) not in (None, DONE)
+
+
 def await_all(client: Client, operator: Operator, seconds: float) -> None:
-    for name in pods(client, operator):
-        _follow(client, operator, name, seconds)
+    """Waits for the end of every node's upgrade. A node has no driver pod while the controller replaces it."""
+    served = pods(client, operator)
+    for node in list(client.each(NODES)):
+        if name_of(node) in served or _is_upgrading(node):
+            _follow(client, operator, name_of(node), seconds)
 
 
 def is_held(node: Json) -> bool:
@@ -124,11 +131,10 @@ def _follow(client: Client, operator: Operator, name: str, seconds: float) -> li
 
 def _must_start_over(client: Client, operator: Operator, node: Json) -> bool:
     """Whether the node's last upgrade failed, or stalled with another version."""
-    state = labels_of(node).get(UPGRADE_STATE)
-    if state in (None, DONE):
+    if not _is_upgrading(node):
         return False
     pod = pods(client, operator).get(name_of(node))
-    return state == FAILED or not (pod and pod.is_current)
+    return labels_of(node)[UPGRADE_STATE] == FAILED or not (pod and pod.is_current)
 
 
 def upgrade(client: Client, operator: Operator, name: str, seconds: float) -> ModuleResult:
