@@ -80,9 +80,12 @@ def test_another_owners_exporter_is_used_and_never_doubled(ansible):
     }
     volumes = [{"name": "kubelet", "hostPath": {"path": "/var/lib/kubelet/pod-resources"}}]
     lab.apply(lab.workload("DaemonSet", "theirs", lab.job_spec("a100-1", containers=[container], volumes=volumes)))
+    # The tests' own description has the namespace scraped, which gives Prometheus a role there anyway.
+    unscraped = {"interval": 2}
     try:
-        ansible.play("site", only_pools="inference")
+        ansible.play("site", only_pools="inference", monitoring=unscraped)
         assert "gpu-exporter-inference" not in of_pool("inference", "daemonsets")
+        assert lab.get("roles", "--namespace=jobs")["items"]
         assert [check["status"] for check in ansible.report()["checks"] if check["id"] == "attribution.probe"] == [
             "pass"
         ]
@@ -90,8 +93,10 @@ def test_another_owners_exporter_is_used_and_never_doubled(ansible):
         assert "jobs/theirs runs the exporter too" in refusal.text
     finally:
         lab.kubectl("delete", "--namespace=jobs", "daemonset/theirs", "--cascade=foreground")
-        ansible.play("site", verify_probe="none")
-    assert not lab.get("roles", "--namespace=jobs")["items"]
+        ansible.play("site", verify_probe="none", monitoring=unscraped)
+        roles_left = lab.get("roles", "--namespace=jobs")["items"]
+        ansible.play("site", "--tags=prometheus")
+    assert not roles_left
 
 
 @pytest.mark.slow

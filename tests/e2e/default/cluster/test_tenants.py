@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from ansible_collections.gpufleet.cluster.plugins.module_utils._base.text import listed
 
 from tests.support import lab
 
@@ -69,9 +70,13 @@ def test_a_hole_in_each_guard_is_found(ansible, tenants):
     assert failures[0][1].startswith(
         "a Deployment that asks for a GPU with no toleration is admitted, and should be refused"
     )
+    # A kubelet keeps the resources of an earlier test's layout, at 0. The quota must refuse those too.
+    resources = {name for node in lab.get("nodes")["items"] for name in node["status"]["capacity"]}
+    requests = ["2 nvidia.com/gpu", *(f"1 {name}" for name in sorted(resources) if name.startswith("nvidia.com/mig-"))]
+    holes = [f"a pod with {request} is admitted, and should be refused" for request in requests]
     assert failures[1:] == [
         ("tenant.namespace", "team-b: the namespace lacks the NetworkPolicy gpufleet-deny"),
-        ("tenant.quota", "team-a: a pod with 2 nvidia.com/gpu is admitted, and should be refused"),
+        ("tenant.quota", f"team-a: {listed(holes, 3)}"),
         ("tenant.network", "team-a: traffic from another namespace passes"),
     ]
 
