@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -29,6 +30,7 @@ INSTANCE = re.compile(r'[{,] ?GPU_I_ID="([0-9]+)"')
 HAS_POD = re.compile(r'[{,] ?pod(?:_name)?="[^"]')
 DRIVER = re.compile(r'[{,] ?(?:DCGM_FI_(?:SYSTEM_)?DRIVER_VERSION|driver_version)="([0-9.]+)"')
 AMD_INDEX = re.compile(r'[{,] ?gpu_id="([^"]+)"')
+BLANK_VALUES = frozenset(float(blank + code) for blank in BLANKS for code in range(4))
 # For each reading that AMD's exporter has: its field, and its unit in the field's.
 AMD_READINGS = {
     "temperature_c": ("temperature", 1),
@@ -115,15 +117,23 @@ def _value_of(line: str) -> float:
     return float(line.rpartition("}")[2].split()[0])
 
 
-def _device_values(lines: list[str]) -> dict[DeviceKey, float]:
+@functools.lru_cache(maxsize=4096)
+def _device_named(labels: str) -> DeviceKey | None:
+    """Cached, since each of a device's metrics has the same labels."""
+    uuid = UUID.search(labels)
+    if not uuid:
+        return None
+    instance = INSTANCE.search(labels)
+    return uuid[1], int(instance[1]) if instance else None
+
+
+def _device_values(name: str, lines: list[str]) -> dict[DeviceKey, float]:
     """One metric's value for each device. Its own row counts before its pods' rows, and rows are never added up."""
     values: dict[DeviceKey, float] = {}
     for line in lines:
-        if uuid := UUID.search(line):
-            instance = INSTANCE.search(line)
-            key = (uuid[1], int(instance[1]) if instance else None)
-            if key not in values or not HAS_POD.search(line):
-                values[key] = _value_of(line)
+        key = _device_named(line[len(name) : line.rfind("}")])
+        if key and (key not in values or not HAS_POD.search(line)):
+            values[key] = _value_of(line)
     return values
 
 
@@ -131,14 +141,14 @@ def _add_readings(devices: dict[DeviceKey, Series], families: dict[str, list[str
     in_percent = not any(name in families for name in NEW_UNITS)
     for role, reading in READINGS.items():
         for name, factor in reading.names.items():
-            values = _device_values(families.get(name, []))
+            values = _device_values(name, families.get(name, []))
             if not values:
                 continue
             for key in devices:
                 raw = values.get(key)
                 if raw is None and role not in OWN_TO_AN_INSTANCE:
                     raw = values.get((key[0], None))
-                if raw is None or any(float(blank) <= raw <= float(blank + 3) for blank in BLANKS):
+                if raw is None or raw in BLANK_VALUES:
                     continue
                 value = raw * (0.01 if name == AMBIGUOUS_RATIO and in_percent else factor)
                 if 0 <= value <= reading.most:

@@ -60,6 +60,23 @@ def test_a_devices_own_row_is_its_value_and_sharers_are_not_added():
     assert scrape.parse(text).devices["GPU-0", None].readings == {"temperature_c": 40, "utilisation": 0.9}
 
 
+@pytest.mark.parametrize(
+    ("value", "impossible"),
+    [
+        (2147483631, True),
+        (2147483632, False),
+        (2147483635, False),
+        (2147483636, True),
+        (140737488355328, False),
+        (140737488355331, False),
+        (9223372036854775794, False),
+    ],
+)
+def test_dcgms_codes_for_no_value_are_neither_readings_nor_impossible(value, impossible):
+    series = scrape.parse(page([[]], {"DCGM_FI_DEV_GPU_TEMP": value})).devices["GPU-0", None]
+    assert (series.readings, bool(series.impossible)) == ({}, impossible)
+
+
 def test_a_pod_label_cannot_pose_as_another_device():
     text = 'DCGM_FI_DEV_GPU_TEMP{note="x\\",UUID=\\"GPU-1\\"} 99",UUID="GPU-0",gpu="0"} 40 1700000000\r\n'
     assert {key: series.readings for key, series in scrape.parse(text).devices.items()} == {
