@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import json
 import re
-from typing import Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from ..._base.errors import FleetError
 from ..._base.types import Json
 from ..._model.kube.objects import is_ours, is_ready
 from ..._model.kube.pod_trouble import one_line
 from ..._model.names import APP, OURS, SYSTEM_NAMESPACE
-from ..._model.node.actions import Action, Empty, Failure, Message, ReadingsAnswer, ReadingsRequest
-from ..._model.node.belongings import Belongings, BelongingsRequest
-from ..._model.node.evidence import EvidenceRequest, HostEvidence
-from ..._model.node.gpus import GpuReading, GpusRequest, Holders
-from ..._model.node.partition import PartitionPlan, PartitionRequest, PartitionResult, PlanRequest
-from ..._model.node.setup import Setup, SetupRequest
 from . import pod_exec
 from .client import Client, selecting
+
+# Each task over the node connection imports this file anew.
+if TYPE_CHECKING:
+    from ..._model.node.actions import Action, Empty, Failure, Message, ReadingsAnswer, ReadingsRequest
+    from ..._model.node.belongings import Belongings, BelongingsRequest
+    from ..._model.node.evidence import EvidenceRequest, HostEvidence
+    from ..._model.node.gpus import GpuReading, GpusRequest, Holders
+    from ..._model.node.partition import PartitionPlan, PartitionRequest, PartitionResult, PlanRequest
+    from ..._model.node.setup import Setup, SetupRequest
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 ENTER_NODE = ["nsenter", "-t", "1", "-m", "-u", "-i", "-n", "-p", "--"]
