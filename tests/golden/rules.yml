@@ -749,6 +749,16 @@ groups:
           >= bool 0))
       - record: gpufleet:pod:unmeasured_gpus
         expr: gpufleet:pod:allocated_gpus unless gpufleet:pod:busy_gpus
+      - record: gpufleet:sum:gpu:power_watts
+        expr: sum by (node,pool) (gpufleet:gpu:power_watts)
+      - record: gpufleet:sum:pod:allocated_gpus
+        expr: sum by (node,pool,namespace,workload) (gpufleet:pod:allocated_gpus)
+      - record: gpufleet:sum:pod:busy_gpus
+        expr: sum by (node,pool,namespace,workload) (gpufleet:pod:busy_gpus)
+      - record: gpufleet:sum:pod:power_watts
+        expr: sum by (node,pool,namespace,workload) (gpufleet:pod:power_watts)
+      - record: gpufleet:sum:info
+        expr: vector(1)
       - record: gpufleet:gpu:recent_xid
         expr: >-
           gpufleet:gpu:xid > 0 or gpufleet:gpu:xid and on (uuid) max_over_time(gpufleet:gpu:recent_xid[7h])

@@ -59,11 +59,13 @@ def filled(text, dashboard, **chosen):
 
 
 def opened(ask, dashboard, **chosen):
-    """The values that Grafana finds for the variables whose All stands for their own choices, beside those chosen."""
+    """The values that Grafana finds for the hidden variables, beside those chosen."""
     for name, variable in variables(dashboard).items():
         if variable["type"] != "query":
             continue
         offered = sorted(choices(ask, dashboard, variable, **chosen))
         if variable.get("includeAll") and not variable.get("allValue"):
             chosen.setdefault(name, "(" + "|".join(value.replace(".", r"\\.") for value in offered) + ")")
+        elif variable.get("hide"):
+            chosen.setdefault(name, offered[0])
     return chosen

@@ -21,7 +21,7 @@ def _name(value: object, where: str) -> str:
         return name.upper()
     for field in FIELDS.values():
         if name.lower() in field.names:
-            current_name = next(iter(field.names))
+            current_name = field.usual_name
             raise FleetError(f"{where}: {name} is a name of dcgm-exporter 1.x. Write {current_name}.")
     raise FleetError(f"{where}: {name[:60]!r} is not a DCGM field. Write it like DCGM_FI_DEV_SM_CLOCK.")
 

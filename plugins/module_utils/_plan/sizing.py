@@ -18,7 +18,7 @@ from .._model.kube.objects import has_labels, installed_gpus
 # The exporter's series, for each device or sharer.
 RAW_SERIES = 30
 # The recorded series of a card, of a device, and of a pod's device with its sums.
-CARD_SERIES, DEVICE_SERIES, POD_SERIES = 18, 8, 12
+CARD_SERIES, DEVICE_SERIES, POD_SERIES = 18, 8, 13
 MEMORY_PER_SERIES = 5120
 BYTES_PER_SAMPLE = 1.5
 # A fleet with more series is scraped at the long interval.

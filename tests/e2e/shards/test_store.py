@@ -145,6 +145,7 @@ def test_each_query_of_a_dashboard_gets_the_same_answer(fleet, name):
     plain, narrowed = dashboards.DASHBOARDS[name], json.loads(stored["data"][name])
     chosen = {"node": "n2"} if name == "node.json" else {}
     chosen |= {"metric": "queue_length", "__range": "60s", "__interval": "4s", "__rate_interval": "20s"}
+    chosen |= {"sums": "gpufleet:sum", "pod_sums": "gpufleet:sum"}
     differences, answered = [], 0
     for query, for_store in zip(dashboards.queries(plain), dashboards.queries(narrowed), strict=True):
         # The list of clusters is the one thing that only the store has.

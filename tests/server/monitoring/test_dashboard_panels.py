@@ -5,6 +5,7 @@ from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import rules
 
 from tests.server.rules.exporter import written
 from tests.server.usage.conftest import add_blocks, serving
@@ -32,18 +33,34 @@ def of_node(number):
     )
 
 
+def as_sum(name, labels, value):
+    """Each node has one card and one pod."""
+    kept = {label: labels[label] for label in labels.keys() - {"uuid", "gpu", "pod"}}
+    return name.replace("gpufleet:", "gpufleet:sum:"), kept, value
+
+
+OF_NODES = [row for number in range(NODES) for row in of_node(number)]
+SUMS = [("gpufleet:sum:info", {}, 1), *(row for row in (as_sum(*row) for row in OF_NODES) if row[0] in rules.SUMS)]
+# As after an upgrade: the sums begin later than the rest.
+WITH_SUMS, WITH_OLDER_HISTORY = "10s", "20s"
 SERIES = [
-    *(row for number in range(NODES) for row in of_node(number)),
+    *OF_NODES,
+    ("gpufleet:rules:info", {"format": "1"}, 1),
     ("ALERTS", {"alertname": "GpuHot", "alertstate": "firing", "node": "n9.lab", "pool": "a"}, 1),
     ("step_seconds", {"job": "gpufleet-workloads", "namespace": "ml", "pod": "p0"}, 0.25),
 ]
 
 
 @pytest.fixture(scope="module")
-def shown(tmp_path_factory):
+def ask(tmp_path_factory):
     folder = tmp_path_factory.mktemp("panels")
-    moments = range(NOW - 20, NOW + 1, 2)
-    add_blocks(folder, [f"{written(name, labels)} {value} {at}" for name, labels, value in SERIES for at in moments])
+    lines = [
+        f"{written(name, labels)} {value} {at}"
+        for rows, age in ((SERIES, 20), (SUMS, 12))
+        for name, labels, value in rows
+        for at in range(NOW - age, NOW + 1, 2)
+    ]
+    add_blocks(folder, lines)
     with serving(folder) as url:
 
         def ask(route, **form):
@@ -51,17 +68,37 @@ def shown(tmp_path_factory):
             with build_opener(ProxyHandler({})).open(address) as reply:
                 return json.load(reply)["data"]
 
-        def shown(file, title, label=None, **chosen):
-            """The values by a label, or else by the query's legend."""
-            (panel,) = [panel for panel in DASHBOARDS[file]["panels"] if panel["title"] == title]
-            values = opened(ask, DASHBOARDS[file], **chosen)
-            return {
-                row["metric"][label] if label else target["legendFormat"]: round(float(row["value"][1]), 3)
-                for target in panel["targets"]
-                for row in ask("query", query=filled(target["expr"], DASHBOARDS[file], **values))["result"]
-            }
+        yield ask
 
-        yield shown
+
+@pytest.fixture(params=[WITH_SUMS, WITH_OLDER_HISTORY], ids=["sums", "older history"])
+def shown(ask, request):
+    def shown(file, title, label=None, **chosen):
+        """The values by a label, or else by the query's legend."""
+        (panel,) = [panel for panel in DASHBOARDS[file]["panels"] if panel["title"] == title]
+        values = opened(ask, DASHBOARDS[file], __range=request.param, **chosen)
+        return {
+            row["metric"][label] if label else target["legendFormat"]: round(float(row["value"][1]), 3)
+            for target in panel["targets"]
+            for row in ask("query", query=filled(target["expr"], DASHBOARDS[file], **values))["result"]
+        }
+
+    return shown
+
+
+@pytest.mark.parametrize(
+    ("chosen", "sums", "pod_sums"),
+    [
+        ({"__range": WITH_SUMS}, "gpufleet:sum", "gpufleet:sum"),
+        ({"__range": WITH_SUMS, "namespace": "ml", "node": "n1.lab"}, "gpufleet:sum", "gpufleet:sum"),
+        ({"__range": WITH_SUMS, "pod": "(p1|p2)"}, "gpufleet:sum", "gpufleet"),
+        ({"__range": WITH_OLDER_HISTORY}, "gpufleet", "gpufleet"),
+        ({"__range": WITH_SUMS, "cluster": "one-with-no-rules"}, "gpufleet", "gpufleet"),
+    ],
+)
+def test_the_sums_are_read_where_they_hold_the_whole_answer(ask, chosen, sums, pod_sums):
+    values = opened(ask, DASHBOARDS["waste.json"], **chosen)
+    assert (values["sums"], values["pod_sums"]) == (sums, pod_sums)
 
 
 def test_unknown_use_is_neither_idle_nor_busy(shown):
@@ -75,6 +112,7 @@ def test_unknown_use_is_neither_idle_nor_busy(shown):
     assert shown("waste.json", "Idle GPUs by workload", "workload") == {"training": 66.5}
     assert shown("gpus-by-pod.json", "Utilisation") == {"Utilisation": round(5.5 / 72, 3)}
     assert shown("waste.json", "Idle GPUs", pod="p5") == {}
+    assert shown("waste.json", "Idle GPUs", pod="p4") == {"Idle GPUs": 4.5}
     assert shown("waste.json", "Power of unallocated GPUs by pool", "pool") == {"a": 300}
 
 

@@ -112,7 +112,17 @@ INLINED = {
     "pod:power_watts": each(HOLDERS, 300, 60, 20, 100, 100),
     "node:visible_gpus": [(NODE, 4)],
 }
+WORKLOADS = [
+    {**NODE, "namespace": "ml", "workload": "training"},
+    {**NODE, "namespace": "lab"},
+    {**NODE, "namespace": "web", "workload": "serving"},
+]
 RECORDED_ONLY = {
+    "sum:gpu:power_watts": [(NODE, 690)],
+    "sum:pod:allocated_gpus": each(WORKLOADS, 1 + 3 / 7, 1 / 7, 1),
+    "sum:pod:busy_gpus": each(WORKLOADS, 1.1, 0.05, 0.6),
+    "sum:pod:power_watts": each(WORKLOADS, 360, 20, 200),
+    "sum:info": [({}, 1)],
     "slot:last_seen_timestamp_seconds": [({**NODE, "gpu": str(gpu)}, 120) for gpu in range(4)],
     "node:physical_gpus": [(NODE, 4)],
     "pod:unmeasured_gpus": [],
@@ -165,7 +175,7 @@ def test_every_recorded_series_is_tested_and_described():
     sums = {name for name in recorded if name.startswith("gpufleet:usage:")}
     assert recorded - sums == {f"gpufleet:{name}" for name in INLINED | RECORDED_ONLY}
     assert recorded == set(
-        re.findall(r"`(gpufleet:\w+:\w+)`", (Path(__file__).parents[3] / "docs/series.md").read_text())
+        re.findall(r"`(gpufleet:[\w:]+\w)`", (Path(__file__).parents[3] / "docs/series.md").read_text())
     )
 
 

@@ -28,7 +28,7 @@ FOR_REMOTE_WRITE = [
     *({"source_labels": [ROW], "regex": ".+", "target_label": label, "replacement": ""} for label in COPIES),
     {"regex": f"{ROW}|{SIZE}", "action": "labeldrop"},
 ]
-NAMES = {key: next(iter(field.names)) for key, field in FIELDS.items()}
+NAMES = {key: field.usual_name for key, field in FIELDS.items()}
 # Every device has one of these: a vGPU has no temperature, and some MIG instances show no memory.
 WITNESSES = ("temperature", "memory_used")
 

@@ -19,6 +19,15 @@ from .fields import CARD_FIELDS, DEVICE_RATIOS, EVERY_FIELD
 LAST_SEEN = "gpufleet:slot:last_seen_timestamp_seconds"
 # It has few rows or none, and spares the dashboards this join.
 UNMEASURED = {"gpufleet:pod:unmeasured_gpus": "gpufleet:pod:allocated_gpus unless gpufleet:pod:busy_gpus"}
+OF_WORKLOAD = ("node", "pool", "namespace", "workload")
+# A graph of a large fleet reads these in place of a series for each device. They keep `node`, by which shards split.
+SUMS = {
+    "gpufleet:sum:gpu:power_watts": by("sum", ("node", "pool"), "gpufleet:gpu:power_watts"),
+    "gpufleet:sum:pod:allocated_gpus": by("sum", OF_WORKLOAD, "gpufleet:pod:allocated_gpus"),
+    "gpufleet:sum:pod:busy_gpus": by("sum", OF_WORKLOAD, "gpufleet:pod:busy_gpus"),
+    "gpufleet:sum:pod:power_watts": by("sum", OF_WORKLOAD, "gpufleet:pod:power_watts"),
+    "gpufleet:sum:info": "vector(1)",
+}
 FORGET_AFTER = 7 * 86400
 # A recorded series has to be written well within Prometheus's five minutes of looking back.
 LONGEST_INTERVAL = 60
@@ -200,7 +209,7 @@ def groups(
     """
     raw = Raw(tenants=tenants)
     expressions = own_exporter.expressions() if only_ours else _of_any_exporter(raw, workloads)
-    expressions |= _physical(raw) | UNMEASURED | alerts.RECORDED
+    expressions |= _physical(raw) | UNMEASURED | SUMS | alerts.RECORDED
     records: list[Json] = [{"record": name, "expr": expression} for name, expression in expressions.items()]
     records.append({"record": "gpufleet:rules:info", "expr": "vector(1)", "labels": {"format": "1"}})
     every = f"{min(interval, LONGEST_INTERVAL)}s"

@@ -16,7 +16,7 @@ class Counter(NamedTuple):
 # The hardware's counters, which only one DCGM engine on a node can read.
 PROFILING = "DCGM_FI_PROF_"
 # These are the names up to exporter 4.8. Later ones still take them from a counters file.
-DEFAULTS = [Counter(next(iter(field.names)), field.kind, field.help) for field in FIELDS.values() if field.help]
+DEFAULTS = [Counter(field.usual_name, field.kind, field.help) for field in FIELDS.values() if field.help]
 
 
 def without_profiling(counters: list[Counter]) -> list[Counter]:

@@ -15,13 +15,17 @@ class Field(NamedTuple):
 
     `names` gives the factor from each metric to the base unit: up to 4.8, from 4.9, and the 1.x spelling.
     `most` is the highest value that a GPU can have, in the base unit.
-    Our exporter collects the fields that have a `help`, by their first name.
+    Our exporter collects the fields that have a `help`, by their usual name: the first.
     """
 
     names: dict[str, float]
     most: float = float("inf")
     help: str | None = None
     kind: str = "gauge"
+
+    @property
+    def usual_name(self) -> str:
+        return next(iter(self.names))
 
 
 FIELDS = {

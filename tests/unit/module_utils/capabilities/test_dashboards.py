@@ -144,7 +144,7 @@ def test_it_names_no_data_source_and_keeps_to_the_chosen_cluster(dashboard):
     _, *others = (filled(query, dashboard, cluster="prod") for query in queries(dashboard))
     for query in others:
         assert all('cluster=~"prod"' in matchers for matchers in re.findall(r"\{(.*?)\}", query))
-        assert not re.search(r"gpufleet:[\w:]+(?![\w:{])", query)
+        assert not re.search(r'(?<!")gpufleet:[\w:]+(?![\w:{])', query)
 
 
 @each_dashboard

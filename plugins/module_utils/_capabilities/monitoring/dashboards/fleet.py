@@ -1,18 +1,19 @@
 """The fleet's dashboard: how many GPUs there are, how many are held and used, and what is wrong now."""
 
 from ...._base.types import Json
+from . import sums
 from .grafana import Column, dashboard, graph, stat, table
 from .queries import (
     ALERT_NAMES,
+    ALL_PODS,
     ON_NODES,
     allocated,
     card,
     fleet_utilisation,
     highest,
-    holder,
-    idle,
     node,
     not_reporting,
+    summed,
     top_now,
     total,
     unallocated,
@@ -29,21 +30,21 @@ def _capacity(by: str) -> list[Column]:
         Column("Unallocated", unallocated(by)),
         Column("Not reporting", not_reporting(by)),
         Column("Utilisation", fleet_utilisation(by), "percentunit"),
-        Column("Power", total(card("power_watts"), by), "watt"),
+        Column("Power", total(summed("gpu:power_watts"), by), "watt"),
     ]
 
 
 def build() -> Json:
     firing = f'count by ({ALERT}) (ALERTS{{alertstate="firing", alertname=~"{ALERT_NAMES}", {ON_NODES}}})'
     states = {
-        "Busy": total(holder("busy_gpus")),
-        "Allocated, idle": idle(),
-        "Allocated, use unknown": total(holder("unmeasured_gpus")),
+        "Busy": total(ALL_PODS.busy),
+        "Allocated, idle": ALL_PODS.idle(),
+        "Allocated, use unknown": total(ALL_PODS.unmeasured),
         "Unallocated": unallocated(),
         "Not reporting": not_reporting(),
     }
     hottest = Column("Hottest GPU", highest(card("temperature_celsius"), "node, pool"), "celsius")
-    by_namespace = top_now(total(holder("allocated_gpus"), "namespace"), "namespace")
+    by_namespace = top_now(total(ALL_PODS.allocated, "namespace"), "namespace")
     rows = [
         [stat(*column) for column in _capacity("")],
         [table("Firing alerts", ALERT, [Column("Alerts", firing)])],
@@ -64,10 +65,10 @@ def build() -> Json:
                 "The mean of the cards that report, held or not. A slice counts by its size.",
             ),
             graph("Unallocated GPUs by pool", {"{{pool}}": unallocated("pool")}),
-            graph("Power by pool", {"{{pool}}": total(card("power_watts"), "pool")}, "watt", stacked=True),
+            graph("Power by pool", {"{{pool}}": total(summed("gpu:power_watts"), "pool")}, "watt", stacked=True),
         ],
         [table("Pools", "pool", _capacity("pool"))],
         [table("Nodes", "node, pool", [*_capacity("node, pool"), hottest])],
         [holders_table(with_free=True)],
     ]
-    return dashboard("gpufleet-fleet", "GPU fleet and capacity", node_variables(), rows)
+    return dashboard("gpufleet-fleet", "GPU fleet and capacity", [*node_variables(), sums.for_the_range()], rows)

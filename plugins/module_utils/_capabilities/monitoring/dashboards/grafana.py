@@ -134,6 +134,12 @@ def shortlist(name: str, label: str, query: str) -> Json:
     return _variable(name, f"query_result(group by ({label}) ({query}))", f'/{label}="([^"]+)"/', settings)
 
 
+def computed(name: str, query: str, at_first: str) -> Json:
+    """A hidden variable with the label `value` of the query's one row. In a link it would go stale."""
+    settings = {"current": {"text": at_first, "value": at_first}, "hide": 2, "skipUrlSync": True}
+    return _variable(name, f"query_result({query})", '/value="([^"]+)"/', settings)
+
+
 def limit(name: str, label: str, description: str, counts: tuple[int, ...], chosen: int) -> Json:
     return {
         "type": "custom",

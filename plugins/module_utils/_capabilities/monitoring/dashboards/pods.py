@@ -4,14 +4,15 @@ from ...._base.types import Json
 from . import own_metric
 from .grafana import PODS_UID, Column, dashboard, graph, shortlist, stat, table
 from .queries import (
+    CHOSEN_PODS,
     CLUSTER,
     IN_WORKLOADS,
     OF_PODS,
     POD,
     POD_LEGEND,
     device,
-    held_utilisation,
     holder,
+    of_chosen_pods,
     over_range,
     top,
     top_now,
@@ -20,7 +21,7 @@ from .queries import (
 )
 from .shared import holders_table, pod_variables
 
-HELD = holder("allocated_gpus", OF_PODS)
+HELD = CHOSEN_PODS.allocated
 LARGEST = f'{IN_WORKLOADS}, pod=~"$largest_pods"'
 ON_THEIR_NODES = f'{CLUSTER}, node=~"$their_nodes"'
 HELD_BY_LARGEST = holder("allocated_gpus", LARGEST)
@@ -28,7 +29,7 @@ HELD_BY_LARGEST = holder("allocated_gpus", LARGEST)
 
 def _shortlists() -> list[Json]:
     return [
-        shortlist("largest_pods", "pod", f"topk($top, {over_range('max', HELD, POD)})"),
+        shortlist("largest_pods", "pod", f"topk($top, {over_range('max', holder('allocated_gpus', OF_PODS), POD)})"),
         shortlist("their_nodes", "node", over_range("max", HELD_BY_LARGEST, "node")),
     ]
 
@@ -60,9 +61,9 @@ def _own_metric() -> Json:
 def _totals(by: str) -> list[Column]:
     return [
         Column("Allocated GPUs", total(HELD, by)),
-        Column("Busy GPUs", total(holder("busy_gpus", OF_PODS), by)),
-        Column("Utilisation", held_utilisation(by), "percentunit"),
-        Column("Power", total(holder("power_watts", OF_PODS), by), "watt"),
+        Column("Busy GPUs", total(CHOSEN_PODS.busy, by)),
+        Column("Utilisation", CHOSEN_PODS.utilisation(by), "percentunit"),
+        Column("Power", total(of_chosen_pods("power_watts"), by), "watt"),
     ]
 
 
@@ -89,7 +90,7 @@ def build() -> Json:
             ),
             graph(
                 "Utilisation by workload",
-                {workload_legend: top_now(held_utilisation(workload), workload, rank=total(HELD, workload))},
+                {workload_legend: top_now(CHOSEN_PODS.utilisation(workload), workload, rank=total(HELD, workload))},
                 "percentunit",
             ),
         ],

@@ -3,6 +3,8 @@
 A graph of the whole fleet adds up each series before it combines them. A join of thousands at each step takes seconds.
 """
 
+from typing import NamedTuple
+
 from ...._model.metrics.promql import replaced
 
 CLUSTER = 'cluster=~"$cluster"'
@@ -29,6 +31,16 @@ def device(name: str, matchers: str = ON_NODES) -> str:
 
 def holder(name: str, matchers: str = ON_NODES) -> str:
     return f"gpufleet:pod:{name}{{{matchers}}}"
+
+
+def summed(name: str, matchers: str = ON_NODES) -> str:
+    """A series or its sum, for a query that adds it up by node, workload or more. sums.py has the variables."""
+    return f"${{sums}}:{name}{{{matchers}}}"
+
+
+def of_chosen_pods(name: str) -> str:
+    """As `summed`, on a dashboard that can choose pods."""
+    return f"${{pod_sums}}:pod:{name}{{{OF_PODS}}}"
 
 
 def total(query: str, by: str = "") -> str:
@@ -67,16 +79,29 @@ def less(whole: str, part: str, by: str = "") -> str:
     return f"clamp_min({total(f'{total(whole, by)} or {negative}', by)}, 0)"
 
 
-def _measured(by: str, matchers: str) -> str:
-    return less(holder("allocated_gpus", matchers), holder("unmeasured_gpus", matchers), by)
+class Holders(NamedTuple):
+    """The selectors of some pods' GPUs."""
+
+    allocated: str
+    busy: str
+    unmeasured: str
+
+    def _measured(self, by: str) -> str:
+        return less(self.allocated, self.unmeasured, by)
+
+    def idle(self, by: str = "") -> str:
+        return f"({self._measured(by)} - {total(self.busy, by)})"
+
+    def utilisation(self, by: str = "") -> str:
+        return f"{total(self.busy, by)} / {self._measured(by)}"
 
 
-def idle(by: str = "", matchers: str = ON_NODES) -> str:
-    return f"({_measured(by, matchers)} - {total(holder('busy_gpus', matchers), by)})"
+def each_pod(matchers: str) -> Holders:
+    return Holders(*(holder(f"{kind}_gpus", matchers) for kind in Holders._fields))
 
 
-def held_utilisation(by: str, matchers: str = OF_PODS) -> str:
-    return f"{total(holder('busy_gpus', matchers), by)} / {_measured(by, matchers)}"
+ALL_PODS = Holders(summed("pod:allocated_gpus"), summed("pod:busy_gpus"), holder("unmeasured_gpus"))
+CHOSEN_PODS = Holders(of_chosen_pods("allocated_gpus"), of_chosen_pods("busy_gpus"), holder("unmeasured_gpus", OF_PODS))
 
 
 def fleet_utilisation(by: str = "") -> str:
@@ -85,11 +110,11 @@ def fleet_utilisation(by: str = "") -> str:
 
 def allocated(by: str = "") -> str:
     """The GPUs that pods hold: 0 where GPUs report and no pod holds one, and nothing where none reports."""
-    return f"({total(holder('allocated_gpus'), by)} or 0 * {total(node('visible_gpus'), by)})"
+    return f"({total(ALL_PODS.allocated, by)} or 0 * {total(node('visible_gpus'), by)})"
 
 
 def unallocated(by: str = "") -> str:
-    return less(node("visible_gpus"), holder("allocated_gpus"), by)
+    return less(node("visible_gpus"), ALL_PODS.allocated, by)
 
 
 def not_reporting(by: str = "") -> str:

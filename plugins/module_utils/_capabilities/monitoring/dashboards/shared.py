@@ -1,9 +1,9 @@
 """The variables and panels that more than one dashboard has."""
 
 from ...._base.types import Json
-from . import own_metric
+from . import own_metric, sums
 from .grafana import Column, label_filter, table
-from .queries import CLUSTER, IN_NAMESPACES, IN_POOLS, IN_WORKLOADS, OF_PODS, ON_NODES, device, highest, holder
+from .queries import CLUSTER, IN_NAMESPACES, IN_POOLS, IN_WORKLOADS, OF_PODS, device, highest, holder, summed
 
 HOLDING = "node, gpu, profile, slice, namespace, pod, workload, uuid"
 
@@ -16,10 +16,13 @@ def node_variables() -> list[Json]:
 
 
 def pod_variables() -> list[Json]:
-    scopes = {"namespace": ON_NODES, "workload": IN_NAMESPACES, "pod": IN_WORKLOADS}
     return [
         *node_variables(),
-        *(label_filter(name, holder("allocated_gpus", scope)) for name, scope in scopes.items()),
+        sums.for_the_range(),
+        label_filter("namespace", summed("pod:allocated_gpus")),
+        label_filter("workload", summed("pod:allocated_gpus", IN_NAMESPACES)),
+        label_filter("pod", holder("allocated_gpus", IN_WORKLOADS)),
+        sums.for_the_chosen_pods(),
         *own_metric.variables(),
     ]
 

@@ -4,48 +4,50 @@ from ...._base.types import Json
 from . import own_metric
 from .grafana import Column, dashboard, graph, shortlist, stat, table
 from .queries import (
+    CHOSEN_PODS,
     IN_WORKLOADS,
     OF_PODS,
     POD,
     POD_LEGEND,
-    card,
     device,
-    held_utilisation,
+    each_pod,
     highest,
     holder,
-    idle,
     less,
+    of_chosen_pods,
     over_range,
+    summed,
     top,
     top_now,
     total,
 )
 from .shared import pod_variables
 
-HELD, BUSY, POWER = (holder(name, OF_PODS) for name in ("allocated_gpus", "busy_gpus", "power_watts"))
+PODS = each_pod(OF_PODS)
 IDLEST = f'{IN_WORKLOADS}, pod=~"$idlest_pods"'
 
 
 def _idlest_pods() -> Json:
-    idle_time = f"{over_range('sum', HELD, POD)} - {over_range('sum', BUSY, POD)}"
+    idle_time = f"{over_range('sum', PODS.allocated, POD)} - {over_range('sum', PODS.busy, POD)}"
     return shortlist("idlest_pods", "pod", f"topk($top, {idle_time})")
 
 
 def _free_power(by: str = "") -> str:
-    return less(card("power_watts"), holder("power_watts"), by)
+    return less(summed("gpu:power_watts"), summed("pod:power_watts"), by)
 
 
 def _pods() -> Json:
     labels = "namespace, pod, workload, node"
-    peak = f"max_over_time({holder('memory_used_bytes', OF_PODS)}[$__range]) and {HELD}"
-    capacity = f"({HELD} > bool 0) * on (uuid, slice) group_left {highest(device('memory_total_bytes'), 'uuid, slice')}"
+    peak = f"max_over_time({holder('memory_used_bytes', OF_PODS)}[$__range]) and {PODS.allocated}"
+    sizes = highest(device("memory_total_bytes"), "uuid, slice")
+    capacity = f"({PODS.allocated} > bool 0) * on (uuid, slice) group_left {sizes}"
     columns = [
-        Column("Allocated GPUs", total(HELD, labels)),
-        Column("Idle GPUs", idle(labels, OF_PODS)),
-        Column("Utilisation", held_utilisation(labels), "percentunit"),
+        Column("Allocated GPUs", total(PODS.allocated, labels)),
+        Column("Idle GPUs", PODS.idle(labels)),
+        Column("Utilisation", PODS.utilisation(labels), "percentunit"),
         Column("Peak memory", highest(peak, labels), "bytes"),
         Column("Device memory", highest(capacity, labels), "bytes"),
-        Column("Power", total(POWER, labels), "watt"),
+        Column("Power", total(holder("power_watts", OF_PODS), labels), "watt"),
     ]
     description = (
         "Peak memory is the most on one device in the time range."
@@ -62,17 +64,19 @@ def build() -> Json:
         "A gauge as it is, a counter's rate a second, or a histogram's observations a second."
         " Choose it with job and metric above."
     )
-    known_power = f"{total(POWER, workload)} > 0 unless {total(holder('unmeasured_gpus', OF_PODS), workload)}"
-    busy_per_kilowatt = f"1000 * {total(BUSY, workload)} / ({known_power})"
+    power = total(of_chosen_pods("power_watts"), workload)
+    known_power = f"{power} > 0 unless {total(CHOSEN_PODS.unmeasured, workload)}"
+    busy_per_kilowatt = f"1000 * {total(CHOSEN_PODS.busy, workload)} / ({known_power})"
+    held = total(CHOSEN_PODS.allocated, workload)
     rows = [
         [
-            stat("Allocated GPUs", total(HELD)),
+            stat("Allocated GPUs", total(CHOSEN_PODS.allocated)),
             stat(
                 "Idle GPUs",
-                idle("", OF_PODS),
+                CHOSEN_PODS.idle(),
                 description="Allocated, less busy. A GPU whose use is unknown is not idle.",
             ),
-            stat("Idle share", f"1 - {held_utilisation('')}", "percentunit"),
+            stat("Idle share", f"1 - {CHOSEN_PODS.utilisation()}", "percentunit"),
             stat(
                 "Power of unallocated GPUs",
                 _free_power(),
@@ -83,10 +87,10 @@ def build() -> Json:
         [
             graph(
                 "Idle GPUs by workload",
-                {"{{namespace}} {{workload}}": top_now(idle(workload, OF_PODS), workload)},
+                {"{{namespace}} {{workload}}": top_now(CHOSEN_PODS.idle(workload), workload)},
                 stacked=True,
             ),
-            graph("Idle GPUs by pod", {POD_LEGEND: top(idle(POD, IDLEST), POD)}, stacked=True),
+            graph("Idle GPUs by pod", {POD_LEGEND: top(each_pod(IDLEST).idle(POD), POD)}, stacked=True),
         ],
         [_pods()],
         [
@@ -101,7 +105,7 @@ def build() -> Json:
         [
             graph(
                 "Busy GPUs per kilowatt",
-                {"{{namespace}} {{workload}}": top_now(busy_per_kilowatt, workload, rank=total(HELD, workload))},
+                {"{{namespace}} {{workload}}": top_now(busy_per_kilowatt, workload, rank=held)},
                 description="Needs no metric of your own. It has a gap while a GPU's use is unknown.",
             ),
             graph("Power of unallocated GPUs by pool", {"{{pool}}": _free_power("pool")}, "watt", stacked=True),
