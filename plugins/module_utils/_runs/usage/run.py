@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 from ..._base.errors import FleetError
 from ..._base.reports import dump, save
 from ..._base.text import listed
+from ..._base.threads import read_ahead
 from ..._base.types import ModuleResult, Params
 from ..._clients.prometheus import AT_ONCE, Prometheus
 from ..._description.description import Fleet
@@ -46,11 +46,10 @@ def _book(server: Prometheus, fleet: Fleet, sections: list[Section], periods: li
         return section.read() if reported else holders.Piece({}, {}, {})
 
     # Each piece is booked while the next are read, so a month's answers are never in memory at once.
-    with ThreadPoolExecutor(AT_ONCE) as readers:
-        for section, piece in zip(sections, readers.map(read, sections), strict=True):
-            ledger.add(section.start, section.end, section.tick_hours, section.shares, piece)
-            if {holder.model for holder in piece.uses} - ledger.memory_by_model.keys():
-                ledger.memory_by_model = holders.memory_by_model(server, section.grid) | ledger.memory_by_model
+    for section, piece in zip(sections, read_ahead(read, sections, AT_ONCE), strict=True):
+        ledger.add(section.start, section.end, section.tick_hours, section.shares, piece)
+        if {holder.model for holder in piece.uses} - ledger.memory_by_model.keys():
+            ledger.memory_by_model = holders.memory_by_model(server, section.grid) | ledger.memory_by_model
     return ledger
 
 
