@@ -26,6 +26,7 @@ from . import (
     nvml,
     partition,
     pci,
+    plugin_container,
     power,
     processes,
     rdma,
@@ -88,9 +89,18 @@ def _kubelet_state(own_gpus: list[str]) -> KubeletState:
     }
 
 
+def _nvidias_all_answer(reading: GpuReading) -> bool:
+    return reading["vendor"] != "amd" and not reading["error"] and not any(gpu["error"] for gpu in reading["gpus"])
+
+
+def _plugin_sees_gpus(container: str | None, reading: GpuReading) -> bool:
+    if not container or not _nvidias_all_answer(reading):
+        return False
+    return plugin_container.sees_gpus(container)
+
+
 def _partition_state(desired: DesiredPartition | None, reading: GpuReading) -> PartitionState | None:
-    all_answer = not reading["error"] and not any(gpu["error"] for gpu in reading["gpus"])
-    if not desired or reading["vendor"] == "amd" or not all_answer:
+    if not desired or not _nvidias_all_answer(reading):
         return None
     no_error: PartitionState = {"error": None}
     try:
@@ -107,6 +117,7 @@ def evidence(request: EvidenceRequest) -> HostEvidence:
         "kubelet": _kubelet_state(request.get("own_gpus", [])),
         "cache": cache_evidence.read(request.get("cache"), request.get("measure_cache", False)),
         "plugin_config": applied.read_plugin_config(),
+        "plugin_sees_gpus": _plugin_sees_gpus(request.get("plugin_container"), reading),
         "restore_error": partition.restore_error(),
         "power_error": power.restore_error(),
         "partition": _partition_state(request.get("wish"), reading),

@@ -5,6 +5,7 @@ It needs a network namespace of its own.
 
 import contextlib
 import json
+import secrets
 import subprocess
 import threading
 
@@ -75,7 +76,13 @@ class Cluster:
             )
         address = machine.address(int(node.rpartition("-")[2]))
         states = [
-            {"name": entry["name"], "image": entry["image"], "ready": True, "state": {"running": {}}}
+            {
+                "name": entry["name"],
+                "image": entry["image"],
+                "containerID": f"containerd://{secrets.token_hex(32)}",
+                "ready": True,
+                "state": {"running": {}},
+            }
             for entry in pod["spec"]["containers"]
         ]
         conditions = [

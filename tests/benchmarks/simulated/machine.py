@@ -101,7 +101,7 @@ def page(number, families=tuple(READINGS)):
     return _page(families).replace(MARK.encode(), b"%04d" % number).replace(MARK.lower().encode(), b"%d" % number)
 
 
-def _evidence(number, uids):
+def _evidence(number, request, uids):
     def gpu(index):
         processes = [{"pid": 7, "name": "python", "pod_uid": uids[f"job-{number}-{index}"]}]
         uuid = _uuid(number, index)
@@ -145,6 +145,7 @@ def _evidence(number, uids):
             "throughput": None,
         },
         "plugin_config": {"flags": {"migStrategy": "single"}},
+        "plugin_sees_gpus": bool(request.get("plugin_container")),
         "partition": {**CONVERGED["plan"], "error": None},
         "restore_error": None,
         "rdma": [evidence.port(f"mlx5_{index}") for index in GPUS],
@@ -191,4 +192,4 @@ def answer(number, action, request, uids):
             "format": 1,
             "answers": {name: answer(number, name, question, uids) for name, question in request["questions"]},
         }
-    return {"format": 1, **(_evidence(number, uids) if action == "evidence" else CONVERGED[action])}
+    return {"format": 1, **(_evidence(number, request, uids) if action == "evidence" else CONVERGED[action])}

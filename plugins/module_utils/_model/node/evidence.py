@@ -21,6 +21,8 @@ class EvidenceRequest(GpusRequest):
     measure_cache: NotRequired[bool]
     # The user's own names of GPU resources.
     own_gpus: NotRequired[list[str]]
+    # containerd's id of the container in which to run nvidia-smi.
+    plugin_container: NotRequired[str | None]
 
 
 class KernelFault(TypedDict):
@@ -159,6 +161,8 @@ class HostEvidence(TypedDict):
     cache: CacheState | None
     # In the format of NVIDIA's device plugin.
     plugin_config: Json | None
+    # Whether nvidia-smi ran well in the request's `plugin_container`. False says nothing of the container.
+    plugin_sees_gpus: NotRequired[bool]
     restore_error: str | None
     # Why the power limit did not come back.
     power_error: NotRequired[str | None]

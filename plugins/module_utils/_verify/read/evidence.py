@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -38,6 +39,23 @@ NOT_ASKED = Gap("skipped", "it was not asked")
 NO_NVIDIA_SMI = Gap("skipped", "the device plugin's pod has no nvidia-smi")
 # A shell's exit statuses for a program that cannot be run.
 NO_SUCH_PROGRAM = (126, 127)
+IN_CONTAINERD = re.compile(r"containerd://([0-9a-f]{64})")
+
+
+def _plugin_pod(evidence: Evidence) -> Json | None:
+    """The pod in which nvidia-smi is tried."""
+    pod = next(filter(is_ready, evidence.serving("plugin")), None)
+    return None if not pod or dra.runs_plugin(pod) else pod
+
+
+def _our_plugins_container(evidence: Evidence) -> str | None:
+    """containerd's id of it. Only the API server may let us into another's pod."""
+    pod = _plugin_pod(evidence)
+    if not pod or not is_ours(pod):
+        return None
+    ids = {state["name"]: state.get("containerID", "") for state in pod["status"].get("containerStatuses", [])}
+    found = IN_CONTAINERD.fullmatch(ids.get(owners.serving_container(pod)["name"], ""))
+    return found[1] if found else None
 
 
 class Reader:
@@ -60,6 +78,7 @@ class Reader:
             "cache": cache.wanted(pool.cache),
             "measure_cache": settings.throughput,
             "own_gpus": self.fleet.own_gpus,
+            "plugin_container": _our_plugins_container(evidence),
         }
 
     def _agent_failed(self, error: FleetError) -> Gap:
@@ -92,9 +111,11 @@ class Reader:
     def _container(self, evidence: Evidence) -> ContainerTest | Gap:
         if evidence.is_amd:
             return NOT_ASKED
-        pod = next(filter(is_ready, evidence.serving("plugin")), None)
-        if not pod or dra.runs_plugin(pod) or not evidence.gpus or any(gpu["error"] for gpu in evidence.gpus):
+        pod = _plugin_pod(evidence)
+        if not pod or not evidence.gpus or any(gpu["error"] for gpu in evidence.gpus):
             return Gap("skipped", "it needs a device plugin's pod, and a host whose GPUs all answer")
+        if evidence.answer and evidence.answer.get("plugin_sees_gpus"):
+            return {"error": None}
         seconds = self.fleet.verification.nvml_timeout
         try:
             container = owners.serving_container(pod)["name"]

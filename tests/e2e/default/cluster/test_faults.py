@@ -73,6 +73,11 @@ def test_faults_of_gpus_and_of_their_values(ansible, stage):
     }
     assert [check["status"] for check in ansible.report()["checks"] if check["device"] == uuid["h100-1", 1]] == ["pass"]
 
+    # The agent's own way into the plugin, with containerd 1 and 2.
+    saved = json.loads((ansible.folder / "evidence.json").read_text())["nodes"]
+    by_agent = {node["node"]["metadata"]["name"]: node["host"]["plugin_sees_gpus"] for node in saved}
+    assert by_agent == {"h100-1": True, "h100-2": True, "a100-1": False}
+
     live = ansible.report()
     ansible.play("verify", ok=False, inventory="localhost,", verify_from_evidence=str(ansible.folder / "evidence.json"))
     assert ansible.report() == live
