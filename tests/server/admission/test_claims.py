@@ -154,12 +154,13 @@ def test_a_tenants_claims_are_kept_to_its_pools_and_verify_proves_it(with_dra):
     assert "may use only" in with_dra.answer(item("Pod", spec({SERVED: 1}), "confined"))
     fleet = description.parse(SETTINGS)
     keys = converge.gpu_keys(with_dra.client, fleet, [])
+    nodes = list(with_dra.client.each("/api/v1/nodes"))
 
     def proof():
         (check,) = dry_runs.of_tenant(with_dra.client, fleet, fleet.tenants[0], keys)
         return check
 
-    assert (proof().status, dry_runs.of_placement(with_dra.client, fleet).status) == ("pass", "pass")
+    assert (proof().status, dry_runs.of_placement(with_dra.client, fleet, nodes).status) == ("pass", "pass")
     path = f"{POLICIES}/gpufleet-tenant-confined"
     policy = with_dra.client.get(path)
     (validation,) = policy["spec"]["validations"]

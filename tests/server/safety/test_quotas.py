@@ -65,7 +65,8 @@ def test_a_confirmed_quota_is_lowered_with_a_warning_and_is_not_raised_again(ser
 def test_verify_warns_of_a_held_quota_and_fails_it_once_it_can_be_lowered(servers):
     def judged():
         fleet = description.parse({**servers.settings, "tenants": tenants({GPU: 1})})
-        (check,) = checks._namespaces(Client({"kubeconfig": str(servers.kubeconfig)}), fleet, {})
+        client = Client({"kubeconfig": str(servers.kubeconfig)})
+        (check,) = checks._namespaces(client, fleet, list(client.each("/api/v1/nodes")), {})
         return check
 
     site(servers, {GPU: 1})

@@ -70,10 +70,10 @@ def _namespace(client: Client, tenant: Tenant, around: objects.Surroundings, rec
     return Check("tenant.namespace", "pass", f"{tenant.name}: the namespace is as described")
 
 
-def _namespaces(client: Client, fleet: Fleet, recorded: Inventory) -> list[Check]:
+def _namespaces(client: Client, fleet: Fleet, nodes: list[Json], recorded: Inventory) -> list[Check]:
     if not fleet.tenants:
         return []
-    around = tenants.surroundings(client, fleet)
+    around = tenants.surroundings(client, fleet, nodes)
     return concurrently(lambda tenant: _namespace(client, tenant, around, recorded), fleet.tenants)
 
 
@@ -102,10 +102,12 @@ def of_cluster(
     """The checks of placement and of all tenants. `recorded` is the inventory of the objects that site applied."""
     if not fleet.pools:
         return
-    yield from _if_allowed(access, "placement.policy", DRY_RUN, lambda: [dry_runs.of_placement(client, fleet)])
+    yield from _if_allowed(access, "placement.policy", DRY_RUN, lambda: [dry_runs.of_placement(client, fleet, nodes)])
 
     permission = "read namespaces, quotas and network policies"
-    namespaces = _if_allowed(access, "tenant.namespace", permission, lambda: _namespaces(client, fleet, recorded))
+    namespaces = _if_allowed(
+        access, "tenant.namespace", permission, lambda: _namespaces(client, fleet, nodes, recorded)
+    )
     yield from namespaces
 
     judged = zip(fleet.tenants or [], namespaces, strict=False)

@@ -51,9 +51,9 @@ def _scrapers(client: Client, fleet: Fleet) -> list[str]:
     return sorted({MONITORING_NAMESPACE, *found})
 
 
-def surroundings(client: Client, fleet: Fleet) -> Surroundings:
+def surroundings(client: Client, fleet: Fleet, nodes: list[Json]) -> Surroundings:
     scrapers = _scrapers(client, fleet)
-    keys = gpu_keys(client, fleet, list(client.each(NODES)))
+    keys = gpu_keys(client, fleet, nodes)
     services = (service for namespace in DNS_NAMESPACES for service in client.all_of("v1", "Service", namespace))
     return Surroundings(keys, list(filter(_serves_dns, services)), scrapers)
 
@@ -74,11 +74,11 @@ def unmark(client: Client, names: list[str]) -> None:
             _patch_metadata(client, name, marks.release(live))
 
 
-def _pool_policies(client: Client, fleet: Fleet, tenants: list[Tenant]) -> list[Json]:
+def _pool_policies(client: Client, fleet: Fleet, nodes: list[Json], tenants: list[Tenant]) -> list[Json]:
     confined = [tenant for tenant in tenants if tenant.pools]
     if not confined:
         return []
-    found = placement.read_rules(client, fleet)
+    found = placement.rules_for(client, fleet, nodes)
     selectors = {pool.name: pool.selector for pool in fleet.pools}
     policies = []
     for tenant in confined:
@@ -125,10 +125,11 @@ def converge(client: Client, fleet: Fleet, check_mode: bool) -> ModuleResult:
         return {"applied": [], "pruned": [], "warnings": [note] if departed else []}
     live = {name: client.get(f"{NAMESPACES}/{name}") for name in described}
     planned = {tenant.name: marks.plan(tenant, live[tenant.name]) for tenant in fleet.tenants}
-    around = surroundings(client, fleet)
+    nodes = list(client.each(NODES))
+    around = surroundings(client, fleet, nodes)
     warnings = [note for tenant in fleet.tenants for note in _warnings(client, fleet, tenant, live[tenant.name])]
     content = [item for tenant in fleet.tenants for item in objects.content(tenant, around)]
-    content += _pool_policies(client, fleet, fleet.tenants)
+    content += _pool_policies(client, fleet, nodes, fleet.tenants)
     content, excesses = quotas.hold_back(client, content, fleet.quota_confirm)
     warnings += excesses
 

@@ -112,7 +112,7 @@ def _gpu_pod(fleet: Fleet, namespace: str, gpus: dict[str, int], pinned: bool = 
     return samples.pod(namespace, spec)
 
 
-def of_placement(client: Client, fleet: Fleet) -> Check:
+def of_placement(client: Client, fleet: Fleet, nodes: list[Json]) -> Check:
     settings = fleet.admission
     if settings.mode == "disabled" or (not settings.described and placement.mode_in_force(client) == "disabled"):
         message = "placement is disabled" if settings.described else "placement is not installed"
@@ -122,7 +122,7 @@ def of_placement(client: Client, fleet: Fleet) -> Check:
     if not namespace:
         return Check("placement.policy", "skipped", "default is exempt, and there is no tenant in which to try it")
 
-    found = placement.read_rules(client, fleet)
+    found = placement.rules_for(client, fleet, nodes)
     gpu = {found.resources[0]: 1}
     taint = rules.gpu_taints(found.every_target)[0]
     marker = f"'{policy.NAME}'"

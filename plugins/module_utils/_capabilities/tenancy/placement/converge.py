@@ -70,7 +70,10 @@ def _classes(client: Client, fleet: Fleet) -> tuple[Classes, set[str]]:
 
 
 def read_rules(client: Client, fleet: Fleet) -> Rules:
-    nodes = list(client.each(NODES))
+    return rules_for(client, fleet, list(client.each(NODES)))
+
+
+def rules_for(client: Client, fleet: Fleet, nodes: list[Json]) -> Rules:
     targets = []
     for pool in fleet.pools:
         members = [node for node in nodes if has_labels(node, pool.selector)]
