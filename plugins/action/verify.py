@@ -3,6 +3,8 @@
 
 from __future__ import annotations
 
+import gc
+
 from ansible.errors import AnsibleActionFail
 
 from ..module_utils._base.errors import FleetError
@@ -28,6 +30,8 @@ class ActionModule(ControllerAction):
             }
         result = super().execute(arguments, task_vars)
         if "summary" in result:
+            # This worker ends with the task, and a large report is a million objects for the collector to walk.
+            gc.disable()
             # A module cannot carry the page's files, so it is written here.
             try:
                 result["summary"]["page"] = _page.write_beside(result["summary"]["report"])

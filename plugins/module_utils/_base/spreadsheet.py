@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import functools
 import io
 import re
 from collections.abc import Iterable
@@ -11,11 +12,16 @@ from collections.abc import Iterable
 FORMULA = re.compile(r"(^|[;,\t\r\n])(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 
+@functools.lru_cache(maxsize=4096)
+def _defused(text: str) -> str:
+    return FORMULA.sub(r"\1'", text)
+
+
 def _cell(value: object, number_format: str) -> str:
     if value is None:
         return ""
     if isinstance(value, str):
-        return FORMULA.sub(r"\1'", value)
+        return _defused(value)
     return format(value, number_format)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import dataclass
 from typing import Literal
@@ -52,6 +53,12 @@ def _app_names(template: Json) -> str:
     return " ".join(labels_of(template).get(key, "") for key in (APP, "app", "name"))
 
 
+@functools.lru_cache(maxsize=1024)
+def _names_an_exporter(names: str) -> bool:
+    return "dcgm-exporter" in names or bool(AMD_EXPORTER.search(names))
+
+
+@functools.lru_cache(maxsize=1024)
 def _names_a_plugin(names: str) -> bool:
     return bool(AMD_PLUGIN.search(names)) or any(name in names for name in NVIDIA_PLUGIN_NAMES)
 
@@ -63,7 +70,7 @@ def _part_and_container(template: Json) -> tuple[Part | None, Json]:
     may_be_plugin = allocators.mounts_plugin_folder(template)
     for container in containers:
         own_names = f"{container['image']} {container['name']}"
-        if "dcgm-exporter" in own_names or AMD_EXPORTER.search(own_names):
+        if _names_an_exporter(own_names):
             return "exporter", container
         if dra.is_plugin(container):
             return "plugin", container

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Mapping
 
 from ..._base.errors import FleetError
 
-PAIR = re.compile(r'(\w+)="([^"]*)"', re.ASCII)
+NAME = re.compile(r'(\w+)=""', re.ASCII)
 # A row as exporters write nearly all of theirs: with no escape, space or timestamp.
 PLAIN = re.compile(r'\w+\{(?:[a-zA-Z]\w*="[^"]*"(?:,|(?=\})))*\} -?\d+(?:\.\d+)?', re.ASCII)
 
@@ -24,10 +25,18 @@ def _of_any_row(row: str) -> Mapping[str, str]:
     return family.samples[0].labels
 
 
+@functools.lru_cache(maxsize=4096)
+def _plain_names(emptied: str) -> list[str] | None:
+    """The labels of a plain row whose labels' values were taken out. Most rows are then the same."""
+    names = NAME.findall(emptied)
+    return names if PLAIN.fullmatch(emptied) and len(set(names)) == len(names) else None
+
+
 def of_row(row: str) -> Mapping[str, str]:
     """Raises ValueError for a malformed one. The library reads a character at a time, so plain rows go round it."""
-    if "\\" in row or not PLAIN.fullmatch(row):
+    pieces = row.split('"')
+    values = pieces[1::2]
+    names = None if "\\" in row else _plain_names('""'.join(pieces[::2]))
+    if names is None or len(names) != len(values):
         return _of_any_row(row)
-    pairs = PAIR.findall(row)
-    labels = dict(pairs)
-    return labels if len(labels) == len(pairs) else _of_any_row(row)
+    return dict(zip(names, values, strict=True))

@@ -220,11 +220,20 @@ def _witness(families: dict[str, list[str]]) -> str | None:
     return next(with_instances, present[0])
 
 
-def parse(page: str) -> Scrape:
-    """Reads an exporter's page. Only one metric's labels are parsed in full: a large fleet's pages take minutes."""
+def families_on(page: str) -> dict[str, list[str]]:
+    """An exporter's rows, by metric."""
     families = defaultdict(list)
     for line in page.split("\n"):
         families[line.partition("{")[0]].append(line.rstrip("\r"))
+    return families
+
+
+def parse(page: str) -> Scrape:
+    return of_families(families_on(page))
+
+
+def of_families(families: dict[str, list[str]]) -> Scrape:
+    """Only one metric's labels are parsed in full: a large fleet's pages would take minutes."""
     witness = _witness(families)
     if not witness:
         return Scrape(None, {})

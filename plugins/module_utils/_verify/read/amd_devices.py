@@ -17,6 +17,8 @@ def _keys_by_uuid(gpu: Gpu) -> dict[str | None, DeviceKey]:
 def aligned(evidence: Evidence, devices: dict[DeviceKey, Series]) -> dict[DeviceKey, Series]:
     """The devices under amd-smi's UUIDs, where it was read."""
     aliases = evidence.aliases
+    if not aliases:
+        return devices
     by_index = {
         aliases[uuid]["index"]: key
         for gpu in evidence.gpus or []

@@ -6,7 +6,7 @@ import re
 
 from ..model import ExportedCard
 
-LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
+LABEL = re.compile(r'(\w+)="([^"\\]*(?:\\.[^"\\]*)*)"')
 # dcgm-exporter's index, and AMD's. A quote inside a value is escaped, so this cannot match there.
 INDEX = re.compile(r'[{,] ?gpu(?:_id)?="(\d+)"')
 ESCAPED = re.compile(r'\\(["\\])')
@@ -28,10 +28,10 @@ def _card(line: str) -> ExportedCard:
     }
 
 
-def on_page(page: str, witness: str) -> dict[str, ExportedCard]:
-    """The cards by index. Every device has a series of the metric `witness`."""
+def in_rows(rows: list[str]) -> dict[str, ExportedCard]:
+    """The cards by index, from a metric that has a row for every device."""
     cards: dict[str, ExportedCard] = {}
-    for line in re.findall(rf"\n{re.escape(witness)}(\{{.*)", f"\n{page}"):
+    for line in rows:
         index = INDEX.search(line)
         if index and index[1] not in cards:
             cards[index[1]] = _card(line)

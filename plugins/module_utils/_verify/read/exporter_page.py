@@ -24,8 +24,9 @@ ONE_AT_A_TIME = threading.Lock()
 
 
 def parse(text: str) -> ExporterPage:
-    page = scrape.parse(text)
-    cards = exported_cards.on_page(text, page.witness) if page.witness else {}
+    families = scrape.families_on(text)
+    page = scrape.of_families(families)
+    cards = exported_cards.in_rows(families[page.witness]) if page.witness else {}
     return ExporterPage(page.witness, page.devices, page.driver_version, cards)
 
 

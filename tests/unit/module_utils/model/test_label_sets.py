@@ -29,6 +29,7 @@ def by_the_library(row):
         'm{__a="1"} 1',
         'm{a="1"} hot',
         'm{a="1} 1',
+        'm{a="1"} 1"more',
     ],
 )
 def test_a_row_has_the_labels_that_prometheus_own_library_reads(row):

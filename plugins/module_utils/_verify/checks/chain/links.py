@@ -122,7 +122,8 @@ def _with_alias(device: Device, aliases: dict[str, Alias]) -> Device:
 
 
 def devices(evidence: Evidence) -> list[Device]:
-    return [_with_alias(device, evidence.aliases) for gpu in evidence.gpus or [] for device in _devices_of(gpu)]
+    aliases = evidence.aliases
+    return [_with_alias(device, aliases) for gpu in evidence.gpus or [] for device in _devices_of(gpu)]
 
 
 def pods_text(pods: Set[str]) -> str:
