@@ -5,13 +5,16 @@ from __future__ import annotations
 import functools
 import json
 import random
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 from ..._base import replies
 from ..._base.errors import FleetError
+from ..._base.threads import in_background
 from ..._base.types import Json, Outcome
 from ..._model.kube.causes import Cause
 from ..._model.kube.objects import OWN_GPUS
@@ -29,6 +32,8 @@ METADATA = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 CONNECT_SECONDS = 10
 PAGE = 500
 MOST_EXPIRIES = 5
+# The next page's token, where it comes before the items. In a list of custom resources it comes after them.
+EARLY_TOKEN = re.compile(rb'[^\[]*"continue": ?"([\w-]+)"')
 NODES = "/api/v1/nodes"
 PODS = "/api/v1/pods"
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
@@ -182,14 +187,16 @@ class Client:
                 item[OWN_GPUS] = self.own_gpus
         return reply
 
-    def request(self, method: str, path: str, body: object = None, **options: Any) -> Json:
-        data = self.send(method, path, body, **options)
+    def _decoded(self, data: bytes, method: str, path: str) -> Json:
         try:
             return self._note_own_gpus(dict(json.loads(data)))
         except (ValueError, TypeError):
             raise FleetError(
                 f"{self.host} answered {method} {path} with something else than JSON. Check the address, and any proxy."
             ) from None
+
+    def request(self, method: str, path: str, body: object = None, **options: Any) -> Json:
+        return self._decoded(self.send(method, path, body, **options), method, path)
 
     def _unless_absent(self, method: str, path: str, body: object = None) -> Json | None:
         try:
@@ -207,10 +214,16 @@ class Client:
 
     def _pages(self, path: str, **options: Any) -> Iterator[Json]:
         """A list expires when etcd is compacted, every five minutes. Pages may then repeat."""
+
+        def fetch(token: str | None) -> bytes:
+            return self.send("GET", path, limit=PAGE, **options, **{"continue": token})
+
         token, expiries = None, 0
+        # By token. The API server writes the next page while we parse this one.
+        ahead: dict[str | None, Future[bytes]] = {}
         while token != "":
             try:
-                page = self.request("GET", path, limit=PAGE, **options, **{"continue": token})
+                data = ahead.pop(token).result() if token in ahead else fetch(token)
             except ApiError as error:
                 if error.status != 410 or not token:
                     raise
@@ -220,6 +233,10 @@ class Client:
                 # The API server offers a token for the rest. Without one, the list starts again.
                 token = error.body.get("metadata", {}).get("continue") or None
                 continue
+            if early := EARLY_TOKEN.match(data):
+                following = early[1].decode()
+                ahead[following] = in_background(fetch, following)
+            page = self._decoded(data, "GET", path)
             yield page
             token = page["metadata"].get("continue", "")
 

@@ -11,6 +11,8 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors impo
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import retries
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube.client import Client
 
+from lab.host.system import wait_until
+
 
 @pytest.fixture
 def server():
@@ -35,7 +37,7 @@ def server():
 
 
 def page(name, token):
-    return 200, {"items": [{"metadata": {"name": name}}], "metadata": {"continue": token}}
+    return 200, {"metadata": {"continue": token}, "items": [{"metadata": {"name": name}}]}
 
 
 @pytest.fixture
@@ -123,6 +125,22 @@ def test_overload_is_retried_after_the_time_asked_and_pages_are_followed(server,
 
 def names(server):
     return [item["metadata"]["name"] for item in connect(server).each("/nodes")]
+
+
+def test_the_next_page_is_asked_for_before_it_is_needed(server):
+    server.answers = [page("a", "next"), page("b", "")]
+    items = connect(server).each("/nodes")
+    next(items)
+    wait_until(lambda: not server.answers, "the second request", 10, 0.01)
+    assert [item["metadata"]["name"] for item in items] == ["b"]
+    assert len(server.requests) == 2
+
+
+def test_an_items_text_is_not_taken_for_the_token_that_follows_it(server):
+    custom = {"items": [{"metadata": {"name": "a"}, "continue": "forged"}], "metadata": {"continue": "next"}}
+    server.answers = [(200, custom), page("b", "")]
+    assert names(server) == ["a", "b"]
+    assert [path for path, __ in server.requests] == ["/nodes?limit=500", "/nodes?limit=500&continue=next"]
 
 
 def test_a_list_that_expires_goes_on_with_the_token_that_the_server_offers(server):
