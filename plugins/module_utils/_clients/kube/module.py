@@ -42,7 +42,7 @@ class ControllerModule:
 
     def _result(self, params: Params, check_mode: bool, diff: bool) -> ModuleResult:
         # A large cluster's lists are millions of small objects with no cycles, which the collector would keep walking.
-        gc.set_threshold(1_000_000)
+        gc.set_threshold(3_000_000)
         try:
             with secrets.kept_out_of_errors(params):
                 result = dict(self.work(params, check_mode))
