@@ -1,5 +1,5 @@
 ---
-# Other roles depend on this one, so it has no argument spec: that check runs under any --tags, and Ansible then counts the role as done.
+# Other roles depend on this one, so its argument spec has no entry `main`: that check runs under any --tags, and Ansible then counts the role as done.
 galaxy_info:
   author: The gpufleet.cluster contributors
   description: Runs the node agent on each pool
