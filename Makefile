@@ -37,6 +37,11 @@ docs: setup
 	$(BIN)/python tools/variables_doc.py
 	$(BIN)/python tools/checks_doc.py
 	$(BIN)/python tools/runtime_meta.py
+	$(BIN)/python -m tools.roles_doc
+
+.PHONY: manual
+manual: setup
+	$(BIN)/python -m tools.manual
 
 # The importer needs an older ansible-lint than ours, and so an environment of its own. It reports most findings as warnings, and exits with 0.
 # Its lint looks for an imported playbook in ansible_collections/ansible_collections, and warns. Its syntax check tells if one is really missing.

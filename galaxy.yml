@@ -28,6 +28,7 @@ build_ignore:
   # Where the README has a user describe a fleet.
   - inventory
   - lab
+  - manual
   - pyproject.toml
   - reports
   - requirements-dev.txt

@@ -116,6 +116,7 @@ def jobs(slow: Selection) -> list[Job]:
             if suite != CLUSTER
         ),
         Job("safety", ["nice make test-safety"], needs_lab=False),
+        Job("manual", ["nice make manual"], needs_lab=False),
         *([Job("package", ["nice make package"], needs_lab=False)] if slow.package else []),
     ]
 
