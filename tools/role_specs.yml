@@ -80,7 +80,7 @@ roles:
             type: str
             default: all
             choices: [all, gpu]
-            description: Whether `all` pods must leave the node, or only those that use a `gpu`.
+            description: With `all`, every pod must leave the node. With `gpu`, only the pods that use a GPU must leave.
           maintenance_pause_clients:
             type: bool
             default: true

@@ -23,7 +23,8 @@ def _run(*command: str | Path) -> None:
 def _write_reference(folder: Path) -> None:
     folder.mkdir(mode=0o700)
     options = ("--use-current", "--squash-hierarchy", "--fail-on-error", "--no-indexes", "--no-breadcrumbs")
-    _run("antsibull-docs", "collection", *options, "--dest-dir", folder, "gpufleet.cluster")
+    antsibull = ("antsibull-docs", "--config-file", "tools/manual/antsibull.cfg")
+    _run(*antsibull, "collection", *options, "--dest-dir", folder, "gpufleet.cluster")
 
 
 def _write_pages(folder: Path) -> set[Path]:

@@ -17,6 +17,10 @@ myst_url_schemes = {"http": None, "https": None, "mailto": None, "site": "{{path
 
 html_theme = "furo"
 html_title = "gpufleet.cluster"
+html_static_path = ["static"]
+html_css_files = ["manual.css"]
+# A page that is opened from a file may not fetch the others' text.
+html_show_search_summary = False
 html_copy_source = False
 html_show_copyright = False
 html_show_sphinx = False

@@ -40,7 +40,7 @@ argument_specs:
         choices:
           - all
           - gpu
-        description: Whether C(all) pods must leave the node, or only those that use a C(gpu).
+        description: With C(all), every pod must leave the node. With C(gpu), only the pods that use a GPU must leave.
       maintenance_pause_clients:
         type: bool
         default: true
