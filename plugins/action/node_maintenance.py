@@ -7,7 +7,7 @@ import time
 
 from ..module_utils._base.polling import attempts
 from ..module_utils._base.types import ModuleResult, Params
-from ..plugin_utils import _keepers, _run_notes
+from ..plugin_utils import _heartbeat, _keepers, _run_notes
 from ..plugin_utils._controller import ControllerAction
 
 # Ansible loads an action in the playbook's own process, before it forks the task's worker.
@@ -32,11 +32,16 @@ def _await_predecessor(arguments: Params, seconds: float | str) -> bool:
     if predecessor in (None, "", *arguments["lost"]):
         return True
     turn = [arguments.get("reason"), predecessor]
-    return any(_run_notes.recall("turn taken", turn) for __ in attempts(float(seconds), 0.2))
+    waiting_for = f"a slot for {predecessor}, which comes before {arguments.get('name')}"
+    return any(_run_notes.recall("turn taken", turn) for __ in attempts(float(seconds), 0.2, waiting_for=waiting_for))
 
 
 class ActionModule(ControllerAction):
     takes_settings = True
+
+    def quiet_seconds(self) -> float:
+        """A short claim says why it waits when it returns, and a hundred nodes may be waiting."""
+        return _heartbeat.EVERY_SECONDS if self._task.args.get("state") == "claimed" else super().quiet_seconds()
 
     def _step(self, arguments: Params, task_vars: Params) -> ModuleResult:
         if not self._task.check_mode:

@@ -21,7 +21,7 @@ from ..module_utils._base import secrets, values
 from ..module_utils._base.errors import FleetError
 from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._description import aks_sign_in, description, gpu_resources, scope
-from . import _aks_kubeconfig, _forked, _ini_files, _inventory, _paths, _run_notes, _variable_names
+from . import _aks_kubeconfig, _forked, _heartbeat, _ini_files, _inventory, _paths, _run_notes, _variable_names
 from ._variable_names import PREFIX
 
 LIMIT_REFUSAL = (
@@ -212,12 +212,17 @@ class ControllerAction(ActionBase):
         if self._task.check_mode and result.get("changed"):
             _run_notes.keep("changes predicted", None, True)
 
+    def quiet_seconds(self) -> float:
+        """How long the task may run before it says what it waits for."""
+        return _heartbeat.FIRST_SECONDS
+
     def run(self, tmp: str | None = None, task_vars: Params | None = None) -> ModuleResult:
         super().run(tmp, task_vars)
         task_vars = task_vars or {}
         if not _is_on_localhost(task_vars):
             task_vars = {**task_vars, **_run_notes.fleet()}
-        return self.execute(self.arguments(task_vars), task_vars)
+        with _heartbeat.beating(self._task, task_vars, self.quiet_seconds()):
+            return self.execute(self.arguments(task_vars), task_vars)
 
 
 class AzureAction(ControllerAction):

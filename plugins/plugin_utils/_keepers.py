@@ -73,7 +73,7 @@ def _await_keepers(owner: int) -> None:
         return
     _ended().touch()
     with _lock().open() as lock:
-        for __ in attempts(EXIT_SECONDS, 0.05):
+        for __ in attempts(EXIT_SECONDS, 0.05, waiting_for="the open turns to end"):
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:

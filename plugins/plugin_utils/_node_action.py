@@ -11,7 +11,7 @@ from ..module_utils._base.errors import FleetError
 from ..module_utils._base.polling import attempts
 from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._clients.kube import node_job
-from . import _node_zip
+from . import _heartbeat, _node_zip
 
 # Long enough for a restart of containerd or sshd.
 SILENCE_SECONDS = 180
@@ -35,7 +35,8 @@ class NodeAction(ActionBase):
             arguments = {**self.arguments(task_vars or {}), "program": _node_zip.build()}
         except FleetError as error:
             raise AnsibleActionFail(str(error)) from None
-        return self.execute(arguments, task_vars)
+        with _heartbeat.beating(self._task, task_vars, _heartbeat.FIRST_SECONDS):
+            return self.execute(arguments, task_vars)
 
 
 def _has_no_output(result: ModuleResult) -> bool:
@@ -53,7 +54,7 @@ class JobAction(NodeAction):
         """
         last_heard = time.monotonic()
         seconds = arguments.get("timeout", node_job.SECONDS)
-        for __ in attempts(seconds, 1):
+        for __ in attempts(seconds, 1, waiting_for=_heartbeat.title(self._task, task_vars)):
             try:
                 result = super().execute(arguments, task_vars)
                 if _has_no_output(result):

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
+from .progress import Wait, showing
 from .types import Item, Outcome
 
 CONCURRENCY = 16
@@ -18,6 +20,28 @@ HEAD_START = 0.002
 def concurrently(work: Callable[[Item], Outcome], items: Iterable[Item], at_once: int = CONCURRENCY) -> list[Outcome]:
     with ThreadPoolExecutor(at_once) as pool:
         return list(pool.map(work, items))
+
+
+def counted(waiting_for: str, work: Callable[[Item], Outcome], items: Iterable[Item], at_once: int) -> list[Outcome]:
+    """As `concurrently`, and the user is told how many are done."""
+    items = list(items)
+    shown, counter = Wait(waiting_for, state=f"0 of {len(items):,} done"), itertools.count(1)
+
+    def work_and_count(item: Item) -> Outcome:
+        outcome = work(item)
+        done = next(counter)
+        # Each update is a write. The last items are those that may take long.
+        if done % at_once == 0 or len(items) - done < at_once:
+            shown.update(f"{done:,} of {len(items):,} done")
+        return outcome
+
+    with showing(shown):
+        return concurrently(work_and_count, items, at_once)
+
+
+def on_nodes(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+    """For one item on each node."""
+    return counted("the nodes", work, items, READERS)
 
 
 def in_background(work: Callable[[Item], Outcome], item: Item) -> Future[Outcome]:

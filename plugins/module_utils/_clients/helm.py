@@ -9,6 +9,7 @@ import subprocess
 from dataclasses import dataclass
 
 from .._base.errors import FleetError
+from .._base.progress import Wait, showing
 from .._base.text import listed
 from .._base.types import Json
 from .._description.charts import Chart
@@ -67,11 +68,12 @@ class Helm:
     def _run(self, chart: Chart, *arguments: str, stdin: str = "", unless: str | None = None) -> str:
         """Helm's output. A failure raises, unless helm's message contains `unless`."""
         command = [self.program, *arguments, f"--namespace={chart.namespace}"]
-        # AnsibleModule.run_command cannot take a variable out of the environment.
-        # pylint: disable-next=ansible-bad-function
-        done = subprocess.run(
-            command, input=stdin, capture_output=True, text=True, env=self._environment(), check=False
-        )
+        with showing(Wait(f"helm {arguments[0]} of {chart.release}")):
+            # AnsibleModule.run_command cannot take a variable out of the environment.
+            # pylint: disable-next=ansible-bad-function
+            done = subprocess.run(
+                command, input=stdin, capture_output=True, text=True, env=self._environment(), check=False
+            )
         if done.returncode and not (unless and unless in done.stderr):
             said = done.stderr.partition("Error: ")[2] or done.stderr
             raise FleetError(f"helm {arguments[0]} failed for {chart.release}: {' '.join(said.split())[:500]}")

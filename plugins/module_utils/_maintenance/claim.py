@@ -87,8 +87,9 @@ def claim(turn: Turn) -> StepResult:
     survey.read_fleet_record(turn.client, turn.fleet)
     if stop := budget.halted(ledger.read(turn.client), turn.run):
         return result(*stop, changed=False)
-    for __ in attempts(turn.timeout, 2):
+    for wait in attempts(turn.timeout, 2, waiting_for=f"a maintenance slot for {turn.name}"):
         answer = _try_to_claim(turn)
         if answer.outcome != "waiting":
             break
+        wait.update(answer.why)
     return result(answer.outcome, answer.why or "it has a slot", changed=answer.outcome == "go")

@@ -25,7 +25,7 @@ class NotRun(FleetError):
 
 def _await_end(pods: ProbePods, name: str, patience: int) -> Json | None:
     pod = None
-    for __ in attempts(patience):
+    for __ in attempts(patience, waiting_for=f"the probe pod {name} to finish"):
         pod = pods.get(name)
         if not pod or pod["status"].get("phase") in ("Succeeded", "Failed"):
             break

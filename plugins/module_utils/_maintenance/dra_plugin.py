@@ -32,7 +32,7 @@ def _why_it_would_stay_away(pod: Json, node: Json) -> str | None:
 def _end(turn: Turn, pods: list[Json]) -> None:
     """Waits for these very pods. One that tolerates every taint is replaced at once."""
     uids = {pod["metadata"]["uid"] for pod in pods}
-    for __ in attempts(turn.timeout):
+    for __ in attempts(turn.timeout, waiting_for=f"the DRA driver's pods to leave {turn.name}"):
         left = [pod for pod in _pods(turn) if pod["metadata"]["uid"] in uids]
         if not left:
             return

@@ -91,6 +91,12 @@ def _why_it_stays(pod: Json, refusal: ApiError | None, budgets: list[Json]) -> s
     return f"{full_name(pod)} ({refusal})"
 
 
+def _how_far(pods: list[Json], refusals: dict[str, ApiError | None]) -> str:
+    left = f"left: {listed(map(full_name, pods))}"
+    refused = [name for name, refusal in refusals.items() if refusal and not _has_gone(refusal)]
+    return f"{left}; eviction refused, as by a disruption budget: {listed(refused)}" if refused else left
+
+
 def rehearse(client: Client, node: str, present: Occupants, evict_jobs: bool) -> list[str]:
     """`evict_all` as a dry run. An account that may only read gets the list, and no word on the refusals."""
     pods = present.to_evict(evict_jobs)
@@ -121,7 +127,7 @@ def evict_all(
     """
     tried: set[str] = set()
     refusals: dict[str, ApiError | None] = {}
-    for __ in attempts(seconds, 2):
+    for wait in attempts(seconds, 2, waiting_for=f"the evicted pods to leave {node}"):
         present = look()
         if not present.pods and not present.immovable:
             return
@@ -137,6 +143,7 @@ def evict_all(
         finally:
             if evicted := [name for name, refusal in refusals.items() if not refusal]:
                 note(evicted)
+        wait.update(_how_far(present.pods, refusals))
     budgets = read_budgets(client)
     remaining = [_why_it_stays(pod, refusals.get(full_name(pod)), budgets) for pod in present.pods]
     raise FleetError(

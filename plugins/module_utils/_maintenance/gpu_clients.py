@@ -19,7 +19,7 @@ def await_release(client: Client, node: str, seconds: float) -> list[Process]:
     Returns the processes that hold one still: the node's own services, and other owners' pods.
     """
     ours: set[str] = set()
-    for __ in attempts(seconds):
+    for __ in attempts(seconds, waiting_for=f"the device plugin and the exporter to release the GPUs of {node}"):
         pods = [pod for pod in client.pods_on(node) if is_ours(pod) and owners.part_of(pod)]
         ours |= {pod["metadata"]["uid"] for pod in pods}
         if not pods:

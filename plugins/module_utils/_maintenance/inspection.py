@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from .._base.errors import FleetError
 from .._base.polling import attempts
+from .._base.text import listed
 from .._base.types import Json
 from .._clients.kube.client import Client
 from .._description.description import Fleet
@@ -119,13 +120,14 @@ def _await(
     client: Client, fleet: Fleet, node: Json, seconds: float, judged: Callable[[Evidence], Iterator[Check]]
 ) -> Inspection:
     fresh = _reader(client, fleet, node)
-    for __ in attempts(seconds):
+    for wait in attempts(seconds, waiting_for=f"{name_of(node)} to pass its checks"):
         evidence = fresh()
         checks = causes.collapse(list(judged(evidence)))
         waived = apply_waivers(checks, fleet.verification.waivers, datetime.now(UTC).date())
         problems = sorted((check for check in waived if check.status in BAD), key=lambda check: bool(check.behind))
         if not problems:
             break
+        wait.update(f"not yet: {listed(dict.fromkeys(check.id for check in problems))}")
     return Inspection(evidence, problems, checks)
 
 

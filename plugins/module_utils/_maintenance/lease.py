@@ -70,10 +70,11 @@ def take(
             entries["slots"][slot] = ledger.lease(run)
         return answer
 
-    for __ in attempts(seconds, POLL_SECONDS):
+    for wait in attempts(seconds, POLL_SECONDS, waiting_for=f"a maintenance slot for {slot}"):
         answer = ledger.update(client, edit)
         if answer.outcome != "waiting":
             break
+        wait.update(answer.why)
     return answer
 
 

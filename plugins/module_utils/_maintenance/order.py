@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 
 from .._base.errors import FleetError
 from .._base.text import listed, suggestion
-from .._base.threads import READERS, concurrently
+from .._base.threads import on_nodes
 from .._base.types import Json, ModuleResult
 from .._clients.kube import gpu_history
 from .._clients.kube.client import NODES, PODS, UNFINISHED, Client
@@ -122,7 +122,7 @@ def plan(
         is_down = not is_ready(nodes[entry.node])
         return bool(entry.obstacle), not entry.phase, is_down, load, tested_at.get(entry.node, 0), entry.node
 
-    entries = sorted(concurrently(entry_of, nodes, READERS), key=rank)
+    entries = sorted(on_nodes(entry_of, nodes), key=rank)
     return {
         "order": [entry.node for entry in entries],
         "nodes": list(map(asdict, entries)),

@@ -100,10 +100,12 @@ def _note_evicted(turn: Turn, pods: list[str]) -> None:
 
 def _wait_and_evict(turn: Turn) -> None:
     settings = turn.fleet.upgrade
-    for __ in attempts(settings.wait_for_jobs, 3):
+    for wait in attempts(settings.wait_for_jobs, 3, waiting_for=f"the jobs on {turn.name} to finish"):
         present = _look(turn)
-        if not present.blockers(evict=False):
+        blockers = present.blockers(evict=False)
+        if not blockers:
             break
+        wait.update(f"still there: {listed(blockers)}")
     if busy := present.blockers(settings.evict):
         raise Interrupted(Answer("skipped", turn.busy_with(busy)))
     look, note = partial(_look, turn), partial(_note_evicted, turn)
@@ -119,7 +121,7 @@ def _answers(turn: Turn, node: Json) -> bool:
 
 
 def _await_answer(turn: Turn) -> None:
-    for __ in attempts(turn.timeout, 2):
+    for __ in attempts(turn.timeout, 2, waiting_for=f"{turn.name} to be Ready and its agent to answer"):
         if _answers(turn, turn.node()):
             return
 
@@ -203,7 +205,7 @@ def reboot(turn: Turn) -> StepResult:
         finished = pod_exec.run(turn.client, agent.require(turn.client, turn.name), REBOOT, seconds=30)
         if finished.status:
             raise FleetError(f"{turn.name} refused to reboot: {finished.stderr.decode(errors='replace').strip()}")
-    for __ in attempts(turn.timeout, 2):
+    for __ in attempts(turn.timeout, 2, waiting_for=f"{turn.name} to come back from its reboot"):
         node = turn.node()
         if maintenance_record.boot_id(node) != earlier and _answers(turn, node):
             return result("go", "it has rebooted")

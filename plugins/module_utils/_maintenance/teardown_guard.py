@@ -91,7 +91,7 @@ def await_other_runs(client: Client, names: Collection[str], whole_fleet: bool) 
 
     A maintenance is refused at once. Another teardown may have been killed, and gets time for its slots to expire.
     """
-    for __ in attempts(lease.ADOPT_SECONDS, lease.POLL_SECONDS):
+    for __ in attempts(lease.ADOPT_SECONDS, lease.POLL_SECONDS, waiting_for="another teardown to end"):
         taken = _taken(ledger.read(client), names, whole_fleet)
         if not taken:
             return

@@ -54,10 +54,15 @@ def wait(cluster: Cluster, name: str, current: Json) -> list[str]:
     if not reboots_new_nodes(current):
         return []
     waiting = _pending(cluster, name)
-    for __ in attempts(REBOOT_DUE_SECONDS + cluster.fleet.rollout_timeout, 2):
+    for wait in attempts(
+        REBOOT_DUE_SECONDS + cluster.fleet.rollout_timeout,
+        2,
+        waiting_for=f"AKS to reboot the new MIG nodes of pool {name}",
+    ):
         if not waiting:
             return []
         waiting &= _pending(cluster, name)
+        wait.update(f"left: {listed(sorted(waiting))}")
     if not waiting:
         return []
     return [f"Pool {name}: AKS reboots each new MIG node, and {listed(sorted(waiting))} has not come back."]

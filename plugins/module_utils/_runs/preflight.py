@@ -98,7 +98,7 @@ def _try_before_namespace(
 
 
 def _try_in_namespace(client: Client, workloads: list[Json], namespace: str, found: Findings, prepared: bool) -> None:
-    for __ in attempts(CACHE_SECONDS if prepared else 0):
+    for __ in attempts(CACHE_SECONDS if prepared else 0, waiting_for=f"admission to accept our pods in {namespace}"):
         refused = _refused(client, workloads, namespace)
         if not any(refusal.cause in CURABLE for refusal in refused.values()):
             break

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from .._base import clock
+from .._base.progress import Wait, showing
+from .._base.text import listed
 from .._description.pools import Pool
 from .._model.checks.check import Check
 from .._model.checks.registry import REGISTRY
@@ -127,16 +129,18 @@ class Settling:
     def run(self, pools: dict[str, Pool], shared_checks: SharedChecks) -> Case:
         """The last reading of each node, and the checks that were made on the way. `pools` is by node."""
         deadline = clock.monotonic() + self._patience(self.reader.fleet.monitoring.interval)
-        while True:
-            readings, prometheus = self.stores.add_series(self.reader.nodes(pools))
-            shared = [prometheus, *shared_checks(prometheus.status == "pass")]
-            self.probes.start_where_needed(readings)
-            waiting = any(check.status in BAD for check in shared) and clock.monotonic() < deadline
-            lacks_series = waiting and prometheus.status in BAD
-            pools = {fresh.name: fresh.pool for fresh in readings if not self._is_settled(fresh) or lacks_series}
-            if not pools and not waiting:
-                break
-            clock.sleep(PAUSE)
+        with showing(Wait("the probes and the metrics to settle")) as wait:
+            while True:
+                readings, prometheus = self.stores.add_series(self.reader.nodes(pools))
+                shared = [prometheus, *shared_checks(prometheus.status == "pass")]
+                self.probes.start_where_needed(readings)
+                waiting = any(check.status in BAD for check in shared) and clock.monotonic() < deadline
+                lacks_series = waiting and prometheus.status in BAD
+                pools = {fresh.name: fresh.pool for fresh in readings if not self._is_settled(fresh) or lacks_series}
+                if not pools and not waiting:
+                    break
+                wait.update(f"not yet: {listed([*(check.id for check in shared if check.status in BAD), *pools])}")
+                clock.sleep(PAUSE)
         histories = self.histories.values()
         of_probes = [check for history in histories for check in history.probe]
         nodes = [history.latest for history in histories]

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from ..._base.errors import FleetError
 from ..._base.polling import attempts
 from ..._base.text import listed
-from ..._base.threads import READERS, concurrently
+from ..._base.threads import concurrently, on_nodes
 from ..._base.types import Json, ModuleResult
 from ..._clients.kube import agent, apply, rollout
 from ..._clients.kube.client import NODES, Client, selecting
@@ -85,7 +85,7 @@ def _states(client: Client, names: list[str]) -> dict[str, GateState | None]:
         except FleetError:
             return None
 
-    return dict(zip(names, concurrently(read, names, READERS), strict=True))
+    return dict(zip(names, on_nodes(read, names), strict=True))
 
 
 def _has_verdict(state: GateState | None, pod: Json, pool: Pool) -> bool:
@@ -101,13 +101,14 @@ def _await_verdicts(client: Client, pool_of: dict[str, Pool], seconds: float) ->
     """The gates of the nodes that are still held, once their tests have ended or the time is up."""
     held: dict[str, GateState | None] = {}
     settled: list[str] = []
-    for __ in attempts(seconds, 2):
+    for wait in attempts(seconds, 2, waiting_for="new nodes to test themselves"):
         pods = _waiting_pods(client, pool_of)
         held = {name: held[name] for name in settled if name in pods}
         held |= _states(client, [name for name in pods if name not in held])
         settled = [name for name in pods if _has_verdict(held[name], pods[name], pool_of[name])]
         if len(settled) == len(pods):
             break
+        wait.update(f"{len(settled)} of {len(pods)} have finished")
     return {name: state for name, state in held.items() if not (state and state["opened"])}
 
 
@@ -130,7 +131,7 @@ def _waived_taints(fleet: Fleet, nodes: list[Json], planned: list[PoolPlan]) -> 
 
 def _await_plugins(client: Client, fleet: Fleet, pools: list[Pool], opened: list[str]) -> list[str]:
     """Waits for the plugins that the gate has let start. Returns warnings."""
-    for __ in attempts(fleet.rollout_timeout):
+    for __ in attempts(fleet.rollout_timeout, waiting_for="the device plugin to start on the new nodes"):
         if not opened or not _waiting_pods(client, opened):
             break
     names = {pool.name for pool in pools}

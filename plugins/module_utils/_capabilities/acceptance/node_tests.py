@@ -112,7 +112,7 @@ class NodeTests:
         """The remaining tests run in pods, which get their GPUs from the plugin."""
         turn = self.turn
         gate.let_in(turn.client, turn.name)
-        for __ in attempts(turn.timeout):
+        for __ in attempts(turn.timeout, waiting_for=f"{turn.name} to offer its GPUs"):
             if allocatable_gpus(turn.node()):
                 break
         self.evidence = inspection.read(turn.client, turn.fleet, turn.node())

@@ -46,7 +46,7 @@ def body(current: Json) -> Json:
 
 
 def _await_gpus(cluster: Cluster, node: str) -> None:
-    for __ in attempts(cluster.fleet.rollout_timeout):
+    for __ in attempts(cluster.fleet.rollout_timeout, waiting_for=f"AKS's device plugin to offer the GPUs of {node}"):
         if allocatable_gpus(cluster.client.node(node)):
             return
     raise FleetError(f"AKS's device plugin advertises no GPU on {node}.")

@@ -32,10 +32,11 @@ def await_nodes(cluster: Cluster, name: str, current: Json, labels: dict[str, st
     def has_joined(node: Json) -> bool:
         return is_ready(node) or (aks_reboots.reboots_new_nodes(current) and aks_reboots.is_new(node, clock.now()))
 
-    for __ in attempts(min(cluster.fleet.rollout_timeout, 300)):
+    for wait in attempts(min(cluster.fleet.rollout_timeout, 300), waiting_for=f"the nodes of pool {name} to join"):
         ready = [node for node in nodes_of(cluster.client, name) if has_joined(node) and has_labels(node, labels)]
         if len(ready) >= wanted:
             return aks_reboots.wait(cluster, name, current)
+        wait.update(f"{len(ready)} of {wanted} are Ready")
     return [f"Pool {name}: Azure counts {wanted} nodes, and {len(ready)} are Ready."]
 
 

@@ -169,7 +169,7 @@ class Gate:
     def _await_jobs(self) -> Answer | None:
         """Waits for the jobs. That can take hours, so each round checks anew that the run may go on."""
         settings = self.fleet.upgrade
-        for __ in attempts(settings.wait_for_jobs, 5):
+        for wait in attempts(settings.wait_for_jobs, 5, waiting_for=f"the jobs in pool {self.pool} to finish"):
             nodes = self.read_nodes()
             if answer := self.interruption(nodes):
                 return answer
@@ -177,6 +177,7 @@ class Gate:
             evictions = self.evictions(nodes, evict=False)
             if not evictions.blockers:
                 break
+            wait.update(f"still there: {listed(evictions.blockers)}")
         if settings.evict:
             evictions = self.evictions(self.read_nodes(), evict=True)
         if evictions.refusal:

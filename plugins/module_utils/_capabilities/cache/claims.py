@@ -155,7 +155,7 @@ def carry_out(client: Client, planned: Plan, seconds: float) -> None:
     paths = list(map(client.path_of, planned.remove))
     for path in paths:
         client.delete(path)
-    for __ in attempts(seconds):
+    for __ in attempts(seconds, waiting_for="the cache's claims and volumes to be deleted"):
         if not any(map(client.get, paths)):
             return
     raise FleetError(

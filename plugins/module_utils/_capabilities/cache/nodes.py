@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from ..._base.errors import FleetError
 from ..._base.text import by_reason, listed
-from ..._base.threads import READERS, concurrently
+from ..._base.threads import on_nodes
 from ..._clients.kube import agent, node_job
 from ..._clients.kube.client import NODES, Client
 from ..._clients.kube.readings import Readings
@@ -86,7 +86,7 @@ def plan(readings: Readings, pools: list[PoolPlan]) -> dict[str, NodeCache]:
         except FleetError as error:
             return replace(cache, unread=str(error))
 
-    caches = dict(zip(desired, concurrently(ask, desired, READERS), strict=True))
+    caches = dict(zip(desired, on_nodes(ask, desired), strict=True))
     for pool in pools:
         _refuse_failing_pool(pool, caches)
     _refuse_shared_serials(caches)

@@ -40,7 +40,7 @@ def _await_successor(client: Client, name: str, old: Json, seconds: float) -> bo
     """Whether the new pod serves. On a node that the old one did not serve, it may wait at the gate instead."""
     cause = f"not after {seconds:.0f} s"
     steady = 0
-    for __ in attempts(seconds):
+    for __ in attempts(seconds, waiting_for=f"the new device plugin on {name} to offer its GPUs"):
         pod = _successor(client, name, old)
         if pod and (trouble := trouble_of(pod, client.all_of("v1", "Event", SYSTEM_NAMESPACE))):
             cause = trouble
@@ -152,7 +152,11 @@ class Restarts:
             # A real run waits for the slots of others.
             answers = self._take_slots({**ledger.read(self.client), "slots": {}})
             return {name: answer for name, answer in answers.items() if answer.outcome != "waiting"}
-        for __ in attempts(max(self.seconds, lease.ADOPT_SECONDS), lease.POLL_SECONDS):
+        for __ in attempts(
+            max(self.seconds, lease.ADOPT_SECONDS),
+            lease.POLL_SECONDS,
+            waiting_for="a maintenance slot, to replace a device plugin",
+        ):
             answers = ledger.update(self.client, self._take_slots)
             if settled := {name: answer for name, answer in answers.items() if answer.outcome != "waiting"}:
                 return settled

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ..._base.errors import FleetError
 from ..._base.text import listed
-from ..._base.threads import READERS, concurrently
+from ..._base.threads import concurrently, on_nodes
 from ..._base.types import Json, ModuleResult
 from ..._clients.kube import agent
 from ..._clients.kube.client import NODES
@@ -78,7 +78,7 @@ def _read(
         except FleetError as error:
             return member(node, setup_record.read(node), failure=str(error))
 
-    return concurrently(read, nodes, READERS)
+    return on_nodes(read, nodes)
 
 
 def _count_setups(pool: PoolPlan, members: list[Member], class_of_handler: dict[str, str]) -> Counter[Setup]:

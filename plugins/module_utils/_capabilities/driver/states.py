@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from ..._base.errors import FleetError
-from ..._base.threads import READERS, concurrently
+from ..._base.threads import on_nodes
 from ..._base.types import Json
 from ..._clients.kube.client import METADATA, NODES, PODS, Client
 from ..._clients.kube.readings import Readings
@@ -157,7 +157,7 @@ def read(readings: Readings, fleet: Fleet, pools: list[PoolPlan], upgrade_os: bo
 
     own = [pool for pool in pools if upgrade_os or not _is_operator_driven(pool)]
     members = [(pool, nodes[name]) for pool in own for name in pool.nodes if name in nodes]
-    return concurrently(lambda member: ask(*member), members, READERS)
+    return on_nodes(lambda member: ask(*member), members)
 
 
 def failures(client: Client) -> dict[str, dict[str, str]]:

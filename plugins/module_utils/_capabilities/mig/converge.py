@@ -7,7 +7,7 @@ from typing import Literal
 
 from ..._base.errors import FleetError
 from ..._base.text import listed
-from ..._base.threads import READERS, concurrently
+from ..._base.threads import concurrently, on_nodes
 from ..._base.types import Json, ModuleResult
 from ..._clients.kube import agent
 from ..._clients.kube.client import Client
@@ -87,7 +87,7 @@ def survey(readings: Readings, pools: list[PoolPlan], nodes: dict[str, Json]) ->
         except FleetError as error:
             return str(error)
 
-    answers = dict(zip(desired, concurrently(ask, desired, READERS), strict=True))
+    answers = dict(zip(desired, on_nodes(ask, desired), strict=True))
     plans = {name: answer for name, answer in answers.items() if not isinstance(answer, str)}
     unread = {name: answer for name, answer in answers.items() if isinstance(answer, str)}
     return Survey(desired, plans, unread)

@@ -99,7 +99,7 @@ def _test_alert(fleet: Fleet) -> Json:
 
 
 def _await_receivers(server: Alertmanager, before: Deliveries) -> Check:
-    for __ in attempts(TEST_SECONDS):
+    for __ in attempts(TEST_SECONDS, waiting_for="the receivers to accept the test alert"):
         now = server.deliveries()
         waiting = sorted(name for name in before.accepted if now.accepted[name] <= before.accepted[name])
         if not waiting:

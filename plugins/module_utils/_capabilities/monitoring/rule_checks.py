@@ -79,7 +79,10 @@ def of_rules(stores: Stores, answers: bool) -> Check:
     if not prometheus or not answers:
         return Check("monitoring.rules", "skipped", "Prometheus was not read")
     try:
-        loaded = any(prometheus.has_our_rules() for __ in attempts(_seconds_to_load(stores), 5))
+        loaded = any(
+            prometheus.has_our_rules()
+            for __ in attempts(_seconds_to_load(stores), 5, waiting_for="Prometheus to load the rules")
+        )
         confined_to = prometheus.namespace_of_rules()
     except FleetError as error:
         return Check("monitoring.rules", "unknown", f"Prometheus does not answer: {error}", RUN_VERIFY)

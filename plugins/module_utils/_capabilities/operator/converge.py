@@ -149,7 +149,7 @@ class Operators:
         """NVIDIA's operator once it runs, which is when it names its namespace."""
         is_described = "nvidia" in self.fleet.operator
         seconds = self.fleet.rollout_timeout if is_described and not self.check_mode else 0
-        for __ in attempts(seconds):
+        for __ in attempts(seconds, waiting_for="the GPU Operator to start"):
             operator = self._detect()
             if operator and operator.namespace:
                 return operator

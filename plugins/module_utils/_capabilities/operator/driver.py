@@ -107,7 +107,7 @@ def _follow(client: Client, operator: Operator, name: str, seconds: float) -> li
     """Waits for the end of the node's upgrade, giving each state `seconds`. Returns the states that were seen."""
     seen: list[str] = []
     since = clock.monotonic()
-    for __ in attempts(20 * seconds):
+    for wait in attempts(20 * seconds, waiting_for=f"the GPU Operator to upgrade the driver on {name}"):
         state = labels_of(client.node(name)).get(UPGRADE_STATE, "no state")
         pod = pods(client, operator).get(name)
         if seen[-1:] != [state]:
@@ -118,6 +118,7 @@ def _follow(client: Client, operator: Operator, name: str, seconds: float) -> li
             return seen
         if state == FAILED or clock.monotonic() > since + seconds:
             break
+        wait.update(f"its state is {state}")
     outcome = "failed" if seen[-1] == FAILED else f"has stalled in {seen[-1]} for {seconds:.0f} s"
     if pod:
         events = client.all_of("v1", "Event", pod.item["metadata"]["namespace"])

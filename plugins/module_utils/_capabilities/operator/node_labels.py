@@ -102,7 +102,7 @@ def _require_configured(client: Client, changes: dict[str, str]) -> None:
 
 def await_mig(client: Client, name: str, seconds: float) -> None:
     state = None
-    for __ in attempts(seconds):
+    for __ in attempts(seconds, waiting_for=f"the GPU Operator's MIG manager to partition {name}"):
         state = labels_of(client.node(name)).get(MIG_STATE)
         if state == "success":
             return

@@ -46,7 +46,7 @@ def wait(client: Client, operator: Operator, values: Json, seconds: float) -> li
     """Waits until the DaemonSets have these values, and then for their roll-outs. Returns the roll-outs' warnings."""
     items: list[Json] = []
     stale: list[str] = []
-    for __ in attempts(RECONCILE_SECONDS):
+    for __ in attempts(RECONCILE_SECONDS, waiting_for="the GPU Operator to update its DaemonSets"):
         items = _daemon_sets(client, operator)
         stale = [name_of(item) for item in items if not _has_settings(item, values)]
         if not stale and any(item.get("status", {}).get("desiredNumberScheduled") for item in items):

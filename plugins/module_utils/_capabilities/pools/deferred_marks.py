@@ -112,7 +112,7 @@ def _await_end(client: Client, pods: list[Json], most: float) -> list[str]:
         return found is not None and found["metadata"]["uid"] == pod["metadata"]["uid"]
 
     grace = max((pod["spec"].get("terminationGracePeriodSeconds", 0) for pod in pods), default=0)
-    for __ in attempts(min(most, grace + SLACK_SECONDS)):
+    for __ in attempts(min(most, grace + SLACK_SECONDS), waiting_for="the pods that the new labels and taints end"):
         pods = list(filter(lives, pods))
         if not pods:
             return []

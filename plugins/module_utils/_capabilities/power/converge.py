@@ -8,7 +8,7 @@ from typing import Literal
 
 from ..._base.errors import FleetError, not_none
 from ..._base.text import listed
-from ..._base.threads import READERS, concurrently
+from ..._base.threads import on_nodes
 from ..._base.types import Json, ModuleResult
 from ..._clients.kube import agent
 from ..._clients.kube.client import NODES, Client, selecting
@@ -113,11 +113,11 @@ def _view(target: Target, side: Literal["before", "after"]) -> dict[str, str]:
 def converge(client: Client, pools: list[PoolPlan], check_mode: bool) -> ModuleResult:
     """A node that fails gives a warning, and verify then reports it."""
     targets = list(_targets(client, pools))
-    concurrently(lambda target: _plan(client, target), targets, READERS)
+    on_nodes(lambda target: _plan(client, target), targets)
     _refuse(targets)
     if not check_mode:
         pending = [target for target in targets if target.changes]
-        concurrently(lambda target: _ask(client, target, "power"), pending, READERS)
+        on_nodes(lambda target: _ask(client, target, "power"), pending)
     changed = [target for target in targets if target.changes]
     return {
         "changed": bool(changed),

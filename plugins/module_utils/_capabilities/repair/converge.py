@@ -72,7 +72,7 @@ def _ready_for_test(turn: Turn) -> None:
         return
     turn.advance(paused=False, phase="changed", attempt={**attempt, "done": True})
     driver_pause.end_if_driver_runs(turn.client, turn.name)
-    for __ in attempts(turn.timeout):
+    for __ in attempts(turn.timeout, waiting_for=f"{turn.name} to pass its checks after the repair"):
         problems = inspection.await_fitness(turn.client, turn.fleet, turn.node(), 0, with_clients=True).problems
         if not problems or any(check.id in LASTING and check.status == "fail" for check in problems):
             return

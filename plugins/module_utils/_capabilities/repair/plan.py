@@ -8,7 +8,7 @@ from typing import Literal, TypedDict
 from ..._base import clock
 from ..._base.reports import printable
 from ..._base.text import listed
-from ..._base.threads import READERS, concurrently
+from ..._base.threads import on_nodes
 from ..._clients.kube import gpu_history
 from ..._clients.kube.client import NODES, Client
 from ..._description.description import Fleet
@@ -116,7 +116,7 @@ def make(client: Client, fleet: Fleet, check_mode: bool) -> Plan:
     resumed = new_nodes.under_way(client, fleet)
     nodes = [node for node in named_nodes.read(client, fleet, may_be_gone=resumed) if name_of(node) not in resumed]
     history = gpu_history.read(client)
-    cases = concurrently(lambda node: Case.read(client, fleet, node, history), nodes, READERS)
+    cases = on_nodes(lambda node: Case.read(client, fleet, node, history), nodes)
     verdicts = _decisions(client, fleet, cases)
     in_turn = [case for case in cases if _gets_a_turn(case, verdicts[case.name])]
     to_close = [case for case in cases if verdicts[case.name].action in (*VERDICTS, "replace")]

@@ -8,7 +8,7 @@ from typing import TypedDict
 from ..._base.errors import FleetError
 from ..._base.reports import printable
 from ..._base.text import listed, utc_minute
-from ..._base.threads import READERS, concurrently
+from ..._base.threads import concurrently, on_nodes
 from ..._base.types import Json, ModuleResult
 from ..._clients.kube import gpu_history, node_updates
 from ..._clients.kube.client import Client
@@ -142,7 +142,7 @@ def run(client: Client, fleet: Fleet, check_mode: bool) -> Result:
     gone = [f"{each.name} has left the cluster." for each in named if each.name not in closed]
     bundles: dict[str, Bundle] = {}
     errors = []
-    concurrently(lambda each: each.note_faults(closed[each.name]), closings, READERS)
+    on_nodes(lambda each: each.note_faults(closed[each.name]), closings)
     if not check_mode:
         try:
             bundles = bundle.take(client, fleet, [*closed.values()])
@@ -151,7 +151,7 @@ def run(client: Client, fleet: Fleet, check_mode: bool) -> Result:
     # After the bundles, which name the pods and need their processes.
     if fleet.upgrade.evict:
         concurrently(_Closing.evict, closings)
-    told = concurrently(lambda each: each.told(closed[each.name], bundles.get(each.name)), closings, READERS)
+    told = on_nodes(lambda each: each.told(closed[each.name], bundles.get(each.name)), closings)
     result: Result = {
         "changed": any(each.changed for each in closings),
         "nodes": dict(zip(closed, told, strict=True)),

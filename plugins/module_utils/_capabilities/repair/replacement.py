@@ -220,7 +220,7 @@ class _Steps:
             if new_node := self._claim():
                 return new_node
             raise
-        for __ in attempts(seconds, POLL_SECONDS):
+        for __ in attempts(seconds, POLL_SECONDS, waiting_for=f"a new Ready node in pool {self.pool}"):
             if new_node := self._claim():
                 return new_node
         raise FleetError(f"Pool {self.pool} has no new Ready node after {seconds:.0f} s. Look at it in Azure.")

@@ -71,7 +71,7 @@ def _answer(client: Client, trial: Trial) -> Answer:
 def _run(client: Client, check_id: CheckId, subject: str, trials: list[Trial], proved: str) -> Check:
     """One check from all its trials. Each message starts with `subject`, and that of a pass goes on with `proved`."""
     wrong: list[Answer] = []
-    for __ in attempts(PATIENCE):
+    for __ in attempts(PATIENCE, waiting_for="the admission policies to take effect"):
         answers = concurrently(lambda trial: _answer(client, trial), trials)
         wrong = [answer for answer in answers if not answer.is_expected]
         if not wrong:

@@ -50,7 +50,7 @@ def _pair(pods: ProbePods, fleet: Fleet) -> list[str]:
 
 def _running(pods: ProbePods, names: list[str], seconds: float) -> list[Json]:
     trouble = None
-    for __ in attempts(seconds, 0.5):
+    for __ in attempts(seconds, 0.5, waiting_for="the network probe pods to start"):
         found = [pod for name in names if (pod := pods.get(name))]
         if len(found) == len(names) and all(map(is_ready, found)):
             return found
@@ -71,12 +71,17 @@ def _reaches(client: Client, source: Json, target: Json | None) -> bool:
 
 
 def _passes(client: Client, source: Json, target: Json | None) -> bool:
-    return any(_reaches(client, source, target) for __ in attempts(SETTLE))
+    return any(
+        _reaches(client, source, target) for __ in attempts(SETTLE, waiting_for="a connection between the probe pods")
+    )
 
 
 def _is_dropped(client: Client, source: Json, target: Json) -> bool:
     # Twice in a row, since one try may only be slow.
-    return any(not _reaches(client, source, target) and not _reaches(client, source, target) for __ in attempts(SETTLE))
+    return any(
+        not _reaches(client, source, target) and not _reaches(client, source, target)
+        for __ in attempts(SETTLE, waiting_for="the network policy to take effect")
+    )
 
 
 def _may_open(rules: list[Json]) -> bool:

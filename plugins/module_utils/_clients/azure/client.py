@@ -6,11 +6,13 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import quote, urlencode, urlsplit
 
 from ..._base import replies
 from ..._base.errors import FleetError
+from ..._base.progress import Wait, showing
 from ..._base.types import Json
 from ..._description.aks_sign_in import AksTarget
 from . import sign_in
@@ -28,6 +30,17 @@ class Write(NamedTuple):
     method: str
     body: Json | None = None
     action: str = ""
+
+
+@dataclass
+class Round:
+    """What one round of polling has learnt: the least pause that Azure asks for, and how far the work is."""
+
+    retry_after: float = 0
+    state: str = ""
+
+    def note_refusal(self, error: AzureError) -> None:
+        self.retry_after, self.state = error.retry_after, f"it answered {error.status or 'nothing'}, and is asked again"
 
 
 class Resource(NamedTuple):
@@ -131,28 +144,31 @@ class Arm:
             raise AzureError(f"{title}: {explain(reply)}", response.status_code, reply, _retry_after(response.headers))
         return reply, response.headers
 
-    def _pauses(self, title: str, longest: float, seconds: float | None = None) -> Iterator[Callable[[float], None]]:
-        """Rounds with growing pauses, until the timeout. Each yields a function with which to ask for a longer one."""
+    def _pauses(self, title: str, longest: float, seconds: float | None = None) -> Iterator[Round]:
+        """Rounds with growing pauses, until the timeout."""
         allowed = self.timeout if seconds is None else seconds
         deadline, pause = time.monotonic() + allowed, 0.5
+        wait = Wait(f"Azure to finish with {title}", allowed)
         while True:
-            asked: list[float] = []
-            yield asked.append
-            if time.monotonic() + max(asked, default=0) > deadline:
+            this_round = Round()
+            yield this_round
+            if time.monotonic() + this_round.retry_after > deadline:
                 raise StillRunning(
                     f"{title} is still busy after {allowed:.0f} s. Run again to go on waiting, or raise the timeout."
                 )
-            time.sleep(max([pause, *asked]))
+            wait.update(this_round.state)
+            with showing(wait):
+                time.sleep(max(pause, this_round.retry_after))
             pause = min(pause * (1.2 if longest == LONGEST_POLL else 2), longest)
 
     def _read(self, title: str, url: str, method: str = "GET") -> tuple[Json, Mapping[str, str]]:
-        for tried, pause in enumerate(self._pauses(title, LONGEST_PAUSE), 1):
+        for tried, this_round in enumerate(self._pauses(title, LONGEST_PAUSE), 1):
             try:
                 return self._send(title, method, url)
             except AzureError as error:
                 if not error.is_transient or (error.status != 429 and tried >= TRIES):
                     raise
-                pause(error.retry_after)
+                this_round.note_refusal(error)
         raise AssertionError
 
     def ask(self, resource: Resource, action: str = "", method: str = "GET", **query: str) -> Json:
@@ -182,20 +198,22 @@ class Arm:
 
     def settled(self, resource: Resource, seconds: float | None = None) -> Json | None:
         """The resource once no operation runs on it, whoever started that."""
-        for __ in self._pauses(resource.title, LONGEST_POLL, seconds):
+        for this_round in self._pauses(resource.title, LONGEST_POLL, seconds):
             current = self.get(resource)
             if not current or state_of(current) in ENDED:
                 return current
+            this_round.state = f"it is {state_of(current)}"
         raise AssertionError
 
     def _await(self, title: str, url: str, seconds: float | None) -> None:
-        for pause in self._pauses(title, LONGEST_POLL, seconds):
+        for this_round in self._pauses(title, LONGEST_POLL, seconds):
             operation, headers = self._read(title, url)
             if operation.get("status") == "Succeeded":
                 return
             if operation.get("status") in ENDED:
                 raise FleetError(f"{title}: the operation ended as {operation['status']}. {explain(operation)}")
-            pause(_retry_after(headers))
+            this_round.retry_after = _retry_after(headers)
+            this_round.state = f"the operation is {operation.get('status')}"
 
     def converge(
         self, resource: Resource, decide: Callable[[Json | None], Write | None], seconds: float | None = None
@@ -205,7 +223,7 @@ class Arm:
         Every try reads and decides anew, so that nothing stale is sent.
         """
         failures = 0
-        for pause in self._pauses(resource.title, LONGEST_PAUSE, seconds):
+        for this_round in self._pauses(resource.title, LONGEST_PAUSE, seconds):
             current = self.settled(resource, seconds)
             write = decide(current)
             if not write:
@@ -222,7 +240,7 @@ class Arm:
                 failures += not error.is_contention
                 if not error.is_contention and (not error.is_transient or failures >= TRIES):
                     raise
-                pause(error.retry_after)
+                this_round.note_refusal(error)
                 continue
             if operation := headers.get("Azure-AsyncOperation"):
                 self._await(resource.title, operation, seconds)

@@ -11,6 +11,7 @@ from urllib.error import HTTPError
 
 from ..._base import clock
 from ..._base.errors import FleetError, not_none
+from ..._base.progress import Wait, showing
 from ..._base.types import Json
 from ..._description.aks_sign_in import UNDESCRIBED, AksTarget
 from ..._description.metric_source import Source, Workspace
@@ -89,7 +90,8 @@ class AzureMonitor(Prometheus):
                 if error.code != HTTPStatus.TOO_MANY_REQUESTS:
                     raise
                 error.close()
-            clock.sleep(THROTTLING_WINDOW)
+            with showing(Wait("Azure Monitor to accept queries again", THROTTLING_WINDOW)):
+                clock.sleep(THROTTLING_WINDOW)
         return super()._send(request, headers)
 
     def rule_errors(self) -> list[str]:

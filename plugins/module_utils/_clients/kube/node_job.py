@@ -8,7 +8,7 @@ from typing import Literal, overload
 
 from ..._base.errors import FleetError
 from ..._base.polling import attempts
-from ..._base.threads import concurrently
+from ..._base.threads import on_nodes
 from ..._base.types import Outcome
 from ..._model.node.actions import Empty, Message
 from ..._model.node.cache import CachePlan, DesiredCache
@@ -18,13 +18,11 @@ from . import agent
 from .client import Client
 
 SECONDS = 3600
-# The nodes do the work, so many can be waited for at once.
-AT_ONCE = 64
 
 
 def _ask(client: Client, node: str, request: Message, patience: float) -> Message:
     silences = []
-    for __ in attempts(patience, 2):
+    for __ in attempts(patience, 2, waiting_for=f"the agent on {node} to answer"):
         try:
             answer: Message = agent.exchange(client, agent.require(client, node), "job", request)
             return answer
@@ -87,7 +85,7 @@ def run(client: Client, node: str, work: str, patience: float, **request: object
     The job's id makes it safe to ask again.
     """
     request |= {"id": uuid.uuid4().hex, "work": work}
-    for __ in attempts(SECONDS, 0):
+    for __ in attempts(SECONDS, 0, waiting_for=f"the {work} job on {node} to finish"):
         answer = _ask(client, node, request, patience)
         if not answer.get("running"):
             return answer
@@ -104,7 +102,7 @@ def on_each(names: Collection[str], work: Callable[[str], Outcome]) -> tuple[dic
             return error
 
     results, failures = {}, {}
-    for name, outcome in zip(names, concurrently(attempt, names, AT_ONCE), strict=True):
+    for name, outcome in zip(names, on_nodes(attempt, names), strict=True):
         if isinstance(outcome, FleetError):
             failures[name] = str(outcome)
         else:

@@ -10,7 +10,7 @@ from typing import Literal, overload
 
 from ..._base.digests import digest
 from ..._base.errors import FleetError
-from ..._base.threads import READERS, concurrently
+from ..._base.threads import on_nodes
 from ..._base.types import Json
 from ..._model.node.actions import Action, Message
 from ..._model.node.cache import CachePlan, DesiredCache
@@ -41,7 +41,7 @@ def take(client: Client, questions: Mapping[str, Mapping[Action, Message]], path
         return {digest([action, requests[action]]): answer for action, answer in answers.items()}
 
     names = [name for name in questions if name in pods]
-    visits = zip(names, concurrently(visit, names, READERS), strict=True)
+    visits = zip(names, on_nodes(visit, names), strict=True)
     taken = {name: answers for name, answers in visits if answers}
     Path(path).write_text(json.dumps(taken))
     return list(taken)

@@ -6,6 +6,7 @@ import random
 import time
 from collections.abc import Callable
 
+from ..._base.progress import Wait, showing
 from ..._base.time_limits import FIRST_CONTACT, OUTAGE
 from ..._base.types import Json, Outcome
 from ..._model.kube.causes import Cause, ClusterError
@@ -63,6 +64,7 @@ class Retries:
     def run(self, attempt: Callable[[], Outcome], tries: int = TRIES) -> Outcome:
         """A server that is away or overloaded is waited for. Any other transient failure gets `tries`."""
         started, pause, was_away = time.monotonic(), 0.25, False
+        wait = Wait("the API server to answer", self.seconds)
         while True:
             if self._given_up and time.monotonic() < self._given_up[0]:
                 raise self._given_up[1]
@@ -83,7 +85,8 @@ class Retries:
                     )
                     if not (transient and tries) or (late and error.status == 0):
                         raise
-                time.sleep(max(pause * random.uniform(1, 1.5), min(error.retry_after, LONGEST_PAUSE)))
+                with showing(wait):
+                    time.sleep(max(pause * random.uniform(1, 1.5), min(error.retry_after, LONGEST_PAUSE)))
                 pause = min(2 * pause, 4)
             else:
                 self.has_answered = True

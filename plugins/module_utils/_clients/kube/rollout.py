@@ -47,6 +47,11 @@ class Progress:
     def is_complete(self) -> bool:
         return not (self.starting or self.outdated or self.troubles)
 
+    def count(self) -> str:
+        lacking = {*self.starting, *self.outdated, *self.troubles}
+        ready = f"{self.ready} of {self.ready + len(lacking)} ready"
+        return f"{ready} ({self.explain()})" if self.troubles else ready
+
     def explain(self) -> str:
         if not self.troubles:
             return f"still waiting for {listed(self.starting + self.outdated)}"
@@ -211,7 +216,7 @@ def wait(client: Client, workloads: list[Json], seconds: float) -> list[str]:
         warnings.append(f"{name} is not running on {progress.explain()}.")
         del waiting[name]
 
-    for __ in attempts(seconds):
+    for wait in attempts(seconds, waiting_for="pods to roll out"):
         for name, item in list(waiting.items()):
             progress = latest[name] = _progress(client, item)
             if progress.is_complete:
@@ -226,6 +231,7 @@ def wait(client: Client, workloads: list[Json], seconds: float) -> list[str]:
                 give_up(name, "is stuck")
         if not waiting:
             break
+        wait.update(listed((f"{name} has {latest[name].count()}" for name in waiting), 3))
     for name in [name for name in waiting if not latest[name].is_complete]:
         give_up(name, f"is not ready after {seconds:.0f} s")
     return warnings

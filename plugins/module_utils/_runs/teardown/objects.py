@@ -82,7 +82,7 @@ def _trim_record(found: Findings, kept: list[Kept], check_mode: bool) -> list[st
 def _await_deletion(found: Findings, items: list[Json], nodes: list[Json]) -> None:
     # A dead node's pods hold their namespace.
     seconds = found.fleet.rollout_timeout if all(map(is_ready, nodes)) else 0
-    for __ in attempts(seconds):
+    for __ in attempts(seconds, waiting_for="the deleted objects to go"):
         if not any(found.client.get(found.client.path_of(item)) for item in items):
             return
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from ..._base.polling import attempts
+from ..._base.text import listed
 from ..._base.types import Json
 from ..._capabilities.cache import teardown as cache
 from ..._clients.kube.client import NODES, Client
@@ -24,14 +25,14 @@ def _nodes_running(client: Client, apps: Collection[str]) -> set[str | None]:
 def await_end(found: Findings, apps: Collection[str], nodes: list[Json]) -> None:
     """Waits for the apps' pods on these nodes. A dead node's pods never end, and are not waited for."""
     live = {name_of(node) for node in nodes if is_ready(node)}
-    for __ in attempts(found.fleet.rollout_timeout):
+    for __ in attempts(found.fleet.rollout_timeout, waiting_for=f"the pods of {listed(apps)} to end"):
         if live.isdisjoint(_nodes_running(found.client, apps)):
             return
 
 
 def _await_withdrawal(client: Client, names: Collection[str]) -> None:
     """GPUs that are still advertised would look like another owner's plugin to the next run."""
-    for __ in attempts(WITHDRAWAL_SECONDS):
+    for __ in attempts(WITHDRAWAL_SECONDS, waiting_for="the nodes to stop offering GPUs"):
         if not any(name_of(node) in names and is_ready(node) and allocatable_gpus(node) for node in client.each(NODES)):
             return
 

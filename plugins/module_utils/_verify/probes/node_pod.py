@@ -47,10 +47,10 @@ def _await_end(pods: ProbePods, name: str, to_start: int, seconds: int) -> Json:
             return pod
         raise NotRun("its pod was removed")
 
-    if not any(_has_started(current()) for __ in attempts(to_start)):
+    if not any(_has_started(current()) for __ in attempts(to_start, waiting_for=f"the test pod {name} to start")):
         trouble = trouble_of(current(), pods.client.all_of("v1", "Event", SYSTEM_NAMESPACE))
         raise NotRun(trouble or f"its pod did not start in {to_start} s. Raise gpufleet_verify_probe_timeout")
-    for __ in attempts(seconds):
+    for __ in attempts(seconds, waiting_for=f"the test pod {name} to finish"):
         pod = current()
         if pod["status"].get("phase") in ("Succeeded", "Failed"):
             return pod

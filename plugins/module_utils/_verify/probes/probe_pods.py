@@ -105,7 +105,7 @@ class ProbePods:
         return {"name": name, "labels": LABELS, "annotations": {EXPIRY: expiry}}
 
     def _create(self, path: str, item: Json) -> None:
-        for __ in attempts(10, 0.3):
+        for __ in attempts(10, 0.3, waiting_for="admission to learn of the probes' PriorityClass"):
             try:
                 self.client.request("POST", path, item)
                 return
@@ -177,7 +177,7 @@ class ProbePods:
         try:
             paths = filter(None, (self.pods_path, CLASSES, self.templates_path))
             concurrently(self.client.delete, [item for path in paths for item in self._leftovers(path)])
-            for _attempt in attempts(20, 0.5):
+            for _attempt in attempts(20, 0.5, waiting_for="the probe pods to be removed"):
                 if not self._leftovers(self.pods_path):
                     break
         except ApiError as error:

@@ -11,7 +11,7 @@ from http import HTTPStatus
 
 from ..._base.errors import FleetError
 from ..._base.text import listed
-from ..._base.threads import CONCURRENCY, READERS, concurrently
+from ..._base.threads import CONCURRENCY, concurrently, on_nodes
 from ..._base.types import Json
 from ..._clients.kube import agent, pod_exec
 from ..._clients.kube import dra as dra_objects
@@ -238,4 +238,4 @@ class Reader:
             name = name_of(node)
             return self._read(pools[name], node, pods[name], by_dra.get(name))
 
-        return concurrently(read, nodes, READERS)
+        return on_nodes(read, nodes)
