@@ -42,7 +42,8 @@ roles:
     entry_points: {main: {}}
 
   fleet:
-    variables: [ALL, pools.*, monitoring.*, images.*]
+    # It checks every variable. But Ansible copies this spec for each role that depends on it, and the whole list costs `site` 0.4 s.
+    variables: [name, pools, monitoring.stack]
     entry_points: {main.yml: {}}
 
   gpu_operator:

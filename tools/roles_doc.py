@@ -53,7 +53,7 @@ def _linked_from_role(text: str) -> str:
         if "://" in link[2]:
             return link[0]
         if link[2].startswith("#"):
-            return f"[{link[1].replace('below', 'Variables')}](../../docs/variables.md{link[2]})"
+            return f"[{link[1]}](../../docs/variables.md{link[2]})"
         return f"[{link[1]}](../../docs/{link[2]})"
 
     return LINK.sub(moved, text)

@@ -12,10 +12,10 @@ AS_FOUND = "as found"
 GROWS = "The default [grows with the fleet](sizing.md)"
 
 FLEET = {
-    "name": Key("It is recorded in the cluster, and a run with another name is refused there", unset="required"),
+    "name": Key("The fleet's name. A cluster that records another name is refused", unset="required"),
     "pools": Key("A list of [pools](#a-pool)", unset="required"),
-    "monitoring": Key("See [below](#monitoring)"),
-    "images": Key("See [below](#images)"),
+    "monitoring": Key("Settings for the exporter, Prometheus and Grafana. See [its keys](#monitoring)"),
+    "images": Key("The container images to use. See [its keys](#images)"),
     "aks": Key("The cluster in Azure, and the sign-in. See [AKS](aks.md)"),
     "admission": Key("Which pods may run on GPU nodes. See [Placement and tenants](tenants.md)", unset="warns"),
     "tenants": Key("Namespaces, quotas and network policies. See [Placement and tenants](tenants.md)", unset=AS_FOUND),
@@ -30,34 +30,35 @@ MONITORING = {
     "shards": Key(
         "How many Prometheuses [share the nodes](sizing.md#shards), and write to your store. At most 16", "1"
     ),
-    "interval": Key(f"Between the exporter's collections, and between scrapes. {GROWS}", "10s"),
+    "interval": Key(f"The time between the exporter's collections, and between scrapes. {GROWS}", "10s"),
     "counters": Key(
         "Replaces the list of DCGM fields. An entry is a name, or a map of `name`, `type` and `help`",
         unset="see [Monitoring](monitoring.md)",
     ),
-    "counters_file": Key("Replaces that list with [a counters file](input.md#counters-files) of dcgm-exporter"),
-    "extra_counters": Key("Adds to that list"),
+    "counters_file": Key("Replaces the DCGM fields with [a counters file](input.md#counters-files) of dcgm-exporter"),
+    "extra_counters": Key("DCGM fields to collect in addition"),
     "retention": Key("How long Prometheus keeps data, while it fits in 80% of `storage_size`", "35d"),
     "storage_size": Key(f"The size of Prometheus's volume. {GROWS}", "50Gi"),
-    "storage_class": Key("Its StorageClass", unset="the default class"),
-    "cpu_request": Key(f"Prometheus's. {GROWS}", "100m"),
-    "memory_request": Key(f"Prometheus's. {GROWS}", "256Mi"),
-    "memory_limit": Key(f"Prometheus's. {GROWS}", "4Gi"),
+    "storage_class": Key("The StorageClass of Prometheus's volume", unset="the default class"),
+    "cpu_request": Key(f"Prometheus's CPU request. {GROWS}", "100m"),
+    "memory_request": Key(f"Prometheus's memory request. {GROWS}", "256Mi"),
+    "memory_limit": Key(f"Prometheus's memory limit. {GROWS}", "4Gi"),
     "node_selector": Key("The labels of the nodes for Prometheus, Alertmanager and Grafana"),
-    "tolerate": Key("A list of taints that they tolerate"),
+    "tolerate": Key("A list of taints that Prometheus, Alertmanager and Grafana tolerate"),
     "receivers": Key("Who is told of alerts, by an Alertmanager of ours. See [Getting alerts](receivers.md)"),
     "alertmanagers": Key("Your own Alertmanagers. See [Monitoring](monitoring.md#prometheus)"),
-    "remote_write": Key("Where samples go"),
-    "secrets": Key("The Secrets for those two"),
-    "external_labels": Key("Labels on what is sent there", unset="the fleet's name as `cluster`"),
-    "scrape_namespaces": Key("Beside the tenants', where pods may ask to be scraped"),
+    "remote_write": Key("Stores to which Prometheus also sends its samples"),
+    "secrets": Key("Secrets to mount in Prometheus, for `alertmanagers` and `remote_write`"),
+    "external_labels": Key("Labels on the alerts and samples that are sent", unset="the fleet's name as `cluster`"),
+    "scrape_namespaces": Key("Namespaces whose pods may ask to be scraped, besides the tenants'"),
     "dashboards": Key("Your own dashboards: JSON files, or folders of them"),
     "prometheus": Key("The operator's Prometheus to serve, as `NAMESPACE/NAME`", unset="the only one"),
 }
 
 IMAGES = {
     "agent": Key(
-        "It needs `sh`, `head`, `seq`, `sleep` and `nsenter`; with tenants, also `httpd`, `wget` and `timeout`",
+        "The node agent. It needs `sh`, `head`, `seq`, `sleep` and `nsenter`;"
+        " with tenants, also `httpd`, `wget` and `timeout`",
         "docker.io/library/busybox:1.37.0",
     ),
     "device_plugin": Key("NVIDIA's device plugin", "nvcr.io/nvidia/k8s-device-plugin:v0.20.0"),
@@ -90,9 +91,10 @@ IMAGES = {
 
 EVERY_RUN = {
     "kubeconfig": Key("The path of a kubeconfig", unset="see [Access](access.md)"),
-    "context": Key("Its context", unset="the current one"),
+    "context": Key("The kubeconfig's context", unset="the current one"),
     "only_pools": Key(
-        "Names, with commas between them. An empty one is refused, and so is `--limit`: see [Scope](input.md#scope)",
+        "Limits the run to these pools, with commas between the names."
+        " An empty value is refused, and so is `--limit`: see [Scope](input.md#scope)",
         unset="all",
     ),
     "only_nodes": Key(
@@ -121,11 +123,11 @@ PROMETHEUS = {
     "prometheus_url": Key(
         "The address of [your own Prometheus](monitoring.md#your-own-stack)", unset="found by its Service"
     ),
-    "prometheus_service": Key("Or its Service, as `NAMESPACE/NAME:PORT`", unset="found"),
-    "prometheus_token": Key("A bearer token for that address"),
-    "prometheus_ca_cert": Key("The file of its certificate authority"),
-    "prometheus_headers": Key("More headers: a map, or `name=value` with commas between the pairs"),
-    "prometheus_selector": Key("The labels of this cluster's series, in the same form"),
+    "prometheus_service": Key("Your own Prometheus's Service, as `NAMESPACE/NAME:PORT`", unset="found"),
+    "prometheus_token": Key("A bearer token for `gpufleet_prometheus_url`"),
+    "prometheus_ca_cert": Key("The CA certificate file for `gpufleet_prometheus_url`"),
+    "prometheus_headers": Key("HTTP headers for Prometheus: a map, or `name=value` pairs with commas between them"),
+    "prometheus_selector": Key("The labels of this cluster's series: a map, or `name=value` pairs"),
 }
 
 VERIFY = {
@@ -156,7 +158,9 @@ UPGRADE = {
     "upgrade_stop_after": Key("No further node is started after this time", unset="never"),
     "upgrade_os": Key("Also upgrade the OS's packages and kernel", "false"),
     "upgrade_probe": Key("Run CUDA on a node after a change of its driver, runtime or OS", "true"),
-    "upgrade_measure": Key("With that probe, also [compare the GPUs' speed](acceptance.md#in-an-upgrade)", "true"),
+    "upgrade_measure": Key(
+        "With `gpufleet_upgrade_probe`, also [compare the GPUs' speed](acceptance.md#in-an-upgrade)", "true"
+    ),
     "upgrade_rollback": Key("Download the installed driver first, and put it back on a node that fails", "true"),
 }
 

@@ -57,7 +57,8 @@ argument_specs:
         options:
           acceptance:
             type: raw
-            description: 'See Variables (docs/variables.md). Default: only C(load), and no gate.'
+            description: 'The tests that a node must pass. See its keys (docs/variables.md). Default: only C(load), and no
+              gate.'
           expect:
             type: raw
             description: 'C(gpus) on each node; C(model), as whole words of the GPU''s name, such as C(H100); C(cuda), the
@@ -65,7 +66,7 @@ argument_specs:
               checked.'
       gpufleet_images:
         type: dict
-        description: See Variables (docs/variables.md).
+        description: The container images to use. See its keys (docs/variables.md).
         options:
           dcgm:
             type: raw
@@ -90,8 +91,8 @@ argument_specs:
         default: reports
       gpufleet_only_pools:
         type: raw
-        description: 'Names, with commas between them. An empty one is refused, and so is C(--limit): see Scope (docs/input.md).
-          Default: all.'
+        description: 'Limits the run to these pools, with commas between the names. An empty value is refused, and so is C(--limit):
+          see Scope (docs/input.md). Default: all.'
       gpufleet_only_nodes:
         type: raw
         description: 'Only these nodes are marked, maintained and verified. A DaemonSet still covers its whole pool. Default:
@@ -137,14 +138,13 @@ argument_specs:
         description: Known failures, each with an end date. See Verification (docs/verify.md).
       gpufleet_name:
         type: raw
-        description: It is recorded in the cluster, and a run with another name is refused there. It is required in a fleet's
-          description.
+        description: The fleet's name. A cluster that records another name is refused. It is required in a fleet's description.
       gpufleet_kubeconfig:
         type: raw
         description: 'The path of a kubeconfig. Default: see Access (docs/access.md).'
       gpufleet_context:
         type: raw
-        description: 'Its context. Default: the current one.'
+        description: 'The kubeconfig''s context. Default: the current one.'
       gpufleet_retry_for:
         type: raw
         description: 'How long an API server that stops answering, or is overloaded, is waited for. Default: C(120s), and

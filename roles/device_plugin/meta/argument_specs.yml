@@ -45,21 +45,22 @@ argument_specs:
         options:
           vendor:
             type: raw
-            description: Or C(amd) (docs/amd.md).
+            description: 'The GPUs'' vendor: C(nvidia) or C(amd) (docs/amd.md).'
             default: nvidia
           owners:
             type: raw
-            description: 'For C(plugin), C(exporter), C(mig) and C(driver): C(auto), C(gpufleet) or C(external). See Pools
-              (docs/pools.md). Default: each C(auto).'
+            description: 'Who manages C(plugin), C(exporter), C(mig) and C(driver): C(auto), C(gpufleet) or C(external). See
+              Pools (docs/pools.md). Default: each C(auto).'
           acceptance:
             type: raw
-            description: 'See Variables (docs/variables.md). Default: only C(load), and no gate.'
+            description: 'The tests that a node must pass. See its keys (docs/variables.md). Default: only C(load), and no
+              gate.'
           driver:
             type: raw
-            description: 'See Drivers (docs/drivers.md). Default: as found.'
+            description: 'The driver''s version and set-up. See Drivers (docs/drivers.md). Default: as found.'
       gpufleet_images:
         type: dict
-        description: See Variables (docs/variables.md).
+        description: The container images to use. See its keys (docs/variables.md).
         options:
           device_plugin:
             type: raw
@@ -71,8 +72,8 @@ argument_specs:
             default: docker.io/rocm/k8s-device-plugin:1.31.0.9
           agent:
             type: raw
-            description: It needs C(sh), C(head), C(seq), C(sleep) and C(nsenter); with tenants, also C(httpd), C(wget) and
-              C(timeout).
+            description: The node agent. It needs C(sh), C(head), C(seq), C(sleep) and C(nsenter); with tenants, also C(httpd),
+              C(wget) and C(timeout).
             default: docker.io/library/busybox:1.37.0
           registry:
             type: raw
@@ -95,12 +96,11 @@ argument_specs:
         default: 10m
       gpufleet_name:
         type: raw
-        description: It is recorded in the cluster, and a run with another name is refused there. It is required in a fleet's
-          description.
+        description: The fleet's name. A cluster that records another name is refused. It is required in a fleet's description.
       gpufleet_only_pools:
         type: raw
-        description: 'Names, with commas between them. An empty one is refused, and so is C(--limit): see Scope (docs/input.md).
-          Default: all.'
+        description: 'Limits the run to these pools, with commas between the names. An empty value is refused, and so is C(--limit):
+          see Scope (docs/input.md). Default: all.'
       gpufleet_only_nodes:
         type: raw
         description: 'Only these nodes are marked, maintained and verified. A DaemonSet still covers its whole pool. Default:
@@ -110,7 +110,7 @@ argument_specs:
         description: 'The path of a kubeconfig. Default: see Access (docs/access.md).'
       gpufleet_context:
         type: raw
-        description: 'Its context. Default: the current one.'
+        description: 'The kubeconfig''s context. Default: the current one.'
       gpufleet_retry_for:
         type: raw
         description: 'How long an API server that stops answering, or is overloaded, is waited for. Default: C(120s), and

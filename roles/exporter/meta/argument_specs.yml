@@ -41,11 +41,12 @@ argument_specs:
     options:
       gpufleet_monitoring:
         type: dict
-        description: See Variables (docs/variables.md).
+        description: Settings for the exporter, Prometheus and Grafana. See its keys (docs/variables.md).
         options:
           interval:
             type: raw
-            description: Between the exporter's collections, and between scrapes. The default grows with the fleet (docs/sizing.md).
+            description: The time between the exporter's collections, and between scrapes. The default grows with the fleet
+              (docs/sizing.md).
             default: 10s
           counters:
             type: raw
@@ -53,10 +54,10 @@ argument_specs:
               Default: see Monitoring (docs/monitoring.md).'
           counters_file:
             type: raw
-            description: Replaces that list with a counters file (docs/input.md) of dcgm-exporter.
+            description: Replaces the DCGM fields with a counters file (docs/input.md) of dcgm-exporter.
           extra_counters:
             type: raw
-            description: Adds to that list.
+            description: DCGM fields to collect in addition.
       gpufleet_pools:
         type: list
         description: A list of pools (docs/variables.md). It is required in a fleet's description.
@@ -64,15 +65,15 @@ argument_specs:
         options:
           vendor:
             type: raw
-            description: Or C(amd) (docs/amd.md).
+            description: 'The GPUs'' vendor: C(nvidia) or C(amd) (docs/amd.md).'
             default: nvidia
           owners:
             type: raw
-            description: 'For C(plugin), C(exporter), C(mig) and C(driver): C(auto), C(gpufleet) or C(external). See Pools
-              (docs/pools.md). Default: each C(auto).'
+            description: 'Who manages C(plugin), C(exporter), C(mig) and C(driver): C(auto), C(gpufleet) or C(external). See
+              Pools (docs/pools.md). Default: each C(auto).'
       gpufleet_images:
         type: dict
-        description: See Variables (docs/variables.md).
+        description: The container images to use. See its keys (docs/variables.md).
         options:
           exporter:
             type: raw
@@ -91,12 +92,11 @@ argument_specs:
         default: 10m
       gpufleet_name:
         type: raw
-        description: It is recorded in the cluster, and a run with another name is refused there. It is required in a fleet's
-          description.
+        description: The fleet's name. A cluster that records another name is refused. It is required in a fleet's description.
       gpufleet_only_pools:
         type: raw
-        description: 'Names, with commas between them. An empty one is refused, and so is C(--limit): see Scope (docs/input.md).
-          Default: all.'
+        description: 'Limits the run to these pools, with commas between the names. An empty value is refused, and so is C(--limit):
+          see Scope (docs/input.md). Default: all.'
       gpufleet_only_nodes:
         type: raw
         description: 'Only these nodes are marked, maintained and verified. A DaemonSet still covers its whole pool. Default:
@@ -106,7 +106,7 @@ argument_specs:
         description: 'The path of a kubeconfig. Default: see Access (docs/access.md).'
       gpufleet_context:
         type: raw
-        description: 'Its context. Default: the current one.'
+        description: 'The kubeconfig''s context. Default: the current one.'
       gpufleet_retry_for:
         type: raw
         description: 'How long an API server that stops answering, or is overloaded, is waited for. Default: C(120s), and

@@ -52,23 +52,24 @@ argument_specs:
         options:
           owners:
             type: raw
-            description: 'For C(plugin), C(exporter), C(mig) and C(driver): C(auto), C(gpufleet) or C(external). See Pools
-              (docs/pools.md). Default: each C(auto).'
+            description: 'Who manages C(plugin), C(exporter), C(mig) and C(driver): C(auto), C(gpufleet) or C(external). See
+              Pools (docs/pools.md). Default: each C(auto).'
           taints:
             type: raw
-            description: 'Strings, or maps of C(key), C(value) and C(effect). C([]) is none. Default: the vendor''s: C(nvidia.com/gpu=present:NoSchedule).'
+            description: 'Taints to set, as strings or as maps of C(key), C(value) and C(effect). C([]) is none. Default:
+              the vendor''s: C(nvidia.com/gpu=present:NoSchedule).'
           driver:
             type: raw
-            description: 'See Drivers (docs/drivers.md). Default: as found.'
+            description: 'The driver''s version and set-up. See Drivers (docs/drivers.md). Default: as found.'
           mig:
             type: raw
-            description: 'See MIG and time slicing (docs/mig.md). Default: as found.'
+            description: 'The MIG layout. See MIG and time slicing (docs/mig.md). Default: as found.'
           time_slicing:
             type: raw
-            description: 'See MIG and time slicing (docs/mig.md). Default: as found.'
+            description: 'How many pods share each GPU. See Time slicing (docs/mig.md). Default: as found.'
       gpufleet_monitoring:
         type: dict
-        description: See Variables (docs/variables.md).
+        description: Settings for the exporter, Prometheus and Grafana. See its keys (docs/variables.md).
         options:
           counters:
             type: raw
@@ -76,10 +77,10 @@ argument_specs:
               Default: see Monitoring (docs/monitoring.md).'
           counters_file:
             type: raw
-            description: Replaces that list with a counters file (docs/input.md) of dcgm-exporter.
+            description: Replaces the DCGM fields with a counters file (docs/input.md) of dcgm-exporter.
           extra_counters:
             type: raw
-            description: Adds to that list.
+            description: DCGM fields to collect in addition.
       gpufleet_upgrade_evict:
         type: raw
         description: Evict the jobs that remain, instead of skipping the node.
@@ -90,12 +91,11 @@ argument_specs:
         default: 10m
       gpufleet_name:
         type: raw
-        description: It is recorded in the cluster, and a run with another name is refused there. It is required in a fleet's
-          description.
+        description: The fleet's name. A cluster that records another name is refused. It is required in a fleet's description.
       gpufleet_only_pools:
         type: raw
-        description: 'Names, with commas between them. An empty one is refused, and so is C(--limit): see Scope (docs/input.md).
-          Default: all.'
+        description: 'Limits the run to these pools, with commas between the names. An empty value is refused, and so is C(--limit):
+          see Scope (docs/input.md). Default: all.'
       gpufleet_only_nodes:
         type: raw
         description: 'Only these nodes are marked, maintained and verified. A DaemonSet still covers its whole pool. Default:
@@ -105,7 +105,7 @@ argument_specs:
         description: 'The path of a kubeconfig. Default: see Access (docs/access.md).'
       gpufleet_context:
         type: raw
-        description: 'Its context. Default: the current one.'
+        description: 'The kubeconfig''s context. Default: the current one.'
       gpufleet_retry_for:
         type: raw
         description: 'How long an API server that stops answering, or is overloaded, is waited for. Default: C(120s), and

@@ -12,6 +12,7 @@ argument_specs:
         for their turn take up every fork.'
       - 'Needs: Credentials (docs/access.md) that may cordon nodes and evict pods, and a fleet that the playbook C(site) has
         set up.'
+      - 'Needs: C(gpufleet_name) and C(gpufleet_pools), for the whole fleet.'
       - 'Needs: A way to run tasks on the nodes: SSH for hosts of your inventory, and otherwise the node agent.'
       - 'Limit: By default no job is evicted: a busy node is skipped and listed. A PodDisruptionBudget is never overridden.'
       - 'Limit: A node that fails after its change has begun stays cordoned. Run the playbook again to resume.'
@@ -79,6 +80,12 @@ argument_specs:
         default: false
         description: Internal. The collection's playbooks set it for their own work.
     examples: |
+      # inventory/group_vars/all.yml
+      gpufleet_name: prod
+      gpufleet_pools:
+        - name: training
+          selector: {rack: r12}
+      ---
       # firmware.yml
       - name: Order the nodes
         hosts: localhost
@@ -142,8 +149,8 @@ argument_specs:
     options:
       gpufleet_only_pools:
         type: raw
-        description: 'Names, with commas between them. An empty one is refused, and so is C(--limit): see Scope (docs/input.md).
-          Default: all.'
+        description: 'Limits the run to these pools, with commas between the names. An empty value is refused, and so is C(--limit):
+          see Scope (docs/input.md). Default: all.'
       gpufleet_only_nodes:
         type: raw
         description: 'Only these nodes are marked, maintained and verified. A DaemonSet still covers its whole pool. Default:
@@ -189,7 +196,7 @@ argument_specs:
         description: Known failures, each with an end date. See Verification (docs/verify.md).
       gpufleet_images:
         type: dict
-        description: See Variables (docs/variables.md).
+        description: The container images to use. See its keys (docs/variables.md).
         options:
           load:
             type: raw
@@ -198,8 +205,7 @@ argument_specs:
             default: docker.io/library/python:3.13.15-slim-bookworm
       gpufleet_name:
         type: raw
-        description: It is recorded in the cluster, and a run with another name is refused there. It is required in a fleet's
-          description.
+        description: The fleet's name. A cluster that records another name is refused. It is required in a fleet's description.
       gpufleet_pools:
         type: raw
         description: A list of pools (docs/variables.md). It is required in a fleet's description.
@@ -208,7 +214,7 @@ argument_specs:
         description: 'The path of a kubeconfig. Default: see Access (docs/access.md).'
       gpufleet_context:
         type: raw
-        description: 'Its context. Default: the current one.'
+        description: 'The kubeconfig''s context. Default: the current one.'
       gpufleet_retry_for:
         type: raw
         description: 'How long an API server that stops answering, or is overloaded, is waited for. Default: C(120s), and
@@ -222,5 +228,5 @@ argument_specs:
         default: 'true'
       gpufleet_upgrade_measure:
         type: raw
-        description: With that probe, also compare the GPUs' speed (docs/acceptance.md).
+        description: With C(gpufleet_upgrade_probe), also compare the GPUs' speed (docs/acceptance.md).
         default: 'true'

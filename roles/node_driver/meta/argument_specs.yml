@@ -51,7 +51,7 @@ argument_specs:
         options:
           driver:
             type: raw
-            description: 'See Drivers (docs/drivers.md). Default: as found.'
+            description: 'The driver''s version and set-up. See Drivers (docs/drivers.md). Default: as found.'
       gpufleet_upgrade_os:
         type: raw
         description: Also upgrade the OS's packages and kernel.

@@ -23,8 +23,7 @@ argument_specs:
         description: Whether to leave a failed AKS pool for a later step. The playbook C(upgrade) sets it.
       gpufleet_name:
         type: raw
-        description: It is recorded in the cluster, and a run with another name is refused there. It is required in a fleet's
-          description.
+        description: The fleet's name. A cluster that records another name is refused. It is required in a fleet's description.
       gpufleet_pools:
         type: raw
         description: A list of pools (docs/variables.md). It is required in a fleet's description.
@@ -33,20 +32,20 @@ argument_specs:
         description: The cluster in Azure, and the sign-in. See AKS (docs/aks.md).
       gpufleet_monitoring:
         type: raw
-        description: See Variables (docs/variables.md).
+        description: Settings for the exporter, Prometheus and Grafana. See its keys (docs/variables.md).
       gpufleet_images:
         type: raw
-        description: See Variables (docs/variables.md).
+        description: The container images to use. See its keys (docs/variables.md).
       gpufleet_kubeconfig:
         type: raw
         description: 'The path of a kubeconfig. Default: see Access (docs/access.md).'
       gpufleet_context:
         type: raw
-        description: 'Its context. Default: the current one.'
+        description: 'The kubeconfig''s context. Default: the current one.'
       gpufleet_only_pools:
         type: raw
-        description: 'Names, with commas between them. An empty one is refused, and so is C(--limit): see Scope (docs/input.md).
-          Default: all.'
+        description: 'Limits the run to these pools, with commas between the names. An empty value is refused, and so is C(--limit):
+          see Scope (docs/input.md). Default: all.'
       gpufleet_only_nodes:
         type: raw
         description: 'Only these nodes are marked, maintained and verified. A DaemonSet still covers its whole pool. Default:
@@ -95,7 +94,8 @@ argument_specs:
             description: Labels to set.
           taints:
             type: raw
-            description: 'Strings, or maps of C(key), C(value) and C(effect). C([]) is none. Default: the vendor''s: C(nvidia.com/gpu=present:NoSchedule).'
+            description: 'Taints to set, as strings or as maps of C(key), C(value) and C(effect). C([]) is none. Default:
+              the vendor''s: C(nvidia.com/gpu=present:NoSchedule).'
           take_over:
             type: raw
             description: Replace another owner's value of one of these labels or taints.
@@ -117,12 +117,11 @@ argument_specs:
         default: 10m
       gpufleet_name:
         type: raw
-        description: It is recorded in the cluster, and a run with another name is refused there. It is required in a fleet's
-          description.
+        description: The fleet's name. A cluster that records another name is refused. It is required in a fleet's description.
       gpufleet_only_pools:
         type: raw
-        description: 'Names, with commas between them. An empty one is refused, and so is C(--limit): see Scope (docs/input.md).
-          Default: all.'
+        description: 'Limits the run to these pools, with commas between the names. An empty value is refused, and so is C(--limit):
+          see Scope (docs/input.md). Default: all.'
       gpufleet_only_nodes:
         type: raw
         description: 'Only these nodes are marked, maintained and verified. A DaemonSet still covers its whole pool. Default:
@@ -132,7 +131,7 @@ argument_specs:
         description: 'The path of a kubeconfig. Default: see Access (docs/access.md).'
       gpufleet_context:
         type: raw
-        description: 'Its context. Default: the current one.'
+        description: 'The kubeconfig''s context. Default: the current one.'
       gpufleet_retry_for:
         type: raw
         description: 'How long an API server that stops answering, or is overloaded, is waited for. Default: C(120s), and

@@ -47,15 +47,14 @@ argument_specs:
         default: 'true'
       gpufleet_name:
         type: raw
-        description: It is recorded in the cluster, and a run with another name is refused there. It is required in a fleet's
-          description.
+        description: The fleet's name. A cluster that records another name is refused. It is required in a fleet's description.
       gpufleet_pools:
         type: raw
         description: A list of pools (docs/variables.md). It is required in a fleet's description.
       gpufleet_only_pools:
         type: raw
-        description: 'Names, with commas between them. An empty one is refused, and so is C(--limit): see Scope (docs/input.md).
-          Default: all.'
+        description: 'Limits the run to these pools, with commas between the names. An empty value is refused, and so is C(--limit):
+          see Scope (docs/input.md). Default: all.'
       gpufleet_only_nodes:
         type: raw
         description: 'Only these nodes are marked, maintained and verified. A DaemonSet still covers its whole pool. Default:
@@ -65,7 +64,7 @@ argument_specs:
         description: 'The path of a kubeconfig. Default: see Access (docs/access.md).'
       gpufleet_context:
         type: raw
-        description: 'Its context. Default: the current one.'
+        description: 'The kubeconfig''s context. Default: the current one.'
       gpufleet_retry_for:
         type: raw
         description: 'How long an API server that stops answering, or is overloaded, is waited for. Default: C(120s), and

@@ -42,7 +42,7 @@ argument_specs:
         options:
           cache:
             type: raw
-            description: 'See The NVMe cache (docs/cache.md). Default: as found.'
+            description: 'Local disks as scratch space. See The NVMe cache (docs/cache.md). Default: as found.'
       gpufleet_tenants:
         type: raw
         description: 'Namespaces, quotas and network policies. See Placement and tenants (docs/tenants.md). Default: as found.'
@@ -60,12 +60,11 @@ argument_specs:
         default: 10m
       gpufleet_name:
         type: raw
-        description: It is recorded in the cluster, and a run with another name is refused there. It is required in a fleet's
-          description.
+        description: The fleet's name. A cluster that records another name is refused. It is required in a fleet's description.
       gpufleet_only_pools:
         type: raw
-        description: 'Names, with commas between them. An empty one is refused, and so is C(--limit): see Scope (docs/input.md).
-          Default: all.'
+        description: 'Limits the run to these pools, with commas between the names. An empty value is refused, and so is C(--limit):
+          see Scope (docs/input.md). Default: all.'
       gpufleet_only_nodes:
         type: raw
         description: 'Only these nodes are marked, maintained and verified. A DaemonSet still covers its whole pool. Default:
@@ -75,7 +74,7 @@ argument_specs:
         description: 'The path of a kubeconfig. Default: see Access (docs/access.md).'
       gpufleet_context:
         type: raw
-        description: 'Its context. Default: the current one.'
+        description: 'The kubeconfig''s context. Default: the current one.'
       gpufleet_retry_for:
         type: raw
         description: 'How long an API server that stops answering, or is overloaded, is waited for. Default: C(120s), and

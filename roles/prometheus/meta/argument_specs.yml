@@ -40,7 +40,7 @@ argument_specs:
     options:
       gpufleet_monitoring:
         type: dict
-        description: See Variables (docs/variables.md).
+        description: Settings for the exporter, Prometheus and Grafana. See its keys (docs/variables.md).
         options:
           stack:
             type: raw
@@ -52,7 +52,8 @@ argument_specs:
             default: '1'
           interval:
             type: raw
-            description: Between the exporter's collections, and between scrapes. The default grows with the fleet (docs/sizing.md).
+            description: The time between the exporter's collections, and between scrapes. The default grows with the fleet
+              (docs/sizing.md).
             default: 10s
           counters:
             type: raw
@@ -60,10 +61,10 @@ argument_specs:
               Default: see Monitoring (docs/monitoring.md).'
           counters_file:
             type: raw
-            description: Replaces that list with a counters file (docs/input.md) of dcgm-exporter.
+            description: Replaces the DCGM fields with a counters file (docs/input.md) of dcgm-exporter.
           extra_counters:
             type: raw
-            description: Adds to that list.
+            description: DCGM fields to collect in addition.
           retention:
             type: raw
             description: How long Prometheus keeps data, while it fits in 80% of C(storage_size).
@@ -74,25 +75,25 @@ argument_specs:
             default: 50Gi
           storage_class:
             type: raw
-            description: 'Its StorageClass. Default: the default class.'
+            description: 'The StorageClass of Prometheus''s volume. Default: the default class.'
           cpu_request:
             type: raw
-            description: Prometheus's. The default grows with the fleet (docs/sizing.md).
+            description: Prometheus's CPU request. The default grows with the fleet (docs/sizing.md).
             default: 100m
           memory_request:
             type: raw
-            description: Prometheus's. The default grows with the fleet (docs/sizing.md).
+            description: Prometheus's memory request. The default grows with the fleet (docs/sizing.md).
             default: 256Mi
           memory_limit:
             type: raw
-            description: Prometheus's. The default grows with the fleet (docs/sizing.md).
+            description: Prometheus's memory limit. The default grows with the fleet (docs/sizing.md).
             default: 4Gi
           node_selector:
             type: raw
             description: The labels of the nodes for Prometheus, Alertmanager and Grafana.
           tolerate:
             type: raw
-            description: A list of taints that they tolerate.
+            description: A list of taints that Prometheus, Alertmanager and Grafana tolerate.
           receivers:
             type: raw
             description: Who is told of alerts, by an Alertmanager of ours. See Getting alerts (docs/receivers.md).
@@ -101,16 +102,16 @@ argument_specs:
             description: Your own Alertmanagers. See Monitoring (docs/monitoring.md).
           remote_write:
             type: raw
-            description: Where samples go.
+            description: Stores to which Prometheus also sends its samples.
           secrets:
             type: raw
-            description: The Secrets for those two.
+            description: Secrets to mount in Prometheus, for C(alertmanagers) and C(remote_write).
           external_labels:
             type: raw
-            description: 'Labels on what is sent there. Default: the fleet''s name as C(cluster).'
+            description: 'Labels on the alerts and samples that are sent. Default: the fleet''s name as C(cluster).'
           scrape_namespaces:
             type: raw
-            description: Beside the tenants', where pods may ask to be scraped.
+            description: Namespaces whose pods may ask to be scraped, besides the tenants'.
           dashboards:
             type: raw
             description: 'Your own dashboards: JSON files, or folders of them.'
@@ -122,19 +123,19 @@ argument_specs:
         description: 'The address of your own Prometheus (docs/monitoring.md). Default: found by its Service.'
       gpufleet_prometheus_service:
         type: raw
-        description: 'Or its Service, as C(NAMESPACE/NAME:PORT). Default: found.'
+        description: 'Your own Prometheus''s Service, as C(NAMESPACE/NAME:PORT). Default: found.'
       gpufleet_prometheus_token:
         type: raw
-        description: A bearer token for that address.
+        description: A bearer token for C(gpufleet_prometheus_url).
       gpufleet_prometheus_ca_cert:
         type: raw
-        description: The file of its certificate authority.
+        description: The CA certificate file for C(gpufleet_prometheus_url).
       gpufleet_prometheus_headers:
         type: raw
-        description: 'More headers: a map, or C(name=value) with commas between the pairs.'
+        description: 'HTTP headers for Prometheus: a map, or C(name=value) pairs with commas between them.'
       gpufleet_prometheus_selector:
         type: raw
-        description: The labels of this cluster's series, in the same form.
+        description: 'The labels of this cluster''s series: a map, or C(name=value) pairs.'
       gpufleet_tenants:
         type: raw
         description: 'Namespaces, quotas and network policies. See Placement and tenants (docs/tenants.md). Default: as found.'
@@ -143,7 +144,7 @@ argument_specs:
         description: The cluster in Azure, and the sign-in. See AKS (docs/aks.md).
       gpufleet_images:
         type: dict
-        description: See Variables (docs/variables.md).
+        description: The container images to use. See its keys (docs/variables.md).
         options:
           prometheus:
             type: raw
@@ -166,15 +167,14 @@ argument_specs:
         default: 10m
       gpufleet_name:
         type: raw
-        description: It is recorded in the cluster, and a run with another name is refused there. It is required in a fleet's
-          description.
+        description: The fleet's name. A cluster that records another name is refused. It is required in a fleet's description.
       gpufleet_pools:
         type: raw
         description: A list of pools (docs/variables.md). It is required in a fleet's description.
       gpufleet_only_pools:
         type: raw
-        description: 'Names, with commas between them. An empty one is refused, and so is C(--limit): see Scope (docs/input.md).
-          Default: all.'
+        description: 'Limits the run to these pools, with commas between the names. An empty value is refused, and so is C(--limit):
+          see Scope (docs/input.md). Default: all.'
       gpufleet_only_nodes:
         type: raw
         description: 'Only these nodes are marked, maintained and verified. A DaemonSet still covers its whole pool. Default:
@@ -184,7 +184,7 @@ argument_specs:
         description: 'The path of a kubeconfig. Default: see Access (docs/access.md).'
       gpufleet_context:
         type: raw
-        description: 'Its context. Default: the current one.'
+        description: 'The kubeconfig''s context. Default: the current one.'
       gpufleet_retry_for:
         type: raw
         description: 'How long an API server that stops answering, or is overloaded, is waited for. Default: C(120s), and

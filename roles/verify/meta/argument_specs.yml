@@ -132,19 +132,19 @@ argument_specs:
         description: 'The address of your own Prometheus (docs/monitoring.md). Default: found by its Service.'
       gpufleet_prometheus_service:
         type: raw
-        description: 'Or its Service, as C(NAMESPACE/NAME:PORT). Default: found.'
+        description: 'Your own Prometheus''s Service, as C(NAMESPACE/NAME:PORT). Default: found.'
       gpufleet_prometheus_token:
         type: raw
-        description: A bearer token for that address.
+        description: A bearer token for C(gpufleet_prometheus_url).
       gpufleet_prometheus_ca_cert:
         type: raw
-        description: The file of its certificate authority.
+        description: The CA certificate file for C(gpufleet_prometheus_url).
       gpufleet_prometheus_headers:
         type: raw
-        description: 'More headers: a map, or C(name=value) with commas between the pairs.'
+        description: 'HTTP headers for Prometheus: a map, or C(name=value) pairs with commas between them.'
       gpufleet_prometheus_selector:
         type: raw
-        description: The labels of this cluster's series, in the same form.
+        description: 'The labels of this cluster''s series: a map, or C(name=value) pairs.'
       gpufleet_pools:
         type: list
         description: A list of pools (docs/variables.md). It is required in a fleet's description.
@@ -157,7 +157,7 @@ argument_specs:
               checked.'
       gpufleet_monitoring:
         type: raw
-        description: See Variables (docs/variables.md).
+        description: Settings for the exporter, Prometheus and Grafana. See its keys (docs/variables.md).
       gpufleet_admission:
         type: raw
         description: 'Which pods may run on GPU nodes. See Placement and tenants (docs/tenants.md). Default: warns.'
@@ -174,7 +174,7 @@ argument_specs:
         default: enabled
       gpufleet_images:
         type: dict
-        description: See Variables (docs/variables.md).
+        description: The container images to use. See its keys (docs/variables.md).
         options:
           load:
             type: raw
@@ -191,17 +191,16 @@ argument_specs:
             description: The load of the probe pod on AMD's GPUs. AMD publishes no small image with one.
           agent:
             type: raw
-            description: It needs C(sh), C(head), C(seq), C(sleep) and C(nsenter); with tenants, also C(httpd), C(wget) and
-              C(timeout).
+            description: The node agent. It needs C(sh), C(head), C(seq), C(sleep) and C(nsenter); with tenants, also C(httpd),
+              C(wget) and C(timeout).
             default: docker.io/library/busybox:1.37.0
       gpufleet_name:
         type: raw
-        description: It is recorded in the cluster, and a run with another name is refused there. It is required in a fleet's
-          description.
+        description: The fleet's name. A cluster that records another name is refused. It is required in a fleet's description.
       gpufleet_only_pools:
         type: raw
-        description: 'Names, with commas between them. An empty one is refused, and so is C(--limit): see Scope (docs/input.md).
-          Default: all.'
+        description: 'Limits the run to these pools, with commas between the names. An empty value is refused, and so is C(--limit):
+          see Scope (docs/input.md). Default: all.'
       gpufleet_only_nodes:
         type: raw
         description: 'Only these nodes are marked, maintained and verified. A DaemonSet still covers its whole pool. Default:
@@ -211,7 +210,7 @@ argument_specs:
         description: 'The path of a kubeconfig. Default: see Access (docs/access.md).'
       gpufleet_context:
         type: raw
-        description: 'Its context. Default: the current one.'
+        description: 'The kubeconfig''s context. Default: the current one.'
       gpufleet_retry_for:
         type: raw
         description: 'How long an API server that stops answering, or is overloaded, is waited for. Default: C(120s), and

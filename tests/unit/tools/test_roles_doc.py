@@ -126,8 +126,8 @@ def test_a_spec_has_the_defaults_of_its_role(role):
     }
 
 
-def test_only_the_variables_of_playbooks_with_no_role_are_left_to_the_role_that_checks_them_all():
-    named = {name for role in ROLES if role.name != "fleet" for name in documented(role)}
+def test_each_variable_is_in_a_spec_unless_its_playbook_has_no_role():
+    named = {name for role in ROLES for name in documented(role)}
     left = {name for name in variables.ALL if f"gpufleet_{name}" not in named}
     assert left == {*variables.USAGE, "teardown_confirm"}
 
