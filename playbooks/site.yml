@@ -1,6 +1,8 @@
 ---
 - name: Check how the playbook was called
-  ansible.builtin.import_playbook: plays/refuse_limit.yml
+  ansible.builtin.import_playbook: "plays/{{ 'start_plan' if ansible_check_mode else 'refuse_limit' }}.yml"
+  vars:
+    plan_playbook: site
 
 - name: Converge the fleet, and verify it
   hosts: localhost
@@ -21,3 +23,6 @@
     - {role: gpufleet.cluster.placement, tags: [placement]}
     - {role: gpufleet.cluster.tenants, tags: [tenants]}
     - {role: gpufleet.cluster.verify, tags: [verify]}
+  post_tasks:
+    - name: End with the plan
+      ansible.builtin.import_tasks: tasks/show_plan.yml

@@ -1,6 +1,8 @@
 ---
 - name: Check how the playbook was called
-  ansible.builtin.import_playbook: plays/refuse_limit.yml
+  ansible.builtin.import_playbook: "plays/{{ 'start_plan' if ansible_check_mode else 'refuse_limit' }}.yml"
+  vars:
+    plan_playbook: teardown
 
 - name: Remove what the collection made
   hosts: localhost
@@ -23,3 +25,6 @@
             removed: "{{ teardown_result.removed }}"
             kept: "{{ teardown_result.kept }}"
         aggregate: false
+
+    - name: End with the plan
+      ansible.builtin.import_tasks: tasks/show_plan.yml

@@ -213,7 +213,7 @@ awx_workflows:
       - {identifier: read, unified_job_template: gpufleet inventory, success_nodes: [check]}
       - {identifier: check, unified_job_template: gpufleet site, job_type: check, success_nodes: [approve]}
       - identifier: approve
-        approval_node: {name: Apply the changes, description: The job before this one shows the diff., timeout: 86400}
+        approval_node: {name: Apply the changes, description: The job before this one ends with the plan., timeout: 86400}
         success_nodes: [apply]
       - {identifier: apply, unified_job_template: gpufleet site, success_nodes: [verify]}
       - {identifier: verify, unified_job_template: gpufleet verify}
@@ -226,7 +226,7 @@ awx_workflows:
       - {identifier: read, unified_job_template: gpufleet inventory, success_nodes: [check]}
       - {identifier: check, unified_job_template: gpufleet upgrade, job_type: check, success_nodes: [approve]}
       - identifier: approve
-        approval_node: {name: Start the roll-out, description: The job before this one shows the order and the pods at stake., timeout: 86400}
+        approval_node: {name: Start the roll-out, description: The job before this one ends with the plan., timeout: 86400}
         success_nodes: [apply]
       - {identifier: apply, unified_job_template: gpufleet upgrade, success_nodes: [verify]}
       - {identifier: verify, unified_job_template: gpufleet verify}

@@ -6,3 +6,6 @@
   tasks:
     - name: Clear their errors
       ansible.builtin.meta: clear_host_errors
+
+    - name: End with the plan
+      ansible.builtin.import_tasks: ../tasks/show_plan.yml

@@ -64,6 +64,7 @@ from ..module_utils._capabilities.tenancy import gpu_quotas, layout_impact
 from ..module_utils._clients.kube.client import Client
 from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._description import description
+from ..module_utils._model import predictions
 from ..module_utils._plan.aks_cluster import described
 from ..module_utils._plan.model import pools_from_json
 
@@ -80,7 +81,8 @@ def work(params: Params, check_mode: bool) -> ModuleResult:
     operated = [pool.name for pool in pools_from_json(params["pools"]) if pool.operator]
     found = layout_impact.find(client, fleet, set(params["changing"]), operated)
     result = gpu_quotas.converge(client, fleet, check_mode)
-    return {**result, **found, "warnings": found["warnings"] + result["warnings"]}
+    predicted = [*result["predictions"], *predictions.if_any("strand_pods", "new MIG layout", found["stranded_pods"])]
+    return {**result, **found, "warnings": found["warnings"] + result["warnings"], "predictions": predicted}
 
 
 MODULE = ControllerModule(ARGUMENTS, work)

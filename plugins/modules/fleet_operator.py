@@ -62,6 +62,7 @@ from ..module_utils._capabilities.operator.converge import Operators
 from ..module_utils._clients.kube.client import Client
 from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._description import description
+from ..module_utils._model import predictions
 from ..module_utils._plan import gpu_operator
 from ..module_utils._plan.aks_cluster import described
 from ..module_utils._plan.model import pools_from_json
@@ -83,7 +84,11 @@ def work(params: Params, check_mode: bool) -> ModuleResult:
     if not operator:
         raise FleetError("The cluster has no GPU Operator.")
     if check_mode:
-        return {"changed": True, "msg": ""}
+        return {
+            "changed": True,
+            "msg": "",
+            "predictions": [predictions.on_node("GPU Operator's driver", params["node"])],
+        }
     return driver.upgrade(client, operator, params["node"], fleet.rollout_timeout)
 
 

@@ -46,6 +46,7 @@ from ..module_utils._base.errors import FleetError
 from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._clients.kube.client import ApiError, Client
 from ..module_utils._clients.kube.module import ControllerModule
+from ..module_utils._model import predictions
 from ..module_utils._model.kube import ownership
 from ..module_utils._model.names import OURS
 
@@ -76,7 +77,11 @@ def work(params: Params, check_mode: bool) -> ModuleResult:
             # Another run, or a retry of this request, made it first.
             if error.status != 409:
                 raise
-    return {"changed": True, "diff": {"before": "", "after": f"Secret {namespace}/{name}, with a new {field}\n"}}
+    return {
+        "changed": True,
+        "diff": {"before": "", "after": f"Secret {namespace}/{name}, with a new {field}\n"},
+        "predictions": [predictions.change("add", "cluster", "Secret", f"{namespace}/{name}")],
+    }
 
 
 MODULE = ControllerModule(ARGUMENTS, work)

@@ -21,7 +21,18 @@ from ..module_utils._base import secrets, values
 from ..module_utils._base.errors import FleetError
 from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._description import aks_sign_in, description, gpu_resources, scope
-from . import _aks_kubeconfig, _forked, _heartbeat, _ini_files, _inventory, _paths, _run_notes, _variable_names
+from ..module_utils._model import predictions
+from . import (
+    _aks_kubeconfig,
+    _forked,
+    _heartbeat,
+    _ini_files,
+    _inventory,
+    _paths,
+    _plan_journal,
+    _run_notes,
+    _variable_names,
+)
 from ._variable_names import PREFIX
 
 LIMIT_REFUSAL = (
@@ -200,6 +211,10 @@ class ControllerAction(ActionBase):
         else:
             result = self._execute_packed(arguments, task_vars)
         self._note_for_later_tasks(arguments, result)
+        if task.check_mode:
+            _plan_journal.note(task.get_name(), {"changed": result.get("changed")} if task.no_log else result)
+        # As variables, those of a thousand nodes would slow every later task.
+        result.pop(predictions.KEY, None)
         return result
 
     def _note_for_later_tasks(self, arguments: Params, result: ModuleResult) -> None:

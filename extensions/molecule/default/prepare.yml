@@ -19,6 +19,7 @@
           - "'+  name: gpu-exporter-training' in predicted.stdout"
           - "'nvidia.com/gpu=present:NoSchedule' in predicted.stdout"
           - "'No verdict' in predicted.stdout"
+          - predicted.stdout.rpartition('PLAY RECAP')[2] is search('Plan for site')
           - requests | length > 0
           - requests | reject('search', 'dryRun=All') | length == 0
       vars:

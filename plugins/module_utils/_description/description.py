@@ -25,7 +25,7 @@ ProbeScope = Literal["none", "pool", "node"]
 VARIABLES = tuple(variables.ALL)
 # What the collection's own playbooks pass on to a later job of a workflow.
 OUTPUTS = (
-    *("accept", "verify", "upgrade", "versions", "node_images", "usage", "teardown"),
+    *("accept", "verify", "upgrade", "versions", "node_images", "usage", "teardown", "plan"),
     *("diagnose", "quarantine", "repair"),
 )
 # These reach the cluster, diffs or reports as they are written.

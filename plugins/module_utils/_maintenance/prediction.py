@@ -74,7 +74,9 @@ class Prediction:
                 raise procedure.half_changed(turn, why)
             return result("skipped", why)
         evicted = drain.rehearse(turn.client, turn.name, present, settings.evict)
-        return {**procedure.drained(turn, node, evicted), "msg": "it would be drained"}
+        budgets = drain.read_budgets(turn.client) if evicted else []
+        guards = {name for pod in present.to_evict(settings.evict) for name in drain.budgets_of(pod, budgets)}
+        return {**procedure.drained(turn, node, evicted), "msg": "it would be drained", "budgets": sorted(guards)}
 
     def drain(self) -> StepResult:
         return self._drain(self.turn.node())

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TypedDict, Unpack
 
 from .._model.node.gpus import Process
+from .._model.predictions import Step
 from .._model.records.ledger_record import Outcome
 
 
@@ -34,6 +35,9 @@ class Details(TypedDict, total=False):
     outcomes: dict[str, LostTurn]
     warnings: list[str]
     diff: PhaseDiff
+    # In check mode: the disruption budgets of the evicted pods, and the step for the plan.
+    budgets: list[str]
+    predictions: list[Step]
 
 
 class StepResult(Details):

@@ -10,6 +10,7 @@ from .._base.errors import FleetError
 from .._base.types import Item, Params
 from .._clients.kube.client import Client
 from .._description import description
+from .._model.predictions import Step
 from .._model.records import maintenance_record
 from .._model.records.ledger_record import Outcome
 from .._model.work import Work
@@ -95,6 +96,23 @@ def _lost_outcome(turn: Turn) -> LostTurn:
     return {"outcome": "failed", "line": line, "evicted": evicted}
 
 
+def _predict(turn: Turn, params: Params, earlier: dict[str, Outcome]) -> StepResult:
+    state: State = params["state"]
+    found = unless_gone(turn, lambda: Prediction(turn, earlier).step(state, params["force"]), departure.outcome)
+    step = Step(
+        type="step",
+        name=turn.name,
+        state=state,
+        outcome=found["outcome"],
+        changed=found["changed"],
+        reason=params["failure"] if found["outcome"] == "failed" else found["msg"],
+        pods=found.get("evicted", []),
+        budgets=found.pop("budgets", []),
+        max_unavailable=str(turn.fleet.upgrade.max_unavailable),
+    )
+    return {**found, "predictions": [step]}
+
+
 def take(params: Params, check_mode: bool) -> StepResult:
     state: State = params["state"]
     if not params["name"] and state != "finished":
@@ -108,5 +126,5 @@ def take(params: Params, check_mode: bool) -> StepResult:
     if state == "released":
         _require_known(turn, earlier)
     if check_mode:
-        return unless_gone(turn, lambda: Prediction(turn, earlier).step(state, params["force"]), departure.outcome)
+        return _predict(turn, params, earlier)
     return unless_gone(turn, lambda: _step(turn, params), lambda: departure.write_off(turn))

@@ -59,6 +59,10 @@ def _sentence(entry: Kept, nodes: list[str], most: int | None) -> str:
     return f"Kept {entry.what}{where}{why}. To remove it, run teardown again{when}{how}."
 
 
+def why_kept(entry: Kept) -> str:
+    return entry.obstacle or f"its removal needs {entry.name} in {VARIABLE}"
+
+
 def sentences(kept: Iterable[Kept], most: int | None = None) -> list[str]:
     """A sentence for each thing that is kept. Nodes that keep the same thing for the same reason share one."""
     groups: dict[Kept, list[str]] = {}

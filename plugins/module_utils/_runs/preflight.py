@@ -12,6 +12,7 @@ from .._base.types import Json, ModuleResult
 from .._clients.kube import dry_run
 from .._clients.kube.client import METADATA, NODES, ApiError, Client
 from .._clients.kube.dry_run import Refusal
+from .._model import predictions
 from .._model.kube.causes import Cause
 from .._model.kube.documents import WORKLOADS, title
 from .._model.kube.objects import labels_of, name_of
@@ -176,4 +177,6 @@ def run(client: Client, items: list[Json], pools: list[PoolPlan], prepared: bool
     if found.refusals:
         state = "Only our namespaces and the fleet's record were written." if prepared else "Nothing was changed."
         raise FleetError(" ".join([*found.refusals, state, WAY_ROUND]))
-    return {"untried": found.untried, "warnings": found.warnings}
+    why = "the real run tries that once it has prepared their namespace"
+    unknown = [predictions.unknown("whether the cluster admits our pods", "", why)] if found.untried else []
+    return {"untried": found.untried, "warnings": found.warnings, "predictions": unknown}

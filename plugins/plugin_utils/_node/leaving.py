@@ -37,6 +37,7 @@ def belongings(request: BelongingsRequest) -> Belongings:
         **layout,
         "power_limit": power.own_limit(),
         "cache": cache["path"] if cache else None,
+        "cache_disks": cache_steps.recorded_disks(),
         "holds": packages.our_holds(),
         "settings": settings,
         "edited": edited,

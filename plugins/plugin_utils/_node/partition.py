@@ -255,8 +255,10 @@ def own_layout() -> OwnLayout:
     def compare() -> OwnLayout:
         changing = [job for job in mig.plan(replaced, despite_processes=True) if job.changes]
         busy = [job for job in changing if _is_busy(job)]
+        present = {profile for job in changing for profile in job.found or {}}
         return {
             "layout": bool(changing),
+            "lost_profiles": sorted(present - {profile for job in changing for profile in job.layout or {}}),
             "layout_obstacle": f"a process uses GPU {busy[0].gpu.index}" if busy else None,
         }
 

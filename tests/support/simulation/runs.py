@@ -8,11 +8,15 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import credentials
 from ansible_collections.gpufleet.cluster.plugins.module_utils._maintenance import budget
+from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.plan_report import document
 
+from tests.support.plans import HEADING
 from tests.support.simulation import workloads
 from tests.support.simulation.wire import Killed, current_run
 
 MOST_WAITS = 100
+# The modules of the playbooks that have no plan.
+UNPLANNED = ("quarantine", "diagnose", "fleet_repair", "node_repair", "fleet_acceptance", "node_acceptance")
 ACCEPTANCE = {"builtin": True, "purpose": "acceptance", "drain": "gpu"}
 REPAIR = {"builtin": True, "purpose": "repair"}
 
@@ -40,7 +44,7 @@ class Run:
         self.turns = {}
         self._writes = 0
         # What the actions remember in check mode.
-        self._predicted, self._pod_changes = {}, {}
+        self._predicted, self._pod_changes, self._journal = {}, {}, []
 
     def __repr__(self):
         return self.identity["id"]
@@ -91,8 +95,23 @@ class Run:
         finally:
             current_run.reset(token)
             self.cluster.settle_if_written()
+        if self.check_mode and module_name not in UNPLANNED:
+            self._note_for_plan(module_name, result)
+        result.pop("predictions", None)
         self.results.append((module_name, result))
         return result
+
+    def _note_for_plan(self, module_name, result):
+        """So every test of check mode also tests that a module describes a change exactly when it reports one."""
+        record = document.record_of(module_name, result)
+        kinds = [found["kind"] for found in record["predictions"] if found["type"] == "change"]
+        assert document.UNDESCRIBED not in kinds, f"{module_name} predicts a change, and does not describe it"
+        assert result["changed"] or not kinds or "changes" in result, f"{module_name} describes a change, and has none"
+        self._journal.append(record)
+
+    def plan(self, **heading):
+        """In check mode, plan.json of the tasks so far."""
+        return document.build({**HEADING, **heading}, self._journal, has_ended=True)
 
     def step(self, node, state, **arguments):
         """One task of node_maintenance."""

@@ -26,7 +26,7 @@ def test_the_layout_that_was_replaced_comes_back_and_is_not_restored_again(machi
         {"mig": mig_layout.rules({"1g.10gb": 7}, None, "layout"), "strategy": None, "replicas": None, "owns_mig": True},
         False,
     )
-    assert partition.own_layout() == {"layout": True, "layout_obstacle": None}
+    assert partition.own_layout() == {"layout": True, "layout_obstacle": None, "lost_profiles": ["1g.10gb"]}
     partition.put_back()
     assert ([job.found for job in mig.plan([])], partition.own_layout()["layout"], applied.read()["mig"]) == (
         [{"3g.40gb": 2}],

@@ -15,6 +15,7 @@ from ..._model.kube.objects import is_ours, name_of, taints_of
 from ..._model.kube.pod_trouble import one_line
 from ..._model.names import APP, OURS, POOL
 from ..._model.node.gate import Reason
+from ..._model.predictions import Action
 from ..._model.records.ledger_record import CONFIG_MAPS
 from ..._model.records.versioned import write_record
 from ..._verify.model import Evidence
@@ -94,8 +95,8 @@ def _store(client: Client, config_map: Json, stored: Json | None) -> None:
             raise
 
 
-def publish(client: Client, fleet: Fleet, check_mode: bool = False) -> list[str]:
-    """Brings the gated pools' references in step with the history. Returns the ConfigMaps that differed.
+def publish(client: Client, fleet: Fleet, check_mode: bool = False) -> dict[str, Action]:
+    """Brings the gated pools' references in step with the history. Returns what that does to each ConfigMap.
 
     They are state like the history, so they are not among the objects that verify watches for drift.
     """
@@ -109,4 +110,5 @@ def publish(client: Client, fleet: Fleet, check_mode: bool = False) -> list[str]
             _store(client, wanted[name], stored.get(name))
         for name in surplus:
             client.delete(f"{CONFIG_MAPS}/{name}")
-    return outdated + surplus
+    written: dict[str, Action] = {name: "change" if name in stored else "add" for name in outdated}
+    return written | dict.fromkeys(surplus, "remove")

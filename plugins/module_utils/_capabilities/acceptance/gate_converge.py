@@ -15,7 +15,7 @@ from ..._clients.kube import agent, apply, rollout
 from ..._clients.kube.client import NODES, Client, selecting
 from ..._description.description import Fleet
 from ..._description.pools import Pool
-from ..._model import work
+from ..._model import predictions, work
 from ..._model.acceptance.gate import has_taint, is_refused, waits_at_gate
 from ..._model.checks.check import Check
 from ..._model.kube import documents
@@ -66,7 +66,16 @@ def configure(client: Client, fleet: Fleet, planned: list[PoolPlan], check_mode:
     result = apply.converge(client, items, pruned, None, check_mode, apply.Whole(SCOPE, names))
     published = gate.publish(client, fleet, check_mode)
     diff = [{"after_header": f"ConfigMap {name}", "before": "", "after": "the history's rates\n"} for name in published]
-    return {**result, "changed": result["changed"] or bool(published), "diff": result["diff"] + diff}
+    predicted = [
+        predictions.change(action, "cluster", "ConfigMap", f"{SYSTEM_NAMESPACE}/{name}")
+        for name, action in published.items()
+    ]
+    return {
+        **result,
+        "changed": result["changed"] or bool(published),
+        "diff": result["diff"] + diff,
+        "predictions": result["predictions"] + predicted,
+    }
 
 
 def _waiting_pods(client: Client, names: Collection[str]) -> dict[str, Json]:
@@ -167,6 +176,7 @@ def admit(client: Client, fleet: Fleet, planned: list[PoolPlan], check_mode: boo
         "changed": bool(waived),
         "waived": waived,
         "held": still_held,
+        "predictions": [predictions.on_node("acceptance gate", name, ["opened by a waiver"]) for name in waived],
         "warnings": warnings,
         "diff": {"before": dict.fromkeys(waived, "held back"), "after": dict.fromkeys(waived, "let in")},
     }

@@ -6,7 +6,7 @@ from ..._base.threads import concurrently
 from ..._base.types import Json
 from ..._clients.kube import agent
 from ..._clients.kube.client import Client
-from ..._model.teardown import Report
+from ..._model.teardown import Removal, Report
 from .gate import OPEN, STATE, in_agent
 
 FIND = f"if test -e {OPEN}; then echo found; fi"
@@ -19,4 +19,4 @@ def unmark(client: Client, _nodes: list[Json], pool_of: dict[str, str], check_mo
     names = [name for name, found in zip(agents, answers, strict=True) if found]
     if not check_mode:
         concurrently(lambda name: in_agent(client, agents[name], REMOVE), names)
-    return Report([f"the gate's file on {name}" for name in names])
+    return Report([Removal.on_node("the gate's file", name) for name in names])

@@ -25,7 +25,7 @@ class ChannelResult(TypedDict):
     warnings: list[str]
 
 
-def _channel_of(cluster: Json) -> str:
+def channel_of(cluster: Json) -> str:
     return str((cluster["properties"].get("autoUpgradeProfile") or {}).get("nodeOSUpgradeChannel") or "None")
 
 
@@ -36,7 +36,7 @@ def _is_azure_linux_with_gpus(pool: Json) -> bool:
 
 def _blocker(cluster: Json, desired: DesiredChannel, despite_failures: bool) -> str | None:
     """Why the channel must not be changed, and the fix."""
-    before, after, properties = _channel_of(cluster), desired["node_os"], cluster["properties"]
+    before, after, properties = channel_of(cluster), desired["node_os"], cluster["properties"]
     pools = properties.get("agentPoolProfiles") or []
     if (properties.get("autoUpgradeProfile") or {}).get("upgradeChannel") == "node-image":
         return "the cluster's upgrade channel node-image locks it. Change that first."
@@ -58,7 +58,7 @@ def _blocker(cluster: Json, desired: DesiredChannel, despite_failures: bool) -> 
 
 
 def cluster_write(cluster: Json, desired: DesiredChannel, despite_failures: bool = False) -> Write | None:
-    before, after = _channel_of(cluster), desired["node_os"]
+    before, after = channel_of(cluster), desired["node_os"]
     if after in (None, before):
         return None
     if blocker := _blocker(cluster, desired, despite_failures):
@@ -105,12 +105,12 @@ def converge(arm: Arm, desired: DesiredChannel, check_mode: bool) -> ChannelResu
         arm.converge(window_resource, lambda current: _window_write(current, desired["window"]))
     if channel_change and not check_mode:
         _set_channel(arm, desired)
-    node_os = desired["node_os"] or _channel_of(cluster)
+    node_os = desired["node_os"] or channel_of(cluster)
     window = _window_of(window_change.body if window_change else stored)
     warnings = []
     if channel_change and node_os in ("NodeImage", "SecurityPatch"):
         warnings.append(f"On the channel {node_os}, Azure drains nodes by itself, and does not wait for GPU jobs.")
-    before = {"node_os": _channel_of(cluster), "window": _window_of(stored)}
+    before = {"node_os": channel_of(cluster), "window": _window_of(stored)}
     return ChannelResult(
         changed=bool(channel_change or window_change),
         node_os=node_os,

@@ -16,13 +16,14 @@ from ..._clients.kube import dra
 from ..._description.aks_pool import DesiredPool
 from ..._description.pools import Pool
 from ..._maintenance.occupants import pods_to_drain
+from ..._model import predictions
 from ..._model.azure import images
 from ..._model.azure.identity import AGENT_POOL, IMAGE
 from ..._model.kube.objects import annotations_of, has_labels, is_cordoned, is_ours, is_ready, labels_of, name_of
 from ..._model.records import maintenance_record
 from ..._plan import aks_reboots
 from ..._plan.aks_cluster import Cluster, azure_name, desired_pool, nodes_of
-from . import channel, gate, marks
+from . import channel, forecast, gate, marks
 
 
 def await_nodes(cluster: Cluster, name: str, current: Json, labels: dict[str, str]) -> list[str]:
@@ -154,13 +155,21 @@ def node_pools(cluster: Cluster, leave_failed: bool, check_mode: bool) -> Module
     for __, pool_warnings in done.values():
         warnings += pool_warnings
     diffs = [_diff_of(name, plan) for name, plan in written.items()]
+    predicted = [found for name, plan in written.items() for found in forecast.of_pool(name, plan)]
+    predicted += [
+        predictions.skipped("; ".join(plan.deferred), name, "it waits for the upgrade playbook")
+        for name, (plan, __) in done.items()
+        if plan.deferred and not leave_failed
+    ]
 
     if desired_channel:
         result = channel.converge(cluster.arm, desired_channel, check_mode)
         warnings += result["warnings"]
         if result["changed"]:
             diffs.append(result["diff"])
-    return {"changed": bool(diffs), "diff": diffs, "warnings": warnings}
+            before = channel.channel_of(cluster.arm.running_cluster()) if check_mode else None
+            predicted += forecast.of_channel(before, result["node_os"], desired_channel["reimage"])
+    return {"changed": bool(diffs), "diff": diffs, "warnings": warnings, "predictions": predicted}
 
 
 def _refuse_disks_in_use(cluster: Cluster, pool: Pool) -> None:

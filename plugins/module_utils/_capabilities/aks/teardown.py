@@ -13,11 +13,13 @@ from ..._base.types import Json
 from ..._clients.azure import container_storage, pool_marks, pools
 from ..._clients.kube import dra
 from ..._description.aks_pool import DesiredPool
+from ..._model import predictions
 from ..._model.consent import Kept
 from ..._model.kube.objects import full_name, holds_gpu, is_ours, name_of
 from ..._model.names import POOL
+from ..._model.teardown import Removal, Report
 from ..._plan.aks_cluster import Cluster, nodes_of
-from . import gate
+from . import forecast, gate
 
 
 def _unmarked(name: str) -> DesiredPool:
@@ -39,16 +41,24 @@ class Plan:
             return False
         return any(map(is_ours, container_storage.classes(self.cluster.client)))
 
-    def storage_lines(self) -> list[str]:
+    def storage_removals(self) -> list[Removal]:
         if not self.has_storage:
             return []
-        return container_storage.remove(self.cluster.arm, self.cluster.client, check_mode=True)
+        lines = container_storage.remove(self.cluster.arm, self.cluster.client, check_mode=True)
+        return [Removal(line, predictions.change("remove", "azure", "storage", line)) for line in lines]
 
-    def lines(self) -> list[str]:
-        return [
-            *(f"the AKS pool {name}, with its nodes" for name in self.deleted),
-            *(f"the marks of the AKS pool {name}" for name in self.released),
-        ]
+    def report(self) -> Report:
+        report = Report(kept=self.kept)
+        for name in self.deleted:
+            change = predictions.change("remove", "azure", forecast.POOL, name)
+            report.removed.append(Removal(f"the AKS pool {name}, with its nodes", change))
+            count = self.cluster.pools[name]["properties"].get("count") or 0
+            report.disruptions.append(predictions.disruption("delete_pool", name, [f"count {count}"]))
+        for name in self.released:
+            change = predictions.change("change", "azure", forecast.POOL, name, ["remove our labels, taints and tags"])
+            report.removed.append(Removal(f"the marks of the AKS pool {name}", change))
+        report.disruptions += [predictions.disruption("bill", str(entry.pool), ["it is kept"]) for entry in self.kept]
+        return report
 
     def delete(self) -> None:
         concurrently(lambda name: pools.delete(self.cluster.arm, name), self.deleted, at_once=4)

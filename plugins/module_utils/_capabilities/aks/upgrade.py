@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import NotRequired, TypedDict
 
@@ -17,13 +17,15 @@ from ..._clients.azure.errors import AzureError
 from ..._clients.azure.pool_plan import Disruption, PoolUpdate
 from ..._description.aks_pool import DesiredPool
 from ..._description.pools import Pool
-from ..._maintenance import lease
+from ..._maintenance import drain, lease
 from ..._maintenance.budget import Answer
+from ..._model import predictions
 from ..._model.azure import images
-from ..._model.kube.objects import is_ready, name_of
+from ..._model.kube.objects import full_name, is_ready, name_of
+from ..._model.predictions import Prediction
 from ..._model.records.ledger_record import Outcome
 from ..._plan.aks_cluster import Cluster, azure_name, desired_pool, nodes_of
-from . import canary, gate, node_versions
+from . import canary, forecast, gate, node_versions
 from .converge import await_nodes
 from .gate import Gate
 from .node_versions import NodeVersions
@@ -53,6 +55,7 @@ class UpgradeResult(TypedDict):
     changed: bool
     upgrade: PoolOutcome
     warnings: NotRequired[list[str]]
+    predictions: NotRequired[list[Prediction]]
 
 
 @dataclass(frozen=True)
@@ -114,8 +117,7 @@ def _work(cluster: Cluster, pool: Pool) -> Work | None:
 
 def _require_quota(cluster: Cluster, due: list[Work]) -> list[str]:
     """Refuses a surge or a canary that the quota has no room for. Returns a warning where it cannot be read."""
-    # A lower count and a new taint replace no node.
-    surging = [work for work in due if work.image or work.plan([pool_plan.EVICT]).deferred]
+    surging = list(filter(_replaces_nodes, due))
     if not surging:
         return []
     try:
@@ -210,7 +212,42 @@ def _outcome(pool: str, outcome: Outcome, text: str) -> UpgradeResult:
     return UpgradeResult(
         changed=outcome in ("done", "failed"),
         upgrade=PoolOutcome(pool=pool, outcome=outcome, line=f"{pool} {outcome}: {text}"),
+        predictions=[predictions.skipped(forecast.POOL, pool, text)] if outcome in ("skipped", "stopped") else [],
     )
+
+
+def _replaces_nodes(work: Work) -> bool:
+    """A lower count and a new taint replace none."""
+    return bool(work.image or work.plan([pool_plan.EVICT]).deferred)
+
+
+def _predict_bill(work: Work) -> Iterator[Prediction]:
+    name, update = work.pool.name, work.plan(pool_plan.DISRUPTIONS)
+    pool = {**work.current, **(update.body or {})}
+    size = pool["properties"]["vmSize"]
+    yield from forecast.bill_for_growth(name, update)
+    if _replaces_nodes(work) and (surge := quota.surge_nodes(pool)):
+        yield predictions.disruption("bill", name, [f"{surge} x {size} as surge"])
+    if work.wants_canary:
+        yield predictions.disruption("bill", name, [f"1 x {size} as canary"])
+
+
+def _predict(work: Work, turn: Gate) -> Iterator[Prediction]:
+    name = work.pool.name
+    yield predictions.change("change", "azure", forecast.POOL, name, work.steps)
+    if not work.disrupts:
+        return
+    nodes = turn.read_nodes()
+    evictions, budgets = turn.evictions(nodes, turn.fleet.upgrade.evict), drain.read_budgets(turn.client)
+    if evictions.refusal:
+        why = "its jobs must end within gpufleet_upgrade_wait_for_jobs"
+        yield predictions.unknown("whether the pool is upgraded", name, why)
+    pods = [pod for pod in evictions.pods if full_name(pod) not in evictions.blockers]
+    guards = {guard for pod in pods for guard in drain.budgets_of(pod, budgets)}
+    yield from predictions.if_any("reimage", name, map(name_of, nodes))
+    yield from predictions.if_any("end_pods", name, sorted(map(full_name, pods)))
+    yield from predictions.if_any("use_budgets", name, sorted(guards))
+    yield from _predict_bill(work)
 
 
 def _clear_leftovers(cluster: Cluster, work: Work, turn: Gate) -> list[str]:
@@ -233,7 +270,9 @@ def _upgrade(cluster: Cluster, work: Work, turn: Gate, warnings: list[str], chec
         warnings += _clear_leftovers(cluster, work, turn)
     if work.disrupts and (answer := _blocker(turn)):
         return _outcome(name, *answer)
-    if check_mode or not work.disrupts:
+    if check_mode:
+        return {**_outcome(name, "done", "; ".join(work.steps)), "predictions": list(_predict(work, turn))}
+    if not work.disrupts:
         return _outcome(name, "done", "; ".join(work.steps))
 
     before = node_versions.read(cluster, work.pool)

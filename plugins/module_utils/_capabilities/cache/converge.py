@@ -7,8 +7,10 @@ from typing import TypedDict
 from ..._clients.kube.readings import Readings
 from ..._description import cache
 from ..._description.description import Fleet
+from ..._model import object_predictions, predictions
 from ..._model.kube.objects import name_of
 from ..._model.node.cache import DesiredCache
+from ..._model.predictions import Prediction
 from ..._plan.model import PoolPlan
 from . import claims, nodes
 
@@ -22,6 +24,7 @@ class Result(TypedDict):
     wishes: dict[str, DesiredCache]
     warnings: list[str]
     diff: dict[str, str]
+    predictions: list[Prediction]
 
 
 def _claims_to_apply(pools: list[PoolPlan], clearing: claims.Plan, check_mode: bool) -> list[claims.Claim]:
@@ -52,6 +55,11 @@ def converge(readings: Readings, fleet: Fleet, pools: list[PoolPlan], check_mode
     return {
         "changed": bool(lines),
         "lines": lines,
+        "predictions": [
+            *nodes.predict(caches),
+            *(predictions.change("add", "cluster", "Namespace", name) for name in clearing.new_namespaces),
+            *map(object_predictions.removal, clearing.remove),
+        ],
         "claims": _claims_to_apply(pools, clearing, check_mode),
         "wishes": _for_new_nodes(pools) if whole_pools else {},
         "warnings": nodes.warnings(caches) + clearing.warnings,

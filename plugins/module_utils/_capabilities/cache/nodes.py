@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ..._base.errors import FleetError
@@ -11,8 +12,10 @@ from ..._base.threads import on_nodes
 from ..._clients.kube import agent, node_job
 from ..._clients.kube.client import NODES, Client
 from ..._clients.kube.readings import Readings
+from ..._model import predictions
 from ..._model.kube.objects import is_ready, name_of
 from ..._model.node.cache import CachePlan, DesiredCache
+from ..._model.predictions import Prediction
 from ..._plan.model import PoolPlan
 
 PLAN_SECONDS = 60
@@ -132,6 +135,23 @@ def lines(caches: dict[str, NodeCache]) -> list[str]:
         for name, cache in caches.items()
         if cache.plan and cache.plan["changed"] and cache.failure is None
     ]
+
+
+def _predict_change(name: str, cache: NodeCache, planned: CachePlan) -> Iterator[Prediction]:
+    action: predictions.Action = "change" if planned["mounted"] else "add"
+    yield predictions.on_node("cache", name, [cache.desired["path"]], action if cache.is_wanted else "remove")
+    yield from predictions.if_any("erase_disks", name, planned["erased"])
+    yield from predictions.if_any("format_disks", name, planned["formatted"])
+
+
+def predict(caches: dict[str, NodeCache]) -> Iterator[Prediction]:
+    for name, cache in caches.items():
+        if cache.unread is not None:
+            yield predictions.unknown("cache and its disks", name, cache.unread)
+        elif cache.failure is not None:
+            yield predictions.skipped("cache", name, cache.failure)
+        elif cache.plan and cache.plan["changed"]:
+            yield from _predict_change(name, cache, cache.plan)
 
 
 def warnings(caches: dict[str, NodeCache]) -> list[str]:

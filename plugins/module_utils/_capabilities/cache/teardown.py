@@ -46,7 +46,16 @@ def find(member: Member, belongings: Belongings, pods: list[Json]) -> list[Belon
     users = [full_name(pod) for pod in pods if _uses_cache(pod, member.cache_claims, path)]
     obstacle = f"{listed(users)} uses it" if users else None
     title = f"the cache at {path}"
-    return [Belonging(title, is_disruptive=True, needs_confirmation=True, obstacle=obstacle, is_cache=True)]
+    return [
+        Belonging(
+            title,
+            is_disruptive=True,
+            needs_confirmation=True,
+            obstacle=obstacle,
+            is_cache=True,
+            losses={"erase_disks": belongings.get("cache_disks", [])},
+        )
+    ]
 
 
 def remove(client: Client, member: Member, _going: list[Belonging]) -> None:

@@ -17,6 +17,7 @@ from ..._clients.kube import agent, rollout
 from ..._clients.kube.client import METADATA, NODES, Client, pod_path, selecting
 from ..._maintenance import budget, departure, lease, ledger
 from ..._maintenance.budget import Answer, Run
+from ..._model import predictions
 from ..._model.acceptance.gate import waits_at_gate
 from ..._model.kube.objects import allocatable_gpus, annotations_of, is_leaving, is_ours, is_ready, labels_of, name_of
 from ..._model.kube.pod_trouble import trouble_of
@@ -231,6 +232,12 @@ def converge(client: Client, names: set[str], max_unavailable: str, seconds: flo
         "changed": bool(replaced) or any(cleared),
         "replaced": replaced,
         "left": left,
+        "predictions": [
+            *(predictions.on_node("device plugin pod", name) for name in replaced),
+            *(predictions.disruption("restart_plugin", name) for name in replaced),
+            *(predictions.on_node("leftover cordon", name, action="remove") for name in left_cordoned),
+            *(predictions.skipped("outdated device plugin", name, why) for name, why in left.items()),
+        ],
         "warnings": [f"The device plugin stays outdated on {reasons}."] if left else [],
         "diff": {"before": dict.fromkeys(replaced, "outdated"), "after": dict.fromkeys(replaced, "current")},
     }

@@ -12,9 +12,11 @@ from ..._base.types import Json, ModuleResult
 from ..._clients.kube import agent
 from ..._clients.kube.client import NODES
 from ..._clients.kube.readings import Readings
+from ..._model import predictions
 from ..._model.kube.objects import annotations_of, has_labels, is_ready, labels_of, name_of
 from ..._model.names import SETUP
 from ..._model.node.setup import SetupRequest
+from ..._model.predictions import Prediction
 from ..._model.records import setup_record
 from ..._model.records.versioned import write_record
 from ..._plan.model import PoolPlan, Variant
@@ -146,6 +148,14 @@ def _warnings(pool: PoolPlan, members: list[Member], agents_may_be_absent: bool)
     return warnings
 
 
+def _unknown(members: list[Member]) -> list[Prediction]:
+    unread = (member for member in members if not member.is_known and not member.lacks_python)
+    return [
+        predictions.unknown("kubelet root and runtime", member.name, member.failure or "no agent runs there")
+        for member in unread
+    ]
+
+
 def converge(readings: Readings, pools: list[PoolPlan], use_agents: bool, check_mode: bool) -> ModuleResult:
     """Records each node's set-up on it, and labels those that differ from most of their pool."""
     client = readings.client
@@ -155,6 +165,7 @@ def converge(readings: Readings, pools: list[PoolPlan], use_agents: bool, check_
     variants: list[Variant] = []
     patches: list[tuple[Json, Json]] = []
     warnings: list[str] = []
+    unknown: list[Prediction] = []
     needed_classes: set[str | None] = set()
     for pool in pools:
         selected = [node for node in nodes if has_labels(node, pool.selector)]
@@ -167,6 +178,7 @@ def converge(readings: Readings, pools: list[PoolPlan], use_agents: bool, check_
         variants += [variant(pool, setup, setup == usual, shared) for setup in setups]
         patches += [(member.node, patch) for member in members if (patch := _patch(member, usual))]
         warnings += _warnings(pool, members, agents_may_be_absent=check_mode and use_agents)
+        unknown += _unknown(members) if use_agents else []
         if not pool.runtime_class:
             needed_classes |= {member.setup.runtime_class for member in members if member.is_known}
     if not check_mode:
@@ -178,6 +190,7 @@ def converge(readings: Readings, pools: list[PoolPlan], use_agents: bool, check_
         "variants": [entry.to_json() for entry in variants],
         "missing_handlers": sorted(name for name in needed_classes if name is not None and name not in existing),
         "warnings": warnings,
+        "predictions": [*(predictions.on_node(f"annotation {SETUP}", name_of(node)) for node, __ in patches), *unknown],
         "diff": {
             "before": {name_of(node): annotations_of(node).get(SETUP) for node, __ in patches},
             "after": {name_of(node): patch["metadata"]["annotations"][SETUP] for node, patch in patches},

@@ -18,12 +18,14 @@ from ..._clients.kube.readings import Readings
 from ..._description import driver
 from ..._description.description import Fleet
 from ..._maintenance import departure
-from ..._model.kube.objects import holds_gpu, labels_of
+from ..._model import predictions
+from ..._model.kube.objects import holds_gpu, labels_of, name_of
 from ..._model.node.driver import DriverResult, DriverSettings, Held, PackagePlan
 from ..._model.node.partition import DesiredPartition
+from ..._model.predictions import Prediction
 from ..._model.records import driver_record
 from ..._plan.model import PoolPlan
-from . import branches, states, table
+from . import branches, forecast, states, table
 from .states import State
 
 CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
@@ -55,6 +57,7 @@ class Result(TypedDict):
     reboots: NotRequired[list[str]]
     lines: NotRequired[list[str]]
     versions: NotRequired[table.Versions]
+    predictions: NotRequired[list[Prediction]]
 
 
 def _steps(state: State) -> str:
@@ -72,12 +75,14 @@ class Drivers:
     readings: str | None = None
     warnings: list[str] = field(default_factory=list)
     changed: bool = False
+    predicted: list[Prediction] = field(default_factory=list)
 
     def _patch(self, node: Json, patch_of: Callable[[Json], Json | None]) -> None:
         if not patch_of(node):
             return
         self.changed = True
         if self.check_mode:
+            self.predicted.append(predictions.on_node(f"annotation {driver_record.DRIVER}", name_of(node)))
             return
         try:
             self.client.update_node(node, patch_of)
@@ -143,6 +148,7 @@ class Drivers:
         unheld = [state for state in found if state.has_unheld_packages and not state.in_maintenance]
         self.changed |= bool(unheld)
         if self.check_mode:
+            self.predicted += [predictions.on_node("package holds", state.name, action="add") for state in unheld]
             return
         try:
             self._each(unheld, hold, "The driver's packages are not held.")
@@ -155,6 +161,7 @@ class Drivers:
         if refusals := {state.name: state.refusal for state in found if state.refusal}:
             raise FleetError(f"No driver was changed. {by_reason(refusals)}")
         self._warn(found, upgrade_os)
+        self.predicted += [predictions.unknown("driver", state.name, state.unread) for state in found if state.unread]
         concurrently(self._update_record, found)
         self._hold_packages(found)
         return found
@@ -181,6 +188,7 @@ class Drivers:
             "changes": changes,
             "rollback": self.fleet.upgrade.rollback,
             "warnings": self.warnings,
+            "predictions": self.predicted,
             "diff": {
                 "before": {state.name: state.loaded for state in needy},
                 "after": {state.name: list(state.needs.values()) for state in needy},
@@ -253,6 +261,7 @@ class Drivers:
             for state in needy
             if state.name in blockers
         ]
+        self.predicted += forecast.of_site(bare, pending, blockers)
         return {**self._result(pending, free), "lines": lines}
 
     def _guard_against_failed_versions(self, found: list[State]) -> None:
@@ -286,6 +295,8 @@ class Drivers:
         pending = [state for state in fresh if state.needs or plan_of(state).get("updates")] + unfinished
         self.changed |= bool(pending)
         reboots = {state.name: why for state in pending if (why := table.reason_to_reboot(state, plan_of(state)))}
+        for state in pending:
+            self.predicted += forecast.of_upgrade(state, plan_of(state), reboots.get(state.name))
         return {
             **self._result(pending, pending),
             "reboots": sorted(reboots),
@@ -304,10 +315,15 @@ class Drivers:
             return driver_record.patch(fresh, failed={**driver_record.read(fresh)["failed"], version: reason[:300]})
 
         self._patch(node, with_failure)
-        return {"changed": self.changed}
+        return {"changed": self.changed, "predictions": self.predicted}
 
     def report(self, before: table.Versions) -> Result:
         """The last step of `upgrade`: the versions before and after it."""
         found = self._read(self.fleet.upgrade.os)
         concurrently(self._update_record, found)
-        return {"changed": self.changed, "lines": table.lines(before, found), "versions": table.versions(found)}
+        return {
+            "changed": self.changed,
+            "lines": table.lines(before, found),
+            "versions": table.versions(found),
+            "predictions": self.predicted,
+        }

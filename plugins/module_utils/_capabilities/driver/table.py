@@ -29,7 +29,7 @@ def reason_to_reboot(state: State, plan: PackagePlan) -> str | None:
     return None
 
 
-def plan_line(state: State, plan: PackagePlan, reboot: str | None) -> str:
+def steps_of(state: State, plan: PackagePlan) -> list[str]:
     steps = list(state.needs.values())
     if state.survey and plan.get("updates"):
         new_kernel = f", kernel {plan['kernel']}" if plan["kernel"] != state.survey["kernel"] else ""
@@ -38,6 +38,11 @@ def plan_line(state: State, plan: PackagePlan, reboot: str | None) -> str:
         steps.append(f"remove {listed(plan['remove'])}")
     if maintenance_record.needs_probe(state.node):
         steps.append("finish the earlier attempt")
+    return steps
+
+
+def plan_line(state: State, plan: PackagePlan, reboot: str | None) -> str:
+    steps = steps_of(state, plan)
     ending = f"reboot {reboot}" if reboot else "no reboot, unless something holds the module"
     return f"{state.name}: {'; '.join(steps)}; {ending}"
 

@@ -15,10 +15,18 @@ PATIENCE = 120
 def find(member: Member, belongings: Belongings, pods: list[Json]) -> list[Belonging]:
     found = []
     if holds := belongings["holds"]:
-        found.append(Belonging(f"the package holds ({', '.join(holds)})"))
+        found.append(Belonging("the package holds", parts=holds))
     if files := belongings["settings"]:
-        title = f"the runtime's settings ({', '.join(files)})"
-        found.append(Belonging(title, is_disruptive=True, obstacle=why_busy(member.node, pods)))
+        obstacle = why_busy(member.node, pods)
+        found.append(
+            Belonging(
+                "the runtime's settings",
+                is_disruptive=True,
+                obstacle=obstacle,
+                losses={"restart_runtime": files},
+                parts=files,
+            )
+        )
     return found
 
 

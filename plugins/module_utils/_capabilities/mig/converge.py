@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,8 +14,10 @@ from ..._clients.kube import agent
 from ..._clients.kube.client import Client
 from ..._clients.kube.readings import Readings
 from ..._maintenance import departure
+from ..._model import predictions
 from ..._model.kube.objects import is_ready
-from ..._model.node.partition import DesiredPartition, PartitionPlan
+from ..._model.node.partition import DesiredPartition, GpuChange, PartitionPlan
+from ..._model.predictions import Prediction
 from ..._plan.model import PoolPlan
 
 # The agent of a new node may still be restoring, and a change may take minutes on eight GPUs.
@@ -49,8 +52,13 @@ class Survey:
         return [name for name in stale if not self._needs_maintenance(name)]
 
     @property
+    def unplanned(self) -> list[str]:
+        """The nodes that gave no answer, and of which something is asked."""
+        return [name for name in self.unread if self.desired[name]["mig"] or self.desired[name]["replicas"]]
+
+    @property
     def warnings(self) -> list[str]:
-        names = [name for name in self.unread if self.desired[name]["mig"] or self.desired[name]["replicas"]]
+        names = self.unplanned
         if not names:
             return []
         return [f"The MIG layout and sharing of {listed(names)} cannot be planned yet: {self.unread[names[0]]}."]
@@ -63,6 +71,44 @@ class Survey:
             return {**gpus, "strategy": plan["strategy"][side], "replicas": plan["replicas"][side]}
 
         return {name: of(self.plans[name]) for name in self.pending}
+
+
+def _layout_text(layout: dict[str, int] | str) -> str:
+    if isinstance(layout, str):
+        return "MIG off"
+    return " + ".join(f"{count} x {profile}" for profile, count in layout.items()) or "no slices"
+
+
+def _profiles(gpus: list[GpuChange], side: Literal["before", "after"]) -> set[str]:
+    return {profile for gpu in gpus if not isinstance(gpu[side], str) for profile in gpu[side]}
+
+
+def predict_layout(name: str, gpus: list[GpuChange]) -> Iterator[Prediction]:
+    """What these GPUs' new layouts do to their node."""
+    indexes: dict[str, list[str]] = {}
+    for gpu in gpus:
+        move = f"{_layout_text(gpu['before'])} -> {_layout_text(gpu['after'])}"
+        indexes.setdefault(move, []).append(str(gpu["index"]))
+    if not indexes:
+        return
+    yield predictions.on_node("MIG layout", name, (f"GPU {','.join(of)}: {move}" for move, of in indexes.items()))
+    vanishing = _profiles(gpus, "before") - _profiles(gpus, "after")
+    yield from predictions.if_any("remove_mig_profiles", name, sorted(vanishing))
+    if any((gpu["before"] == "disabled") != (gpu["after"] == "disabled") for gpu in gpus):
+        yield predictions.unknown("reboot", name, "a GPU may need one to turn MIG on or off, which only upgrade does")
+
+
+def predict(name: str, plan: PartitionPlan) -> Iterator[Prediction]:
+    """What a node's maintenance does to its layout and its sharing."""
+    yield from predict_layout(name, plan["gpus"])
+    settings = {"MIG strategy": plan["strategy"], "replicas": plan["replicas"]}
+    moves = [
+        f"{key} {move['before'] or 'none'} -> {move['after']}"
+        for key, move in settings.items()
+        if move["before"] != move["after"]
+    ]
+    if plan["plugin_differs"]:
+        yield predictions.on_node("device plugin settings", name, moves)
 
 
 def is_ours(pool: PoolPlan) -> bool:

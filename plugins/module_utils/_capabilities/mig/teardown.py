@@ -17,7 +17,16 @@ def find(member: Member, belongings: Belongings, pods: list[Json]) -> list[Belon
     if not belongings["layout"]:
         return []
     obstacle = why_busy(member.node, pods) or belongings["layout_obstacle"]
-    return [Belonging("the MIG layout", is_disruptive=True, needs_confirmation=True, obstacle=obstacle)]
+    lost = belongings.get("lost_profiles", [])
+    return [
+        Belonging(
+            "the MIG layout",
+            is_disruptive=True,
+            needs_confirmation=True,
+            obstacle=obstacle,
+            losses={"remove_mig_profiles": lost},
+        )
+    ]
 
 
 def remove(client: Client, member: Member, _going: list[Belonging]) -> None:

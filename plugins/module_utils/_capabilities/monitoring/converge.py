@@ -16,9 +16,11 @@ from ..._base.types import Diff, Json, ModuleResult
 from ..._clients.kube import apply
 from ..._clients.kube.client import Client
 from ..._description.description import Fleet
+from ..._model import predictions
 from ..._model.kube import documents
 from ..._model.kube.objects import is_ours
 from ..._model.names import APP, DATA_SOURCE, MONITORING_NAMESPACE
+from ..._model.predictions import Prediction
 from ..._model.shards import MOST_SHARDS, server_name, server_names
 from ..._plan import shard_store
 from ..._plan.azure_monitor import is_used as uses_azure_monitor
@@ -57,13 +59,16 @@ def _config_map(name: str, namespace: str, labels: dict[str, str], data: dict[st
 def _write_files(fleet: Fleet, files: dict[str, str], check_mode: bool, note: str = "") -> ModuleResult:
     folder = Path(fleet.report_dir, "monitoring")
     diffs: list[Diff] = []
+    predicted: list[Prediction] = []
     try:
         for name, text in files.items():
             path = folder / name
             before = path.read_text(encoding="utf-8") if path.exists() else ""
             if before == text:
                 continue
-            diffs.append({"before_header": str(path), "after_header": str(path), "before": before, "after": text})
+            after = text if before else documents.abridged(text).rstrip("\n") + "\n"
+            diffs.append({"before_header": str(path), "after_header": str(path), "before": before, "after": after})
+            predicted.append(predictions.change("change" if before else "add", "controller", "file", str(path)))
             if not check_mode:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(text, encoding="utf-8")
@@ -72,7 +77,8 @@ def _write_files(fleet: Fleet, files: dict[str, str], check_mode: bool, note: st
     note = note or (
         f"No Prometheus Operator runs here, so the files in {folder} are yours to give to your Prometheus and Grafana."
     )
-    return {"changed": bool(diffs), "definitions": [], "diff": diffs, "warnings": [note] if diffs else []}
+    warnings = [note] if diffs else []
+    return {"changed": bool(diffs), "definitions": [], "diff": diffs, "warnings": warnings, "predictions": predicted}
 
 
 def _for_shards(fleet: Fleet, planned: MonitoringPlan, groups: list[Json]) -> Iterator[Json]:

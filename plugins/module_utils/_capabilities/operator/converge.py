@@ -17,10 +17,12 @@ from ..._clients.kube import apply
 from ..._clients.kube.client import NODES, PODS, UNFINISHED, Client
 from ..._description.charts import Chart
 from ..._description.description import Fleet
+from ..._model import predictions
 from ..._model.kube import documents
 from ..._model.kube.objects import annotations_of, labels_of, name_of, requested_gpus
 from ..._model.names import SCOPE
 from ..._model.owners import Vendor
+from ..._model.predictions import Prediction
 from ..._model.records import driver_record, maintenance_record
 from ..._model.records.versioned import write_record
 from ..._model.work import UPGRADE
@@ -30,6 +32,8 @@ from ..._plan.model import PoolPlan
 from . import driver, operands, slices, taints
 from .settings import Settings
 from .spec import LAYOUTS_CONFIG, OWN_SCOPE, TOLERATIONS, VERSION, nested, replaced_in
+
+HOLD = "hold on the GPU Operator's driver"
 
 
 def _is_release_of(operator: Operator, chart: Chart) -> bool:
@@ -42,6 +46,19 @@ def _is_release_of(operator: Operator, chart: Chart) -> bool:
 def _diff_of(operator: Operator, values: Json) -> Diff:
     before = {path: operator.setting(path) for path in values}
     return {"before_header": operator.title, "after_header": operator.title, "before": before, "after": values}
+
+
+def _release_name(chart: Chart) -> str:
+    return f"{chart.namespace}/{chart.release}"
+
+
+def _predict_chart(step: Step) -> list[Prediction]:
+    name = _release_name(step.chart)
+    unknown = predictions.unknown("the objects and pods of the Helm release", name, "Helm and the operator make them")
+    if not step.before:
+        return [predictions.change("add", "cluster", "Helm release", name, [step.after]), unknown]
+    details = [f"{step.before} -> {step.after}", *step.changed_values]
+    return [predictions.change("change", "cluster", "Helm release", name, details), unknown]
 
 
 def _has_unfinished_upgrade(node: Json) -> bool:
@@ -67,6 +84,7 @@ class Operators:
     lines: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     diff: list[Diff] = field(default_factory=list)
+    predicted: list[Prediction] = field(default_factory=list)
     changed: bool = False
     restarts_driver: bool = False
     # This run installs NVIDIA's operator.
@@ -84,8 +102,9 @@ class Operators:
                 f"{operator.title} has NVIDIADriver objects, whose nodes cannot be held back from a new driver."
                 " Make this change yourself."
             )
-        if operator and driver.pods(self.client, operator):
+        if operator and (served := driver.pods(self.client, operator)):
             self.restarts_driver = True
+            self.predicted += [predictions.on_node(HOLD, name, action="add") for name in served]
             if not self.check_mode:
                 driver.hold_all(self.client, operator)
 
@@ -121,11 +140,13 @@ class Operators:
         if reason := self._why_chart_waits(vendor, step):
             self.chart_waits |= is_nvidia
             self.warnings.append(f"{step.line}. {reason}")
+            self.predicted.append(predictions.skipped("Helm release", _release_name(chart), reason))
             return
         if is_nvidia:
             self._hold(self._detect())
         self.changed = True
         self.lines.append(step.line)
+        self.predicted += _predict_chart(step)
         self.diff.append({"before": "", "after": f"{step.line}\n"})
         if not self.check_mode:
             helm.carry_out(step, self.fleet.rollout_timeout)
@@ -155,6 +176,7 @@ class Operators:
                 return operator
         if self.check_mode and is_described:
             self.warnings.append("Check mode cannot show the configuration of a GPU Operator that does not run yet.")
+            self.predicted.append(predictions.unknown("the GPU Operator's settings", "", "it does not run yet"))
         elif operator or is_described:
             raise FleetError(
                 "The GPU Operator has not taken up its configuration, which names no namespace yet."
@@ -175,6 +197,7 @@ class Operators:
         if VERSION in values and not self.may_disrupt:
             # Even a node that is held back would get it at its next reboot.
             self.warnings.append(f"The GPU Operator's {VERSION} waits for the upgrade playbook.")
+            self.predicted.append(predictions.skipped(VERSION, operator.title, "it waits for the upgrade playbook"))
             values = {path: value for path, value in values.items() if path != VERSION}
         if values.keys() & {VERSION, TOLERATIONS}:
             self._hold(operator)
@@ -224,8 +247,12 @@ class Operators:
         surplus = self._unused_config_maps(operator, values)
         self.changed |= bool(changes or values or surplus)
         self.diff += [documents.diff_of(change.before, change.after) for change in changes]
+        self.predicted += apply.predict(changes, surplus)
         if values:
             self.diff.append(_diff_of(operator, values))
+            kind, name = operator.item["kind"], name_of(operator.item)
+            self.predicted.append(predictions.change("change", "cluster", kind, name, sorted(values)))
+            self.predicted.append(predictions.unknown("which of its pods restart", operator.title, "it decides"))
         if not self.check_mode:
             apply.write(self.client, items, changes, [], None)
             self._roll_out(operator, values)
@@ -246,6 +273,7 @@ class Operators:
 
     def _release(self, node: Json) -> None:
         self.changed = True
+        self.predicted.append(predictions.on_node(HOLD, name_of(node), action="remove"))
         if not self.check_mode:
             driver.release(self.client, node)
 
@@ -253,6 +281,7 @@ class Operators:
         if not driver_record.patch(node, waits=version):
             return
         self.changed = True
+        self.predicted.append(predictions.on_node(f"annotation {driver_record.DRIVER}", name_of(node)))
         if not self.check_mode:
             driver.note_waits(self.client, node, version)
 
@@ -293,6 +322,8 @@ class Operators:
                 state = labels_of(node).get(UPGRADE_STATE, "in no state")
                 self.lines.append(f"{name_of(node)}: the GPU Operator's driver, now {state}")
         elif pending:
+            why = "its restart waits for the upgrade playbook"
+            self.predicted += [predictions.skipped("GPU Operator's driver", name_of(node), why) for node in pending]
             self.warnings.append(
                 f"The GPU Operator is held back from restarting the driver of {listed(map(name_of, pending))}."
                 " Run the upgrade playbook."
@@ -315,4 +346,5 @@ class Operators:
             "nodes": pending,
             "warnings": self.warnings,
             "diff": self.diff,
+            "predictions": self.predicted,
         }

@@ -72,8 +72,8 @@ def _changes(client: Client, node: Json, pool: PoolPlan, agents: dict[str, Json]
 
 def survey(
     client: Client, pools: list[PoolPlan], nodes: dict[str, Json], check_mode: bool
-) -> tuple[dict[str, list[str]], bool]:
-    """The parts that each node waits for, and whether a node's note of that changed."""
+) -> tuple[dict[str, list[str]], list[str]]:
+    """The parts that each node waits for, and the nodes whose note of that changed."""
     ready = {name for name, node in nodes.items() if is_ready(node)}
     pool_of = {name: pool for pool in pools if pool.operator for name in pool.nodes if name in ready}
     agents = agent.find(client) if pool_of else {}
@@ -85,7 +85,7 @@ def survey(
     stale = [name for name in waits if not is_noted(nodes[name], waits=waits[name])]
     if not check_mode:
         concurrently(lambda name: note(client, nodes[name], waits=waits[name]), stale)
-    return {name: parts for name, parts in waits.items() if parts}, bool(stale)
+    return {name: parts for name, parts in waits.items() if parts}, stale
 
 
 def _require_configured(client: Client, changes: dict[str, str]) -> None:

@@ -14,12 +14,12 @@ from ..._clients.kube.client import NODES, Client
 from ..._description.description import Fleet
 from ..._maintenance import teardown_guard
 from ..._maintenance.teardown_guard import Guard
+from ..._model import predictions
 from ..._model.consent import Kept
-from ..._model.kube import documents
 from ..._model.kube.objects import annotations_of, is_ready, name_of
 from ..._model.names import SCOPE
 from ..._model.records import operator_record
-from ..._model.teardown import Report
+from ..._model.teardown import Removal, Report
 from ..._plan import gpu_operator
 from ..._plan.gpu_operator import MIG_CONFIG, REPLACED, Operator
 from . import node_labels
@@ -119,15 +119,18 @@ def run(guard: Guard, fleet: Fleet, pool_of: dict[str, str], confirmed: Collecti
         # The nodes themselves are asked, since one that failed may keep our labels too.
         staying = [name for name in nodes if _replaced_labels(client.node(name))]
     restored = [name for name, node in nodes.items() if name not in staying and _has_something_to_restore(node)]
-    report.removed += [f"the GPU Operator's labels of node {name}" for name in restored]
+    what = "the GPU Operator's labels"
+    report.removed += [Removal.on_node(what, name, f"{what} of node {name}") for name in restored]
+    report.disruptions += [predictions.disruption("cordon", name) for name in restored if _earlier_labels(nodes[name])]
     if staying:
         return report
 
     if operator and whole_fleet and replaced_in(operator):
-        report.removed.append(f"our settings of {operator.title}")
+        kind, name = operator.item["kind"], name_of(operator.item)
+        report.removed.append(Removal.of_part(f"our settings of {operator.title}", kind, name, "our settings"))
         report.warnings += _restore_settings(client, operator, check_mode)
     if not check_mode:
         for item in config_maps:
             client.delete(client.path_of(item))
-    report.removed += map(documents.title, config_maps)
+    report.removed += map(Removal.of_object, config_maps)
     return report

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ..._base.errors import FleetError
@@ -11,14 +11,17 @@ from ..._base.text import listed
 from ..._base.types import Json, ModuleResult
 from ..._clients.kube.client import NODES, Client, selecting
 from ..._clients.kube.node_updates import each_node
+from ..._model import predictions
 from ..._model.kube import impact
 from ..._model.kube.impact import Impact
 from ..._model.kube.objects import has_labels, labels_of, name_of
 from ..._model.names import POOL
+from ..._model.predictions import Prediction
 from ..._model.records import marks as marking
 from ..._model.records.marks import Marks
 from ..._plan.residents import read_residents, stranding_warning
 
+MARKS = "labels and taints"
 # A node, and the marks that it should have.
 Assignment = tuple[Json, Marks]
 
@@ -98,6 +101,14 @@ def desired(
     return plans
 
 
+def _differences(before: marking.DiffSide, after: marking.DiffSide) -> list[str]:
+    labels = [f"{key}={value}" for key, value in after["labels"].items() if before["labels"].get(key) != value]
+    labels += [f"remove {key}" for key in before["labels"] if key not in after["labels"]]
+    taints = [f"taint {taint}" for taint in after["taints"] if taint not in before["taints"]]
+    taints += [f"remove taint {taint}" for taint in before["taints"] if taint not in after["taints"]]
+    return taints + labels
+
+
 def write(client: Client, plans: list[Assignment], check_mode: bool) -> ModuleResult:
     """Patches the nodes. Each is planned before any is written, so that a refusal changes nothing."""
     changes = [(node, patch) for node, marks in plans if (patch := marking.patch_for(node, marks))]
@@ -110,7 +121,8 @@ def write(client: Client, plans: list[Assignment], check_mode: bool) -> ModuleRe
         "before": {name: before for name, (before, __) in views.items()},
         "after": {name: after for name, (__, after) in views.items()},
     }
-    return {"changed": bool(changes), "changed_nodes": list(views), "diff": diff}
+    predicted = [predictions.on_node(MARKS, name, _differences(*view)) for name, view in views.items()]
+    return {"changed": bool(changes), "changed_nodes": list(views), "diff": diff, "predictions": predicted}
 
 
 def _deferral_warnings(pool: str, deferred: list[Change]) -> list[str]:
@@ -136,6 +148,15 @@ def _deferral_warnings(pool: str, deferred: list[Change]) -> list[str]:
     return [f"Pool {pool}: {note}." for note in notes]
 
 
+def _predict_pods(changes: list[Change], evict: bool) -> Iterator[Prediction]:
+    for change in changes:
+        yield from predictions.if_any("strand_pods", change.name, impact.names(change.impact.stranded))
+        if evict:
+            yield from predictions.if_any("end_pods", change.name, impact.names(change.impact.ended))
+        elif change.ends_pods:
+            yield predictions.until_upgrade("a label or taint", change.name, "it will end pods")
+
+
 def _apply(client: Client, pool: str, plans: list[Assignment], evict: bool, check_mode: bool) -> ModuleResult:
     changes = assess(client, plans)
     deferred = [] if evict else [change for change in changes if change.ends_pods]
@@ -143,8 +164,10 @@ def _apply(client: Client, pool: str, plans: list[Assignment], evict: bool, chec
         plans = [(change.node, marks) for change in changes if (marks := change.harmless())]
     staying = [change for change in deferred if not change.leaves_pool]
     stranded = impact.names(pod for change in changes for pod in change.impact.stranded)
+    written = write(client, plans, check_mode)
     return {
-        **write(client, plans, check_mode),
+        **written,
+        "predictions": [*written["predictions"], *_predict_pods(changes, evict)],
         "nodes": [change.name for change in changes if not change.leaves_pool],
         "stranded_pods": stranded,
         "deferred_taints": {

@@ -6,6 +6,7 @@ These end only the pods of DaemonSets, which no drain removes. So the node is no
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ..._base.errors import FleetError
@@ -16,8 +17,10 @@ from ..._clients.kube.client import NODES, Client, pod_path
 from ..._description.description import Fleet
 from ..._maintenance import drain
 from ..._maintenance.occupants import Occupants
+from ..._model import predictions
 from ..._model.kube import impact
 from ..._model.kube.objects import annotations_of, full_name, holds_gpu, name_of
+from ..._model.predictions import Prediction
 from ..._model.records import maintenance_record
 from ..._model.records.marks import Marks, marked
 from ..._plan.model import PoolPlan
@@ -130,6 +133,15 @@ def _started_pods(client: Client, changes: list[Change], going: list[Change]) ->
     return [pod for before, after in steps for pod in impact.started_gpu_pods(before, after, daemon_sets)]
 
 
+def _predict(going: list[Change], skipped: dict[str, str], budgets: Budgets) -> Iterator[Prediction]:
+    for change in going:
+        guards = {name for pod in change.impact.ended for name in drain.budgets_of(pod, budgets.items)}
+        yield from predictions.if_any("end_pods", change.name, impact.names(change.impact.ended))
+        yield from predictions.if_any("use_budgets", change.name, sorted(guards))
+    for name, why in skipped.items():
+        yield predictions.skipped("labels that end a pod", name, why)
+
+
 def apply(client: Client, fleet: Fleet, pools: list[PoolPlan], check_mode: bool) -> ModuleResult:
     """Makes each deferred change that nothing blocks."""
     changes = _changes(client, fleet, pools)
@@ -150,6 +162,7 @@ def apply(client: Client, fleet: Fleet, pools: list[PoolPlan], check_mode: bool)
     warnings = [] if check_mode else _await_end(client, list(filter(holds_gpu, ended)), fleet.upgrade.drain_timeout)
     return {
         **result,
+        "predictions": [*result["predictions"], *_predict(going, skipped, budgets)],
         "ended_pods": impact.names(ended),
         "started_pods": _started_pods(client, changes, going) if check_mode else [],
         "finished_nodes": [change.name for change in going if not change.marks.deferred_taints],

@@ -11,13 +11,14 @@ from ..._base.threads import concurrently
 from ..._base.types import Json
 from ..._clients.kube import dra
 from ..._clients.kube.client import ApiError, Client
+from ..._model import predictions
 from ..._model.azure.identity import PREVIOUS_IMAGE
 from ..._model.consent import Kept
 from ..._model.kube import impact
 from ..._model.kube.objects import annotations_of, holds_gpu, is_cordoned, labels_of, name_of
 from ..._model.names import PAUSED, SETUP
 from ..._model.records import driver_record, maintenance_record, marks
-from ..._model.teardown import Report
+from ..._model.teardown import Removal, Report
 from . import converge
 
 # The state that we keep on a Node, beside its pool's marks.
@@ -96,12 +97,13 @@ def unmark(client: Client, nodes: list[Json], pool_of: dict[str, str], check_mod
             continue
         going.append(node)
         stranded += effect.stranded
+        report.disruptions += predictions.if_any("strand_pods", name, impact.names(effect.stranded))
         if _stays_cordoned(node):
             report.warnings.append(_cordon_warning(node))
     if stranded:
         names = listed(impact.names(stranded), 10)
         report.warnings.append(f"Without our labels and taints, these pods cannot come back after a restart: {names}.")
-    report.removed = list(map(_marks_title, going))
+    report.removed = [Removal.on_node(converge.MARKS, name_of(node), _marks_title(node)) for node in going]
     if not check_mode:
         concurrently(lambda node: _remove_marks(client, node), going)
     return report

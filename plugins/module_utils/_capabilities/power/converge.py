@@ -12,9 +12,10 @@ from ..._base.threads import on_nodes
 from ..._base.types import Json, ModuleResult
 from ..._clients.kube import agent
 from ..._clients.kube.client import NODES, Client, selecting
-from ..._model import work
+from ..._model import predictions, work
 from ..._model.kube.objects import is_leaving, is_ready, name_of
 from ..._model.node.power import PowerPlan, PowerSettings
+from ..._model.predictions import Prediction
 from ..._plan.model import PoolPlan
 
 # The agent of a new node may still be restoring, and a change waits for one of the MIG layout.
@@ -110,6 +111,15 @@ def _view(target: Target, side: Literal["before", "after"]) -> dict[str, str]:
     return {**gpus, "at boot": f"{at_boot} W" if at_boot else "as found"}
 
 
+def _predict(target: Target) -> Iterator[Prediction]:
+    if target.changes:
+        yield predictions.on_node("power limit", target.name, [f"{target.watts} W"])
+    if not target.agent and is_ready(target.node):
+        yield predictions.unknown("power limit", target.name, target.obstacles[0])
+    elif target.obstacles:
+        yield predictions.skipped("power limit", target.name, "; ".join(target.obstacles))
+
+
 def converge(client: Client, pools: list[PoolPlan], check_mode: bool) -> ModuleResult:
     """A node that fails gives a warning, and verify then reports it."""
     targets = list(_targets(client, pools))
@@ -123,6 +133,7 @@ def converge(client: Client, pools: list[PoolPlan], check_mode: bool) -> ModuleR
         "changed": bool(changed),
         "nodes": [target.name for target in changed],
         "warnings": _warnings(targets),
+        "predictions": [found for target in targets for found in _predict(target)],
         "diff": {
             "before": {target.name: _view(target, "before") for target in changed},
             "after": {target.name: _view(target, "after") for target in changed},

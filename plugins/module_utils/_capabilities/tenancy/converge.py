@@ -12,6 +12,7 @@ from ..._clients.kube import apply
 from ..._clients.kube.client import NODES, ApiError, Client
 from ..._description.description import Fleet
 from ..._description.tenancy import Tenant
+from ..._model import predictions
 from ..._model.kube import documents
 from ..._model.kube.objects import BY_CLASS, name_of
 from ..._model.names import MONITORING_NAMESPACE
@@ -158,4 +159,14 @@ def converge(client: Client, fleet: Fleet, check_mode: bool) -> ModuleResult:
         f"The namespace {name} stays, with no quota and no policy of ours, since it is no tenant any more."
         for name in departed
     ]
-    return {**result, "changed": bool(diff), "diff": diff, "warnings": [*warnings, *result["warnings"]]}
+    unmarked = [
+        predictions.change("change", "cluster", "Namespace", name, ["our labels and annotations come off"])
+        for name in (*given_back, *departed)
+    ]
+    return {
+        **result,
+        "changed": bool(diff),
+        "diff": diff,
+        "warnings": [*warnings, *result["warnings"]],
+        "predictions": [*result["predictions"], *unmarked],
+    }

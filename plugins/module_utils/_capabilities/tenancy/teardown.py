@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from ..._clients.kube.client import Client
 from ..._model.kube.objects import name_of
+from ..._model.teardown import Removal
 from . import converge
 
 KINDS = converge.KINDS
 
 
-def unmark(client: Client, check_mode: bool) -> list[str]:
+def unmark(client: Client, check_mode: bool) -> list[Removal]:
     """Ends every tenancy. Returns what was removed."""
     names = list(map(name_of, converge.marked(client)))
     if not check_mode:
         converge.unmark(client, names)
-    return [f"the mark of namespace {name}" for name in names]
+    return [Removal.of_part(f"the mark of namespace {name}", "Namespace", name, "the tenant's marks") for name in names]

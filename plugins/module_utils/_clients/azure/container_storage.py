@@ -7,6 +7,7 @@ import json
 from ..._base.errors import FleetError
 from ..._base.text import listed
 from ..._base.types import Diff, Json, ModuleResult
+from ..._model import predictions
 from ..._model.azure import identity
 from ..._model.kube import documents
 from ..._model.kube.objects import annotations_of, is_ours, labels_of, name_of, selects_node
@@ -16,6 +17,7 @@ from ..kube.client import NODES, Client
 from . import pool_plan, pools
 from .client import Arm, Resource, Write
 
+TITLE = "Azure Container Storage"
 DRIVER = "localdisk.csi.acstor.io"
 TYPE, OLD_TYPE = "microsoft.azurecontainerstoragev2", "microsoft.azurecontainerstorage"
 ENABLED = "csiDriverConfigs.local-csi-driver.enabled"
@@ -24,6 +26,7 @@ AFFINITY = "storageoperator.acstor.io/nodeAffinity"
 INSTALLED = "gpufleet/installed-extension"
 SCOPE = "gpufleet.container-storage"
 CLASS = "gpu-cache"
+TITLE = "Azure Container Storage"
 EXTENSIONS = "providers/Microsoft.KubernetesConfiguration/extensions"
 API_VERSION = "2023-05-01"
 NEW_EXTENSION = {
@@ -107,7 +110,7 @@ def _extension(arm: Arm) -> tuple[Resource, Json | None]:
         )
     found = by_type.get(TYPE)
     name = found["name"] if found else "acstor"
-    return arm.child("Azure Container Storage", f"{EXTENSIONS}/{name}", API_VERSION), found
+    return arm.child(TITLE, f"{EXTENSIONS}/{name}", API_VERSION), found
 
 
 def _write(current: Json | None) -> Write | None:
@@ -159,7 +162,10 @@ def install(arm: Arm, client: Client, names: list[str], class_name: str, check_m
     diff = [documents.diff_of(change.before, change.after) for change in changes]
     if write:
         diff.append(Diff(before="", after="Azure Container Storage, with its local NVMe driver\n"))
-    return {"changed": bool(changes or write or limited), "diff": diff}
+    predicted = apply.predict(changes, [])
+    if write or limited:
+        predicted.append(predictions.change("change" if extension else "add", "azure", "AKS extension", TITLE))
+    return {"changed": bool(changes or write or limited), "diff": diff, "predictions": predicted}
 
 
 def _refuse_volumes(client: Client) -> None:
@@ -186,7 +192,7 @@ def remove(arm: Arm, client: Client, check_mode: bool) -> list[str]:
     ours = [item for item in classes(client) if is_ours(item)]
     removed = []
     if _we_installed_it(ours) and _uninstall(arm, client, check_mode):
-        removed.append("Azure Container Storage")
+        removed.append(TITLE)
     if not check_mode:
         for item in ours:
             client.delete(client.path_of(item))

@@ -8,12 +8,14 @@ from dataclasses import dataclass, replace
 from ..._base.errors import FleetError
 from ..._base.threads import concurrently
 from ..._base.types import Json, ModuleResult
+from ..._model import object_predictions, predictions
 from ..._model.kube import drift, ownership
 from ..._model.kube.causes import Cause
 from ..._model.kube.documents import WORKLOADS, diff_of, essence, title
 from ..._model.kube.managers import OUR_MANAGER
 from ..._model.kube.objects import is_leaving, labels_of, name_of
 from ..._model.names import MONITORING_NAMESPACE, OURS, POOL, SCOPE, SYSTEM_NAMESPACE
+from ..._model.predictions import Prediction
 from ..._model.records import pod_security
 from . import inventory, rollout
 from .client import ApiError, Client, selecting
@@ -274,6 +276,11 @@ def _record(
     return inventory.update(client, edit, check_mode)
 
 
+def predict(changes: list[Change], pruned: list[Json]) -> list[Prediction]:
+    written = (found for change in changes for found in object_predictions.of_write(change.before, change.after))
+    return [*written, *map(object_predictions.removal, pruned)]
+
+
 def converge(
     client: Client,
     items: list[Json],
@@ -286,6 +293,7 @@ def converge(
     compared = _compare(client, items, check_mode)
     changes = [change for change in compared if change.is_needed]
     diff = [diff_of(change.before, change.after) for change in changes] + [diff_of(item, None) for item in pruned]
+    predicted = predict(changes, pruned) if check_mode else []
     if not check_mode:
         compared = [
             replace(change, after=_carry_out(client, change)) if change.is_needed else change for change in compared
@@ -304,6 +312,8 @@ def converge(
     if recorded and not diff:
         lines = "".join(f"the record of {name}\n" for name in recorded)
         diff.append({"after_header": inventory.TITLE, "before": "", "after": lines})
+        name = f"{SYSTEM_NAMESPACE}/{inventory.NAME}"
+        predicted.append(predictions.change("change", "cluster", "ConfigMap", name, ["the record of applied objects"]))
     if not check_mode:
         warnings += write(client, items, [], pruned, wait_seconds)
     return {
@@ -311,5 +321,6 @@ def converge(
         "applied": [title(change.wanted) for change in changes],
         "pruned": list(map(title, pruned)),
         "diff": diff,
+        "predictions": predicted,
         "warnings": warnings,
     }

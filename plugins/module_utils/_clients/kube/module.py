@@ -14,6 +14,7 @@ from ansible.module_utils.errors import UnsupportedError
 from ..._base import secrets
 from ..._base.errors import FleetError
 from ..._base.types import ModuleResult, Params
+from ..._model import predictions
 from . import credentials
 
 
@@ -50,6 +51,8 @@ class ControllerModule:
             return {"failed": True, "msg": str(error), **error.returned()}
         if not diff:
             result.pop("diff", None)
+        if not check_mode:
+            result.pop(predictions.KEY, None)
         return {"changed": False, **result}
 
     def call(self, name: str, arguments: Params, check_mode: bool, diff: bool) -> ModuleResult:

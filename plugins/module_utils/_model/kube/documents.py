@@ -12,10 +12,13 @@ from ..._base.errors import FleetError
 from ..._base.types import Diff, Json
 from ..names import MONITORING_NAMESPACE, OURS, SCOPE
 from .objects import full_name, labels_of, name_of
+from .ownership import has_our_scope
 
 WORKLOADS = ("DaemonSet", "Deployment", "StatefulSet")
 CHECKSUM = "gpufleet/config-checksum"
 PROMETHEUS_CONFIG = f"ConfigMap {MONITORING_NAMESPACE}/prometheus"
+# A diff shows a wholly new file of ours up to this many characters. The dashboards and the rules are longer.
+LONGEST_NEW_FILE = 8000
 VOLATILE_METADATA = ("managedFields", "resourceVersion", "generation", "uid", "creationTimestamp")
 VOLATILE_ANNOTATIONS = (
     "deprecated.daemonset.template.generation",
@@ -153,6 +156,13 @@ def _hide_secret_values(old: Json, new: Json) -> None:
             old[section] = dict.fromkeys(earlier, "(hidden)")
 
 
+def abridged(text: str) -> str:
+    """A wholly new file for a diff. A long one has no earlier version to compare with, and would bury the rest."""
+    if len(text) <= LONGEST_NEW_FILE:
+        return text
+    return f"(a new file of {len(text):,} characters, {digest(text)})"
+
+
 def diff_of(before: Json | None, after: Json | None) -> Diff:
     import yaml
 
@@ -165,5 +175,7 @@ def diff_of(before: Json | None, after: Json | None) -> Diff:
             side["data"] = {**side["data"], "prometheus.yml": _without_credentials(side["data"]["prometheus.yml"])}
         if side.get("binaryData"):
             side["binaryData"] = {key: f"(binary, {digest(value)})" for key, value in side["binaryData"].items()}
+    if not old and item["kind"] == "ConfigMap" and new.get("data") and has_our_scope(item):
+        new["data"] = {name: abridged(text) for name, text in new["data"].items()}
     before_text, after_text = (yaml.safe_dump(side) if side else "" for side in (old, new))
     return {"before_header": title(item), "after_header": title(item), "before": before_text, "after": after_text}

@@ -16,11 +16,15 @@ class OwnLayout(TypedDict):
 
     layout: bool
     layout_obstacle: str | None
+    # The profiles that the way back takes off its GPUs. The agent of an earlier release does not say.
+    lost_profiles: NotRequired[list[str]]
 
 
 class Belongings(OwnLayout):
     # The cache's path.
     cache: str | None
+    # The serial numbers of the disks that its removal erases.
+    cache_disks: NotRequired[list[str]]
     # The packages that we hold.
     holds: list[str]
     # The runtime's files that can be put back, and those that someone has edited since.

@@ -14,8 +14,9 @@ from ..._clients.kube import apply
 from ..._clients.kube.client import Client
 from ..._model.consent import Kept
 from ..._model.kube.documents import essence, title
-from ..._model.kube.objects import is_ours, labels_of
+from ..._model.kube.objects import full_name, is_ours, labels_of
 from ..._model.names import APP, POOL, SYSTEM_NAMESPACE
+from ..._model.teardown import Removal
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -67,13 +68,14 @@ def confine(daemon_set: Json, nodes: Collection[str]) -> Json:
     return item
 
 
-def confine_all(client: Client, items: list[Json], kept: list[Kept], check_mode: bool) -> list[str]:
+def confine_all(client: Client, items: list[Json], kept: list[Kept], check_mode: bool) -> list[Removal]:
     """Confines each pool's agent to its nodes that keep something. Returns what was removed."""
     removed = []
     for item in filter(is_daemon_set, items):
         names = sorted({entry.node for entry in kept if entry.node and entry.pool == labels_of(item)[POOL]})
         if names and names != confined_to(item):
-            removed.append(f"{title(item)} from every node but {', '.join(names)}")
+            line = f"{title(item)} from every node but {', '.join(names)}"
+            removed.append(Removal.of_part(line, "DaemonSet", full_name(item), "it from the nodes that keep nothing"))
             if not check_mode:
                 apply.send(client, confine(item, names))
     return removed

@@ -12,7 +12,7 @@ from ..._model.kube.documents import title
 from ..._model.kube.objects import is_leaving, labels_of, name_of
 from ..._model.names import MONITORING_NAMESPACE, SYSTEM_NAMESPACE
 from ..._model.records import pod_security
-from ..._model.teardown import Report
+from ..._model.teardown import Removal, Report
 from . import object_plan
 
 TRANSIENT_KINDS = ("Event", "PodMetrics")
@@ -51,7 +51,7 @@ def _obstacle(client: Client, namespace: str, going: list[Json]) -> str | None:
     return f"it holds {listed(strangers)}" if strangers else None
 
 
-def _unlabel(client: Client, namespace: Json, check_mode: bool) -> list[str]:
+def _unlabel(client: Client, namespace: Json, check_mode: bool) -> list[Removal]:
     """Takes our marks off another's namespace. Applying nothing takes away the fields that only we have set."""
     bare = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name_of(namespace)}}
     earlier = pod_security.replaced(namespace)
@@ -65,7 +65,7 @@ def _unlabel(client: Client, namespace: Json, check_mode: bool) -> list[str]:
     parts = [f"the label {key}" for key in keys]
     if earlier:
         parts.append(f"the annotation {pod_security.RECORD}")
-    return [f"{part} of {title(namespace)}" for part in parts]
+    return [Removal.of_part(f"{part} of {title(namespace)}", "Namespace", name_of(namespace), part) for part in parts]
 
 
 def release(client: Client, going: list[Json], staying: list[Json], check_mode: bool) -> tuple[list[Json], Report]:

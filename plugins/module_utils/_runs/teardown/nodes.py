@@ -10,11 +10,12 @@ from ..._clients.kube import agent, dra
 from ..._clients.kube.client import Client
 from ..._maintenance import teardown_guard
 from ..._maintenance.teardown_guard import Guard
+from ..._model import predictions
 from ..._model.consent import Kept
 from ..._model.kube.objects import annotations_of, is_ready, labels_of, name_of
 from ..._model.names import POOL, SETUP
 from ..._model.node.belongings import Belongings
-from ..._model.teardown import Member, Report
+from ..._model.teardown import Member, Removal, Report
 from . import agents, node_plan
 from .findings import Findings
 from .node_plan import Plan
@@ -76,9 +77,16 @@ def _clear_node(guard: Guard, member: Member, check_mode: bool) -> Report:
             return Report()
         return Report(kept=[Kept(UNREAD, member.pool, name, member.pool, str(error), includes_cache=True)])
 
-    report = Report([f"{belonging.title} on {name}" for belonging in plan.going], plan.kept)
+    report = Report(kept=plan.kept)
+    for belonging in plan.going:
+        report.removed.append(Removal.on_node(belonging.what, name, f"{belonging.title} on {name}", belonging.parts))
+        for effect, lost in belonging.losses.items():
+            report.disruptions += predictions.if_any(effect, name, lost)
+        if belonging.is_disruptive:
+            report.disruptions.append(predictions.disruption("cordon", name))
     if belongings["files"] and not plan.kept:
-        report.removed.append(f"our files ({', '.join(belongings['files'])}) on {name}")
+        line = f"our files ({', '.join(belongings['files'])}) on {name}"
+        report.removed.append(Removal.on_node("our files", name, line, belongings["files"]))
     if edited := belongings["edited"]:
         report.warnings.append(f"{name} keeps our settings in {listed(edited)}, since someone has edited that.")
     return report
@@ -107,9 +115,9 @@ def clear(found: Findings, guard: Guard, nodes: list[Json], check_mode: bool) ->
     return report
 
 
-def lift_leftover_cordons(guard: Guard, nodes: list[Json], check_mode: bool) -> list[str]:
+def lift_leftover_cordons(guard: Guard, nodes: list[Json], check_mode: bool) -> list[Removal]:
     """Lifts the cordons of a teardown that was killed. This follows `clear`, since its work may be half done."""
     names = [name_of(node) for node in nodes if teardown_guard.is_left_cordoned(node)]
     if not check_mode:
         concurrently(guard.lift_leftover, names)
-    return [f"the cordon that an earlier teardown left on {name}" for name in names]
+    return [Removal.on_node("the cordon that an earlier teardown left", name) for name in names]

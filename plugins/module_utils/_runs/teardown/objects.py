@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from ..._base.polling import attempts
 from ..._base.text import listed
 from ..._base.threads import concurrently
@@ -10,13 +12,15 @@ from ..._capabilities.cache import claims
 from ..._capabilities.monitoring import teardown as monitoring
 from ..._capabilities.tenancy import teardown as tenancy
 from ..._clients.kube.client import Client
+from ..._model import predictions
 from ..._model.consent import Kept
 from ..._model.kube.documents import title
 from ..._model.kube.objects import full_name, is_ours, is_ready, labels_of, name_of
-from ..._model.names import POOL, SYSTEM_NAMESPACE
+from ..._model.names import APP, POOL, SYSTEM_NAMESPACE
+from ..._model.predictions import Disruption
 from ..._model.records import fleet_record, ledger_record
 from ..._model.records.versioned import write_record
-from ..._model.teardown import Report
+from ..._model.teardown import Removal, Report
 from . import namespaces, object_plan, our_pods
 from .findings import Findings
 from .object_plan import is_fleet_record
@@ -67,7 +71,7 @@ def _divide(found: Findings, kept_on_nodes: list[Kept], kept: list[Kept]) -> tup
     return going, staying, report
 
 
-def _trim_record(found: Findings, kept: list[Kept], check_mode: bool) -> list[str]:
+def _trim_record(found: Findings, kept: list[Kept], check_mode: bool) -> list[Removal]:
     """Takes the pools of which nothing is kept out of the fleet's record."""
     pools = found.record.get("pools", {})
     unfinished = {entry.pool for entry in kept}
@@ -76,7 +80,9 @@ def _trim_record(found: Findings, kept: list[Kept], check_mode: bool) -> list[st
         rest = {name: pool for name, pool in pools.items() if name not in done}
         patch = {"data": {fleet_record.KEY: write_record({**found.record, "pools": rest})}}
         found.client.request("PATCH", fleet_record.PATH, patch, kind="application/merge-patch+json")
-    return [f"the pool {name} from the fleet's record" for name in done]
+    record = f"{SYSTEM_NAMESPACE}/{fleet_record.NAME}"
+    parts = [f"the pool {name}" for name in done]
+    return [Removal.of_part(f"{part} from the fleet's record", "ConfigMap", record, part) for part in parts]
 
 
 def _await_deletion(found: Findings, items: list[Json], nodes: list[Json]) -> None:
@@ -85,6 +91,14 @@ def _await_deletion(found: Findings, items: list[Json], nodes: list[Json]) -> No
     for __ in attempts(seconds, waiting_for="the deleted objects to go"):
         if not any(found.client.get(found.client.path_of(item)) for item in items):
             return
+
+
+def _disruptions(going: list[Json]) -> Iterator[Disruption]:
+    for item in going:
+        if monitoring.is_volume_claim(item):
+            yield predictions.disruption("delete_volume", full_name(item), ["the metrics"])
+        if item["kind"] == "DaemonSet" and labels_of(item).get(APP) == "device-plugin":
+            yield predictions.disruption("stop_plugin", labels_of(item)[POOL])
 
 
 def remove(found: Findings, nodes: list[Json], kept_on_nodes: list[Kept], kept: list[Kept], check_mode: bool) -> Report:
@@ -114,5 +128,6 @@ def remove(found: Findings, nodes: list[Json], kept_on_nodes: list[Kept], kept: 
     if not check_mode:
         found.delete([*record, *emptied])
         _await_deletion(found, [*emptied, *filter(monitoring.is_volume_claim, going)], nodes)
-    report.removed += [*map(title, going), *map(title, emptied), *unmarked]
+    report.removed += [*map(Removal.of_object, [*going, *emptied]), *unmarked]
+    report.disruptions += _disruptions(going)
     return report

@@ -13,9 +13,10 @@ from ..._clients.kube.client import Client
 from ..._description.description import Fleet
 from ..._maintenance import teardown_guard
 from ..._maintenance.teardown_guard import Guard
-from ..._model import consent
+from ..._model import consent, predictions
 from ..._model.azure.identity import AGENT_POOL
 from ..._model.kube.objects import labels_of, name_of
+from ..._model.predictions import Prediction
 from ..._model.teardown import Report
 from .. import capabilities
 from . import agents, findings, nodes, objects, our_pods
@@ -49,7 +50,7 @@ def _tear_down(found: Findings, guard: Guard, check_mode: bool) -> Report:
 
     # Our plugin stops, and the confirmed AKS pools go.
     in_azure = _plan_azure(found)
-    azure_storage = in_azure.storage_lines() if in_azure else []
+    azure_storage = in_azure.storage_removals() if in_azure else []
     if not check_mode:
         our_pods.stop_gpu_clients(found)
         # A job may have started meanwhile.
@@ -75,8 +76,14 @@ def _tear_down(found: Findings, guard: Guard, check_mode: bool) -> Report:
 
     # Reported last: Azure knows the pools that are kept by their names, so they hold nothing back in the cluster.
     if in_azure:
-        report.add(Report([*in_azure.lines(), *azure_storage], in_azure.kept))
+        report.add(in_azure.report())
+        report.removed += azure_storage
     return report
+
+
+def _predict(report: Report) -> list[Prediction]:
+    kept = [predictions.skipped(entry.what, entry.node or "", consent.why_kept(entry)) for entry in report.kept]
+    return [*(removal.change for removal in report.removed), *report.disruptions, *kept]
 
 
 def run(client: Client, fleet: Fleet, check_mode: bool) -> ModuleResult:
@@ -86,10 +93,12 @@ def run(client: Client, fleet: Fleet, check_mode: bool) -> ModuleResult:
     if report.removed and not check_mode:
         with teardown_guard.holding(client, set(map(name_of, found.nodes)), fleet.scope.is_whole_fleet) as guard:
             report = _tear_down(found, guard, check_mode=False)
+    removed = [removal.line for removal in report.removed]
     return {
-        "changed": bool(report.removed),
-        "removed": report.removed,
+        "changed": bool(removed),
+        "removed": removed,
+        "predictions": _predict(report),
         "kept": consent.sentences(report.kept),
         "warnings": [*consent.sentences(report.kept, 10), *report.warnings],
-        "diff": {"before": "".join(f"{line}\n" for line in report.removed), "after": ""},
+        "diff": {"before": "".join(f"{line}\n" for line in removed), "after": ""},
     }

@@ -168,6 +168,15 @@ def _ours(desired: DesiredCache) -> list[Disk]:
     return [disk for disk in found.values() if disk.is_ours and not choice.refusal(disk, [], [])]
 
 
+def recorded_disks() -> list[str]:
+    """The disks that `forget` erases. Trouble with them is for `forget` to report."""
+    recorded = recorded_cache()
+    try:
+        return [disk.name for disk in _ours(recorded)] if recorded else []
+    except NodeError:
+        return []
+
+
 def _removal(desired: DesiredCache) -> CachePlan:
     recorded = recorded_cache()
     if recorded and os.path.realpath(recorded["path"]) != os.path.realpath(desired["path"]):

@@ -24,7 +24,10 @@ def unproved(job):
 
 def test_the_site_workflow_writes_only_after_approval(first_site, secrets):
     check, apply, verify = (first_site[name] for name in ("check", "apply", "verify"))
-    assert (check.artifacts, first_site["approve"]) == ({"gpufleet_verify": {"status": "skipped"}}, [])
+    assert (check.artifacts["gpufleet_verify"], first_site["approve"]) == ({"status": "skipped"}, [])
+    plan = check.artifacts["gpufleet_plan"]
+    assert (plan["status"], plan["changed"], plan["lines"][0] in check.text) == ("complete", True, True)
+    assert "gpufleet_plan" not in apply.artifacts
     assert "+kind: DaemonSet" in check.text
     assert "grafana-admin, with a new password" in apply.text
     summary = verify.artifacts["gpufleet_verify"]

@@ -9,7 +9,7 @@ from ...._clients.kube import apply, dra
 from ...._clients.kube.client import NODES, ApiError, Client
 from ...._description.description import Fleet
 from ...._description.tenancy import AdmissionMode
-from ...._model import allocators
+from ...._model import allocators, predictions
 from ...._model.kube import documents
 from ...._model.kube.causes import Cause
 from ...._model.kube.objects import has_labels, is_gpu_resource, name_of
@@ -128,4 +128,6 @@ def converge(client: Client, fleet: Fleet, check_mode: bool) -> ModuleResult:
     result = apply.converge(client, items, surplus, None, check_mode, apply.Whole(SCOPE))
     consequence = "can start no other pod" if settings.mode == "deny" else "would be refused under deny"
     warnings = [f"These break the placement rules, and {consequence}: {listed(lines, 10)}."] if lines else []
+    if settings.mode == "deny" and result["changed"]:
+        result["predictions"] += predictions.if_any("strand_pods", "placement rules", lines)
     return {**result, "violators": lines, "warnings": [*warnings, *result["warnings"]]}

@@ -1,0 +1,44 @@
+"""Printing a run's result as plain lines, whatever the stdout callback.
+
+A `debug` task would print them as a quoted list, or not at all.
+"""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import os
+import re
+from collections.abc import Iterable
+
+from ansible.utils.display import Display
+
+from . import _run_notes
+
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def _text(lines: Iterable[str]) -> str:
+    """Names from the cluster must not steer the terminal, so control characters become spaces."""
+    return "".join(f"{CONTROL_CHARACTERS.sub(' ', line)}\n" for line in lines)
+
+
+def show_last(lines: Iterable[str]) -> None:
+    """Keeps the lines for the run's very end. They follow Ansible's recap, which has a line for each node.
+
+    The action that calls this must call `print_at_exit` as it is imported.
+    """
+    with _run_notes.path("last lines", None).open("a", encoding="utf-8", errors="replace") as file:
+        file.write(f"\n{_text(lines)}")
+
+
+def _print(owner: int) -> None:
+    path = _run_notes.path("last lines", None)
+    if os.getpid() == owner and path.exists():
+        Display().display(path.read_text(encoding="utf-8").removeprefix("\n"))
+
+
+@functools.cache
+def print_at_exit() -> None:
+    """Ansible imports an action in the playbook's own process, and removes the notes only after this has run."""
+    atexit.register(_print, os.getpid())

@@ -1,0 +1,109 @@
+import json
+
+import pytest
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model import object_predictions, predictions
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.kube import documents
+from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.plan_report import document, screen, wording
+
+from tests.support.plans import HEADING, NO_LIMITS, everything, plan, step, turn
+
+PAGE = "reports/plan.html"
+
+
+def test_nothing_to_change_is_one_line():
+    assert screen.lines(plan([]), PAGE) == ["Plan for site on prod: nothing will change."]
+
+
+def test_a_plan_that_is_not_whole_never_just_says_that_nothing_will_change():
+    assert screen.lines(plan([], limits={**NO_LIMITS, "tags": ["mig"], "pools": ["a"]}), PAGE) == [
+        "Partial plan for site on prod (only pools a; only tags mig): nothing will change."
+    ]
+    assert screen.lines(plan([], has_ended=False), PAGE)[:2] == [
+        "INCOMPLETE plan for site on prod: no change found so far.",
+        wording.FAILED,
+    ]
+    assert "Cannot be known yet:" in screen.lines(plan([predictions.unknown("driver", "n1", "it is down")]), PAGE)
+
+
+def test_a_task_that_does_not_describe_its_change_is_listed_by_name():
+    record = document.record_of("Paint it", {"changed": True, "predictions": [predictions.unknown("a", "b", "c")]})
+    (change,) = document.build(HEADING, [record], has_ended=True)["changes"]
+    assert (change["kind"], change["name"]) == (document.UNDESCRIBED, "Paint it")
+
+
+def test_the_screen_of_an_upgrade():
+    found = []
+    for node in ("n2", "n1", "n3"):
+        driver = predictions.on_node("driver", node, ["driver 580 -> 595"])
+        found += predictions.in_turn([driver, predictions.disruption("reboot", node)])
+    found += [*turn("n2"), *turn("n1", pods=["web/a", "web/b"], budgets=["web/guard"])]
+    found += [step("n3", "claimed", "skipped", reason="it is busy with ml/train")]
+    found += [predictions.until_upgrade("a label or taint", "n1", "it will end pods")]
+    assert screen.lines(plan(found, playbook="upgrade"), PAGE) == [
+        "Plan for upgrade on prod: 0 to add, 2 to change, 0 to remove, 2 nodes to drain.",
+        "",
+        "Will change:",
+        "  ~ driver on n2, n1: driver 580 -> 595",
+        "",
+        "Will disrupt:",
+        "  Nodes will be cordoned and drained in this order, at most 5% at a time: n2, n1",
+        "  Nodes will reboot (2): n2, n1",
+        "  Pods will be evicted (2): web/a, web/b",
+        "  Disruption budgets will be used (1): web/guard",
+        "",
+        "Will be left as it is:",
+        "  n3: maintenance (it is busy with ml/train)",
+        "",
+        "The full plan: reports/plan.html",
+    ]
+
+
+def test_a_node_that_resumes_after_its_change_does_not_run_the_tasks_again():
+    resumed = [step("n1", "claimed"), step("n1", "verified"), step("n1", "released", "done")]
+    made = plan([*resumed, *turn("n2")], maintenance_tasks="/srv/firmware.yml")
+    assert [(change["name"], change["details"]) for change in made["changes"]] == [("n2", ["/srv/firmware.yml"])]
+
+
+def test_what_two_tasks_predict_is_counted_once():
+    quota = [predictions.change("change", "cluster", "ResourceQuota", "ml/q", [field]) for field in ("a", "b")]
+    assert [change["details"] for change in plan(quota)["changes"]] == [["a", "b"]]
+
+
+def test_the_worst_plan_of_a_thousand_nodes_is_bounded_and_its_file_is_whole():
+    made = everything(1000)
+    summary = screen.summary(made, "plan.json", PAGE)
+    assert len(summary["lines"]) <= 65
+    assert max(map(len, summary["lines"])) <= screen.WIDTH
+    assert len(json.dumps(summary)) < 10_000
+    assert (len(made["changes"]), len(made["maintenance"])) == (6000, 2000)
+    # Each effect keeps its line, and no row loses the count of what it leaves out.
+    rows = [line for line in summary["lines"] if line.strip().startswith(tuple(wording.EFFECTS.values()))]
+    assert len(rows) == len(wording.EFFECTS)
+    assert [row for row in rows if not row.endswith(" more")] == []
+
+
+def test_the_screen_prints_no_control_character():
+    lines = screen.lines(everything(1, "a\x1b[2J\nb"), PAGE)
+    assert [line for line in lines if not line.isprintable()] == []
+
+
+def test_a_secret_is_named_with_its_keys_and_never_its_values():
+    def secret(value):
+        return {"kind": "Secret", "metadata": {"name": "s", "namespace": "n"}, "data": {"token": value}}
+
+    found = [object_predictions.of_write(before, secret("bmV3")) for before in (None, secret("b2xk"))]
+    assert [change["details"] for (change,) in found] == [[], ["data.token"]]
+
+
+@pytest.mark.parametrize(
+    ("scope", "exists", "is_shown"),
+    [("gpufleet.grafana", False, False), ("gpufleet.grafana", True, True), ("mine", False, True)],
+)
+def test_only_a_wholly_new_large_file_of_ours_is_abridged(scope, exists, is_shown):
+    def config_map(end):
+        data = {"large": "line\n" * 2000 + end, "small": "kept"}
+        item = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c"}, "data": data}
+        return documents.prepare(item, scope)[0]
+
+    after = documents.diff_of(config_map("old") if exists else None, config_map("needle"))["after"]
+    assert ("needle" in after, "10,006 characters" in after, "kept" in after) == (is_shown, not is_shown, True)
