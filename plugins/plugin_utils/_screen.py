@@ -11,6 +11,7 @@ import os
 import re
 from collections.abc import Iterable
 
+from ansible import constants
 from ansible.utils.display import Display
 
 from . import _run_notes
@@ -32,10 +33,15 @@ def show_last(lines: Iterable[str]) -> None:
         file.write(f"\n{_text(lines)}")
 
 
+def _stdout_is_json() -> bool:
+    """A program reads it then, as that of ansible.posix.json."""
+    return "json" in str(constants.DEFAULT_STDOUT_CALLBACK)  # type: ignore[attr-defined]
+
+
 def _print(owner: int) -> None:
     path = _run_notes.path("last lines", None)
     if os.getpid() == owner and path.exists():
-        Display().display(path.read_text(encoding="utf-8").removeprefix("\n"))
+        Display().display(path.read_text(encoding="utf-8").removeprefix("\n"), stderr=_stdout_is_json())
 
 
 @functools.cache
