@@ -1,6 +1,6 @@
 ---
 - name: Check how the playbook was called
-  ansible.builtin.import_playbook: "plays/{{ 'start_plan' if ansible_check_mode else 'refuse_limit' }}.yml"
+  ansible.builtin.import_playbook: plays/refuse_limit.yml
   vars:
     plan_playbook: maintain
     plan_tasks: "{{ maintenance_tasks | default('') }}"

@@ -5,8 +5,5 @@
   gather_facts: false
   tags: [always]
   tasks:
-    - name: Refuse --limit  # noqa: run-once[task]
-      ansible.builtin.fail:
-        msg: --limit would skip the tasks that run on the controller. Use -e gpufleet_only_nodes=NODE,NODE or -e gpufleet_only_pools=POOL.
-      run_once: true
-      when: ansible_limit is defined
+    - name: Refuse --limit, after starting the plan where there is one
+      ansible.builtin.import_tasks: "../tasks/{{ 'start_plan' if ansible_check_mode and plan_playbook is defined else 'refuse_limit' }}.yml"

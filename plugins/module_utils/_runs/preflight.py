@@ -177,6 +177,8 @@ def run(client: Client, items: list[Json], pools: list[PoolPlan], prepared: bool
     if found.refusals:
         state = "Only our namespaces and the fleet's record were written." if prepared else "Nothing was changed."
         raise FleetError(" ".join([*found.refusals, state, WAY_ROUND]))
-    why = "the real run tries that once it has prepared their namespace"
-    unknown = [predictions.unknown("whether the cluster admits our pods", "", why)] if found.untried else []
-    return {"untried": found.untried, "warnings": found.warnings, "predictions": unknown}
+    result: ModuleResult = {"untried": found.untried, "warnings": found.warnings}
+    if found.untried and check_mode:
+        why = "the real run tries that once it has prepared their namespace"
+        result["predictions"] = [predictions.unknown("whether the cluster admits our pods", "", why)]
+    return result
