@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from ..._model.checks.check import AnyCheckId, CheckEntry
 from ..._model.status import Status
@@ -24,6 +24,90 @@ class DeviceEntry(TypedDict):
     chain: BrokenChain | None
 
 
+class ScopeEntry(TypedDict):
+    """The limits of the run. Each is None where there was none."""
+
+    pools: list[str] | None
+    nodes: list[str] | None
+    namespaces: list[str] | None
+    # The GPU nodes that the limits left out.
+    other_nodes: list[str]
+
+
+class BaselineEntry(TypedDict):
+    time: str
+    status: Status
+
+
+class FindingChange(TypedDict):
+    """`message` is today's where the finding still stands, and else the baseline's."""
+
+    id: AnyCheckId
+    # None where it was not checked this time.
+    status: Status | None
+    # None for a new finding.
+    was: Status | None
+    pool: str | None
+    node: str | None
+    device: str | None
+    message: str
+
+
+class GpuFacts(TypedDict):
+    """What is compared of a GPU. What no source told is None."""
+
+    node: str
+    index: int | None
+    serial: str | None
+    uuid: str | None
+    model: str | None
+    vbios: str | None
+    power_limit_w: float | None
+    ecc_mode: str | None
+
+
+class GpuChange(TypedDict):
+    """`node` is where the GPU is now, or else where it was. `message` says the change in one line."""
+
+    change: Literal["added", "removed", "replaced", "moved", "changed"]
+    node: str
+    before: GpuFacts | None
+    after: GpuFacts | None
+    message: str
+
+
+class DriverChange(TypedDict):
+    node: str
+    before: str
+    after: str
+
+
+class NodeChange(TypedDict):
+    """`before` and `after` are its pools."""
+
+    change: Literal["added", "removed", "moved"]
+    node: str
+    before: str | None
+    after: str | None
+
+
+class Changes(TypedDict):
+    """What differs from the baseline, within this run's scope."""
+
+    baseline: BaselineEntry
+    new: list[FindingChange]
+    fixed: list[FindingChange]
+    # Findings in both reports, with another status.
+    changed: list[FindingChange]
+    # The baseline's findings of which this run cannot tell whether they are fixed.
+    not_checked: list[FindingChange]
+    gpus: list[GpuChange]
+    drivers: list[DriverChange]
+    nodes: list[NodeChange]
+    # What to know before trusting the comparison, in whole sentences.
+    notes: list[str]
+
+
 class Report(TypedDict):
     format: int
     status: Status
@@ -32,6 +116,10 @@ class Report(TypedDict):
     checks: list[CheckEntry]
     devices: list[DeviceEntry]
     gpus: list[GpuRow]
+    # An earlier release did not write it.
+    scope: NotRequired[ScopeEntry]
+    # Only with gpufleet_verify_baseline.
+    changes: NotRequired[Changes]
 
 
 class SummaryFinding(TypedDict):
@@ -51,3 +139,5 @@ class Summary(TypedDict):
     devices: int
     findings: list[SummaryFinding]
     report: str
+    # With a baseline, the length of each list of `Changes`.
+    changes: NotRequired[dict[str, int]]
