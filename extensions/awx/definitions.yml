@@ -56,6 +56,13 @@ awx_questions:
     type: text
     required: false
     min: 1
+  - &namespaces
+    variable: gpufleet_only_namespaces
+    question_name: Report only on these namespaces
+    question_description: Names, with commas between them. The report then names no other team's pods.
+    type: text
+    required: false
+    min: 1
   - &named_nodes
     variable: gpufleet_only_nodes
     question_name: The nodes
@@ -139,7 +146,7 @@ awx_job_templates:
   - name: gpufleet verify
     description: Judge the fleet
     playbook: playbooks/verify.yml
-    survey: [*pools, *nodes, *probe, *fail_on]
+    survey: [*pools, *nodes, *namespaces, *probe, *fail_on]
 
   - name: gpufleet upgrade
     description: Roll out drivers, node images, and changes to busy nodes
@@ -185,6 +192,7 @@ awx_job_templates:
     playbook: playbooks/usage.yml
     survey:
       - *pools
+      - *namespaces
       - {variable: gpufleet_usage_window, question_name: Window, question_description: Like 24h or 30d., type: text, required: false}
       - {variable: gpufleet_usage_end, question_name: End of the window, question_description: Like 2027-01-01., type: text, required: false}
       - {variable: gpufleet_usage_by, question_name: Rows, type: multiplechoice, choices: [namespace, workload, pod, pool, node], required: false}

@@ -42,13 +42,14 @@ from ..module_utils._base.types import Params
 from ..module_utils._capabilities.repair import diagnose
 from ..module_utils._clients.kube.client import Client
 from ..module_utils._clients.kube.module import ControllerModule
-from ..module_utils._description import description
+from ..module_utils._description import description, scope
 
 ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
 
 
 def work(params: Params, _check_mode: bool) -> diagnose.Result:
     fleet = description.parse(params["settings"], read_only=True)
+    scope.refuse_namespaces(fleet.scope)
     return diagnose.run(Client(params), fleet)
 
 

@@ -48,6 +48,7 @@ from ..module_utils._clients.kube.client import Client
 from ..module_utils._clients.kube.module import ControllerModule
 from ..module_utils._description import description
 from ..module_utils._plan import aks_cluster, plan
+from ..module_utils._verify.baseline import reader as baseline
 
 ARGUMENTS = {"settings": {"type": "dict", "default": {}}}
 
@@ -56,6 +57,8 @@ def work(params: Params, _check_mode: bool) -> ModuleResult:
     fleet = description.parse(params["settings"])
     fleet.require_description()
     own_dashboards.read(fleet.monitoring.dashboards, set())
+    # The run ends with verify, which would find a wrong baseline only after all changes.
+    baseline.read(fleet)
     client = Client(params)
     if fleet.aks:
         in_azure = aks_cluster.read(client, fleet)

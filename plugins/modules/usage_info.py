@@ -12,6 +12,7 @@ short_description: Report GPU-hours and energy by namespace, workload, pod, pool
 description:
   - Works out allocated, busy, idle, unallocated and unknown GPU-hours
     from the exporter's series in Prometheus, Thanos or Mimir.
+  - With C(gpufleet_only_namespaces) it has only what the pods of those namespaces held.
   - It names the pods that would fit a MIG slice or a shared GPU.
   - It writes C(usage.json), C(usage.csv) and C(usage.html), in check mode too, and changes nothing in the cluster.
   - It works with no description. With C(gpufleet_prometheus_url) it needs no kubeconfig either.

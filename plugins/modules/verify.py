@@ -13,6 +13,8 @@ description:
   - Reads NVML, the kubelet's allocations, each exporter and Prometheus, compares them for every device.
   - It writes C(verify.json), C(verify.html), C(verify.junit.xml), and the inventory C(gpus.csv).
   - It works with no description too. Where a pool runs no GPU pod, it starts a probe pod and removes it again.
+  - With C(gpufleet_verify_baseline) it reports what has changed since an earlier C(verify.json).
+  - With C(gpufleet_only_namespaces) it follows only the pods of those namespaces, and names no others.
   - The task itself fails only where it cannot make a report. The role of the same name fails the play on the verdict.
   - In check mode it starts no probe, and it gives no verdict once an earlier task has predicted a change.
 extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings]
@@ -39,7 +41,7 @@ RETURN = r"""
 summary:
   description: >-
     The C(status), the C(counts) of checks by status, the number of C(devices), the first ten C(findings),
-    and the path of the C(report).
+    and the path of the C(report). With C(gpufleet_verify_baseline), the number of C(changes) of each kind.
   returned: success
   type: dict
 acceptable:

@@ -29,6 +29,12 @@ def find_file(path: object, task_vars: Params) -> object:
     return next(filter(os.path.exists, candidates), candidates[0])
 
 
+def _absolute(path: object) -> object:
+    if not isinstance(path, str) or not path.strip():
+        return path
+    return os.path.abspath(os.path.expanduser(path.strip()))
+
+
 def _changed(value: Any, keys: tuple[str, ...], change: Callable[[object], object]) -> Any:
     """A value of the wrong shape is left for the description to refuse."""
     if isinstance(value, list):
@@ -52,6 +58,7 @@ def resolved(settings: Params, task_vars: Params) -> Params:
 
     for keys in (("pools", "mig", "config_file"), ("monitoring", "dashboards"), ("monitoring", "counters_file")):
         settings = _changed(settings, keys, lambda path: find_file(path, task_vars))
+    settings = _changed(settings, ("verify_baseline",), _absolute)
     settings = _changed(settings, ("operator", ANY_KEY, "chart"), find_chart)
     report_dir = str(settings.get("report_dir") or variables.ALL["report_dir"].default)
     return {**settings, "report_dir": os.path.abspath(os.path.expanduser(report_dir))}

@@ -13,6 +13,7 @@ COUNTERS = MIB
 # Before its indentation is dropped.
 DASHBOARD = 8 * MIB
 EVIDENCE = 512 * MIB
+BASELINE = 128 * MIB
 # Kubeconfigs, certificates and tokens.
 CREDENTIALS = 16 * MIB
 

@@ -46,6 +46,7 @@ class Verification:
     nvml_timeout: int
     save_evidence: bool
     from_evidence: str | None
+    baseline: str | None
     alerts: Literal["none", "check", "send"]
     throughput: bool
     amd_load: list[str]
@@ -143,7 +144,7 @@ def unknown_variables(keys: Iterable[str]) -> list[str]:
     unknown = [key for key in keys if key not in VARIABLES + OUTPUTS]
     for key in unknown:
         if scope.could_be_limit(str(key)):
-            meant = "pools" if "pool" in values.word(key) else "nodes"
+            meant = next((f"{thing}s" for thing in ("namespace", "pool") if thing in values.word(key)), "nodes")
             raise FleetError(
                 f"gpufleet_{key} is not a known variable, and would not narrow the run. "
                 f"Did you mean gpufleet_only_{meant}? If it is your own, give it another prefix."
@@ -275,6 +276,7 @@ def _verification(given: Settings, own_checks: list[user_checks.OwnCheck], names
         nvml_timeout=given.setting("verify_nvml_timeout", values.seconds),
         save_evidence=given.setting("verify_save_evidence", values.boolean),
         from_evidence=given.optional("verify_from_evidence", values.text),
+        baseline=given.optional("verify_baseline", values.text),
         alerts=given.setting("verify_alerts", values.one_of("none", "check", "send")),
         throughput=given.setting("verify_throughput", values.boolean),
         amd_load=given.get("verify_amd_load", _command, []),

@@ -1,4 +1,4 @@
-"""gpufleet_only_pools and gpufleet_only_nodes, which limit the scope of a run."""
+"""gpufleet_only_pools, gpufleet_only_nodes and gpufleet_only_namespaces, which limit the scope of a run."""
 
 from __future__ import annotations
 
@@ -11,11 +11,15 @@ from .._base import values
 from .._base.errors import FleetError
 from .._model.scope import Scope
 
-LIMITS = ("only_pools", "only_nodes")
+LIMITS = ("only_pools", "only_nodes", "only_namespaces")
 EMPTY = "{} is set, and empty: it names nothing. Give names. To reach everything, leave it out."
+NOT_BY_NAMESPACE = (
+    "gpufleet_only_namespaces narrows only the playbooks verify and usage. This run would reach every namespace."
+    " Leave it out. To narrow the run, use gpufleet_only_pools or gpufleet_only_nodes."
+)
 # The words of which people make the name of a limit.
 PLAYBOOKS = {"gpufleet", "site", "verify", "upgrade", "usage", "maintain", "maintenance", "reboot", "teardown", "run"}
-THINGS = re.compile(r"(node|pool|nodepool|host)s?")
+THINGS = re.compile(r"(node|pool|nodepool|host|namespace)s?")
 QUALIFIERS = re.compile(
     r"only|just|except|skip|scope|(limit|target|filter|select|restrict)(s|ed)?|(include|exclude|ignore)d?"
 )
@@ -42,9 +46,17 @@ def _limit(given: values.Section, key: str, read_only: bool) -> tuple[str, ...] 
     return None
 
 
+def refuse_namespaces(scope: Scope) -> None:
+    if scope.namespaces is not None:
+        raise FleetError(NOT_BY_NAMESPACE)
+
+
 def parse(given: values.Section, read_only: bool) -> Scope:
     """The scope of a run. One that only reads takes a blank limit as absent."""
-    return Scope(_limit(given, "only_pools", read_only), _limit(given, "only_nodes", read_only))
+    scope = Scope(*(_limit(given, key, read_only) for key in LIMITS))
+    if not read_only:
+        refuse_namespaces(scope)
+    return scope
 
 
 def blank_limits(settings: Mapping[str, object]) -> list[str]:

@@ -100,6 +100,11 @@ EVERY_RUN = {
     "only_nodes": Key(
         "Only these nodes are marked, maintained and verified. A DaemonSet still covers its whole pool", unset="all"
     ),
+    "only_namespaces": Key(
+        "Gives a team its own [`usage`](usage.md) and [`verify`](verify.md#a-report-for-one-team)."
+        " Every other playbook refuses it",
+        unset="all",
+    ),
     "agent": Key(
         "`disabled` runs no agent. Then NVML is not read, the driver is only verified,"
         " and MIG, time slicing and a cache cannot be set",
@@ -146,6 +151,7 @@ VERIFY = {
     "verify_throughput": Key("Measure each node's cache", "false"),
     "verify_save_evidence": Key("Also write `evidence.json`", "false"),
     "verify_from_evidence": Key("Judge this saved evidence, and no cluster"),
+    "verify_baseline": Key("An earlier `verify.json`, to report [what has changed](verify.md#what-has-changed)"),
 }
 
 UPGRADE = {

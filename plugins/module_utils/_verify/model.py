@@ -18,6 +18,7 @@ from .._model.metrics.scrape import DeviceKey, Scrape, Series, without_pods
 from .._model.node.evidence import HostEvidence
 from .._model.node.gpus import Alias, EccMode, Gpu
 from .._model.owners import Part, Vendor
+from .._model.scope import Scope
 from .._model.status import Status
 
 # How well a device's metrics name its pods. docs/verify.md explains each.
@@ -95,6 +96,8 @@ class Evidence:
     lasting: list[str] | None = None
     # None where no pod shows a sign of DRA, and in the evidence of an earlier release.
     dra: NodeDra | Gap | None = None
+    # In a team's evidence, its namespaces. The pods of all others have lost their names.
+    only_namespaces: list[str] | None = None
 
     @property
     def name(self) -> str:
@@ -160,6 +163,10 @@ class Evidence:
     def aliases(self) -> dict[str, Alias]:
         """The other names of AMD's devices, by UUID."""
         return self.answer["nvml"].get("aliases", {}) if self.answer else {}
+
+    def reports_on(self, pod: str) -> bool:
+        """Whether the report is about this pod, which is NAMESPACE/NAME."""
+        return self.only_namespaces is None or pod.partition("/")[0] in self.only_namespaces
 
     def serving(self, part: Part) -> list[Json]:
         return [pod for pod in self.pods if owners.serves(pod, part, self.vendor)]
@@ -299,3 +306,6 @@ class Case:
     observed: list[Check]
     # By node, what a live run has made of this evidence already. It is not saved.
     examined: dict[str, Findings] = field(default_factory=dict)
+    scope: Scope = field(default_factory=Scope)
+    # The GPU nodes that the scope left out.
+    other_nodes: list[str] = field(default_factory=list)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, fields
-from typing import Any, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 from .._base import user_files
 from .._base.errors import FleetError
@@ -18,8 +18,10 @@ from .._model.metrics.scrape import DeviceKey, Scrape, Series
 from .._model.node.evidence import HostEvidence
 from .._model.node.gpus import add_remedies
 from .._model.records.versioned import Versioned, read_record
+from .._model.scope import Scope
 from .._model.status import Status
 from .model import Case, ContainerTest, Evidence, ExporterPage, Gap, Stored
+from .report import report
 
 # The fields of `Evidence` that may be a Gap, and their keys in the file.
 SOURCES = {"host": "host", "scrape": "exporter", "stored": "prometheus", "container": "container"}
@@ -55,6 +57,7 @@ class SavedNode(TypedDict):
     prometheus: Fields | None
     container: ContainerTest | None
     dra: NodeDra | None
+    only_namespaces: list[str] | None
     gaps: dict[str, SavedGap]
 
 
@@ -64,6 +67,8 @@ class StoredCase(Versioned):
     fleet: str | None
     nodes: list[Decoded]
     observed: list[Decoded]
+    # An earlier release did not save it.
+    scope: NotRequired[Decoded]
 
 
 def _series_as_json(key: DeviceKey, series: Series) -> Fields:
@@ -102,6 +107,7 @@ def node_as_json(evidence: Evidence) -> SavedNode:
         "prometheus": _metrics_as_json(evidence.stored),
         "container": None if isinstance(evidence.container, Gap) else evidence.container,
         "dra": evidence.dra_state,
+        "only_namespaces": evidence.only_namespaces,
         "gaps": _gaps(evidence),
     }
 
@@ -109,7 +115,8 @@ def node_as_json(evidence: Evidence) -> SavedNode:
 def dump(case: Case) -> str:
     nodes = list(map(node_as_json, case.nodes))
     observed = list(map(asdict, case.observed))
-    return json.dumps({"format": 1, "fleet": case.fleet, "nodes": nodes, "observed": observed})
+    scope = report.scope_entry(case)
+    return json.dumps({"format": 1, "fleet": case.fleet, "scope": scope, "nodes": nodes, "observed": observed})
 
 
 def _devices_from_json(entries: list[Decoded]) -> dict[DeviceKey, Series]:
@@ -145,6 +152,8 @@ def load(path: str) -> Case:
     try:
         nodes = list(map(_node_from_json, stored["nodes"]))
         observed = [Check(**check) for check in stored["observed"]]
-        return Case(stored["fleet"], nodes, observed)
+        scope = stored.get("scope", {})
+        other_nodes = scope.get("other_nodes", [])
+        return Case(stored["fleet"], nodes, observed, scope=Scope.from_names(scope), other_nodes=other_nodes)
     except (KeyError, TypeError, AttributeError):
         raise FleetError(f"{path} is not the evidence.json of a verify run.") from None

@@ -99,6 +99,16 @@ def test_the_table_fits_a_screen_keeps_the_rows_of_no_pod_and_cannot_steer_the_t
     ]
 
 
+def test_the_table_rounds_no_hours_to_nothing():
+    report = report_of(["a"])
+    report["totals"]["physical_gpu_hours"] = 0.3333
+    report["rows"][0] |= {"allocated_gpu_hours": 0.0248, "busy_gpu_hours": 0.0012, "allocated_cost": 0.004}
+    cells = formats.table(report).splitlines()[2].split()
+    assert [*cells[1:3], cells[-1]] == ["0.0248", "0.0012", "<0.01"]
+    report["totals"]["physical_gpu_hours"] = 5000
+    assert formats.table(report).splitlines()[2].split()[1:5] == ["<0.1", "<0.1", "9.0", "0.0"]
+
+
 @pytest.fixture
 def show(open_html):
     return lambda document: open_html(_usage_page.render(document))

@@ -13,8 +13,9 @@ import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
 from ansible_collections.gpufleet.cluster.plugins.module_utils._plan import prometheus_source
-from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.usage import grid, run
+from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.usage import formats, grid, run
 from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.usage.report import FIGURES
+from ansible_collections.gpufleet.cluster.plugins.plugin_utils import _usage_page
 
 from tests.server.usage.conftest import serving
 from tests.server.usage.history import BARE, DAY, OTHER, PRICES, PROD, START, WORKLOADS, date, truth
@@ -42,7 +43,7 @@ def measure(url):
         window = {"usage_window": round((until - since) * DAY), "usage_end": date(until)}
         return run.measure(
             remembering(address, f'cluster="{cluster.name}"'),
-            description.parse((DESCRIPTION if cluster is PROD else {}) | window | settings),
+            description.parse((DESCRIPTION if cluster is PROD else {}) | window | settings, read_only=True),
         )
 
     return measure
@@ -90,6 +91,34 @@ def test_pools_and_nodes_narrow_the_report(measure):
     )
     with pytest.raises(FleetError, match="Did you mean t4-1"):
         measure(PROD, only_nodes="t4-2")
+
+
+@pytest.mark.parametrize("by", ["namespace", "workload", "pod", "pool", "node"])
+def test_a_team_has_its_rows_of_the_whole_report_and_no_others(measure, by):
+    """Its pods share a slice and a whole GPU with those of research, through outages."""
+    team = measure(PROD, usage_by=by, only_namespaces="vision")
+    (row,) = [row for row in measure(PROD)["rows"] if row["namespace"] == "vision"]
+    figures = {name: value for name, value in row.items() if name != "namespace"}
+    assert team["totals"] == pytest.approx({**figures, "physical_gpu_hours": row["allocated_gpu_hours"]}, abs=1e-4)
+    for part in ("rows", "pools", "periods"):
+        assert sum(entry["busy_gpu_hours"] for entry in team[part]) == pytest.approx(row["busy_gpu_hours"], abs=0.01)
+    if "namespace" in team["group"]:
+        assert team["rows"] == [row for row in measure(PROD, usage_by=by)["rows"] if row["namespace"] == "vision"]
+    written = [team, formats.as_csv(team), formats.table(team), formats.summary(team), _usage_page.render(team)]
+    others = ("research", "serving", "nb-1", "nb-4", "llm", "onerror")
+    assert [name for name in others if name in json.dumps(written)] == []
+    assert any("in no team's figures" in warning for warning in team["warnings"])
+
+
+def test_a_team_has_its_own_pods_that_would_fit(measure):
+    assert measure(PROD, only_namespaces="research")["would_fit"] == measure(PROD)["would_fit"] != []
+
+
+def test_a_misspelt_namespace_warns_and_suggests_no_other(measure):
+    team = measure(PROD, only_namespaces="visoin")
+    assert (team["rows"], "vision" in json.dumps(team)) == ([], False)
+    assert team["warnings"][0].startswith("No pod of visoin held a GPU")
+    assert formats.table(team).startswith("GPU-hours of visoin from")
 
 
 def test_raw_series_alone_show_outages_a_lost_gpu_a_removed_node_and_where_history_starts(measure):

@@ -70,11 +70,15 @@ def _namespace(client: Client, tenant: Tenant, around: objects.Surroundings, rec
     return Check("tenant.namespace", "pass", f"{tenant.name}: the namespace is as described")
 
 
+def _in_scope(fleet: Fleet) -> list[Tenant]:
+    return [tenant for tenant in fleet.tenants or [] if fleet.scope.has_namespace(tenant.name)]
+
+
 def _namespaces(client: Client, fleet: Fleet, nodes: list[Json], recorded: Inventory) -> list[Check]:
-    if not fleet.tenants:
+    if not (wanted := _in_scope(fleet)):
         return []
     around = tenants.surroundings(client, fleet, nodes)
-    return concurrently(lambda tenant: _namespace(client, tenant, around, recorded), fleet.tenants)
+    return concurrently(lambda tenant: _namespace(client, tenant, around, recorded), wanted)
 
 
 def _trials(client: Client, fleet: Fleet, nodes: list[Json], healthy: list[Tenant]) -> list[Check]:
@@ -110,7 +114,7 @@ def of_cluster(
     )
     yield from namespaces
 
-    judged = zip(fleet.tenants or [], namespaces, strict=False)
+    judged = zip(_in_scope(fleet), namespaces, strict=False)
     healthy = [tenant for tenant, check in judged if check.status in ("pass", "warn")]
     yield from _if_allowed(access, "tenant.quota", QUOTA_DRY_RUN, lambda: _trials(client, fleet, nodes, healthy))
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from typing import NewType, TypedDict
 
 from ..status import Status
-from .registry import CheckId
+from .registry import CheckId, area_of
 
 # The id of one of the user's own checks, from gpufleet_checks.
 OwnCheckId = NewType("OwnCheckId", str)
 AnyCheckId = CheckId | OwnCheckId
+NAMESPACE_FIRST = re.compile(r"([a-z0-9-]+): ")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +49,14 @@ class CheckEntry(TypedDict):
     waiver: str | None
     also: list[str]
     pods: list[str]
+
+
+def namespace_of(check_id: AnyCheckId, message: str) -> str | None:
+    """The namespace that a check is about. Stored reports have it only at the start of the message."""
+    if area_of(check_id) != "tenant" and check_id != "attribution.namespace":
+        return None
+    found = NAMESPACE_FIRST.match(message)
+    return found[1] if found else None
 
 
 def as_entry(check: Check) -> CheckEntry:

@@ -86,6 +86,7 @@ CheckId = Literal[
     "attribution.churn",
     "attribution.dra",
     "attribution.allocator",
+    "attribution.namespace",
     "placement.policy",
     "tenant.namespace",
     "tenant.quota",
@@ -486,6 +487,13 @@ REGISTRY: dict[CheckId, Definition] = {
         ),
         remedy="Waive it, if that allocator is meant",
         lags=True,
+    ),
+    "attribution.namespace": Definition(
+        meaning=(
+            "A pod of each namespace in [`gpufleet_only_namespaces`](verify.md#a-report-for-one-team) holds a GPU."
+            " It only warns"
+        ),
+        remedy="Check the namespace's spelling",
     ),
     "placement.policy": Definition(
         meaning=(

@@ -213,6 +213,11 @@ def has_paused_dra(node: Json) -> bool:
     return bool(record and record.get("dra_paused"))
 
 
+def has_paused_clients(node: Json) -> bool:
+    """Whether a maintenance keeps the device plugin and the exporter off the node."""
+    return read(node) is not None and labels_of(node).get(PAUSED) == OUR_PAUSE
+
+
 def earlier_link_faults(node: Json) -> list[str]:
     record = read(node)
     return record.get("links", []) if record else []

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from ..._base import spreadsheet
 from ..._base.reports import printable
 from ..._base.tables import aligned
+from ..._base.text import listed
 from .report import COSTS, FIGURES, STATES, UNALLOCATED, UNKNOWN, Figures, Fit, Label, Report, Row, Summary
 
 MOST_ROWS = 20
@@ -16,15 +19,27 @@ def as_csv(report: Report) -> str:
     return spreadsheet.as_csv(columns, ([row.get(name) for name in columns] for row in report["rows"]), ".4f")
 
 
+def _decimals(physical_hours: float) -> int:
+    """More for a short window or a small team. usage.json has four."""
+    return 1 + sum(physical_hours < bound for bound in (100, 10, 1))
+
+
+def _number(value: float, decimals: int) -> str:
+    """Only nothing is shown as 0."""
+    if value and not round(value, decimals):
+        return f"<{10**-decimals:.{decimals}f}"
+    return f"{value:,.{decimals}f}"
+
+
 def _cost(figures: Figures) -> str:
     if figures["allocated_cost"] is None:
         return "-"
     costs = (figures["allocated_cost"], figures["unallocated_cost"], figures["unknown_cost"])
-    return f"{sum(filter(None, costs)):,.2f}"
+    return _number(sum(filter(None, costs)), 2)
 
 
-def _table_row(name: str, figures: Figures) -> list[str]:
-    cells = [printable(name, 60), *(f"{figures.get(figure):,.1f}" for figure in FIGURES)]
+def _table_row(name: str, figures: Figures, decimals: int) -> list[str]:
+    cells = [printable(name, 60), *(_number(cast(float, figures.get(figure)), decimals) for figure in FIGURES)]
     if "allocated_cost" in figures:
         cells.append(_cost(figures))
     return cells
@@ -35,10 +50,10 @@ def _name_of(row: Row, group: list[Label]) -> str:
     return "/".join(dict.fromkeys(row[label] for label in group))
 
 
-def _fit_line(fit: Fit) -> str:
+def _fit_line(fit: Fit, decimals: int) -> str:
     line = (
         f"{fit['namespace']}/{fit['pod']} would fit {fit['fits']} ({fit['model']}),"
-        f" freeing {fit['freed_gpu_hours']:,.1f} GPU-hours"
+        f" freeing {_number(fit['freed_gpu_hours'], decimals)} GPU-hours"
     )
     return printable(line, 240)
 
@@ -52,13 +67,17 @@ def table(report: Report) -> str:
     heading = [report["by"].upper(), *map(str.upper, STATES), "KWH"]
     if "allocated_cost" in totals:
         heading.append("COST")
-    rows = [heading, *(_table_row(_name_of(row, group), row) for row in shown), _table_row("TOTAL", totals)]
+    decimals = _decimals(totals["physical_gpu_hours"])
+    rows = [heading, *(_table_row(_name_of(row, group), row, decimals) for row in shown)]
+    rows.append(_table_row("TOTAL", totals, decimals))
 
-    lines = [f"GPU-hours from {report['start']} to {report['end']}: {totals['physical_gpu_hours']:,.1f} in all"]
+    title = f"GPU-hours of {printable(listed(report['namespaces']), 120)}" if "namespaces" in report else "GPU-hours"
+    whole = _number(totals["physical_gpu_hours"], decimals)
+    lines = [f"{title} from {report['start']} to {report['end']}: {whole} in all"]
     lines += aligned(rows, right=range(1, len(heading)))
     if hidden:
         lines.append(f"The total includes {len(hidden)} more rows, which are in usage.csv.")
-    lines += map(_fit_line, report["would_fit"][:MOST_FITS])
+    lines += (_fit_line(fit, decimals) for fit in report["would_fit"][:MOST_FITS])
     if more := report["would_fit"][MOST_FITS:]:
         lines.append(f"The report has {len(more)} more pods that would fit a part of their GPU.")
     return "\n".join(lines)

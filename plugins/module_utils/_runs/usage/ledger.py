@@ -28,9 +28,15 @@ def _account() -> Account:
 
 
 class Ledger:
-    """The accounts of one report. `prices` are for a GPU-hour, by pool."""
+    """The accounts of one report. `prices` are for a GPU-hour, by pool.
 
-    def __init__(self, by: UsageBy, prices: dict[str, float], periods: list[Span]) -> None:
+    With `namespaces`, the accounts have only what their pods held. Each such entry is the same as in the whole fleet's.
+    """
+
+    def __init__(
+        self, by: UsageBy, prices: dict[str, float], periods: list[Span], namespaces: tuple[str, ...] | None = None
+    ) -> None:
+        self.namespaces = namespaces
         self.group = GROUPS[by]
         self.prices = prices
         self.totals = _account()
@@ -42,6 +48,8 @@ class Ledger:
         self.memory_by_model: dict[str, float] = {}
         # By node, the unknown GPU-hours of devices that were busy or allocated and named no pod.
         self.unattributed = _account()
+        # With `namespaces`, the unknown GPU-hours of the fleet, which are in no account.
+        self.unknown_to_all = 0.0
         # Of the piece that is being booked.
         self._piece = _account()
         self._tick_hours = 0.0
@@ -69,6 +77,8 @@ class Ledger:
         scale = min(1, share.visible / held) if held else 1
         power_scale = min(1, watts / drawn) if drawn else 1
         for holder, use in uses.items():
+            if self.namespaces and holder.namespace not in self.namespaces:
+                continue
             allocated, busy = use.measured * scale, min(use.busy, use.measured) * scale
             self._book(
                 holder._asdict() | place,
@@ -83,6 +93,9 @@ class Ledger:
         rest = Part(max(0, share.visible - held), max(0, watts - drawn))
         unnamed = signs.part_of(rest, share.visible, named_devices)
         unmeasured = share.physical - share.visible + max(0, held - measured) * scale
+        if self.namespaces:
+            self.unknown_to_all += (unmeasured + unnamed.gpus) * self._tick_hours
+            return
         self._book(place, UNALLOCATED, rest.watts - unnamed.watts, unallocated=rest.gpus - unnamed.gpus)
         self._book(place, UNKNOWN, unnamed.watts, unknown=unmeasured + unnamed.gpus)
         if unnamed.gpus:

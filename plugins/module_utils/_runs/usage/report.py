@@ -89,8 +89,10 @@ class Report(TypedDict):
     not_covered_hours: float
     # The part of the unknown hours in which a device was busy or allocated, and named no pod.
     unattributed_gpu_hours: float
-    # The pools and the nodes to which the run was limited.
+    # The pools, nodes and namespaces to which the run was limited.
     only: list[str]
+    # Only in a team's report. Its figures have no unallocated and no unknown hours.
+    namespaces: NotRequired[list[str]]
     by: UsageBy
     group: list[Label]
     warnings: list[str]

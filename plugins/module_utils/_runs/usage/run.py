@@ -39,7 +39,7 @@ def _in_scope(sections: list[Section], fleet: Fleet) -> list[Section]:
 
 def _book(server: Prometheus, fleet: Fleet, sections: list[Section], periods: list[Span]) -> Ledger:
     prices = {pool.name: pool.price for pool in fleet.pools if pool.price is not None}
-    ledger = Ledger(fleet.usage.by, prices, periods)
+    ledger = Ledger(fleet.usage.by, prices, periods, fleet.scope.namespaces)
 
     def read(section: Section) -> holders.Piece:
         reported = any(share.visible for share in section.shares.values())
@@ -53,7 +53,23 @@ def _book(server: Prometheus, fleet: Fleet, sections: list[Section], periods: li
     return ledger
 
 
+def _team_warnings(ledger: Ledger) -> Iterator[str]:
+    """They suggest no spelling, since that would be another team's name."""
+    seen = {namespace for namespace, *__ in ledger.pods}
+    if idle := [name for name in ledger.namespaces or () if name not in seen]:
+        yield (
+            f"No pod of {listed(idle)} held a GPU in this window."
+            " If one did, check the spelling in gpufleet_only_namespaces."
+        )
+    if hours := round(ledger.unknown_to_all, 2):
+        yield (
+            f"For {hours:,.2f} GPU-hours of the fleet, the pod or the utilisation is unknown."
+            " They are in no team's figures, and some may be this team's."
+        )
+
+
 def _warnings(fleet: Fleet, counted: Outline, ledger: Ledger, start: int) -> Iterator[str]:
+    yield from _team_warnings(ledger)
     if hours := counted.hours_before_data:
         yield (
             f"The oldest GPU data is from {_date(start + hours * 3600)},"
@@ -100,7 +116,10 @@ def measure(server: Prometheus, fleet: Fleet) -> Report:
     sections = _in_scope(counted.sections, fleet)
     ledger = _book(server, fleet, sections, counted.periods)
     physical = sum(share.physical * section.tick_hours for section in sections for share in section.shares.values())
-    return {
+    namespaces = list(fleet.scope.namespaces or ())
+    if namespaces:
+        physical = ledger.totals.get("allocated_gpu_hours", 0.0)
+    report: Report = {
         "format": 1,
         "fleet": fleet.name,
         "start": _date(start),
@@ -108,7 +127,7 @@ def measure(server: Prometheus, fleet: Fleet) -> Report:
         "step_seconds": counted.step,
         "not_covered_hours": round(counted.hours_before_data, 4),
         "unattributed_gpu_hours": round(math.fsum(ledger.unattributed.values()), 4),
-        "only": [*fleet.only_pools, *fleet.only_nodes],
+        "only": [*fleet.only_pools, *fleet.only_nodes, *namespaces],
         "by": fleet.usage.by,
         "group": list(ledger.group),
         "warnings": list(_warnings(fleet, counted, ledger, start)),
@@ -121,6 +140,9 @@ def measure(server: Prometheus, fleet: Fleet) -> Report:
         ],
         "would_fit": ledger.would_fit(),
     }
+    if namespaces:
+        report["namespaces"] = namespaces
+    return report
 
 
 def usage(params: Params, fleet: Fleet) -> ModuleResult:

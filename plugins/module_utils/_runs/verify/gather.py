@@ -59,8 +59,8 @@ def _our_pods(client: Client, names: list[str]) -> list[Json]:
     return [pod for pods in by_node for pod in pods]
 
 
-def _select(client: Client, found: Survey) -> tuple[dict[str, Pool], list[GpuNode]]:
-    """The pool of each node to verify, and the GPU nodes that the description leaves out."""
+def _select(client: Client, found: Survey) -> tuple[dict[str, Pool], list[GpuNode], list[str]]:
+    """The pool of each node to verify, the GPU nodes that the description leaves out, and those that the limits do."""
     fleet = found.fleet
     with_gpus = gpu_nodes.find(found.nodes, _our_pods(client, gpu_nodes.in_doubt(found.nodes)), found.record)
     pools = _pools_by_node(found, with_gpus)
@@ -70,7 +70,7 @@ def _select(client: Client, found: Survey) -> tuple[dict[str, Pool], list[GpuNod
     pool_of.update({name: pool.name for name, pool in pools.items()})
     names = in_scope(fleet, pool_of)
     selected = {name: pool for name, pool in pools.items() if name in names}
-    return selected, [entry for entry in strays if entry.name in names]
+    return selected, [entry for entry in strays if entry.name in names], sorted(pool_of.keys() - names)
 
 
 def _may_start(client: Client, access: Access) -> bool:
@@ -108,12 +108,12 @@ def _settle(client: Client, found: Survey, pools: dict[str, Pool], access: Acces
 def gather(client: Client, fleet: Fleet, check_mode: bool) -> Case:
     access = Access()
     if not _may_start(client, access):
-        return Case(fleet.name, [], access.checks("unknown"))
+        return Case(fleet.name, [], access.checks("unknown"), scope=fleet.scope)
     azure = aks_pools.read(client, fleet)
     fleet = azure.fleet
     found = Survey(fleet, _record(client, fleet, access), list(client.each(NODES)), [])
     found.check_claims()
-    pools, strays = _select(client, found)
+    pools, strays, other_nodes = _select(client, found)
 
     probing: ProbeScope = "none" if check_mode else fleet.verification.probe
     settled = _settle(client, found, pools, access, probing)
@@ -128,4 +128,4 @@ def gather(client: Client, fleet: Fleet, check_mode: bool) -> Case:
         *observed,
         *pool_checks.of_strays(client, fleet, strays),
     ]
-    return Case(fleet.name or found.record.get("name"), nodes, checks, settled.examined)
+    return Case(fleet.name or found.record.get("name"), nodes, checks, settled.examined, fleet.scope, other_nodes)

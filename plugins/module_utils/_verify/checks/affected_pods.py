@@ -102,9 +102,9 @@ def _affected(check: Check, holders: Holders) -> tuple[str, set[str]]:
 
 def _naming(check: Check, holders: Holders) -> Check:
     title, pods = _affected(check, holders)
-    if not pods:
+    names = sorted(filter(holders.evidence.reports_on, pods))
+    if not names:
         return check
-    names = sorted(pods)
     message = f"{check.message.removesuffix('.')}. {title}: {listed(names, MOST_IN_MESSAGE)}"
     return replace(check, message=message, pods=names[:MOST_IN_ENTRY])
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from ..._base.text import listed
 from ..._model.checks.check import Check
 from ..._model.checks.registry import CheckId
-from ..._model.kube.objects import allocatable_gpus
+from ..._model.kube.objects import allocatable_gpus, full_name, holds_gpu
 from ..._model.metrics.scrape import Scrape
 from ..._model.status import BAD, Status
 from ..model import BrokenChain, DeviceRow, Evidence, Findings, Gap, Stored, is_skipped
@@ -79,7 +79,7 @@ def _row(evidence: Evidence, device: Device, result: Followed) -> DeviceRow:
         uuid=device.uuid,
         parent=device.card if device.profile else None,
         profile=device.profile,
-        pods=sorted(result.holders),
+        pods=sorted(filter(evidence.reports_on, result.holders)),
         attribution=result.broken.attribution if result.broken else result.attribution,
         gpu=device.gpu,
         load=series.load if series else None,
@@ -157,14 +157,16 @@ def _unbroken_links(evidence: Evidence, results: list[Followed], findings: list[
         elif held:
             yield evidence.check(link, "pass", f"{claim} ({held} held)")
         else:
-            yield evidence.check(link, "skipped", "no pod held a device here for long enough to follow it")
+            pod = "pod" if evidence.only_namespaces is None else f"pod of {listed(evidence.only_namespaces)}"
+            yield evidence.check(link, "skipped", f"no {pod} held a device here for long enough to follow it")
 
 
 def _not_followed(evidence: Evidence, transient: set[str]) -> Iterator[Check]:
     if transient:
         message = f"pods started or ended on {len(transient)} devices while they were read"
         yield evidence.check("attribution.churn", "skipped", message)
-    if pods := listed(sorted({grant.pod for grant in grants.of_dra(evidence) if not grant.device})):
+    unfollowed = {grant.pod for grant in grants.of_dra(evidence) if not grant.device}
+    if pods := listed(sorted(filter(evidence.reports_on, unfollowed))):
         gap = Gap("skipped", NO_UUID) if evidence.dra_state else dra_checks.unread(evidence)
         yield evidence.gap("attribution.dra", replace(gap, reason=f"{gap.reason}, so these were not followed: {pods}"))
 
@@ -172,7 +174,7 @@ def _not_followed(evidence: Evidence, transient: set[str]) -> Iterator[Check]:
 def _of_allocators(evidence: Evidence) -> Iterator[Check]:
     pods_by_source = defaultdict(set)
     for grant in grants.of_node(evidence):
-        if not grant.is_exported:
+        if not grant.is_exported and evidence.reports_on(grant.pod):
             pods_by_source[grant.source].add(grant.pod)
     for source, pods in sorted(pods_by_source.items()):
         given = f"{source} has given GPUs to {listed(sorted(pods))}"
@@ -209,18 +211,37 @@ def _follow(evidence: Evidence) -> list[Followed]:
     return list(FromSpecs(evidence, evidence.exported).follow())
 
 
+def suspicions(evidence: Evidence) -> dict[tuple[str | None, frozenset[str]], set[str]]:
+    """The suspicions of this reading, by their device's label and its pods."""
+    found = defaultdict(set)
+    for result in _follow(evidence):
+        if result.suspicion:
+            found[result.device.label if result.device else None, result.holders].add(result.suspicion)
+    return found
+
+
+def _pods_in(evidence: Evidence, result: Followed) -> set[str]:
+    """The pods that any link of the chain names. A break of the whole node has all its GPU pods."""
+    if not (device := result.device):
+        return set(result.holders) or {full_name(pod) for pod in evidence.pods if holds_gpu(pod)}
+    links = _running_on(evidence, device), _named_by(evidence.scrape, device), _named_by(evidence.stored, device)
+    return set(result.holders).union(*filter(None, links))
+
+
 def of_node(evidence: Evidence) -> Findings:
     results = _follow(evidence)
+    if evidence.only_namespaces is not None:
+        results = [result for result in results if any(map(evidence.reports_on, _pods_in(evidence, result)))]
     if evidence.exported is None and is_skipped(evidence.scrape):
         # This run may read nothing past the kubelet.
         results = [_excused(result) if _breaks_at(result, EXPORTER) else result for result in results]
-    suspicions = {result.suspicion for result in results if result.suspicion}
+    suspected = {result.suspicion for result in results if result.suspicion}
     # A break that an earlier reading did not have comes from a pod that started or ended in between.
-    transient = evidence.transient(suspicions)
+    transient = evidence.transient(suspected)
     results = [_excused(result) if result.suspicion in transient else result for result in results]
 
     findings = _findings(evidence, results)
     checks = [*findings, *_unbroken_links(evidence, results, findings), *_not_followed(evidence, transient)]
     checks += _of_allocators(evidence)
     rows = [_row(evidence, result.device, result) for result in results if result.device]
-    return Findings(checks, rows, suspicions, _is_thorough(evidence, results))
+    return Findings(checks, rows, suspected, _is_thorough(evidence, results))

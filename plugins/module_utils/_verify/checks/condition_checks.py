@@ -58,6 +58,11 @@ NO_IMEX = Kind(
 )
 
 
+def codes_in(message: str) -> str:
+    """Only what the checks take from a condition's message: its error codes and its GPUs."""
+    return " ".join([*(found[0] for found in ERROR_CODE.finditer(message)), *GPU_UUID.findall(message)])
+
+
 def _kind_of(condition: Json) -> Kind | None:
     name = condition["type"]
     if name in KINDS:

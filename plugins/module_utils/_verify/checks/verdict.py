@@ -8,7 +8,7 @@ from datetime import date
 from ..._description.user_checks import OwnCheck, Waiver
 from ..._model.checks.check import Check
 from ..model import Case, Findings
-from . import affected_pods, inventory, judge, own_checks, peer_checks, quarantine
+from . import affected_pods, inventory, judge, own_checks, paused, peer_checks, quarantine
 from .judge import Capabilities
 from .waivers import apply_waivers
 
@@ -31,7 +31,8 @@ def of_fleet(
     for evidence in case.nodes:
         examined = case.examined.get(evidence.name) or judge.examine(evidence, capabilities)
         node = judge.conclude(evidence, examined, observed[evidence.name])
-        checks += [*quarantine.with_finding(evidence, node.checks), *own_checks.of_node(evidence, rules)]
+        built_in = paused.behind_maintenance(evidence, quarantine.with_finding(evidence, node.checks))
+        checks += [*built_in, *own_checks.of_node(evidence, rules)]
         devices += node.devices
     checks = peer_checks.merged(checks, peer_checks.of_fleet(case.nodes))
     for capability in capabilities:

@@ -28,17 +28,17 @@ EXPORTER_SETTINGS = (
 CLAIM_NAMES = ("resourceClaimStatuses", "extendedResourceClaimStatus")
 
 
-def _only(item: Json, keys: Iterable[str]) -> Json:
+def only(item: Json, keys: Iterable[str]) -> Json:
     return {key: item[key] for key in keys if key in item}
 
 
 def of_node(node: Json) -> Json:
     annotations = {key: value for key, value in annotations_of(node).items() if key.startswith("gpufleet/")}
     return {
-        **_only(node, (OWN_GPUS,)),
-        "metadata": {**_only(node["metadata"], ("name", "labels", "deletionTimestamp")), "annotations": annotations},
-        "spec": _only(node["spec"], ("taints", "unschedulable")),
-        "status": _only(node["status"], ("conditions", "allocatable", "capacity", "addresses", "nodeInfo")),
+        **only(node, (OWN_GPUS,)),
+        "metadata": {**only(node["metadata"], ("name", "labels", "deletionTimestamp")), "annotations": annotations},
+        "spec": only(node["spec"], ("taints", "unschedulable")),
+        "status": only(node["status"], ("conditions", "allocatable", "capacity", "addresses", "nodeInfo")),
     }
 
 
@@ -47,28 +47,28 @@ def of_pod(pod: Json) -> Json:
 
     def container(entry: Json) -> Json:
         settings = [variable for variable in entry.get("env", []) if serves and variable["name"] in EXPORTER_SETTINGS]
-        return {**_only(entry, ("name", "image", "resources", "restartPolicy", "ports")), "env": settings}
+        return {**only(entry, ("name", "image", "resources", "restartPolicy", "ports")), "env": settings}
 
     spec = {key: list(map(container, pod["spec"].get(key, []))) for key in ("containers", "initContainers")}
-    volumes = [_only(volume, ("name", "hostPath")) for volume in pod["spec"].get("volumes", []) if serves]
+    volumes = [only(volume, ("name", "hostPath")) for volume in pod["spec"].get("volumes", []) if serves]
     # A container's last words are kept only for the plugin, the exporter and the agent.
     states = ("containerStatuses", "initContainerStatuses") if serves or is_ours(pod, "node-agent") else ()
     # A DaemonSet's selector tells why a label still waits.
     owner: Json = {}
     if impact.is_daemon(pod):
-        owner = {"ownerReferences": [_only(controller_of(pod), ("kind", "name", "controller"))]}
-        spec |= _only(pod["spec"], ("nodeSelector",))
-    annotations = _only(annotations_of(pod), allocators.ANNOTATIONS)
-    spec |= _only(pod["spec"], ("nodeName", "runtimeClassName", "resourceClaims", "schedulerName"))
+        owner = {"ownerReferences": [only(controller_of(pod), ("kind", "name", "controller"))]}
+        spec |= only(pod["spec"], ("nodeSelector",))
+    annotations = only(annotations_of(pod), allocators.ANNOTATIONS)
+    spec |= only(pod["spec"], ("nodeName", "runtimeClassName", "resourceClaims", "schedulerName"))
     return {
         VERDICT: is_ours(pod),
-        **_only(pod, (OWN_GPUS,)),
+        **only(pod, (OWN_GPUS,)),
         "metadata": {
-            **_only(pod["metadata"], ("name", "namespace", "uid", "deletionTimestamp")),
+            **only(pod["metadata"], ("name", "namespace", "uid", "deletionTimestamp")),
             **owner,
             **({"annotations": annotations} if annotations else {}),
-            "labels": _only(labels_of(pod), (APP, MANAGED_BY, "app", "name", *allocators.kai_groups(pod))),
+            "labels": only(labels_of(pod), (APP, MANAGED_BY, "app", "name", *allocators.kai_groups(pod))),
         },
         "spec": {**spec, "volumes": volumes},
-        "status": _only(pod["status"], ("phase", "podIP", "conditions", *CLAIM_NAMES, *states)),
+        "status": only(pod["status"], ("phase", "podIP", "conditions", *CLAIM_NAMES, *states)),
     }

@@ -8,8 +8,8 @@ from datetime import datetime
 from ..._model.checks import advice
 from ..._model.checks.check import CheckEntry, as_entry
 from ..._model.status import SEVERITIES, STATUSES, Status, worst
-from ..model import DeviceRow, Findings
-from .document import DeviceEntry, Report, Summary, SummaryFinding
+from ..model import Case, DeviceRow, Findings
+from .document import DeviceEntry, Report, ScopeEntry, Summary, SummaryFinding
 
 MILDEST_FIRST = ("skipped", *SEVERITIES)
 MOST_IN_SUMMARY = 10
@@ -39,6 +39,18 @@ def build(fleet: str | None, time: datetime, findings: Findings) -> Report:
         "checks": list(map(as_entry, findings.checks)),
         "devices": list(map(_device_entry, findings.devices)),
         "gpus": findings.gpus,
+    }
+
+
+def scope_entry(case: Case) -> ScopeEntry:
+    def names(limit: tuple[str, ...] | None) -> list[str] | None:
+        return None if limit is None else list(limit)
+
+    return {
+        "pools": names(case.scope.pools),
+        "nodes": names(case.scope.nodes),
+        "namespaces": names(case.scope.namespaces),
+        "other_nodes": case.other_nodes,
     }
 
 
@@ -89,10 +101,14 @@ def _summary_finding(group: list[CheckEntry]) -> SummaryFinding:
 
 def summary(report: Report, path: str) -> Summary:
     """The report in brief: small enough for set_stats, whatever the fleet's size."""
-    return {
+    brief: Summary = {
         "status": report["status"],
         "counts": counts(report),
         "devices": len(report["devices"]),
         "findings": list(map(_summary_finding, grouped_findings(report)[:MOST_IN_SUMMARY])),
         "report": path,
     }
+    if changes := report.get("changes"):
+        lists = {key: value for key, value in changes.items() if isinstance(value, list) and key != "notes"}
+        brief["changes"] = {key: len(value) for key, value in lists.items()}
+    return brief

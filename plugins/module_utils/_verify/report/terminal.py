@@ -11,6 +11,7 @@ from ..._base.text import listed
 from ..._model.checks.advice import PROGRAM
 from ..._model.checks.check import CheckEntry
 from ..._model.status import SEVERITIES, worst
+from . import change_lines
 from .document import Report
 from .report import counts, grouped_findings, is_missing_permission
 
@@ -107,4 +108,7 @@ def _skipped_lines(report: Report) -> list[str]:
 
 
 def table(report: Report) -> str:
-    return "\n".join([_headline(report), *finding_lines(report), *_pool_lines(report), *_skipped_lines(report)])
+    lines = [_headline(report), *finding_lines(report), *_pool_lines(report), *_skipped_lines(report)]
+    if changes := report.get("changes"):
+        lines += change_lines.of(changes)
+    return "\n".join(lines)

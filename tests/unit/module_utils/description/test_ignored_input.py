@@ -22,7 +22,7 @@ def refusal(**settings):
     return str(raised.value)
 
 
-@pytest.mark.parametrize("key", ["only_pools", "only_nodes"])
+@pytest.mark.parametrize("key", ["only_pools", "only_nodes", "only_namespaces"])
 @pytest.mark.parametrize("empty", [None, "", " ", "\n", [], ",", " , ", [""], [None], [" ", ","]], ids=repr)
 def test_an_empty_limit_is_refused(key, empty):
     assert f"gpufleet_{key} is set, and empty" in refusal(**{key: empty})
