@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from types import NoneType
 from typing import cast
 
@@ -13,6 +14,7 @@ from ..._base.reports import printable
 from ..._description.description import Fleet
 from ..._model.records.versioned import FORMAT
 from ..._model.status import STATUSES
+from ..report import report
 from ..report.document import Report
 from . import snapshot
 from .snapshot import Snapshot
@@ -57,9 +59,18 @@ def _check_shape(entry: object, shape: Shape, where: str) -> None:
             raise WrongShape(f"{where} has a wrong value for {key}")
 
 
+def _in_utc(text: str) -> str:
+    """A tool that has rewritten the file may have changed the time's zone."""
+    try:
+        moment = datetime.fromisoformat(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).strftime(report.TIME)
+    except (ValueError, OverflowError):
+        raise WrongShape("it has a wrong value for time") from None
+
+
 def _checked(document: object) -> Report:
     if not isinstance(document, dict) or not isinstance(document.get("format"), int):
-        raise WrongShape("it has no format number")
+        raise WrongShape("it has no whole number under the key format")
     if document["format"] != FORMAT:
         raise WrongShape(f"it has format {document['format']}, which needs a later gpufleet.cluster")
     _check_shape(document, HEAD, "it")
@@ -72,7 +83,7 @@ def _checked(document: object) -> Report:
             raise WrongShape(f"it has no list of {key}")
         for index, row in enumerate(rows):
             _check_shape(row, shape, f"{key}[{index}]")
-    return cast(Report, document)
+    return cast(Report, {**document, "time": _in_utc(document["time"])})
 
 
 def _document(path: str) -> Report:

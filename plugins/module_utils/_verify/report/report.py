@@ -13,6 +13,7 @@ from .document import DeviceEntry, Report, ScopeEntry, Summary, SummaryFinding
 
 MILDEST_FIRST = ("skipped", *SEVERITIES)
 MOST_IN_SUMMARY = 10
+TIME = "%Y-%m-%dT%H:%M:%SZ"
 
 
 def _device_entry(row: DeviceRow) -> DeviceEntry:
@@ -35,7 +36,7 @@ def build(fleet: str | None, time: datetime, findings: Findings) -> Report:
         "format": 1,
         "status": worst(check.status for check in findings.checks),
         "fleet": fleet,
-        "time": time.strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "time": time.strftime(TIME),
         "checks": list(map(as_entry, findings.checks)),
         "devices": list(map(_device_entry, findings.devices)),
         "gpus": findings.gpus,

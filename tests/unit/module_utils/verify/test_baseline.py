@@ -262,9 +262,10 @@ def released_with(**changes):
         ("", "breaks at line 1"),
         ("[" * 100_000, "not JSON|breaks"),
         ("\udcff", "not JSON"),
-        ("[]", "no format number"),
+        ("[]", "under the key format"),
         ((STORED / "evidence.json").read_text(), "it has no key status"),
         ((STORED / "usage.json").read_text(), "it has no key status"),
+        (released_with(time="yesterday"), "wrong value for time"),
         (released_with(format=2), "format 2"),
         (released_with(devices=None), "no list of devices"),
         (released_with(checks=[{"id": 1}]), r"checks\[0\] has a wrong value for id"),
@@ -293,5 +294,6 @@ def test_an_oversized_file_is_not_read(run, tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_that_windows_has_saved_is_read(run, tmp_path, encoding):
-    (tmp_path / "old.json").write_text((STORED / "verify.json").read_text(), encoding=encoding, newline="\r\n")
-    assert run(machine(), verify_baseline=str(tmp_path / "old.json"))["changes"]["baseline"]["status"] == "pass"
+    (tmp_path / "old.json").write_text(released_with(time="2026-12-29T16:01:27+05:30"), encoding=encoding)
+    changes = run(machine(), verify_baseline=str(tmp_path / "old.json"))["changes"]
+    assert changes["baseline"] == {"time": "2026-12-29T10:31:27Z", "status": "pass"}
