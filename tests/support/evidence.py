@@ -10,10 +10,10 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._description.pool
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.metrics import scrape
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.node.gpus import add_remedies
 from ansible_collections.gpufleet.cluster.plugins.module_utils._runs import capabilities
+from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.verify.document import build_report
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.checks import judge, verdict
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Case, Evidence, Stored
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read import exporter_page
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.report import report
 
 NOW = datetime(2027, 1, 10, tzinfo=UTC)
 VALUES = {
@@ -217,8 +217,8 @@ def findings_of(given):
     return judge.conclude(given, judge.examine(given, capabilities.CHECKS))
 
 
-def judged(*nodes, observed=(), **settings):
+def judged(*nodes, observed=(), owners=None, history=None, **settings):
     rules = description.parse(settings).verification
-    case = Case("prod", list(nodes), list(observed))
+    case = Case("prod", list(nodes), list(observed), owners=owners or {}, history=history)
     findings = verdict.of_fleet(case, capabilities.CHECKS, rules.own_checks, rules.waivers, date(2027, 1, 10))
-    return report.build("prod", NOW, findings)
+    return build_report(case, NOW, findings)

@@ -17,7 +17,8 @@ from .._model.kube.objects import full_name, is_leaving, labels_of, name_of, req
 from .._model.metrics.scrape import DeviceKey, Scrape, Series, without_pods
 from .._model.node.evidence import HostEvidence
 from .._model.node.gpus import Alias, EccMode, Gpu
-from .._model.owners import Part, Vendor
+from .._model.owners import Owners, Part, Vendor
+from .._model.records.gpu_history import Kind, Outcome, Step
 from .._model.scope import Scope
 from .._model.status import Status
 
@@ -286,6 +287,26 @@ class GpuRow(TypedDict):
     status: Status
 
 
+class PastEvent(TypedDict):
+    """An event of a GPU's history, without its measurements."""
+
+    time: str
+    kind: Kind
+    step: Step | None
+    outcome: Outcome
+    node: str
+    findings: list[str]
+
+
+class GpuPast(TypedDict):
+    """The latest events of the GPU that is now in `node`, the newest first, and the number of `earlier` ones."""
+
+    node: str
+    uuid: str
+    events: list[PastEvent]
+    earlier: int
+
+
 @dataclass
 class Findings:
     checks: list[Check] = field(default_factory=list)
@@ -309,3 +330,7 @@ class Case:
     scope: Scope = field(default_factory=Scope)
     # The GPU nodes that the scope left out.
     other_nodes: list[str] = field(default_factory=list)
+    # By pool, as site recorded them.
+    owners: dict[str, Owners] = field(default_factory=dict)
+    # Of the GPUs that have one. None where it was not read.
+    history: list[GpuPast] | None = None

@@ -17,10 +17,11 @@ from .._model.kube.ownership import VERDICT, has_our_label
 from .._model.metrics.scrape import DeviceKey, Scrape, Series
 from .._model.node.evidence import HostEvidence
 from .._model.node.gpus import add_remedies
+from .._model.owners import Owners
 from .._model.records.versioned import Versioned, read_record
 from .._model.scope import Scope
 from .._model.status import Status
-from .model import Case, ContainerTest, Evidence, ExporterPage, Gap, Stored
+from .model import Case, ContainerTest, Evidence, ExporterPage, Gap, GpuPast, Stored
 from .report import report
 
 # The fields of `Evidence` that may be a Gap, and their keys in the file.
@@ -67,8 +68,10 @@ class StoredCase(Versioned):
     fleet: str | None
     nodes: list[Decoded]
     observed: list[Decoded]
-    # An earlier release did not save it.
+    # Release 0.1.0 saved none of these.
     scope: NotRequired[Decoded]
+    owners: NotRequired[dict[str, Owners]]
+    history: NotRequired[list[GpuPast] | None]
 
 
 def _series_as_json(key: DeviceKey, series: Series) -> Fields:
@@ -115,8 +118,8 @@ def node_as_json(evidence: Evidence) -> SavedNode:
 def dump(case: Case) -> str:
     nodes = list(map(node_as_json, case.nodes))
     observed = list(map(asdict, case.observed))
-    scope = report.scope_entry(case)
-    return json.dumps({"format": 1, "fleet": case.fleet, "scope": scope, "nodes": nodes, "observed": observed})
+    head = {"format": 1, "fleet": case.fleet, "scope": report.scope_entry(case), "owners": case.owners}
+    return json.dumps({**head, "nodes": nodes, "observed": observed, "history": case.history})
 
 
 def _devices_from_json(entries: list[Decoded]) -> dict[DeviceKey, Series]:
@@ -153,7 +156,14 @@ def load(path: str) -> Case:
         nodes = list(map(_node_from_json, stored["nodes"]))
         observed = [Check(**check) for check in stored["observed"]]
         scope = stored.get("scope", {})
-        other_nodes = scope.get("other_nodes", [])
-        return Case(stored["fleet"], nodes, observed, scope=Scope.from_names(scope), other_nodes=other_nodes)
+        return Case(
+            stored["fleet"],
+            nodes,
+            observed,
+            scope=Scope.from_names(scope),
+            other_nodes=scope.get("other_nodes", []),
+            owners=stored.get("owners", {}),
+            history=stored.get("history"),
+        )
     except (KeyError, TypeError, AttributeError):
         raise FleetError(f"{path} is not the evidence.json of a verify run.") from None

@@ -1,14 +1,7 @@
-"use strict";
-// Every name and message comes from the cluster, and reaches the page only as a text node.
-const report = JSON.parse(document.getElementById("report").textContent);
+// The page of accept: the nodes that did not pass, the spread of speeds, and the ranking of GPUs.
 const NOT_ACCEPTED = ["rejected", "unproven", "skipped"];
 // How many are drawn at first. Each click draws more, so that 8,000 GPUs open at once.
 const FIRST = { cards: 5, findings: 8, names: 12, groups: 4, outliers: 3, rows: 25 };
-const PER_CLICK = 50;
-const byId = (id) => document.getElementById(id);
-const capital = (text) => text[0].toUpperCase() + text.slice(1);
-const whole = (number) => number.toLocaleString("en");
-const count = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
 const percent = (share) => `${(share * 100).toFixed(1)}%`;
 const unitOf = (measure) => (measure === "arithmetic" ? "GFLOPS" : "GB/s");
 
@@ -17,37 +10,7 @@ function rateText(rate) {
   return rate.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
 }
 
-function make(tag, className, ...children) {
-  const element = Object.assign(document.createElement(tag), { className });
-  element.append(...children.filter((child) => child));
-  return element;
-}
-
-function paged(container, items, first, draw) {
-  const more = make("button", "more");
-  let shown = 0;
-  function show(size) {
-    container.append(...items.slice(shown, shown + size).map(draw));
-    shown += size;
-    more.textContent = `Show more (${whole(items.length - shown)} left)`;
-    if (shown >= items.length) more.remove();
-  }
-  more.onclick = () => show(PER_CLICK);
-  show(first);
-  return items.length > first ? [container, more] : [container];
-}
-
-// A section with nothing to show is hidden.
-function fill(id, parts) {
-  byId(id).hidden = !parts.length;
-  byId(id).lastElementChild.replaceChildren(...parts);
-}
-
-const list = (items, first, draw) => (items.length ? paged(make("div", ""), items, first, draw) : []);
-const badge = (status) => make("span", `badge ${status}`, status);
-const labelled = (label, text) => text && make("p", "", make("b", "", `${label}: `), text);
 const drawNames = (names) => make("p", "", ...paged(make("span", ""), names, FIRST.names, (name) => make("span", "name", name)));
-const searchText = (...parts) => parts.join(" ").toLowerCase();
 
 // `checks` share an id, a status and a remedy. Its command names the node of the first.
 function drawFinding(checks, placeOf = () => null) {
@@ -124,12 +87,12 @@ function drawSpread(spread) {
   const title = capital(report.measures[spread.measure]) + (spread.pool === null ? "" : `, pool ${spread.pool}`);
   const facts = `${count(measured, spread.unit)}, median ${rateText(spread.median)} ${unitOf(spread.measure)}`;
   const outlier = ({ name, rate, share }) => make("p", "outlier", make("b", "", name), make("span", "", `${rateText(rate)} · ${percent(share)}`));
-  const note = hasVerdict(spread) ? "None was found slow." : "No verdict: too few peers, and no earlier results.";
+  const remark = hasVerdict(spread) ? "None was found slow." : "No verdict: too few peers, and no earlier results.";
   return make("figure", "",
     make("figcaption", "", make("b", "", title), make("small", "", facts)),
     drawHistogram(spread),
     make("div", "axis quiet", make("span", "", rateText(spread.low)), make("span", "", rateText(spread.high))),
-    ...(spread.outliers.length ? list(spread.outliers, FIRST.outliers, outlier) : [make("p", "quiet", note)]));
+    ...(spread.outliers.length ? list(spread.outliers, FIRST.outliers, outlier) : [note(remark)]));
 }
 
 function drawGroup(group) {
@@ -140,8 +103,8 @@ function drawGroup(group) {
 function drawRate(rating) {
   if (!rating) return make("td", "quiet", "–");
   const [rate, share, slow] = rating;
-  const note = share === null ? "no verdict" : `${slow ? "slow, " : ""}${percent(share)}`;
-  return make("td", slow ? "slow" : "", rateText(rate), make("small", "", note));
+  const remark = share === null ? "no verdict" : `${slow ? "slow, " : ""}${percent(share)}`;
+  return make("td", slow ? "slow" : "", rateText(rate), make("small", "", remark));
 }
 
 function drawRow(gpu) {
@@ -157,7 +120,7 @@ function drawRow(gpu) {
 }
 
 function drawRanking(rows) {
-  if (!rows.length) return [make("p", "quiet", gpus.length ? "No GPU matches." : "No GPU ran the load.")];
+  if (!rows.length) return [note(gpus.length ? "No GPU matches." : "No GPU ran the load.")];
   const measures = Object.entries(report.measures).map(([measure, name]) => make("th", "", capital(name), make("small", "", unitOf(measure))));
   const head = make("tr", "", make("th", "", "Rank"), make("th", "text", "GPU"), make("th", "text", "Peers"), make("th", "", "Status"), make("th", "", "Score"), ...measures);
   const [body, ...more] = paged(make("tbody", ""), rows, FIRST.rows, drawRow);
@@ -165,22 +128,18 @@ function drawRanking(rows) {
 }
 
 function drawFiltered() {
-  const words = byId("filter").value.toLowerCase().split(/\s+/);
-  const matches = (item) => words.every((word) => item.text.includes(word));
+  const test = filterTest();
+  const matches = (item) => test(() => item.text);
   for (const outcome of NOT_ACCEPTED) fill(outcome, drawNodes(nodes.filter((node) => node.outcome === outcome && matches(node))));
   fill("ranking", drawRanking(gpus.filter(matches)));
 }
 
 function drawHeader() {
   const total = (outcome) => nodes.filter((node) => node.outcome === outcome).length;
-  const tile = (name, number) => make("div", "", make("dt", "", name), make("dd", "", whole(number)));
-  const verdict = `${whole(total("accepted"))} of ${count(nodes.length, "node")} accepted`;
-  const facts = [report.fleet && `Fleet ${report.fleet}`, report.time.replace("T", " ").replace("Z", " UTC")];
-  document.title = `${verdict}: ${report.fleet ?? "GPU fleet"}`;
   document.querySelector("header").className = report.status;
-  document.querySelector("h1").textContent = verdict;
-  byId("subtitle").append(badge(report.status), facts.filter((fact) => fact).join(" · "));
-  byId("totals").append(...NOT_ACCEPTED.map((outcome) => tile(outcome, total(outcome))), tile("GPUs under load", report.gpu_count));
+  byId("subtitle").append(badge(report.status));
+  drawTitle(`${whole(total("accepted"))} of ${count(nodes.length, "node")} accepted`, [utc(report.time)]);
+  drawTotals({ ...Object.fromEntries(NOT_ACCEPTED.map((outcome) => [outcome, total(outcome)])), "GPUs under load": report.gpu_count });
 }
 
 drawHeader();

@@ -1,165 +1,202 @@
-"use strict";
-// Every name and message comes from the cluster, and reaches the page only as a text node.
-const report = JSON.parse(document.getElementById("report").textContent);
-const SEVERITY = ["skipped", "pass", "warn", "unknown", "fail"];
+// The page of verify: the verdict, the findings, the map of devices, the table of nodes, and what was skipped.
 const VERDICTS = { pass: "Verification passed", warn: "Passed, with warnings", unknown: "Could not be verified", fail: "Verification failed" };
-const LINKS = { processes: "NVML sees", kubelet: "The kubelet gave it to", exporter: "The exporter names", prometheus: "Prometheus names" };
-const CARDS_AT_ONCE = 24;
-const FINDINGS_AT_ONCE = 50;
-const byId = (id) => document.getElementById(id);
-const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+// Colour is never the only sign.
+const SIGNS = { pass: "✓", warn: "!", unknown: "?", fail: "✕", skipped: "–" };
+const MARKS = { exact: "=", shared: "=", consistent: "≈", missing: "≠", wrong: "≠", unfollowed: "?", unknown: "?" };
+const MARK_WORDS = { "=": "proven", "≈": "agrees with the pod's spec", "≠": "missing or wrong", "?": "not known" };
+const NO_DEVICE = report.scope?.namespaces ? "No device here is known to be held by these namespaces." : "No device was read.";
+// How many are drawn at first.
+const FIRST = { groups: 20, findings: 20, pools: 12, cards: 24, rows: 25, names: 12 };
+const STEPS_OF_KEYS = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1, Home: -Infinity, End: Infinity };
 
-function make(tag, className, ...children) {
-  const element = document.createElement(tag);
-  element.className = className;
-  element.append(...children.filter((child) => child));
-  return element;
+const sign = (status) => make("span", `sign ${status}`, SIGNS[status]);
+const mark = (symbol) => make("span", "mark", symbol);
+const nodeButton = (node) => button("plain name", () => showNode(node), node.name);
+const placesOf = (own) => [...new Set(own.map(placeOf))];
+const described = (element, text) => Object.assign(element, { title: text, ariaLabel: text });
+
+// Tab stops at one of the container's buttons, and the arrow keys move among them.
+function withArrowKeys(container, label) {
+  const buttons = [...container.querySelectorAll("button")];
+  const stopAt = (chosen) => buttons.forEach((other) => (other.tabIndex = other === chosen ? 0 : -1));
+  stopAt(buttons[0]);
+  container.onkeydown = (event) => {
+    if (!(event.key in STEPS_OF_KEYS) || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    const position = buttons.indexOf(event.target) + STEPS_OF_KEYS[event.key];
+    const next = buttons[Math.min(Math.max(position, 0), buttons.length - 1)];
+    stopAt(next);
+    next.focus();
+  };
+  return Object.assign(container, { role: "toolbar", ariaLabel: label });
 }
 
-function button(className, title, action, ...children) {
-  return Object.assign(make("button", className, ...children), { title, onclick: action });
-}
-
-function groupBy(items, keyOf) {
-  const groups = new Map();
-  for (const item of items) groups.get(keyOf(item))?.push(item) ?? groups.set(keyOf(item), [item]);
-  return groups;
-}
-
-// Only a page's worth is drawn at a time, so that a thousand nodes open at once.
-function paged(container, items, size, draw) {
-  const more = button("more", "", showNext);
-  let shown = 0;
-  function showNext() {
-    container.append(...items.slice(shown, (shown += size)).map(draw));
-    more.textContent = `Show more (${items.length - shown} left)`;
-    more.hidden = shown >= items.length;
-  }
-  showNext();
-  return [container, more];
-}
-
-function readNodes() {
-  const devices = groupBy(report.devices, (device) => device.node);
-  const cards = groupBy(report.gpus.map(([node, index, status, model, serial, vbios, address]) => ({ node, index, status, model, serial, vbios, address })), (card) => card.node);
-  const checks = report.checks.map(([pool, node, id, status, message]) => ({ pool, node, id, status, message }));
-  const nodes = [...groupBy(checks.filter((check) => check.node), (check) => check.node)].map(([name, own]) => {
-    const rows = devices.get(name) ?? [];
-    const gpus = cards.get(name) ?? [];
-    const words = [name, own[0].pool, ...gpus.map((card) => card.serial), ...rows.flatMap((row) => [row.uuid, row.parent, row.profile, ...row.pods])];
-    const findings = own.filter((check) => SEVERITY.indexOf(check.status) > 1).map((check) => check.id);
-    const rank = Math.max(...own.map((check) => SEVERITY.indexOf(check.status)));
-    return { name, pool: own[0].pool, checks: own, devices: rows, gpus, rank, status: SEVERITY[rank], text: [...words, ...findings].join(" ").toLowerCase() };
-  });
-  return nodes.sort((a, b) => b.rank - a.rank || a.name.localeCompare(b.name, "en", { numeric: true }));
-}
-
-const nodes = readNodes();
-const nodeNamed = new Map(nodes.map((node) => [node.name, node]));
-const badge = (status) => make("span", `badge ${status}`, status);
-const deviceName = (device) => `GPU ${device.gpu}${device.profile ? ` · ${device.profile}` : ""}`;
-const loadText = (device) => (device.load === null ? "load not reported" : `${Math.round(device.load * 100)}%`);
-
-function drawChain(chain) {
-  const names = Object.keys(LINKS);
-  const breakAt = names.indexOf(chain.broken.split(".")[1]);
-  return make("div", "chain", ...names.flatMap((name, position) => {
-    const tone = position === breakAt ? "fail" : position > breakAt || chain[name] === null ? "skipped" : "pass";
-    const joint = position > 0 && make("span", `joint ${tone}`, position === breakAt ? "✕" : "→");
-    const pods = chain[name] === null ? "not read" : chain[name].join(", ") || (position ? "no pod" : "no process");
-    return [joint, make("div", `link ${tone}`, make("small", "", LINKS[name]), pods)];
-  }));
-}
-
-function show(title, ...content) {
-  byId("detail-title").textContent = title;
-  byId("detail-body").replaceChildren(...content.filter((part) => part));
-  byId("detail").showModal();
-}
-
-function showDevice(device) {
-  const facts = [device.uuid ?? `An instance of ${device.parent}`, `Pods: ${device.pods.join(", ") || "none"}`, `Load: ${loadText(device)}`];
-  show(`${device.node}, ${deviceName(device)}`, badge(device.attribution), ...facts.map((fact) => make("p", "", fact)), device.chain && drawChain(device.chain));
-}
-
-function drawCard(card) {
-  const facts = [card.model, card.serial && `serial ${card.serial}`, card.vbios && `VBIOS ${card.vbios}`, card.address];
-  return make("p", "", badge(card.status), make("b", "", `GPU ${card.index ?? "?"} `), facts.filter((fact) => fact).join(", "));
-}
-
-function showNode(node) {
-  const checks = [...node.checks].sort((a, b) => SEVERITY.indexOf(b.status) - SEVERITY.indexOf(a.status));
-  show(node.name, ...checks.map((check) => make("p", "", badge(check.status), make("b", "", `${check.id} `), check.message)), ...node.gpus.map(drawCard));
+function podsText(device) {
+  if (device.pods.length > 1) return count(device.pods.length, "pod");
+  return device.pods[0]?.split("/").pop() ?? (device.attribution === "unknown" ? "not known" : "no pod");
 }
 
 function drawDevice(device) {
-  const bar = make("i", "");
+  const bar = make("i", device.load === null ? "unmeasured" : "");
   bar.style.setProperty("--load", `${(device.load ?? 0) * 100}%`);
-  const pods = device.pods.length > 1 ? count(device.pods.length, "pod") : device.pods[0]?.split("/").pop();
-  const title = `${deviceName(device)}: ${device.attribution}, ${loadText(device)}\n${device.pods.join("\n")}`;
   const heading = device.profile ?? `GPU ${device.gpu}${device.load === null ? "" : ` · ${loadText(device)}`}`;
-  const mark = { missing: "✕ ", wrong: "✕ ", unknown: "? " }[device.attribution] ?? "";
-  const cell = button(`device ${device.attribution}`, title, () => showDevice(device), make("b", "", mark + heading), make("span", "", pods ?? "no pod"), bar);
+  const symbol = MARKS[device.attribution];
+  const cell = button(`device ${device.status}`, () => showDevice(device),
+    make("b", "", sign(device.status), heading),
+    make("span", device.pods.length ? "pods" : "pods none", symbol && mark(symbol), podsText(device)),
+    bar);
   cell.style.flexGrow = parseInt(device.profile ?? "1", 10) || 1;
-  return cell;
+  const status = [STATUS_WORDS[device.status], ...new Set(device.findings.map((check) => check.id))].join(", ");
+  return described(cell, [`${deviceName(device)}: ${status}`, `Attribution: ${device.attribution}`, `Load: ${loadText(device)}`, ...device.pods].join("\n"));
+}
+
+function drawGpu(gpu) {
+  if (!gpu.devices[0].profile) return make("div", "gpu", ...gpu.devices.map(drawDevice));
+  return make("div", "gpu sliced", make("small", "", gpu.name), make("div", "", ...gpu.devices.map(drawDevice)));
 }
 
 function drawNode(node) {
-  const gpus = [...groupBy(node.devices, (device) => device.gpu).values()];
-  const drawn = gpus.map((devices) => make("div", devices.length > 1 ? "gpu sliced" : "gpu", ...devices.map(drawDevice)));
-  const name = button("name", "Show its checks", () => showNode(node), badge(node.status), node.name);
-  return make("article", "node", name, gpus.length ? make("div", "gpus", ...drawn) : make("p", "quiet", "No device was read."));
+  const devices = node.gpus.length ? withArrowKeys(make("div", "gpus", ...node.gpus.map(drawGpu)), `Devices of ${node.name}`) : note(NO_DEVICE);
+  const causes = [...new Set(node.findings.filter((check) => !check.behind).map((check) => check.id))];
+  const remark = causes.length ? make("small", "", listed(causes, 3)) : uncheckedNote(node);
+  return make("div", "card node", make("p", "", badge(node.status), nodeButton(node), ...stateTags(node), remark), devices);
 }
 
-function drawPool([name, members]) {
+function drawSquare(node) {
+  // A node whose other checks pass is not green while its GPUs went unchecked.
+  const isUnchecked = node.status === "pass" && node.isUnchecked;
+  const status = isUnchecked ? "skipped" : node.status;
+  return described(button(`sign ${status}`, () => showNode(node), SIGNS[status]), `${node.name}: ${isUnchecked ? "GPU health not checked" : status}`);
+}
+
+function drawPool(name, members, first) {
   const devices = members.flatMap((node) => node.devices);
-  const totals = ` ${count(members.length, "node")}, ${count(devices.length, "device")}, ${devices.filter((device) => device.pods.length).length} held`;
-  const squares = members.length > CARDS_AT_ONCE && members.map((node) => button(node.status, `${node.name}: ${node.status}`, () => showNode(node)));
-  const cards = paged(make("div", "nodes"), members, CARDS_AT_ONCE, drawNode);
-  return make("div", "pool", make("h3", "", name ?? "In no pool", make("small", "", totals)), squares && make("div", "overview", ...squares), ...cards);
+  const totals = ` ${count(members.length, "node")}, ${count(devices.length, "device")}, ${whole(devices.filter((device) => device.pods.length).length)} held by pods`;
+  const squares = members.length > first && withArrowKeys(make("div", "overview", ...members.map(drawSquare)), "Nodes of the pool");
+  const cards = paged(make("div", "nodes"), members, first, drawNode, FIRST.cards);
+  return make("div", members.length > 1 ? "pool wide" : "pool", make("h3", "", name ?? "In no pool", make("small", "", totals)), squares, ...cards);
+}
+
+function drawPools(shown) {
+  const pools = [...Map.groupBy(shown, (node) => node.pool)];
+  // The pools of a large fleet share one page of cards.
+  const each = shown.length > FIRST.cards ? Math.ceil(FIRST.cards / Math.min(pools.length, FIRST.pools)) : FIRST.cards;
+  return paged(make("div", "pools"), pools, FIRST.pools, ([name, members]) => drawPool(name, members, each), FIRST.pools);
+}
+
+function drawState(node) {
+  if (!node.state) return make("span", "quiet", "not known");
+  return node.state.length ? make("span", "", ...stateTags(node)) : "in\u00a0service";
+}
+
+function drawNodeTable(shown) {
+  const column = (title, textOf, kind = "text") => ({
+    title,
+    kind,
+    value: (node) => textOf(node) ?? "",
+    draw: (node) => textOf(node) || make("span", "quiet", "not known"),
+  });
+  return sortableTable([
+    { title: "Node", kind: "text", value: (node) => node.name, draw: nodeButton },
+    { title: "Status", kind: "text short", value: rank, draw: (node) => make("span", "", badge(node.status), uncheckedNote(node)) },
+    { title: "State", kind: "text short", value: (node) => (node.state ? node.state.length : 0), draw: drawState },
+    column("Pool", (node) => node.pool ?? "none", "text short"),
+    column("Model", modelsText),
+    column("Driver", (node) => node.driver, "text short"),
+    column("Kernel", (node) => node.kernel),
+    column("Layout", layoutText),
+    column("Owners", ownersText),
+  ], shown, FIRST.rows);
 }
 
 function drawFinding(group) {
   const [first] = group;
-  const affected = new Set(group.map((check) => check.node).filter((node) => node));
-  const place = affected.size > 1 ? count(affected.size, "node") : (first.node ?? first.pool);
-  const example = nodeNamed.get(first.node)?.devices.find((device) => device.chain?.broken === first.id && [device.uuid, device.parent].includes(first.device));
-  const line = (check) => make("p", "", group.length > 1 && make("b", "", `${check.node}: `), check.message);
+  const affected = [...new Set(present(group.map((check) => check.node)))];
+  const place = affected.length > 1 ? `${count(affected.length, "node")}: ${listed(affected, 3)}` : (first.node ?? first.pool);
+  const example = nodeNamed.get(first.node)?.devices.find((device) => device.chain?.broken === first.id && concerns(first, device, device.card));
+  const line = (check) => make("p", "", group.length > 1 && make("b", "", `${placeOf(check)}: `), check.message);
   // A command has the name of its own node.
-  const other = (check) => (check.remedy === first.remedy ? line(check) : make("div", "", line(check), make("p", "", check.remedy)));
-  const rest = group.length > 1 && make("details", "", make("summary", "", `${group.length - 1} more`), ...paged(make("div", ""), group.slice(1), FINDINGS_AT_ONCE, other));
+  const other = (check) => make("div", "", line(check), check.remedy !== first.remedy && labelled("Remedy", check.remedy));
+  const rest = group.length > 1 && make("details", "", make("summary", "", `${whole(group.length - 1)} more`), ...list(group.slice(1), FIRST.findings, other));
   return make("article", `finding ${first.status}`,
     make("p", "", badge(first.status), make("b", "", first.id), place && ` on ${place}`),
     line(first),
     example && drawChain(example.chain),
-    first.remedy && make("p", "", make("b", "", "Remedy: "), first.remedy),
-    first.waiver && make("p", "", make("b", "", "Waived: "), first.waiver),
+    labelled("Remedy", first.remedy),
+    labelled("Waived", first.waiver),
     rest);
 }
 
-function draw() {
-  const words = byId("filter").value.toLowerCase().split(/\s+/).filter((word) => word);
-  const matches = (text) => words.every((word) => text.includes(word));
-  const groups = report.groups.map((group) => group.filter((check) => matches(Object.values(check).join(" ").toLowerCase()))).filter((group) => group.length);
-  const shown = nodes.filter((node) => matches(node.text) && (node.rank > 1 || !byId("problems").checked));
-  byId("findings").replaceChildren(...(groups.length ? groups.map(drawFinding) : [make("p", "quiet", words.length ? "No finding matches." : "None.")]));
-  byId("pools").replaceChildren(...(shown.length ? [...groupBy(shown, (node) => node.pool)].map(drawPool) : [make("p", "quiet", "No node matches.")]));
+function drawSkipped(id, own) {
+  const elsewhere = [...Map.groupBy(worstFirst(own.filter((check) => check.status !== "skipped")), (check) => check.status)];
+  const reason = ([message, alike]) => {
+    const where = alike.some((check) => check.node || check.pool) ? ` on ${listed(placesOf(alike), FIRST.names)}` : "";
+    return make("p", "", `Skipped${where}: ${message}`);
+  };
+  const reasons = [...Map.groupBy(own.filter((check) => check.status === "skipped"), (check) => check.message)];
+  return make("li", "", make("b", "", id), ...list(reasons, 3, reason),
+    elsewhere.length && note(`Also: ${elsewhere.map(([status, alike]) => `${status} on ${listed(placesOf(alike), 3)}`).join("; ")}`));
+}
+
+function drawSkips() {
+  const skipped = [...Map.groupBy(checks, (check) => check.id)].filter(([, own]) => own.some((check) => check.status === "skipped"));
+  fill("skipped", skipped.length ? [make("ul", "card", ...skipped.map(([id, own]) => drawSkipped(id, own)))] : []);
+}
+
+// Made at the first search, which most readers never start.
+function textOfNode(node) {
+  return (node.text ??= searchText(
+    node.name, node.pool, node.driver, node.kernel, modelsText(node), ownersText(node), ...(node.state ?? []).map(stateText),
+    ...node.findings.map((check) => check.id),
+    ...node.gpus.flatMap((gpu) => [gpu.card?.serial, gpu.card?.uuid]),
+    ...node.devices.flatMap((device) => [device.uuid, device.parent, device.profile, ...device.pods])));
+}
+
+// A serial finds the findings that name its GPU.
+function textOfFinding(check) {
+  const cards = present(nodeNamed.get(check.node)?.gpus.map((gpu) => gpu.card) ?? []);
+  const named = cards.filter((card) => card.uuid && [check.device, ...check.also].includes(card.uuid));
+  return (check.text ??= searchText(...Object.values(check), ...named.map((card) => card.serial)));
+}
+
+function drawFiltered() {
+  const matches = filterTest();
+  const groups = report.groups.map((group) => group.filter((check) => matches(() => textOfFinding(check)))).filter((group) => group.length);
+  const shown = nodes.filter((node) => (isFinding(node) || !byId("problems").checked) && matches(() => textOfNode(node)));
+  const noNode = () => [note(nodes.length ? "No node matches." : "No node was read.")];
+  fill("findings", groups.length ? list(groups, FIRST.groups, drawFinding) : [note(report.groups.length ? "No finding matches." : "None.")]);
+  fill("changes", drawChanges(matches));
+  fill("pools", shown.length ? drawPools(shown) : noNode());
+  fill("nodes", shown.length ? [drawNodeTable(shown)] : noNode());
 }
 
 function drawHeader() {
-  const held = report.devices.filter((device) => device.pods.length);
-  const proven = held.filter((device) => ["exact", "shared"].includes(device.attribution));
-  const totals = { nodes: nodes.length, devices: report.devices.length, "held by pods": held.length, "of those, proven": proven.length };
-  const tally = Object.entries(report.counts).filter(([, number]) => number).map(([status, number]) => `${number.toLocaleString("en")} ${status}`);
-  document.title = `${VERDICTS[report.status]}: ${report.fleet ?? "GPU fleet"}`;
+  const devices = nodes.flatMap((node) => node.devices);
+  const held = devices.filter((device) => device.pods.length);
+  const unchecked = devices.filter((device) => device.status === "skipped").length;
+  const tally = Object.entries(report.counts).filter(([, number]) => number).map(([status, number]) => `${whole(number)} ${status}`);
+  const limits = ["pools", "nodes", "namespaces"].map((kind) => report.scope?.[kind] && `Only the ${kind} ${listed(report.scope[kind], 5)}`);
   document.querySelector("header").className = report.status;
-  byId("verdict").textContent = VERDICTS[report.status];
-  byId("subtitle").textContent = [report.fleet && `Fleet ${report.fleet}`, report.time.replace("T", " ").replace("Z", " UTC"), tally.join(", ")].filter((part) => part).join(" · ");
-  byId("totals").append(...Object.entries(totals).map(([name, number]) => make("div", "", make("dt", "", name), make("dd", "", number.toLocaleString("en")))));
-  const skipped = groupBy(report.checks.filter((check) => check[3] === "skipped"), (check) => check[2]);
-  byId("skipped").append(...[...skipped].map(([id, checks]) => make("li", "", make("b", "", `${id} `), `(${checks.length}): ${checks[0][4]}`)));
+  drawTitle(VERDICTS[report.status], [utc(report.time), ...limits, `Checks: ${tally.join(", ")}`]);
+  drawTotals({
+    nodes: nodes.length,
+    devices: devices.length,
+    "with findings": devices.filter(isFinding).length,
+    ...(unchecked ? { "not checked": unchecked } : {}),
+    "held by pods": held.length,
+    "of those, proven": held.filter((device) => MARKS[device.attribution] === "=").length,
+  });
+}
+
+function drawLegend() {
+  const key = (symbol, words) => make("span", "key", symbol, words);
+  byId("statuses").append(...["pass", "warn", "unknown", "fail", "skipped"].map((status) => key(sign(status), STATUS_WORDS[status])));
+  byId("marks").append(...Object.entries(MARK_WORDS).map(([symbol, words]) => key(mark(symbol), words)));
 }
 
 drawHeader();
-draw();
-byId("filters").oninput = draw;
+drawLegend();
+drawFiltered();
+drawSkips();
+for (const link of document.querySelectorAll("nav a")) link.hidden = document.querySelector(link.hash).hidden;
+byId("filters").oninput = drawFiltered;

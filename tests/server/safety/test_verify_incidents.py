@@ -86,6 +86,14 @@ def test_a_rejected_gpu_that_was_forced_back_is_named_until_it_passes(forced, tm
     assert of_history(forced, {"verify_from_evidence": str(tmp_path / "evidence.json")}) == named
 
 
+def test_the_report_has_the_recorded_owners_and_each_gpus_history(forced, tmp_path):
+    verify(forced)
+    report = json.loads((tmp_path / "verify.json").read_text())
+    outcomes = {past["uuid"]: past["events"][0]["outcome"] for past in report["history"]}
+    assert (outcomes["GPU-n1-1"], outcomes["GPU-n2-1"]) == ("failed", "passed")
+    assert report["nodes"][0]["owners"] == dict.fromkeys(("plugin", "mig", "exporter"), "gpufleet")
+
+
 def test_gpus_that_trade_nodes_keep_their_own_histories(forced, monkeypatch):
     monkeypatch.setattr(forced.machines["n1"], "_uuid", ["GPU-n1-0", "GPU-n2-1"].__getitem__)
     monkeypatch.setattr(forced.machines["n2"], "_uuid", ["GPU-n2-0", "GPU-n1-1"].__getitem__)

@@ -189,7 +189,7 @@ def is_parked(node: Json) -> bool:
     record = read(node)
     if not record or not (record.get("quarantine") or record.get("rejected")):
         return False
-    return not record["touched"] or record["phase"] == "failed"
+    return not record.get("touched") or record["phase"] == "failed"
 
 
 def attempt_of(node: Json) -> Attempt | None:

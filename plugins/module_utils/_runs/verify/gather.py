@@ -21,7 +21,7 @@ from ..._plan import survey
 from ..._plan.survey import Survey
 from ..._verify.model import Case
 from ..._verify.probes.probe import Probes
-from ..._verify.read import gpu_nodes
+from ..._verify.read import gpu_nodes, history
 from ..._verify.read.access import Access
 from ..._verify.read.evidence import Reader
 from ..._verify.read.gpu_nodes import GpuNode
@@ -121,6 +121,8 @@ def gather(client: Client, fleet: Fleet, check_mode: bool) -> Case:
     # With no metrics at all there is nothing to hold the pods against, and that must not look like health.
     is_blind = bool(nodes and access.missing) and all(evidence.exported is None for evidence in nodes)
     observed += delivery_checks.of_test_alert(client, fleet, access, check_mode)
+    past = history.read(client, nodes, access)
+    observed += past.checks
     observed += live_checks.of_cluster(client, found, azure, nodes, access, may_probe=probing != "none")
     checks = [
         *access.checks("unknown" if is_blind else "skipped"),
@@ -128,4 +130,6 @@ def gather(client: Client, fleet: Fleet, check_mode: bool) -> Case:
         *observed,
         *pool_checks.of_strays(client, fleet, strays),
     ]
-    return Case(fleet.name or found.record.get("name"), nodes, checks, settled.examined, fleet.scope, other_nodes)
+    owners = {pool: entry["owners"] for pool, entry in found.record.get("pools", {}).items()}
+    name = fleet.name or found.record.get("name")
+    return Case(name, nodes, checks, settled.examined, fleet.scope, other_nodes, owners, past.latest)

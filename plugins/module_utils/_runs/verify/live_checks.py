@@ -18,7 +18,6 @@ from ..._clients.kube.client import Client
 from ..._model.checks.check import Check
 from ..._plan.survey import Survey
 from ..._verify.model import Evidence
-from ..._verify.read import history
 from ..._verify.read.access import Access
 from ..._verify.read.stores import Stores
 from ..._verify.settling import SharedChecks
@@ -57,7 +56,6 @@ def of_cluster(
     for evidence in nodes:
         yield from aks.image(evidence, azure.latest)
     yield from aks_storage.of_nodes(client, nodes, access)
-    yield from history.checks(client, nodes, access)
     # The rest belongs to no pool.
     if not found.fleet.scope.is_whole_fleet:
         return

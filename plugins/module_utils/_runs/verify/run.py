@@ -23,6 +23,7 @@ from ..._verify.report import gpu_list, junit, report, terminal
 from ..._verify.report.document import Report, Summary
 from ..._verify.team import view
 from .. import capabilities
+from .document import build_report
 from .gather import gather, in_scope
 
 
@@ -58,7 +59,8 @@ def _reopen(fleet: Fleet, path: str) -> Case:
     observed = [check for check in case.observed if not check.node or check.node in names]
     other_nodes = sorted({*case.other_nodes, *pool_of} - names)
     scope = _within(case.scope, fleet.scope, path)
-    return replace(case, nodes=nodes, observed=observed, scope=scope, other_nodes=other_nodes)
+    history = case.history and [past for past in case.history if past["node"] in names]
+    return replace(case, nodes=nodes, observed=observed, scope=scope, other_nodes=other_nodes, history=history)
 
 
 def _judge(case: Case, fleet: Fleet) -> Report:
@@ -66,7 +68,7 @@ def _judge(case: Case, fleet: Fleet) -> Report:
     now = datetime.now(UTC)
     taken = datetime.fromtimestamp(max(evidence.time for evidence in case.nodes), UTC) if case.nodes else now
     findings = verdict.of_fleet(case, capabilities.CHECKS, settings.own_checks, settings.waivers, now.date())
-    return {**report.build(case.fleet, taken, findings), "scope": report.scope_entry(case)}
+    return build_report(case, taken, findings)
 
 
 def _without_held(case: Case, document: Report) -> tuple[Status, list[str]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
 from ..._base.reports import printable
 from ..._base.text import utc_minute
@@ -12,10 +13,11 @@ from ..._model.checks.check import Check
 from ..._model.kube.objects import is_cordoned
 from ..._model.records import maintenance_record
 from ..._model.records.gpu_history import LONGEST_FINDING, Event, History, is_accepted, is_rejection, machine_key
-from ..model import Evidence, GpuRow
+from ..model import Evidence, GpuPast, GpuRow, PastEvent
 from . import inventory
 
 UNTIL_ACCEPTED = advice.Advice("Only a passing accept clears this.")
+MOST_IN_REPORT = 5
 
 
 class Index:
@@ -132,3 +134,29 @@ def of_fleet(nodes: list[Evidence], history: History) -> list[Check]:
     if any(finding.id == "gpu.history" for finding in findings):
         return findings
     return [*findings, Check("gpu.history", "pass", "no GPU that was read is in service after a rejection")]
+
+
+def _in_brief(event: Event) -> PastEvent:
+    return {
+        "time": f"{datetime.fromtimestamp(event['time'], UTC):%Y-%m-%dT%H:%M:%SZ}",
+        "kind": event["kind"],
+        "step": event.get("step"),
+        "outcome": event["outcome"],
+        "node": event["node"],
+        "findings": event["findings"] or event.get("faults", []),
+    }
+
+
+def _past(node: str, uuid: str, events: list[Event]) -> GpuPast:
+    latest = sorted(events, key=lambda event: event["time"])[-MOST_IN_REPORT:]
+    newest_first = list(map(_in_brief, reversed(latest)))
+    return {"node": node, "uuid": uuid, "events": newest_first, "earlier": len(events) - len(latest)}
+
+
+def latest_events(nodes: list[Evidence], history: History) -> list[GpuPast]:
+    """What the report keeps of the history."""
+    if not history:
+        return []
+    index = Index(history)
+    gpus = (gpu for evidence in nodes for gpu in inventory.of_node(evidence, []))
+    return [_past(gpu["node"], gpu["uuid"], events) for gpu in gpus if gpu["uuid"] and (events := index.events_of(gpu))]

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Literal, NotRequired, TypedDict
 
 from ..._model.checks.check import AnyCheckId, CheckEntry
+from ..._model.owners import Owners
 from ..._model.status import Status
-from ..model import Attribution, BrokenChain, GpuRow
+from ..model import Attribution, BrokenChain, GpuPast, GpuRow
+
+# docs/report.md explains each.
+NodeState = Literal["not_ready", "quarantined", "rejected", "maintenance", "cordoned", "gated", "held"]
 
 
 class DeviceEntry(TypedDict):
@@ -108,6 +113,33 @@ class Changes(TypedDict):
     notes: list[str]
 
 
+class NodeRow(TypedDict):
+    """One node in the report. What no source tells is None, or empty."""
+
+    pool: str | None
+    node: str
+    status: Status
+    # The number of GPUs of each model.
+    models: dict[str, int]
+    driver: str | None
+    kernel: str | None
+    # The number of devices of each MIG profile, of `whole` GPUs, and of `empty` ones: in MIG mode with no instance.
+    layout: dict[str, int] | None
+    # The time slices of each device.
+    replicas: int | None
+    owners: Owners
+    # Empty for a node in normal service.
+    state: list[NodeState] | None
+
+
+class GpuReadings(TypedDict):
+    node: str
+    uuid: str
+    # NVML, amd-smi or the exporter.
+    source: str
+    values: Mapping[str, object]
+
+
 class Report(TypedDict):
     format: int
     status: Status
@@ -116,8 +148,11 @@ class Report(TypedDict):
     checks: list[CheckEntry]
     devices: list[DeviceEntry]
     gpus: list[GpuRow]
-    # An earlier release did not write it.
+    # Release 0.1.0 wrote none of these four.
     scope: NotRequired[ScopeEntry]
+    nodes: NotRequired[list[NodeRow]]
+    readings: NotRequired[list[GpuReadings]]
+    history: NotRequired[list[GpuPast] | None]
     # Only with gpufleet_verify_baseline.
     changes: NotRequired[Changes]
 

@@ -11,9 +11,9 @@ from ..._base.text import listed
 from ..._model.checks.advice import PROGRAM
 from ..._model.checks.check import CheckEntry
 from ..._model.status import SEVERITIES, worst
-from . import change_lines
+from . import change_lines, skips
 from .document import Report
-from .report import counts, grouped_findings, is_missing_permission
+from .report import counts, grouped_findings
 
 MOST_POOLS = 6
 MOST_GROUPS = 6
@@ -101,14 +101,9 @@ def _pool_lines(report: Report) -> list[str]:
     return lines
 
 
-def _skipped_lines(report: Report) -> list[str]:
-    skipped = [check for check in report["checks"] if check["status"] == "skipped"]
-    ids = dict.fromkeys(check["id"] for check in skipped if not is_missing_permission(check))
-    return [f"Skipped: {listed(ids, 8)}"] if ids else []
-
-
 def table(report: Report) -> str:
-    lines = [_headline(report), *finding_lines(report), *_pool_lines(report), *_skipped_lines(report)]
+    lines = [_headline(report), *finding_lines(report), *_pool_lines(report)]
+    lines += [printable(line, LINE_LENGTH) for line in skips.lines(report)]
     if changes := report.get("changes"):
         lines += change_lines.of(changes)
     return "\n".join(lines)

@@ -12,7 +12,7 @@ from dataclasses import replace
 from ..._model.checks.check import Check, namespace_of
 from ..._model.checks.registry import area_of
 from ..._model.kube.objects import holds_gpu
-from ..model import Case, Evidence
+from ..model import Case, Evidence, GpuPast
 from . import evidence as of_node
 from .aliases import WITHHELD, Aliases
 
@@ -51,10 +51,17 @@ def _of_namespaces(nodes: list[Evidence], namespaces: tuple[str, ...]) -> Iterat
             yield Check("attribution.namespace", "warn", message, MISSPELT)
 
 
+def _past(past: GpuPast) -> GpuPast:
+    """An event's findings quote an earlier failure."""
+    return {**past, "events": [{**event, "findings": event["findings"] and [WITHHELD]} for event in past["events"]]}
+
+
 def of_team(case: Case, namespaces: tuple[str, ...]) -> Case:
     aliases: dict[str | None, Aliases] = {evidence.name: Aliases(namespaces) for evidence in case.nodes}
     nodes = [of_node.of_team(evidence, namespaces, aliases[evidence.name]) for evidence in case.nodes]
     observed = [
         _observed(check, aliases.get(check.node)) for check in case.observed if _is_the_teams(check, namespaces)
     ]
-    return replace(case, nodes=nodes, observed=[*observed, *_of_namespaces(nodes, namespaces)], examined={})
+    observed += _of_namespaces(nodes, namespaces)
+    history = case.history and list(map(_past, case.history))
+    return replace(case, nodes=nodes, observed=observed, examined={}, history=history)
