@@ -45,7 +45,7 @@ def assemble(folder: Path, data: Mapping[str, object], scripts: tuple[str, ...] 
 
 
 def _table(rows: Iterable[Mapping[str, object]], columns: tuple[str, ...]) -> Mapping[str, object]:
-    """Without their keys, the rows of a large fleet take half the time to write and to open."""
+    """Without their keys, the rows of a large fleet are quicker to write and to open."""
     return {"columns": columns, "rows": list(map(itemgetter(*columns), rows))}
 
 

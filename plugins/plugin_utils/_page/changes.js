@@ -33,7 +33,7 @@ function drawChanges(matches) {
     group("New findings", worst(changes.new.map((change) => change.status)), kept(changes.new), drawFindingChange),
     group("Findings with another status", "", kept(changes.changed), drawFindingChange),
     group("Fixed", "pass", kept(changes.fixed), drawFindingChange),
-    group("Not checked this time, so not known to be fixed", "skipped", kept(changes.not_checked), drawFindingChange),
+    group("Not checked this time", "skipped", kept(changes.not_checked), drawFindingChange),
     group("GPUs", "", kept(changes.gpus), (change) => make("p", "", make("b", "", `${change.node}: `), change.message)),
     group("Drivers", "", drivers, drawDriverChange, [...Map.groupBy(drivers, (change) => `${change.before} ${change.after}`).values()]),
     group("Nodes", "", kept(changes.nodes), (change) => make("p", "", make("b", "", `${change.node} `), NODE_CHANGES[change.change](change))),

@@ -126,6 +126,12 @@ def test_the_page_draws_the_hours_to_scale_and_hostile_names_stay_text(show):
     expect(page.locator("img")).to_have_count(0)
 
 
+def test_a_teams_page_shows_no_hours_that_its_report_leaves_out(show):
+    page = show(report_of(["a"]) | {"namespaces": ["ml"]})
+    expect(page.locator("#totals dt")).to_have_text(["Busy", "Idle", "Energy", "Cost"])
+    expect(page.locator("#rows th", has_text="Unknown")).to_have_count(0)
+
+
 def test_the_charts_dates_start_with_the_oldest_data(show):
     page = show(report_of(["a"]) | {"not_covered_hours": 8})
     expect(page.locator("#dates span")).to_have_text([f"2026-06-01 {hour}:00" for hour in ("08", "09", "10")])

@@ -4,12 +4,14 @@ import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description.pools import Pool
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.checks.check import Check
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records.versioned import write_record
-from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Gap
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import saved
+from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Case, Gap
+from ansible_collections.gpufleet.cluster.plugins.modules import verify
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils import _page
 from playwright.sync_api import expect
 
 from tests.support import release
-from tests.support.evidence import HEALTH, evidence, exporter_pod, judged, node
+from tests.support.evidence import HEALTH, evidence, exporter_pod, judged, node, with_host
 
 HOSTILE = "</script><img src=x onerror=alert(1)><!--$data \u2028"
 NO_AGENT = Gap("skipped", "no agent")
@@ -22,6 +24,17 @@ SIGNS = {"pass": "✓", "warn": "!", "unknown": "?", "fail": "✕", "skipped": "
 @pytest.fixture
 def show(open_html):
     return lambda document: open_html(_page.render(document))
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(*nodes, **settings):
+        (tmp_path / "saved.json").write_text(saved.dump(Case("prod", list(nodes), [])))
+        usual = {"verify_from_evidence": str(tmp_path / "saved.json"), "report_dir": str(tmp_path)}
+        verify.work({"settings": {**usual, **settings}}, False)
+        return json.loads((tmp_path / "verify.json").read_text())
+
+    return run
 
 
 def statuses(page):
@@ -129,6 +142,33 @@ def test_a_check_that_failed_here_and_was_skipped_there_has_both_places(show):
     expect(page.locator("#skipped li", has_text="attribution.exporter").locator("p")).to_have_text(
         ["Skipped on idle: no pod held a device here for long enough to follow it", "Also: fail on n1"]
     )
+
+
+def test_the_changes_since_a_baseline_are_shown_and_what_was_not_checked_is_not_fixed(show, run, tmp_path):
+    def machine(name, **changes):
+        return evidence(node=node(name), **changes)
+
+    bad = {"health": {"remap_failed": 1}}
+    first = run(machine("n1"), machine("n2", **bad), machine("n3", **bad), machine(HOSTILE))
+    expect(show(first).locator("#changes")).to_be_hidden()
+    upgraded = with_host(machine("n2"), nvml={"driver_version": "590.1.2"})
+    nodes = machine("n1", **bad), upgraded, machine("n3", host=NO_AGENT)
+    page = show(run(*nodes, verify_baseline=str(tmp_path / "verify.json")))
+    lines = {
+        "New findings": "failgpu.remapping on n1",
+        "Fixed": "was fail, now passgpu.remapping on n2",
+        "Not checked this time": "was fail, now not checkedgpu.remapping on n3",
+        "Drivers": "580.105.08 → 590.1.2 on n2",
+        "Nodes": f"{HOSTILE} is gone from the pool training",
+    }
+    for title, line in lines.items():
+        assert line in page.locator("#changes article", has=page.locator("h3", has_text=title)).text_content()
+
+
+def test_a_teams_page_draws_its_own_devices_and_any_faulty_gpu(show, run):
+    page = show(run(evidence([["a"], [], []], health={"remap_failed": 1}), only_namespaces="ml"))
+    expect(page.locator("#subtitle")).to_contain_text("Only the namespaces ml")
+    assert statuses(page) == ["pass", "fail"]
 
 
 def test_a_released_report_is_drawn_with_its_hardware_findings(show):

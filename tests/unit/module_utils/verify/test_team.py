@@ -122,12 +122,14 @@ OBSERVED = [
     Check("monitoring.rules", "fail", 'duplicate series {pod="secret"}'),
     Check("node.pool", "warn", "it was not verified, and secret-far/job holds a GPU there", node="n9"),
 ]
+EVENT = {"time": "2027-01-03T10:00:00Z", "kind": "accept", "step": None, "outcome": "failed", "node": "n1"}
+HISTORY = [{"node": "n1", "uuid": "GPU-0", "events": [{**EVENT, "findings": ["secret-old/job ran"]}], "earlier": 0}]
 
 
 @pytest.fixture
 def run(tmp_path):
     def run(given, folder="team", observed=(), **settings):
-        (tmp_path / "saved.json").write_text(saved.dump(Case("prod", [given], list(observed))))
+        (tmp_path / "saved.json").write_text(saved.dump(Case("prod", [given], list(observed), history=HISTORY)))
         usual = {"verify_from_evidence": str(tmp_path / "saved.json"), "verify_save_evidence": True}
         result = verify.work({"settings": {**usual, "report_dir": str(tmp_path / folder), **settings}}, False)
         _page.write_beside(result["summary"]["report"])
