@@ -11,7 +11,7 @@ from ...module_utils._capabilities.acceptance import overview
 from ...module_utils._model.acceptance.document import AcceptReport, GpuEntry, Rating
 from ...module_utils._model.acceptance.sample import NAMES
 from ...module_utils._verify.report.report import grouped_findings
-from .._page import assemble
+from .._page_common import assemble
 from .spreads import peer_groups
 
 

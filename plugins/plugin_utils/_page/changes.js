@@ -9,9 +9,9 @@ const NODE_CHANGES = {
 
 // What a finding was, and what it is now.
 function drawFindingChange(change) {
-  const now = change.status ?? "skipped";
-  const statuses = [change.was && make("small", "", `was ${change.was}, now `), statusBadge(now)];
-  return make("p", "", ...statuses, make("b", "", change.id), ` on ${placeOf(change)}`, make("span", "quiet", `: ${change.message}`));
+  const statuses = [change.was && make("small", "", `was ${change.was}, now `), statusBadge(change.status ?? "skipped")];
+  const source = isFinding(change) ? "" : "The baseline said: ";
+  return make("p", "", ...statuses, make("b", "", change.id), ` on ${placeOf(change)}. `, make("span", "quiet", source + change.message));
 }
 
 function drawDriverChange(alike) {

@@ -106,7 +106,7 @@ function drawNodeTable(shown) {
     column("Kernel", (node) => node.kernel),
     column("Layout", layoutText),
     column("Owners", ownersText),
-  ], shown, FIRST.rows);
+  ], shown, FIRST.rows, "table stacked");
 }
 
 function drawFinding(group) {

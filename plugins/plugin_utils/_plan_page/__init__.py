@@ -10,6 +10,7 @@ from string import Template
 
 from ...module_utils._runs.plan_report import wording
 from ...module_utils._runs.plan_report.document import Gap, Plan
+from .._page_common import stylesheet
 
 HERE = Path(__file__).parent
 
@@ -20,11 +21,15 @@ def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     columns = [index for index in range(len(head)) if any(row[index] for row in texts)]
 
     def cells(row: Sequence[str]) -> str:
-        return "".join(f'<td data-label="{head[index]}">{escape(row[index])}</td>' for index in columns)
+        return "".join(f'<td class="text" data-label="{head[index]}">{escape(row[index])}</td>' for index in columns)
 
-    titles = "".join(f"<th>{head[index]}</th>" for index in columns)
+    titles = "".join(f'<th class="text">{head[index]}</th>' for index in columns)
     body = "".join(f"<tr>{cells(row)}</tr>\n" for row in texts)
-    return f"<table><thead><tr>{titles}</tr></thead><tbody>\n{body}</tbody></table>\n"
+    return f'<div class="table stacked"><table><thead><tr>{titles}</tr></thead><tbody>\n{body}</tbody></table></div>\n'
+
+
+def _note(text: str, classes: str = "") -> str:
+    return f'<article class="{classes}"><p>{escape(text)}</p></article>\n'
 
 
 def _changes(groups: list[wording.Group]) -> str:
@@ -52,7 +57,7 @@ def _disruptions(plan: Plan) -> str:
         if any(entry["details"] for entry in entries):
             parts.append(_table(("Where", "What"), ((item["name"], ", ".join(item["details"])) for item in entries)))
         else:
-            parts.append(f"<p>{escape(', '.join(entry['name'] for entry in entries))}</p>\n")
+            parts.append(_note(", ".join(entry["name"] for entry in entries)))
     return "".join(parts)
 
 
@@ -71,7 +76,7 @@ def _sections(plan: Plan) -> dict[str, str]:
     }
     sections["Will disrupt"] = _disruptions(plan)
     sections |= {heading: _gaps(gaps) for heading, gaps in wording.gap_sections(plan).items()}
-    sections["Warnings"] = "".join(f"<p>{escape(warning)}</p>\n" for warning in plan["warnings"])
+    sections["Warnings"] = "".join(_note(warning, "warn") for warning in plan["warnings"])
     return {heading: body for heading, body in sections.items() if body}
 
 
@@ -80,13 +85,13 @@ def _anchor(heading: str) -> str:
 
 
 def render(plan: Plan) -> str:
-    page, style = ((HERE / name).read_text(encoding="utf-8") for name in ("page.html", "page.css"))
+    page = (HERE / "page.html").read_text(encoding="utf-8")
     sections, caveat = _sections(plan), wording.caveat(plan)
     return Template(page).substitute(
         title=escape(wording.title(plan)),
-        style=style,
+        style=stylesheet(HERE),
         totals=escape(wording.totals(plan).capitalize()),
-        caveat=f'<p class="caveat">{escape(caveat)}</p>' if caveat else "",
+        caveat=_note(caveat, "caveat fail") if caveat else "",
         time=f"{datetime.fromisoformat(plan['time']):%Y-%m-%d %H:%M} UTC",
         links=" ".join(f'<a href="#{_anchor(heading)}">{heading}</a>' for heading in sections),
         sections="".join(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...module_utils._base import reports
 from ...module_utils._runs.usage.report import Report
-from .._page import assemble
+from .._page_common import assemble
 
 
 def render(report: Report) -> str:

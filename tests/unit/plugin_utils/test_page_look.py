@@ -5,17 +5,19 @@ import re
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpufleet.cluster.plugins.plugin_utils import _accept_page, _page, _usage_page
+from ansible_collections.gpufleet.cluster.plugins.plugin_utils import _accept_page, _page, _plan_page, _usage_page
 
 from tests.support import release
 from tests.support.accept_reports import mixed_fleet
 from tests.support.evidence import evidence, judged, node
+from tests.support.plans import everything
 
 LONG_NAME = "aks-training-31415926-vmss00000a.internal.cloudapp.net"
 PAGES = {
     "verify": lambda: _page.render(judged(evidence([["a"]] * 7, exported=[[]] * 7, sliced=True, node=node(LONG_NAME)))),
     "usage": lambda: _usage_page.render(json.loads((release.GOLDEN / "stored/usage.json").read_text())),
     "accept": lambda: _accept_page.render(mixed_fleet()),
+    "plan": lambda: _plan_page.render(everything(2, LONG_NAME)),
 }
 # A4, less the page's margins.
 PAPER = {"width": 703, "height": 1000}

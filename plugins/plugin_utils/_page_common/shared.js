@@ -56,13 +56,13 @@ function fill(id, parts) {
 }
 
 // A column has a `title`, a `kind` for its class, a `value` to sort by, and `draw`. Texts sort up, and numbers down.
-function sortableTable(columns, rows, first) {
+function sortableTable(columns, rows, first, className = "table") {
   const head = make("tr", "", ...columns.map(drawHeading));
   const table = make("table", "", make("thead", "", head), make("tbody", ""));
-  const frame = make("div", "", make("div", "table", table));
+  const frame = make("div", "", make("div", className, table));
   function drawCell(column, row) {
     const cell = make("td", column.kind, column.draw(row));
-    cell.dataset.title = column.title;
+    cell.dataset.label = column.title;
     return cell;
   }
   function drawBody(ordered) {
