@@ -87,7 +87,7 @@ def test_the_table_the_csv_and_the_page_agree_and_warn(report, open_html):
     in_csv = {row["namespace"]: row for row in csv.DictReader(io.StringIO(formats.as_csv(report)))}
     assert float(in_csv["(unknown)"]["unknown_gpu_hours"]) == hours
     in_table = {line.split()[0]: line.split() for line in formats.table(report).splitlines()}
-    assert in_table["(unknown)"][5] == f"{hours:.1f}"
+    assert in_table["(unknown)"][5] == f"{hours:.2f}"
     page = open_html(_usage_page.render(report))
-    expect(page.locator("#totals div", has_text="Unknown")).to_contain_text(f"{hours:.1f}")
+    expect(page.locator("#totals div", has_text="Unknown")).to_contain_text(f"{hours:.2f}")
     expect(page.locator("#warnings")).to_have_text(warning)

@@ -25,8 +25,8 @@ PHONE = {"width": 360, "height": 740}
 
 
 def is_dark(page):
-    colour = page.evaluate("getComputedStyle(document.body).backgroundColor")
-    return max(map(int, re.findall(r"\d+", colour))) < 128
+    of_text = page.evaluate("getComputedStyle(document.body).color")
+    return min(map(int, re.findall(r"\d+", of_text))) > 128
 
 
 def overflow(page):
