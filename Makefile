@@ -15,9 +15,10 @@ setup: .venv/ready
 .PHONY: demo
 demo: setup
 	lab/ctl up
+	lab/ctl network-policy on
 	eval "$$(lab/ctl env)" && kubectl apply --filename lab/samples.yml
-	$(BIN)/ansible-playbook -i inventories/lab playbooks/site.yml
-	@echo "The report is $(CURDIR)/reports/verify.html. The lab stays up until: lab/ctl down"
+	ANSIBLE_DISPLAY_OK_HOSTS=false $(BIN)/ansible-playbook -i inventories/lab playbooks/site.yml
+	@cat lab/try-next.txt
 
 .PHONY: lint
 lint: setup

@@ -11,8 +11,8 @@
       register: diagnose_result
 
     - name: Show the bundles
-      ansible.builtin.debug:
-        msg: "{{ diagnose_result.table.splitlines() }}"
+      gpufleet.cluster.show_result:
+        lines: ["{{ diagnose_result.table }}"]
 
     - name: Pass the summary on
       ansible.builtin.set_stats:

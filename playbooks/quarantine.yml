@@ -13,8 +13,8 @@
       register: quarantine_result
 
     - name: Show each node
-      ansible.builtin.debug:
-        msg: "{{ quarantine_result.nodes.values() | map(attribute='line') }}"
+      gpufleet.cluster.show_result:
+        lines: "{{ quarantine_result.nodes.values() | map(attribute='line') }}"
 
     - name: Pass the summary on
       ansible.builtin.set_stats:

@@ -11,8 +11,8 @@
       register: usage_result
 
     - name: Show the table
-      ansible.builtin.debug:
-        msg: "{{ usage_result.table.splitlines() + ['Report: ' ~ usage_result.summary.page] }}"
+      gpufleet.cluster.show_result:
+        lines: ["{{ usage_result.table }}", "Report: {{ usage_result.summary.page }}"]
 
     - name: Pass the summary on
       ansible.builtin.set_stats:

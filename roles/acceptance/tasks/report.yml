@@ -16,8 +16,8 @@
       register: acceptance_result
 
     - name: Show the verdict
-      ansible.builtin.debug:
-        msg: "{{ acceptance_result.table.splitlines() + ['Report: ' ~ acceptance_result.summary.page] }}"
+      gpufleet.cluster.show_result:
+        lines: ["{{ acceptance_result.table }}", "Report: {{ acceptance_result.summary.page }}"]
 
     - name: Pass the summary on
       ansible.builtin.set_stats:
@@ -27,5 +27,5 @@
 
     - name: Fail on the verdict
       ansible.builtin.fail:
-        msg: "{{ acceptance_result.verdict }}"
+        msg: Not every node passed. The findings are at the end of this output.
       when: not acceptance_result.acceptable

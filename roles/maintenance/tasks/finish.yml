@@ -14,8 +14,8 @@
       register: maintenance_finished
 
     - name: Show each node's outcome
-      ansible.builtin.debug:
-        msg: "{{ maintenance_all.values() | map(attribute='line') }}"
+      gpufleet.cluster.show_result:
+        lines: "{{ maintenance_all.values() | map(attribute='line') }}"
 
     - name: Pass the outcomes on
       ansible.builtin.set_stats:
@@ -25,5 +25,5 @@
 
     - name: Fail on a roll-out that stopped
       ansible.builtin.fail:
-        msg: The roll-out stopped at a failure, as listed above. Run it again to resume.
+        msg: The roll-out stopped at a failure. Each node's outcome is at the end of this output. Run it again to resume.
       when: maintenance_all.values() | selectattr('outcome', 'in', ['failed', 'stopped']) | length > 0

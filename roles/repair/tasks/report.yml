@@ -15,8 +15,8 @@
   register: repair_result
 
 - name: Show each node's outcome
-  ansible.builtin.debug:
-    msg: "{{ repair_result.summary.values() | map(attribute='line') }}"
+  gpufleet.cluster.show_result:
+    lines: "{{ repair_result.summary.values() | map(attribute='line') }}"
 
 - name: Pass the summary on
   ansible.builtin.set_stats:
@@ -26,5 +26,5 @@
 
 - name: Fail for the nodes that are not repaired
   ansible.builtin.fail:
-    msg: "Not repaired, as listed above: {{ repair_result.left | join(', ') }}."
+    msg: "Not repaired: {{ repair_result.left | join(', ') }}. The reasons are at the end of this output."
   when: repair_result.left | length > 0 and not ansible_check_mode

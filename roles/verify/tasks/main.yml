@@ -5,10 +5,10 @@
   register: verify_result
 
 - name: Show the verdict
-  ansible.builtin.debug:
-    msg: "{{ verify_lines if verify_result.table else verify_result.verdict }}"
+  gpufleet.cluster.show_result:
+    lines: "{{ verify_lines if verify_result.table else [verify_result.verdict] }}"
   vars:
-    verify_lines: "{{ verify_result.table.splitlines() + ['Report: ' ~ verify_result.summary.page] }}"
+    verify_lines: ["{{ verify_result.table }}", "Report: {{ verify_result.summary.page }}"]
 
 - name: Pass the summary on
   ansible.builtin.set_stats:
@@ -18,5 +18,5 @@
 
 - name: Fail on the verdict
   ansible.builtin.fail:
-    msg: "{{ verify_result.verdict }}"
+    msg: The fleet did not pass. The findings are at the end of this output.
   when: not verify_result.acceptable

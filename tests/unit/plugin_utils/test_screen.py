@@ -47,3 +47,11 @@ def test_the_output_of_a_json_callback_stays_json(run):
     finished = run(PLAN, "my_json")
     assert json.loads(finished.stdout) == {"plays": []}
     assert finished.stderr.count("nothing will change") == 1
+
+
+@pytest.mark.parametrize("callback", ["default", "oneline"])
+def test_a_result_comes_last_as_plain_text_though_the_run_fails(run, callback):
+    show = {"gpufleet.cluster.show_result": {"lines": ["FAIL: it's \x1b[2Jbroken\n  Repair it.", "Report: here"]}}
+    finished = run([show, {"ansible.builtin.fail": None}], callback)
+    assert finished.returncode == 2
+    assert finished.stdout.endswith("\nFAIL: it's  [2Jbroken\n  Repair it.\nReport: here\n")
