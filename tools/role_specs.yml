@@ -181,7 +181,7 @@ roles:
 
   verify:
     variables:
-      - [VERIFY, checks, waivers, report_dir, PROMETHEUS, pools.expect, monitoring, admission, tenants, aks, agent]
+      - [VERIFY, only_namespaces, checks, waivers, report_dir, PROMETHEUS, pools.expect, monitoring, admission, tenants, aks, agent]
       - [images.load, images.probe, images.amd_probe, images.agent, *site]
     checked:
       - [report_dir, checks, waivers, prometheus_url, verify_save_evidence, verify_from_evidence, verify_probe, verify_amd_load]

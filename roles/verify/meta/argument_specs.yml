@@ -117,6 +117,13 @@ argument_specs:
       gpufleet_verify_from_evidence:
         type: raw
         description: Judge this saved evidence, and no cluster.
+      gpufleet_verify_baseline:
+        type: raw
+        description: An earlier C(verify.json), to report what has changed (docs/verify.md).
+      gpufleet_only_namespaces:
+        type: raw
+        description: 'Gives a team its own C(usage) (docs/usage.md) and C(verify) (docs/verify.md). Every other playbook refuses
+          it. Default: all.'
       gpufleet_checks:
         type: raw
         description: Your own checks. See Verification (docs/verify.md).
