@@ -20,7 +20,7 @@
   vars:
     accept_nodes: "{{ hostvars.localhost.maintenance_plan.order | default([]) }}"
 
-- name: Look for nodes that were tested before they had peers
+- name: Find the nodes that were tested before their peers
   hosts: localhost
   gather_facts: false
   tasks:
@@ -29,12 +29,12 @@
         name: gpufleet.cluster.acceptance
         tasks_from: review
 
-- name: Test those that look slow again
+- name: Test the slow nodes again
   ansible.builtin.import_playbook: plays/accept_nodes.yml
   vars:
     accept_nodes: "{{ hostvars.localhost.acceptance_review.suspects | default([]) }}"
 
-- name: Sum up
+- name: Summarise the results
   hosts: localhost
   gather_facts: false
   tasks:

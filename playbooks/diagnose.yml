@@ -14,7 +14,7 @@
       gpufleet.cluster.show_result:
         lines: ["{{ diagnose_result.table }}"]
 
-    - name: Pass the summary on
+    - name: Publish the summary as a job artifact
       ansible.builtin.set_stats:
         data:
           gpufleet_diagnose: "{{ diagnose_result.summary }}"

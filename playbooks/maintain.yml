@@ -9,24 +9,24 @@
   hosts: localhost
   gather_facts: false
   tasks:
-    - name: Refuse to drain for nothing
+    - name: Require a task file or a reboot
       ansible.builtin.fail:
         msg: Say what to do on each node, with -e maintenance_tasks=/full/path/tasks.yml or -e maintenance_reboot=true.
       when: maintenance_tasks is undefined and not maintenance_reboot | default(false) | bool
 
-    - name: Look for the tasks
+    - name: Check that the task file exists
       ansible.builtin.fail:
         msg: There is no file {{ maintenance_tasks }}. Give its full path.
       when: maintenance_tasks is defined and not (maintenance_tasks is abs and maintenance_tasks is file)
 
-    - name: Look for the tasks that undo them
+    - name: Check that the undo task file exists
       ansible.builtin.fail:
         msg: There is no file {{ maintenance_undo_tasks }}. Give its full path.
       when:
         - maintenance_undo_tasks | default('') | length > 0
         - not (maintenance_undo_tasks is abs and maintenance_undo_tasks is file)
 
-    - name: Parse both
+    - name: Parse both task files
       ansible.builtin.import_role:
         name: gpufleet.cluster.maintenance
         tasks_from: prepare
@@ -39,7 +39,7 @@
 - name: Maintain each node
   ansible.builtin.import_playbook: plays/roll_out.yml
 
-- name: Sum up
+- name: Summarise the results
   hosts: localhost
   gather_facts: false
   tasks:

@@ -6,7 +6,7 @@
   hosts: localhost
   gather_facts: false
   tasks:
-    - name: Close the nodes, and take their bundles
+    - name: Cordon the nodes, and collect their support bundles
       gpufleet.cluster.quarantine:
         # For a playbook that imports this one. These win even over extra variables.
         settings: "{{ quarantine_settings | default({}) }}"
@@ -16,7 +16,7 @@
       gpufleet.cluster.show_result:
         lines: "{{ quarantine_result.nodes.values() | map(attribute='line') }}"
 
-    - name: Pass the summary on
+    - name: Publish the summary as a job artifact
       ansible.builtin.set_stats:
         data:
           gpufleet_quarantine: "{{ quarantine_result.nodes }}"

@@ -33,7 +33,7 @@
   vars:
     accept_nodes: "{{ hostvars.localhost.repair_arrivals.nodes | default([]) }}"
 
-- name: Sum up
+- name: Summarise the results
   hosts: localhost
   gather_facts: false
   tasks:

@@ -12,13 +12,13 @@
       gpufleet.cluster.teardown:
       register: teardown_result
 
-    - name: List what goes, and what is kept
+    - name: List what is removed, and what is kept
       ansible.builtin.debug:
         msg:
           removed: "{{ teardown_result.removed }}"
           kept: "{{ teardown_result.kept }}"
 
-    - name: Pass the lists on
+    - name: Publish the lists as a job artifact
       ansible.builtin.set_stats:
         data:
           gpufleet_teardown:

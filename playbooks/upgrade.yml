@@ -42,10 +42,10 @@
         name: gpufleet.cluster.exporter
         allow_duplicates: false
 
-    - name: Change the labels that waited
+    - name: Apply the deferred label changes
       ansible.builtin.import_tasks: tasks/upgrade_labels.yml
 
-    - name: Give each node its steps
+    - name: Work out each node's upgrade steps
       gpufleet.cluster.upgrade_info:
         pools: "{{ fleet_plan.pools }}"
         deferred_taints: "{{ node_pools_marked.results | map(attribute='deferred_taints') }}"
@@ -79,7 +79,7 @@
     maintenance_undo_tasks: "{{ playbook_dir ~ '/../tasks/undo_upgrade.yml' if upgrade_steps.undo else '' }}"
     maintenance_tasks: "{{ playbook_dir }}/../tasks/upgrade_node.yml"
 
-- name: Sum up, and verify the fleet
+- name: Summarise the roll-out, and verify the fleet
   hosts: localhost
   gather_facts: false
   tasks:
@@ -126,7 +126,7 @@
             before: "{{ upgrade_drivers.versions }}"
           register: upgrade_versions
 
-        - name: Pass them on
+        - name: Publish the versions as a job artifact
           ansible.builtin.set_stats:
             data:
               gpufleet_versions: {before: "{{ upgrade_drivers.versions }}", after: "{{ upgrade_versions.versions }}"}

@@ -14,7 +14,7 @@
       gpufleet.cluster.show_result:
         lines: ["{{ usage_result.table }}", "Report: {{ usage_result.summary.page }}"]
 
-    - name: Pass the summary on
+    - name: Publish the summary as a job artifact
       ansible.builtin.set_stats:
         data:
           gpufleet_usage: "{{ usage_result.summary }}"

@@ -4,7 +4,7 @@
   hosts: "{{ ['localhost'] + hostvars.localhost.maintenance_finished.outcomes | default({}) | list }}"
   gather_facts: false
   tasks:
-    - name: Clear their errors
+    - name: Clear the errors of those hosts
       ansible.builtin.meta: clear_host_errors
 
     - name: End with the plan

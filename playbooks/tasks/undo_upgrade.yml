@@ -6,7 +6,7 @@
     node: "{{ maintenance_node }}"
     failure: "{{ maintenance_cause }}"
 
-- name: Go back
+- name: Roll back
   when: driver_plan.rollback
   vars:
     node_driver_may_reboot: true
@@ -16,13 +16,13 @@
         name: gpufleet.cluster.node_driver
         tasks_from: undo
 
-    - name: Reboot for it
+    - name: Reboot into the earlier driver
       ansible.builtin.include_role:
         name: gpufleet.cluster.maintenance
         tasks_from: reboot
       when: node_driver_undone.reboot_required
 
-    - name: Finish going back after the reboot
+    - name: Finish the rollback after the reboot
       ansible.builtin.include_role:
         name: gpufleet.cluster.node_driver
         tasks_from: undo

@@ -10,7 +10,7 @@
   ansible.builtin.set_fact:
     upgrade_aks_pools: "{{ upgrade_aks_pools | default({}) | combine({upgrade_pool: upgrade_aks_pool.upgrade}) }}"
 
-- name: Pass it on
+- name: Publish the outcome as a job artifact
   ansible.builtin.set_stats:
     data:
       gpufleet_node_images: "{{ upgrade_aks_pools }}"
@@ -22,7 +22,7 @@
   failed_when: upgrade_aks_pool.upgrade.outcome in ['failed', 'stopped']
 
 # The playbook's own verdict follows the last pool.
-- name: Verify it before the next pool
+- name: Verify this pool before the next one
   when: upgrade_aks_pool is changed and upgrade_pool != upgrade_aks.pools | last
   block:
     - name: "Verify the pool {{ upgrade_pool }}"
@@ -30,7 +30,7 @@
         settings: {only_pools: "{{ upgrade_pool }}"}
       register: upgrade_aks_verdict
 
-    - name: Stop at a bad verdict
+    - name: Stop if the pool fails verification
       ansible.builtin.fail:
         msg: "No further pool was upgraded. {{ upgrade_aks_verdict.verdict }}"
       when: not upgrade_aks_verdict.acceptable

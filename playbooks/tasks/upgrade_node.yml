@@ -21,7 +21,7 @@
         name: gpufleet.cluster.node_driver
         tasks_from: change
 
-    - name: Reboot for them
+    - name: Reboot to apply the packages
       ansible.builtin.include_role:
         name: gpufleet.cluster.maintenance
         tasks_from: reboot
@@ -42,7 +42,7 @@
         node: "{{ maintenance_node }}"
       register: upgrade_followed
 
-    - name: Show its states
+    - name: Show the upgrade controller's states
       ansible.builtin.debug:
         msg: "{{ upgrade_followed.msg }}"
 

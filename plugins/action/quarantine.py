@@ -9,8 +9,8 @@ from ..module_utils._base.types import ModuleResult, Params
 from ..plugin_utils._controller import ControllerAction
 
 CUT_AT_A_SPACE = (
-    "Ansible has cut a value of -e at a space, so the reason may lack its end. "
-    """To complete it, run again with -e '{"gpufleet_reason": "ALL THE WORDS"}'."""
+    "Ansible has cut a value of -e at a space, so the reason may be incomplete. To complete it, run again with "
+    """-e '{"gpufleet_reason": "ALL THE WORDS"}'."""
 )
 
 

@@ -20,7 +20,9 @@ class ActionModule(ControllerAction):
 
     def execute(self, arguments: Params, task_vars: Params) -> ModuleResult:
         if self._task.check_mode and _run_notes.recall("changes predicted", None):
-            verdict = "No verdict: check mode predicts changes, and the fleet can be judged only after them."
+            verdict = (
+                "No verdict: check mode predicts changes, and the fleet can be verified only after they are applied."
+            )
             return {
                 "changed": False,
                 "summary": {"status": "skipped"},

@@ -33,7 +33,7 @@ options:
     type: dict
     vars: [name: gpufleet_aks]
   retry_for:
-    description: How long an API server that is away or overloaded is waited for, as in the modules.
+    description: How long to retry while the API server is unreachable or overloaded, as in the modules.
     type: raw
     vars: [name: gpufleet_retry_for]
   remote_user:

@@ -31,9 +31,9 @@ options:
     type: bool
   retry_for:
     description:
-      - The seconds for which a request is sent again while the API server is away or overloaded.
+      - How many seconds a request is retried while the API server is unreachable or overloaded.
       - Defaults to the variable C(gpufleet_retry_for).
-        Else it is 120 once the server has answered in this run, and 8 before.
+        Without that, it is 8 until the server has answered once in this run, and then 120.
     type: int
   gpu_resources:
     description: >-
@@ -70,7 +70,7 @@ options:
     type: str
   auth:
     description: >-
-      The one way to sign in.
+      The sign-in method. No other is tried.
       It may be left out where the environment has a service principal or E(AZURE_FEDERATED_TOKEN_FILE).
     type: str
     choices: [service_principal, workload_identity, managed_identity, cli]
@@ -87,7 +87,7 @@ options:
   cloud:
     description: >-
       V(AzureCloud), V(AzureChinaCloud) or V(AzureUSGovernment).
-      Defaults to E(AZURE_CLOUD_ENVIRONMENT), and else to the first.
+      Defaults to E(AZURE_CLOUD_ENVIRONMENT), and otherwise to V(AzureCloud).
     type: str
   endpoint:
     description: The address of Resource Manager in any other cloud. It needs O(authority).

@@ -11,7 +11,7 @@ author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Install Azure Container Storage for the local NVMe disks of some pools
 description:
   - It installs version 2 of the extension where there is none,
-    and makes a StorageClass that keeps the driver to O(pools).
+    and makes a StorageClass that limits the driver to O(pools).
   - It refuses a pool that has the collection's local cache.
 extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.azure]
 options:
@@ -24,7 +24,7 @@ options:
     type: str
     default: gpu-cache
   state:
-    description: V(absent) removes our classes, and the extension if this module installed it.
+    description: V(absent) removes the collection's StorageClasses, and the extension if this module installed it.
       It refuses while the extension has volumes.
     type: str
     choices: [present, absent]

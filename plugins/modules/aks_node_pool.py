@@ -10,11 +10,12 @@ version_added: 0.1.0
 author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Create, change or delete a GPU node pool of AKS
 description:
-  - What is left out stays as it is found. A change to a field that Azure cannot change fails, also in check mode.
+  - An option that you omit keeps its current value. A change to a field that Azure cannot change fails, also in check
+    mode.
   - It waits for the operation, and first for one that is running already.
     A C(Failed) pool fails the task, unless O(may_disrupt) allows a retry.
-  - Other owners' labels, taints and tags are kept, and so are Spot's own.
-    The tag C(gpufleet-keys) records which are ours.
+  - Labels, taints and tags that others have set are kept, including those that Azure adds to a Spot pool. The tag
+    C(gpufleet-keys) records which ones this module set.
   - It does not look at the pods. The playbooks do, before they let Azure drain a node.
 extends_documentation_fragment: [gpufleet.cluster.cluster.azure]
 options:
@@ -28,10 +29,11 @@ options:
     choices: [present, absent]
     default: present
   vm_size:
-    description: The VM size. Required for a new pool, and fixed.
+    description: The VM size. Required for a new pool, and cannot be changed later.
     type: str
   count:
-    description: The number of nodes. With O(max_count), only the first size. A new pool has O(min_count), or one node.
+    description:
+      The number of nodes. With O(max_count), only the initial size. A new pool has O(min_count), or one node.
     type: int
   min_count:
     description: The autoscaler's lower bound. With O(max_count), it defaults to 0.
@@ -40,41 +42,42 @@ options:
     description: The autoscaler's upper bound. It turns autoscaling on.
     type: int
   zones:
-    description: The availability zones. Fixed.
+    description: The availability zones. Cannot be changed later.
     type: list
     elements: raw
   spot:
-    description: Whether the machines are Spot ones. Fixed.
+    description: Whether the machines are Spot ones. Cannot be changed later.
     type: bool
   spot_max_price:
-    description: The highest price in US dollars, or -1 for the on-demand price. Fixed.
+    description: The highest price in US dollars, or -1 for the on-demand price. Cannot be changed later.
     type: raw
   eviction_policy:
-    description: V(delete) or V(deallocate), for a Spot machine that Azure takes back. Fixed.
+    description: V(delete) or V(deallocate), for a Spot machine that Azure takes back. Cannot be changed later.
     type: str
   os_sku:
     description: Such as V(Ubuntu2404) or V(AzureLinux). A change reimages the nodes.
     type: str
   os_disk_type:
-    description: V(managed) or V(ephemeral). Fixed.
+    description: V(managed) or V(ephemeral). Cannot be changed later.
     type: str
   os_disk_size_gb:
-    description: The size of the OS disk. Fixed.
+    description: The size of the OS disk. Cannot be changed later.
     type: int
   subnet_id:
-    description: The resource id of the nodes' subnet. Fixed.
+    description: The resource id of the nodes' subnet. Cannot be changed later.
     type: str
   gpu_driver:
-    description: V(install) for AKS's driver, or V(none). Fixed.
+    description: V(install) for AKS's driver, or V(none). Cannot be changed later.
     type: str
   management_mode:
-    description: V(managed) has AKS run the device plugin and the exporter too. Else V(unmanaged). Fixed.
+    description:
+      V(managed) has AKS run the device plugin and the exporter too. Else V(unmanaged). Cannot be changed later.
     type: str
   mig_profile:
-    description: V(MIG1g), V(MIG2g), V(MIG3g), V(MIG4g), V(MIG7g) or V(disabled). Fixed.
+    description: V(MIG1g), V(MIG2g), V(MIG3g), V(MIG4g), V(MIG7g) or V(disabled). Cannot be changed later.
     type: str
   max_surge:
-    description: The extra nodes of an upgrade, as a number or like V(33%).
+    description: The number of extra nodes during an upgrade, as a number or like V(33%).
     type: raw
   max_unavailable:
     description: The nodes that an upgrade takes out at once, instead of surging.
@@ -115,7 +118,7 @@ options:
     type: bool
     default: false
   confirm:
-    description: The pool's name again. O(state=absent) needs it.
+    description: The pool's name again, to confirm its deletion. Required where O(state=absent).
     type: str
 """
 

@@ -10,7 +10,7 @@ version_added: 0.1.0
 author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Set the node OS upgrade channel of an AKS cluster, and its maintenance window
 description:
-  - Both belong to the cluster, and so to every pool. What is left out stays as it is found.
+  - Both belong to the cluster, and so to every pool. An option that you omit keeps its current value.
   - On the channels V(NodeImage) and V(SecurityPatch), Azure drains nodes by itself, and does not wait for GPU jobs.
 extends_documentation_fragment: [gpufleet.cluster.cluster.azure]
 options:
@@ -28,7 +28,7 @@ options:
     type: raw
   reimage:
     description: Whether to go on with a change that reimages every node.
-      These are any to V(Unmanaged), and from there to V(None).
+      That is any change to V(Unmanaged), and a change from V(Unmanaged) to V(None).
     type: bool
     default: false
 """
@@ -49,7 +49,7 @@ node_os:
   returned: success
   type: str
 window:
-  description: The window afterwards, in Azure's words. Empty where there is none.
+  description: The window afterwards, in Azure's format. Empty where there is none.
   returned: success
   type: dict
 """

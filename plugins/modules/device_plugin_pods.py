@@ -11,10 +11,11 @@ author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Replace outdated device plugin pods
 description:
   - Replaces one pod, and then O(max_unavailable) at a time, each under a brief cordon. Running jobs are not touched.
-  - Each node takes a slot of the budget that all runs share,
-    which cordoned nodes and those that are not Ready use up too.
-  - A new pod that does not serve its GPUs stops every run that is under way, and so does a failure in one of those.
-  - A node with a sick GPU keeps its pod, since a new plugin would advertise that GPU again.
+  - Each node takes a slot in the maintenance budget, which all runs share. Nodes that are cordoned or not Ready also
+    count against it.
+  - If a new pod does not advertise its GPUs, every running roll-out stops. A failure in another roll-out stops this
+    one too.
+  - A node with an unhealthy GPU keeps its pod, since a new plugin would advertise that GPU again.
 extends_documentation_fragment:
   - gpufleet.cluster.cluster
   - gpufleet.cluster.cluster.pools

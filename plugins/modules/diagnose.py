@@ -8,13 +8,14 @@ DOCUMENTATION = r"""
 module: diagnose
 version_added: 0.2.0
 author: The gpufleet.cluster contributors (@gpufleet)
-short_description: Take a support bundle of each named node, for the vendor's case
+short_description: Take a support bundle of each named node, for a support ticket
 description:
   - Writes C(NODE-TIME.tar.gz) into the report folder for each node of C(gpufleet_only_nodes), in check mode too.
   - A bundle has a summary to paste into a ticket, the GPUs' pods, the kernel's and the fabric manager's lines,
     and the last hour's metrics. On Azure it also has a guest health report, which the user sends.
   - It holds no command line, environment or Secret, unless C(gpufleet_diagnose_bug_report) adds NVIDIA's own report.
-  - It changes nothing in the cluster, and works with no description. What it cannot read is named, and is no failure.
+  - It changes nothing in the cluster, and works with no description. Anything that it cannot read is listed, and does
+    not fail the task.
 extends_documentation_fragment: [gpufleet.cluster.cluster, gpufleet.cluster.cluster.settings]
 """
 

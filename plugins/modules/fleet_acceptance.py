@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: fleet_acceptance
 version_added: 0.2.0
 author: The gpufleet.cluster contributors (@gpufleet)
-short_description: Sum up what this run's tests of nodes have found
+short_description: Summarise the acceptance tests of this run
 description:
   - It judges each GPU's speed again, against all that M(gpufleet.cluster.node_acceptance) has measured in this run.
   - In check mode no node was tested, so it writes nothing.

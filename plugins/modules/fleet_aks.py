@@ -19,7 +19,7 @@ extends_documentation_fragment:
 options:
   step:
     description:
-      - V(pools) makes and changes the pools and the upgrade channel, as far as that evicts nothing.
+      - V(pools) makes and changes the pools and the upgrade channel, but skips any change that would evict pods.
       - V(storage) installs Azure Container Storage for the pools that ask for it.
       - V(plan) lists the pools that need a disruptive change, and checks the quota.
         V(upgrade) makes that change to O(pool).
@@ -34,7 +34,8 @@ options:
     description: The pool to upgrade.
     type: str
   started:
-    description: RV(started) of the plan, from which C(gpufleet_upgrade_stop_after) and other runs' failures count.
+    description:
+      RV(started) of the plan. C(gpufleet_upgrade_stop_after) and other runs' failures are counted from this time.
     type: float
 """
 

@@ -10,9 +10,9 @@ version_added: 0.1.0
 author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Give a fleet's nodes their caches
 description:
-  - It does on every node at once, through the agents, what M(gpufleet.cluster.nvme_cache) does on one.
-    It plans all before it changes one.
-  - It makes the namespaces that are missing, and removes the claims that must be made anew.
+  - It does the work of M(gpufleet.cluster.nvme_cache) on every node at once, through the node agents. It plans every
+    node before it changes any.
+  - It makes the namespaces that are missing, and removes the claims that must be recreated.
     The C(nvme_cache) role then applies RV(claims).
 extends_documentation_fragment:
   - gpufleet.cluster.cluster

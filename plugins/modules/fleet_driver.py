@@ -61,7 +61,7 @@ changes:
   returned: when converged or prepared
   type: dict
 rollback:
-  description: Whether the packages for going back are downloaded.
+  description: Whether the packages for a rollback are downloaded.
   returned: when converged or prepared
   type: bool
 reboots:

@@ -8,10 +8,10 @@ DOCUMENTATION = r"""
 module: fleet_gate
 version_added: 0.2.0
 author: The gpufleet.cluster contributors (@gpufleet)
-short_description: Set up the test that a new node makes of itself, and apply its waivers
+short_description: Set up the self-test of new nodes, and apply its waivers
 description:
   - It is for the pools with C(acceptance.gate), and for the nodes with the taint C(gpufleet/unproven).
-  - A node that is held back does not fail it. M(gpufleet.cluster.verify) says why the node is held.
+  - A node that is held back does not fail the task. M(gpufleet.cluster.verify) says why the node is held.
 extends_documentation_fragment:
   - gpufleet.cluster.cluster
   - gpufleet.cluster.cluster.settings
@@ -20,8 +20,9 @@ extends_documentation_fragment:
 options:
   state:
     description:
-      - V(configured) leaves each pool's expectations, and the rates of its accepted GPUs, for its new nodes.
-      - V(tested) waits for the tests that run, and lets in the nodes whose every finding has a waiver.
+      - V(configured) stores each pool's expectations, and the speeds of its accepted GPUs, for new nodes to test
+        against.
+      - V(tested) waits for running self-tests, and admits a node if all its findings have waivers.
     type: str
     required: true
     choices: [configured, tested]
@@ -50,7 +51,7 @@ pruned:
   type: list
   elements: str
 waived:
-  description: The nodes that a waiver has let in.
+  description: The nodes that were admitted by a waiver.
   returned: when O(state=tested)
   type: list
   elements: str

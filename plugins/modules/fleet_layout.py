@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: fleet_layout
 version_added: 0.1.0
 author: The gpufleet.cluster contributors (@gpufleet)
-short_description: List what a new MIG layout strands, and keep the tenants' GPU quotas in step
+short_description: List the pods and quotas that a new MIG layout breaks, and update the tenants' GPU quotas
 description:
   - It runs before a layout changes, so that no node offers a resource that a tenant's quota does not limit.
   - It changes only the GPU keys of the quotas that M(gpufleet.cluster.tenants) has made, and lowers none below its use.
@@ -43,7 +43,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 stranded_pods:
-  description: The pods that ask for a resource that goes, and that no node could take afterwards.
+  description: The pods that ask for a resource that no node offers after the change.
   returned: success
   type: list
   elements: str

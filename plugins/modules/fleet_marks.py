@@ -8,11 +8,11 @@ DOCUMENTATION = r"""
 module: fleet_marks
 version_added: 0.1.0
 author: The gpufleet.cluster contributors (@gpufleet)
-short_description: Change the labels that would end a DaemonSet's pod
+short_description: Apply the label changes that stop a DaemonSet's pod
 description:
   - For the C(upgrade) playbook. It makes the label changes that M(gpufleet.cluster.node_pool) deferred,
-    and unmarks the nodes that left their pool.
-  - It drains no node. It ends a pod that holds a GPU only with C(gpufleet_upgrade_evict),
+    and removes a pool's labels and taints from the nodes that left it.
+  - It drains no node. It stops a pod that holds a GPU only with C(gpufleet_upgrade_evict),
     and honours disruption budgets and C(gpufleet/hold).
 extends_documentation_fragment:
   - gpufleet.cluster.cluster
@@ -49,7 +49,7 @@ started_pods:
   type: list
   elements: dict
 finished_nodes:
-  description: The patched nodes on which no taint waits either.
+  description: The patched nodes that also have no deferred taint.
   returned: success
   type: list
   elements: str
@@ -58,7 +58,7 @@ skipped_nodes:
   returned: success
   type: dict
 lines:
-  description: For each node that waited, what its change ends or why it was skipped.
+  description: For each node that waited, which pods its change stops or why it was skipped.
   returned: success
   type: list
   elements: str

@@ -22,11 +22,13 @@ options:
   may_disrupt:
     description:
       Whether to upgrade a chart, and to make a change that restarts the driver.
-      Every node is held back from it, and listed in RV(nodes).
+      The restart is paused on every node, and the nodes are listed in RV(nodes).
     type: bool
     default: false
   node:
-    description: Instead, let the upgrade controller do this node, which must be in maintenance, and follow it.
+    description:
+      Instead, let the operator's upgrade controller upgrade this node, and wait for it. The node must be in
+      maintenance.
     type: str
 """
 

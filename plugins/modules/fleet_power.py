@@ -11,7 +11,7 @@ author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Give each GPU its pool's power limit
 description:
   - Asks every node of the pools that have C(power_limit_watts), and refuses a limit that one of their GPUs cannot take.
-  - It then sets the limit, turns persistence mode on, and records both on the node. Jobs go on meanwhile.
+  - It then sets the limit, turns persistence mode on, and records both on the node. Jobs keep running.
   - A node that is down, fails or has the annotation C(gpufleet/hold) gives a warning.
 extends_documentation_fragment:
   - gpufleet.cluster.cluster

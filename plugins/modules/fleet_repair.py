@@ -10,7 +10,7 @@ version_added: 0.2.0
 author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Plan the repair of the named nodes, and sum it up
 description:
-  - These are the steps of the playbook repair that come before and after the nodes' turns.
+  - These are the steps of the playbook repair that come before and after the work on each node.
 extends_documentation_fragment:
   - gpufleet.cluster.cluster
   - gpufleet.cluster.cluster.settings
@@ -29,7 +29,7 @@ options:
     type: dict
     default: {}
   turns:
-    description: By node, the last answer of its turn before the test.
+    description: By node, the result of its last step before the test.
     type: dict
     default: {}
   arrivals:
@@ -56,7 +56,7 @@ entries:
   returned: when O(step=plan)
   type: dict
 nodes:
-  description: The nodes that get a turn. After O(step=arrivals), the new nodes to test.
+  description: The nodes to work on. After O(step=arrivals), the new nodes to test.
   returned: unless O(step=report)
   type: list
   elements: str

@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: maintenance_info
 version_added: 0.1.0
 author: The gpufleet.cluster contributors (@gpufleet)
-short_description: Order nodes for a roll-out, and list what is at stake on each
+short_description: Order nodes for a roll-out, and list the pods and budgets affected on each
 description:
   - Nodes whose maintenance is unfinished come first, then idle nodes, then busy ones by their number of jobs.
   - Last come those that will be skipped, since they are on hold, not Ready, or in another maintenance.
@@ -33,7 +33,7 @@ options:
     default: false
     version_added: 0.2.0
   purpose:
-    description: Which of the collection's own works it is, with O(builtin).
+    description: Which kind of the collection's own work it is, with O(builtin).
     type: str
     choices: [upgrade, acceptance, repair]
     default: upgrade

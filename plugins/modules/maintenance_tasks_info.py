@@ -11,7 +11,8 @@ author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Parse files of tasks before a node is cordoned for them
 description:
   - Fails on broken YAML, an unknown module or keyword, and a missing or broken import. It runs no task.
-  - It follows an include whose target is no variable. A missing file there, or a mistake behind C(when), is a warning.
+  - It follows an include whose target is not a variable. A missing file there, or a mistake behind C(when), is a
+    warning.
   - The role C(gpufleet.cluster.maintenance) calls it.
 extends_documentation_fragment:
   - gpufleet.cluster.internal

@@ -8,12 +8,12 @@ DOCUMENTATION = r"""
 module: manifests
 version_added: 0.1.0
 author: The gpufleet.cluster contributors (@gpufleet)
-short_description: Apply Kubernetes objects, prune those that left, and wait for the roll-outs
+short_description: Apply Kubernetes objects, prune those no longer defined, and wait for the roll-outs
 description:
   - Applies many objects with server-side apply. The server judges all of them in a dry run before any is written.
   - It neither takes over nor prunes an object that someone else made, even a copy with the same labels.
     It knows its own by the annotation C(gpufleet/object), or by their field manager.
-  - A Namespace that exists is labelled, and stays its maker's.
+  - A Namespace that exists is labelled, but is not taken over.
   - Fields that others add to an object stay. Only in the collection's own scopes are they removed.
   - A workload rolls when a ConfigMap that it uses changes in the same task.
   - A stuck roll-out fails with the cause, from the pod's state and events.

@@ -16,7 +16,8 @@ description:
     If a step fails, it puts the earlier layout back.
   - A mode that stays pending fails the task, with RV(reboot_required) and the processes that hold the GPU.
   - It needs root.
-    It knows nothing of Kubernetes and does not outlast a reboot, so for a node of a fleet use the pool's C(mig).
+    It knows nothing of Kubernetes and its layout does not survive a reboot, so for a node of a fleet use the pool's
+    C(mig).
 extends_documentation_fragment: [gpufleet.cluster.cluster.node]
 options:
   layout:

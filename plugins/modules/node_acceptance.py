@@ -8,11 +8,11 @@ DOCUMENTATION = r"""
 module: node_acceptance
 version_added: 0.2.0
 author: The gpufleet.cluster contributors (@gpufleet)
-short_description: Test a drained node under load, and give it back or keep it out
+short_description: Test a drained node under load, and return it to service or keep it cordoned
 description:
   - The node must have been claimed and drained by M(gpufleet.cluster.node_maintenance).
   - Each GPU's results go into its history.
-  - A node that fails stays cordoned. One that passes leaves its gate and its quarantine.
+  - A node that fails stays cordoned. One that passes is released from its gate and its quarantine.
   - Each run tests the node again, so it always reports a change. Check mode tests nothing.
 extends_documentation_fragment:
   - gpufleet.cluster.cluster

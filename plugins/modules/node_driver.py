@@ -36,7 +36,7 @@ options:
     type: bool
     default: true
   change_id:
-    description: Calls with the same value are one change, with one way back. By default each call is its own.
+    description: Calls with the same value are one change, with one rollback point. By default each call is its own.
     type: str
   partition:
     description: The C(wish) of the node's pool, as M(gpufleet.cluster.fleet_info) returns it.

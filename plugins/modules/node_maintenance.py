@@ -8,13 +8,13 @@ DOCUMENTATION = r"""
 module: node_maintenance
 version_added: 0.1.0
 author: The gpufleet.cluster contributors (@gpufleet)
-short_description: Take a node out of service, and give it back
+short_description: Take a node out of service, and return it
 description:
   - Each O(state) is one step of the procedure that the C(maintenance) role runs.
     The node's annotation C(gpufleet/maintenance) records the phase.
   - O(state=released) first runs the node's checks, unless this run has just done so.
-    It refuses a node that is sick, is on hold or failed acceptance, unless O(force) is set.
-  - A node that has left the cluster is no failure. Every step then frees its slot, and answers V(skipped).
+    It refuses a node that is unhealthy, is on hold or failed acceptance, unless O(force) is set.
+  - A node that has left the cluster does not fail the task. Every step then frees its slot, and answers V(skipped).
   - Check mode decides as a run would, the budget and the evictions included.
     It cannot predict the checks that follow a change.
   - The variables C(gpufleet_upgrade_*) set the budget, the wait for jobs, and whether jobs are evicted.
@@ -45,19 +45,19 @@ options:
     description:
       - Set by the playbooks C(site), C(upgrade) and C(accept), for the collection's own work.
         O(reason) is then ignored.
-      - They never resume or give back a node of any other work, whatever its reason.
+      - Those playbooks never resume or release a node that is in any other maintenance, whatever its reason.
     type: bool
     default: false
     version_added: 0.2.0
   purpose:
-    description: Which of the collection's own works it is, with O(builtin).
+    description: Which kind of the collection's own work it is, with O(builtin).
     type: str
     choices: [upgrade, acceptance, repair]
     default: upgrade
     version_added: 0.2.0
   force:
     description:
-      Whether O(state=released) also gives back a node that is on hold or does not pass its checks.
+      Whether O(state=released) also releases a node that is on hold or does not pass its checks.
       It warns of the findings.
     type: bool
     default: false
@@ -95,11 +95,11 @@ options:
       Defaults to C(gpufleet_rollout_timeout), and for a claim to a share of the run's age.
     type: int
   after:
-    description: A node that must have had its turn to claim first.
+    description: Another node, which must try to claim its slot before this one does.
     type: str
   fail_at_exit:
     description:
-      - Whether a claimed node fails if the playbook exits before the node's turn is over,
+      - Whether a claimed node fails if the playbook exits before the node's maintenance is finished,
         as on a parser error or an interrupt.
         The role sets it.
       - Without it, a play can drain a node and leave it so.
@@ -152,7 +152,7 @@ gone:
   returned: when it has
   type: bool
 findings:
-  description: What speaks against giving the node back.
+  description: The reasons not to return the node to service.
   returned: when O(state=released) is refused
   type: list
   elements: str

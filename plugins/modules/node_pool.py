@@ -13,7 +13,7 @@ description:
   - Gives every node that matches the selector the label C(gpufleet/pool), and the pool's labels and taints.
   - It records on the node what it set. It removes only that, and leaves other owners' keys.
   - A node that no longer matches the selector gets its earlier labels and taints back.
-  - A change that would end a pod is left out, unless O(evict) is set.
+  - A change that would stop a pod is skipped, unless O(evict) is set.
     That is a C(NoExecute) taint that the pod does not tolerate,
     or a label that its DaemonSet selects.
 extends_documentation_fragment: [gpufleet.cluster.cluster]
@@ -35,7 +35,7 @@ options:
     elements: raw
     default: []
   state:
-    description: V(absent) takes the pool's marks off its nodes.
+    description: V(absent) removes the pool's labels and taints from its nodes.
     type: str
     choices: [present, absent]
     default: present
@@ -46,13 +46,13 @@ options:
     type: bool
     default: false
   evict:
-    description: Whether to change a label or a taint on a node where that ends pods.
+    description: Whether to change a label or a taint on a node where that stops pods.
     type: bool
     default: false
   other_selectors:
     description:
-      - The selectors of the pools that are marked next.
-        A node that has moved to one of those keeps its marks until then.
+      - The selectors of the pools that are labelled after this one. A node that has moved to one of those keeps its
+        labels and taints until then.
     type: list
     elements: dict
     default: []
@@ -99,7 +99,7 @@ deferred_labels:
   returned: success
   type: dict
 deferred_removals:
-  description: The nodes that have left the pool and keep its marks, because a pod would end without them.
+  description: The nodes that have left the pool but keep its labels and taints, because removing them would stop a pod.
   returned: success
   type: list
   elements: str

@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: node_repair
 version_added: 0.2.0
 author: The gpufleet.cluster contributors (@gpufleet)
-short_description: Take the mildest step that a drained node's faults need
+short_description: Repair a drained node with the least disruptive step that its faults need
 description:
   - The node must have been claimed and drained by M(gpufleet.cluster.node_maintenance), for the purpose C(repair).
   - It resets GPUs, reboots the node, or replaces its machine, and notes that in the GPUs' history.
@@ -43,7 +43,7 @@ action:
   type: str
   choices: [reset, reboot, replace, test, service, confirm, skip]
 test:
-  description: Whether the turn goes on, with M(gpufleet.cluster.node_acceptance).
+  description: Whether the repair continues, with M(gpufleet.cluster.node_acceptance).
   returned: success
   type: bool
 msg:
@@ -51,7 +51,7 @@ msg:
   returned: always
   type: str
 evicted:
-  description: The pods that were evicted in this turn.
+  description: The pods that were evicted for this repair.
   returned: when all pods had to leave
   type: list
   elements: str

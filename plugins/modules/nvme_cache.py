@@ -12,8 +12,8 @@ short_description: Make a node's local disks one scratch file system
 description:
   - B(The data is lost with the VM, and with any one of the disks.)
   - One disk is used as it is, and several become a RAID 0. A cache that the disks hold already is kept, with its data.
-  - A disk with a partition, a holder, a mount or another's signature is refused.
-    Nothing is written before every disk is judged.
+  - A disk with a partition, a holder, a mount or a foreign signature is refused. Nothing is written until every disk
+    has been checked.
   - It needs root.
     It writes no fstab entry and no unit, so after a reboot the node agent, or this module, must mount the cache again.
 extends_documentation_fragment: [gpufleet.cluster.cluster.node]
@@ -43,7 +43,7 @@ options:
     choices: [xfs, ext4]
   erase:
     description: The serial numbers of disks whose partitions and signatures may be erased for a new cache.
-      A disk in use never is.
+      A disk in use is never erased.
     type: list
     elements: str
     default: []
@@ -53,7 +53,7 @@ options:
     elements: str
     default: []
   state:
-    description: V(absent) unmounts the cache, and erases the marks of the disks that hold it.
+    description: V(absent) unmounts the cache, and erases the signatures of the disks that hold it.
       It fails while the cache is in use.
     type: str
     choices: [present, absent]

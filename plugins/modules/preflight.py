@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: preflight
 version_added: 0.2.0
 author: The gpufleet.cluster contributors (@gpufleet)
-short_description: Ask whether the cluster would take the fleet's pods and labels
+short_description: Check that the cluster would admit the fleet's pods and labels
 description:
   - Tries each workload, its pod, and a change of one node of each pool by server-side dry run. It writes nothing.
   - It fails with one message that has the cluster's reasons and the fix.
@@ -25,8 +25,8 @@ options:
     required: true
   prepared:
     description:
-      - Whether the namespaces, their quota and their rights have been applied. Until then,
-        what those would cure is no refusal.
+      - Whether the namespaces, their quota and their rights have been applied. Until then, a refusal that those would
+        fix is ignored.
     type: bool
     default: false
 """

@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: quarantine
 version_added: 0.2.0
 author: The gpufleet.cluster contributors (@gpufleet)
-short_description: Close GPU nodes at once, and keep them closed until they pass their test
+short_description: Cordon GPU nodes at once, and keep them cordoned until they pass acceptance
 description:
   - It cordons the nodes of C(gpufleet_only_nodes), whatever the budget, and records C(gpufleet_reason) and the time.
     Then it writes a support bundle of each.

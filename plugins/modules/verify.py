@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: verify
 version_added: 0.1.0
 author: The gpufleet.cluster contributors (@gpufleet)
-short_description: Judge a GPU fleet, and prove that its metrics name the right pods
+short_description: Check a GPU fleet, and prove that its metrics name the right pods
 description:
   - Reads NVML, the kubelet's allocations, each exporter and Prometheus, compares them for every device.
   - It writes C(verify.json), C(verify.html), C(verify.junit.xml), and the inventory C(gpus.csv).
@@ -23,7 +23,7 @@ options:
     description:
       - Whether RV(acceptable) leaves out the nodes with the annotation C(gpufleet/hold).
         The report and its status do not.
-      - The playbook C(upgrade) sets it, since a roll-out does not answer for a node that it was told to leave alone.
+      - The playbook C(upgrade) sets it, so that a node on hold does not fail the roll-out.
     type: bool
     default: false
     version_added: 0.2.0

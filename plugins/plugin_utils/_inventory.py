@@ -100,8 +100,8 @@ class Inventory:
         ]
         if ignored := [name for name in differing if name not in chosen]:
             raise FleetError(
-                f"This run would ignore {listed(ignored)} of {place.title}: "
-                f"it runs on localhost, which is not part of that. {FIX}"
+                f"This run would ignore {listed(ignored)} of {place.title}: it runs on localhost, "
+                f"which those variables do not apply to. {FIX}"
             )
 
     def _check_same_rank(self, first: Place, second: Place, chosen: set[str]) -> None:

@@ -21,7 +21,7 @@ AZURE = 32 * MIB
 
 
 def too_large(what: str, most: int) -> FleetError:
-    return FleetError(f"{what} is larger than {most // MIB} MiB, the most that is read. Look at what sends it.")
+    return FleetError(f"{what} is larger than {most // MIB} MiB, which is the limit. Check the server that sent it.")
 
 
 def join(chunks: Iterable[bytes], most: int, what: str) -> bytes:

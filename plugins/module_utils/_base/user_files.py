@@ -20,7 +20,7 @@ CREDENTIALS = 16 * MIB
 
 def _too_large(path: str | Path, what: str, most: int) -> FleetError:
     return FleetError(
-        f"{what} {path} is larger than {most // MIB} MiB, the most that is read. Check that it is the right file."
+        f"{what} {path} is larger than {most // MIB} MiB, which is the limit. Check that it is the right file."
     )
 
 

@@ -189,7 +189,7 @@ def one_of(*choices: Choice) -> Parser[Choice]:
         for choice in choices:
             if choice == word(value):
                 return choice
-        raise FleetError(f"{where}: {value!r} is not a choice. {suggestion(word(value), choices)}")
+        raise FleetError(f"{where}: {value!r} is not a valid choice. {suggestion(word(value), choices)}")
 
     return parse
 
@@ -199,7 +199,7 @@ def names(value: object, where: str) -> list[str]:
     entries = value if isinstance(value, list) else [value]
     found = [name for entry in entries for name in re.split(r"[\s,]+", text(entry, where)) if name]
     if entries and not found:
-        raise FleetError(f"{where}: {value!r} names nothing. Give names, or leave it out.")
+        raise FleetError(f"{where}: {value!r} contains no names. Give at least one name, or leave it unset.")
     return list(dict.fromkeys(found))
 
 

@@ -103,8 +103,8 @@ class Helm:
         release: Json = json.loads(text or "{}")
         if str(release.get("status")).startswith("pending"):
             raise FleetError(
-                f"The Helm release {chart.release} is {release['status']}."
-                " Wait for that helm, or if it was killed, run helm rollback or uninstall."
+                f"The Helm release {chart.release} is {release['status']}. Wait for the running helm command. "
+                "If it was killed, run helm rollback or uninstall."
             )
         return release
 

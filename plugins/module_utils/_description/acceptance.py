@@ -18,7 +18,7 @@ KEYS = {
     "gate": Key("A new node [tests itself](gate.md) before it offers a GPU", "false"),
     "tests": Key("What `accept` runs under load: `load`, and [`dcgm` and `nccl`](vendor-tests.md)", "load"),
     "duration": Key("How long `load` runs, up to 30 minutes", "60s"),
-    "tolerance": Key("How much slower than its peers, or than it was, a GPU may be", "7%"),
+    "tolerance": Key("How much slower a GPU may be than its peers or its own earlier results", "7%"),
     "dcgm_level": Key("The level of `dcgmi diag`, from 1 to 4", "2"),
 }
 

@@ -75,15 +75,17 @@ def parse_pool(given: Section, pool: str) -> AksPool:
     manage = given.get("manage", values.boolean, True)
     if not manage and (key := given.first_except(("name", "manage", "vm_size"))):
         raise FleetError(
-            f"{given.prefix}{key} would do nothing, since a pool with manage: false is never written to. Remove it."
+            f"{given.prefix}{key} would do nothing, since gpufleet never changes a pool with manage: false. Remove it."
         )
     desired = aks_pool.parse(given, name)
     if str(desired.fields.get("mode")).lower() == "system":
-        raise FleetError(f"{given.prefix}properties.mode: a system pool cannot be a fleet's own. Remove it.")
+        raise FleetError(f"{given.prefix}properties.mode: gpufleet cannot manage a system pool. Remove it.")
     latest = given.optional("node_image", values.one_of("latest")) is not None
     canary = given.get("canary", values.boolean, False)
     if canary and not latest:
-        raise FleetError(f"{given.prefix}canary proves a new image, and node_image is missing. Add node_image: latest.")
+        raise FleetError(
+            f"{given.prefix}canary tests a new node image, but node_image is missing. Add node_image: latest."
+        )
     return AksPool(
         name=name, manage=manage, latest=latest, canary=canary, fields=desired.fields, tags=desired.tags or {}
     )
@@ -116,7 +118,8 @@ def mig_profile(rules: list[MigRule], vm_size: str | None, where: str) -> str | 
     size, layout = sizes.of(vm_size), rules[0]["layout"]
     if any(rule["layout"] != layout for rule in rules) or (layout and not _covers_every_gpu(rules, size)):
         raise FleetError(
-            f"{where}: AKS cuts every GPU of a pool alike. Give one layout for all of them, or use two pools."
+            f"{where}: AKS gives every GPU of a pool the same MIG layout. "
+            "Give one layout for all of them, or use two pools."
         )
     if not layout:
         return None

@@ -172,8 +172,8 @@ def _scale(given: Section) -> Json:
     first = least if count is None else count
     if not least <= first <= most:
         raise FleetError(
-            f"{given.prefix}min_count, count and max_count must not fall in that order."
-            " With autoscaling, count is only the first size."
+            f"{given.prefix}min_count, count and max_count must satisfy min_count <= count <= max_count. "
+            "With autoscaling, count is only the initial size."
         )
     return {"enableAutoScaling": True, "minCount": least, "maxCount": most, "count": first}
 
@@ -220,7 +220,7 @@ def own_labels(labels: dict[str, str], where: str) -> dict[str, str]:
     """The labels without Spot's own, which Azure sets. Any other that AKS reserves is refused."""
     own = {key: value for key, value in labels.items() if (key, value) != (SPOT_KEY, "spot")}
     if reserved := next((key for key in own if re.fullmatch(RESERVED_LABEL, key)), None):
-        raise FleetError(f"{where}: AKS keeps the domain of {reserved} for itself. Choose another key.")
+        raise FleetError(f"{where}: AKS reserves the domain of {reserved}. Choose another key.")
     return own
 
 

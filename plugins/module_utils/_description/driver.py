@@ -18,7 +18,7 @@ def _version(value: object, where: str) -> str:
     version = values.version(value, where)
     if not re.match(r"\d{3}(\.|$)", version):
         raise FleetError(
-            f'{where}: {version} is no version of the driver. Write it like "580.105.08", or "580" for a branch.'
+            f'{where}: {version} is not a driver version. Write it like "580.105.08", or "580" for a branch.'
         )
     return version
 

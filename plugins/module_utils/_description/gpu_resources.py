@@ -21,7 +21,8 @@ def parse(value: object, where: str) -> list[str]:
         is_native = "kubernetes.io/" in name and not name.startswith(BY_CLASS)
         if is_native or name.startswith(("requests.", "limits.")) or not EXTENDED.fullmatch(name):
             raise FleetError(
-                f"{where}: {name} is no extended resource. Write it as a container's limit does, like example.com/a100."
+                f"{where}: {name} is not an extended resource name. "
+                "Write it as a container's limit does, like example.com/a100."
             )
         if name in allocators.SHARES:
             raise FleetError(f"{where}: {name} is a share of a GPU, and counts no devices. Remove it.")

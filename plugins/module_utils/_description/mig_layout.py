@@ -85,7 +85,8 @@ def strategy(all_rules: list[MigRule], chosen: Strategy | None, where: str) -> S
     certain = [] if any(rule["filters"] for rule in in_force) else in_force
     if chosen == "single" and certain and not _has_one_profile(certain):
         raise FleetError(
-            f"{where}: single needs the same one profile on every GPU, and this layout has unlike slices. Use mixed."
+            f"{where}: single needs the same one profile on every GPU, and this layout mixes different profiles. "
+            "Use mixed."
         )
     if chosen:
         return chosen

@@ -139,7 +139,7 @@ def _selector(value: object, where: str) -> dict[str, str]:
     selector = syntax.labels(value, where)
     if not selector:
         raise FleetError(
-            f"{where} is empty, which would take every node of the cluster. Give a label that the pool's nodes have."
+            f"{where} is empty, which would select every node of the cluster. Give a label that the pool's nodes have."
         )
     if ours := next((key for key in selector if key.startswith("gpufleet/")), None):
         raise FleetError(
@@ -162,7 +162,9 @@ def _aks_owners(pool: Pool, settings: AksPool) -> OwnerChoices:
     owners = dict(pool.owners)
     for part in parts:
         if owners[part] == "gpufleet":
-            raise FleetError(f"Pool {pool.name}: AKS runs its {part}, and two must not. Remove owners.{part}.")
+            raise FleetError(
+                f"Pool {pool.name}: AKS already runs its {part}, and a second one would conflict. Remove owners.{part}."
+            )
         owners[part] = "external"
     return owners
 
@@ -170,14 +172,14 @@ def _aks_owners(pool: Pool, settings: AksPool) -> OwnerChoices:
 def _check_partition_on_aks(pool: Pool, settings: AksPool) -> None:
     if pool.mig_rules and settings["manage"] and not aks.sets_mig(settings) and pool.owners["mig"] != "external":
         raise FleetError(
-            f"Pool {pool.name}: AKS cuts GPUs only with its own driver."
-            " Remove gpu_driver, or set owners: {mig: external} to only verify the layout."
+            f"Pool {pool.name}: AKS sets up MIG only with its own driver. "
+            "Remove gpu_driver, or set owners: {mig: external} to only verify the layout."
         )
     is_mixed = pool.mig_strategy == "mixed"
     if is_mixed and settings["fields"].get("minCount") == 0:
         raise FleetError(
-            f"Pool {pool.name}: the autoscaler does not know the resources of the strategy mixed,"
-            " so no pod would wake it. Use single, or min_count: 1."
+            f"Pool {pool.name}: the autoscaler does not know the resources of the strategy mixed, "
+            "so no pod would scale the pool up from zero. Use single, or min_count: 1."
         )
     if aks.is_managed(settings) and settings["manage"] and (pool.replicas or is_mixed):
         setting = "time_slicing" if pool.replicas else "the strategy mixed"
@@ -283,7 +285,7 @@ def check_labels(labels: dict[str, str], selector: dict[str, str], where: str) -
     for key, value in labels.items():
         if key.startswith("gpufleet/"):
             raise FleetError(
-                f"{where}: labels under gpufleet/ are the collection's own. Choose another key than {key}."
+                f"{where}: labels under gpufleet/ are the collection's own. Choose a key other than {key}."
             )
         if selector.get(key, value) != value:
             raise FleetError(

@@ -77,7 +77,7 @@ def _mail(entry: Section) -> Mail:
         raise FleetError(f"{entry.prefix}user and secret go together. Give both, or neither.")
     to = entry.required("to", values.names)
     if not to:
-        raise FleetError(f"{entry.prefix}to names no one.")
+        raise FleetError(f"{entry.prefix}to is empty. Give at least one address.")
     return Mail(
         to=[_address(address, f"{entry.prefix}to") for address in to],
         sender=entry.required("from", _address),

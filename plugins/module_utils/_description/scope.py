@@ -12,10 +12,10 @@ from .._base.errors import FleetError
 from .._model.scope import Scope
 
 LIMITS = ("only_pools", "only_nodes", "only_namespaces")
-EMPTY = "{} is set, and empty: it names nothing. Give names. To reach everything, leave it out."
+EMPTY = "{} is set but empty. Give at least one name, or leave it unset to include everything."
 NOT_BY_NAMESPACE = (
-    "gpufleet_only_namespaces narrows only the playbooks verify and usage. This run would reach every namespace."
-    " Leave it out. To narrow the run, use gpufleet_only_pools or gpufleet_only_nodes."
+    "gpufleet_only_namespaces narrows only the playbooks verify and usage. This run would affect every namespace, "
+    "so remove the variable. To narrow the run, use gpufleet_only_pools or gpufleet_only_nodes."
 )
 # The words of which people make the name of a limit.
 PLAYBOOKS = {"gpufleet", "site", "verify", "upgrade", "usage", "maintain", "maintenance", "reboot", "teardown", "run"}

@@ -167,7 +167,7 @@ def _tenant(value: object, where: str, own_gpus: Collection[str]) -> Tenant:
     network: Network = entry.get("network", values.one_of("isolated", "strict", "open"), "isolated")
     if network == "open" and (entry.values.get("ingress") or entry.values.get("egress")):
         raise FleetError(
-            f"{where}: an open network has no policy to which ingress or egress could add. Remove them, or network."
+            f"{where}: ingress and egress have no effect on an open network. Remove them, or remove network."
         )
     gpus, quota = entry.get("quota", partial(_quota, own_gpus=own_gpus), ({}, {}))
     return Tenant(
@@ -193,7 +193,7 @@ def tenants(value: object, where: str, pools: set[str], own_gpus: Collection[str
     for tenant in parsed:
         if unknown := next((name for name in tenant.pools if pools and name not in pools), None):
             raise FleetError(
-                f"{where}: the tenant {tenant.name} names a pool {unknown}, and there is none."
-                f" {suggestion(unknown, pools)}"
+                f"{where}: the tenant {tenant.name} names the pool {unknown}, which does not exist. "
+                f"{suggestion(unknown, pools)}"
             )
     return parsed

@@ -52,7 +52,7 @@ def _expression(value: object, where: str) -> Any:
         return jmespath.compile(values.text(value, where))
     except jmespath.exceptions.JMESPathError as error:
         cause = str(error).splitlines()[0].rstrip(":")
-        raise FleetError(f"{where} is not JMESPath: {cause}. A number stands in backticks, like `80`.") from None
+        raise FleetError(f"{where} is not JMESPath: {cause}. Put a number in backticks, like `80`.") from None
 
 
 def _devices(value: object, where: str) -> list[str]:

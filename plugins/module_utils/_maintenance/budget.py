@@ -67,7 +67,9 @@ def too_many_rejected(nodes: list[Json]) -> Answer | None:
     rejected = [name_of(node) for node in nodes if maintenance_record.is_rejected(node)]
     if len(rejected) < max(MOST_REJECTED, allowance(MOST_REJECTED_SHARE, len(nodes))):
         return None
-    return Answer("skipped", f"{len(rejected)} nodes have failed acceptance, so no more are risked: {listed(rejected)}")
+    return Answer(
+        "skipped", f"{len(rejected)} nodes have failed acceptance, so no more nodes are tested: {listed(rejected)}"
+    )
 
 
 def decide(
@@ -88,16 +90,16 @@ def decide(
     if live.get(name) == run.id:
         return Answer("go")
     if name in live:
-        return Answer("waiting", "another run has this node")
+        return Answer("waiting", "another run is working on this node")
     pool = next((labels_of(node).get(POOL, "") for node in nodes if name_of(node) == name), "")
     if live.get(pool_slot(pool), run.id) != run.id:
         return Answer("waiting", "another run is upgrading its pool")
     if done and done["work"] == work and done["run"] != run.id and done["time"] > run.started:
-        return Answer("skipped", "another run has just done it")
+        return Answer("skipped", "another run has just maintained it")
 
     canary_is_back = any(entry["run"] == run.id for entry in ledger["done"].values())
     if not canary_is_back and run.id in live.values():
-        return Answer("waiting", "the canary is not back yet")
+        return Answer("waiting", "the canary node is not back in service yet")
 
     allowed = allowance(max_unavailable, len(nodes))
     quarantined = {name_of(node) for node in nodes if maintenance_record.is_quarantined(node)} - {name}
@@ -106,7 +108,7 @@ def decide(
     in_use = len(live) if name in out else len(out)
     if in_use < allowed:
         return Answer("go")
-    spent = f"the budget of {allowed} is spent on {listed(out)}"
+    spent = f"the maintenance budget of {allowed} is used up by {listed(out)}"
     if any(name_of(node) in out and maintenance_record.is_rejected(node) for node in nodes):
-        spent += ". Repair or quarantine what failed acceptance, or raise gpufleet_upgrade_max_unavailable"
+        spent += ". Repair or quarantine the nodes that failed acceptance, or raise gpufleet_upgrade_max_unavailable"
     return Answer("waiting" if live else "skipped", spent)

@@ -28,7 +28,7 @@ def obstacle(turn: Turn, node: Json) -> str | None:
         # Unfinished work is resumed whatever the time, and its drain deals with any job.
         return None
     if settings.stop_after is not None and clock.now() > turn.run.started + settings.stop_after:
-        return "the time to start nodes is over"
+        return "gpufleet_upgrade_stop_after has passed"
     if maintenance_record.may_be_under_load(node):
         # The load of a run that was cut off looks like a job, until the drain ends it.
         return None

@@ -23,7 +23,7 @@ def _pods(turn: Turn) -> list[Json]:
 
 def _why_it_would_stay_away(pod: Json, node: Json) -> str | None:
     if controller_of(pod).get("kind") != "DaemonSet":
-        return "no DaemonSet would make it again"
+        return "no DaemonSet would recreate it"
     if taints := repelling_taints(pod["spec"], node):
         return f"it does not tolerate the taint {taints[0]['key']}, and would not come back"
     return None

@@ -51,7 +51,7 @@ def check_replacement(client: Client, pod: Json) -> None:
     except ApiError as error:
         not_evicted = f"{full_name(pod)} was not evicted"
         if Cause.NO_RIGHT in error.causes:
-            raise NoRight(f"{not_evicted}, since its replacement cannot be tried: {error}") from None
+            raise NoRight(f"{not_evicted}, since a dry run of its replacement failed: {error}") from None
         if Cause.QUOTA_FULL not in error.causes:
             raise FleetError(f"{not_evicted}, since its replacement would be refused: {error}") from None
         # The pod itself still counts against its quota, so the server's answer alone says nothing.
@@ -109,7 +109,7 @@ def rehearse(client: Client, node: str, present: Occupants, evict_jobs: bool) ->
     if staying := [(pod, refusal) for pod, refusal in refusals if refusal and not _has_gone(refusal)]:
         budgets = read_budgets(client)
         remaining = listed(_why_it_stays(pod, refusal, budgets) for pod, refusal in staying)
-        raise FleetError(f"{node} would not be emptied: {remaining}. Make room for it.")
+        raise FleetError(f"{node} would not be emptied: {remaining}. Add capacity for those pods elsewhere.")
     return sorted(map(full_name, pods))
 
 
@@ -148,5 +148,5 @@ def evict_all(
     remaining = [_why_it_stays(pod, refusals.get(full_name(pod)), budgets) for pod in present.pods]
     raise FleetError(
         f"{node} is not empty after {seconds:.0f} s: {listed([*remaining, *present.immovable])}. "
-        "Make room for it, or raise the drain timeout."
+        "Add capacity for those pods elsewhere, or raise gpufleet_upgrade_drain_timeout."
     )

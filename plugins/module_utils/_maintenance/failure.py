@@ -66,6 +66,6 @@ def abandon(slot: Slot, cause: str) -> bool:
         return True
     noted = maintenance_record.read(slot.node())
     if noted and noted.get("phase") == "reverting":
-        cause = f"{noted['failure']}. Going back failed too: {cause}"
+        cause = f"{noted['failure']}. The rollback failed too: {cause}"
     fail(slot, cause)
     return True

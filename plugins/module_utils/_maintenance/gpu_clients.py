@@ -27,7 +27,7 @@ def await_release(client: Client, node: str, seconds: float) -> list[Process]:
             holders = agent.ask(client, agent_pod, "holders")["holders"] if agent_pod else []
             if not any(holder["pod_uid"] in ours for holder in holders):
                 return holders
-    culprit = listed(map(full_name, pods)) or "A process of our pods"
+    culprit = listed(map(full_name, pods)) or "A process in one of gpufleet's pods"
     raise FleetError(f"{culprit} still holds the GPUs of {node} after {seconds:.0f} s. Look at its kubelet.")
 
 

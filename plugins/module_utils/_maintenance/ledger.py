@@ -48,7 +48,7 @@ def update(client: Client, edit: Callable[[Ledger], Item]) -> Item:
                 raise FleetError(f"The namespace {SYSTEM_NAMESPACE} is missing. Run the site playbook first.") from None
             if error.status != 409:
                 raise
-    raise FleetError(f"{TITLE} keeps changing under other runs. Run again.")
+    raise FleetError(f"{TITLE} is being changed by other runs at the same time. Run again.")
 
 
 def lease(run: Run) -> Lease:

@@ -67,9 +67,8 @@ class Prediction:
             return result(*interruption.answer)
         present = turn.occupants()
         if busy := present.blockers(settings.evict):
-            why = turn.busy_with(busy)
-            if settings.wait_for_jobs:
-                why += f", unless that ends within {settings.wait_for_jobs} s"
+            caveat = f", unless that ends within {settings.wait_for_jobs} s" if settings.wait_for_jobs else ""
+            why = turn.busy_with(busy, caveat)
             if turn.work.has_changed(node):
                 raise procedure.half_changed(turn, why)
             return result("skipped", why)

@@ -59,7 +59,7 @@ def require_ready(turn: Turn, node: Json) -> None:
 
 
 def half_changed(turn: Turn, why: str) -> FleetError:
-    return FleetError(f"{turn.name} is half changed, and its maintenance cannot go on: {why}.")
+    return FleetError(f"{turn.name} is only partly changed, and its maintenance cannot go on: {why}.")
 
 
 def _keep_cordoned(turn: Turn, node: Json) -> Json | None:
@@ -241,4 +241,4 @@ def revert(turn: Turn, cause: str, clients: bool) -> StepResult:
     if clients:
         dra_plugin.pause(turn)
         gpu_clients.await_release(turn.client, turn.name, turn.timeout)
-    return result("go", "it is ready to go back", since=_cordoned_since(node))
+    return result("go", "it is ready for the rollback", since=_cordoned_since(node))

@@ -28,8 +28,8 @@ class Refused(FleetError):
 
     def __init__(self, name: str, findings: list[str]) -> None:
         super().__init__(
-            f"{name} is not given back: {listed(findings, 10)}. "
-            "Deal with that and run again, or set force=true to give it back as it is."
+            f"{name} was not returned to service: {listed(findings, 10)}. "
+            "Fix that and run again, or set force=true to return it as it is."
         )
         self.findings = findings
 
@@ -84,12 +84,12 @@ def require_fit(turn: Turn, node: Json, force: bool, by_hand: bool = True) -> li
         return []
     if not force:
         raise Refused(turn.name, findings)
-    return [f"{turn.name} is given back by force, despite this: {listed(findings, 10)}."]
+    return [f"{turn.name} was returned to service by force, despite this: {listed(findings, 10)}."]
 
 
 def require_free(turn: Turn, entries: Ledger) -> None:
     if budget.live_slots(entries, clock.now()).get(turn.name, turn.run.id) != turn.run.id:
-        raise FleetError(f"Another run is working on {turn.name}. Wait for it, or end it.")
+        raise FleetError(f"Another run is working on {turn.name}. Wait for that run to finish, or stop it.")
 
 
 def _state_of(released: Json) -> str:

@@ -91,7 +91,9 @@ def _failure(evidence: Evidence, before: NotedSpeed, after: Comparison) -> Fleet
     if new_faults := [text for uuid, text in faults.items() if uuid not in before["faulty"]]:
         return FleetError(f"On {name}, {listed(new_faults, 3)}.")
     if faults:
-        return NotRun(f"On {name}, {listed(faults.values(), 3)}. It did so before the change too: have it repaired.")
+        return NotRun(
+            f"On {name}, {listed(faults.values(), 3)}. This also happened before the change, so have the GPU repaired."
+        )
     if gap and not before["gap"]:
         return NotRun(f"The speed of {name} was not measured after its change: {gap}. Run again, or {NO_COMPARISON}.")
     # Copies also depend on the host, which a virtual machine shares.

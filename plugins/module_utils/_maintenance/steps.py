@@ -90,7 +90,7 @@ def _lost_outcome(turn: Turn) -> LostTurn:
     if departure.has_left(turn):
         return {"outcome": "skipped", "line": f"{turn.name} skipped: {departure.GONE}", "evicted": []}
     evicted = maintenance_record.evicted_from(turn.node())
-    line = f"{turn.name} failed: it is unreachable, or left the play before its turn was over"
+    line = f"{turn.name} failed: it is unreachable, or left the play before its maintenance was finished"
     if evicted:
         line += f" (evicted {', '.join(evicted)})"
     return {"outcome": "failed", "line": line, "evicted": evicted}

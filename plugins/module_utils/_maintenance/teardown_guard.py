@@ -83,7 +83,7 @@ def _taken(entries: Ledger, names: Collection[str], whole_fleet: bool) -> dict[s
 
 
 def _refusal(taken: Collection[str]) -> FleetError:
-    return FleetError(f"A run is maintaining {listed(taken)}. Wait for it, or end it.")
+    return FleetError(f"A run is maintaining {listed(taken)}. Wait for that run to finish, or stop it.")
 
 
 def await_other_runs(client: Client, names: Collection[str], whole_fleet: bool) -> None:

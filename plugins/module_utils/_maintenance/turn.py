@@ -84,7 +84,7 @@ class Turn(Slot):
         def patch(node: Json) -> Json | None:
             if not maintenance_record.stayed_cordoned(node) or not self.work.owns(node):
                 raise FleetError(
-                    f"{self.name} is not under this maintenance's cordon, so pods may have landed on it. "
+                    f"{self.name} is no longer cordoned by this maintenance, so pods may have landed on it. "
                     "Run again to drain it."
                 )
             return maintenance_record.advance(node, paused, **changes)
@@ -100,12 +100,15 @@ class Turn(Slot):
         yield
         self.advance(loaded=None)
 
-    def busy_with(self, blockers: list[str]) -> str:
-        why = f"it is busy with {listed(blockers)}"
-        # A roll-out goes on to other nodes. Who asks for a repair needs this one.
-        if self.work.is_repair and not self.fleet.upgrade.evict:
+    def busy_with(self, blockers: list[str], caveat: str = "") -> str:
+        """Why the node is skipped, and what the user can do about it."""
+        why = f"it is busy with {listed(blockers)}{caveat}"
+        if self.fleet.upgrade.evict:
+            return f"{why}. Run again when it is idle"
+        # Who asks for a repair has a broken GPU, and is unlikely to wait.
+        if self.work.is_repair:
             return f"{why}. To evict jobs, add -e gpufleet_upgrade_evict=true"
-        return why
+        return f"{why}. Wait for jobs with gpufleet_upgrade_wait_for_jobs, or evict them with gpufleet_upgrade_evict"
 
     def occupants(self) -> Occupants:
         bystanders = maintenance_record.bystanders_of(self.node())

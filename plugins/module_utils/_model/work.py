@@ -13,7 +13,7 @@ from .records import maintenance_record
 UPGRADE = "upgrade"
 ACCEPTANCE = "acceptance"
 REPAIR = "repair"
-QUARANTINED = "it is quarantined, and stays out until it passes the accept or the repair playbook"
+QUARANTINED = "it is quarantined, and stays out of service until it passes the accept or the repair playbook"
 ON_HOLD = f"it has the annotation {maintenance_record.HOLD}"
 NOT_READY = "it is not Ready"
 
@@ -98,7 +98,7 @@ class Work:
         """Names the other work that has the node."""
         noted = not_none(maintenance_record.read(node))
         if noted.get("rejected") and not self.is_for_faults:
-            return "it failed acceptance, and stays out until it passes the accept playbook"
+            return "it failed acceptance, and stays out of service until it passes the accept playbook"
         if noted["reason"] != self.reason:
             return f"it is in another maintenance ({noted['reason']})"
         whose = "a user's" if noted["named"] else "the collection's own"

@@ -41,10 +41,13 @@ def _about_plugin(pool: Pool, owner: Owner) -> str:
         return ""
     if owner == "external":
         return (
-            " It gets no device plugin of ours, since another's may serve its first node."
-            " If none will, set owners: {plugin: gpufleet}."
+            " It does not get gpufleet's device plugin, since its first node may come with another one. "
+            "If it will not, set owners: {plugin: gpufleet}."
         )
-    return " Our device plugin waits for one. If its image runs a plugin of its own, set owners: {plugin: external}."
+    return (
+        " gpufleet's device plugin starts when a node joins. "
+        "If the node image runs its own plugin, set owners: {plugin: external}."
+    )
 
 
 def warnings(pool: Pool, nodes: list[Json], owners: Owners) -> list[str]:

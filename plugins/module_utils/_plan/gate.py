@@ -35,6 +35,6 @@ def check(fleet: Fleet, pool: Pool, owners: Owners) -> list[str]:
     if is_ours(pool, owners):
         return []
     return [
-        f"Pool {pool.name}: another owner has its device plugin, so its new nodes do not test themselves."
-        f" Only those that register with the taint {TAINT}:NoSchedule are held back: see docs/gate.md."
+        f"Pool {pool.name}: its device plugin is managed externally, so its new nodes run no self-test. "
+        f"Only those that register with the taint {TAINT}:NoSchedule are held back: see docs/gate.md."
     ]

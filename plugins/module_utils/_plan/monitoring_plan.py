@@ -90,7 +90,7 @@ def _check_secrets(client: Client, names: list[str]) -> None:
     if absent:
         raise FleetError(
             f"gpufleet_monitoring.secrets: the namespace {MONITORING_NAMESPACE} has no Secret {listed(absent)}. "
-            "Make it, and the namespace if need be."
+            "Create the Secret, and the namespace if it is missing."
         )
 
 
@@ -99,8 +99,8 @@ def _check_credentials(client: Client, receivers: list[Receiver]) -> None:
         secret = client.get(f"/api/v1/namespaces/{MONITORING_NAMESPACE}/secrets/{credential.secret}")
         if not secret:
             raise FleetError(
-                f"gpufleet_monitoring.receivers: {MONITORING_NAMESPACE} has no Secret {credential.secret}."
-                f" Make it with the key {credential.key}, and the namespace if need be."
+                f"gpufleet_monitoring.receivers: {MONITORING_NAMESPACE} has no Secret {credential.secret}. "
+                f"Create it with the key {credential.key}, and create the namespace if it is missing."
             )
         if not secret.get("data", {}).get(credential.key):
             raise FleetError(
@@ -137,14 +137,14 @@ def _warnings(settings: Monitoring, plan: MonitoringPlan) -> list[str]:
         unused.append("shards")
     if plan.stack == "existing" and unused:
         warnings.append(
-            f"gpufleet_monitoring: {listed(unused)} is for the bundled Prometheus, and the cluster's own is used. "
-            "Set that there."
+            f"gpufleet_monitoring: {listed(unused)} applies only to the bundled Prometheus, "
+            "and this fleet uses the cluster's own. Configure that in your Prometheus instead."
         )
     scraped = {*plan.scrape_namespaces, *plan.tenants}
     if absent := [name for name in settings.scrape_namespaces if name not in scraped]:
         warnings.append(
             f"gpufleet_monitoring.scrape_namespaces: {listed(absent)} does not exist, and is not scraped. "
-            "Make it, and run again."
+            "Create the namespace, and run again."
         )
     return warnings
 

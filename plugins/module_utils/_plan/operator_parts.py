@@ -60,8 +60,8 @@ def _refuse_driver_conflicts(operator: Operator, pool: Pool, nodes: list[Json], 
     if "driver" in parts:
         if key := next((key for key in pool.driver if key != "version"), None):
             raise FleetError(
-                f"Pool {pool.name}: driver.{key} is for gpufleet's own driver, and {operator.title} runs this one. "
-                "Set it there."
+                f"Pool {pool.name}: driver.{key} applies only to a driver that gpufleet installs, "
+                f"and {operator.title} manages this one. Set it in the operator instead."
             )
     elif any("toolkit" in operator.parts_on(node) for node in nodes):
         raise FleetError(
@@ -134,7 +134,8 @@ def _refuse_a_branch(operator: Operator, pool: Pool) -> None:
     version = pool.driver_version
     if version and "." not in version and not operator.setting("driver.usePrecompiled"):
         raise FleetError(
-            f"Pool {pool.name}: {operator.title} takes a whole driver version, and {version} is a branch. Write it out."
+            f"Pool {pool.name}: {operator.title} needs a full driver version, and {version} is a branch. "
+            "Give the full version."
         )
 
 

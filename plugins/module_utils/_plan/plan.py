@@ -99,7 +99,7 @@ def _revision(fleet: Fleet) -> str:
 
 def _departure_warnings(found: Survey) -> list[str]:
     return [
-        f"The pool {name} has left the description, and still runs. "
+        f"The pool {name} is no longer in the description, but still runs. "
         f"Remove it with teardown and gpufleet_only_pools={name}."
         for name in found.departed_pools()
     ]

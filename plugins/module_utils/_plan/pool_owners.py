@@ -106,7 +106,7 @@ def resolve(
         would_be_ours = chosen == "gpufleet" or (chosen == "auto" and part in installed)
         if other and would_be_ours:
             raise FleetError(
-                f"Pool {pool.name}: {other} runs the {part} too, and two must not. "
+                f"Pool {pool.name}: {other} already runs the {part}, and a second one would conflict. "
                 f"Remove it, or set owners: {{{part}: external}}."
             )
         if chosen != "auto":
@@ -138,8 +138,8 @@ def plugin_warnings(pool: Pool, nodes: list[Json], runners: list[Runner], owner:
         if not unproven or any(map(is_ready, nodes)):
             return []
         return [
-            f"Pool {pool.name} gets our device plugin, "
-            f"since no node is Ready and the GPU count of {listed(unproven)} may be stale. "
+            f"Pool {pool.name} gets gpufleet's device plugin, since no node is Ready and the GPU count of "
+            f"{listed(unproven)} may be stale. "
             "If its nodes run a plugin of their own, set owners: {plugin: external}."
         ]
     plugins = [runner for runner in runners if serves(runner.template, "plugin", pool.vendor)]
@@ -147,6 +147,7 @@ def plugin_warnings(pool: Pool, nodes: list[Json], runners: list[Runner], owner:
     unserved = [name_of(node) for node in nodes if is_ready(node) and not allocatable_gpus(node)]
     without_gpus = f" No GPU is advertised on {listed(unserved)}." if unserved else ""
     return [
-        f"Pool {pool.name} gets no device plugin of ours. It is left to {other}.{without_gpus} "
-        "Set owners: {plugin: external} if that is meant. Otherwise remove that plugin, and run again."
+        f"Pool {pool.name} does not get gpufleet's device plugin, since another one is provided by "
+        f"{other}.{without_gpus} Set owners: {{plugin: external}} if that is intended. "
+        "Otherwise remove that plugin, and run again."
     ]

@@ -54,4 +54,6 @@ def stranding_warning(pool: str, pods: Collection[str]) -> list[str]:
     if not pods:
         return []
     cause = "do not tolerate the new taints, or select a label that changes"
-    return [f"Pool {pool}: these pods {cause}, and cannot come back after a restart: {listed(sorted(pods), 10)}."]
+    return [
+        f"Pool {pool}: these pods {cause}, and cannot be scheduled again after a restart: {listed(sorted(pods), 10)}."
+    ]

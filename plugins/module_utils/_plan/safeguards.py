@@ -38,16 +38,15 @@ def check(arm: Arm, cluster: Json, fleet: Fleet, nodes: list[Json]) -> list[str]
     leave_automatic = f"az aks update {target} --sku base"
     if (cluster["properties"].get("hostedSystemProfile") or {}).get("enabled"):
         raise FleetError(
-            f"{arm.cluster.title} is AKS Automatic with a managed system pool, "
-            "which refuses pods that tolerate every taint, as ours must. "
-            f"Nothing was changed. {LEAVE_AUTOMATIC}: {leave_automatic}"
+            f"{arm.cluster.title} is AKS Automatic with a managed system pool, which refuses pods that tolerate every "
+            f"taint, as gpufleet's must. Nothing was changed. {LEAVE_AUTOMATIC}: {leave_automatic}"
         )
     try:
         found = arm.get(arm.child("Deployment Safeguards", PATH, API_VERSION))
     except AzureError as error:
         return [
-            f"Azure did not say whether Deployment Safeguards would refuse our pods. {error} "
-            f"To see for yourself: az aks safeguards show {target}"
+            "Azure did not say whether Deployment Safeguards would refuse gpufleet's pods. "
+            f"{error} To see for yourself: az aks safeguards show {target}"
         ]
     settings = found["properties"] if found else {}
     is_automatic = cluster.get("sku", {}).get("name") == "Automatic"
@@ -71,8 +70,8 @@ def check(arm: Arm, cluster: Json, fleet: Fleet, nodes: list[Json]) -> list[str]
     if refused := [name for name in missing if name != MONITORING_NAMESPACE]:
         # The command replaces the list, so it repeats what is there.
         raise FleetError(
-            f"{cause}, which refuse our pods in {listed(refused)}. Nothing was changed. Exclude these namespaces: "
-            f"az aks safeguards update {target} --excluded-ns {' '.join([*theirs, *missing])}"
+            f"{cause}, which refuse gpufleet's pods in {listed(refused)}. Nothing was changed. Exclude these "
+            f"namespaces: az aks safeguards update {target} --excluded-ns {' '.join([*theirs, *missing])}"
         )
     return [
         f"{cause}, which refuse any change of one node's labels or taints. "

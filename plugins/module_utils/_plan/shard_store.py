@@ -39,13 +39,13 @@ def _refuse_gaps(fleet: Fleet) -> None:
     settings, source = fleet.monitoring, fleet.source
     cause = f"gpufleet_monitoring.shards is {settings.shards}, and each shard has only a part of the fleet."
     if not settings.remote_write:
-        raise FleetError(f"{cause} Set remote_write to a store that takes them all.")
+        raise FleetError(f"{cause} Set remote_write to a store that collects the samples of all shards.")
     if not (source.url or source.service) or is_one_shard(source):
         raise FleetError(f"{cause} {NAME_IT}")
     if source.workspace:
         raise FleetError(
-            f"{cause} Our Grafana cannot sign in to an Azure Monitor workspace to read them all."
-            " Remove shards, and let Azure Monitor scrape: see docs/managed-stores.md."
+            f"{cause} The bundled Grafana cannot sign in to an Azure Monitor workspace to read them all. "
+            "Remove shards, and let Azure Monitor scrape: see docs/managed-stores.md."
         )
     if taken := sorted({shards.SHARD, shards.SHARDS} & set(settings.external_labels)):
         raise FleetError(f"gpufleet_monitoring.external_labels: the shards set {listed(taken)} themselves. Remove it.")

@@ -75,13 +75,13 @@ def check_partitioning(found: Survey, pool: Pool, owners: Owners) -> list[str]:
     delegated = _through_operator(found, pool)
     if delegated and not found.fleet.agent:
         raise FleetError(
-            f"Pool {pool.name}: {delegated[0]} needs the node agent, to tell an idle node. "
+            f"Pool {pool.name}: {delegated[0]} needs the node agent, to check that a node is idle. "
             f"Enable gpufleet_agent, or remove {delegated[0]}."
         )
     if pool.aks and aks.sets_mig(pool.aks):
         delegated.append("mig")
     return [
-        f"Pool {pool.name}: another owner has its {key}, so that is only verified."
+        f"Pool {pool.name}: its {key} is managed externally, so gpufleet verifies it but does not change it."
         for key, owner in settings
         if owner == "external" and key not in delegated
     ]
@@ -92,8 +92,8 @@ def check_driver(fleet: Fleet, pool: Pool, owners: Owners) -> None:
     setting = next((key for key in pool.driver if key != "version"), None)
     if setting and pool.owners["driver"] == "external":
         raise FleetError(
-            f"Pool {pool.name}: another owner has its driver, so driver.{setting} would do nothing. "
-            "Remove it, or owners.driver."
+            f"Pool {pool.name}: its driver is managed externally, so driver.{setting} would do nothing. "
+            "Remove that setting, or remove owners.driver."
         )
     if not fleet.agent:
         if setting:
@@ -104,8 +104,8 @@ def check_driver(fleet: Fleet, pool: Pool, owners: Owners) -> None:
             raise _needs_agent(pool, "gpufleet_upgrade_os", "that")
     if pool.driver.get("harden") and "external" in (owners["plugin"], owners["exporter"]):
         raise FleetError(
-            f"Pool {pool.name}: driver.harden would take the GPUs from another owner's plugin or exporter, "
-            "or from its jobs. Remove it."
+            f"Pool {pool.name}: driver.harden would cut off GPU access for an externally managed plugin or exporter, "
+            "or for its jobs. Remove it."
         )
 
 
@@ -126,7 +126,7 @@ def check_nodes(client: Client, found: Survey, pool: Pool) -> None:
         earlier = labels_of(node).get(POOL)
         if earlier in departed:
             raise FleetError(
-                f"Node {name_of(node)} is still in the pool {earlier}, which has left the description. "
+                f"Node {name_of(node)} is still in the pool {earlier}, which is no longer in the description. "
                 f"Run the teardown playbook with gpufleet_only_pools={earlier} first."
             )
         if not pool_owners.cloud_sets_marks(pool):

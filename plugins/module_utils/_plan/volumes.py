@@ -49,7 +49,7 @@ def _size_of(claim: Json, classes: list[Json], settings: Monitoring) -> tuple[st
     if amount(desired) <= amount(present):
         return present, None
     if reason := _why_it_cannot_grow(claim, classes):
-        return present, f"{stays}: {reason}. Change that, or set gpufleet_monitoring.storage_size to {present}."
+        return present, f"{stays}: {reason}. Fix that, or set gpufleet_monitoring.storage_size to {present}."
     return desired, None
 
 

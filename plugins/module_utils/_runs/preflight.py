@@ -25,7 +25,7 @@ CURABLE = (Cause.NO_ACCOUNT, Cause.POD_SECURITY, Cause.PRIORITY_QUOTA, Cause.SEC
 # The API server's caches take a moment to see what was just applied.
 CACHE_SECONDS = 15
 FIXES = {
-    Cause.NO_ACCOUNT: "See why Kubernetes makes no ServiceAccount default in {namespace}",
+    Cause.NO_ACCOUNT: "Find out why Kubernetes does not create the ServiceAccount default in {namespace}",
     Cause.POD_SECURITY: (
         "Let {namespace} keep its label pod-security.kubernetes.io/enforce, which something has changed"
     ),
@@ -91,7 +91,8 @@ def _try_before_namespace(
     if not check_mode:
         return
     warning = (
-        f"Our pods cannot be tried in {namespace} before it exists. The real run tries them there before it makes any."
+        f"gpufleet's pods cannot be dry-run in {namespace} before it exists. "
+        "The real run does that before it creates any pod."
     )
     if elsewhere:
         warning += f" In the namespace default they are refused: {next(iter(elsewhere.values())).text}."
@@ -105,7 +106,7 @@ def _try_in_namespace(client: Client, workloads: list[Json], namespace: str, fou
             break
     if forbidden := [name for name, refusal in refused.items() if refusal.cause is Cause.NO_RIGHT]:
         found.warnings.append(
-            f"{listed(forbidden)} could not be tried, since this account may not create pods in {namespace}."
+            f"{listed(forbidden)} could not be dry-run, since this account may not create pods in {namespace}."
         )
     later = [name for name, refusal in refused.items() if refusal.cause in CURABLE and not prepared]
     found.untried += later
@@ -175,7 +176,9 @@ def run(client: Client, items: list[Json], pools: list[PoolPlan], prepared: bool
             _try_before_namespace(client, own, namespace, found, check_mode)
     _try_nodes(client, pools, found)
     if found.refusals:
-        state = "Only our namespaces and the fleet's record were written." if prepared else "Nothing was changed."
+        state = (
+            "Only gpufleet's namespaces and the fleet's record were written." if prepared else "Nothing was changed."
+        )
         raise FleetError(" ".join([*found.refusals, state, WAY_ROUND]))
     result: ModuleResult = {"untried": found.untried, "warnings": found.warnings}
     if found.untried and check_mode:

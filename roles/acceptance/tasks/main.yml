@@ -1,5 +1,5 @@
 ---
-- name: Give the node its turn
+- name: Drain and test the node
   module_defaults:
     gpufleet.cluster.node_maintenance:
       name: "{{ inventory_hostname }}"
@@ -20,7 +20,7 @@
       register: acceptance_drained
       when: maintenance_claimed.outcome == 'go'
 
-    - name: Test it
+    - name: Test the node
       gpufleet.cluster.node_acceptance:
         name: "{{ inventory_hostname }}"
       register: acceptance_tested

@@ -1,5 +1,5 @@
 ---
-- name: Show what each node's turn would be
+- name: Show what would happen to each node
   ansible.builtin.debug:
     msg: "{{ acceptance_turns | zip(acceptance_messages) | map('join', ': ') }}"
   vars:
@@ -19,7 +19,7 @@
       gpufleet.cluster.show_result:
         lines: ["{{ acceptance_result.table }}", "Report: {{ acceptance_result.summary.page }}"]
 
-    - name: Pass the summary on
+    - name: Publish the summary as a job artifact
       ansible.builtin.set_stats:
         data:
           gpufleet_accept: "{{ acceptance_result.summary }}"

@@ -1,5 +1,5 @@
 ---
-- name: Hold the first nodes against those that came later
+- name: Compare the first nodes' speeds with those tested later
   gpufleet.cluster.fleet_acceptance:
     step: review
     turns: "{{ acceptance_turns }}"

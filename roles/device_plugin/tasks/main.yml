@@ -1,5 +1,5 @@
 ---
-- name: Leave what new nodes test themselves against
+- name: Store the expectations for new nodes' self-tests
   gpufleet.cluster.fleet_gate:
     pools: "{{ fleet_plan.pools }}"
     state: configured
@@ -17,7 +17,7 @@
     max_unavailable: "{{ fleet_plan.upgrade.max_unavailable }}"
     wait_timeout: "{{ fleet_plan.rollout_timeout }}"
 
-- name: Wait for the nodes that test themselves, and let in those with a waiver
+- name: Wait for the self-tests, and admit the nodes that have a waiver
   gpufleet.cluster.fleet_gate:
     pools: "{{ fleet_plan.pools }}"
     state: tested

@@ -3,7 +3,7 @@
   gpufleet.cluster.fleet_info:
   register: fleet_plan
 
-- name: Try the pods and the nodes' labels by dry run
+- name: Dry-run the pods and the node labels
   gpufleet.cluster.preflight:
     pools: "{{ fleet_plan.pools if 'node_pools' in fleet_roles_that_run else [] }}"
     definitions: "{{ lookup('ansible.builtin.template', 'pods.yml.j2') }}"
@@ -16,7 +16,7 @@
     prune: false
     definitions: "{{ lookup('ansible.builtin.template', 'record.yml.j2') }}"
 
-- name: Try the pods that needed their namespace
+- name: Dry-run the pods that needed their namespace
   gpufleet.cluster.preflight:
     pools: []
     definitions: "{{ lookup('ansible.builtin.template', 'pods.yml.j2') }}"

@@ -11,7 +11,7 @@
     monitoring: "{{ fleet_plan.monitoring }}"
   register: grafana_made
 
-- name: Run Grafana, or give the cluster's own the dashboards
+- name: Run the bundled Grafana, or provide the dashboards to an existing one
   gpufleet.cluster.manifests:
     scope: gpufleet.grafana
     definitions:

@@ -19,7 +19,7 @@
   gpufleet.cluster.node_maintenance:
     state: verified
 
-- name: "Give back {{ maintenance_node }}"
+- name: "Release {{ maintenance_node }}"
   gpufleet.cluster.node_maintenance:
     state: released
   register: maintenance_released

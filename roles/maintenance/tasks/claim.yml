@@ -7,6 +7,6 @@
   register: maintenance_claimed
 
 # `until` would keep the old list of the play's hosts, and so miss one that has become unreachable.
-- name: Wait on
+- name: Keep waiting for a slot
   ansible.builtin.include_tasks: claim.yml
   when: maintenance_claimed.outcome == 'waiting'

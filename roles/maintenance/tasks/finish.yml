@@ -1,5 +1,5 @@
 ---
-- name: Sum up the roll-out
+- name: Summarise the roll-out
   vars:
     maintenance_noted: >-
       {{ maintenance_plan.order | map('extract', hostvars)
@@ -7,7 +7,7 @@
     maintenance_all: "{{ maintenance_noted | combine(maintenance_finished.outcomes) }}"
   when: maintenance_plan.order | length > 0
   block:
-    - name: End the turns of the hosts that left the play
+    - name: Close the maintenance of hosts that dropped out of the play
       gpufleet.cluster.node_maintenance:
         state: finished
         lost: "{{ maintenance_plan.order | difference(maintenance_noted) }}"
@@ -17,7 +17,7 @@
       gpufleet.cluster.show_result:
         lines: "{{ maintenance_all.values() | map(attribute='line') }}"
 
-    - name: Pass the outcomes on
+    - name: Publish the outcomes as a job artifact
       ansible.builtin.set_stats:
         data:
           gpufleet_upgrade: "{{ maintenance_all }}"

@@ -23,7 +23,7 @@
       register: maintenance_drained
       when: maintenance_claimed.outcome == 'go'
 
-    - name: Change it
+    - name: Change the node
       ansible.builtin.include_tasks: change.yml
       when: maintenance_drained.outcome | default('') == 'go'
 
@@ -35,7 +35,7 @@
 
   rescue:
     # A failure of the way back would replace it.
-    - name: Keep the cause
+    - name: Record the cause of the failure
       ansible.builtin.set_fact:
         maintenance_cause: "{{ maintenance_failure }}"
 

@@ -9,7 +9,7 @@
     drain_all: "{{ maintenance_drain_all | default([]) }}"
   register: maintenance_plan
 
-- name: Show the order, and the pods and budgets at stake
+- name: Show the order, and the affected pods and disruption budgets
   ansible.builtin.debug:
     msg: "{{ maintenance_plan.lines or ['No node needs maintenance.'] }}"
 

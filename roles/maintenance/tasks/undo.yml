@@ -1,5 +1,5 @@
 ---
-- name: Go back
+- name: Roll back
   block:
     - name: "Stop the roll-out, and pause the GPU clients of {{ maintenance_node }}"
       gpufleet.cluster.node_maintenance:
@@ -12,6 +12,6 @@
       when: maintenance_reverting.outcome == 'go'
 
   rescue:
-    - name: Add that failure to the cause
+    - name: Record that the undo failed too
       ansible.builtin.set_fact:
         maintenance_cause: "{{ maintenance_cause }}. Going back failed too: {{ maintenance_failure }}"

@@ -5,7 +5,7 @@
   register: mig_plan
   when: fleet_plan.agent
 
-- name: List what the layout strands, and give its resources their quotas first
+- name: List the pods and quotas that the new layout breaks, and update the quotas first
   gpufleet.cluster.fleet_layout:
     pools: "{{ fleet_plan.pools }}"
     changing: "{{ mig_plan.pending }}"

@@ -10,7 +10,7 @@
   register: node_driver_undone
   failed_when: node_driver_undone is failed or (node_driver_undone.reboot_required and not node_driver_may_reboot)
 
-- name: Say so with the cause
+- name: Add the rollback to the failure message
   ansible.builtin.set_fact:
     maintenance_cause: "{{ maintenance_cause }}. It was rolled back, and {{ node_driver_undone.msg }}"  # noqa: var-naming[no-role-prefix]
   when: not node_driver_undone.reboot_required

@@ -15,7 +15,7 @@
   when: nvme_cache_made.lines | length > 0
 
 # Only now, so that no agent formats a disk before the plan was judged.
-- name: Make the claims, and tell the agents of new nodes
+- name: Create the volume claims, and store the cache settings for new nodes
   gpufleet.cluster.manifests:
     scope: gpufleet.nvme-cache
     pools: "{{ fleet_plan.pool_names }}"

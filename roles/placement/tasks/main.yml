@@ -1,3 +1,3 @@
 ---
-- name: Put the placement rules in force
+- name: Apply the placement rules
   gpufleet.cluster.placement:

@@ -5,12 +5,15 @@
     monitoring: "{{ fleet_plan.monitoring }}"
   register: prometheus_made
 
-- name: Say how much Prometheus holds
+- name: Show Prometheus's capacity
   ansible.builtin.debug:
-    msg: The fleet may have {{ fleet_plan.monitoring.series }} series, and {{ fleet_plan.monitoring.days }} days of them fit.
+    msg: >-
+      The fleet may have {{ fleet_plan.monitoring.series }} series.
+      Prometheus's retention is {{ '%g' | format(fleet_plan.monitoring.retention / 86400) }} days,
+      and its storage has room for about {{ fleet_plan.monitoring.days }} days.
   when: fleet_plan.monitoring.stack == 'bundled'
 
-- name: Run Prometheus, or give the cluster's own what it needs
+- name: Run the bundled Prometheus, or configure an existing one
   gpufleet.cluster.manifests:
     scope: gpufleet.prometheus
     definitions:

@@ -1,5 +1,5 @@
 ---
-- name: Give the node its turn
+- name: Repair and test the node
   module_defaults:
     gpufleet.cluster.node_maintenance:
       name: "{{ inventory_hostname }}"
@@ -22,7 +22,7 @@
       register: repair_drained
       when: maintenance_claimed.outcome == 'go'
 
-    - name: Take the step
+    - name: Run the repair step
       gpufleet.cluster.node_repair:
         name: "{{ inventory_hostname }}"
         planned: "{{ hostvars.localhost.repair_plan.entries[inventory_hostname].action }}"

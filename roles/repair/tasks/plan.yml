@@ -1,5 +1,5 @@
 ---
-- name: Take the evidence, and choose each node's step
+- name: Collect the evidence, and choose each node's repair step
   gpufleet.cluster.fleet_repair:
     step: plan
   register: repair_plan

@@ -5,7 +5,7 @@
     turns: "{{ repair_tests }}"
   when: repair_tests | length > 0
 
-- name: Sum up the repairs
+- name: Summarise the repairs
   gpufleet.cluster.fleet_repair:
     step: report
     entries: "{{ repair_plan.entries }}"
@@ -18,7 +18,7 @@
   gpufleet.cluster.show_result:
     lines: "{{ repair_result.summary.values() | map(attribute='line') }}"
 
-- name: Pass the summary on
+- name: Publish the summary as a job artifact
   ansible.builtin.set_stats:
     data:
       gpufleet_repair: "{{ repair_result.summary }}"

@@ -1,5 +1,5 @@
 ---
-- name: Read the GPUs and the metrics back
+- name: Check the GPUs and their metrics
   gpufleet.cluster.verify:
     excuse_held: "{{ verify_excuse_held | default(false) }}"
   register: verify_result
@@ -10,7 +10,7 @@
   vars:
     verify_lines: ["{{ verify_result.table }}", "Report: {{ verify_result.summary.page }}"]
 
-- name: Pass the summary on
+- name: Publish the summary as a job artifact
   ansible.builtin.set_stats:
     data:
       gpufleet_verify: "{{ verify_result.summary }}"

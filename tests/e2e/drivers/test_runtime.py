@@ -74,7 +74,7 @@ def test_a_drop_in_that_would_hide_anothers_setting_is_refused(fleet):
 
 def test_site_only_lists_another_version(fleet):
     output = fleet.play("site", version=NEW).text
-    assert f"gpu-1 waits for upgrade, since it takes a reload of the driver: driver {OLD} -> {NEW}" in output
+    assert f"gpu-1 waits for upgrade, since the driver must be reloaded: driver {OLD} -> {NEW}" in output
     assert (loaded(), {(check["id"], check["status"]) for check in fleet.findings()}) == (
         [OLD] * 3,
         {("driver.version", "warn")},

@@ -117,7 +117,7 @@ def test_a_node_that_does_not_return_stops_the_rollout_and_holds_its_place_in_th
         assert "gpu-1 is not back" in fleet.play("upgrade", upgrade_os=True, rollout_timeout=30, ok=False).text
         assert "gpu-1 is not Ready" in fleet.play("upgrade", upgrade_os=True, rollout_timeout=30, ok=False).text
         assert (
-            "the budget of 1 is spent on gpu-1"
+            "the maintenance budget of 1 is used up by gpu-1"
             in fleet.play("upgrade", NO_VERDICT, upgrade_os=True, only_nodes="gpu-2").text
         )
     assert watcher.touched == ["gpu-1"]

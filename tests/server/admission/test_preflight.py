@@ -96,7 +96,7 @@ def test_what_only_our_namespace_can_tell_is_found_before_any_node_changes(platf
     output = platform.play(ok=False)
     assert "refuses the pods of DaemonSet gpufleet-system/node-agent-training: " in output
     assert "Exempt the namespace gpufleet-system" in output
-    assert "Only our namespaces and the fleet" in output
+    assert "Only gpufleet's namespaces and the fleet" in output
     assert {key for key, _ in platform.state().items() - before.items()} == OUR_NAMESPACES
     assert "Nothing was changed" in platform.play("--check", ok=False)
 

@@ -42,7 +42,7 @@ def test_the_command_keeps_their_exclusions_and_adds_the_operators(azure):
 
 def test_automatic_is_named_and_passes_with_exclusions_and_a_warning(azure):
     azure.control("automatic")
-    assert "is AKS Automatic, and enforces Deployment Safeguards, which refuse our pods" in refusal(azure)
+    assert "is AKS Automatic, and enforces Deployment Safeguards, which refuse gpufleet's pods" in refusal(azure)
     azure.control("safeguards", "Enforce", *OURS)
     (warning,) = check(azure)
     assert "refuse any change of one node's labels" in warning

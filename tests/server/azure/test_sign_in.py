@@ -37,7 +37,7 @@ def test_the_az_login_is_asked_only_when_it_is_chosen(azure, pool, monkeypatch, 
     (tmp_path / "az").write_text(f"#!/bin/sh\necho '{json.dumps({'accessToken': token, 'expires_on': 2**32})}'\n")
     (tmp_path / "az").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(FleetError, match="No Azure sign-in is chosen"):
+    with pytest.raises(FleetError, match="No Azure sign-in method is set"):
         pool(name="system", client_secret=None)
     assert pool(name="system", client_secret=None, auth="cli")["pool"]["name"] == "system"
 

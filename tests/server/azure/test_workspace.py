@@ -52,7 +52,7 @@ def test_each_cloud_has_its_audience(azure, serve, connect, domain):
 
 def test_with_no_description_the_environment_signs_in(azure, serve, connect, monkeypatch):
     store = prometheus_source.find({}, description.parse(serve().settings))
-    with pytest.raises(FleetError, match="No Azure sign-in is chosen"):
+    with pytest.raises(FleetError, match="No Azure sign-in method is set"):
         store.query("up")
     for key in ("subscription_id", "tenant_id", "client_id", "client_secret"):
         monkeypatch.setenv(f"AZURE_{key.upper()}", azure.settings[key])

@@ -225,7 +225,7 @@ def test_the_first_level_of_dcgm_is_no_load(fleet):
 
 def test_a_maintenance_says_that_a_rejected_node_has_spent_its_budget(rejected):
     assert (
-        "spent on n1. Repair or quarantine what failed acceptance, or raise"
+        "spent on n1. Repair or quarantine the nodes that failed acceptance, or raise"
         in rejected.run().maintain(["n2"])["n2"]["msg"]
     )
 

@@ -157,7 +157,7 @@ def test_the_pool_is_closed_while_azure_drains_unless_its_pods_may_move(cluster,
 
 def test_the_pool_waits_for_the_slot_of_another_run(cluster, azure):
     other = maintain(cluster, "m1")
-    assert upgrade(cluster.run())["line"] == "gpu skipped: the budget of 1 is spent on m1"
+    assert upgrade(cluster.run())["line"] == "gpu skipped: the maintenance budget of 1 is used up by m1"
     assert writes(azure) == []
     cluster.clock.after(5, lambda: other.step("m1", "released", reason="node image"))
     assert upgrade(cluster.run(upgrade_evict=True))["outcome"] == "done"

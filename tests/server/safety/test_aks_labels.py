@@ -43,6 +43,6 @@ def test_a_label_that_a_daemon_set_selects_waits_and_the_others_are_set(cluster,
     run = cluster.run(pools=pools(team="speech", floor="2"))
     run.module("fleet_aks", step="pools")
     assert sent_labels(azure) == [{"team": "vision", "floor": "2", "gpufleet/pool": "gpu"}]
-    assert "Pool gpu: its new labels and taints end jobs/server-n0 once they are set." in run.warnings
+    assert "Pool gpu: setting its new labels and taints will stop jobs/server-n0." in run.warnings
     assert [warning for warning in run.warnings if "are Ready" in warning] == []
     assert run.module("fleet_aks", step="plan")["lines"] == ["gpu: change the label team from vision to speech"]

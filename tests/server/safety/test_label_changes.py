@@ -63,7 +63,7 @@ def test_a_label_waits_for_an_upgrade_that_may_evict(served, wanted):
 
     (line,) = said_by_upgrade(served)
     assert line.startswith(
-        "n1 skipped changing the label team: that would end the GPU job jobs/server-n1. Set gpufleet_upgrade_evict"
+        "n1 skipped changing the label team: that would stop the GPU job jobs/server-n1. Set gpufleet_upgrade_evict"
     )
     served.writes.clear()
     predicted = said_by_upgrade(served, upgrade_evict=True, check_mode=True)
@@ -105,10 +105,10 @@ def test_a_node_that_leaves_the_selector_keeps_its_marks_until_upgrade(served):
     run.site()
     assert (served.controllers.ended, labels(served)["team"]) == ([], "vision")
     assert marks_of(run)[0]["deferred_removals"] == ["n1"]
-    assert "that would end the GPU job jobs/server-n1" in said_by_upgrade(served)[0]
+    assert "that would stop the GPU job jobs/server-n1" in said_by_upgrade(served)[0]
     assert said_by_upgrade(served, upgrade_evict=True, only_nodes="n2") == []
     assert said_by_upgrade(served, upgrade_evict=True) == [
-        "n1: taking off the marks of the pool that it has left ends jobs/server-n1"
+        "n1: removing the labels and taints of its former pool ends jobs/server-n1"
     ]
     assert (served.pod("server-n1"), {"team", "gpufleet/pool"} & set(labels(served))) == (None, set())
 
@@ -143,9 +143,9 @@ def test_upgrade_honours_a_hold_a_budget_and_a_process_on_a_gpu(cluster):
     lines = said_by_upgrade(cluster, pools=pools())
     assert [line.partition(": ")[2].partition(". ")[0] for line in lines] == [
         "it has the annotation gpufleet/hold",
-        "that would end the GPU job jobs/logs-n2",
+        "that would stop the GPU job jobs/logs-n2",
         "changing the label team ends jobs/logs-n3",
-        "the disruption budget jobs/logs does not allow ending jobs/logs-n4",
+        "the disruption budget jobs/logs does not allow stopping jobs/logs-n4",
     ]
     assert [name for name, __ in cluster.controllers.ended] == ["logs-n3"]
 

@@ -27,7 +27,9 @@ def test_a_pool_that_is_left_to_another_plugin_says_so_until_that_is_described(c
 
     for __ in range(2):
         (warning,) = warnings()
-        assert warning.startswith("Pool training gets no device plugin of ours. It is left to a service on ")
+        assert warning.startswith(
+            "Pool training does not get gpufleet's device plugin, since another one is provided by a service on "
+        )
         assert "No GPU is advertised on n2. Set owners: {plugin: external}" in warning
     assert warnings(owners={"plugin": "external"}) == []
 

@@ -54,10 +54,10 @@ def maintain_n3(fleet):
     return run
 
 
-SPENT = "the budget of 1 is spent on n3"
+SPENT = "the maintenance budget of 1 is used up by n3"
 OBSTACLES = {
     "on hold": (lambda fleet: fleet.hold("n3"), 1, {"n3": UNAVAILABLE}, []),
-    "sick": (lambda fleet: fleet.raise_xid("n3"), 1, {"n3": "the plugin holds a GPU as unhealthy"}, []),
+    "sick": (lambda fleet: fleet.raise_xid("n3"), 1, {"n3": "the plugin reports a GPU as unhealthy"}, []),
     "cordoned": (lambda fleet: fleet.cordon("n3"), 1, {"n1": SPENT, "n2": SPENT}, ["n3"]),
     "cordoned, with room": (lambda fleet: fleet.cordon("n3"), 2, {}, ["n3"]),
     "down, with room": (lambda fleet: fleet.set_ready("n3", False), 2, {"n3": UNAVAILABLE}, []),
@@ -115,7 +115,7 @@ def test_a_slot_that_never_frees_ends_the_wait(fleet):
 def test_a_plugin_that_fails_stops_other_runs(fleet):
     other = fleet.run()
     fleet.machines["n1"].plugin_crashes = True
-    with pytest.raises(FleetError, match="The new device plugin on n1 does not serve its GPUs"):
+    with pytest.raises(FleetError, match="The new device plugin on n1 does not advertise the node's GPUs"):
         restart(fleet.run())
     assert (current(fleet), cordoned(fleet)) == (["n1"], [])
     assert other.step("n2", "claimed")["outcome"] == "stopped"
@@ -123,7 +123,7 @@ def test_a_plugin_that_fails_stops_other_runs(fleet):
 
 def test_a_broken_plugin_is_replaced_though_the_budget_is_spent(fleet):
     fleet.machines["n1"].plugin_crashes = True
-    with pytest.raises(FleetError, match="does not serve its GPUs"):
+    with pytest.raises(FleetError, match="does not advertise the node's GPUs"):
         fleet.run(images={"device_plugin": "example.com/plugin:bad"}).site()
     fleet.machines["n1"].plugin_crashes = False
     fleet.cordon("n3")

@@ -58,7 +58,7 @@ def test_site_lowers_a_quota_only_as_far_as_its_use(servers, earlier):
 def test_a_confirmed_quota_is_lowered_with_a_warning_and_is_not_raised_again(servers):
     for confirmed in (True, False):
         (warning,) = site(servers, {GPU: 1}, quota_confirm=confirmed)["warnings"]
-        assert warning.endswith("Its quota is 1, so a pod of it that ends cannot start again.")
+        assert warning.endswith("Its quota is 1, so a pod that stops cannot start again.")
         assert hard(servers) == {GPU: "1"}
 
 

@@ -230,7 +230,7 @@ def test_check_mode_says_what_it_would_do(fleet, tmp_path, code, remap_failed, w
 def test_it_keeps_to_the_budget_which_a_quarantined_node_does_not_need(fleet):
     fleet.cordon("n2")
     fleet.raise_xid("n1")
-    assert "the budget of 1 is spent on n2" in repair(fleet)["line"]
+    assert "the maintenance budget of 1 is used up by n2" in repair(fleet)["line"]
     quarantine(fleet)
     assert ended(repair(fleet)) == ("repaired", "reset")
 
@@ -270,7 +270,7 @@ def _taint(cluster, key):
 @pytest.mark.parametrize(
     ("event", "words"),
     [
-        (lambda cluster: cluster.annotate("n1", {"quarantineHealthEvent": "[{}]"}), "NVSentinel has it in hand"),
+        (lambda cluster: cluster.annotate("n1", {"quarantineHealthEvent": "[{}]"}), "NVSentinel is handling it"),
         (lambda cluster: cluster.label("n1", {STATE: "draining", **OPTED_OUT}), "(draining)"),
         (lambda cluster: _taint(cluster, "remediator.kubernetes.azure.com/unschedulable"), "AKS is repairing it"),
         (lambda cluster: _taint(cluster, "karpenter.sh/disrupted"), "Karpenter is removing it"),

@@ -273,7 +273,7 @@ def test_a_node_that_was_uncordoned_is_not_deleted_and_its_note_can_go(cluster, 
         repair.finish()
     cluster.uncordon(old)
     assert not replacement.cancel(cluster.api, old)
-    with pytest.raises(FleetError, match="is not under our cordon"):
+    with pytest.raises(FleetError, match="is no longer cordoned by this repair"):
         Repair(cluster, old).finish()
     assert (azure.writes(), replacement.cancel(cluster.api, old), replacement.pending(cluster.api)) == ([], True, {})
 
@@ -301,7 +301,7 @@ def another_cluster(cluster, azure):
 REFUSALS = {
     "is not the AKS cluster lab": another_cluster,
     "Check the subscription": lambda cluster, azure: cluster.settings["aks"].update(cluster="other"),
-    "No Azure sign-in is chosen": lambda cluster, azure: cluster.settings["aks"].pop("client_secret"),
+    "No Azure sign-in method is set": lambda cluster, azure: cluster.settings["aks"].pop("client_secret"),
     "is Updating in Azure": lambda cluster, azure: setattr(azure.pool, "state", "Updating"),
     "it is Failed in Azure": lambda cluster, azure: setattr(azure.pool, "state", "Failed"),
     "has no machine": lambda cluster, azure: azure.pool.machines.pop(0),
@@ -324,7 +324,7 @@ def test_what_is_refused_before_any_write(cluster, azure, words, obstacle):
 
 def test_with_no_description_the_cluster_is_found_from_the_node(cluster, azure, monkeypatch):
     old, settings = azure.names()[0], azure.settings
-    with pytest.raises(FleetError, match=r"No Azure sign-in is chosen.* in gpufleet_aks"):
+    with pytest.raises(FleetError, match=r"No Azure sign-in method is set.* in gpufleet_aks"):
         Repair(cluster, old, aks=None, pools=[]).check()
     environment = {
         "AZURE_CLOUD_ENVIRONMENT": settings["endpoint"],

@@ -184,7 +184,9 @@ def test_a_lost_host_keeps_the_cause_for_which_it_was_going_back(cluster):
     run = maintenance.take_to(cluster, "n1", "paused")
     run.step("n1", "reverting", failure="the flash failed")
     run.module("node_maintenance", state="finished", lost=["n1"])
-    assert cluster.record("n1")["failure"].startswith("the flash failed. Going back failed too: it became unreachable")
+    assert cluster.record("n1")["failure"].startswith(
+        "the flash failed. The rollback failed too: it became unreachable"
+    )
     assert not maintenance.is_paused(cluster, "n1")
 
 

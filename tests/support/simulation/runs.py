@@ -169,7 +169,7 @@ class Run:
             if step("reverting", failure=cause)["outcome"] == "go":
                 undo(node)
         except FleetError as error:
-            return f"{cause}. Going back failed too: {error}"
+            return f"{cause}. The rollback failed too: {error}"
         return cause
 
     def roll_out(self, order, forks=1, options_of=lambda node: {}, **options):

@@ -140,7 +140,7 @@ def test_the_table_of_nodes_is_sorted_and_filtered(show):
 def test_a_check_that_failed_here_and_was_skipped_there_has_both_places(show):
     page = show(judged(evidence(exported=[[], []]), evidence([[], []], node=node("idle"))))
     expect(page.locator("#skipped li", has_text="attribution.exporter").locator("p")).to_have_text(
-        ["Skipped on idle: no pod held a device here for long enough to follow it", "Also: fail on n1"]
+        ["Skipped on idle: no pod held a device here for long enough to be checked", "Also: fail on n1"]
     )
 
 

@@ -33,7 +33,7 @@ def test_jobs_are_attributed_and_what_was_not_read_is_skipped(ansible):
     lab.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "jobs"}})
     lab.start_job("on-minimal", "minimal-1")
     output = ansible.play("site", verify_probe="node").text
-    assert "Pool minimal runs as with no agent on minimal-1, for lack of Python 3.9 or later" in output
+    assert "Pool minimal runs without the node agent on minimal-1, since Python 3.9 or later is missing" in output
     assert "Pool burst has no node now" in output
     assert "No NVIDIA container runtime" not in output
     assert [(check["id"], check["pool"], check["status"]) for check in ansible.findings()] == [

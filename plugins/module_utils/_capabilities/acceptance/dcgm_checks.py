@@ -20,8 +20,8 @@ CLEAN = 0
 ERROR = 226
 ISOLATE = 205
 NO_LOAD = (
-    "See why DCGM's tests did not run. For a model that it does not know, name a newer image in "
-    "gpufleet_images.dcgm, or take dcgm out of acceptance.tests."
+    "Find out why DCGM's tests did not run. If DCGM does not support this GPU model, "
+    "set a newer image in gpufleet_images.dcgm, or remove dcgm from acceptance.tests."
 )
 
 
@@ -141,7 +141,7 @@ def _weigh(finding: Finding, gpu: Gpu | None, runs: Sequence[Run]) -> tuple[Stat
     if sum(run.has(finding) for run in runs) > 1:
         return "fail", ", twice"
     if any(run.has_run(finding) and not run.has(finding) for run in runs):
-        return "warn", ", in one run of two"
+        return "warn", ", in only one of two runs"
     return "unknown", ", and was not repeated"
 
 
@@ -171,12 +171,14 @@ def _coverage(evidence: Evidence, runs: Sequence[Run], has_warnings: bool) -> It
     loaded = len(_loaded(runs))
     names = listed(dict.fromkeys(test.name for test in _passed(runs) if test.is_load), 12)
     if level > 1 and loaded < count:
-        message = f"Only {loaded} of {count} GPUs passed a test of dcgmi diag under load, so the rest is unproven."
+        message = f"Only {loaded} of {count} GPUs passed a test of dcgmi diag under load, so the others are untested."
         yield evidence.check("acceptance.dcgm", "unknown", message, NO_LOAD)
     elif level > 1:
         yield evidence.check("acceptance.dcgm", "pass", f"dcgmi diag found no fault at level {level}. Passed: {names}.")
     elif _passed(runs):
-        yield evidence.check("acceptance.dcgm", "pass", "dcgmi diag found no fault at level 1, which has no load.")
+        yield evidence.check(
+            "acceptance.dcgm", "pass", "dcgmi diag found no fault at level 1, which does not test under load."
+        )
     elif not has_warnings:
         yield evidence.check("acceptance.dcgm", "unknown", "dcgmi diag skipped every test.", NO_LOAD)
 
@@ -187,7 +189,9 @@ def judge(evidence: Evidence, runs: Sequence[Run]) -> list[Check]:
     for finding in _distinct(runs):
         gpu = None if finding.gpu is None else known.get(finding.gpu)
         status, why = _weigh(finding, gpu, runs)
-        message = f"DCGM's test {finding.test} complained of {_title(finding.gpu, known)}{why}: {finding.text}"
+        message = (
+            f"DCGM's test {finding.test} reported a problem with {_title(finding.gpu, known)}{why}: {finding.text}"
+        )
         checks.append(evidence.check("acceptance.dcgm", status, message, finding.remedy, gpu and gpu["uuid"]))
     if any(check.status in BAD for check in checks):
         return checks

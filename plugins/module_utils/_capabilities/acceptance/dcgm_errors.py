@@ -36,15 +36,15 @@ REMEDIES: dict[Kind, str] = {
     "heat": "Check the cooling.",
     "slow": "Check the GPU's cooling and its power.",
     "other hardware": "Show the error to the vendor.",
-    "setting": "This is no hardware fault. Change the setting, unless you chose it.",
-    "unexplained": "Run accept again. If this stays, run `dcgmi diag` on the node, and read its log.",
+    "setting": "This is a setting, not a hardware fault. Change it, unless it is intended.",
+    "unexplained": "Run accept again. If the problem persists, run `dcgmi diag` on the node, and read its log.",
 }
 PEER_COPY_OVER_PCIE = (
-    "Check the machine's IOMMU and ACS settings, which can break copies between sound GPUs. "
+    "Check the machine's IOMMU and ACS settings, which can break copies between healthy GPUs. "
     "If those are right, have the GPU replaced or repaired."
 )
 REMEDIES_BY_CODE: dict[int | None, str] = {
-    46: "Some machines give a GPU fewer lanes than DCGM expects. The check gpu.pcie judges the link's width.",
+    46: "Some machines give a GPU fewer lanes than DCGM expects. The check gpu.pcie verifies the link's width.",
     113: PEER_COPY_OVER_PCIE,
     114: PEER_COPY_OVER_PCIE,
 }

@@ -162,7 +162,7 @@ def _diagnosis(document: Json) -> Diagnosis:
         for test in _entries(category, "tests"):
             tests.append(_software_test_of_dcgm_3(test) if ROOT_3 in document and not is_load else _test(test, is_load))
     if not tests:
-        raise Unreadable("its output names no test")
+        raise Unreadable("its output lists no test")
     return Diagnosis(tests, _serials(document))
 
 
@@ -172,8 +172,8 @@ def read(log: str) -> Diagnosis:
     if not log.strip():
         raise Unreadable("it printed nothing")
     if len(documents) != 1:
-        raise Unreadable(f"its output is cut off or of an unknown form, and ends: {printable(log[-200:], 200)}")
+        raise Unreadable(f"its output is truncated or in an unknown format, and ends: {printable(log[-200:], 200)}")
     try:
         return _diagnosis(documents[0])
     except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
-        raise Unreadable("its JSON is of an unknown form") from None
+        raise Unreadable("its JSON is in an unknown format") from None

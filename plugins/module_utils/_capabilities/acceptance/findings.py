@@ -18,7 +18,7 @@ from ..._verify.checks.load_results import Measurement
 from ..._verify.checks.remedies import accept_again
 from ..._verify.model import Evidence
 
-NO_VERDICT = f"there is no earlier result, and fewer than {FEWEST_PEERS} such GPUs have been measured"
+NO_VERDICT = f"there is no earlier result, and fewer than {FEWEST_PEERS} GPUs of this kind have been measured"
 CHECK_PEER_PATH = "Check the machine's IOMMU and PCIe ACS settings, which can garble copies between healthy GPUs"
 
 
@@ -38,9 +38,9 @@ def of_results(evidence: Evidence, measured: Measurement) -> Iterator[Check]:
         yield evidence.check("acceptance.results", "fail", fault, f"{action}, and {again}.", uuid)
     if measured.gap:
         message = f"the load could not run: {measured.gap}"
-        yield evidence.check("acceptance.results", "unknown", message, f"Deal with that, and {again}.")
+        yield evidence.check("acceptance.results", "unknown", message, f"Fix the cause, and {again}.")
     elif not measured.faults:
-        yield evidence.check("acceptance.results", "pass", f"all {measured.checked:,} results were right")
+        yield evidence.check("acceptance.results", "pass", f"all {measured.checked:,} results were correct")
 
 
 def _shortfall(measure: Measure, rating: Rating) -> str:
@@ -90,7 +90,7 @@ def _unequal_twins(unjudged: list[Sample], tolerance: float) -> Iterator[Check]:
         lag = max((1 - sample["rates"][name] / twin["rates"][name] for name in shared), default=0)
         if lag > tolerance:
             names = samples.title(sample), samples.title(twin)
-            message = f"{names[0]} is {lag:.0%} slower than {names[1]}. It is not blamed, since {NO_VERDICT}"
+            message = f"{names[0]} is {lag:.0%} slower than {names[1]}. This does not fail it, since {NO_VERDICT}"
             yield _check(sample, "warn", message, "Check its cooling and its power.", sample["uuid"])
 
 
@@ -101,7 +101,7 @@ def of_speed(rated: list[Rated], tolerance: float) -> list[Check]:
     if slow := [*_slow_gpus(rated), *_slow_all_reduce(rated)]:
         return slow
     if all(map(has_verdict, rated)):
-        return [_check(rated[0].sample, "pass", "no GPU is slower than its peers or than it was")]
+        return [_check(rated[0].sample, "pass", "no GPU is slower than its peers or its own earlier results")]
     if unequal := list(_unequal_twins([entry.sample for entry in rated if not has_verdict(entry)], tolerance)):
         return unequal
     return [_check(rated[0].sample, "skipped", f"there is no verdict on speed: {NO_VERDICT}")]

@@ -46,7 +46,10 @@ def in_agent(client: Client, pod: Json, script: str, *arguments: str) -> str:
     finished = pod_exec.run(client, pod, ["sh", "-c", script, "sh", *arguments], seconds=agent.SECONDS)
     if finished.status:
         cause = one_line(finished.stderr.decode(errors="replace"))
-        raise FleetError(f"The gate of {pod['spec']['nodeName']} cannot be changed: {cause}. Look at its /var/lib.")
+        raise FleetError(
+            f"The gate of {pod['spec']['nodeName']} cannot be changed: {cause}. "
+            "Check the file system at /var/lib on that node."
+        )
     return finished.stdout.decode(errors="replace")
 
 

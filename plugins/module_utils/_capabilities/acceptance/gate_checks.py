@@ -36,25 +36,30 @@ def _by_device(findings: list[Finding]) -> dict[str | None, list[str]]:
 def of_held(pool: str, node: str, test: SelfTest | None) -> list[Check]:
     """Why a node whose gate is closed is held back."""
     if not test or test["outcome"] == "pending":
-        text = "the node is held back, and has not tested itself yet"
-        remedy = "It does so once it has a driver, and its agent and its plugin's pod run. Run the site playbook."
+        text = "the node is held back, and has not run its self-test yet"
+        remedy = (
+            "The self-test starts once the node has a driver, "
+            "and the node agent and the device plugin's pod are running. Run the site playbook."
+        )
         return [_check(pool, node, "unknown", text, remedy)]
     if test["outcome"] == "failed":
-        remedy = f"Mend it and run {_accept(node)}, or waive acceptance.gate and run the site playbook."
+        remedy = f"Repair the node and run {_accept(node)}, or waive acceptance.gate and run the site playbook."
         return [
             _check(pool, node, "fail", f"the node is held back: {'; '.join(texts)}", remedy, device)
             for device, texts in _by_device(test["findings"]).items()
         ]
     if test["outcome"] == "untested":
-        text = f"the node is held back, since its test could not run: {test['findings'][0]['text']}"
-        remedy = "Put that right, and it tries again. Or waive acceptance.gate, and run the site playbook."
+        text = f"the node is held back, since its self-test could not run: {test['findings'][0]['text']}"
+        remedy = (
+            "Fix the cause, and the node retries its self-test. Or waive acceptance.gate, and run the site playbook."
+        )
         return [_check(pool, node, "unknown", text, remedy)]
-    return [_check(pool, node, "unknown", "the node is held back while it tests itself", "Run verify again.")]
+    return [_check(pool, node, "unknown", "the node is held back while its self-test runs", "Run verify again.")]
 
 
 def _of_unread(evidence: Evidence, gap: Gap) -> Check:
-    text = f"the node is held back, and no test of itself can be seen: {gap.reason}"
-    remedy = gap.remedy or "Put that right, or waive acceptance.gate and run the site playbook."
+    text = f"the node is held back, and its self-test result cannot be read: {gap.reason}"
+    remedy = gap.remedy or "Fix the cause, or waive acceptance.gate and run the site playbook."
     return evidence.check("acceptance.gate", "unknown", text, remedy)
 
 
@@ -62,25 +67,27 @@ def _of_open(evidence: Evidence, state: GateState) -> Check:
     test = state["test"]
     if state["opened"] == "waived":
         findings = listed(finding["text"] for finding in test["findings"]) if test else ""
-        text = f"a waiver has let the node in: {findings or 'it was not tested'}"
+        text = f"the node was admitted by a waiver: {findings or 'it was not tested'}"
         return evidence.check("acceptance.gate", "warn", text, f"Run {_accept(evidence.name)}.")
     if state["opened"] == "accepted":
-        return evidence.check("acceptance.gate", "pass", "the accept playbook has let the node in")
+        return evidence.check("acceptance.gate", "pass", "the node was admitted by the accept playbook")
     if state["opened"] == "passed":
-        unjudged = "" if test and test.get("speed_judged") else ", with nothing to hold its speed against"
-        return evidence.check("acceptance.gate", "pass", f"the node has passed its test of itself{unjudged}")
-    return evidence.check("acceptance.gate", "skipped", "the node served before it met the gate, and was not tested")
+        unjudged = "" if test and test.get("speed_judged") else ", but there were no results to compare its speed with"
+        return evidence.check("acceptance.gate", "pass", f"the node has passed its self-test{unjudged}")
+    return evidence.check(
+        "acceptance.gate", "skipped", "the node was in service before the gate was enabled, and was not tested"
+    )
 
 
 def _of_ungated(evidence: Evidence) -> Check:
     """The check of a node in a gated pool, of which no gate says anything."""
     if not evidence.own_plugin:
-        text = f"no plugin of ours runs here, and the node has no taint {TAINT}"
+        text = f"the collection's device plugin does not run here, and the node has no taint {TAINT}"
         return evidence.check("acceptance.gate", "skipped", text)
     if not any(map(has_gate, evidence.pods)):
         return evidence.check("acceptance.gate", "warn", "the plugin's pod does not have the gate yet", RUN_SITE)
     reason = evidence.host.reason if isinstance(evidence.host, Gap) else "it has no record"
-    return evidence.check("acceptance.gate", "skipped", f"no test of the node can be seen: {reason}")
+    return evidence.check("acceptance.gate", "skipped", f"no self-test result was found: {reason}")
 
 
 def of_taint(pool: str, node: str) -> Check:

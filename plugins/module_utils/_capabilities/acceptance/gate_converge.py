@@ -171,7 +171,10 @@ def admit(client: Client, fleet: Fleet, planned: list[PoolPlan], check_mode: boo
     waived = sorted({*opened, *lifted})
     still_held = sorted(set(held) - set(opened))
     if still_held:
-        warnings.append(f"The gate holds back {listed(still_held)}. The check acceptance.gate of verify says why.")
+        warnings.append(
+            f"The gate holds back {listed(still_held)}. "
+            "Run the verify playbook: its check acceptance.gate gives the reason."
+        )
     return {
         "changed": bool(waived),
         "waived": waived,

@@ -12,8 +12,8 @@ from .nccl_output import Unreadable
 
 # CUDA's words for the errors that only hardware causes.
 HARDWARE_ERROR = re.compile(r"uncorrectable (?:ECC|NVLink) error[a-z ]*")
-FIND_THE_GPU = "The tests load and dcgm can name the GPU or the link. Have that repaired."
-CHECK_IMAGE = "Check that gpufleet_images.nccl suits the node's driver, and run accept again."
+FIND_THE_GPU = "Run accept with the tests load and dcgm to find the faulty GPU or link, and have it repaired."
+CHECK_IMAGE = "Check that gpufleet_images.nccl is compatible with the node's driver, and run accept again."
 CHECK_SETTINGS = "See whether the image or /etc/nccl.conf sets NCCL_P2P_DISABLE or NCCL_SHM_DISABLE."
 
 
@@ -43,5 +43,8 @@ def judge(exit_code: int, log: str) -> Verdict:
         return Verdict("unknown", "NCCL fell back to sockets, so the GPUs' links were not tested.", CHECK_SETTINGS)
     if not result.bus_bandwidth:
         return Verdict("unknown", "all_reduce_perf measured no bandwidth.", CHECK_IMAGE)
-    message = f"An all-reduce of {result.size / 2**20:,.0f} MiB was right, at {result.bus_bandwidth:g} GB/s on the bus."
+    message = (
+        f"An all-reduce of {result.size / 2**20:,.0f} MiB gave correct results, "
+        f"at {result.bus_bandwidth:g} GB/s on the bus."
+    )
     return Verdict("pass", message, bus_bandwidth=result.bus_bandwidth)

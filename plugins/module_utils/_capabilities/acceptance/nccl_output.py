@@ -46,7 +46,7 @@ def _why_unfinished(log: str) -> str:
         return "it printed nothing"
     if failure := FAILURE.search(log):
         return printable(failure[0], 400)
-    return f"its output is cut off or of an unknown form, and ends: {printable(log[-200:], 200)}"
+    return f"its output is truncated or in an unknown format, and ends: {printable(log[-200:], 200)}"
 
 
 def read(log: str) -> AllReduce:

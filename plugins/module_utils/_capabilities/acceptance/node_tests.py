@@ -34,7 +34,7 @@ from .findings import Rated
 MOST_PEERS = 6
 # These say that a described change is still to be made, which is no fault of the machine.
 PENDING_CHANGES: tuple[CheckId, ...] = ("driver.version", "driver.cuda", "mig.layout")
-NOT_ASKED = "it is not among the pool's tests"
+NOT_ASKED = "it is not in the pool's acceptance.tests"
 NO_AMD_LOAD = "the load is written for CUDA, and these are AMD's GPUs"
 
 
@@ -120,7 +120,7 @@ class NodeTests:
     def _probe(self) -> None:
         """The load ran on the host. A job also needs the plugin and the container runtime."""
         turn, evidence = self.turn, self.evidence
-        remedy = "Run the verify playbook, and deal with its findings."
+        remedy = "Run the verify playbook, and fix what it finds."
         if not claims.offered(evidence):
             self._checks.append(evidence.check("acceptance.pod", "unknown", "the node offers no GPU", remedy))
             return
@@ -167,9 +167,13 @@ class NodeTests:
         owed = [test for test in rejection["tests"] if test not in ran] if rejection else []
         if owed:
             message = f"the node failed the test {listed(owed)}, which has not run since"
-            self._add_unknown(message, "Add that to the pool's tests, or give the node back by force.")
+            self._add_unknown(
+                message, "Add that test to the pool's acceptance.tests, or release the node with force=true."
+            )
         elif not loaded and not self.evidence.is_amd:
-            self._add_unknown("none of the pool's tests has put a load on this node", "Add load to its tests.")
+            self._add_unknown(
+                "none of the pool's tests has put a load on this node", "Add load to the pool's acceptance.tests."
+            )
 
     def _add_unknown(self, message: str, remedy: str) -> None:
         self._checks.append(self.evidence.check("acceptance.node", "unknown", message, remedy))
@@ -184,7 +188,7 @@ class NodeTests:
         outcome = examination.outcome_of(self.checks)
         if gate.is_held(self.evidence):
             if outcome != "accepted":
-                self._leave_out_pods("the gate holds the node, so no pod gets its GPUs")
+                self._leave_out_pods("the node is held back by its gate, so no pod can use its GPUs")
                 return
             self._open_gate()
         elif gate.was_waived(self.evidence) and outcome == "accepted":

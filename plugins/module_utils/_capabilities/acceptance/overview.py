@@ -11,8 +11,8 @@ from ..._model.acceptance.sample import NAMES
 from ..._model.acceptance.speed import FEWEST_PEERS, reference_of
 from ..._verify.report.document import Report
 
-NOT_MEASURED = "the load gave no rates"
-NO_REFERENCE = f"there are fewer than {FEWEST_PEERS} of a kind to compare, and no earlier results"
+NOT_MEASURED = "the load measured no speeds"
+NO_REFERENCE = f"there are fewer than {FEWEST_PEERS} GPUs of the same kind to compare, and no earlier results"
 
 
 class Gap(TypedDict):

@@ -35,7 +35,9 @@ def _as_in_its_turn(found: Examination) -> Reviewed:
 def _suspicion(check: Check) -> Check:
     if check.status != "fail":
         return check
-    return replace(check, status="warn", message=f"{check.message}. It was not measured again, so it is not blamed")
+    return replace(
+        check, status="warn", message=f"{check.message}. It was not measured again, so this does not fail it"
+    )
 
 
 def of_run(

@@ -19,7 +19,10 @@ from .dcgm_output import Unreadable
 CHECK_IDS: dict[str, CheckId] = {"dcgm": "acceptance.dcgm", "nccl": "acceptance.nccl"}
 # With no limit on memory: both programs pin much of the host's, and the node is idle.
 RESOURCES = {"requests": {"cpu": "100m", "memory": "256Mi"}}
-BEFORE_MIG = "Run accept before MIG is cut. On a node that has it, set `mig: {layout: disabled}` and run site first."
+BEFORE_MIG = (
+    "Run accept before the GPUs are partitioned with MIG. "
+    "If they already are, set `mig: {layout: disabled}` and run site first."
+)
 
 # By level. The pod has the limit: dcgmi has none by default, and no option for one before 3.3.8.
 DCGM_SECONDS = {1: 300, 2: 1800, 3: 5400, 4: 14400}
@@ -57,9 +60,9 @@ def _obstacle(evidence: Evidence) -> Gap | None:
     if evidence.is_amd:
         return Gap("skipped", "it is for NVIDIA's GPUs")
     if not evidence.gpus or any(gpu["error"] for gpu in evidence.gpus):
-        return Gap("unknown", "NVML could not read the node's GPUs", "Run verify, which says why.")
+        return Gap("unknown", "NVML could not read the node's GPUs", "Run the verify playbook for the cause.")
     if any(gpu["mig_mode"] == "enabled" for gpu in evidence.gpus):
-        return Gap("skipped", "it needs whole GPUs, so it must run before MIG is cut", BEFORE_MIG)
+        return Gap("skipped", "it needs whole GPUs, so it must run before they are partitioned with MIG", BEFORE_MIG)
     return None
 
 
@@ -81,7 +84,7 @@ def run_dcgm(client: Client, fleet: Fleet, evidence: Evidence) -> VendorResults:
     if gap := _obstacle(evidence):
         return _not_run(evidence, "dcgm", gap)
     if any(VGPU_NAME.search(gpu["name"] or "") for gpu in evidence.gpus or []):
-        return _not_run(evidence, "dcgm", Gap("skipped", "a vGPU hides the hardware that it tests"))
+        return _not_run(evidence, "dcgm", Gap("skipped", "a vGPU does not expose the hardware that this test needs"))
     level = evidence.pool.acceptance["dcgm_level"]
     container = dcgm_container(fleet.images["dcgm"], level)
 

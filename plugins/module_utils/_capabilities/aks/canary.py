@@ -74,8 +74,8 @@ def remove(cluster: Cluster, name: str) -> list[str]:
     ]
     if pods and not cluster.fleet.upgrade.evict:
         return [
-            f"The canary pool {name} stays, since {listed(map(full_name, pods))} runs there."
-            " Run again when that has ended."
+            f"The canary pool {name} was not deleted, since {listed(map(full_name, pods))} runs there. "
+            "Run again when that has ended."
         ]
     pools.delete(cluster.arm, name)
     return []
@@ -102,12 +102,12 @@ def prove(cluster: Cluster, pool: Pool, current: Json, latest: str) -> list[str]
     name = name_for(pool)
     if name in cluster.pools and name not in cluster.canaries_of(azure_name(pool)):
         raise FleetError(
-            f"Pool {pool.name}: its canary would be called {name}, and that pool is someone else's."
-            " Remove it, or set canary: false."
+            f"Pool {pool.name}: its canary would be called {name}, "
+            "but a pool of that name exists and is not managed by gpufleet. Remove it, or set canary: false."
         )
     try:
         warnings = _create_and_test(cluster, pool, current, latest)
     except FleetError as error:
-        failure = f"Pool {pool.name} keeps its image, since the canary did not prove {latest}. {error}"
+        failure = f"Pool {pool.name} keeps its image, since {latest} did not pass on the canary. {error}"
         raise FleetError(" ".join([failure, *remove(cluster, name)])) from None
     return warnings + remove(cluster, name)

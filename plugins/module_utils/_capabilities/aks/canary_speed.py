@@ -57,7 +57,7 @@ def check(cluster: Cluster, pool: Pool, canary: Evidence) -> list[str]:
         raise FleetError(f"Its GPUs are slower than the pool's, in two runs: {found.losses[0]}.")
     if not found.changes:
         return [
-            f"Pool {pool.name}: the canary's speed was not compared, since no node of the pool could be measured"
-            " and none was accepted before. Run the accept playbook while a node is idle."
+            f"Pool {pool.name}: the canary's speed was not compared, since no node of the pool could be measured and "
+            "none has earlier acceptance results. Run the accept playbook while a node is idle."
         ]
     return []

@@ -39,7 +39,7 @@ def _blocker(cluster: Json, desired: DesiredChannel, despite_failures: bool) -> 
     before, after, properties = channel_of(cluster), desired["node_os"], cluster["properties"]
     pools = properties.get("agentPoolProfiles") or []
     if (properties.get("autoUpgradeProfile") or {}).get("upgradeChannel") == "node-image":
-        return "the cluster's upgrade channel node-image locks it. Change that first."
+        return "it is locked while the cluster's upgrade channel is node-image. Change that channel first."
     azure_linux = [pool["name"] for pool in pools if _is_azure_linux_with_gpus(pool)]
     if after == "SecurityPatch" and azure_linux:
         return f"AKS has no security patches for Azure Linux with GPUs ({listed(azure_linux)}). Use NodeImage."
@@ -52,8 +52,8 @@ def _blocker(cluster: Json, desired: DesiredChannel, despite_failures: bool) -> 
         return None
     culprit = f"the pool {listed(failed)}" if failed else f"the cluster, which is {state_of(cluster)}"
     return (
-        f"that would take up a failed operation on {culprit}, and may drain nodes."
-        " Repair that first, or set reimage: true."
+        f"that would retry a failed operation on {culprit}, and may drain nodes. "
+        "Repair that first, or set reimage: true."
     )
 
 

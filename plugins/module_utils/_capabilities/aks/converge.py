@@ -96,7 +96,7 @@ def _converge_pool(cluster: Cluster, pool: Pool, leave_failed: bool, check_mode:
         )
     if canaries := cluster.canaries_of(name):
         warnings.append(
-            f"The canary pool {listed(canaries)} is left from an upgrade. Run the upgrade playbook to remove it."
+            f"The canary pool {listed(canaries)} is left over from an upgrade. Run the upgrade playbook to remove it."
         )
     return plan, warnings
 

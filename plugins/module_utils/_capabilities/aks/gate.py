@@ -46,11 +46,11 @@ def reserved(client: Client, nodes: list[Json]) -> str | None:
         if maintenance_record.HOLD in annotations_of(node):
             return f"{name} is on hold"
         if maintenance_record.is_quarantined(node):
-            return f"{name} is quarantined, and a reimage would open it. Repair it first"
+            return f"{name} is quarantined, and a reimage would put it back in service. Repair it first"
         if name in slots or (maintenance_record.read(node) and not is_closed(node)):
             return f"{name} is in maintenance"
         if maintenance_record.has_others_cordon(node) and not has_labels(node, QUARANTINED):
-            return f"someone has cordoned {name}, and a reimage would lift that"
+            return f"someone has cordoned {name}, and a reimage would uncordon it"
     return None
 
 
@@ -61,7 +61,7 @@ def _pods_and_blockers(client: Client, node: Json, has_agent: bool, evict: bool)
         occupants = Occupants(client, name, "all", has_agent and is_ready(node), ())
     except FleetError as error:
         pods = pods_to_drain(dra.pods_on(client, name), "all")
-        return pods, [] if evict else [f"what cannot be listed on {name} ({error})"]
+        return pods, [] if evict else [f"unknown GPU processes on {name} ({error})"]
     return occupants.pods, [] if evict else occupants.blockers(evict=False)
 
 
@@ -89,8 +89,9 @@ class Evictions:
             # Kubernetes evicts no pod that two budgets select.
             if len(guards) > 1 or not is_allowed:
                 raise FleetError(
-                    f"Pool {pool} was not touched: the disruption budget {listed(guards)} allows no eviction of"
-                    f" {full_name(pod)}, so Azure's drain would fail. Make room for it, or relax the budget."
+                    f"Pool {pool} was not touched: the disruption budget {listed(guards)} allows no eviction of "
+                    f"{full_name(pod)}, so Azure's drain would fail. "
+                    "Add capacity for the pod elsewhere, or relax the budget."
                 )
         concurrently(lambda pod: drain.check_replacement(self.client, pod), filter(controller_of, self.pods))
 
@@ -120,7 +121,7 @@ class Gate:
         allowed = budget.allowance(self.fleet.upgrade.max_unavailable, len(nodes))
         if len(others) < allowed:
             return Answer("go")
-        return Answer("waiting", f"the budget of {allowed} is spent on {listed(others)}")
+        return Answer("waiting", f"the maintenance budget of {allowed} is used up by {listed(others)}")
 
     def enter(self) -> Answer | None:
         """Takes the pool's slot. Another run's slot for it is waited for only as long as a killed run's lasts."""

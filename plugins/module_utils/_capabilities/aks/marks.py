@@ -62,5 +62,5 @@ def warnings(cluster: Cluster, pool: Pool) -> list[str]:
     impacts = [impact.of_node_change(before, after, pods[name_of(before)], templates) for before, after in changes]
     notes = residents.stranding_warning(pool.name, impact.names(pod for found in impacts for pod in found.stranded))
     if ended := impact.names(pod for found in impacts for pod in found.ended):
-        notes.append(f"Pool {pool.name}: its new labels and taints end {listed(ended, 10)} once they are set.")
+        notes.append(f"Pool {pool.name}: setting its new labels and taints will stop {listed(ended, 10)}.")
     return notes

@@ -51,10 +51,10 @@ def read(client: Client, fleet: Fleet) -> Azure:
     except WrongCluster:
         raise
     except NotSetUp as error:
-        return Azure(fleet, gap=Gap("skipped", f"Azure was not asked. {error}".rstrip(".")))
+        return Azure(fleet, gap=Gap("skipped", f"Azure was not queried. {error}".rstrip(".")))
     except FleetError as error:
         reason = f"Azure gave no answer. {error}".rstrip(".")
-        return Azure(fleet, gap=Gap("unknown", reason, "Repair that, and run verify again."))
+        return Azure(fleet, gap=Gap("unknown", reason, "Fix the cause, and run verify again."))
 
 
 def _check(pool: Pool, status: Status, message: str, remedy: str | None = None) -> Check:
@@ -65,7 +65,7 @@ def _without_azure(pool: Pool, gap: Gap, nodes: list[Json]) -> Check:
     described = not_none(pool.aks)["fields"]
     least = described.get("minCount", described.get("count"))
     if least and not any(map(is_ready, nodes)):
-        return _check(pool, "fail", "the pool has no Ready node, and should have", RUN_SITE)
+        return _check(pool, "fail", "the pool should have nodes, but none is Ready", RUN_SITE)
     return _check(pool, gap.status, gap.reason, gap.remedy)
 
 
@@ -80,7 +80,7 @@ def _out_of_service(pool: Pool, current: Json) -> Check | None:
         return _check(pool, "warn", "it is stopped in Azure", later)
     if taint_text(gate.CLOSED) in (properties.get("nodeTaints") or []):
         remedy = "If no upgrade is running, run the site playbook."
-        return _check(pool, "warn", "an upgrade has closed it to new pods", remedy)
+        return _check(pool, "warn", "an upgrade has made it unschedulable", remedy)
     return None
 
 

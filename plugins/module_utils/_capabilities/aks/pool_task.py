@@ -65,7 +65,9 @@ def present(arm: Arm, desired: DesiredPool, follows_latest: bool, may_disrupt: b
         else:
             deferred.append(f"move to the image {latest}")
     if deferred:
-        warnings.append(f"Pool {desired.name}: may_disrupt is false, so this was left: {'; '.join(deferred)}.")
+        warnings.append(
+            f"Pool {desired.name}: may_disrupt is false, so these changes were not made: {'; '.join(deferred)}."
+        )
     return {
         "changed": bool(after),
         "pool": pool,

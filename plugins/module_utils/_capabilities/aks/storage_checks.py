@@ -15,10 +15,10 @@ from ..._verify.read.access import Access
 def _of_node(evidence: Evidence, classes: list[Json], drivers: list[Json]) -> Check:
     local = evidence.answer.get("cache") if evidence.answer else None
     if local and local["mounted"]:
-        message = "a local cache holds the node's disks"
+        message = "the node's disks are in use by a local cache"
         remedy = "Run site with the backend local and state: absent."
     elif not any(container_storage.allows_node(item, labels_of(evidence.node)) for item in classes):
-        message = "no StorageClass of Azure Container Storage reaches the node"
+        message = "no StorageClass of Azure Container Storage applies to the node"
         remedy = RUN_SITE
     elif not any(driver["name"] == container_storage.DRIVER for driver in drivers):
         message = "Azure Container Storage's driver has not registered with the kubelet"

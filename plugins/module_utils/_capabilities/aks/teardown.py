@@ -56,7 +56,7 @@ class Plan:
             report.disruptions.append(predictions.disruption("delete_pool", name, [f"count {count}"]))
         for name in self.released:
             change = predictions.change("change", "azure", forecast.POOL, name, ["remove our labels, taints and tags"])
-            report.removed.append(Removal(f"the marks of the AKS pool {name}", change))
+            report.removed.append(Removal(f"the labels, taints and tags of the AKS pool {name}", change))
         report.disruptions += [predictions.disruption("bill", str(entry.pool), ["it is kept"]) for entry in self.kept]
         return report
 
@@ -102,7 +102,7 @@ def plan(cluster: Cluster, confirmed: Collection[str]) -> Plan:
         if not cluster.fleet.scope.has_pool(own):
             continue
         if gate.is_taken(cluster.client, own):
-            raise FleetError(f"A run is upgrading the pool {own}. Wait for it, or end it.")
+            raise FleetError(f"A run is upgrading the pool {own}. Wait for that run to finish, or stop it.")
         # This refuses a record of a later format, before anything is written.
         pool_marks.merge(cluster.pools[name]["properties"], _unmarked(name))
         jobs = _jobs(cluster, name)
@@ -110,7 +110,7 @@ def plan(cluster: Cluster, confirmed: Collection[str]) -> Plan:
             result.deleted.append(name)
             continue
         obstacle = f"{listed(jobs)} holds a GPU there" if jobs else None
-        result.kept.append(Kept(f"the AKS pool {name} and its cost", own, name=own, obstacle=obstacle))
+        result.kept.append(Kept(f"the AKS pool {name} (still billed)", own, name=own, obstacle=obstacle))
         # Only by its label can a later run find a pool that is not described. A job may depend on the labels.
         if _pool_label(cluster.pools[name]) and name in described and not jobs:
             pools.require_healthy(cluster.pools[name], name)

@@ -82,7 +82,7 @@ class Work:
             return [*self.changes, f"image {images.of_pool(self.current)} -> {self.image}"]
         if self.changes:
             return self.changes
-        return ["clear up after an earlier run"] if self.leftovers else []
+        return ["clean up after an earlier run"] if self.leftovers else []
 
     @property
     def wants_canary(self) -> bool:
@@ -151,7 +151,9 @@ def plan(cluster: Cluster) -> UpgradePlan:
     due = list(filter(None, (_work(cluster, pool) for pool in cluster.pools_in_scope())))
     warnings = _require_quota(cluster, due)
     if cluster.fleet.scope.limits_nodes and any(pool.is_made_in_azure for pool in cluster.fleet.pools):
-        warnings.append("Azure upgrades whole pools, so a run with gpufleet_only_nodes leaves their images.")
+        warnings.append(
+            "Azure upgrades whole pools, so a run with gpufleet_only_nodes does not upgrade their node images."
+        )
     return UpgradePlan(
         pools=[work.pool.name for work in due],
         lines=[work.line for work in due],
@@ -185,7 +187,7 @@ def _change_while_closed(cluster: Cluster, work: Work, desired: DesiredPool) -> 
     try:
         _change(cluster, work, replace(desired, taints=[*(desired.taints or []), gate.CLOSED]))
     except FleetError as error:
-        raise FleetError(f"{error} The pool may take no new pod until the upgrade playbook has run again.") from None
+        raise FleetError(f"{error} The pool may stay unschedulable until the upgrade playbook has run again.") from None
 
 
 def _replace_nodes(cluster: Cluster, work: Work, turn: Gate) -> str | None:

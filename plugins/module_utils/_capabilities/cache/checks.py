@@ -44,7 +44,9 @@ def _disks(evidence: Evidence, state: CacheState) -> Check:
         message += f"; it does not use {listed(state['unused'])}"
     if expected and len(state["disks"]) < expected:
         status = "fail"
-    remedy = "Build it anew: run site with the cache's state at absent, and then at present."
+    remedy = (
+        "Rebuild the cache, which erases it: run site with the cache's state: absent, and then with state: present."
+    )
     return evidence.check("cache.disks", status, message, remedy)
 
 
@@ -57,12 +59,14 @@ def _space(evidence: Evidence, space: Space) -> Check:
         status = "warn"
     free_gib = space["free"] / 2**30
     message = f"the cache is {used:.0%} full, with {free_gib:.1f} GiB and {space['free_inodes']} inodes free"
-    return evidence.check("cache.space", status, message, "Delete files from it: nothing does that by itself.")
+    return evidence.check(
+        "cache.space", status, message, "Delete files from the cache. It is never cleaned up automatically."
+    )
 
 
 def _writable(evidence: Evidence, error: str | None) -> Check:
     if error:
-        remedy = "Look at dmesg. A failed disk takes the whole cache with it."
+        remedy = "Look at dmesg. If one disk fails, the whole cache is lost."
         return evidence.check("cache.writable", "fail", f"a write to the cache fails: {error}", remedy)
     return evidence.check("cache.writable", "pass", "a write reaches the disks")
 
@@ -79,7 +83,7 @@ def of_node(evidence: Evidence) -> Iterator[Check]:
     host = evidence.host
     if isinstance(host, Gap):
         if cache.wanted(evidence.pool.cache):
-            message = "the cache was not read, since the node was not"
+            message = "the cache was not read, since the node could not be read"
             yield evidence.check("cache.mounted", host.status, message, host.remedy)
         return
     state = host.get("cache")

@@ -104,7 +104,8 @@ def _refuse_if_used(client: Client, volume: Json, fate: str) -> None:
     claim = claim_of(client, volume)
     if claim and (pods := users(client, claim)):
         raise FleetError(
-            f"The claim {full_name(claim)} must {fate}, and {listed(map(full_name, pods))} uses it. End that first."
+            f"The claim {full_name(claim)} must {fate}, and {listed(map(full_name, pods))} uses it. "
+            "Stop those pods first."
         )
 
 
@@ -129,14 +130,14 @@ def plan(client: Client, pools: list[PoolPlan], whole_pools: bool) -> Plan:
         title = f"{reference['namespace']}/{reference['name']}"
         if claim and not whole_pools:
             raise FleetError(
-                f"The claim {title} must be made anew for the whole pool. Run without gpufleet_only_nodes."
+                f"The claim {title} must be recreated for the whole pool. Run without gpufleet_only_nodes."
             )
         if claim:
             remove(volume, "be made anew")
         elif cache["state"] == "present":
             result.warnings.append(
-                f"The claim {title} has left the description, and stays."
-                f" Delete it and the volume {name_of(volume)} when you are done."
+                f"The claim {title} is no longer in the description, and was not deleted. "
+                f"Delete it and the volume {name_of(volume)} when you are done."
             )
         elif whole_pools:
             remove(volume, "go")

@@ -68,8 +68,8 @@ def _refuse_shared_serials(caches: dict[str, NodeCache]) -> None:
     for serial, names in holders.items():
         if len(names) > 1:
             raise FleetError(
-                f"{listed(names)} all have a disk {serial}, so none was erased."
-                " Take one node at a time, with gpufleet_only_nodes."
+                f"{listed(names)} all have a disk {serial}, so none was erased. "
+                "Run on one node at a time, with gpufleet_only_nodes."
             )
 
 
@@ -81,7 +81,7 @@ def plan(readings: Readings, pools: list[PoolPlan]) -> dict[str, NodeCache]:
     def ask(name: str) -> NodeCache:
         cache = NodeCache(desired[name])
         if name not in ready or not readings.reaches(name):
-            return replace(cache, unread="no agent runs there")
+            return replace(cache, unread="no node agent runs there")
         try:
             return replace(cache, plan=readings.ask(name, "cache plan", cache.desired, PLAN_SECONDS))
         except agent.NodeFailure as error:
@@ -125,7 +125,7 @@ def _steps(cache: NodeCache, planned: CachePlan) -> list[str]:
     if cache.is_wanted:
         verb = "update the folders of" if planned["mounted"] and not planned["formatted"] else "mount"
         steps.append(f"{verb} {cache.desired['path']}")
-    return steps or ["forget the cache"]
+    return steps or ["remove the node's record of the cache"]
 
 
 def lines(caches: dict[str, NodeCache]) -> list[str]:

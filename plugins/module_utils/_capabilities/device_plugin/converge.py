@@ -52,7 +52,8 @@ def _await_successor(client: Client, name: str, old: Json, seconds: float) -> bo
         if steady == STEADY_POLLS:
             return serves
     raise FleetError(
-        f"The new device plugin on {name} does not serve its GPUs: {cause}. The other nodes keep the old one."
+        f"The new device plugin on {name} does not advertise the node's GPUs: {cause}. "
+        "The other nodes keep the old one."
     )
 
 

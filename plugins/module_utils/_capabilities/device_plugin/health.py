@@ -10,7 +10,7 @@ from ..._model.kube.objects import allocatable_gpus, is_ready, name_of
 from ..._model.node.gpus import GpuReading
 from ..._verify.checks.resources import advertised
 
-UNHEALTHY = "the plugin holds a GPU as unhealthy"
+UNHEALTHY = "the plugin reports a GPU as unhealthy"
 
 
 def _by_capacity(node: Json) -> str | None:

@@ -116,7 +116,7 @@ def _skipped_without_python(pool: PoolPlan, names: list[str]) -> str:
     }
     skipped = ["NVML's checks", *(f"the pool's {key}" for key, value in asked.items() if value)]
     return (
-        f"Pool {pool.name} runs as with no agent on {listed(names)}, for lack of Python 3.9 or later. "
+        f"Pool {pool.name} runs without the node agent on {listed(names)}, since Python 3.9 or later is missing. "
         f"Skipped there: {listed(skipped)}. "
         "The usual kubelet root and runtime are assumed: set kubelet_root and runtime_class if they differ."
     )
@@ -143,7 +143,7 @@ def _warnings(pool: PoolPlan, members: list[Member], agents_may_be_absent: bool)
     if agents_may_be_absent and members and not without_python and not any(member.is_known for member in members):
         warnings.append(
             f"Pool {pool.name}: check mode cannot know the kubelet root and the runtime before the agent runs. "
-            "It shows the usual ones."
+            "It shows the defaults."
         )
     return warnings
 
@@ -151,7 +151,7 @@ def _warnings(pool: PoolPlan, members: list[Member], agents_may_be_absent: bool)
 def _unknown(members: list[Member]) -> list[Prediction]:
     unread = (member for member in members if not member.is_known and not member.lacks_python)
     return [
-        predictions.unknown("kubelet root and runtime", member.name, member.failure or "no agent runs there")
+        predictions.unknown("kubelet root and runtime", member.name, member.failure or "no node agent runs there")
         for member in unread
     ]
 

@@ -28,6 +28,6 @@ def warning(pool: str, version: str, today: date) -> str | None:
     ended = f" in {LAST_MONTH[branch]}" if branch in LAST_MONTH else ""
     supported = ", ".join(str(other) for other, last in LAST_MONTH.items() if last >= month) or "a newer one"
     return (
-        f"Pool {pool}: the driver branch {branch} reached its end of life{ended}, and gets no security fixes."
-        f" Move to one in support: {supported}."
+        f"Pool {pool}: the driver branch {branch} reached its end of life{ended}, and gets no security fixes. "
+        f"Move to a supported branch: {supported}."
     )

@@ -151,7 +151,7 @@ class Drivers:
             self.predicted += [predictions.on_node("package holds", state.name, action="add") for state in unheld]
             return
         try:
-            self._each(unheld, hold, "The driver's packages are not held.")
+            self._each(unheld, hold, "The driver's packages could not be put on hold.")
         except FleetError as error:
             self.warnings.append(str(error))
 
@@ -200,7 +200,7 @@ class Drivers:
         if "nouveau" in state.needs or state.reboot_due:
             return "it needs a reboot"
         if not state.lacks_driver:
-            return "it takes a reload of the driver" if state.needs_reload else None
+            return "the driver must be reloaded" if state.needs_reload else None
         if failed := failures.get(state.settings["version"]):
             return f"that version failed on {listed(failed)}"
         if state.in_maintenance or state.is_on_hold:

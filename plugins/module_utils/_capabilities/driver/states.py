@@ -144,7 +144,7 @@ def read(readings: Readings, fleet: Fleet, pools: list[PoolPlan], upgrade_os: bo
         if not (state.settings or state.upgrade_os):
             return state
         if not (is_ready(node) and readings.reaches(state.name)):
-            return replace(state, unread="no agent runs there")
+            return replace(state, unread="no node agent runs there")
         try:
             survey = readings.ask(state.name, "driver survey", state.desired(fleet.upgrade.rollback))
         except FleetError as error:

@@ -25,7 +25,7 @@ def reason_to_reboot(state: State, plan: PackagePlan) -> str | None:
     if dependents := state.survey["dependents"]:
         return f"since the module {dependents[0]} depends on the driver"
     if state.loaded and "external" in (state.pool.owners["plugin"], state.pool.owners["exporter"]):
-        return "since another's plugin or exporter holds the module"
+        return "since an externally managed plugin or exporter uses the module"
     return None
 
 
@@ -43,7 +43,7 @@ def steps_of(state: State, plan: PackagePlan) -> list[str]:
 
 def plan_line(state: State, plan: PackagePlan, reboot: str | None) -> str:
     steps = steps_of(state, plan)
-    ending = f"reboot {reboot}" if reboot else "no reboot, unless something holds the module"
+    ending = f"reboot {reboot}" if reboot else "no reboot, unless the module is in use"
     return f"{state.name}: {'; '.join(steps)}; {ending}"
 
 

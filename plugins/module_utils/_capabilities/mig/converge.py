@@ -123,7 +123,7 @@ def survey(readings: Readings, pools: list[PoolPlan], nodes: dict[str, Json]) ->
     def ask(name: str) -> PartitionPlan | str:
         """The node's plan, or why there is none."""
         if not (is_ready(nodes[name]) and readings.reaches(name)):
-            return "no agent runs there"
+            return "no node agent runs there"
         try:
             return readings.ask(name, "plan", {"wish": desired[name]}, TIMEOUT_SECONDS)
         except agent.NodeFailure as error:

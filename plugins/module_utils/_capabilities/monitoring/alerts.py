@@ -135,7 +135,7 @@ ALERTS = [
         severity="critical",
         minutes=5,
         expression="gpufleet:gpu:healthy == 0 unless on (uuid) gpufleet:gpu:ecc_uncorrected_total > 0",
-        summary="AMD's exporter holds a GPU as unhealthy.",
+        summary="AMD's exporter reports a GPU as unhealthy.",
         description=GPU + " is marked as unhealthy.",
         playbook="repair",
     ),
@@ -153,7 +153,7 @@ ALERTS = [
         severity="critical",
         minutes=5,
         expression=_slowed_by(bit for bit in SLOWDOWNS if bit != SOFTWARE_SLOWDOWN),
-        summary="A GPU's hardware has cut its clocks.",
+        summary="A GPU is in hardware slowdown.",
         description=GPU + " is protecting itself from heat or a power fault. Check the node's cooling and power.",
         playbook="quarantine",
     ),
@@ -164,7 +164,7 @@ ALERTS = [
         expression=MISSING,
         summary="A node has lost a GPU.",
         description=(
-            "The exporter of {{ $labels.node }} answers, and {{ $value }} of the GPUs that it had no longer report."
+            "The exporter of {{ $labels.node }} is up, but {{ $value }} of the node's GPUs no longer report metrics."
         ),
         playbook="repair",
         pods=ON_LOST_GPUS,
@@ -175,7 +175,7 @@ ALERTS = [
         minutes=30,
         expression=SILENT,
         summary="A node reports no GPU metrics.",
-        description="{{ $labels.node }} exists, and nothing is known of its GPUs. No other alert can fire for them.",
+        description="{{ $labels.node }} is in the cluster, but sends no GPU metrics. No other alert can fire for them.",
     ),
     Alert(
         name="GpuNodeHeldBack",
@@ -183,7 +183,7 @@ ALERTS = [
         minutes=5,
         expression=HELD,
         summary="A new node is held back, and takes no GPU job.",
-        description="{{ $labels.node }} has not been let into service. Run verify, which says why.",
+        description="{{ $labels.node }} has not passed acceptance. Run the verify playbook for the cause.",
         awaits_self_test=True,
     ),
     Alert(
@@ -191,8 +191,8 @@ ALERTS = [
         severity="warning",
         minutes=1,
         expression=f"{UNCLEAR_XID} unless on (uuid) {FATAL_XID_ALERT}",
-        summary="A GPU has reported an XID whose severity only the node knows.",
-        description=GPU + " has reported XID {{ $value }}. Its line in the kernel's log has the severity.",
+        summary="A GPU has reported an XID of unknown severity.",
+        description=GPU + " has reported XID {{ $value }}. Check the node's kernel log for its severity.",
         playbook="diagnose",
     ),
     Alert(
@@ -235,7 +235,7 @@ ALERTS = [
         severity="warning",
         minutes=15,
         expression="gpufleet:device:utilisation_ratio > 0.1 unless on (uuid,slice) gpufleet:pod:allocated_gpus",
-        summary="A GPU works for no known pod.",
+        summary="A GPU is busy, but no pod is attributed to it.",
         description=DEVICE + " is {{ $value | humanizePercentage }} busy, and the exporter names no pod that holds it.",
     ),
     Alert(
@@ -243,7 +243,7 @@ ALERTS = [
         severity="warning",
         minutes=15,
         expression="gpufleet:gpu:impossible_samples > 0",
-        summary="An exporter reports values that no GPU can have.",
+        summary="An exporter reports impossible values.",
         description="{{ $value }} of the metrics of " + GPU + " are being dropped. Restart the node's exporter.",
     ),
     Alert(

@@ -106,7 +106,7 @@ def of_kills(pod: Json, now: float) -> Iterator[Finding]:
                 and now - datetime.fromisoformat(ended["finishedAt"]).timestamp() < DAY
             ):
                 remedy = "Raise gpufleet_monitoring.memory_limit, or shards."
-                yield Finding(f"was killed for memory at {ended['finishedAt']}", remedy)
+                yield Finding(f"was OOM-killed at {ended['finishedAt']}", remedy)
 
 
 def _bytes_per_second(vitals: Vitals, interval: int) -> float:
@@ -124,7 +124,7 @@ def of_disk(vitals: Vitals, interval: int, volume: str | None) -> Iterator[Findi
     allowed, retention = vitals.tsdb("retention_limit_bytes"), vitals.tsdb("retention_limit_seconds")
     if volume and allowed > amount(volume):
         yield Finding(
-            f"may keep {allowed / GIB:.0f}Gi, and its volume has {volume}, so it will stop when that is full",
+            f"may keep {allowed / GIB:.0f}Gi, and its volume has {volume}, so it will stop when the volume is full",
             "The volume has not grown. Read the events of its PersistentVolumeClaim.",
         )
     rate = _bytes_per_second(vitals, interval)

@@ -74,7 +74,7 @@ class _Judgement:
             self._note("monitoring.memory", server, kills)
             return
         if not vitals.groups:
-            self.gaps["monitoring.pace"] = f"{server.title} evaluates none of our rules"
+            self.gaps["monitoring.pace"] = f"{server.title} evaluates none of the collection's rules"
         self._note("monitoring.pace", server, list(capacity.of_pace(vitals, is_ours=True)))
         limit = _memory_limit(pod) if pod else None
         if not limit:

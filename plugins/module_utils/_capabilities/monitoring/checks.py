@@ -27,7 +27,7 @@ def _is_beside_aks(evidence: Evidence) -> bool:
 
 
 def _restarts(evidence: Evidence) -> Iterator[Check]:
-    remedy = "Raise its memory limit: 1Gi is the least. Each restart leaves a gap in the metrics."
+    remedy = "Raise its memory limit to at least 1Gi. Each restart leaves a gap in the metrics."
     for pod in evidence.exporters:
         for container in pod["status"].get("containerStatuses", []):
             ended = container.get("lastState", {}).get("terminated", {})
@@ -35,8 +35,8 @@ def _restarts(evidence: Evidence) -> Iterator[Check]:
                 continue
             if evidence.time - datetime.fromisoformat(ended["finishedAt"]).timestamp() < DAY:
                 message = (
-                    f"the exporter {full_name(pod)} was killed for memory at {ended['finishedAt']},"
-                    f" and has restarted {container['restartCount']} times"
+                    f"the exporter {full_name(pod)} was OOM-killed at {ended['finishedAt']}, "
+                    f"and has restarted {container['restartCount']} times"
                 )
                 yield evidence.check("monitoring.restarts", "warn", message, remedy)
 
@@ -66,13 +66,13 @@ def _frozen(evidence: Evidence, scrape: Scrape) -> Check:
     if evidence.energy_still_for is None or (lag is not None and lag <= evidence.interval + 5):
         return evidence.check("monitoring.frozen", "pass", "the exporter's energy counters are current")
     if isinstance(evidence.stored, Stored) and evidence.stored.frozen:
-        message = "the exporter answers, and its energy counters have stood still for five minutes"
+        message = "the exporter answers, and its energy counters have not changed for five minutes"
         return evidence.check("monitoring.frozen", "fail", message, remedy)
     if lag is None:
-        message = f"the energy counters could not be held against {evidence.tool}'s"
+        message = f"the energy counters could not be compared with {evidence.tool}'s"
         return evidence.check("monitoring.frozen", "skipped", message)
     status: Status = "fail" if evidence.energy_still_for > evidence.interval + 2 else "unknown"
-    message = f"the exporter answers, and its energy counters stand {lag:.0f} s behind {evidence.tool}'s"
+    message = f"the exporter answers, and its energy counters are {lag:.0f} s behind {evidence.tool}'s"
     return evidence.check("monitoring.frozen", status, message, remedy)
 
 
@@ -95,7 +95,7 @@ def _values(evidence: Evidence, scrape: Scrape) -> list[Check]:
                 f"the exporter gives GPU {gpu['index']} a {name} of {exported[name]:g},"
                 f" and {evidence.tool} {actual[name]:g}"
             )
-            remedy = f"{RESTART_EXPORTER} If it stays, upgrade it."
+            remedy = f"{RESTART_EXPORTER} If the difference persists, upgrade the exporter."
             findings.append(evidence.check("monitoring.values", "fail", message, remedy, gpu["uuid"]))
     if not compared:
         return [evidence.check("monitoring.values", "skipped", f"{evidence.tool} gave nothing to compare")]
@@ -131,7 +131,9 @@ def _utilisation(evidence: Evidence, scrape: Scrape) -> Iterator[Check]:
     if evidence.is_amd:
         remedy = "Collect GPU_GFX_ACTIVITY, and for partitions GPU_GFX_BUSY_INSTANTANEOUS."
     else:
-        remedy = "Collect DCGM_FI_PROF_GR_ENGINE_ACTIVE, which needs SYS_ADMIN. Under MIG it is the only utilisation."
+        remedy = (
+            "Collect DCGM_FI_PROF_GR_ENGINE_ACTIVE, which needs SYS_ADMIN. Under MIG it is the only utilisation metric."
+        )
     uuid, series = lacking[0]
     message = f"{len(lacking)} devices have no utilisation, from GPU {series.index} on"
     yield evidence.check("monitoring.utilisation", "warn", message, remedy, uuid)
@@ -156,7 +158,9 @@ def _target(evidence: Evidence) -> Check:
         return evidence.check("monitoring.target", "fail", message, remedy)
     if len(targets) > 1:
         message = f"Prometheus scrapes this node {len(targets)} times: {listed(targets)}"
-        return evidence.check("monitoring.target", "fail", message, "Remove all but one, or sums double.")
+        return evidence.check(
+            "monitoring.target", "fail", message, "Remove all but one of these targets, or the GPUs are counted twice."
+        )
     return evidence.check("monitoring.target", "pass", f"Prometheus scrapes it once, as {targets[0]}")
 
 

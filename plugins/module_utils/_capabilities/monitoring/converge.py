@@ -75,7 +75,7 @@ def _write_files(fleet: Fleet, files: dict[str, str], check_mode: bool, note: st
     except OSError as error:
         raise FleetError(f"{error.filename} cannot be written: {error.strerror}. Set gpufleet_report_dir.") from None
     note = note or (
-        f"No Prometheus Operator runs here, so the files in {folder} are yours to give to your Prometheus and Grafana."
+        f"No Prometheus Operator runs here, so load the files in {folder} into your Prometheus and Grafana yourself."
     )
     warnings = [note] if diffs else []
     return {"changed": bool(diffs), "definitions": [], "diff": diffs, "warnings": warnings, "predictions": predicted}
@@ -105,7 +105,7 @@ def for_prometheus(client: Client, fleet: Fleet, planned: MonitoringPlan, check_
     if planned.stack == "bundled":
         return {"definitions": [*_for_shards(fleet, planned, groups), *_for_alertmanager(fleet)]}
     if uses_azure_monitor(client, fleet):
-        note = f"Azure Monitor takes its rules from Azure. Deploy them: {azure_monitor.how_to_deploy(fleet)}"
+        note = f"Azure Monitor's rules are Azure resources. Deploy them with: {azure_monitor.how_to_deploy(fleet)}"
         written = _write_files(fleet, azure_monitor.rule_files(fleet, groups), check_mode, note)
         return {**written, "definitions": [azure_monitor.pod_monitor(interval, planned.beside_aks)]}
     prometheus, warnings = prometheus_operator.choose(client, fleet.monitoring.prometheus)

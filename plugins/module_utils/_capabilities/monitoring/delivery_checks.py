@@ -22,12 +22,15 @@ from ..._verify.read.stores import OURS_REMEDY, Stores
 from . import alertmanager
 
 NOWHERE = (
-    "Set gpufleet_monitoring.receivers, or alertmanagers. If no one is to be told, set gpufleet_verify_alerts=none."
+    "Set gpufleet_monitoring.receivers, or alertmanagers. "
+    "If you do not want notifications, set gpufleet_verify_alerts=none."
 )
-NOT_THEIRS = "Give it an Alertmanager. If another ruler sends the alerts, set gpufleet_verify_alerts=none."
+NOT_THEIRS = (
+    "Configure an Alertmanager in Prometheus. If another ruler sends the alerts, set gpufleet_verify_alerts=none."
+)
 READ_LOG = (
-    "A receiver's number is its place in gpufleet_monitoring.receivers. For the cause, run:"
-    f" kubectl -n {MONITORING_NAMESPACE} logs deployment/alertmanager"
+    "A receiver's number is its position in gpufleet_monitoring.receivers. "
+    f"For the cause, run: kubectl -n {MONITORING_NAMESPACE} logs deployment/alertmanager"
 )
 # The proxy names the Service as it was asked for.
 PERMISSION = f"create services/proxy for alertmanager:http in {MONITORING_NAMESPACE}"
@@ -49,10 +52,10 @@ def _of_ours(prometheus: Prometheus) -> Check:
     # Prometheus scrapes the address that it sends alerts to.
     is_up = prometheus.raw.select("up", f'job="{alertmanager.JOB}"')
     if not prometheus.query(f"{is_up} == 1"):
-        return _alerts("fail", "Prometheus does not reach our Alertmanager, so no alert is sent", OURS_REMEDY)
+        return _alerts("fail", "Prometheus cannot reach the bundled Alertmanager, so no alert is sent", OURS_REMEDY)
     if failing := _failing(prometheus):
-        return _alerts("fail", f"{listed(failing)} has taken none of the last day's messages", READ_LOG)
-    return _alerts("pass", "Prometheus reaches our Alertmanager, and no receiver refuses all its messages")
+        return _alerts("fail", f"{listed(failing)} has accepted none of the last day's notifications", READ_LOG)
+    return _alerts("pass", "Prometheus reaches the bundled Alertmanager, and no receiver rejects all notifications")
 
 
 def _of_destinations(stores: Stores, prometheus: Prometheus) -> Check:
@@ -80,7 +83,7 @@ def of_alerts(stores: Stores, answers: bool) -> Check:
         return _of_destinations(stores, next(iter(stores.shards), stores.prometheus))
     except FleetError as error:
         # Not every store that answers PromQL evaluates alerts.
-        return _alerts("skipped", f"the store does not say where its alerts go: {error}")
+        return _alerts("skipped", f"the metrics store does not report its Alertmanagers: {error}")
 
 
 def _test_alert(fleet: Fleet) -> Json:
@@ -137,4 +140,4 @@ def of_test_alert(client: Client, fleet: Fleet, access: Access, check_mode: bool
     except FleetError as error:
         if access.refusal(error, PERMISSION, "no test alert was sent"):
             return [Check("monitoring.delivery", "unknown", f"these credentials may not {PERMISSION}", "Grant that.")]
-        return [Check("monitoring.delivery", "fail", f"our Alertmanager does not answer: {error}", OURS_REMEDY)]
+        return [Check("monitoring.delivery", "fail", f"the bundled Alertmanager does not answer: {error}", OURS_REMEDY)]

@@ -35,7 +35,7 @@ SECONDS = 40
 NO_SUCH_PROGRAM = (126, 127)
 REFUSED_STATUS = re.compile(r"HTTP/[0-9.]+ ([0-9]{3})")
 
-NO_TOOLS = Gap("skipped", "its image has no busybox to ask with")
+NO_TOOLS = Gap("skipped", "its image has no busybox to run the query")
 # Each wrong login counts towards a lock-out, so this must not be a status that verify asks about again.
 OTHER_PASSWORD = Gap("skipped", "the admin's password is no longer the one that its pod started with")
 NO_PLUGIN = Gap(
@@ -76,15 +76,15 @@ def _ask_health(client: Client, access: Access) -> Gap | None:
     try:
         pod = _ready_pod(client)
         if not pod:
-            return Gap("unknown", "none of its pods is ready to be asked", RUN_VERIFY)
+            return Gap("unknown", "none of its pods is ready", RUN_VERIFY)
         command = ["sh", "-c", ASK_HEALTH, HEALTH_URL]
         return _fault_in(pod_exec.read(client, pod, command, seconds=SECONDS, container="grafana"))
     except FleetError as error:
         if has_cause(error, Cause.NO_PROGRAM):
             return NO_TOOLS
         permission = f"use pods/exec in {MONITORING_NAMESPACE}"
-        refusal = access.refusal(error, permission, "Grafana's data source was not asked")
-        return refusal or Gap("unknown", f"its data source could not be asked: {error}", RUN_VERIFY)
+        refusal = access.refusal(error, permission, "Grafana's data source was not checked")
+        return refusal or Gap("unknown", f"its data source could not be checked: {error}", RUN_VERIFY)
 
 
 def _of_data_source(client: Client, access: Access) -> Check:
@@ -95,7 +95,7 @@ def _of_data_source(client: Client, access: Access) -> Check:
     if _has_lost_plugin(client):
         fault = NO_PLUGIN
     if fault.status == "skipped":
-        message = f"Grafana answers, and its data source was not asked: {fault.reason}"
+        message = f"Grafana answers, and its data source was not checked: {fault.reason}"
         return Check("monitoring.grafana", "skipped", message)
     return Check("monitoring.grafana", fault.status, f"Grafana answers, but {fault.reason}", fault.remedy)
 

@@ -33,7 +33,7 @@ def _read(path: Path) -> Json:
             " Export it from Grafana in the classic model."
         )
     if len(json.dumps(dashboard)) > MOST_BYTES:
-        raise FleetError(f"The dashboard {path} is over 1 MB, which no ConfigMap holds. Split it.")
+        raise FleetError(f"The dashboard {path} is over 1 MB, which is too large for a ConfigMap. Split it.")
     return {**dashboard, "id": None, "uid": _uid_of(dashboard) or f"own-{digest(dashboard['title'])}"}
 
 
@@ -66,6 +66,9 @@ def read(paths: list[str], taken: set[str]) -> dict[str, Json]:
             dashboard = _read(path)
             name = f"own-{digest(dashboard['uid'])}.json"
             if name in found or dashboard["uid"] in taken:
-                raise FleetError(f"The dashboard {path} has the uid {dashboard['uid']}, as another has. Change one.")
+                raise FleetError(
+                    f"The dashboard {path} has the uid {dashboard['uid']}, which another dashboard also has. "
+                    "Change one of them."
+                )
             found[name] = dashboard
     return found

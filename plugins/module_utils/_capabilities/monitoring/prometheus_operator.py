@@ -43,8 +43,8 @@ def choose(client: Client, named: str | None) -> tuple[Json | None, list[str]]:
         return None, []
     best = min(found, key=lambda name: (_missing_selectors(found[name]), name))
     guessed = (
-        f"The cluster has the Prometheuses {listed(found)}, and {best} is served."
-        " Choose with gpufleet_monitoring.prometheus."
+        f"The cluster has the Prometheuses {listed(found)}, and {best} is used. "
+        "Choose with gpufleet_monitoring.prometheus."
     )
     return found[best], [guessed] if len(found) > 1 else []
 

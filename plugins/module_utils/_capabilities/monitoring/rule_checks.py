@@ -88,7 +88,7 @@ def of_rules(stores: Stores, answers: bool) -> Check:
         return Check("monitoring.rules", "unknown", f"Prometheus does not answer: {error}", RUN_VERIFY)
     if errors := [error for server in stores.shards or [prometheus] for error in _rule_errors(server)]:
         message = f"{len(errors)} of the rules fail, such as {errors[0][:300]}"
-        return Check("monitoring.rules", "fail", message, "Look at the labels of the series that it names.")
+        return Check("monitoring.rules", "fail", message, "Check the labels of the series that the error names.")
     if confined_to:
         message = (
             f"Prometheus confines the rules to the namespace {confined_to},"

@@ -99,8 +99,8 @@ class Operators:
         """Holds every node back from a new driver. Also with the upgrade controller off: a chart can turn it on."""
         if operator and operator.has_driver_objects:
             raise FleetError(
-                f"{operator.title} has NVIDIADriver objects, whose nodes cannot be held back from a new driver."
-                " Make this change yourself."
+                f"{operator.title} has NVIDIADriver objects, "
+                "so a new driver cannot be rolled out one node at a time from here. Make this change yourself."
             )
         if operator and (served := driver.pods(self.client, operator)):
             self.restarts_driver = True
@@ -124,9 +124,12 @@ class Operators:
         if not step.before:
             return None
         if not self.may_disrupt:
-            return "That waits for the upgrade playbook, since a chart can bring another driver."
+            return "This change waits for the upgrade playbook, since a new chart can change the driver."
         if vendor == "amd" and not self.fleet.upgrade.evict and self._has_amd_jobs():
-            return "That waits, since AMD's operator may evict the jobs that run. Set gpufleet_upgrade_evict."
+            return (
+                "This change was not made, since AMD's operator may evict running jobs. "
+                "To allow that, set gpufleet_upgrade_evict."
+            )
         return None
 
     def _converge_chart(self, helm: Helm, vendor: Vendor, described: Chart) -> None:
@@ -179,8 +182,8 @@ class Operators:
             self.predicted.append(predictions.unknown("the GPU Operator's settings", "", "it does not run yet"))
         elif operator or is_described:
             raise FleetError(
-                "The GPU Operator has not taken up its configuration, which names no namespace yet."
-                " Look at the operator's pod."
+                "The GPU Operator has not processed its configuration yet: the status names no namespace. "
+                "Look at the operator's pod."
             )
         return None
 
@@ -191,8 +194,8 @@ class Operators:
             return values
         if VERSION in values and not driver.has_controller(operator):
             raise FleetError(
-                f"The upgrade controller of {operator.title} is off, so it takes no new driver."
-                " Set its driver.upgradePolicy.autoUpgrade."
+                f"The upgrade controller of {operator.title} is off, so it will not roll out a new driver. "
+                "Set its driver.upgradePolicy.autoUpgrade."
             )
         if VERSION in values and not self.may_disrupt:
             # Even a node that is held back would get it at its next reboot.
@@ -325,13 +328,13 @@ class Operators:
             why = "its restart waits for the upgrade playbook"
             self.predicted += [predictions.skipped("GPU Operator's driver", name_of(node), why) for node in pending]
             self.warnings.append(
-                f"The GPU Operator is held back from restarting the driver of {listed(map(name_of, pending))}."
-                " Run the upgrade playbook."
+                f"The GPU Operator's driver restart is paused on {listed(map(name_of, pending))}, "
+                "to protect running jobs. Run the upgrade playbook to apply it."
             )
         if left_out:
             self.warnings.append(
-                f"{listed(map(name_of, left_out))} keeps its driver, since this run does not reach it."
-                f" Removing its label {SKIP} lets the operator evict its jobs."
+                f"{listed(map(name_of, left_out))} keeps its driver, since it is outside this run's scope. "
+                f"Removing its label {SKIP} lets the operator evict its jobs."
             )
 
     def converge(self, pools: list[PoolPlan]) -> ModuleResult:

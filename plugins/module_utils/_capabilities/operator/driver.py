@@ -125,8 +125,8 @@ def _follow(client: Client, operator: Operator, name: str, seconds: float) -> li
         if trouble := trouble_of(pod.item, events):
             outcome += f": {trouble}"
     raise FleetError(
-        f"The GPU Operator's upgrade of {name} {outcome}. It went through {', '.join(seen)}."
-        " Look at the node's driver pod. To go back, describe the earlier version and run upgrade"
+        f"The GPU Operator's upgrade of {name} {outcome}. It went through {', '.join(seen)}. "
+        "Look at the node's driver pod. To roll back, set the earlier version and run upgrade"
     )
 
 

@@ -177,8 +177,9 @@ class Settings:
         if wanted and needed != present:
             if partitioned := self._partitioned_nodes():
                 raise FleetError(
-                    f"The pools need the MIG strategy {needed}, and {self.operator.title} has {present}."
-                    f" A change renames the resources of {listed(partitioned)}. Make it there when their jobs allow."
+                    f"The pools need the MIG strategy {needed}, and {self.operator.title} has {present}. A change "
+                    f"renames the resources of {listed(partitioned)}. "
+                    "Change the strategy in the operator yourself, when their jobs allow."
                 )
             self.values["mig.strategy"] = needed
         if needed == "mixed" and (names := [pool.name for pool in pools if pool.mig_strategy == "single"]):

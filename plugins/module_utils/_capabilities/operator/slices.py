@@ -40,6 +40,7 @@ def refuse_to_lose(client: Client, operator: Operator) -> None:
     answers = concurrently(has_slices, nodes)
     if partitioned := [name_of(node) for node, found in zip(nodes, answers, strict=True) if found]:
         raise FleetError(
-            f"The GPU Operator's MIG manager would remove the slices of {listed(partitioned)}, which no label names. "
-            f"Give each the label {MIG_CONFIG} of its layout, or {DEPLOY}mig-manager=false."
+            f"The GPU Operator's MIG manager would remove the MIG slices of {listed(partitioned)}, since no label "
+            f"names their layout. On each node, set the label {MIG_CONFIG} to its layout, "
+            f"or set {DEPLOY}mig-manager=false."
         )

@@ -25,7 +25,7 @@ from ..._plan.gpu_operator import MIG_CONFIG, REPLACED, Operator
 from . import node_labels
 from .spec import OWN_SCOPE, TOLERATIONS, nested, replaced_in
 
-LAYOUT = "the layout and sharing that the GPU Operator has from us"
+LAYOUT = "the MIG layout and sharing that gpufleet set in the GPU Operator"
 
 
 def _replaced_labels(node: Json) -> dict[str, str | None]:
@@ -86,7 +86,9 @@ def _restore_settings(client: Client, operator: Operator, check_mode: bool) -> l
     }
     if not check_mode:
         client.request("PATCH", client.path_of(operator.item), patch, kind="application/merge-patch+json")
-    return [f"The GPU Operator keeps our {listed(kept)}, since a change would restart its driver."] if kept else []
+    return (
+        [f"The GPU Operator keeps gpufleet's {listed(kept)}, since a change would restart its driver."] if kept else []
+    )
 
 
 def _has_something_to_restore(node: Json) -> bool:
@@ -127,7 +129,7 @@ def run(guard: Guard, fleet: Fleet, pool_of: dict[str, str], confirmed: Collecti
 
     if operator and whole_fleet and replaced_in(operator):
         kind, name = operator.item["kind"], name_of(operator.item)
-        report.removed.append(Removal.of_part(f"our settings of {operator.title}", kind, name, "our settings"))
+        report.removed.append(Removal.of_part(f"gpufleet's settings of {operator.title}", kind, name, "our settings"))
         report.warnings += _restore_settings(client, operator, check_mode)
     if not check_mode:
         for item in config_maps:

@@ -43,7 +43,7 @@ def of_departed_pools(found: Survey) -> Iterator[Check]:
     if not found.fleet.pools or found.fleet.scope.limits_pools:
         return
     for name in found.departed_pools():
-        message = "the pool has left the description, and was not verified"
+        message = "the pool is no longer in the description, and was not verified"
         yield Check("node.pool", "warn", message, f"Run teardown with gpufleet_only_pools={name}.", name)
 
 
@@ -59,12 +59,12 @@ def _of_stray(stray: GpuNode, fleet: Fleet, pods: list[Json]) -> Check:
     if pool:
         message = f"the node has left the pool {pool.name}, whose selector is {selecting(pool.selector)}: {unverified}"
         remedy = (
-            "Give the node the selector's labels again."
-            " If it is meant to leave, run the site playbook, which removes our marks."
+            "Give the node the selector's labels again. "
+            "If it is meant to leave, run the site playbook, which removes the pool's labels and taints."
         )
         return Check("node.pool", "fail", message, remedy, pool.name, stray.name)
     if stray.our_pool:
-        message = f"the node is in the pool {stray.our_pool}, which has left the description: {unverified}"
+        message = f"the node is in the pool {stray.our_pool}, which is no longer in the description: {unverified}"
         remedy = f"Describe the pool again, or run teardown with gpufleet_only_pools={stray.our_pool}."
         return Check("node.pool", "warn", message, remedy, stray.our_pool, stray.name)
     message = f"the node has or had GPUs ({stray.sign}), and no pool selects it: {unverified}"

@@ -137,12 +137,12 @@ def _deferral_warnings(pool: str, deferred: list[Change]) -> list[str]:
         keys = listed(sorted({key for change in labelled for key in change.ending_labels}))
         nodes = listed(change.name for change in labelled)
         notes.append(
-            f"changing the label {keys} on {nodes} would end {ended(labelled)}, so it waits for the upgrade playbook"
+            f"changing the label {keys} on {nodes} would stop {ended(labelled)}, so it waits for the upgrade playbook"
         )
     if leaving := [change for change in deferred if change.leaves_pool]:
         nodes = listed(change.name for change in leaving)
         notes.append(
-            f"taking its labels and taints off {nodes} would end {ended(leaving)}, "
+            f"taking its labels and taints off {nodes} would stop {ended(leaving)}, "
             "so that waits for the upgrade playbook"
         )
     return [f"Pool {pool}: {note}." for note in notes]

@@ -83,27 +83,25 @@ def _blocker(client: Client, change: Change, evict: bool, budgets: Budgets) -> s
     if maintenance_record.HOLD in annotations_of(change.node):
         return f"it has the annotation {maintenance_record.HOLD}"
     if others := impact.names(pod for pod in change.impact.ended if not impact.is_daemon(pod)):
-        return (
-            f"the NoExecute taint that it had before ours would evict {listed(others)}. Drain the node, and run again"
-        )
+        return f"restoring its earlier NoExecute taint would evict {listed(others)}. Drain the node, and run again"
     try:
         jobs = [] if evict else _jobs(client, change)
     except FleetError as error:
         return f"its GPU processes could not be checked ({error})"
     if jobs:
         return (
-            f"that would end the GPU job {listed(jobs)}. "
+            f"that would stop the GPU job {listed(jobs)}. "
             "Set gpufleet_upgrade_evict, or change what its DaemonSet selects"
         )
     if exhausted := budgets.take(change.impact.ended):
         ended = listed(impact.names(change.impact.ended))
-        return f"the disruption budget {listed(exhausted)} does not allow ending {ended}"
+        return f"the disruption budget {listed(exhausted)} does not allow stopping {ended}"
     return None
 
 
 def _title(change: Change) -> str:
     if change.leaves_pool:
-        return "taking off the marks of the pool that it has left"
+        return "removing the labels and taints of its former pool"
     return f"changing the label {listed(sorted(change.ending_labels))}"
 
 
@@ -156,7 +154,7 @@ def apply(client: Client, fleet: Fleet, pools: list[PoolPlan], check_mode: bool)
             lines.append(f"{change.name} skipped {_title(change)}: {why}")
         else:
             going.append(change)
-            lines.append(f"{change.name}: {_title(change)} ends {listed(impact.names(change.impact.ended), 10)}")
+            lines.append(f"{change.name}: {_title(change)} stops {listed(impact.names(change.impact.ended), 10)}")
     result = converge.write(client, [(change.node, change.marks) for change in going], check_mode)
     ended = [pod for change in going for pod in change.impact.ended]
     warnings = [] if check_mode else _await_end(client, list(filter(holds_gpu, ended)), fleet.upgrade.drain_timeout)

@@ -81,7 +81,7 @@ def _marks_title(node: Json) -> str:
         "annotations": [key for key in (marks.RECORD, *ANNOTATIONS) if key in annotations_of(node)],
     }
     named = "; ".join(f"{kind} {', '.join(keys)}" for kind, keys in parts.items() if keys)
-    return f"the marks of node {name_of(node)} ({named})"
+    return f"the labels, taints and annotations of node {name_of(node)} ({named})"
 
 
 def unmark(client: Client, nodes: list[Json], pool_of: dict[str, str], check_mode: bool) -> Report:
@@ -92,8 +92,8 @@ def unmark(client: Client, nodes: list[Json], pool_of: dict[str, str], check_mod
     for node, pods in zip(marked, concurrently(partial(dra.pods_on, client), map(name_of, marked)), strict=True):
         name, effect = name_of(node), impact_of_unmarking(node, pods, templates)
         if jobs := impact.names(effect.ended):
-            obstacle = f"{listed(jobs)} would be ended without them"
-            report.kept.append(Kept("our labels and taints", pool_of.get(name), name, obstacle=obstacle))
+            obstacle = f"{listed(jobs)} would be stopped if they were removed"
+            report.kept.append(Kept("the pool's labels and taints", pool_of.get(name), name, obstacle=obstacle))
             continue
         going.append(node)
         stranded += effect.stranded
@@ -102,7 +102,9 @@ def unmark(client: Client, nodes: list[Json], pool_of: dict[str, str], check_mod
             report.warnings.append(_cordon_warning(node))
     if stranded:
         names = listed(impact.names(stranded), 10)
-        report.warnings.append(f"Without our labels and taints, these pods cannot come back after a restart: {names}.")
+        report.warnings.append(
+            f"Without the pool's labels and taints, these pods cannot be scheduled again after a restart: {names}."
+        )
     report.removed = [Removal.on_node(converge.MARKS, name_of(node), _marks_title(node)) for node in going]
     if not check_mode:
         concurrently(lambda node: _remove_marks(client, node), going)

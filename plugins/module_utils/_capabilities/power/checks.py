@@ -38,7 +38,7 @@ def of_node(evidence: Evidence) -> Iterator[Check]:
         return
     if not evidence.gpus:
         status: Status = evidence.host.status if isinstance(evidence.host, Gap) else "unknown"
-        yield evidence.check("gpu.power_limit", status, "the power limit was not read, since no GPU was")
+        yield evidence.check("gpu.power_limit", status, "the power limit was not read, since no GPU could be read")
         return
     findings = [finding for gpu in evidence.gpus if (finding := _finding(evidence, gpu, wanted))]
     yield from findings or [evidence.check("gpu.power_limit", "pass", f"every GPU has a power limit of {wanted} W")]

@@ -71,7 +71,7 @@ def _plan(client: Client, target: Target) -> None:
         target.obstacles = [work.NOT_READY]
         return
     if not target.agent:
-        target.obstacles = ["no agent runs there"]
+        target.obstacles = ["no node agent runs there"]
         return
     _ask(client, target, "power plan")
     if work.is_held(target.node) and (target.changes or target.is_refused):
@@ -85,7 +85,7 @@ def _refuse(targets: list[Target]) -> None:
     first = refused[0]
     names = [target.name for target in refused if target.pool == first.pool]
     raise FleetError(
-        f"Pool {first.pool}: power_limit_watts is {first.watts}, which {listed(names)} cannot take. "
+        f"Pool {first.pool}: power_limit_watts is {first.watts}, which {listed(names)} cannot apply. "
         f"On {first.name}, {first.obstacles[0]}."
     )
 

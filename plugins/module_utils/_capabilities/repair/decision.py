@@ -43,7 +43,7 @@ def _obstacle(evidence: Evidence, now: float) -> str | None:
         return why
     why = WORK.obstacle(node)
     if maintenance_record.phase_of(node) == "failed" and why == WORK.rival(node):
-        return f"{why}, which has failed. Quarantine it first, to hand it to repair"
+        return f"{why}, which has failed. Quarantine it first, and then run repair"
     # One that was cut off may have left it in a reboot.
     if not why and not is_ready(node) and not is_unfinished(evidence):
         return work.NOT_READY
@@ -55,7 +55,7 @@ def _without_fault(evidence: Evidence) -> Decision:
         return Decision("test", "it shows no fault")
     if isinstance(evidence.host, Gap):
         return Decision("skip", f"its GPUs were not read: {evidence.host.reason}")
-    return Decision("none", "it shows no fault of its hardware, and is in service")
+    return Decision("none", "it shows no hardware fault, and is in service")
 
 
 def _title(fault: Fault, evidence: Evidence) -> str:
@@ -69,7 +69,7 @@ def _title(fault: Fault, evidence: Evidence) -> str:
 def _advice(fault: Fault, evidence: Evidence) -> str:
     part = _title(fault, evidence)
     if fault.part == DRIVER:
-        return "Install the driver anew"
+        return "Reinstall the driver"
     if fault.check == "gpu.thermal":
         return f"Have the cooling and the power of {part} checked"
     if fault.check == "gpu.xid" and fault.mildest == "service":

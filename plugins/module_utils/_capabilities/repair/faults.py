@@ -52,7 +52,7 @@ UNDER_LOAD: dict[AnyCheckId, tuple[Step, str]] = {
     "acceptance.nccl": ("reboot", "failed the all-reduce"),
     "acceptance.pod": ("reboot", "could not run CUDA in a pod"),
     "node.ready": ("reboot", "went down under load"),
-    "gpu.thermal": ("service", "was held down by heat or power under load"),
+    "gpu.thermal": ("service", "was throttled by heat or power under load"),
 }
 OF_THE_MACHINE: tuple[AnyCheckId, ...] = ("acceptance.nccl", "acceptance.pod", "node.ready")
 # No wait after a step cures these, as it does a link that is still coming up.

@@ -53,7 +53,7 @@ def await_closed(client: Client, fleet: Fleet, old: str) -> Arrival:
     node = client.update_node(client.node(name), close)
     quarantine = maintenance_record.quarantine_of(node)
     if not quarantine or quarantine["reason"] != reason:
-        return Arrival(node=name, closed=False, msg="it is in other work")
+        return Arrival(node=name, closed=False, msg="it is in another maintenance")
     if any(map(holds_gpu, dra.pods_on(client, name))):
         client.update_node(node, reopen)
         return Arrival(node=name, closed=False, msg="it has a job already")

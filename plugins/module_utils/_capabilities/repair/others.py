@@ -36,12 +36,15 @@ def _nvsentinel(node: Json) -> str | None:
     state = labels.get(NVSENTINEL_STATE) or ("quarantined" if annotations_of(node).get(NVSENTINEL_EVENT) else None)
     if not state or state in NVSENTINEL_ENDED:
         return None
-    why = f"NVSentinel has it in hand ({state})"
+    why = f"NVSentinel is handling it ({state})"
     if state in NVSENTINEL_BUSY:
         return why
     if labels.get(NVSENTINEL_MANAGES) == "false":
         return None
-    return f"{why}. If it is not set up to go further, label the node {NVSENTINEL_MANAGES}=false until it is repaired"
+    return (
+        f"{why}. If NVSentinel is not set up to repair it, "
+        f"label the node {NVSENTINEL_MANAGES}=false until it is repaired"
+    )
 
 
 def _by_taint(node: Json) -> str | None:

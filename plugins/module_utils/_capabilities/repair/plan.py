@@ -32,8 +32,8 @@ INTENTS = {
     "replace": "to be replaced",
     "resume": "to be replaced",
     "test": "to be tested",
-    "service": "to be kept closed",
-    "confirm": "to be kept closed",
+    "service": "to be kept cordoned",
+    "confirm": "to be kept cordoned",
     "skip": "left alone",
     "none": "left alone",
 }
@@ -77,8 +77,8 @@ def _braked(case: Case, by_kind: dict[str, set[str]], most: int) -> Decision:
         return verdict
     alike = sorted(by_kind[common[0]])
     why = (
-        f"{len(alike)} nodes have had {common[0]} within a day ({listed(alike)}), which points to a cause that they"
-        f" share, such as a driver or a job. To go on anyway, set gpufleet_repair_max_alike={len(alike)}"
+        f"{len(alike)} nodes have had {common[0]} within a day ({listed(alike)}), which points to a common cause, "
+        f"such as a driver or a job. To go on anyway, set gpufleet_repair_max_alike={len(alike)}"
     )
     return replace(verdict, action="skip", why=why)
 

@@ -62,12 +62,12 @@ def _node_uids(client: Client, pool: str) -> list[str]:
 def _require_ours_to_change(fleet: Fleet, node: Json) -> None:
     name = name_of(node)
     if not is_possible(node):
-        raise FleetError(f"{name} is no machine of an AKS node pool. Replace it with the tool that made it.")
+        raise FleetError(f"{name} is not in an AKS node pool. Replace it with the tool that made it.")
     for pool in fleet.pools:
         if pool.aks and pool.aks["name"] == labels_of(node)[AGENT_POOL] and not pool.aks["manage"]:
             raise FleetError(
-                f"Pool {pool.name} has manage: false, so Azure is never written to for it."
-                f" Have its owner replace {name}, with az aks nodepool delete-machines."
+                f"Pool {pool.name} has manage: false, so gpufleet does not change it in Azure. "
+                f"Have its owner replace {name}, with az aks nodepool delete-machines."
             )
 
 
@@ -156,8 +156,8 @@ class _Steps:
         node = departure.find(self.client, self.name)
         if node and not maintenance_record.stayed_cordoned(node):
             raise FleetError(
-                f"{self.name} is not under our cordon, so pods may have landed on it, and it was not deleted."
-                " Run repair again to drain it."
+                f"{self.name} is no longer cordoned by this repair, so pods may have landed on it, "
+                "and it was not deleted. Run repair again to drain it."
             )
         if note["stage"] == "noted":
             pools.require_healthy(pool, self.pool)

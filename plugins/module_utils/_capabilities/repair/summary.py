@@ -20,7 +20,7 @@ PREDICTED = {
     "reset": "It would be reset, and tested",
     "reboot": "It would be rebooted, and tested",
     "replace": "Its machine would be deleted, and the new one tested",
-    "resume": "It would be finished, and the new node tested",
+    "resume": "Its replacement would be finished, and the new node tested",
     "test": "It would be tested",
 }
 
@@ -74,7 +74,7 @@ class Summary:
             return passed, f"{name} has passed its test, and {test['msg']}"
         if test["outcome"] == "rejected":
             return "rejected", f"{name} has failed its test: {test['msg']}. Run repair on it for the next step"
-        return "failed", f"{name} could not be tested: {test['msg']}. Deal with that, and run repair again"
+        return "failed", f"{name} could not be tested: {test['msg']}. Fix the cause, and run repair again"
 
     def _after_replacement(self, arrival: Arrival) -> tuple[Outcome, str]:
         new = arrival["node"]
@@ -92,7 +92,7 @@ class Summary:
             return "skipped", why
         if action in ("service", "confirm"):
             stays = "would be" if self.check_mode else "is"
-            mended = f"Once it is mended, `{advice.command('accept', name)}` opens it"
+            mended = f"Once it is repaired, `{advice.command('accept', name)}` returns it to service"
             return "closed", f"{why}. The node {stays} quarantined. {mended}"
         if self.check_mode:
             return "replaced" if action in ("replace", "resume") else "repaired", f"{why}. {PREDICTED[action]}"

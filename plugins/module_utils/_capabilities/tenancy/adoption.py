@@ -56,6 +56,6 @@ def warnings(client: Client, fleet: Fleet, tenant: Tenant, live: Json) -> Iterat
     gets_isolated = objects.TENANT not in labels_of(live) and tenant.network != "open"
     if gets_isolated and any(pod["status"].get("phase") == "Running" for pod in pods):
         yield (
-            f"Tenant {tenant.name}: its running pods lose the network outside the namespace,"
-            " but for what ingress and egress allow."
+            f"Tenant {tenant.name}: its running pods lose network access outside the namespace, "
+            "except for what ingress and egress allow."
         )

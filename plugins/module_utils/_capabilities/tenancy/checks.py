@@ -95,7 +95,7 @@ def _if_allowed(
     try:
         return list(checks())
     except ApiError as error:
-        if gap := access.refusal(error, permission, "placement and the tenants were not proved"):
+        if gap := access.refusal(error, permission, "placement and the tenants were not checked"):
             return [Check(check_id, "skipped", gap.reason)]
         return [Check(check_id, "unknown", str(error), RUN_VERIFY)]
 

@@ -92,13 +92,13 @@ def _warnings(client: Client, fleet: Fleet, tenant: Tenant, live: Json | None) -
     counted = {key.rpartition(".")[2] for key in tenant.quota} & {"cpu", "memory"}
     if bare := sorted(counted - defaults):
         yield (
-            f"Tenant {tenant.name}: its quota counts {listed(bare)}, so a pod that does not state that is refused."
-            " Give it default_limits."
+            f"Tenant {tenant.name}: its quota counts {listed(bare)}, "
+            "so Kubernetes refuses any pod that does not specify a value for each. Give the tenant default_limits."
         )
     if tenant.gpus and placement.has_kai(client):
         yield (
-            f"Tenant {tenant.name}: its quota cannot count the shares of a GPU that KAI gives."
-            " Limit those in its KAI queue."
+            f"Tenant {tenant.name}: its quota cannot count the GPU fractions that KAI allocates. "
+            "Limit those in its KAI queue."
         )
     if live:
         yield from adoption.warnings(client, fleet, tenant, live)
@@ -156,7 +156,7 @@ def converge(client: Client, fleet: Fleet, check_mode: bool) -> ModuleResult:
     diff = [*result["diff"], *(marks.diff_of(live[name] or {}, patch) for name, patch in given_back.items())]
     diff += [marks.diff_of(namespace, marks.release(namespace)) for namespace in departed.values()]
     warnings += [
-        f"The namespace {name} stays, with no quota and no policy of ours, since it is no tenant any more."
+        f"The namespace {name} is no longer a tenant. It is kept, without gpufleet's quota and policies."
         for name in departed
     ]
     unmarked = [

@@ -81,8 +81,8 @@ def find(client: Client, fleet: Fleet, changing: Collection[str], operated: Coll
     warnings = []
     if stranded:
         warnings.append(
-            f"With the new layout these pods have no node, and cannot start again: {naming(stranded)}."
-            " Change what they ask for."
+            "With the new layout, no node offers what these pods ask for, so they cannot start again: "
+            f"{naming(stranded)}. Change what they ask for."
         )
     if stale:
         warnings.append(

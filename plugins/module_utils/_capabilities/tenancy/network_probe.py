@@ -100,7 +100,7 @@ def _check(tenant: Tenant, status: Status, message: str, remedy: str | None = No
 
 def _of_isolation(tenant: Tenant, closed_in: bool, closed_out: bool) -> Check:
     if not closed_in and not closed_out:
-        message = "its network policies are not enforced: traffic from another namespace, and to it, passes"
+        message = "its network policies are not enforced: traffic passes to and from another namespace"
         remedy = "Turn on the network plugin's policy engine. If it is on, look for a policy that allows everything."
         return _check(tenant, "warn", message, remedy)
     dropped = []
@@ -120,7 +120,7 @@ def _try_connections(client: Client, tenant: Tenant, inside: list[Json], outside
     def controls_pass() -> bool:
         return _passes(client, outside[0], outside[1]) and _passes(client, inside[0], None)
 
-    message = "the probe pods do not answer where no policy of ours applies"
+    message = "the probe pods do not answer even without the tenant's network policies"
     silent = _check(tenant, "unknown", message, "The agent's image needs httpd, wget and timeout.")
     if not controls_pass():
         return silent

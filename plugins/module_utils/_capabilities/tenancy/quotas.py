@@ -14,7 +14,7 @@ from ..._description.quota_keys import CLAIMED
 from ..._model.kube import pod_claims, quantities, quota
 from ..._model.kube.objects import holds_gpu
 
-REMEDY = "Scale its work down and run the site playbook, or add -e gpufleet_quota_confirm=true."
+REMEDY = "Scale its workloads down and run the site playbook, or add -e gpufleet_quota_confirm=true."
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def held(item: Json, found: list[Excess]) -> Json:
 def _warning(tenant: str, excess: Excess, confirmed: bool) -> str:
     limit = excess.wanted if confirmed else excess.held_at
     if quantities.amount(limit) < excess.used:
-        return f"Tenant {tenant}: {excess}. Its quota is {limit}, so a pod of it that ends cannot start again."
+        return f"Tenant {tenant}: {excess}. Its quota is {limit}, so a pod that stops cannot start again."
     return f"Tenant {tenant}: {excess}. Its quota is held at {limit}, so that its pods can start again. {REMEDY}"
 
 

@@ -15,4 +15,7 @@ def unmark(client: Client, check_mode: bool) -> list[Removal]:
     names = list(map(name_of, converge.marked(client)))
     if not check_mode:
         converge.unmark(client, names)
-    return [Removal.of_part(f"the mark of namespace {name}", "Namespace", name, "the tenant's marks") for name in names]
+    return [
+        Removal.of_part(f"the labels and annotations of namespace {name}", "Namespace", name, "the tenant's marks")
+        for name in names
+    ]

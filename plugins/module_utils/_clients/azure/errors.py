@@ -19,7 +19,7 @@ FIXES = (
         r"VMSizeNotSupported|not supported for subscription|not allowed in your subscription",
         "Choose a size that the region offers this subscription.",
     ),
-    (r"PropertyChangeNotAllowed", "That needs a new pool: describe one under another name."),
+    (r"PropertyChangeNotAllowed", "That needs a new pool: add one to gpufleet_pools under another name."),
     (r"deletion was issued", "Wait until it is gone, and run again."),
     (r"AuthorizationFailed", "Give this identity a role that allows it: see docs/aks.md."),
     (r"disable local accounts", "Fetch the user's kubeconfig instead."),
@@ -30,7 +30,7 @@ FIXES = (
     (r"NodesNotReady", "Look at the nodes' network and kubelet, and run again."),
     (
         r"Drain|Eviction|disruption budget",
-        "Make room for the pod that it names, or raise the pool's drain_timeout, and run again.",
+        "Add capacity for the pod that Azure names, or raise the pool's drain_timeout, and run again.",
     ),
 )
 TRANSIENT = (0, 408, 429, 500, 502, 503, 504)

@@ -125,8 +125,8 @@ def _refuse_immutable(properties: Json, changes: Json, pool: str) -> None:
     steps = [(path, value_at(properties, path), value) for path, value in changes.items()]
     if refused := [_step(*step) for step in steps if _is_immutable(*step)]:
         raise FleetError(
-            f"Pool {pool} needs a new pool to change {listed(refused)}."
-            " Describe one under another name, and tear this one down afterwards."
+            f"Pool {pool} needs a new pool to change {listed(refused)}. "
+            "Add one to gpufleet_pools under another name, and tear this one down afterwards."
         )
 
 
@@ -146,7 +146,7 @@ def _differing(properties: Json, desired: DesiredPool) -> Json:
 
 def _creation(desired: DesiredPool) -> PoolUpdate:
     if "vmSize" not in desired.fields:
-        raise FleetError(f"Pool {desired.name} does not exist, and has no vm_size with which to make it.")
+        raise FleetError(f"Pool {desired.name} does not exist, and cannot be created without a vm_size. Set one.")
     properties: Json = dict(NEW_POOL)
     for path, value in desired.fields.items():
         _set(properties, path, value)
@@ -229,7 +229,7 @@ def make(current: Json | None, desired: DesiredPool, allowed: Collection[Disrupt
     if has_failed(current):
         # Any PUT takes up the operation that failed, which may have been draining nodes.
         if RETRY not in allowed:
-            return PoolUpdate(None, {}, {}, ["take up its failed operation", *deferred])
+            return PoolUpdate(None, {}, {}, ["retry its failed operation", *deferred])
         before["provisioningState"] = state_of(current)
         after["provisioningState"] = "Succeeded"
     properties = copy.deepcopy(found) | marks

@@ -28,8 +28,8 @@ def require_healthy(pool: Json | None, name: str) -> Json:
         raise FleetError(f"Pool {name} has been deleted meanwhile. Run again.")
     if pool_plan.has_failed(pool):
         raise FleetError(
-            f"Pool {name}: {pool_plan.failure_of(pool)}. Remove the cause."
-            " A retry may drain nodes, so it takes the upgrade playbook, or may_disrupt."
+            f"Pool {name}: {pool_plan.failure_of(pool)}. Remove the cause. "
+            "A retry may drain nodes, so run the upgrade playbook, or set may_disrupt: true."
         )
     return pool
 

@@ -75,8 +75,8 @@ def _implied_auth(found: Mapping[str, str | None]) -> Auth:
     if found["token_file"]:
         return "workload_identity"
     raise NotSetUp(
-        "No Azure sign-in is chosen."
-        f" Set a service principal's AZURE_* variables, or auth (in gpufleet_aks) to one of: {', '.join(AUTHS)}."
+        "No Azure sign-in method is set. "
+        f"Set a service principal's AZURE_* variables, or auth (in gpufleet_aks) to one of: {', '.join(AUTHS)}."
     )
 
 

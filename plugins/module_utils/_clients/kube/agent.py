@@ -118,7 +118,7 @@ def exchange(
     except ValueError:
         raise FleetError(f"the node program failed: {one_line(finished.stderr.decode(errors='replace'))}") from None
     if answer.get("format") != 1:
-        raise FleetError("the agent is of another release. Run the site playbook")
+        raise FleetError("the node agent is from another release. Run the site playbook")
     if "failure" in answer:
         raise NodeFailure(answer)
     return answer

@@ -103,7 +103,7 @@ def _claim(client: Client, item: Json, live: Json | None) -> Json:
     if live and not _is_managed(client, live):
         raise FleetError(
             f"{title(item)} exists and belongs to someone else. Remove it, or choose another name. "
-            f"If it is ours, as after a restore from a backup, run: {ownership.adoption_command(live)}"
+            f"If gpufleet created it, and it was restored from a backup, run: {ownership.adoption_command(live)}"
         )
     if live and labels_of(live).get(SCOPE) not in (None, labels_of(item).get(SCOPE)):
         raise FleetError(
@@ -162,7 +162,7 @@ def _refusal(item: Json, live: Json | None, error: ApiError) -> FleetError:
         return FleetError(f"{title(item)} was refused: status {error.status}")
     reason = str(error)
     if live and Cause.IMMUTABLE in error.causes and _is_watched(item) and item["kind"] not in NEVER_PRUNED:
-        reason = f"{reason.rstrip('.')}. To have it made anew, run: kubectl delete {ownership.kubectl_target(item)}"
+        reason = f"{reason.rstrip('.')}. To have it recreated, run: kubectl delete {ownership.kubectl_target(item)}"
     return FleetError(f"{title(item)} was refused: {reason}")
 
 
@@ -306,7 +306,7 @@ def converge(
         if error.status != 403:
             raise
         warnings.append(
-            f"These objects are not recorded for verify, since this account may not write the {inventory.TITLE}. "
+            f"verify cannot check these objects for drift, since this account may not write the {inventory.TITLE}. "
             "Grant that."
         )
     if recorded and not diff:

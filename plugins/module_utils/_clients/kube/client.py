@@ -192,7 +192,8 @@ class Client:
             return self._note_own_gpus(dict(json.loads(data)))
         except (ValueError, TypeError):
             raise FleetError(
-                f"{self.host} answered {method} {path} with something else than JSON. Check the address, and any proxy."
+                f"{self.host} answered {method} {path} with something other than JSON. "
+                "Check the address, and any proxy."
             ) from None
 
     def request(self, method: str, path: str, body: object = None, **options: Any) -> Json:
@@ -284,7 +285,7 @@ class Client:
                 if error.status != 409:
                     raise
                 node = self.node(name)
-        raise FleetError(f"Node {name} keeps changing under another writer. Run again.")
+        raise FleetError(f"Node {name} is being changed by another client at the same time. Run again.")
 
     def resources(self, api_version: str) -> list[Json]:
         if not self._resources.get(api_version):

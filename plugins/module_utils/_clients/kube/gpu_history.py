@@ -61,7 +61,9 @@ def _add_to_shard(client: Client, name: str, news: History) -> None:
         except ApiError as error:
             if error.status != 409:
                 raise
-    raise FleetError(f"The ConfigMap {SYSTEM_NAMESPACE}/{name} keeps changing under other runs. Run again.")
+    raise FleetError(
+        f"The ConfigMap {SYSTEM_NAMESPACE}/{name} is being changed by other runs at the same time. Run again."
+    )
 
 
 def add(client: Client, news: History) -> None:

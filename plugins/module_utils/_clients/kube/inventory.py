@@ -142,4 +142,4 @@ def update(client: Client, edit: Callable[[Inventory], Inventory], check_mode: b
         except ApiError as error:
             if error.status != 409:
                 raise
-    raise FleetError(f"The {TITLE} keeps changing under another run. Run again.")
+    raise FleetError(f"The {TITLE} is being changed by another run at the same time. Run again.")

@@ -11,8 +11,8 @@ Playbook = Literal["diagnose", "quarantine", "repair", "accept"]
 
 PROGRAM = "ansible-playbook"
 PURPOSES: dict[Playbook, str] = {
-    "diagnose": "For a bundle of the evidence, run",
-    "quarantine": "To keep the node out, with a bundle for the vendor, run",
+    "diagnose": "To collect a support bundle, run",
+    "quarantine": "To cordon the node and collect a support bundle, run",
     "repair": "To repair and test the node, run",
     "accept": "To test the node, run",
 }

@@ -114,63 +114,70 @@ class Definition:
 
 REGISTRY: dict[CheckId, Definition] = {
     "node.access": Definition(
-        meaning="The credentials lack a permission. It is `unknown` only if that leaves no metrics to judge",
-        remedy="Grant it, or accept what is skipped",
+        meaning=(
+            "The credentials have the permissions that `verify` needs. "
+            "A missing one skips the checks that need it, and is `unknown` only if no metrics can be read at all"
+        ),
+        remedy="Grant the permission, or accept the skipped checks",
     ),
     "node.pool": Definition(
         meaning=(
-            "A selector matches no node and [its pool may not be empty](pools.md#pools-with-no-node),"
-            " or a pool has left the description."
-            " [A GPU node that no pool selects](verify.md#which-nodes) warns,"
-            " and fails if it has left a described pool. An AKS pool is healthy in Azure, and has its nodes"
+            "Each pool's selector matches a node, unless [the pool may be empty](pools.md#pools-with-no-node), and no "
+            "pool was dropped from the description without a teardown. [A GPU node that no pool "
+            "selects](verify.md#which-nodes) warns, or fails if it used to be in a described pool. "
+            "An AKS pool is healthy in Azure, and has all its nodes"
         ),
-        remedy="Correct the selector; or run `site`, `upgrade` or `teardown` for the pool",
+        remedy="Correct the selector, or run `site`, `upgrade` or `teardown` for the pool",
     ),
     "node.objects": Definition(
         meaning=(
-            "Each object that `site` applied is there, with no field changed, added or removed."
-            " See [drift](ownership.md#drift)"
+            "Each object that `site` applied still exists, with no field changed, added or removed. "
+            "See [drift](ownership.md#drift)"
         ),
         remedy="Run `site`",
     ),
     "node.image": Definition(
         meaning=(
-            "An AKS node's image and driver."
-            " It warns of a newer image under `node_image: latest`, and else of one over 90 days old"
+            "Reports an AKS node's image and driver. With `node_image: latest` it warns if there is a newer image. "
+            "Otherwise it warns if the image is over 90 days old"
         ),
         remedy="Run `upgrade`",
     ),
     "node.ready": Definition(
         meaning=(
-            "The node is Ready. A silent one is `unknown`, a cordon warns, and a failed maintenance or acceptance fails"
+            "The node is Ready. A node that has stopped reporting is `unknown`, a cordoned one warns, "
+            "and one whose maintenance or acceptance failed fails"
         ),
         remedy="Look at the kubelet, or run the maintenance again",
     ),
     "node.quarantine": Definition(
         meaning=(
-            "The node is [quarantined](verify.md#a-quarantined-node). It warns, with the reason and the time,"
-            " and fails if the cordon was lifted"
+            "Warns of a [quarantined](verify.md#a-quarantined-node) node, with the reason and the time. "
+            "It fails if someone has uncordoned that node"
         ),
-        remedy="Run `repair`, or `accept` once it is mended; for a lifted cordon, `quarantine`",
+        remedy=(
+            "Run `repair`, or `accept` if the node is already repaired. If it was uncordoned, run `quarantine` again"
+        ),
     ),
     "node.reachable": Definition(
-        meaning="The node is Ready, and did not answer",
-        remedy="Look at its kubelet and its network",
+        meaning="Reports a node that is Ready, but did not answer",
+        remedy="Check the node's kubelet and network",
     ),
     "node.taints": Definition(
         meaning="The node has the pool's taints",
-        remedy="Run `site`; for `NoExecute`, `upgrade`",
+        remedy="Run `site`. For a `NoExecute` taint, run `upgrade`",
     ),
     "node.labels": Definition(
         meaning=(
-            "The node has the pool's labels. It warns of a change that waits because it would end a DaemonSet's pod"
+            "The node has the pool's labels. "
+            "A change that was deferred, because it would stop a DaemonSet's pod, only warns"
         ),
-        remedy="Run `site`; for one that waits, `upgrade`",
+        remedy="Run `site`. For a deferred change, run `upgrade`",
     ),
     "node.rdma": Definition(
         meaning=(
-            "The [InfiniBand or RoCE ports](hardware.md#infiniband-and-roce) are as many as expected,"
-            " and up and as fast as on the pool's other nodes. High error counters warn"
+            "The node has the expected number of [InfiniBand or RoCE ports](hardware.md#infiniband-and-roce) up, "
+            "at the same speed as the pool's other nodes. High error counters warn"
         ),
         remedy="Run `quarantine`, and check the cable and the switch; or correct `expect.rdma_ports`",
     ),
@@ -179,8 +186,11 @@ REGISTRY: dict[CheckId, Definition] = {
         remedy="Run `quarantine`, and read the condition with `kubectl describe node`",
     ),
     "driver.mismatch": Definition(
-        meaning="The loaded module and the library are one version, read without NVML. Another module on disk warns",
-        remedy="Reboot, or describe a `driver.version` and run `upgrade`",
+        meaning=(
+            "The loaded kernel module and the driver's library have the same version. This is read without NVML. "
+            "A different module version on disk warns"
+        ),
+        remedy="Reboot, or set `driver.version` and run `upgrade`",
     ),
     "driver.nvml": Definition(
         meaning="NVML starts and answers in time",
@@ -194,11 +204,16 @@ REGISTRY: dict[CheckId, Definition] = {
         remedy="Install the driver, or amd-smi",
     ),
     "driver.version": Definition(
-        meaning="The driver is the described one. A change that `site` or `upgrade` has listed as waiting only warns",
+        meaning=(
+            "The driver has the version in the description. "
+            "A change that `site` or `upgrade` has listed as waiting only warns"
+        ),
         remedy="Run `upgrade`, or change `driver.version`",
     ),
     "driver.uniform": Definition(
-        meaning="Where no whole version is described, the pool's nodes have the same one. It only warns",
+        meaning=(
+            "If the description gives no full driver version, all of the pool's nodes have the same one. It only warns"
+        ),
         remedy="Bring the pool to one version",
     ),
     "driver.cuda": Definition(
@@ -206,8 +221,11 @@ REGISTRY: dict[CheckId, Definition] = {
         remedy="Install a newer driver",
     ),
     "driver.fabric": Definition(
-        meaning="With NVSwitches, the fabric manager runs in the driver's version, and each GPU has registered",
-        remedy="Install that version, and start it",
+        meaning=(
+            "On a node with NVSwitches, the fabric manager is running, has the driver's version, "
+            "and has registered each GPU"
+        ),
+        remedy="Install the fabric manager in the driver's version, and start it",
     ),
     "driver.operator": Definition(
         meaning=(
@@ -218,45 +236,44 @@ REGISTRY: dict[CheckId, Definition] = {
     ),
     "driver.container": Definition(
         meaning="`nvidia-smi` works in the device plugin's pod",
-        remedy="Restart the node's GPU pods; move the toolkit to CDI",
+        remedy="Restart the node's GPU pods, and move the container toolkit to CDI",
         lags=True,
     ),
     "gpu.responds": Definition(
-        meaning="A GPU is lost, or its NVML calls hang",
+        meaning="Reports a GPU that is lost, or whose NVML calls hang",
         remedy="Run `repair`",
     ),
     "gpu.count": Definition(
         meaning=(
-            "The working GPUs are as many as expected, or as the PCI bus shows."
-            " A DGX Station's display card need not be counted"
+            "The number of working GPUs matches `expect.gpus`, or the number on the PCI bus. "
+            "A DGX Station's display card need not be counted"
         ),
         remedy="Run `repair`, or correct `expect.gpus`",
     ),
     "gpu.model": Definition(
-        meaning="The GPUs are `expect.model`",
-        remedy="Correct the selector",
+        meaning="The GPUs' model matches `expect.model`",
+        remedy="Correct the selector or `expect.model`",
     ),
     "gpu.xid": Definition(
         meaning=(
-            "The kernel's log and the exporter show no fatal XID or SXid, and the driver demands no reset or reboot."
-            " [The table](../plugins/module_utils/_model/metrics/xids.py) has each code."
-            " An application's passes with a note."
-            " Others warn, as do one whose severity was not read,"
-            " and one that a reset or a new load of the driver may have cured"
+            "The kernel log and the exporter show no fatal XID or SXid, and the driver asks for no reset or reboot. "
+            "[The table](../plugins/module_utils/_model/metrics/xids.py) lists each code. An XID caused by an "
+            "application passes, with a note. Other XIDs warn. "
+            "So does one whose severity could not be read, or that a later reset or driver reload may have cleared"
         ),
-        remedy="Run `repair`; for a power cable, `quarantine`",
+        remedy="Run `repair`. For a power cable fault, run `quarantine`",
     ),
     "gpu.ecc": Definition(
         meaning="No uncorrectable memory error since the driver loaded",
         remedy="Run `repair`",
     ),
     "gpu.health": Definition(
-        meaning="AMD's exporter holds each GPU as healthy",
+        meaning="AMD's exporter reports each GPU as healthy",
         remedy="Run `repair`",
     ),
     "gpu.remapping": Definition(
         meaning="No row remapping has failed. A pending one warns",
-        remedy="Run `quarantine`, and replace the GPU; for a pending one, `repair`",
+        remedy="Run `quarantine`, and replace the GPU. For a pending remapping, run `repair`",
     ),
     "gpu.thermal": Definition(
         meaning=(
@@ -267,8 +284,8 @@ REGISTRY: dict[CheckId, Definition] = {
     ),
     "gpu.nvlink": Definition(
         meaning=(
-            "Each GPU has as many [NVLinks](hardware.md#nvlink) up as its model has, and as its peers."
-            " A card with none up counts as having no bridge"
+            "Each GPU has as many [NVLinks](hardware.md#nvlink) up as its model should have, and as its peers have. "
+            "A card with no link up is assumed to have no bridge"
         ),
         remedy="Run `repair`",
     ),
@@ -278,65 +295,72 @@ REGISTRY: dict[CheckId, Definition] = {
     ),
     "gpu.pcie": Definition(
         meaning=(
-            "Each GPU's [PCIe link](hardware.md#pcie) has all its lanes."
-            " Many replays warn, and so does a narrower slot than on the pool's other nodes"
+            "Each GPU's [PCIe link](hardware.md#pcie) runs at its full width. "
+            "A high replay count warns, and so does a slot that is narrower than on the pool's other nodes"
         ),
-        remedy="Run `repair`; if it stays, have the GPU reseated",
+        remedy="Run `repair`. If the fault persists, have the GPU reseated",
     ),
     "gpu.retired_pages": Definition(
-        meaning="A GPU from before Ampere has retired fewer than 60 pages of its memory. A pending one warns",
-        remedy="Run `quarantine`, and replace the GPU; for a pending one, `repair`",
+        meaning="A GPU older than Ampere has retired fewer than 60 memory pages. A pending retirement warns",
+        remedy="Run `quarantine`, and replace the GPU. For a pending retirement, run `repair`",
     ),
     "gpu.uniform": Definition(
-        meaning="The pool's GPUs of one model have one power limit, VBIOS and ECC mode. It only warns",
-        remedy="Bring the pool to one setting",
+        meaning="Within a pool, GPUs of the same model have the same power limit, VBIOS and ECC mode. It only warns",
+        remedy="Give the pool's GPUs the same setting",
     ),
     "gpu.history": Definition(
         meaning=(
-            "No GPU serves that was [rejected or sent to service](hardware.md#the-history),"
-            " and has not passed `accept` since. In a cordoned node it warns"
+            "No GPU is in service that was [rejected or marked for hardware service](hardware.md#the-history) and has "
+            "not passed `accept` since. On a cordoned node it only warns"
         ),
-        remedy="Run `quarantine`, and `accept` once it is mended",
+        remedy="Run `quarantine`, and run `accept` once the GPU is repaired",
     ),
     "gpu.swapped": Definition(
-        meaning="A GPU [has taken another's slot](hardware.md#the-history), and awaits `accept`. It only warns",
+        meaning=(
+            "Reports a GPU that [has replaced another in its slot](hardware.md#the-history), "
+            "and has not passed `accept` yet. It only warns"
+        ),
         remedy="Run `accept`",
     ),
     "mig.layout": Definition(
-        meaning="Each GPU has its layout. A change that waits for an idle node warns",
+        meaning="Each GPU has the pool's MIG layout. A change that waits for the node to be idle only warns",
         remedy="Run `upgrade`",
     ),
     "mig.operator": Definition(
         meaning="The GPU Operator's MIG manager reports success",
-        remedy="Read its log",
+        remedy="Read the MIG manager's log",
     ),
     "plugin.sharing": Definition(
-        meaning="The plugin has the pool's strategy and replicas",
+        meaning="The device plugin uses the pool's MIG strategy and time-slicing replicas",
         remedy="Run `upgrade`",
     ),
     "plugin.allocatable": Definition(
         meaning=(
-            "For each resource, the node advertises what its devices make, and all of its capacity."
-            " It warns where another's plugin may be right. Under [DRA](dra.md), the slices are its devices"
+            "For each GPU resource, the node advertises the count that its devices should provide, and all of it is "
+            "allocatable. A difference only warns if an externally managed plugin could explain it. "
+            "Under [DRA](dra.md), the node's ResourceSlices match its devices"
         ),
         remedy="Read the plugin's log",
         lags=True,
     ),
     "plugin.exclusive": Definition(
-        meaning="No device plugin offers the GPUs that DRA offers",
-        remedy="Take one of the two off the node",
+        meaning="No GPU is offered by both a device plugin and DRA",
+        remedy="Remove the device plugin or the DRA plugin from the node",
         lags=True,
     ),
     "plugin.claims": Definition(
-        meaning="A running pod uses each claim that holds a GPU. It only warns",
+        meaning="Each claim that holds a GPU is used by a running pod. It only warns",
         remedy="Delete the claim, or its pod",
     ),
     "plugin.managed": Definition(
-        meaning="On a managed pool, AKS reports its plugin and its exporter as healthy",
+        meaning="On a managed AKS pool, AKS reports its device plugin and its exporter as healthy",
         remedy="Reboot or reimage the node",
     ),
     "cache.container_storage": Definition(
-        meaning="A StorageClass reaches the node, its driver has registered, and no local cache holds the disks",
+        meaning=(
+            "A StorageClass of Azure Container Storage applies to the node, its driver has registered, "
+            "and no local cache uses the disks"
+        ),
         remedy="Run `site`, or look at the driver's pods",
     ),
     "cache.mounted": Definition(
@@ -344,56 +368,62 @@ REGISTRY: dict[CheckId, Definition] = {
         remedy="Look at the node's disks, or run `site`",
     ),
     "cache.disks": Definition(
-        meaning="It is ours, on the described disks, and on as many as expected. A disk that it does not use warns",
-        remedy="Correct `cache`, or build it anew",
+        meaning=(
+            "The mounted cache is the collection's, and uses the described disks and the expected number of them. "
+            "An unused disk warns"
+        ),
+        remedy="Correct `cache`, or rebuild the cache",
     ),
     "cache.space": Definition(
-        meaning="It is less than 99% full, and has inodes. From 90% it warns",
-        remedy="Delete files",
+        meaning="The cache is less than 99% full, and has free inodes. From 90% it warns",
+        remedy="Delete files from the cache",
     ),
     "cache.writable": Definition(
-        meaning="A write reaches the disks",
+        meaning="A test write to the cache succeeds",
         remedy="Look at dmesg",
     ),
     "cache.throughput": Definition(
-        meaning="On request, the speed of direct I/O. It sets no threshold",
-        remedy="Free some space, if it was not measured",
+        meaning="On request, measures the cache's direct I/O speed. There is no threshold",
+        remedy="If it could not be measured, free some space",
     ),
     "monitoring.exporter": Definition(
-        meaning="One exporter answers, and shows exactly NVML's devices",
+        meaning="Exactly one exporter answers on the node, and it shows the same devices as NVML",
         remedy="Run `site`, or restart the exporter",
         lags=True,
     ),
     "monitoring.restarts": Definition(
-        meaning="The exporter was killed for memory in the last day. It only warns",
-        remedy="Raise its limit to 1Gi",
+        meaning="Reports an exporter that was OOM-killed in the last day. It only warns",
+        remedy="Raise its memory limit to at least 1Gi",
         lags=True,
     ),
     "monitoring.frozen": Definition(
-        meaning="The exporter's energy counters keep up with NVML's, or have moved in Prometheus within five minutes",
+        meaning=(
+            "The exporter's energy counters keep up with NVML's, or have changed in Prometheus in the last five minutes"
+        ),
         remedy="Restart the exporter",
         lags=True,
     ),
     "monitoring.values": Definition(
         meaning=(
-            "It is within 20 C, 60 points of utilisation and a quarter of the memory of NVML, in at least one reading"
+            "In at least one reading, the exporter agrees with NVML to within 20 C, "
+            "60 points of utilisation and a quarter of the memory"
         ),
         remedy="Restart or upgrade the exporter",
         lags=True,
     ),
     "monitoring.samples": Definition(
-        meaning="A sample is impossible, and was left out. It only warns",
+        meaning="Reports a sample with an impossible value, which was ignored. It only warns",
         remedy="Drop such samples in queries",
         lags=True,
     ),
     "monitoring.utilisation": Definition(
-        meaning="A device has no utilisation of either kind. It only warns",
+        meaning="Reports a device that has neither a utilisation nor an engine activity metric. It only warns",
         remedy="Collect `DCGM_FI_PROF_GR_ENGINE_ACTIVE`",
         lags=True,
     ),
     "monitoring.target": Definition(
         meaning="Prometheus scrapes the node, and only once",
-        remedy="Look at its targets",
+        remedy="Check Prometheus's targets",
         lags=True,
     ),
     "monitoring.prometheus": Definition(
@@ -408,30 +438,30 @@ REGISTRY: dict[CheckId, Definition] = {
     ),
     "monitoring.rules": Definition(
         meaning=(
-            "Prometheus evaluates our rules with no error. Where they are yours to add, their absence only warns."
-            " So does a `namespace` that the operator enforces on them"
+            "Prometheus evaluates the collection's rules with no error. If you load the rules yourself, "
+            "their absence only warns. So does a `namespace` label that the Prometheus Operator enforces on them"
         ),
-        remedy="Run `site`, and look at the operator's selectors",
+        remedy="Run `site`, and check the Prometheus Operator's rule selectors",
         lags=True,
     ),
     "monitoring.pace": Definition(
-        meaning="Prometheus [keeps up with our rules](sizing.md#what-verify-checks). It only warns",
+        meaning="Prometheus [keeps up with the collection's rules](sizing.md#what-verify-checks). It only warns",
         remedy="Raise `interval`, `cpu_request` or `shards`",
     ),
     "monitoring.memory": Definition(
-        meaning="Our Prometheus has memory to spare, and was not killed for it in the last day. It only warns",
+        meaning="The bundled Prometheus has memory to spare, and was not OOM-killed in the last day. It only warns",
         remedy="Raise `memory_limit` or `shards`",
     ),
     "monitoring.disk": Definition(
-        meaning="Our Prometheus has room for all of its `retention`. It only warns",
+        meaning="The bundled Prometheus has disk space for all of its `retention`. It only warns",
         remedy="Raise `storage_size` or `interval`, or lower `retention`",
     ),
     "monitoring.alerts": Definition(
         meaning=(
-            "Prometheus has an Alertmanager, or it warns. Where that is ours, Prometheus reaches it,"
-            " and no receiver has refused all messages for a day"
+            "Prometheus has an Alertmanager, and it warns if there is none. For the bundled Alertmanager, "
+            "Prometheus reaches it, and no receiver has rejected every notification of the last day"
         ),
-        remedy="Name [a receiver](receivers.md), or read Alertmanager's log",
+        remedy="Configure [a receiver](receivers.md), or read Alertmanager's log",
         lags=True,
     ),
     "monitoring.delivery": Definition(
@@ -440,15 +470,16 @@ REGISTRY: dict[CheckId, Definition] = {
     ),
     "monitoring.grafana": Definition(
         meaning=(
-            "Our Grafana answers, and its data source is healthy."
-            " Without `pods/exec` there it can fail, and never passes"
+            "The bundled Grafana answers, and its data source is healthy. "
+            "Without the permission `pods/exec` in its namespace, the check can fail but cannot pass"
         ),
-        remedy="Run `site`, or read its log",
+        remedy="Run `site`, or read Grafana's log",
         lags=True,
     ),
     "attribution.kubelet": Definition(
         meaning=(
-            "Each process that NVML sees is in a pod that the kubelet gave that device to. One in no pod is `unknown`"
+            "Each process that NVML sees on a device is in a pod to which the kubelet allocated that device. "
+            "A process outside any pod is `unknown`"
         ),
         remedy="Make the pod request its GPUs",
         lags=True,
@@ -461,53 +492,59 @@ REGISTRY: dict[CheckId, Definition] = {
         lags=True,
     ),
     "attribution.prometheus": Definition(
-        meaning="Prometheus has those same names, in `pod` or `exported_pod`. The exporter's own name counts as none",
+        meaning=(
+            "Prometheus names the same pods as the exporter, in the label `pod` or `exported_pod`. "
+            "The exporter's own pod name counts as no pod"
+        ),
         remedy="Look at `metric_relabel_configs`",
         lags=True,
     ),
     "attribution.probe": Definition(
-        meaning="A CUDA kernel gives right results in a probe pod, and its load shows under its name",
+        meaning="A CUDA kernel gives correct results in a probe pod, and the metrics attribute the load to that pod",
         remedy="Check the container toolkit and the probe's image",
         lags=True,
     ),
     "attribution.churn": Definition(
-        meaning="Pods started or ended on some devices while they were read. It is always `skipped`",
+        meaning=(
+            "Reports devices that were not checked, because pods started or ended on them during the reading. "
+            "It is always `skipped`"
+        ),
         remedy="None",
         lags=True,
     ),
     "attribution.dra": Definition(
-        meaning="Names the pods whose claims could not be followed, and why. It never passes",
+        meaning="Lists the pods whose DRA claims could not be traced to a device, and why. It never passes",
         remedy="Let the account list ResourceClaims and ResourceSlices",
         lags=True,
     ),
     "attribution.allocator": Definition(
         meaning=(
-            "Names the pods that [another allocator](allocators.md) serves, which the exporter cannot name."
-            " It is `skipped`, or `unknown` for an allocator that is not known"
+            "Lists the pods that got their GPUs from [another allocator](allocators.md), "
+            "which the exporter cannot attribute. It is `skipped`, or `unknown` if the allocator is not recognised"
         ),
-        remedy="Waive it, if that allocator is meant",
+        remedy="Waive the check, if that allocator is intended",
         lags=True,
     ),
     "attribution.namespace": Definition(
         meaning=(
-            "A pod of each namespace in [`gpufleet_only_namespaces`](verify.md#a-report-for-one-team) holds a GPU."
-            " It only warns"
+            "Each namespace in [`gpufleet_only_namespaces`](verify.md#a-report-for-one-team) has a pod that "
+            "holds a GPU. It only warns"
         ),
         remedy="Check the namespace's spelling",
     ),
     "placement.policy": Definition(
         meaning=(
-            "In dry runs, the server refuses misplaced pods, or in the mode `warn` warns of them,"
-            " and admits a valid one"
+            "In dry runs, the API server admits a valid GPU pod and refuses misplaced ones. "
+            "In the mode `warn`, it warns of them instead"
         ),
         remedy="Run `site`",
     ),
     "tenant.namespace": Definition(
         meaning=(
-            "The namespace has its labels and annotations, and its quota,"
-            " limit range and network policies are as described. It warns of a quota that is held at its use"
+            "The namespace's labels, annotations, quota, limit range and network policies are as described. "
+            "It warns if a quota was not lowered because more than that is in use"
         ),
-        remedy="Run `site`; for a held quota, scale down or set `gpufleet_quota_confirm`",
+        remedy="Run `site`. If a quota was not lowered, scale down or set `gpufleet_quota_confirm`",
     ),
     "tenant.quota": Definition(
         meaning="A dry run of a pod or a claim just over the quota is refused, for every GPU resource and class",
@@ -519,40 +556,47 @@ REGISTRY: dict[CheckId, Definition] = {
     ),
     "tenant.network": Definition(
         meaning=(
-            "Probe pods connect inside the namespace, and not into it or out of it."
-            " A network that enforces nothing warns"
+            "Probe pods can connect within the namespace, but not into or out of it. "
+            "It warns if the cluster does not enforce network policies"
         ),
         remedy="Turn on the network plugin's policy engine",
     ),
     "acceptance.gate": Definition(
         meaning=(
-            "A new node is not [held back](gate.md), by its test of itself or by the taint `gpufleet/unproven`."
-            " A test that could not run is `unknown`, and a node that a waiver let in warns"
+            "A new node is not [held back](gate.md) by its self-test or by the taint `gpufleet/unproven`. "
+            "A self-test that could not run is `unknown`, and a node admitted by a waiver warns"
         ),
-        remedy="Mend the node, and run `accept`",
+        remedy="Repair the node, and run `accept`",
     ),
     "acceptance.node": Definition(
-        meaning="[`accept`](acceptance.md) had the node to itself, and loaded it. A busy one is skipped, and warns",
+        meaning=(
+            "[`accept`](acceptance.md) drained the node and tested it under load. A busy node is skipped, and warns"
+        ),
         remedy="Run `accept` again, or set `gpufleet_upgrade_wait_for_jobs`",
     ),
     "acceptance.results": Definition(
-        meaning="Each GPU ran the load, and every result was right",
+        meaning="Each GPU ran the load, and every result was correct",
         remedy="Have the GPU replaced",
     ),
     "acceptance.speed": Definition(
-        meaning="No GPU is [slower](acceptance.md#speed) than its peers or its own history, twice in a row",
-        remedy="Check its cooling, its power and its slot",
+        meaning=(
+            "No GPU was [slower](acceptance.md#speed) than its peers or its own earlier results in two runs in a row"
+        ),
+        remedy="Check the GPU's cooling, power and slot",
     ),
     "acceptance.dcgm": Definition(
-        meaning="[`dcgmi diag`](vendor-tests.md#dcgm) tested each GPU, and found no hardware fault. A setting warns",
+        meaning=(
+            "[`dcgmi diag`](vendor-tests.md#dcgm) tested each GPU, and found no hardware fault. "
+            "A finding about a setting only warns"
+        ),
         remedy="Have the GPU repaired, or reset it",
     ),
     "acceptance.nccl": Definition(
-        meaning="An [all-reduce](vendor-tests.md#nccl) across the node's GPUs was checked, and right",
-        remedy="Find the GPU or the link with the test `dcgm`",
+        meaning="An [all-reduce](vendor-tests.md#nccl) across the node's GPUs gave correct results",
+        remedy="Find the faulty GPU or link with the test `dcgm`",
     ),
     "acceptance.pod": Definition(
-        meaning="The node offers its GPUs, and a pod gets right results from one",
+        meaning="The node advertises its GPUs, and a pod gets correct results from one of them",
         remedy="Run `verify`",
     ),
 }

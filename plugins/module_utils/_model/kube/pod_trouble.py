@@ -52,7 +52,7 @@ def _scheduling_trouble(message: str, events: list[Json]) -> str | None:
     """Why no node takes the pod. None while a node or a volume is being made for it."""
     if any(event.get("reason") == "TriggeredScaleUp" for event in events) or "unbound immediate" in message:
         return None
-    return f"no node takes it: {one_line(message.partition(' preemption:')[0])}"
+    return f"it cannot be scheduled: {one_line(message.partition(' preemption:')[0])}"
 
 
 def _sandbox_trouble(events: list[Json]) -> str | None:

@@ -24,7 +24,7 @@ class Action(Enum):
     WATCH = "The node needs no drain. Watch whether it repeats, and if so ask the vendor."
     LOOK_UP = "Look the code up in NVIDIA's XID catalogue or fabric manager guide, and watch whether it repeats."
     RESTART_JOB = "Restart the job that it ended. Ask the vendor if it repeats with other jobs."
-    UPDATE_DRIVER = "Bring the vGPU drivers of the host and the guest to versions that go together."
+    UPDATE_DRIVER = "Bring the vGPU drivers of the host and the guest to compatible versions."
     READ_LOG = "Read its line in dmesg. The node needs a repair if that says Fatal, or asks for a reset or a reboot."
     STOP_PEER_TRAFFIC = "End the jobs that send traffic between this GPU and others, and run verify again."
     RECOVER_IMEX = "Look at nvidia-imex on the nodes of this NVLink domain, and run verify again."

@@ -45,7 +45,7 @@ def _obstacle(client: Client, namespace: str, going: list[Json]) -> str | None:
         by_kind = concurrently(lambda kind: client.all_of(*kind, namespace), _kinds(client))
     except FleetError as error:
         # Nor could Kubernetes finish deleting it while an API is down.
-        return f"not all that it holds can be listed: {str(error).rstrip('.')}"
+        return f"its contents cannot all be listed: {str(error).rstrip('.')}"
     content = [item for items in by_kind for item in items]
     strangers = object_plan.strangers(content, set(map(title, going)))
     return f"it holds {listed(strangers)}" if strangers else None

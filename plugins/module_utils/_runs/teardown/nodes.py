@@ -85,10 +85,10 @@ def _clear_node(guard: Guard, member: Member, check_mode: bool) -> Report:
         if belonging.is_disruptive:
             report.disruptions.append(predictions.disruption("cordon", name))
     if belongings["files"] and not plan.kept:
-        line = f"our files ({', '.join(belongings['files'])}) on {name}"
+        line = f"gpufleet's files ({', '.join(belongings['files'])}) on {name}"
         report.removed.append(Removal.on_node("our files", name, line, belongings["files"]))
     if edited := belongings["edited"]:
-        report.warnings.append(f"{name} keeps our settings in {listed(edited)}, since someone has edited that.")
+        report.warnings.append(f"{name} keeps gpufleet's settings in {listed(edited)}, since someone has edited them.")
     return report
 
 

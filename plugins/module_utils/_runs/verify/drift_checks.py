@@ -29,10 +29,10 @@ MOST_NAMESPACES = 4
 
 
 def _unread(error: FleetError, permission: str, access: Access) -> Check:
-    if gap := access.refusal(error, permission, "not all of our objects were checked for drift"):
+    if gap := access.refusal(error, permission, "not all of gpufleet's objects were checked for drift"):
         return Check("node.objects", "skipped", gap.reason)
-    message = f"not all of our objects were checked for drift: {error}"
-    return Check("node.objects", "unknown", message, "Put that right, and run verify again.")
+    message = f"not all of gpufleet's objects were checked for drift: {error}"
+    return Check("node.objects", "unknown", message, "Fix the cause, and run verify again.")
 
 
 def _is_due(entry: Entry, fleet: Fleet, pools: set[str]) -> bool:
@@ -87,7 +87,9 @@ def _checks(client: Client, fleet: Fleet, recorded: Inventory, access: Access) -
     record = _fleet_record(client, fleet)
     if not recorded:
         if record:
-            yield Check("node.objects", "skipped", "our objects have no record yet. The site playbook writes it")
+            yield Check(
+                "node.objects", "skipped", "there is no record of gpufleet's objects yet. The site playbook writes it"
+            )
         return
     pools = {pool.name for pool in fleet.pools} or set(record.get("pools", {}))
     by_kind: dict[tuple[str, str], Inventory] = defaultdict(dict)

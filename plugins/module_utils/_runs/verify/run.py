@@ -78,8 +78,8 @@ def _without_held(case: Case, document: Report) -> tuple[Status, list[str]]:
     if status == document["status"]:
         return status, []
     warning = (
-        f"The findings on {listed(sorted(held))} do not fail this run, since a hold keeps it from there."
-        " See the report."
+        f"The findings on {listed(sorted(held))} do not fail this run, because of the annotation gpufleet/hold. "
+        "See the report."
     )
     return status, [warning]
 

@@ -153,12 +153,14 @@ def _unbroken_links(evidence: Evidence, results: list[Followed], findings: list[
         elif unread := _unread_link(evidence, link):
             yield unread
         elif cause:
-            yield evidence.check(link, "unknown", "the chain breaks before this link", behind=cause)
+            yield evidence.check(
+                link, "unknown", "not checked, since an earlier attribution check did not pass", behind=cause
+            )
         elif held:
             yield evidence.check(link, "pass", f"{claim} ({held} held)")
         else:
             pod = "pod" if evidence.only_namespaces is None else f"pod of {listed(evidence.only_namespaces)}"
-            yield evidence.check(link, "skipped", f"no {pod} held a device here for long enough to follow it")
+            yield evidence.check(link, "skipped", f"no {pod} held a device here for long enough to be checked")
 
 
 def _not_followed(evidence: Evidence, transient: set[str]) -> Iterator[Check]:
@@ -168,7 +170,9 @@ def _not_followed(evidence: Evidence, transient: set[str]) -> Iterator[Check]:
     unfollowed = {grant.pod for grant in grants.of_dra(evidence) if not grant.device}
     if pods := listed(sorted(filter(evidence.reports_on, unfollowed))):
         gap = Gap("skipped", NO_UUID) if evidence.dra_state else dra_checks.unread(evidence)
-        yield evidence.gap("attribution.dra", replace(gap, reason=f"{gap.reason}, so these were not followed: {pods}"))
+        yield evidence.gap(
+            "attribution.dra", replace(gap, reason=f"{gap.reason}, so these pods were not checked: {pods}")
+        )
 
 
 def _of_allocators(evidence: Evidence) -> Iterator[Check]:

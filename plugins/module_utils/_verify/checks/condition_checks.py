@@ -54,7 +54,7 @@ NO_IMEX = Kind(
     "NVSentinel",
     seen_as=(),
     status="warn",
-    remedy="IMEX need run only while a job uses NVLink between nodes. If one does, look at the IMEX daemon's log.",
+    remedy="IMEX only needs to run while a job uses NVLink between nodes. If one does, look at the IMEX daemon's log.",
 )
 
 

@@ -14,8 +14,8 @@ RELABELLED = (
     "Look for metric_relabel_configs that drop or rewrite pod and namespace, or exported_pod and exported_namespace."
 )
 OF_AKS = (
-    "AKS starts its exporter without --kubernetes, so it names no pod."
-    " Remove the pool's owners.exporter and run the site playbook, to run ours beside it."
+    "AKS starts its exporter without --kubernetes, so it names no pod. "
+    "Remove the pool's owners.exporter and run the site playbook, to run gpufleet's exporter beside it."
 )
 OF_SLICES = (
     "The exporter cannot match MIG devices to their instances. Check that it runs privileged, or else upgrade it."
@@ -31,8 +31,8 @@ def of_intruder(evidence: Evidence, holds_another: bool) -> str:
             "The pod was given another device. Look at its NVIDIA_VISIBLE_DEVICES and CUDA_VISIBLE_DEVICES, and at MPS."
         )
     if evidence.is_amd:
-        return "Make the pod request its GPUs. Being privileged, or mounting /dev/kfd, gets it past the scheduler."
-    return "Make the pod request its GPUs. NVIDIA_VISIBLE_DEVICES=all gets it past the scheduler."
+        return "Make the pod request its GPUs. Being privileged, or mounting /dev/kfd, bypasses the scheduler."
+    return "Make the pod request its GPUs. NVIDIA_VISIBLE_DEVICES=all bypasses the scheduler."
 
 
 def of_sharers(evidence: Evidence) -> str:

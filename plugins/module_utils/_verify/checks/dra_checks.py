@@ -16,8 +16,10 @@ from ..model import Evidence, Gap
 
 READ_LOG = "Read the log of the DRA plugin on this node."
 RESTART = "Restart the DRA plugin on this node: it reads the GPUs only when it starts."
-TAINTED = "Deal with the GPU's fault, and restart the DRA plugin on this node: it keeps a taint until then."
-KEEP_ONE = "Take the device plugin or the DRA plugin off this node. Until then, two pods can be given one GPU."
+TAINTED = "Fix the GPU's fault, and restart the DRA plugin on this node: it keeps a taint until then."
+KEEP_ONE = (
+    "Remove either the device plugin or the DRA plugin from this node. Until then, two pods can be given one GPU."
+)
 FREE = "Delete a claim that is not needed. For a pod that has not started, find out what it waits for."
 
 
@@ -52,7 +54,7 @@ def _of_slices(evidence: Evidence, state: NodeDra) -> Check:
     offers = f"the node offers {len(devices)} devices by DRA"
     if not state["devices"] or not state["complete"]:
         lack = "some of its ResourceSlices are missing" if state["devices"] else "it has no ResourceSlice"
-        return evidence.check("plugin.allocatable", "fail", f"the node gives out its GPUs by DRA, and {lack}", READ_LOG)
+        return evidence.check("plugin.allocatable", "fail", f"the node allocates its GPUs by DRA, and {lack}", READ_LOG)
     if tainted := [f"{_title(device)} has the taint {device['taints'][0]}" for device in devices if device["taints"]]:
         return evidence.check("plugin.allocatable", "fail", f"{offers}, and {listed(tainted)}", TAINTED)
     compared = _present_and_offered(evidence, devices)
@@ -66,7 +68,7 @@ def _of_slices(evidence: Evidence, state: NodeDra) -> Check:
         differences.append(f"it leaves out {listed(missing)}")
     if differences:
         return evidence.check("plugin.allocatable", "fail", f"{offers}, but {', and '.join(differences)}", RESTART)
-    return evidence.check("plugin.allocatable", "pass", f"{offers}, and they are those of {source}")
+    return evidence.check("plugin.allocatable", "pass", f"{offers}, and they match those of {source}")
 
 
 def allocatable(evidence: Evidence) -> Check:

@@ -108,7 +108,7 @@ def _container(evidence: Evidence) -> Check:
     message = f"the host sees its GPUs, and nvidia-smi in the device plugin's pod says: {error}"
     if DEVICES_REVOKED in error:
         return evidence.check("driver.container", "fail", message, GPUS_TAKEN)
-    remedy = "Restart the plugin's pod. If this stays, check the NVIDIA container toolkit."
+    remedy = "Restart the plugin's pod. If this persists, check the NVIDIA container toolkit."
     return evidence.check("driver.container", "fail", message, remedy)
 
 

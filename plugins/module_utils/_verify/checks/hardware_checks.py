@@ -87,14 +87,14 @@ def _thermal(gpu: Sample) -> Fault | None:
     heat = f" at {gpu.readings['temperature_c']:.0f} C" if gpu.readings.get("temperature_c") else ""
     if reason == UNEXPLAINED_SLOWDOWN:
         text = f"shows {SLOWDOWNS[reason]}{heat}, as it also does while its clocks change"
-        return Fault("warn", text, Advice("If it stays, check the node's cooling and power."))
+        return Fault("warn", text, Advice("If it persists, check the node's cooling and power."))
     status: Status = "warn" if reason == SOFTWARE_SLOWDOWN else "fail"
-    return Fault(status, f"is held down by {SLOWDOWNS[reason]}{heat}", COOLING)
+    return Fault(status, f"is throttled by {SLOWDOWNS[reason]}{heat}", COOLING)
 
 
 CONDITIONS = [
     Condition("gpu.ecc", "uncorrected_errors", _ecc, "no uncorrectable memory error", on_amd=True),
-    Condition("gpu.remapping", "remap_failed", _remapping, "no row that waits or has failed"),
+    Condition("gpu.remapping", "remap_failed", _remapping, "no pending or failed row remapping"),
     Condition("gpu.retired_pages", "retired_pages", _retirement, "few or no retired pages", is_rare=True),
     Condition("gpu.thermal", "clock_events", _thermal, "no slowdown by heat or hardware"),
 ]
@@ -112,7 +112,7 @@ def _of_condition(evidence: Evidence, condition: Condition, samples: list[Sample
     if not read and condition.is_rare:
         return []
     if not read:
-        return [evidence.check(condition.id, "skipped", "no source here reports it")]
+        return [evidence.check(condition.id, "skipped", "no source on this node reports it")]
     findings = [
         evidence.check(condition.id, fault.status, f"GPU {gpu.index} {fault.text}", fault.advice, gpu.uuid)
         for gpu in read
@@ -134,9 +134,9 @@ def _amd_health(evidence: Evidence) -> Iterator[Check]:
     # Reversed, so that a card has the index of its first unhealthy partition.
     unhealthy = {uuid: series.index for uuid, series in reversed(judged) if not series.readings["healthy"]}
     for uuid, index in unhealthy.items():
-        yield evidence.check("gpu.health", "fail", f"AMD's exporter holds GPU {index} as unhealthy", RESET, uuid)
+        yield evidence.check("gpu.health", "fail", f"AMD's exporter reports GPU {index} as unhealthy", RESET, uuid)
     if judged and not unhealthy:
-        yield evidence.check("gpu.health", "pass", f"AMD's exporter holds {len(judged)} devices as healthy")
+        yield evidence.check("gpu.health", "pass", f"AMD's exporter reports {len(judged)} devices as healthy")
 
 
 def _model_of(gpu: Gpu) -> str:

@@ -16,7 +16,7 @@ from ..._model.records.gpu_history import LONGEST_FINDING, Event, History, is_ac
 from ..model import Evidence, GpuPast, GpuRow, PastEvent
 from . import inventory
 
-UNTIL_ACCEPTED = advice.Advice("Only a passing accept clears this.")
+UNTIL_ACCEPTED = advice.Advice("This finding clears only when the GPU passes the accept playbook.")
 MOST_IN_REPORT = 5
 
 
@@ -67,7 +67,9 @@ def _title(gpu: GpuRow) -> str:
 def _what_happened(event: Event) -> str:
     if event["kind"] == "accept":
         return "was rejected by accept"
-    return "was sent to service" if event.get("step") == "service" else "was given up with its machine"
+    return (
+        "was marked for hardware service" if event.get("step") == "service" else "was in a machine that repair replaced"
+    )
 
 
 def _is_kept_out(evidence: Evidence) -> bool:
@@ -86,7 +88,7 @@ def _returned(evidence: Evidence, title: str, events: list[Event], uuid: str | N
         f" and has not passed accept since: {why or 'no cause is recorded'}"
     )
     if is_cordoned(evidence.node):
-        remedy = f"It must pass before the node takes jobs. {advice.instruction('accept', evidence.name)}"
+        remedy = f"The GPU must pass accept before the node takes jobs. {advice.instruction('accept', evidence.name)}"
         yield evidence.check("gpu.history", "warn", message, remedy, uuid)
         return
     yield evidence.check("gpu.history", "fail", message, UNTIL_ACCEPTED, uuid)
@@ -133,7 +135,7 @@ def of_fleet(nodes: list[Evidence], history: History) -> list[Check]:
     findings = [finding for evidence in nodes for finding in _of_node(evidence, index)]
     if any(finding.id == "gpu.history" for finding in findings):
         return findings
-    return [*findings, Check("gpu.history", "pass", "no GPU that was read is in service after a rejection")]
+    return [*findings, Check("gpu.history", "pass", "none of the GPUs that were read has an unresolved rejection")]
 
 
 def _in_brief(event: Event) -> PastEvent:

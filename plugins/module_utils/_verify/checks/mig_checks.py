@@ -49,4 +49,4 @@ def of_node(evidence: Evidence) -> Iterator[Check]:
             yield from _differences(evidence, state, host["restore_error"])
     elif evidence.pool.mig_rules:
         status: Status = host.status if isinstance(host, Gap) else "unknown"
-        yield evidence.check("mig.layout", status, "the layout was not read, since NVML was not")
+        yield evidence.check("mig.layout", status, "the layout was not read, since NVML could not be read")

@@ -45,7 +45,7 @@ def readiness(evidence: Evidence) -> Check:
         return _in_maintenance(evidence, maintenance)
     if is_cordoned(evidence.node):
         message = "the node is Ready, and someone has cordoned it"
-        return evidence.check("node.ready", "warn", message, "Uncordon it when its owner is done.")
+        return evidence.check("node.ready", "warn", message, "Uncordon it when whoever cordoned it is done.")
     return evidence.check("node.ready", "pass", "the node is Ready")
 
 
@@ -87,7 +87,7 @@ def _labels(evidence: Evidence) -> Iterator[Check]:
     if lacking := [f"{key}={wanted[key]}" for key in absent if key not in deferred]:
         yield evidence.check("node.labels", "fail", f"the node lacks {listed(lacking)}", RUN_SITE)
     elif deferred:
-        message = f"the change of the label {listed(deferred)} waits, since it would end a DaemonSet's pod"
+        message = f"the change of the label {listed(deferred)} waits, since it would stop a DaemonSet's pod"
         yield evidence.check("node.labels", "warn", message, RUN_UPGRADE)
     elif wanted:
         yield evidence.check("node.labels", "pass", "the node has the pool's labels")

@@ -24,9 +24,11 @@ V100 = re.compile(r"\bV100\b")
 V100S_ON_A_BOARD = 8
 # One superchip has no other GPU to link to, and several are joined in many ways.
 GRACE_HOPPER = "GH200"
-NO_BRIDGE = Advice("That is right for a card with no bridge. Otherwise, have the bridge checked.")
-PART_OF_BOARD = Advice("That is right for a virtual machine with a part of a board. Otherwise, have the board checked.")
-BASEBOARD = Advice("The node needs a reboot. If this stays, have the baseboard checked.", repairable=True)
+NO_BRIDGE = Advice("That is normal for a card with no NVLink bridge. Otherwise, have the bridge checked.")
+PART_OF_BOARD = Advice(
+    "That is normal for a virtual machine that has only some of a board's GPUs. Otherwise, have the board checked."
+)
+BASEBOARD = Advice("The node needs a reboot. If this persists, have the baseboard checked.", repairable=True)
 
 
 def _model_of(gpu: Gpu) -> str:

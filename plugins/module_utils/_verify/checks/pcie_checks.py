@@ -14,13 +14,17 @@ from ..._model.status import Status
 from ..model import Evidence
 
 RESEAT = Advice(
-    "A reboot trains the link anew. If this stays, have the GPU reseated, or its riser replaced.", repairable=True
+    "Reboot the node to retrain the link. If this persists, have the GPU reseated, or its riser replaced.",
+    repairable=True,
 )
 REPLAYS = Advice("If the count still rises, have the GPU reseated, or its riser replaced.")
 HIDDEN_SLOT = Advice(
-    "That is right in a slot of 8 lanes, and this machine does not tell its slot. Else have the GPU reseated."
+    "That is normal in an x8 slot, but this machine does not report the slot's width. "
+    "If the slot is wider, have the GPU reseated."
 )
-MAY_BE_IDLE = Advice("This card may narrow its link while idle. If it is as narrow under load, have it reseated.")
+MAY_BE_IDLE = Advice(
+    "This card may narrow its link while idle. If the link stays narrow under load, have the card reseated."
+)
 # A sound link has next to none.
 MOST_REPLAYS_A_DAY = 100
 # These reach their processor over NVLink-C2C, and their PCIe link is narrow by design.
@@ -77,7 +81,7 @@ def fault_of(evidence: Evidence, gpu: Gpu) -> Check | None:
         return evidence.check("gpu.pcie", status, message, remedy, gpu["uuid"])
     replays = health.get("pcie_replays") or 0
     if replays > MOST_REPLAYS_A_DAY * evidence.days_up:
-        message = f"{name} has had to send {replays} PCIe packets again"
+        message = f"{name} has had {replays} PCIe replays"
         return evidence.check("gpu.pcie", "warn", message, REPLAYS, gpu["uuid"])
     return None
 
@@ -92,4 +96,4 @@ def of_node(evidence: Evidence) -> list[Check]:
         return findings
     if judged := sum(map(_has_known_width, gpus)):
         return [evidence.check("gpu.pcie", "pass", f"{judged} GPUs have all the PCIe lanes of their slots")]
-    return [evidence.check("gpu.pcie", "skipped", "no source here reports it")]
+    return [evidence.check("gpu.pcie", "skipped", "no source on this node reports it")]

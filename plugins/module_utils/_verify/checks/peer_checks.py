@@ -86,7 +86,7 @@ def _settings(nodes: list[Evidence]) -> list[Check]:
                 findings += _differing(nodes, setting, model, counts)
     if findings or compared < 2:
         return findings
-    return [Check("gpu.uniform", "pass", "the GPUs of each model are set alike", pool=pool.name)]
+    return [Check("gpu.uniform", "pass", "the GPUs of each model have the same settings", pool=pool.name)]
 
 
 def _narrow_slots(nodes: list[Evidence]) -> Iterator[Check]:

@@ -94,7 +94,7 @@ def _of_resource(evidence: Evidence, name: str, count: int, devices: int) -> Out
     is_nvidias_name = bool({name, f"{name}.shared"} & set(allocatable_gpus(evidence.node)))
     text = f"for {devices} devices"
     if is_nvidias_name or name != WHOLE:
-        text += f" that make {name}"
+        text += f" that provide {name}"
     if _fits(count, devices, replicas):
         labelled = _labelled_replicas(evidence, name)
         if replicas or count >= devices * labelled:
@@ -126,13 +126,13 @@ def _of_external_plugin(evidence: Evidence, found: Resources) -> Outcome:
 
 def _outcome(evidence: Evidence, found: Resources) -> Outcome:
     if unhealthy := _unhealthy(evidence, found):
-        return Outcome("fail", f"and its device plugin holds {_text(unhealthy)} more as unhealthy", UNHEALTHY)
+        return Outcome("fail", f"and its device plugin reports {_text(unhealthy)} more as unhealthy", UNHEALTHY)
     if evidence.gpus is not None and evidence.is_amd:
         devices = sum(len(gpu["mig_devices"]) or 1 for gpu in evidence.gpus)
         return Outcome(pass_if(sum(found.values()) == devices), f"for {devices} devices")
     if evidence.gpus is not None and evidence.own_plugin and evidence.answer:
         wanted = advertised(evidence.gpus, evidence.answer["plugin_config"] or {})
-        return Outcome(pass_if(found == wanted), f"and NVML's devices make {_text(wanted)}")
+        return Outcome(pass_if(found == wanted), f"and NVML's devices add up to {_text(wanted)}")
     return _of_external_plugin(evidence, found)
 
 

@@ -42,7 +42,7 @@ def _finding(evidence: Evidence, quarantine: Quarantine) -> Check:
         message = f"the node has been quarantined since {since}. {details}"
         return evidence.check("node.quarantine", "warn", message, repair_or_accept(evidence.name))
     message = f"the node was quarantined at {since}, and someone has lifted its cordon, so it takes jobs. {details}"
-    remedy = f"To close it again, run: {advice.command('quarantine', evidence.name)}"
+    remedy = f"To cordon it again, run: {advice.command('quarantine', evidence.name)}"
     return evidence.check("node.quarantine", "fail", message, remedy)
 
 

@@ -52,7 +52,7 @@ def _too_few(evidence: Evidence, ports: list[RdmaPort], wanted: int) -> Iterator
         yield _down(evidence, port, "fail", f"so {count}")
     if up + len(blamed) < wanted:
         others = [port["name"] for port in down if port not in blamed]
-        detail = f"of these some should be up: {listed(others, 16)}" if others else "an adapter is missing"
+        detail = f"some of these ports should be up: {listed(others, 16)}" if others else "an adapter is missing"
         yield evidence.check("node.rdma", "fail", f"{count}, and {detail}", ADAPTER)
 
 
@@ -62,7 +62,7 @@ def _cabled_and_down(evidence: Evidence, ports: list[RdmaPort]) -> Iterator[Chec
         if has_gone_down(port):
             yield _down(evidence, port, "fail", "though it was up earlier in this boot", UNLESS_UNUSED)
         elif has_link(port) and not is_up(port):
-            yield _down(evidence, port, "warn", "so it has a link and carries nothing")
+            yield _down(evidence, port, "warn", "so it has a physical link but carries no traffic")
 
 
 def _slow(evidence: Evidence, up: list[RdmaPort]) -> Iterator[Check]:
@@ -72,7 +72,7 @@ def _slow(evidence: Evidence, up: list[RdmaPort]) -> Iterator[Check]:
         # Several may be another network's. Only the pool's other nodes can tell.
         if len(slower) == 1:
             (port,) = slower
-            message = f"the port {port['name']} runs at {port['rate']:g} Gb/s, and the node's others at {top:g}"
+            message = f"the port {port['name']} runs at {port['rate']:g} Gb/s, and the node's other ports at {top:g}"
             yield evidence.check("node.rdma", "warn", message, CABLE, port["name"])
 
 

@@ -58,7 +58,9 @@ def _down(evidence: Evidence, ports: dict[str, RdmaPort], usual: Usual, status: 
         remedy = CABLE if evidence.pool.expected_rdma_ports else UNLESS_UNUSED
         yield evidence.check("node.rdma", status, message, remedy if name in ports else ADAPTER, name)
     if not lacking:
-        message = f"{len(up)} RDMA ports are up ({listed(sorted(up), 16)}), and the pool's others have {usual.ports_up}"
+        message = (
+            f"{len(up)} RDMA ports are up ({listed(sorted(up), 16)}), and the pool's other nodes have {usual.ports_up}"
+        )
         yield evidence.check("node.rdma", status, message, ADAPTER)
 
 

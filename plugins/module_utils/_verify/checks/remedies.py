@@ -14,7 +14,7 @@ RESET = Advice(Action.RESET.value, repairable=True)
 
 def repair_or_accept(node: str) -> str:
     """The two ways back into service."""
-    return f"{instruction('repair', node)} or, if it is mended, {command('accept', node)}"
+    return f"{instruction('repair', node)} or, if it is already repaired, {command('accept', node)}"
 
 
 def accept_again(node: str) -> str:

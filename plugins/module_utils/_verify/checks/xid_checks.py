@@ -131,7 +131,7 @@ def of_node(evidence: Evidence, earlier: Collection[str] = ()) -> list[Check]:
         return []
     devices = xid_records.devices(evidence)
     if not devices:
-        return [evidence.check("gpu.xid", "skipped", "no source here reports it")]
+        return [evidence.check("gpu.xid", "skipped", "no source on this node reports it")]
     judged = [(device, list(_verdicts(device, earlier))) for device in devices]
     findings = [_finding(evidence, device, verdicts) for device, verdicts in judged if verdicts]
     return findings or [evidence.check("gpu.xid", "pass", f"{len(devices)} GPUs show no XID")]

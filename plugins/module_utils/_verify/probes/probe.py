@@ -186,7 +186,7 @@ class Probes(ProbePods):
             message = "the probe loads its GPU, and Prometheus shows it as idle"
             return _check(evidence, "fail", message, "Restart the exporter.", device)
         if activity is None:
-            message = f"Prometheus names the probe, and holds no utilisation ({title})"
+            message = f"Prometheus names the probe, but has no utilisation for it ({title})"
         else:
             message = f"Prometheus shows the probe's load under its name ({title})"
         return _check(evidence, "pass", message, device=device)
@@ -210,4 +210,4 @@ class Probes(ProbePods):
             if title in row.pods and row.attribution in ("exact", "shared", "consistent"):
                 probe.followed = True
                 return self._of_load(evidence, probe, title, row.uuid)
-        return _check(evidence, "unknown", f"the probe {title} runs, and could not be followed to its series")
+        return _check(evidence, "unknown", f"the probe {title} runs, but its metrics could not be checked")

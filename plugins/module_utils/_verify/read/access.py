@@ -24,7 +24,7 @@ class Access:
         return Gap("skipped", f"these credentials may not {permission}")
 
     def checks(self, status: Status) -> list[Check]:
-        remedy = "Grant that. extensions/auditor.yml has a read-only role."
+        remedy = "Grant that permission. extensions/auditor.yml has a read-only role."
         return [
             Check("node.access", status, f"these credentials may not {permission}, so {cost}", remedy)
             for permission, cost in sorted(self.missing.items())

@@ -144,12 +144,12 @@ class Reader:
         if on_aks:
             return self._scrape_aks(evidence)
         missing = "AMD metrics exporter" if evidence.is_amd else "dcgm-exporter"
-        remedy = "Run the site playbook, or let the other owner's exporter tolerate the node's taints."
+        remedy = "Run the site playbook, or let the externally managed exporter tolerate the node's taints."
         return Gap("fail", f"no {missing} runs here", remedy)
 
     def _scrape_pod(self, evidence: Evidence, pod: Json) -> scrape.Scrape | Gap:
         if trouble := trouble_of(pod, []):
-            remedy = "Raise its memory limit: 1Gi is the least." if ran_out_of_memory(pod) else "Read its log."
+            remedy = "Raise its memory limit to at least 1Gi." if ran_out_of_memory(pod) else "Read its log."
             return Gap("fail", f"the exporter {full_name(pod)} does not run: {trouble}", remedy)
         try:
             page = exporter_page.of_pod(self.client, pod)
@@ -202,7 +202,7 @@ class Reader:
             slices = dra_objects.slices(self.client, names[0] if len(names) == 1 else None)
             return dra.by_node({name: pods[name] for name in names}, slices, dra_objects.claims(self.client))
         except FleetError as error:
-            refusal = self.access.refusal(error, "list resourceslices and resourceclaims", "claims were not followed")
+            refusal = self.access.refusal(error, "list resourceslices and resourceclaims", "claims were not checked")
             gap = refusal or Gap("unknown", f"the claims and slices could not be read: {error}", RUN_VERIFY)
             return dict.fromkeys(names, gap)
 

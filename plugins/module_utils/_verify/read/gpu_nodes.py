@@ -102,7 +102,7 @@ def _sign(node: Json, our_pod: Json | None, recorded_pool: str | None) -> str | 
     if our_pod:
         return f"{full_name(our_pod)} runs on it"
     if POOL in labels_of(node) or {marks.RECORD, SETUP} & set(annotations_of(node)):
-        return "it has our marks"
+        return "it has a pool's labels or taints"
     if recorded_pool:
         return f"it matches the recorded selector of the pool {recorded_pool}"
     return None

@@ -13,7 +13,7 @@ from ..model import Evidence, GpuPast
 from .access import Access
 
 PERMISSION = "get the ConfigMaps gpufleet-system/gpufleet-history-NN"
-COST = "no GPU was held against its history"
+COST = "no GPU was checked against its history"
 
 
 class Reading(NamedTuple):
@@ -30,5 +30,5 @@ def read(client: Client, nodes: list[Evidence], access: Access) -> Reading:
     except FleetError as error:
         if refusal := access.refusal(error, PERMISSION, COST):
             return Reading([Check("gpu.history", refusal.status, refusal.reason)])
-        return Reading([Check("gpu.history", "unknown", f"{COST}: {error}", "Deal with that, and run verify again.")])
+        return Reading([Check("gpu.history", "unknown", f"{COST}: {error}", "Fix the cause, and run verify again.")])
     return Reading(history_checks.of_fleet(nodes, history), history_checks.latest_events(nodes, history))

@@ -25,7 +25,7 @@ from tests.support import lab
         ({"pools": lab.pools(inference={"labels": {"kubernetes.io/arch": "arm64"}})}, "with another owner's value"),
         (
             {"pools": lab.pools(training={"name": "renamed"})},
-            "still in the pool training, which has left the description",
+            "still in the pool training, which is no longer in the description",
         ),
         ({"name": "prod"}, "holds the fleet lab, and gpufleet_name is prod"),
         ({"only_nodes": "h100-3"}, "h100-3 is in no pool of this run"),

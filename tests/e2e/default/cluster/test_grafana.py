@@ -31,7 +31,7 @@ def restart(ansible):
 
 def test_only_credentials_that_can_ask_the_data_source_pass_it(ansible, auditor):
     assert verdict(ansible) == "pass: Grafana answers, and its data source is healthy"
-    assert verdict(ansible, **auditor).startswith("skipped: Grafana answers, and its data source was not asked")
+    assert verdict(ansible, **auditor).startswith("skipped: Grafana answers, and its data source was not checked")
 
 
 def test_a_lost_plugin_fails_also_for_the_auditor(ansible, auditor, restart):

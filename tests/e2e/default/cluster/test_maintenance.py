@@ -99,7 +99,7 @@ def test_a_failed_node_stops_the_rollout_and_stays_cordoned(ansible, work):
     assert "h100-2 stopped" in output.text
 
     other_work = ansible.play("maintain", FORKS, maintenance_reason="other", **work.tasks())
-    assert "the budget of 1 is spent on h100-1" in other_work.text
+    assert "the maintenance budget of 1 is used up by h100-1" in other_work.text
     assert ansible.module("node_maintenance", {"name": "h100-1", "state": "released"})["changed"]
     assert (lab.cordoned(), work.reached()) == ([], ["a100-1", "h100-1"])
 

@@ -112,7 +112,7 @@ def test_a_noexecute_taint_waits_for_upgrade_and_a_sick_gpu_keeps_its_plugin(ans
         output = ansible.play("site", UP_TO_EXPORTER, pools=pools)
         assert "cannot come back after a restart: jobs/server" in output.text
         assert "so it waits for the upgrade playbook" in output.text
-        assert "stays outdated on a100-1 (the plugin holds a GPU as unhealthy)" in output.text
+        assert "stays outdated on a100-1 (the plugin reports a GPU as unhealthy)" in output.text
         assert plugin_pods() == plugins
         assert lab.get("pod", "server", "--namespace=jobs")["status"]["phase"] == "Running"
     finally:

@@ -21,7 +21,7 @@ slow     GPU 1  fail    memory bandwidth     2,400 GB/s        80.0%
 good     GPU 1  pass    arithmetic        58,800 GFLOPS        98.0%
 good     GPU 0  pass    arithmetic        60,000 GFLOPS       100.0%
 slow     GPU 0  pass    arithmetic        60,000 GFLOPS       100.0%
-No verdict on speed for 1 GPU (lone): there are fewer than 3 of a kind to compare, and no earlier results
+No verdict on speed for 1 GPU (lone): there are fewer than 3 GPUs of the same kind to compare, and no earlier results
 The test load did not run on 1 node (mute): no image
 The test dcgm did not run on 1 node (lone): it needs whole GPUs"""
 
@@ -46,7 +46,7 @@ def test_each_kind_of_missing_verdict_has_its_line_and_a_gpu_with_two_profiles_c
     sliced = [gpu("a", group=profile, all_reduce=rating(400.0)) for profile in ("1g.10gb", "3g.40gb")]
     lines = terminal.table(report([entry("a"), entry("b")], [*sliced, gpu("b", **dict.fromkeys(USUAL))])).splitlines()
     assert lines[-2].startswith("No verdict on all-reduce for 1 GPU (a): there are fewer than 3")
-    assert lines[-1] == "No verdict on speed for 1 GPU (b): the load gave no rates"
+    assert lines[-1] == "No verdict on speed for 1 GPU (b): the load measured no speeds"
 
 
 def test_eight_thousand_slow_gpus_fit_one_screen_that_counts_what_it_leaves_out():

@@ -179,7 +179,7 @@ def test_a_diagnostic_that_did_not_run_says_why(pods, ending, words):
 @pytest.mark.parametrize(
     ("changes", "status", "words"),
     [
-        ({"gpu": {"mig_mode": "enabled"}}, "skipped", "before MIG is cut"),
+        ({"gpu": {"mig_mode": "enabled"}}, "skipped", "before they are partitioned with MIG"),
         ({"gpu": {"name": "NVIDIA A10-24Q"}}, "skipped", "vGPU"),
         ({"vendor": "amd"}, "skipped", "NVIDIA's GPUs"),
         ({"gpu": {"error": "GPU is lost"}}, "unknown", "NVML"),

@@ -39,10 +39,10 @@ def of_gate(given):
 STATES = {
     "failed": (None, SLOW, "fail", "held back: GPU 1 is 30% slower"),
     "could not run": (None, NO_CUDA, "unknown", "could not run: libcuda.so.1 is missing"),
-    "testing": (None, {"outcome": "testing", "findings": []}, "unknown", "while it tests itself"),
+    "testing": (None, {"outcome": "testing", "findings": []}, "unknown", "while its self-test runs"),
     "not yet": (None, {"outcome": "pending", "findings": []}, "unknown", "has not tested itself"),
     "no record": (None, None, "unknown", "has not tested itself"),
-    "passed": ("passed", {**PASSED, "speed_judged": True}, "pass", "has passed its test of itself"),
+    "passed": ("passed", {**PASSED, "speed_judged": True}, "pass", "has passed its self-test"),
     "passed alone": ("passed", PASSED, "pass", "nothing to hold its speed against"),
     "accepted": ("accepted", SLOW, "pass", "accept playbook"),
     "waived": ("waived", SLOW, "warn", "GPU 1 is 30% slower"),

@@ -109,7 +109,7 @@ def test_a_reply_past_its_limit_is_refused_at_once(server, answer):
 
 def test_a_login_page_in_the_servers_place_is_named(server):
     server.answers = [(200, b"<html>")]
-    with pytest.raises(FleetError, match="with something else than JSON"):
+    with pytest.raises(FleetError, match="with something other than JSON"):
         connect(server).get("/nodes")
 
 

@@ -83,7 +83,7 @@ def test_strings_are_read_as_a_survey_sends_them():
         ({}, {"tenants": [{"name": "a", "pools": []}]}, "pools is empty"),
         ({}, {"tenants": [{"name": "kube-system"}]}, "is a system namespace"),
         ({}, {"tenants": [{"name": "a", "labels": {"workload": "x"}}]}, "Use the key workload"),
-        ({}, {"admission": {"mode": "enforce"}}, "is not a choice"),
+        ({}, {"admission": {"mode": "enforce"}}, "is not a valid choice"),
         ({}, {"only_node": "a"}, "Did you mean gpufleet_only_nodes?"),
         ({}, {"nodes": "a"}, "Did you mean gpufleet_only_nodes?"),
         ({}, {"checks": [{"id": "gpu.x", "that": "a", "pools": ["trainig"]}]}, "Did you mean training?"),
@@ -159,7 +159,7 @@ def test_a_mig_parted_file_is_read_plain_or_in_a_config_map(tmp_path, text):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("v1", "v2", "is not a choice"),
+        ("v1", "v2", "is not a valid choice"),
         ("mig-devices:", "mig-device:", "Did you mean mig-devices?"),
         ("true", "false", "has mig-devices, and mig-enabled is false"),
         (": 7", ": 0", "every count is 0"),

@@ -246,7 +246,7 @@ class Cluster:
     ("down", "reason"),
     [
         (None, "it holds Note gpufleet-monitoring/theirs"),
-        ("example.com/v1alpha1", "not all that it holds can be listed: service unavailable"),
+        ("example.com/v1alpha1", "its contents cannot all be listed: service unavailable"),
     ],
 )
 def test_a_namespace_stays_for_a_kind_of_any_version_and_for_an_api_that_is_down(down, reason):

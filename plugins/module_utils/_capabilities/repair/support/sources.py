@@ -150,7 +150,7 @@ class Collector:
         pods = (pod for pod in evidence.pods if is_ours(pod, "node-agent") and is_ready(pod))
         pod = next(pods, None)
         if not self.fleet.agent or not pod:
-            raise FleetError("no node agent can be asked")
+            raise FleetError("no node agent is available")
         return pod
 
     def _add_logs(self, sources: Sources) -> None:

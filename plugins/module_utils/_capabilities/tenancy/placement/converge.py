@@ -107,8 +107,8 @@ class Violated(FleetError):
 
     def __init__(self, lines: list[str]) -> None:
         super().__init__(
-            f"Placement was not switched to deny, since these could not start another pod: {listed(lines, 20)}. "
-            "Correct them, exempt their namespaces, or add -e gpufleet_admission_confirm=true."
+            "Placement was not switched to deny, since these workloads could not start new pods: "
+            f"{listed(lines, 20)}. Correct them, exempt their namespaces, or add -e gpufleet_admission_confirm=true."
         )
         self.lines = lines
 
@@ -126,8 +126,8 @@ def converge(client: Client, fleet: Fleet, check_mode: bool) -> ModuleResult:
     items = documents.prepare(policy.placement(found, settings.mode, exempt) if found else [], SCOPE)
     surplus = apply.surplus(client, items, SCOPE, None, policy.KINDS)
     result = apply.converge(client, items, surplus, None, check_mode, apply.Whole(SCOPE))
-    consequence = "can start no other pod" if settings.mode == "deny" else "would be refused under deny"
-    warnings = [f"These break the placement rules, and {consequence}: {listed(lines, 10)}."] if lines else []
+    consequence = "cannot start new pods" if settings.mode == "deny" else "would be refused under deny"
+    warnings = [f"These workloads break the placement rules, and {consequence}: {listed(lines, 10)}."] if lines else []
     if settings.mode == "deny" and result["changed"]:
         result["predictions"] += predictions.if_any("strand_pods", "placement rules", lines)
     return {**result, "violators": lines, "warnings": [*warnings, *result["warnings"]]}

@@ -85,7 +85,7 @@ class FromNode:
         for process in processes:
             if process["pod_uid"] not in self.pods:
                 name = f"process {process['pid']} ({process_name(process)})"
-                remedy = "Look at that process on the node: its load counts as a pod's, or as no one's."
+                remedy = "Look at that process on the node: its GPU use is attributed to the wrong pod, or to none."
                 return Break(KUBELET, "unknown", f"{name} runs on {device.label}, and is in no live pod", remedy)
         return None
 

@@ -20,7 +20,7 @@ from ..gpu_readings import key_of
 KUBELET: Final = "attribution.kubelet"
 EXPORTER: Final = "attribution.exporter"
 PROMETHEUS: Final = "attribution.prometheus"
-UNKNOWN_ALLOCATOR = "Find out what gives out this node's GPUs. If that is meant, waive this check for the pool."
+UNKNOWN_ALLOCATOR = "Find out what allocates this node's GPUs. If that is intended, waive this check for the pool."
 
 
 @dataclass(frozen=True)
