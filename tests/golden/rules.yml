@@ -829,7 +829,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: AMD's exporter holds a GPU as unhealthy.
+          summary: AMD's exporter reports a GPU as unhealthy.
           description: >-
             GPU {{ $labels.gpu }} of {{ $labels.node }} is marked as unhealthy. To repair and test the
             node, run: ansible-playbook gpufleet.cluster.repair -e gpufleet_only_nodes={{ $labels.node
@@ -850,7 +850,7 @@ groups:
           summary: A GPU could not remap a bad memory row.
           description: >-
             GPU {{ $labels.gpu }} of {{ $labels.node }} has bad memory that it cannot retire. It must
-            be replaced. To keep the node out, with a bundle for the vendor, run: ansible-playbook gpufleet.cluster.quarantine
+            be replaced. To cordon the node and collect a support bundle, run: ansible-playbook gpufleet.cluster.quarantine
             -e gpufleet_only_nodes={{ $labels.node }}
           pods: >-
             On this GPU in the last 5 minutes: {{ range $place, $row := printf "group by (namespace,pod)
@@ -867,10 +867,10 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: A GPU's hardware has cut its clocks.
+          summary: A GPU is in hardware slowdown.
           description: >-
             GPU {{ $labels.gpu }} of {{ $labels.node }} is protecting itself from heat or a power fault.
-            Check the node's cooling and power. To keep the node out, with a bundle for the vendor, run:
+            Check the node's cooling and power. To cordon the node and collect a support bundle, run:
             ansible-playbook gpufleet.cluster.quarantine -e gpufleet_only_nodes={{ $labels.node }}
           pods: >-
             On this GPU in the last 5 minutes: {{ range $place, $row := printf "group by (namespace,pod)
@@ -889,8 +889,8 @@ groups:
         annotations:
           summary: A node has lost a GPU.
           description: >-
-            The exporter of {{ $labels.node }} answers, and {{ $value }} of the GPUs that it had no longer
-            report. To repair and test the node, run: ansible-playbook gpufleet.cluster.repair -e gpufleet_only_nodes={{
+            The exporter of {{ $labels.node }} is up, but {{ $value }} of the node's GPUs no longer report
+            metrics. To repair and test the node, run: ansible-playbook gpufleet.cluster.repair -e gpufleet_only_nodes={{
             $labels.node }}
           pods: >-
             On the missing GPUs in the last hour: {{ range $place, $row := printf "group by (namespace,pod)
@@ -912,7 +912,8 @@ groups:
         annotations:
           summary: A node reports no GPU metrics.
           description: >-
-            {{ $labels.node }} exists, and nothing is known of its GPUs. No other alert can fire for them.
+            {{ $labels.node }} is in the cluster, but sends no GPU metrics. No other alert can fire for
+            them.
           runbook_url: https://github.com/gpufleet/cluster/blob/main/docs/alerts.md#gpuexportergone
       - alert: GpuNodeHeldBack
         expr: >-
@@ -925,7 +926,8 @@ groups:
           severity: warning
         annotations:
           summary: A new node is held back, and takes no GPU job.
-          description: '{{ $labels.node }} has not been let into service. Run verify, which says why.'
+          description: '{{ $labels.node }} has not passed acceptance. Run the verify playbook for the
+            cause.'
           runbook_url: https://github.com/gpufleet/cluster/blob/main/docs/alerts.md#gpunodeheldback
       - alert: GpuXidMayBeFatal
         expr: >-
@@ -937,10 +939,10 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A GPU has reported an XID whose severity only the node knows.
+          summary: A GPU has reported an XID of unknown severity.
           description: >-
-            GPU {{ $labels.gpu }} of {{ $labels.node }} has reported XID {{ $value }}. Its line in the
-            kernel's log has the severity. For a bundle of the evidence, run: ansible-playbook gpufleet.cluster.diagnose
+            GPU {{ $labels.gpu }} of {{ $labels.node }} has reported XID {{ $value }}. Check the node's
+            kernel log for its severity. To collect a support bundle, run: ansible-playbook gpufleet.cluster.diagnose
             -e gpufleet_only_nodes={{ $labels.node }}
           pods: >-
             On this GPU in the last 5 minutes: {{ range $place, $row := printf "group by (namespace,pod)
@@ -977,7 +979,7 @@ groups:
           summary: A GPU is hot.
           description: >-
             GPU {{ $labels.gpu }} of {{ $labels.node }}, or its memory, is at {{ $value }} C. Check the
-            node's cooling. For a bundle of the evidence, run: ansible-playbook gpufleet.cluster.diagnose
+            node's cooling. To collect a support bundle, run: ansible-playbook gpufleet.cluster.diagnose
             -e gpufleet_only_nodes={{ $labels.node }}
           pods: >-
             On this GPU in the last 5 minutes: {{ range $place, $row := printf "group by (namespace,pod)
@@ -996,7 +998,7 @@ groups:
           summary: The driver slows a GPU to keep it cool.
           description: >-
             GPU {{ $labels.gpu }} of {{ $labels.node }} runs below its clocks because of heat. Check the
-            node's cooling. For a bundle of the evidence, run: ansible-playbook gpufleet.cluster.diagnose
+            node's cooling. To collect a support bundle, run: ansible-playbook gpufleet.cluster.diagnose
             -e gpufleet_only_nodes={{ $labels.node }}
           pods: >-
             On this GPU in the last 5 minutes: {{ range $place, $row := printf "group by (namespace,pod)
@@ -1025,7 +1027,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A GPU works for no known pod.
+          summary: A GPU is busy, but no pod is attributed to it.
           description: >-
             {{ if $labels.slice }}MIG instance {{ $labels.slice }} on {{ end }}GPU {{ $labels.gpu }} of
             {{ $labels.node }} is {{ $value | humanizePercentage }} busy, and the exporter names no pod
@@ -1039,7 +1041,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: An exporter reports values that no GPU can have.
+          summary: An exporter reports impossible values.
           description: >-
             {{ $value }} of the metrics of GPU {{ $labels.gpu }} of {{ $labels.node }} are being dropped.
             Restart the node's exporter.

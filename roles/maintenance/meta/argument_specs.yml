@@ -109,7 +109,7 @@ argument_specs:
             maintenance_order: "{{ hostvars.localhost.maintenance_plan.order }}"
             maintenance_fail_host: false
 
-      - name: Sum up
+      - name: Summarise the results
         hosts: localhost
         gather_facts: false
         tasks:

@@ -60,7 +60,7 @@ def test_with_no_receiver_verify_warns(fleet):
 
 def test_a_missing_secret_or_key_is_refused_before_any_write(fleet):
     before = lab.writes()
-    assert "has no Secret hook. Make it with the key url" in fleet.play("site", ok=False).text
+    assert "has no Secret hook. Create it with the key url" in fleet.play("site", ok=False).text
     assert lab.writes() == before
     lab.kubectl("create", "secret", "generic", "hook", "--namespace=gpufleet-monitoring", f"--from-literal=uri={URL}")
     assert "has nothing under url. Its keys are: uri" in fleet.play("site", ok=False).text

@@ -82,7 +82,7 @@ def test_a_policy_for_every_namespace_is_found_before_any_write(platform):
 def test_a_policy_that_exempts_our_namespace_refuses_nothing(platform, allowed, scope):
     platform.forbid("pods", allowed, "no privileged pods", privileged(), **scope)
     output = platform.play("--check")
-    assert "Our pods cannot be tried in gpufleet-system before it exists" in output
+    assert "gpufleet's pods cannot be dry-run in gpufleet-system before it exists" in output
     assert "In the namespace default they are refused" in output
     platform.play()
     assert is_labelled(platform)

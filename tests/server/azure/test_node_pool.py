@@ -208,7 +208,7 @@ def test_it_joins_a_running_operation_and_waits_out_a_throttle(azure, pool):
         ((), {"vm_size": "Standard_NC1_Nothing"}, "Choose a size that the region offers"),
         (("stop",), A100, "is stopped. Start it"),
         ((), {**A100, "cluster": "other"}, "Check the subscription, the resource group"),
-        ((), {}, "has no vm_size"),
+        ((), {}, "cannot be created without a vm_size"),
     ],
 )
 def test_a_refusal_is_one_line_with_the_fix(azure, pool, control, arguments, message):
@@ -224,12 +224,12 @@ def test_a_refusal_is_one_line_with_the_fix(azure, pool, control, arguments, mes
     [
         ({"name": "gpu-1"}, "up to 12 lower-case"),
         ({"min_count": 1}, "max_count is missing"),
-        ({"min_count": 3, "max_count": 2}, "must not fall"),
+        ({"min_count": 3, "max_count": 2}, "must satisfy min_count <= count"),
         ({"spot": True, "max_surge": 1}, "not for a Spot pool"),
         ({"spot_max_price": 1}, "Add spot: true"),
         ({"max_surge": 0}, "must be above 0"),
         ({"drain_timeout": 30}, "A bare number is seconds"),
-        ({"labels": {"node-role.kubernetes.io/gpu": ""}}, "AKS keeps the domain"),
+        ({"labels": {"node-role.kubernetes.io/gpu": ""}}, "AKS reserves the domain"),
         ({"properties": {"gpuProfile": {"driver": "None"}}}, "Use gpu_driver"),
         ({"properties": {"nodeImageVersion": "x"}}, "cannot be passed"),
         ({"vm_size": "Standard_NC4as_T4_v3", "mig_profile": "MIG1g"}, "has T4"),

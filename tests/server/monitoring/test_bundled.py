@@ -115,7 +115,7 @@ def test_a_users_dashboard_gets_a_uid_and_the_data_source(tmp_path, encoding):
         DASHBOARD["title"],
         [{"datasource": "gpufleet-prometheus"}],
     ]
-    with pytest.raises(FleetError, match="as another has"):
+    with pytest.raises(FleetError, match="which another dashboard also has"):
         converge.for_grafana(None, fleet(dashboards=[str(tmp_path)] * 2), PLANNED, False)
 
 

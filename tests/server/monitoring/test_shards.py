@@ -238,4 +238,4 @@ def test_a_shard_that_is_too_small_is_named_with_the_setting(cluster, running):
     status = {"containerStatuses": [{"name": "prometheus", "lastState": {"terminated": ended}}]}
     cluster.client.request("PATCH", f"{HOME}/pods/prometheus-1/status", {"status": status}, **shards.MERGE)
     pace, memory, disk = capacity(cluster)
-    assert (pace.status, disk.status, "killed for memory" in memory.message) == ("skipped", "skipped", True)
+    assert (pace.status, disk.status, "OOM-killed" in memory.message) == ("skipped", "skipped", True)

@@ -278,7 +278,7 @@ def test_a_missing_gpu_has_the_pods_that_it_had(tool):
     exporter = Exporter()
     inputs = exporter.up([1] * 8) + exporter.rows({"heat": [40, 40, None], "used": [GIB, GIB, None]}, pod="ml/a")
     inputs += exporter.rows({"heat": [40] * 8, "used": [GIB] * 8}, gpu=1, pod="ml/bystander")
-    description = f"The exporter of n1 answers, and 1 of the GPUs that it had no longer report. {REPAIR}"
+    description = f"The exporter of n1 is up, but 1 of the node's GPUs no longer report metrics. {REPAIR}"
     pods = "On the missing GPUs in the last hour: ml/a"
     expect_alert(tool, "GpuMissing", 30, {"node": "n1", "pool": "a"}, description, pods)
     tool.run(inputs, step=5)

@@ -188,7 +188,7 @@ def rejected(fleet):
 
 
 def test_only_a_pass_or_force_opens_a_rejected_node(rejected):
-    with pytest.raises(FleetError, match="not given back: it failed acceptance"):
+    with pytest.raises(FleetError, match="not returned to service: it failed acceptance"):
         rejected.run().step("n1", "released")
     assert rejected.run().maintain(["n1"], reason="acceptance")["n1"]["msg"].startswith("it failed acceptance")
     rejected.run().site()
@@ -225,7 +225,7 @@ def test_the_first_level_of_dcgm_is_no_load(fleet):
 
 def test_a_maintenance_says_that_a_rejected_node_has_spent_its_budget(rejected):
     assert (
-        "spent on n1. Repair or quarantine the nodes that failed acceptance, or raise"
+        "used up by n1. Repair or quarantine the nodes that failed acceptance, or raise"
         in rejected.run().maintain(["n2"])["n2"]["msg"]
     )
 

@@ -158,7 +158,7 @@ def test_a_held_node_gets_a_new_plugin_and_is_not_its_canary(cluster, gates):
     site(cluster)
     for name in ("n2", "n3"):
         cluster.machines[name].plugin_crashes = True
-    with pytest.raises(FleetError, match="on n2 does not serve"):
+    with pytest.raises(FleetError, match="on n2 does not advertise"):
         site(cluster, images={"device_plugin": "example.com/plugin:2"})
     renewed = [pod["spec"]["nodeName"] for pod in cluster.pods() if pod["spec"]["containers"][0]["image"][-2:] == ":2"]
     assert renewed == ["n1", "n2"]
@@ -225,7 +225,7 @@ def test_the_taint_is_lifted_by_accept_or_a_waiver_and_never_put_on(cluster, gat
         cluster.add_node(name, "training", taints=[UNPROVEN], has_own_plugin=True)
     cluster.add_node("serves", "training", has_own_plugin=True)
     run, result = site(cluster, waivers=[waiver(node="n1")])
-    assert (result["waived"], "do not test themselves" in run.warnings[0]) == (["n1"], True)
+    assert (result["waived"], "run no self-test" in run.warnings[0]) == (["n1"], True)
     gate.lift_taint(Client({"kubeconfig": str(cluster.kubeconfig)}), "n2")
     assert not site(cluster)[0].changed
     assert [name for name in cluster.machines if UNPROVEN["key"] in taints(cluster, name)] == ["n3"]

@@ -41,7 +41,7 @@ def test_a_sick_or_held_node_is_refused_with_its_plugin_still_off_unless_forced(
     cause(fleet)
     for check_mode in (True, False):
         run = fleet.run(check_mode, rollout_timeout=1)
-        with pytest.raises(FleetError, match=f"n1 is not given back: .*{finding}.*force=true"):
+        with pytest.raises(FleetError, match=f"n1 was not returned to service: .*{finding}.*force=true"):
             run.step("n1", "released")
         assert run.writes == []
     assert finding in fleet.run().step("n1", "released", force=True)["warnings"][0]
@@ -63,7 +63,7 @@ def test_a_refusal_has_every_finding_also_an_xid_that_the_plugin_forgot(fleet):
 def test_a_node_whose_plugin_does_not_come_back_stays_cordoned(fleet):
     maintenance.kill_after(fleet, "n1", "paused")
     fleet.machines["n1"].plugin_crashes = True
-    with pytest.raises(FleetError, match=r"not given back: plugin\.allocatable"):
+    with pytest.raises(FleetError, match=r"not returned to service: plugin\.allocatable"):
         fleet.run().step("n1", "released")
     assert (fleet.is_cordoned("n1"), maintenance.ledger(fleet)["slots"]) == (True, {})
 
@@ -74,7 +74,7 @@ def test_an_unfinished_driver_must_run_cuda(fleet, monkeypatch):
 
     maintenance.fail(fleet, "n1", probe=True)
     monkeypatch.setattr(cuda_probe, "run", broken)
-    with pytest.raises(FleetError, match="not given back: CUDA does not run"):
+    with pytest.raises(FleetError, match="not returned to service: CUDA does not run"):
         fleet.run().step("n1", "released")
 
 
@@ -98,7 +98,7 @@ def test_no_run_relies_on_checks_that_it_has_not_made(fleet, whose):
     else:
         run = maintenance.take_to(fleet, "n1", "paused")
     fleet.machines["n1"].remap_failed = True
-    with pytest.raises(FleetError, match="not given back"):
+    with pytest.raises(FleetError, match="not returned to service"):
         run.step("n1", "released")
 
 

@@ -69,7 +69,7 @@ def test_a_label_waits_for_an_upgrade_that_may_evict(served, wanted):
     predicted = said_by_upgrade(served, upgrade_evict=True, check_mode=True)
     assert (served.writes, served.controllers.ended) == ([], [])
     assert (
-        said_by_upgrade(served, upgrade_evict=True) == predicted == ["n1: changing the label team ends jobs/server-n1"]
+        said_by_upgrade(served, upgrade_evict=True) == predicted == ["n1: changing the label team stops jobs/server-n1"]
     )
     assert (labels(served).get("team"), [name for name, __ in served.controllers.ended]) == (
         wanted.get("team"),
@@ -108,7 +108,7 @@ def test_a_node_that_leaves_the_selector_keeps_its_marks_until_upgrade(served):
     assert "that would stop the GPU job jobs/server-n1" in said_by_upgrade(served)[0]
     assert said_by_upgrade(served, upgrade_evict=True, only_nodes="n2") == []
     assert said_by_upgrade(served, upgrade_evict=True) == [
-        "n1: removing the labels and taints of its former pool ends jobs/server-n1"
+        "n1: removing the labels and taints of its former pool stops jobs/server-n1"
     ]
     assert (served.pod("server-n1"), {"team", "gpufleet/pool"} & set(labels(served))) == (None, set())
 
@@ -144,7 +144,7 @@ def test_upgrade_honours_a_hold_a_budget_and_a_process_on_a_gpu(cluster):
     assert [line.partition(": ")[2].partition(". ")[0] for line in lines] == [
         "it has the annotation gpufleet/hold",
         "that would stop the GPU job jobs/logs-n2",
-        "changing the label team ends jobs/logs-n3",
+        "changing the label team stops jobs/logs-n3",
         "the disruption budget jobs/logs does not allow stopping jobs/logs-n4",
     ]
     assert [name for name, __ in cluster.controllers.ended] == ["logs-n3"]
@@ -191,7 +191,7 @@ def test_the_playbook_changes_the_label_and_limits_a_new_resource(served):
         "gpufleet.cluster.upgrade", "--skip-tags=verify", agent="disabled", upgrade_evict=True, **settings
     )
     assert (status, labels(served)["team"]) == (0, "speech"), output
-    assert "n1: changing the label team ends jobs/server-n1" in output
+    assert "n1: changing the label team stops jobs/server-n1" in output
     assert (
         served.api.get("/api/v1/namespaces/vision/resourcequotas/gpufleet")["spec"]["hard"][
             "requests.nvidia.com/mig-1g.10gb"

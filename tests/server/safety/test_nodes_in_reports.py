@@ -90,7 +90,7 @@ def test_a_node_that_no_pool_selects_gets_a_finding(report):
             "selector is rack=a: it was not verified, and jobs/trainer holds a GPU there",
             "the selector's labels",
         ),
-        ("departed", "warn", "old", "has left the description", "teardown with gpufleet_only_pools=old"),
+        ("departed", "warn", "old", "is no longer in the description", "teardown with gpufleet_only_pools=old"),
         ("emptied", "warn", None, "its capacity of nvidia.com/gpu is 0", "describe a pool"),
     ]:
         (check,) = [check for check in checks if check["node"] == node]

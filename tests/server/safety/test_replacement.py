@@ -307,7 +307,7 @@ REFUSALS = {
     "has no machine": lambda cluster, azure: azure.pool.machines.pop(0),
     "mode Deallocate": lambda cluster, azure: azure.pool.properties.update(scaleDownMode="Deallocate"),
     "manage: false": lambda cluster, azure: cluster.settings.update(pools=[{"name": "gpu", "aks": {"manage": False}}]),
-    "no machine of an AKS": lambda cluster, azure: cluster.label(azure.names()[0], {"karpenter.sh/nodepool": "gpu"}),
+    "not in an AKS node pool": lambda cluster, azure: cluster.label(azure.names()[0], {"karpenter.sh/nodepool": "gpu"}),
 }
 
 

@@ -52,13 +52,13 @@ def test_an_empty_or_misnamed_limit_writes_nothing_however_it_arrives(cluster, t
     cluster.provision(training=["n1", "n2"])
     write(tmp_path, {"inventory/hosts": "localhost\n", "inventory/group_vars/all.yml": EAST})
     cases = [
-        (call("maintenance_info", {"gpufleet_only_nodes": []}), "gpufleet_only_nodes is set, and empty"),
-        (call("maintenance_info", {"gpufleet_only_pools": ""}), "gpufleet_only_pools is set, and empty"),
-        (call("fleet_info", {"gpufleet_only_nodes": None}), "gpufleet_only_nodes is set, and empty"),
-        (call("maintenance_info", nodes=None), "nodes is set, and empty"),
-        (call("node_pool", name="training", state="absent", only_nodes=[]), "only_nodes is set, and empty"),
-        (call("node_pool", name="training", state="absent", only_nodes=None), "only_nodes is set, and empty"),
-        (call("teardown", settings={"only_pools": " "}), "gpufleet_only_pools is set, and empty"),
+        (call("maintenance_info", {"gpufleet_only_nodes": []}), "gpufleet_only_nodes is set but empty"),
+        (call("maintenance_info", {"gpufleet_only_pools": ""}), "gpufleet_only_pools is set but empty"),
+        (call("fleet_info", {"gpufleet_only_nodes": None}), "gpufleet_only_nodes is set but empty"),
+        (call("maintenance_info", nodes=None), "nodes is set but empty"),
+        (call("node_pool", name="training", state="absent", only_nodes=[]), "only_nodes is set but empty"),
+        (call("node_pool", name="training", state="absent", only_nodes=None), "only_nodes is set but empty"),
+        (call("teardown", settings={"only_pools": " "}), "gpufleet_only_pools is set but empty"),
         (call("teardown", {"gpufleet_teardown_only_pools": "inference"}), "Did you mean gpufleet_only_pools?"),
         (call("teardown", {"gpu_fleet_only_pools": "inference"}), "Did you mean gpufleet_only_pools?"),
         (call("teardown", {"gpufleet_Teardown_Pools": "inference"}), "Did you mean gpufleet_only_pools?"),

@@ -262,7 +262,7 @@ def test_labels_stay_for_a_daemon_set_that_selects_them_by_affinity(fleet):
     spec = {**made["spec"], "affinity": affinity("matchFields", key="metadata.name", operator="In", values=["n1"])}
     fleet.api.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
     kept = fleet.run().teardown()["kept"]
-    assert ("jobs/server-n1 would be ended" in " ".join(kept), bool(fleet.pod("server-n1"))) == (True, True)
+    assert ("jobs/server-n1 would be stopped" in " ".join(kept), bool(fleet.pod("server-n1"))) == (True, True)
 
 
 def add_claim(fleet, path="/mnt/cache"):

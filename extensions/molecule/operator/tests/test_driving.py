@@ -128,7 +128,7 @@ def test_helm_upgrades_the_chart_only_in_upgrade(fleet, tmp_path):
         return json.loads(lab.run(*helm).raw)["version"]
 
     assert (
-        "upgrade from 1.0.0 to 1.1.0, with other values of driver. That waits"
+        "upgrade from 1.0.0 to 1.1.0, with other values of driver. This change waits"
         in fleet.play("site", NO_VERDICT, **settings).text
     )
     fleet.play("upgrade", "--check", **settings)

@@ -83,4 +83,4 @@ def test_a_space_for_an_answer_does_not_mean_the_whole_fleet(server, gateway, tm
         job_type="run",
         ok=False,
     )
-    assert (f"{variable} is set, and empty" in job.text, gateway.heard) == (True, [])
+    assert (f"{variable} is set but empty" in job.text, gateway.heard) == (True, [])

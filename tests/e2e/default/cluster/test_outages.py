@@ -44,7 +44,7 @@ def test_site_outlasts_restarts_of_the_api_server(ansible):
         "Label and taint each pool",
         "Plan the layout",
         "Run the exporter",
-        "Read the GPUs and the metrics back",
+        "Check the GPUs and their metrics",
     ):
         reach(process, task)
         lab.ctl("restart-api")

@@ -110,7 +110,7 @@ def test_a_noexecute_taint_waits_for_upgrade_and_a_sick_gpu_keeps_its_plugin(ans
     plugins = plugin_pods()
     try:
         output = ansible.play("site", UP_TO_EXPORTER, pools=pools)
-        assert "cannot come back after a restart: jobs/server" in output.text
+        assert "cannot be scheduled again after a restart: jobs/server" in output.text
         assert "so it waits for the upgrade playbook" in output.text
         assert "stays outdated on a100-1 (the plugin reports a GPU as unhealthy)" in output.text
         assert plugin_pods() == plugins
@@ -184,7 +184,7 @@ def test_prometheus_keeps_35_days_on_a_default_storage_class(ansible, default_st
 @pytest.mark.slow
 def test_teardown_of_one_pool_leaves_the_other(ansible):
     training = of_pool("training")
-    assert "is set, and empty" in ansible.play("teardown", ok=False, only_pools="").text
+    assert "is set but empty" in ansible.play("teardown", ok=False, only_pools="").text
     ansible.play("teardown", only_pools="inference", teardown_confirm="inference", pools=lab.pools()[:1])
     assert (of_pool("inference"), of_pool("training")) == ({}, training)
     assert "gpufleet/" not in json.dumps(lab.get("node", "a100-1")["metadata"])

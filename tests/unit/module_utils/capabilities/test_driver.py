@@ -14,7 +14,7 @@ from tests.support import lab
     ("given", "words"),
     [
         ({"harden": True}, "driver.version is missing"),
-        ({"version": "12.8"}, "no version of the driver"),
+        ({"version": "12.8"}, "not a driver version"),
         ({"version": "580", "modules": "opne"}, "Did you mean open"),
         ({"version": "580", "repository": "https://m.example/x ./\ndeb http://evil"}, "is not valid"),
         ({"version": "580", "repository": "https://ops:secret@m.example"}, "must hold no password"),

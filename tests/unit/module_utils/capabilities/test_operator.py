@@ -57,7 +57,7 @@ def test_a_nodes_parts_follow_the_policy_and_its_labels(found, labels, parts):
             {"driver": {"version": "580.105.08", "modules": "open"}},
             [node()],
             [],
-            "driver.modules is for gpufleet's own driver",
+            "driver.modules applies only to a driver that gpufleet installs",
         ),
         (
             {"driver": {"version": "580.105.08"}},

@@ -25,7 +25,7 @@ def refusal(**settings):
 @pytest.mark.parametrize("key", ["only_pools", "only_nodes", "only_namespaces"])
 @pytest.mark.parametrize("empty", [None, "", " ", "\n", [], ",", " , ", [""], [None], [" ", ","]], ids=repr)
 def test_an_empty_limit_is_refused(key, empty):
-    assert f"gpufleet_{key} is set, and empty" in refusal(**{key: empty})
+    assert f"gpufleet_{key} is set but empty" in refusal(**{key: empty})
 
 
 @pytest.mark.parametrize(
