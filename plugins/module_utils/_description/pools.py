@@ -163,7 +163,7 @@ def _aks_owners(pool: Pool, settings: AksPool) -> OwnerChoices:
     for part in parts:
         if owners[part] == "gpufleet":
             raise FleetError(
-                f"Pool {pool.name}: AKS already runs its {part}, and a second one would conflict. Remove owners.{part}."
+                f"Pool {pool.name}: AKS already manages its {part}, so gpufleet cannot. Remove owners.{part}."
             )
         owners[part] = "external"
     return owners

@@ -106,7 +106,7 @@ def resolve(
         would_be_ours = chosen == "gpufleet" or (chosen == "auto" and part in installed)
         if other and would_be_ours:
             raise FleetError(
-                f"Pool {pool.name}: {other} already runs the {part}, and a second one would conflict. "
+                f"Pool {pool.name}: {other} already runs the {part}, and gpufleet would conflict with it. "
                 f"Remove it, or set owners: {{{part}: external}}."
             )
         if chosen != "auto":

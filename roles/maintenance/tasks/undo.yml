@@ -14,4 +14,4 @@
   rescue:
     - name: Record that the undo failed too
       ansible.builtin.set_fact:
-        maintenance_cause: "{{ maintenance_cause }}. Going back failed too: {{ maintenance_failure }}"
+        maintenance_cause: "{{ maintenance_cause }}. The rollback failed too: {{ maintenance_failure }}"

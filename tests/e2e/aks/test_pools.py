@@ -99,7 +99,7 @@ def test_a_budget_the_quota_and_anothers_cordon_stop_the_upgrade_before_azure_is
 def test_a_broken_image_stops_at_the_canary(fleet):
     images = aks.images("inference")
     output = fleet.play("upgrade", pools=serving(), upgrade_evict=True, rollout_timeout=45, ok=False).text
-    assert "Pool inference keeps its image, since the canary did not prove" in output
+    assert "Pool inference keeps its image, since the canary did not pass with" in output
     assert "does not pass driver.mismatch" in output
     assert (aks.images("inference"), len(aks.nodes()), lab.cordoned()) == (images, 1, [])
     assert lab.get("--namespace=vision", "pod/server")["status"]["phase"] == "Running"
@@ -110,7 +110,7 @@ def test_a_slow_image_stops_at_the_canary(fleet):
     lab.kubectl("delete", "--namespace=vision", "pod/server")
     lab.ctl("azure", "publish-image", "slow")
     output = fleet.play("upgrade", pools=serving(), ok=False).text
-    assert "Pool inference keeps its image, since the canary did not prove" in output
+    assert "Pool inference keeps its image, since the canary did not pass with" in output
     assert "Its GPUs are slower than the pool's, in two runs" in output
     assert (aks.images("inference"), list(aks.nodes()), lab.cordoned()) == (images, [node], [])
     aks.start_job("server", aks.job_spec(node))

@@ -61,7 +61,7 @@ def test_an_unattended_upgrade_that_has_the_lock_is_waited_for(fleet):
     wait_until(lambda: "perform" in on("gpu-1", "ps", "-ef"), "the job")
     time.sleep(3)
     on("gpu-1", "systemctl", "stop", "unattended")
-    assert "not held" not in lab.finish(run).text
+    assert "could not be put on hold" not in lab.finish(run).text
     assert packages("gpu-1")["libcuda1"][1] == "hi"
 
 

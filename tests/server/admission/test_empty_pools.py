@@ -110,7 +110,8 @@ def test_anothers_plugin_that_may_come_to_the_first_node_keeps_ours_away(platfor
     try:
         assert planned(platform, KARPENTER)["pools"][0]["owners"]["plugin"] == "external"
         assert any(
-            "It does not get gpufleet's device plugin" in warning for warning in planned(platform, KARPENTER)["warnings"]
+            "It does not get gpufleet's device plugin" in warning
+            for warning in planned(platform, KARPENTER)["warnings"]
         )
         assert planned(platform, {"karpenter.sh/nodepool": "other"})["pools"][0]["owners"]["plugin"] == "gpufleet"
     finally:

@@ -28,7 +28,8 @@ def test_a_job_is_listed_and_is_evicted_only_on_request(cluster, pod, state):
 
     result = cluster.run().maintain()["n1"]
     if is_job:
-        assert (result["outcome"], result["msg"]) == ("skipped", "it is busy with jobs/train")
+        advice = "Wait for jobs with gpufleet_upgrade_wait_for_jobs, or evict them with gpufleet_upgrade_evict"
+        assert (result["outcome"], result["msg"]) == ("skipped", f"it is busy with jobs/train. {advice}")
         assert cluster.pod("train")
         result = cluster.run(upgrade_evict=True).maintain()["n1"]
     assert (result["outcome"], result["evicted"], cluster.pod("train")) == ("done", ["jobs/train"], None)
@@ -46,7 +47,8 @@ def test_a_process_outside_any_pod_puts_its_node_last_and_is_never_ended(cluster
     cluster.provision(training=["n1", "n2"])
     pid = cluster.machines["n1"].start_process()["pid"]
     assert cluster.run().module("maintenance_info")["lines"] == ["n2: idle", f"n1: busy; processes python ({pid})"]
-    assert cluster.run(upgrade_evict=True).maintain()["n1"]["msg"] == f"it is busy with the process python ({pid})"
+    skipped = cluster.run(upgrade_evict=True).maintain()["n1"]
+    assert skipped["msg"] == f"it is busy with the process python ({pid}). Run again when it is idle"
 
 
 def test_a_job_that_ends_during_the_wait_is_not_called_evicted(cluster):

@@ -66,7 +66,11 @@ def test_a_second_quarantine_keeps_the_time_and_closes_the_node_again(fleet):
 def test_a_reason_that_ansible_has_cut_closes_the_node_with_a_warning(fleet):
     words = ("-e", "gpufleet_reason=too hot")
     status, output = fleet.playbook("gpufleet.cluster.quarantine", *words, only_nodes="n1", agent="disabled")
-    assert (status, is_quarantined(fleet), "the reason may be incomplete" in " ".join(output.split())) == (0, True, True)
+    assert (status, is_quarantined(fleet), "the reason may be incomplete" in " ".join(output.split())) == (
+        0,
+        True,
+        True,
+    )
 
 
 def test_a_hostile_reason_stays_text(fleet):

@@ -108,6 +108,6 @@ def prove(cluster: Cluster, pool: Pool, current: Json, latest: str) -> list[str]
     try:
         warnings = _create_and_test(cluster, pool, current, latest)
     except FleetError as error:
-        failure = f"Pool {pool.name} keeps its image, since {latest} did not pass on the canary. {error}"
+        failure = f"Pool {pool.name} keeps its image, since the canary did not pass with {latest}. {error}"
         raise FleetError(" ".join([failure, *remove(cluster, name)])) from None
     return warnings + remove(cluster, name)

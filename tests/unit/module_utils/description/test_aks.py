@@ -69,7 +69,7 @@ def test_a_layout_becomes_a_profile(size, layout, profile):
         ({"max_count": 2}, {"mig": {**SEVEN, "strategy": "mixed"}}, "the autoscaler does not know"),
         ({"gpu_driver": "none"}, {"mig": SEVEN}, "only with its own driver"),
         ({"management_mode": "managed"}, {"time_slicing": {"replicas": 2}}, "cannot be given time_slicing"),
-        ({"management_mode": "managed"}, {"owners": {"plugin": "gpufleet"}}, "AKS already runs its plugin"),
+        ({"management_mode": "managed"}, {"owners": {"plugin": "gpufleet"}}, "AKS already manages its plugin"),
         ({"vm_size": "Standard_NC4as_T4_v3"}, {"cache": {"backend": "container_storage"}}, "no local NVMe disk"),
         ({"manage": False, "count": 2}, {}, "never changes a pool"),
         ({"canary": True}, {}, "Add node_image: latest"),

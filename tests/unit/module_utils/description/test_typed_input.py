@@ -211,7 +211,7 @@ def test_a_help_text_keeps_its_commas_and_extra_counters_add_to_a_file(tmp_path)
         (b"# nothing\n", "names no field"),
         (COUNTERS.encode("cp1252"), "is not UTF-8"),
         (b"\nDCGM_FI_DEV_GPU_TEMP, guage, x\n", "line 2, type: 'guage' is not a valid choice. Did you mean gauge?"),
-        (b"Heat, gauge, DCGM_FI_DEV_GPU_TEMP\n", "min_count <= count <= max_count"),
+        (b"Heat, gauge, DCGM_FI_DEV_GPU_TEMP\n", "in that order"),
         (b"dcgm_gpu_temp, gauge, x\n", "dcgm-exporter 1.x. Write DCGM_FI_DEV_GPU_TEMP"),
         (b"DCGM_FI_DEV_GPU_TEMP, gauge, x\nDCGM_FI_DEV_GPU_TEMP, label, x\n", "is a label here, and a gauge above"),
         (b"DCGM_FI_DEV_XID_ERRORS, gauge, x\n", "counters_file has no field that every GPU reports"),
