@@ -75,7 +75,7 @@ def test_a_tenant_comes_and_goes_and_its_namespace_stays(cluster):
         "stay as they are" in cluster.module("tenants", tenants=None)["warnings"][0],
         list(content("ResourceQuota")),
     ) == (True, ["gpufleet"])
-    assert "The namespace team stays" in apply()["warnings"][0]
+    assert "The namespace team is no longer a tenant. It is kept" in apply()["warnings"][0]
     metadata = cluster.client.get("/api/v1/namespaces/team")["metadata"]
     assert metadata["labels"] == {
         "kubernetes.io/metadata.name": "team",

@@ -57,7 +57,7 @@ def test_a_label_waits_for_an_upgrade_that_may_evict(served, wanted):
         ["jobs/server-n1", "jobs/trainer"],
     )
     assert (
-        "Pool training: changing the label team on n1 would end jobs/server-n1, so it waits for the upgrade playbook."
+        "Pool training: changing the label team on n1 would stop jobs/server-n1, so it waits for the upgrade playbook."
         in run.warnings
     )
 

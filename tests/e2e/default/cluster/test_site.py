@@ -90,7 +90,7 @@ def test_another_owners_exporter_is_used_and_never_doubled(ansible):
             "pass"
         ]
         refusal = ansible.play("site", ok=False, pools=lab.pools(inference={"owners": {"exporter": "gpufleet"}}))
-        assert "jobs/theirs runs the exporter too" in refusal.text
+        assert "jobs/theirs already runs the exporter" in refusal.text
     finally:
         lab.kubectl("delete", "--namespace=jobs", "daemonset/theirs", "--cascade=foreground")
         ansible.play("site", verify_probe="none", monitoring=unscraped)
