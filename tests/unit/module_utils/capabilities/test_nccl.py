@@ -41,8 +41,8 @@ def failure(words):
 RUNS = {
     "right": (0, table(), "pass", "8,192 MiB"),
     "the largest of several": (0, table(row(8, "0.01"), row(), row(GIB, "240.00")), "pass", "230.5 GB/s"),
-    "old, with a rounding error": (0, table(row(wrong="5e-07", root=""), column="error"), "pass", "right"),
-    "a log line within a row": (0, table(row(within=f"{INFO} Connected all rings\n")), "pass", "right"),
+    "old, with a rounding error": (0, table(row(wrong="5e-07", root=""), column="error"), "pass", "correct results"),
+    "a log line within a row": (0, table(row(within=f"{INFO} Connected all rings\n")), "pass", "correct results"),
     "wrong": (1, table(row(wrong="1e+06"), footer="2 FAILED"), "fail", "wrong values"),
     "wrong in a small row": (0, table(row(8, wrong="3"), row()), "fail", "wrong values"),
     "wrong before a log line": (0, table(row(wrong="10", within=f"{INFO} Hello\n")), "fail", "wrong values"),

@@ -87,7 +87,7 @@ def test_strings_are_read_as_a_survey_sends_them():
         ({}, {"only_node": "a"}, "Did you mean gpufleet_only_nodes?"),
         ({}, {"nodes": "a"}, "Did you mean gpufleet_only_nodes?"),
         ({}, {"checks": [{"id": "gpu.x", "that": "a", "pools": ["trainig"]}]}, "Did you mean training?"),
-        ({}, {"only_nodes": ","}, "contains no names"),
+        ({}, {"only_nodes": ","}, "is set but empty"),
         ({}, {"name": None}, "gpufleet_name is missing"),
         ({}, {"pools": [POOL, POOL]}, "two pools named training"),
         ({}, {"monitoring": {"counters": ["DCGM_FI_DEV_XID_ERRORS"]}}, "nothing could be verified"),

@@ -261,7 +261,7 @@ FAULTS = {
         "upgrade",
     ),
     "no label": (evidence(pool=Pool("p", {}, labels={"team": "x"})), "node.labels fail None", "team=x"),
-    "under-advertised": (evidence(node=node(gpus=1)), "plugin.allocatable fail None", "make 2"),
+    "under-advertised": (evidence(node=node(gpus=1)), "plugin.allocatable fail None", "add up to 2"),
     "not ready": (evidence(node=node(ready=False)), "node.ready fail None", "not Ready"),
     "silent": (evidence(node=node(ready="Unknown")), "node.ready unknown None", "not Ready"),
     "unreachable": (
