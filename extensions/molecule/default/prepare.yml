@@ -9,7 +9,7 @@
         audit_before: "{{ lookup('ansible.builtin.file', lab_run ~ '/logs/audit.log').splitlines() }}"
 
     - name: Run site with --check --diff
-      ansible.builtin.command: "{{ ansible_playbook }} gpufleet.cluster.site --check --diff"
+      ansible.builtin.command: "{{ ansible_playbook }} gpufleet.cluster.site --check --diff -e gpufleet_report_dir={{ checkout }}/reports"
       register: predicted
       changed_when: false
 

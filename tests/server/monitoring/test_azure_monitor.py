@@ -100,7 +100,7 @@ def test_the_rules_and_the_dashboards_are_files_and_the_command_fits_the_templat
     described = fleet(report_dir=str(folder))
     results = [converge.for_prometheus(client, described, PLANNED, check_mode) for check_mode in (True, False, False)]
     assert [result["changed"] for result in results] == [True, True, False]
-    words = shlex.split(results[1]["warnings"][0].partition("Deploy them: ")[2])
+    words = shlex.split(results[1]["warnings"][0].partition("Deploy them with: ")[2])
     parameters = json.loads(Path(words[words.index("--template-file") + 1]).read_text())["parameters"]
     given = {word.partition("=")[0] for word in words[words.index("--parameters") + 1 :]}
     assert {name for name in parameters if "defaultValue" not in parameters[name]} <= given <= set(parameters)
