@@ -23,4 +23,10 @@ class ActionModule(ActionBase):
         lines = [line for entry in arguments["lines"] for line in entry.splitlines()]
         if lines and not self._task.no_log:
             _screen.show_last(lines)
-        return {"changed": False, "msg": lines}
+        return {"changed": False, "msg": lines, "has_rescue": self._has_rescue()}
+
+    def _has_rescue(self) -> bool:
+        parent = self._task._parent
+        while parent and not getattr(parent, "rescue", None):
+            parent = parent._parent
+        return bool(parent)

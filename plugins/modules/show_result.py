@@ -42,6 +42,12 @@ msg:
   returned: always
   type: list
   elements: str
+has_rescue:
+  description:
+    - Whether a block around this task has a C(rescue) section.
+    - A task that fails next should then have the verdict as its message, since the rescue may pass that on.
+  returned: always
+  type: bool
 """
 
 # The action plugin does the work: a module cannot print.

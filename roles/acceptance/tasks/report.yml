@@ -18,6 +18,7 @@
     - name: Show the verdict
       gpufleet.cluster.show_result:
         lines: ["{{ acceptance_result.table }}", "Report: {{ acceptance_result.summary.page }}"]
+      register: acceptance_shown
 
     - name: Publish the summary as a job artifact
       ansible.builtin.set_stats:
@@ -27,5 +28,5 @@
 
     - name: Fail on the verdict
       ansible.builtin.fail:
-        msg: Not every node passed. The findings are at the end of this output.
+        msg: "{{ acceptance_result.verdict if acceptance_shown.has_rescue else 'Not every node passed. The findings are at the end of this output.' }}"
       when: not acceptance_result.acceptable

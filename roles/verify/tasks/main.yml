@@ -9,6 +9,7 @@
     lines: "{{ verify_lines if verify_result.table else [verify_result.verdict] }}"
   vars:
     verify_lines: ["{{ verify_result.table }}", "Report: {{ verify_result.summary.page }}"]
+  register: verify_shown
 
 - name: Publish the summary as a job artifact
   ansible.builtin.set_stats:
@@ -18,5 +19,5 @@
 
 - name: Fail on the verdict
   ansible.builtin.fail:
-    msg: The fleet did not pass. The findings are at the end of this output.
+    msg: "{{ verify_result.verdict if verify_shown.has_rescue else 'The fleet did not pass. The findings are at the end of this output.' }}"
   when: not verify_result.acceptable
