@@ -14,7 +14,7 @@ items:
       - {apiGroups: [""], resources: [nodes, pods, services], verbs: [get, list]}
       # GET requests to the exporters and to Prometheus. RBAC cannot narrow this by label, so it reaches other pods' ports too.
       - {apiGroups: [""], resources: [pods/proxy, services/proxy], verbs: [get]}
-      - {apiGroups: [""], resources: [configmaps], resourceNames: [gpufleet, gpufleet-objects], verbs: [get]}
+      - {apiGroups: [""], resources: [configmaps], resourceNames: [gpufleet, gpufleet-maintenance, gpufleet-objects], verbs: [get]}
       # The GPUs' history.
       - apiGroups: [""]
         resources: [configmaps]

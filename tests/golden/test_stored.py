@@ -12,6 +12,7 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._description.aks_
 from ansible_collections.gpufleet.cluster.plugins.module_utils._maintenance import budget
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records import (
     driver_record,
+    ledger_record,
     maintenance_record,
     marks,
     pod_security,
@@ -86,7 +87,7 @@ def test_the_ledgers_halt_stops_an_earlier_run_and_not_a_later_one():
     ledger = stored("ledger.json")
     earlier, later = (budget.Run("other", ledger["halt"]["time"] + offset) for offset in (-1, 1))
     assert "t4-1 failed" in budget.halted(ledger, earlier).why
-    assert (budget.halted(ledger, later), budget.live_slots(ledger, later.started)) == (None, {})
+    assert (budget.halted(ledger, later), ledger_record.live_slots(ledger, later.started)) == (None, {})
 
 
 def test_a_namespaces_earlier_level_is_known():

@@ -11,7 +11,7 @@ from .._base.types import Json
 from .._model.kube.objects import is_cordoned, is_ready, labels_of, name_of
 from .._model.names import POOL
 from .._model.records import maintenance_record
-from .._model.records.ledger_record import Ledger, Outcome
+from .._model.records.ledger_record import Ledger, Outcome, live_slots
 
 # Acceptance stops at the greater of these.
 MOST_REJECTED = 5
@@ -42,11 +42,6 @@ def allowance(max_unavailable: str, nodes: int) -> int:
 
 def is_out(node: Json) -> bool:
     return is_cordoned(node) or not is_ready(node) or bool(maintenance_record.read(node))
-
-
-def live_slots(ledger: Ledger, now: float) -> dict[str, str | None]:
-    """The run that holds each slot whose lease has not expired."""
-    return {name: slot["run"] for name, slot in ledger["slots"].items() if slot["expires"] > now}
 
 
 def pool_slot(pool: str) -> str:

@@ -9,7 +9,7 @@ from .._clients.kube.client import NODES
 from .._model.kube.objects import is_leaving, name_of
 from .._model.names import POOL
 from .._model.records import driver_record, maintenance_record
-from .._model.records.ledger_record import Ledger
+from .._model.records.ledger_record import Ledger, live_slots
 from .._plan import survey
 from . import budget, ledger
 from .budget import Answer
@@ -62,7 +62,7 @@ def decide(turn: Turn, entries: Ledger, nodes: list[Json]) -> Answer:
         return answer
     passed = [name for name, done in entries["done"].items() if done["run"] == turn.run.id]
     if why := driver_record.unproven(nodes, turn.name, passed):
-        return Answer("waiting" if budget.live_slots(entries, now) else "skipped", why)
+        return Answer("waiting" if live_slots(entries, now) else "skipped", why)
     return answer
 
 
@@ -77,7 +77,7 @@ def _try_to_claim(turn: Turn) -> Answer:
         return answer
 
     # A node that another run has in hand is waited for, whatever its state.
-    in_hand = turn.name in budget.live_slots(ledger.read(turn.client), clock.now())
+    in_hand = turn.name in live_slots(ledger.read(turn.client), clock.now())
     if not in_hand and (why := obstacle(turn, node)):
         return Answer("skipped", why)
     return ledger.update(turn.client, take)

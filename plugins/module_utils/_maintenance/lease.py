@@ -11,8 +11,8 @@ from .._base import clock
 from .._base.errors import FleetError
 from .._base.polling import attempts
 from .._clients.kube.client import Client
-from .._model.records.ledger_record import Ledger
-from . import budget, ledger
+from .._model.records.ledger_record import Ledger, live_slots
+from . import ledger
 from .budget import Answer, Run
 
 RENEW_SECONDS = ledger.LEASE_SECONDS / 6
@@ -63,7 +63,7 @@ def take(
     """Waits until no other run has the slot and `decide`, which is given the ledger, has an answer."""
 
     def edit(entries: Ledger) -> Answer:
-        if budget.live_slots(entries, clock.now()).get(slot, run.id) != run.id:
+        if live_slots(entries, clock.now()).get(slot, run.id) != run.id:
             return Answer("waiting", "another run is working on it")
         answer = decide(entries) if decide else Answer("go")
         if answer.outcome == "go":

@@ -11,7 +11,7 @@ from .._base import clock
 from .._base.types import Json
 from .._model.kube.objects import name_of
 from .._model.records import maintenance_record
-from .._model.records.ledger_record import Done, Halt, Ledger, Outcome
+from .._model.records.ledger_record import Done, Halt, Ledger, Outcome, live_slots
 from .._plan import survey
 from . import budget, claim, drain, ledger, procedure, release
 from .results import StepResult, result
@@ -45,7 +45,7 @@ class Prediction:
         entries = self._ledger(stored)
         if stop := budget.halted(entries, turn.run):
             return result(*stop, changed=False)
-        over = {*budget.live_slots(stored, clock.now()), *self._earlier_with("go")}
+        over = {*live_slots(stored, clock.now()), *self._earlier_with("go")}
 
         def settled(node: Json) -> Json:
             return maintenance_record.as_lifted(node) if name_of(node) in over else node

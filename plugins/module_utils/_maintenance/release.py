@@ -13,8 +13,8 @@ from .._model.checks.check import Check
 from .._model.kube.objects import is_cordoned, labels_of
 from .._model.names import PAUSED
 from .._model.records import maintenance_record
-from .._model.records.ledger_record import Ledger
-from . import budget, cuda_probe, driver_pause, inspection, lease, ledger
+from .._model.records.ledger_record import Ledger, live_slots
+from . import cuda_probe, driver_pause, inspection, lease, ledger
 from .results import StepResult, result
 from .turn import Turn
 
@@ -88,7 +88,7 @@ def require_fit(turn: Turn, node: Json, force: bool, by_hand: bool = True) -> li
 
 
 def require_free(turn: Turn, entries: Ledger) -> None:
-    if budget.live_slots(entries, clock.now()).get(turn.name, turn.run.id) != turn.run.id:
+    if live_slots(entries, clock.now()).get(turn.name, turn.run.id) != turn.run.id:
         raise FleetError(f"Another run is working on {turn.name}. Wait for that run to finish, or stop it.")
 
 

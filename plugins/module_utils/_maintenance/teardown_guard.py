@@ -15,9 +15,9 @@ from .._clients.kube.client import Client
 from .._model.kube.objects import annotations_of, holds_gpu, is_cordoned, is_leaving
 from .._model.names import SYSTEM_NAMESPACE
 from .._model.records import maintenance_record, operator_record
-from .._model.records.ledger_record import Lease, Ledger
+from .._model.records.ledger_record import Lease, Ledger, live_slots
 from .._model.records.maintenance_record import HOLD
-from . import budget, lease, ledger
+from . import lease, ledger
 from .budget import Run
 
 REASON = "teardown"
@@ -78,7 +78,7 @@ class Guard:
 
 def _taken(entries: Ledger, names: Collection[str], whole_fleet: bool) -> dict[str, Lease]:
     """The live slots that are in the way. For the whole fleet that is all of them, since the ledger is deleted."""
-    live = budget.live_slots(entries, clock.now())
+    live = live_slots(entries, clock.now())
     return {name: entries["slots"][name] for name in sorted(live) if whole_fleet or name in names}
 
 

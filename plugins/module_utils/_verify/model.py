@@ -334,3 +334,5 @@ class Case:
     owners: dict[str, Owners] = field(default_factory=dict)
     # Of the GPUs that have one. None where it was not read.
     history: list[GpuPast] | None = None
+    # The nodes that a running maintenance was changing.
+    in_maintenance: list[str] = field(default_factory=list)

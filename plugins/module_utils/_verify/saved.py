@@ -72,6 +72,7 @@ class StoredCase(Versioned):
     scope: NotRequired[Decoded]
     owners: NotRequired[dict[str, Owners]]
     history: NotRequired[list[GpuPast] | None]
+    in_maintenance: NotRequired[list[str]]
 
 
 def _series_as_json(key: DeviceKey, series: Series) -> Fields:
@@ -119,7 +120,8 @@ def dump(case: Case) -> str:
     nodes = list(map(node_as_json, case.nodes))
     observed = list(map(asdict, case.observed))
     head = {"format": 1, "fleet": case.fleet, "scope": report.scope_entry(case), "owners": case.owners}
-    return json.dumps({**head, "nodes": nodes, "observed": observed, "history": case.history})
+    tail = {"history": case.history, "in_maintenance": case.in_maintenance}
+    return json.dumps({**head, "nodes": nodes, "observed": observed, **tail})
 
 
 def _devices_from_json(entries: list[Decoded]) -> dict[DeviceKey, Series]:
@@ -164,6 +166,7 @@ def load(path: str) -> Case:
             other_nodes=scope.get("other_nodes", []),
             owners=stored.get("owners", {}),
             history=stored.get("history"),
+            in_maintenance=stored.get("in_maintenance", []),
         )
     except (KeyError, TypeError, AttributeError):
         raise FleetError(f"{path} is not the evidence.json of a verify run.") from None

@@ -1,8 +1,10 @@
 """verify against the API server: after a killed maintenance, for one team, and against a baseline."""
 
 import json
+import re
 
 import pytest
+from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.monitoring import capacity_checks
 
 from tests.support.simulation import maintenance
 
@@ -19,6 +21,10 @@ def verify(cluster, **settings):
         return {**result, **json.load(file)}
 
 
+def findings_of(report, node):
+    return [check for check in report["checks"] if check["node"] == node and check["status"] not in ("pass", "skipped")]
+
+
 def test_a_killed_maintenance_is_the_one_finding_of_its_node(fleet):
     maintenance.kill_after(fleet, "n1", "paused")
     report = verify(fleet)
@@ -27,6 +33,50 @@ def test_a_killed_maintenance_is_the_one_finding_of_its_node(fleet):
     assert (cause["id"], cause["status"]) == ("node.ready", "fail")
     assert cause["message"].endswith("The maintenance has stopped the device plugin and the exporter")
     assert {"plugin.allocatable", "monitoring.exporter"} <= {check["id"] for check in bad if check["behind"]}
+
+
+@pytest.mark.parametrize("is_ready", [True, False], ids=["paused", "rebooting"])
+def test_a_running_maintenance_only_warns(fleet, tmp_path, is_ready):
+    maintenance.take_to(fleet, "n1", "paused")
+    fleet.set_ready("n1", is_ready)
+    report = verify(fleet, verify_save_evidence=True)
+    (cause,) = [check for check in findings_of(report, "n1") if not check["behind"]]
+    assert (cause["id"], cause["remedy"]) == ("node.ready", "Run verify again when the maintenance has finished.")
+    assert {check["status"] for check in findings_of(report, "n1")} == {"warn"}
+
+    fleet.clock.sleep(31)
+    again = verify(fleet, verify_from_evidence=str(tmp_path / "evidence.json"))
+    assert findings_of(again, "n1") == findings_of(report, "n1")
+
+
+def test_a_maintenance_that_ends_after_its_node_was_read_only_warns(fleet, monkeypatch):
+    run = maintenance.take_to(fleet, "n1", "paused")
+
+    def finish(stores):
+        fleet.clock.sleep(1)
+        assert [run.step("n1", state)["outcome"] for state in ("verified", "released")] == ["go", "done"]
+        return []
+
+    # It is the first thing that follows the nodes' last reading.
+    monkeypatch.setattr(capacity_checks, "of_servers", finish)
+    assert {check["status"] for check in findings_of(verify(fleet), "n1")} == {"warn"}
+
+
+def test_a_maintenance_excuses_no_fault_of_a_node_that_it_has_not_changed_yet(fleet):
+    maintenance.take_to(fleet, "n1", "drained")
+    fleet.machines["n1"].remap_failed = True
+    assert {check["id"]: check["status"] for check in findings_of(verify(fleet), "n1")}["gpu.remapping"] == "fail"
+
+
+def test_a_rescue_gets_the_verdict_from_the_failed_task(fleet, tmp_path):
+    fleet.set_ready("n1", False)
+    role = {"include_role": {"name": "gpufleet.cluster.verify"}}
+    keep = {"copy": {"content": "{{ ansible_failed_result.msg }}", "dest": str(tmp_path / "rescued")}}
+    play = {"hosts": "localhost", "gather_facts": False, "tasks": [{"block": [role], "rescue": [keep]}, role]}
+    (tmp_path / "play.yml").write_text(json.dumps([play]))
+    __, output = fleet.playbook(tmp_path / "play.yml", agent="disabled")
+    assert re.match(r"FAIL: \d+ pass, .* Report: ", (tmp_path / "rescued").read_text())
+    assert "The fleet did not pass. The findings are at the end of this output." in output
 
 
 def test_a_node_that_has_left_is_removed_only_where_the_run_looked(fleet, tmp_path):

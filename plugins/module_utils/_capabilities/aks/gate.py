@@ -21,7 +21,7 @@ from ..._maintenance.occupants import Occupants, is_node_bound, pods_to_drain
 from ..._model.kube.objects import annotations_of, controller_of, full_name, has_labels, is_leaving, is_ready, name_of
 from ..._model.names import POOL
 from ..._model.records import maintenance_record
-from ..._model.records.ledger_record import Ledger
+from ..._model.records.ledger_record import Ledger, live_slots
 
 REASON = "node image"
 # In the pool's definition, so that surge nodes have it too: Azure drains those at the end.
@@ -31,7 +31,7 @@ TAKEN = Answer("skipped", "another run is upgrading it")
 
 
 def is_taken(client: Client, pool: str) -> bool:
-    return budget.pool_slot(pool) in budget.live_slots(ledger.read(client), clock.now())
+    return budget.pool_slot(pool) in live_slots(ledger.read(client), clock.now())
 
 
 def is_closed(node: Json) -> bool:
@@ -40,7 +40,7 @@ def is_closed(node: Json) -> bool:
 
 def reserved(client: Client, nodes: list[Json]) -> str | None:
     """Why this run must leave the pool of these nodes alone."""
-    slots = budget.live_slots(ledger.read(client), clock.now())
+    slots = live_slots(ledger.read(client), clock.now())
     for node in nodes:
         name = name_of(node)
         if maintenance_record.HOLD in annotations_of(node):
@@ -114,7 +114,7 @@ class Gate:
         """Whether the budget has room. A whole pool takes one slot, since Azure sets its pace."""
         if stop := budget.halted(entries, self.run):
             return stop
-        others = sorted(set(budget.live_slots(entries, clock.now())) - {self.slot})
+        others = sorted(set(live_slots(entries, clock.now())) - {self.slot})
         if not others:
             return Answer("go")
         nodes = [node for node in self.client.each(NODES, POOL) if not is_leaving(node)]

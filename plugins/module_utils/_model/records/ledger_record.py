@@ -89,3 +89,8 @@ def read(config_map: Json | None) -> Ledger:
     if not config_map:
         return {"slots": {}, "done": {}, "halt": None}
     return cast(Ledger, read_record(config_map.get("data", {}).get(KEY, ""), TITLE))
+
+
+def live_slots(ledger: Ledger, now: float) -> dict[str, str | None]:
+    """The run that holds each slot whose lease has not expired."""
+    return {name: slot["run"] for name, slot in ledger["slots"].items() if slot["expires"] > now}

@@ -6,6 +6,7 @@ import signal
 from collections.abc import Mapping
 from dataclasses import replace
 
+from ..._base import clock
 from ..._base.threads import CONCURRENCY, concurrently
 from ..._base.types import Json
 from ..._capabilities.aks import pool_checks as aks_pools
@@ -21,7 +22,7 @@ from ..._plan import survey
 from ..._plan.survey import Survey
 from ..._verify.model import Case
 from ..._verify.probes.probe import Probes
-from ..._verify.read import gpu_nodes, history
+from ..._verify.read import gpu_nodes, history, maintenance
 from ..._verify.read.access import Access
 from ..._verify.read.evidence import Reader
 from ..._verify.read.gpu_nodes import GpuNode
@@ -116,10 +117,12 @@ def gather(client: Client, fleet: Fleet, check_mode: bool) -> Case:
     pools, strays, other_nodes = _select(client, found)
 
     probing: ProbeScope = "none" if check_mode else fleet.verification.probe
+    started = clock.now()
     settled = _settle(client, found, pools, access, probing)
     nodes, observed = settled.nodes, settled.observed
     # With no metrics at all there is nothing to hold the pods against, and that must not look like health.
     is_blind = bool(nodes and access.missing) and all(evidence.exported is None for evidence in nodes)
+    in_maintenance = maintenance.running_on(client, nodes, access, started)
     observed += delivery_checks.of_test_alert(client, fleet, access, check_mode)
     past = history.read(client, nodes, access)
     observed += past.checks
@@ -132,4 +135,4 @@ def gather(client: Client, fleet: Fleet, check_mode: bool) -> Case:
     ]
     owners = {pool: entry["owners"] for pool, entry in found.record.get("pools", {}).items()}
     name = fleet.name or found.record.get("name")
-    return Case(name, nodes, checks, settled.examined, fleet.scope, other_nodes, owners, past.latest)
+    return Case(name, nodes, checks, settled.examined, fleet.scope, other_nodes, owners, past.latest, in_maintenance)

@@ -8,7 +8,7 @@ from datetime import date
 from ..._description.user_checks import OwnCheck, Waiver
 from ..._model.checks.check import Check
 from ..model import Case, Findings
-from . import affected_pods, inventory, judge, own_checks, paused, peer_checks, quarantine
+from . import affected_pods, inventory, judge, own_checks, paused, peer_checks, quarantine, under_way
 from .judge import Capabilities
 from .waivers import apply_waivers
 
@@ -43,4 +43,5 @@ def of_fleet(
     gpus = [row for evidence in case.nodes for row in inventory.of_node(evidence, by_node[evidence.name])]
     # After the inventory, in which a bad GPU fails also while its node is quarantined.
     checks = quarantine.excused(affected_pods.named(checks, case.nodes), case.nodes)
+    checks = under_way.excused(checks, case.in_maintenance)
     return Findings(checks, devices, gpus=gpus)
