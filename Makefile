@@ -28,6 +28,8 @@ lint: setup
 	$(BIN)/yamllint --strict .
 	$(BIN)/ansible-lint --offline
 	$(BIN)/antsibull-docs lint-collection-docs --plugin-docs --skip-rstcheck .venv/collections/ansible_collections/gpufleet/cluster
+	$(BIN)/antsibull-changelog lint
+	$(BIN)/antsibull-changelog lint-changelog-yaml --strict changelogs/changelog.yaml
 
 .PHONY: ptx
 ptx: setup
@@ -39,6 +41,7 @@ docs: setup
 	$(BIN)/python tools/checks_doc.py
 	$(BIN)/python tools/runtime_meta.py
 	$(BIN)/python -m tools.roles_doc
+	$(BIN)/antsibull-changelog generate
 
 .PHONY: manual
 manual: setup

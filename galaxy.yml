@@ -1,7 +1,7 @@
 ---
 namespace: gpufleet
 name: cluster
-version: 0.1.0
+version: 0.2.0
 readme: README.md
 authors:
   - The gpufleet.cluster contributors
@@ -20,6 +20,9 @@ build_ignore:
   - "*.tar.gz"
   - Makefile
   - ansible.cfg
+  - changelogs/.plugin-cache.yaml
+  - changelogs/config.yaml
+  - changelogs/fragments
   - constraints.txt
   - extensions/awx/context
   - extensions/molecule

@@ -22,6 +22,7 @@ roles:
     variables: [pools.acceptance, pools.expect, images.dcgm, images.nccl, verify_fail_on, report_dir, *turn]
     entry_points:
       main:
+        version_added: 0.2.0
         options:
           acceptance_order: {type: list, elements: str, default: [], description: The order in which the play's nodes are tested.}
       review.yml: {short_description: "Finds the nodes that look slow now that others have been tested, and so need a second test"}
@@ -99,7 +100,11 @@ roles:
             description: Whether a failed node fails its host. If not, the entry point `finish` reports the failure.
           maintenance_settings: {type: dict, default: {}, description: "Values that override `gpufleet_*` variables, named without that prefix."}
           maintenance_order: {type: list, elements: str, default: [], description: The order in which the play's nodes are maintained.}
-          maintenance_builtin: {type: bool, default: false, description: Internal. The collection's playbooks set it for their own work.}
+          maintenance_builtin:
+            type: bool
+            default: false
+            version_added: 0.2.0
+            description: Internal. The collection's playbooks set it for their own work.
       plan:
         short_description: Orders the nodes, lists what is at stake, and adds them as hosts
         description: Run it on `localhost` before `main`, with the same `maintenance_reason` and `maintenance_drain`.
@@ -123,6 +128,7 @@ roles:
     variables: [pools.driver, upgrade_os, upgrade_rollback]
     entry_points:
       change.yml:
+        version_added: 0.2.0
         options:
           driver_plan: {type: dict, description: The result of the module `fleet_driver`.}
           maintenance_node: {type: str, description: The node. The role `maintenance` sets it.}
@@ -158,7 +164,7 @@ roles:
 
   power:
     variables: [pools.power_limit_watts, agent, *site]
-    entry_points: {main: {}}
+    entry_points: {main: {version_added: 0.2.0}}
 
   prometheus:
     variables: [monitoring.*, PROMETHEUS, tenants, aks, images.prometheus, images.alertmanager, report_dir, *pods, *site]
@@ -169,7 +175,7 @@ roles:
       - [repair_confirm, repair_max_alike, reason, diagnose_bug_report, report_dir, aks]
       - [pools.acceptance, pools.expect, images.dcgm, images.nccl, verify_fail_on, *turn]
     entry_points:
-      main: {}
+      main: {version_added: 0.2.0}
       plan.yml: {short_description: "Writes each node's bundle, chooses its step, and orders the nodes"}
       arrivals.yml: {short_description: Waits for the AKS nodes that replace others}
       report.yml: {short_description: "Lists each node's outcome, and fails the play if one is not repaired"}
@@ -191,4 +197,5 @@ roles:
         options:
           verify_excuse_held:
             type: bool
+            version_added: 0.2.0
             description: Whether findings on a node with the annotation `gpufleet/hold` are reported without failing the play.

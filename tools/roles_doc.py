@@ -180,6 +180,7 @@ class Role:
         checked = {PREFIX + name: _checked_option(name) for name in _flat(self.source.get("checked", []))}
         return {
             "short_description": meta["galaxy_info"]["description"],
+            **({"version_added": given["version_added"]} if "version_added" in given else {}),
             "description": [
                 *map(_ansible_markup, introduction),
                 *(f"Needs: {item}" for item in self._items("Requirements")),

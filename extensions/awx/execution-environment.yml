@@ -14,11 +14,11 @@ dependencies:
     package_pip: ansible-runner>=2.4.3
   galaxy:
     collections:
-      - {name: collections/gpufleet-cluster-0.1.0.tar.gz, type: file}
+      - {name: collections/gpufleet-cluster-0.2.0.tar.gz, type: file}
   # ansible-builder adds the collection's requirements.txt.
   python:
     - azure-identity>=1.20
   system:
     - openssh-clients [platform:rpm]
 additional_build_files:
-  - {src: gpufleet-cluster-0.1.0.tar.gz, dest: collections}
+  - {src: gpufleet-cluster-0.2.0.tar.gz, dest: collections}

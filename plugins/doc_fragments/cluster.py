@@ -41,6 +41,7 @@ options:
       Defaults to the variable C(gpufleet_gpu_resources).
     type: list
     elements: str
+    version_added: 0.2.0
 attributes:
   check_mode:
     description: Predicts its changes, and writes nothing to the cluster.

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: fleet_layout
-version_added: 0.1.0
+version_added: 0.2.0
 author: The gpufleet.cluster contributors (@gpufleet)
 short_description: List the pods and quotas that a new MIG layout breaks, and update the tenants' GPU quotas
 description:

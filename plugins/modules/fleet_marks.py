@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: fleet_marks
-version_added: 0.1.0
+version_added: 0.2.0
 author: The gpufleet.cluster contributors (@gpufleet)
 short_description: Apply the label changes that stop a DaemonSet's pod
 description:

@@ -151,15 +151,18 @@ gone:
   description: The node has left the cluster.
   returned: when it has
   type: bool
+  version_added: 0.2.0
 findings:
   description: The reasons not to return the node to service.
   returned: when O(state=released) is refused
   type: list
   elements: str
+  version_added: 0.2.0
 outcomes:
   description: For each host in O(lost), its C(outcome), the C(line) for the summary, and the pods that were C(evicted).
   returned: when O(state=finished)
   type: dict
+  version_added: 0.2.0
 change_done:
   description: Whether an earlier run finished the change, so that only the checks are left.
   returned: when the node is drained

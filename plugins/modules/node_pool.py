@@ -56,6 +56,7 @@ options:
     type: list
     elements: dict
     default: []
+    version_added: 0.2.0
   only_nodes:
     description:
       - Touch only these nodes. An empty or null limit is refused. To touch every node of the pool, leave it out.
@@ -98,11 +99,13 @@ deferred_labels:
   description: By node, the keys of the labels that stay as they are, because a DaemonSet would delete its pod.
   returned: success
   type: dict
+  version_added: 0.2.0
 deferred_removals:
   description: The nodes that have left the pool but keep its labels and taints, because removing them would stop a pod.
   returned: success
   type: list
   elements: str
+  version_added: 0.2.0
 """
 
 from ..module_utils._base import syntax

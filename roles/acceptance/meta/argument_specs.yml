@@ -3,6 +3,7 @@
 argument_specs:
   main:
     short_description: Tests an idle node under load, and gives it back or keeps it out
+    version_added: 0.2.0
     description:
       - Tests an idle node's GPUs under load, for speed and for wrong results. A node that passes is uncordoned. A node that
         fails stays cordoned, and the other nodes are still tested.

@@ -78,6 +78,7 @@ argument_specs:
       maintenance_builtin:
         type: bool
         default: false
+        version_added: 0.2.0
         description: Internal. The collection's playbooks set it for their own work.
     examples: |
       # inventory/group_vars/all.yml

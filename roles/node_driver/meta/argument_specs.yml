@@ -3,6 +3,7 @@
 argument_specs:
   change.yml:
     short_description: Internal. Changes the driver of a node that is in maintenance, or puts the earlier one back
+    version_added: 0.2.0
     description:
       - B(This role is internal.) The role C(driver) and the playbook C(upgrade) run it, so your playbooks do not need to
         name it.

@@ -3,6 +3,7 @@
 argument_specs:
   main:
     short_description: Gives each GPU its pool's power limit
+    version_added: 0.2.0
     description:
       - Sets each GPU's power limit to its pool's C(power_limit_watts), and turns on persistence mode so that the driver keeps
         the limit.

@@ -3,6 +3,7 @@
 argument_specs:
   main:
     short_description: Takes the mildest step that a node's faults need, and tests the node
+    version_added: 0.2.0
     description:
       - Repairs a node with a failed GPU. It writes a support bundle, takes the mildest step that the fault needs and that
         has not been tried, and tests the node under load. The steps are a GPU reset, a reboot and, on AKS, a new machine.

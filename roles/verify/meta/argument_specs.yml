@@ -22,6 +22,7 @@ argument_specs:
     options:
       verify_excuse_held:
         type: bool
+        version_added: 0.2.0
         description: Whether findings on a node with the annotation C(gpufleet/hold) are reported without failing the play.
       gpufleet_report_dir:
         type: raw

@@ -46,9 +46,10 @@ def test_the_manual_names_only_variables_that_exist():
     assert named <= set(description.VARIABLES)
 
 
-@pytest.mark.parametrize("page", [*PAGES, *CHECKOUT.glob("CONTRIBUTING.md")], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", sorted({*PAGES, *CHECKOUT.glob("*.md")}), ids=lambda page: page.name)
 def test_a_pages_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text()):
+    # The changelog escapes all punctuation.
+    for path, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text().replace("\\", "")):
         target = page.parent / path if path else page
         assert target.exists()
         if anchor:
