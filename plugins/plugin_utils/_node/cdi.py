@@ -20,4 +20,4 @@ def refresh() -> None:
                 ["nvidia-ctk", "cdi", "generate", f"--output={path}"], capture_output=True, text=True, check=False
             )
             if done.returncode:
-                raise NodeError(f"nvidia-ctk could not write {path} anew: {' '.join(done.stderr.split())[-300:]}")
+                raise NodeError(f"nvidia-ctk could not regenerate {path}: {' '.join(done.stderr.split())[-300:]}")

@@ -39,7 +39,7 @@ def explain(error: Exception) -> GpuError:
         return GpuError(f"{type(error).__name__}: {error}")
     if error.value in HINTS:
         return GpuError(*HINTS[error.value])
-    return GpuError(f"NVML answers {error} ({error.value})")
+    return GpuError(f"NVML returned {error} ({error.value})")
 
 
 def timed_out(seconds: float) -> TimedOut:

@@ -75,7 +75,9 @@ def note_reset(addresses: list[str]) -> None:
         log.write(line)
     # With printk.devkmsg=off the kernel takes the line, and drops it.
     if (read() or "").count(line) <= before.count(line):
-        raise NodeError(f"the GPUs were reset, but {KMSG} takes no note of it, so their XIDs still count")
+        raise NodeError(
+            f"the GPUs were reset, but the reset could not be logged to {KMSG}, so their old XIDs are still reported"
+        )
 
 
 def _link_down_reason(text: str) -> int | None:

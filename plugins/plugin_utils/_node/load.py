@@ -89,7 +89,7 @@ def measure(seconds: int) -> LoadAnswer:
         raise NodeError("a process uses the GPUs")
     lists = _device_lists(gpus)
     if not lists:
-        raise NodeError("no GPU answers, or has a MIG slice")
+        raise NodeError("there is nothing to test: every GPU is unreadable, or has MIG on and no slices")
     extra_seconds = START_SECONDS * (len(lists) - 1)
     with driver.environment() as environment, ThreadPoolExecutor(len(lists)) as pool:
         answers = list(pool.map(lambda devices: _run(devices, seconds, extra_seconds, environment), lists))

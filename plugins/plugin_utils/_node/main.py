@@ -172,7 +172,7 @@ def readings(request: ReadingsRequest) -> ReadingsAnswer:
 
 def reset_gpus(request: ResetJob) -> Empty:
     if _vendor() == "amd":
-        raise NodeError("only NVIDIA's GPUs can be reset from here")
+        raise NodeError("only NVIDIA GPUs can be reset, and this node has AMD GPUs")
     return reset.perform(request["uuids"], request["seconds"])
 
 

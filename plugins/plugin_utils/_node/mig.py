@@ -61,7 +61,7 @@ def _plan_gpu(gpu: MigGpu, rules: list[MigRule], despite_processes: bool) -> Job
     rule = rule_for(rules, gpu.index, pci.pciDeviceId, pci.pciSubSystemId)
     job = Job(gpu, gpu.modes(), gpu.instances(), None, Plan())
     if rule and not job.modes and rule["layout"] is not None and rule["devices"] != "all":
-        raise NodeError("it has no MIG")
+        raise NodeError("it does not support MIG")
     if not rule or not job.modes:
         return replace(job, layout=job.found)
     job = replace(job, layout=rule["layout"], ruled=True)
@@ -90,7 +90,7 @@ def plan(rules: list[MigRule], despite_processes: bool = False) -> list[Job]:
                 f"the layout names GPU {max(rule['devices'])}, and the node has {count} GPUs, counted from 0"
             )
         if rule["layout"] is not None and not any(job.modes for job in jobs):
-            raise NodeError("no GPU of this node has MIG. Use time slicing to share it")
+            raise NodeError("no GPU of this node supports MIG. Use time slicing to share its GPUs")
     return jobs
 
 
@@ -119,8 +119,8 @@ def undo(jobs: list[Job]) -> str:
         except (pynvml.NVMLError, NodeError) as error:
             failures.append(f"GPU {job.gpu.index}: {explain(error)}")
     if failures:
-        return f"Putting the earlier layout back failed too ({'; '.join(failures)})"
-    return "The earlier layout is back"
+        return f"Restoring the previous layout failed too ({'; '.join(failures)})"
+    return "The previous layout was restored"
 
 
 def _change(job: Job) -> bool:
@@ -143,9 +143,9 @@ def _pending_mode(indexes: list[str]) -> NodeError:
     holders = processes.gpu_holders()
     if holders:
         named = ", ".join(f"{holder['name']} ({holder['pid']})" for holder in holders)
-        reason = f"held by {named}. Stop them and run again, or reboot"
+        reason = f"the GPU is held open by {named}. Stop those processes and run again, or reboot"
     else:
-        reason = "the GPU cannot be reset from here. Reboot the node"
+        reason = "the GPU could not be reset to apply it. Reboot the node"
     text = f"the MIG mode of GPU {', '.join(indexes)} is pending: {reason}"
     return NodeError(text, reboot_required=True, holders=holders, changed=True)
 

@@ -90,7 +90,10 @@ def _abilities(profiles: Mapping[str, Profile]) -> str:
     offers = ", ".join(
         f"{p.most} x {p.name} ({p.size})" for p in sorted(profiles.values(), key=lambda p: (p.slices, p.name))
     )
-    return f"It has {slices} compute slices and {units} memory units. It takes up to (memory units each): {offers}"
+    return (
+        f"It has {slices} compute slices and {units} memory units."
+        f" Its profiles, each with its maximum count and its size in memory units: {offers}"
+    )
 
 
 def _shapes(layout: Mapping[str, int], profiles: Mapping[str, Profile]) -> list[Shape]:
@@ -157,7 +160,7 @@ def solve(present: list[Instance], layout: Mapping[str, int], profiles: Mapping[
                 return Plan(tuple(instance for instance in present if instance not in kept), created)
     in_the_way = ", ".join(f"{instance.profile.name} at {instance.start}" for instance in busy)
     raise NodeError(
-        f"{wanted or 'an empty GPU'} needs the place of an instance that is in use ({in_the_way})."
+        f"{wanted or 'an empty GPU'} would replace a MIG instance that is in use ({in_the_way})."
         " End its processes first",
         busy=True,
     )

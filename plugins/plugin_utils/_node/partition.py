@@ -41,7 +41,9 @@ def _plan(record: AppliedRecord, desired: DesiredPartition, despite_processes: b
         return mig.plan([], despite_processes)
     jobs = mig.plan(record["mig"] or [], despite_processes)
     if record["strategy"] == "single" and applied.fitting_strategy([job.layout for job in jobs]) == "mixed":
-        raise NodeError("the strategy single needs the same one profile on every GPU of the node. Use mixed")
+        raise NodeError(
+            "the MIG strategy single needs one profile, the same on every GPU of the node. Use the strategy mixed"
+        )
     return jobs
 
 
@@ -175,7 +177,8 @@ def _restore(desired: DesiredPartition) -> RestoreOutcome:
         jobs = _plan(wanted, desired)
         if any(job.plan and job.plan.destroy for job in jobs):
             raise NodeError(
-                "the GPUs have other MIG instances than they should, and the agent destroys none. Run the site playbook"
+                "the MIG instances differ from the desired layout, and the node agent never deletes one."
+                " Run the site playbook"
             )
         _apply(wanted, jobs, may_reboot=False, meanwhile=wanted)
     except NodeError as error:

@@ -87,11 +87,13 @@ def _cards() -> tuple[list[Card], list[str]]:
 def _refuse_unfit(card: Card, watts: int) -> None:
     gpu = f"GPU {card.index} ({card.name})"
     if not card.range_mw:
-        raise NodeError(f"{gpu} takes no power limit, as is usual for a vGPU. Remove the setting", invalid=True)
+        raise NodeError(
+            f"{gpu} does not support a power limit, as is usual for a vGPU. Remove the setting", invalid=True
+        )
     least, most = card.range_mw
     if not least <= watts * 1000 <= most:
         bounds = f"{least / 1000:g} to {most / 1000:g} W"
-        raise NodeError(f"{gpu} takes {bounds}. Choose a limit in that range", invalid=True)
+        raise NodeError(f"{gpu} accepts {bounds}. Choose a limit in that range", invalid=True)
 
 
 def _set_limit(card: Card, settings: PowerSettings) -> None:

@@ -100,7 +100,7 @@ def _run_nvidia_smi(command: list[str], seconds: float) -> None:
         except subprocess.TimeoutExpired:
             # No wait follows: stuck in the driver, it outlives even this.
             process.kill()
-            raise NodeError(f"nvidia-smi did not end the reset in {seconds:.0f} s") from None
+            raise NodeError(f"nvidia-smi did not finish the reset in {seconds:.0f} s") from None
         if status:
             output.seek(0)
             raise _refusal(output.read().decode(errors="replace"))

@@ -13,7 +13,7 @@ from lab.host.system import wait_until
 from tests.support import admission, lab
 from tests.support.admission import GPU, SETTINGS, item, spec
 
-ALLOW, UNTOLERATED, SQUATS, VISIBLE = "allow", "does not tolerate", "claim is for no GPU", "sets NVIDIA_VISIBLE_DEVICES"
+ALLOW, UNTOLERATED, SQUATS, VISIBLE = "allow", "does not tolerate", "is not for a GPU", "sets NVIDIA_VISIBLE_DEVICES"
 VERSION, SERVED = "resource.k8s.io/v1", "example.com/a100"
 POLICIES = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies"
 TRAINING = {"nodeSelector": {"gpufleet/pool": "training"}}

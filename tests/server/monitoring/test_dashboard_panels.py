@@ -102,7 +102,7 @@ def test_the_sums_are_read_where_they_hold_the_whole_answer(ask, chosen, sums, p
 
 
 def test_unknown_use_is_neither_idle_nor_busy(shown):
-    assert shown("fleet.json", "Where the GPUs are") == {
+    assert shown("fleet.json", "GPUs by state") == {
         "Busy": 5.5,
         "Allocated, idle": 66.5,
         "Allocated, use unknown": 6,

@@ -14,7 +14,7 @@ DIFFERS = {
     "errors": [],
 }
 SAME = {"gpus": [], "recorded_watts": 500, "record_differs": False, "errors": []}
-OUT_OF_RANGE = NodeFailure({"failure": "GPU 0 (Tesla T4) takes 60 to 70 W", "invalid": True})
+OUT_OF_RANGE = NodeFailure({"failure": "GPU 0 (Tesla T4) accepts 60 to 70 W", "invalid": True})
 OURS = {**NO_BELONGINGS, "power_limit": {"watts": 500, "obstacle": None}, "files": ["power.json"]}
 
 

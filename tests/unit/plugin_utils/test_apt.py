@@ -181,7 +181,7 @@ def test_a_mirror_that_fails_is_named_with_its_answer(node, url, path, answer):
     assert "driver.version" not in message
 
 
-@pytest.mark.parametrize(("path", "answer"), [*ANSWERS, ("200", "it is no Debian package")])
+@pytest.mark.parametrize(("path", "answer"), [*ANSWERS, ("200", "it is not a Debian package")])
 def test_a_key_that_cannot_be_fetched_is_named_with_the_answer(node, url, path, answer):
     assert f"{url}/{path}/cuda-keyring_1.1-1_all.deb ({answer}" in refusal(repository=f"{url}/{path}")
 

@@ -108,7 +108,7 @@ def test_a_whole_cache_is_kept_and_a_broken_one_is_built_anew(disks, outcome):
         (
             [disk("a", **FILLED[0]), replace(disk("b", **FILLED[0]), serial="a")],
             {"erase": ["a"]},
-            "no serial number of its own",
+            "no unique serial number",
         ),
     ],
 )
@@ -119,7 +119,7 @@ def test_doubt_changes_nothing(disks, settings, words):
 
 def test_a_late_member_is_waited_for_although_a_spare_could_replace_it():
     wish = cache.parse({"path": "/mnt/c"}, "cache")
-    with pytest.raises(NodeError, match="b is not back yet"):
+    with pytest.raises(NodeError, match="b has not reappeared yet"):
         choice.decide([member("a"), disk("c")], wish, awaited="abc")
     assert choice.decide([disk("x"), disk("y")], wish, awaited="abc").build
 

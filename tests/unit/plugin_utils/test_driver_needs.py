@@ -55,7 +55,7 @@ def test_the_kind_of_module_follows_the_gpu(gpu, version, present, kind):
 @pytest.mark.parametrize(
     ("facts", "wanted", "words"),
     [
-        ({"gpus": [V100]}, wish(NEW), "580 is their last branch"),
+        ({"gpus": [V100]}, wish(NEW), "580 is the last driver branch"),
         ({"gpus": [V100]}, wish(modules="open"), "only with the proprietary modules"),
         ({"gpus": [B200]}, wish(modules="proprietary"), "only with the open modules"),
         ({"gpus": [V100, B200]}, wish(), "others that need the proprietary"),
@@ -64,7 +64,7 @@ def test_the_kind_of_module_follows_the_gpu(gpu, version, present, kind):
         ({"operator": True}, wish(NEW), "driver container"),
         ({"manager": None}, wish(NEW), "neither apt nor dnf"),
         ({"unsigned_refused": True}, wish(NEW), "Secure Boot"),
-        ({"runtime": {**RUNTIME, "toolkit": False, "service": None}}, wish(), "none of containerd.service"),
+        ({"runtime": {**RUNTIME, "toolkit": False, "service": None}}, wish(), "not run containerd.service"),
     ],
 )
 def test_what_cannot_work_is_refused(facts, wanted, words):

@@ -102,7 +102,7 @@ def test_a_creation_that_fails_half_way_is_undone_on_every_gpu(machine, earlier)
     machine.fit("h100", "h100")
     converge(earlier)
     machine.fault(1, "failing-creation", 2)
-    with pytest.raises(NodeError, match=r"GPU 1: .*The earlier layout is back"):
+    with pytest.raises(NodeError, match=r"GPU 1: .*The previous layout was restored"):
         converge({"3g.40gb": 2})
     assert not converge(earlier, check_mode=True)["changed"]
 
@@ -132,7 +132,7 @@ def test_an_old_driver_is_planned_once_the_mode_is_on(machine):
 def test_a_gpu_without_mig_is_skipped_under_all_and_an_error_by_index(machine):
     machine.fit("t4", "h100")
     assert [gpu["changed"] for gpu in converge({"7g.80gb": 1})["gpus"]] == [False, True]
-    with pytest.raises(NodeError, match=r"GPU 0 .* has no MIG"):
+    with pytest.raises(NodeError, match=r"GPU 0 .* does not support MIG"):
         converge([{"devices": [0], "layout": {"7g.80gb": 1}}])
     with pytest.raises(NodeError, match="names GPU 2, and the node has 2"):
         converge([{"devices": [2], "layout": "disabled"}])

@@ -95,10 +95,10 @@ def test_the_plan_writes_nothing_and_says_what_the_change_does(node):
 @pytest.mark.parametrize(
     ("models", "watts", "words"),
     [
-        (["h100"], 199, "takes 200 to 700 W"),
-        (["h100"], 701, "takes 200 to 700 W"),
-        (["h100", "t4"], 500, r"GPU 1 \(Tesla T4\) takes 60 to 70 W"),
-        (["a10-vgpu"], 100, "takes no power limit"),
+        (["h100"], 199, "accepts 200 to 700 W"),
+        (["h100"], 701, "accepts 200 to 700 W"),
+        (["h100", "t4"], 500, r"GPU 1 \(Tesla T4\) accepts 60 to 70 W"),
+        (["a10-vgpu"], 100, "does not support a power limit"),
     ],
 )
 def test_a_limit_that_one_gpu_cannot_take_is_refused_before_any_write(machine, models, watts, words):

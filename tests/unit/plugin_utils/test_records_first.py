@@ -163,7 +163,7 @@ def test_the_dra_plugin_is_restarted_only_when_the_layout_has_changed(sliced, tm
 def test_a_change_that_was_undone_has_replaced_nothing(sliced):
     before = applied.read()
     sliced.fault(1, "failing-creation", 2)
-    with pytest.raises(NodeError, match="The earlier layout is back"):
+    with pytest.raises(NodeError, match="The previous layout was restored"):
         partition.change(wish(OURS), False)
     assert applied.read() == before
 

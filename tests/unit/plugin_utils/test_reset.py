@@ -203,7 +203,7 @@ def test_it_waits_for_a_gpu_that_joins_the_fabric(monkeypatch):
     [
         (lambda machine: machine.start_client(), 60, "00000000:18:00.0: In use by another client"),
         (lambda machine: machine.fault(0, "refuses-reset"), 60, "00000000:18:00.0: Not Supported"),
-        (lambda machine: machine.fault(0, "reset-hangs"), 1, "did not end the reset in 1 s"),
+        (lambda machine: machine.fault(0, "reset-hangs"), 1, "did not finish the reset in 1 s"),
     ],
 )
 def test_after_a_refusal_the_node_is_as_it_was(machine, systemd, obstacle, seconds, words):
@@ -238,7 +238,7 @@ def test_a_hopeless_reset_stops_no_service(machine, systemd, obstacle, words):
     assert systemd.stopped == []
 
 
-@pytest.mark.parametrize(("vendor", "uuids", "words"), [("amd", ["0"], "only NVIDIA's"), ("nvidia", [], "no GPU was")])
+@pytest.mark.parametrize(("vendor", "uuids", "words"), [("amd", ["0"], "only NVIDIA"), ("nvidia", [], "no GPU was")])
 def test_a_request_that_cannot_be_met_is_refused(monkeypatch, vendor, uuids, words):
     monkeypatch.setattr(main, "_vendor", lambda: vendor)
     with pytest.raises(NodeError, match=words):
@@ -253,7 +253,7 @@ def test_a_driver_that_still_asks_for_recovery_is_a_failure(machine):
 
 def test_a_log_that_drops_the_note_is_a_failure(monkeypatch):
     monkeypatch.setattr(kernel_log, "KMSG", "/dev/null")
-    with pytest.raises(NodeError, match="XIDs still count"):
+    with pytest.raises(NodeError, match="XIDs are still reported"):
         reset_first()
 
 

@@ -132,7 +132,7 @@ def refusal(disk: Disk, erase: list[str], others: list[Disk]) -> str | None:
     if not content:
         return None
     if not disk.serial or any(other.serial == disk.serial and other.number != disk.number for other in others):
-        return f"{content}, and no serial number of its own by which to erase it"
+        return f"{content}, and it has no unique serial number to list in erase"
     return None if disk.serial in erase else f"{content}; to erase it, list its serial number in erase"
 
 
@@ -154,10 +154,11 @@ def decide(disks: list[Disk], desired: DesiredCache, awaited: Collection[str] = 
     details = "".join(f". {title} is refused: {reason}" for title, reason in refused.items())
     whole, members = _caches(usable)
     if any(disk.named and disk.title in refused for disk in disks):
-        raise NodeError(f"a disk that is named cannot be used{details}", refused=refused)
+        raise NodeError(f"a disk listed in devices cannot be used{details}", refused=refused)
     if len(whole) > 1:
         raise NodeError(
-            f"the disks hold {len(whole)} caches. Remove them with state: absent, or name the disks of one",
+            f"the disks hold {len(whole)} caches."
+            " Remove them with state: absent, or list the disks of one cache in devices",
             refused=refused,
         )
     if whole:
@@ -165,7 +166,7 @@ def decide(disks: list[Disk], desired: DesiredCache, awaited: Collection[str] = 
     present = {disk.name for disk in usable}
     # After a deallocation every disk is another one.
     if (late := sorted(set(awaited) - present)) and present & set(awaited):
-        raise NodeError(f"the disk {late[0]} is not back yet{details}", refused=refused)
+        raise NodeError(f"the disk {late[0]} has not reappeared yet{details}", refused=refused)
     if len(usable) < members:
         raise NodeError(
             f"the cache had {members} disks, and {len(usable)} are left{details}."

@@ -98,7 +98,7 @@ def describe(device: str) -> Disk:
         mounts=tuple(mount["path"] for mount in mounts() if mount["number"] in numbers),
     )
     if (folder / "partition").exists():
-        return replace(disk, unusable="it is a partition, and no whole disk")
+        return replace(disk, unusable="it is a partition, not a whole disk")
     if _attribute(folder, "ro") == "1" or _attribute(folder, "size") == "0":
         return replace(disk, unusable="it is read-only or empty")
     try:
@@ -114,7 +114,7 @@ def describe(device: str) -> Disk:
         return disk
     size = re.search(r"^MD_DEVICES=([1-9]\d*)", commands.answer("mdadm", "--examine", "--export", device), re.M)
     if not size:
-        return replace(disk, unusable="mdadm is missing, or cannot read its mark")
+        return replace(disk, unusable="mdadm is missing, or cannot read the disk's RAID superblock")
     return replace(disk, array_size=int(size[1]))
 
 
@@ -147,7 +147,7 @@ def _by_path(desired: DesiredCache, missing_ok: bool) -> dict[str, bool]:
         if desired["models"]:
             paths = [path for path in paths if has_model(_model_of(path), desired["models"])]
         if named and not paths and not missing_ok:
-            raise NodeError(f"{pattern} is no disk of this node{' with that model' if desired['models'] else ''}")
+            raise NodeError(f"{pattern} is not a disk of this node{' with that model' if desired['models'] else ''}")
         for path in paths:
             _check_stable(path, desired["models"])
             found[os.path.realpath(path)] = named or found.get(os.path.realpath(path), False)

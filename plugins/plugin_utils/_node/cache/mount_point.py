@@ -32,7 +32,8 @@ def check_free(path: str) -> None:
         raise NodeError(f"another file system ({mount['type']}) is mounted at {path}. Choose another path")
     if os.path.lexists(path) and (not os.path.isdir(path) or os.listdir(path)):
         raise NodeError(
-            f"{path} is no empty folder, and the cache would hide what is in it. Move that away, or choose another path"
+            f"{path} is not an empty directory, and the cache would hide its contents."
+            " Move them, or choose another path"
         )
 
 
@@ -58,7 +59,8 @@ def lock(path: str) -> None:
         _set_immutable(path, True)
     except OSError as error:
         raise NodeError(
-            f"{path} cannot be made immutable ({error.strerror}), so nothing would guard the disk below it."
+            f"{path} cannot be made immutable ({error.strerror}),"
+            " so pods could fill the underlying disk while the cache is not mounted."
             " Choose another path"
         ) from None
 
@@ -80,9 +82,7 @@ def mount(device: str, kind: str, path: str) -> None:
     try:
         commands.run("mount", f"--types={kind}", "--options=noatime,nosuid,nodev", device, path)
     except NodeError as error:
-        raise NodeError(
-            f"{error}. Look at dmesg. state: absent erases the cache, so that it can be built anew"
-        ) from None
+        raise NodeError(f"{error}. Look at dmesg. To rebuild the cache, first erase it with state: absent") from None
 
 
 def missing_folders(path: str, namespaces: list[str]) -> list[str]:

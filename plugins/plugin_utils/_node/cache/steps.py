@@ -89,8 +89,7 @@ def _warnings(desired: DesiredCache, plan: Plan, kind: str) -> list[str]:
     if plan.unused or has_other_kind or has_too_few:
         state = f"{kind} on {len(plan.keep)} of {desired['disks'] or len(plan.keep + plan.unused)} disks"
         warnings.append(
-            f"The cache stays as it is, {state}, to keep its data."
-            " state: absent erases it, so that it can be built anew."
+            f"The cache stays as it is, {state}, to keep its data. To rebuild it, first erase it with state: absent."
         )
     return warnings
 

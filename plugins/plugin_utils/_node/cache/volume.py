@@ -72,14 +72,14 @@ def running(members: list[Disk]) -> Disk | None:
     at_start = tuple(entry for entry in array.signatures if int(entry["offset"], 16) < DATA_OFFSET_MIB * MIB)
     array = replace(array, signatures=at_start)
     if use := _other_use(array):
-        raise NodeError(f"the cache's array {array.device} is put to another use: {use}. Clear it by hand")
+        raise NodeError(f"the cache's array {array.device} is used for something else: {use}. Clear it by hand")
     return array
 
 
 def readable(device: Disk) -> Disk:
     """The device, unless it is broken. One that cannot be read shows no file system, and must not pass for blank."""
     if device.unusable:
-        raise NodeError(f"the cache's {device.device} is broken: {device.unusable}. Look at dmesg")
+        raise NodeError(f"the cache's device {device.device} is broken: {device.unusable}. Look at dmesg")
     return device
 
 

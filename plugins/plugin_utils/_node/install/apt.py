@@ -108,7 +108,7 @@ class Apt:
         self._fetch_key(source, fetched)
         if source.endswith(".deb"):
             if commands.attempt("dpkg-deb", "--extract", str(fetched), str(self.folder / "keyring"))[0]:
-                raise failures.unusable_key(source, "it is no Debian package")
+                raise failures.unusable_key(source, "it is not a Debian package")
             shutil.copyfile(self.folder / "keyring/usr/share/keyrings/cuda-archive-keyring.gpg", fetched)
         # apt tells the two forms apart by the suffix.
         return fetched.replace(fetched.with_suffix(".asc" if b"BEGIN PGP" in fetched.read_bytes() else ".gpg"))

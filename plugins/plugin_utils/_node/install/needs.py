@@ -23,7 +23,8 @@ def _possible_kinds(gpus: list[int], branch: int) -> list[ModuleKind]:
     has_new = any(gpu >= FIRST_BLACKWELL or gpu in GRACE_HOPPER for gpu in gpus)
     if has_old and branch > LAST_FOR_VOLTA:
         raise NodeError(
-            f"its GPUs are older than Turing, and {LAST_FOR_VOLTA} is their last branch. Choose a version of that one"
+            f"its GPUs are older than Turing, and {LAST_FOR_VOLTA} is the last driver branch that supports them."
+            " Choose a version of that branch"
         )
     possible: list[ModuleKind] = []
     if not has_old:
@@ -106,7 +107,7 @@ def other_owner(facts: Facts) -> str | None:
     if not facts["manager"]:
         return "the node's image, which has neither apt nor dnf"
     if (facts["library"] or facts["loaded"]) and not facts["packaged"]:
-        return "the node's image or NVIDIA's .run installer, since no package has it"
+        return "the node's image or NVIDIA's .run installer, since no package owns its files"
     return None
 
 
@@ -122,5 +123,5 @@ def refuse_obstacles(facts: Facts, needs: Needs) -> None:
         )
     if "runtime" in needs and not facts["runtime"]["service"]:
         raise NodeError(
-            "it runs none of containerd.service, k3s and RKE2. Give its container runtime the NVIDIA handler yourself"
+            "it does not run containerd.service, k3s or RKE2. Add the NVIDIA handler to its container runtime yourself"
         )

@@ -69,7 +69,7 @@ def _resolve(manager: Apt | Dnf, facts: Facts, desired: DesiredDriver, needs: Co
     effect = manager.transact("simulate", wanted) if wanted else Transaction()
     if strays := [kernel for kernel in manager.kernels_in(effect) if kernel not in kernels]:
         raise NodeError(
-            f"the change would bring the kernel {strays[0]} along. Install it first, or set gpufleet_upgrade_os"
+            f"the change would also install the kernel {strays[0]}. Install it first, or set gpufleet_upgrade_os"
         )
     if others := [name for name in effect.remove if name not in facts["packages"]]:
         raise NodeError(f"the change would remove {', '.join(others[:5])}. Remove or replace that first")
@@ -85,7 +85,9 @@ def _way_back(manager: Apt | Dnf, facts: Facts, plan: Plan) -> Transaction:
     offered = manager.offered(touched) if touched else {}
     if gone := [f"{name} {version}" for name, version in touched.items() if version not in offered.get(name, [])]:
         advice = "Add one that does, or set gpufleet_upgrade_rollback=false"
-        raise selection.NotOffered(f"there would be no way back, since no repository offers {gone[0]}", advice=advice)
+        raise selection.NotOffered(
+            f"a rollback would be impossible, since no repository offers {gone[0]}", advice=advice
+        )
     return Transaction(dict(touched))
 
 
@@ -97,7 +99,7 @@ def _explained(lack: selection.NotOffered | None, *troubles: str) -> NodeError:
     advice = lack.details.get("advice")
     if not failed:
         return NodeError(f"{lack}. {advice or 'Correct driver.version, or set driver.repository'}")
-    text = f"{failed}. {failures.ADVICE}. Without it, {lack}"
+    text = f"{failed}. {failures.ADVICE}. Without that repository, {lack}"
     return NodeError(f"{text}. {advice}" if advice else text)
 
 
@@ -117,7 +119,7 @@ def _refresh_and_resolve(
         except failures.RepositoryFailed as error:
             raise _explained(lack, trouble, str(error)) from None
         if trouble and desired["os"]:
-            raise NodeError(f"its updates are unknown, since {trouble}. {failures.ADVICE}")
+            raise NodeError(f"its OS updates cannot be listed, since {trouble}. {failures.ADVICE}")
         try:
             plan = _resolve(manager, facts, desired, needs)
             return plan, _way_back(manager, facts, plan) if way_back else Transaction()

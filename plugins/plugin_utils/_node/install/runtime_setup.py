@@ -130,7 +130,8 @@ def _configure_containerd(default: bool) -> None:
         )
     if lost := sorted(others - runtime.other_settings(effective)):
         raise NodeError(
-            f"the drop-in would hide containerd's setting {lost[0][1]}, which another file makes. Move that into {main}"
+            f"the drop-in would hide containerd's setting {lost[0][1]}, which comes from another file."
+            f" Move that setting into {main}"
         )
 
 

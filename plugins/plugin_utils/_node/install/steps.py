@@ -33,7 +33,7 @@ def _read(desired: DesiredDriver) -> tuple[Facts, Needs]:
     found = needs.of(facts, desired)
     needs.refuse_obstacles(facts, found)
     if desired["os"] and not facts["manager"]:
-        raise NodeError("it has neither apt nor dnf, so its OS cannot be upgraded from here")
+        raise NodeError("it has neither apt nor dnf, so this collection cannot upgrade its OS")
     return facts, found
 
 
@@ -193,7 +193,7 @@ def _change(request: DriverJob) -> DriverResult:
         "the OS was upgraded" if record.is_due("reboot") else _activate(desired, services, layout or before["layout"])
     )
     if not reboot and (left := needs.of(machine.facts(), desired)):
-        raise NodeError(f"this is still left after the change: {'; '.join(left.values())}")
+        raise NodeError(f"the change finished, but these steps are still needed: {'; '.join(left.values())}")
     return _outcome(facts, bool(found or reboot), reboot)
 
 

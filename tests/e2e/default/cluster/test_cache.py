@@ -92,7 +92,7 @@ def test_pods_share_a_folder_over_a_reboot_and_wait_while_the_cache_is_missing(a
     assert "Operation not permitted" in on("h100-1", f"mkdir -p {PATH}/namespaces/vision", ok=False)
     lab.await_allocatable("h100-1", 8)
     assert findings(ansible, ok=False) == {
-        "cache.mounted": f"no cache is mounted at {PATH}: {SPARE} is no disk of this node"
+        "cache.mounted": f"no cache is mounted at {PATH}: {SPARE} is not a disk of this node"
     }
     assert (lab.get("pod", "reader", "--namespace=vision")["status"]["phase"], on("h100-1", f"ls -A {PATH}")) == (
         "Pending",

@@ -80,7 +80,7 @@ EXPECTED = {
         "Not reporting": 0,
         "Utilisation": BUSY / 18,
         "Power": TRAINING_WATTS + INFERENCE_WATTS,
-        "Where the GPUs are": {
+        "GPUs by state": {
             "Busy": BUSY,
             "Allocated, idle": HELD - BUSY,
             "Unallocated": 18 - HELD,
@@ -123,7 +123,7 @@ EXPECTED = {
         "Power": on_nodes(H100_BUSY, H100_IDLE, A100_BUSY, A100_IDLE),
         "Temperature": on_nodes(69, 31, 69, 31, "core") | on_nodes(73, 35, 73, 35, "memory"),
         "SM clock": on_nodes(1980e6, 345e6, 1410e6, 210e6),
-        "ECC errors a minute": on_nodes(0, 0, 0, 0, "corrected") | on_nodes(0, 0, 0, 0, "uncorrected"),
+        "ECC errors per minute": on_nodes(0, 0, 0, 0, "corrected") | on_nodes(0, 0, 0, 0, "uncorrected"),
         "Health": {
             "Reporting": [1] * 18,
             "Last XID": [0] * 18,

@@ -63,7 +63,7 @@ def test_a_failed_creation_is_undone_and_the_node_stays_cordoned_until_a_retry(a
         output = ansible.play("site", "--tags=mig", ok=False, pools=lab.pools(inference=BALANCED))
     finally:
         lab.ctl("heal", "a100-1")
-    assert "The earlier layout is back" in output.text
+    assert "The previous layout was restored" in output.text
     assert (list(slices(ansible).values()), lab.cordoned()) == (["1g.10gb"] * 14, ["a100-1"])
     ansible.play("site", verify_probe="none")
     assert lab.cordoned() == []
@@ -76,7 +76,7 @@ def test_a_mode_that_a_service_holds_waits_for_upgrade_which_reboots(ansible):
     pools = lab.pools(inference={"mig": {"layout": "disabled"}})
     boot = lab.get("node", "a100-1")["status"]["nodeInfo"]["bootID"]
     output = ansible.play("site", "--tags=mig", pools=pools)
-    assert re.search(r"is pending: held by nvidia-persiste \(\d+\), python3 \(\d+\)", output.text)
+    assert re.search(r"is pending: the GPU is held open by nvidia-persiste \(\d+\), python3 \(\d+\)", output.text)
     assert (len(slices(ansible)), lab.cordoned(), lab.get("node", "a100-1")["status"]["nodeInfo"]["bootID"]) == (
         14,
         [],

@@ -147,7 +147,7 @@ def test_the_finding_of_a_lost_gpu_names_its_xid_and_its_address(identity):
 
 
 def test_the_log_is_judged_where_nvml_does_not_start():
-    (finding,) = findings(with_host(logged(FALLEN), nvml={"error": "NVML answers Unknown Error"}))
+    (finding,) = findings(with_host(logged(FALLEN), nvml={"error": "NVML returned Unknown Error"}))
     assert (finding.id, "XID 79" in finding.message) == ("driver.nvml", True)
 
 

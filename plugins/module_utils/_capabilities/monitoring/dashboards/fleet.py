@@ -50,9 +50,9 @@ def build() -> Json:
         [table("Firing alerts", ALERT, [Column("Alerts", firing)])],
         [
             graph(
-                "Where the GPUs are",
+                "GPUs by state",
                 states,
-                description="In whole GPUs: a MIG slice counts by its size.",
+                description="Counted in whole GPUs. A MIG slice counts as its fraction of a GPU.",
                 stacked=True,
             ),
             graph("Allocated GPUs by namespace", {"{{namespace}}": by_namespace}, stacked=True),
@@ -62,7 +62,7 @@ def build() -> Json:
                 "Utilisation by pool",
                 {"{{pool}}": fleet_utilisation("pool")},
                 "percentunit",
-                "The mean of the cards that report, held or not. A slice counts by its size.",
+                "The mean over all GPUs that report metrics, allocated or not. MIG slices are weighted by size.",
             ),
             graph("Unallocated GPUs by pool", {"{{pool}}": unallocated("pool")}),
             graph("Power by pool", {"{{pool}}": total(summed("gpu:power_watts"), "pool")}, "watt", stacked=True),

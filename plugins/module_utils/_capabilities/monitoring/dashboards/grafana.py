@@ -153,7 +153,7 @@ def limit(name: str, label: str, description: str, counts: tuple[int, ...], chos
 
 
 def _common_variables(lines: int) -> list[Json]:
-    about_lines = "A graph that would have more lines shows only the highest."
+    about_lines = "The maximum number of lines in a graph. The top-ranked ones are shown."
     return [
         {"type": "datasource", "name": "datasource", "label": "data source", "query": "prometheus", "refresh": 1},
         label_filter("cluster", "gpufleet:rules:info"),

@@ -21,7 +21,7 @@ GRAPHED = f'{IN_POOLS}, node=~"$graphed_nodes"'
 def _variables() -> list[Json]:
     alerts = f'count by (node) (ALERTS{{alertstate="firing", alertname=~"{ALERT_NAMES}", {ON_NODES}}})'
     nodes = f"0 * {over_range('last', node('physical_gpus'), 'node')}"
-    about = "The graphs show this many of the chosen nodes, those with alerts first. The tables show all."
+    about = "The maximum number of nodes in the graphs. Nodes with alerts come first. The tables show every node."
     return [
         *node_variables(),
         limit("nodes", "most nodes", about, (10, 50, 200, 1000), 10),
@@ -69,7 +69,8 @@ def _health() -> Json:
         "Health",
         labels,
         columns,
-        "An empty cell is one that the exporter does not report. A healthy GPU has XID 0 and no dropped samples.",
+        "An empty cell means that the exporter does not report the value."
+        " A healthy GPU has XID 0 and no dropped samples.",
     )
 
 
@@ -106,29 +107,31 @@ def build() -> Json:
             _by_device(
                 "Memory used",
                 f"{_device('memory_used_bytes')} / ({_device('memory_total_bytes')} > 0)",
-                "Of the device's own memory.",
+                "As a percentage of the GPU's or MIG slice's memory.",
             ),
         ],
         [
             _by_device(
                 "SM activity",
                 _device("sm_activity_ratio"),
-                "The part of the time in which an SM has work, over all SMs.",
+                "The percentage of time that a streaming multiprocessor (SM) has work, averaged over all SMs.",
             ),
             _by_device(
-                "SM occupancy", _device("sm_occupancy_ratio"), "The warps on an SM, of the most that it can hold."
+                "SM occupancy",
+                _device("sm_occupancy_ratio"),
+                "Active warps, as a percentage of the most that an SM can hold.",
             ),
         ],
         [
             _by_device(
                 "Tensor core activity",
                 _device("tensor_activity_ratio"),
-                "The part of the cycles in which the tensor cores work.",
+                "The percentage of cycles in which the tensor cores are active.",
             ),
             _by_device(
                 "Memory bandwidth",
                 _device("memory_bandwidth_ratio"),
-                "The part of the cycles in which the memory moves data.",
+                "The percentage of cycles in which GPU memory is read or written.",
             ),
         ],
         [_traffic("PCIe", "pcie"), _traffic("NVLink", "nvlink")],
@@ -142,8 +145,10 @@ def build() -> Json:
             _by_card("SM clock", {"": _card("sm_clock_hertz")}, "hertz"),
         ],
         [
-            _by_card("Throttling", throttled, "bool_yes_no", "Empty while nothing holds a clock down."),
-            _by_card("ECC errors a minute", errors, "none"),
+            _by_card(
+                "Throttling", throttled, "bool_yes_no", "Why a GPU's clock is reduced. Empty when no GPU is throttled."
+            ),
+            _by_card("ECC errors per minute", errors, "none"),
         ],
         [_health()],
         [_slices()],

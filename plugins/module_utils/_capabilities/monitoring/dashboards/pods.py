@@ -54,7 +54,7 @@ def _own_metric() -> Json:
         "Your metric: $metric",
         {POD_LEGEND: top(value, POD)},
         "short",
-        "A gauge as it is, a counter's rate a second, or a histogram's mean. Choose it with job and metric above.",
+        "Pick it with job and metric above. Shows a gauge's value, a counter's rate per second, or a histogram's mean.",
     )
 
 
@@ -80,7 +80,7 @@ def build() -> Json:
                 "Workloads",
                 "workload",
                 _totals("workload"),
-                "The row with no name is the pods that have no workload.",
+                "The row with no name sums the pods that belong to no workload.",
                 largest_first="Allocated GPUs",
             ),
         ],
@@ -105,13 +105,13 @@ def build() -> Json:
                 "Memory by pod",
                 total(holder("memory_used_bytes", LARGEST), POD),
                 "bytes",
-                "The device's, where the exporter cannot tell its sharers apart.",
+                "If the exporter cannot split a shared device's memory by pod, each pod shows the device's total.",
             ),
             _by_pod(
                 "Power by pod",
                 total(holder("power_watts", LARGEST), POD),
                 "watt",
-                "A card's power, split by the part of it that each pod holds.",
+                "Each GPU's power, divided among its pods by their share of the GPU.",
             ),
         ],
         [

@@ -37,9 +37,7 @@ def holders_table(with_free: bool) -> Json:
         column("Utilisation", "utilisation_ratio", "percentunit", device("utilisation_ratio")),
         column("Memory", "memory_used_bytes", "bytes", device("memory_used_bytes")),
     ]
-    description = (
-        "A row for each pod on a GPU or a MIG slice. Pods that share one hold equal parts. An empty cell is unknown."
-    )
+    description = "One row per pod and GPU or MIG slice. A shared device is split equally. An empty cell means unknown."
     if with_free:
-        description += " A row with no pod is free."
+        description += " A row with no pod is an unallocated device."
     return table("Who holds each GPU", HOLDING, columns, description)

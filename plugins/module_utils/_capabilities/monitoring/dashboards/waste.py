@@ -50,7 +50,7 @@ def _pods() -> Json:
         Column("Power", total(holder("power_watts", OF_PODS), labels), "watt"),
     ]
     description = (
-        "Peak memory is the most on one device in the time range."
+        "Peak memory is the highest usage on any one device in the time range."
         " A pod with a low peak and low utilisation may fit a MIG slice or a shared GPU."
     )
     return table("Pods, most idle first", labels, columns, description, largest_first="Idle GPUs")
@@ -61,8 +61,8 @@ def build() -> Json:
     its_power = total(holder("power_watts", own_metric.OF_ITS_PODS), POD)
     per_watt = f"{own_metric.work()} / on ({POD}) ({its_power} > 0)"
     work = (
-        "A gauge as it is, a counter's rate a second, or a histogram's observations a second."
-        " Choose it with job and metric above."
+        "Shows a gauge's value, a counter's rate per second, or a histogram's observations per second."
+        " Pick the metric with job and metric above."
     )
     power = total(of_chosen_pods("power_watts"), workload)
     known_power = f"{power} > 0 unless {total(CHOSEN_PODS.unmeasured, workload)}"
@@ -74,14 +74,14 @@ def build() -> Json:
             stat(
                 "Idle GPUs",
                 CHOSEN_PODS.idle(),
-                description="Allocated, less busy. A GPU whose use is unknown is not idle.",
+                description="Allocated GPUs minus busy GPUs. A GPU with unknown utilisation is not counted as idle.",
             ),
             stat("Idle share", f"1 - {CHOSEN_PODS.utilisation()}", "percentunit"),
             stat(
                 "Power of unallocated GPUs",
                 _free_power(),
                 "watt",
-                "On the chosen nodes, whatever the chosen pods.",
+                "On the selected nodes. The namespace, workload and pod filters do not apply.",
             ),
         ],
         [
@@ -99,14 +99,14 @@ def build() -> Json:
                 "Work per watt: $metric",
                 {POD_LEGEND: top(per_watt, POD)},
                 "short",
-                "Over the power of the pod's GPUs. For a counter this is work per joule.",
+                "Your metric divided by the power of the pod's GPUs. For a counter, this is work per joule.",
             ),
         ],
         [
             graph(
                 "Busy GPUs per kilowatt",
                 {"{{namespace}} {{workload}}": top_now(busy_per_kilowatt, workload, rank=held)},
-                description="Needs no metric of your own. It has a gap while a GPU's use is unknown.",
+                description="Needs no metric of your own. A gap means that a GPU's utilisation was unknown.",
             ),
             graph("Power of unallocated GPUs by pool", {"{{pool}}": _free_power("pool")}, "watt", stacked=True),
         ],

@@ -132,7 +132,7 @@ def _validations(rules: Rules) -> Iterator[Json]:
     yield {
         "expression": f"!variables.new_containers.exists(c, c.?env.orValue([]).exists(e, {takes_devices}))",
         "message": (
-            f"The pod sets {VISIBLE}, which takes GPUs behind the scheduler's back."
+            f"The pod sets {VISIBLE}, which gives it GPUs that the scheduler has not allocated."
             f" Remove that variable, and give the container: {limit}"
         ),
     }
@@ -155,8 +155,9 @@ def _of_claims(rules: Rules, action: Literal["Deny", "Warn"], namespaces: Json) 
     squats = {
         "expression": f"variables.asks || !{all_of([is_only_claim, gives_none, _lands_on_gpus(rules)])}",
         "message": (
-            "The pod tolerates a GPU taint, and its claim is for no GPU. Remove that toleration, or claim a GPU."
-            f" If the claim's class does give GPUs, add {BY_CLASS}CLASS to gpufleet_gpu_resources."
+            "The pod tolerates a GPU taint, but its resource claim is not for a GPU."
+            " Remove that toleration, or claim a GPU."
+            f" If the claim's device class does provide GPUs, add {BY_CLASS}CLASS to gpufleet_gpu_resources."
         ),
     }
     validations = [_needs_toleration(needs_gpu, rules.targets), squats]
