@@ -1,5 +1,5 @@
 ---
-# GPU pools on an AKS cluster that exists. docs/aks.md is the guide. This has not been run against Azure.
+# GPU pools on an existing AKS cluster. docs/aks.md is the guide, and docs/tested.md says what has been tested.
 gpufleet_name: prod
 
 gpufleet_aks:
