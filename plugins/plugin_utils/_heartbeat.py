@@ -34,8 +34,9 @@ def beating(task: Task, task_vars: Params | None, first: float) -> Iterator[None
         pause = first
         while not ended.wait(pause):
             waits = [] if task.no_log else progress.read(path)
+            lines = progress.lines(waits or [whole], clock.now())
             # Not on stdout, where a callback may be writing JSON.
-            Display().display("\n".join(progress.lines(waits or [whole], clock.now())), stderr=True)
+            Display().display("\n".join(lines), stderr=True)
             pause = EVERY_SECONDS
 
     os.environ[progress.VARIABLE] = str(path)

@@ -8,20 +8,13 @@ from __future__ import annotations
 import atexit
 import functools
 import os
-import re
 from collections.abc import Iterable
 
 from ansible import constants
 from ansible.utils.display import Display
 
+from ..module_utils._base.reports import without_controls
 from . import _run_notes
-
-CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-
-
-def _text(lines: Iterable[str]) -> str:
-    """Names from the cluster must not steer the terminal, so control characters become spaces."""
-    return "".join(f"{CONTROL_CHARACTERS.sub(' ', line)}\n" for line in lines)
 
 
 def show_last(lines: Iterable[str]) -> None:
@@ -29,8 +22,9 @@ def show_last(lines: Iterable[str]) -> None:
 
     The action that calls this must call `print_at_exit` as it is imported.
     """
+    text = "".join(f"{without_controls(line)}\n" for line in lines)
     with _run_notes.path("last lines", None).open("a", encoding="utf-8", errors="replace") as file:
-        file.write(f"\n{_text(lines)}")
+        file.write(f"\n{text}")
 
 
 def _stdout_is_json() -> bool:

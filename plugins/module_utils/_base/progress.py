@@ -14,10 +14,12 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from . import clock
+from .reports import printable
 
 # The action sets it to the file's path.
 VARIABLE = "GPUFLEET_PROGRESS_FILE"
 MOST_LINES = 4
+LINE_LENGTH = 500
 
 
 @dataclass(eq=False)
@@ -102,7 +104,7 @@ def duration(seconds: float) -> str:
 def lines(waits: list[Wait], now: float) -> list[str]:
     """One line for each thing that is waited for, however many threads wait for it."""
     distinct = list({wait.what: wait for wait in reversed(waits)}.values())[::-1]
-    shown = [wait.line(now) for wait in distinct[:MOST_LINES]]
+    shown = [printable(wait.line(now), LINE_LENGTH) for wait in distinct[:MOST_LINES]]
     if len(distinct) > MOST_LINES:
         shown.append(f"... and {len(distinct) - MOST_LINES} more")
     return shown

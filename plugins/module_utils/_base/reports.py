@@ -57,7 +57,12 @@ def save_pieces(folder: str, name: str, content: Iterable[str]) -> str:
     return str(path)
 
 
+def without_controls(text: str) -> str:
+    """Text from the cluster must not steer the terminal, so control characters become spaces."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+
+
 def printable(text: str, most: int) -> str:
-    """One line of at most `most` characters. Text from the cluster must not steer the terminal."""
-    line = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())
+    """One line of at most `most` characters, with no control character."""
+    line = " ".join(without_controls(text).split())
     return line if len(line) <= most else f"{line[: most - 1]}…"

@@ -22,7 +22,9 @@ def concurrently(work: Callable[[Item], Outcome], items: Iterable[Item], at_once
         return list(pool.map(work, items))
 
 
-def counted(waiting_for: str, work: Callable[[Item], Outcome], items: Iterable[Item], at_once: int) -> list[Outcome]:
+def with_progress(
+    waiting_for: str, work: Callable[[Item], Outcome], items: Iterable[Item], at_once: int
+) -> list[Outcome]:
     """As `concurrently`, and the user is told how many are done."""
     items = list(items)
     shown, counter = Wait(waiting_for, state=f"0 of {len(items):,} done"), itertools.count(1)
@@ -41,7 +43,7 @@ def counted(waiting_for: str, work: Callable[[Item], Outcome], items: Iterable[I
 
 def on_nodes(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
     """For one item on each node."""
-    return counted("the nodes", work, items, READERS)
+    return with_progress("the nodes", work, items, READERS)
 
 
 def in_background(work: Callable[[Item], Outcome], item: Item) -> Future[Outcome]:

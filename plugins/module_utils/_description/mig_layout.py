@@ -84,10 +84,7 @@ def strategy(all_rules: list[MigRule], chosen: Strategy | None, where: str) -> S
     # Which filtered rules apply, only the node can tell. It checks again before it changes anything.
     certain = [] if any(rule["filters"] for rule in in_force) else in_force
     if chosen == "single" and certain and not _has_one_profile(certain):
-        raise FleetError(
-            f"{where}: single needs the same one profile on every GPU, and this layout mixes different profiles. "
-            "Use mixed."
-        )
+        raise FleetError(f"{where}: single needs one profile on all GPUs, and this layout has several. Use mixed.")
     if chosen:
         return chosen
     return "single" if whole_node and _has_one_profile(in_force) else "mixed"

@@ -7,12 +7,15 @@ from collections.abc import Iterator
 from typing import TypedDict, get_args
 
 from ..._model.acceptance.document import AcceptReport, GpuEntry, NodeOutcome, Rating
-from ..._model.acceptance.sample import NAMES
+from ..._model.acceptance.sample import NAMES, ON_DEVICE
 from ..._model.acceptance.speed import FEWEST_PEERS, reference_of
 from ..._verify.report.document import Report
 
 NOT_MEASURED = "the load measured no speeds"
 NO_REFERENCE = f"there are fewer than {FEWEST_PEERS} GPUs of the same kind to compare, and no earlier results"
+NO_REFERENCE_IN_SLOT = (
+    f"only GPUs in the same slot are compared for this, which takes {FEWEST_PEERS} similar nodes or earlier results"
+)
 
 
 class Gap(TypedDict):
@@ -69,7 +72,8 @@ def _unjudged(gpu: GpuEntry) -> Iterator[tuple[str, str]]:
     elif gpu["score"] is None:
         yield "speed", NO_REFERENCE
     else:
-        yield from ((NAMES[name], NO_REFERENCE) for name, rating in gpu["measures"].items() if share(rating) is None)
+        unrated = [name for name, rating in gpu["measures"].items() if share(rating) is None]
+        yield from ((NAMES[name], NO_REFERENCE if name in ON_DEVICE else NO_REFERENCE_IN_SLOT) for name in unrated)
 
 
 def without_verdict(report: AcceptReport) -> list[Gap]:

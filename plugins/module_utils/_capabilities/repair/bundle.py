@@ -6,7 +6,7 @@ import json
 from typing import TypedDict
 
 from ..._base import clock, reports
-from ..._base.threads import counted
+from ..._base.threads import with_progress
 from ..._base.types import Json
 from ..._clients.kube.client import Client
 from ..._description.description import Fleet
@@ -76,5 +76,5 @@ def take(client: Client, fleet: Fleet, nodes: list[Json]) -> dict[str, Bundle]:
     if not nodes:
         return {}
     collector = Collector(client, fleet, nodes)
-    bundles = counted("the support bundles", lambda node: _take(collector, fleet, node), nodes, AT_ONCE)
+    bundles = with_progress("the support bundles", lambda node: _take(collector, fleet, node), nodes, AT_ONCE)
     return dict(zip(map(name_of, nodes), bundles, strict=True))

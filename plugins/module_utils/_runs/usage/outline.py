@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ..._base.errors import FleetError
-from ..._base.threads import counted
+from ..._base.threads import with_progress
 from ..._clients.prometheus import AT_ONCE, Prometheus
 from ..._description.description import Fleet
 from . import grid, holders, sums
@@ -59,7 +59,7 @@ def _summed(server: Prometheus, survey: sums.Survey, periods: list[Span], descri
 
     borders = [period.start for period in periods]
     parts = [(part, nodes) for run, nodes in survey.coverage.nodes.items() for part in run.cut(borders)]
-    return counted("Prometheus to count the window's GPUs", section, parts, AT_ONCE)
+    return with_progress("Prometheus to count the window's GPUs", section, parts, AT_ONCE)
 
 
 def _parts(gaps: dict[Span, Sampled], periods: list[Span]) -> Iterator[tuple[Span, Sampled]]:

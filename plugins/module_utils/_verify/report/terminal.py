@@ -21,6 +21,7 @@ LINE_LENGTH = 240
 # A command that was cut short would name another node. This holds two, with the longest name that a node can have.
 COMMAND_LINE_LENGTH = 800
 MOST_PODS = 3
+MOST_CONSEQUENCES = 3
 
 
 def _describe(group: list[CheckEntry]) -> str:
@@ -77,6 +78,12 @@ def finding_lines(report: Report) -> list[str]:
     return lines
 
 
+def _consequence_lines(report: Report) -> list[str]:
+    """The headline counts these checks, though only their causes are findings."""
+    ids = sorted({check["id"] for check in report["checks"] if check["behind"] and check["status"] == "unknown"})
+    return [f"Unknown because of these findings: {listed(ids, MOST_CONSEQUENCES)}"] if ids else []
+
+
 def _pool_lines(report: Report) -> list[str]:
     checks = defaultdict(list)
     for check in report["checks"]:
@@ -102,7 +109,7 @@ def _pool_lines(report: Report) -> list[str]:
 
 
 def table(report: Report) -> str:
-    lines = [_headline(report), *finding_lines(report), *_pool_lines(report)]
+    lines = [_headline(report), *finding_lines(report), *_consequence_lines(report), *_pool_lines(report)]
     lines += [printable(line, LINE_LENGTH) for line in skips.lines(report)]
     if changes := report.get("changes"):
         lines += change_lines.of(changes)

@@ -36,7 +36,7 @@ def test_a_wait_that_ends_in_an_error_is_no_longer_shown(told):
 
 
 def test_work_on_many_items_says_how_many_are_done(told):
-    seen = threads.counted("the nodes", lambda _: told(), range(3), 1)
+    seen = threads.with_progress("the nodes", lambda _: told(), range(3), 1)
     assert seen == [[f"Waiting for the nodes (0s); {done} of 3 done"] for done in range(3)]
     assert told() == []
 
@@ -60,3 +60,8 @@ def test_a_module_works_on_when_the_folder_has_gone(told, tmp_path):
 @pytest.mark.parametrize(("seconds", "text"), [(0, "0s"), (59.6, "1m"), (150, "2m30s"), (3600, "1h"), (90330, "25h5m")])
 def test_durations(seconds, text):
     assert progress.duration(seconds) == text
+
+
+def test_text_from_the_cluster_cannot_steer_the_terminal():
+    wait = progress.Wait("a pod", state="\x1b[2Jpull\nPASS", since=0)
+    assert progress.lines([wait], 10) == ["Waiting for a pod (10s); [2Jpull PASS"]

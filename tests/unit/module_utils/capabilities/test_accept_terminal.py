@@ -45,7 +45,7 @@ def test_a_run_that_tested_nothing_says_so():
 def test_each_kind_of_missing_verdict_has_its_line_and_a_gpu_with_two_profiles_counts_once():
     sliced = [gpu("a", group=profile, all_reduce=rating(400.0)) for profile in ("1g.10gb", "3g.40gb")]
     lines = terminal.table(report([entry("a"), entry("b")], [*sliced, gpu("b", **dict.fromkeys(USUAL))])).splitlines()
-    assert lines[-2].startswith("No verdict on all-reduce for 1 GPU (a): there are fewer than 3")
+    assert lines[-2].startswith("No verdict on all-reduce for 1 GPU (a): only GPUs in the same slot are compared")
     assert lines[-1] == "No verdict on speed for 1 GPU (b): the load measured no speeds"
 
 

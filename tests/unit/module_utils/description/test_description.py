@@ -69,7 +69,7 @@ def test_strings_are_read_as_a_survey_sends_them():
         ({"selector": {}}, {}, "would select every node"),
         ({"name": "Training"}, {}, "is not a valid name"),
         ({"cache": {"path": "/mnt", "backend": "container_storage"}}, {}, "is for a pool with aks"),
-        ({"mig": {"layout": {"1g.10gb": 2, "2g.20gb": 1}, "strategy": "single"}}, {}, "mixes different profiles"),
+        ({"mig": {"layout": {"1g.10gb": 2, "2g.20gb": 1}, "strategy": "single"}}, {}, "this layout has several"),
         ({"mig": {"layout": {"1g.10": 7}}}, {}, "is not a MIG profile"),
         ({"mig": {"layout": [{"devices": [0], "layout": "disabled"}] * 2}}, {}, "names GPU 0 twice"),
         ({"time_slicing": {"replicas": 0}}, {}, "1 or more"),

@@ -151,3 +151,9 @@ def test_a_waiver_for_one_device_does_not_cover_the_others_in_its_finding(device
     assert (
         judged(evidence([["a"], ["b"]], exported=[[], []]), waivers=[{**WAIVER, "device": devices}])["status"] == status
     )
+
+
+def test_the_terminal_accounts_for_the_unknown_checks_that_are_no_findings():
+    document = judged(unnamed())
+    assert "\nUnknown because of these findings: attribution.prometheus\n" in terminal.table(document)
+    assert "Unknown" not in terminal.table(judged(evidence()))
