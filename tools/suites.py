@@ -36,6 +36,7 @@ SHARES = {
     "incident": 1,
     "default/awx": 1,
     "default/teardown": 1,
+    "manual": 1,
     "shards": 1,
     "dnf": 1,
     "qemu": 1,
