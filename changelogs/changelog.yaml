@@ -397,7 +397,7 @@ releases:
         - dashboards - the graphs by node show ten nodes unless you raise "most nodes".
           The part of a card that is in no MIG slice counts as unallocated. The variable
           ``metric`` lists the names of the whole store, and not of one job.
-        - documentation - the guides are rewritten, with a tour on the lab and `a
+        - documentation - the guides are rewritten, with `a tour <docs/tour.md>`__ and `a
           glossary <docs/glossary.md>`__. Each role has a README and a full argument
           spec, and ``make manual`` builds one searchable site. The modules and roles
           that are only steps of the playbooks are marked as internal, and keep working.
@@ -417,6 +417,7 @@ releases:
           one.
         - pools - a pool that selects a NodePool of Karpenter, or a node group of
           EKS, GKE or AKS, `may have no node <docs/pools.md#pools-with-no-node>`__.
+        - site - a run prints a quarter fewer tasks.
         - site - with ``--diff``, a new file of more than 8,000 characters, such as
           a dashboard, is shown by its size and a digest.
         - site, upgrade - before a MIG layout changes, the run lists the pods and
