@@ -39,6 +39,7 @@ def test_a_conflict_names_both_owners(fleet):
 def test_pods_under_exported_pod_are_verified_and_recorded(fleet):
     operator.run_their_prometheus((lab.CHECKOUT / "reports/operator/monitoring/rules.yml").read_text())
     lab.start_job("server", "a100-1")
+    wait_until(lambda: operator.query("gpufleet:rules:info"), "the first evaluation of the rules")
     fleet.play("verify", verify_probe="pool")
     assert (
         fleet.report()["status"],
