@@ -256,6 +256,11 @@ class Ansible:
     def report(self):
         return json.loads((self.folder / "verify.json").read_text())
 
+    def planned(self):
+        """The last plan's changes, as their details by action, kind and name."""
+        plan = json.loads((self.folder / "plan.json").read_text())
+        return {(change["action"], change["kind"], change["name"]): change["details"] for change in plan["changes"]}
+
     def findings(self, *statuses):
         return [
             check

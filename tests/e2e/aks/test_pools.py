@@ -17,6 +17,7 @@ def serving(**changes):
 def test_check_mode_writes_nothing_and_the_secret_stays_out_of_the_log(fleet):
     output = fleet.play("site", "--check", "--diff", "-vvv", pools=serving()).raw
     assert "+    gpuInstanceProfile: MIG1g" in output
+    assert fleet.planned()["change", "AKS", "upgrade channel and window"] == ["node OS NodeImage -> None"]
     assert json.loads(layout.AZURE.read_text())["client_secret"] not in output
     assert (aks.writes(), [write for write in lab.writes() if "runtimeclass" not in write]) == ([], [])
 
@@ -162,6 +163,10 @@ def test_container_storage_keeps_off_the_disks_of_a_local_cache(fleet):
         "cache": {"backend": "container_storage"},
     }
     pools = [*serving(), scratch]
+    fleet.play("site", "--check", *QUICK, pools=pools)
+    assert {("add", "AKS extension", "Azure Container Storage"), ("add", "StorageClass", "gpu-cache")} <= set(
+        fleet.planned()
+    )
     fleet.play("site", *QUICK, pools=pools)
     assert "changed=0" in fleet.play("site", *QUICK, pools=pools).text
     limits = {

@@ -91,6 +91,8 @@ def test_a_driver_goes_through_the_upgrade_controller_and_spares_a_job(fleet):
         OLD,
         [("driver.version", "warn")],
     )
+    fleet.play("upgrade", "--check", pools=wanting(NEW))
+    assert ("change", "ClusterPolicy", "cluster-policy") in fleet.planned()
     output = fleet.play("upgrade", pools=wanting(NEW)).text
     assert ("pod-restart-required" in output, "a100-1 skipped: it is busy with jobs/server" in output) == (True, True)
     assert [label(node, "gpu-driver-upgrade.skip") for node in ("a100-1", "h100-1")] == ["true", None]
@@ -134,6 +136,7 @@ def test_helm_upgrades_the_chart_only_in_upgrade(fleet, tmp_path):
     )
     fleet.play("upgrade", "--check", **settings)
     assert installed() == "1.0.0"
+    assert fleet.planned()["change", "Helm release", "gpu-operator/gpu-operator"] == ["1.0.0 -> 1.1.0", "driver"]
     fleet.play("upgrade", **settings)
     assert (installed(), fleet.report()["status"]) == ("1.1.0", "pass")
     assert "changed=0" in fleet.play("site", NO_VERDICT, **settings).text

@@ -26,7 +26,6 @@ AFFINITY = "storageoperator.acstor.io/nodeAffinity"
 INSTALLED = "gpufleet/installed-extension"
 SCOPE = "gpufleet.container-storage"
 CLASS = "gpu-cache"
-TITLE = "Azure Container Storage"
 EXTENSIONS = "providers/Microsoft.KubernetesConfiguration/extensions"
 API_VERSION = "2023-05-01"
 NEW_EXTENSION = {
