@@ -100,8 +100,8 @@ releases:
           message, or that passes a task's name to ``--start-at-task``.
         - 'Output - the verdict of ``verify``, the table of ``usage`` and each node''s
           outcome are printed once, after Ansible''s recap. With a JSON callback they
-          go to standard error. The failing task no longer has the verdict in its
-          message: read ``verify_result.verdict``.'
+          go to standard error. The failing task has the verdict as its message only
+          in a block with a ``rescue``. Elsewhere, read ``verify_result.verdict``.'
         - Output - two figures change. ``usage`` counts a device that is in use but
           names no pod as unknown, and not as unallocated. ``memory_used_mib`` of
           ``gpu_info`` and ``verify`` leaves out what the driver reserves, and is
@@ -114,7 +114,7 @@ releases:
           policy that allowed it only ``SYS_ADMIN``.
         - Permissions - the auditor's role may now list workloads, roles, quotas,
           policies and DRA objects across the cluster, and read the collection's records
-          of its objects and of each GPU's history. It still cannot write, exec or
+          of its objects, of running maintenance and of each GPU's history. It still cannot write, exec or
           read Secrets. If you keep a role of your own, compare it with ``extensions/auditor.yml``.
         - Permissions - the maintainer's role may now read pods' logs in ``gpufleet-system``.
           In ``gpufleet-monitoring`` it may exec, change the collection's own Secrets
@@ -439,6 +439,7 @@ releases:
         - verify - ``verify.json`` has the new keys ``gpus``, ``nodes``, ``readings``,
           ``history`` and ``scope``. ``evidence.json`` has each XID's severity and
           time, and the cause and remedy of NVML's and amd-smi's errors.
+        - verify - a failure on a node that a running maintenance is changing is a warning.
         - verify - hardware findings and alerts name the pods on the GPU, and give
           the command to run.
         - verify - the probe runs `the collection's own load <docs/verify.md#the-load>`__,
