@@ -1,6 +1,7 @@
 """The README's commands, as they stand in the page, in an empty folder and against the lab."""
 
 import json
+import os
 
 import pytest
 import yaml
@@ -11,6 +12,12 @@ from tests.support import lab, transcript
 README = (lab.CHECKOUT / "README.md").read_text()
 AUDIT, DEMO, INVENTORY, SITE = [step.commands for step in transcript.steps(README)]
 (DESCRIPTION,) = [content for language, content in transcript.blocks(README) if language == "yaml"]
+# The README links to it.
+(AS_AUDITOR,) = [
+    step.commands
+    for step in transcript.steps((lab.CHECKOUT / "docs/verify.md").read_text())
+    if "auditor.yml" in step.commands
+]
 MOST_LINES_OF_AN_UNCHANGED_RUN = 160
 
 
@@ -20,6 +27,8 @@ def reader(tmp_path):
     environment = {
         "CHECKOUT": str(lab.CHECKOUT),
         "KUBECONFIG": str(layout.KUBECONFIG),
+        "PATH": f"{os.environ['PATH']}:{layout.PROGRAMS}",
+        "KUBECACHEDIR": str(tmp_path / "kubectl"),
         "ANSIBLE_HOME": str(tmp_path / "ansible"),
         "PIP_CONSTRAINT": str(lab.CHECKOUT / "constraints.txt"),
     }
@@ -59,6 +68,13 @@ def test_the_audit_and_the_plan_write_nothing_and_site_ends_in_a_fleet_that_pass
     report = written(tmp_path, "verify.json")
     assert {gpu["node"] for gpu in report["gpus"]} == set(lab.GPU_NODES)
     assert lab.writes() == before
+
+    reader(AS_AUDITOR)
+    assert [user["name"] for user in yaml.safe_load((tmp_path / "auditor.kubeconfig").read_text())["users"]] == [
+        "auditor"
+    ]
+    denied = [check for check in written(tmp_path, "verify.json")["checks"] if "pods/exec" in check["message"]]
+    assert {check["status"] for check in denied} == {"skipped"}
 
 
 def test_the_other_commands_are_those_of_the_tour_and_of_ci():
