@@ -20,6 +20,7 @@ from .reports import printable
 VARIABLE = "GPUFLEET_PROGRESS_FILE"
 MOST_LINES = 4
 LINE_LENGTH = 500
+BRIEF_SECONDS = 4
 
 
 @dataclass(eq=False)
@@ -103,7 +104,9 @@ def duration(seconds: float) -> str:
 
 def lines(waits: list[Wait], now: float) -> list[str]:
     """One line for each thing that is waited for, however many threads wait for it."""
-    distinct = list({wait.what: wait for wait in reversed(waits)}.values())[::-1]
+    # A long wait makes brief ones again and again, which say nothing more.
+    lasting = [wait for wait in waits if now - wait.since >= BRIEF_SECONDS] or waits
+    distinct = list({wait.what: wait for wait in reversed(lasting)}.values())[::-1]
     shown = [printable(wait.line(now), LINE_LENGTH) for wait in distinct[:MOST_LINES]]
     if len(distinct) > MOST_LINES:
         shown.append(f"... and {len(distinct) - MOST_LINES} more")

@@ -65,3 +65,9 @@ def test_durations(seconds, text):
 def test_text_from_the_cluster_cannot_steer_the_terminal():
     wait = progress.Wait("a pod", state="\x1b[2Jpull\nPASS", since=0)
     assert progress.lines([wait], 10) == ["Waiting for a pod (10s); [2Jpull PASS"]
+
+
+def test_a_brief_wait_inside_a_long_one_is_left_out():
+    waits = [progress.Wait("n1 to pass", since=0), progress.Wait("the nodes", since=99)]
+    assert progress.lines(waits, 100) == ["Waiting for n1 to pass (1m40s)"]
+    assert progress.lines(waits[1:], 100) == ["Waiting for the nodes (1s)"]
