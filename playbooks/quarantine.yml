@@ -14,7 +14,9 @@
 
     - name: Show each node
       gpufleet.cluster.show_result:
-        lines: "{{ quarantine_result.nodes.values() | map(attribute='line') }}"
+        lines: "{{ quarantine_result.nodes.values() | map(attribute='line') + [quarantine_next] }}"
+      vars:
+        quarantine_next: Next, run the playbook repair with the same gpufleet_only_nodes. After replacing a part, run accept instead.
 
     - name: Publish the summary as a job artifact
       ansible.builtin.set_stats:

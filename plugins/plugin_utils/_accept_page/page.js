@@ -34,15 +34,22 @@ function readNodes() {
 const nodes = readNodes();
 const gpus = report.gpus.map((gpu, place) => ({ ...gpu, place, text: searchText(gpu.node, gpu.pool, gpu.group, gpu.serial, gpu.uuid) }));
 
+// A node's message may quote one of its findings, or be a part of one.
+function beyondFindings(message, checks) {
+  if (checks.some((check) => check.message.includes(message))) return "";
+  const quoted = checks.find((check) => message.startsWith(`${check.message}. `));
+  return quoted ? message.slice(`${quoted.message}. `.length) : message;
+}
+
 // Nodes of which the same is said share a card.
 function drawNodes(members) {
   const said = (node) => JSON.stringify([node.pool, node.message, node.findings.flat().map((check) => [check.id, check.message, check.remedy])]);
   return list([...Map.groupBy(members, said).values()], FIRST.cards, (alike) => {
     const [{ outcome, pool, message, findings }] = alike;
-    const isRepeated = findings.flat().some((check) => check.message.includes(message));
+    const more = beyondFindings(message, findings.flat());
     const names = drawNames(alike.map((node) => node.node));
     names.append(make("small", "", pool === null ? " in no pool" : ` pool ${pool}`));
-    return make("article", outcome, names, !isRepeated && make("p", "", message), ...findings.map((checks) => drawFinding(checks)));
+    return make("article", outcome, names, more && make("p", "", more), ...findings.map((checks) => drawFinding(checks)));
   });
 }
 

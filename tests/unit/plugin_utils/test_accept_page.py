@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base import reports
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.checks.check import Check
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils import _accept_page
 from playwright.sync_api import expect
 
@@ -41,6 +42,13 @@ def test_each_node_that_was_not_accepted_has_its_findings_and_remedies(show):
     }
     for section, lines in cards.items():
         expect(page.locator(f"{section} article p")).to_have_text(lines)
+
+
+def test_a_finding_that_the_nodes_message_quotes_is_shown_once(show):
+    slow = Check("acceptance.speed", "fail", "GPU 1 is slow", node="a")
+    page = show(report([entry("a", "rejected", "GPU 1 is slow. It stays cordoned")], checks=[slow]))
+    lines = ["a pool training", "It stays cordoned", "failacceptance.speed: GPU 1 is slow"]
+    expect(page.locator("#rejected article p")).to_have_text(lines)
 
 
 def test_the_gpus_are_ranked_and_what_has_no_verdict_or_did_not_run_is_said(show):

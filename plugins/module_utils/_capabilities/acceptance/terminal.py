@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from ..._base.reports import printable
 from ..._base.tables import aligned
 from ..._base.text import listed
@@ -14,6 +16,7 @@ from .overview import Gap
 
 MOST_GPUS = 4
 MOST_GAPS = 3
+MOST_ENDINGS = 2
 CELL_LENGTH = 63
 
 
@@ -37,6 +40,15 @@ def _node_lines(report: AcceptReport) -> list[str]:
     nodes = overview.nodes_by_outcome(report)
     del nodes["accepted"]
     return [f"{outcome.capitalize()}: {listed(names)}" for outcome, names in nodes.items() if names]
+
+
+def _accepted_lines(report: AcceptReport) -> list[str]:
+    """What became of them: a pass ends a quarantine, and leaves someone else's cordon."""
+    by_message = defaultdict(list)
+    for entry in report["nodes"]:
+        if entry["outcome"] == "accepted":
+            by_message[entry["message"]].append(entry["node"])
+    return [f"Accepted: {listed(names)} ({message})" for message, names in by_message.items()][:MOST_ENDINGS]
 
 
 def _gpu_row(gpu: GpuEntry) -> list[str]:
@@ -70,6 +82,7 @@ def _printable(lines: list[str]) -> list[str]:
 def table(report: AcceptReport) -> str:
     lines = [
         _headline(report),
+        *_printable(_accepted_lines(report)),
         *_printable(_node_lines(report)),
         *finding_lines(overview.as_verification(report)),
         *_slowest_lines(report),

@@ -28,6 +28,11 @@ def instruction(playbook: Playbook, node: str) -> str:
     return f"{PURPOSES[playbook]}: {command(playbook, node)}"
 
 
+def once_quarantined(remedy: str, node: str) -> str:
+    """The remedy for a node that is in quarantine already."""
+    return remedy.replace(instruction("quarantine", node), f"Then, to test the node, run: {command('accept', node)}")
+
+
 def for_any_node(remedy: str, node: str) -> str:
     """The remedy as all nodes with this fault share it."""
     for playbook in PURPOSES:

@@ -60,9 +60,9 @@ def with_finding(evidence: Evidence, checks: list[Check]) -> list[Check]:
 def _excused(check: Check, quarantine: Quarantine | None) -> Check:
     if not quarantine or check.status not in BAD:
         return check
-    return replace(
-        check, status="warn", message=f"{check.message} (quarantined since {utc_minute(quarantine['since'])})"
-    )
+    message = f"{check.message} (quarantined since {utc_minute(quarantine['since'])})"
+    remedy = check.remedy and advice.once_quarantined(check.remedy, not_none(check.node))
+    return replace(check, status="warn", message=message, remedy=remedy)
 
 
 def excused(checks: list[Check], nodes: list[Evidence]) -> list[Check]:

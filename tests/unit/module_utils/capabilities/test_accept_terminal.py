@@ -5,6 +5,7 @@ from tests.support.accept_reports import USUAL, broken_fleet, entry, gpu, hostil
 
 MIXED = """\
 FAIL: 2 of 5 nodes accepted, 1 rejected, 1 unproven, 1 skipped
+Accepted: good, lone (passed every test)
 Rejected: slow
 Unproven: mute
 Skipped: busy

@@ -133,6 +133,13 @@ def test_a_quarantined_node_is_a_dated_warning_and_its_gpu_still_fails():
     assert only(report, "gpu.responds")["message"].endswith("ml/b (quarantined since 2027-01-09 03:00 UTC)")
 
 
+def test_a_quarantined_node_is_not_told_to_be_quarantined():
+    failed = {"remap_failed": True}
+    assert only(judged(evidence(health=failed)), "gpu.remapping")["remedy"].endswith(command("quarantine"))
+    remedy = only(judged(evidence(health=failed, node=quarantined())), "gpu.remapping")["remedy"]
+    assert remedy == f"Replace the GPU. Then, to test the node, run: {command('accept')}"
+
+
 def test_the_row_of_a_bad_gpu_fails_in_quarantine():
     assert [gpu["status"] for gpu in judged(evidence(health=ECC, node=quarantined()))["gpus"]] == ["pass", "fail"]
 
