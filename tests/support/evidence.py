@@ -22,6 +22,8 @@ VALUES = {
     "DCGM_FI_DEV_FB_USED": 1000,
     "DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION": 5_000_000,
 }
+# The most load that a free device may show.
+AT_REST = {"DCGM_FI_DEV_GPU_UTIL": 5}
 HEALTH = {
     "temperature_c": 41,
     "power_w": 100,

@@ -119,7 +119,7 @@ function drawDeviceFindings(device) {
 }
 
 function drawPods(device) {
-  const facts = [["Held by", device.pods.join(", ") || (device.attribution === "unknown" ? "not known" : "no pod")], ["Load", loadText(device)]];
+  const facts = [["Held by", device.pods.join(", ") || (hasUnknownHolder(device) ? "not known" : "no pod")], ["Load", loadText(device)]];
   const attribution = make("p", "", make("b", "", `Attribution: ${device.attribution}. `), ATTRIBUTIONS[device.attribution]);
   return part("Pods", null, drawFacts(facts), attribution,
     device.chain && drawChain(device.chain),

@@ -35,12 +35,28 @@ function concernsUnnamed(check, device) {
   return ["gpu", "driver"].includes(areaOf(check)) || check.id === "node.conditions";
 }
 
+const isOfLink = (check) => areaOf(check) === "attribution" && check.id.split(".")[1] in LINKS;
+const hasUnknownHolder = (device) => device.attribution === "unknown" && !device.pods.length;
+
 function concerns(check, device, card) {
   const isNamed = [check.device, ...check.also].some((name) => name && [device.uuid, device.parent, card?.uuid].includes(name));
   // Such a finding may name a whole GPU for one of its slices, so the device's own chain decides.
-  const isOfLink = areaOf(check) === "attribution" && check.id.split(".")[1] in LINKS;
-  if (isOfLink) return device.chain?.broken === check.id && (isNamed || !check.device);
+  if (isOfLink(check)) return device.chain?.broken === check.id && (isNamed || !check.device);
   return check.device ? isNamed : concernsUnnamed(check, device);
+}
+
+// The attribution checks that may be about this device, since nothing tells who holds or uses it.
+function doubtsOf(device, node) {
+  if (!hasUnknownHolder(device) || device.chain || device.isUnlisted) return [];
+  const unnamedUse = node.checks.find((check) => check.id === "attribution.unnamed");
+  return unnamedUse ? [unnamedUse] : node.findings.filter((check) => isOfLink(check) && !check.behind);
+}
+
+// A doubt takes the green away. It never makes a device red, since the fault may be another device's.
+function withDoubts(status, doubts) {
+  if (!doubts.length) return status;
+  const doubt = worst(doubts.map((check) => (check.status === "fail" ? "unknown" : check.status)));
+  return status === "pass" ? doubt : worst([status, doubt]);
 }
 
 // The inventory keeps a bad GPU at `fail` where a quarantine has made its findings warnings.
@@ -74,8 +90,10 @@ function readGpus(node, cards, devices) {
     const gpu = { card: typeof key === "string" ? null : key, name: `GPU ${own[0].gpu}`, devices: own };
     for (const device of own) {
       const findings = node.findings.filter((check) => concerns(check, device, gpu.card));
-      const status = worst([statusOfHardware(device, gpu.card, node), ...findings.map((check) => check.status)]);
-      Object.assign(device, { findings, status, attribution: attributionOf(device, node), card: gpu.card, host: node });
+      const known = worst([statusOfHardware(device, gpu.card, node), ...findings.map((check) => check.status)]);
+      const doubts = doubtsOf(device, node);
+      Object.assign(device, { findings: [...findings, ...doubts], status: withDoubts(known, doubts), lacksHealth: known === "skipped" });
+      Object.assign(device, { attribution: attributionOf(device, node), card: gpu.card, host: node });
     }
     return gpu;
   });
@@ -92,7 +110,7 @@ function readNodes() {
     const node = { ...row, name, checks: own, findings: worstFirst(own.filter(isFinding)), hasHealth: hasHealth(own) };
     node.gpus = readGpus(node, cardsOf(name), devicesOf(name));
     node.devices = node.gpus.flatMap((gpu) => gpu.devices);
-    node.isUnchecked = node.devices.some((device) => device.status === "skipped");
+    node.isUnchecked = node.devices.some((device) => device.lacksHealth);
     return node;
   });
   return read.sort((a, b) => rank(b) - rank(a) || byName(a.name, b.name));

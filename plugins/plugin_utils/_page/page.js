@@ -33,7 +33,7 @@ function withArrowKeys(container, label) {
 
 function podsText(device) {
   if (device.pods.length > 1) return count(device.pods.length, "pod");
-  return device.pods[0]?.split("/").pop() ?? (device.attribution === "unknown" ? "not known" : "no pod");
+  return device.pods[0]?.split("/").pop() ?? (hasUnknownHolder(device) ? "not known" : "no pod");
 }
 
 function drawDevice(device) {
@@ -69,9 +69,15 @@ function drawSquare(node) {
   return described(button(`sign ${status}`, () => showNode(node), SIGNS[status]), `${node.name}: ${isUnchecked ? "GPU health not checked" : status}`);
 }
 
+function holdersText(devices) {
+  const held = whole(devices.filter((device) => device.pods.length).length);
+  const unknown = devices.filter(hasUnknownHolder).length;
+  return unknown ? `${held} known to be held, ${whole(unknown)} not known` : `${held} held by pods`;
+}
+
 function drawPool(name, members, first) {
   const devices = members.flatMap((node) => node.devices);
-  const totals = ` ${count(members.length, "node")}, ${count(devices.length, "device")}, ${whole(devices.filter((device) => device.pods.length).length)} held by pods`;
+  const totals = ` ${count(members.length, "node")}, ${count(devices.length, "device")}, ${holdersText(devices)}`;
   const squares = members.length > first && withArrowKeys(make("div", "overview", ...members.map(drawSquare)), "Nodes of the pool");
   const cards = paged(make("div", "nodes"), members, first, drawNode, FIRST.cards);
   return make("div", members.length > 1 ? "pool wide" : "pool", make("h3", "", name ?? "In no pool", make("small", "", totals)), squares, ...cards);
@@ -174,6 +180,7 @@ function drawHeader() {
   const devices = nodes.flatMap((node) => node.devices);
   const held = devices.filter((device) => device.pods.length);
   const unchecked = devices.filter((device) => device.status === "skipped").length;
+  const unknown = devices.filter(hasUnknownHolder).length;
   const tally = Object.entries(report.counts).filter(([, number]) => number).map(([status, number]) => `${whole(number)} ${status}`);
   const limits = ["pools", "nodes", "namespaces"].map((kind) => report.scope?.[kind] && `Only the ${kind} ${listed(report.scope[kind], 5)}`);
   document.querySelector("header").className = report.status;
@@ -181,9 +188,10 @@ function drawHeader() {
   drawTotals({
     nodes: nodes.length,
     devices: devices.length,
-    "with findings": devices.filter(isFinding).length,
+    "devices with findings": devices.filter(isFinding).length,
     ...(unchecked ? { "not checked": unchecked } : {}),
-    "held by pods": held.length,
+    ...(unknown ? { "holder unknown": unknown } : {}),
+    [unknown ? "known to be held by pods" : "held by pods"]: held.length,
     "of those, proven": held.filter((device) => MARKS[device.attribution] === "=").length,
   });
 }

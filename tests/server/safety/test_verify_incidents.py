@@ -4,7 +4,7 @@ import json
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import apply
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import apply, pod_exec
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
 from ansible_collections.gpufleet.cluster.plugins.module_utils._maintenance import cuda_probe, inspection
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records import gpu_history
@@ -14,6 +14,8 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records.ve
 from lab.host.system import wait_until
 from tests.support import lab
 
+# The scripted agents answer any account.
+EXEC_THROUGH_THE_SERVER = pod_exec.run
 OF_HISTORY = ("gpu.history", "gpu.swapped")
 
 
@@ -116,6 +118,16 @@ def test_a_damaged_history_is_unknown(forced):
 )
 def test_the_auditor_reads_the_history_and_an_older_role_passes_nothing(forced, tmp_path, may_read_history, found):
     assert of_history(forced, kubeconfig=account(forced, tmp_path, may_read_history)) == [found]
+
+
+def test_the_auditors_role_is_a_remedy_only_for_a_permission_that_it_has(fleet, tmp_path, monkeypatch):
+    monkeypatch.setattr(pod_exec, "run", EXEC_THROUGH_THE_SERVER)
+    checks = verify(fleet, kubeconfig=account(fleet, tmp_path, may_read_history=False))
+    remedies = {check["message"]: check["remedy"] for check in checks if check["id"] == "node.access"}
+    [of_exec] = [remedy for message, remedy in remedies.items() if "pods/exec, so NVML" in message]
+    assert "is root on the node" in of_exec
+    [sent_to_the_role] = [message for message, remedy in remedies.items() if "extensions/auditor.yml" in remedy]
+    assert "gpufleet-history" in sent_to_the_role
 
 
 def test_a_quarantine_excuses_nothing_in_the_checks_that_give_a_node_back(fleet):

@@ -77,13 +77,36 @@ def test_a_device_has_the_colour_of_its_worst_finding_and_what_was_not_checked_i
         "a lost GPU that nothing names": (evidence(gpu=LOST, scrape=NO_AGENT, stored=NO_AGENT), "pass fail"),
         "a GPU that only the bus shows": (evidence(driver={"pci_gpus": 3}), "pass pass fail"),
         "a fault of no one GPU": (evidence(driver={"library": "570.1.2"}), "fail fail"),
-        "one slice of a GPU": (evidence(sliced=True, exported=[["x"], []], host=NO_AGENT), "fail skipped"),
+        "one slice of a GPU": (evidence(sliced=True, exported=[["a"], ["x"]], host=NO_AGENT), "skipped fail"),
         "an exporter with no health": (evidence(host=NO_AGENT), "skipped skipped"),
         "NVML with no health": (unmeasured, "skipped skipped"),
         "a cordon": (evidence(node=node(cordoned=True)), "pass pass"),
     }
     drawn = {name: " ".join(statuses(show(judged(given)))) for name, (given, __) in cases.items()}
     assert drawn == {name: expected for name, (__, expected) in cases.items()}
+
+
+def audited(**changes):
+    """A node whose exporter tells of the GPUs' health."""
+    return judged(evidence(host=NO_AGENT, values={"DCGM_FI_DEV_ECC_DBE_VOL_TOTAL": 0}, **changes))
+
+
+def test_no_tile_is_green_while_it_may_be_the_one_that_the_exporter_does_not_name(show):
+    page = show(audited(allocated=[["a"], ["b"], []], exported=[["a"], [], []]))
+    assert statuses(page) == ["pass", "unknown", "unknown"]
+    expect(page.locator(".pool h3")).to_contain_text("1 known to be held, 2 not known")
+    expect(page.locator("#totals")).to_contain_text("devices with findings2holder unknown2known to be held by pods1")
+    page.locator(".device").last.click()
+    expect(part(page, "Findings")).to_contain_text("ml/b holds 1 of this node's devices")
+
+
+def test_a_device_in_use_that_names_no_pod_is_not_green_and_its_node_passes(show):
+    page = show(audited())
+    assert statuses(page) == ["pass", "skipped"]
+    expect(page.locator(".device").last).to_contain_text("GPU 1 · 90%?not known")
+    expect(page.locator(".node > p")).to_have_text("passn1")
+    page.locator(".device").last.click()
+    expect(part(page, "Findings")).to_contain_text("the exporter shows GPU 1 in use")
 
 
 def test_a_share_of_another_allocator_is_not_proven(show):

@@ -9,7 +9,7 @@ from ..._model.checks.check import Check
 from ..._model.kube.objects import is_ready, labels_of, name_of
 from ..._verify.checks.remedies import RUN_SITE
 from ..._verify.model import Evidence
-from ..._verify.read.access import Access
+from ..._verify.read.access import NOT_FOR_AUDITOR, Access
 
 
 def _of_node(evidence: Evidence, classes: list[Json], drivers: list[Json]) -> Check:
@@ -37,7 +37,9 @@ def of_nodes(client: Client, nodes: list[Evidence], access: Access) -> list[Chec
         csi_nodes = client.all_of("storage.k8s.io/v1", "CSINode")
         drivers = {name_of(item): item["spec"].get("drivers") or [] for item in csi_nodes}
     except ApiError as error:
-        if not access.refusal(error, "list storageclasses and csinodes", "Azure Container Storage was not checked"):
+        if not access.refusal(
+            error, "list storageclasses and csinodes", "Azure Container Storage was not checked", NOT_FOR_AUDITOR
+        ):
             raise
         return []
     return [_of_node(evidence, classes, drivers.get(evidence.name, [])) for evidence in users]

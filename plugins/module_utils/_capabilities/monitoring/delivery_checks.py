@@ -17,7 +17,7 @@ from ..._description.description import Fleet
 from ..._model.checks.check import Check
 from ..._model.names import MONITORING_NAMESPACE
 from ..._model.status import Status
-from ..._verify.read.access import Access
+from ..._verify.read.access import IS_A_WRITE, Access
 from ..._verify.read.stores import OURS_REMEDY, Stores
 from . import alertmanager
 
@@ -138,6 +138,6 @@ def of_test_alert(client: Client, fleet: Fleet, access: Access, check_mode: bool
             ]
         return [_send(Alertmanager(client), fleet)]
     except FleetError as error:
-        if access.refusal(error, PERMISSION, "no test alert was sent"):
-            return [Check("monitoring.delivery", "unknown", f"these credentials may not {PERMISSION}", "Grant that.")]
+        if access.refusal(error, PERMISSION, "no test alert was sent", IS_A_WRITE):
+            return [Check("monitoring.delivery", "unknown", f"these credentials may not {PERMISSION}", IS_A_WRITE)]
         return [Check("monitoring.delivery", "fail", f"the bundled Alertmanager does not answer: {error}", OURS_REMEDY)]

@@ -22,7 +22,7 @@ from ..._model.names import APP, DATA_SOURCE, MONITORING_NAMESPACE, OURS
 from ..._model.status import BAD
 from ..._verify.checks.remedies import RUN_VERIFY
 from ..._verify.model import Gap
-from ..._verify.read.access import Access
+from ..._verify.read.access import IS_A_WRITE, Access
 from ..._verify.read.stores import OURS_REMEDY, Stores
 
 HEALTH_URL = f"http://127.0.0.1:3000/api/datasources/uid/{DATA_SOURCE}/health"
@@ -83,7 +83,7 @@ def _ask_health(client: Client, access: Access) -> Gap | None:
         if has_cause(error, Cause.NO_PROGRAM):
             return NO_TOOLS
         permission = f"use pods/exec in {MONITORING_NAMESPACE}"
-        refusal = access.refusal(error, permission, "Grafana's data source was not checked")
+        refusal = access.refusal(error, permission, "Grafana's data source was not checked", IS_A_WRITE)
         return refusal or Gap("unknown", f"its data source could not be checked: {error}", RUN_VERIFY)
 
 

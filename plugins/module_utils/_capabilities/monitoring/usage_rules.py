@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..._base.types import Json
+from ..._model.metrics.names import BUSY_ABOVE, IN_USE_ABOVE_BYTES
 from ..._model.metrics.promql import by, times
 from ..._model.metrics.raw import CARD, NODE_JOB, UP, Raw, sized
 
@@ -38,9 +39,6 @@ OFFERED = "gpufleet:usage:node_offered_devices"
 SILENT = "gpufleet:usage:node_silent"
 MINUTE = "gpufleet:usage:minute"
 
-# A free device may show a little load, and some hundred MiB that the driver keeps.
-BUSY_ABOVE = 0.05
-IN_USE_ABOVE_BYTES = 2**30
 # As kube-state-metrics spells them.
 GPU_RESOURCES = 'resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)|amd_com_(gpu|.px_nps.)"'
 

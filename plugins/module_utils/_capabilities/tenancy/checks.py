@@ -16,7 +16,7 @@ from ..._model.checks.registry import CheckId
 from ..._model.kube.documents import title
 from ..._model.kube.objects import labels_of, name_of
 from ..._verify.checks.remedies import RUN_SITE, RUN_VERIFY
-from ..._verify.read.access import Access
+from ..._verify.read.access import AUDITOR_HAS_IT, IS_A_WRITE, IS_A_WRITE_OF_CLAIMS, Access
 from . import comparison, dry_runs, network_probe, objects, quotas
 from . import converge as tenants
 
@@ -89,13 +89,13 @@ def _trials(client: Client, fleet: Fleet, nodes: list[Json], healthy: list[Tenan
 
 
 def _if_allowed(
-    access: Access, check_id: CheckId, permission: str, checks: Callable[[], Iterable[Check]]
+    access: Access, check_id: CheckId, permission: str, remedy: str, checks: Callable[[], Iterable[Check]]
 ) -> list[Check]:
     """The checks, or else one that says why they were not made."""
     try:
         return list(checks())
     except ApiError as error:
-        if gap := access.refusal(error, permission, "placement and the tenants were not checked"):
+        if gap := access.refusal(error, permission, "placement and the tenants were not checked", remedy):
             return [Check(check_id, "skipped", gap.reason)]
         return [Check(check_id, "unknown", str(error), RUN_VERIFY)]
 
@@ -106,17 +106,21 @@ def of_cluster(
     """The checks of placement and of all tenants. `recorded` is the inventory of the objects that site applied."""
     if not fleet.pools:
         return
-    yield from _if_allowed(access, "placement.policy", DRY_RUN, lambda: [dry_runs.of_placement(client, fleet, nodes)])
+    yield from _if_allowed(
+        access, "placement.policy", DRY_RUN, IS_A_WRITE, lambda: [dry_runs.of_placement(client, fleet, nodes)]
+    )
 
     permission = "read namespaces, quotas and network policies"
     namespaces = _if_allowed(
-        access, "tenant.namespace", permission, lambda: _namespaces(client, fleet, nodes, recorded)
+        access, "tenant.namespace", permission, AUDITOR_HAS_IT, lambda: _namespaces(client, fleet, nodes, recorded)
     )
     yield from namespaces
 
     judged = zip(_in_scope(fleet), namespaces, strict=False)
     healthy = [tenant for tenant, check in judged if check.status in ("pass", "warn")]
-    yield from _if_allowed(access, "tenant.quota", QUOTA_DRY_RUN, lambda: _trials(client, fleet, nodes, healthy))
+    yield from _if_allowed(
+        access, "tenant.quota", QUOTA_DRY_RUN, IS_A_WRITE_OF_CLAIMS, lambda: _trials(client, fleet, nodes, healthy)
+    )
 
     closed = [tenant for tenant in healthy if tenant.network != "open"]
     if closed and may_probe:

@@ -17,7 +17,7 @@ from ..._model.kube.pod_trouble import trouble_of
 from ..._model.names import SYSTEM_NAMESPACE
 from ..._model.status import Status
 from ..._verify.probes.probe_pods import ProbePods
-from ..._verify.read.access import Access
+from ..._verify.read.access import IS_EXEC_IN_TENANTS, Access
 from .placement import samples
 
 PORT = 8080
@@ -136,7 +136,9 @@ def _try_connections(client: Client, tenant: Tenant, inside: list[Json], outside
 
 
 def _untested(tenant: Tenant, error: FleetError, access: Access) -> Check:
-    gap = access.refusal(error, "create pods and use pods/exec", "the tenants' networks were not probed")
+    gap = access.refusal(
+        error, "create pods and use pods/exec", "the tenants' networks were not probed", IS_EXEC_IN_TENANTS
+    )
     status: Status = "unknown"
     if gap or has_cause(error, Cause.QUOTA_FULL):
         status = "skipped"

@@ -84,6 +84,7 @@ CheckId = Literal[
     "attribution.prometheus",
     "attribution.probe",
     "attribution.churn",
+    "attribution.unnamed",
     "attribution.dra",
     "attribution.allocator",
     "attribution.namespace",
@@ -118,7 +119,7 @@ REGISTRY: dict[CheckId, Definition] = {
             "The credentials have the permissions that `verify` needs. "
             "A missing one skips the checks that need it, and is `unknown` only if no metrics can be read at all"
         ),
-        remedy="Grant the permission, or accept the skipped checks",
+        remedy="The finding says which role has the permission. A read-only audit is expected to lack some",
     ),
     "node.pool": Definition(
         meaning=(
@@ -510,6 +511,14 @@ REGISTRY: dict[CheckId, Definition] = {
             "It is always `skipped`"
         ),
         remedy="None",
+        lags=True,
+    ),
+    "attribution.unnamed": Definition(
+        meaning=(
+            "Lists the devices that are in use while the exporter names no pod on them, "
+            "where their processes were not read. It is always `skipped`, since a job may have just ended"
+        ),
+        remedy="If it lasts, run `verify` with the node agent, or look at the GPU's processes on the node",
         lags=True,
     ),
     "attribution.dra": Definition(

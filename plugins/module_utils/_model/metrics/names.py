@@ -8,6 +8,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 MIB = 2**20
+# A free device may show a little load, and some hundred MiB that the driver keeps.
+BUSY_ABOVE = 0.05
+IN_USE_ABOVE_BYTES = 2**30
 
 
 class Field(NamedTuple):

@@ -14,7 +14,9 @@ from . import amd, label_sets
 from .names import (
     AMBIGUOUS_RATIO,
     BLANKS,
+    BUSY_ABOVE,
     FIELDS,
+    IN_USE_ABOVE_BYTES,
     MIB,
     NEW_UNITS,
     OWN_TO_AN_INSTANCE,
@@ -66,6 +68,11 @@ class Series:
     def load(self) -> float | None:
         """Its utilisation, from 0 to 1. Under MIG only the engine's activity exists."""
         return self.readings.get("utilisation", self.readings.get("engine_activity"))
+
+    @property
+    def is_in_use(self) -> bool:
+        """Whether it works, or has memory in use."""
+        return (self.load or 0) > BUSY_ABOVE or self.readings.get("memory_used_mib", 0) * MIB > IN_USE_ABOVE_BYTES
 
 
 @dataclass(frozen=True)

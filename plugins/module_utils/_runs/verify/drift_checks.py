@@ -22,14 +22,19 @@ from ..._model.kube.objects import is_leaving
 from ..._model.records.fleet_record import FleetRecord
 from ..._plan import survey
 from ..._verify.checks.remedies import RUN_SITE
-from ..._verify.read.access import Access
+from ..._verify.read.access import AUDITOR_HAS_IT, MAINTAINER_HAS_IT, NOT_FOR_AUDITOR, Access
 
 # With more namespaces than this, one list of the whole cluster is cheaper.
 MOST_NAMESPACES = 4
+# The remedies for the kinds that the auditor's role leaves out.
+NOT_LISTED_BY_AUDITOR = {
+    "ConfigMap": f"The auditor's role lacks this on purpose: it would open everyone's ConfigMaps. {MAINTAINER_HAS_IT}",
+    "StorageClass": NOT_FOR_AUDITOR,
+}
 
 
-def _unread(error: FleetError, permission: str, access: Access) -> Check:
-    if gap := access.refusal(error, permission, "not all of gpufleet's objects were checked for drift"):
+def _unread(error: FleetError, permission: str, remedy: str, access: Access) -> Check:
+    if gap := access.refusal(error, permission, "not all of gpufleet's objects were checked for drift", remedy):
         return Check("node.objects", "skipped", gap.reason)
     message = f"not all of gpufleet's objects were checked for drift: {error}"
     return Check("node.objects", "unknown", message, "Fix the cause, and run verify again.")
@@ -69,7 +74,8 @@ def _of_kind(client: Client, entries: Inventory, access: Access) -> list[Check]:
     try:
         live = {title(item): item for item in _read_kind(client, list(entries.values()))}
     except ApiError as error:
-        return [_unread(error, f"read objects of the kind {kind}", access)]
+        remedy = NOT_LISTED_BY_AUDITOR.get(kind, AUDITOR_HAS_IT)
+        return [_unread(error, f"read objects of the kind {kind}", remedy, access)]
     return [check for name, entry in entries.items() if (check := _finding(name, entry, live.get(name)))]
 
 
@@ -110,5 +116,5 @@ def of_objects(client: Client, fleet: Fleet, access: Access) -> tuple[list[Check
     try:
         recorded = inventory.read(client)
     except FleetError as error:
-        return [_unread(error, f"get the {inventory.TITLE}", access)], {}
+        return [_unread(error, f"get the {inventory.TITLE}", AUDITOR_HAS_IT, access)], {}
     return list(_checks(client, fleet, recorded, access)), recorded

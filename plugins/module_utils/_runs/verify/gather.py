@@ -23,7 +23,7 @@ from ..._plan.survey import Survey
 from ..._verify.model import Case
 from ..._verify.probes.probe import Probes
 from ..._verify.read import gpu_nodes, history, maintenance
-from ..._verify.read.access import Access
+from ..._verify.read.access import AUDITOR_HAS_IT, Access
 from ..._verify.read.evidence import Reader
 from ..._verify.read.gpu_nodes import GpuNode
 from ..._verify.read.stores import Stores
@@ -79,7 +79,7 @@ def _may_start(client: Client, access: Access) -> bool:
         try:
             client.request("GET", path, limit=1)
         except ApiError as error:
-            if not access.refusal(error, permission, "nothing was verified"):
+            if not access.refusal(error, permission, "nothing was verified", AUDITOR_HAS_IT):
                 raise
     return not access.missing
 
@@ -89,7 +89,7 @@ def _record(client: Client, fleet: Fleet, access: Access) -> FleetRecord:
         return survey.read_fleet_record(client, fleet)
     except ApiError as error:
         permission = "get the ConfigMap gpufleet-system/gpufleet"
-        if not access.refusal(error, permission, "the fleet's name and MIG layouts were not compared"):
+        if not access.refusal(error, permission, "the fleet's name and MIG layouts were not compared", AUDITOR_HAS_IT):
             raise
         return {}
 

@@ -175,6 +175,27 @@ def _not_followed(evidence: Evidence, transient: set[str]) -> Iterator[Check]:
         )
 
 
+def _is_used_unseen(evidence: Evidence, result: Followed) -> bool:
+    """Whether a device that seems idle is in use, by processes that were not listed."""
+    if evidence.gpus is not None or result.attribution != "idle" or not result.device:
+        return False
+    series = (evidence.exported or {}).get(result.device.key)
+    return series is not None and series.is_in_use
+
+
+def _unnamed_use(evidence: Evidence, results: list[Followed]) -> Iterator[Check]:
+    """No finding, since the load of a job that has just ended looks the same."""
+    if not results:
+        return
+    labels = listed([result.device.label for result in results if result.device])
+    message = (
+        f"the exporter shows {labels} in use, and names no pod there. "
+        "The processes were not read, so this may be a job that has just ended, or a process that was given no GPU"
+    )
+    first, *others = dict.fromkeys(filter(None, map(_uuid_of, results)))
+    yield replace(evidence.check("attribution.unnamed", "skipped", message, device=first), also=others)
+
+
 def _of_allocators(evidence: Evidence) -> Iterator[Check]:
     pods_by_source = defaultdict(set)
     for grant in grants.of_node(evidence):
@@ -192,6 +213,10 @@ def _of_allocators(evidence: Evidence) -> Iterator[Check]:
 
 def _excused(result: Followed) -> Followed:
     return replace(result, broken=None, attribution="unknown")
+
+
+def _in_doubt(result: Followed) -> Followed:
+    return replace(result, attribution="unknown")
 
 
 def _breaks_at(result: Followed, link: CheckId) -> bool:
@@ -243,9 +268,13 @@ def of_node(evidence: Evidence) -> Findings:
     # A break that an earlier reading did not have comes from a pod that started or ended in between.
     transient = evidence.transient(suspected)
     results = [_excused(result) if result.suspicion in transient else result for result in results]
+    unnamed = [result for result in results if _is_used_unseen(evidence, result)]
+    if unnamed:
+        results = [_in_doubt(result) if _is_used_unseen(evidence, result) else result for result in results]
 
     findings = _findings(evidence, results)
     checks = [*findings, *_unbroken_links(evidence, results, findings), *_not_followed(evidence, transient)]
+    checks += _unnamed_use(evidence, unnamed)
     checks += _of_allocators(evidence)
     rows = [_row(evidence, result.device, result) for result in results if result.device]
     return Findings(checks, rows, suspected, _is_thorough(evidence, results))

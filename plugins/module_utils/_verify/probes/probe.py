@@ -27,6 +27,7 @@ from ..._model.status import Status
 from ..checks import grants
 from ..checks.remedies import RUN_VERIFY
 from ..model import Evidence, Findings, Gap
+from ..read.access import IS_A_WRITE
 from ..read.stores import Stores
 from . import claims, load_container
 from .probe_pods import NO_AMD_PROBE, ProbePods, can_probe, pod_for
@@ -127,7 +128,8 @@ class Probes(ProbePods):
         self.served_pools: set[str] = set()
 
     def _refusal(self, error: FleetError) -> Gap:
-        if refusal := self.stores.access.refusal(error, "create a pod and a PriorityClass", "no probe was run"):
+        permission = "create a pod and a PriorityClass"
+        if refusal := self.stores.access.refusal(error, permission, "no probe was run", IS_A_WRITE):
             return refusal
         return Gap("unknown", f"the probe pod was refused: {error}", "Allow it, or set gpufleet_verify_probe=none.")
 

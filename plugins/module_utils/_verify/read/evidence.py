@@ -33,7 +33,7 @@ from ..._plan import plan
 from ..checks.remedies import RUN_SITE, RUN_VERIFY
 from ..model import ContainerTest, Evidence, Gap
 from . import amd_devices, excerpt, exporter_page
-from .access import Access
+from .access import AUDITOR_HAS_IT, IS_EXEC_IN_PLUGIN, IS_ROOT, REACHES_KUBELET, Access
 
 NOT_ASKED = Gap("skipped", "it was not asked")
 NO_NVIDIA_SMI = Gap("skipped", "the device plugin's pod has no nvidia-smi")
@@ -82,7 +82,8 @@ class Reader:
         }
 
     def _agent_failed(self, error: FleetError) -> Gap:
-        if refusal := self.access.refusal(error, "use pods/exec", "NVML and the kubelet's allocations were not read"):
+        cost = "NVML and the kubelet's allocations were not read"
+        if refusal := self.access.refusal(error, "use pods/exec", cost, IS_ROOT):
             return refusal
         is_from_exec = isinstance(error, (pod_exec.NotStarted, pod_exec.OutcomeUnknown))
         timed_out = is_from_exec and has_cause(error, Cause.NO_ANSWER, Cause.NO_CONNECTION)
@@ -123,7 +124,8 @@ class Reader:
         except FleetError as error:
             if has_cause(error, Cause.NO_PROGRAM):
                 return NO_NVIDIA_SMI
-            refusal = self.access.refusal(error, "use pods/exec on the device plugin", "nvidia-smi was not run there")
+            permission = "use pods/exec on the device plugin"
+            refusal = self.access.refusal(error, permission, "nvidia-smi was not run there", IS_EXEC_IN_PLUGIN)
             return refusal or Gap("unknown", f"nvidia-smi could not be run in {full_name(pod)}: {error}", RUN_VERIFY)
         if finished.status in NO_SUCH_PROGRAM:
             return NO_NVIDIA_SMI
@@ -154,14 +156,14 @@ class Reader:
         try:
             page = exporter_page.of_pod(self.client, pod)
         except FleetError as error:
-            return self._unanswered(evidence, error, full_name(pod), "get pods/proxy")
+            return self._unanswered(evidence, error, full_name(pod), "get pods/proxy", AUDITOR_HAS_IT)
         return replace(page, devices=amd_devices.aligned(evidence, page.devices))
 
     def _scrape_aks(self, evidence: Evidence) -> scrape.Scrape | Gap:
         try:
             return exporter_page.of_aks(self.client, evidence.name)
         except FleetError as error:
-            return self._unanswered(evidence, error, "of AKS", "get nodes/proxy")
+            return self._unanswered(evidence, error, "of AKS", "get nodes/proxy", REACHES_KUBELET)
 
     def _with_activity_from_aks(self, evidence: Evidence, page: scrape.Scrape) -> scrape.Scrape:
         """The page, with each slice's utilisation. That is a profiling counter, and AKS's exporter has those."""
@@ -170,11 +172,11 @@ class Reader:
         try:
             return exporter_page.with_activity(page, exporter_page.of_aks(self.client, evidence.name))
         except FleetError as error:
-            self.access.refusal(error, "get nodes/proxy", "AKS's exporter was not read")
+            self.access.refusal(error, "get nodes/proxy", "AKS's exporter was not read", REACHES_KUBELET)
             return page
 
-    def _unanswered(self, evidence: Evidence, error: FleetError, name: str, permission: str) -> Gap:
-        if refusal := self.access.refusal(error, permission, "the exporters were not read"):
+    def _unanswered(self, evidence: Evidence, error: FleetError, name: str, permission: str, remedy: str) -> Gap:
+        if refusal := self.access.refusal(error, permission, "the exporters were not read", remedy):
             return refusal
         if isinstance(error, ApiError) and error.status == HTTPStatus.UNAUTHORIZED:
             return Gap("skipped", f"the exporter {name} asks for a login, which the API server's proxy cannot pass on")
@@ -202,7 +204,8 @@ class Reader:
             slices = dra_objects.slices(self.client, names[0] if len(names) == 1 else None)
             return dra.by_node({name: pods[name] for name in names}, slices, dra_objects.claims(self.client))
         except FleetError as error:
-            refusal = self.access.refusal(error, "list resourceslices and resourceclaims", "claims were not checked")
+            permission = "list resourceslices and resourceclaims"
+            refusal = self.access.refusal(error, permission, "claims were not checked", AUDITOR_HAS_IT)
             gap = refusal or Gap("unknown", f"the claims and slices could not be read: {error}", RUN_VERIFY)
             return dict.fromkeys(names, gap)
 

@@ -8,7 +8,7 @@ from ..._clients.kube.client import Client
 from ..._model.records import ledger_record
 from ..checks import under_way
 from ..model import Evidence
-from .access import Access
+from .access import AUDITOR_HAS_IT, Access
 
 PERMISSION = "get the ConfigMap gpufleet-system/gpufleet-maintenance"
 COST = "a running maintenance counts as an interrupted one"
@@ -23,7 +23,7 @@ def running_on(client: Client, nodes: list[Evidence], access: Access, since: flo
         ledger = ledger_record.read(client.get(ledger_record.PATH))
     except FleetError as error:
         # Whatever the cause, the nodes keep their findings.
-        access.refusal(error, PERMISSION, COST)
+        access.refusal(error, PERMISSION, COST, AUDITOR_HAS_IT)
         return []
     live = ledger_record.live_slots(ledger, clock.now())
     finished = {name for name, done in ledger["done"].items() if done["time"] > since}

@@ -18,7 +18,7 @@ from ..._model.names import MONITORING_NAMESPACE
 from ..._plan import azure_monitor, prometheus_source, shard_store
 from ..model import Evidence, Gap, Stored
 from . import amd_devices
-from .access import Access
+from .access import AUDITOR_HAS_IT, Access
 
 OURS_REMEDY = f"Look at its pod in {MONITORING_NAMESPACE}, or run the site playbook."
 NONE_FOUND = Gap("skipped", "no Prometheus was found", "Set gpufleet_prometheus_url.")
@@ -136,7 +136,7 @@ class Stores:
             # An audit knows of no store. A description with none is at odds with the cluster.
             self.gap = Gap("unknown" if fleet.pools else "skipped", error.cause, shard_store.NAME_IT)
         except ApiError as error:
-            refusal = access.refusal(error, "list services", "no Prometheus was looked for")
+            refusal = access.refusal(error, "list services", "no Prometheus was looked for", AUDITOR_HAS_IT)
             self.gap = refusal or Gap("unknown", str(error))
 
     @property
@@ -146,7 +146,9 @@ class Stores:
 
     def unanswered(self, error: FleetError, name: str, remedy: str) -> Gap:
         """The gap for a request to Prometheus or Grafana that failed."""
-        refusal = self.access.refusal(error, "get services/proxy", "Prometheus and Grafana were not read")
+        refusal = self.access.refusal(
+            error, "get services/proxy", "Prometheus and Grafana were not read", AUDITOR_HAS_IT
+        )
         return refusal or Gap("fail", f"{name} does not answer: {error}", remedy)
 
     def add_series(self, nodes: list[Evidence]) -> tuple[list[Evidence], Check]:

@@ -65,14 +65,14 @@ def _is_finding(check: CheckEntry) -> bool:
     return check["status"] not in ("pass", "skipped") and not check["behind"]
 
 
-def _urgency(group: list[CheckEntry]) -> tuple[bool, int, int]:
-    return is_missing_permission(group[0]), MILDEST_FIRST.index(group[0]["status"]), len(group)
+def _urgency(group: list[CheckEntry]) -> tuple[int, bool, int]:
+    return MILDEST_FIRST.index(group[0]["status"]), is_missing_permission(group[0]), len(group)
 
 
 def grouped_findings(report: Report) -> list[list[CheckEntry]]:
     """Findings with one id and one remedy, but for the node's name in its command.
 
-    Missing permissions come first, then the worst and the most widespread.
+    The worst come first. Within a status, missing permissions lead, and then the most widespread.
     """
     groups = defaultdict(list)
     for check in filter(_is_finding, report["checks"]):

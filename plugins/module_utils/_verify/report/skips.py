@@ -49,5 +49,5 @@ def lines(report: Report) -> list[str]:
     result = [f"Skipped: {listed(everywhere, MOST_IDS)}"] if everywhere else []
     result += [f"Skipped {where}: {listed(ids, MOST_IDS)}" for where, ids in groups[:MOST_PLACES]]
     if others := sum(len(ids) for __, ids in groups[MOST_PLACES:]):
-        result.append(f"The report has {others} more that were skipped in some places.")
+        result.append(f"Other checks that were skipped in some places: {others}. The report lists them.")
     return result

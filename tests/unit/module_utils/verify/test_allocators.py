@@ -5,7 +5,7 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._verify import sa
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Gap
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read import excerpt
 
-from tests.support.evidence import evidence, findings_of, node, pod, with_host
+from tests.support.evidence import AT_REST, evidence, findings_of, node, pod, with_host
 
 NO_AGENT = {"host": Gap("skipped", "no agent")}
 WITH_AND_WITHOUT_AGENT = pytest.mark.parametrize("host", [{}, NO_AGENT], ids=["agent", "token"])
@@ -51,7 +51,9 @@ def attribution(given):
 )
 def test_the_annotation_names_the_gpu_and_the_kubelets_id_is_only_a_token(host, resource, key):
     job = marked(pod("a", resource), **{key: "GPU-1,NVIDIA,3000,30:;"})
-    given = beside([job], {"a": "GPU-0-7"}, ([], ["a"]), **host)
+    given = beside([job], {"a": "GPU-0-7"}, ([], ["a"]), values=AT_REST, **host)
+    for gpu in given.gpus or []:
+        gpu["health"]["utilisation"] = 0
     assert (bad(given), rows(given)) == ([], [([], "idle"), (["ml/a"], "shared")])
     found = attribution(given)
     assert (found["attribution.allocator"], found["attribution.exporter"]) == ("skipped", "skipped")

@@ -144,7 +144,8 @@ def on_amd(tmp_path, monkeypatch):
         ({"exported": None}, {"attribution.exporter fail"}, ["idle", "missing"]),
         ({"stored": 0}, {"attribution.prometheus fail"}, ["wrong", "missing"]),
         ({"health": 0}, {"gpu.health fail"}, ["idle", "exact"]),
-        ({"smi": False}, {"driver.amdgpu warn"}, ["idle", "consistent"]),
+        # The exporter shows both GPUs as loaded.
+        ({"smi": False}, {"driver.amdgpu warn"}, ["unknown", "consistent"]),
         ({"smi": False, "loaded": False, "exported": None}, {"driver.amdgpu fail"}, ["unknown", "wrong"]),
     ],
 )

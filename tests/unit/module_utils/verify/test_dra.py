@@ -8,7 +8,7 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model imp
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.probes import claims
 
 from tests.support.claims import PLUGIN, claim, device, resource_slice
-from tests.support.evidence import evidence, exporter_pod, findings_of, node, pod, with_host
+from tests.support.evidence import AT_REST, evidence, exporter_pod, findings_of, node, pod, with_host
 
 NO_AGENT = {"host": Gap("skipped", "no agent")}
 WITH_AND_WITHOUT_AGENT = pytest.mark.parametrize("host", [{}, NO_AGENT], ids=["agent", "token"])
@@ -74,8 +74,13 @@ def test_a_whole_gpu_and_a_shared_claim_are_proved(host):
 
 @pytest.mark.parametrize(("host", "attribution"), [({}, "exact"), (NO_AGENT, "consistent")])
 def test_a_slice_is_exact_only_with_the_agent(host, attribution):
-    given = on_dra(([], ["a"]), sliced=True, **host)
+    given = on_dra(([], ["a"]), sliced=True, values=AT_REST, **host)
     assert (bad(given), rows(given)) == ([], [([], "idle"), (["ml/a"], attribution)])
+
+
+def test_without_the_agent_an_unclaimed_device_in_use_is_not_idle():
+    given = on_dra(**NO_AGENT)
+    assert (bad(given), rows(given)) == ([], [(["ml/a"], "exact"), ([], "unknown")])
 
 
 @WITH_AND_WITHOUT_AGENT
@@ -124,7 +129,9 @@ def test_admin_access_and_claims_of_other_drivers_hold_nothing(host):
     ]
     seen = (["a", "monitor"], ["monitor"])
     pods = [claimant("monitor"), claimant("peer")]
-    given = on_dra(more_claims=others, more_pods=pods, running=seen, exported=seen, **host)
+    given = on_dra(more_claims=others, more_pods=pods, running=seen, exported=seen, values=AT_REST, **host)
+    for gpu in given.gpus or []:
+        gpu["health"]["utilisation"] = 0
     assert (bad(given), rows(given)) == ([], [(["ml/a"], "exact"), ([], "idle")])
 
 

@@ -119,7 +119,7 @@ def test_evidence_holds_no_command_environment_or_annotation_of_a_pod():
     assert "marker" not in json.dumps(excerpt.of_pod(item))
 
 
-def test_the_terminal_shows_the_verdict_then_permissions_then_equal_findings_once():
+def test_the_terminal_shows_the_verdict_then_equal_findings_once():
     denied = Check("node.access", "skipped", "may not exec")
     noise = [
         Check(f"node.kind{number}", "warn", "\x1b[2J" + "x" * 900, "y" * 900, f"pool{number}") for number in range(40)
@@ -128,10 +128,16 @@ def test_the_terminal_shows_the_verdict_then_permissions_then_equal_findings_onc
         judged(*(unnamed(f"n{number}") for number in range(212)), observed=[*noise, denied])
     ).splitlines()
     assert lines[0].startswith("FAIL: ")
-    assert lines[1] == "SKIPPED node.access: may not exec"
-    assert lines[2].startswith("FAIL attribution.exporter on 212 nodes: n0, n1, n2 and 209 more")
+    assert lines[1].startswith("FAIL attribution.exporter on 212 nodes: n0, n1, n2 and 209 more")
     assert len(lines) <= 24
     assert all(len(line) <= 250 and "\x1b" not in line for line in lines)
+
+
+@pytest.mark.parametrize(("status", "place"), [("skipped", 3), ("unknown", 1)])
+def test_a_missing_permission_never_stands_above_a_failure(status, place):
+    others = [Check("node.pool", other, "it is odd") for other in ("warn", "unknown", "fail")]
+    lines = terminal.finding_lines(judged(observed=[*others, Check("node.access", status, "may not exec")]))
+    assert lines.index(f"{status.upper()} node.access: may not exec") == place
 
 
 def test_junit_has_a_case_for_each_check_and_keeps_text_as_text():

@@ -6,7 +6,7 @@ from tests.support.evidence import evidence, judged, node
 
 def skip_lines(*nodes, observed=()):
     lines = terminal.table(judged(*nodes, observed=observed)).splitlines()
-    return [line for line in lines if line.startswith(("Skipped", "The report has"))]
+    return [line for line in lines if line.startswith(("Skipped", "Other checks"))]
 
 
 def test_a_check_that_failed_on_one_node_is_skipped_only_with_its_place():
@@ -29,5 +29,5 @@ def test_many_places_fit_the_screen_and_the_failed_check_is_among_them():
         "Skipped on n8: gpu.own8",
         "Skipped on n0: gpu.own0",
         "Skipped on n1: gpu.own1",
-        "The report has 6 more that were skipped in some places.",
+        "Other checks that were skipped in some places: 6. The report lists them.",
     ]

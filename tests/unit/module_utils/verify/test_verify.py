@@ -7,7 +7,18 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model imp
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.probes import probe
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read import excerpt
 
-from tests.support.evidence import evidence, exporter_pod, findings_of, judged, labels_for, node, pod, store, with_host
+from tests.support.evidence import (
+    AT_REST,
+    evidence,
+    exporter_pod,
+    findings_of,
+    judged,
+    labels_for,
+    node,
+    pod,
+    store,
+    with_host,
+)
 
 NO_AGENT = Gap("skipped", "no agent")
 NO_PROXY = Gap("skipped", "may not")
@@ -290,7 +301,7 @@ HEALTHY = {
     "still pulling its image": (evidence(running=[[], []]), ["exact", "idle"]),
     "the checkpoint keeps a finished pod": (evidence(running=[[], []], exported=[[], []], live=[]), ["idle", "idle"]),
     "slices, whose profile label differs from NVML's": (evidence([["a"], ["b"]], sliced=True), ["exact", "exact"]),
-    "no agent": (evidence(host=NO_AGENT), ["consistent", "idle"]),
+    "no agent": (evidence(host=NO_AGENT, values=AT_REST), ["consistent", "idle"]),
     "only Prometheus": (evidence(host=NO_AGENT, scrape=NO_PROXY), ["consistent", "idle"]),
     "another's plugin shares": (evidence(node=node(gpus=8), own_plugin=False), ["exact", "idle"]),
     "an application's XID": (evidence(driver={"xids": {"00000000:01:00.0": [13, 43]}}), ["exact", "idle"]),
@@ -315,6 +326,28 @@ def test_a_healthy_node_has_no_finding(case):
         [check for check in findings_of(given).checks if check.status not in ("pass", "skipped")],
         attributions(given),
     ) == ([], rows)
+
+
+@pytest.mark.parametrize(
+    ("changes", "label", "uuid"),
+    [
+        ({"values": {"DCGM_FI_DEV_GPU_UTIL": 30}}, "GPU 1", "GPU-1"),
+        ({"values": {**AT_REST, "DCGM_FI_DEV_FB_USED": 2000}}, "GPU 1", "GPU-1"),
+        ({"node": node(gpus=8), "own_plugin": False}, "GPU 1", "GPU-1"),
+        (
+            {"sliced": True, "values": {"DCGM_FI_DEV_GPU_UTIL": None, "DCGM_FI_PROF_GR_ENGINE_ACTIVE": 0.3}},
+            "GPU 0 instance 8 (1g.11gb)",
+            "GPU-0",
+        ),
+    ],
+    ids=["load", "memory", "time slicing", "MIG"],
+)
+def test_without_the_agent_a_device_in_use_that_names_no_pod_is_not_idle_and_no_failure(changes, label, uuid):
+    given = evidence(host=NO_AGENT, **changes)
+    assert (findings(given), attributions(given)) == ([], ["consistent", "unknown"])
+    [check] = [check for check in findings_of(given).checks if check.id == "attribution.unnamed"]
+    assert (check.status, check.device, check.also) == ("skipped", uuid, [])
+    assert check.message.startswith(f"the exporter shows {label} in use, and names no pod there")
 
 
 def test_the_other_gpus_are_still_reported_beside_a_lost_one():
