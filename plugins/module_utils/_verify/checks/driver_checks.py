@@ -112,6 +112,18 @@ def _container(evidence: Evidence) -> Check:
     return evidence.check("driver.container", "fail", message, remedy)
 
 
+def _failed_earlier(evidence: Evidence, message: str, reason: str) -> Check:
+    # The reason goes on with the advice of that day, which may have been followed since.
+    cause = reason.partition(". ")[0]
+    remedy = (
+        f"If that cause is fixed, run the upgrade playbook with -e gpufleet_only_nodes={evidence.name}."
+        " If the driver itself was the cause, change driver.version."
+    )
+    return evidence.check(
+        "driver.version", "fail", f"{message}. The last attempt to install it here failed: {cause}", remedy
+    )
+
+
 def _version(evidence: Evidence, wanted: str, version: str) -> Check:
     message = f"the driver is {version}, and the pool wants {wanted}"
     noted = driver_record.read(evidence.node)
@@ -121,8 +133,7 @@ def _version(evidence: Evidence, wanted: str, version: str) -> Check:
         remedy = "Change the driver in the node image or in AMD's operator, or change driver.version."
         return evidence.check("driver.version", "fail", message, remedy)
     if wanted in noted["failed"]:
-        message += f", which failed here: {noted['failed'][wanted]}"
-        return evidence.check("driver.version", "fail", message, "Choose another version.")
+        return _failed_earlier(evidence, message, noted["failed"][wanted])
     # A planned change that waits for an idle node is no fault. Inside the maintenance it must have happened.
     if noted["waits"] == wanted and not maintenance_record.needs_probe(evidence.node):
         return evidence.check("driver.version", "warn", message, RUN_UPGRADE)

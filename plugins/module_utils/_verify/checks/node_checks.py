@@ -11,10 +11,19 @@ from ..._model.kube import impact
 from ..._model.kube.objects import condition, is_cordoned, is_ready, labels_of, taints_of
 from ..._model.records import maintenance_record
 from ..._model.records import marks as marking
-from ..._model.records.maintenance_record import MaintenanceRecord
+from ..._model.records.maintenance_record import MaintenanceRecord, Phase
 from ..._model.status import Status
 from ..model import Evidence, Gap
 from .remedies import RUN_SITE, RUN_UPGRADE, repair_or_accept
+
+PROGRESS: dict[Phase, str] = {
+    "cordoned": "the node is cordoned, and not drained yet",
+    "drained": "the node is drained, and not changed yet",
+    "changing": "the change has begun",
+    "changed": "the change is made, and the node is not back in service yet",
+    "reverting": "the rollback has begun",
+    "failed": "the last attempt failed",
+}
 
 
 def _not_ready(evidence: Evidence) -> Check:
@@ -35,7 +44,8 @@ def _in_maintenance(evidence: Evidence, maintenance: MaintenanceRecord) -> Check
         remedy = f"To finish it, run the maintain playbook again with the maintenance_reason {maintenance['reason']!r}."
     if failure := maintenance.get("failure"):
         return evidence.check("node.ready", "fail", f"its maintenance failed: {failure}", remedy)
-    return evidence.check("node.ready", "warn", f"its maintenance is in the phase {maintenance['phase']}", remedy)
+    message = f"its maintenance is unfinished: {PROGRESS.get(maintenance['phase'], maintenance['phase'])}"
+    return evidence.check("node.ready", "warn", message, remedy)
 
 
 def readiness(evidence: Evidence) -> Check:
