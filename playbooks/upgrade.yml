@@ -133,8 +133,8 @@
             aggregate: false
 
         - name: List the versions before and after
-          ansible.builtin.debug:
-            msg: "{{ upgrade_versions.lines }}"
+          gpufleet.cluster.show_result:
+            lines: "{{ upgrade_versions.lines }}"
           when: upgrade_versions.lines | length > 0 and not ansible_check_mode
 
 - name: Forget the nodes that left the cluster

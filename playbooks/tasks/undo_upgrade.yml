@@ -1,5 +1,5 @@
 ---
-- name: "Record the version that failed on {{ maintenance_node }}"
+- name: "Record the version that failed on {{ maintenance_in_title }}"
   gpufleet.cluster.fleet_driver:
     pools: []
     state: failed

@@ -1,5 +1,5 @@
 ---
-- name: "Set the NoExecute taints of {{ maintenance_node }}"
+- name: "Set the NoExecute taints of {{ maintenance_in_title }}"
   gpufleet.cluster.node_pool:
     name: "{{ upgrade_steps.taints.name }}"
     selector: "{{ upgrade_steps.taints.selector }}"
@@ -36,7 +36,7 @@
 - name: Let the GPU Operator change the driver
   when: upgrade_steps.operator
   block:
-    - name: "Follow its upgrade controller on {{ maintenance_node }}"
+    - name: "Follow its upgrade controller on {{ maintenance_in_title }}"
       gpufleet.cluster.fleet_operator:
         pools: []
         node: "{{ maintenance_node }}"
@@ -46,7 +46,7 @@
       ansible.builtin.debug:
         msg: "{{ upgrade_followed.msg }}"
 
-- name: "Change the layout and the sharing of {{ maintenance_node }}"
+- name: "Change the layout and the sharing of {{ maintenance_in_title }}"
   gpufleet.cluster.partition:
     pools: "{{ hostvars.localhost.fleet_plan.pools }}"
     node: "{{ maintenance_node }}"

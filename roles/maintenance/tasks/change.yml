@@ -2,7 +2,7 @@
 - name: Make the change
   when: not maintenance_drained.change_done
   block:
-    - name: "Pause the GPU clients of {{ maintenance_node }}"
+    - name: "Pause the GPU clients of {{ maintenance_in_title }}"
       gpufleet.cluster.node_maintenance:
         state: paused
       register: maintenance_change
@@ -15,11 +15,11 @@
       ansible.builtin.include_tasks: reboot.yml
       when: maintenance_reboot | bool or (maintenance_may_reboot | bool and maintenance_needs_reboot)
 
-- name: "Resume and check {{ maintenance_node }}"
+- name: "Resume and check {{ maintenance_in_title }}"
   gpufleet.cluster.node_maintenance:
     state: verified
 
-- name: "Release {{ maintenance_node }}"
+- name: "Release {{ maintenance_in_title }}"
   gpufleet.cluster.node_maintenance:
     state: released
   register: maintenance_released

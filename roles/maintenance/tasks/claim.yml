@@ -1,5 +1,5 @@
 ---
-- name: "Take a slot for {{ maintenance_node }}"
+- name: "Take a slot for {{ maintenance_in_title }}"
   gpufleet.cluster.node_maintenance:
     state: claimed
     after: "{{ maintenance_previous }}"

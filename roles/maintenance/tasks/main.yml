@@ -2,7 +2,7 @@
 - name: Check the tasks before the cordon
   ansible.builtin.import_tasks: prepare.yml
 
-- name: "Maintain {{ maintenance_node }}"
+- name: "Maintain {{ maintenance_in_title }}"
   module_defaults:
     gpufleet.cluster.node_maintenance:
       name: "{{ maintenance_node }}"
@@ -17,7 +17,7 @@
     - name: Wait for a slot
       ansible.builtin.import_tasks: claim.yml
 
-    - name: "Cordon and drain {{ maintenance_node }}"
+    - name: "Cordon and drain {{ maintenance_in_title }}"
       gpufleet.cluster.node_maintenance:
         state: drained
       register: maintenance_drained
@@ -43,7 +43,7 @@
       ansible.builtin.include_tasks: undo.yml
       when: maintenance_undo_tasks | length > 0 and not ansible_failed_result.keep_change | default(false)
 
-    - name: "Stop the roll-out at {{ maintenance_node }}"
+    - name: "Stop the roll-out at {{ maintenance_in_title }}"
       gpufleet.cluster.node_maintenance:
         state: failed
         failure: "{{ maintenance_cause }}"

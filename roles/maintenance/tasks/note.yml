@@ -1,5 +1,5 @@
 ---
-- name: "Note the outcome of {{ maintenance_node }}"
+- name: "Note the outcome of {{ maintenance_in_title }}"
   ansible.builtin.set_fact:
     maintenance_outcomes: "{{ maintenance_outcomes | default({}) | combine({maintenance_node: maintenance_entry}) }}"
   vars:

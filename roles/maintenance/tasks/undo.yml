@@ -1,7 +1,7 @@
 ---
 - name: Roll back
   block:
-    - name: "Stop the roll-out, and pause the GPU clients of {{ maintenance_node }}"
+    - name: "Stop the roll-out, and pause the GPU clients of {{ maintenance_in_title }}"
       gpufleet.cluster.node_maintenance:
         state: reverting
         failure: "{{ maintenance_cause }}"

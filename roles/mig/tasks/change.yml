@@ -1,5 +1,5 @@
 ---
-- name: "Change the layout and the sharing of {{ maintenance_node }}"
+- name: "Change the layout and the sharing of {{ maintenance_in_title }}"
   gpufleet.cluster.partition:
     pools: "{{ fleet_plan.pools }}"
     node: "{{ maintenance_node }}"

@@ -1,5 +1,5 @@
 ---
-- name: "Change the driver's set-up on {{ maintenance_node }}"
+- name: "Change the driver's set-up on {{ maintenance_in_title }}"
   gpufleet.cluster.node_driver:
     settings: "{{ driver_plan.changes[maintenance_node].settings }}"
     upgrade_os: "{{ driver_plan.changes[maintenance_node].upgrade_os }}"

@@ -1,5 +1,5 @@
 ---
-- name: "Put back the earlier driver and runtime of {{ maintenance_node }}"
+- name: "Put back the earlier driver and runtime of {{ maintenance_in_title }}"
   gpufleet.cluster.node_driver:
     state: rolled_back
     settings: "{{ driver_plan.changes[maintenance_node].settings }}"
