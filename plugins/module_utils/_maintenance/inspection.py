@@ -34,7 +34,8 @@ from .._verify.checks.waivers import apply_waivers
 from .._verify.model import Evidence
 from .._verify.read.access import Access
 from .._verify.read.evidence import Reader
-from . import gpu_clients
+from . import gpu_clients, hardware
+from .cuda_probe import NotRun
 
 VERSION_CHECKS: tuple[CheckId, ...] = ("driver.version",)
 
@@ -116,19 +117,49 @@ def standing_faults(evidence: Evidence) -> list[str]:
     return [f"On {evidence.name}, {check.message}. {check.remedy}" for check in failures]
 
 
+def _waived(fleet: Fleet, checks: list[Check]) -> list[Check]:
+    return apply_waivers(checks, fleet.verification.waivers, datetime.now(UTC).date())
+
+
+def incurable_fault(client: Client, fleet: Fleet, node: Json) -> Check | None:
+    """A fault for which the node would fail its checks after any upgrade."""
+    return hardware.incurable(_waived(fleet, judge.machine(read(client, fleet, node))))
+
+
+def causes_among(problems: list[Check]) -> list[Check]:
+    return [check for check in problems if not check.behind] or problems
+
+
 def _await(
-    client: Client, fleet: Fleet, node: Json, seconds: float, judged: Callable[[Evidence], Iterator[Check]]
+    client: Client,
+    fleet: Fleet,
+    node: Json,
+    seconds: float,
+    judged: Callable[[Evidence], Iterator[Check]],
+    hopeless: Collection[CheckId] = (),
 ) -> Inspection:
+    """Waits until the node has no problem, or only failures of the `hopeless` checks."""
     fresh = _reader(client, fleet, node)
     for wait in attempts(seconds, waiting_for=f"{name_of(node)} to pass its checks"):
         evidence = fresh()
         checks = causes.collapse(list(judged(evidence)))
-        waived = apply_waivers(checks, fleet.verification.waivers, datetime.now(UTC).date())
+        waived = _waived(fleet, checks)
         problems = sorted((check for check in waived if check.status in BAD), key=lambda check: bool(check.behind))
-        if not problems:
+        if all(check.id in hopeless and check.status == "fail" for check in causes_among(problems)):
             break
         wait.update(f"not yet: {listed(dict.fromkeys(check.id for check in problems))}")
     return Inspection(evidence, problems, checks)
+
+
+def _failure(evidence: Evidence, problems: list[Check], seconds: float) -> FleetError:
+    """The change is blamed, and so undone, only for a problem that has no excuse."""
+    suspects = causes_among(problems)
+    first = next((check for check in suspects if not hardware.excuse(evidence, check)), suspects[0])
+    waited = "" if first.id in hardware.OUTLAST_ANY_WAIT else f" after {seconds:.0f} s"
+    excuse = hardware.excuse(evidence, first)
+    sentences = (f"{evidence.name} does not pass {first.id}{waited}: {first.message}.", excuse, first.remedy)
+    text = " ".join(filter(None, sentences))
+    return NotRun(text) if excuse else FleetError(text)
 
 
 def await_health(client: Client, fleet: Fleet, name: str, seconds: float) -> Evidence:
@@ -141,11 +172,9 @@ def await_health(client: Client, fleet: Fleet, name: str, seconds: float) -> Evi
         excused = maintenance_record.earlier_link_faults(evidence.node)
         return (check for check in checks if _place(check) not in excused)
 
-    evidence, problems, __ = _await(client, fleet, node, seconds, judged)
+    evidence, problems, __ = _await(client, fleet, node, seconds, judged, hardware.OUTLAST_ANY_WAIT)
     if problems:
-        first = problems[0]
-        cause = f"{name} does not pass {first.id} after {seconds:.0f} s: {first.message}."
-        raise FleetError(f"{cause} {first.remedy or ''}".strip())
+        raise _failure(evidence, problems, seconds)
     return evidence
 
 

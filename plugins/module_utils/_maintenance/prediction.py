@@ -56,6 +56,10 @@ class Prediction:
         answer = claim.decide(turn, entries, list(map(settled, claim.fleet_nodes(turn))))
         if answer.outcome != "go":
             return result(*answer, changed=False)
+        try:
+            procedure.require_curable(turn, node)
+        except procedure.Interrupted as interruption:
+            return result(*interruption.answer)
         emptied = self._drain(node)
         return result("go", "it would be claimed") if emptied["outcome"] == "go" else emptied
 

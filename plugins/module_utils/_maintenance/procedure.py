@@ -23,6 +23,7 @@ from . import (
     driver_pause,
     failure,
     gpu_clients,
+    hardware,
     inspection,
     ledger,
     occupants,
@@ -56,6 +57,15 @@ def require_ready(turn: Turn, node: Json) -> None:
         f"{turn.name} is not Ready, so its maintenance cannot be finished. "
         f"Repair it, or leave it out with gpufleet_only_nodes or the annotation {maintenance_record.HOLD}."
     )
+
+
+def require_curable(turn: Turn, node: Json) -> None:
+    """An upgrade that could not give the node back must not cost its jobs. A user's own tasks may be the cure."""
+    if not turn.work.is_upgrade or turn.work.has_changed(node):
+        return
+    if fault := inspection.incurable_fault(turn.client, turn.fleet, node):
+        why = f"it fails {fault.id}, which no upgrade cures: {fault.message}. {fault.remedy}"
+        raise Interrupted(Answer("skipped", why))
 
 
 def half_changed(turn: Turn, why: str) -> FleetError:
@@ -100,6 +110,7 @@ def _note_evicted(turn: Turn, pods: list[str]) -> None:
 
 def _wait_and_evict(turn: Turn) -> None:
     settings = turn.fleet.upgrade
+    require_curable(turn, turn.node())
     for wait in attempts(settings.wait_for_jobs, 3, waiting_for=f"the jobs on {turn.name} to finish"):
         present = _look(turn)
         blockers = present.blockers(evict=False)
@@ -108,6 +119,9 @@ def _wait_and_evict(turn: Turn) -> None:
         wait.update(f"still there: {listed(blockers)}")
     if busy := present.blockers(settings.evict):
         raise Interrupted(Answer("skipped", turn.busy_with(busy)))
+    if settings.wait_for_jobs and present.blockers(evict=False):
+        # A GPU may have failed during the wait.
+        require_curable(turn, turn.node())
     look, note = partial(_look, turn), partial(_note_evicted, turn)
     drain.evict_all(turn.client, turn.name, look, note, settings.evict, settings.drain_timeout)
 
@@ -172,7 +186,7 @@ def empty(turn: Turn) -> StepResult:
 
 
 def _note_state(turn: Turn) -> None:
-    """Records the fatal XIDs, the bad links and the speed.
+    """Records the fatal XIDs, the bad links, the GPUs' other faults and the speed.
 
     Only before the first change: no later try may excuse what an earlier one caused.
     """
@@ -182,7 +196,8 @@ def _note_state(turn: Turn) -> None:
     evidence = inspection.read(turn.client, turn.fleet, node)
     if not maintenance_record.has_noted_xids(node, turn.work.key):
         xids = maintenance_record.note_xids(node, turn.work.key, xid_checks.fatal_ids(evidence))
-        turn.advance(xids=xids, links=inspection.link_faults(evidence) or None)
+        links, gpu_faults = inspection.link_faults(evidence), hardware.faults(evidence)
+        turn.advance(xids=xids, links=links or None, gpu_faults=gpu_faults or None)
     if turn.probe:
         speed_check.note_before(turn, evidence)
 

@@ -38,8 +38,7 @@ class Refused(FleetError):
 
 
 def _texts(problems: list[Check]) -> list[str]:
-    causes = [check for check in problems if not check.behind]
-    return [f"{check.id} ({check.message})" for check in causes or problems]
+    return [f"{check.id} ({check.message})" for check in inspection.causes_among(problems)]
 
 
 def _findings(turn: Turn, node: Json, seconds: float) -> list[str]:

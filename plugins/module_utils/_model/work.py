@@ -39,6 +39,10 @@ class Work:
         return cls(options["reason"], revision)
 
     @property
+    def is_upgrade(self) -> bool:
+        return self.reason == UPGRADE and not self.named
+
+    @property
     def is_acceptance(self) -> bool:
         return self.reason == ACCEPTANCE and not self.named
 

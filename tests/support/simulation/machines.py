@@ -30,6 +30,8 @@ class Machine:
     remap_failed: bool = False
     remap_pending: bool = False
     pcie_width: int = 16
+    # By a GPU's index, any other readings that differ from a healthy one's.
+    health: dict[int, dict] = field(default_factory=dict)
     nvml_error: str | None = None
     # The plugin withholds a GPU after an XID, and forgets that when it restarts.
     withheld: int = 0
@@ -89,6 +91,7 @@ class Machine:
                 "pcie_width": self.pcie_width if is_first else 16,
                 "pcie_max_width": 16,
                 "pcie_slot_width": 16,
+                **self.health.get(index, {}),
             },
         }
 

@@ -109,6 +109,8 @@ class MaintenanceRecord(Versioned):
     failure: NotRequired[str]
     # The links that were narrow or down before the change, each as its check's id and its device.
     links: NotRequired[list[str]]
+    # The checks that the GPUs failed before the change, each as its id and its device, or else its message.
+    gpu_faults: NotRequired[list[str]]
     speed: NotRequired[NotedSpeed]
     # Whether our load may be running on the host, where no scheduler sees it.
     loaded: NotRequired[bool]
@@ -137,6 +139,7 @@ class Changes(TypedDict, total=False):
     checked: str | None
     failure: str | None
     links: list[str] | None
+    gpu_faults: list[str] | None
     speed: NotedSpeed
     loaded: bool | None
     rejected: Rejection | None
@@ -221,6 +224,11 @@ def has_paused_clients(node: Json) -> bool:
 def earlier_link_faults(node: Json) -> list[str]:
     record = read(node)
     return record.get("links", []) if record else []
+
+
+def earlier_gpu_faults(node: Json) -> list[str]:
+    record = read(node)
+    return record.get("gpu_faults", []) if record else []
 
 
 def speed_before(node: Json) -> NotedSpeed | None:
