@@ -14,7 +14,7 @@ HEADING = {
 
 
 def step(node, state, outcome="go", **more):
-    usual = {"changed": True, "reason": "", "pods": [], "budgets": [], "max_unavailable": "5%"}
+    usual = {"changed": True, "reason": "", "pods": [], "budgets": [], "blockers": [], "max_unavailable": "5%"}
     return {"type": "step", "name": node, "state": state, "outcome": outcome, **usual, **more}
 
 

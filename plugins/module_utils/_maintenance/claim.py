@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from .._base import clock
 from .._base.polling import attempts
 from .._base.types import Json
@@ -17,23 +20,29 @@ from .results import StepResult, result
 from .turn import Turn
 
 
-def obstacle(turn: Turn, node: Json) -> str | None:
+class Obstacle(NamedTuple):
+    why: str
+    # What the node is busy with, if that is the reason.
+    blockers: Sequence[str] = ()
+
+
+def obstacle(turn: Turn, node: Json) -> Obstacle | None:
     """Why the node is not for this run, before it is cordoned."""
     settings = turn.fleet.upgrade
     if why := turn.work.obstacle(node):
-        return why
+        return Obstacle(why)
     if turn.work.owns(node):
         if maintenance_record.needs_probe(node) and not turn.probe:
-            return "the change of its driver or OS is unfinished"
+            return Obstacle("the change of its driver or OS is unfinished")
         # Unfinished work is resumed whatever the time, and its drain deals with any job.
         return None
     if settings.stop_after is not None and clock.now() > turn.run.started + settings.stop_after:
-        return "gpufleet_upgrade_stop_after has passed"
+        return Obstacle("gpufleet_upgrade_stop_after has passed")
     if maintenance_record.may_be_under_load(node):
         # The load of a run that was cut off looks like a job, until the drain ends it.
         return None
     if not settings.wait_for_jobs and (busy := turn.occupants().blockers(settings.evict)):
-        return turn.busy_with(busy)
+        return Obstacle(turn.busy_with(busy), busy)
     return None
 
 
@@ -78,8 +87,8 @@ def _try_to_claim(turn: Turn) -> Answer:
 
     # A node that another run has in hand is waited for, whatever its state.
     in_hand = turn.name in live_slots(ledger.read(turn.client), clock.now())
-    if not in_hand and (why := obstacle(turn, node)):
-        return Answer("skipped", why)
+    if not in_hand and (found := obstacle(turn, node)):
+        return Answer("skipped", found.why)
     return ledger.update(turn.client, take)
 
 

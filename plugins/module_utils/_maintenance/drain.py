@@ -22,6 +22,14 @@ class NoRight(FleetError):
     """The account lacks a right, which says nothing of the pod."""
 
 
+class Blocked(FleetError):
+    """In a dry run, the eviction of these pods was refused."""
+
+    def __init__(self, text: str, pods: list[Json]) -> None:
+        super().__init__(text)
+        self.pods = pods
+
+
 def read_budgets(client: Client) -> list[Json]:
     return client.all_of("policy/v1", "PodDisruptionBudget")
 
@@ -91,6 +99,24 @@ def _why_it_stays(pod: Json, refusal: ApiError | None, budgets: list[Json]) -> s
     return f"{full_name(pod)} ({refusal})"
 
 
+def _allows_no_eviction(budget: Json) -> bool:
+    """Whether it needs every one of its pods, as with a minAvailable of 2 for 2 replicas."""
+    status = budget.get("status", {})
+    return bool(0 < status.get("expectedPods", 0) <= status.get("desiredHealthy", 0))
+
+
+def _strict_budget_remedy(pods: list[Json], budgets: list[Json]) -> str | None:
+    """Where neither room on other nodes nor more time would help."""
+    strict = list(filter(_allows_no_eviction, budgets))
+    names = sorted({name for pod in pods for name in budgets_of(pod, strict)})
+    if not names:
+        return None
+    return (
+        f"The budget {listed(names)} allows no eviction, even when all its pods are healthy. "
+        "Relax its minAvailable or maxUnavailable, or run more replicas than its minAvailable."
+    )
+
+
 def _how_far(pods: list[Json], refusals: dict[str, ApiError | None]) -> str:
     left = f"left: {listed(map(full_name, pods))}"
     refused = [name for name, refusal in refusals.items() if refusal and not _has_gone(refusal)]
@@ -108,8 +134,10 @@ def rehearse(client: Client, node: str, present: Occupants, evict_jobs: bool) ->
         refusals = []
     if staying := [(pod, refusal) for pod, refusal in refusals if refusal and not _has_gone(refusal)]:
         budgets = read_budgets(client)
-        remaining = listed(_why_it_stays(pod, refusal, budgets) for pod, refusal in staying)
-        raise FleetError(f"{node} would not be emptied: {remaining}. Add capacity for those pods elsewhere.")
+        remaining = listed((_why_it_stays(pod, refusal, budgets) for pod, refusal in staying), 3)
+        held = [pod for pod, __ in staying]
+        remedy = _strict_budget_remedy(held, budgets) or "Add capacity for those pods elsewhere, or relax their budget."
+        raise Blocked(f"{node} would not be emptied: {remaining}. {remedy}", held)
     return sorted(map(full_name, pods))
 
 
@@ -146,7 +174,9 @@ def evict_all(
         wait.update(_how_far(present.pods, refusals))
     budgets = read_budgets(client)
     remaining = [_why_it_stays(pod, refusals.get(full_name(pod)), budgets) for pod in present.pods]
-    raise FleetError(
-        f"{node} is not empty after {seconds:.0f} s: {listed([*remaining, *present.immovable])}. "
-        "Add capacity for those pods elsewhere, or raise gpufleet_upgrade_drain_timeout."
+    refused = [pod for pod in present.pods if refusals.get(full_name(pod))]
+    remedy = (
+        _strict_budget_remedy(refused, budgets)
+        or "Add capacity for those pods elsewhere, or raise gpufleet_upgrade_drain_timeout."
     )
+    raise FleetError(f"{node} is not empty after {seconds:.0f} s: {listed([*remaining, *present.immovable])}. {remedy}")

@@ -8,14 +8,44 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .._base import clock
-from .._base.types import Json
-from .._model.kube.objects import name_of
+from .._base.errors import FleetError
+from .._base.types import Json, ModuleResult
+from .._model import object_predictions, predictions
+from .._model.kube.objects import full_name, name_of
 from .._model.records import maintenance_record
 from .._model.records.ledger_record import Done, Halt, Ledger, Outcome, live_slots
 from .._plan import survey
 from . import budget, claim, drain, ledger, procedure, release
-from .results import StepResult, result
+from .results import Details, StepResult, result
 from .turn import State, Turn
+
+
+def for_plan(turn: Turn, state: State, found: StepResult, reason: str) -> StepResult:
+    """The result, with what only the plan needs moved into its records."""
+    step = predictions.Step(
+        type="step",
+        name=turn.name,
+        state=state,
+        outcome=found["outcome"],
+        changed=found["changed"],
+        reason=reason,
+        pods=found.get("evicted", []),
+        budgets=found.pop("budgets", []),
+        blockers=found.pop("blockers", []),
+        max_unavailable=str(turn.fleet.upgrade.max_unavailable),
+    )
+    return {**found, "predictions": [step, *found.get("predictions", [])]}
+
+
+class FailedDrain(FleetError):
+    """A drain that would fail, with what it would do until then."""
+
+    def __init__(self, text: str, so_far: StepResult) -> None:
+        super().__init__(text)
+        self.so_far = so_far
+
+    def returned(self) -> ModuleResult:
+        return {predictions.KEY: self.so_far["predictions"]}
 
 
 @dataclass(frozen=True)
@@ -51,8 +81,8 @@ class Prediction:
             return maintenance_record.as_lifted(node) if name_of(node) in over else node
 
         node = settled(turn.node())
-        if why := claim.obstacle(turn, node):
-            return result("skipped", why, changed=False)
+        if found := claim.obstacle(turn, node):
+            return result("skipped", found.why, changed=False, blockers=list(found.blockers))
         answer = claim.decide(turn, entries, list(map(settled, claim.fleet_nodes(turn))))
         if answer.outcome != "go":
             return result(*answer, changed=False)
@@ -75,11 +105,23 @@ class Prediction:
             why = turn.busy_with(busy, caveat)
             if turn.work.has_changed(node):
                 raise procedure.half_changed(turn, why)
-            return result("skipped", why)
-        evicted = drain.rehearse(turn.client, turn.name, present, settings.evict)
-        budgets = drain.read_budgets(turn.client) if evicted else []
-        guards = {name for pod in present.to_evict(settings.evict) for name in drain.budgets_of(pod, budgets)}
-        return {**procedure.drained(turn, node, evicted), "msg": "it would be drained", "budgets": sorted(guards)}
+            return result("skipped", why, blockers=busy)
+        pods = present.to_evict(settings.evict)
+        try:
+            evicted = drain.rehearse(turn.client, turn.name, present, settings.evict)
+        except drain.Blocked as error:
+            so_far = result("go", "", **self._evictions(pods, error.pods))
+            so_far["evicted"] = sorted(map(full_name, pods))
+            raise FailedDrain(str(error), for_plan(turn, "drained", so_far, "")) from None
+        return {**procedure.drained(turn, node, evicted), **self._evictions(pods, []), "msg": "it would be drained"}
+
+    def _evictions(self, pods: list[Json], held: list[Json]) -> Details:
+        budgets = drain.read_budgets(self.turn.client) if pods else []
+        return {
+            "budgets": sorted({name for pod in pods for name in drain.budgets_of(pod, budgets)}),
+            "blockers": sorted(map(full_name, held)),
+            "predictions": list(object_predictions.lost_metrics(pod for pod in pods if pod not in held)),
+        }
 
     def drain(self) -> StepResult:
         return self._drain(self.turn.node())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TypedDict, Unpack
 
 from .._model.node.gpus import Process
-from .._model.predictions import Step
+from .._model.predictions import Prediction
 from .._model.records.ledger_record import Outcome
 
 
@@ -35,9 +35,10 @@ class Details(TypedDict, total=False):
     outcomes: dict[str, LostTurn]
     warnings: list[str]
     diff: PhaseDiff
-    # In check mode: the disruption budgets of the evicted pods, and the step for the plan.
+    # In check mode: the disruption budgets of the evicted pods, what keeps the node busy, and the plan's records.
     budgets: list[str]
-    predictions: list[Step]
+    blockers: list[str]
+    predictions: list[Prediction]
 
 
 class StepResult(Details):

@@ -10,7 +10,6 @@ from .._base.errors import FleetError
 from .._base.types import Item, Params
 from .._clients.kube.client import Client
 from .._description import description
-from .._model.predictions import Step
 from .._model.records import maintenance_record
 from .._model.records.ledger_record import Outcome
 from .._model.work import Work
@@ -18,7 +17,7 @@ from .._plan import survey
 from . import claim, departure, failure, ledger, procedure, release
 from .budget import Run
 from .occupants import PodChanges
-from .prediction import Prediction
+from .prediction import Prediction, for_plan
 from .results import LostTurn, StepResult, result
 from .turn import State, Turn
 
@@ -99,18 +98,7 @@ def _lost_outcome(turn: Turn) -> LostTurn:
 def _predict(turn: Turn, params: Params, earlier: dict[str, Outcome]) -> StepResult:
     state: State = params["state"]
     found = unless_gone(turn, lambda: Prediction(turn, earlier).step(state, params["force"]), departure.outcome)
-    step = Step(
-        type="step",
-        name=turn.name,
-        state=state,
-        outcome=found["outcome"],
-        changed=found["changed"],
-        reason=params["failure"] if found["outcome"] == "failed" else found["msg"],
-        pods=found.get("evicted", []),
-        budgets=found.pop("budgets", []),
-        max_unavailable=str(turn.fleet.upgrade.max_unavailable),
-    )
-    return {**found, "predictions": [step]}
+    return for_plan(turn, state, found, params["failure"] if found["outcome"] == "failed" else found["msg"])
 
 
 def take(params: Params, check_mode: bool) -> StepResult:

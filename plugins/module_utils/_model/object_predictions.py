@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from .._base.types import Json
 from . import predictions
 from .kube.documents import WORKLOADS, essence, title
 from .kube.objects import full_name, labels_of
-from .names import APP
-from .predictions import Change, Prediction
+from .names import APP, MONITORING_NAMESPACE
+from .predictions import Change, Disruption, Prediction
+from .shards import is_server_name
 
 # Deep enough for spec.template.spec.containers.
 DEEPEST_FIELD = 4
@@ -30,6 +31,18 @@ def removal(item: Json) -> Change:
     return predictions.change("remove", "cluster", item["kind"], full_name(item))
 
 
+def lost_metrics(ending: Iterable[Json]) -> Iterator[Disruption]:
+    """Of pods that end, or Deployments whose pods do, the bundled Prometheus that has its data in an emptyDir."""
+    for item in ending:
+        if item["metadata"].get("namespace") != MONITORING_NAMESPACE:
+            continue
+        # A pod from a list has no kind.
+        pod = item["spec"]["template"] if item.get("kind") == "Deployment" else item
+        name, volumes = labels_of(pod).get(APP, ""), pod.get("spec", {}).get("volumes", [])
+        if is_server_name(name) and any(volume["name"] == "data" and "emptyDir" in volume for volume in volumes):
+            yield predictions.disruption("lose_metrics", f"{MONITORING_NAMESPACE}/{name}")
+
+
 def of_write(before: Json | None, after: Json) -> list[Prediction]:
     if before is None:
         return [predictions.change("add", "cluster", after["kind"], full_name(after))]
@@ -38,4 +51,5 @@ def of_write(before: Json | None, after: Json) -> list[Prediction]:
     if after["kind"] not in WORKLOADS or before["spec"]["template"] == after["spec"]["template"]:
         return [changed]
     is_plugin = labels_of(after).get(APP) == "device-plugin"
-    return [changed, predictions.disruption("restart_plugin" if is_plugin else "restart_pods", title(after))]
+    restart = predictions.disruption("restart_plugin" if is_plugin else "restart_pods", title(after))
+    return [changed, restart, *lost_metrics([before])]

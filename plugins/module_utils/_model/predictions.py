@@ -11,6 +11,7 @@ from typing import Literal, NotRequired, TypedDict
 from .records.ledger_record import Outcome
 
 KEY = "predictions"
+WAITS_FOR_UPGRADE = "it waits for the upgrade playbook"
 
 Action = Literal["add", "change", "remove"]
 Place = Literal["azure", "node", "cluster", "controller"]
@@ -18,6 +19,7 @@ Effect = Literal[
     "erase_disks",
     "format_disks",
     "delete_volume",
+    "lose_metrics",
     "delete_pool",
     "reimage",
     "reboot",
@@ -79,6 +81,8 @@ class Step(TypedDict):
     reason: str
     pods: list[str]
     budgets: list[str]
+    # What keeps the node from being emptied.
+    blockers: list[str]
     max_unavailable: str
 
 
@@ -91,6 +95,11 @@ def change(action: Action, place: Place, kind: str, name: str, details: Iterable
 
 def on_node(kind: str, node: str, details: Iterable[str] = (), action: Action = "change") -> Change:
     return change(action, "node", kind, node, details)
+
+
+def described(kind: str, details: Iterable[str]) -> str:
+    """A change in one text, for where the plan says that it is left undone."""
+    return ": ".join(filter(None, [kind, "; ".join(details)]))
 
 
 def disruption(effect: Effect, name: str, details: Iterable[str] = ()) -> Disruption:
@@ -108,7 +117,7 @@ def skipped(what: str, name: str, reason: str) -> Gap:
 
 
 def until_upgrade(what: str, name: str, why: str) -> Gap:
-    return {**skipped(what, name, f"it waits for the upgrade playbook, since {why}"), "until_upgrade": True}
+    return {**skipped(what, name, f"{WAITS_FOR_UPGRADE}, since {why}"), "until_upgrade": True}
 
 
 def unknown(what: str, name: str, reason: str) -> Gap:

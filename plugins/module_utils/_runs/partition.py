@@ -47,11 +47,16 @@ def _survey(
     if not check_mode:
         mig.update_records(readings, by_agent)
     operator_view = {name: {"through the GPU Operator": parts} for name, parts in by_operator.items()}
+    predicted: list[Prediction] = list(_predict_turns(by_agent, by_operator))
+    if not in_turn:
+        # So that the plan can name what a busy node is left without.
+        pending = [found for found in predicted if found["type"] == "change"]
+        predicted = [*_predict_records(by_agent, noted), *predictions.in_turn(pending)]
     return {
         "changed": bool(by_agent.unrecorded or noted),
         "pending": sorted({*by_agent.pending, *by_operator, *unfinished}),
         "warnings": by_agent.warnings,
-        "predictions": list(_predict_turns(by_agent, by_operator) if in_turn else _predict_records(by_agent, noted)),
+        "predictions": predicted,
         "diff": {"before": by_agent.view("before"), "after": {**by_agent.view("after"), **operator_view}},
     }
 

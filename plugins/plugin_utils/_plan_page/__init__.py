@@ -69,7 +69,9 @@ def _gaps(gaps: list[Gap]) -> str:
 def _sections(plan: Plan) -> dict[str, str]:
     """By heading, the HTML of each section that has something."""
     groups = wording.grouped(plan["changes"])
-    sections = {
+    failures = wording.failures(plan)
+    sections = {wording.WILL_FAIL: _gaps(failures)} if failures else {}
+    sections |= {
         f"Will {action}": _changes([group for group in groups if group.action == action])
         for action, count in plan["counts"].items()
         if count

@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.plan_report import screen
 
 from tests.support.simulation import azure as simulated_azure
 
@@ -64,8 +65,8 @@ def test_site_ends_with_a_plan_of_exactly_the_tasks_that_change(cluster, check, 
     assert {task for change in plan["changes"] for task in change["tasks"]} == changed_tasks(output)
     assert [change for change in plan["changes"] if change["kind"] == "task"] == []
     assert ("add", "Secret", "gpufleet-monitoring/prometheus-config") in changes(plan)
-    before, screen = output.split("\nPlan for site on prod: ")
-    assert ("\nWill add:\n" in screen, screen.rstrip().endswith("/plan.html")) == (True, True)
+    before, shown = output.split("\nPlan for site on prod: ")
+    assert ("\nWill add:\n" in shown, shown.rstrip().endswith("/plan.html")) == (True, True)
     assert ("gpufleet_plan" in before.partition("PLAY RECAP")[2], "hunter2" in json.dumps(plan) + output) == (
         True,
         False,
@@ -91,7 +92,52 @@ def test_a_run_that_fails_has_an_incomplete_plan_with_the_cause(cluster, check):
     assert (status, plan["status"]) == (2, "failed")
     assert turns == {"n1": ("done", True), "n2": ("failed", False)}
     assert set(re.findall(r"^changed: \[(\S+)\]", output, re.MULTILINE)) == set(turns)
-    assert re.search(r"\nINCOMPLETE plan for maintain.*\nWill fail:\n  n2: .*jobs/guard", output, re.DOTALL)
+    assert re.search(r"\nPREDICTED TO FAIL. Plan for maintain.*\n.* at n2.*\n\nWill fail:\n  n2: .*jobs/guard", output)
+    blocked = plan["maintenance"][-1]
+    assert (blocked["pods"], blocked["blockers"], blocked["budgets"]) == (["jobs/web"], ["jobs/web"], ["jobs/guard"])
+    assert ("at a time: n1, n2\n" in output, list(effects(plan))) == (True, [("reboot", "n1")])
+
+
+def test_a_drain_that_will_fail_still_evicts_the_other_pods_and_has_the_remedy_that_fits(cluster):
+    cluster.provision(training=["n1"])
+    cluster.add_pod("free", "n1")
+    cluster.add_pod("guarded", "n1")
+    cluster.add_disruption_budget("guard", {"app": "guarded"})
+
+    def predicted(**status):
+        path = "/apis/policy/v1/namespaces/jobs/poddisruptionbudgets/guard/status"
+        cluster.api.patch(path, {"status": status}, "kube-controller-manager")
+        run = cluster.run(check_mode=True, upgrade_evict=True)
+        run.maintain()
+        return run.plan()
+
+    assert "Add capacity" in predicted(expectedPods=2)["maintenance"][0]["reason"]
+    plan = predicted(expectedPods=1, currentHealthy=1)
+    done = cluster.run(upgrade_evict=True).maintain()["n1"]
+    assert effects(plan)["end_pods", "n1"] == done["evicted"] == ["jobs/free"]
+    for text in (plan["maintenance"][0]["reason"], done["msg"]):
+        assert ("Add capacity" in text, "jobs/guard allows no eviction" in text) == (False, True)
+
+
+def test_a_prometheus_without_a_volume_loses_its_metrics_to_a_drain_and_to_teardown(cluster):
+    cluster.provision(training=["n1"])
+    labels, volumes = {"app.kubernetes.io/name": "prometheus"}, [{"name": "data", "emptyDir": {}}]
+    pod = cluster.add_pod("prometheus-x", "n1", gpus=0, namespace="gpufleet-monitoring", labels=labels, volumes=volumes)
+    deployment = {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": "prometheus", "namespace": "gpufleet-monitoring"},
+        "spec": {
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": pod["spec"]},
+        },
+    }
+    cluster.run().module("manifests", definitions=[deployment], scope="gpufleet.prometheus", wait=False)
+    drain, teardown = cluster.run(check_mode=True), cluster.run(check_mode=True)
+    drain.maintain()
+    teardown.teardown()
+    for run in (drain, teardown):
+        assert next(iter(effects(run.plan()))) == ("lose_metrics", "gpufleet-monitoring/prometheus")
 
 
 def test_a_run_that_is_refused_at_once_leaves_no_earlier_plan(cluster, check):
@@ -146,6 +192,27 @@ def test_a_busy_node_gets_no_driver_and_no_reboot_and_one_that_is_down_is_unknow
     assert [name for __, kind, name in changes(plan) if kind == "driver"] == ["n1"]
     assert effects(plan) == {("reboot", "n1"): ["for the OS"]}
     assert [(gap["what"], gap["name"]) for gap in plan["unknown"]] == [("driver", "n3")]
+    left = {turn["node"]: turn["left"] for turn in plan["maintenance"]}
+    assert left == {"n1": [], "n2": ["driver: driver 580.105.08 -> 580.178.04 (open)"]}
+
+
+def test_site_names_the_changes_that_wait_for_upgrade(cluster):
+    cluster.provision(training=["n1", "n2"])
+    cluster.add_pod("train", "n1")
+    cluster.hold("n2")
+    cluster.settings["pools"][0] |= {"mig": {"layout": {"3g.40gb": 2}}, "driver": {"version": "580.178.04"}}
+    for machine in cluster.machines.values():
+        machine.answers |= {"plan": TO_TWO_SLICES, "driver survey": OLD_DRIVER}
+    run = cluster.run(check_mode=True)
+    pools = run.module("fleet_info")["pools"]
+    run.module("fleet_driver", pools=pools, state="converged")
+    run.roll_out(run.module("partition", pools=pools)["pending"], builtin=True)
+    text = " ".join(" ".join(screen.lines(run.plan(), "plan.html")).split())
+    layout, waits = "MIG layout: GPU 0: 3 x 1g.10gb + 1 x 3g.40gb -> 2 x 3g.40gb", "it waits for the upgrade playbook"
+    assert f"n1: {layout} ({waits}, since it is busy with jobs/train" in text
+    assert (f"n2: {layout} (" in text, f"n2: {layout} ({waits}" in text) == (True, False)
+    assert f"n1, n2: driver: driver 580.105.08 -> 580.178.04 (open) ({waits}" in text
+    assert ([kind for __, kind, __ in changes(run.plan()) if kind == "MIG layout"], effects(run.plan())) == ([], {})
 
 
 def test_the_profiles_that_vanish_and_the_disks_that_are_erased(cluster):
@@ -178,6 +245,9 @@ def test_teardown_plans_what_it_removes_and_destroys_only_what_is_confirmed(clus
     removed = confirmed.teardown()["removed"]
     assert effects(careful.plan()) == {("stop_plugin", "training"): []}
     assert {gap["what"] for gap in careful.plan()["skipped"]} == {"the MIG layout", "the cache at /mnt/cache"}
+    assert changes(careful.plan())["change", "DaemonSet", "gpufleet-system/node-agent-training"] == [
+        "the agent stays only on the nodes with something left to remove"
+    ]
     assert len(confirmed.plan()["changes"]) == len(removed)
     assert effects(confirmed.plan()) == {
         ("erase_disks", "n1"): ["S1"],

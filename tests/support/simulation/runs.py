@@ -92,6 +92,9 @@ class Run:
         token = current_run.set(self)
         try:
             result = {"changed": False, **json.loads(json.dumps(work(checked.validated_parameters, self.check_mode)))}
+        except FleetError as error:
+            self._journal.append(document.record_of(module_name, error.returned()))
+            raise
         finally:
             current_run.reset(token)
             self.cluster.settle_if_written()
@@ -106,7 +109,9 @@ class Run:
         record = document.record_of(module_name, result)
         kinds = [found["kind"] for found in record["predictions"] if found["type"] == "change"]
         assert document.UNDESCRIBED not in kinds, f"{module_name} predicts a change, and does not describe it"
-        assert result["changed"] or not kinds or "changes" in result, f"{module_name} describes a change, and has none"
+        # Whether a pending node changes is for its maintenance to report.
+        own = [found for found in record["predictions"] if found["type"] == "change" and not found.get("needs_turn")]
+        assert result["changed"] or not own or "changes" in result, f"{module_name} describes a change, and has none"
         self._journal.append(record)
 
     def plan(self, **heading):

@@ -15,5 +15,6 @@ def test_names_stay_text_and_a_phone_needs_no_scrolling_sideways(open_html):
 
 def test_the_page_has_every_node_and_says_when_it_is_incomplete():
     text = _plan_page.render(everything(300))
-    assert [number for number in range(300) if f">{number + 1}. gpu-{number}<" not in text] == []
+    assert [number for number in range(300) if f">{2 * number + 1}. gpu-{number}<" not in text] == []
     assert ("failed before its end" in text, "failed before" in _plan_page.render(plan([], False))) == (False, True)
+    assert text.partition("<section ")[2].startswith('id="will-fail"')

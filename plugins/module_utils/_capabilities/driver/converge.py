@@ -261,7 +261,8 @@ class Drivers:
             for state in needy
             if state.name in blockers
         ]
-        self.predicted += forecast.of_site(bare, pending, blockers)
+        blocked = [(state, blockers[state.name]) for state in needy if state.name in blockers]
+        self.predicted += forecast.of_site(bare, pending, blocked)
         return {**self._result(pending, free), "lines": lines}
 
     def _guard_against_failed_versions(self, found: list[State]) -> None:

@@ -18,14 +18,14 @@ def _of_change(state: State, plan: PackagePlan) -> Iterator[Change | Disruption 
         yield predictions.disruption("restart_runtime", state.name)
 
 
-def of_site(bare: list[State], pending: list[State], blockers: dict[str, str]) -> Iterator[Prediction]:
-    """`bare` nodes get their driver at once, `pending` ones in their maintenance, and those with a blocker none."""
+def of_site(bare: list[State], pending: list[State], blocked: list[tuple[State, str]]) -> Iterator[Prediction]:
+    """`bare` nodes get their driver at once, `pending` ones in their maintenance, and `blocked` ones none."""
     for state in bare:
         yield from _of_change(state, PackagePlan())
     for state in pending:
         yield from predictions.in_turn(_of_change(state, PackagePlan()))
-    for name, why in blockers.items():
-        yield predictions.until_upgrade("driver", name, why)
+    for state, why in blocked:
+        yield predictions.until_upgrade(predictions.described("driver", state.needs.values()), state.name, why)
 
 
 def of_upgrade(state: State, plan: PackagePlan, reboot: str | None) -> Iterator[Prediction]:

@@ -16,6 +16,8 @@ def unmark(client: Client, check_mode: bool) -> list[Removal]:
     if not check_mode:
         converge.unmark(client, names)
     return [
-        Removal.of_part(f"the labels and annotations of namespace {name}", "Namespace", name, "the tenant's marks")
+        Removal.of_part(
+            f"the labels and annotations of namespace {name}", "Namespace", name, "our labels and annotations"
+        )
         for name in names
     ]

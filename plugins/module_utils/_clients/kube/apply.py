@@ -278,7 +278,7 @@ def _record(
 
 def predict(changes: list[Change], pruned: list[Json]) -> list[Prediction]:
     written = (found for change in changes for found in object_predictions.of_write(change.before, change.after))
-    return [*written, *map(object_predictions.removal, pruned)]
+    return [*written, *map(object_predictions.removal, pruned), *object_predictions.lost_metrics(pruned)]
 
 
 def converge(

@@ -66,6 +66,10 @@ class Turn(TypedDict):
     reboot: bool
     pods: list[str]
     budgets: list[str]
+    # What keeps the node from being emptied: the jobs on a busy node, or those of `pods` whose eviction is refused.
+    blockers: list[str]
+    # The changes that the node does not get.
+    left: list[str]
 
 
 class Disruption(TypedDict):
@@ -115,6 +119,7 @@ def _take_step(turn: Turn, step: predictions.Step) -> None:
     turn["reboot"] |= step["state"] == "rebooted"
     turn["pods"] = _union(turn["pods"], step["pods"])
     turn["budgets"] = _union(turn["budgets"], step["budgets"])
+    turn["blockers"] = _union(turn["blockers"], step["blockers"])
     if step["outcome"] != "go":
         turn["outcome"] = step["outcome"]
         turn["reason"] = "" if step["outcome"] == "done" else step["reason"]
@@ -128,7 +133,17 @@ def _turns(steps: list[predictions.Step]) -> list[Turn]:
         name = step["name"]
         if name not in latest or latest[name]["outcome"] == "done" or step["state"] == "claimed":
             # It keeps this outcome only if the run ends in the middle of the turn.
-            latest[name] = Turn(node=name, outcome="go", reason="", cordon=False, reboot=False, pods=[], budgets=[])
+            latest[name] = Turn(
+                node=name,
+                outcome="go",
+                reason="",
+                cordon=False,
+                reboot=False,
+                pods=[],
+                budgets=[],
+                blockers=[],
+                left=[],
+            )
             turns.append(latest[name])
         _take_step(latest[name], step)
     return turns
@@ -136,6 +151,25 @@ def _turns(steps: list[predictions.Step]) -> list[Turn]:
 
 def goes_ahead(turn: Turn) -> bool:
     return turn["outcome"] in ("go", "done")
+
+
+def is_drained(turn: Turn) -> bool:
+    """A turn that fails has cordoned its node, and has evicted the pods that it could."""
+    return goes_ahead(turn) or turn["outcome"] == "failed"
+
+
+def _note_what_is_left(turns: list[Turn], found: Iterable[Prediction], playbook: str) -> None:
+    """Gives each turn that is not taken the changes that needed it."""
+    pending: dict[str, list[str]] = {}
+    for change in found:
+        if change["type"] == "change" and change.get("needs_turn"):
+            pending.setdefault(change["name"], []).append(predictions.described(change["kind"], change["details"]))
+    for turn in turns:
+        if not goes_ahead(turn):
+            turn["left"] = _union([], pending.get(turn["node"], []))
+        # site neither waits for jobs nor evicts them.
+        if playbook == "site" and turn["outcome"] == "skipped" and turn["blockers"]:
+            turn["reason"] = f"{predictions.WAITS_FOR_UPGRADE}, since {turn['reason']}"
 
 
 @dataclass
@@ -171,10 +205,11 @@ class _Merged:
 
     def add_turn(self, turn: Turn, own_tasks: str | None) -> None:
         node, task = turn["node"], "Run the tasks"
+        evicted = [pod for pod in turn["pods"] if pod not in turn["blockers"]]
         for disruption in (
             *([predictions.disruption("reboot", node)] if turn["reboot"] else []),
-            *predictions.if_any("end_pods", node, turn["pods"]),
-            *predictions.if_any("use_budgets", node, turn["budgets"]),
+            *predictions.if_any("end_pods", node, evicted),
+            *predictions.if_any("use_budgets", node, turn["budgets"] if evicted else []),
         ):
             self.add(task, disruption)
         if own_tasks:
@@ -212,7 +247,8 @@ def build(heading: Heading, records: list[TaskRecord], has_ended: bool) -> Plan:
     for task, prediction in found:
         if prediction["type"] != "step" and _holds(prediction, heading["playbook"], changing):
             merged.add(task, prediction)
-    for turn in filter(goes_ahead, turns):
+    _note_what_is_left(turns, (prediction for __, prediction in found), heading["playbook"])
+    for turn in filter(is_drained, turns):
         merged.add_turn(turn, heading["maintenance_tasks"] if turn["node"] in changing else None)
         turn["reboot"] = ("reboot", turn["node"]) in merged.disruptions
 

@@ -19,9 +19,8 @@ CHANGE_ROWS, LEAST_CHANGE_ROWS = 15, 3
 GAP_ROWS = 3
 LONGEST_NAMES = 45
 INDENT = "  "
-TWO_LINES = textwrap.TextWrapper(
-    WIDTH, initial_indent=INDENT, subsequent_indent=2 * INDENT, max_lines=2, placeholder=" …", break_on_hyphens=False
-)
+# A reason's end often says what to do, so it may take more than one line.
+GAP_LINES, FAILURE_LINES = 2, 6
 
 
 class Summary(TypedDict):
@@ -115,30 +114,43 @@ def _disruptions(plan: Plan) -> list[str]:
     return ["No disruption is known so far." if plan["unknown"] else "No node will be drained, and no pod evicted."]
 
 
-def _gap_rows(gaps: list[Gap]) -> Iterator[str]:
-    """A reason may take a second line, since its end often says what to do."""
+def _gap_rows(gaps: list[Gap], most_lines: int = GAP_LINES) -> Iterator[str]:
+    wrapper = textwrap.TextWrapper(
+        WIDTH, INDENT, 2 * INDENT, max_lines=most_lines, placeholder=" …", break_on_hyphens=False
+    )
     rows = wording.grouped_gaps(gaps)
     shown = rows if len(rows) <= GAP_ROWS else rows[: GAP_ROWS - 1]
     for things, names, reason in shown:
         subject = f"{_fitted(names, LONGEST_NAMES)}: " if names else ""
-        text = printable(f"{subject}{', '.join(things)} ({reason.rstrip('.')})", 4 * WIDTH)
-        yield from TWO_LINES.wrap(text)
+        text = printable(f"{subject}{', '.join(things)} ({reason.rstrip('.')})", 2 * most_lines * WIDTH)
+        yield from wrapper.wrap(text)
     if rest := rows[len(shown) :]:
         subjects = dict.fromkeys(name for things, names, __ in rest for name in names or things)
         yield _row("Also, as the full plan says: ", list(subjects))
+
+
+def _failures(plan: Plan) -> list[str]:
+    found = wording.failures(plan)
+    if not found:
+        return []
+    return [f"{wording.WILL_FAIL}:", *_gap_rows(found, FAILURE_LINES if len(found) == 1 else GAP_LINES)]
 
 
 def lines(plan: Plan, page: str) -> list[str]:
     """A plan with nothing to say is one line."""
     headline = printable(f"{wording.title(plan)}: {wording.totals(plan)}.", 2 * WIDTH)
     gaps = [[f"{heading}:", *_gap_rows(found)] for heading, found in wording.gap_sections(plan).items()]
-    sections = [section for section in (*_changes(plan), _disruptions(plan), *gaps) if section]
+    sections = [section for section in (_failures(plan), *_changes(plan), _disruptions(plan), *gaps) if section]
     if not sections and plan["status"] != "failed":
         return [headline]
     caveat = wording.caveat(plan)
     warnings = f", with {counted(len(plan['warnings']), 'warning')}" if plan["warnings"] else ""
     ending = [f"The full plan{warnings}: {page}"]
-    return [headline, *([caveat] if caveat else []), *(line for part in (*sections, ending) for line in ("", *part))]
+    return [
+        headline,
+        *([printable(caveat, 2 * WIDTH)] if caveat else []),
+        *(line for part in (*sections, ending) for line in ("", *part)),
+    ]
 
 
 def summary(plan: Plan, report: str, page: str) -> Summary:

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 from ..._base.text import listed
 from ..._model.predictions import Action, Effect, Place
-from .document import Change, Disruption, Gap, Limits, Plan, Turn, goes_ahead
+from .document import Change, Disruption, Gap, Limits, Plan, Turn, is_drained
 
 SIGNS: dict[Action, str] = {"add": "+", "change": "~", "remove": "-"}
 EFFECTS: dict[Effect, str] = {
     "erase_disks": "Disks will be erased, with their data",
     "format_disks": "Disks will be formatted",
     "delete_volume": "Volume claims will be deleted",
+    "lose_metrics": "Prometheus has no volume, and will lose all its metrics and usage history",
     "delete_pool": "AKS pools will be deleted, with their nodes",
     "reimage": "Azure will drain the nodes of these pools, and may reimage them",
     "reboot": "Nodes will reboot",
@@ -28,6 +29,7 @@ EFFECTS: dict[Effect, str] = {
     "restart_pods": "Pods will restart",
     "bill": "AKS pools will be billed",
 }
+WILL_FAIL = "Will fail"
 FAILED = "The run failed before its end, so this plan lacks whatever comes after the failure."
 PARTIAL = "Tags left out some tasks, so a run without them may change more."
 
@@ -57,15 +59,23 @@ def _limit_options(limits: Limits) -> list[str]:
     return [f"{label} {listed(names, 3)}" for label, names in named.items() if names]
 
 
+def failures(plan: Plan) -> list[Gap]:
+    """The nodes at which the real run is predicted to fail."""
+    turns = (turn for turn in plan["maintenance"] if turn["outcome"] == "failed")
+    return [Gap(what="maintenance", name=turn["node"], reason=turn["reason"]) for turn in turns]
+
+
 def title(plan: Plan) -> str:
     word = {"complete": "Plan", "partial": "Partial plan", "failed": "INCOMPLETE plan"}[plan["status"]]
+    if failures(plan):
+        word = "PREDICTED TO FAIL. Plan"
     fleet = f" on {plan['fleet']}" if plan["fleet"] else ""
     limits = _limit_options(plan["limits"])
     return f"{word} for {plan['playbook']}{fleet}" + (f" ({'; '.join(limits)})" if limits else "")
 
 
 def maintained(plan: Plan) -> list[Turn]:
-    return list(filter(goes_ahead, plan["maintenance"]))
+    return list(filter(is_drained, plan["maintenance"]))
 
 
 def totals(plan: Plan) -> str:
@@ -79,6 +89,9 @@ def totals(plan: Plan) -> str:
 
 
 def caveat(plan: Plan) -> str | None:
+    if failing := failures(plan):
+        nodes = listed((gap["name"] for gap in failing), 1)
+        return f"The real run will stop at {nodes}. This plan lists only what happens until then."
     return {"complete": None, "partial": PARTIAL, "failed": FAILED}[plan["status"]]
 
 
@@ -121,19 +134,19 @@ def effect_title(effect: Effect, entries: list[Disruption]) -> str:
     return f"{EFFECTS[effect]} ({len(victims(effect, entries)):,})"
 
 
-def _turns_as_gaps(plan: Plan, what: str, *outcomes: str) -> list[Gap]:
-    turns = (turn for turn in plan["maintenance"] if turn["outcome"] in outcomes)
-    return [Gap(what=what, name=turn["node"], reason=turn["reason"]) for turn in turns]
+def _turns_not_taken(plan: Plan) -> list[Gap]:
+    return [
+        Gap(what=what, name=turn["node"], reason=turn["reason"])
+        for turn in plan["maintenance"]
+        if not is_drained(turn)
+        for what in turn["left"] or ["maintenance"]
+    ]
 
 
 def gap_sections(plan: Plan) -> dict[str, list[Gap]]:
     """By heading, what will not happen or is not known. Only the sections that have something."""
     sections = {
-        "Will fail": _turns_as_gaps(plan, "maintenance", "failed"),
-        "Will be left as it is": [
-            *_turns_as_gaps(plan, "maintenance", "skipped", "stopped", "waiting"),
-            *plan["skipped"],
-        ],
+        "Will be left as it is": [*_turns_not_taken(plan), *plan["skipped"]],
         "Cannot be known yet": plan["unknown"],
     }
     return {heading: gaps for heading, gaps in sections.items() if gaps}

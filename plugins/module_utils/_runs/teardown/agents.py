@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterable
 from ..._base.types import Json
 from ..._clients.kube import apply
 from ..._clients.kube.client import Client
+from ..._model import predictions
 from ..._model.consent import Kept
 from ..._model.kube.documents import essence, title
 from ..._model.kube.objects import full_name, is_ours, labels_of
@@ -19,6 +20,7 @@ from ..._model.names import APP, POOL, SYSTEM_NAMESPACE
 from ..._model.teardown import Removal
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+STAYS = "the agent stays only on the nodes with something left to remove"
 
 
 def is_daemon_set(item: Json) -> bool:
@@ -75,7 +77,9 @@ def confine_all(client: Client, items: list[Json], kept: list[Kept], check_mode:
         names = sorted({entry.node for entry in kept if entry.node and entry.pool == labels_of(item)[POOL]})
         if names and names != confined_to(item):
             line = f"{title(item)} from every node but {', '.join(names)}"
-            removed.append(Removal.of_part(line, "DaemonSet", full_name(item), "it from the nodes that keep nothing"))
+            removed.append(
+                Removal(line, predictions.change("change", "cluster", "DaemonSet", full_name(item), [STAYS]))
+            )
             if not check_mode:
                 apply.send(client, confine(item, names))
     return removed

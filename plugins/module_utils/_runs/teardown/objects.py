@@ -12,7 +12,7 @@ from ..._capabilities.cache import claims
 from ..._capabilities.monitoring import teardown as monitoring
 from ..._capabilities.tenancy import teardown as tenancy
 from ..._clients.kube.client import Client
-from ..._model import predictions
+from ..._model import object_predictions, predictions
 from ..._model.consent import Kept
 from ..._model.kube.documents import title
 from ..._model.kube.objects import full_name, is_ours, is_ready, labels_of, name_of
@@ -94,6 +94,7 @@ def _await_deletion(found: Findings, items: list[Json], nodes: list[Json]) -> No
 
 
 def _disruptions(going: list[Json]) -> Iterator[Disruption]:
+    yield from object_predictions.lost_metrics(going)
     for item in going:
         if monitoring.is_volume_claim(item):
             yield predictions.disruption("delete_volume", full_name(item), ["the metrics"])

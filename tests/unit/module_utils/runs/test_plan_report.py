@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import apply
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model import object_predictions, predictions
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.kube import documents
 from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.plan_report import document, screen, wording
@@ -52,7 +53,7 @@ def test_the_screen_of_an_upgrade():
         "  Disruption budgets will be used (1): web/guard",
         "",
         "Will be left as it is:",
-        "  n3: maintenance (it is busy with ml/train)",
+        "  n3: driver: driver 580 -> 595 (it is busy with ml/train)",
         "",
         "The full plan: reports/plan.html",
     ]
@@ -85,6 +86,27 @@ def test_the_worst_plan_of_a_thousand_nodes_is_bounded_and_its_file_is_whole():
 def test_the_screen_prints_no_control_character():
     lines = screen.lines(everything(1, "a\x1b[2J\nb"), PAGE)
     assert [line for line in lines if not line.isprintable()] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "volume", "is_lost"),
+    [
+        ("prometheus-2", "emptyDir", True),
+        ("prometheus", "persistentVolumeClaim", False),
+        ("grafana", "emptyDir", False),
+    ],
+)
+def test_only_a_prometheus_without_a_volume_loses_metrics_when_it_restarts_or_goes(name, volume, is_lost):
+    def deployment(image):
+        metadata = {"name": name, "namespace": "gpufleet-monitoring", "labels": {"app.kubernetes.io/name": name}}
+        spec = {"containers": [{"image": image}], "volumes": [{"name": "data", volume: {}}]}
+        return {"kind": "Deployment", "metadata": metadata, "spec": {"template": {"metadata": metadata, "spec": spec}}}
+
+    old = deployment("old")
+    row = f"  Prometheus has no volume, and will lose all its metrics and usage history (1): gpufleet-monitoring/{name}"
+    for found in (object_predictions.of_write(old, deployment("new")), apply.predict([], [old])):
+        assert (row in screen.lines(plan(found), PAGE)) == is_lost
+    assert plan(object_predictions.of_write(old, {**old, "spec": {**old["spec"], "replicas": 1}}))["disruptions"] == []
 
 
 def test_a_secret_is_named_with_its_keys_and_never_its_values():
