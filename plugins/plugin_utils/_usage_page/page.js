@@ -37,14 +37,25 @@ function stack(row, total, heading = "GPU-hours") {
 const textColumn = (title, key) => ({ title, kind: "text", value: (row) => row[key], draw: (row) => row[key] });
 const numberColumn = (title, value, digits) => ({ title, kind: "", value, draw: (row) => number(value(row), digits) });
 
+function priceColumn() {
+  const prices = new Map(report.pools.map((row) => [row.pool, row.price]));
+  const value = (row) => prices.get(row.pool) ?? null;
+  // A price is not rounded to cents, so that the hours times the price give the cost.
+  const draw = (row) => value(row)?.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 6 }) ?? "–";
+  return { title: "Price/GPU-hour", kind: "", value, draw };
+}
+
 function usageColumns(group, rows) {
   const most = largest(rows.map(physical));
   return [
     ...group.map((key) => textColumn(capital(key), key)),
+    // Next to the names, where a phone shows them without scrolling.
+    ...(priced ? [numberColumn("Cost", cost, 2)] : []),
+    ...(priced && group.includes("pool") ? [priceColumn()] : []),
     { title: "Share", kind: "text bar", value: physical, draw: (row) => stack(row, most) },
     ...["allocated", ...Object.keys(STATES)].map((state) => numberColumn(capital(state), (row) => hours(row, state))),
     numberColumn("kWh", (row) => row.energy_kwh),
-    ...(priced ? [numberColumn("Cost", cost, 2), numberColumn("Cost of idle", (row) => row.idle_cost, 2)] : []),
+    ...(priced ? [numberColumn("Cost of idle", (row) => row.idle_cost, 2)] : []),
   ];
 }
 
@@ -83,6 +94,17 @@ function drawChart() {
   byId("dates").append(...[first, (first + last) / 2, last].map(label));
 }
 
+function headline() {
+  const { totals, pools } = report;
+  const all = number(totals.physical_gpu_hours, DECIMALS - 1);
+  if (!priced || cost(totals) === null) {
+    return `${percent(totals.busy_gpu_hours, totals.physical_gpu_hours)} of ${all} GPU-hours were busy`;
+  }
+  const billed = pools.filter((pool) => cost(pool) !== null);
+  const billedHours = number(billed.reduce((sum, pool) => sum + physical(pool), 0), DECIMALS - 1);
+  return `Cost: ${number(cost(totals), 2)} for ${billed.length < pools.length ? `${billedHours} of ${all}` : all} GPU-hours`;
+}
+
 function drawHeader() {
   const { totals } = report;
   const fleetHours = totals.physical_gpu_hours;
@@ -90,20 +112,25 @@ function drawHeader() {
     make("div", "", make("dt", tone, name), make("dd", "", value, make("small", "", remark)));
   const stateTile = ([state, meaning]) =>
     tile(`swatch ${state}`, capital(state), number(hours(totals, state)), `${percent(hours(totals, state), fleetHours)}, ${meaning}`);
-  const busy = percent(totals.busy_gpu_hours, fleetHours);
-  drawTitle(`${busy} of ${number(fleetHours, DECIMALS - 1)} GPU-hours were busy`, [
+  drawTitle(headline(), [
     report.only.length && `only ${report.only.join(", ")}`,
     `${date(report.start)} to ${date(report.end)} UTC`,
   ]);
   byId("warnings").append(...report.warnings.map((warning) => make("article", "warn", make("p", "", warning))));
   byId("totals").append(
+    ...(priced ? [tile("", "Cost", number(cost(totals), 2), `${number(totals.idle_cost, 2)} of it idle`)] : []),
     ...Object.entries(STATES).map(stateTile),
-    tile("", "Energy", number(totals.energy_kwh), "kWh"),
-    ...(priced ? [tile("", "Cost", number(cost(totals), 2), `${number(totals.idle_cost, 2)} of it idle`)] : []));
+    tile("", "Energy", number(totals.energy_kwh), "kWh"));
   byId("whole").append(stack(totals, fleetHours));
   byId("by").append(`By ${report.by} `, make("small", "", "GPU-hours"));
   byId("of-fleet").hidden = Boolean(report.namespaces);
   byId("by-pool").hidden = report.by === "pool";
+  // The pools have the prices, so they are the lines of a bill.
+  if (priced) byId("summary").after(byId("by-pool"));
+  if (report.sampled_hours) {
+    byId("precision").textContent = `${number(report.sampled_hours, 2)} hours are sampled every ${report.step_seconds} s.
+      There, a job's start or end can be off by that long.`;
+  }
 }
 
 drawHeader();

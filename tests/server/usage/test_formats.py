@@ -14,9 +14,9 @@ from playwright.sync_api import expect
 from tests.server.usage.history import H100, HOSTILE
 
 
-def report_of(pods, pool="training"):
+def report_of(pods, pool="training", prices=None):
     """Each pod holds a GPU for ten hours, a tenth busy. One more GPU is free, and one is lost."""
-    ledger = Ledger("pod", {pool: 2}, [grid.Span(0, 36000)])
+    ledger = Ledger("pod", {pool: 2} if prices is None else prices, [grid.Span(0, 36000)])
     uses = {Holder("n1", "ml", pod, "", H100, ""): Use(10, 10, 10, 1, 1000, 0.1, 2**30, 1) for pod in pods}
     piece = Piece(uses, {"n1": 1000 * len(pods)}, {})
     ledger.add(0, 36000, 1, {"n1": Share(pool, 10 * len(pods) + 20, 10 * len(pods) + 10)}, piece)
@@ -36,7 +36,7 @@ def report_of(pods, pool="training"):
         **{
             "totals": totals,
             "rows": ledger.sorted_rows(),
-            "pools": [{"pool": pool, **totals}],
+            "pools": ledger.pool_rows(),
             "periods": [{"start": start, "hours": 10, **totals}],
         },
         "would_fit": ledger.would_fit(),
@@ -116,7 +116,7 @@ def show(open_html):
 
 def test_the_page_draws_the_hours_to_scale_and_hostile_names_stay_text(show):
     page = show(report_of([HOSTILE, "b"], pool=HOSTILE))
-    expect(page.locator("h1")).to_have_text("5% of 40.0 GPU-hours were busy")
+    expect(page.locator("h1")).to_have_text("Cost: 80.00 for 40.0 GPU-hours")
     assert [bar.bounding_box()["height"] for bar in page.locator("#periods i").all()] == pytest.approx(
         [10, 90, 50, 50], abs=1
     )
@@ -128,8 +128,38 @@ def test_the_page_draws_the_hours_to_scale_and_hostile_names_stay_text(show):
 
 def test_a_teams_page_shows_no_hours_that_its_report_leaves_out(show):
     page = show(report_of(["a"]) | {"namespaces": ["ml"]})
-    expect(page.locator("#totals dt")).to_have_text(["Busy", "Idle", "Energy", "Cost"])
+    expect(page.locator("#totals dt")).to_have_text(["Cost", "Busy", "Idle", "Energy"])
     expect(page.locator("#rows th", has_text="Unknown")).to_have_count(0)
+
+
+@pytest.mark.parametrize("prices", [{}, {"another": 2}])
+def test_a_page_without_a_cost_leads_with_the_busy_hours(show, prices):
+    expect(show(report_of(["a", "b"], prices=prices)).locator("h1")).to_have_text("5% of 40.0 GPU-hours were busy")
+
+
+def test_the_headline_says_which_hours_have_a_price(show):
+    report = report_of(["a"])
+    report["pools"] += report_of(["b"], pool="free", prices={"training": 2})["pools"]
+    report["totals"]["physical_gpu_hours"] = 60
+    expect(show(report).locator("h1")).to_have_text("Cost: 60.00 for 30.0 of 60.0 GPU-hours")
+
+
+@pytest.mark.parametrize("by", ["pod", "pool"])
+def test_a_phone_shows_each_cost_and_the_price_without_scrolling(show, by):
+    report = report_of(["trainer-56fc59978b-8n8k9"], prices={"training": 1234.125})
+    if by == "pool":
+        report |= {"by": by, "group": [by], "rows": [{"pool": "training", **report["totals"]}]}
+    page = show(report)
+    page.set_viewport_size({"width": 390, "height": 800})
+    price, costs = (page.locator(f'td[data-label="{title}"]:visible') for title in ("Price/GPU-hour", "Cost"))
+    expect(price).to_have_text(["1,234.125"])
+    expect(costs.first).to_have_text("37,023.75")
+    assert max(cell.evaluate("cell => cell.getBoundingClientRect().right") for cell in [price, *costs.all()]) < 378
+
+
+def test_the_page_says_how_exact_its_sampled_hours_are(show):
+    page = show(report_of(["a"]) | {"sampled_hours": 0.4, "step_seconds": 293})
+    expect(page.locator("footer")).to_contain_text("0.40 hours are sampled every 293 s")
 
 
 def test_the_charts_dates_start_with_the_oldest_data(show):

@@ -148,11 +148,29 @@ def test_a_window_without_data_is_refused(measure):
         measure(OTHER, 1, 1.002)
 
 
-def test_history_younger_than_one_step_is_refused_with_the_way_to_see_it(measure):
-    a_minute_in = 26 + 60 / DAY
-    with pytest.raises(FleetError, match=r"sampled every 293 s.*a shorter window"):
-        measure(BARE, 0, a_minute_in)
-    assert measure(BARE, 26 - 1 / 24, a_minute_in)["totals"]["physical_gpu_hours"] > 0
+@pytest.mark.parametrize("seconds", [5, 60, 791])
+def test_a_month_and_an_hour_have_the_same_figures_from_the_first_sample_on(measure, seconds):
+    until = 26 + seconds / DAY
+    month, hour = (measure(BARE, until - days, until) for days in (30, 1 / 24))
+    assert month["totals"] == hour["totals"]
+    assert month["totals"]["allocated_gpu_hours"] == pytest.approx(2 * seconds / 3600, abs=1e-4)
+    assert month["warnings"][0].startswith(f"The oldest GPU data is from {date(26).replace('+00:00', 'Z')},")
+    assert (month["step_seconds"], len(month["warnings"])) == (13, 1)
+
+
+def test_a_coarse_step_is_reported_with_its_error(measure):
+    report = measure(PROD)
+    assert report["sampled_hours"] == 720
+    assert (
+        "720.0 hours have no recorded sums, and are sampled every 293 s."
+        " There, a job's start or end can be off by that long, which is 0.081 GPU-hours for each of its GPUs."
+        " A shorter window is finer."
+    ) in report["warnings"]
+
+
+def test_each_pool_has_its_price(measure):
+    assert {row["pool"]: row["price"] for row in measure(PROD)["pools"]} == PRICES | {"notebooks": None}
+    assert "price" not in measure(BARE, usage_by="node")["pools"][0]
 
 
 def test_a_piece_that_the_server_refuses_is_halved_and_no_tick_counts_twice(blocks, tmp_path):

@@ -193,6 +193,13 @@ def test_the_sums_give_every_figure(measure):
     assert cards == pytest.approx([10] * 7, rel=0.01)
 
 
+def test_a_month_counts_from_the_first_sample_before_the_sums(measure):
+    report, _ = measure((written_by(Source()), {}), usage_window="30d")
+    assert_true_to_history(report, Cluster("prod", NODES), 0, UNTIL)
+    assert report["not_covered_hours"] == pytest.approx(720 - 13.1, abs=1e-4)
+    assert report["sampled_hours"] < 0.75
+
+
 def test_the_sums_narrow_to_a_pool(measure):
     assert_true(measure((written_by(Source()), {}), only_pools="notebooks")[0], [NOTEBOOKS])
 

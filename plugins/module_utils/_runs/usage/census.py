@@ -25,6 +25,7 @@ from .series import of_piece
 # An outage may reach over the window's edge, so a week on either side is read too, coarsely.
 MARGIN, MARGIN_STEP = WEEK, 1800
 MOST_AT_A_TIME = 300
+EXPORTER_JOBS = "gpu-exporter.*"
 
 
 class Share(NamedTuple):
@@ -59,8 +60,6 @@ class _Reader:
         self.running = bytearray(self.starts[-1])
         # 1 where its rules ran, by shard.
         self.shards: dict[str, bytearray] = {}
-        # 1 where it knew anything of the fleet.
-        self.gpu_data = bytearray(self.starts[-1])
         # The nodes that each exporter's series named.
         self.targets: dict[tuple[str, str], set[str]] = defaultdict(set)
 
@@ -76,7 +75,7 @@ class _Reader:
                 node.pools[piece] = labels["pool"]
             for tick, value in values:
                 node.visible[start + tick] = max(value, node.visible[start + tick])
-                self.gpu_data[start + tick] = self.running[start + tick] = 1
+                self.running[start + tick] = 1
         self._read_targets(grid)
 
     def _read_targets(self, grid: Grid) -> None:
@@ -89,7 +88,7 @@ class _Reader:
     def read_lists(self, piece: int) -> None:
         """Reads what shows that a node exists. It needs the targets that `read_cards` found in every piece."""
         seen_jobs = one_of(sorted({job for job, __ in self.targets}))
-        jobs = f"job=~{quoted('gpu-exporter.*|' + seen_jobs)}"
+        jobs = f"job=~{quoted(EXPORTER_JOBS + '|' + seen_jobs)}"
         self._read_listed_nodes(piece, jobs)
         self._read_pools(piece)
         self._read_failing_targets(piece, jobs)
@@ -113,7 +112,6 @@ class _Reader:
             for tick, value in values:
                 listed[start + tick] = value
                 self.working_lists[start + tick] |= value & LISTS
-                self.gpu_data[start + tick] |= bool(value & ~KUBERNETES_LIST)
 
     def _read_pools(self, piece: int) -> None:
         promql = f"group by (node, pool) ({self.select('up', NODE_JOB)})"
@@ -179,18 +177,21 @@ def most_devices(server: Prometheus, start: int, end: int) -> int:
     return max(counts, default=0)
 
 
+def margin_before(window: Span, surroundings: Span) -> Grid:
+    return Grid.between(max(window.start - MARGIN, surroundings.start - MARGIN_STEP), window.start, MARGIN_STEP)
+
+
 def _grids(window: Span, gaps: list[Sampled], surroundings: Span) -> Iterator[tuple[Sampled | None, Grid]]:
     """What to read, in order of time. Ticks that are in no gap only tell which nodes existed around one."""
     start, end = window
-    yield None, Grid.between(max(start - MARGIN, surroundings.start - MARGIN_STEP), start, MARGIN_STEP)
+    yield None, margin_before(window, surroundings)
     reached: float = start
     for gap in gaps:
         if gap.start > reached:
             yield None, Grid(round(gap.start), 1, 1)
         reached = gap.end
-        size = min(MOST_AT_A_TIME, DAY // gap.grid.step)
-        for first in range(0, gap.grid.size, size):
-            yield gap, Grid(gap.grid.first + first * gap.grid.step, min(size, gap.grid.size - first), gap.grid.step)
+        for piece in gap.grid.pieces(min(MOST_AT_A_TIME, DAY // gap.grid.step)):
+            yield gap, piece
     yield None, Grid.between(end, min(end + MARGIN, surroundings.end), MARGIN_STEP)
 
 
@@ -209,7 +210,6 @@ class Census:
         usual: dict[str, int],
         described: dict[str, int],
     ) -> None:
-        self._window = window
         grids = list(_grids(window, gaps, surroundings))
         self._reader = reader = _Reader(server, [grid for __, grid in grids])
         for read in (reader.read_cards, reader.read_lists):
@@ -228,14 +228,6 @@ class Census:
     def _ticks(self, gap: Sampled, part: Sampled) -> slice:
         first = self._starts[gap] + (part.grid.first - gap.grid.first) // gap.grid.step
         return slice(first, first + part.grid.size)
-
-    def oldest_data(self) -> float:
-        """The moment from which Prometheus knew anything of the fleet, or the window's end."""
-        tick = self._reader.gpu_data.find(1)
-        for gap, start in self._starts.items():
-            if 0 <= tick < start + gap.grid.size:
-                return gap.start + max(0, tick - start) * gap.tick_seconds
-        return self._window.end
 
     def seconds_without_data(self, gap: Sampled, part: Sampled) -> float:
         return self._reader.running[self._ticks(gap, part)].count(0) * part.tick_seconds

@@ -57,14 +57,22 @@ class Grid(NamedTuple):
         """About a dozen ticks over the same time, for what hardly changes."""
         return Grid.between(self.first - 1, self.last, self.step * max(1, self.size // 12))
 
+    def pieces(self, most: int) -> list[Grid]:
+        firsts = range(0, self.size, most)
+        return [Grid(self.first + first * self.step, min(most, self.size - first), self.step) for first in firsts]
+
     def halves(self) -> tuple[Grid, Grid]:
         half = self.size // 2
         return self._replace(size=half), Grid(self.first + half * self.step, self.size - half, self.step)
 
 
+def finest_step(window: Span) -> int:
+    return next((step for step in FINE_STEPS if window.seconds / step <= MOST_TICKS), FINE_STEPS[-1])
+
+
 def step_for(window: Span, sampled_seconds: int, devices: int) -> int:
     """The time between ticks, if so much of the window has to be sampled."""
-    fine = next((step for step in FINE_STEPS if window.seconds / step <= MOST_TICKS), FINE_STEPS[-1])
+    fine = finest_step(window)
     affordable = max(ENOUGH_TICKS, MOST_DEVICE_TICKS / max(1, devices))
     return next((step for step in STEPS if step >= fine and sampled_seconds / step <= affordable), STEPS[-1])
 

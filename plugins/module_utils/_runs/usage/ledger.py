@@ -161,9 +161,15 @@ class Ledger:
 
         return [self._row(key) for key in sorted(self.rows, key=rank)]
 
+    def _pool_row(self, name: str) -> PoolRow:
+        row: PoolRow = {"pool": name, **self.figures(self.pools[name]), "price": self.prices.get(name)}
+        if not self.prices:
+            del row["price"]
+        return row
+
     def pool_rows(self) -> list[PoolRow]:
         names = sorted(self.pools, key=lambda name: (name == NO_NAME, name))
-        return [{"pool": name, **self.figures(self.pools[name])} for name in names]
+        return [self._pool_row(name) for name in names]
 
     def would_fit(self) -> list[Fit]:
         """The pods that would fit a part of their GPU, those that would free most first."""

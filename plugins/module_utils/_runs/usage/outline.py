@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from . import grid, holders, sums
 from .census import Census, Share, most_devices
 from .coverage import Run
 from .grid import Grid, Sampled, Span
+from .oldest import oldest_data
 
 
 class Section(NamedTuple):
@@ -42,6 +42,8 @@ class Outline(NamedTuple):
     periods: list[Span]
     sections: list[Section]
     hours_before_data: float
+    # The length of the gaps.
+    hours_sampled: float
     hours_without_data: float
     # Nodes of the fleet whose number of cards nothing tells.
     silent: list[str]
@@ -68,16 +70,21 @@ def _parts(gaps: dict[Span, Sampled], periods: list[Span]) -> Iterator[tuple[Spa
 
 
 def of_window(server: Prometheus, fleet: Fleet, window: Span, now: int) -> Outline:
-    survey = sums.survey(server, window, now)
-    spans = survey.coverage.gaps(window)
-    step = grid.step_for(window, sum(span.seconds for span in spans), most_devices(server, *window))
-    if not Grid.between(*window, step).size:
+    finest = grid.finest_step(window)
+    if not Grid.between(*window, finest).size:
         raise FleetError("gpufleet_usage_window is too short to hold a sample. Give a minute or more.")
+    survey = sums.survey(server, window, now)
+    first_sum = min((run.span.start for run in survey.coverage.nodes), default=window.end)
+    oldest = oldest_data(server, Span(window.start, first_sum), survey.surroundings, finest)
+    # Only this sets the ticks, so a window that reaches further back gives the same figures.
+    with_data = Span(oldest, window.end)
+    spans = [Span(max(start, oldest), end) for start, end in survey.coverage.gaps(window) if end > oldest]
+    seconds_sampled = sum(span.seconds for span in spans)
+    step = grid.step_for(with_data, seconds_sampled, most_devices(server, *with_data))
     gaps = {span: Sampled.of(span, step) for span in spans}
     described = {pool.name: pool.expected_gpus or 0 for pool in fleet.pools}
-    census = Census(server, window, list(gaps.values()), survey.surroundings, survey.cards, described)
-    oldest = math.floor(min([census.oldest_data(), *(run.span.start for run in survey.coverage.nodes)]))
-    periods = grid.periods(Span(oldest, window.end), step)
+    census = Census(server, with_data, list(gaps.values()), survey.surroundings, survey.cards, described)
+    periods = grid.periods(with_data, step)
 
     sections = _summed(server, survey, periods, described)
     seconds_without_data = 0.0
@@ -95,6 +102,7 @@ def of_window(server: Prometheus, fleet: Fleet, window: Span, now: int) -> Outli
         periods=periods,
         sections=sorted(sections, key=lambda section: section.start),
         hours_before_data=(oldest - window.start) / 3600,
+        hours_sampled=seconds_sampled / 3600,
         hours_without_data=seconds_without_data / 3600,
         silent=sorted(listed.difference(*(section.shares for section in sections))),
     )

@@ -53,6 +53,8 @@ class Row(Labels, Figures):
 
 class PoolRow(Figures):
     pool: str
+    # Of a GPU-hour. Present if any pool has a price.
+    price: NotRequired[float | None]
 
 
 class Period(Figures):
@@ -85,6 +87,8 @@ class Report(TypedDict):
     start: str
     end: str
     step_seconds: int
+    # The time without recorded sums, which is sampled at that step. Release 0.1.0 did not write it.
+    sampled_hours: NotRequired[float]
     # The start of the window, before the oldest data.
     not_covered_hours: float
     # The part of the unknown hours in which a device was busy or allocated, and named no pod.

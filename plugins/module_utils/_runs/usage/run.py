@@ -20,6 +20,9 @@ from .ledger import Ledger
 from .outline import Outline, Section
 from .report import Report
 
+# The edges of every window are sampled, for less than this. That alone is worth no warning.
+EDGE_HOURS = 1
+
 
 def _date(moment: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
@@ -92,10 +95,11 @@ def _warnings(fleet: Fleet, counted: Outline, ledger: Ledger, start: int) -> Ite
         yield f"The costs leave out the pools without a price: {listed(unpriced)}."
     if fleet.only_pools and any(not share.pool for section in counted.sections for share in section.shares.values()):
         yield "Some nodes' series name no pool, so gpufleet_only_pools leaves them out."
-    if counted.step not in grid.FINE_STEPS:
+    if counted.step > grid.FINE_STEPS[0] and counted.hours_sampled > EDGE_HOURS:
         yield (
-            f"A fleet of this size is sampled every {counted.step} s, so short jobs' figures are rough."
-            " A shorter window is finer."
+            f"{counted.hours_sampled:,.1f} hours have no recorded sums, and are sampled every {counted.step} s."
+            " There, a job's start or end can be off by that long,"
+            f" which is {counted.step / 3600:.3f} GPU-hours for each of its GPUs. A shorter window is finer."
         )
     if ledger.pools and not ledger.totals["energy_kwh"]:
         yield "No power was reported, so the energy is not known."
@@ -109,9 +113,8 @@ def measure(server: Prometheus, fleet: Fleet) -> Report:
     if not any(section.shares for section in counted.sections):
         selector = f" with {server.matchers}" if server.matchers else ""
         raise FleetError(
-            f"{server.title} has no GPU metrics{selector} from {_date(start)} to {_date(end)},"
-            f" sampled every {counted.step} s. If it has only just started, use a shorter window."
-            " Otherwise check the window, and run the verify playbook."
+            f"{server.title} has no GPU metrics{selector} from {_date(start)} to {_date(end)}."
+            " Check the window, and run the verify playbook."
         )
     sections = _in_scope(counted.sections, fleet)
     ledger = _book(server, fleet, sections, counted.periods)
@@ -125,6 +128,7 @@ def measure(server: Prometheus, fleet: Fleet) -> Report:
         "start": _date(start),
         "end": _date(end),
         "step_seconds": counted.step,
+        "sampled_hours": round(counted.hours_sampled, 4),
         "not_covered_hours": round(counted.hours_before_data, 4),
         "unattributed_gpu_hours": round(math.fsum(ledger.unattributed.values()), 4),
         "only": [*fleet.only_pools, *fleet.only_nodes, *namespaces],
