@@ -306,6 +306,9 @@ releases:
         - tenants - a namespace's label or annotation with another owner's value was
           overwritten. With ``take_over``, the old value is now recorded, and restored
           when the key or the tenant is removed.
+        - upgrade - a GPU that had already failed cost the node's jobs, caused a rollback,
+          and marked the new driver as failed. A node with worn memory or an overheating
+          GPU is now skipped, and other earlier faults are not blamed on the change.
         - upgrade - findings on a node with ``gpufleet/hold`` are reported, and no
           longer fail the run. A node that joins during the run no longer fails it,
           and gets its ``NoExecute`` taint in the next run.
@@ -314,6 +317,8 @@ releases:
         - usage - a device that was busy or allocated but named no pod was counted
           as unallocated. It is now unknown, with its energy and cost, and the run
           warns. ``unattributed_gpu_hours`` has these hours.
+        - usage - a long window billed up to five minutes from before Prometheus's oldest
+          data.
         - usage - the chart and ``periods`` had empty periods before the oldest data,
           and too low a first bar. The table could show a small amount as 0.
         - verify - XIDs 144 to 150 fail only if their line in the kernel log says
@@ -344,6 +349,9 @@ releases:
           only some nodes, the summary says where.
         - verify - under someone else's device plugin, ``plugin.allocatable`` judges
           each resource, and fails if the plugin has dropped a shared GPU.
+        - verify - without the node agent, a GPU in use that names no pod was reported
+          as idle. It is now unknown. Each missing permission has its own remedy, and
+          is listed after the failures.
         - verify - where a maintenance has stopped a node's device plugin and exporter,
           it reports one failure of ``node.ready``, and not two failures ahead of
           their cause.
