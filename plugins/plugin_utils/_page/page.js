@@ -183,12 +183,13 @@ function drawHeader() {
   const unknown = devices.filter(hasUnknownHolder).length;
   const tally = Object.entries(report.counts).filter(([, number]) => number).map(([status, number]) => `${whole(number)} ${status}`);
   const limits = ["pools", "nodes", "namespaces"].map((kind) => report.scope?.[kind] && `Only the ${kind} ${listed(report.scope[kind], 5)}`);
+  const faulty = devices.filter(isFinding).length;
   document.querySelector("header").className = report.status;
   drawTitle(VERDICTS[report.status], [utc(report.time), ...limits, `Checks: ${tally.join(", ")}`]);
   drawTotals({
     nodes: nodes.length,
     devices: devices.length,
-    "devices with findings": devices.filter(isFinding).length,
+    [faulty === 1 ? "device with findings" : "devices with findings"]: faulty,
     ...(unchecked ? { "not checked": unchecked } : {}),
     ...(unknown ? { "holder unknown": unknown } : {}),
     [unknown ? "known to be held by pods" : "held by pods"]: held.length,
