@@ -441,6 +441,8 @@ releases:
         - verify - ``gpufleet_verify_baseline`` names an earlier ``verify.json``,
           and the report then says `what has changed <docs/verify.md#what-has-changed>`__.
           A report of 0.1.0 works as a baseline.
+        - verify - a check in ``verify.json`` has the fields ``namespace`` and ``object``,
+          for the tenant or the Kubernetes object that it is about.
         - verify - ``verify.html`` has `a table of nodes, and details for each device
           <docs/report.md>`__. The report pages work in dark mode, on a phone, in
           print and from the keyboard.

@@ -224,3 +224,7 @@ def judged(*nodes, observed=(), owners=None, history=None, **settings):
     case = Case("prod", list(nodes), list(observed), owners=owners or {}, history=history)
     findings = verdict.of_fleet(case, capabilities.CHECKS, rules.own_checks, rules.waivers, date(2027, 1, 10))
     return build_report(case, NOW, findings)
+
+
+def scrape_of(page):
+    return scrape.of_families(scrape.families_on(page))

@@ -11,7 +11,7 @@ from .._base import user_files
 from .._base.errors import FleetError
 from .._base.types import Json
 from .._description.pools import Pool
-from .._model.checks.check import Check
+from .._model.checks.check import Check, released_namespace
 from .._model.dra import NodeDra
 from .._model.kube.ownership import VERDICT, has_our_label
 from .._model.metrics.scrape import DeviceKey, Scrape, Series
@@ -151,12 +151,17 @@ def _node_from_json(entry: Decoded) -> Evidence:
     return Evidence(**entry)
 
 
+def _check_from_json(entry: Decoded) -> Check:
+    entry.setdefault("namespace", released_namespace(entry["id"], entry["message"]))
+    return Check(**entry)
+
+
 def load(path: str) -> Case:
     text = user_files.read(path, "The evidence", user_files.EVIDENCE)
     stored = cast(StoredCase, read_record(text, f"The evidence {path}"))
     try:
         nodes = list(map(_node_from_json, stored["nodes"]))
-        observed = [Check(**check) for check in stored["observed"]]
+        observed = list(map(_check_from_json, stored["observed"]))
         scope = stored.get("scope", {})
         return Case(
             stored["fleet"],

@@ -14,7 +14,6 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.mon
 )
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.prometheus import LONGEST_GET, Prometheus
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
-from ansible_collections.gpufleet.cluster.plugins.module_utils._model.metrics import scrape
 from ansible_collections.gpufleet.cluster.plugins.module_utils._runs.usage import run
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read import stores
 
@@ -26,6 +25,7 @@ from tests.server.usage.history import DAY, H100, START, Card, Cluster, Device, 
 from tests.server.usage.test_history import assert_true_to_history
 from tests.support import lab
 from tests.support.dashboards import DASHBOARDS, filled, queries, variables
+from tests.support.evidence import scrape_of
 from tests.support.managed_stores import ignoring_case, violations
 
 RULES = [rule for group in rules.groups({"vision": "training"}, 60, tenants=["vision"]) for rule in group["rules"]]
@@ -155,8 +155,8 @@ def test_the_check_of_the_shards(connect):
 def test_a_card_is_found_under_the_name_that_its_exporter_gives_it():
     page = 'gpu_health{gpu_id="0",serial_number="PCB0469",hostname="n2"} 1'
     index = stores.SeriesIndex()
-    index.add(scrape.parse(page.lower()).devices)
-    assert list(index.of_node(SimpleNamespace(scrape=scrape.parse(page)))) == [("PCB0469", None)]
+    index.add(scrape_of(page.lower()).devices)
+    assert list(index.of_node(SimpleNamespace(scrape=scrape_of(page)))) == [("PCB0469", None)]
 
 
 def test_a_bundle_has_each_series_once_and_needs_only_short_gets(connect):

@@ -33,6 +33,7 @@ from lab.host.credentials import loopback_tls
 from lab.host.system import wait_until
 from tests.server.monitoring import test_existing_stack as stack
 from tests.support import evidence, prometheus
+from tests.support.evidence import scrape_of
 
 cluster = stack.cluster
 MANAGED = {"rack": "a", "kubernetes.azure.com/dcgm-exporter": "enabled"}
@@ -249,7 +250,7 @@ def test_aks_exporter_is_no_second_scrape_of_ours_and_no_substitute(instances, s
 
 
 def test_a_slice_has_our_pod_and_the_activity_of_aks_exporter():
-    series = exporter_page.with_activity(scrape.parse(OURS), scrape.parse(OF_AKS)).devices["GPU-0", 7]
+    series = exporter_page.with_activity(scrape_of(OURS), scrape_of(OF_AKS)).devices["GPU-0", 7]
     assert (series.pods, series.load) == ({"ml/a"}, 0.7)
 
 

@@ -7,6 +7,7 @@ import pytest
 import yaml
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube import apply, inventory
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model.kube.documents import title
 
 from lab.host.system import wait_until
 from tests.support import lab
@@ -243,6 +244,15 @@ def test_each_drift_is_found_shown_and_repaired(fleet):
         assert site(fleet) == shown
         assert {path: content(fleet, path) for path in before} == before
     assert (site(fleet), failures(fleet)) == ([], [])
+
+
+def test_a_finding_has_its_object_or_its_tenant_in_a_field(fleet):
+    (path, patch, __) = OTHER_DRIFT[0]
+    drifted = title(fleet.api.get(path))
+    edit(fleet, path, patch)
+    found = {check["id"]: (check["namespace"], check["object"]) for check in checks(fleet)}
+    site(fleet)
+    assert found == {"node.objects": (None, drifted), "tenant.namespace": ("team", None)}
 
 
 def test_a_policy_that_was_opened_fails_and_is_closed_again(fleet):

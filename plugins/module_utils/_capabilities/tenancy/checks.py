@@ -11,7 +11,7 @@ from ..._clients.kube.client import ApiError, Client
 from ..._clients.kube.inventory import Inventory
 from ..._description.description import Fleet
 from ..._description.tenancy import Tenant
-from ..._model.checks.check import Check
+from ..._model.checks.check import Check, of_namespace
 from ..._model.checks.registry import CheckId
 from ..._model.kube.documents import title
 from ..._model.kube.objects import labels_of, name_of
@@ -44,7 +44,7 @@ def _held_excesses(client: Client, wanted: Json, live: Json | None) -> list[quot
 def _namespace(client: Client, tenant: Tenant, around: objects.Surroundings, recorded: Inventory) -> Check:
     namespace = client.get(f"{tenants.NAMESPACES}/{tenant.name}")
     if not namespace:
-        return Check("tenant.namespace", "fail", f"{tenant.name}: the namespace does not exist", RUN_SITE)
+        return Check("tenant.namespace", "fail", "the namespace does not exist", RUN_SITE)
     lacking = _lacking_marks(tenant, namespace)
     drifted = []
     held: list[quotas.Excess] = []
@@ -63,11 +63,11 @@ def _namespace(client: Client, tenant: Tenant, around: objects.Surroundings, rec
             drifted.append(f"{name} is not as described: {listed(found)}")
     faults = [f"the namespace lacks {listed(lacking)}", *drifted] if lacking else drifted
     if faults:
-        return Check("tenant.namespace", "fail", f"{tenant.name}: {'; '.join(faults)}", RUN_SITE)
+        return Check("tenant.namespace", "fail", "; ".join(faults), RUN_SITE)
     if held:
-        message = f"{tenant.name}: its quota is held above the description: {listed(map(str, held))}"
+        message = f"its quota is held above the description: {listed(map(str, held))}"
         return Check("tenant.namespace", "warn", message, quotas.REMEDY)
-    return Check("tenant.namespace", "pass", f"{tenant.name}: the namespace is as described")
+    return Check("tenant.namespace", "pass", "the namespace is as described")
 
 
 def _in_scope(fleet: Fleet) -> list[Tenant]:
@@ -78,7 +78,7 @@ def _namespaces(client: Client, fleet: Fleet, nodes: list[Json], recorded: Inven
     if not (wanted := _in_scope(fleet)):
         return []
     around = tenants.surroundings(client, fleet, nodes)
-    return concurrently(lambda tenant: _namespace(client, tenant, around, recorded), wanted)
+    return concurrently(lambda tenant: of_namespace(_namespace(client, tenant, around, recorded), tenant.name), wanted)
 
 
 def _trials(client: Client, fleet: Fleet, nodes: list[Json], healthy: list[Tenant]) -> list[Check]:

@@ -14,7 +14,7 @@ from ..._clients.kube.client import ApiError, Client
 from ..._description.description import Fleet
 from ..._description.quota_keys import CLAIMED
 from ..._description.tenancy import Tenant
-from ..._model.checks.check import Check
+from ..._model.checks.check import Check, of_namespace
 from ..._model.checks.registry import CheckId
 from ..._model.kube.causes import Cause
 from ..._model.kube.quantities import amount
@@ -68,22 +68,22 @@ def _answer(client: Client, trial: Trial) -> Answer:
     return Answer(trial, "warn" if is_warned else "allow")
 
 
-def _run(client: Client, check_id: CheckId, subject: str, trials: list[Trial], proved: str) -> Check:
-    """One check from all its trials. Each message starts with `subject`, and that of a pass goes on with `proved`."""
+def _run(client: Client, check_id: CheckId, trials: list[Trial], proved: str) -> Check:
+    """One check from all its trials. `proved` is the message of a pass."""
     wrong: list[Answer] = []
     for __ in attempts(PATIENCE, waiting_for="the admission policies to take effect"):
         answers = concurrently(lambda trial: _answer(client, trial), trials)
         wrong = [answer for answer in answers if not answer.is_expected]
         if not wrong:
-            return Check(check_id, "pass", f"{subject}{proved}")
+            return Check(check_id, "pass", proved)
     faults = [
         f"{answer.trial.title} is {WORDS[answer.decision]}, and should be {WORDS[answer.trial.expected]}"
         for answer in wrong
         if answer.decision != "other"
     ]
     if faults:
-        return Check(check_id, "fail", f"{subject}{listed(faults, 3)}", RUN_SITE)
-    message = f"{subject}{wrong[0].trial.title} was refused for another reason: {wrong[0].reason}"
+        return Check(check_id, "fail", listed(faults, 3), RUN_SITE)
+    message = f"{wrong[0].trial.title} was refused for another reason: {wrong[0].reason}"
     return Check(check_id, "unknown", message, "Allow it, or waive this check.")
 
 
@@ -134,7 +134,7 @@ def of_placement(client: Client, fleet: Fleet, nodes: list[Json]) -> Check:
     valid = Trial("a valid GPU pod", _gpu_pod(fleet, namespace, gpu), marker, "allow")
     objects_to = "refuses" if settings.mode == "deny" else "warns of"
     proved = f"the server {objects_to} {len(misplaced)} kinds of misplaced pod, and admits a GPU pod"
-    return _run(client, "placement.policy", "", [*misplaced, valid], proved)
+    return _run(client, "placement.policy", [*misplaced, valid], proved)
 
 
 def _over_quota(client: Client, fleet: Fleet, namespace: str, key: str, count: int) -> Trial:
@@ -152,7 +152,7 @@ def _of_quota(client: Client, fleet: Fleet, tenant: Tenant, counts: dict[str, in
     """Whether each of the `counts` is refused. They are by the quota's keys, and just over its limits."""
     trials = [_over_quota(client, fleet, tenant.name, key, count) for key, count in counts.items()]
     refused = listed(f"{count} {key.removeprefix('requests.').removesuffix(CLAIMED)}" for key, count in counts.items())
-    return _run(client, "tenant.quota", f"{tenant.name}: ", trials, f"its quota refuses {refused}")
+    return _run(client, "tenant.quota", trials, f"its quota refuses {refused}")
 
 
 def _of_pools(client: Client, fleet: Fleet, tenant: Tenant, gpu_keys: objects.GpuKeys) -> Check:
@@ -165,7 +165,7 @@ def _of_pools(client: Client, fleet: Fleet, tenant: Tenant, gpu_keys: objects.Gp
     if gpu_keys.classes:
         claiming = samples.spec(fleet.images["agent"], resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}])
         trials.append(Trial("a pod with a claim for any pool", samples.pod(tenant.name, claiming), marker, "deny"))
-    return _run(client, "tenant.pools", f"{tenant.name}: ", trials, f"its GPU pods are kept to {listed(tenant.pools)}")
+    return _run(client, "tenant.pools", trials, f"its GPU pods are kept to {listed(tenant.pools)}")
 
 
 def of_tenant(client: Client, fleet: Fleet, tenant: Tenant, gpu_keys: objects.GpuKeys) -> Iterator[Check]:
@@ -173,6 +173,6 @@ def of_tenant(client: Client, fleet: Fleet, tenant: Tenant, gpu_keys: objects.Gp
     resources = sorted({*gpu_keys.resources, *(f"requests.{name}" for name in tenant.gpus)})
     limited = [key for key in (*resources, *gpu_keys.classes) if key in limits]
     if over_quota := {key: int(amount(limits[key])) + 1 for key in limited}:
-        yield _of_quota(client, fleet, tenant, over_quota)
+        yield of_namespace(_of_quota(client, fleet, tenant, over_quota), tenant.name)
     if tenant.pools:
-        yield _of_pools(client, fleet, tenant, gpu_keys)
+        yield of_namespace(_of_pools(client, fleet, tenant, gpu_keys), tenant.name)

@@ -10,7 +10,7 @@ from ..._clients.kube import pod_exec
 from ..._clients.kube.client import Client
 from ..._description.description import Fleet
 from ..._description.tenancy import Tenant
-from ..._model.checks.check import Check
+from ..._model.checks.check import Check, of_namespace
 from ..._model.kube.causes import Cause, has_cause
 from ..._model.kube.objects import condition, is_ready, toleration
 from ..._model.kube.pod_trouble import trouble_of
@@ -95,7 +95,7 @@ def _may_open(rules: list[Json]) -> bool:
 
 
 def _check(tenant: Tenant, status: Status, message: str, remedy: str | None = None) -> Check:
-    return Check("tenant.network", status, f"{tenant.name}: {message}", remedy)
+    return of_namespace(Check("tenant.network", status, message, remedy), tenant.name)
 
 
 def _of_isolation(tenant: Tenant, closed_in: bool, closed_out: bool) -> Check:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NewType, TypedDict
 
 from ..status import Status
@@ -33,6 +33,10 @@ class Check:
     also: list[str] = field(default_factory=list)
     # In verify, the pods that a hardware fault affects.
     pods: list[str] = field(default_factory=list)
+    # The namespace that it is about, for a check of one tenant or team.
+    namespace: str | None = None
+    # The Kubernetes object that it is about, by its title.
+    object: str | None = None
 
 
 class CheckEntry(TypedDict):
@@ -49,14 +53,24 @@ class CheckEntry(TypedDict):
     waiver: str | None
     also: list[str]
     pods: list[str]
+    namespace: str | None
+    object: str | None
 
 
-def namespace_of(check_id: AnyCheckId, message: str) -> str | None:
-    """The namespace that a check is about. Stored reports have it only at the start of the message."""
-    if area_of(check_id) != "tenant" and check_id != "attribution.namespace":
-        return None
+def of_namespace(check: Check, namespace: str) -> Check:
+    """The check as one about that namespace, whose name then starts the message."""
+    return replace(check, message=f"{namespace}: {check.message}", namespace=namespace)
+
+
+def is_finding(check: CheckEntry) -> bool:
+    """Whether something is wrong, and not only as the result of another finding."""
+    return check["status"] not in ("pass", "skipped") and not check["behind"]
+
+
+def released_namespace(check_id: AnyCheckId, message: str) -> str | None:
+    """The tenant of a check that release 0.1.0 stored, which has it only at the start of the message."""
     found = NAMESPACE_FIRST.match(message)
-    return found[1] if found else None
+    return found[1] if found and area_of(check_id) == "tenant" else None
 
 
 def as_entry(check: Check) -> CheckEntry:
@@ -72,4 +86,6 @@ def as_entry(check: Check) -> CheckEntry:
         "waiver": check.waiver,
         "also": check.also,
         "pods": check.pods,
+        "namespace": check.namespace,
+        "object": check.object,
     }

@@ -235,10 +235,6 @@ def families_on(page: str) -> dict[str, list[str]]:
     return families
 
 
-def parse(page: str) -> Scrape:
-    return of_families(families_on(page))
-
-
 def of_families(families: dict[str, list[str]]) -> Scrape:
     """Only one metric's labels are parsed in full: a large fleet's pages would take minutes."""
     witness = _witness(families)

@@ -63,9 +63,10 @@ def _read_kind(client: Client, entries: list[Entry]) -> list[Json]:
 
 def _finding(name: str, entry: Entry, live: Json | None) -> Check | None:
     if not live or is_leaving(live):
-        return Check("node.objects", "fail", f"the {name} was removed", RUN_SITE, entry.pool)
+        return Check("node.objects", "fail", f"the {name} was removed", RUN_SITE, entry.pool, object=name)
     if found := drift.differences(live, entry.baseline):
-        return Check("node.objects", "fail", f"the {name} has drifted: {listed(found)}", RUN_SITE, entry.pool)
+        message = f"the {name} has drifted: {listed(found)}"
+        return Check("node.objects", "fail", message, RUN_SITE, entry.pool, object=name)
     return None
 
 

@@ -55,8 +55,8 @@ def _state(evidence: Evidence) -> list[NodeState]:
     return [state for state, is_true in holds.items() if is_true]
 
 
-def _unread(name: str, checks: list[Check]) -> NodeRow:
-    """A node that only its findings name, such as one in no pool."""
+def _bare_row(name: str, checks: list[Check]) -> NodeRow:
+    """What the checks alone tell. A node in no pool has no more."""
     return {
         "pool": checks[0].pool,
         "node": name,
@@ -71,9 +71,9 @@ def _unread(name: str, checks: list[Check]) -> NodeRow:
     }
 
 
-def _read(evidence: Evidence, checks: list[Check], gpus: list[GpuRow], recorded: Owners | None) -> NodeRow:
+def _full_row(evidence: Evidence, checks: list[Check], gpus: list[GpuRow], recorded: Owners | None) -> NodeRow:
     return {
-        **_unread(evidence.name, checks),
+        **_bare_row(evidence.name, checks),
         "pool": evidence.pool.name,
         "models": dict(Counter(gpu["model"] or "unknown" for gpu in gpus)),
         "driver": driver_checks.version_of(evidence),
@@ -94,8 +94,8 @@ def of_fleet(case: Case, findings: Findings) -> list[NodeRow]:
     for gpu in findings.gpus:
         gpus[gpu["node"]].append(gpu)
     rows = [
-        _read(evidence, checks[evidence.name], gpus[evidence.name], case.owners.get(evidence.pool.name))
+        _full_row(evidence, checks[evidence.name], gpus[evidence.name], case.owners.get(evidence.pool.name))
         for evidence in case.nodes
     ]
     read = {evidence.name for evidence in case.nodes}
-    return [*rows, *(_unread(name, own) for name, own in checks.items() if name not in read)]
+    return [*rows, *(_bare_row(name, own) for name, own in checks.items() if name not in read)]

@@ -6,18 +6,16 @@ It is fixed only if this run has made the same check, and has not found it.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..._model.checks.check import AnyCheckId, CheckEntry, namespace_of
+from ..._model.checks.check import AnyCheckId, CheckEntry, is_finding
 from ..._model.checks.registry import area_of
 from ..._model.status import SEVERITIES, Status
 from ..report.document import FindingChange
 from ..team.aliases import WITHHELD
 from .snapshot import TOOLS, Place, Snapshot
 
-OBJECT_TITLE = re.compile(r"the ([A-Z]\w+ \S+) ")
 # Outside the area `gpu`, the checks whose device has the fault. Elsewhere it is only where the fault showed first.
 OF_A_DEVICE = ("node.rdma", "node.conditions", "acceptance.gate")
 # A lost GPU or a missing port can be named in one run, and not in the next.
@@ -53,18 +51,14 @@ class Compared(NamedTuple):
     not_checked: list[FindingChange]
 
 
-def _is_finding(check: CheckEntry) -> bool:
-    return check["status"] not in ("pass", "skipped") and not check["behind"]
-
-
 def _is_judged(check: CheckEntry) -> bool:
     return check["status"] not in ("skipped", "unknown") and not check["behind"]
 
 
 def _subjects(check: CheckEntry) -> set[str]:
     """The devices, or the object, that tell this finding from another at its place."""
-    if check["id"] == "node.objects":
-        return {found[1]} if (found := OBJECT_TITLE.match(check["message"])) else set()
+    if check["object"]:
+        return {check["object"]}
     if area_of(check["id"]) == "gpu" or check["id"] in OF_A_DEVICE:
         return set(filter(None, (check["device"], *check["also"])))
     return set()
@@ -111,8 +105,8 @@ class Comparison:
             return False
         if old["node"]:
             return self.now.covers(old["node"], old["pool"])
-        if namespace := namespace_of(old["id"], old["message"]):
-            return scope.has_namespace(namespace)
+        if old["namespace"]:
+            return scope.has_namespace(old["namespace"])
         return scope.has_whole_pool(old["pool"]) if old["pool"] else True
 
     def _sees_less(self, old: CheckEntry) -> bool:
@@ -170,8 +164,8 @@ class Comparison:
     def standing(self) -> Iterator[FindingChange]:
         """Today's findings that are new, or that had another status."""
         for place, checks in self.now.checks.items():
-            earlier = list(filter(_is_finding, self.before.checks.get(place, [])))
-            for finding in filter(_is_finding, checks):
+            earlier = list(filter(is_finding, self.before.checks.get(place, [])))
+            for finding in filter(is_finding, checks):
                 statuses = [old["status"] for old in _counterparts(finding, earlier)]
                 if finding["status"] not in statuses:
                     yield _entry(finding, finding["status"], next(iter(statuses), None), finding["message"])
@@ -179,8 +173,8 @@ class Comparison:
     def gone(self) -> Iterator[FindingChange]:
         """The baseline's findings that this run does not have."""
         for place, checks in self.before.checks.items():
-            present = list(filter(_is_finding, self.now.checks.get(place, [])))
-            for old in filter(_is_finding, checks):
+            present = list(filter(is_finding, self.now.checks.get(place, [])))
+            for old in filter(is_finding, checks):
                 if self._is_in_scope(old) and not _counterparts(old, present):
                     message = WITHHELD if self.has_other_teams else old["message"]
                     yield _entry(old, "pass" if self._is_fixed(old, place) else None, old["status"], message)

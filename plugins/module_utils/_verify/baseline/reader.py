@@ -12,6 +12,7 @@ from ..._base import user_files
 from ..._base.errors import FleetError
 from ..._base.reports import printable
 from ..._description.description import Fleet
+from ..._model.checks.check import released_namespace
 from ..._model.records.versioned import FORMAT
 from ..._model.status import STATUSES
 from ..report import report
@@ -41,6 +42,8 @@ ROWS: dict[str, Shape] = {
         "power_limit_w": (int, float, NoneType),
     },
 }
+# Release 0.1.0 does not have these keys of a check.
+SUBJECT: Shape = dict.fromkeys(("namespace", "object"), MAYBE_TEXT)
 
 
 class WrongShape(ValueError):
@@ -83,6 +86,10 @@ def _checked(document: object) -> Report:
             raise WrongShape(f"it has no list of {key}")
         for index, row in enumerate(rows):
             _check_shape(row, shape, f"{key}[{index}]")
+    for index, check in enumerate(document["checks"]):
+        check.setdefault("namespace", released_namespace(check["id"], check["message"]))
+        check.setdefault("object", None)
+        _check_shape(check, SUBJECT, f"checks[{index}]")
     return cast(Report, {**document, "time": _in_utc(document["time"])})
 
 

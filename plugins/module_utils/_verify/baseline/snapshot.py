@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import cast
 
-from ..._model.checks.check import AnyCheckId, CheckEntry, namespace_of
+from ..._model.checks.check import AnyCheckId, CheckEntry
 from ..._model.scope import Scope
 from ..._model.status import Status
 from ..report import report
@@ -26,7 +26,7 @@ def place_of(check: CheckEntry) -> Place:
     # The objects of all pools have one pass.
     if check["node"] or check["id"] == "node.objects":
         return check["id"], check["node"], None
-    return check["id"], None, namespace_of(check["id"], check["message"]) or check["pool"]
+    return check["id"], None, check["namespace"] or check["pool"]
 
 
 @dataclass(frozen=True)

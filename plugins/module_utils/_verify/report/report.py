@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from datetime import datetime
 
 from ..._model.checks import advice
-from ..._model.checks.check import CheckEntry, as_entry
+from ..._model.checks.check import CheckEntry, as_entry, is_finding
 from ..._model.status import SEVERITIES, STATUSES, Status, worst
 from ..model import Case, DeviceRow, Findings
 from .document import DeviceEntry, Report, ScopeEntry, Summary, SummaryFinding
@@ -59,10 +59,8 @@ def is_missing_permission(check: CheckEntry) -> bool:
     return check["id"] == "node.access"
 
 
-def _is_finding(check: CheckEntry) -> bool:
-    if is_missing_permission(check):
-        return True
-    return check["status"] not in ("pass", "skipped") and not check["behind"]
+def _is_shown(check: CheckEntry) -> bool:
+    return is_finding(check) or is_missing_permission(check)
 
 
 def _urgency(group: list[CheckEntry]) -> tuple[int, bool, int]:
@@ -75,7 +73,7 @@ def grouped_findings(report: Report) -> list[list[CheckEntry]]:
     The worst come first. Within a status, missing permissions lead, and then the most widespread.
     """
     groups = defaultdict(list)
-    for check in filter(_is_finding, report["checks"]):
+    for check in filter(_is_shown, report["checks"]):
         # The messages of nodes differ in their details, and are grouped all the same.
         message = None if check["node"] else check["message"]
         remedy = advice.for_any_node(check["remedy"] or "", check["node"] or "")

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..._model.checks.check import Check, namespace_of
+from ..._model.checks.check import Check, of_namespace
 from ..._model.checks.registry import area_of
 from ..._model.kube.objects import holds_gpu
 from ..model import Case, Evidence, GpuPast
@@ -25,8 +25,7 @@ MISSPELT = "If it should have one, check the spelling in gpufleet_only_namespace
 
 def _is_the_teams(check: Check, namespaces: tuple[str, ...]) -> bool:
     if area_of(check.id) == "tenant":
-        owner = namespace_of(check.id, check.message)
-        return owner in namespaces if owner else check.status == "skipped"
+        return check.namespace in namespaces if check.namespace else check.status == "skipped"
     # Saved evidence has that of its own run.
     return check.id not in (*OF_THE_CLUSTER, "attribution.namespace")
 
@@ -45,10 +44,10 @@ def _of_namespaces(nodes: list[Evidence], namespaces: tuple[str, ...]) -> Iterat
     holders = Counter(pod["metadata"]["namespace"] for evidence in nodes for pod in evidence.pods if holds_gpu(pod))
     for name in namespaces:
         if holders[name]:
-            yield Check("attribution.namespace", "pass", f"{name}: {holders[name]} of its pods hold GPUs")
+            yield of_namespace(Check("attribution.namespace", "pass", f"{holders[name]} of its pods hold GPUs"), name)
         else:
-            message = f"{name}: no pod of this namespace holds a GPU on the nodes that were verified"
-            yield Check("attribution.namespace", "warn", message, MISSPELT)
+            message = "no pod of this namespace holds a GPU on the nodes that were verified"
+            yield of_namespace(Check("attribution.namespace", "warn", message, MISSPELT), name)
 
 
 def _past(past: GpuPast) -> GpuPast:

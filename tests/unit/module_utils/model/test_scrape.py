@@ -2,7 +2,7 @@ import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.metrics import names, scrape
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model import Gap
 
-from tests.support.evidence import evidence, findings_of, node, page, pod
+from tests.support.evidence import evidence, findings_of, node, page, pod, scrape_of
 
 # Synthetic: no real page of 4.9 or of the 1.x names is at hand.
 GENERATIONS = {
@@ -46,7 +46,7 @@ def test_every_generation_gives_the_same_readings(generation):
     text = page([["a"]], GENERATIONS[generation])
     if generation == "1.x":
         text = text.replace("UUID=", "uuid=").replace("namespace=", "pod_namespace=").replace("pod=", "pod_name=")
-    series = scrape.parse(text).devices["GPU-0", None]
+    series = scrape_of(text).devices["GPU-0", None]
     assert (series.pods, series.readings) == (
         {"ml/a"},
         {"temperature_c": 40, "utilisation": 0.5, "memory_used_mib": 2048, "energy_j": 7},
@@ -57,7 +57,7 @@ def test_a_devices_own_row_is_its_value_and_sharers_are_not_added():
     text = page([["a", "b"]], {"DCGM_FI_DEV_GPU_TEMP": 40, "DCGM_FI_DEV_GPU_UTIL": 45}) + page(
         [[]], {"DCGM_FI_DEV_GPU_UTIL": 90}
     )
-    assert scrape.parse(text).devices["GPU-0", None].readings == {"temperature_c": 40, "utilisation": 0.9}
+    assert scrape_of(text).devices["GPU-0", None].readings == {"temperature_c": 40, "utilisation": 0.9}
 
 
 @pytest.mark.parametrize(
@@ -73,13 +73,13 @@ def test_a_devices_own_row_is_its_value_and_sharers_are_not_added():
     ],
 )
 def test_dcgms_codes_for_no_value_are_neither_readings_nor_impossible(value, impossible):
-    series = scrape.parse(page([[]], {"DCGM_FI_DEV_GPU_TEMP": value})).devices["GPU-0", None]
+    series = scrape_of(page([[]], {"DCGM_FI_DEV_GPU_TEMP": value})).devices["GPU-0", None]
     assert (series.readings, bool(series.impossible)) == ({}, impossible)
 
 
 def test_a_pod_label_cannot_pose_as_another_device():
     text = 'DCGM_FI_DEV_GPU_TEMP{note="x\\",UUID=\\"GPU-1\\"} 99",UUID="GPU-0",gpu="0"} 40 1700000000\r\n'
-    assert {key: series.readings for key, series in scrape.parse(text).devices.items()} == {
+    assert {key: series.readings for key, series in scrape_of(text).devices.items()} == {
         ("GPU-0", None): {"temperature_c": 40}
     }
 
@@ -98,7 +98,7 @@ def test_every_real_page_is_listed_here(captures):
 
 @pytest.mark.parametrize("name", REAL_PAGES)
 def test_a_real_page_is_read_and_raises_no_alarm(captures, name):
-    parsed = scrape.parse((captures / f"dcgm-metrics/{name}.prom").read_text())
+    parsed = scrape_of((captures / f"dcgm-metrics/{name}.prom").read_text())
     assert (len(parsed.devices), sum(instance is not None for _, instance in parsed.devices)) == REAL_PAGES[name]
     assert all(20 < series.readings["temperature_c"] < 90 for series in parsed.devices.values())
     pods = [pod(name.partition("/")[2]) for series in parsed.devices.values() for name in series.pods]

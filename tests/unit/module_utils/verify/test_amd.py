@@ -17,7 +17,7 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.read impo
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils._node import amd
 
 from tests.support.amd_smi import answers, install
-from tests.support.evidence import evidence, findings_of, judged, node, pod
+from tests.support.evidence import evidence, findings_of, judged, node, pod, scrape_of
 
 AMD = "amd.com/gpu"
 MI300X = {"vm_size": "Standard_ND96isr_MI300X_v5"}
@@ -121,7 +121,7 @@ def on_amd(tmp_path, monkeypatch):
             "amd_gpu_health": health,
         }
         texts = [",".join(f'{key}="{value}"' for key, value in row.items()) for row in labels(exported)]
-        page = scrape.parse("".join(f"{name}{{{text}}} {value}\n" for name, value in values.items() for text in texts))
+        page = scrape_of("".join(f"{name}{{{text}}} {value}\n" for name, value in values.items() for text in texts))
         given = evidence(pool=replace(pool(), taints=[]), node=node(resource=AMD), pods=[pod("a", AMD)])
         given.host.update(nvml={**amd.read(20), "vendor": "amd"}, driver=amd.driver())
         add_remedies(given.host["nvml"])
@@ -188,7 +188,7 @@ def test_a_partition_has_its_own_load_and_the_power_of_partition_0():
     page += line("gpu_gfx_busy_instantaneous", 1, 40, ',xcc_index="0"') + line(
         "gpu_gfx_busy_instantaneous", 1, 60, ',xcc_index="1"'
     )
-    assert {key: series.readings for key, series in scrape.parse(page).devices.items()} == {
+    assert {key: series.readings for key, series in scrape_of(page).devices.items()} == {
         ("69220", 0): {"memory_used_mib": 10, "power_w": 500},
         ("69220", 1): {"memory_used_mib": 20, "power_w": 500, "utilisation": 0.5},
     }

@@ -156,9 +156,9 @@ def test_tenants_and_objects_are_told_apart(compare):
     def observed(vision, speech, drifted):
         return case(
             observed=[
-                Check("tenant.quota", vision, "vision: its quota"),
-                Check("tenant.quota", speech, "speech: its quota"),
-                Check("node.objects", "fail", f"the ConfigMap ns/{drifted} has drifted: data"),
+                Check("tenant.quota", vision, "its quota", namespace="vision"),
+                Check("tenant.quota", speech, "its quota", namespace="speech"),
+                Check("node.objects", "fail", "it has drifted", object=f"ConfigMap ns/{drifted}"),
             ]
         )
 
@@ -253,6 +253,17 @@ def test_a_released_report_is_a_baseline(run):
 
 def released_with(**changes):
     return json.dumps(json.loads((STORED / "verify.json").read_text()) | changes)
+
+
+def test_a_released_reports_tenants_are_told_apart(run, tmp_path):
+    (quota,) = [check for check in json.loads(released_with())["checks"] if check["id"] == "tenant.quota"]
+    (tmp_path / "old.json").write_text(released_with(fleet="prod", checks=[{**quota, "status": "fail"}]))
+    observed = [
+        Check("tenant.quota", "pass", "its quota", namespace="vision"),
+        Check("tenant.quota", "fail", "its quota", namespace="speech"),
+    ]
+    changes = run(case(observed=observed), verify_baseline=str(tmp_path / "old.json"))["changes"]
+    assert findings(changes) == {"new": ["tenant.quota"], "fixed": ["tenant.quota"]}
 
 
 @pytest.mark.parametrize(

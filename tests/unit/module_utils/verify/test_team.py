@@ -15,6 +15,7 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.model imp
 from ansible_collections.gpufleet.cluster.plugins.modules import diagnose, verify
 from ansible_collections.gpufleet.cluster.plugins.plugin_utils import _page
 
+from tests.support import release
 from tests.support.claims import claim, device, resource_slice
 from tests.support.evidence import evidence, exporter_pod, findings_of, node, pod, with_host
 
@@ -114,10 +115,10 @@ CASES = {
     "records": with_records,
 }
 OBSERVED = [
-    Check("tenant.quota", "fail", "secret-team: a pod is admitted"),
+    Check("tenant.quota", "fail", "secret-team: a pod is admitted", namespace="secret-team"),
     Check("tenant.quota", "unknown", 'namespaces "secret-team" not found'),
-    Check("tenant.quota", "pass", "ml: its quota refuses 5"),
-    Check("node.objects", "fail", "the RoleBinding secret-team/x was removed"),
+    Check("tenant.quota", "pass", "ml: its quota refuses 5", namespace="ml"),
+    Check("node.objects", "fail", "the RoleBinding secret-team/x was removed", object="RoleBinding secret-team/x"),
     Check("placement.policy", "unknown", "exceeded quota in secret-team"),
     Check("monitoring.rules", "fail", 'duplicate series {pod="secret"}'),
     Check("node.pool", "warn", "it was not verified, and secret-far/job holds a GPU there", node="n9"),
@@ -165,6 +166,12 @@ def test_nothing_that_is_written_names_another_team_and_the_team_is_judged_as_in
 
     again = run(given, "again", verify_from_evidence=str(tmp_path / "team/evidence.json"))
     assert (verdicts(again), again["devices"], again["scope"]) == (verdicts(team), team["devices"], team["scope"])
+
+
+@pytest.mark.parametrize(("team", "owners"), [("vision", ["vision", "vision", None]), ("ml", [None])])
+def test_released_evidence_shows_a_team_only_its_own_tenant(run, team, owners):
+    report = run(mixed(SHARED), only_namespaces=team, verify_from_evidence=str(release.GOLDEN / "stored/evidence.json"))
+    assert [check["namespace"] for check in report["checks"] if check["id"].startswith("tenant.")] == owners
 
 
 def test_another_teams_broken_chain_is_not_the_teams_finding(run):
