@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._base.errors import FleetError
 from .._base.polling import attempts
-from .._base.types import Json, ModuleResult
+from .._base.types import Json
 from .._clients.kube.client import Client
 from .._description.description import Fleet
 from .._model.kube.pod_trouble import trouble_of
@@ -12,15 +12,9 @@ from .._model.names import SYSTEM_NAMESPACE
 from .._verify.model import Evidence
 from .._verify.probes import claims, load_container
 from .._verify.probes.probe_pods import CORDON, NO_AMD_PROBE, ProbePods, can_probe, pod_for
+from .inconclusive import Inconclusive
 
 LOAD_SECONDS = 3
-
-
-class NotRun(FleetError):
-    """A test could not run, or its finding is older than the change. Neither speaks against the change."""
-
-    def returned(self) -> ModuleResult:
-        return {"keep_change": True}
 
 
 def _await_end(pods: ProbePods, name: str, patience: int) -> Json | None:
@@ -47,9 +41,9 @@ def run(client: Client, fleet: Fleet, evidence: Evidence) -> str:
     load = load_container.choose(evidence, fleet, resource)
     patience = fleet.verification.probe_timeout
 
-    def not_run(reason: str) -> NotRun:
+    def not_run(reason: str) -> Inconclusive:
         remedy = f"Check gpufleet_images.{load.image}, or raise the probe's timeout."
-        return NotRun(f"The {load.stack} probe did not run on {evidence.name}: {reason}. {remedy}")
+        return Inconclusive(f"The {load.stack} probe did not run on {evidence.name}: {reason}. {remedy}")
 
     with ProbePods(client, SYSTEM_NAMESPACE, patience + 60) as pods:
         spec = pod_for(evidence, fleet, resource, LOAD_SECONDS)
@@ -57,7 +51,7 @@ def run(client: Client, fleet: Fleet, evidence: Evidence) -> str:
             name = pods.start({**spec, "tolerations": [*spec["tolerations"], CORDON]})
         except FleetError as error:
             remedy = "Allow it, or set gpufleet_upgrade_probe=false."
-            raise NotRun(f"The {load.stack} probe was refused: {error}. {remedy}") from None
+            raise Inconclusive(f"The {load.stack} probe was refused: {error}. {remedy}") from None
         pod = _await_end(pods, name, patience)
         if not pod:
             raise not_run("it was removed")

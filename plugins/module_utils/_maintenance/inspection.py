@@ -35,7 +35,7 @@ from .._verify.model import Evidence
 from .._verify.read.access import Access
 from .._verify.read.evidence import Reader
 from . import gpu_clients, hardware
-from .cuda_probe import NotRun
+from .inconclusive import Inconclusive
 
 VERSION_CHECKS: tuple[CheckId, ...] = ("driver.version",)
 
@@ -159,7 +159,7 @@ def _failure(evidence: Evidence, problems: list[Check], seconds: float) -> Fleet
     excuse = hardware.excuse(evidence, first)
     sentences = (f"{evidence.name} does not pass {first.id}{waited}: {first.message}.", excuse, first.remedy)
     text = " ".join(filter(None, sentences))
-    return NotRun(text) if excuse else FleetError(text)
+    return Inconclusive(text) if excuse else FleetError(text)
 
 
 def await_health(client: Client, fleet: Fleet, name: str, seconds: float) -> Evidence:

@@ -20,7 +20,7 @@ from .._verify.checks import history_events, load_results
 from .._verify.checks.load_results import Measurement
 from .._verify.model import Evidence
 from .._verify.probes import measurement
-from .cuda_probe import NotRun
+from .inconclusive import Inconclusive
 from .turn import Turn
 
 # A slower driver shows at once, so no GPU has to get hot.
@@ -91,11 +91,13 @@ def _failure(evidence: Evidence, before: NotedSpeed, after: Comparison) -> Fleet
     if new_faults := [text for uuid, text in faults.items() if uuid not in before["faulty"]]:
         return FleetError(f"On {name}, {listed(new_faults, 3)}.")
     if faults:
-        return NotRun(
+        return Inconclusive(
             f"On {name}, {listed(faults.values(), 3)}. This also happened before the change, so have the GPU repaired."
         )
     if gap and not before["gap"]:
-        return NotRun(f"The speed of {name} was not measured after its change: {gap}. Run again, or {NO_COMPARISON}.")
+        return Inconclusive(
+            f"The speed of {name} was not measured after its change: {gap}. Run again, or {NO_COMPARISON}."
+        )
     # Copies also depend on the host, which a virtual machine shares.
     losses = [change for change in after.losses if change.measure in ON_DEVICE]
     if losses and not gap:

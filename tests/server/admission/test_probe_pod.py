@@ -10,6 +10,7 @@ from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.ten
 from ansible_collections.gpufleet.cluster.plugins.module_utils._clients.kube.client import ApiError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import description
 from ansible_collections.gpufleet.cluster.plugins.module_utils._maintenance import cuda_probe
+from ansible_collections.gpufleet.cluster.plugins.module_utils._maintenance.inconclusive import Inconclusive
 from ansible_collections.gpufleet.cluster.plugins.module_utils._verify.probes.probe_pods import ProbePods, pod_for
 
 from lab.host.system import wait_until
@@ -72,13 +73,13 @@ def maintenance_says(cluster, exit_code, message, gpu=None, **images):
 def test_only_a_checked_result_shows_that_cuda_runs(cluster):
     assert maintenance_says(cluster, 0, json.dumps({"steady": {"results_checked": 256}})) == "runs CUDA"
     assert maintenance_says(cluster, 0, "", probe="mine/dcgm:4") == "runs dcgmproftester, which checks no result"
-    with pytest.raises(cuda_probe.NotRun, match="without a checked result"):
+    with pytest.raises(Inconclusive, match="without a checked result"):
         maintenance_says(cluster, 0, "All Tests Passed.", gpu={"name": "NVIDIA A10-24Q"}, probe="mine/dcgm:4")
 
 
 def test_a_wrong_result_counts_against_the_node_and_a_wrong_image_does_not(cluster):
     with pytest.raises(FleetError, match=r"CUDA does not run on n1: .* results wrongly") as wrong:
         maintenance_says(cluster, 1, "the GPU computed 1 of 256 results wrongly")
-    assert not isinstance(wrong.value, cuda_probe.NotRun)
-    with pytest.raises(cuda_probe.NotRun, match=r"Check gpufleet_images\.load"):
+    assert not isinstance(wrong.value, Inconclusive)
+    with pytest.raises(Inconclusive, match=r"Check gpufleet_images\.load"):
         maintenance_says(cluster, 128, NO_PYTHON)

@@ -11,6 +11,7 @@ from ..._clients.kube import gpu_history
 from ..._clients.kube.client import NODES, selecting
 from ..._description.acceptance import TESTS
 from ..._maintenance import cuda_probe, inspection
+from ..._maintenance.inconclusive import Inconclusive
 from ..._maintenance.release import PATIENCE
 from ..._maintenance.turn import Turn
 from ..._model.acceptance import sample as samples
@@ -129,7 +130,7 @@ class NodeTests:
             return
         try:
             shown = cuda_probe.run(turn.client, turn.fleet, evidence)
-        except cuda_probe.NotRun as error:
+        except Inconclusive as error:
             self._checks.append(evidence.check("acceptance.pod", "unknown", str(error).rstrip("."), remedy))
         except FleetError as error:
             self._checks.append(evidence.check("acceptance.pod", "fail", str(error).rstrip("."), remedy))
