@@ -319,6 +319,8 @@ releases:
           warns. ``unattributed_gpu_hours`` has these hours.
         - usage - a long window billed up to five minutes from before Prometheus's oldest
           data.
+        - usage - the table's title claimed the whole window, also where the data starts
+          later. It now starts at the oldest data.
         - usage - the chart and ``periods`` had empty periods before the oldest data,
           and too low a first bar. The table could show a small amount as 0.
         - verify - XIDs 144 to 150 fail only if their line in the kernel log says

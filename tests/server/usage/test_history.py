@@ -126,6 +126,10 @@ def test_raw_series_alone_show_outages_a_lost_gpu_a_removed_node_and_where_histo
     assert_true_to_history(report, BARE)
     assert report["not_covered_hours"] == pytest.approx(26 * 24, abs=0.1)
     assert "not covered" in report["warnings"][0]
+    covered = report["warnings"][0].removeprefix("The oldest GPU data is from ").partition(",")[0]
+    title, remark, *__ = formats.table(report).splitlines()
+    assert title.startswith(f"GPU-hours from {covered} to ")
+    assert remark == f"The window starts at {report['start']}, but there is no GPU data before {covered}."
 
 
 def test_the_periods_have_only_the_time_with_data(measure):
@@ -146,6 +150,11 @@ def test_another_stacks_exporter_that_stays_down_is_unknown(measure):
 def test_a_window_without_data_is_refused(measure):
     with pytest.raises(FleetError, match='has no GPU metrics with cluster="other"'):
         measure(OTHER, 1, 1.002)
+
+
+def test_a_window_before_the_data_is_told_when_that_starts(measure):
+    with pytest.raises(FleetError, match=f"Its next GPU data is from {date(26)[:13]}"):
+        measure(BARE, 1, 2)
 
 
 @pytest.mark.parametrize("seconds", [5, 60, 791])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from datetime import datetime, timedelta
 from typing import cast
 
 from ..._base import spreadsheet
@@ -58,6 +60,21 @@ def _fit_line(fit: Fit, decimals: int) -> str:
     return printable(line, 240)
 
 
+def _covered_from(report: Report) -> str:
+    moment = datetime.fromisoformat(report["start"]) + timedelta(seconds=round(report["not_covered_hours"] * 3600))
+    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _title_lines(report: Report, decimals: int) -> Iterator[str]:
+    """They claim only the time that has data, since a bill is read without the run's warnings."""
+    title = f"GPU-hours of {printable(listed(report['namespaces']), 120)}" if "namespaces" in report else "GPU-hours"
+    whole = _number(report["totals"]["physical_gpu_hours"], decimals)
+    start = _covered_from(report)
+    yield f"{title} from {start} to {report['end']}: {whole} in all"
+    if report["not_covered_hours"]:
+        yield f"The window starts at {report['start']}, but there is no GPU data before {start}."
+
+
 def table(report: Report) -> str:
     """The largest rows, the totals and the pods that would free most, in one screen."""
     group, totals = report["group"], report["totals"]
@@ -71,10 +88,7 @@ def table(report: Report) -> str:
     rows = [heading, *(_table_row(_name_of(row, group), row, decimals) for row in shown)]
     rows.append(_table_row("TOTAL", totals, decimals))
 
-    title = f"GPU-hours of {printable(listed(report['namespaces']), 120)}" if "namespaces" in report else "GPU-hours"
-    whole = _number(totals["physical_gpu_hours"], decimals)
-    lines = [f"{title} from {report['start']} to {report['end']}: {whole} in all"]
-    lines += aligned(rows, right=range(1, len(heading)))
+    lines = [*_title_lines(report, decimals), *aligned(rows, right=range(1, len(heading)))]
     if hidden:
         lines.append(f"The total includes {len(hidden)} more rows, which are in usage.csv.")
     lines += (_fit_line(fit, decimals) for fit in report["would_fit"][:MOST_FITS])

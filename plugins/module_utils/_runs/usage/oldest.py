@@ -7,7 +7,10 @@ from ..._model.metrics import stored
 from ..._model.metrics.promql import either
 from ..._model.metrics.raw import NODE_JOB
 from .census import EXPORTER_JOBS, MOST_AT_A_TIME, margin_before
-from .grid import Grid, Span, at_each_tick
+from .grid import FINE_STEPS, Grid, Span, at_each_tick
+
+# Each day takes one request.
+LONGEST_SEARCH = 92 * 24 * 3600
 
 
 def _first_tick(server: Prometheus, grid: Grid) -> int | None:
@@ -27,10 +30,21 @@ def _first_tick(server: Prometheus, grid: Grid) -> int | None:
     return None
 
 
+def _first_second(server: Prometheus, span: Span, step: int) -> int:
+    # Data that is younger than a step may have no tick yet.
+    found = _first_tick(server, Grid.between(*span, step)) or span.end
+    return _first_tick(server, Grid.between(max(span.start, found - step), found, 1)) or found
+
+
+def next_data(server: Prometheus, after: int, now: int) -> int | None:
+    """The first second with data after a window that has none. None if the search finds none."""
+    span = Span(after, min(now, after + LONGEST_SEARCH))
+    found = _first_second(server, span, FINE_STEPS[-1])
+    return found if found < span.end else None
+
+
 def oldest_data(server: Prometheus, span: Span, surroundings: Span, step: int) -> int:
     """The span's first second with data, or else its end. A span that starts in an outage counts from its start."""
     if _first_tick(server, Grid(span.start, 1, 1)) or _first_tick(server, margin_before(span, surroundings)):
         return span.start
-    # Data that is younger than a step may have no tick yet.
-    found = _first_tick(server, Grid.between(*span, step)) or span.end
-    return _first_tick(server, Grid.between(max(span.start, found - step), found, 1)) or found
+    return _first_second(server, span, step)

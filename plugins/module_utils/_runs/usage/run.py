@@ -14,7 +14,7 @@ from ..._base.types import ModuleResult, Params
 from ..._clients.prometheus import AT_ONCE, Prometheus
 from ..._description.description import Fleet
 from ..._plan import prometheus_source
-from . import formats, grid, holders, outline
+from . import formats, grid, holders, oldest, outline
 from .grid import Span
 from .ledger import Ledger
 from .outline import Outline, Section
@@ -105,17 +105,21 @@ def _warnings(fleet: Fleet, counted: Outline, ledger: Ledger, start: int) -> Ite
         yield "No power was reported, so the energy is not known."
 
 
+def _no_data(server: Prometheus, window: Span, now: int) -> FleetError:
+    selector = f" with {server.matchers}" if server.matchers else ""
+    problem = f"{server.title} has no GPU metrics{selector} from {_date(window.start)} to {_date(window.end)}."
+    if window.end < now and (later := oldest.next_data(server, window.end, now)):
+        return FleetError(f"{problem} Its next GPU data is from {_date(later)}. Choose a later gpufleet_usage_end.")
+    return FleetError(f"{problem} Check the window, and run the verify playbook.")
+
+
 def measure(server: Prometheus, fleet: Fleet) -> Report:
     now = int(time.time())
     end = int(min(fleet.usage.end or now, now))
     start = end - fleet.usage.window
     counted = outline.of_window(server, fleet, Span(start, end), now)
     if not any(section.shares for section in counted.sections):
-        selector = f" with {server.matchers}" if server.matchers else ""
-        raise FleetError(
-            f"{server.title} has no GPU metrics{selector} from {_date(start)} to {_date(end)}."
-            " Check the window, and run the verify playbook."
-        )
+        raise _no_data(server, Span(start, end), now)
     sections = _in_scope(counted.sections, fleet)
     ledger = _book(server, fleet, sections, counted.periods)
     physical = sum(share.physical * section.tick_hours for section in sections for share in section.shares.values())
