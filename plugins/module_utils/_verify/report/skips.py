@@ -11,6 +11,8 @@ from .report import is_missing_permission
 
 MOST_IDS = 8
 MOST_PLACES = 3
+# Its message names GPUs that may be in use by no pod, so the terminal prints it whole.
+UNNAMED = "attribution.unnamed"
 
 
 def _place(check: CheckEntry) -> str | None:
@@ -33,7 +35,7 @@ def _has_finding(checks: list[CheckEntry]) -> bool:
 def lines(report: Report) -> list[str]:
     skipped = defaultdict(list)
     for check in report["checks"]:
-        if check["status"] == "skipped" and not is_missing_permission(check):
+        if check["status"] == "skipped" and check["id"] != UNNAMED and not is_missing_permission(check):
             skipped[check["id"]].append(check)
     judged = defaultdict(list)
     for check in report["checks"]:

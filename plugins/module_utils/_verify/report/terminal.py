@@ -84,6 +84,11 @@ def _consequence_lines(report: Report) -> list[str]:
     return [f"Unknown because of these findings: {listed(ids, MOST_CONSEQUENCES)}"] if ids else []
 
 
+def _unnamed_lines(report: Report) -> list[str]:
+    checks = [check for check in report["checks"] if check["id"] == skips.UNNAMED]
+    return [f"Skipped {finding_text(checks)}"] if checks else []
+
+
 def _pool_lines(report: Report) -> list[str]:
     checks = defaultdict(list)
     for check in report["checks"]:
@@ -110,6 +115,7 @@ def _pool_lines(report: Report) -> list[str]:
 
 def table(report: Report) -> str:
     lines = [_headline(report), *finding_lines(report), *_consequence_lines(report), *_pool_lines(report)]
+    lines += _unnamed_lines(report)
     lines += [printable(line, LINE_LENGTH) for line in skips.lines(report)]
     if changes := report.get("changes"):
         lines += change_lines.of(changes)

@@ -31,3 +31,11 @@ def test_many_places_fit_the_screen_and_the_failed_check_is_among_them():
         "Skipped on n1: gpu.own1",
         "Other checks that were skipped in some places: 6. The report lists them.",
     ]
+
+
+def test_a_gpu_in_use_that_names_no_pod_has_a_line_with_its_node():
+    unnamed = Check("attribution.unnamed", "skipped", "the exporter shows GPU 1 in use", node="n1")
+    assert skip_lines(observed=[unnamed, Check("tenant.network", "skipped", "no probe")]) == [
+        "Skipped attribution.unnamed on n1: the exporter shows GPU 1 in use",
+        "Skipped: tenant.network",
+    ]
