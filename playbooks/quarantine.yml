@@ -16,7 +16,7 @@
       gpufleet.cluster.show_result:
         lines: "{{ quarantine_result.nodes.values() | map(attribute='line') + [quarantine_next] }}"
       vars:
-        quarantine_next: Next, run the playbook repair with the same gpufleet_only_nodes. After replacing a part, run accept instead.
+        quarantine_next: Next, run the playbook repair with the same gpufleet_only_nodes. It resets or reboots the node, or names the part to replace.
 
     - name: Publish the summary as a job artifact
       ansible.builtin.set_stats:

@@ -178,6 +178,24 @@ def test_only_an_accept_that_passes_opens_it(fleet):
     assert "karpenter.sh/do-not-disrupt" not in fleet.node("n1")["metadata"]["annotations"]
 
 
+def test_accept_does_not_advise_the_quarantine_that_the_node_is_in(fleet):
+    fleet.machines["n1"].remap_failed = True
+    assert "gpufleet.cluster.quarantine" in fleet.run(only_nodes="n1").accept()["table"]
+    quarantine(fleet)
+    table = fleet.run(only_nodes="n1").accept()["table"]
+    assert ("gpufleet.cluster.quarantine" in table, "gpufleet.cluster.accept" in table) == (False, True)
+
+
+def test_accept_says_that_a_busy_node_stays_quarantined_and_how_to_empty_it(fleet):
+    for number in range(4):
+        fleet.add_pod(f"a-training-job-with-a-long-generated-name-{number}", "n1")
+    assert "quarantined" not in fleet.run(only_nodes="n1").accept()["table"]
+    quarantine(fleet)
+    table = fleet.run(only_nodes="n1").accept()["table"]
+    assert "the node was not tested, and stays quarantined: it is busy with jobs/a-training" in table
+    assert "evict them with gpufleet_upgrade_evict. To test it later" in table
+
+
 def test_a_test_that_cannot_run_does_not_open_it(fleet):
     quarantine(fleet)
     fleet.machines["n1"].answers["job"] = {"failure": "there is no libcuda"}

@@ -58,6 +58,7 @@ def test_a_failed_remapping_closes_the_node_at_once_and_ends_no_job(fleet):
     fleet.machines["n1"].remap_failed = True
     told = repair(fleet, upgrade_evict=True)
     assert (ended(told), tarfile.is_tarfile(told["bundle"])) == (("closed", "service"), True)
+    assert "move its pods off with `kubectl drain n1 --ignore-daemonsets`" in told["line"]
     assert "could not remap" in fleet.record("n1")["quarantine"]["reason"]
     assert (is_quarantined(fleet), bool(fleet.pod("train")), steps_taken(fleet)) == (True, True, (0, 0))
     again = fleet.run(only_nodes="n1")

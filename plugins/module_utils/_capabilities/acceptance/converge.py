@@ -15,6 +15,7 @@ from ..._model.checks.check import Check, as_entry
 from ..._model.records import maintenance_record
 from ..._model.records.maintenance_record import Quarantine
 from ..._verify.checks import history_events
+from ..._verify.checks.quarantine import with_next_step
 from . import examination, gate
 from .examination import Examination
 from .node_tests import NodeTests
@@ -88,7 +89,7 @@ def _test(turn: Turn) -> Result:
     tests = NodeTests(turn)
     quarantine = maintenance_record.quarantine_of(turn.advance(loaded=True))
     tests.run()
-    checks = tests.checks
+    checks = list(map(with_next_step, tests.checks)) if quarantine else tests.checks
     outcome = examination.outcome_of(checks)
     # This fails if the cordon was lifted meanwhile: a job may then have slowed the GPUs.
     turn.advance()

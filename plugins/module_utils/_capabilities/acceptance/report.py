@@ -7,10 +7,14 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import TypedDict
 
+from ..._base.types import Json
 from ..._model.acceptance.document import AcceptReport, GpuEntry, NodeEntry, NotRun
 from ..._model.acceptance.sample import group_of
 from ..._model.acceptance.speed import reference_of
 from ..._model.checks.check import Check, as_entry
+from ..._model.kube.objects import labels_of
+from ..._model.names import POOL
+from ..._model.records import maintenance_record
 from ..._model.status import Status, worst
 from ..._verify.checks.remedies import accept_again
 from . import findings
@@ -66,21 +70,27 @@ def _not_run(reviews: list[Reviewed]) -> list[NotRun]:
     return [{"test": test, "reason": reason, "nodes": sorted(names)} for (test, reason), names in sorted(nodes.items())]
 
 
-def _untested(name: str, pool: str | None, end: TurnEnd) -> tuple[NodeEntry, Check]:
+def _untested(name: str, node: Json | None, end: TurnEnd) -> tuple[NodeEntry, Check]:
     is_skipped = end["outcome"] == "skipped"
+    pool = labels_of(node)[POOL] if node else None
     entry: NodeEntry = {
         "node": name,
         "pool": pool,
         "outcome": "skipped" if is_skipped else "unproven",
         "message": end["msg"],
     }
-    remedy = f"To test it later, {accept_again(name)}."
-    message = f"the node was not tested: {end['msg']}"
+    why, remedy = end["msg"], f"To test it later, {accept_again(name)}."
+    # What follows the reason for a skip is advice, which a long list of jobs would push off the screen.
+    if is_skipped and ". " in why:
+        why, advice = why.split(". ", 1)
+        remedy = f"{advice.rstrip('.')}. {remedy}"
+    stays = ", and stays quarantined" if node and maintenance_record.is_quarantined(node) else ""
+    message = f"the node was not tested{stays}: {why}"
     return entry, Check("acceptance.node", "warn" if is_skipped else "unknown", message, remedy, pool, name)
 
 
 def build(
-    fleet: str | None, time: datetime, reviews: list[Reviewed], ends: Mapping[str, TurnEnd], pool_of: Mapping[str, str]
+    fleet: str | None, time: datetime, reviews: list[Reviewed], ends: Mapping[str, TurnEnd], by_name: Mapping[str, Json]
 ) -> AcceptReport:
     tested = {review.examination["node"]: review for review in reviews}
     nodes: list[NodeEntry] = []
@@ -88,7 +98,7 @@ def build(
     for name, end in sorted(ends.items()):
         review = tested.get(name)
         if not review or end["outcome"] == "failed":
-            entry, check = _untested(name, pool_of.get(name), end)
+            entry, check = _untested(name, by_name.get(name), end)
             nodes.append(entry)
             checks.append(check)
             continue

@@ -12,7 +12,7 @@ from ..._clients.kube import gpu_history
 from ..._clients.kube.client import NODES, Client
 from ..._description.description import Fleet
 from ..._model.acceptance.document import NodeOutcome
-from ..._model.kube.objects import labels_of, name_of
+from ..._model.kube.objects import name_of
 from ..._model.names import POOL
 from ..._model.status import Status
 from . import gate, report, review, terminal
@@ -46,8 +46,8 @@ def suspects(client: Client, fleet: Fleet, params: Params) -> Suspects:
 
 
 def write(client: Client, fleet: Fleet, params: Params) -> Reported:
-    pool_of = {name_of(node): labels_of(node)[POOL] for node in client.each(NODES, POOL)}
-    document = report.build(fleet.name, datetime.now(UTC), _reviews(client, fleet, params), params["turns"], pool_of)
+    nodes = {name_of(node): node for node in client.each(NODES, POOL)}
+    document = report.build(fleet.name, datetime.now(UTC), _reviews(client, fleet, params), params["turns"], nodes)
     path = reports.save(fleet.report_dir, "accept.json", reports.dump(document))
     gate.publish(client, fleet)
     counts = Counter(entry["outcome"] for entry in document["nodes"])

@@ -60,12 +60,14 @@ def _gpu_row(gpu: GpuEntry) -> list[str]:
     return [printable(cell, CELL_LENGTH) for cell in cells]
 
 
-def _slowest_lines(report: AcceptReport) -> list[str]:
-    slowest = [gpu for gpu in report["gpus"] if gpu["score"] is not None][:MOST_GPUS]
-    if not slowest:
+def _gpu_lines(report: AcceptReport) -> list[str]:
+    """The GPUs that failed, and then the slowest."""
+    slowest_first = [gpu for gpu in report["gpus"] if gpu["score"] is not None]
+    shown = sorted(slowest_first, key=lambda gpu: gpu["status"] != "fail")[:MOST_GPUS]
+    if not shown:
         return []
-    heading = ["SLOWEST", "GPU", "STATUS", "WEAKEST AT", "RATE", "OF EXPECTED"]
-    return aligned([heading, *map(_gpu_row, slowest)], right=(4, 5))
+    heading = ["NODE", "GPU", "STATUS", "WEAKEST AT", "RATE", "OF EXPECTED"]
+    return aligned([heading, *map(_gpu_row, shown)], right=(4, 5))
 
 
 def _gap_lines(gaps: list[Gap]) -> list[str]:
@@ -85,7 +87,7 @@ def table(report: AcceptReport) -> str:
         *_printable(_accepted_lines(report)),
         *_printable(_node_lines(report)),
         *finding_lines(overview.as_verification(report)),
-        *_slowest_lines(report),
+        *_gpu_lines(report),
         *_printable(_gap_lines(overview.without_verdict(report))),
         *_printable(_gap_lines(overview.not_run(report))),
     ]

@@ -93,6 +93,9 @@ class Summary:
         if action in ("service", "confirm"):
             stays = "would be" if self.check_mode else "is"
             mended = f"Once it is repaired, `{advice.command('accept', name)}` returns it to service"
+            if action == "service":
+                drain = f"kubectl drain {name} --ignore-daemonsets"
+                mended = f"Before any work on the machine, move its pods off with `{drain}`. {mended}"
             return "closed", f"{why}. The node {stays} quarantined. {mended}"
         if self.check_mode:
             return "replaced" if action in ("replace", "resume") else "repaired", f"{why}. {PREDICTED[action]}"

@@ -1,6 +1,6 @@
 """A quarantined node is a known, dated warning. No I/O.
 
-Only the verdict of verify uses this. The checks that let a node back into service excuse nothing.
+Only the verdict of verify excuses its failures. The checks that let a node back into service excuse nothing.
 """
 
 from __future__ import annotations
@@ -57,12 +57,16 @@ def with_finding(evidence: Evidence, checks: list[Check]) -> list[Check]:
     return [_finding(evidence, quarantine), *checks]
 
 
+def with_next_step(check: Check) -> Check:
+    """The check of a quarantined node, whose remedy no longer asks for the quarantine."""
+    return replace(check, remedy=check.remedy and advice.once_quarantined(check.remedy, not_none(check.node)))
+
+
 def _excused(check: Check, quarantine: Quarantine | None) -> Check:
     if not quarantine or check.status not in BAD:
         return check
     message = f"{check.message} (quarantined since {utc_minute(quarantine['since'])})"
-    remedy = check.remedy and advice.once_quarantined(check.remedy, not_none(check.node))
-    return replace(check, status="warn", message=message, remedy=remedy)
+    return replace(with_next_step(check), status="warn", message=message)
 
 
 def excused(checks: list[Check], nodes: list[Evidence]) -> list[Check]:

@@ -17,11 +17,11 @@ WARN acceptance.node on busy: runs ml/train
   Run accept again
 WARN gpu.throttling on good: GPU 0 is hot
   Clean the fans
-SLOWEST  GPU    STATUS  WEAKEST AT                 RATE  OF EXPECTED
-slow     GPU 1  fail    memory bandwidth     2,400 GB/s        80.0%
-good     GPU 1  pass    arithmetic        58,800 GFLOPS        98.0%
-good     GPU 0  pass    arithmetic        60,000 GFLOPS       100.0%
-slow     GPU 0  pass    arithmetic        60,000 GFLOPS       100.0%
+NODE  GPU    STATUS  WEAKEST AT                 RATE  OF EXPECTED
+slow  GPU 1  fail    memory bandwidth     2,400 GB/s        80.0%
+good  GPU 1  pass    arithmetic        58,800 GFLOPS        98.0%
+good  GPU 0  pass    arithmetic        60,000 GFLOPS       100.0%
+slow  GPU 0  pass    arithmetic        60,000 GFLOPS       100.0%
 No verdict on speed for 1 GPU (lone): there are fewer than 3 GPUs of the same kind to compare, and no earlier results
 The test load did not run on 1 node (mute): no image
 The test dcgm did not run on 1 node (lone): it needs whole GPUs"""
@@ -29,6 +29,12 @@ The test dcgm did not run on 1 node (lone): it needs whole GPUs"""
 
 def test_the_table_has_the_counts_the_findings_the_slowest_gpus_and_what_did_not_run():
     assert terminal.table(mixed_fleet()) == MIXED
+
+
+def test_a_gpu_that_failed_at_full_speed_leads_the_table():
+    gpus = [*(gpu("a", index) for index in range(7)), {**gpu("a", 7), "status": "fail"}]
+    lines = terminal.table(report([entry("a", "rejected")], gpus)).splitlines()
+    assert [line.split()[2:4] for line in lines[-4:]] == [["7", "fail"], ["0", "pass"], ["1", "pass"], ["2", "pass"]]
 
 
 def test_the_verdict_names_the_finding_that_decides_it():
