@@ -117,6 +117,19 @@ def _strict_budget_remedy(pods: list[Json], budgets: list[Json]) -> str | None:
     )
 
 
+def _short_budget_remedy(pods: list[Json], budgets: list[Json]) -> str | None:
+    """Where a budget would allow the eviction, if more of its pods were healthy."""
+    for budget in budgets:
+        status = budget.get("status", {})
+        needed, healthy, total = (status.get(key, 0) for key in ("desiredHealthy", "currentHealthy", "expectedPods"))
+        if healthy <= needed < total and any(_covers(budget, pod) for pod in pods):
+            return (
+                f"The budget {full_name(budget)} needs {needed} of its {total} pods healthy, and has {healthy}. "
+                "Bring its other pods up, for which they may need room on other nodes, or relax it."
+            )
+    return None
+
+
 def _how_far(pods: list[Json], refusals: dict[str, ApiError | None]) -> str:
     left = f"left: {listed(map(full_name, pods))}"
     refused = [name for name, refusal in refusals.items() if refusal and not _has_gone(refusal)]
@@ -136,7 +149,11 @@ def rehearse(client: Client, node: str, present: Occupants, evict_jobs: bool) ->
         budgets = read_budgets(client)
         remaining = listed((_why_it_stays(pod, refusal, budgets) for pod, refusal in staying), 3)
         held = [pod for pod, __ in staying]
-        remedy = _strict_budget_remedy(held, budgets) or "Add capacity for those pods elsewhere, or relax their budget."
+        remedy = (
+            _strict_budget_remedy(held, budgets)
+            or _short_budget_remedy(held, budgets)
+            or "Add capacity for those pods elsewhere, or relax their budget."
+        )
         raise Blocked(f"{node} would not be emptied: {remaining}. {remedy}", held)
     return sorted(map(full_name, pods))
 

@@ -51,23 +51,23 @@ def read(given: Collection[str], fleet: str | None, pools: Collection[str]) -> C
     return Consent(frozenset(given) & frozenset(pools), volume_name in given or LONG_VOLUME in given, volume_name)
 
 
-def _sentence(entry: Kept, nodes: list[str], most: int | None) -> str:
+def _sentence(entry: Kept, nodes: list[str], most: int | None, verb: str) -> str:
     where = f" on {listed(sorted(nodes), most or len(nodes))}" if nodes else ""
     why = f", since {entry.obstacle.rstrip('.')}" if entry.obstacle else ""
     when = " after that" if entry.obstacle else ""
     how = f" with {entry.name} in {VARIABLE}" if entry.name else ""
-    return f"Kept {entry.what}{where}{why}. To remove it, run teardown again{when}{how}."
+    return f"{verb} {entry.what}{where}{why}. To remove it, run teardown again{when}{how}."
 
 
 def why_kept(entry: Kept) -> str:
     return entry.obstacle or f"its removal needs {entry.name} in {VARIABLE}"
 
 
-def sentences(kept: Iterable[Kept], most: int | None = None) -> list[str]:
+def sentences(kept: Iterable[Kept], most: int | None = None, verb: str = "Kept") -> list[str]:
     """A sentence for each thing that is kept. Nodes that keep the same thing for the same reason share one."""
     groups: dict[Kept, list[str]] = {}
     for entry in kept:
         nodes = groups.setdefault(entry._replace(node=None), [])
         if entry.node:
             nodes.append(entry.node)
-    return [_sentence(entry, nodes, most) for entry, nodes in groups.items()]
+    return [_sentence(entry, nodes, most, verb) for entry, nodes in groups.items()]

@@ -99,7 +99,10 @@ def on_node(kind: str, node: str, details: Iterable[str] = (), action: Action = 
 
 def described(kind: str, details: Iterable[str]) -> str:
     """A change in one text, for where the plan says that it is left undone."""
-    return ": ".join(filter(None, [kind, "; ".join(details)]))
+    text = "; ".join(details)
+    if text.startswith(f"{kind} "):
+        return text
+    return f"{kind}: {text}" if text else kind
 
 
 def disruption(effect: Effect, name: str, details: Iterable[str] = ()) -> Disruption:

@@ -111,12 +111,13 @@ def test_a_drain_that_will_fail_still_evicts_the_other_pods_and_has_the_remedy_t
         run.maintain()
         return run.plan()
 
-    assert "Add capacity" in predicted(expectedPods=2)["maintenance"][0]["reason"]
+    reason = predicted(expectedPods=3, currentHealthy=1)["maintenance"][0]["reason"]
+    assert "The budget jobs/guard needs 1 of its 3 pods healthy, and has 1. Bring its other pods up" in reason
     plan = predicted(expectedPods=1, currentHealthy=1)
     done = cluster.run(upgrade_evict=True).maintain()["n1"]
     assert effects(plan)["end_pods", "n1"] == done["evicted"] == ["jobs/free"]
     for text in (plan["maintenance"][0]["reason"], done["msg"]):
-        assert ("Add capacity" in text, "jobs/guard allows no eviction" in text) == (False, True)
+        assert ("Bring its other pods up" in text, "jobs/guard allows no eviction" in text) == (False, True)
 
 
 def test_a_prometheus_without_a_volume_loses_its_metrics_to_a_drain_and_to_teardown(cluster):
@@ -190,10 +191,11 @@ def test_a_busy_node_gets_no_driver_and_no_reboot_and_one_that_is_down_is_unknow
     run.roll_out(list(drivers["changes"]), builtin=True)
     plan = run.plan(playbook="upgrade")
     assert [name for __, kind, name in changes(plan) if kind == "driver"] == ["n1"]
+    assert changes(plan)["change", "annotation gpufleet/driver", "n2"] == ["notes that 580.178.04 is due"]
     assert effects(plan) == {("reboot", "n1"): ["for the OS"]}
     assert [(gap["what"], gap["name"]) for gap in plan["unknown"]] == [("driver", "n3")]
     left = {turn["node"]: turn["left"] for turn in plan["maintenance"]}
-    assert left == {"n1": [], "n2": ["driver: driver 580.105.08 -> 580.178.04 (open)"]}
+    assert left == {"n1": [], "n2": ["driver 580.105.08 -> 580.178.04 (open)"]}
 
 
 def test_site_names_the_changes_that_wait_for_upgrade(cluster):
@@ -211,7 +213,7 @@ def test_site_names_the_changes_that_wait_for_upgrade(cluster):
     layout, waits = "MIG layout: GPU 0: 3 x 1g.10gb + 1 x 3g.40gb -> 2 x 3g.40gb", "it waits for the upgrade playbook"
     assert f"n1: {layout} ({waits}, since it is busy with jobs/train" in text
     assert (f"n2: {layout} (" in text, f"n2: {layout} ({waits}" in text) == (True, False)
-    assert f"n1, n2: driver: driver 580.105.08 -> 580.178.04 (open) ({waits}" in text
+    assert f"n1, n2: driver 580.105.08 -> 580.178.04 (open) ({waits}" in text
     assert ([kind for __, kind, __ in changes(run.plan()) if kind == "MIG layout"], effects(run.plan())) == ([], {})
 
 

@@ -316,6 +316,9 @@ def test_the_claim_of_a_renamed_pool_stays_until_its_pod_has_ended(fleet):
         "Kept the PersistentVolumeClaim jobs/gpu-cache-training, since jobs/job uses it. To remove it, run teardown"
         " again after that." in kept
     )
+    predicted = fleet.run(only_pools="training", check_mode=True).teardown()
+    assert predicted["kept"] == kept
+    assert [warning.replace("Will keep", "Kept") for warning in predicted["warnings"] if "Will keep" in warning] == kept
     fleet.run(only_pools="renamed", teardown_confirm="renamed").teardown()
     assert has() == {"cache"}
     fleet.end_pod("job")

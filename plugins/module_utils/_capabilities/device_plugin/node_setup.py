@@ -185,12 +185,16 @@ def converge(readings: Readings, pools: list[PoolPlan], use_agents: bool, check_
         concurrently(lambda change: client.update_node(change[0], lambda __: change[1]), patches)
     # A handler that no RuntimeClass names stands for itself.
     existing = {*class_of_handler, *class_of_handler.values()}
+    noted = [
+        predictions.on_node(f"annotation {SETUP}", name_of(node), ["notes its kubelet root and runtime"])
+        for node, __ in patches
+    ]
     return {
         "changed": bool(patches),
         "variants": [entry.to_json() for entry in variants],
         "missing_handlers": sorted(name for name in needed_classes if name is not None and name not in existing),
         "warnings": warnings,
-        "predictions": [*(predictions.on_node(f"annotation {SETUP}", name_of(node)) for node, __ in patches), *unknown],
+        "predictions": [*noted, *unknown],
         "diff": {
             "before": {name_of(node): annotations_of(node).get(SETUP) for node, __ in patches},
             "after": {name_of(node): patch["metadata"]["annotations"][SETUP] for node, patch in patches},

@@ -18,8 +18,8 @@ from ..._clients.kube.readings import Readings
 from ..._description import driver
 from ..._description.description import Fleet
 from ..._maintenance import departure
-from ..._model import predictions
-from ..._model.kube.objects import holds_gpu, labels_of, name_of
+from ..._model import driver_notes, predictions
+from ..._model.kube.objects import holds_gpu, labels_of
 from ..._model.node.driver import DriverResult, DriverSettings, Held, PackagePlan
 from ..._model.node.partition import DesiredPartition
 from ..._model.predictions import Prediction
@@ -78,11 +78,12 @@ class Drivers:
     predicted: list[Prediction] = field(default_factory=list)
 
     def _patch(self, node: Json, patch_of: Callable[[Json], Json | None]) -> None:
-        if not patch_of(node):
+        patch = patch_of(node)
+        if not patch:
             return
         self.changed = True
         if self.check_mode:
-            self.predicted.append(predictions.on_node(f"annotation {driver_record.DRIVER}", name_of(node)))
+            self.predicted.append(driver_notes.predicted(node, patch))
             return
         try:
             self.client.update_node(node, patch_of)

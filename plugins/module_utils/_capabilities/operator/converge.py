@@ -17,7 +17,7 @@ from ..._clients.kube import apply
 from ..._clients.kube.client import NODES, PODS, UNFINISHED, Client
 from ..._description.charts import Chart
 from ..._description.description import Fleet
-from ..._model import predictions
+from ..._model import driver_notes, predictions
 from ..._model.kube import documents
 from ..._model.kube.objects import annotations_of, labels_of, name_of, requested_gpus
 from ..._model.names import SCOPE
@@ -281,10 +281,11 @@ class Operators:
             driver.release(self.client, node)
 
     def _note_waits(self, node: Json, version: str | None) -> None:
-        if not driver_record.patch(node, waits=version):
+        patch = driver_record.patch(node, waits=version)
+        if not patch:
             return
         self.changed = True
-        self.predicted.append(predictions.on_node(f"annotation {driver_record.DRIVER}", name_of(node)))
+        self.predicted.append(driver_notes.predicted(node, patch))
         if not self.check_mode:
             driver.note_waits(self.client, node, version)
 

@@ -8,19 +8,22 @@ from collections.abc import Iterator, Sequence
 from typing import TypedDict, get_args
 
 from ..._base.reports import printable
-from ..._model.predictions import Action
+from ..._model.predictions import Action, Effect
 from . import wording
-from .document import Change, Gap, Plan, Status
+from .document import Change, Disruption, Gap, Plan, Status
 from .wording import Group, counted
 
 WIDTH = 120
 # The rows that the three actions share, and the least that each gets.
 CHANGE_ROWS, LEAST_CHANGE_ROWS = 15, 3
 GAP_ROWS = 3
+# A reason's end often says what to do, so the rows of a section share this many lines.
+GAP_LINES = 6
+DISK_ROWS = 4
+# With these goes what they hold.
+HOLDING_KINDS = ("Namespace", "PersistentVolumeClaim", "PersistentVolume")
 LONGEST_NAMES = 45
 INDENT = "  "
-# A reason's end often says what to do, so it may take more than one line.
-GAP_LINES, FAILURE_LINES = 2, 6
 
 
 class Summary(TypedDict):
@@ -75,6 +78,7 @@ def _change_rows(changes: list[Change], most: int) -> list[str]:
     """With too many rows, the cluster's objects lose their details, then all do, and then kinds are only counted."""
     objects = [change for change in changes if change["place"] == "cluster"]
     others = [change for change in changes if change["place"] != "cluster"]
+    objects.sort(key=lambda change: change["kind"] not in HOLDING_KINDS)
     brief_objects = wording.grouped(objects, with_details=False)
     detailed_others = wording.grouped(others)
     groups = wording.grouped(changes)
@@ -101,12 +105,21 @@ def _changes(plan: Plan) -> Iterator[list[str]]:
         yield [f"Will {action}:", *_change_rows(by_action[action], rows[action])]
 
 
+def _effect_rows(effect: Effect, entries: list[Disruption]) -> list[str]:
+    title, victims = f"{wording.effect_title(effect, entries)}:", wording.victims(effect, entries)
+    row = _row(f"{title} ", victims)
+    # A serial number is long, and is what one checks before a disk is erased.
+    if effect == "erase_disks" and len(victims) <= DISK_ROWS and not row.endswith(victims[-1]):
+        return [INDENT + title, *(2 * INDENT + printable(victim, WIDTH - 2 * len(INDENT)) for victim in victims)]
+    return [row]
+
+
 def _disruptions(plan: Plan) -> list[str]:
     rows = []
     if turns := wording.maintained(plan):
         rows.append(_row(f"{wording.order_title(plan)}: ", [turn["node"] for turn in turns]))
     for effect, entries in wording.by_effect(plan).items():
-        rows.append(_row(f"{wording.effect_title(effect, entries)}: ", wording.victims(effect, entries)))
+        rows += _effect_rows(effect, entries)
     if rows:
         return ["Will disrupt:", *rows]
     if not plan["changes"] or plan["maintenance"] or plan["status"] == "failed":
@@ -114,11 +127,12 @@ def _disruptions(plan: Plan) -> list[str]:
     return ["No disruption is known so far." if plan["unknown"] else "No node will be drained, and no pod evicted."]
 
 
-def _gap_rows(gaps: list[Gap], most_lines: int = GAP_LINES) -> Iterator[str]:
+def _gap_rows(gaps: list[Gap]) -> Iterator[str]:
+    rows = wording.grouped_gaps(gaps)
+    most_lines = GAP_LINES // min(len(rows), GAP_ROWS)
     wrapper = textwrap.TextWrapper(
         WIDTH, INDENT, 2 * INDENT, max_lines=most_lines, placeholder=" …", break_on_hyphens=False
     )
-    rows = wording.grouped_gaps(gaps)
     shown = rows if len(rows) <= GAP_ROWS else rows[: GAP_ROWS - 1]
     for things, names, reason in shown:
         subject = f"{_fitted(names, LONGEST_NAMES)}: " if names else ""
@@ -133,7 +147,7 @@ def _failures(plan: Plan) -> list[str]:
     found = wording.failures(plan)
     if not found:
         return []
-    return [f"{wording.WILL_FAIL}:", *_gap_rows(found, FAILURE_LINES if len(found) == 1 else GAP_LINES)]
+    return [f"{wording.WILL_FAIL}:", *_gap_rows(found)]
 
 
 def lines(plan: Plan, page: str) -> list[str]:

@@ -99,6 +99,6 @@ def run(client: Client, fleet: Fleet, check_mode: bool) -> ModuleResult:
         "removed": removed,
         "predictions": _predict(report),
         "kept": consent.sentences(report.kept),
-        "warnings": [*consent.sentences(report.kept, 10), *report.warnings],
+        "warnings": [*consent.sentences(report.kept, 10, "Will keep" if check_mode else "Kept"), *report.warnings],
         "diff": {"before": "".join(f"{line}\n" for line in removed), "after": ""},
     }

@@ -284,7 +284,7 @@ def test_teardown_needs_an_administrator_and_the_job_type_run(server, bearer, se
     config = layout.KUBECONFIG.read_text()
     admin = [(awx.KUBECONFIG, {"kubeconfig": config})]
     listed = server.launch("gpufleet teardown", admin)
-    assert ("Kept the MIG layout on a100-1" in listed.text, ours()) == (True, before)
+    assert ("Will keep the MIG layout on a100-1" in listed.text, ours()) == (True, before)
     job = server.launch("gpufleet teardown", admin, answers, job_type="run")
     assert ("Kept " in job.text, ours()) == (False, (0, 0))
     assert "DaemonSet gpufleet-system/node-agent-training" in job.artifacts["gpufleet_teardown"]["removed"]

@@ -4,6 +4,7 @@ import pytest
 from ansible_collections.gpufleet.cluster.plugins.module_utils._base.errors import FleetError
 from ansible_collections.gpufleet.cluster.plugins.module_utils._capabilities.driver import branches
 from ansible_collections.gpufleet.cluster.plugins.module_utils._description import driver
+from ansible_collections.gpufleet.cluster.plugins.module_utils._model import driver_notes
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records import driver_record
 from ansible_collections.gpufleet.cluster.plugins.module_utils._model.records.versioned import write_record
 
@@ -76,3 +77,25 @@ def test_a_failed_version_waits_for_the_node_where_it_failed():
 
 def test_the_manual_names_every_key():
     assert [key for key in driver.KEYS if f"| `{key}` |" not in (lab.CHECKOUT / "docs/drivers.md").read_text()] == []
+
+
+def test_the_plan_says_what_a_note_on_a_node_means():
+    record = write_record({"waits": "595.1", "failed": {"595.1": "XID 79"}})
+    node = {"metadata": {"name": "a", "annotations": {driver_record.DRIVER: record}}}
+    paused = {"metadata": {"name": "a", "labels": {"gpufleet/paused": "no-driver"}}}
+
+    def row(node, patch):
+        change = driver_notes.predicted(node, patch)
+        return f"{change['action']} {change['kind']}: {'; '.join(change['details'])}"
+
+    assert [
+        row(node, driver_record.patch(node, waits=None, failed={})),
+        row(node, driver_record.patch(node, failed={"595.1": "XID 79", "595.2": "no module"})),
+        row(node, driver_record.keep_clients_off(node, True)),
+        row(paused, driver_record.keep_clients_off(paused, False)),
+    ] == [
+        "change annotation gpufleet/driver: notes that no new driver is due; forgets that 595.1 failed",
+        "change annotation gpufleet/driver: notes that 595.2 failed",
+        "add label gpufleet/paused: until the node has a driver",
+        "remove label gpufleet/paused: the node has a driver now",
+    ]

@@ -53,7 +53,7 @@ def test_the_screen_of_an_upgrade():
         "  Disruption budgets will be used (1): web/guard",
         "",
         "Will be left as it is:",
-        "  n3: driver: driver 580 -> 595 (it is busy with ml/train)",
+        "  n3: driver 580 -> 595 (it is busy with ml/train)",
         "",
         "The full plan: reports/plan.html",
     ]
@@ -129,3 +129,21 @@ def test_only_a_wholly_new_large_file_of_ours_is_abridged(scope, exists, is_show
 
     after = documents.diff_of(config_map("old") if exists else None, config_map("needle"))["after"]
     assert ("needle" in after, "10,006 characters" in after, "kept" in after) == (is_shown, not is_shown, True)
+
+
+def test_kinds_that_hold_data_are_the_last_to_be_folded():
+    kinds = [*(f"Kind{number}" for number in range(20)), "Namespace", "PersistentVolumeClaim"]
+    lines = screen.lines(plan([predictions.change("remove", "cluster", kind, "ours") for kind in kinds]), PAGE)
+    assert lines[3:6] == ["  - Namespace ours", "  - PersistentVolumeClaim ours", "  - Kind0 ours"]
+
+
+def test_disks_that_will_be_erased_get_more_than_one_line():
+    serials = {f"gpu-node-{number}": f"nvme-SAMSUNG_MZQL23T8HCLS-00A07_S64HNE0R80000{number}" for number in range(3)}
+    found = [predictions.disruption("erase_disks", node, [serial]) for node, serial in serials.items()]
+    text = "\n".join(screen.lines(plan(found), PAGE))
+    assert [node for node, serial in serials.items() if f"{serial} on {node}" not in text] == []
+
+
+def test_a_lone_reason_keeps_its_end():
+    reason = f"it is busy with {'ml/a-long-name, ' * 15}and more. Evict them with gpufleet_upgrade_evict"
+    assert "gpufleet_upgrade_evict)" in screen.lines(plan([step("n1", "claimed", "skipped", reason=reason)]), PAGE)[-3]
