@@ -25,6 +25,7 @@ DrainScope = Literal["all", "gpu"]
 
 # How long after its deadline a pod that is being deleted counts as stuck.
 STUCK_SECONDS = 60
+AGENT_DOWN = "GPU processes that cannot be checked, since the node agent is down"
 NODE_BOUND = ("DaemonSet", "Node")
 # The services that hold a GPU at all times, with their names as the kernel cuts them.
 DAEMONS = (
@@ -153,7 +154,7 @@ class Occupants:
         self.immovable = [f"the process {process}" for process in self.processes]
         self.immovable += [f"{full_name(pod)}, which is bound to the node" for pod in self.pods if is_node_bound(pod)]
         if has_agent and not agent_pod:
-            self.immovable.append("GPU processes that cannot be checked, since the node agent is down")
+            self.immovable.append(AGENT_DOWN)
 
     def blockers(self, evict: bool) -> list[str]:
         """What this run will not remove."""

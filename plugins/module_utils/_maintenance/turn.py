@@ -18,7 +18,7 @@ from .._model.records.ledger_record import Ledger
 from .._model.work import Work
 from . import ledger
 from .budget import Run
-from .occupants import NO_CHANGES, DrainScope, Occupants, PodChanges
+from .occupants import AGENT_DOWN, NO_CHANGES, DrainScope, Occupants, PodChanges
 
 # The steps that node_maintenance takes, by the state that each leads to.
 State = Literal["claimed", "drained", "paused", "rebooted", "verified", "reverting", "released", "failed", "finished"]
@@ -102,6 +102,11 @@ class Turn(Slot):
 
     def busy_with(self, blockers: list[str], caveat: str = "") -> str:
         """Why the node is skipped, and what the user can do about it."""
+        if blockers == [AGENT_DOWN]:
+            return (
+                f"its node agent is down, so its GPUs may be in use{caveat}. "
+                "If the node has just started, give the agent a minute. If not, the verify playbook tells what is wrong"
+            )
         why = f"it is busy with {listed(blockers)}{caveat}"
         if self.fleet.upgrade.evict:
             return f"{why}. Run again when it is idle"

@@ -196,6 +196,16 @@ def test_accept_says_that_a_busy_node_stays_quarantined_and_how_to_empty_it(flee
     assert "evict them with gpufleet_upgrade_evict. To test it later" in table
 
 
+@pytest.mark.parametrize("evict", [False, True])
+def test_accept_does_not_blame_jobs_while_the_agent_starts(fleet, evict):
+    quarantine(fleet)
+    fleet.api.remove("/apis/apps/v1/namespaces/gpufleet-system/daemonsets/node-agent-training")
+    fleet.end_pod("node-agent-training-n1")
+    table = fleet.run(only_nodes="n1", upgrade_evict=evict).accept()["table"]
+    assert "the node was not tested, and stays quarantined: its node agent is down" in table
+    assert ("gpufleet_upgrade_evict" in table, is_quarantined(fleet)) == (False, True)
+
+
 def test_a_test_that_cannot_run_does_not_open_it(fleet):
     quarantine(fleet)
     fleet.machines["n1"].answers["job"] = {"failure": "there is no libcuda"}
