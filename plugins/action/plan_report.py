@@ -4,11 +4,12 @@
 from __future__ import annotations
 
 import contextlib
-from datetime import UTC, datetime
+import time
 
 from ansible.errors import AnsibleActionFail, AnsibleValueOmittedError
 
 from ..module_utils._base.errors import FleetError
+from ..module_utils._base.text import utc_second
 from ..module_utils._base.types import ModuleResult, Params
 from ..module_utils._description import scope
 from ..module_utils._runs.plan_report.document import Heading, Limits
@@ -42,7 +43,7 @@ class ActionModule(ControllerAction):
         return Heading(
             playbook=arguments["playbook"],
             fleet=str(name) if name else None,
-            time=f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+            time=utc_second(time.time()),
             limits=Limits(
                 pools=self._limit("only_pools", task_vars),
                 nodes=self._limit("only_nodes", task_vars),

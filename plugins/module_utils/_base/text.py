@@ -16,6 +16,10 @@ def utc_minute(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"
 
 
+def utc_second(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
 def by_reason(reasons: dict[str, str]) -> str:
     """One sentence for each of the first three reasons, with its nodes. The other nodes are only named."""
     nodes_by_reason: dict[str, list[str]] = {}

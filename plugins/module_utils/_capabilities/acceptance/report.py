@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import TypedDict
 
+from ..._base.text import utc_second
 from ..._base.types import Json
 from ..._model.acceptance.document import AcceptReport, GpuEntry, NodeEntry, NotRun
 from ..._model.acceptance.sample import group_of
@@ -110,7 +111,7 @@ def build(
         # A pool that is scaled to nothing has nothing to accept.
         "status": worst(check.status for check in checks) if checks else "skipped",
         "fleet": fleet,
-        "time": time.strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "time": utc_second(time.timestamp()),
         "nodes": nodes,
         "gpus": _ranked(reviews),
         "not_run": _not_run(reviews),

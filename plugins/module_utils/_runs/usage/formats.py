@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import cast
 
 from ..._base import spreadsheet
 from ..._base.reports import printable
 from ..._base.tables import aligned
-from ..._base.text import listed
+from ..._base.text import listed, utc_second
 from .report import COSTS, FIGURES, STATES, UNALLOCATED, UNKNOWN, Figures, Fit, Label, Report, Row, Summary
 
 MOST_ROWS = 20
@@ -61,8 +61,8 @@ def _fit_line(fit: Fit, decimals: int) -> str:
 
 
 def _covered_from(report: Report) -> str:
-    moment = datetime.fromisoformat(report["start"]) + timedelta(seconds=round(report["not_covered_hours"] * 3600))
-    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+    start = datetime.fromisoformat(report["start"]).timestamp()
+    return utc_second(start + round(report["not_covered_hours"] * 3600))
 
 
 def _title_lines(report: Report, decimals: int) -> Iterator[str]:

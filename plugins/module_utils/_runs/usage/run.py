@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from ..._base.errors import FleetError
 from ..._base.reports import dump, save
-from ..._base.text import listed
+from ..._base.text import listed, utc_second
 from ..._base.threads import read_ahead
 from ..._base.types import ModuleResult, Params
 from ..._clients.prometheus import AT_ONCE, Prometheus
@@ -22,10 +22,6 @@ from .report import Report
 
 # The edges of every window are sampled, for less than this. That alone is worth no warning.
 EDGE_HOURS = 1
-
-
-def _date(moment: float) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
 
 
 def _in_scope(sections: list[Section], fleet: Fleet) -> list[Section]:
@@ -75,7 +71,7 @@ def _warnings(fleet: Fleet, counted: Outline, ledger: Ledger, start: int) -> Ite
     yield from _team_warnings(ledger)
     if hours := counted.hours_before_data:
         yield (
-            f"The oldest GPU data is from {_date(start + hours * 3600)},"
+            f"The oldest GPU data is from {utc_second(start + hours * 3600)},"
             f" so the window's first {hours:,.1f} hours are not covered."
         )
     if hours := counted.hours_without_data:
@@ -107,9 +103,13 @@ def _warnings(fleet: Fleet, counted: Outline, ledger: Ledger, start: int) -> Ite
 
 def _no_data(server: Prometheus, window: Span, now: int) -> FleetError:
     selector = f" with {server.matchers}" if server.matchers else ""
-    problem = f"{server.title} has no GPU metrics{selector} from {_date(window.start)} to {_date(window.end)}."
+    problem = (
+        f"{server.title} has no GPU metrics{selector} from {utc_second(window.start)} to {utc_second(window.end)}."
+    )
     if window.end < now and (later := oldest.next_data(server, window.end, now)):
-        return FleetError(f"{problem} Its next GPU data is from {_date(later)}. Choose a later gpufleet_usage_end.")
+        return FleetError(
+            f"{problem} Its next GPU data is from {utc_second(later)}. Choose a later gpufleet_usage_end."
+        )
     return FleetError(f"{problem} Check the window, and run the verify playbook.")
 
 
@@ -129,8 +129,8 @@ def measure(server: Prometheus, fleet: Fleet) -> Report:
     report: Report = {
         "format": 1,
         "fleet": fleet.name,
-        "start": _date(start),
-        "end": _date(end),
+        "start": utc_second(start),
+        "end": utc_second(end),
         "step_seconds": counted.step,
         "sampled_hours": round(counted.hours_sampled, 4),
         "not_covered_hours": round(counted.hours_before_data, 4),
@@ -143,7 +143,7 @@ def measure(server: Prometheus, fleet: Fleet) -> Report:
         "rows": ledger.sorted_rows(),
         "pools": ledger.pool_rows(),
         "periods": [
-            {"start": _date(period.start), "hours": round(period.seconds / 3600, 4), **ledger.figures(account)}
+            {"start": utc_second(period.start), "hours": round(period.seconds / 3600, 4), **ledger.figures(account)}
             for period, account in ledger.periods.items()
         ],
         "would_fit": ledger.would_fit(),

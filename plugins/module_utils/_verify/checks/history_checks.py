@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import UTC, datetime
 
 from ..._base.reports import printable
-from ..._base.text import utc_minute
+from ..._base.text import utc_minute, utc_second
 from ..._model.checks import advice
 from ..._model.checks.check import Check
 from ..._model.kube.objects import is_cordoned
@@ -140,7 +139,7 @@ def of_fleet(nodes: list[Evidence], history: History) -> list[Check]:
 
 def _in_brief(event: Event) -> PastEvent:
     return {
-        "time": f"{datetime.fromtimestamp(event['time'], UTC):%Y-%m-%dT%H:%M:%SZ}",
+        "time": utc_second(event["time"]),
         "kind": event["kind"],
         "step": event.get("step"),
         "outcome": event["outcome"],

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime
 from typing import TypedDict
 
 from ...._model.checks.check import CheckEntry
@@ -92,7 +91,3 @@ class Document(TypedDict):
     history: list[Event]
     pods: list[GpuPod]
     gaps: list[str]
-
-
-def timestamp(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"

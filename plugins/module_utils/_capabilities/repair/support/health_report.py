@@ -8,12 +8,13 @@ import uuid
 from dataclasses import dataclass
 
 from ...._base.reports import printable
+from ...._base.text import utc_second
 from ...._base.types import Json
 from ...._model.records import maintenance_record
 from ...._model.records.gpu_history import Event
 from ...._verify.checks import xid_checks
 from ...._verify.model import Evidence
-from .document import Card, Document, timestamp
+from .document import Card, Document
 
 FILE = "azure-health-report.json"
 PROVIDER_ID = re.compile(r"azure://(?P<resource>/subscriptions/(?P<subscription>[\w-]+)/.+)")
@@ -122,8 +123,8 @@ def of_node(document: Document, evidence: Evidence) -> HealthReport | None:
     faults = _faults(document, evidence)
     category = category_of(faults)
     properties = {
-        "startDateTime": timestamp(_start(document, faults)),
-        "reportedTimeUtc": timestamp(document["time"]),
+        "startDateTime": utc_second(_start(document, faults)),
+        "reportedTimeUtc": utc_second(document["time"]),
         "impactCategory": category,
         "impactDescription": _description(document),
         "impactedResourceId": machine["resource"],

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from ...._base.reports import printable
 from ...._base.tables import aligned
+from ...._base.text import utc_second
 from ...._model.node.support import FaultLines, KernelLines
 from ...._model.records.gpu_history import Event
 from ...._model.status import SEVERITIES
-from .document import Card, ContainerState, Document, GpuPod, Sensors, timestamp
+from .document import Card, ContainerState, Document, GpuPod, Sensors
 
 LONGEST = 1000
 MOST_PODS = 30
@@ -79,7 +80,7 @@ def _quarantine(document: Document) -> list[str]:
     quarantine = document["quarantine"]
     if not quarantine:
         return []
-    return _table([("Since", timestamp(quarantine["since"])), ("Reason", quarantine["reason"] or "none was given")])
+    return _table([("Since", utc_second(quarantine["since"])), ("Reason", quarantine["reason"] or "none was given")])
 
 
 def _findings(document: Document) -> list[str]:
@@ -110,7 +111,7 @@ def _fault(event: Event) -> str:
 def _events(events: list[Event]) -> list[str]:
     if not events:
         return []
-    rows = [(timestamp(event["time"]), event["node"], _happened(event), _fault(event)) for event in events]
+    rows = [(utc_second(event["time"]), event["node"], _happened(event), _fault(event)) for event in events]
     return _table([("TIME", "NODE", "EVENT", "FAULT"), *rows])
 
 
@@ -156,16 +157,16 @@ def _other_cards(cards: list[Card]) -> list[str]:
 def _xids(faults: list[FaultLines]) -> Iterator[str]:
     for fault in faults:
         first, last = fault["first"], fault["last"]
-        yield f"{timestamp(first['time'])}  {_text(first['text'])}"
+        yield f"{utc_second(first['time'])}  {_text(first['text'])}"
         if fault["count"] > 1:
-            yield f"{timestamp(last['time'])}  {_text(last['text'])}  (the last of {fault['count']})"
+            yield f"{utc_second(last['time'])}  {_text(last['text'])}  (the last of {fault['count']})"
 
 
 def _tried(document: Document) -> list[str]:
     events = [(event, _name(card)) for card in document["gpus"] for event in card["history"]]
     events += [(event, event.get("part", "the machine")) for event in document["history"]]
     rows = [
-        (timestamp(event["time"]), part, STEPS[event["step"]], ", ".join(event.get("faults", [])))
+        (utc_second(event["time"]), part, STEPS[event["step"]], ", ".join(event.get("faults", [])))
         for event, part in events
         if "step" in event
     ]
@@ -216,11 +217,11 @@ def render(document: Document, of_azure: list[str]) -> str:
         ("Not read", list(map(_text, document["gaps"]))),
     ]
     paragraphs = ["\n  ".join([title, *lines]) for title, lines in sections if lines]
-    heading = f"Support bundle of {document['machine']['node']}, taken {timestamp(document['time'])}"
+    heading = f"Support bundle of {document['machine']['node']}, taken {utc_second(document['time'])}"
     return "\n\n".join([heading, *paragraphs]) + "\n"
 
 
 def kernel_log(kernel: KernelLines) -> str:
-    lines = [f"{timestamp(line['time'])} {line['text']}\n" for line in kernel["lines"]]
+    lines = [f"{utc_second(line['time'])} {line['text']}\n" for line in kernel["lines"]]
     note = f"{kernel['left_out']} earlier lines are left out.\n" if kernel["left_out"] else ""
     return note + "".join(lines)
