@@ -15,7 +15,7 @@ IS_OLD = ROCM.startswith("6.")
 # The options that choose a section, by its key.
 OPTIONS = {
     "static": {"asic": "-a", "bus": "-b", "driver": "-d", "board": "-B", "vram": "-v", "partition": "-p"},
-    "metric": {"usage": "-u", "power": "-p", "temperature": "-t", "ecc": "-e", "mem_usage": "-m"},
+    "metric": {"usage": "-u", "power": "-p", "temperature": "-t", "pcie": "-P", "ecc": "-e", "mem_usage": "-m"},
 }
 
 
@@ -75,6 +75,7 @@ def _metric(gpu: Gpu) -> Json:
             "hotspot": _amount(now["hotspot"], "C"),
             "mem": _amount(now["memory_temperature"], "C"),
         },
+        "pcie": {"width": 16, "speed": _amount(32, "GT/s"), "replay_count": 0},
         "ecc": {
             "total_correctable_count": 0,
             "total_uncorrectable_count": now["uncorrectable"],
